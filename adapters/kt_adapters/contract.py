@@ -1,0 +1,157 @@
+"""The adapter contract. `Adapter` is required; each further protocol is an optional ability.
+
+An adapter translates and nothing more. It makes one try at each call and raises one of
+`kt_adapters.errors`. Retrying, reconnecting, pacing and every fallback are the gateway's.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from aiohttp import web
+
+from kt_adapters.markup import plain_text
+from kt_adapters.messages import (
+    Attachment,
+    Attempt,
+    ChatId,
+    Chunk,
+    Cursor,
+    Incoming,
+    MessageId,
+    Outgoing,
+    Pings,
+    Place,
+    Upload,
+    UserId,
+)
+
+Dialect = Callable[[str, int, Pings], list[Chunk]]
+"""Renders Markdown as chunks of at most so many UTF-16 units. Blank text gives no chunk."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    calls: int
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    text: int
+    """UTF-16 units in one message."""
+    dialect: Dialect = plain_text
+    per_dm: Rate | None = None
+    per_room: Rate | None = None
+    overall: Rate | None = None
+    preview_after: float = 1.0
+    """A reply that is complete within this many seconds is sent once, with no preview."""
+    preview_every: float = 1.0
+    typing_every: float = 4.0
+    download: int = 20 * 2**20
+    upload: int = 10 * 2**20
+
+
+class Sink(Protocol):
+    """The gateway, as an adapter sees it."""
+
+    def alive(self) -> None:
+        """Say that the link works: once connected, then at each completed poll or heartbeat."""
+
+    async def receive(self, message: Incoming) -> None:
+        """Return once the message is stored or deliberately ignored. Acknowledge only then.
+
+        Repeats are harmless. Calls may overlap; those for one chat count in the order in which
+        they began. If it raises, nothing was stored: let the error end `listen`.
+        """
+
+    async def cursors(self) -> Mapping[str, str]:
+        """This account's stored cursors, by name."""
+
+    async def advance(self, cursor: Cursor) -> None:
+        """Store a cursor that comes with no message."""
+
+    async def places(self) -> Sequence[Place]:
+        """Where this account has a session, the most recently used first."""
+
+    async def moved(self, old: ChatId, new: ChatId) -> None:
+        """A chat has a new id."""
+
+    async def removed(self, chat: ChatId, reason: str) -> None:
+        """The bot was blocked in a chat, or removed from it."""
+
+
+class Adapter(Protocol):
+    limits: Limits
+
+    async def listen(self, sink: Sink) -> None:
+        """Connect, catch up on what was missed, and pass on messages until cancelled.
+
+        Raise `Unreachable` to be called again after a pause, or `NeedsOperator` to stay stopped.
+        """
+
+    async def send(self, message: Outgoing) -> MessageId:
+        """Post one message. This may be called while `listen` is not running."""
+
+    async def close(self) -> None:
+        """Release connections."""
+
+
+@runtime_checkable
+class Edits(Protocol):
+    """With this, replies are shown while they are written."""
+
+    async def edit(self, sent: MessageId, message: Outgoing) -> None:
+        """Replace a message's content. An edit that changes nothing succeeds."""
+
+    async def delete(self, place: Place, sent: MessageId) -> None:
+        """Deleting what is already gone succeeds."""
+
+
+@runtime_checkable
+class FindsSends(Protocol):
+    async def find(self, attempt: Attempt) -> MessageId | None:
+        """The message that the attempt posted, or None if it is safe to send again.
+
+        Raise `Uncertain` if the platform cannot tell.
+        """
+
+
+@runtime_checkable
+class Typing(Protocol):
+    async def typing(self, place: Place, active: bool) -> None:
+        """Show the indicator for at least `typing_every` seconds, or end it if that is possible."""
+
+
+@runtime_checkable
+class Threads(Protocol):
+    async def open_thread(self, message: Incoming, title: str) -> Place:
+        """The thread under a channel's message, made if need be. Safe to repeat."""
+
+
+@runtime_checkable
+class Reactions(Protocol):
+    async def react(self, place: Place, message: MessageId, emoji: str) -> None: ...
+
+
+@runtime_checkable
+class Downloads(Protocol):
+    def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
+        """Yield the file in pieces. The caller counts them, and stops at its limit."""
+
+
+@runtime_checkable
+class Uploads(Protocol):
+    async def upload(self, file: Upload) -> MessageId: ...
+
+
+@runtime_checkable
+class OpensDms(Protocol):
+    async def dm(self, user: UserId) -> Place:
+        """Where to write to one person. Without this, their id is taken for the chat's."""
+
+
+@runtime_checkable
+class TakesRequests(Protocol):
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        """Answer `POST /platforms/<account>`. It is open to all, so verify who sent it."""

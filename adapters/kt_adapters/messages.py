@@ -1,0 +1,170 @@
+"""What passes between an adapter and the gateway. Only an id's maker may look inside it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NewType
+
+ChatId = NewType("ChatId", str)
+ThreadId = NewType("ThreadId", str)
+MessageId = NewType("MessageId", str)
+UserId = NewType("UserId", str)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where messages are: a DM or a channel, or a thread or forum topic within one."""
+
+    chat: ChatId
+    thread: ThreadId | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Author:
+    id: UserId
+    name: str
+    is_bot: bool = False
+    roles: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that has not been downloaded yet."""
+
+    name: str
+    mime: str
+    size: int | None
+    handle: str
+    """All that `Downloads.download` needs, also after a restart. It is stored: no secrets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """The message that was replied to, or that a thread hangs from."""
+
+    author: str
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    """How far an adapter has read, under a name of its choosing."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A new message. Never the bot's own, an edit or a link preview.
+
+    A slash command arrives as its text, `/name arguments`, and a press of a button as the
+    button's `command`, so both are admitted like anything typed.
+    """
+
+    id: MessageId
+    """Unique within the chat, and the same each time that the platform delivers it."""
+    bot: UserId
+    """Who received it. A new token may mean a new bot, whose ids start again."""
+    place: Place
+    author: Author
+    text: str
+    """Without the mention of the bot that addressed it."""
+    private: bool
+    """Whether only the author and the bot can see this place."""
+    addressed: bool = False
+    """Whether it mentions the bot, replies to it, or is a slash command or a press."""
+    visible: bool = True
+    """False for a slash command or a press, whose `id` names no message to reply or react to."""
+    first_post: bool = False
+    """Whether it opens a forum post, a topic or a thread."""
+    server: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    album: str | None = None
+    """Shared by messages that were sent as one."""
+    quote: Quote | None = None
+    thread_root: Quote | None = None
+    """What the thread hangs from. It is shown to the model when a session begins there."""
+    cursor: Cursor | None = None
+    """Committed together with the message, or by itself if the message is ignored."""
+
+
+Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Formatting that is kept beside the text. `start` and `length` are in UTF-16 units."""
+
+    style: Style
+    start: int
+    length: int
+    detail: str = ""
+    """A link's URL, or a code block's language."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """One message's worth of a reply, in a platform's own form."""
+
+    text: str
+    plain: str
+    """The same with no generated markup, within the same limit, in case `text` is refused."""
+    spans: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pings:
+    """The groups that a message may notify. Single people always may be."""
+
+    roles: frozenset[str] = frozenset()
+    everyone: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Button:
+    label: str
+    command: str
+    """What a press says in the presser's name. At most 64 bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    key: str
+    """The same for every try at this message, and for no other. 24 letters and digits."""
+    place: Place
+    chunk: Chunk
+    plain: bool = False
+    """Whether to send `chunk.plain`, with the platform's formatting turned off."""
+    streaming: bool = False
+    """Whether the text is still being written. If so an edit follows, and the last has it off."""
+    reply_to: MessageId | None = None
+    """A message to reply to. If that is gone, send all the same."""
+    asker: UserId | None = None
+    pings: Pings = field(default_factory=Pings)
+    buttons: tuple[Button, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    key: str
+    place: Place
+    path: Path
+    name: str
+    mime: str
+    caption: str = ""
+    """Plain text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A send that began, and of which it is not known whether it arrived."""
+
+    key: str
+    place: Place
+    text: str
+    streaming: bool
+    at: float
+    """When it began, in seconds since the Unix epoch."""
+    known: frozenset[MessageId]
+    """Our latest messages there, each of which belongs to some other send."""

@@ -1,0 +1,63 @@
+"""How an adapter is found and built. Reading a spec imports no platform's SDK."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from kt_adapters.contract import Adapter
+
+_ENTRY_POINTS = "kt_adapters"
+
+
+class AdapterSettings(BaseModel):
+    """The base of an adapter's own keys under `platforms:`. Declare secrets as `SecretStr`."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
+    )
+
+
+S = TypeVar("S", bound=AdapterSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class Setup(Generic[S]):
+    """The one argument of an adapter's constructor, which must not use the network."""
+
+    settings: S
+    commands: Mapping[str, str] = field(default_factory=dict)
+    """Each command's name and description, for the platform's menu."""
+    roles: frozenset[str] = frozenset()
+    """The roles that the config names. No others need be looked up."""
+    request_url: str | None = None
+    """The public address of `TakesRequests.handle`, if the gateway has one."""
+
+
+@dataclass(frozen=True, slots=True)
+class AdapterSpec:
+    """What an entry point in the group `kt_adapters` names."""
+
+    settings: type[AdapterSettings]
+    load: str
+    """The adapter's class, as `module:Class`."""
+
+    def build(self, setup: Setup[Any]) -> Adapter:
+        adapter: Adapter = resolve_name(self.load)(setup)
+        return adapter
+
+
+def installed_types() -> list[str]:
+    return sorted(entry_points(group=_ENTRY_POINTS).names)
+
+
+def find_spec(type_name: str) -> AdapterSpec:
+    spec: AdapterSpec = entry_points(group=_ENTRY_POINTS)[type_name].load()
+    return spec

@@ -1,0 +1,1 @@
+"""The built-in creatures, named `@builtin/<folder>` in a config."""

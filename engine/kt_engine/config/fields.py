@@ -1,0 +1,64 @@
+"""The building blocks of config schemas.
+
+YAML values arrive as text and the schema decides their type, so `off`, `0123` and `4.10` mean
+the same with quotes or without.
+"""
+
+import json
+from typing import Annotated, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, JsonValue, SecretStr
+
+from kt_engine.text import keep_secret
+
+T = TypeVar("T")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+
+class Unquoted(str):
+    """A YAML value that had no quotes. Where no schema applies, it may be a number or a flag."""
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _typed(value: object) -> object:
+    match value:
+        case dict():
+            return {key: _typed(item) for key, item in value.items()}
+        case list():
+            return [_typed(item) for item in value]
+        case Unquoted():
+            try:
+                return json.loads(value.lower() if value.lower() in ("true", "false") else value)
+            except ValueError:
+                return str(value)
+    return value
+
+
+def _kept(secret: SecretStr) -> SecretStr:
+    value = secret.get_secret_value().strip()
+    keep_secret(value)
+    return SecretStr(value)
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("write a full address that starts with http:// or https://")
+    keep_secret(parts.password or "")
+    return value.strip()
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A list, for which one item alone will do."""
+FreeForm = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
+Secret = Annotated[SecretStr, AfterValidator(_kept)]
+Url = Annotated[str, AfterValidator(_url)]

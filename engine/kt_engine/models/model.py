@@ -1,0 +1,78 @@
+"""The Model seam: one streaming call, with typed deltas and classified errors."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol, runtime_checkable
+
+from kt_engine.errors import LLMError
+from kt_engine.models.messages import AssistantMessage, Context, ModelMessage, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    context: Context
+    messages: Sequence[ModelMessage]
+    """Each call is followed by one result, in the calls' order, and no assistant message is
+    empty. User messages may follow each other. All else is for the model to adapt."""
+    cache_key: str = ""
+    """The same for requests that share a prefix."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextChunk:
+    """More of the visible answer."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """A sign of life with nothing to show: reasoning, or part of a tool call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Restart:
+    """The call is being tried again: forget the text so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """The whole answer. It is the last delta of every stream that does not raise."""
+
+    message: AssistantMessage
+    model: str
+    usage: Usage = field(default_factory=Usage)
+    truncated: bool = False
+    """Whether the output limit cut it short."""
+
+
+Delta = TextChunk | Thinking | Restart | Completion
+
+
+class Fault(StrEnum):
+    """Why a call failed. Decided once, where the status and error code are at hand."""
+
+    RATE_LIMIT = "rate_limit"
+    UNAVAILABLE = "unavailable"  # no connection, a 5xx, or a stream that broke off
+    TIMEOUT = "timeout"
+    QUOTA = "quota"
+    AUTH = "auth"
+    OVERFLOW = "overflow"
+    REJECTED = "rejected"  # any other 4xx, or a refusal to answer
+
+
+class ModelError(LLMError):
+    def __init__(self, fault: Fault, detail: str, retry_after: float | None = None) -> None:
+        super().__init__(detail)
+        self.fault = fault
+        self.retry_after = retry_after
+
+
+@runtime_checkable
+class Model(Protocol):
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
+        """Answer, or raise `ModelError`. Closing the generator must end the provider's work."""
+
+    async def close(self) -> None:
+        """Release connections."""

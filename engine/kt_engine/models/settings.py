@@ -1,0 +1,55 @@
+"""An entry under `models:`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from kt_engine.config.fields import FreeForm, Many, Secret, Section, Url
+
+
+class Timeouts(Section):
+    connect: PositiveFloat = 10
+    first_token: PositiveFloat = 300
+    idle: PositiveFloat = 120
+
+
+class Retries(Section):
+    max_retries: Annotated[int, Field(ge=0)] = 3
+    base_delay: NonNegativeFloat = 1
+    max_delay: NonNegativeFloat = 30
+
+
+class Price(Section):
+    """US dollars per million tokens. Cache reads and writes cost as input unless given."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class ModelSettings(Section):
+    provider: str = "openai"
+    model: str = ""
+    base_url: Url | None = None
+    api: Literal["chat", "responses"] | None = None
+    api_key: Secret | None = None
+    fallback: Many[str] = ()
+    context_window: PositiveInt | None = None
+    price: Price | None = None
+    max_concurrent: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    temperature: NonNegativeFloat | None = None
+    reasoning_effort: str | None = None
+    reasoning_tags: Many[str] = ("think", "thinking")
+    vision: bool = True
+    headers: dict[str, Secret] = Field(default_factory=dict)
+    extra_body: FreeForm = Field(default_factory=dict)
+    timeouts: Timeouts = Timeouts()
+    retry_policy: Retries = Retries()
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if not self.model and self.provider != "echo":
+            raise ValueError("`model` is missing: give the id that the provider knows it by")
+        return self

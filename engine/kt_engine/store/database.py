@@ -1,0 +1,42 @@
+"""The Database seam: atomic batches of statements, and queries."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+Value = str | int | float | None
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """SQL that both SQLite and PostgreSQL accept, with `?` for each value."""
+
+    sql: str
+    values: Sequence[Value] = ()
+    guard: bool = False
+    """If a guard changes no row, its whole batch is undone and `GuardError` is raised."""
+
+
+class GuardError(Exception):
+    def __init__(self, statement: Statement) -> None:
+        super().__init__(statement.sql)
+        self.statement = statement
+
+
+class Database(Protocol):
+    """Every method raises `StoreError` when the database itself fails."""
+
+    async def commit(self, *batch: Statement) -> list[list[Row]]:
+        """Run all or none, durably, and return each statement's rows.
+
+        A caller that is cancelled cannot know whether its batch ran.
+        """
+
+    async def query(self, sql: str, *values: Value) -> list[Row]:
+        """Read what has been committed."""
+
+    def outside_writes(self) -> AsyncIterator[None]:
+        """Yield, within a second, whenever another process has committed."""
+
+    async def close(self) -> None: ...

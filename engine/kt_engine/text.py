@@ -1,0 +1,32 @@
+"""Text that is safe to store, send and log."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+_SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would blank out ordinary words
+_secrets: list[str] = []
+
+
+def well_formed(text: str) -> str:
+    """Join split surrogate pairs and replace lone halves, which no encoder accepts."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]
+"""A record's field for text from outside: it is made well formed on entry."""
+
+
+def keep_secret(value: str) -> None:
+    """Have `redact` hide this value from now on, anywhere in the process."""
+    if len(value) >= _SHORTEST_SECRET and value not in _secrets:
+        _secrets.append(value)
+        _secrets.sort(key=len, reverse=True)  # one secret may contain another
+
+
+def redact(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, "[redacted]")
+    return text
