@@ -1,0 +1,64 @@
+"""Hands updates to the gateway, whether they were polled or pushed."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from telegram import Bot, Update
+
+from kt_adapters.contract import Sink
+from kt_adapters.errors import AdapterError
+from kt_adapters.messages import Incoming
+from kt_adapters.telegram.reader import Event, Moved, Press, Reader, Removed
+
+log = logging.getLogger(__name__)
+
+_SPINNER_TIMEOUT = 3.0
+
+
+class Intake:
+    def __init__(self, bot: Bot, reader: Reader, sink: Sink) -> None:
+        self._bot = bot
+        self._reader = reader
+        self.sink = sink
+
+    async def store(self, updates: Iterable[dict[str, Any]]) -> None:
+        """Return once all of them may be acknowledged."""
+        messages: list[Incoming | Press] = []
+        for event in filter(None, map(self._read, updates)):
+            if isinstance(event, Incoming | Press):
+                messages.append(event)
+                continue
+            # A change to a chat comes between what was said before it and what was said after.
+            await self._receive_all(messages)
+            messages.clear()
+            match event:
+                case Moved(old, new):
+                    await self.sink.moved(old, new)
+                case Removed(chat, reason):
+                    await self.sink.removed(chat, reason)
+        await self._receive_all(messages)
+
+    def _read(self, update: dict[str, Any]) -> Event | None:
+        try:
+            return self._reader.read(Update.de_json(update, self._bot))
+        except Exception as error:  # It would fail again each time, and hold up all behind it.
+            log.warning("Skipped unreadable Telegram update %s: %r", update.get("update_id"), error)
+            return None
+
+    async def _receive_all(self, messages: list[Incoming | Press]) -> None:
+        """Begin them in order and let them overlap, so that they share a commit."""
+        for outcome in await asyncio.gather(*map(self._receive, messages), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+    async def _receive(self, event: Incoming | Press) -> None:
+        if isinstance(event, Incoming):
+            await self.sink.receive(event)
+            return
+        if event.message:
+            await self.sink.receive(event.message)
+        with suppress(AdapterError):  # An old press can no longer be answered.
+            await self._bot.answer_callback_query(event.query, read_timeout=_SPINNER_TIMEOUT)
