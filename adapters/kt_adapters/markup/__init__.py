@@ -1,12 +1,13 @@
-"""Markdown, rendered and split for each platform."""
+"""Markdown, rendered and split for each platform. Each export is a `Dialect`.
 
-from kt_adapters.messages import Chunk, Pings
+All share one parse (`grammar`, `parse`) and one splitter (`split`), joined in `render`.
+A dialect only writes out the blocks of one chunk.
+"""
 
+from kt_adapters.markup.browser import html
+from kt_adapters.markup.discord import discord_markdown
+from kt_adapters.markup.plain import plain_text
+from kt_adapters.markup.slack import slack_markdown
+from kt_adapters.markup.telegram import spans
 
-def plain_text(markdown: str, limit: int, pings: Pings) -> list[Chunk]:
-    size = limit // 2
-    pieces = [markdown[at : at + size] for at in range(0, len(markdown), size)]
-    return [Chunk(piece, piece) for piece in pieces if piece.strip()]
-
-
-spans = discord_markdown = slack_markdown = html = plain_text
+__all__ = ["discord_markdown", "html", "plain_text", "slack_markdown", "spans"]
