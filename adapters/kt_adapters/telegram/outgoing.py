@@ -3,6 +3,7 @@
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, ReplyParameters
 from telegram.constants import MessageLimit, ReactionEmoji
 
+from kt_adapters.errors import ChatGone
 from kt_adapters.messages import Outgoing, Place, Span, Style
 
 _ENTITY_TYPES: dict[Style, str] = {
@@ -20,6 +21,8 @@ _REACTIONS = {emoji.replace(_EMOJI_STYLE, ""): emoji.value for emoji in Reaction
 
 
 def topic(place: Place) -> int | None:
+    if place.thread and not place.thread.isdecimal():  # An operator may have typed it.
+        raise ChatGone(f"there is no topic {place.thread!r}: a topic's id is a number")
     return int(place.thread) if place.thread else None
 
 

@@ -117,7 +117,7 @@ class Reader:
 
     def _press(self, query: CallbackQuery) -> Incoming | None:
         under = query.message
-        if not (query.data and isinstance(under, Message)):
+        if not (query.data and isinstance(under, Message) and under.is_accessible):
             return None
         return Incoming(
             id=MessageId(f"press-{query.id}"),
