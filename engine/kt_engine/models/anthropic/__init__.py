@@ -1,0 +1,58 @@
+"""The `anthropic` provider: Anthropic itself, and servers that speak its Messages API."""
+
+from collections.abc import AsyncGenerator
+
+import anthropic
+
+from kt_engine.models import remote
+from kt_engine.models.anthropic.messages import Messages
+from kt_engine.models.exchange import Json
+from kt_engine.models.faults import disconnected, reported
+from kt_engine.models.keys import api_key
+from kt_engine.models.model import Model
+from kt_engine.models.settings import ModelSettings
+
+HOME = "https://api.anthropic.com"
+
+_Stream = anthropic.AsyncStream[object]
+
+
+class AnthropicModel(remote.RemoteModel):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings, Messages)
+        key = api_key(settings)
+        self._headers = remote.headers(settings, key, anthropic.omit)
+        self._client = anthropic.AsyncAnthropic(
+            api_key=key or "unused",
+            # People write it as they do for OpenAI, but here the version is part of the path.
+            base_url=(settings.base_url or HOME).rstrip("/").removesuffix("/v1"),
+            max_retries=0,
+            timeout=remote.timeout(settings),
+            http_client=anthropic.DefaultAioHttpClient(limits=remote.LIMITS),
+        )
+
+    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        try:
+            async with await self._client.post(
+                path,
+                body=body,
+                options={"headers": self._headers},
+                cast_to=object,
+                stream=True,
+                stream_cls=_Stream,
+            ) as stream:
+                async for event in stream:
+                    if isinstance(event, dict):
+                        yield event
+        except anthropic.APIStatusError as error:
+            status = None if error.status_code == 200 else error.status_code  # 200: mid-stream
+            raise reported(error.body, status, error.response.headers) from None
+        except anthropic.APIError as error:
+            raise disconnected(error) from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def connect(settings: ModelSettings) -> Model:
+    return AnthropicModel(settings)

@@ -1,0 +1,109 @@
+"""One request and its streamed answer. Each API is a subclass, and knows no SDK."""
+
+import json
+import secrets
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
+
+from kt_engine.models.images import Pictures
+from kt_engine.models.messages import AssistantMessage, CallId, Reasoning, ToolCall, Usage
+from kt_engine.models.model import (
+    Completion,
+    Delta,
+    Fault,
+    ModelError,
+    ModelRequest,
+    TextChunk,
+    Thinking,
+)
+from kt_engine.models.settings import ModelSettings
+from kt_engine.models.tags import TagFilter
+from kt_engine.text import well_formed
+
+Json = dict[str, Any]
+Ending = Literal["complete", "truncated", "refused"]
+
+
+@dataclass(slots=True)
+class DraftCall:
+    id: str
+    name: str
+    arguments: str = ""
+
+
+class Exchange(ABC):
+    path: ClassVar[str]
+    binds_reasoning: ClassVar[bool] = False
+
+    def __init__(self, settings: ModelSettings, pictures: Pictures) -> None:
+        self.settings = settings
+        self.pictures = pictures
+        self.host = urlsplit(settings.base_url or "").hostname or ""
+        self.origin = f"{settings.model}@{self.host}{self.path}"
+        self.text = ""
+        self.calls: list[DraftCall] = []
+        self.usage = Usage()
+        self.ending: Ending | None = None
+        self._tags = TagFilter(settings.reasoning_tags)
+        self._half_pair = ""
+
+    @abstractmethod
+    def body(self, request: ModelRequest) -> Json:
+        """The request in the API's form. A key whose value is None is not sent."""
+
+    @abstractmethod
+    def read(self, event: Json) -> Delta | None:
+        """Take in one event. None for one that does not show that the model is writing."""
+
+    @abstractmethod
+    def reasoning(self) -> Json | None:
+        """What the API will want back with this answer."""
+
+    def own_reasoning(self, message: AssistantMessage) -> Json:
+        """What `reasoning` gave for an earlier answer, if it was this model's."""
+        kept = message.reasoning
+        if kept and kept.origin == self.origin and isinstance(kept.data, dict):
+            return kept.data
+        return {}
+
+    def write(self, text: str) -> Delta:
+        """Add to the answer's text, and return as much of it as may be shown yet."""
+        text, self._half_pair = self._half_pair + text, ""
+        if "\ud800" <= text[-1:] <= "\udbff":
+            text, self._half_pair = text[:-1], text[-1]
+        shown = self._tags.feed(well_formed(text))
+        self.text += shown
+        return TextChunk(shown) if shown else Thinking()
+
+    def finish(self) -> list[Delta]:
+        """The last deltas, once the stream has ended."""
+        if self.ending is None:  # the SDKs take any clean close for success
+            raise ModelError(Fault.UNAVAILABLE, "the answer broke off")
+        if self.ending == "refused":
+            raise ModelError(Fault.REJECTED, "the provider refused to answer")
+        truncated = self.ending == "truncated"
+        rest = self._tags.feed(well_formed(self._half_pair)) + self._tags.flush(truncated=truncated)
+        self.text += rest
+        message = AssistantMessage(self.text, self._finished_calls(), self._kept_reasoning())
+        completion = Completion(message, self.settings.model, self.usage, truncated)
+        return [TextChunk(rest), completion] if rest else [completion]
+
+    def _finished_calls(self) -> tuple[ToolCall, ...]:
+        calls: dict[str, ToolCall] = {}
+        for draft in self.calls:
+            id_ = draft.id
+            if not id_ or id_ in calls or not id_.isprintable():
+                id_ = secrets.token_hex(5)[:9]
+            # No text means no arguments, unless the limit came before they could be written.
+            bare = not draft.arguments.strip() and self.ending == "complete"
+            calls[id_] = ToolCall(CallId(id_), draft.name, "{}" if bare else draft.arguments)
+        return tuple(calls.values())
+
+    def _kept_reasoning(self) -> Reasoning | None:
+        data = self.reasoning() if self.text or self.calls else None
+        if not data:
+            return None
+        storable = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
+        return Reasoning(self.origin, storable, self.binds_reasoning)

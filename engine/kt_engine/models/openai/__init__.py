@@ -1,0 +1,60 @@
+"""The `openai` provider: OpenAI itself, and every server that speaks one of its APIs."""
+
+from collections.abc import AsyncGenerator
+
+import openai
+
+from kt_engine.models import remote
+from kt_engine.models.exchange import Json
+from kt_engine.models.faults import disconnected, reported
+from kt_engine.models.keys import api_key
+from kt_engine.models.model import Model
+from kt_engine.models.openai.chat import Chat
+from kt_engine.models.openai.responses import Responses
+from kt_engine.models.settings import ModelSettings
+
+HOME = "https://api.openai.com/v1"
+
+_Stream = openai.AsyncStream[object]
+
+
+class OpenAIModel(remote.RemoteModel):
+    def __init__(self, settings: ModelSettings) -> None:
+        api = settings.api or ("chat" if settings.base_url else "responses")
+        super().__init__(settings, Chat if api == "chat" else Responses)
+        key = api_key(settings)
+        self._headers = remote.headers(settings, key, openai.omit)
+        self._client = openai.AsyncOpenAI(
+            api_key=key or "unused",
+            base_url=settings.base_url or HOME,
+            max_retries=0,
+            timeout=remote.timeout(settings),
+            http_client=openai.DefaultAioHttpClient(limits=remote.LIMITS),
+        )
+
+    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        try:
+            async with await self._client.post(
+                path,
+                body=body,
+                options={"headers": self._headers},
+                cast_to=object,
+                stream=True,
+                stream_cls=_Stream,
+            ) as stream:
+                async for event in stream:
+                    if isinstance(event, dict):
+                        yield event
+        except openai.APIStatusError as error:
+            raise reported(error.body, error.status_code, error.response.headers) from None
+        except openai.APIConnectionError as error:
+            raise disconnected(error) from None
+        except openai.APIError as error:
+            raise reported(error.body) from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def connect(settings: ModelSettings) -> Model:
+    return OpenAIModel(settings)

@@ -1,0 +1,85 @@
+"""A model behind an HTTP API: what the OpenAI and Anthropic providers have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import aiohttp
+import httpx2
+
+from kt_engine.models.exchange import Exchange, Json
+from kt_engine.models.faults import disconnected
+from kt_engine.models.images import Album, suspects
+from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest
+from kt_engine.models.settings import ModelSettings
+
+# To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
+LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+
+
+class RemoteModel(ABC):
+    def __init__(self, settings: ModelSettings, exchange: type[Exchange]) -> None:
+        self._settings = settings
+        self._exchange = exchange
+        self._album = Album(vision=settings.vision)
+
+    @abstractmethod
+    def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        """Post through the SDK, raising its errors as `ModelError`.
+
+        Events stay plain dicts: building the SDK's types for each would double a call's CPU.
+        """
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
+        pictures = await self._album.load(request.messages)
+        rejections: list[ModelError] = []
+        for left_out in suspects(request.messages, pictures):
+            sent = {image: data for image, data in pictures.items() if image not in left_out}
+            exchange = self._exchange(self._settings, sent)
+            began = False
+            try:
+                async with aclosing(self._deltas(exchange, request)) as deltas:
+                    async for delta in deltas:
+                        began = True
+                        yield delta
+            except ModelError as error:
+                if began or error.fault is not Fault.REJECTED:
+                    raise
+                rejections.append(error)
+                continue
+            self._album.reject(left_out)  # only now is it known that they were the cause
+            for delta in exchange.finish():
+                yield delta
+            return
+        raise rejections[-1]
+
+    async def _deltas(
+        self, exchange: Exchange, request: ModelRequest
+    ) -> AsyncGenerator[Delta, None]:
+        merged = exchange.body(request) | self._settings.extra_body
+        body = {key: value for key, value in merged.items() if value is not None}
+        try:
+            async with aclosing(self.events(exchange.path, body)) as events:
+                async for event in events:
+                    if delta := exchange.read(event):
+                        yield delta
+        except (httpx2.HTTPError, aiohttp.ClientError) as error:  # those the SDKs let through
+            raise disconnected(error) from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            detail = f"the answer could not be read ({type(error).__name__})"
+            raise ModelError(Fault.UNAVAILABLE, detail) from error
+
+
+def timeout(settings: ModelSettings) -> httpx2.Timeout:
+    """Only connecting is timed here. Waiting for the model is timed by deltas, not by bytes."""
+    return httpx2.Timeout(None, connect=settings.timeouts.connect)
+
+
+def headers(settings: ModelSettings, key: str, omit: object) -> dict[str, Any]:
+    """With no key, an SDK must be told to `omit` the header, or it finds a key of its own."""
+    own = {name.title(): value.get_secret_value() for name, value in settings.headers.items()}
+    return own if key else {"Authorization": omit, **own}
