@@ -1,0 +1,8 @@
+"""Slack, through Bolt: Socket Mode, or the Events API over HTTP."""
+
+from kt_adapters.slack.settings import SlackSettings
+from kt_adapters.spec import AdapterSpec
+
+SPEC = AdapterSpec(SlackSettings, "kt_adapters.slack.adapter:SlackAdapter")
+
+__all__ = ["SPEC", "SlackSettings"]

@@ -1,0 +1,102 @@
+"""The Slack adapter: every ability of the contract, each handed to the module that does it."""
+
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+from aiohttp import web
+
+from kt_adapters.contract import Limits, Rate, Sink
+from kt_adapters.errors import NeedsOperator, Refused
+from kt_adapters.markup import slack_markdown
+from kt_adapters.messages import (
+    Attachment,
+    Attempt,
+    Incoming,
+    MessageId,
+    Outgoing,
+    Place,
+    ThreadId,
+    Upload,
+    UserId,
+)
+from kt_adapters.slack import files
+from kt_adapters.slack.api import Api
+from kt_adapters.slack.failures import ignoring, posting, reading
+from kt_adapters.slack.listener import Listener
+from kt_adapters.slack.settings import SlackSettings
+from kt_adapters.slack.writer import Writer
+from kt_adapters.spec import Setup
+
+_EMOJI_NAMES = {"👀": "eyes", "👍": "+1", "👌": "ok_hand"}
+
+
+class SlackAdapter:
+    limits = Limits(
+        text=3900,
+        dialect=slack_markdown,
+        per_dm=Rate(3, 3.0),
+        per_room=Rate(3, 3.0),
+        preview_every=1.5,  # a workspace gets about 50 `chat.update`s a minute
+        typing_every=30.0,
+        upload=100 * 2**20,
+    )
+
+    def __init__(self, setup: Setup[SlackSettings]) -> None:
+        self._api = Api(setup.settings)
+        self._listener = Listener(self._api, setup.settings, setup.roles)
+        self._writer = Writer(self._api)
+
+    async def listen(self, sink: Sink) -> None:
+        await self._listener.listen(sink)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        return await self._listener.handle(request)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def send(self, message: Outgoing) -> MessageId:
+        return await self._writer.send(message)
+
+    async def edit(self, sent: MessageId, message: Outgoing) -> None:
+        await self._writer.edit(sent, message)
+
+    async def delete(self, place: Place, sent: MessageId) -> None:
+        await self._writer.delete(place, sent)
+
+    async def find(self, attempt: Attempt) -> MessageId | None:
+        return await self._writer.find(attempt)
+
+    def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
+        return files.download(self._api, attachment)
+
+    async def upload(self, file: Upload) -> MessageId:
+        return await files.upload(self._api, file)
+
+    async def open_thread(self, message: Incoming, title: str) -> Place:
+        if message.place.thread or not message.visible:
+            return message.place
+        return Place(message.place.chat, ThreadId(message.id))
+
+    async def dm(self, user: UserId) -> Place:
+        with reading():
+            answer = await self._api.client.conversations_open(users=user)
+        return Place(answer["channel"]["id"])
+
+    async def react(self, place: Place, message: MessageId, emoji: str) -> None:
+        if emoji not in _EMOJI_NAMES:
+            raise Refused(f"Slack takes emoji by name, and none is known for {emoji}")
+        with posting(), ignoring("already_reacted"):
+            await self._api.client.reactions_add(
+                channel=place.chat, timestamp=message, name=_EMOJI_NAMES[emoji]
+            )
+
+    async def typing(self, place: Place, active: bool) -> None:
+        """Bots have no typing indicator, but a thread can show a status line."""
+        if place.thread:
+            with suppress(Refused, NeedsOperator), reading():
+                await self._api.client.assistant_threads_setStatus(
+                    channel_id=place.chat,
+                    thread_ts=place.thread,
+                    status="is thinking…" if active else "",
+                )

@@ -1,0 +1,82 @@
+"""A Slack message's content as text that a model can read."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from kt_adapters.slack.api import Json
+
+_MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
+_BRACKETED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+# The keys that hold words, in blocks and in attachments, in reading order.
+_WORDY = (
+    *("pretext", "title", "title_link", "text", "value"),
+    *("fields", "elements", "rows", "blocks", "footer"),
+)
+
+
+def content(message: Json) -> str:
+    """All that a message says, still in Slack's markup. Alerts keep most of it outside `text`."""
+    text: str = message.get("text") or ""
+    # A person's `text` repeats their rich text, with the mentions in their usual form.
+    blocks = [b for b in message.get("blocks") or () if not (text and b["type"] == "rich_text")]
+    parts = [text, *(words for words in _words(blocks) if words not in text)]
+    for attachment in message.get("attachments") or ():
+        if not (is_share(attachment) or "from_url" in attachment):
+            parts += list(_words(attachment)) or [attachment.get("fallback") or ""]
+    return "\n".join(part for part in parts if part)
+
+
+def is_share(attachment: Json) -> bool:
+    return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))
+
+
+def mentioned(markup: str) -> list[str]:
+    return list(dict.fromkeys(_MENTION.findall(markup)))
+
+
+def without_mention(markup: str, user: str) -> str:
+    return re.sub(rf"<@{user}(?:\|[^<>]*)?>[:,]? ?", "", markup).strip()
+
+
+def readable(markup: str, names: Mapping[str, str | None]) -> str:
+    return unescape(_BRACKETED.sub(lambda m: _spell(m[1], m[2] or "", names), markup))
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def unescape(text: str) -> str:
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def _words(node: object) -> Iterator[str]:
+    match node:
+        case str() if node:
+            yield node
+        case list():
+            for item in node:
+                yield from _words(item)
+        case {"type": "actions"}:
+            pass
+        case {"type": "link", "url": url, **link}:
+            yield f"<{url}|{link.get('text', '')}>"
+        case {"type": "user", "user_id": user}:
+            yield f"<@{user}>"
+        case dict():
+            yield from _words([node.get(key) for key in _WORDY])
+
+
+def _spell(target: str, label: str, names: Mapping[str, str | None]) -> str:
+    sigil, rest = target[0], target[1:]
+    if target.startswith("!subteam^"):
+        sigil, rest, label = "@", target.removeprefix("!subteam^"), label.lstrip("@")
+    if sigil in "@#":
+        name = names.get(rest) or label
+        return f"{sigil}{name} ({rest})" if name else sigil + rest
+    if sigil == "!":
+        return label or f"@{rest}"
+    # Slack links what was typed as a bare domain or address.
+    if not label or target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
+        return label or target
+    return f"[{label}]({target})"

@@ -1,0 +1,124 @@
+"""Slack's messages, slash commands and presses as `Incoming`s."""
+
+import asyncio
+
+from kt_adapters.messages import (
+    Attachment,
+    Author,
+    ChatId,
+    Incoming,
+    MessageId,
+    Place,
+    Quote,
+    UserId,
+)
+from kt_adapters.slack import text
+from kt_adapters.slack.api import Identity, Json, is_dm
+from kt_adapters.slack.lookups import Directory
+
+# Every other subtype reports on a message or a channel: an edit, an unfurl, a join.
+_SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+_NAMES_PER_MESSAGE = 10
+
+
+class Translator:
+    def __init__(self, me: Identity, directory: Directory) -> None:
+        self.me = me
+        self._directory = directory
+
+    def is_news(self, message: Json) -> bool:
+        """Whether someone else said something."""
+        return message.get("subtype") in _SPOKEN and not self.me.wrote(message)
+
+    async def message(self, chat: ChatId, message: Json) -> Incoming:
+        """Reads only what `message`, `app_mention` and history share, so that all three agree."""
+        place = _place(chat, message)
+        markup = text.content(message)
+        author, words, root = await asyncio.gather(
+            self._author(message),
+            self._readable(text.without_mention(markup, self.me.user)),
+            self._root(place),
+        )
+        return Incoming(
+            id=MessageId(message["ts"]),
+            bot=self.me.user,
+            place=place,
+            author=author,
+            text=words,
+            private=is_dm(chat),
+            addressed=self.me.user in (message.get("parent_user_id"), *text.mentioned(markup)),
+            first_post=not (place.thread or is_dm(chat)),
+            server=self.me.team,
+            attachments=_files(message),
+            quote=await self._shared(message),
+            thread_root=root,
+        )
+
+    async def command(self, body: Json) -> Incoming:
+        words = await self._readable(body.get("text", "").strip().lstrip("/!") or "help")
+        place = Place(body["channel_id"])
+        return await self._unseen(body["trigger_id"], place, body["user_id"], f"/{words}")
+
+    async def press(self, body: Json) -> Incoming:
+        place = _place(body["channel"]["id"], body["message"])
+        command = body["actions"][0]["value"]
+        return await self._unseen(body["trigger_id"], place, body["user"]["id"], command)
+
+    async def _unseen(self, trigger: str, place: Place, user: str, words: str) -> Incoming:
+        return Incoming(
+            id=MessageId(trigger),
+            bot=self.me.user,
+            place=place,
+            author=await self._author({"user": user}),
+            text=words,
+            private=is_dm(place.chat),
+            addressed=True,
+            visible=False,
+            server=self.me.team,
+        )
+
+    async def _author(self, message: Json) -> Author:
+        user = UserId(message.get("user") or message.get("bot_id") or "")
+        name = message.get("username") or (message.get("bot_profile") or {}).get("name")
+        if not name and message.get("user"):
+            name = await self._directory.name(user)
+        is_bot = bool(message.get("bot_id")) or user == "USLACKBOT"
+        return Author(user, name or user, is_bot, self._directory.roles(user))
+
+    async def _readable(self, markup: str) -> str:
+        users = text.mentioned(markup)[:_NAMES_PER_MESSAGE]
+        names = await asyncio.gather(*map(self._directory.name, users))
+        return text.readable(markup, dict(zip(users, names, strict=True)))
+
+    async def _root(self, place: Place) -> Quote | None:
+        root = await self._directory.root(place) if place.thread else None
+        if root is None:
+            return None
+        author = await self._author(root)
+        return Quote(author.name, await self._readable(text.content(root)), _files(root))
+
+    async def _shared(self, message: Json) -> Quote | None:
+        share = next(filter(text.is_share, message.get("attachments") or ()), None)
+        if share is None:
+            return None
+        words = await self._readable(share.get("text") or share.get("fallback") or "")
+        return Quote(share.get("author_name") or "", words, _files(share))
+
+
+def _place(chat: ChatId, message: Json) -> Place:
+    # A top-level message names itself as its thread once it has replies.
+    thread = message.get("thread_ts")
+    return Place(chat, None if thread == message["ts"] else thread)
+
+
+def _files(message: Json) -> tuple[Attachment, ...]:
+    return tuple(
+        Attachment(
+            name=file.get("name") or file["id"],
+            mime=file.get("mimetype") or "application/octet-stream",
+            size=file.get("size"),
+            handle=file.get("url_private_download") or file.get("url_private") or "",
+        )
+        for file in message.get("files") or ()
+        if file.get("mode") != "tombstone"
+    )

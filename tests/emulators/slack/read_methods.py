@@ -1,0 +1,73 @@
+"""The methods that read: history, people and the app's own standing."""
+
+from decimal import Decimal
+
+from kt_adapters import Place
+from tests.emulators.slack import rules
+from tests.emulators.slack.rules import require
+from tests.emulators.slack.workspace import BOT, BOT_USER, TEAM
+
+_TYPES = {"C": "public_channel", "G": "private_channel", "D": "im"}
+
+
+class ReadMethods:
+    """Each is named after its Slack method, and takes the call's arguments."""
+
+    def __init__(self, slack):
+        self.slack = slack
+        self.workspace = slack.workspace
+
+    def auth_test(self, args):
+        return {"user_id": BOT_USER, "bot_id": BOT, "team_id": TEAM, "user": "kt"}
+
+    def apps_connections_open(self, args):
+        return {"url": self.slack.events.socket_url()}
+
+    def users_info(self, args):
+        name = self.workspace.names.get(args.get("user"))
+        require(name, "user_not_found")
+        profile = {"display_name": "", "real_name": name}
+        return {"user": {"id": args["user"], "real_name": name, "profile": profile}}
+
+    def usergroups_users_list(self, args):
+        require(args.get("usergroup") in self.workspace.groups, "no_such_subteam")
+        return {"users": sorted(self.workspace.groups[args["usergroup"]])}
+
+    def users_conversations(self, args):
+        types = args.get("types", "public_channel").split(",")
+        for kind in types:
+            self.slack.require_scope(rules.LISTING[kind])
+        chats = [c for c in self.workspace.chats.values() if _TYPES[c.id[0]] in types]
+        return self._page("channels", [{"id": c.id} for c in chats if not c.error], args)
+
+    def conversations_open(self, args):
+        require(args.get("users") in self.slack.users, "user_not_found")
+        return {"channel": {"id": self.slack.dm(args["users"]).chat}}
+
+    def conversations_history(self, args):
+        newest_first = self._since(Place(self._readable(args).id), args)[::-1]
+        return self._page("messages", newest_first, args)
+
+    def conversations_replies(self, args):
+        chat = self._readable(args)
+        require(args.get("ts") in chat.messages, "thread_not_found")
+        root = self.workspace.view(chat.messages[args["ts"]])
+        return self._page("messages", [root, *self._since(Place(chat.id, args["ts"]), args)], args)
+
+    def _readable(self, args):
+        chat = self.workspace.chat(args.get("channel"))
+        self.slack.require_scope(rules.HISTORY[chat.id[0]])
+        return chat
+
+    def _since(self, place, args):
+        oldest = Decimal(args.get("oldest", 0))
+        require(oldest >= 0 and oldest.as_tuple().exponent >= -6, "invalid_ts_oldest")
+        with_metadata = args.get("include_all_metadata") in ("1", "true", True)
+        messages = [m for m in self.workspace.within(place) if Decimal(m.ts) > oldest]
+        return [self.workspace.view(message, with_metadata) for message in messages]
+
+    def _page(self, field, items, args):
+        start = int(args.get("cursor") or 0)
+        end = start + min(int(args.get("limit", 100)), self.slack.page_size)
+        cursor = str(end) if end < len(items) else ""
+        return {field: items[start:end], "response_metadata": {"next_cursor": cursor}}
