@@ -1,0 +1,23 @@
+"""Discord, through discord.py. Importing this package does not import the SDK."""
+
+from pydantic import Field, SecretStr, field_validator
+
+from kt_adapters.spec import AdapterSettings, AdapterSpec
+
+
+class DiscordSettings(AdapterSettings):
+    token: SecretStr
+    api_url: str = Field("https://discord.com/api/v10", pattern=r"^https?://.+/api/v10$")
+    gateway_url: str | None = Field(None, pattern=r"^wss?://.+")
+    """By default, the one that the API names."""
+
+    @field_validator("token")
+    @classmethod
+    def _is_one_word(cls, token: SecretStr) -> SecretStr:
+        words = token.get_secret_value().split()
+        if len(words) != 1:
+            raise ValueError("give the bot's token alone, without 'Bot' before it")
+        return SecretStr(words[0])
+
+
+SPEC = AdapterSpec(DiscordSettings, "kt_adapters.discord.adapter:DiscordAdapter")

@@ -1,0 +1,140 @@
+"""The adapter. Everything but `listen` is plain REST, and so works with no socket."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from kt_adapters.contract import Limits, Rate, Sink
+from kt_adapters.discord import DiscordSettings, listener, outgoing
+from kt_adapters.discord.api import Api
+from kt_adapters.discord.failures import Code, Rejected
+from kt_adapters.discord.files import fresh_url
+from kt_adapters.discord.lookup import find_send
+from kt_adapters.discord.outgoing import channel_of
+from kt_adapters.errors import MessageGone, Refused, Uncertain, Unreachable
+from kt_adapters.markup import discord_markdown
+from kt_adapters.messages import (
+    Attachment,
+    Attempt,
+    ChatId,
+    Incoming,
+    MessageId,
+    Outgoing,
+    Place,
+    ThreadId,
+    Upload,
+    UserId,
+)
+from kt_adapters.spec import Setup
+
+_TITLE_LIMIT = 100
+
+
+class DiscordAdapter:
+    limits = Limits(
+        text=outgoing.TEXT_LIMIT,
+        dialect=discord_markdown,
+        per_dm=Rate(5, 5),
+        per_room=Rate(5, 5),
+        overall=Rate(45, 1),  # of 50, leaving some for reads
+        preview_every=1.2,
+        typing_every=8,
+    )
+
+    def __init__(self, setup: Setup[DiscordSettings]) -> None:
+        self._setup = setup
+        self._api = Api(setup.settings)
+
+    async def listen(self, sink: Sink) -> None:
+        await listener.listen(self._api, self._setup, sink)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def send(self, message: Outgoing) -> MessageId:
+        try:
+            return await self._post(message, message.reply_to)
+        except Rejected as refusal:
+            if refusal.code != Code.REPLY_NEEDS_HISTORY:
+                raise
+        return await self._post(message, None)
+
+    async def _post(self, message: Outgoing, reply_to: MessageId | None) -> MessageId:
+        posted = await self._api.send_message(
+            channel_of(message.place), params=outgoing.new_message(message, reply_to)
+        )
+        sent = MessageId(str(posted["id"]))
+        same_text = posted["content"] == outgoing.content_of(message).strip()
+        if not same_text or bool(posted.get("components")) != bool(message.buttons):
+            # The nonce has brought back an earlier try, from before the text was complete.
+            try:
+                await self.edit(sent, message)
+            except Unreachable as error:
+                raise Uncertain(f"an earlier try was posted, but not updated: {error}") from None
+        return sent
+
+    async def edit(self, sent: MessageId, message: Outgoing) -> None:
+        channel, params = channel_of(message.place), outgoing.edited_message(message)
+        try:
+            await self._api.edit_message(channel, sent, params=params)
+        except Rejected as refusal:
+            if refusal.code != Code.THREAD_ARCHIVED:
+                raise
+            await self._unarchive(channel)
+            await self._api.edit_message(channel, sent, params=params)
+
+    async def _unarchive(self, thread: str) -> None:
+        try:
+            await self._api.edit_channel(thread, archived=False)
+        except Rejected as refusal:
+            raise MessageGone(f"its thread cannot be reopened: {refusal}") from None
+
+    async def delete(self, place: Place, sent: MessageId) -> None:
+        with suppress(MessageGone):
+            await self._api.delete_message(channel_of(place), sent)
+
+    async def find(self, attempt: Attempt) -> MessageId | None:
+        return await find_send(self._api, attempt)
+
+    async def typing(self, place: Place, active: bool) -> None:
+        if active:  # it ends with the next message, or after ten seconds
+            await self._api.send_typing(channel_of(place))
+
+    async def open_thread(self, message: Incoming, title: str) -> Place:
+        if message.place.thread:
+            return message.place
+        name = outgoing.clip(" ".join(title.split()), _TITLE_LIMIT) or "Conversation"
+        try:
+            await self._api.start_thread_with_message(
+                message.place.chat, message.id, name=name, auto_archive_duration=1440
+            )
+        except Refused as refusal:
+            # Never `ChatGone`: Discord may say "missing access" of a channel that still works.
+            if not (isinstance(refusal, Rejected) and refusal.code == Code.THREAD_EXISTS):
+                raise Refused(f"no thread (it needs Create Public Threads): {refusal}") from None
+        return Place(message.place.chat, ThreadId(message.id))
+
+    async def react(self, place: Place, message: MessageId, emoji: str) -> None:
+        try:
+            await self._api.add_reaction(channel_of(place), message, emoji)
+        except MessageGone:
+            if ThreadId(message) != place.thread:
+                raise
+            # What a thread hangs from is in its parent channel, except in a forum.
+            await self._api.add_reaction(place.chat, message, emoji)
+
+    async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
+        async with aclosing(self._api.stream(await fresh_url(self._api, attachment))) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def upload(self, file: Upload) -> MessageId:
+        try:
+            params = outgoing.file_message(file)
+        except OSError as error:
+            raise Refused(f"{file.name} cannot be read: {error.strerror}") from None
+        with params:
+            posted = await self._api.send_message(channel_of(file.place), params=params)
+        return MessageId(str(posted["id"]))
+
+    async def dm(self, user: UserId) -> Place:
+        return Place(ChatId(str((await self._api.start_private_message(user))["id"])))

@@ -1,0 +1,75 @@
+"""The contract's messages, as the bodies of Discord's requests."""
+
+from typing import Any
+
+import discord
+from discord.http import MultipartParameters, handle_message_parameters
+
+from kt_adapters.messages import Button, MessageId, Outgoing, Pings, Place, Upload
+
+TEXT_LIMIT = 2000
+_ROW, _LABEL_LIMIT = 5, 80
+
+
+def channel_of(place: Place) -> str:
+    """To Discord, a thread is a channel of its own."""
+    return place.thread or place.chat
+
+
+def content_of(message: Outgoing) -> str:
+    # Formatting cannot be turned off, and escaping it could pass the limit.
+    return message.chunk.plain if message.plain else message.chunk.text
+
+
+def new_message(message: Outgoing, reply_to: MessageId | None) -> MultipartParameters:
+    body = _body(message) | {"nonce": message.key, "enforce_nonce": True}
+    if reply_to:
+        body["message_reference"] = {"message_id": reply_to, "fail_if_not_exists": False}
+    return MultipartParameters(body, None, None)
+
+
+def edited_message(message: Outgoing) -> MultipartParameters:
+    return MultipartParameters(_body(message), None, None)
+
+
+def file_message(file: Upload) -> MultipartParameters:
+    """Opens the file. Use the result as a context manager."""
+    return handle_message_parameters(
+        clip(discord.utils.escape_markdown(file.caption), TEXT_LIMIT),
+        file=discord.File(file.path, filename=file.name),
+        nonce=file.key,
+        allowed_mentions=_allowed(Pings()),
+    )
+
+
+def clip(text: str, units: int) -> str:
+    return text.encode("utf-16-le")[: 2 * units].decode("utf-16-le", errors="ignore")
+
+
+def _body(message: Outgoing) -> dict[str, Any]:
+    buttons = [_button(button) for button in message.buttons]
+    return {
+        "content": content_of(message),
+        "allowed_mentions": _allowed(message.pings).to_dict(),
+        "components": [
+            {"type": discord.ComponentType.action_row.value, "components": buttons[at : at + _ROW]}
+            for at in range(0, len(buttons), _ROW)
+        ],
+    }
+
+
+def _button(button: Button) -> dict[str, Any]:
+    return {
+        "type": discord.ComponentType.button.value,
+        "style": discord.ButtonStyle.secondary.value,
+        "label": clip(button.label, _LABEL_LIMIT),
+        "custom_id": button.command,
+    }
+
+
+def _allowed(pings: Pings) -> discord.AllowedMentions:
+    # A route that spans platforms may also name another platform's groups.
+    roles = [discord.Object(role) for role in sorted(pings.roles) if role.isdecimal()]
+    return discord.AllowedMentions(
+        everyone=pings.everyone, users=True, roles=roles, replied_user=False
+    )

@@ -1,0 +1,3 @@
+from tests.emulators.discord.platform import Discord
+
+__all__ = ["Discord"]

@@ -1,0 +1,69 @@
+"""The REST routes for the account, channels, threads and members."""
+
+from datetime import datetime
+
+from tests.emulators.discord import rules
+from tests.emulators.discord.rules import ApiError, require
+from tests.emulators.discord.world import BOT, NAMES, TEXT, user_json
+
+
+class ChannelRoutes:
+    def __init__(self, platform, wire):
+        self._platform = platform
+        self._world = platform.world
+        channel = "/channels/{channel}"
+        wire.route("GET", "/users/@me", "me", lambda _: user_json(BOT))
+        wire.route("GET", "/gateway/bot", "gateway", self._gateway)
+        wire.route("POST", "/users/@me/channels", "open_dm", self._open_dm)
+        wire.route("GET", "/guilds/{server}/members/{user}", "member", self._member)
+        wire.route("GET", channel, "get_channel", lambda request: request.channel.json())
+        wire.route("PATCH", channel, "edit_channel", self._edit)
+        wire.route("POST", channel + "/typing", "typing", lambda _: None)
+        wire.route("POST", channel + "/messages/{message}/threads", "thread", self._open_thread)
+        wire.route("GET", channel + "/threads/archived/public", "archived", self._archived)
+
+    def _gateway(self, _):
+        gateway = self._platform.gateway
+        limit = {"total": 1000, "remaining": 1000 - gateway.identifies, "max_concurrency": 1}
+        return {"url": gateway.url, "shards": 1, "session_start_limit": limit}
+
+    def _open_dm(self, request):
+        return self._world.dm(str(request.body["recipient_id"])).json()
+
+    def _member(self, request):
+        user = request.path["user"]
+        if user not in NAMES and user not in self._world.roles:
+            raise ApiError(404, 10007, "Unknown Member")
+        return self._world.member_json(user) | {"user": user_json(user)}
+
+    def _edit(self, request):
+        if request.body != {"archived": False} or request.channel.locked:
+            raise ApiError(403, 50013, "Missing Permissions")
+        self._world.set_archived(request.channel, None)
+        return request.channel.json()
+
+    def _open_thread(self, request):
+        channel, name = request.channel, request.body["name"]
+        rules.check(1 <= rules.units(name.strip()) <= 100, "name", "Must be 1 to 100 long.")
+        if channel.type != TEXT:
+            raise ApiError(400, 50024, "Cannot execute action on this channel type")
+        require(channel, "create_public_threads")
+        root = self._world.messages.get(request.path["message"])
+        if not root or root.channel is not channel:
+            raise ApiError(404, 10008, "Unknown Message")
+        if root.id in self._world.channels:
+            raise ApiError(400, 160004, "A thread has already been created for this message")
+        return self._world.open_thread(channel, root.id, name).json()
+
+    def _archived(self, request):
+        require(request.channel, "read_message_history")
+        limit, before = int(request.query.get("limit", 50)), request.query.get("before")
+        until = datetime.fromisoformat(before).timestamp() if before else float("inf")
+        threads = [
+            thread
+            for thread in self._world.channels.values()
+            if thread.parent is request.channel and 0 < (thread.archived_at or 0) < until
+        ]
+        threads.sort(key=lambda thread: -thread.archived_at)
+        page = [thread.json() for thread in threads[:limit]]
+        return {"threads": page, "members": [], "has_more": len(threads) > limit}
