@@ -5,12 +5,13 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import yaml
 from pydantic import ValidationError
 
-from kt_adapters import NeedsOperator, Setup
+from kt_adapters import Chunk, NeedsOperator, Outgoing, Setup
 from kt_adapters.slack import SPEC, SlackSettings
 from tests.adapters.sink import RecordingSink
 from tests.emulators.slack import Slack, rules
@@ -43,6 +44,10 @@ class WithSlack:
     @pytest.fixture
     def sink(self):
         return RecordingSink()
+
+
+def outgoing(place, text, as_plain=None, **options):
+    return Outgoing(uuid4().hex[:24], place, Chunk(text, as_plain or text), **options)
 
 
 def calls(slack, method):

@@ -9,8 +9,7 @@ import pytest
 from kt_adapters import Button, NeedsOperator, Unreachable
 from kt_adapters.slack import listener, socket_mode
 from tests.adapters.sink import RecordingSink, listening
-from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard
-from tests.adapters.test_slack_sending import outgoing
+from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard, outgoing
 from tests.emulators.server import Server
 from tests.waiting import until
 
@@ -97,21 +96,20 @@ class TestSocketMode(Transport):
         await until(lambda: slack.open_sockets == 0)
         assert len(calls(slack, "apps.connections.open")) == 13
 
-    async def test_pings_show_life_and_their_absence_ends_the_link(
+    async def test_a_socket_that_answers_no_ping_is_given_up(
         self, slack, adapter, sink, monkeypatch
     ):
-        monkeypatch.setattr(socket_mode, "PING_EVERY", 0.5)
-        async with listening(adapter, sink) as task:
-            await until(lambda: sink.signs_of_life > 1)
-            slack.events.frozen = True
-            with pytest.raises(Unreachable):
-                await task
+        monkeypatch.setattr(socket_mode, "PING_EVERY", 0.05)
+        slack.events.frozen = True
+        with pytest.raises(Unreachable, match="stopped answering"):
+            await adapter.listen(sink)
         await until(lambda: slack.open_sockets == 0)
 
-    async def test_slacks_pings_are_answered(self, slack, adapter, sink):
+    async def test_a_ping_is_answered_and_is_a_sign_of_life(self, slack, adapter, sink):
         async with listening(adapter, sink):
             await slack.events.sockets[0][0].ping()
             await until(lambda: slack.events.pongs == 1)
+        assert sink.signs_of_life == 2
 
     async def test_a_routine_refresh_swaps_sockets_without_a_gap(
         self, slack, adapter, sink, monkeypatch

@@ -5,8 +5,7 @@ import pytest
 from kt_adapters import Author, Button, Place, Quote
 from kt_adapters.slack import lookups
 from tests.adapters.sink import listening
-from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard
-from tests.adapters.test_slack_sending import outgoing
+from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard, outgoing
 from tests.emulators.platform import File, Hold
 from tests.waiting import until
 
@@ -127,7 +126,8 @@ class TestMessages(WithSlack):
         assert by_text["eh?"].quote == Quote("Ben", "R&D", by_text["R&D"].attachments)
 
     @pytest.mark.parametrize("fault", [30, "refuse", "internal_error", "silence"])
-    async def test_a_failed_look_up_loses_no_message(self, slack, sink, fault):
+    async def test_a_failed_look_up_loses_no_message(self, slack, sink, fault, monkeypatch):
+        monkeypatch.setattr(lookups, "PATIENCE", 0.2)
         for method in ("users.info", "conversations.replies"):
             slack.inject(method, Hold() if fault == "silence" else fault)
         await slack.say(ANA, slack.new_thread(), "hello")
@@ -136,7 +136,7 @@ class TestMessages(WithSlack):
         assert (message.text, message.author.name, message.thread_root) == ("hello", ANA, None)
 
     async def test_a_slow_look_up_holds_back_its_own_chat_only(self, slack, sink, monkeypatch):
-        monkeypatch.setattr(lookups, "_PATIENCE", 60)
+        monkeypatch.setattr(lookups, "PATIENCE", 60)
         slack.inject("users.info", hold := Hold())
         await slack.say(ANA, slack.room, "first")
         await hold.reached.wait()

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from uuid import uuid4
 
 import pytest
 
@@ -15,7 +14,6 @@ from kt_adapters import (
     MarkupRefused,
     MessageGone,
     NeedsOperator,
-    Outgoing,
     Pings,
     RateLimited,
     Refused,
@@ -24,16 +22,12 @@ from kt_adapters import (
     Upload,
 )
 from tests.adapters.sink import listening
-from tests.adapters.test_slack import ANA, WithSlack, built, calls
+from tests.adapters.test_slack import ANA, WithSlack, built, calls, outgoing
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.waiting import until
 
 YES = (Button("Yes", "/approve 7"),)
-
-
-def outgoing(place, text, as_plain=None, **options):
-    return Outgoing(uuid4().hex[:24], place, Chunk(text, as_plain or text), **options)
 
 
 def attempt(message):
@@ -138,6 +132,7 @@ class TestSending(WithSlack):
             await adapter.react(slack.room, said, emoji)
         assert slack.reactions == [(said, emoji) for emoji in "👀👍👌"]
 
+    @pytest.mark.filterwarnings("ignore:assistant.threads.setStatus is deprecated")
     async def test_typing_is_a_threads_status_and_a_refusal_is_quiet(self, slack, adapter):
         thread = slack.new_thread()
         slack.inject("typing", "refuse")
@@ -178,6 +173,26 @@ class TestStreaming(WithSlack):
         await adapter.edit(sent, last := saying("One two three", False, buttons=YES))
         assert self.methods(slack) == ["startStream", "appendStream", "stopStream"]
         assert slack.posted[0].buttons == {"Yes": "/approve 7"}
+        await self.ended_as(slack, adapter, last)
+
+    async def test_a_rendered_reply_pings_nobody_at_any_length(self, slack, adapter, saying):
+        reply = "The **total** is in [the guide](https://example.com). Tell <!channel> now."
+
+        def upto(end):
+            (chunk,) = adapter.limits.dialect(reply[:end], adapter.limits.text, Pings())
+            return replace(saying("", end < len(reply)), chunk=chunk)
+
+        sent = await adapter.send(upto(1))
+        for end in range(2, len(reply) + 1):
+            await adapter.edit(sent, upto(end))
+        assert slack.posted[0].pinged == set()
+        await self.ended_as(slack, adapter, upto(len(reply)))
+
+    async def test_a_code_block_grows_without_ending_the_stream(self, slack, adapter, saying):
+        sent = await adapter.send(saying("```py\nx\n```"))
+        await adapter.edit(sent, saying("```py\nx = 1\n```"))
+        await adapter.edit(sent, last := saying("```py\nx = 12\n```", False))
+        assert self.methods(slack) == ["startStream", "appendStream", "stopStream"]
         await self.ended_as(slack, adapter, last)
 
     async def test_text_that_changes_ends_the_stream_and_is_edited(self, slack, adapter, saying):

@@ -1,5 +1,6 @@
 """The Slack adapter: every ability of the contract, each handed to the module that does it."""
 
+import warnings
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 
@@ -28,6 +29,9 @@ from kt_adapters.slack.writer import Writer
 from kt_adapters.spec import Setup
 
 _EMOJI_NAMES = {"👀": "eyes", "👍": "+1", "👌": "ok_hand"}
+
+# Its successor serves only apps that are declared as agents. Should it go, `typing` goes quiet.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
 class SlackAdapter:

@@ -84,7 +84,7 @@ class Intake:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience):
                     await held.enter_async_context(self._locks.setdefault(chat, asyncio.Lock()))
-            # The next in line wakes before `listen` ends, and would move the cursor past a gap.
+            # The next in line wakes before `listen` ends, and must not move the cursor past a gap.
             if self._failed:
                 raise Unreachable("an earlier message was not stored")
             try:

@@ -17,7 +17,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 ROLES_EVERY = 300.0
-_PATIENCE = 2.0  # Slack wants its acknowledgement within three seconds
+PATIENCE = 2.0  # Slack wants its acknowledgement within three seconds
 _KEEP_ANSWER = 900.0
 _KEEP_FAILURE = 30.0
 
@@ -47,7 +47,7 @@ class Lookup(Generic[K, V]):
         if time.monotonic() < expires:
             return value
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(PATIENCE):
                 value, keep = await self._fetch(key), _KEEP_ANSWER
         except (AdapterError, TimeoutError) as error:
             log.info("Could not look up %s: %r", key, error)

@@ -4,6 +4,7 @@ A stream can only grow. Whenever that will not do, or we are unsure of what it h
 stopped and its whole text replaced, which is right whatever came before.
 """
 
+import re
 from contextlib import suppress
 
 from kt_adapters.errors import (
@@ -22,6 +23,7 @@ from kt_adapters.slack.failures import ignoring, posting
 from kt_adapters.slack.lookups import Recent
 
 _CLOCK_SKEW = 300.0
+_CLOSING_FENCE = re.compile(r"\n[ >]*(`{3,}|~{3,})\Z")
 
 
 class Writer:
@@ -33,7 +35,7 @@ class Writer:
     async def send(self, message: Outgoing) -> MessageId:
         place = message.place
         if _can_stream(message) and (sent := await self._start(message)):
-            self._streamed[place.chat, sent] = message.chunk.text
+            self._streamed[place.chat, sent] = _stream_text(message)
             return sent
         with posting():
             answer = await self._api.client.chat_postMessage(
@@ -82,7 +84,7 @@ class Writer:
                 answer = await self._api.client.chat_startStream(
                     channel=message.place.chat,
                     thread_ts=str(message.place.thread),
-                    markdown_text=message.chunk.text,
+                    markdown_text=_stream_text(message),
                     recipient_user_id=message.asker,
                     recipient_team_id=me.team if message.asker else None,
                 )
@@ -94,7 +96,7 @@ class Writer:
 
     async def _extend(self, sent: MessageId, message: Outgoing) -> bool:
         """Make the edit by adding to an open stream, if that is possible."""
-        key, text = (message.place.chat, sent), message.chunk.text
+        key, text = (message.place.chat, sent), _stream_text(message)
         shown = self._streamed.get(key)
         if shown is None or message.plain or not text.startswith(shown):
             return False
@@ -133,6 +135,12 @@ class Writer:
             with suppress(Refused), posting(), ignoring("missing_scope"):
                 await self._api.client.chat_stopStream(channel=place.chat, ts=sent)
             self._streamed[key] = None
+
+
+def _stream_text(message: Outgoing) -> str:
+    """The dialect closes an unfinished code block, and a stream could not take that back."""
+    text = message.chunk.text
+    return _CLOSING_FENCE.sub("", text) if message.streaming else text
 
 
 def _can_stream(message: Outgoing) -> bool:
