@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 INVISIBLE = "\u200b"  # breaks up what a platform would read as syntax
-URL = re.compile(r"https?://[^\s<>]+")
+URL = re.compile(r"https?://[^\s<]+")
 VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 
 

@@ -26,10 +26,13 @@ _DEEPEST_HEADING = 3
 _DELIMITERS = {"bold": "**", "italic": "*", "strike": "~~"}
 _ESCAPES = re.compile(
     rf"""(?P<url>{URL.pattern}) | (?P<emoji><a?:\w+:\d+>)
-    | [\\*~`\[\]] | \|(?=\|)|(?<=\|)\| | <(?=[^\s:<>]+:/)
+    | [\\*~`\[\]] | \|(?=\|)|(?<=\|)\|
+    | <(?!\s|(?:(?!:/)[^<>])*>)  # unless it is a mention or a tag, it may begin a link
     | (?<![A-Za-z0-9])_ | _(?![A-Za-z0-9])""",
     re.VERBOSE,
 )
+_ESCAPES_AND_UNDERSCORES = re.compile(_ESCAPES.pattern + "|_", re.VERBOSE)
+_CLOSES_ITALIC = re.compile(r"(?<!\\)_(?![A-Za-z0-9])")
 _BLOCK_SYNTAX = re.compile(r"^(?:\d+(?=\.(?:\s|$))|(?=(?:#+|-#?|>+)(?:\s|$)))")
 
 
@@ -39,10 +42,17 @@ def discord_markdown(markdown: str, limit: int, pings: Pings) -> list[Chunk]:
 
 
 def _write(blocks: Sequence[Block]) -> Chunk:
+    text = _blocks(blocks, _ESCAPES)
+    if _CLOSES_ITALIC.search(text):  # even from within code, it would pair up with `snake_case`
+        text = _blocks(blocks, _ESCAPES_AND_UNDERSCORES)
+    return Chunk(text, plain(blocks))
+
+
+def _blocks(blocks: Sequence[Block], escapes: re.Pattern[str]) -> str:
     parts = []
     previous = None
     for block in blocks:
-        text = _block(block, previous)
+        text = _block(block, previous, escapes)
         gap = "\n" if block.tight else "\n\n"
         if block.quoted:
             text = "> " + text.replace("\n", "\n> ")
@@ -50,10 +60,10 @@ def _write(blocks: Sequence[Block]) -> Chunk:
                 gap = gap.replace("\n\n", "\n> \n")
         parts += [gap, text]
         previous = block
-    return Chunk("".join(parts[1:]), plain(blocks))
+    return "".join(parts[1:])
 
 
-def _block(block: Block, previous: Block | None) -> str:
+def _block(block: Block, previous: Block | None, escapes: re.Pattern[str]) -> str:
     if block.kind == "code":
         # Three backticks end a block wherever they stand, and there is no longer fence.
         code = re.sub(r"(?<=``)(?=`)", INVISIBLE, text_of(block.runs))
@@ -66,8 +76,8 @@ def _block(block: Block, previous: Block | None) -> str:
         first = "#" * block.level + " "
     elif block.opens and (above := item_above(block, previous)):
         first = first.replace(".", "\\.") if out_of_sequence(block.path[-1], above) else first
-    written = (_BLOCK_SYNTAX.sub(r"\g<0>\\", _inline(map(_safe, line))) for line in lines(runs))
-    return first + f"\n{rest}".join(written)
+    written = (_inline(map(_safe, line), escapes) for line in lines(runs))
+    return first + f"\n{rest}".join(_BLOCK_SYNTAX.sub(r"\g<0>\\", line) for line in written)
 
 
 def _safe(run: Run) -> Run:
@@ -79,18 +89,18 @@ def _safe(run: Run) -> Run:
     return without(run, *_DELIMITERS) if re.search(r"[*\\]|~~", " ".join(raw)) else run
 
 
-def _inline(runs: Iterable[Run]) -> str:
+def _inline(runs: Iterable[Run], escapes: re.Pattern[str]) -> str:
     groups = list(peel(runs))
     written = ""
     for index, (mark, inner) in enumerate(groups, 1):
         if mark is None:
-            part = _escape(text_of(inner), before_markup=index < len(groups))
+            part = _escape(text_of(inner), escapes, before_markup=index < len(groups))
         elif mark.style == "code":
             part = _code(text_of(inner))
         elif mark.style == "link":
-            part = _link(inner, mark.detail)
+            part = _link(inner, mark.detail, escapes)
         else:
-            part = _inline(inner)
+            part = _inline(inner, escapes)
             part = surround(part + INVISIBLE * part.endswith("~"), _DELIMITERS[mark.style])
         if part[0] in "*~`" and written.endswith(part[0]):  # delimiters must not run together
             written += INVISIBLE
@@ -98,13 +108,14 @@ def _inline(runs: Iterable[Run]) -> str:
     return written
 
 
-def _escape(text: str, before_markup: bool) -> str:
+def _escape(text: str, escapes: re.Pattern[str], before_markup: bool) -> str:
     def escaped(found: re.Match[str]) -> str:
-        if found["url"] and before_markup and found.end() == len(text):
-            return f"<{found[0]}>"  # or it would swallow that markup
+        following = text[found.end() : found.end() + 1]
+        if found["url"] and (following == "<" or (before_markup and not following)):
+            return found[0] + " "  # or it would swallow the markup that follows
         return found["url"] or found["emoji"] or "\\" + found[0]
 
-    return _ESCAPES.sub(escaped, text)
+    return escapes.sub(escaped, text)
 
 
 def _code(text: str) -> str:
@@ -113,10 +124,10 @@ def _code(text: str) -> str:
     return "`` " + re.sub(r"(?<=`)(?=`)", INVISIBLE, text) + " ``"
 
 
-def _link(label: Sequence[Run], url: str) -> str:
+def _link(label: Sequence[Run], url: str, escapes: re.Pattern[str]) -> str:
     text = text_of(label)
     if text == url:
         return f"<{url}>"
     if "://" in text or "]" in text or "[" in text:  # Discord would not mask such a link
-        return _inline([*label, Run(" ")]) + f"(<{url}>)"
-    return f"[{_inline(label)}]({url})"
+        return _inline([*label, Run(" ")], escapes) + f"(<{url}>)"
+    return f"[{_inline(label, escapes)}]({url})"

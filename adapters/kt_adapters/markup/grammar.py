@@ -17,7 +17,15 @@ _VERBATIM = re.compile(
     """,
     re.VERBOSE,
 )
-_NAME = re.compile(r"(?<!\w)__\w+(?<=__)(?!\w)|(?<=[A-Za-z0-9])\*(?=[A-Za-z0-9])")
+_NAME = re.compile(
+    r"""
+      (?<!\w)__\w+(?<=__)(?!\w)                    # __init__
+    | (?<=[A-Za-z0-9])(?:\*(?=[A-Za-z])|\*\*?(?=\d))  # a*b, 2*3, x**2
+    | <a?:\w+:\d+>                                 # a custom emoji
+    """,
+    re.VERBOSE,
+)
+_UNDERSCORED = re.compile(r".*[/\\]_\w+")
 _OPERAND = re.compile(r"[A-Za-z0-9)\]/]")
 _AUTOLINK = re.compile(r"<((?:https?://|mailto:)[^\s<>]+)>")
 _TARGET = re.compile(r"[A-Za-z][\w+.-]*:|[./#]")
@@ -29,6 +37,8 @@ def _verbatim(state: StateInline, silent: bool) -> bool:
     """Nothing is markup within a URL, a Windows path, `__init__` or `2*3`."""
     if found := _VERBATIM.match(state.src, state.pos, state.posMax):
         text = found[0].rstrip("*_~.,;:!?)'\"")  # its end may close emphasis around it
+        if name := _UNDERSCORED.match(found[0]):  # but not the end of `/__pycache__`
+            text = max(text, name[0], key=len)
     elif found := _NAME.match(state.src, state.pos, state.posMax):
         text = found[0]
     else:

@@ -125,7 +125,7 @@ def _runs(tokens: Sequence[Token], may_link: Callable[[str], bool]) -> list[Run]
             case "strong_close" | "em_close" | "s_close":
                 stack.pop()
             case _ if token.content or token.tag == "br":
-                text = _one_line(token.content) or "\n"
+                text = _one_line(token.content) or (" " if links else "\n")
                 runs.append(Run(text, (*marks, CODE) if token.tag == "code" else marks))
     return runs
 

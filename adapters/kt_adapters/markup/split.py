@@ -7,7 +7,16 @@ from dataclasses import replace
 from itertools import groupby
 from unicodedata import category
 
-from kt_adapters.markup.blocks import URL, VISIBLE, Block, Container, Run, text_of, trim
+from kt_adapters.markup.blocks import (
+    URL,
+    VISIBLE,
+    Block,
+    Container,
+    Run,
+    text_of,
+    trim,
+    with_targets,
+)
 from kt_adapters.messages import Chunk
 
 Writer = Callable[[Sequence[Block]], Chunk]
@@ -44,14 +53,25 @@ def split(
     while start < len(document.text):
         while step and end_at(step - 1):  # the last chunk's step is nearly right for this one
             step -= 1
-        while not (end := end_at(step)):
-            if reach(step) == 1:
-                raise ValueError(f"A limit of {limit} leaves no room for text.")
+        while not (end := end_at(step)) and reach(step) > 1:
             step += 1
-        if chunk := tried[end]:
+        if not end:  # the markup alone is over the limit, so this stretch goes without
+            end = _boundary(document.text, start, start + limit)
+            piece = document.between(start, end)
+            bare = [_bare(block) for block in piece]
+            if bare == piece:
+                raise ValueError(f"A limit of {limit} leaves no room for text.")
+            yield from split(bare, limit, write, fits)
+        elif chunk := tried[end]:
             yield chunk
         tried.clear()
         start = end
+
+
+def _bare(block: Block) -> Block:
+    numbered = block.opens and block.path[-1].number is not None
+    marker = block.path[-1].marker + " " if numbered else ""
+    return Block("text", [Run(marker + with_targets(block.runs))], tight=block.tight)
 
 
 class _Document:
