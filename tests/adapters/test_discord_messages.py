@@ -164,16 +164,11 @@ async def test_a_voice_message_is_downloaded_after_its_url_has_expired(discord, 
             await download(restarted, attachment)
 
 
-async def test_a_slash_command_is_stored_and_only_then_finished(discord, sink):
+async def test_a_slash_command_arrives_as_its_text_and_is_finished(discord, sink):
     thread = discord.new_thread()
     discord.give_role(ANA, "555")
     async with adapter_for(discord, commands=COMMANDS) as adapter, listening(adapter, sink):
-        sink.storing.clear()
         interaction = await discord.command(ANA, thread, "btw", "what time is it?")
-        await adapter.typing(thread, True)
-        await adapter.typing(thread, True)
-        assert interaction.response is None
-        sink.storing.set()
         await until(lambda: interaction.finished)
         await received(sink, await discord.say(ANA, discord.dm(ANA), "later"))
     message = sink.messages[0]
@@ -181,6 +176,15 @@ async def test_a_slash_command_is_stored_and_only_then_finished(discord, sink):
     assert (message.server, message.author.roles) == (discord.server_id, {"555"})
     assert message.addressed and not (message.visible or message.private)
     assert not [name for name in sink.stored_cursors if thread.thread in name]
+
+
+async def test_a_command_that_was_not_stored_is_not_acknowledged(discord, sink):
+    sink.error = OSError("disk full")
+    async with adapter_for(discord, commands=COMMANDS) as adapter, listening(adapter, sink) as task:
+        interaction = await discord.command(ANA, discord.room, "status")
+        with pytest.raises(OSError, match="disk full"):
+            await task
+    assert interaction.response is None
 
 
 async def test_a_press_says_the_buttons_command(discord, adapter, sink, hear):
