@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+import aiohttp
+
 from kt_engine.models.model import Fault, ModelError
 from kt_engine.text import redact, well_formed
 
@@ -47,6 +49,13 @@ _OVERFLOW_WORDS = re.compile(
 )
 _NO_VISION_WORDS = "image input is not supported"  # llama.cpp, with status 500
 
+_DROPS = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError)
+_REFUSALS = aiohttp.ClientConnectorError
+
+
+class Dropped(ModelError):
+    """The server closed a connection that had been open."""
+
 
 def reported(
     body: object, status: int | None = None, headers: Mapping[str, str] | None = None
@@ -63,11 +72,12 @@ def reported(
 
 
 def disconnected(error: BaseException) -> ModelError:
-    """A connection that failed. The SDKs' own wording hides why, so give the first cause."""
-    while error.__cause__ and not isinstance(error, OSError):
+    """A connection that failed. The SDKs' own wording hides why, so give aiohttp's."""
+    while error.__cause__ and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__
+    kind = Dropped if isinstance(error, _DROPS) and not isinstance(error, _REFUSALS) else ModelError
     reason = str(error) or type(error).__name__
-    return ModelError(Fault.UNAVAILABLE, _presentable(f"the connection failed: {reason}"))
+    return kind(Fault.UNAVAILABLE, _presentable(f"the connection failed: {reason}"))
 
 
 def _unwrapped(body: object) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import aiohttp
 import httpx2
 
 from kt_engine.models.exchange import Exchange, Json
-from kt_engine.models.faults import disconnected
+from kt_engine.models.faults import Dropped, disconnected
 from kt_engine.models.images import Album, suspects
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest
 from kt_engine.models.settings import ModelSettings
@@ -63,10 +63,19 @@ class RemoteModel(ABC):
         merged = exchange.body(request) | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
         try:
-            async with aclosing(self.events(exchange.path, body)) as events:
-                async for event in events:
-                    if delta := exchange.read(event):
-                        yield delta
+            for may_resend in (True, False):
+                try:
+                    async with aclosing(self.events(exchange.path, body)) as events:
+                        async for event in events:
+                            may_resend = False
+                            if delta := exchange.read(event):
+                                yield delta
+                    return
+                except Dropped:
+                    # A kept connection can be closing just as it is reused: llama.cpp closes
+                    # each after its stream. That is no outage, so it costs no retry and no wait.
+                    if not may_resend:
+                        raise
         except (httpx2.HTTPError, aiohttp.ClientError) as error:  # those the SDKs let through
             raise disconnected(error) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -160,6 +160,9 @@ class ModelApi(Server):
                 return self._refuse(failure)
             case [End.OVERFLOW, *_]:
                 return self._refuse(self.overflow)
+            case [End.CUT, *_]:
+                http.transport.close()
+                return web.Response()
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(http)
         for event in self._events(self.Writer(self, request, self._count(request.body)), step):

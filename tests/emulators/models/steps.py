@@ -105,7 +105,7 @@ def refuses():
 
 
 def cut():
-    """The connection drops."""
+    """The connection drops: with no response at all, unless another part comes first."""
     return Step((End.CUT,))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
+import anyio._backends._asyncio  # noqa: F401 (the SDK would load it during the first call)
 import openai
 
 from kt_engine.models import remote
