@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 BOLD = Mark("bold", "**")
 CODE = Mark("code")
-BAR = Run(" | ", (Mark("bar"),))  # between the cells of a row
+BAR = Run(" │ ", (Mark("bar"),))  # between the cells of a row
 
 
 @dataclass(frozen=True, slots=True, eq=False)
