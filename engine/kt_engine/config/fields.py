@@ -8,8 +8,18 @@ import json
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, JsonValue, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    JsonValue,
+    SecretStr,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
+from kt_engine.config.hints import nearest
 from kt_engine.text import keep_secret
 
 T = TypeVar("T")
@@ -19,6 +29,20 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        valid = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in data:
+            if key not in valid:
+                hint = nearest(str(key), valid)
+                raise PydanticCustomError(
+                    "unknown_key", "unknown key. {hint}", {"key": key, "hint": hint}
+                )
+        return {key: value for key, value in data.items() if value is not None}  # blank: not given
 
 
 class Unquoted(str):

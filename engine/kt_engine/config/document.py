@@ -1,0 +1,93 @@
+"""A config file: read, filled in from the environment, and checked with errors that name lines."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from kt_engine.config.files import read_text
+from kt_engine.config.yaml_text import Keys, parse_yaml
+from kt_engine.errors import ConfigError
+from kt_engine.text import redact
+
+M = TypeVar("M", bound=BaseModel)
+
+_VARIABLE = re.compile(r"\$(\$?)\{\s*([A-Za-z_]\w*)\s*(?::-?([^}]*))?\}")
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "model_type": "expected keys and values here. Check the indentation, and the space after `:`",
+    "dict_type": "expected keys and values here. Check the indentation, and the space after `:`",
+    "string_type": "expected one piece of text here",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: object
+    lines: Mapping[Keys, int] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: Path, env: Mapping[str, str]) -> Self:
+        text = read_text(path)
+        if parse := {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix):
+            try:
+                raw = cls(path, parse(text))
+            except ValueError as error:
+                raise ConfigError(f"{path}: {error}") from None
+        else:
+            raw = cls(path, *parse_yaml(text, path))
+        return cls(path, raw._fill({} if raw.data is None else raw.data, (), env), raw.lines)
+
+    def read(self, schema: type[M], *keys: str) -> M:
+        """Check the whole file, or the part under some keys."""
+        data = self.data
+        for key in keys:
+            data = data.get(key) if isinstance(data, dict) else None
+        try:
+            return schema.model_validate(data)
+        except ValidationError as error:
+            problems = (self._describe(detail, keys) for detail in error.errors())
+            raise ConfigError("\n".join(dict.fromkeys(problems))) from None
+
+    def error(self, keys: Keys, problem: object) -> ConfigError:
+        known = (keys[:size] for size in range(len(keys), -1, -1))
+        line = next((f":{self.lines[part]}" for part in known if part in self.lines), "")
+        name = ".".join(map(str, keys))
+        return ConfigError(redact(f"{self.path}{line}: {name}{': ' if name else ''}{problem}"))
+
+    def _describe(self, detail: ErrorDetails, under: Keys) -> str:
+        keys = (*under, *detail["loc"])
+        if detail["type"] == "unknown_key":
+            keys += (detail["ctx"]["key"],)
+        problem = _PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        return str(self.error(keys, problem))
+
+    def _fill(self, value: object, keys: Keys, env: Mapping[str, str]) -> object:
+        def replace(match: re.Match[str]) -> str:
+            escaped, name, default = match.groups()
+            if escaped:
+                return match[0][1:]
+            if default is not None:
+                return env.get(name) or default
+            if name not in env:
+                close = get_close_matches(name, env, n=1, cutoff=0.75)
+                fix = f"Did you mean {close[0]}?" if close else "Set it, or add it to .env"
+                raise self.error(keys, f"the variable {name} is not set. {fix}")
+            return env[name]
+
+        match value:
+            case dict():
+                return {key: self._fill(item, (*keys, key), env) for key, item in value.items()}
+            case list():
+                return [self._fill(item, (*keys, at), env) for at, item in enumerate(value)]
+            case str():
+                return type(value)(_VARIABLE.sub(replace, value))
+        return value

@@ -1,0 +1,107 @@
+"""YAML as plain data, with the line of each value. No message quotes a line: it may hold a key."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from kt_engine.config.fields import Unquoted
+from kt_engine.errors import ConfigError
+
+Keys = tuple[str | int, ...]
+
+_MOST_VALUES = 100_000  # aliases can make a small file stand for billions
+_DEEPEST = 50
+_NULLS = ("", "~", "null", "Null", "NULL")
+_HINTS = (
+    (r"^ *\t", "YAML does not allow tabs in indentation. Indent with spaces"),
+    (r"\t", "YAML does not allow a tab here. Use a space"),
+    (r"[\[{,][^\"']*\$\{", 'inside [] or {}, put a variable in quotes: "${NAME}"'),
+    (r"[:\-\[,] *[@*%`]", "put a value that starts with @, *, % or ` in quotes"),
+    (r'"[^"]*\\', "in double quotes a backslash is an escape. Use single quotes"),
+    (r"^[^#]*\S: [^\"'{\[]*: ", "put a value that contains `: ` in quotes"),
+    (r"^\s*[\w-]+:\S", "put a space after the colon"),
+)
+
+
+def parse_yaml(text: str, path: Path) -> tuple[object, dict[Keys, int]]:
+    try:
+        root = yaml.compose(_plain_spaces(text), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text, path) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise ConfigError(f"{path}:{line}: delete the control character on this line") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply") from None
+    reader = _Reader(path)
+    return (reader.value(root, ()) if root else None), reader.lines
+
+
+def _plain_spaces(text: str) -> str:
+    """Mend the white space that is harmless to the eye and has just one possible meaning."""
+    # Text copied from a web page is often indented with no-break spaces.
+    text = re.sub(r"(?m)^[ \xa0]*(?:-\xa0|[\w-]+:[\t\xa0]+)?", _to_spaces, text)
+    return re.sub(r"(?m)[ \t]*\t *(?=$|#)", " ", text)
+
+
+def _to_spaces(match: re.Match[str]) -> str:
+    return re.sub(r"[\t\xa0]", " ", match[0])
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
+    lines = [*text.split("\n"), ""]
+    marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+    for line in marks:
+        for pattern, hint in _HINTS:
+            if re.search(pattern, lines[line]):
+                return ConfigError(f"{path}:{line + 1}: {hint}")
+    since = f" ({error.context}, from line {marks[-1] + 1})" if error.context else ""
+    return ConfigError(
+        f"{path}:{marks[0] + 1}: this is not valid YAML: {error.problem}{since}."
+        " Check the indentation, quotes and brackets"
+    )
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.lines: dict[Keys, int] = {}
+        self._path = path
+        self._count = 0
+
+    def value(self, node: yaml.Node, keys: Keys) -> object:
+        self.lines.setdefault(keys, node.start_mark.line + 1)
+        self._count += 1
+        if self._count > _MOST_VALUES or len(keys) > _DEEPEST:
+            raise self._error(node, "this is nested too deeply, or its aliases expand too far")
+        if isinstance(node, yaml.MappingNode):
+            return dict(self._pairs(node, keys))
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*keys, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style:
+            return node.value
+        if re.fullmatch(r"[“”‘’„].*|\S*[”’]", node.value) and " " not in node.value:
+            raise self._error(node, 'these are curly quotes. Use straight ones: "')
+        return None if node.value in _NULLS else Unquoted(node.value)
+
+    def _pairs(self, node: yaml.MappingNode, keys: Keys) -> Iterator[tuple[str, object]]:
+        seen: dict[str, int] = {}
+        for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "put a value that starts with {{ in quotes")
+            if key.value in seen:
+                raise self._error(key, f"`{key.value}` is also on line {seen[key.value]}. Keep one")
+            seen[key.value] = self.lines[(*keys, key.value)] = key.start_mark.line + 1
+            if key.value != "<<":
+                yield key.value, self.value(value, (*keys, key.value))
+                continue
+            merged = self.value(value, (*keys, "<<"))
+            for base in reversed(merged) if isinstance(merged, list) else [merged]:
+                if not isinstance(base, dict):
+                    raise self._error(key, "`<<` takes a mapping, or a list of them")
+                yield from base.items()
+
+    def _error(self, node: yaml.Node, problem: str) -> ConfigError:
+        return ConfigError(f"{self._path}:{node.start_mark.line + 1}: {problem}")

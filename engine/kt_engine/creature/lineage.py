@@ -1,0 +1,80 @@
+"""A creature's config, and those that it inherits from through `base_config`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kt_engine.config.document import Document
+from kt_engine.config.hints import nearest
+from kt_engine.creature.locate import locate, relative
+from kt_engine.creature.spec import CreatureSpec
+from kt_engine.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One config file. Its paths are relative to its own folder, whoever inherits them."""
+
+    document: Document
+    spec: CreatureSpec
+
+    def path(self, text: str) -> Path:
+        return self.document.path.parent / relative(text)
+
+
+@dataclass(frozen=True)
+class Lineage:
+    layers: tuple[Layer, ...]
+    """The oldest ancestor first."""
+
+    @classmethod
+    def load(cls, file: Path, env: Mapping[str, str]) -> "Lineage":
+        layers: list[Layer] = []
+        while True:
+            document = Document.load(file, env)
+            spec = document.read(CreatureSpec)
+            layers.append(Layer(document, spec))
+            for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):
+                hint = nearest(key, CreatureSpec.model_fields)
+                raise document.error(("no_inherit",), f"unknown key `{key}`. {hint}")
+            if not spec.base_config:
+                return cls(tuple(reversed(layers)))
+            try:
+                file = locate(spec.base_config, file.parent)
+            except ConfigError as error:
+                raise document.error(("base_config",), error) from None
+            if file in (files := [layer.document.path for layer in layers]):
+                circle = " -> ".join(str(path) for path in [*files, file])
+                raise document.error(("base_config",), f"these inherit in a circle: {circle}")
+
+    @property
+    def own(self) -> Layer:
+        return self.layers[-1]
+
+    def giving(self, *keys: str) -> list[Layer]:
+        """The layers that count for a key: those since the last that refused to inherit it."""
+        layers: list[Layer] = []
+        for layer in self.layers:
+            if set(keys) & set(layer.spec.no_inherit):
+                layers = []
+            layers.append(layer)
+        return layers
+
+    def value(self, key: str) -> Any:
+        """The youngest that is given. Mappings are merged, one level deep."""
+        value = None
+        under_controller = key in type(self.own.spec.controller).model_fields
+        for layer in self.giving(key, "controller" if under_controller else key):
+            for section in (layer.spec, layer.spec.controller):
+                if (given := getattr(section, key, None)) is not None:
+                    value = value | given if isinstance(value, dict) else given
+        return value
+
+    def error(self, key: str, problem: str) -> ConfigError:
+        """An error at the line that gave a key its value."""
+        for layer in reversed(self.layers):
+            for keys in (("controller", key), (key,)):
+                if keys in layer.document.lines:
+                    return layer.document.error(keys, problem)
+        return self.own.document.error((key,), problem)

@@ -1,0 +1,46 @@
+"""What a Python caller gets from a turn."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kt_engine.models.messages import Usage
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.session.events import Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    name: str
+    arguments: str
+    outcome: Outcome
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class TurnResult:
+    status: Literal["ok", "error", "timeout", "interrupted"]
+    text: str = ""
+    """All that the model said in the turn, also before its tool calls."""
+    error: str | None = None
+    tool_calls: tuple[ToolUse, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    duration_s: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    kind: Literal["tool_start", "tool_done", "tool_error"]
+    detail: str
+    """The tool's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    result: TurnResult
+
+
+StreamEvent = TextChunk | Restart | Activity | TurnEnded

@@ -1,0 +1,81 @@
+"""Follows one turn for the Python caller who asked for it."""
+
+import asyncio
+import secrets
+from dataclasses import replace
+
+from kt_engine.models.messages import CallId, ToolCall
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.results import Activity, StreamEvent, ToolUse, TurnResult
+from kt_engine.session.events import ModelAnswered, Outcome, ToolFinished, ToolStarted, TurnFinished
+from kt_engine.turn.journal import Signal
+
+
+class Run:
+    def __init__(self, timeout: float | None) -> None:
+        self.ref = secrets.token_hex(8)
+        self.end: TurnFinished | None = None
+        self._now = asyncio.get_running_loop().time
+        self._began = self._now()
+        self._timeout = timeout
+        self._timed_out = False
+        self._started = False
+        self._over = asyncio.Event()
+        self._events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        self._calls: dict[CallId, ToolCall] = {}
+        self._so_far = TurnResult("ok")
+
+    def notice(self, signal: Signal) -> None:
+        if signal.turn.ref != self.ref:
+            return
+        self._started = True
+        so_far = self._so_far
+        match event := signal.event:
+            case TextChunk() | Restart():
+                self._events.put_nowait(event)
+            case ModelAnswered(message=message):
+                self._calls = {call.id: call for call in message.calls}
+                text = f"{so_far.text}\n\n{message.text}".strip()
+                self._so_far = replace(so_far, text=text, usage=so_far.usage + event.usage)
+            case ToolStarted():
+                self._events.put_nowait(Activity("tool_start", event.name))
+            case ToolFinished():
+                ok = event.outcome is Outcome.OK
+                self._events.put_nowait(Activity("tool_done" if ok else "tool_error", event.name))
+                arguments = self._calls[event.call].arguments if event.call in self._calls else ""
+                use = ToolUse(event.name, arguments, event.outcome, event.text)
+                self._so_far = replace(so_far, tool_calls=(*so_far.tool_calls, use))
+            case TurnFinished():
+                self.end = event
+                self.abandon()
+
+    def abandon(self) -> None:
+        """Wait for nothing more."""
+        self._events.put_nowait(None)
+        self._over.set()
+
+    async def next_event(self) -> StreamEvent | None:
+        """None once the turn is over, or the time is up."""
+        deadline = None if self._timeout is None else self._began + self._timeout
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._events.get()
+        except TimeoutError:
+            self._timed_out = True
+            return None
+
+    async def wound_up(self) -> None:
+        """After a stop: see a running turn cancelled. One that is still queued will never run."""
+        if self._started:
+            await self._over.wait()
+
+    def result(self) -> TurnResult:
+        result = replace(self._so_far, duration_s=self._now() - self._began)
+        match self.end:
+            case TurnFinished(status="done"):
+                return result
+            case TurnFinished(status="failed", error=error):
+                return replace(result, status="error", error=error)
+        if self._timed_out:
+            return replace(result, status="timeout", error=f"no answer in {self._timeout} s")
+        return replace(result, status="interrupted")

@@ -1,0 +1,97 @@
+"""The Runner seam, which decides only where and when a session runs."""
+
+import asyncio
+import heapq
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from kt_engine.clock import Clock
+from kt_engine.errors import SessionError
+from kt_engine.session.parties import SessionId
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[SessionId, asyncio.Event], Awaitable[float | None]]
+"""Runs one turn, and returns when the next is due. The event is set by each wake meanwhile."""
+
+_RETRY_SECONDS = 5
+
+
+class Runner(Protocol):
+    def wake(self, session: SessionId, at: float | None = None) -> None:
+        """Have the session's work done, now or at a time. Safe to repeat."""
+
+    async def drain(self, seconds: float) -> None:
+        """Start nothing more, give running turns this long, and cut off the rest."""
+
+
+class LocalRunner:
+    """A task for each session that has work now, and nothing for any other."""
+
+    def __init__(self, work: Work, clock: Clock, max_turns: int) -> None:
+        self._work = work
+        self._clock = clock
+        self._slots = asyncio.Semaphore(max_turns)
+        self._tasks: dict[SessionId, asyncio.Task[None]] = {}
+        self._doorbells: dict[SessionId, asyncio.Event] = {}
+        self._woken: set[SessionId] = set()
+        self._alarms: list[tuple[float, SessionId]] = []
+        self._alarm_set = asyncio.Event()
+        self._timer: asyncio.Task[None] | None = None
+        self._draining = False
+
+    def wake(self, session: SessionId, at: float | None = None) -> None:
+        if at is not None and at > self._clock.now():
+            self._set_alarm(session, at)
+        elif session in self._tasks:
+            self._woken.add(session)
+            self._doorbells[session].set()
+        elif not self._draining:
+            self._doorbells[session] = asyncio.Event()
+            self._tasks[session] = asyncio.create_task(self._run(session))
+
+    async def drain(self, seconds: float) -> None:
+        self._draining = True
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=seconds)
+        left = [*self._tasks.values(), *filter(None, [self._timer])]
+        for task in left:
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
+
+    async def _run(self, session: SessionId) -> None:
+        due = None
+        try:
+            async with self._slots:  # taken for one turn at a time, so sessions go in rotation
+                self._woken.discard(session)
+                self._doorbells[session].clear()
+                if not self._draining:
+                    due = await self._work(session, self._doorbells[session])
+        except SessionError as error:
+            log.info("Left a session: %s", error)
+        except Exception:
+            log.exception("Session %s will be tried again in %d s", session, _RETRY_SECONDS)
+            due = self._clock.now() + _RETRY_SECONDS
+        finally:
+            del self._tasks[session], self._doorbells[session]
+        if session in self._woken:
+            self.wake(session)
+        elif due is not None:
+            self.wake(session, due)
+
+    def _set_alarm(self, session: SessionId, at: float) -> None:
+        if self._draining or (at, session) in self._alarms:
+            return
+        heapq.heappush(self._alarms, (at, session))
+        self._alarm_set.set()
+        if self._timer is None or self._timer.done():
+            self._timer = asyncio.create_task(self._ring_alarms())
+
+    async def _ring_alarms(self) -> None:
+        while self._alarms:
+            self._alarm_set.clear()
+            if (left := self._alarms[0][0] - self._clock.now()) > 0:
+                await self._clock.wait(self._alarm_set, left)
+            else:
+                self.wake(heapq.heappop(self._alarms)[1])

@@ -1,0 +1,165 @@
+"""A session's state, which is a reading of its log and nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import assert_never
+
+from kt_engine.models.messages import (
+    AssistantMessage,
+    CallId,
+    ModelMessage,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from kt_engine.session import events
+from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, WaitEnded
+from kt_engine.session.inputs import Message
+from kt_engine.session.parties import Address, Principal
+
+_STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
+_STILL_RUNNING = "Still running in the main conversation."
+
+
+@dataclass(slots=True)
+class Step:
+    """One answer of the model, and what has become of the calls in it."""
+
+    position: int
+    message: AssistantMessage
+    running: set[CallId] = field(default_factory=set)
+    waiting: dict[CallId, ToolWaiting] = field(default_factory=dict)
+    waited: dict[CallId, WaitEnded] = field(default_factory=dict)
+    results: dict[CallId, ToolFinished] = field(default_factory=dict)
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self.message.calls if call.id not in self.results]
+
+    @property
+    def outcomes(self) -> set[Outcome]:
+        return {result.outcome for result in self.results.values()}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.message.calls and not self.message.text.strip()
+
+
+@dataclass(slots=True)
+class Turn:
+    position: int
+    principal: Principal
+    address: Address | None
+    ref: str
+    heard: list[Message] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    crashes: int = 0
+    """Since the turn last made progress."""
+    suspended_until: float | None = None
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return self.steps[-1].open_calls if self.steps else []
+
+
+def in_effect(entries: Iterable[Entry]) -> list[Entry]:
+    """The entries that no rewind has set aside."""
+    kept: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry.event, events.Rewound):
+            kept = [earlier for earlier in kept if earlier.position < entry.event.to]
+        else:
+            kept.append(entry)
+    return kept
+
+
+class History:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.messages: list[ModelMessage] = []
+        """Valid for a model whenever no call is open."""
+        self.context_hash: str | None = None
+        self.turn: Turn | None = None
+        """The turn that has not finished, if there is one."""
+        self.last_turn: Turn | None = None
+        for entry in in_effect(entries):
+            self.apply(entry.position, entry.event)
+
+    def apply(self, position: int, event: events.Event) -> None:
+        match event:
+            case events.ContextChanged():
+                self.context_hash = event.hash
+                self.messages = [_unbound(message) for message in self.messages]
+            case events.TurnStarted():
+                self.turn = self.last_turn = Turn(
+                    position, event.principal, event.address, event.ref
+                )
+            case events.Forked():
+                if self.turn and self.turn.open_calls:
+                    self._add_results(self.turn.steps[-1])
+                self.turn = self.last_turn = None
+            case events.Rewound():
+                pass  # it takes effect when the log is next read
+            case _:
+                assert self.turn, "all other events lie within a turn"
+                self._apply_to_turn(self.turn, position, event)
+
+    def _apply_to_turn(self, turn: Turn, position: int, event: events.TurnEvent) -> None:
+        turn.suspended_until = None
+        match event:
+            case events.MessageHeard(message=message):
+                turn.heard.append(message)
+                if message.text or message.images:
+                    self.messages.append(UserMessage(message.text, message.images, message.heading))
+            case events.ModelAnswered():
+                turn.crashes = 0
+                turn.steps.append(step := Step(position, event.message))
+                if not step.is_empty:
+                    self.messages.append(event.message)
+            case events.ToolStarted() | ToolWaiting() | WaitEnded() | ToolFinished():
+                self._apply_to_step(turn, turn.steps[-1], event)
+            case events.TurnSuspended():
+                turn.suspended_until = event.deadline
+            case events.TurnRecovered():
+                turn.crashes += 1
+            case events.TurnFinished():
+                self.turn = None
+                if event.partial.strip():
+                    self.messages.append(AssistantMessage(event.partial))
+                if event.status == "stopped":
+                    self.messages.append(UserMessage(_STOPPED))
+            case _:
+                assert_never(event)
+
+    def _apply_to_step(self, turn: Turn, step: Step, event: events.ToolEvent) -> None:
+        step.running.discard(event.call)
+        step.waiting.pop(event.call, None)
+        match event:
+            case events.ToolStarted():
+                step.running.add(event.call)
+            case ToolWaiting():
+                step.waiting[event.call] = event
+            case WaitEnded():
+                step.waited[event.call] = event
+            case ToolFinished():
+                step.results[event.call] = event
+                if event.outcome is not Outcome.UNKNOWN:
+                    turn.crashes = 0
+                if not step.open_calls:
+                    self._add_results(step)
+            case _:
+                assert_never(event)
+
+    def _add_results(self, step: Step) -> None:
+        for call in step.message.calls:
+            if result := step.results.get(call.id):
+                failed = result.outcome is not Outcome.OK
+                self.messages.append(ToolMessage(call.id, result.text, failed, result.images))
+            else:
+                self.messages.append(ToolMessage(call.id, _STILL_RUNNING))
+
+
+def _unbound(message: ModelMessage) -> ModelMessage:
+    """Reasoning that is bound to an old context would have the whole request refused."""
+    if isinstance(message, AssistantMessage) and message.reasoning and message.reasoning.bound:
+        return replace(message, reasoning=None)
+    return message

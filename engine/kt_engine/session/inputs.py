@@ -1,0 +1,63 @@
+"""What can be put in a session's inbox. These are stored: add fields only with defaults."""
+
+from pydantic.dataclasses import dataclass
+
+from kt_engine.models.messages import Image
+from kt_engine.session.parties import Address, Principal, PrincipalId
+from kt_engine.text import Text
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that the host will fetch when its message's turn has come."""
+
+    name: Text
+    mime: str
+    size: int | None
+    handle: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    text: Text
+    sender: Principal
+    address: Address | None = None
+    """None for a caller who listens to the turn instead."""
+    ref: str = ""
+    """The host's own mark, which comes back on the outputs of the turn that this opens."""
+    heading: Text = ""
+    """Shown to the model above the text: who wrote it, and when."""
+    steers: bool = True
+    """Whether it joins its sender's running turn, or waits for one of its own."""
+    group: str | None = None
+    """Messages of one group were sent as one, and share a turn."""
+    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Ends the running turn, and those that wait ahead of this, if they match."""
+
+    principal: PrincipalId | None = None
+    ref: str | None = None
+    quiet: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a waiting tool call has been waiting for: an approval, say."""
+
+    ticket: str
+    text: Text
+    sender: Principal
+
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    """Sets aside the log from the start of a turn onwards."""
+
+    to: int
+
+
+Input = Message | Stop | Answer | Rewind

@@ -1,0 +1,47 @@
+"""What of a session reaches the people in it."""
+
+from pydantic.dataclasses import dataclass
+
+from kt_engine.session.events import (
+    Event,
+    File,
+    MessageHeard,
+    ModelAnswered,
+    Outcome,
+    ToolFinished,
+    TurnFinished,
+)
+from kt_engine.text import Text
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    label: Text
+    command: Text
+    """What choosing it says in the chooser's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """The content of an outbox row. It is stored: add fields only with defaults."""
+
+    text: Text = ""
+    ref: str = ""
+    files: tuple[File, ...] = ()
+    choices: tuple[Choice, ...] = ()
+
+
+def output_of(event: Event, ref: str) -> Output | None:
+    match event:
+        case ModelAnswered(message=message) if message.text.strip():
+            return Output(message.text, ref)
+        case MessageHeard(notice=notice) if notice:
+            return Output(notice, ref)
+        case ToolFinished(outcome=Outcome.UNKNOWN, name=name):
+            text = f"I was restarted while `{name}` was running, and cannot tell if it finished."
+            return Output(text, ref)
+        case ToolFinished(files=files) if files:
+            return Output("", ref, files)
+        case TurnFinished(notice=notice, partial=partial) if notice:
+            return Output(f"{partial}\n\n{notice}".strip(), ref)
+    return None

@@ -1,0 +1,59 @@
+"""Records as rows. The kinds named here are the stored format, and never change."""
+
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from kt_engine.errors import StoreError
+from kt_engine.session import events, inputs
+
+T = TypeVar("T")
+
+VERSION = 1
+
+
+class Codec(Generic[T]):
+    def __init__(self, kinds: Mapping[str, type[T]]) -> None:
+        self._kinds = {record: kind for kind, record in kinds.items()}
+        self._adapters = {kind: TypeAdapter(record) for kind, record in kinds.items()}
+
+    def encode(self, record: T) -> tuple[str, int, str]:
+        kind = self._kinds[type(record)]
+        return kind, VERSION, self._adapters[kind].dump_json(record).decode()
+
+    def decode(self, kind: str, version: int, body: str) -> T:
+        if kind not in self._adapters or version > VERSION:
+            raise StoreError(f"a stored {kind!r} is from a later release. Upgrade kt-gateway")
+        try:
+            return self._adapters[kind].validate_json(body)
+        except ValidationError as error:
+            raise StoreError(f"a stored {kind!r} is damaged. Restore a backup") from error
+
+
+INPUTS = Codec[inputs.Input](
+    {
+        "message": inputs.Message,
+        "stop": inputs.Stop,
+        "answer": inputs.Answer,
+        "rewind": inputs.Rewind,
+    }
+)
+
+EVENTS = Codec[events.Event](
+    {
+        "context_changed": events.ContextChanged,
+        "turn_started": events.TurnStarted,
+        "message_heard": events.MessageHeard,
+        "model_answered": events.ModelAnswered,
+        "tool_started": events.ToolStarted,
+        "tool_waiting": events.ToolWaiting,
+        "wait_ended": events.WaitEnded,
+        "tool_finished": events.ToolFinished,
+        "turn_suspended": events.TurnSuspended,
+        "turn_recovered": events.TurnRecovered,
+        "turn_finished": events.TurnFinished,
+        "rewound": events.Rewound,
+        "forked": events.Forked,
+    }
+)

@@ -1,0 +1,60 @@
+"""Inputs that have been accepted and not yet dealt with."""
+
+from dataclasses import dataclass
+
+from kt_engine.clock import Clock
+from kt_engine.session.inputs import Input
+from kt_engine.session.parties import SessionId
+from kt_engine.store.codec import INPUTS
+from kt_engine.store.database import Database, GuardError, Row, Statement
+
+PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
+
+
+@dataclass(frozen=True, slots=True)
+class InputKey:
+    """What makes an input count once, however often it is delivered."""
+
+    source: str
+    creature: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    id: int
+    accepted_at: float
+    input: Input
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Pending":
+        return cls(row[0], row[1], INPUTS.decode(*row[2:]))
+
+
+class Inbox:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def put(self, session: SessionId, item: Input) -> Statement:
+        return Statement(
+            "INSERT INTO inbox (session, kind, version, body, accepted_at) VALUES (?, ?, ?, ?, ?)",
+            [session, *INPUTS.encode(item), self._clock.now()],
+        )
+
+    async def accept(self, key: InputKey, *rows: Statement) -> bool:
+        """Commit the rows, unless the key has been seen before. Returns whether it was new."""
+        first_time = Statement(
+            "INSERT INTO input_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [key.source, key.creature, self._clock.now()],
+            guard=True,
+        )
+        try:
+            await self._database.commit(first_time, *rows)
+        except GuardError as error:
+            if error.statement is not first_time:
+                raise
+            return False
+        return True
+
+    async def pending(self, session: SessionId) -> list[Pending]:
+        return [Pending.from_row(row) for row in await self._database.query(PENDING, session)]

@@ -1,0 +1,130 @@
+"""Each session's append-only log, fenced by epoch."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from kt_engine.errors import SessionLockedError, SessionNotFoundError
+from kt_engine.models.messages import Context
+from kt_engine.session.events import Entry
+from kt_engine.session.history import Turn
+from kt_engine.session.parties import SessionId
+from kt_engine.store.codec import EVENTS
+from kt_engine.store.database import Database, GuardError, Row, Statement
+from kt_engine.store.inbox import PENDING, Pending
+from kt_engine.store.sessions import COLUMNS, Session
+
+_CONTEXT = TypeAdapter(Context)
+
+# A fork's log is its own events after those of each ancestor, up to where the line branched off.
+_ENTRIES = """
+WITH RECURSIVE line (id, parent, fork_position, last) AS (
+    SELECT id, parent, fork_position, head FROM sessions WHERE id = ?
+    UNION ALL
+    SELECT up.id, up.parent, up.fork_position, line.fork_position
+    FROM line JOIN sessions up ON up.id = line.parent WHERE line.fork_position IS NOT NULL
+)
+SELECT position, at, kind, version, body
+FROM line JOIN events ON events.session = line.id AND position <= line.last ORDER BY position
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The right to write a session's log, until someone else claims it."""
+
+    session: Session
+    entries: list[Entry]
+    inbox: list[Pending]
+
+
+def context_hash(context: Context) -> str:
+    return hashlib.sha256(_CONTEXT.dump_json(context)).hexdigest()
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def read(self, session: SessionId) -> list[Entry]:
+        return [_entry(row) for row in await self._database.query(_ENTRIES, session)]
+
+    async def claim(self, session: SessionId) -> Claim:
+        found, entries, inbox = await self._database.commit(
+            Statement(
+                f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}", [session]
+            ),
+            Statement(_ENTRIES, [session]),
+            Statement(PENDING, [session]),
+        )
+        if not found:
+            raise SessionNotFoundError(f"there is no session {session}")
+        return Claim(
+            Session.from_row(found[0]),
+            [_entry(row) for row in entries],
+            [Pending.from_row(row) for row in inbox],
+        )
+
+    async def append(
+        self,
+        claimed: Session,
+        entries: Sequence[Entry],
+        *,
+        after: int,
+        turn: Turn | None,
+        taken: Sequence[Pending] = (),
+        rows: Sequence[Statement] = (),
+    ) -> list[Pending]:
+        """Add entries after a position, drop the inputs that they dealt with, and return the rest.
+
+        `turn` is the turn that is open once they are added.
+        """
+        fence = Statement(
+            "UPDATE sessions SET head = ?, turn_principal = ?, wake_at = ?, updated_at = ?"
+            " WHERE id = ? AND epoch = ? AND head = ?",
+            [
+                after + len(entries),
+                turn.principal.id if turn else None,
+                turn.suspended_until if turn else None,
+                entries[-1].at if entries else claimed.updated_at,
+                claimed.id,
+                claimed.epoch,
+                after,
+            ],
+            guard=True,
+        )
+        try:
+            *_, inbox = await self._database.commit(
+                fence,
+                *(_insert(claimed.id, entry) for entry in entries),
+                *(Statement("DELETE FROM inbox WHERE id = ?", [item.id]) for item in taken),
+                *rows,
+                Statement(PENDING, [claimed.id]),
+            )
+        except GuardError as error:
+            raise SessionLockedError(f"session {claimed.id} has a new holder") from error
+        return [Pending.from_row(row) for row in inbox]
+
+    def keep_context(self, context: Context) -> Statement:
+        body = _CONTEXT.dump_json(context).decode()
+        return Statement(
+            "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING",
+            [context_hash(context), body],
+        )
+
+    async def context(self, hash: str) -> Context:
+        [(body,)] = await self._database.query("SELECT body FROM contexts WHERE hash = ?", hash)
+        return _CONTEXT.validate_json(body)
+
+
+def _entry(row: Row) -> Entry:
+    return Entry(row[0], row[1], EVENTS.decode(*row[2:]))
+
+
+def _insert(session: SessionId, entry: Entry) -> Statement:
+    return Statement(
+        "INSERT INTO events (session, position, kind, version, body, at) VALUES (?, ?, ?, ?, ?, ?)",
+        [session, entry.position, *EVENTS.encode(entry.event), entry.at],
+    )

@@ -1,0 +1,116 @@
+"""Outputs that have not been delivered yet, in order for each address.
+
+A session has at most one draft: the row under which its preview is shown. Its next output takes
+that row over, so the preview becomes the reply, also after a restart.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from kt_engine.clock import Clock
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.database import Database, Row, Statement, Value
+
+_OUTPUT = TypeAdapter(Output)
+_INSERT = "INSERT INTO outbox (outlet, target, session, state, body, queued_at)"
+_SELECT = "SELECT id, outlet, target, session, state, body, reason, queued_at FROM outbox"
+_DRAFT = "session = ? AND state = 'draft'"
+
+
+@dataclass(frozen=True, slots=True)
+class OutboxRow:
+    id: int
+    address: Address
+    session: SessionId | None
+    state: Literal["draft", "pending", "failed", "expired"]
+    output: Output
+    reason: str
+    queued_at: float
+
+    @classmethod
+    def from_row(cls, row: Row) -> "OutboxRow":
+        address, output = Address(row[1], row[2]), _OUTPUT.validate_json(row[5])
+        return cls(row[0], address, row[3], row[4], output, row[6], row[7])
+
+
+class Outbox:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def post(self, address: Address, output: Output) -> Statement:
+        """An output that comes from no turn: a command's answer, say."""
+        values = self._new(address, None, "pending", output)
+        return Statement(f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)", values)
+
+    def reply(self, session: SessionId, address: Address, output: Output) -> list[Statement]:
+        return [
+            Statement(
+                f"{_INSERT} SELECT ?, ?, ?, ?, ?, ?"
+                f" WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE {_DRAFT})",
+                [*self._new(address, session, "pending", output), session],
+            ),
+            self.close_draft(session, output),
+        ]
+
+    def close_draft(self, session: SessionId, output: Output) -> Statement:
+        """With an empty output, delivery takes the preview down."""
+        return Statement(
+            f"UPDATE outbox SET state = 'pending', body = ?, queued_at = ? WHERE {_DRAFT}",
+            [_OUTPUT.dump_json(output).decode(), self._clock.now(), session],
+        )
+
+    async def draft(self, session: SessionId, address: Address, head: int) -> OutboxRow | None:
+        """The session's draft, made if need be. None if its log has moved on from `head`."""
+        at_head = "EXISTS (SELECT 1 FROM sessions WHERE id = ? AND head = ?)"
+        _, rows = await self._database.commit(
+            Statement(
+                f"{_INSERT} SELECT ?, ?, ?, ?, ?, ? WHERE {at_head}"
+                f" AND NOT EXISTS (SELECT 1 FROM outbox WHERE {_DRAFT})",
+                [*self._new(address, session, "draft", Output()), session, head, session],
+            ),
+            Statement(f"{_SELECT} WHERE {_DRAFT} AND {at_head}", [session, session, head]),
+        )
+        return OutboxRow.from_row(rows[0]) if rows else None
+
+    def delivered(self, row: int) -> Statement:
+        return Statement("DELETE FROM outbox WHERE id = ?", [row])
+
+    def give_up(self, row: int, state: Literal["failed", "expired"], reason: str) -> Statement:
+        return Statement(
+            "UPDATE outbox SET state = ?, reason = ? WHERE id = ?", [state, reason, row]
+        )
+
+    def retry(self, row: int) -> Statement:
+        return Statement(
+            "UPDATE outbox SET state = 'pending', reason = '', queued_at = ?"
+            " WHERE id = ? AND state IN ('failed', 'expired')",
+            [self._clock.now(), row],
+            guard=True,
+        )
+
+    async def pending(self, address: Address) -> list[OutboxRow]:
+        rows = await self._database.query(
+            f"{_SELECT} WHERE state = 'pending' AND outlet = ? AND target = ? ORDER BY id",
+            address.outlet,
+            address.target,
+        )
+        return [OutboxRow.from_row(row) for row in rows]
+
+    async def addresses(self) -> list[Address]:
+        """Those with something pending."""
+        sql = "SELECT DISTINCT outlet, target FROM outbox WHERE state = 'pending'"
+        return [Address(*row) for row in await self._database.query(sql)]
+
+    async def undelivered(self) -> list[OutboxRow]:
+        rows = await self._database.query(f"{_SELECT} WHERE state <> 'draft' ORDER BY id")
+        return [OutboxRow.from_row(row) for row in rows]
+
+    def _new(
+        self, address: Address, session: SessionId | None, state: str, output: Output
+    ) -> list[Value]:
+        body = _OUTPUT.dump_json(output).decode()
+        return [address.outlet, address.target, session, state, body, self._clock.now()]

@@ -1,0 +1,113 @@
+"""The sessions themselves. Methods that return statements are for a caller's own transaction."""
+
+import secrets
+from dataclasses import dataclass
+
+from kt_engine.clock import Clock
+from kt_engine.errors import SessionNotFoundError
+from kt_engine.session.events import Forked
+from kt_engine.session.parties import Audience, PrincipalId, SessionId
+from kt_engine.store.codec import EVENTS
+from kt_engine.store.database import Database, Row, Statement
+
+COLUMNS = (
+    "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal, updated_at"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: SessionId
+    creature: str
+    host: str
+    audience: Audience
+    model: str | None
+    epoch: int
+    head: int
+    turn_principal: PrincipalId | None
+    """Whose turn is running or suspended, if anyone's."""
+    updated_at: float
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Session":
+        return cls(row[0], row[1], row[2], Audience(row[3], row[4]), *row[5:])
+
+
+def new_session_id() -> SessionId:
+    return SessionId(secrets.token_hex(8))
+
+
+class Sessions:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def create(self, session: SessionId, creature: str, host: str, audience: Audience) -> Statement:
+        now = self._clock.now()
+        return Statement(
+            "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, created_at,"
+            " updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [session, creature, host, audience.kind, audience.id, now, now],
+        )
+
+    def fork(self, session: SessionId, parent: SessionId) -> list[Statement]:
+        """Begin a session from the parent's log as it stands, copying none of it."""
+        now = self._clock.now()
+        return [
+            Statement(
+                "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, model,"
+                " parent, fork_position, head, created_at, updated_at)"
+                " SELECT ?, creature, host, audience_kind, audience_id, model,"
+                " id, head, head + 1, ?, ? FROM sessions WHERE id = ?",
+                [session, now, now, parent],
+                guard=True,
+            ),
+            Statement(
+                "INSERT INTO events (session, position, kind, version, body, at)"
+                " SELECT id, head, ?, ?, ?, created_at FROM sessions WHERE id = ?",
+                [*EVENTS.encode(Forked()), session],
+            ),
+        ]
+
+    def choose_model(self, session: SessionId, model: str | None) -> Statement:
+        return Statement("UPDATE sessions SET model = ? WHERE id = ?", [model, session])
+
+    def merge_audience(self, old: Audience, new: Audience) -> Statement:
+        """For two audiences that have turned out to be the same people."""
+        return Statement(
+            "UPDATE sessions SET audience_id = ? WHERE audience_kind = ? AND audience_id = ?",
+            [new.id, old.kind, old.id],
+        )
+
+    def delete(self, session: SessionId) -> Statement:
+        """Its log, inputs, outputs and descendants go with it."""
+        return Statement("DELETE FROM sessions WHERE id = ?", [session])
+
+    async def get(self, session: SessionId) -> Session:
+        rows = await self._database.query(f"SELECT {COLUMNS} FROM sessions WHERE id = ?", session)
+        if not rows:
+            raise SessionNotFoundError(f"there is no session {session}")
+        return Session.from_row(rows[0])
+
+    async def of_audience(self, audience: Audience, creature: str, limit: int) -> list[Session]:
+        """The latest first, without forks and children."""
+        rows = await self._database.query(
+            f"SELECT {COLUMNS} FROM sessions WHERE audience_id = ? AND audience_kind = ?"
+            " AND creature = ? AND parent IS NULL ORDER BY updated_at DESC LIMIT ?",
+            audience.id,
+            audience.kind,
+            creature,
+            limit,
+        )
+        return [Session.from_row(row) for row in rows]
+
+    async def unfinished(self, host: str) -> list[tuple[SessionId, float | None]]:
+        """The host's sessions that have work left, and when it is due if not at once."""
+        rows = await self._database.query(
+            "SELECT id, wake_at FROM sessions WHERE host = ? AND turn_principal IS NOT NULL"
+            " UNION SELECT session, NULL FROM inbox"
+            " WHERE (SELECT host FROM sessions WHERE sessions.id = inbox.session) = ?",
+            host,
+            host,
+        )
+        return [(session, at) for session, at in rows]

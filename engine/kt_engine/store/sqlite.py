@@ -1,0 +1,152 @@
+"""The Database on SQLite.
+
+Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
+one sync for all of them, with a savepoint each. Queries have a connection of their own.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+import aiosqlite
+
+from kt_engine.errors import StoreError
+from kt_engine.store.database import GuardError, Row, Statement, Value
+
+T = TypeVar("T")
+_Batch = Sequence[Statement]
+_Results = list[list[Row]]
+
+_POLL_SECONDS = 0.5
+_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
+
+
+class _Connection(aiosqlite.Connection):
+    def __init__(self, name: str) -> None:
+        super().__init__(partial(_connect, name), iter_chunk_size=64)
+        self._thread.daemon = True  # a forgotten `close` must not hang the interpreter's exit
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Do any amount of work in one hop to the connection's thread."""
+        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+class Sqlite:
+    def __init__(self, name: str, writer: _Connection, reader: _Connection) -> None:
+        self._name = name
+        self._writer = writer
+        self._reader = reader
+        self._queue: list[tuple[_Batch, asyncio.Future[_Results]]] = []
+        self._flusher: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, path: Path | None) -> Self:
+        """Open or create the file. With no path, the database lives in memory."""
+        name = str(path or ":memory:")
+        writer = reader = _Connection(name)
+        try:
+            await writer
+            if path:
+                await (reader := _Connection(name))
+        except sqlite3.Error as error:
+            await writer.close()
+            raise StoreError(
+                f"cannot open {name}: {error}. The file has been left as it is: mend its"
+                " permissions, restore a backup, or move it away to start afresh"
+            ) from error
+        return cls(name, writer, reader)
+
+    async def commit(self, *batch: Statement) -> _Results:
+        done: asyncio.Future[_Results] = asyncio.get_running_loop().create_future()
+        self._queue.append((batch, done))
+        if self._flusher is None or self._flusher.done():
+            self._flusher = asyncio.create_task(self._flush())
+        return await done
+
+    async def query(self, sql: str, *values: Value) -> list[Row]:
+        return await self._query_on(self._reader, sql, values)
+
+    async def outside_writes(self) -> AsyncIterator[None]:
+        # On the writing connection, only the commits of other connections move this counter.
+        seen = None
+        while True:
+            version = await self._query_on(self._writer, "PRAGMA data_version", ())
+            if version != seen:
+                seen = version
+                yield
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def close(self) -> None:
+        if self._flusher:
+            await self._flusher
+        await self._reader.close()
+        await self._writer.close()
+
+    async def _query_on(self, on: _Connection, sql: str, values: Sequence[Value]) -> list[Row]:
+        try:
+            return await on.run(lambda connection: connection.execute(sql, values).fetchall())
+        except (sqlite3.Error, ValueError) as error:
+            raise StoreError(f"cannot read {self._name}: {error}") from error
+
+    async def _flush(self) -> None:
+        while self._queue:
+            group, self._queue = self._queue, []
+            outcomes: Sequence[_Results | Exception]
+            try:
+                outcomes = await self._writer.run(partial(_commit, [batch for batch, _ in group]))
+            except Exception as error:  # whatever it is, everyone who waits must hear of it
+                outcomes = [error] * len(group)
+            for (_, done), outcome in zip(group, outcomes, strict=True):
+                if done.cancelled():
+                    continue
+                if isinstance(outcome, GuardError):
+                    done.set_exception(outcome)
+                elif isinstance(outcome, Exception):
+                    done.set_exception(StoreError(f"cannot write {self._name}: {outcome}"))
+                else:
+                    done.set_result(outcome)
+
+
+def _connect(name: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(name, isolation_level=None, timeout=10, cached_statements=256)
+    try:
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _commit(group: list[_Batch], connection: sqlite3.Connection) -> list[_Results | Exception]:
+    outcomes: list[_Results | Exception] = []
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        for batch in group:
+            connection.execute("SAVEPOINT batch")
+            try:
+                outcomes.append([_execute(connection, statement) for statement in batch])
+            except (GuardError, sqlite3.Error, ValueError, OverflowError) as error:
+                if not connection.in_transaction:  # a full disk, say, has undone the whole group
+                    raise
+                connection.execute("ROLLBACK TO batch")
+                outcomes.append(error)
+            connection.execute("RELEASE batch")
+        connection.execute("COMMIT")
+    finally:
+        connection.rollback()
+    return outcomes
+
+
+def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
+    # A counting key is the one thing in our tables that the two databases spell differently.
+    sql = statement.sql.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
+    cursor = connection.execute(sql, statement.values)
+    rows = cursor.fetchall()
+    if statement.guard and cursor.rowcount < 1:
+        raise GuardError(statement)
+    return rows

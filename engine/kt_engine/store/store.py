@@ -1,0 +1,32 @@
+"""The Store seam: sessions with their inbox, log and outbox, over any Database."""
+
+from pathlib import Path
+from typing import Self
+
+from kt_engine.clock import Clock
+from kt_engine.store.database import Database
+from kt_engine.store.inbox import Inbox
+from kt_engine.store.log import Log
+from kt_engine.store.migrate import migrate
+from kt_engine.store.outbox import Outbox
+from kt_engine.store.sessions import Sessions
+
+
+class Store:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self.database = database
+        self.clock = clock
+        self.sessions = Sessions(database, clock)
+        self.inbox = Inbox(database, clock)
+        self.log = Log(database)
+        self.outbox = Outbox(database, clock)
+
+    @classmethod
+    async def open(cls, database: Database, clock: Clock | None = None) -> Self:
+        """Bring the engine's tables up to date. If that fails, the database is closed."""
+        try:
+            await migrate(database, "kt_engine", Path(__file__).parent / "migrations")
+        except BaseException:
+            await database.close()
+            raise
+        return cls(database, clock or Clock())

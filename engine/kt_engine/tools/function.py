@@ -1,0 +1,144 @@
+"""`@tool`: a function as a tool."""
+
+import asyncio
+import contextvars
+import inspect
+import re
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, get_args, get_origin, overload
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
+from pydantic.errors import PydanticUserError
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
+
+from kt_engine.errors import ConfigError
+from kt_engine.models.messages import ToolSchema
+from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, Wait
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionTool(Tool):
+    function: Function
+    arguments: type[BaseModel]
+    context_parameter: str | None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The function can still be called as it was."""
+        return self.function(*args, **kwargs)
+
+    async def run(
+        self, arguments: Mapping[str, JsonValue], context: ToolContext
+    ) -> ToolResult | Wait:
+        try:
+            parsed = self.arguments.model_validate(arguments)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ArgumentError("; ".join(faults)) from error
+        fields = self.arguments.model_fields
+        values = {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
+        if self.context_parameter:
+            values[self.context_parameter] = context
+        call = partial(self.function, **values)
+        value = call() if inspect.iscoroutinefunction(self.function) else await _in_thread(call)
+        if inspect.isawaitable(value):
+            value = await value
+        if isinstance(value, ToolResult | Wait):
+            return value
+        if value is None or isinstance(value, str):
+            return ToolResult(value or "")
+        return ToolResult(to_json(value, fallback=str).decode())
+
+
+@overload
+def tool(function: Function, /) -> FunctionTool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, repeatable: bool = False
+) -> Callable[[Function], FunctionTool]: ...
+def tool(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    repeatable: bool = False,
+) -> FunctionTool | Callable[[Function], FunctionTool]:
+    """Make a tool of a function, sync or async.
+
+    Its signature is the schema and its docstring the description. A parameter named `context`,
+    or annotated `ToolContext`, is filled in by the engine.
+    """
+
+    def decorate(function: Function) -> FunctionTool:
+        tool_name = name or function.__name__
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool_name):
+            raise ConfigError(f"tool {tool_name!r}: name it with up to 64 of A-Z a-z 0-9 _ -")
+        try:
+            arguments, context_parameter = _read_signature(function)
+            parameters = arguments.model_json_schema(schema_generator=_Untitled)
+        except (PydanticUserError, NameError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ConfigError(f"tool {tool_name!r} has no JSON schema: {cause}") from error
+        del parameters["title"]
+        return FunctionTool(
+            schema=ToolSchema(tool_name, description or inspect.getdoc(function) or "", parameters),
+            repeatable=repeatable,
+            function=function,
+            arguments=arguments,
+            context_parameter=context_parameter,
+        )
+
+    return decorate(function) if function else decorate
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, at a cost in tokens."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
+    fields: dict[str, Any] = {}
+    context_parameter = None
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"`{parameter}` cannot be passed by name")
+        if kind is ToolContext or (name == "context" and kind is Any):
+            context_parameter = name
+            continue
+        if get_origin(kind) is Annotated and isinstance(note := get_args(kind)[1], str):
+            kind = Annotated[kind, Field(description=note)]
+        default = ... if parameter.default is parameter.empty else parameter.default
+        if isinstance(default, FieldInfo):
+            kind, default = Annotated[kind, default], ...
+        # Under an alias, a parameter may have a name that pydantic reserves, such as `json`.
+        fields[f"field{len(fields)}"] = (Annotated[kind, Field(alias=name)], default)
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    return create_model("Arguments", __config__=config, **fields), context_parameter
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    """A thread cannot be stopped, so a stuck one must hold up neither a pool nor the exit."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except (SystemExit, StopIteration) as error:  # neither can cross into a task
+                future.set_exception(RuntimeError(repr(error)))
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -1,0 +1,74 @@
+"""How inputs become part of a turn."""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from kt_engine.session.events import MessageHeard, Rewound, TurnStarted
+from kt_engine.session.history import Turn
+from kt_engine.session.inputs import Message, Rewind, Stop
+from kt_engine.store.inbox import Pending
+from kt_engine.turn.host import Host
+from kt_engine.turn.journal import Journal
+
+_GROUP_SECONDS = 1.0  # the parts of an album arrive one by one, with no word of how many
+
+
+def open_turn(journal: Journal) -> bool:
+    """Start a turn for the next message, which stays in the inbox until it is heard."""
+    for pending in journal.inbox:
+        match pending.input:
+            case Message() as message:
+                journal.add(TurnStarted(message.sender, message.address, message.ref))
+                return True
+            case Rewind(to=position):
+                journal.take(pending)
+                journal.add(Rewound(position))
+                return False
+            case _:  # a stop or an answer, whose turn is already over
+                journal.take(pending)
+    return False
+
+
+def stop_for(turn: Turn, inbox: Iterable[Pending]) -> Stop | None:
+    return next(
+        (p.input for p in inbox if isinstance(p.input, Stop) and _ends(p.input, turn)), None
+    )
+
+
+def own_messages(turn: Turn, inbox: Iterable[Pending]) -> Iterator[tuple[Pending, Message]]:
+    """What the turn's principal has written at its address, up to any stop."""
+    for pending in takewhile(lambda pending: not stop_for(turn, [pending]), inbox):
+        message = pending.input
+        if (
+            isinstance(message, Message)
+            and message.sender.id == turn.principal.id
+            and message.address == turn.address
+        ):
+            yield pending, message
+
+
+async def hear(journal: Journal, host: Host) -> None:
+    """Take in the message that opened the turn, and all that steer it."""
+    turn, clock = journal.turn, journal.store.clock
+    while found := next(own_messages(turn, journal.inbox), None):
+        pending, message = found
+        if not _joins(message, turn):
+            return
+        heard = MessageHeard(message)
+        if message.attachments and host.fetch:
+            await journal.commit()  # so that the turn is seen to have begun
+            heard = await host.fetch(message, host.workspace(journal.session.audience))
+        if message.group:
+            await clock.sleep(pending.accepted_at + _GROUP_SECONDS - clock.now())
+        journal.take(pending)
+        await journal.commit(heard)
+
+
+def _joins(message: Message, turn: Turn) -> bool:
+    if not turn.heard or message.steers:
+        return True
+    return message.group is not None and message.group == turn.heard[-1].group
+
+
+def _ends(stop: Stop, turn: Turn) -> bool:
+    return stop.principal in (None, turn.principal.id) and stop.ref in (None, turn.ref)

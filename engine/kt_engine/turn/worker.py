@@ -1,0 +1,119 @@
+"""What a runner runs: one turn of one session, from the claim to the last commit."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import SessionError, StoreError
+from kt_engine.models.catalog import Models
+from kt_engine.models.model import Model
+from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
+from kt_engine.session.history import Turn
+from kt_engine.session.inputs import Stop
+from kt_engine.session.parties import SessionId
+from kt_engine.store.store import Store
+from kt_engine.turn.calls import interrupt
+from kt_engine.turn.host import Host
+from kt_engine.turn.intake import open_turn, own_messages, stop_for
+from kt_engine.turn.journal import Journal, Signal
+from kt_engine.turn.limits import crash_loop, failure
+from kt_engine.turn.loop import run_turn
+
+log = logging.getLogger(__name__)
+
+_CANCEL_SECONDS = 1.0  # a tool that outstays this is left behind, and the epoch fences it off
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    store: Store
+    creatures: Mapping[str, Creature]
+    models: Models
+    host: Host
+    publish: Callable[[Signal], None]
+
+    async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
+        """Returns when the session next has work, if it has any. The doorbell rings on input."""
+        journal = await self._claim(session)
+        if journal.history.turn is None and not open_turn(journal):
+            await journal.commit()
+        elif stop := stop_for(journal.turn, journal.inbox):
+            await _end_stopped(journal, stop)
+        elif stop := await self._run_unless_stopped(journal, doorbell):
+            partial = journal.partial
+            journal = await self._claim(session)  # the stop may have cut a commit off
+            if journal.history.turn and stop_for(journal.turn, journal.inbox):
+                await _end_stopped(journal, stop, partial)
+        if turn := journal.history.turn:
+            return turn.suspended_until or self.store.clock.now()
+        return self.store.clock.now() if journal.inbox else None
+
+    async def _claim(self, session: SessionId) -> Journal:
+        return Journal(self.store, await self.store.log.claim(session), self.publish)
+
+    async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
+        watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, doorbell))
+        work = asyncio.create_task(self._run(journal))
+        try:
+            await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
+            return work.result() if work.done() else watch.result()
+        finally:
+            watch.cancel()
+            if work.cancel():
+                await asyncio.wait([work], timeout=_CANCEL_SECONDS)
+
+    async def _watch(self, session: SessionId, turn: Turn, doorbell: asyncio.Event) -> Stop:
+        while True:
+            await doorbell.wait()
+            doorbell.clear()
+            if stop := stop_for(turn, await self.store.inbox.pending(session)):
+                return stop
+
+    async def _run(self, journal: Journal) -> None:
+        try:
+            end = await self._decide(journal)
+        except (StoreError, SessionError):
+            raise
+        except Exception as error:
+            log.exception("A turn of session %s broke", journal.session.id)
+            end = failure("Something went wrong on my side. Please try again.", repr(error))
+        if isinstance(end, TurnFinished):
+            if end.error:
+                log.warning("A turn of session %s failed: %s", journal.session.id, end.error)
+            _wind_up(journal, everything=False)
+        await journal.commit(end)
+
+    async def _decide(self, journal: Journal) -> TurnFinished | TurnSuspended:
+        session, turn = journal.session, journal.turn
+        if turn.position <= session.head and turn.suspended_until is None:  # it was cut off
+            if gave_up := crash_loop(turn, self.host.resume_attempts):
+                return gave_up
+            await journal.commit(TurnRecovered())
+        creature = self.creatures.get(session.creature)
+        if creature is None:
+            return failure(
+                "I can no longer answer this. Please ask again.",
+                f"there is no longer a creature named {session.creature!r}",
+            )
+        return await run_turn(journal, creature, self._model(session.model, creature), self.host)
+
+    def _model(self, chosen: str | None, creature: Creature) -> Model:
+        model = chosen if chosen and chosen in self.models.settings else creature.model
+        return self.models.get(model) if isinstance(model, str) else model
+
+
+def _wind_up(journal: Journal, *, everything: bool) -> None:
+    """Close open calls, and log the message that opened the turn, or all of its sender's."""
+    interrupt(journal)
+    for pending, message in own_messages(journal.turn, journal.inbox):
+        if everything or not journal.turn.heard:
+            journal.take(pending)
+            journal.add(MessageHeard(message))
+
+
+async def _end_stopped(journal: Journal, stop: Stop, partial: str = "") -> None:
+    # A stop by ref is for one message's turn alone.
+    _wind_up(journal, everything=stop.ref is None)
+    await journal.commit(TurnFinished("stopped", "" if stop.quiet else "Stopped.", partial=partial))
