@@ -1,0 +1,72 @@
+"""What the page and the adapter say to each other: JSON objects, told apart by `type`.
+
+    page     say {id, text}, earlier {before}
+    adapter  hello {entries, more, typing, commands, longest}, earlier {entries, more},
+             entry {entry}, removed {id}, typing {seconds}, ack {id}, error {id, reason}
+
+A frame states how one thing now is, never a change to it, so a later one can stand in for it.
+"""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kt_adapters.messages import MessageId
+from kt_adapters.web.transcript import Entry
+
+Frame = dict[str, Any]
+
+LONGEST_TEXT = 50_000
+LARGEST_FRAME = 2**20  # room for the longest text, however it is escaped
+
+_ID = re.compile(r"[0-9a-f]{32}")  # longer than a send's key, so the two cannot collide
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Say:
+    id: MessageId
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    before: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    reason: str
+    id: MessageId | None = None
+    """The message that the page should stop sending."""
+
+
+def read(data: str | bytes) -> Say | Earlier | Rejected:
+    try:
+        frame = json.loads(data)
+    except (ValueError, RecursionError):
+        return Rejected("A frame must be JSON.")
+    match frame:
+        case {"type": "say", "id": str(id), "text": str(text)} if _ID.fullmatch(id):
+            return _say(MessageId(id), text)
+        case {"type": "say"}:
+            return Rejected("`say` needs a `text`, and an `id` of 32 lower-case hex digits.")
+        case {"type": "earlier", "before": int(before)} if 0 <= before < 2**63:
+            return Earlier(before)
+        case {"type": "earlier"}:
+            return Rejected("`earlier` needs `before`, the position of an entry.")
+    return Rejected("A frame must be an object whose `type` is `say` or `earlier`.")
+
+
+def shown(entry: Entry, *, streaming: bool = False) -> Frame:
+    return asdict(entry) | {"streaming": streaming}
+
+
+def _say(id: MessageId, text: str) -> Say | Rejected:
+    if not text.strip():
+        return Rejected("The message is empty.", id)
+    if len(text) > LONGEST_TEXT:
+        reason = f"The message has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}."
+        return Rejected(reason, id)
+    return Say(id, _UNSTORABLE.sub("\ufffd", text))
