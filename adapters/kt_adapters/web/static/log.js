@@ -1,0 +1,102 @@
+// The messages on the page, in the transcript's order.
+
+export class Log {
+  #root;
+  #say;
+  #shown = new Map();
+
+  constructor(root, say) {
+    this.#root = root;
+    this.#say = say;
+  }
+
+  get isEmpty() {
+    return this.#shown.size === 0;
+  }
+
+  get isStreaming() {
+    return this.#root.querySelector('[aria-busy="true"]') !== null;
+  }
+
+  has(id) {
+    return this.#shown.has(id);
+  }
+
+  /** Show these and no others. What has not changed is left alone, for screen readers' sake. */
+  reset(entries) {
+    const ids = new Set(entries.map((entry) => entry.id));
+    for (const id of this.#shown.keys()) if (!ids.has(id)) this.remove(id);
+    for (const entry of entries) this.show(entry);
+  }
+
+  show(entry) {
+    const json = JSON.stringify(entry);
+    const before = this.#shown.get(entry.id);
+    if (before?.json === json) return;
+    const node = before?.node ?? this.#insert(entry);
+    node.setAttribute("aria-busy", entry.streaming);
+    node.replaceChildren(...parts(entry, this.#say));
+    this.#shown.set(entry.id, { node, json });
+  }
+
+  remove(id) {
+    this.#shown.get(id)?.node.remove();
+    this.#shown.delete(id);
+  }
+
+  #insert({ author, position }) {
+    const node = element("article", `message ${author}`);
+    node.setAttribute("aria-label", author === "bot" ? "Reply" : "You");
+    node.dataset.position = position;
+    const later = [...this.#root.children].find((other) => other.dataset.position > position);
+    return this.#root.insertBefore(node, later ?? null);
+  }
+}
+
+export function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+export function unsentMessage(text, note) {
+  return element("article", "message operator", body({ text }), element("small", "", note));
+}
+
+function* parts(entry, say) {
+  if (entry.text) yield body(entry);
+  if (entry.file) yield download(entry);
+  if (entry.buttons.length) {
+    const buttons = entry.buttons.map(({ label, command }) =>
+      Object.assign(element("button", "", label), { onclick: () => say(command) }),
+    );
+    yield element("div", "choices", ...buttons);
+  }
+  yield time(new Date(entry.at * 1000));
+}
+
+function body({ text, html }) {
+  const node = element("div", html ? "body rich" : "body plain");
+  node.dir = "auto";
+  // The one place where markup enters. The gateway wrote it, and escaped all text within it.
+  node[html ? "innerHTML" : "textContent"] = text;
+  return node;
+}
+
+function download({ id, file }) {
+  const link = element("a", "file", element("b", "", file.name), element("span", "", size(file)));
+  return Object.assign(link, { href: `chat/files/${encodeURIComponent(id)}`, download: file.name });
+}
+
+function size({ size }) {
+  if (size < 1000) return `${size} B`;
+  return size < 1e6 ? `${Math.round(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`;
+}
+
+function time(date) {
+  const isToday = date.toDateString() === new Date().toDateString();
+  const style = { dateStyle: isToday ? undefined : "medium", timeStyle: "short" };
+  const node = element("time", "", date.toLocaleString([], style));
+  return Object.assign(node, { dateTime: date.toISOString() });
+}
