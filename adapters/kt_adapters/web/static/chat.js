@@ -45,12 +45,14 @@ const handlers = {
 function redraw(change) {
   const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 48;
   change();
-  const note = $("link").dataset.state === "up" ? "Sending…" : "Will be sent once connected";
+  const isUp = $("link").dataset.state === "up";
+  const note = isUp ? "Sending…" : "Will be sent once connected";
   const unsent = [...link.unsent].filter(([id]) => !log.has(id));
   $("unsent").replaceChildren(...unsent.map(([, text]) => unsentMessage(text, note)));
   $("empty").hidden = !greeted || !log.isEmpty || unsent.length > 0;
-  $("typing").hidden = !typingTimer || log.isStreaming;
-  $("stop").hidden = !typingTimer && !log.isStreaming;
+  const isWorking = isUp && (typingTimer || log.isStreaming);
+  $("typing").hidden = !isWorking || log.isStreaming;
+  $("stop").hidden = !isWorking;
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
