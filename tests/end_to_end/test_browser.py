@@ -1,0 +1,231 @@
+"""The chat page in Chromium, against the real `kt-gateway serve`."""
+
+import asyncio
+import shutil
+import socket
+
+import pytest
+
+from tests.emulators.models import ChatApi, dead, says
+from tests.end_to_end.process import Process, write_config
+from tests.waiting import until
+
+pytestmark = pytest.mark.browser
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-pings",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
+
+
+class Chat:
+    """A tab, as its user sees it."""
+
+    def __init__(self, page):
+        self.page = page
+        self.box = page.get_by_role("textbox", name="Message")
+
+    async def say(self, text):
+        await self.box.fill(text)
+        await self.box.press("Enter")
+
+    async def press(self, name):
+        await self.page.get_by_role("button", name=name).click()
+
+    async def sees(self, text):
+        await self.page.get_by_text(text).first.wait_for()
+
+    async def shows(self, *messages):
+        """Wait until the conversation is exactly this."""
+        from playwright.async_api import expect
+
+        await expect(self.page.locator("#log .body")).to_have_text(list(messages), timeout=30_000)
+
+
+@pytest.fixture
+def expected_errors():
+    """Chromium itself logs each failed request. A test that causes some names them here."""
+    return []
+
+
+@pytest.fixture
+async def browser(expected_errors):
+    from playwright.async_api import async_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "these tests need `chromium` on PATH"
+    errors = []
+    async with async_playwright() as playwright:
+        chromium = await playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        context = await chromium.new_context()
+        context.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        context.on("weberror", lambda error: errors.append(str(error.error)))
+        yield context
+        await chromium.close()
+    assert [error for error in errors if not any(part in error for part in expected_errors)] == []
+
+
+@pytest.fixture
+async def model():
+    async with ChatApi() as model:
+        model.respond = lambda request: says(f"Answer {len(request.messages) // 2 + 1}")
+        yield model
+    assert model.violations == []
+
+
+@pytest.fixture
+async def gateway(tmp_path, model):
+    # A fixed port, so that an open page finds the gateway again after a restart.
+    write_config(tmp_path, http={"port": free_port()}, models={"default": model.config()})
+    async with Process(tmp_path) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+async def chat(gateway, browser):
+    return await open_chat(browser, gateway.sign_in_url)
+
+
+async def open_chat(browser, url):
+    page = await browser.new_page()
+    await page.goto(url)
+    await page.get_by_text("Connected", exact=True).wait_for()
+    return Chat(page)
+
+
+def free_port(wanted=0):
+    with socket.create_server(("127.0.0.1", wanted)) as server:
+        return server.getsockname()[1]
+
+
+async def test_with_no_config_the_printed_link_signs_in_and_echo_answers(tmp_path, browser):
+    try:
+        free_port(8750)
+    except OSError:
+        pytest.skip("the default port is in use")
+    async with Process(tmp_path) as gateway:
+        chat = await open_chat(browser, gateway.sign_in_url)
+        await chat.sees("Say hello")
+        await chat.say("Good morning")
+        await chat.page.locator(".bot", has_text="You said:").wait_for()
+        await chat.page.locator(".bot", has_text="Good morning").wait_for()
+        assert chat.page.url == f"{gateway.url}/"
+        assert (tmp_path / "data/token").read_text().strip() not in gateway.output
+        await chat.page.close()
+
+
+async def test_a_reply_streams_into_every_tab(chat, model, browser, gateway):
+    model.script(says("One", second := asyncio.Event(), " two", third := asyncio.Event(), " three"))
+    await chat.say("Count")
+    await chat.shows("Count", "One")
+    second.set()
+    await chat.shows("Count", "One two")
+    other = await open_chat(browser, gateway.url)
+    await other.shows("Count", "One two")
+    third.set()
+    for tab in (chat, other):
+        await tab.shows("Count", "One two three")
+        await tab.page.get_by_role("button", name="Stop").wait_for(state="hidden")
+
+
+async def test_markup_stays_text_in_both_directions(chat, model):
+    model.script(says(f"**Look:** {MARKUP} [here](javascript:alert(3))"))
+    await chat.say(MARKUP)
+    await chat.page.locator(".bot", has_text=MARKUP).wait_for()
+    assert await chat.page.locator(".operator .body").inner_text() == MARKUP
+    assert await chat.page.locator(".bot strong").inner_text() == "Look:"
+    assert await chat.page.locator("#log :is(img, script, b, a)").count() == 0
+
+
+async def test_the_conversation_survives_a_reload_and_a_kill(chat, gateway, model, expected_errors):
+    expected_errors += ["ERR_CONNECTION_REFUSED"]
+    await chat.say("Before")
+    await chat.shows("Before", "Answer 1")
+    await chat.page.reload()
+    await chat.shows("Before", "Answer 1")
+
+    await gateway.kill()
+    await chat.sees("Reconnecting")
+    await chat.say("During")
+    await chat.sees("Will be sent once connected")
+    await gateway.start()
+    await chat.shows("Before", "Answer 1", "During", "Answer 2")
+
+    await chat.page.reload()
+    await chat.say("After")
+    await chat.shows("Before", "Answer 1", "During", "Answer 2", "After", "Answer 3")
+    assert len(model.requests) == 3
+
+
+async def test_a_reply_that_a_kill_cut_off_ends_in_the_same_message(
+    chat, gateway, model, expected_errors
+):
+    expected_errors += ["ERR_CONNECTION_REFUSED"]
+    model.script(says("Half") + dead(), says("Whole"))
+    await chat.say("Go")
+    await chat.shows("Go", "Half")
+    await gateway.restart()
+    await chat.shows("Go", "Whole")
+
+
+async def test_stop_ends_the_work_and_new_chat_forgets_it(chat, model):
+    model.script(dead())
+    await chat.say("Think hard")
+    await chat.page.get_by_role("img", name="Working").wait_for()
+    await until(lambda: model.active)
+    await chat.press("Stop")
+    await until(lambda: model.hangups)
+    await chat.page.get_by_role("button", name="Stop").wait_for(state="hidden")
+    await chat.press("New chat")
+    await chat.sees("new conversation")
+    await chat.say("Hello")
+    await chat.sees("Answer 1")
+    assert "Think hard" not in str(model.requests[-1].messages)
+
+
+async def test_only_a_plain_enter_sends_and_only_what_fits(chat):
+    await chat.say("x" * 50_001)
+    await chat.sees("the limit is 50,000")
+    assert len(await chat.box.input_value()) == 50_001
+
+    await chat.box.fill("one")
+    await chat.box.press("Shift+Enter")
+    await chat.box.press_sequentially("two")
+    await chat.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    assert await chat.box.input_value() == "one\ntwo"
+    await chat.box.press("Enter")
+    await chat.shows("one\ntwo", "Answer 1")
+
+
+async def test_a_button_says_its_command_and_earlier_messages_can_be_fetched(chat):
+    await chat.say("/model")
+    await chat.press("default")
+    await chat.sees("now uses")
+    for _ in range(25):
+        await chat.say("/status")
+    await chat.page.locator("#log .bot").nth(26).wait_for()
+    await chat.page.reload()
+    await chat.press("Show earlier messages")
+    await chat.sees("now uses")
+    said = await chat.page.locator("#log .operator .body").all_inner_texts()
+    assert said == ["/model", "/model default", *["/status"] * 25]
+
+
+async def test_a_page_that_is_signed_out_leads_to_the_form_and_keeps_what_was_typed(
+    chat, gateway, expected_errors
+):
+    expected_errors += ["ERR_CONNECTION_REFUSED", "401"]
+    await gateway.kill()
+    (token := gateway.folder / "data/token").unlink()
+    await chat.say("Still there?")
+    await gateway.start()
+    await chat.page.get_by_role("link", name="Sign in again").click()
+    await chat.page.get_by_label("Token").fill(token.read_text().strip())
+    await chat.press("Sign in")
+    await chat.shows("Still there?", "Answer 1")
