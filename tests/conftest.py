@@ -1,6 +1,11 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.emulators.models import ChatApi
+from tests.emulators.telegram import Telegram
+from tests.world import World
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -13,3 +18,26 @@ for name in list(os.environ):
         ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME")
     ):
         del os.environ[name]
+
+
+@pytest.fixture
+async def model():
+    async with ChatApi() as api:
+        yield api
+    assert api.violations == []
+
+
+@pytest.fixture
+async def chat(request):
+    """Telegram, or the platform that the test is parametrised with."""
+    async with getattr(request, "param", Telegram)() as platform:
+        yield platform
+    assert platform.violations == []
+
+
+@pytest.fixture
+async def world(tmp_path, chat, model, caplog):
+    world = World(tmp_path, chat, model)
+    yield world
+    await world.stop()
+    assert [record.exc_info[1] for record in caplog.get_records("call") if record.exc_info] == []

@@ -44,6 +44,8 @@ class Limits:
     per_dm: Rate | None = None
     per_room: Rate | None = None
     overall: Rate | None = None
+    connects: Rate | None = None
+    """How often `listen` may be called, counted across restarts."""
     preview_after: float = 1.0
     """A reply that is complete within this many seconds is sent once, with no preview."""
     preview_every: float = 1.0

@@ -78,6 +78,8 @@ class Incoming:
     """False for a slash command or a press, whose `id` names no message to reply or react to."""
     first_post: bool = False
     """Whether it opens a forum post, a topic or a thread."""
+    secluded: bool = False
+    """Whether it is in a thread that fewer people can see than can see the chat."""
     server: str | None = None
     attachments: tuple[Attachment, ...] = ()
     album: str | None = None

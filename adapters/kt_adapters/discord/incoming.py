@@ -74,6 +74,7 @@ class Translator:
             private=is_dm(channel),
             addressed=bool(ours & mentioned or (replied and replied.author.id == self._bot)),
             first_post=message.id == channel.id,
+            secluded=isinstance(channel, discord.Thread) and channel.is_private(),
             server=str(server.id) if server else None,
             attachments=attachments_of(message),
             quote=_quote(replied) if replied else None,

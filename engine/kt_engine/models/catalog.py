@@ -1,13 +1,13 @@
 """The models that a config names, ready to call."""
 
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from pydantic import ValidationError
 
 from kt_engine.clock import Clock
+from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.models.failover import Failover
 from kt_engine.models.keys import KEY_VARIABLES, api_key
@@ -62,13 +62,13 @@ class Models:
         """The name, its fallbacks, then theirs, each once."""
         known = self._known
         if name not in known:
-            raise LLMNotConfiguredError(f"no model is named `{name}`. {_hint(name, known)}")
+            raise LLMNotConfiguredError(f"no model is named `{name}`. {nearest(name, known)}")
         chain = [name]
         for link in chain:
             for spare in known[link].fallback:
                 if spare not in known:
                     raise LLMNotConfiguredError(
-                        f"model `{link}`: unknown fallback `{spare}`. {_hint(spare, known)}"
+                        f"model `{link}`: unknown fallback `{spare}`. {nearest(spare, known)}"
                     )
                 if spare not in chain:
                     chain.append(spare)
@@ -77,7 +77,7 @@ class Models:
     def _provider(self, name: str) -> EntryPoint:
         settings, providers = self._known[name], _providers()
         if settings.provider not in providers:
-            hint = _hint(settings.provider, providers)
+            hint = nearest(settings.provider, providers)
             raise ConfigError(f"model `{name}`: unknown provider `{settings.provider}`. {hint}")
         try:
             api_key(settings)
@@ -141,10 +141,3 @@ def _split(model: str, usable: list[str], *, routed: bool) -> tuple[str, str]:
 @cache
 def _providers() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group="kt_engine.providers")}
-
-
-def _hint(name: str, valid: Iterable[str]) -> str:
-    names = sorted(valid)
-    if near := get_close_matches(name, names, n=1):
-        return f"Did you mean `{near[0]}`?"
-    return f"Choose from: {', '.join(names)}."

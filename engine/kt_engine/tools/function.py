@@ -13,7 +13,6 @@ from typing import Annotated, Any, get_args, get_origin, overload
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
 from pydantic.errors import PydanticUserError
-from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
@@ -119,8 +118,6 @@ def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
         if get_origin(kind) is Annotated and isinstance(note := get_args(kind)[1], str):
             kind = Annotated[kind, Field(description=note)]
         default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, FieldInfo):
-            kind, default = Annotated[kind, default], ...
         # Under an alias, a parameter may have a name that pydantic reserves, such as `json`.
         fields[f"field{len(fields)}"] = (Annotated[kind, Field(alias=name)], default)
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)

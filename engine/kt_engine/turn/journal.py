@@ -25,6 +25,10 @@ class Signal:
     """The position of the event, or of the last one before the piece."""
     event: Event | TextChunk | Restart
 
+    @property
+    def has_output(self) -> bool:
+        return not isinstance(self.event, TextChunk | Restart) and bool(output_of(self.event, ""))
+
 
 class Journal:
     """`add` takes effect in memory at once, and `commit` makes all that was added durable.

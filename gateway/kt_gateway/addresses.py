@@ -1,0 +1,51 @@
+"""The gateway's meaning of the two things that the engine carries unread: addresses and refs."""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from kt_adapters import MessageId, Place, UserId
+from kt_engine.session.parties import Address
+from kt_gateway.config.who import Standing
+
+
+def address_of(account: str, place: Place) -> Address:
+    return Address(account, json.dumps([place.chat, place.thread]))
+
+
+def dm_address(account: str, user: UserId) -> Address:
+    """For someone whose DM we may never have seen."""
+    return Address(account, json.dumps(user))
+
+
+def target_of(address: Address) -> Place | UserId:
+    target = json.loads(address.target)
+    return Place(*target) if isinstance(target, list) else UserId(target)
+
+
+def describe(address: Address) -> str:
+    """As a config would name it."""
+    target = target_of(address)
+    if isinstance(target, Place):
+        return f"{address.outlet}:{'/'.join(filter(None, [target.chat, target.thread]))}"
+    return f"{address.outlet}:{target}"
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Who asked for a reply. It is stored, as a message's `ref`."""
+
+    standing: Standing
+    reply_to: MessageId | None = None
+
+    @property
+    def ref(self) -> str:
+        return _ORIGIN.dump_json(self).decode()
+
+    @staticmethod
+    def from_ref(ref: str) -> "Origin | None":
+        return _ORIGIN.validate_json(ref) if ref else None
+
+
+_ORIGIN = TypeAdapter(Origin)

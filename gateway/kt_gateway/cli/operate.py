@@ -1,0 +1,111 @@
+"""The commands that work on the database, whether or not a gateway is serving it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kt_engine.errors import ConfigError
+from kt_engine.store.store import Store
+from kt_gateway.addresses import describe
+from kt_gateway.config.load import Config, load_config
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.inbound.compose import title_of
+from kt_gateway.inbound.pairing import let_in
+from kt_gateway.tables.health import read_health
+from kt_gateway.tables.parts import Parts
+from kt_gateway.tables.people import People
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    lines: list[str]
+    data: object = None
+    """The same, for `--json`."""
+
+
+def run(file: Path | None, command: Callable[[Config, Store], Awaitable[Report]]) -> Report:
+    config = load_config(file)
+
+    async def with_store() -> Report:
+        async with DataFolder(config.data_dir).store() as store:
+            return await command(config, store)
+
+    return asyncio.run(with_store())
+
+
+async def status(config: Config, store: Store) -> Report:
+    server = DataFolder(config.data_dir).server()
+    links = {n: h for n, h in (await read_health(store.database)).items() if n in config.accounts}
+    working = len(dict(await store.sessions.unfinished(HOST)))
+    outbox = Counter(row.state for row in await store.outbox.undelivered())
+    when = "since" if server else "when last run, since"
+    lines = [
+        f"running: {server}" if server else "not running",
+        *(f"{name} ({when} {_time(link.since)}): {link}" for name, link in links.items()),
+        f"sessions with work in hand: {working}",
+        f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
+    ]
+    platforms = {
+        name: {"state": link.state, "detail": link.detail, "since": _time(link.since)}
+        for name, link in links.items()
+    }
+    data = {"running": bool(server), "platforms": platforms, "working": working, "outbox": outbox}
+    return Report(lines, data)
+
+
+async def pair(store: Store, code: str | None, revoke: bool) -> Report:
+    people = People(store)
+    pairings = await people.pairings()
+    if code is None and not revoke:
+        lines = [
+            f"{p.code}  {'waiting' if p.expires_at else 'paired'}  {p.account}:{p.user}  {p.name!r}"
+            for p in pairings
+        ]
+        return Report(lines or ["No one is waiting or paired."], [asdict(p) for p in pairings])
+    pairing = next((p for p in pairings if p.code == (code or "").upper()), None)
+    if pairing is None:
+        raise ConfigError("no one has that code, or it has expired. `kt-gateway pair` lists them")
+    rows = [people.revoke(pairing)] if revoke else let_in(pairing, people).statements(store)
+    await store.database.commit(*rows)
+    who = f"{pairing.name!r} ({pairing.account}:{pairing.user})"
+    return Report([f"{who} is {'no longer' if revoke else 'now'} paired."], {"paired": not revoke})
+
+
+async def outbox(store: Store) -> Report:
+    rows = await store.outbox.undelivered()
+    lines = [
+        f"{row.id}  {row.state}  {describe(row.address)}  {_time(row.queued_at)}"
+        f"  {title_of(row.output.text)!r}  {row.reason}".rstrip()
+        for row in rows
+    ]
+    data = [
+        {
+            "id": row.id,
+            "state": row.state,
+            "to": describe(row.address),
+            "queued_at": _time(row.queued_at),
+            "text": row.output.text,
+            "reason": row.reason,
+        }
+        for row in rows
+    ]
+    return Report(lines or ["Everything has been delivered."], data)
+
+
+async def retry(store: Store, ids: list[int] | None) -> Report:
+    given_up = [row.id for row in await store.outbox.undelivered() if row.state != "pending"]
+    if unknown := set(ids or ()) - set(given_up):
+        raise ConfigError(f"{min(unknown)} has not failed or expired. See `kt-gateway outbox`")
+    chosen, parts = set(ids or given_up), Parts(store.database)
+    await store.database.commit(
+        *map(store.outbox.retry, chosen), *map(parts.allow_more_tries, chosen)
+    )
+    return Report([f"{len(chosen)} will be sent again."])
+
+
+def _time(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")

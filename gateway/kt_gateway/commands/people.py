@@ -1,0 +1,56 @@
+"""`/pair` and `/link`."""
+
+from kt_engine.session.outputs import Choice
+from kt_engine.text import well_formed
+from kt_gateway.config.schema import WEB
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.inbound.pairing import let_in
+from kt_gateway.notices import literal
+from kt_gateway.services import Services
+from kt_gateway.tables.people import LINK_MINUTES, LinkOffer, new_code
+
+
+async def pair(arrival: Arrival, argument: str, services: Services) -> Plan:
+    # An owner is one account's. Only the operator, in the browser, speaks for them all.
+    waiting = [
+        pairing
+        for pairing in await services.people.pairings()
+        if pairing.expires_at and arrival.account.name in (pairing.account, WEB)
+    ]
+    if not argument and arrival.message.private:
+        lines = [f"- `/pair {p.code}` for {literal(p.name)} (id {p.user})" for p in waiting]
+        return arrival.answer("\n".join(lines) or "No one is waiting.")
+    for pairing in waiting:
+        if pairing.code == argument.strip("` ").upper():
+            plan = let_in(pairing, services.people)
+            plan.posts += arrival.answer(f"{literal(pairing.name)} may now talk to me.").posts
+            return plan
+    return arrival.answer("No one is waiting with that code. Write `/pair CODE`.")
+
+
+async def link(arrival: Arrival, argument: str, services: Services) -> Plan:
+    people, author = services.people, arrival.message.author
+    if not arrival.message.private:
+        return arrival.answer("Use `/link` in a direct message to me.")
+    if not argument:
+        code = new_code()
+        holder = well_formed(f"{literal(author.name)} (id {author.id} on {arrival.account.name})")
+        return arrival.answer(
+            f"Within {LINK_MINUTES} minutes, send me `/link {code}` from your other account."
+            " Show the code to no one: it opens your private conversations.",
+            *people.offer_link(code, LinkOffer(arrival.person, holder)),
+        )
+    code, *confirmation = argument.replace("`", " ").upper().split() or [""]
+    offer = await people.link_offer(code)
+    if offer is None:
+        return arrival.answer("That code is wrong or has expired. `/link` gives a new one.")
+    if offer.person == arrival.person:
+        return arrival.answer("Send that from your other account. This one is you already.")
+    if confirmation != ["YES"]:  # the code may have come from someone who wants to read along
+        return arrival.answer(
+            f"{offer.holder} will be able to read your private conversations with me."
+            f" If that is you, send `/link {code} yes`.",
+            choices=(Choice("That is me", f"/link {code} yes"),),
+        )
+    text = "The two accounts are now one person. `/sessions` lists the conversations of both."
+    return arrival.answer(text, *people.merge(arrival.person, offer.person))

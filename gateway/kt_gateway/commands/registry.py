@@ -1,0 +1,79 @@
+"""The commands in chat, and who may use which. They skip the queue and never reach a model."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from kt_adapters import Incoming
+from kt_engine.config.hints import nearest
+from kt_gateway.commands import people, sessions, status, turns
+from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
+from kt_gateway.services import Services
+
+_SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    description: str
+    run: Callable[[Arrival, str, Services], Awaitable[Plan]]
+    affects: Literal["asker", "session", "place", "gateway"] = "asker"
+    """By default, only owners may do what affects other people."""
+
+
+async def _help(arrival: Arrival, argument: str, services: Services) -> Plan:
+    name = arrival.conversation.creature
+    about = f"I am {name}. {services.engine.creatures[name].description}".strip()
+    lines = [f"- `/{n}` {c.description}" for n, c in COMMANDS.items() if _may_use(arrival, n)]
+    return arrival.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
+
+
+COMMANDS = {
+    "help": Command("List the commands", _help),
+    "new": Command("Start a new conversation", sessions.new, "session"),
+    "stop": Command("Stop the work in hand", turns.stop),
+    "status": Command("Show the model, the work in hand and the tokens used", status.status),
+    "model": Command("Choose this conversation's model", sessions.model, "session"),
+    "undo": Command("Forget the last exchange", turns.undo, "session"),
+    "retry": Command("Answer the last message afresh", turns.retry, "session"),
+    "sessions": Command("List earlier conversations", sessions.listing),
+    "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
+    "pause": Command("Keep quiet here, until /pause off", turns.pause, "place"),
+    "link": Command("Link your accounts on two platforms", people.link),
+    "pair": Command("Let in someone who has a pairing code", people.pair, "gateway"),
+}
+MENU = {name: command.description for name, command in COMMANDS.items()}
+
+
+def parse_command(message: Incoming) -> Invocation | None:
+    """Text that merely starts with a slash, such as `/tmp is full`, is no command."""
+    if not (match := _SYNTAX.fullmatch(message.text.strip())):
+        return None
+    mark, name, argument = match[1], match[2].lower(), match[3] or ""
+    for_us = mark == "/" and (message.private or message.addressed)
+    if name == "start" and for_us:  # what a Telegram client sends on first contact
+        return Invocation("help", "")
+    misspelt = for_us and (not message.visible or get_close_matches(name, COMMANDS, cutoff=0.75))
+    return Invocation(name, argument) if name in COMMANDS or misspelt else None
+
+
+async def run_command(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
+    name = invocation.name
+    if name not in COMMANDS:
+        return arrival.answer(f"There is no `/{name}`. {nearest(name, COMMANDS)}")
+    if not _may_use(arrival, name):
+        return arrival.answer(f"You may not use `/{name}` here. Ask one of my owners.")
+    return await COMMANDS[name].run(arrival, invocation.argument, services)
+
+
+def _may_use(arrival: Arrival, name: str) -> bool:
+    if arrival.is_owner:
+        return True
+    if name in arrival.route.commands:
+        return arrival.standing.matches(arrival.route.commands[name])
+    private = arrival.message.private
+    own_session = private or arrival.conversation.member is not None
+    default = {"asker": True, "session": own_session, "place": private, "gateway": False}
+    return default[COMMANDS[name].affects]

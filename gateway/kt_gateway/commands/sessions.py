@@ -1,0 +1,66 @@
+"""`/new`, `/sessions`, `/resume` and `/model`."""
+
+from datetime import UTC, datetime
+
+from kt_engine.config.hints import nearest
+from kt_engine.session.inputs import Stop
+from kt_engine.session.outputs import Choice
+from kt_gateway.commands.turns import BUSY
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.notices import literal
+from kt_gateway.services import Services
+
+_LISTED = 10
+_SHORT_ID = 6
+
+
+async def new(arrival: Arrival, argument: str, services: Services) -> Plan:
+    unused = " Send your message again by itself." if argument else ""
+    unbind = services.conversations.bind(arrival.conversation, None)
+    plan = arrival.answer(f"This is a new conversation.{unused}", unbind)
+    if arrival.known.session and arrival.known.busy:
+        plan.inputs.append((arrival.known.session, Stop()))
+    return plan
+
+
+async def listing(arrival: Arrival, argument: str, services: Services) -> Plan:
+    past = await services.conversations.past(arrival.conversation, arrival.audience)
+    if not past:
+        return arrival.answer("There are no conversations yet.")
+    lines = []
+    for session in past[:_LISTED]:
+        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(services.settings.timezone)
+        title = literal(session.title or "(untitled)")
+        this = " (this one)" if session.id == arrival.known.session else ""
+        lines.append(
+            f"- `{session.id[:_SHORT_ID]}` {at:%d %b %H:%M} on {session.account}: {title}{this}"
+        )
+    return arrival.answer("\n".join([*lines, "", "`/resume ID` goes back to one."]))
+
+
+async def resume(arrival: Arrival, argument: str, services: Services) -> Plan:
+    """With no id, the latest other one."""
+    if arrival.known.busy:
+        return arrival.answer(BUSY)
+    past = await services.conversations.past(arrival.conversation, arrival.audience)
+    wanted = argument.strip("` ").lower()
+    found = [
+        s for s in past if s.id.startswith(wanted) and (wanted or s.id != arrival.known.session)
+    ]
+    if not found or (wanted and len(found) > 1):
+        return arrival.answer("I found no such conversation. `/sessions` lists them.")
+    bind = services.conversations.bind(arrival.conversation, found[0].id)
+    return arrival.answer(f"We are back in {literal(found[0].title or '(untitled)')}.", bind)
+
+
+async def model(arrival: Arrival, argument: str, services: Services) -> Plan:
+    names = services.model_names
+    if not argument:
+        choices = [Choice(name, f"/model {name}") for name in names if len(name.encode()) < 50]
+        text = f"`/model NAME` chooses one of: {', '.join(map(literal, names))}."
+        return arrival.answer(text, choices=tuple(choices[:5]))
+    if argument not in names:
+        return arrival.answer(f"There is no model {literal(argument)}. {nearest(argument, names)}")
+    session, rows = arrival.session(services.store)
+    choose = services.store.sessions.choose_model(session, argument)
+    return arrival.answer(f"This conversation now uses {literal(argument)}.", *rows, choose)

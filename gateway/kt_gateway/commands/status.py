@@ -1,0 +1,31 @@
+"""`/status`."""
+
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import ModelAnswered
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.services import Services
+
+
+async def status(arrival: Arrival, argument: str, services: Services) -> Plan:
+    known, store, engine = arrival.known, services.store, services.engine
+    creature = engine.creatures[arrival.conversation.creature]
+    chosen, usages = None, []
+    if known.session:
+        chosen = (await store.sessions.get(known.session)).model
+        events = (entry.event for entry in await store.log.read(known.session))
+        usages = [event.usage for event in events if isinstance(event, ModelAnswered)]
+    name = chosen if chosen in services.model_names else str(creature.model)
+    model = engine.models.settings.get(name or "")
+    state = "working" if known.busy else "paused" if known.paused else "idle"
+    total = sum(usages, Usage())
+    lines = [
+        f"Creature: {creature.name}",
+        f"Model: {name}" + (f" ({model.model or model.provider})" if model else ""),
+        f"State: {state}" + (f", {known.queued} waiting" if known.queued else ""),
+        f"Tokens: {total.total_tokens:,}" + (f" (${total.usd:.4f})" if total.usd else ""),
+    ]
+    if usages and model and model.context_window:
+        lines.append(f"Context: {usages[-1].total_tokens:,} of {model.context_window:,} tokens")
+    if arrival.is_owner and arrival.message.private:
+        lines += [f"{account.name}: {account.health}" for account in services.accounts.values()]
+    return arrival.answer("\n".join(f"- {line}" for line in lines))

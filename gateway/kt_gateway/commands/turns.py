@@ -1,0 +1,64 @@
+"""`/stop`, `/pause`, `/undo` and `/retry`."""
+
+from dataclasses import replace
+
+from kt_engine.session.history import History
+from kt_engine.session.inputs import Rewind, Stop
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.services import Services
+
+BUSY = "I am still at work here. Wait, or `/stop` me first."
+
+
+async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
+    """The turn that it ends says so, and so says it only when it is true."""
+    known = arrival.known
+    if not known.session or not known.busy:
+        return arrival.answer("Nothing is running here.")
+    whose = known.turn_principal or arrival.person
+    # To be named for `stop` in a route is to be trusted with other people's turns.
+    named = arrival.route.commands.get("stop", frozenset()) - {"*"}
+    if whose != arrival.person and not (arrival.is_owner or arrival.standing.matches(named)):
+        plan = arrival.answer("Only whoever asked, or one of my owners, can stop this.")
+        plan.inputs.append((known.session, Stop(arrival.person)))  # their own, which are waiting
+        return plan
+    return Plan(inputs=[(known.session, Stop(whose))])
+
+
+async def pause(arrival: Arrival, argument: str, services: Services) -> Plan:
+    conversations, conversation = services.conversations, arrival.conversation
+    if argument.lower() == "off":
+        return arrival.answer("I am back.", conversations.pause(conversation, False))
+    text = "I will keep quiet here until `/pause off`."
+    plan = arrival.answer(text, conversations.pause(conversation, True))
+    plan.inputs += [(s, Stop(quiet=True)) for s in await conversations.sessions_at(conversation)]
+    return plan
+
+
+async def undo(arrival: Arrival, argument: str, services: Services) -> Plan:
+    return await _rewind(arrival, services, again=False)
+
+
+async def retry(arrival: Arrival, argument: str, services: Services) -> Plan:
+    return await _rewind(arrival, services, again=True)
+
+
+async def _rewind(arrival: Arrival, services: Services, *, again: bool) -> Plan:
+    if arrival.known.busy:
+        return arrival.answer(BUSY)
+    session = arrival.known.session
+    turn = History(await services.store.log.read(session)).last_turn if session else None
+    heard = [m for m in turn.heard if m.text or m.images or m.attachments] if turn else []
+    if not session or not turn or (again and not heard):
+        return arrival.answer(f"There is nothing to {'retry' if again else 'undo'}.")
+    if not again:
+        done = " What my tools did stays done." * any(step.results for step in turn.steps)
+        plan = arrival.answer(f"I have forgotten the last exchange.{done}")
+        plan.inputs.append((session, Rewind(turn.position)))
+        return plan
+    # The new turn is the asker's, with their rights. Each heading still says who wrote what.
+    repeats = [
+        replace(m, sender=arrival.sender, address=arrival.address, ref=arrival.ref, steers=True)
+        for m in heard
+    ]
+    return Plan(inputs=[(session, Rewind(turn.position)), *((session, m) for m in repeats)])

@@ -1,0 +1,44 @@
+"""The environment: a `.env` file, and the config that variables alone describe."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from kt_engine.config.files import read_text
+from kt_engine.errors import ConfigError
+
+_ACCOUNTS = {
+    "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
+    "discord": {"token": "DISCORD_BOT_TOKEN"},
+    "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
+}
+
+
+def load_dotenv(file: Path) -> None:
+    """Add the file's variables to this process's, where creatures' own tools also find them."""
+    if not file.is_file():
+        return
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(file))):
+        if binding.error or (binding.key and binding.value is None):
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+    for name, value in values.items():
+        os.environ.setdefault(name, value)
+
+
+def platforms_from_environment(env: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    platforms = {}
+    for name, variables in _ACCOUNTS.items():
+        given = [variable for variable in variables.values() if env.get(variable)]
+        if given and (missing := set(variables.values()) - set(given)):
+            raise ConfigError(f"{given[0]} is set but {missing.pop()} is not: set both")
+        if given:
+            platforms[name] = {key: env[variable] for key, variable in variables.items()}
+    return platforms

@@ -1,0 +1,125 @@
+"""Reads and checks the config. Nothing here uses the network or imports an SDK."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import SecretStr
+
+from kt_adapters import AdapterSettings, AdapterSpec
+from kt_adapters.spec import find_spec, installed_types
+from kt_engine.config.document import Document
+from kt_engine.config.hints import nearest
+from kt_engine.config.yaml_text import Keys
+from kt_engine.creature.locate import relative
+from kt_engine.models.catalog import models_from_environment
+from kt_engine.models.settings import ModelSettings
+from kt_engine.text import keep_secret
+from kt_gateway.config.environment import load_dotenv, platforms_from_environment
+from kt_gateway.config.schema import WEB, Policy, Settings
+
+_DEFAULT_FILES = (Path("gateway.yaml"), Path("gateway.yml"))
+_DEFAULT_CREATURES = {"assistant": "@builtin/assistant"}
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$")
+
+
+@dataclass(frozen=True, slots=True)
+class AccountConfig:
+    spec: AdapterSpec
+    policy: Policy
+    settings: AdapterSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    document: Document
+    settings: Settings
+    folder: Path
+    """What relative paths start from."""
+    data_dir: Path
+    models: Mapping[str, ModelSettings]
+    creatures: Mapping[str, str]
+    accounts: Mapping[str, AccountConfig]
+
+    def require(self, name: str, valid: Iterable[str], what: str, *keys: str | int) -> None:
+        if name not in valid:
+            raise self.document.error(keys, f"there is no {what} `{name}`. {nearest(name, valid)}")
+
+
+def load_config(file: Path | None = None) -> Config:
+    """With no file given, that is `gateway.yaml` here or, failing that, the environment alone."""
+    file = file or next((path for path in _DEFAULT_FILES if path.exists()), None)
+    folder = (file.parent if file else Path()).absolute()
+    load_dotenv(folder / ".env")
+    env = os.environ
+    for name, value in env.items():
+        if _SECRET_NAME.search(name):
+            keep_secret(value)
+    if file:
+        document = Document.load(file, env)
+    else:
+        document = Document(Path("environment"), {"platforms": platforms_from_environment(env)})
+    settings = document.read(Settings)
+    config = Config(
+        document=document,
+        settings=settings,
+        folder=folder,
+        data_dir=_data_dir(settings, folder),
+        models=(
+            settings.models
+            or models_from_environment(env)
+            or {"default": ModelSettings(provider="echo")}
+        ),
+        creatures=settings.creatures or _DEFAULT_CREATURES,
+        accounts={
+            name: _account(name, keys, document) for name, keys in settings.platforms.items()
+        },
+    )
+    _check_names(config)
+    return config
+
+
+def _data_dir(settings: Settings, folder: Path) -> Path:
+    if settings.data_dir:
+        return folder / relative(settings.data_dir)
+    if home := os.environ.get("KT_HOME"):
+        return Path(home).expanduser().absolute()
+    return user_data_path("kt-gateway", appauthor=False)
+
+
+def _account(name: str, keys: Mapping[str, object], document: Document) -> AccountConfig:
+    at: Keys = ("platforms", name)
+    if name == WEB or not re.fullmatch(r"[\w-]+", name):
+        raise document.error(at, f"name an account with letters, digits, _ and -, and not `{WEB}`")
+    type_name, types = str(keys.get("type") or name), installed_types()
+    if type_name not in types:
+        raise document.error(
+            (*at, "type") if keys.get("type") else at,
+            f"no adapter is named `{type_name}`, so give a `type`. {nearest(type_name, types)}",
+        )
+    spec = find_spec(type_name)
+    # As one schema, a misspelt key gets its nearest name from among both sets.
+    schema: type[Policy] = type("Account", (Policy, spec.settings), {})
+    both = document.read(schema, "platforms", name)
+    for _, value in both:
+        if isinstance(value, SecretStr):
+            keep_secret(value.get_secret_value())
+    assert isinstance(both, AdapterSettings)
+    return AccountConfig(spec, policy=both, settings=both)
+
+
+def _check_names(config: Config) -> None:
+    accounts = [*config.accounts, WEB]
+    for index, route in enumerate(config.settings.routes):
+        for name in route.creature:
+            config.require(name, config.creatures, "creature", "routes", index, "creature")
+        for name in route.platform:
+            config.require(name, accounts, "platform", "routes", index, "platform")
+    for destination in config.settings.notify:
+        config.require(destination.account, accounts, "platform", "notify")
+    for name, model in config.settings.models.items():
+        for spare in model.fallback:
+            config.require(spare, [*config.models, "echo"], "model", "models", name, "fallback")

@@ -1,0 +1,124 @@
+"""The schema of `gateway.yaml`."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveInt,
+)
+
+from kt_adapters import ChatId, Place, Rate, ThreadId
+from kt_engine.config.fields import Many, Secret, Section, Url
+from kt_engine.config.hints import nearest
+from kt_engine.models.settings import ModelSettings
+from kt_gateway.config.who import Who
+
+WEB = "web"
+"""The browser chat's account, which is always there."""
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    account: str
+    place: Place
+
+
+def _destination(value: object) -> Destination:
+    if not (match := re.fullmatch(r"([^:\s]+):([^/\s]+)(?:/(\S+))?", str(value).strip())):
+        raise ValueError("write platform:chat or platform:chat/thread, such as telegram:1001")
+    account, chat, thread = match.groups()
+    return Destination(account, Place(ChatId(chat), ThreadId(thread) if thread else None))
+
+
+def _rate(value: object) -> Rate | None:
+    text = str(value).lower().replace(" ", "")
+    if text in ("off", "false"):
+        return None
+    if not (match := re.fullmatch(rf"([1-9]\d*)/({'|'.join(_SECONDS)})", text)):
+        raise ValueError("write a rate such as 30/minute or 200/day, or `off`")
+    return Rate(int(match[1]), _SECONDS[match[2]])
+
+
+def _zone(value: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(value).strip())
+    except (LookupError, ValueError, OSError):
+        hint = nearest(str(value), available_timezones())
+        example = "Write one such as Europe/Berlin."
+        raise ValueError(f"unknown time zone. {hint if hint.endswith('?') else example}") from None
+
+
+class Http(Section):
+    host: Annotated[str, AfterValidator(lambda host: host.strip() or "127.0.0.1")] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8750
+    token: Secret | None = None
+    public_url: Url | None = None
+
+
+class Policy(Section):
+    """The keys that every account has, beside those of its adapter."""
+
+    type: str | None = None
+    allow: Who = frozenset()
+    block: Who = frozenset()
+    owners: Who = frozenset()
+    dms: Literal["pair", "off"] = "pair"
+    bots: bool = False
+    pacing: bool = True
+    rate_limit: Annotated[Rate | None, PlainValidator(_rate)] = Rate(30, 60)
+
+    @property
+    def rate_per_person(self) -> Rate | None:
+        """Turning pacing off, as for a load test, turns off the default limit too."""
+        return self.rate_limit if self.pacing or "rate_limit" in self.model_fields_set else None
+
+
+class Route(Section):
+    platform: Many[str] = ()
+    who: Who | None = None
+    kind: Literal["dm", "group"] | None = None
+    creature: Annotated[Many[str], Field(min_length=1)]
+    busy: Literal["steer", "queue", "interrupt"] = "steer"
+    session_scope: Literal["shared", "user"] = "shared"
+    respond: Literal["addressed", "always", "first_post"] = "addressed"
+    threads: bool = True
+    may_ping: Who = frozenset()
+    commands: dict[str, Who] = Field(default_factory=dict)
+
+
+class Transcription(Section):
+    model: str
+    base_url: Url = "https://api.openai.com/v1"
+    api_key: Secret | None = None
+    language: str | None = None
+
+
+class Turns(Section):
+    max_concurrent: PositiveInt = 1000
+    max_queued: PositiveInt = 100
+    resume_attempts: NonNegativeInt = 3
+    drain_seconds: NonNegativeFloat = 8  # a container is usually killed after ten
+
+
+class Settings(Section):
+    data_dir: str | None = None
+    timezone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
+    notify: Many[Annotated[Destination, PlainValidator(_destination)]] = ()
+    http: Http = Http()
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    creatures: dict[str, str] = Field(default_factory=dict)
+    platforms: dict[str, dict[str, object]] = Field(default_factory=dict)
+    """Each is checked against its own adapter's schema."""
+    routes: Many[Route] = ()
+    transcription: Transcription | None = None
+    turns: Turns = Turns()
+    retry_delivery_hours: NonNegativeFloat = 24

@@ -1,0 +1,91 @@
+"""The data folder: the database, the workspaces, the token, and the lock that `serve` holds."""
+
+import hashlib
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from kt_engine.clock import Clock
+from kt_engine.errors import KTError, StoreError
+from kt_engine.session.parties import Audience
+from kt_engine.store.migrate import migrate
+from kt_engine.store.sqlite import Sqlite
+from kt_engine.store.store import Store
+from kt_engine.text import keep_secret
+
+_MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
+
+
+class AlreadyServingError(KTError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class DataFolder:
+    path: Path
+
+    def workspace(self, audience: Audience) -> Path:
+        name = hashlib.sha256(audience.id.encode()).hexdigest()[:20]
+        return self.path / "workspaces" / f"{audience.kind}-{name}"
+
+    def token(self) -> str:
+        """The HTTP token of a config that gives none, made on first use."""
+        file = self.path / "token"
+        token = file.read_text().strip() if file.exists() else ""
+        if not token:
+            file.touch(mode=0o600)
+            file.write_text(token := secrets.token_urlsafe(32))
+        keep_secret(token)
+        return token
+
+    @asynccontextmanager
+    async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:
+        """Any number of processes may have it open."""
+        self._create()
+        store = await Store.open(await Sqlite.open(self.path / "gateway.db"), clock)
+        try:
+            await migrate(store.database, "kt_gateway", _MIGRATIONS)
+            yield store
+        finally:
+            await store.database.close()
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """The system releases the lock when its holder dies, so none is ever stale."""
+        self._create()
+        try:
+            held = self._lock().acquire(blocking=False)
+        except Timeout:
+            raise AlreadyServingError(
+                f"another gateway ({self.server()}) is serving {self.path}."
+                " Stop it, or give this one its own `data_dir`"
+            ) from None
+        with held:
+            (self.path / "serve.pid").write_text(f"process {os.getpid()} on {socket.gethostname()}")
+            yield
+
+    def server(self) -> str | None:
+        """Who is serving this folder, if anyone is."""
+        try:
+            with self._lock().acquire(blocking=False):
+                return None
+        except Timeout:
+            note = self.path / "serve.pid"
+            return note.read_text() if note.exists() else "just starting"
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.path / "serve.lock")
+
+    def _create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreError(f"cannot use {self.path} as `data_dir`: {error.strerror}") from None
+        if not os.access(self.path, os.W_OK):
+            raise StoreError(f"cannot write to {self.path}. Mend its owner, or set `data_dir`")

@@ -1,0 +1,110 @@
+"""Gives each address that has work a lane, for as long as it has."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
+from kt_engine.session.parties import Address
+from kt_engine.store.store import Store
+from kt_engine.turn.journal import Signal
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import target_of
+from kt_gateway.delivery.lane import Lane
+from kt_gateway.delivery.outlet import Outlet
+from kt_gateway.delivery.pacer import Pacer
+from kt_gateway.routing import Router
+from kt_gateway.tables.parts import Parts
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(
+        self, store: Store, accounts: Mapping[str, Account], router: Router, retry_seconds: float
+    ) -> None:
+        self._store = store
+        self._outlets = {
+            name: Outlet(
+                account,
+                Pacer(account.adapter.limits, store.clock, enabled=account.policy.pacing),
+                router,
+                store,
+                Parts(store.database),
+                retry_seconds,
+            )
+            for name, account in accounts.items()
+        }
+        self._lanes: dict[Address, Lane] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def follow(self, signal: Signal) -> None:
+        """The engine's subscriber."""
+        if (address := signal.turn.address) and address.outlet in self._outlets:
+            self._lane(address).follow(signal)
+
+    def check_mail(self, address: Address) -> None:
+        if address.outlet in self._outlets:
+            self._lane(address).check_mail()
+
+    async def recover(self) -> None:
+        """Take up all that is pending. Safe to repeat."""
+        for address in await self._store.outbox.addresses():
+            if address.outlet in self._outlets:
+                self.check_mail(address)
+            else:
+                await self._fail(address, f"the config has no platform `{address.outlet}`")
+
+    def link_is_up(self, account: Account) -> None:
+        for address, lane in self._lanes.items():
+            if address.outlet == account.name:
+                lane.check_mail()
+
+    async def end_deliveries(self, account: str, chat: ChatId, reason: str) -> None:
+        for address in await self._store.outbox.addresses():
+            target = target_of(address)
+            if address.outlet == account and isinstance(target, Place) and target.chat == chat:
+                await self._fail(address, reason)
+
+    def acknowledge(self, account: str, message: Incoming) -> None:
+        """Show that a message has been stored, where its answer will be a while."""
+        outlet = self._outlets[account]
+
+        async def react(adapter: Reactions) -> None:
+            with suppress(AdapterError):
+                await adapter.react(message.place, message.id, "👀")
+
+        spare = not outlet.pacer.held_for(message.place.chat)
+        if isinstance(outlet.account.adapter, Reactions) and message.visible and spare:
+            self._keep(asyncio.create_task(react(outlet.account.adapter)))
+
+    async def drain(self, seconds: float) -> None:
+        for lane in self._lanes.values():
+            lane.close()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _lane(self, address: Address) -> Lane:
+        if address not in self._lanes:
+            self._lanes[address] = Lane(self._outlets[address.outlet], address)
+            self._keep(asyncio.create_task(self._run(address)))
+        return self._lanes[address]
+
+    async def _run(self, address: Address) -> None:
+        try:
+            await self._lanes[address].run()
+        finally:
+            del self._lanes[address]
+
+    def _keep(self, task: asyncio.Task[None]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _fail(self, address: Address, reason: str) -> None:
+        outbox = self._store.outbox
+        rows = await outbox.pending(address)
+        await self._store.database.commit(*(outbox.give_up(r.id, "failed", reason) for r in rows))

@@ -1,0 +1,185 @@
+"""Delivery to one address: stored outputs in order, and between them, signs of work."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Literal
+
+from kt_adapters import (
+    AdapterError,
+    ChatGone,
+    ChatMoved,
+    Edits,
+    Place,
+    RateLimited,
+    Refused,
+    Typing,
+)
+from kt_engine.session.events import Rewound, TurnFinished, TurnSuspended
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.outbox import OutboxRow
+from kt_engine.text import redact
+from kt_engine.turn.journal import Signal
+from kt_gateway.addresses import Origin, describe
+from kt_gateway.delivery.live import Live
+from kt_gateway.delivery.outlet import Outlet
+from kt_gateway.delivery.posting import Posting
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 30
+_TYPING_AFTER = 0.3  # an instant reply needs no announcing
+_TYPING_TIMEOUT = 2
+_ABANDONED_AFTER = 900
+_UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
+
+
+class Lane:
+    """It exists only while there is something to deliver or a turn at work."""
+
+    def __init__(self, outlet: Outlet, address: Address) -> None:
+        self._outlet = outlet
+        self._address = address
+        self._adapter = outlet.account.adapter
+        self._store = outlet.store
+        self._clock = outlet.store.clock
+        self._bell = asyncio.Event()
+        self._has_mail = False
+        self._closing = False
+        self._failures = 0
+        self._turns: dict[SessionId, Live] = {}
+        self._typing = False
+        self._typing_due = self._clock.now() + _TYPING_AFTER
+
+    def check_mail(self) -> None:
+        self._has_mail = True
+        self._bell.set()
+
+    def close(self) -> None:
+        """Deliver what can be delivered now, and leave the rest for the next start."""
+        self._closing = True
+        self._turns.clear()
+        self._bell.set()
+
+    def follow(self, signal: Signal) -> None:
+        event, ref, now = signal.event, signal.turn.ref, self._clock.now()
+        if isinstance(event, TurnFinished | TurnSuspended | Rewound):
+            self._turns.pop(signal.session, None)
+            return self.check_mail()
+        if signal.has_output:
+            self._turns.pop(signal.session, None)  # its draft has become that output
+            self.check_mail()
+        live = self._turns.get(signal.session) or self._turns.setdefault(signal.session, Live(ref))
+        live.head, live.heard_at = signal.head, now
+        live.follow(signal)
+        if live.due is None and (live.pieces or live.tools):
+            live.due = now + self._adapter.limits.preview_after
+            self._bell.set()
+        return None
+
+    async def run(self) -> None:
+        while self._has_mail or self._turns or self._typing:
+            self._bell.clear()
+            try:
+                pause = await (self._deliver_mail() if self._has_mail else self._show_work())
+            except Exception:
+                log.exception("Delivery to %s broke", describe(self._address))
+                pause = self._back_off()
+            if pause and self._closing:
+                return
+            if pause:
+                await self._clock.wait(self._bell, pause)
+
+    async def _deliver_mail(self) -> float:
+        """Returns how long to pause."""
+        self._has_mail = False
+        for row in await self._store.outbox.pending(self._address):
+            if self._clock.now() - row.queued_at > self._outlet.retry_seconds:
+                hours = self._outlet.retry_seconds / 3600
+                await self._give_up(row, "expired", f"not delivered within {hours:g} h")
+                continue
+            place = None
+            try:
+                place = await self._outlet.place(self._address)
+                await (await Posting.load(self._outlet, row, place, row.output.ref)).deliver()
+            except Refused as error:
+                await self._give_up(row, "failed", str(error), tell=not isinstance(error, ChatGone))
+            except AdapterError as error:
+                if place and await self._adapt(place, error):
+                    self._has_mail = True
+                    return 0
+                if not self._failures:
+                    log.warning("A reply to %s must wait: %s", describe(self._address), error)
+                return self._back_off()
+            self._failures = 0
+            self._typing_due = self._clock.now() + _TYPING_AFTER  # a message ends the indicator
+        return 0
+
+    def _back_off(self) -> float:
+        self._has_mail = True
+        self._failures += 1
+        return min(0.5 * 2.0 ** min(self._failures, 10), _LONGEST_PAUSE)
+
+    async def _adapt(self, place: Place, error: AdapterError) -> bool:
+        """Take in what an error teaches. Returns whether the next try stands a better chance."""
+        if isinstance(error, RateLimited):
+            self._outlet.pacer.hold(place.chat, max(error.retry_after, 0.1))
+        elif isinstance(error, ChatMoved):
+            await self._outlet.account.moves.record(place.chat, error.to)
+        return isinstance(error, RateLimited | ChatMoved)
+
+    async def _give_up(
+        self, row: OutboxRow, state: Literal["failed", "expired"], reason: str, tell: bool = False
+    ) -> None:
+        log.warning("Reply %d to %s %s: %s", row.id, describe(self._address), state, reason)
+        rows = [self._store.outbox.give_up(row.id, state, redact(reason))]
+        if tell and row.session and row.output != Output():
+            rows.append(self._store.outbox.post(self._address, Output(_UNDELIVERED)))
+            self._has_mail = True
+        await self._store.database.commit(*rows)
+
+    async def _show_work(self) -> float:
+        """Returns how long to pause. Nothing here is worth a retry: the reply will follow."""
+        place, now = await self._outlet.place(self._address), self._clock.now()
+        for session, live in list(self._turns.items()):
+            if now - live.heard_at > _ABANDONED_AFTER:
+                del self._turns[session]
+        try:
+            await self._show_typing(place)
+            for session, live in list(self._turns.items()):
+                if live.due is not None and live.due <= now and not self._has_mail:
+                    await self._show_preview(place, session, live)
+        except AdapterError as error:
+            log.debug("No preview for %s: %s", describe(self._address), error)
+            await self._adapt(place, error)
+        dues = [self._typing_due, *(live.due for live in self._turns.values() if live.due)]
+        return max(min(dues) - self._clock.now(), 0.01) if self._turns else 0
+
+    async def _show_typing(self, place: Place) -> None:
+        active, now = bool(self._turns), self._clock.now()
+        if active and now < self._typing_due:
+            return
+        self._typing, self._typing_due = active, now + self._adapter.limits.typing_every
+        if isinstance(self._adapter, Typing) and not self._outlet.pacer.held_for(place.chat):
+            with suppress(TimeoutError, Refused):
+                async with asyncio.timeout(_TYPING_TIMEOUT):
+                    await self._adapter.typing(place, active)
+
+    async def _show_preview(self, place: Place, session: SessionId, live: Live) -> None:
+        pacer, origin = self._outlet.pacer, Origin.from_ref(live.ref)
+        private = bool(origin and origin.standing.private)
+        pause = max(self._adapter.limits.preview_every, pacer.spacing(private))
+        live.due = self._clock.now() + pause
+        text = live.text
+        preview = text or live.progress
+        if preview in ("", live.shown) or not isinstance(self._adapter, Edits):
+            return
+        if not pacer.has_spare(place.chat, private):
+            return
+        if not live.posting:
+            if not (row := await self._store.outbox.draft(session, self._address, live.head)):
+                return
+            live.posting = await Posting.load(self._outlet, row, place, live.ref)
+        await live.posting.preview(preview, streaming=bool(text))
+        live.shown = preview

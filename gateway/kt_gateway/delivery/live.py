@@ -1,0 +1,48 @@
+"""What a chat is shown of a turn that is still at work."""
+
+from dataclasses import dataclass, field
+
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.session.events import ModelAnswered, ToolStarted
+from kt_engine.text import well_formed
+from kt_engine.turn.journal import Signal
+from kt_gateway.delivery.posting import Posting
+from kt_gateway.delivery.silence import without_marker
+
+
+@dataclass(slots=True)
+class Live:
+    """A turn's work towards its next output."""
+
+    ref: str
+    head: int = 0
+    heard_at: float = 0.0
+    pieces: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    step: int = 0
+    due: float | None = None
+    """When the next preview may be shown. None until there is something to show."""
+    shown: str = ""
+    posting: Posting | None = None
+
+    def follow(self, signal: Signal) -> None:
+        match event := signal.event:
+            case TextChunk():
+                self.pieces.append(event.text)
+            case Restart() | ModelAnswered():
+                self.pieces = []
+            case ToolStarted():
+                if self.step != len(signal.turn.steps):
+                    self.step, self.tools = len(signal.turn.steps), []
+                self.tools.append(event.name)
+
+    @property
+    def text(self) -> str:
+        return without_marker(well_formed("".join(self.pieces)), finished=False)
+
+    @property
+    def progress(self) -> str:
+        if not self.tools:
+            return ""
+        names = ", ".join(f"`{name}`" for name in dict.fromkeys(self.tools))
+        return f"⏳ Using {names}" + (f" (step {self.step})" if self.step > 1 else "")

@@ -1,0 +1,34 @@
+"""An account, as delivery sees it."""
+
+from dataclasses import dataclass
+
+from kt_adapters import ChatId, OpensDms, Pings, Place
+from kt_engine.session.parties import Address
+from kt_engine.store.store import Store
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import Origin, target_of
+from kt_gateway.config.who import roles_in
+from kt_gateway.delivery.pacer import Pacer
+from kt_gateway.routing import Router
+from kt_gateway.tables.parts import Parts
+
+
+@dataclass(frozen=True, slots=True)
+class Outlet:
+    account: Account
+    pacer: Pacer
+    router: Router
+    store: Store
+    parts: Parts
+    retry_seconds: float
+
+    async def place(self, address: Address) -> Place:
+        """By the ids that the platform knows now."""
+        target, adapter = target_of(address), self.account.adapter
+        if isinstance(target, Place):
+            return self.account.moves.theirs(target)
+        return await adapter.dm(target) if isinstance(adapter, OpensDms) else Place(ChatId(target))
+
+    def pings(self, origin: Origin | None) -> Pings:
+        route = origin and self.router.match(self.account.name, origin.standing)
+        return Pings(roles_in(route.may_ping), "*" in route.may_ping) if route else Pings()

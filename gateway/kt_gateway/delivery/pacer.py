@@ -1,0 +1,52 @@
+"""Keeps an account's calls within its platform's rates, and honours a 429."""
+
+import asyncio
+
+from kt_adapters import ChatId, Limits, Rate
+from kt_engine.clock import Clock
+from kt_gateway.windows import Windows
+
+_MARGIN = 1.05  # our calls do not reach the platform as evenly as they leave
+_SPARE = 0.7  # previews may use this much of a rate. The rest is kept for replies
+
+
+class Pacer:
+    def __init__(self, limits: Limits, clock: Clock, *, enabled: bool) -> None:
+        def windows(rate: Rate | None) -> Windows[ChatId | None]:
+            padded = rate and Rate(rate.calls, rate.seconds * _MARGIN)
+            return Windows(padded if enabled else None, clock)
+
+        self._clock = clock
+        self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
+        self._overall = windows(limits.overall)
+        self._queue = asyncio.Lock()
+        self._held: dict[ChatId, float] = {}
+
+    def hold(self, chat: ChatId, seconds: float) -> None:
+        now = self._clock.now()
+        self._held = {other: until for other, until in self._held.items() if until > now}
+        self._held[chat] = max(self._held.get(chat, 0), now + seconds)
+
+    def held_for(self, chat: ChatId) -> float:
+        return max(self._held.get(chat, 0) - self._clock.now(), 0)
+
+    def has_spare(self, chat: ChatId, private: bool) -> bool:
+        """Whether a call that nobody needs could be made now."""
+        waits = self._chats[private].wait(chat, _SPARE), self._overall.wait(None, _SPARE)
+        return not self.held_for(chat) and not any(waits)
+
+    def spacing(self, private: bool) -> float:
+        """The pause between previews that spreads them over a chat's whole window."""
+        rate = self._chats[private].rate
+        return rate.seconds / max(rate.calls * _SPARE, 1) if rate else 0
+
+    async def take(self, chat: ChatId, private: bool) -> None:
+        windows = self._chats[private]
+        while True:
+            async with self._queue:
+                while wait := self._overall.wait(None):
+                    await self._clock.sleep(wait)
+                if not (wait := max(self.held_for(chat), windows.wait(chat))):
+                    self._overall.count(None)
+                    return windows.count(chat)
+            await self._clock.sleep(wait)

@@ -1,0 +1,185 @@
+"""Joins the parts, starts them in order, and stops them in the reverse."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from aiohttp import web
+
+from kt_adapters.web import WebAdapter
+from kt_engine.clock import Clock
+from kt_engine.creature.creature import Creature
+from kt_engine.engine import Engine
+from kt_engine.errors import KTError, StoreError
+from kt_engine.models.catalog import Models
+from kt_engine.session.outputs import Output
+from kt_engine.store.store import Store
+from kt_engine.turn.host import Host
+from kt_gateway.accounts.account import Account, open_accounts
+from kt_gateway.accounts.supervisor import Supervisor
+from kt_gateway.commands.registry import MENU
+from kt_gateway.config.load import Config
+from kt_gateway.config.schema import Http
+from kt_gateway.creatures import load_creatures
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.http.access import Access
+from kt_gateway.http.app import build_app
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.inbound.reception import Reception
+from kt_gateway.media.fetch import Fetcher
+from kt_gateway.notices import operator_addresses
+from kt_gateway.routing import Router
+from kt_gateway.services import Services
+from kt_gateway.tables.conversations import Conversations
+from kt_gateway.tables.people import People
+from kt_gateway.tables.transcript import StoredTranscript
+
+log = logging.getLogger(__name__)
+
+_LAST_REPLIES_SECONDS = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Gateway:
+    url: str
+    sign_in_url: str
+    services: Services
+
+
+def check(config: Config, models: Models) -> dict[str, Creature]:
+    """All that can be known to be wrong without a network."""
+    for index, route in enumerate(config.settings.routes):
+        for name in route.commands:
+            config.require(name, MENU, "command", "routes", index, "commands", name)
+    return load_creatures(config, models)
+
+
+@asynccontextmanager
+async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[Gateway]:
+    """Serve for the length of the block. Leaving it lets running turns finish, for a while."""
+    clock, settings, folder = clock or Clock(), config.settings, DataFolder(config.data_dir)
+    models = Models(config.models, clock)
+    creatures = check(config, models)
+    async with AsyncExitStack() as stack:
+        stack.enter_context(folder.serving())
+        store = await stack.enter_async_context(folder.store(clock))
+        stack.push_async_callback(models.close)
+        for creature in creatures.values():
+            models.get(str(creature.model))  # so that no first message waits for an SDK to load
+
+        browser = WebAdapter(StoredTranscript(store.database), MENU)
+        accounts = await open_accounts(config, store.database, browser, MENU)
+        services = _join(config, store, creatures, models, accounts)
+        token = settings.http.token and settings.http.token.get_secret_value()
+        access = Access(token or folder.token(), settings.http.public_url, clock)
+        stopping = asyncio.Event()
+        app = build_app(access, accounts, partial(_not_ready, accounts, stopping), browser.routes())
+        url = await stack.enter_async_context(_listening(app, settings.http))
+
+        for account in accounts.values():
+            stack.push_async_callback(account.adapter.close)
+        stack.enter_context(services.engine.subscribed(services.dispatcher.follow))
+        stack.push_async_callback(services.dispatcher.drain, _LAST_REPLIES_SECONDS)
+        stack.push_async_callback(services.engine.runner.drain, settings.turns.drain_seconds)
+        await stack.enter_async_context(_in_background(_take_up_stored_work(services)))
+        for account in accounts.values():
+            report = partial(_report, services)
+            supervisor = Supervisor(account, store, report, services.dispatcher.link_is_up)
+            reception = Reception(account, services, supervisor.alive)
+            stack.push_async_callback(reception.drain)
+            await stack.enter_async_context(_in_background(supervisor.run(reception)))
+        stack.callback(stopping.set)
+        public_url = (settings.http.public_url or url).rstrip("/")
+        yield Gateway(url, public_url + access.sign_in_path(), services)
+
+
+def _join(
+    config: Config,
+    store: Store,
+    creatures: dict[str, Creature],
+    models: Models,
+    accounts: dict[str, Account],
+) -> Services:
+    settings = config.settings
+    host = Host(
+        name=HOST,
+        workspace=DataFolder(config.data_dir).workspace,
+        fetch=Fetcher(accounts, settings.transcription, store.clock),
+        resume_attempts=settings.turns.resume_attempts,
+        max_turns=settings.turns.max_concurrent,
+    )
+    router = Router(settings.routes, first_creature=next(iter(creatures)))
+    return Services(
+        settings=settings,
+        model_names=tuple(config.models),
+        store=store,
+        engine=Engine(store, creatures, models, host),
+        accounts=accounts,
+        router=router,
+        dispatcher=Dispatcher(store, accounts, router, settings.retry_delivery_hours * 3600),
+        conversations=Conversations(store.database),
+        people=People(store),
+    )
+
+
+async def _take_up_stored_work(services: Services) -> None:
+    """What the last process left, and then whatever another one writes."""
+    while True:
+        try:
+            async for _ in services.store.database.outside_writes():
+                await services.engine.recover()
+                await services.dispatcher.recover()
+        except StoreError as error:
+            log.error("%s", error)
+            await services.store.clock.sleep(5)
+
+
+async def _report(services: Services, account: Account, text: str) -> None:
+    store, everyone = (
+        services.store,
+        operator_addresses(services.settings.notify, services.accounts),
+    )
+    addresses = [address for address in everyone if address.outlet != account.name]
+    await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
+    for address in addresses:
+        services.dispatcher.check_mail(address)
+
+
+def _not_ready(accounts: dict[str, Account], stopping: asyncio.Event) -> str | None:
+    if stopping.is_set():
+        return "stopping"
+    return "starting" if any(a.health.state == "connecting" for a in accounts.values()) else None
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, http: Http) -> AsyncIterator[str]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, http.host, http.port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise KTError(
+                f"cannot listen on {http.host}:{http.port}: {cause}."
+                " Set another `http.port` or `http.host` in gateway.yaml"
+            ) from None
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+@asynccontextmanager
+async def _in_background(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])

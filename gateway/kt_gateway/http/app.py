@@ -1,0 +1,45 @@
+"""The HTTP side: health, platforms' own requests, and the browser chat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from aiohttp import web
+
+from kt_adapters import TakesRequests
+from kt_gateway.accounts.account import Account
+from kt_gateway.http.access import Access
+
+
+def build_app(
+    access: Access,
+    accounts: Mapping[str, Account],
+    not_ready: Callable[[], str | None],
+    routes: Sequence[web.RouteDef],
+) -> web.Application:
+    async def healthz(request: web.Request) -> web.Response:
+        return web.json_response({"status": "ok"})
+
+    async def readyz(request: web.Request) -> web.Response:
+        """One broken account does not make the rest unready. Its cause is not for strangers."""
+        reason, detailed = not_ready(), access.is_signed_in(request)
+        links = {name: _link(account, detailed) for name, account in accounts.items()}
+        body = {"status": reason or "ready", "platforms": links}
+        return web.json_response(body, status=503 if reason else 200)
+
+    async def platform(request: web.Request) -> web.StreamResponse:
+        account = accounts.get(request.match_info["account"])
+        if not account or not isinstance(account.adapter, TakesRequests):
+            raise web.HTTPNotFound
+        return await account.adapter.handle(request)
+
+    app = web.Application(middlewares=[access.middleware])
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.post("/platforms/{account}", platform), *access.routes(), *routes])
+    return app
+
+
+def _link(account: Account, detailed: bool) -> dict[str, str | None]:
+    at = account.last_contact
+    contact = datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds") if at else None
+    link = {"state": account.health.state, "last_contact": contact}
+    return link | {"detail": account.health.detail} if detailed else link

@@ -1,0 +1,107 @@
+"""A message with all that is known about it, and what is to be done about it."""
+
+from dataclasses import dataclass, field
+
+from kt_adapters import Incoming
+from kt_engine.session.inputs import Input
+from kt_engine.session.outputs import Choice, Output
+from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
+from kt_engine.store.database import Statement
+from kt_engine.store.inbox import InputKey
+from kt_engine.store.sessions import new_session_id
+from kt_engine.store.store import Store
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import Origin, address_of
+from kt_gateway.config.schema import Route
+from kt_gateway.config.who import Standing
+from kt_gateway.tables.conversations import Conversation, Conversations, Known
+from kt_gateway.tables.people import first_person_id
+
+HOST = "gateway"
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    name: str
+    argument: str
+
+
+@dataclass(slots=True)
+class Plan:
+    """Committed all at once, with the key of the message that it answers."""
+
+    rows: list[Statement] = field(default_factory=list)
+    inputs: list[tuple[SessionId, Input]] = field(default_factory=list)
+    posts: list[tuple[Address, Output]] = field(default_factory=list)
+
+    def statements(self, store: Store) -> list[Statement]:
+        return [
+            *self.rows,
+            *(store.inbox.put(*item) for item in self.inputs),
+            *(store.outbox.post(*post) for post in self.posts),
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    account: Account
+    message: Incoming
+    standing: Standing
+    route: Route
+    conversation: Conversation
+    key: InputKey
+    known: Known
+    command: Invocation | None
+
+    @property
+    def person(self) -> PrincipalId:
+        return self.known.person or first_person_id(self.account.name, self.message.author.id)
+
+    @property
+    def sender(self) -> Principal:
+        author = self.message.author
+        return Principal("person", self.person, author.name, author.id)
+
+    @property
+    def is_owner(self) -> bool:
+        return self.standing.matches(self.account.policy.owners)
+
+    @property
+    def audience(self) -> Audience:
+        if self.message.private:
+            return Audience("person", self.person)
+        account, chat, thread = self.conversation.place_key
+        return Audience(
+            "room", f"{account}:{chat}" + (f"/{thread}" if self.message.secluded else "")
+        )
+
+    @property
+    def address(self) -> Address:
+        return address_of(self.account.name, self.conversation.place)
+
+    @property
+    def ref(self) -> str:
+        message = self.message
+        same_thread = message.place.thread == self.conversation.place.thread
+        replies = message.visible and same_thread and not message.private
+        return Origin(self.standing, message.id if replies else None).ref
+
+    @property
+    def continues_album(self) -> bool:
+        return self.message.album is not None and self.message.album == self.known.album
+
+    def answer(self, text: str, *rows: Statement, choices: tuple[Choice, ...] = ()) -> Plan:
+        return Plan(list(rows), posts=[(self.address, Output(text, self.ref, choices=choices))])
+
+    def session(self, store: Store, title: str = "") -> tuple[SessionId, list[Statement]]:
+        """The conversation's session, and the rows that begin one if it has none."""
+        conversations, conversation = Conversations(store.database), self.conversation
+        if session := self.known.session:
+            album = self.message.album
+            return session, [conversations.bind(conversation, session, album)] if album else []
+        session = new_session_id()
+        return session, [
+            store.sessions.create(session, conversation.creature, HOST, self.audience),
+            conversations.record_origin(conversation, session, title),
+            conversations.bind(conversation, session, self.message.album),
+        ]

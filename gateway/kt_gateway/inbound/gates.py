@@ -1,0 +1,125 @@
+"""Admission: a list of small steps. The first that has a plan for a message ends its way."""
+
+import logging
+import math
+from collections import OrderedDict
+
+from kt_adapters import Place, Rate, Threads, UserId
+from kt_engine.clock import Clock
+from kt_gateway.accounts.account import Account
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.inbound.pairing import offer_pairing
+from kt_gateway.services import Services
+from kt_gateway.windows import Windows
+
+log = logging.getLogger(__name__)
+
+_BOT_TURNS = 6  # in a row, with no word from a person
+_MOST_PLACES = 10_000
+
+
+class Gates:
+    """One account's. A gate returns None to let a message pass, and an empty plan to ignore it."""
+
+    def __init__(self, account: Account, services: Services, clock: Clock) -> None:
+        self._policy = account.policy
+        self._services = services
+        self._has_threads = isinstance(account.adapter, Threads)
+        rate = account.policy.rate_per_person
+        self._messages = Windows[UserId](rate, clock)
+        self._warnings = Windows[UserId](rate and Rate(1, rate.seconds), clock)
+        self._bot_turns: OrderedDict[Place, int] = OrderedDict()
+        self._gates = (
+            self._drop_repeats,
+            self._drop_blocked,
+            self._require_addressed,
+            self._require_allowed,
+            self._limit_bots,
+            self._respect_pause,
+            self._limit_rate,
+            self._limit_queue,
+        )
+
+    async def __call__(self, arrival: Arrival) -> Plan | None:
+        for gate in self._gates:
+            if plan := await gate(arrival):
+                # A notice to a bot might be answered, and so on for ever.
+                return Plan() if arrival.message.author.is_bot else plan
+        return None
+
+    async def _drop_repeats(self, arrival: Arrival) -> Plan | None:
+        return Plan() if arrival.known.seen else None
+
+    async def _drop_blocked(self, arrival: Arrival) -> Plan | None:
+        unwanted_bot = arrival.message.author.is_bot and (arrival.command or not self._policy.bots)
+        return Plan() if unwanted_bot or arrival.standing.matches(self._policy.block) else None
+
+    async def _require_addressed(self, arrival: Arrival) -> Plan | None:
+        message, respond = arrival.message, arrival.route.respond
+        # A forum topic is a small channel: having spoken there does not make it ours.
+        in_our_thread = self._has_threads and message.place.thread and arrival.known.bound
+        wanted = (
+            message.private
+            or message.addressed
+            or arrival.command
+            or arrival.continues_album
+            or in_our_thread
+            or respond == "always"
+            or (respond == "first_post" and message.first_post)
+        )
+        return None if wanted else Plan()
+
+    async def _require_allowed(self, arrival: Arrival) -> Plan | None:
+        standing, policy = arrival.standing, self._policy
+        if standing.private and policy.dms == "off":
+            allowed = standing.is_named_in(policy.allow)
+        else:
+            allowed = standing.matches(policy.allow)
+        if allowed or arrival.is_owner or arrival.known.paired:
+            return None
+        if standing.private and policy.dms == "pair" and not arrival.message.author.is_bot:
+            return await offer_pairing(arrival, self._services)
+        account, chat, _ = arrival.conversation.place_key
+        log.info("%s: ignored user %s in chat:%s, who is not allowed", account, standing.user, chat)
+        return Plan()
+
+    async def _limit_bots(self, arrival: Arrival) -> Plan | None:
+        place = arrival.conversation.place
+        turns = self._bot_turns.pop(place, 0)
+        if arrival.message.author.is_bot:
+            self._bot_turns[place] = turns + 1
+        elif self._policy.bots and _is_stop(arrival):
+            self._bot_turns[place] = _BOT_TURNS
+        if len(self._bot_turns) > _MOST_PLACES:
+            self._bot_turns.popitem(last=False)
+        return Plan() if arrival.message.author.is_bot and turns >= _BOT_TURNS else None
+
+    async def _respect_pause(self, arrival: Arrival) -> Plan | None:
+        return Plan() if arrival.known.paused and not arrival.command else None
+
+    async def _limit_rate(self, arrival: Arrival) -> Plan | None:
+        user = arrival.standing.user
+        if (
+            arrival.is_owner
+            or arrival.continues_album
+            or (_is_stop(arrival) and arrival.known.busy)
+        ):
+            return None
+        if not (wait := self._messages.wait(user)):
+            self._messages.count(user)
+            return None
+        if self._warnings.wait(user):
+            return Plan()
+        self._warnings.count(user)
+        return arrival.answer(
+            f"Too many messages. I will skip this one, and any more for {math.ceil(wait)} s."
+        )
+
+    async def _limit_queue(self, arrival: Arrival) -> Plan | None:
+        if arrival.command or arrival.known.queued < self._services.settings.turns.max_queued:
+            return None
+        return arrival.answer("Too many messages are waiting here. Please send this one later.")
+
+
+def _is_stop(arrival: Arrival) -> bool:
+    return arrival.command is not None and arrival.command.name == "stop"

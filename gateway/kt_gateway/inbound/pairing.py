@@ -1,0 +1,43 @@
+"""Pairing: a stranger's DM gets a code, and an owner lets them in with it."""
+
+import logging
+
+from kt_adapters import Place
+from kt_engine.session.outputs import Choice, Output
+from kt_gateway.addresses import address_of
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.notices import literal, owner_addresses
+from kt_gateway.services import Services
+from kt_gateway.tables.people import PAIRING_HOURS, Pairing, People, new_code
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 50  # so that a flood of strangers is no flood for the owners
+
+
+async def offer_pairing(arrival: Arrival, services: Services) -> Plan:
+    account, author, people = arrival.account, arrival.message.author, services.people
+    waiting = [p for p in await people.pairings() if p.account == account.name and p.expires_at]
+    if len(waiting) >= _MOST_WAITING or any(pairing.user == author.id for pairing in waiting):
+        return Plan()
+    code, chat = new_code(), arrival.conversation.place.chat
+    log.info(
+        "%s: user %s asks to talk. To let them: kt-gateway pair %s", account.name, author.id, code
+    )
+    plan = arrival.answer(
+        f"I do not know you yet. Give my owner the pairing code `{code}`, which is good for"
+        f" {PAIRING_HOURS} hours. I ignore messages until you are let in, and will say when.",
+        *people.ask_to_pair(account.name, author.id, author.name, chat, code),
+    )
+    request = Output(
+        f"{literal(author.name)} (id {author.id}) asks to talk to me. To let them: `/pair {code}`",
+        choices=(Choice("Let them in", f"/pair {code}"),),
+    )
+    plan.posts += [(address, request) for address in owner_addresses(account)]
+    return plan
+
+
+def let_in(pairing: Pairing, people: People) -> Plan:
+    address = address_of(pairing.account, Place(pairing.chat))
+    welcome = Output("You have been let in. What can I do for you?")
+    return Plan([people.approve(pairing)], posts=[(address, welcome)] if pairing.expires_at else [])

@@ -1,0 +1,105 @@
+"""Brings a message's attachments into the workspace, once its turn has come.
+
+Waiting until then keeps a slow download from holding up any other chat, and lets `/stop` end it.
+"""
+
+import asyncio
+import json
+import logging
+import re
+import secrets
+import shutil
+from collections.abc import Mapping
+from contextlib import aclosing
+from dataclasses import replace
+from pathlib import Path
+
+import kt_adapters
+from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
+from kt_engine.clock import Clock
+from kt_engine.session.events import MessageHeard
+from kt_engine.session.inputs import Attachment, Message
+from kt_engine.text import redact
+from kt_gateway.accounts.account import Account
+from kt_gateway.config.schema import Transcription
+from kt_gateway.media.read import Content, UnusableError, read_file
+from kt_gateway.media.speech import transcribe
+from kt_gateway.notices import literal
+
+log = logging.getLogger(__name__)
+
+_PAUSES = (1, 4, 15)
+
+
+class Fetcher:
+    def __init__(
+        self, accounts: Mapping[str, Account], transcription: Transcription | None, clock: Clock
+    ) -> None:
+        self._accounts = accounts
+        self._transcription = transcription
+        self._clock = clock
+
+    async def __call__(self, message: Message, workspace: Path) -> MessageHeard:
+        account = self._accounts.get(message.address.outlet) if message.address else None
+        texts, images, missing, notices = [message.text], list(message.images), [], []
+        for attachment in message.attachments:
+            path = workspace / "files" / secrets.token_hex(4) / _file_name(attachment.name)
+            try:
+                content = await self._take(account.adapter if account else None, attachment, path)
+            except UnusableError as error:
+                shutil.rmtree(path.parent, ignore_errors=True)
+                reason = redact(str(error)).rstrip(".")
+                notices.append(f"I could not take in {literal(attachment.name)}: {reason}.")
+                missing.append(f"[The file {json.dumps(attachment.name)} is missing: {reason}.]")
+            else:
+                texts.append(f"[Attached as {path.relative_to(workspace)}] {content.text}".strip())
+                images += filter(None, [content.image])
+        # With nothing left to answer, the notice is the answer and no model is called.
+        text = "\n\n".join(filter(None, texts + missing)) if any(texts) else ""
+        heard = replace(message, text=text, images=tuple(images), attachments=())
+        return MessageHeard(heard, "\n".join(notices))
+
+    async def _take(self, adapter: Adapter | None, attachment: Attachment, path: Path) -> Content:
+        is_speech = attachment.mime.startswith("audio/")
+        if is_speech and not self._transcription:
+            raise UnusableError("I am not set up to listen to audio. Please write instead")
+        if not adapter or not isinstance(adapter, Downloads):
+            raise UnusableError("I cannot download files here")
+        for pause in (*_PAUSES, None):
+            try:
+                await _download(adapter, attachment, path, adapter.limits.download)
+                break
+            except OSError as error:
+                log.error("Cannot save %s: %s", path, error)
+                raise UnusableError("I could not save it") from error
+            except AdapterError as error:
+                if isinstance(error, Refused) or pause is None:
+                    log.warning("A download failed: %s", error)
+                    raise UnusableError(f"the download failed ({error})") from error
+                await self._clock.sleep(
+                    error.retry_after if isinstance(error, RateLimited) else pause
+                )
+        if is_speech and self._transcription:
+            words = await transcribe(path, attachment.mime, self._transcription)
+            return Content(f"It says:\n{words}")
+        return await asyncio.to_thread(read_file, path, attachment.mime)
+
+
+async def _download(adapter: Downloads, attachment: Attachment, path: Path, limit: int) -> None:
+    too_large = UnusableError(f"it is over the limit of {limit / 2**20:g} MB")
+    if (attachment.size or 0) > limit:
+        raise too_large
+    remote = kt_adapters.Attachment(
+        attachment.name, attachment.mime, attachment.size, attachment.handle
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        async with aclosing(adapter.download(remote)) as pieces:
+            async for piece in pieces:
+                if file.tell() + len(piece) > limit:  # the stated size may be missing, or a lie
+                    raise too_large
+                file.write(piece)
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file"

@@ -1,0 +1,34 @@
+"""The daemon: runs the gateway until it is told to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+
+from kt_gateway.config.load import Config
+from kt_gateway.gateway import running
+
+log = logging.getLogger(__name__)
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+async def serve(config: Config) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, stop.set)
+    async with running(config) as gateway:
+        gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
+        log.info("Serving %s, with data in %s", ", ".join(config.creatures), config.data_dir)
+        if not config.settings.models and config.models["default"].provider == "echo":
+            log.info(
+                "No model is set up, so the offline `echo` model answers. For a real one, set"
+                " KT_MODEL and OPENAI_API_KEY or ANTHROPIC_API_KEY, or `models:` in gateway.yaml"
+            )
+        print(f"Chat in your browser: {gateway.sign_in_url}", flush=True)
+        await stop.wait()
+        log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
+        for number in _SIGNALS:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+    log.info("Stopped")

@@ -1,0 +1,27 @@
+"""The running gateway's parts, as admission and commands reach them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kt_engine.engine import Engine
+from kt_engine.store.store import Store
+from kt_gateway.accounts.account import Account
+from kt_gateway.config.schema import Settings
+from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.routing import Router
+from kt_gateway.tables.conversations import Conversations
+from kt_gateway.tables.people import People
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    settings: Settings
+    model_names: tuple[str, ...]
+    """Those that a chat may choose from."""
+    store: Store
+    engine: Engine
+    accounts: Mapping[str, Account]
+    router: Router
+    dispatcher: Dispatcher
+    conversations: Conversations
+    people: People

@@ -1,0 +1,137 @@
+"""Conversations, and the session that each is bound to."""
+
+from dataclasses import dataclass
+
+from kt_adapters import ChatId, Place, ThreadId, UserId
+from kt_engine.session.parties import Audience, PrincipalId, SessionId
+from kt_engine.store.database import Database, Statement
+from kt_engine.store.inbox import InputKey
+
+_MOST_PLACES = 500
+
+# All that admission needs to know, in one trip to the database.
+_LOOK_UP = """
+SELECT
+    EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?),
+    (SELECT person FROM platform_users WHERE account = ? AND user_id = ?),
+    EXISTS (SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL),
+    EXISTS (SELECT 1 FROM pauses WHERE account = ? AND chat = ? AND thread = ?),
+    b.creature IS NOT NULL, b.session, b.album, s.turn_principal,
+    (SELECT COUNT(*) FROM inbox WHERE session = b.session)
+FROM (SELECT 1) one
+LEFT JOIN bindings b
+    ON b.account = ? AND b.chat = ? AND b.thread = ? AND b.member = ? AND b.creature = ?
+LEFT JOIN sessions s ON s.id = b.session
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    account: str
+    place: Place
+    member: UserId | None
+    """Set where each person in a room has a session of their own."""
+    creature: str
+
+    @property
+    def place_key(self) -> tuple[str, str, str]:
+        return self.account, self.place.chat, self.place.thread or ""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return *self.place_key, self.member or "", self.creature
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """What is stored about a message, its author and its conversation."""
+
+    seen: bool
+    person: PrincipalId | None
+    paired: bool
+    paused: bool
+    bound: bool
+    session: SessionId | None
+    album: str | None
+    turn_principal: PrincipalId | None
+    queued: int
+
+    @property
+    def busy(self) -> bool:
+        return self.turn_principal is not None or self.queued > 0
+
+
+@dataclass(frozen=True, slots=True)
+class PastSession:
+    id: SessionId
+    account: str
+    title: str
+    updated_at: float
+
+
+class Conversations:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def look_up(self, conversation: Conversation, user: UserId, key: InputKey) -> Known:
+        author = (conversation.account, user)
+        [row] = await self._database.query(
+            _LOOK_UP,
+            *(key.source, key.creature, *author, *author),
+            *(*conversation.place_key, *conversation.key),
+        )
+        return Known(*row)
+
+    def bind(
+        self, conversation: Conversation, session: SessionId | None, album: str | None = None
+    ) -> Statement:
+        return Statement(
+            "INSERT INTO bindings VALUES (?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (account, chat, thread, member, creature)"
+            " DO UPDATE SET session = excluded.session, album = excluded.album",
+            [*conversation.key, session, album],
+        )
+
+    def record_origin(
+        self, conversation: Conversation, session: SessionId, title: str
+    ) -> Statement:
+        return Statement(
+            "INSERT INTO session_origins VALUES (?, ?, ?, ?, ?, ?)",
+            [session, *conversation.key[:4], title],
+        )
+
+    def pause(self, conversation: Conversation, paused: bool) -> Statement:
+        add = "INSERT INTO pauses VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        remove = "DELETE FROM pauses WHERE account = ? AND chat = ? AND thread = ?"
+        return Statement(add if paused else remove, conversation.place_key)
+
+    async def past(self, conversation: Conversation, audience: Audience) -> list[PastSession]:
+        """The latest first: a person's own from anywhere, or a room's from this very place."""
+        here = " AND account = ? AND chat = ? AND thread = ? AND member = ?"
+        anywhere = audience.kind == "person"
+        rows = await self._database.query(
+            "SELECT id, account, title, updated_at FROM sessions JOIN session_origins"
+            " ON session = id WHERE audience_id = ? AND audience_kind = ? AND creature = ?"
+            f"{'' if anywhere else here} ORDER BY updated_at DESC",
+            *(audience.id, audience.kind, conversation.creature),
+            *(() if anywhere else conversation.key[:4]),
+        )
+        return [PastSession(*row) for row in rows]
+
+    async def sessions_at(self, conversation: Conversation) -> list[SessionId]:
+        """Of every member and creature in the conversation's place."""
+        rows = await self._database.query(
+            "SELECT session FROM bindings"
+            " WHERE account = ? AND chat = ? AND thread = ? AND session IS NOT NULL",
+            *conversation.place_key,
+        )
+        return [session for (session,) in rows]
+
+    async def places(self, account: str) -> list[Place]:
+        rows = await self._database.query(
+            "SELECT chat, thread FROM bindings LEFT JOIN sessions ON id = session WHERE account = ?"
+            " GROUP BY chat, thread ORDER BY MAX(updated_at) DESC NULLS FIRST LIMIT ?",
+            account,
+            _MOST_PLACES,
+        )
+        return [Place(ChatId(chat), ThreadId(thread) if thread else None) for chat, thread in rows]

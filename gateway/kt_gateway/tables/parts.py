@@ -1,0 +1,74 @@
+"""The platform messages that an outbox row has become, or may have."""
+
+import json
+from dataclasses import dataclass
+
+from kt_adapters import MessageId, Place
+from kt_engine.store.database import Database, Statement
+from kt_engine.store.outbox import OutboxRow
+
+_RECENT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    number: int
+    key: str
+    tries: int
+    """How many sends of it may have arrived."""
+    marked_at: float
+    text: str
+    streaming: bool
+    message: MessageId | None = None
+    """None while it is not known whether it arrived."""
+    final: bool = False
+
+
+class Parts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def of(self, row: OutboxRow) -> dict[int, Part]:
+        found = await self._database.query(
+            "SELECT number, key, tries, marked_at, text, streaming, message, final"
+            " FROM sent_parts WHERE outbox_id = ?",
+            row.id,
+        )
+        return {
+            number: Part(number, key, tries, at, json.loads(text), bool(streams), id, bool(final))
+            for number, key, tries, at, text, streams, id, final in found
+        }
+
+    async def recent(self, account: str, place: Place) -> frozenset[MessageId]:
+        rows = await self._database.query(
+            "SELECT message FROM sent_parts WHERE account = ? AND chat = ? AND message IS NOT NULL"
+            " ORDER BY marked_at DESC LIMIT ?",
+            account,
+            place.chat,
+            _RECENT,
+        )
+        return frozenset(message for (message,) in rows)
+
+    def save(self, row: OutboxRow, place: Place, part: Part) -> Statement:
+        return Statement(
+            "INSERT INTO sent_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (outbox_id, number) DO UPDATE SET tries = excluded.tries,"
+            " marked_at = excluded.marked_at, text = excluded.text,"
+            " streaming = excluded.streaming, message = excluded.message, final = excluded.final",
+            [
+                *(row.id, part.number, row.address.outlet, place.chat, place.thread or ""),
+                *(row.session, part.key, part.tries, part.marked_at),
+                json.dumps("" if part.message else part.text),
+                *(int(part.streaming), part.message, int(part.final)),
+            ],
+        )
+
+    def forget(self, row: OutboxRow, number: int) -> Statement:
+        return Statement(
+            "DELETE FROM sent_parts WHERE outbox_id = ? AND number = ?", [row.id, number]
+        )
+
+    def allow_more_tries(self, outbox_id: int) -> Statement:
+        return Statement(
+            "UPDATE sent_parts SET tries = 1 WHERE outbox_id = ? AND message IS NULL", [outbox_id]
+        )

@@ -1,0 +1,111 @@
+"""People, the platform users that are theirs, and the codes with which they pair and link."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from kt_adapters import ChatId, UserId
+from kt_engine.session.parties import Audience, PrincipalId
+from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
+
+PAIRING_HOURS = 24
+LINK_MINUTES = 10
+_CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # none that look alike
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    account: str
+    user: UserId
+    name: str
+    chat: ChatId
+    code: str
+    expires_at: float | None
+    """None once it has been approved."""
+
+
+@dataclass(frozen=True, slots=True)
+class LinkOffer:
+    person: PrincipalId
+    holder: str
+
+
+def new_code() -> str:
+    return "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
+
+
+def first_person_id(account: str, user: UserId) -> PrincipalId:
+    """Derived, so that two chats that meet someone at the same instant agree on it."""
+    return PrincipalId(hashlib.sha256(f"{account}:{user}".encode()).hexdigest()[:20])
+
+
+class People:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+        self._now = store.clock.now
+
+    def meet(self, account: str, user: UserId) -> list[Statement]:
+        person = first_person_id(account, user)
+        return [
+            Statement("INSERT INTO people (id) VALUES (?) ON CONFLICT DO NOTHING", [person]),
+            Statement(
+                "INSERT INTO platform_users VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+                [account, user, person],
+            ),
+        ]
+
+    async def pairings(self) -> list[Pairing]:
+        """Those that are approved, or still can be."""
+        rows = await self._database.query(
+            "SELECT * FROM pairings WHERE expires_at IS NULL OR expires_at > ? ORDER BY expires_at",
+            self._now(),
+        )
+        return [Pairing(*row) for row in rows]
+
+    def ask_to_pair(
+        self, account: str, user: UserId, name: str, chat: ChatId, code: str
+    ) -> list[Statement]:
+        now = self._now()
+        return [
+            Statement("DELETE FROM pairings WHERE expires_at <= ?", [now]),
+            Statement(
+                "INSERT INTO pairings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                [account, user, name, chat, code, now + PAIRING_HOURS * 3600],
+            ),
+        ]
+
+    def approve(self, pairing: Pairing) -> Statement:
+        return Statement("UPDATE pairings SET expires_at = NULL WHERE code = ?", [pairing.code])
+
+    def revoke(self, pairing: Pairing) -> Statement:
+        return Statement("DELETE FROM pairings WHERE code = ?", [pairing.code])
+
+    def offer_link(self, code: str, offer: LinkOffer) -> list[Statement]:
+        now = self._now()
+        return [
+            Statement(
+                "DELETE FROM link_codes WHERE person = ? OR expires_at <= ?", [offer.person, now]
+            ),
+            Statement(
+                "INSERT INTO link_codes VALUES (?, ?, ?, ?)",
+                [code, offer.person, offer.holder, now + LINK_MINUTES * 60],
+            ),
+        ]
+
+    async def link_offer(self, code: str) -> LinkOffer | None:
+        rows = await self._database.query(
+            "SELECT person, holder FROM link_codes WHERE code = ? AND expires_at > ?",
+            code,
+            self._now(),
+        )
+        return LinkOffer(*rows[0]) if rows else None
+
+    def merge(self, old: PrincipalId, new: PrincipalId) -> list[Statement]:
+        return [
+            Statement("DELETE FROM link_codes WHERE person IN (?, ?)", [old, new]),
+            Statement("UPDATE platform_users SET person = ? WHERE person = ?", [new, old]),
+            Statement("UPDATE people SET merged_into = ? WHERE ? IN (id, merged_into)", [new, old]),
+            self._store.sessions.merge_audience(Audience("person", old), Audience("person", new)),
+        ]

@@ -1,0 +1,34 @@
+"""Sliding windows, for rate limits. Keys that have gone quiet cost no memory."""
+
+from collections import OrderedDict, deque
+from typing import Generic, TypeVar
+
+from kt_adapters import Rate
+from kt_engine.clock import Clock
+
+K = TypeVar("K")
+
+
+class Windows(Generic[K]):
+    def __init__(self, rate: Rate | None, clock: Clock) -> None:
+        self.rate = rate
+        self._clock = clock
+        self._times: OrderedDict[K, deque[float]] = OrderedDict()
+
+    def wait(self, key: K, share: float = 1.0) -> float:
+        """Seconds until there is room for one more, within a share of the rate."""
+        if not self.rate:
+            return 0
+        times, allowed = self._times.get(key, ()), max(int(self.rate.calls * share), 1)
+        if len(times) < allowed:
+            return 0
+        return max(times[-allowed] + self.rate.seconds - self._clock.now(), 0)
+
+    def count(self, key: K) -> None:
+        if not self.rate:
+            return
+        now = self._clock.now()
+        self._times.setdefault(key, deque(maxlen=self.rate.calls)).append(now)
+        self._times.move_to_end(key)
+        while next(iter(self._times.values()))[-1] < now - self.rate.seconds:
+            self._times.popitem(last=False)

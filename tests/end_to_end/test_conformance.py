@@ -1,0 +1,308 @@
+"""What holds on every platform, through its real SDK."""
+
+import asyncio
+import io
+import re
+
+import pytest
+from PIL import Image
+
+from kt_adapters import FindsSends
+from tests.emulators.discord import Discord
+from tests.emulators.models import calls, dead, says
+from tests.emulators.platform import File, Hold
+from tests.emulators.slack import Slack
+from tests.emulators.telegram import Telegram
+from tests.end_to_end.process import Process
+from tests.waiting import until
+from tests.world import heard
+
+pytestmark = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
+
+
+def picture(size=(8, 8), name="photo.png"):
+    Image.new("RGB", size, "red").save(data := io.BytesIO(), "PNG")
+    return File(name, "image/png", data.getvalue())
+
+
+async def test_a_dm_is_answered_once_and_no_other_person_hears_of_it(world, chat, model):
+    await world.start()
+    assert await world.dm(world.ben, "my locker is 318") == "re 318"
+    assert await world.dm(world.cleo, "hello") == "re hello"
+    assert await world.dm(world.ben, "again") == "re again"
+    assert ["locker" in heard(request) for request in model.requests] == [True, False, True]
+    assert chat.texts(chat.dm(world.ben)) == ["re 318", "re again"]
+
+
+async def test_in_a_room_a_mention_is_answered_and_chatter_is_not(world, chat, model):
+    await world.start()
+    await chat.say(world.ben, chat.room, "just chatting")
+    place = world.answered_at(await chat.say(world.ben, chat.room, "hello", mention=True))
+    answer = await world.shows(place, "re hello")
+    await chat.say(world.cleo, place, "more", reply_to=answer.id)
+    await world.shows(place, "re more")
+    assert len(model.requests) == 2 and "chatting" not in heard(model.requests[1])
+    first, _, second = (text.split("\n")[0] for _, text in model.requests[1].messages)
+    assert first.endswith(f"id {world.ben}]") and second.endswith(f"id {world.cleo}]")
+
+
+async def test_two_threads_have_their_own_histories_stops_and_outputs(world, chat, model):
+    await world.start()
+    one, two = chat.new_thread(), chat.new_thread()
+    model.script(world.work.call)
+    await chat.say(world.ben, one, "apples", mention=True)
+    await world.work.begun()
+    model.script(calls("report", name="a.txt", mime="text/plain", hex="61"), says("Sent."))
+    await chat.say(world.ben, two, "pears", mention=True)
+    await world.shows(two, "Sent.")
+    assert "Nothing is running" in await world.command(world.ben, two, "stop")
+    await chat.command(world.ben, one, "stop")
+    await world.shows(one, "Stopped.")
+    assert "apples" not in heard(model.requests[-1])
+    assert [file.data for post in chat.seen(two) for file in post.files] == [b"a"]
+    assert {post.place for post in chat.posted} == {one, two}
+
+
+async def test_a_long_reply_is_split_and_nothing_of_it_is_lost(world, chat, model):
+    await world.start()
+    lines = [f"line_{n} = '{'😀' * 20}'" for n in range(250)]
+    model.script(says("Here:\n```python\n" + "\n".join(lines) + "\n```\nThe end"))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "code")
+    await world.shows(dm, "The end")
+    assert len(chat.texts(dm)) > 2
+    assert re.findall(r"line_\d+ = '.*'", "\n".join(chat.texts(dm))) == lines
+
+
+async def test_a_stream_waits_out_a_429_and_ends_with_the_whole_text_once(world, chat, model):
+    chat.now = world.clock.now
+    await world.start()
+    words = [f"word{n}" for n in range(900)]
+    holds = [asyncio.Event() for _ in range(3)]
+    parts = [" ".join(words[a:b]) + " " for a, b in [(0, 5), (5, 10), (10, 15), (15, 900)]]
+    model.script(says(parts[0], holds[0], parts[1], holds[1], parts[2], holds[2], parts[3]))
+    chat.inject("edit", None, 25)
+    await chat.say(world.ben, place := chat.new_thread(), "go", mention=True)
+
+    def edits():
+        return [call for call in chat.calls if call.kind == "edit"]
+
+    progress = [lambda: chat.seen(place), edits, lambda: edits()[1:]]
+    for hold, made in zip(holds, progress, strict=True):
+        await world.clock.skip_until(made, step=0.1)
+        hold.set()
+    await world.clock.skip_until(lambda: "word899" in "".join(chat.texts(place)), step=0.2)
+    limited = edits()[1]
+    later = [c.at for c in chat.calls[chat.calls.index(limited) + 1 :] if c.place == place]
+    assert min(later) - limited.at >= 25
+    assert " ".join(chat.texts(place)).split() == words
+    assert not any(post.streaming or post.deleted for post in chat.posted)
+
+
+async def test_a_preview_of_tools_and_text_becomes_the_reply_even_after_a_restart(
+    world, chat, model
+):
+    await world.start()
+    model.script(world.work.call, says("It is") + dead(), says("It is done."))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.clock.skip_until(lambda: "work" in "".join(chat.texts(dm)))
+    world.work.finish()
+    await world.clock.skip_until(lambda: chat.texts(dm) == ["It is"])
+    await world.start()
+    await world.shows(dm, "It is done.")
+    assert len(chat.posted) == 1
+
+
+async def test_attachments_reach_the_model_and_the_workspace(world, chat, model):
+    await world.start()
+    notes = File("notes.txt", "text/plain", "café at nine".encode("cp1252"))
+    await world.dm(world.ben, "look", files=[picture(), picture((2500, 100), "wide.png"), notes])
+    [request] = model.requests
+    assert request.images == 2 and "café at nine" in heard(request)
+    assert heard(request).count("look") == 1
+    [saved] = world.folder.glob("data/workspaces/*/files/*/notes.txt")
+    assert saved.read_bytes() == notes.data
+
+
+async def test_a_quoted_message_reaches_the_model(world, chat, model):
+    await world.start()
+    alert = await chat.say(world.cleo, chat.room, "disk full on db1", files=[picture()])
+    await chat.say(world.ben, chat.room, "what is this?", mention=True, reply_to=alert)
+    await until(lambda: model.requests)
+    assert "> disk full on db1" in heard(model.requests[0])
+    assert model.requests[0].images == 1
+
+
+async def test_commands_overtake_a_running_tool_and_never_reach_the_model(world, chat, model):
+    await world.start()
+    dm = chat.dm(world.ben)
+    model.script(world.work.call)
+    await chat.say(world.ben, dm, "secret plan")
+    await world.work.begun()
+    await chat.command(world.ben, dm, "status")
+    await world.shows(dm, "State: working")
+    await chat.say(world.ben, dm, "!new")
+    await world.shows(dm, "new conversation")
+    await world.shows(dm, "Stopped.")
+    await chat.say(world.ben, dm, "hello")
+    await world.shows(dm, "re hello")
+    assert [len(request.messages) for request in model.requests] == [1, 1]
+
+
+async def test_a_message_sent_mid_turn_is_acknowledged_and_steers(world, chat, model):
+    await world.start()
+    model.script(world.work.call)
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.work.begun()
+    ids = [await chat.say(world.ben, dm, colour) for colour in ("red", "green", "blue")]
+    await until(lambda: {id for id, _ in chat.reactions} == set(ids))
+    world.work.finish()
+    await world.shows(dm, "re blue")
+    assert re.findall("red|green|blue", heard(model.requests[1])) == ["red", "green", "blue"]
+    assert len(model.requests) == 2
+
+
+async def test_an_owners_button_lets_a_stranger_in_after_a_restart(world, chat, model):
+    await world.start(account={"allow": []})
+    assert "pairing code" in await world.dm(world.ben, "hi")
+    request = await world.shows(chat.dm(world.owner), "asks to talk")
+    await world.start()
+    await chat.press(world.owner, request, "Let them in")
+    await world.shows(chat.dm(world.ben), "have been let in")
+    assert await world.dm(world.ben, "thanks") == "re thanks"
+    assert len(model.requests) == 1
+
+
+async def test_a_bystanders_press_changes_nothing(world, chat):
+    await world.start()
+    await chat.command(world.owner, chat.room, "model")
+    await chat.press(world.ben, await world.shows(chat.room, "chooses one"), "default")
+    await world.shows(chat.room, "You may not use")
+    assert await world.store.database.query("SELECT * FROM sessions") == []
+
+
+async def test_a_dropped_link_is_mended(world, chat):
+    await world.start()
+    for n in range(3):
+        await chat.drop_link()
+        await chat.say(world.ben, dm := chat.dm(world.ben), str(n))
+        await world.clock.skip_until(lambda: len(chat.seen(dm)) > n, step=0.1)  # noqa: B023
+    await world.settled()
+    assert chat.texts(dm) == ["re 0", "re 1", "re 2"]
+
+
+async def test_messages_sent_during_an_outage_are_answered_in_order(world, chat):
+    await world.start(route={"busy": "queue"})
+    await world.dm(world.ben, "before")
+    await world.stop()
+    await until(lambda: not chat.connected)
+    for text in ("one", "two"):
+        await chat.say(world.ben, dm := chat.dm(world.ben), text)
+    mention = await chat.say(world.cleo, chat.room, "three", mention=True)
+    await world.start()
+    await world.shows(dm, "re two")
+    await world.shows(world.answered_at(mention), "re three")
+    assert chat.texts(dm) == ["re before", "re one", "re two"]
+
+
+async def test_a_redelivery_or_an_edit_starts_no_second_turn(world, chat, model):
+    await world.start()
+    message = await chat.say(world.ben, chat.room, "once", mention=True)
+    await world.shows(world.answered_at(message), "re once")
+    await chat.redeliver(message)
+    await world.start()
+    await chat.redeliver(message)
+    await chat.edit(message, "twice")
+    last = await chat.say(world.ben, chat.room, "last", mention=True)
+    await world.shows(world.answered_at(last), "re last")
+    assert len(model.requests) == 2
+
+
+async def test_replies_wait_out_an_unreachable_platform(world, chat, model):
+    await world.start()
+    model.script(says("one", hold := asyncio.Event()) + calls("whoami"), says("two"))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await until(lambda: model.requests)
+    await chat.go_down()
+    hold.set()
+    await world.clock.skip_until(lambda: world.clock.skipped > 40)
+    await chat.come_back()
+    await world.clock.skip_until(lambda: "two" in chat.texts(dm))
+    assert [text.removesuffix("\n\n(possible repeat)") for text in chat.texts(dm)] == ["one", "two"]
+    assert len(model.requests) == 2
+
+
+def once_or_marked(world, text):
+    """What a chat must hold after a send whose outcome was lost."""
+    return [text, f"{text}\n\n(possible repeat)"] if world.chat.type == "telegram" else [text]
+
+
+async def test_a_send_whose_answer_is_lost_is_found_or_marked_as_a_repeat(world, chat):
+    await world.start()
+    assert isinstance(world.accounts[chat.type].adapter, FindsSends) == (chat.type != "telegram")
+    await world.dm(world.ben, "same")
+    chat.inject("send", "cut")
+    await world.dm(world.ben, "same")
+    await world.settled()
+    assert chat.texts(chat.dm(world.ben)) == ["re same", *once_or_marked(world, "re same")]
+
+
+async def test_a_kill_between_a_send_and_its_commit_leaves_no_unmarked_repeat(world, chat, model):
+    world.configure()
+    dm = chat.dm(world.ben)
+    async with Process(world.folder) as gateway:
+        chat.inject("send", hold := Hold())
+        await chat.say(world.ben, dm, "first")
+        await asyncio.wait_for(hold.reached.wait(), 20)
+        await gateway.restart()
+        hold.release.set()
+        await chat.say(world.ben, dm, "second")
+        await world.shows(dm, "re second")
+    assert chat.texts(dm) == [*once_or_marked(world, "re first"), "re second"]
+    assert len(model.requests) == 2
+
+
+async def test_refused_markup_is_sent_again_as_plain_text(world, chat, model):
+    await world.start()
+    model.script(says("A **bold** max_retry_count"))
+    chat.inject("send", "markup")
+    assert await world.dm(world.ben, "go") == "A bold max_retry_count"
+
+
+async def test_a_reply_pings_no_crowd(world, chat, model):
+    await world.start()
+    model.script(says("@everyone @here <!channel> <@&55> <!subteam^S55> done"))
+    message = await chat.say(world.ben, chat.room, "go", mention=True)
+    post = await world.shows(world.answered_at(message), "done")
+    assert post.pinged <= {world.ben}
+
+
+async def test_being_blocked_ends_a_delivery_with_a_reason(world, chat, model):
+    await world.start()
+    model.script(says(hold := asyncio.Event(), "too late"))
+    await chat.say(world.ben, chat.dm(world.ben), "go")
+    await until(lambda: model.requests)
+    await chat.block(world.ben)
+    hold.set()
+    await world.settled()
+    [row] = await world.store.outbox.undelivered()
+    assert (row.state, row.output.text) == ("failed", "too late") and row.reason
+
+
+async def test_other_bots_are_ignored(world, chat, model):
+    await world.start()
+    await chat.say(world.cleo, chat.room, "beep", mention=True, bot=True)
+    message = await chat.say(world.ben, chat.room, "human", mention=True)
+    await world.shows(world.answered_at(message), "re human")
+    assert len(model.requests) == 1 and "beep" not in heard(model.requests[0])
+
+
+async def test_two_accounts_of_one_platform_are_kept_apart(world, chat, model):
+    async with type(chat)() as other:
+        second = other.config() | {"type": chat.type, "allow": "*", "pacing": False}
+        await world.start(platforms={"second": second})
+        await world.dm(world.ben, "first")
+        await other.say(world.ben, other.dm(world.ben), "second")
+        await world.shows(other.dm(world.ben), "re second", other)
+        await world.stop()
+    assert "first" not in heard(model.requests[1])
+    assert len(chat.posted) == len(other.posted) == 1

@@ -1,0 +1,72 @@
+import pytest
+
+import kt_engine as kt
+from kt_engine.creature.load import load_creature
+from kt_engine.engine import Engine
+from kt_engine.models.catalog import Models
+from kt_engine.session.events import TurnFinished
+from kt_engine.session.inputs import Message
+from kt_engine.session.parties import Address, Audience, Principal
+from kt_engine.store.sqlite import Sqlite
+from kt_engine.store.store import Store
+from kt_engine.turn.host import Host
+from tests.waiting import SkippingClock, until
+
+ANA, BEN = Principal("person", "ana", "Ana"), Principal("person", "ben", "Ben")
+HERE = Address("test", "here")
+ROOM = Audience("room", "here")
+
+
+def settings_of(api):
+    return {"default": kt.ModelSettings(**api.config(retry_policy={"base_delay": 0}))}
+
+
+class Bench:
+    """An engine with one session, "s", which can be crashed and started again."""
+
+    def __init__(self, folder, api):
+        self.folder, self.api = folder, api
+        self.clock = SkippingClock()
+        self.engine = None
+
+    async def start(self, *tools, creature="@builtin/assistant", host="test"):
+        """If it was running, this cuts it off as a crash would."""
+        first = self.engine is None
+        await self.stop()
+        self.store = await Store.open(await Sqlite.open(self.folder / "engine.db"), self.clock)
+        models = Models(settings_of(self.api), self.clock)
+        creatures = {"c": load_creature(creature, models, name="c", tools=tools)}
+        self.engine = Engine(self.store, creatures, models, Host(host, lambda _: self.folder))
+        if first:
+            await self.store.database.commit(self.store.sessions.create("s", "c", "test", ROOM))
+        await self.engine.recover()
+
+    async def stop(self):
+        if self.engine:
+            await self.engine.runner.drain(0)
+            await self.engine.models.close()
+            await self.store.database.close()
+
+    async def say(self, text, sender=ANA, session="s", **fields):
+        await self.engine.send(session, Message(text, sender, HERE, **fields))
+
+    async def events(self, kind, session="s"):
+        return [e.event for e in await self.store.log.read(session) if isinstance(e.event, kind)]
+
+    async def ended(self, count=1, session="s"):
+        """Wait for the turn with this number to finish."""
+
+        async def enough():
+            return (await self.events(TurnFinished, session))[count - 1 :]
+
+        return (await until(enough))[0]
+
+    async def outputs(self):
+        return [row.output.text for row in await self.store.outbox.pending(HERE)]
+
+
+@pytest.fixture
+async def bench(tmp_path, model):
+    bench = Bench(tmp_path, model)
+    yield bench
+    await bench.stop()

@@ -1,0 +1,120 @@
+"""A gateway between emulated platforms and an emulated model."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from kt_gateway.config.load import load_config
+from kt_gateway.gateway import running
+from tests.emulators.models import calls, says
+from tests.end_to_end.process import write_config
+from tests.waiting import SkippingClock, until
+
+WORKER = str(Path(__file__).parent / "gateway" / "worker")
+
+
+def parrot(request):
+    """Answers with the last word that it was told."""
+    return says(f"re {request.messages[-1][1].split()[-1]}")
+
+
+def heard(request):
+    return "\n".join(text for _, text in request.messages)
+
+
+class Work:
+    """A call of the `work` tool, which lasts until the test ends it."""
+
+    def __init__(self, path):
+        self._path = path
+        self.call = calls("work", gate=str(path))
+
+    @property
+    def runs(self):
+        file = Path(f"{self._path}.runs")
+        return len(file.read_text()) if file.exists() else 0
+
+    async def begun(self, runs=1):
+        await until(lambda: self.runs >= runs)
+
+    def finish(self):
+        self._path.touch()
+
+
+class World:
+    """The first of the platform's users is the owner, and all three are allowed."""
+
+    def __init__(self, folder, chat, model):
+        self.folder, self.chat, self.model = folder, chat, model
+        self.owner, self.ben, self.cleo = chat.users
+        self.work = Work(folder / "gate")
+        self.clock = SkippingClock()
+        self._stack = AsyncExitStack()
+        model.respond = parrot
+
+    def configure(self, account=(), route=(), platforms=(), **sections):
+        rules = {"allow": list(self.chat.users), "owners": self.owner, "pacing": False}
+        own = {self.chat.type: self.chat.config() | rules | dict(account)}
+        defaults = {
+            "models": {"default": self.model.config(retry_policy={"base_delay": 0})},
+            "creatures": {"worker": WORKER},
+            "platforms": own | dict(platforms),
+            "routes": [{"creature": "worker", **dict(route)}],
+            "turns": {"drain_seconds": 0},
+        }
+        write_config(self.folder, **defaults | sections)
+
+    async def start(self, **settings):
+        """In this process. If it was running, its turns are cut off."""
+        await self.stop()
+        if settings or not (self.folder / "gateway.yaml").exists():
+            self.configure(**settings)
+        config = load_config(self.folder / "gateway.yaml")
+        self.gateway = await self._stack.enter_async_context(running(config, self.clock))
+        self.store = self.gateway.services.store
+        self.accounts = self.gateway.services.accounts
+        await until(lambda: all(a.health.state != "connecting" for a in self.accounts.values()))
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def shows(self, place, text, chat=None):
+        """Wait for a finished message that holds the text."""
+
+        def post():
+            posts = (chat or self.chat).seen(place)
+            return next((p for p in posts if text in p.text and not p.streaming), None)
+
+        try:
+            return await until(post)
+        except AssertionError:
+            raise AssertionError(f"{text!r} never came: {(chat or self.chat).posted}") from None
+
+    async def ask(self, user, place, text, **options):
+        """Say something, and return the text of the bot's next message there."""
+        return await self._next(place, self.chat.say(user, place, text, **options))
+
+    async def dm(self, user, text, **options):
+        return await self.ask(user, self.chat.dm(user), text, **options)
+
+    async def command(self, user, place, name, arguments=""):
+        return await self._next(place, self.chat.command(user, place, name, arguments))
+
+    async def _next(self, place, action):
+        before = len(self.chat.seen(place))
+        await action
+        return (await until(lambda: self.chat.seen(place)[before:]))[0].text
+
+    def answered_at(self, message):
+        """Where a mention in the room is answered: in a new thread, if the platform has them."""
+        room = self.chat.room
+        return room if self.chat.type == "telegram" else type(room)(room.chat, message)
+
+    async def settled(self):
+        """Wait until all that was said so far has been dealt with, whether by silence or not."""
+        await self.command(self.owner, self.chat.dm(self.owner), "status")
+
+        async def idle():
+            waiting = await self.store.sessions.unfinished("gateway")
+            return not waiting and not await self.store.outbox.addresses()
+
+        await until(idle)
