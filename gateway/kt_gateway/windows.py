@@ -1,6 +1,8 @@
 """Sliding windows, for rate limits. Keys that have gone quiet cost no memory."""
 
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from kt_adapters import Rate
@@ -14,15 +16,30 @@ class Windows(Generic[K]):
         self.rate = rate
         self._clock = clock
         self._times: OrderedDict[K, deque[float]] = OrderedDict()
+        self._open: Counter[K] = Counter()
 
     def wait(self, key: K, share: float = 1.0) -> float:
         """Seconds until there is room for one more, within a share of the rate."""
         if not self.rate:
             return 0
-        times, allowed = self._times.get(key, ()), max(int(self.rate.calls * share), 1)
+        times = self._times.get(key, ())
+        if (allowed := max(int(self.rate.calls * share), 1) - self._open[key]) < 1:
+            return self.rate.seconds
         if len(times) < allowed:
             return 0
         return max(times[-allowed] + self.rate.seconds - self._clock.now(), 0)
+
+    @contextmanager
+    def reserved(self, key: K) -> Iterator[None]:
+        """One that lasts for the block, and is counted at its end."""
+        self._open[key] += 1
+        try:
+            yield
+        finally:
+            self._open[key] -= 1
+            if not self._open[key]:
+                del self._open[key]
+            self.count(key)
 
     def count(self, key: K) -> None:
         if not self.rate:

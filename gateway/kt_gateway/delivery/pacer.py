@@ -1,20 +1,20 @@
 """Keeps an account's calls within its platform's rates, and honours a 429."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from kt_adapters import ChatId, Limits, Rate
 from kt_engine.clock import Clock
 from kt_gateway.windows import Windows
 
-_MARGIN = 1.05  # our calls do not reach the platform as evenly as they leave
 _SPARE = 0.7  # previews may use this much of a rate. The rest is kept for replies
 
 
 class Pacer:
     def __init__(self, limits: Limits, clock: Clock, *, enabled: bool) -> None:
         def windows(rate: Rate | None) -> Windows[ChatId | None]:
-            padded = rate and Rate(rate.calls, rate.seconds * _MARGIN)
-            return Windows(padded if enabled else None, clock)
+            return Windows(rate if enabled else None, clock)
 
         self._clock = clock
         self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
@@ -40,13 +40,16 @@ class Pacer:
         rate = self._chats[private].rate
         return rate.seconds / max(rate.calls * _SPARE, 1) if rate else 0
 
-    async def take(self, chat: ChatId, private: bool) -> None:
+    @asynccontextmanager
+    async def call(self, chat: ChatId, private: bool) -> AsyncIterator[None]:
+        """Wait for room, and keep it for the block: the platform may see the call at any point."""
         windows = self._chats[private]
         while True:
             async with self._queue:
                 while wait := self._overall.wait(None):
                     await self._clock.sleep(wait)
                 if not (wait := max(self.held_for(chat), windows.wait(chat))):
-                    self._overall.count(None)
-                    return windows.count(chat)
+                    break
             await self._clock.sleep(wait)
+        with self._overall.reserved(None), windows.reserved(chat):
+            yield

@@ -6,8 +6,8 @@ is looked for. Where the platform cannot tell, it is sent again and says that it
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -127,17 +127,15 @@ class Posting:
 
     async def _edit(self, part: Part, message: Outgoing) -> None:
         if part.message and isinstance(self._adapter, Edits):
-            await self._commit()
-            await self._outlet.pacer.take(self._place.chat, self._private)
             self._shown.pop(part.number, None)  # if this fails, we no longer know what it shows
-            await self._adapter.edit(part.message, _as_part(message, part))
+            async with self._paced():
+                await self._adapter.edit(part.message, _as_part(message, part))
 
     async def _take_down(self, number: int) -> None:
         part = await self._settle(number)
         if part and part.message and isinstance(self._adapter, Edits):
-            await self._commit()
-            await self._outlet.pacer.take(self._place.chat, self._private)
-            await self._adapter.delete(self._place, part.message)
+            async with self._paced():
+                await self._adapter.delete(self._place, part.message)
         self._forget(number)
 
     async def _upload(self, number: int, file: File) -> None:
@@ -175,23 +173,28 @@ class Posting:
         before = self._parts.get(number)
         if before and before.tries >= _MOST_TRIES:
             raise Refused(f"sent {before.tries} times, and none was confirmed. It may have arrived")
-        await self._commit()
-        await self._outlet.pacer.take(self._place.chat, self._private)
-        if before and before.tries and isinstance(self._adapter, Typing):
-            with suppress(Refused):  # spend no try on a link that is down
-                await self._adapter.typing(self._place, True)
         key, tries = (before.key, before.tries + 1) if before else (secrets.token_hex(12), 1)
-        part = Part(number, key, tries, self._outlet.store.clock.now(), "", streaming)
-        self._remember(part := replace(part, text=text(part)))
-        await self._commit()
-        try:
-            sent = await call(part)
-        except AdapterError as error:
-            if not isinstance(error, Uncertain):  # it certainly did not arrive
-                self._remember(before) if before else self._forget(number)
-                await self._commit()
-            raise
+        async with self._paced():
+            if tries > 1 and isinstance(self._adapter, Typing):
+                with suppress(Refused):  # spend no try on a link that is down
+                    await self._adapter.typing(self._place, True)
+            part = Part(number, key, tries, self._outlet.store.clock.now(), "", streaming)
+            self._remember(part := replace(part, text=text(part)))
+            await self._commit()
+            try:
+                sent = await call(part)
+            except AdapterError as error:
+                if not isinstance(error, Uncertain):  # it certainly did not arrive
+                    self._remember(before) if before else self._forget(number)
+                    await self._commit()
+                raise
         self._remember(replace(part, message=sent, final=final))
+
+    @asynccontextmanager
+    async def _paced(self) -> AsyncIterator[None]:
+        await self._commit()
+        async with self._outlet.pacer.call(self._place.chat, self._private):
+            yield
 
     async def _settle(self, number: int) -> Part | None:
         """The part, having asked the platform about one that may or may not have arrived."""

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from kt_adapters import TakesRequests
 from kt_gateway.accounts.account import Account
-from kt_gateway.http.access import Access
+from kt_gateway.http.access import Access, add_security_headers
 
 
 def build_app(
@@ -33,6 +33,7 @@ def build_app(
         return await account.adapter.handle(request)
 
     app = web.Application(middlewares=[access.middleware])
+    app.on_response_prepare.append(add_security_headers)
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
     app.add_routes([web.post("/platforms/{account}", platform), *access.routes(), *routes])
     return app

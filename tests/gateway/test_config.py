@@ -1,0 +1,174 @@
+import os
+
+import pytest
+
+from kt_engine.errors import ConfigError
+from kt_engine.models.catalog import Models
+from kt_gateway.config.load import load_config
+from kt_gateway.gateway import check
+
+TOKEN = "4242:AAH-planted"
+CLEAN = f"""\
+# Café bot
+http:
+  port: 8751
+models:
+  default:
+    model: "4.10"
+    base_url: http://127.0.0.1:1/v1
+    extra_body: {{top_k: 5, think: false, tag: "7", stop: null}}
+platforms:
+  telegram:
+    token: "{TOKEN}"
+    allow: ["1001", "chat:-100"]
+    owners: ["1001"]
+    dms: "off"
+routes:
+  - creature: assistant
+"""
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, dotenv=None):
+        for name, content in (("gateway.yaml", text), (".env", dotenv)):
+            if content is not None:
+                data = content if isinstance(content, bytes) else content.encode()
+                (tmp_path / name).write_bytes(data)
+        config = load_config()
+        check(config, Models(config.models))
+        return config
+
+    return load
+
+
+def meaning(config):
+    account = config.accounts["telegram"].policy
+    return config.models, config.settings.http, config.settings.routes, dict(account)
+
+
+def test_the_clean_file_means_what_it_says(load):
+    config = load(CLEAN)
+    policy, model = config.accounts["telegram"].policy, config.models["default"]
+    assert (policy.allow, policy.dms) == ({"1001", "chat:-100"}, "off")
+    assert model.model == "4.10"
+    assert model.extra_body == {"top_k": 5, "think": False, "tag": "7", "stop": None}
+
+
+SAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "trailing tabs": CLEAN.replace("\n", " \t\n"),
+    "tab after a colon": CLEAN.replace("port: ", "port:\t"),
+    "no-break spaces": CLEAN.replace("\n  ", "\n\xa0\xa0"),
+    "unquoted": CLEAN.replace('"1001"', "1001").replace('"off"', "off").replace('"4.10"', "4.10"),
+    "quoted number": CLEAN.replace("8751", '"8751"'),
+    "lone id": CLEAN.replace('owners: ["1001"]', "owners: 1001"),
+    "ids with commas": CLEAN.replace('["1001", "chat:-100"]', "1001, chat:-100"),
+    "space after chat:": CLEAN.replace('"chat:-100"', "chat: -100"),
+    "lone route": CLEAN.replace("  - creature", "  creature"),
+    "blank sections": CLEAN + "creatures:\nnotify:\n",
+    "document marks": f"---\n{CLEAN}...\n",
+    "merge key": CLEAN.replace("  port: 8751", "  <<: {port: 1}\n  port: 8751"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_loads_the_same(load, form):
+    assert meaning(load(SAVED[form])) == meaning(load(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "dotenv",
+    [f"TG={TOKEN}", f'\ufeffexport TG="{TOKEN}"\r\n', f"# bot\n\n TG = '{TOKEN}' # mine\n"],
+)
+def test_variables_come_from_a_dotenv_file_beside_the_config(load, dotenv):
+    assert meaning(load(CLEAN.replace(TOKEN, "${TG}"), dotenv)) == meaning(load(CLEAN))
+
+
+def test_a_variables_value_is_never_read_as_yaml_or_expanded_again(load):
+    os.environ |= {"KEY": "a: b # ${HOME}", "EMPTY": ""}
+    config = load("http:\n  token: ${KEY}\n  port: ${EMPTY:-1}\n  host: ${UNSET:::1}")
+    http = config.settings.http
+    assert (http.token.get_secret_value(), http.port, http.host) == ("a: b # ${HOME}", 1, "::1")
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("    allow:", "    alow:", r":12: .*Did you mean `allow`"),
+        ("    token:", "    tokn:", r":11: .*Did you mean `token`"),
+        ("routes:", "http: {}\nroutes:", r":15: `http` is also on line 2"),
+        (TOKEN, "${BOT_KEY}", r":11: .*BOT_KEY is not set"),
+        (f'"{TOKEN}"', f"“{TOKEN}”", r":11: .*curly quotes"),
+        (f'"{TOKEN}"', f'"{TOKEN}', r"not valid YAML|quotes"),
+        (TOKEN, f"bot{TOKEN}", r":11: .*BotFather"),
+        ("  port", "\tport", r":3: .*tabs"),
+        ("port: 8751", "port:8751", r"space after"),
+        ("port: 8751", "port: many", r":3: http.port: .*integer"),
+        ("  port: 8751", "  {token: ${TG}}", r":3: .*quotes"),
+        ("routes:", "creatures:\n  a: @builtin/assistant\nroutes:", r":16: .*quotes"),
+        ('owners: ["1001"]', "owners: *", r":13: .*quotes"),
+        ('owners: ["1001"]', 'owners: "@ana"', r":13: .*Write the id"),
+        ("chat:-100", "chats:-100", r":12: .*Did you mean `chat`"),
+        ("  telegram:", "  telegran:", r":10: .*Did you mean `telegram`"),
+        ("creature: assistant", "creature: assistent", r":16: .*Did you mean `assistant`"),
+        ("assistant", "assistant\n    commands: {nwe: 1}", r":17: .*Did you mean `new`"),
+        ("assistant", "assistant\n    platform: slack", r":17: .*no platform `slack`"),
+        ("    base_url: http://127.0.0.1:1/v1\n", "", r"OPENAI_API_KEY"),
+        ('    model: "4.10"\n', "", r":5: .*`model` is missing"),
+        ("    model:", "    provider: antropic\n    model:", r"Did you mean `anthropic`"),
+        ("    model:", "    fallback: spare\n    model:", r":6: .*no model `spare`"),
+        ("  default:", "  main:", r"none is called `default`"),
+        ("# Café bot", "timezone: Europe/Berlim", r":1: .*Did you mean `Europe/Berlin`"),
+        ("# Café bot", "notify: 1001", r":1: .*platform:chat"),
+        ("# Café bot", "creatures: {assistant: ./nowhere}", r":1: .*no creature at"),
+        ("# Café bot", BOMB, r"expand too far"),
+        ("# Café bot", "a: " + "[" * 2000, r"too deeply"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_fault_stops_the_start_with_its_line_and_no_secret(load, old, new, message):
+    assert old in CLEAN
+    with pytest.raises(ConfigError, match=message) as error:
+        load(CLEAN.replace(old, new))
+    assert "planted" not in str(error.value)
+
+
+def test_other_encodings_and_a_broken_dotenv_are_named(load):
+    with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
+        load(CLEAN.encode("cp1252"))
+    with pytest.raises(ConfigError, match=r"\.env:3: write NAME=value"):
+        load(CLEAN, "A=1\n\nTG: 5")
+
+
+def test_with_no_file_the_environment_is_the_config(load):
+    assert load(None).models["default"].provider == "echo"
+    os.environ |= {"TELEGRAM_BOT_TOKEN": TOKEN, "ANTHROPIC_API_KEY": "k", "KT_MODEL": "m"}
+    config = load(None)
+    assert config.models["default"].provider == "anthropic"
+    assert config.accounts["telegram"].policy.allow == set()
+    os.environ["SLACK_BOT_TOKEN"] = "xoxb-1"
+    with pytest.raises(ConfigError, match="SLACK_APP_TOKEN is not"):
+        load(None)
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    (tmp_path / "etc/bot").mkdir(parents=True)
+    (tmp_path / "etc/bot/config.yaml").write_text("description: Mine.")
+    (file := tmp_path / "etc/my.yaml").write_text("data_dir: data\ncreatures: {b: ./bot}")
+    config = load_config(file)
+    assert config.data_dir == tmp_path / "etc/data"
+    assert check(config, Models(config.models))["b"].description == "Mine."
