@@ -1,0 +1,222 @@
+"""Decides every access of the file tools, and makes it.
+
+Sandboxed code may swap any name for a link at any moment. So a path is first resolved and judged,
+and then opened one name at a time, following no link. A swap can only make the call fail.
+"""
+
+import os
+import secrets
+import shutil
+import stat
+import sys
+import threading
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from kt_engine.tools.setup import Folder
+from kt_engine.tools.tool import ToolError
+
+_LARGEST_WHOLE = 16 * 2**20
+_MOST_ENTRIES = 200_000
+_LOCKS = tuple(threading.Lock() for _ in range(64))  # shared among paths, so that none pile up
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    kind: Literal["folder", "file", "link", "special"]
+
+
+class Scope:
+    """What one call may reach. Every refusal and failure is a `ToolError`."""
+
+    def __init__(
+        self, workspace: Path, folders: Iterable[Folder] = (), hidden: Iterable[Path] = ()
+    ) -> None:
+        self._workspace = workspace.resolve()
+        roots = (Folder(self._workspace, write=True), *folders)
+        # Outermost first. Of two at one path, the read-only one counts as the inner.
+        self._roots = sorted(roots, key=lambda root: (len(root.path.parts), not root.write))
+        self._hidden = [path.resolve() for path in hidden]
+
+    def locate(self, path: str | Path, *, write: bool = False) -> Path:
+        """Where a path really leads, if the call may go there."""
+        try:
+            real = Path(os.path.realpath(self._workspace / Path(path).expanduser()))
+        except (OSError, ValueError, RuntimeError):
+            raise ToolError(f"{str(path)!r} is not a usable path.") from None
+        roots = self._roots_of(real)
+        if not roots or self._is_hidden(real):
+            others = (root.path for root in self._roots if root.path != self._workspace)
+            places = " or ".join(["the workspace", *map(str, others)])
+            raise ToolError(f"{path} is out of bounds. Use a path in {places}.")
+        if write and not roots[-1].write:
+            raise ToolError(f"{path} is in a read-only folder. Write in the workspace instead.")
+        return real
+
+    def name(self, real: Path) -> str:
+        """How the model should spell a located path."""
+        inside = real.is_relative_to(self._workspace)
+        return str(real.relative_to(self._workspace) if inside else real)
+
+    @contextmanager
+    def open(self, path: str | Path) -> Iterator[BinaryIO]:
+        with _explained(path), self._parent(self.locate(path)) as (folder, name):
+            # Without O_NONBLOCK, opening a FIFO would wait for a writer.
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+            with _closing(os.open(name, flags, dir_fd=folder)) as descriptor:
+                _require_file(os.fstat(descriptor), path)
+                with os.fdopen(descriptor, "rb", closefd=False) as file:
+                    yield file
+
+    def read(self, path: str | Path) -> bytes:
+        with self.open(path) as file:
+            data = file.read(_LARGEST_WHOLE + 1)
+        if len(data) > _LARGEST_WHOLE:
+            raise ToolError(f"{path} is over {_LARGEST_WHOLE >> 20} MB, too large for this tool.")
+        return data
+
+    def write(self, path: str, content: BinaryIO) -> None:
+        with self._changing(path) as real, self._parent(real, create=True) as (folder, name):
+            _replace(folder, name, content)
+
+    def update(
+        self, path: str, change: Callable[[bytes], bytes], *, default: bytes | None = None
+    ) -> None:
+        """No other call writes the file meanwhile. `default` stands in for a missing one."""
+        with self._changing(path) as real:
+            data = change(self.read(path) if default is None or real.exists() else default)
+            with self._parent(real, create=True) as (folder, name):
+                _replace(folder, name, BytesIO(data))
+
+    def entries(self, path: str | Path) -> list[Entry]:
+        """What a folder holds, by name, without what is hidden."""
+        real = self.locate(path)
+        with _explained(path), self._parent(real) as (parent, name):
+            with _closing(_open_folder(name, parent)) as folder, os.scandir(folder) as scan:
+                found = [_entry(real, item) for item in islice(scan, _MOST_ENTRIES + 1)]
+            if len(found) > _MOST_ENTRIES:
+                raise ToolError(f"{path} holds too many files to list.")
+        visible = (entry for entry in found if not self._is_hidden(entry.path))
+        return sorted(visible, key=lambda entry: entry.path.name)
+
+    def _roots_of(self, real: Path) -> list[Folder]:
+        return [root for root in self._roots if _within(real, root.path)]
+
+    def _is_hidden(self, real: Path) -> bool:
+        return any(
+            _within(real, hidden)
+            and not (_within(self._workspace, hidden) and _within(real, self._workspace))
+            for hidden in self._hidden
+        )
+
+    @contextmanager
+    def _changing(self, path: str) -> Iterator[Path]:
+        real = self.locate(path, write=True)
+        with _explained(path), _LOCKS[hash(_parts(real)) % len(_LOCKS)]:
+            yield real
+
+    @contextmanager
+    def _parent(self, real: Path, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        """The open folder that holds a located path, and its name there."""
+        root = self._roots_of(real)[0].path  # the outermost: the way to an inner one can be swapped
+        *way, name = real.parts[len(root.parts) :] or (".",)
+        folder = _open_folder(str(root), None)
+        try:
+            for step in way:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(step, dir_fd=folder)
+                folder, outer = _open_folder(step, folder), folder
+                os.close(outer)
+            yield folder, name
+        finally:
+            os.close(folder)
+
+
+def write_in_workspace(workspace: Path, relative: str, data: bytes | Path) -> None:
+    """Put bytes, or a copy of a trusted file, into a workspace. Raises `ToolError`."""
+    with _explained(relative):
+        workspace.mkdir(parents=True, exist_ok=True)
+        with BytesIO(data) if isinstance(data, bytes) else data.open("rb") as content:
+            Scope(workspace).write(relative, content)
+
+
+def _parts(path: Path) -> tuple[str, ...]:
+    if sys.platform == "darwin":  # where `DATA` and `data` are one folder
+        return tuple(unicodedata.normalize("NFD", part.casefold()) for part in path.parts)
+    return path.parts
+
+
+def _within(path: Path, folder: Path) -> bool:
+    return _parts(path)[: len(folder.parts)] == _parts(folder)
+
+
+def _open_folder(name: str, parent: int | None) -> int:
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def _entry(folder: Path, item: os.DirEntry[str]) -> Entry:
+    path = folder / item.name
+    if item.is_symlink():
+        return Entry(path, "link")
+    if item.is_dir(follow_symlinks=False):
+        return Entry(path, "folder")
+    return Entry(path, "file" if item.is_file(follow_symlinks=False) else "special")
+
+
+def _require_file(status: os.stat_result, path: str | Path) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise ToolError(f"{path} is a folder. Name a file in it.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is not a regular file.")
+
+
+def _replace(folder: int, name: str, content: BinaryIO) -> None:
+    """A reader, or a crash, finds the old file or the new one and never a part."""
+    try:
+        old = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except FileNotFoundError:
+        old = None
+    if old:
+        _require_file(old, name)
+        if not old.st_mode & 0o222:  # a rename would not ask
+            raise ToolError(f"{name} is marked read-only.")
+    draft = f".{secrets.token_hex(8)}.tmp"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            if old:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, old.st_mode & 0o777)
+            shutil.copyfileobj(content, file)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft, dir_fd=folder)
+        raise
+
+
+@contextmanager
+def _closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _explained(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{path}: {error.strerror or error}.") from error
