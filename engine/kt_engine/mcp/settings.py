@@ -1,0 +1,73 @@
+"""An entry under `mcp_servers:`."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Literal, Self
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import Field, PositiveFloat, SecretStr, field_validator, model_validator
+
+from kt_engine.config.fields import Many, Secret, Section, Url
+from kt_engine.text import keep_secret
+
+_NAMES_A_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
+
+
+class ServerSettings(Section):
+    name: str
+    transport: Literal["stdio", "streamable_http", "sse", "http"] = "stdio"
+    """`http` is another name for `sse`."""
+    command: str = ""
+    args: Many[str] = ()
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    url: Url | None = None
+    headers: dict[str, Secret] = Field(default_factory=dict)
+    tools: Many[str] = ("*",)
+    expose: Literal["meta", "direct"] = "meta"
+    connect_timeout: PositiveFloat = 20
+    timeout: PositiveFloat = 120
+
+    def allows(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.tools)
+
+    @field_validator("name")
+    @classmethod
+    def _has_no_dot(cls, name: str) -> str:
+        """So that `server.tool` can be read only one way."""
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+            raise ValueError("name it with up to 40 of A-Z a-z 0-9 _ -")
+        return name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _transport_of_a_url(cls, data: object) -> object:
+        if isinstance(data, dict) and data.get("url") and not data.get("transport"):
+            return {**data, "transport": "stdio" if data.get("command") else "streamable_http"}
+        return data
+
+    @model_validator(mode="after")
+    def _fits_its_transport(self) -> Self:
+        local, remote = ("command", "args", "env"), ("url", "headers")
+        own, others = (local, remote) if self.transport == "stdio" else (remote, local)
+        if not getattr(self, own[0]):
+            raise ValueError(f"`{own[0]}` is missing, which transport `{self.transport}` needs")
+        for key in others:
+            if getattr(self, key):
+                raise ValueError(f"`{key}` does not apply to transport `{self.transport}`")
+        return self
+
+    @model_validator(mode="after")
+    def _keep_secrets(self) -> Self:
+        for header in self.headers.values():
+            keep_secret(header.get_secret_value().partition(" ")[2].strip())  # after "Bearer"
+        # Not every variable: hiding a path or a host name would garble the server's results.
+        variables = [(name, value.get_secret_value()) for name, value in self.env.items()]
+        for name, value in variables + parse_qsl(urlsplit(self.url or "").query):
+            if _NAMES_A_SECRET.search(name):
+                for line in value.splitlines():  # stderr is logged line by line
+                    keep_secret(line)
+        for value in (*self.args, *(value for _, value in variables)):
+            for password in _PASSWORD_IN_URL.findall(value):
+                keep_secret(password)
+        return self
