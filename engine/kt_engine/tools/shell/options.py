@@ -1,0 +1,36 @@
+"""The keys of `bash` and `python` in a creature's config."""
+
+import os
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, StringConstraints
+
+from kt_engine.config.fields import Many, Section
+
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE")
+_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class ShellOptions(Section):
+    timeout: float = Field(default=300, gt=0, allow_inf_nan=False)
+    """The longest that a call may ask for, and what it gets if it does not ask."""
+    max_output: PositiveInt = 30_000
+    env: Many[_Name | dict[_Name, str]] = ()
+    """A name alone passes on the host's value."""
+
+    # These take effect only in the sandbox.
+    network: bool = False
+    memory_mb: PositiveInt = 2048
+    processes: PositiveInt = 256
+    tmp_mb: PositiveInt = 256
+
+    def environment(self, **overrides: str) -> dict[str, str]:
+        """All that a child gets. `overrides` replace what is inherited, but not what is listed."""
+        variables = _from_host(*_INHERITED) | {"TERM": "dumb"} | overrides
+        for entry in self.env:
+            variables |= _from_host(entry) if isinstance(entry, str) else entry
+        return variables
+
+
+def _from_host(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
