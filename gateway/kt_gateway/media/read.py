@@ -2,20 +2,16 @@
 
 import codecs
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from kt_engine.models.messages import Image
+from kt_engine.tools.files.media import UnusableError, fit_image, is_pdf, pdf_pages
+
+__all__ = ["Content", "UnusableError", "read_file"]
 
 _LONGEST_TEXT = 30_000
 _MOST_PAGES = 100
-_LONGEST_SIDE = 2000  # within every provider's limit, also with many images in one request
-_LARGEST_IMAGE = 3 * 2**20
-_MOST_PIXELS = 64_000_000
-_IMAGE_FORMATS = ("JPEG", "PNG", "WEBP", "GIF")
-
-
-class UnusableError(Exception):
-    """The message is for whoever sent the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +23,10 @@ class Content:
 def read_file(path: Path, mime: str) -> Content:
     with path.open("rb") as file:
         start = file.read(4 * _LONGEST_TEXT + 8)
-    if start.startswith(b"%PDF-"):
+    if is_pdf(start):
         return _excerpt(_pdf_text(path))
     if mime.startswith("image/") and "svg" not in mime:
-        return Content(image=_image(path))
+        return Content(image=fit_image(path))
     if not mime.startswith("video/") and (text := _decode(start)) is not None:
         return _excerpt(text)
     return Content("It is of a kind that you cannot read.")
@@ -55,37 +51,10 @@ def _decode(data: bytes) -> str | None:
 
 
 def _pdf_text(path: Path) -> str:
-    from pypdf import PdfReader
-
     pages: list[str] = []
-    try:
-        for page in PdfReader(path).pages[:_MOST_PAGES]:
-            pages.append(page.extract_text())
+    with path.open("rb") as file:
+        for page in islice(pdf_pages(file), _MOST_PAGES):
+            pages.append(page)
             if sum(map(len, pages)) > _LONGEST_TEXT:
                 break
-    except Exception as error:  # a damaged file can make the parser raise anything
-        raise UnusableError("the PDF is damaged, or needs a password") from error
     return "\n\n".join(pages)
-
-
-def _image(path: Path) -> Image:
-    """The file itself if every provider takes it, or else a smaller copy."""
-    from PIL import Image as Pillow
-    from PIL import ImageOps
-
-    try:
-        with Pillow.open(path, formats=(*_IMAGE_FORMATS, "BMP", "TIFF", "AVIF")) as image:
-            if image.width * image.height > _MOST_PIXELS:
-                raise ValueError("too many pixels")
-            image.load()
-            small = max(image.size) <= _LONGEST_SIDE and path.stat().st_size <= _LARGEST_IMAGE
-            if small and image.format in _IMAGE_FORMATS and not getattr(image, "is_animated", 0):
-                return Image(str(path), Pillow.MIME[image.format])
-            image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
-    except Exception as error:
-        raise UnusableError("the image is damaged, too large or of an unknown kind") from error
-    flat = Pillow.new("RGB", upright.size, "white")
-    flat.paste(upright, mask=upright)
-    flat.save(copy := path.with_name(f"{path.name}.small.jpg"), quality=80)
-    return Image(str(copy), "image/jpeg")

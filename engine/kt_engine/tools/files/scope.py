@@ -22,7 +22,7 @@ from typing import BinaryIO, Literal
 from kt_engine.tools.setup import Folder
 from kt_engine.tools.tool import ToolError
 
-_LARGEST_WHOLE = 16 * 2**20
+LARGEST_WHOLE = 16 * 2**20
 _MOST_ENTRIES = 200_000
 _LOCKS = tuple(threading.Lock() for _ in range(64))  # shared among paths, so that none pile up
 
@@ -77,9 +77,9 @@ class Scope:
 
     def read(self, path: str | Path) -> bytes:
         with self.open(path) as file:
-            data = file.read(_LARGEST_WHOLE + 1)
-        if len(data) > _LARGEST_WHOLE:
-            raise ToolError(f"{path} is over {_LARGEST_WHOLE >> 20} MB, too large for this tool.")
+            data = file.read(LARGEST_WHOLE + 1)
+        if len(data) > LARGEST_WHOLE:
+            raise ToolError(f"{path} is over {LARGEST_WHOLE >> 20} MB, too large for this tool.")
         return data
 
     def write(self, path: str, content: BinaryIO) -> None:
@@ -91,7 +91,7 @@ class Scope:
     ) -> None:
         """No other call writes the file meanwhile. `default` stands in for a missing one."""
         with self._changing(path) as real:
-            data = change(self.read(path) if default is None or real.exists() else default)
+            data = change(self.read(path) if default is None or self._mode(real) else default)
             with self._parent(real, create=True) as (folder, name):
                 _replace(folder, name, BytesIO(data))
 
@@ -105,6 +105,16 @@ class Scope:
                 raise ToolError(f"{path} holds too many files to list.")
         visible = (entry for entry in found if not self._is_hidden(entry.path))
         return sorted(visible, key=lambda entry: entry.path.name)
+
+    def is_folder(self, path: str) -> bool:
+        with _explained(path):
+            return stat.S_ISDIR(self._mode(self.locate(path)))
+
+    def _mode(self, real: Path) -> int:
+        """0 if nothing is there."""
+        with suppress(FileNotFoundError), self._parent(real) as (folder, name):
+            return os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+        return 0
 
     def _roots_of(self, real: Path) -> list[Folder]:
         return [root for root in self._roots if _within(real, root.path)]

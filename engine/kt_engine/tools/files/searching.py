@@ -1,0 +1,118 @@
+"""`glob`, `grep` and `tree`. They follow no link that they come across, and stay out of `.git`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kt_engine.text import well_formed
+from kt_engine.tools.files.encoding import stream_text
+from kt_engine.tools.files.factory import file_tool, scope_of
+from kt_engine.tools.files.lines import ROOM, Deadline, OutOfTimeError, numbered
+from kt_engine.tools.files.patterns import Glob, searcher, split_glob
+from kt_engine.tools.files.scope import Entry, Scope
+from kt_engine.tools.setup import ToolSetup
+from kt_engine.tools.tool import ToolContext, ToolError
+
+_MOST_RESULTS = 500
+_EXCERPT = 300
+_SIGNS = {"folder": "/", "link": "@"}
+
+_Names = tuple[str, ...]
+
+
+@file_tool(read_only=True, repeatable=True)
+def glob(setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".") -> str:
+    """Find files by a pattern such as **/*.py.
+
+    `*`, `?`, `[a-z]` and `{a,b}` match within a name, and `**` any number of folders. The pattern
+    starts at the folder `path`. Folders are shown with a final slash.
+    """
+    scope = scope_of(setup, context)
+    start, rest = split_glob(pattern)
+    wanted = Glob(rest)
+    return _report(
+        scope.name(entry.path) + "/" * (entry.kind == "folder")
+        for names, entry in _walk(scope, Path(path, start), wanted.may_match_below, Deadline())
+        if wanted.matches(names)
+    )
+
+
+@file_tool(read_only=True, repeatable=True)
+def grep(
+    setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".", glob: str | None = None
+) -> str:
+    """Find lines in files by a regular expression.
+
+    It answers with file:line:text. `path` is a file or a folder. `glob` chooses among a folder's
+    files, at any depth if it has no slash. Start the pattern with (?i) to ignore case. Binary
+    files are skipped.
+    """
+    scope, deadline = scope_of(setup, context), Deadline()
+    search = searcher(pattern, deadline)
+
+    def in_file(file: str | Path) -> Iterator[str]:
+        with scope.open(file) as opened:
+            for line, _, text in numbered(stream_text(opened) or (), deadline):
+                if (position := search(text)) is not None:
+                    yield f"{scope.name(scope.locate(file))}:{line}:{_excerpt(text, position)}"
+
+    def in_folder() -> Iterator[str]:
+        start, rest = split_glob(glob if glob and "/" in glob else f"**/{glob or '*'}")
+        wanted = Glob(rest)
+        for names, entry in _walk(scope, Path(path, start), wanted.may_match_below, deadline):
+            if entry.kind == "file" and wanted.matches(names):
+                with suppress(ToolError):  # unreadable, or gone since it was listed
+                    yield from in_file(entry.path)
+
+    return _report(in_folder() if scope.is_folder(path) else in_file(path))
+
+
+@file_tool(read_only=True, repeatable=True)
+def tree(setup: ToolSetup, context: ToolContext, path: str = ".", depth: int = 3) -> str:
+    """List a folder, and those in it down to a depth.
+
+    Folders end in / and links in @.
+    """
+    found = _walk(scope_of(setup, context), path, lambda names: len(names) < depth, Deadline())
+    return _report(
+        "  " * (len(names) - 1) + names[-1] + _SIGNS.get(entry.kind, "") for names, entry in found
+    )
+
+
+def _walk(
+    scope: Scope, path: str | Path, enter: Callable[[_Names], bool], deadline: Deadline
+) -> Iterator[tuple[_Names, Entry]]:
+    """All that is under a folder, depth first, each with the names that lead from there to it."""
+    top = len(scope.locate(path).parts)
+    waiting = scope.entries(path)[::-1]
+    while waiting:
+        deadline.check()
+        entry = waiting.pop()
+        if entry.path.name == ".git":
+            continue
+        names = entry.path.parts[top:]
+        yield names, entry
+        if entry.kind == "folder" and enter(names):
+            with suppress(ToolError):  # unreadable, or gone since it was listed
+                waiting += scope.entries(entry.path)[::-1]
+
+
+def _excerpt(line: str, position: int) -> str:
+    start = max(min(position - _EXCERPT // 3, len(line) - _EXCERPT), 0)
+    end = start + _EXCERPT
+    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+
+
+def _report(results: Iterable[str]) -> str:
+    shown: list[str] = []
+    room = ROOM
+    try:
+        for result in results:
+            room -= len(result) + 1
+            if room < 0 or len(shown) == _MOST_RESULTS:
+                shown.append("[There are more. Narrow the search.]")
+                break
+            shown.append(result)
+    except OutOfTimeError:
+        shown.append("[Time ran out, so there may be more. Narrow or simplify the search.]")
+    return well_formed("\n".join(shown)) or "Nothing found."
