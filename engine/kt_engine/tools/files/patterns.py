@@ -59,8 +59,8 @@ def _require_modest(pattern: str) -> None:
     # Verbose mode could hide a count from the estimate below, and recursion fills the memory.
     if re.search(r"\(\?([a-zA-Z01]*x|R|[+-]?\d|&|P[>&])", pattern):
         raise ToolError("Verbose and recursive patterns are not supported. Write a plain one.")
-    longest = max(map(int, re.findall(r"(?<!\))\{(\d+)", pattern)), default=0) + 1
-    groups = (int(count or 1) + 1 for count in re.findall(r"\)(?:\+|\{(\d+))", pattern))
+    longest = max(map(int, re.findall(r"(?<![)}])\{(\d+)", pattern)), default=0) + 1
+    groups = (int(count or 1) + 1 for count in re.findall(r"[)}](?:\+|\{(\d+))", pattern))
     if len(pattern) * longest * math.prod(groups) > _LARGEST_PROGRAM:
         raise ToolError("The pattern repeats too much. Use * in place of large counts.")
 

@@ -76,6 +76,7 @@ async def test_a_walk_stops_when_its_time_is_up(call, project, monkeypatch):
         ("grep", "(", "not a valid"),
         ("grep", "a{999999}", "repeats too much"),
         ("grep", "((a{60}){60}){60}", "repeats too much"),
+        ("grep", "(a{999}){e<=0}{99}", "repeats too much"),
         ("grep", "(?x)a{9 9}", "not supported"),
         ("grep", "a(?R)", "not supported"),
         ("glob", "{a,b}" * 20, "too many"),
