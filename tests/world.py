@@ -3,6 +3,8 @@
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import yaml
+
 from kt_gateway.config.load import load_config
 from kt_gateway.gateway import running
 from tests.emulators.models import calls, says
@@ -19,6 +21,16 @@ def parrot(request):
 
 def heard(request):
     return "\n".join(text for _, text in request.messages)
+
+
+def results(request):
+    return [text for role, text in request.messages if role == "tool"]
+
+
+def relay(request):
+    """Answers with what the last tool said, or else as `parrot` does."""
+    role, text = request.messages[-1]
+    return says(f"got {text}") if role == "tool" else parrot(request)
 
 
 class Work:
@@ -103,6 +115,12 @@ class World:
         before = len(self.chat.seen(place))
         await action
         return (await until(lambda: self.chat.seen(place)[before:]))[0].text
+
+    def creature(self, **keys):
+        """The `worker` creature with more keys, as a value for `creatures`."""
+        (folder := self.folder / "creature").mkdir(exist_ok=True)
+        (folder / "config.yaml").write_text(yaml.safe_dump({"base_config": WORKER, **keys}))
+        return {"worker": str(folder)}
 
     def answered_at(self, message):
         """Where a mention in the room is answered: in a new thread, if the platform has them."""

@@ -44,12 +44,18 @@ class Limits:
     per_dm: Rate | None = None
     per_room: Rate | None = None
     overall: Rate | None = None
+    rates_per_thread: bool = False
+    """Whether each thread has a rate of its own, rather than sharing its chat's."""
     connects: Rate | None = None
     """How often `listen` may be called, counted across restarts."""
     preview_after: float = 1.0
     """A reply that is complete within this many seconds is sent once, with no preview."""
     preview_every: float = 1.0
     typing_every: float = 4.0
+    ping: str | None = None
+    """A pattern for text that notifies someone, which it does only in a new message."""
+    role_ping: str | None = None
+    """How a role is called, with {} for its id."""
     download: int = 20 * 2**20
     upload: int = 10 * 2**20
 

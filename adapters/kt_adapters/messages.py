@@ -80,6 +80,8 @@ class Incoming:
     """Whether it opens a forum post, a topic or a thread."""
     secluded: bool = False
     """Whether it is in a thread that fewer people can see than can see the chat."""
+    sent_at: float | None = field(default=None, compare=False)
+    """When it was written, so that a backlog is not taken for a flood."""
     server: str | None = None
     attachments: tuple[Attachment, ...] = ()
     album: str | None = None

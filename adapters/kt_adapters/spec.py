@@ -48,6 +48,8 @@ class AdapterSpec:
     settings: type[AdapterSettings]
     load: str
     """The adapter's class, as `module:Class`."""
+    user_id: str = ".+"
+    """A pattern that every user's id matches, for catching names and chat ids in a config."""
 
     def build(self, setup: Setup[Any]) -> Adapter:
         adapter: Adapter = resolve_name(self.load)(setup)

@@ -3,14 +3,23 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import AbstractContextManager, AsyncExitStack, aclosing, suppress
 from pathlib import Path
 from typing import Self
 
+from kt_engine.approver import Approve, answer_approvals
+from kt_engine.background import in_background
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import load_creature
+from kt_engine.creature.load import Loader
+from kt_engine.creature.locate import locate
 from kt_engine.engine import Engine
-from kt_engine.errors import AgentNotRunningError, TurnError, TurnTimeoutError
+from kt_engine.errors import (
+    AgentNotRunningError,
+    ConfigError,
+    SessionLockedError,
+    TurnError,
+    TurnTimeoutError,
+)
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.messages import Image
 from kt_engine.models.model import Model
@@ -19,27 +28,39 @@ from kt_engine.results import StreamEvent, TurnEnded, TurnResult
 from kt_engine.run import Run
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
-from kt_engine.store.sessions import new_session_id
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
+from kt_engine.surfaces import run_surfaces
 from kt_engine.tools.function import Function
+from kt_engine.tools.setup import Containment, SandboxMode
 from kt_engine.tools.tool import Tool
-from kt_engine.turn.host import Host
+from kt_engine.turn.host import Approvals, Host
 
 _AUDIENCE = Audience("service", "library")
 _CALLER = Principal("caller", PrincipalId("python"))
 
 
 class Agent:
-    def __init__(self, creature: Creature, models: Models, pwd: Path, file: Path | None) -> None:
+    def __init__(
+        self,
+        creature: Creature,
+        models: Models,
+        pwd: Path,
+        file: Path | None,
+        approve: Approve | None,
+    ) -> None:
         """Use `build`."""
         self.creature = creature
         self._models = models
-        self._host = Host("library", workspace=lambda _: pwd)
         self._file = file
+        self._approve = approve
+        approvals = Approvals(ask=lambda *_: ()) if approve else Approvals()
+        media = pwd / ".kt" / "media"
+        self._host = Host("library", lambda _: pwd, lambda _: media, approvals=approvals)
         self._engine: Engine | None = None
-        self._session = new_session_id()
+        self._session = SessionId("")
         self._runs: set[Run] = set()
+        self._stack = AsyncExitStack()
 
     @classmethod
     async def build(
@@ -49,6 +70,9 @@ class Agent:
         llm: str | Model | None = None,
         models: Mapping[str, ModelSettings] | None = None,
         tools: Iterable[Tool | Function] = (),
+        plugins: Sequence[object] = (),
+        approve: Approve | None = None,
+        sandbox: SandboxMode = "off",
         pwd: str | Path | None = None,
         session: str | Path | None = None,
     ) -> Self:
@@ -56,16 +80,19 @@ class Agent:
 
         `llm` is a model, or a name from `models`, which by default come from the environment.
         With `session`, the conversation is kept in that file, and goes on where it left off.
+        Without `approve`, whatever needs approval is denied.
         """
         if models is None:
-            models = models_from_environment(os.environ) if llm in (None, "default") else {}
-        catalog = Models(models)
-        folder = Path(pwd or Path.cwd())
-        creature = load_creature(config, catalog, llm=llm, tools=tools, pwd=folder)
+            models = {}
+            with suppress(ConfigError):  # it is raised again if the creature needs `default`
+                models = models_from_environment(os.environ)
+        catalog, folder = Models(models), Path(pwd or ".").resolve()
+        loader = Loader(catalog, Containment(sandbox), pwd=folder)
+        creature = loader.load(locate(config, Path.cwd()), llm=llm, tools=tools, plugins=plugins)
         catalog.check()
         if isinstance(creature.model, str):
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
-        return cls(creature, catalog, folder, Path(session) if session else None)
+        return cls(creature, catalog, folder, Path(session) if session else None, approve)
 
     @property
     def is_running(self) -> bool:
@@ -74,22 +101,33 @@ class Agent:
     async def start(self) -> None:
         if self._engine:
             return
-        store = await Store.open(await Sqlite.open(self._file))
-        self._session = await self._find_session(store)
-        self._engine = Engine(store, {self.creature.name: self.creature}, self._models, self._host)
-        await self._engine.recover()
+        async with AsyncExitStack() as stack:
+            if self._file:
+                stack.enter_context(_only_user_of(self._file))
+            store = await Store.open(await Sqlite.open(self._file))
+            stack.push_async_callback(store.database.close)
+            name = self.creature.name
+            self._session = await store.sessions.sole(name, self._host.name, _AUDIENCE)
+            engine = Engine(store, {name: self.creature}, self._models, self._host)
+            await stack.enter_async_context(engine.running(drain_seconds=5))
+            chores = [run_surfaces(engine, self.creature, self._session)]
+            if self._approve:
+                chores.append(answer_approvals(engine, self._approve, _CALLER))
+            await stack.enter_async_context(in_background(*chores))
+            await engine.recover()
+            self._engine, self._stack = engine, stack.pop_all()
 
     async def stop(self) -> None:
         """Stop whatever is running or queued, and release the session and the model."""
-        if not (engine := self._engine):
+        if not self._engine:
             return
-        await self.interrupt()
-        self._engine = None
-        await engine.runner.drain(5)
+        async with self._stack:
+            try:
+                await self.interrupt()
+            finally:
+                self._engine = None
         for run in self._runs:
             run.abandon()
-        await self._models.close()
-        await engine.store.database.close()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -99,8 +137,11 @@ class Agent:
         await self.stop()
 
     async def interrupt(self) -> None:
-        """Stop the running turn, and all that are queued."""
-        await self._running().send(self._session, Stop(quiet=True))
+        """Stop the running turn, all that are queued, and background jobs."""
+        engine = self._running()
+        jobs = await engine.store.sessions.busy_children(self._session)
+        for session in (self._session, *(job.id for job in jobs)):
+            await engine.send(session, Stop(notice=""))
 
     async def run(
         self,
@@ -136,7 +177,7 @@ class Agent:
                     yield event
             finally:
                 if run.end is None and self._engine is engine:
-                    await engine.send(self._session, Stop(ref=run.ref, quiet=True))
+                    await engine.send(self._session, Stop(ref=run.ref, notice=""))
                     await run.wound_up()
                 self._runs.discard(run)
         yield TurnEnded(run.result())
@@ -146,10 +187,12 @@ class Agent:
             raise AgentNotRunningError("start the agent first: `async with agent:` does so")
         return self._engine
 
-    async def _find_session(self, store: Store) -> SessionId:
-        name = self.creature.name
-        if found := await store.sessions.of_audience(_AUDIENCE, name, limit=1):
-            return found[0].id
-        session = new_session_id()
-        await store.database.commit(store.sessions.create(session, name, "library", _AUDIENCE))
-        return session
+
+def _only_user_of(file: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock, Timeout
+
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(f"{file}.lock").acquire(blocking=False)
+    except Timeout:
+        raise SessionLockedError(f"another agent is using {file}. Stop it first") from None

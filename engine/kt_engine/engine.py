@@ -1,10 +1,12 @@
 """The engine: any number of sessions of some creatures, on one store."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.plugins import Plugins
 from kt_engine.models.catalog import Models
 from kt_engine.runner import LocalRunner, Runner
 from kt_engine.session.inputs import Input
@@ -28,8 +30,27 @@ class Engine:
         self.models = models
         self.host = host
         self._subscribers: tuple[Subscriber, ...] = ()
-        worker = Worker(store, creatures, models, host, self._publish)
+        self._family = {kin.name: kin for own in creatures.values() for kin in own.family()}
+        worker = Worker(store, self._family, models, host, self._publish, self._wake)
         self.runner: Runner = LocalRunner(worker, store.clock, host.max_turns)
+
+    @asynccontextmanager
+    async def running(self, drain_seconds: float) -> AsyncIterator[None]:
+        """Start what the creatures need. At the end, turns get this long before that is stopped."""
+        family = self._family.values()
+        toolsets = {id(group): group for creature in family for group in creature.toolsets}
+        plugins = Plugins(list({id(p): p for c in family for p in c.plugins.members}.values()))
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.models.close)
+            for name in {c.model for c in family if isinstance(c.model, str)}:
+                self.models.get(name)  # so that no first message waits for an SDK to load
+            for group in toolsets.values():
+                stack.push_async_callback(group.stop)
+            await asyncio.gather(*(group.start() for group in toolsets.values()))
+            await plugins.notify("on_load")
+            stack.push_async_callback(plugins.notify, "on_unload")
+            stack.push_async_callback(self.runner.drain, drain_seconds)
+            yield
 
     async def send(self, session: SessionId, item: Input) -> None:
         """Store an input and see to it. For one that may arrive twice, see `Inbox.accept`."""
@@ -49,6 +70,9 @@ class Engine:
             yield
         finally:
             self._subscribers = tuple(s for s in self._subscribers if s is not subscriber)
+
+    def _wake(self, session: SessionId) -> None:
+        self.runner.wake(session)
 
     def _publish(self, signal: Signal) -> None:
         for subscriber in self._subscribers:

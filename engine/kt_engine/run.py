@@ -26,7 +26,9 @@ class Run:
         self._so_far = TurnResult("ok")
 
     def notice(self, signal: Signal) -> None:
-        if signal.turn.ref != self.ref:
+        turn = signal.turn
+        # A stop logs the messages that were queued as part of the turn that it ends.
+        if turn.handoff or self.ref not in (turn.ref, *(message.ref for message in turn.heard)):
             return
         self._started = True
         so_far = self._so_far

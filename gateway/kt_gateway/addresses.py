@@ -37,7 +37,9 @@ class Origin:
     """Who asked for a reply. It is stored, as a message's `ref`."""
 
     standing: Standing
-    reply_to: MessageId | None = None
+    message: MessageId | None = None
+    reply: bool = False
+    """Whether an answer is shown as a reply to that message."""
 
     @property
     def ref(self) -> str:

@@ -1,11 +1,14 @@
 """Loads the creatures that a config names, for life in a chat."""
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import load_creature
+from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
+from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
+from kt_engine.tools.setup import Containment
 from kt_gateway.config.load import Config
+from kt_gateway.config.schema import WEB, parse_destination
 from kt_gateway.delivery.silence import MARKER
 
 _CHAT_PROMPT = (
@@ -14,16 +17,35 @@ _CHAT_PROMPT = (
 )
 
 
+def loader_for(config: Config, models: Models) -> Loader:
+    settings = config.settings
+    hidden = (config.data_dir, config.document.path, config.folder / ".env")
+    containment = Containment(
+        settings.sandbox, tuple(path.resolve() for path in hidden), settings.web_search
+    )
+    servers = [Server(server, config.folder) for server in settings.mcp_servers]
+    return Loader(models, containment, servers)
+
+
 def load_creatures(config: Config, models: Models) -> dict[str, Creature]:
-    creatures = {}
+    loader, creatures = loader_for(config, models), {}
     for name, reference in config.creatures.items():
-        try:
+        with config.document.blamed("creatures", name):
+            if "/" in name:
+                raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
-        except ConfigError as error:
-            raise config.document.error(("creatures", name), error) from None
-        creatures[name] = load_creature(file, models, name=name, host_prompt=_CHAT_PROMPT)
-    try:
+        creatures[name] = loader.load(file, name, host_prompt=_CHAT_PROMPT)
+        for source in creatures[name].sources:
+            if source.deliver_to:
+                _check_destination(config, name, source.deliver_to)
+    with config.document.blamed("models"):
         models.check()
-    except ConfigError as error:
-        raise config.document.error(("models",), error) from None
     return creatures
+
+
+def _check_destination(config: Config, creature: str, text: str) -> None:
+    try:
+        account = parse_destination(text).account
+    except ValueError as error:
+        raise config.document.error(("creatures", creature), f"`deliver_to`: {error}") from None
+    config.require(account, [*config.accounts, WEB], "platform", "creatures", creature)

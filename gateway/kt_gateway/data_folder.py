@@ -34,6 +34,9 @@ class DataFolder:
         name = hashlib.sha256(audience.id.encode()).hexdigest()[:20]
         return self.path / "workspaces" / f"{audience.kind}-{name}"
 
+    def media(self, audience: Audience) -> Path:
+        return self.path / "media" / self.workspace(audience).name
+
     def token(self) -> str:
         """The HTTP token of a config that gives none, made on first use."""
         file = self.path / "token"
@@ -60,7 +63,7 @@ class DataFolder:
         """The system releases the lock when its holder dies, so none is ever stale."""
         self._create()
         try:
-            held = self._lock().acquire(blocking=False)
+            held = self._lock().acquire(timeout=0.2)  # `status` takes it for an instant
         except Timeout:
             raise AlreadyServingError(
                 f"another gateway ({self.server()}) is serving {self.path}."

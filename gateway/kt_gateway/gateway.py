@@ -11,19 +11,25 @@ from functools import partial
 from aiohttp import web
 
 from kt_adapters.web import WebAdapter
+from kt_engine.background import in_background
 from kt_engine.clock import Clock
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.surfaces import Source
 from kt_engine.engine import Engine
 from kt_engine.errors import KTError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, Audience
 from kt_engine.store.store import Store
-from kt_engine.turn.host import Host
+from kt_engine.surfaces import run_surfaces
+from kt_engine.turn.host import Approvals, Host
 from kt_gateway.accounts.account import Account, open_accounts
 from kt_gateway.accounts.supervisor import Supervisor
+from kt_gateway.addresses import address_of
+from kt_gateway.approvals import ask_approval
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.load import Config
-from kt_gateway.config.schema import Http
+from kt_gateway.config.schema import Http, parse_destination
 from kt_gateway.creatures import load_creatures
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.delivery.dispatcher import Dispatcher
@@ -68,10 +74,6 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.serving())
         store = await stack.enter_async_context(folder.store(clock))
-        stack.push_async_callback(models.close)
-        for creature in creatures.values():
-            models.get(str(creature.model))  # so that no first message waits for an SDK to load
-
         browser = WebAdapter(StoredTranscript(store.database), MENU)
         accounts = await open_accounts(config, store.database, browser, MENU)
         services = _join(config, store, creatures, models, accounts)
@@ -85,14 +87,15 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
             stack.push_async_callback(account.adapter.close)
         stack.enter_context(services.engine.subscribed(services.dispatcher.follow))
         stack.push_async_callback(services.dispatcher.drain, _LAST_REPLIES_SECONDS)
-        stack.push_async_callback(services.engine.runner.drain, settings.turns.drain_seconds)
-        await stack.enter_async_context(_in_background(_take_up_stored_work(services)))
+        await stack.enter_async_context(services.engine.running(settings.turns.drain_seconds))
+        await stack.enter_async_context(in_background(_take_up_stored_work(services)))
+        await stack.enter_async_context(in_background(*await _own_modules(services)))
         for account in accounts.values():
             report = partial(_report, services)
             supervisor = Supervisor(account, store, report, services.dispatcher.link_is_up)
             reception = Reception(account, services, supervisor.alive)
             stack.push_async_callback(reception.drain)
-            await stack.enter_async_context(_in_background(supervisor.run(reception)))
+            await stack.enter_async_context(in_background(supervisor.run(reception)))
         stack.callback(stopping.set)
         public_url = (settings.http.public_url or url).rstrip("/")
         yield Gateway(url, public_url + access.sign_in_path(), services)
@@ -105,11 +108,17 @@ def _join(
     models: Models,
     accounts: dict[str, Account],
 ) -> Services:
-    settings = config.settings
+    settings, folder = config.settings, DataFolder(config.data_dir)
     host = Host(
         name=HOST,
-        workspace=DataFolder(config.data_dir).workspace,
-        fetch=Fetcher(accounts, settings.transcription, store.clock),
+        workspace=folder.workspace,
+        media=folder.media,
+        fetch=Fetcher(accounts, folder, settings.transcription, store.clock),
+        approvals=Approvals(
+            ask=partial(ask_approval, accounts),
+            wait_seconds=settings.approvals.wait_minutes * 60,
+            grant_seconds=settings.approvals.grant_days * 86400,
+        ),
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
     )
@@ -137,6 +146,21 @@ async def _take_up_stored_work(services: Services) -> None:
         except StoreError as error:
             log.error("%s", error)
             await services.store.clock.sleep(5)
+
+
+async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
+    """A creature's own triggers, input and output run once, in a session of their own."""
+
+    def address(source: Source) -> Address | None:
+        to = parse_destination(source.deliver_to) if source.deliver_to else None
+        return address_of(to.account, to.place) if to else None
+
+    chores = []
+    for name, creature in services.engine.creatures.items():
+        if creature.sources:
+            session = await services.store.sessions.sole(name, HOST, Audience("service", name))
+            chores.append(run_surfaces(services.engine, creature, session, address))
+    return chores
 
 
 async def _report(services: Services, account: Account, text: str) -> None:
@@ -173,13 +197,3 @@ async def _listening(app: web.Application, http: Http) -> AsyncIterator[str]:
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
-
-
-@asynccontextmanager
-async def _in_background(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
-    task = asyncio.create_task(work)
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])

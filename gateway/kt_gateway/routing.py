@@ -25,9 +25,9 @@ class Router:
         return None
 
 
-def choose_creature(route: Route, text: str) -> str:
-    """Of several, the one that the text begins by naming, or else the first."""
-    for name in route.creature[1:]:
+def choose_creature(route: Route, text: str, last: str | None) -> str:
+    """The one that the text begins by naming, or else the last to speak there, or the first."""
+    for name in route.creature:
         if re.match(rf"@?{re.escape(name)}\b", text, re.IGNORECASE):
             return name
-    return route.creature[0]
+    return last if last and last in route.creature else route.creature[0]

@@ -20,7 +20,10 @@ async def serve(config: Config) -> None:
     async with running(config) as gateway:
         gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
         log.info("Serving %s, with data in %s", ", ".join(config.creatures), config.data_dir)
-        if not config.settings.models and config.models["default"].provider == "echo":
+        for warning in config.warnings:
+            log.warning("%s", warning)
+        providers = [model.provider for model in config.models.values()]
+        if not config.settings.models and providers == ["echo"]:
             log.info(
                 "No model is set up, so the offline `echo` model answers. For a real one, set"
                 " KT_MODEL and OPENAI_API_KEY or ANTHROPIC_API_KEY, or `models:` in gateway.yaml"

@@ -18,7 +18,7 @@ class Windows(Generic[K]):
         self._times: OrderedDict[K, deque[float]] = OrderedDict()
         self._open: Counter[K] = Counter()
 
-    def wait(self, key: K, share: float = 1.0) -> float:
+    def wait(self, key: K, share: float = 1.0, at: float | None = None) -> float:
         """Seconds until there is room for one more, within a share of the rate."""
         if not self.rate:
             return 0
@@ -27,7 +27,7 @@ class Windows(Generic[K]):
             return self.rate.seconds
         if len(times) < allowed:
             return 0
-        return max(times[-allowed] + self.rate.seconds - self._clock.now(), 0)
+        return max(times[-allowed] + self.rate.seconds - (at or self._clock.now()), 0)
 
     @contextmanager
     def reserved(self, key: K) -> Iterator[None]:
@@ -41,10 +41,10 @@ class Windows(Generic[K]):
                 del self._open[key]
             self.count(key)
 
-    def count(self, key: K) -> None:
+    def count(self, key: K, at: float | None = None) -> None:
         if not self.rate:
             return
-        now = self._clock.now()
+        now = at or self._clock.now()
         self._times.setdefault(key, deque(maxlen=self.rate.calls)).append(now)
         self._times.move_to_end(key)
         while next(iter(self._times.values()))[-1] < now - self.rate.seconds:

@@ -1,7 +1,9 @@
 import pytest
+import yaml
 
 import kt_engine as kt
-from kt_engine.creature.load import load_creature
+from kt_engine.creature.load import Loader
+from kt_engine.creature.locate import locate
 from kt_engine.engine import Engine
 from kt_engine.models.catalog import Models
 from kt_engine.session.events import TurnFinished
@@ -26,20 +28,30 @@ class Bench:
 
     def __init__(self, folder, api):
         self.folder, self.api = folder, api
+        (folder / "plain").write_text("system_prompt: Be brief.")
         self.clock = SkippingClock()
         self.engine = None
 
-    async def start(self, *tools, creature="@builtin/assistant", host="test"):
+    async def start(self, *tools, creature="plain", host="test"):
         """If it was running, this cuts it off as a crash would."""
         first = self.engine is None
         await self.stop()
         self.store = await Store.open(await Sqlite.open(self.folder / "engine.db"), self.clock)
         models = Models(settings_of(self.api), self.clock)
-        creatures = {"c": load_creature(creature, models, name="c", tools=tools)}
-        self.engine = Engine(self.store, creatures, models, Host(host, lambda _: self.folder))
+        creatures = {"c": Loader(models).load(locate(creature, self.folder), "c", tools=tools)}
+        self.engine = Engine(
+            self.store,
+            creatures,
+            models,
+            Host(host, lambda _: self.folder, lambda _: self.folder / "media"),
+        )
         if first:
             await self.store.database.commit(self.store.sessions.create("s", "c", "test", ROOM))
         await self.engine.recover()
+
+    def creature(self, **keys):
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(keys))
+        return self.folder
 
     async def stop(self):
         if self.engine:

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 from contextlib import aclosing
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
@@ -177,3 +178,25 @@ def opaque(lock: asyncio.Lock): ...
 def test_a_function_that_cannot_be_a_tool_is_refused(function):
     with pytest.raises(kt.errors.ConfigError, match=function.__name__):
         kt.tool(function)
+
+
+async def test_an_interrupt_ends_queued_runs_too(model):
+    model.script(dead())
+    async with await build(model) as agent:
+        runs = [asyncio.create_task(agent.run(text)) for text in ("running", "queued")]
+        await until(lambda: model.requests)
+        await agent.interrupt()
+        assert [(await run).status for run in runs] == ["interrupted", "interrupted"]
+
+
+async def test_a_session_file_has_one_agent_at_a_time(model, tmp_path):
+    first, second = [await build(model, session=tmp_path / "new/chat.db") for _ in range(2)]
+    async with first:
+        with pytest.raises(kt.errors.SessionLockedError):
+            await second.start()
+
+
+def test_what_a_partial_settles_is_not_offered_to_the_model():
+    def send(text: str, key: str): ...
+
+    assert list(kt.tool(partial(send, key="k")).schema.parameters["properties"]) == ["text"]

@@ -1,7 +1,8 @@
 import pytest
 
 import kt_engine as kt
-from kt_engine.creature.load import load_creature
+from kt_engine.creature.load import Loader
+from kt_engine.creature.locate import locate
 from kt_engine.models.catalog import Models
 from tests.emulators.models import calls
 from tests.engine.conftest import settings_of
@@ -31,7 +32,7 @@ def write(tmp_path):
 
 def load(folder, models=None, env=None):
     models = models or Models({"default": kt.ModelSettings(provider="echo")})
-    return load_creature(folder, models, env=env or {})
+    return Loader(models, env=env or {}).load(locate(folder, folder))
 
 
 def test_a_prompt_is_a_template_over_the_creature_and_its_context_files(write):
@@ -99,7 +100,7 @@ async def test_a_tools_options_limit_its_time_and_output(write, model):
     async with await kt.Agent.build(folder, models=settings_of(model)) as agent:
         hang, lookup = (await agent.run("go")).tool_calls
     assert hang.output == "Timed out after 0.01 s."
-    assert lookup.output.startswith("xxxxx\n[94 more")
+    assert lookup.output.startswith("xxxx\n[94 characters were cut")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from kt_engine.tools.tool import Wait
 from tests.emulators.models import calls, cut, dead, fails, raw_call, says, thinks, truncated
 from tests.engine.conftest import ANA, BEN
 from tests.waiting import until
+from tests.world import results
 
 
 class Gate:
@@ -37,10 +38,6 @@ class Gate:
 @kt.tool
 def add(a: int, b: int) -> int:
     return a + b
-
-
-def results(request):
-    return [text for role, text in request.messages if role == "tool"]
 
 
 async def test_calls_run_side_by_side_and_their_results_keep_the_calls_order(bench, model):

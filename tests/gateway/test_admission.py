@@ -72,7 +72,7 @@ async def test_the_first_matching_route_chooses_the_creature(world, chat, model)
     await chat.say(world.ben, chat.room, "no route", mention=True)
     for user, text in [(world.ben, "a"), (world.cleo, "b"), (world.cleo, "Plain, c")]:
         await world.dm(user, text)
-    assert [bool(request.tools) for request in model.requests] == [False, True, False]
+    assert ["whoami" in request.tools for request in model.requests] == [False, True, False]
 
 
 async def test_a_reply_in_a_group_without_topics_stays_in_the_groups_session(world, chat, model):
@@ -163,6 +163,7 @@ async def test_a_full_queue_is_said_to_be_full(world, chat, model):
 
 
 async def test_a_person_over_their_rate_is_told_once_and_others_go_on(world, chat, model):
+    chat.now = world.clock.now
     await world.start(account={"rate_limit": "2/minute"})
     answers = [await world.dm(world.ben, text) for text in "abc"]
     assert answers[:2] == ["re a", "re b"] and "Too many messages" in answers[2]
@@ -266,3 +267,58 @@ async def test_without_threads_a_mention_is_answered_in_the_channel(world, chat)
     chat.deny("create_public_threads")
     await world.start(route={"threads": True})
     assert await world.ask(world.ben, chat.room, "two", mention=True) == "re two"
+
+
+async def test_a_backlog_is_not_taken_for_a_flood(world, chat, model):
+    for minutes_ago in range(6, 0, -1):
+        chat.now = lambda: world.clock.now() - 60 * minutes_ago  # noqa: B023
+        await chat.say(world.ben, dm := chat.dm(world.ben), str(minutes_ago))
+    chat.now = world.clock.now
+    await world.start(account={"rate_limit": "2/minute"}, route={"busy": "queue"})
+    await world.shows(dm, "re 1")
+    assert len(model.requests) == 6
+
+
+async def test_an_album_is_whole_wherever_its_mention_is(world, chat, model):
+    await world.start()
+    for number in (1, 2):
+        media = chat._media(File(f"{number}.txt", "text/plain", b"x"), "document")
+        caption = {"caption": f"@{chat.username}"}
+        caption["caption_entities"] = [
+            {"type": "mention", "offset": 0, "length": len(chat.username) + 1}
+        ]
+        chat.send(
+            world.ben, chat.room, media_group_id="a", **media, **caption if number == 2 else {}
+        )
+    await until(lambda: model.requests)
+    assert re.findall(r"\d\.txt", heard(model.requests[0])) == ["1.txt", "2.txt"]
+
+
+async def test_a_bot_that_writes_now_and_then_is_always_answered(world, chat):
+    await world.start(account={"bots": True})
+    for _ in range(8):
+        await world.ask(world.cleo, chat.room, "alert", mention=True, bot=True)
+        world.clock.skip(3600)
+
+
+@with_roles
+async def test_stop_and_pause_in_a_channel_reach_its_threads(world, chat, model):
+    await world.start()
+    model.script(world.work.call)
+    thread = world.answered_at(await chat.say(world.ben, chat.room, "slow", mention=True))
+    await world.work.begun()
+    await chat.command(world.ben, chat.room, "stop")
+    await world.shows(thread, "Stopped.")
+    await chat.command(world.owner, chat.room, "pause")
+    await world.shows(chat.room, "keep quiet")
+    await chat.say(world.ben, thread, "hello")
+    assert "back" in await world.ask(world.owner, thread, "!pause off")
+    assert await world.ask(world.ben, thread, "again") == "re again"
+    assert len(model.requests) == 2
+
+
+async def test_a_route_whose_who_is_left_blank_matches_no_one(world, model):
+    routes = [{"who": None, "creature": "worker"}, {"creature": "plain"}]
+    await world.start(creatures={"worker": WORKER, "plain": "@builtin/assistant"}, routes=routes)
+    await world.dm(world.ben, "hi")
+    assert "whoami" not in model.requests[0].tools

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.emulators.models import ChatApi, says
+from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.world import heard
 
@@ -135,3 +136,20 @@ async def test_linked_accounts_share_private_sessions_across_platforms(world, ch
         await on_slack(ben, "which?", "re which?")
         await world.stop()
     assert "318" in heard(model.requests[1]) and "re which?" not in chat.texts(chat.dm(world.ben))
+
+
+async def test_a_link_code_that_was_shown_in_a_room_is_void(world, chat):
+    await world.start()
+    code = re.search(r"/link (\w+)", await world.dm(world.ben, "/link"))[1]
+    await world.command(world.ben, chat.room, "link", code)
+    assert "wrong or has expired" in await world.dm(world.cleo, f"/link {code} yes")
+
+
+async def test_linking_tells_the_other_account_and_keeps_its_files(world, chat):
+    await world.start()
+    await world.dm(world.cleo, "keep", files=[File("a.txt", "text/plain", b"a")])
+    code = re.search(r"/link (\w+)", await world.dm(world.ben, "/link"))[1]
+    await world.dm(world.cleo, f"/link {code} yes")
+    await world.shows(chat.dm(world.ben), "now linked with Cleo")
+    [workspace] = world.folder.glob("data/workspaces/*")
+    assert list(workspace.glob("from-telegram-*/files/*/a.txt"))

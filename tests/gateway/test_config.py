@@ -4,6 +4,7 @@ import pytest
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
+from kt_engine.text import redact
 from kt_gateway.config.load import load_config
 from kt_gateway.gateway import check
 
@@ -89,7 +90,12 @@ def test_a_file_as_people_save_it_loads_the_same(load, form):
 
 @pytest.mark.parametrize(
     "dotenv",
-    [f"TG={TOKEN}", f'\ufeffexport TG="{TOKEN}"\r\n', f"# bot\n\n TG = '{TOKEN}' # mine\n"],
+    [
+        f"TG={TOKEN}",
+        f"A={TOKEN}\nTG=${{A}}",
+        f'\ufeffexport TG="{TOKEN}"\r\n',
+        f"# bot\n\n TG = '{TOKEN}' # mine\n",
+    ],
 )
 def test_variables_come_from_a_dotenv_file_beside_the_config(load, dotenv):
     assert meaning(load(CLEAN.replace(TOKEN, "${TG}"), dotenv)) == meaning(load(CLEAN))
@@ -135,6 +141,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("# Café bot", "timezone: Europe/Berlim", r":1: .*Did you mean `Europe/Berlin`"),
         ("# Café bot", "notify: 1001", r":1: .*platform:chat"),
         ("# Café bot", "creatures: {assistant: ./nowhere}", r":1: .*no creature at"),
+        ("port: 8751", "token: ${KT_TOKEN:?must be set}", r":3: .*KT_TOKEN is not set"),
+        ("port: 8751", "token: $KT_TOKEN", r":3: .*with braces"),
+        ("  port: 8751", "  {token:planted-one}", r"http.token: .*space after the colon"),
+        ("127.0.0.1:1/", "127.0.0.1:80a/", r":7: .*[Pp]ort"),
+        ('owners: ["1001"]', "owners: ana", r":13: .*not a user's id"),
+        ('owners: ["1001"]', "block: -100123", r":13: .*chat:ID"),
         ("# Café bot", BOMB, r"expand too far"),
         ("# Café bot", "a: " + "[" * 2000, r"too deeply"),
     ],
@@ -163,6 +175,20 @@ def test_with_no_file_the_environment_is_the_config(load):
     os.environ["SLACK_BOT_TOKEN"] = "xoxb-1"
     with pytest.raises(ConfigError, match="SLACK_APP_TOKEN is not"):
         load(None)
+
+
+def test_a_token_that_the_file_does_not_use_is_pointed_out(load):
+    os.environ["DISCORD_BOT_TOKEN"] = "x"
+    [warning] = load(CLEAN).warnings
+    assert "DISCORD_BOT_TOKEN" in warning
+
+
+def test_only_credentials_are_redacted(load):
+    os.environ |= {"JIRA_PROJECT_KEY": "PLATFORM", "JIRA_API_KEY": "planted-jira"}
+    headers = "headers: {Accept: application/json, Authorization: Bearer planted-header}"
+    load(CLEAN.replace("    model:", f"    {headers}\n    model:"))
+    text = "PLATFORM application/json planted-jira planted-header"
+    assert redact(text) == "PLATFORM application/json [redacted] [redacted]"
 
 
 def test_paths_are_relative_to_the_file(tmp_path):

@@ -3,10 +3,14 @@ import re
 
 import pytest
 
+from kt_adapters import RateLimited
 from kt_engine.session.outputs import Output
 from kt_gateway.addresses import address_of
 from kt_gateway.delivery.silence import MARKER, without_marker
+from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
+from tests.emulators.slack import Slack
+from tests.emulators.telegram import Telegram
 from tests.end_to_end.test_conformance import picture
 from tests.waiting import until
 
@@ -43,6 +47,8 @@ def test_no_part_of_the_marker_shows_at_any_point(text):
 
 def test_text_that_only_resembles_the_marker_is_kept():
     assert without_marker("a[SIZE] and `b` [S", finished=True) == "a[SIZE] and `b` [S"
+    for text in ("[SILENT](https://a.example)", "a [silent] film", "```\nx = [SILENT]\n```"):
+        assert without_marker(text, finished=True) == text
 
 
 async def test_a_silent_turn_leaves_nothing_behind(world, chat, model):
@@ -164,3 +170,74 @@ async def test_each_sent_message_is_stored_with_its_session(world, chat):
     await world.settled()
     sql = "SELECT message FROM sent_parts JOIN bindings USING (session)"
     assert await world.store.database.query(sql) == [(chat.posted[0].id,)]
+
+
+async def test_a_stop_that_races_the_last_commit_strands_no_reply(world, chat, model):
+    await world.start(account={"allow": "*"})
+    for user in map(str, range(5000, 5040)):
+        model.script(says(hold := asyncio.Event(), "answer"))
+        await chat.say(user, dm := chat.dm(user), "go")
+        await until(lambda: model.active)
+        await chat.say(user, dm, "/stop")
+        await asyncio.sleep(int(user) % 10 / 2000)
+        hold.set()
+        await until(lambda: re.search("answer|Stopped", "".join(chat.texts(dm))))
+        await until(lambda: not model.active)
+
+
+async def test_previews_that_are_never_confirmed_do_not_use_up_the_replys_tries(world, chat, model):
+    await world.start()
+    chat.inject("send", "cut")
+    model.script(world.work.call, says("Done."))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.clock.skip_until(lambda: len(made(chat, "typing")) > 5)
+    assert len(made(chat, "send")) == 1
+    world.work.finish()
+    await world.shows(dm, "Done.")
+
+
+@pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
+async def test_a_preview_that_cannot_be_finished_is_replaced(world, chat, model):
+    await world.start()
+    model.script(says("Pay", hold := asyncio.Event(), " only after checking."))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.clock.skip_until(lambda: chat.seen(dm))
+    chat.inject("edit", "refuse")
+    hold.set()
+    await world.shows(dm, "checking")
+    assert chat.texts(dm) == ["Pay only after checking."]
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_a_ping_comes_in_a_new_message_since_an_edit_notifies_no_one(world, chat, model):
+    await world.start(route={"may_ping": "role:77"})
+    model.script(says("Calling", hold := asyncio.Event(), " <@&77>"))
+    await chat.say(world.ben, thread := chat.new_thread(), "help", mention=True)
+    await world.clock.skip_until(lambda: chat.seen(thread))
+    hold.set()
+    await world.shows(thread, "<@&77>")
+    assert [post.versions for post in chat.seen(thread)] == [["Calling <@&77>"]]
+    assert "<@&77>" in model.requests[0].messages[0][1]
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_a_429_on_looking_for_a_send_is_waited_out_by_that_thread_alone(
+    world, chat, monkeypatch
+):
+    await world.start()
+    adapter, asked = world.accounts["discord"].adapter, []
+    find = adapter.find
+
+    async def limited(attempt):
+        asked.append(world.clock.now())
+        if len(asked) == 1:
+            raise RateLimited(250)
+        return await find(attempt)
+
+    monkeypatch.setattr(adapter, "find", limited)
+    chat.inject("send", "cut")
+    await world.ask(world.ben, chat.new_thread(), "one", mention=True)
+    await world.clock.skip_until(lambda: asked)
+    assert await world.ask(world.ben, chat.new_thread(), "two", mention=True) == "re two"
+    await world.clock.skip_until(lambda: asked[1:], step=20)
+    assert asked[1] - asked[0] >= 250

@@ -20,4 +20,4 @@ class DiscordSettings(AdapterSettings):
         return SecretStr(words[0])
 
 
-SPEC = AdapterSpec(DiscordSettings, "kt_adapters.discord.adapter:DiscordAdapter")
+SPEC = AdapterSpec(DiscordSettings, "kt_adapters.discord.adapter:DiscordAdapter", r"\d+")

@@ -36,6 +36,9 @@ class DiscordAdapter:
         per_dm=Rate(5, 5),
         per_room=Rate(5, 5),
         overall=Rate(45, 1),  # of 50, leaving some for reads
+        rates_per_thread=True,
+        ping=r"<@[!&]?\d+>|@everyone|@here",
+        role_ping="<@&{}>",
         connects=Rate(900, 86400),  # at 1,000 a day, Discord resets the token
         preview_every=1.2,
         typing_every=8,

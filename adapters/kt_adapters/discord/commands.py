@@ -8,7 +8,7 @@ import discord
 from discord.http import Route
 
 from kt_adapters.discord.api import Api
-from kt_adapters.discord.incoming import author_of, is_dm, place_of
+from kt_adapters.discord.incoming import author_of, is_dm, is_secluded, place_of
 from kt_adapters.errors import AdapterError
 from kt_adapters.messages import Incoming, MessageId, UserId
 
@@ -65,6 +65,7 @@ def as_incoming(interaction: discord.Interaction, bot: int) -> Incoming | None:
         private=is_dm(interaction.channel),
         addressed=True,
         visible=False,
+        secluded=is_secluded(interaction.channel),
         server=str(interaction.guild_id) if interaction.guild_id else None,
     )
 

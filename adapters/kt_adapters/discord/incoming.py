@@ -41,6 +41,10 @@ def is_dm(channel: Any) -> bool:
     return channel.type is discord.ChannelType.private
 
 
+def is_secluded(channel: object) -> bool:
+    return isinstance(channel, discord.Thread) and channel.is_private()
+
+
 def author_of(user: discord.User | discord.Member) -> Author:
     roles = user.roles if isinstance(user, discord.Member) else []
     return Author(
@@ -74,7 +78,8 @@ class Translator:
             private=is_dm(channel),
             addressed=bool(ours & mentioned or (replied and replied.author.id == self._bot)),
             first_post=message.id == channel.id,
-            secluded=isinstance(channel, discord.Thread) and channel.is_private(),
+            secluded=is_secluded(channel),
+            sent_at=message.created_at.timestamp(),
             server=str(server.id) if server else None,
             attachments=attachments_of(message),
             quote=_quote(replied) if replied else None,

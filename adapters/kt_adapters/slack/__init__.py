@@ -3,6 +3,6 @@
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.spec import AdapterSpec
 
-SPEC = AdapterSpec(SlackSettings, "kt_adapters.slack.adapter:SlackAdapter")
+SPEC = AdapterSpec(SlackSettings, "kt_adapters.slack.adapter:SlackAdapter", r"[UWB]\w+")
 
 __all__ = ["SPEC", "SlackSettings"]

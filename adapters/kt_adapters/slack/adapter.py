@@ -42,6 +42,8 @@ class SlackAdapter:
         per_room=Rate(3, 3.0),
         preview_every=1.5,  # a workspace gets about 50 `chat.update`s a minute
         typing_every=30.0,
+        ping=r"<@[UW]\w+|<!(subteam\^|channel|here|everyone)",
+        role_ping="<!subteam^{}>",
         upload=100 * 2**20,
     )
 

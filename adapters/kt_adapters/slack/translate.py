@@ -49,6 +49,7 @@ class Translator:
             addressed=self.me.user in (message.get("parent_user_id"), *text.mentioned(markup)),
             first_post=not (place.thread or is_dm(chat)),
             server=self.me.team,
+            sent_at=float(message["ts"]),
             attachments=_files(message),
             quote=await self._shared(message),
             thread_root=root,

@@ -3,6 +3,6 @@
 from kt_adapters.spec import AdapterSpec
 from kt_adapters.telegram.settings import TelegramSettings
 
-SPEC = AdapterSpec(TelegramSettings, "kt_adapters.telegram.adapter:TelegramAdapter")
+SPEC = AdapterSpec(TelegramSettings, "kt_adapters.telegram.adapter:TelegramAdapter", r"\d+|-\d+/.+")
 
 __all__ = ["SPEC", "TelegramSettings"]

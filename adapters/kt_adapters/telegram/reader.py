@@ -109,6 +109,7 @@ class Reader:
             private=private,
             addressed=addressed,
             first_post=self._opens_topic(message, place),
+            sent_at=message.date.timestamp(),
             attachments=files,
             album=message.media_group_id,
             quote=_quote(message),

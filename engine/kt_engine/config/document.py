@@ -3,7 +3,8 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,7 +20,7 @@ from kt_engine.text import redact
 
 M = TypeVar("M", bound=BaseModel)
 
-_VARIABLE = re.compile(r"\$(\$?)\{\s*([A-Za-z_]\w*)\s*(?::-?([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{\s*([A-Za-z_]\w*)\s*(?::?\?[^}]*|:-?([^}]*))?\}")
 _PLAIN_WORDS = {
     "missing": "this key is required",
     "model_type": "expected keys and values here. Check the indentation, and the space after `:`",
@@ -51,11 +52,19 @@ class Document:
         data = self.data
         for key in keys:
             data = data.get(key) if isinstance(data, dict) else None
-        try:
+        with self.blamed(*keys):
             return schema.model_validate(data)
+
+    @contextmanager
+    def blamed(self, *keys: str | int) -> Iterator[None]:
+        """Whatever is found wrong in the block is put down to these keys."""
+        try:
+            yield
         except ValidationError as error:
             problems = (self._describe(detail, keys) for detail in error.errors())
             raise ConfigError("\n".join(dict.fromkeys(problems))) from None
+        except ConfigError as error:
+            raise self.error(keys, error) from None
 
     def error(self, keys: Keys, problem: object) -> ConfigError:
         known = (keys[:size] for size in range(len(keys), -1, -1))
@@ -66,7 +75,10 @@ class Document:
     def _describe(self, detail: ErrorDetails, under: Keys) -> str:
         keys = (*under, *detail["loc"])
         if detail["type"] == "unknown_key":
-            keys += (detail["ctx"]["key"],)
+            key, colon, _ = str(detail["ctx"]["key"]).partition(":")  # what follows may be a secret
+            keys += (key,)
+            if colon:
+                return str(self.error(keys, "put a space after the colon"))
         problem = _PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
         return str(self.error(keys, problem))
 

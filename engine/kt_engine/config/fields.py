@@ -5,6 +5,7 @@ the same with quotes or without.
 """
 
 import json
+import re
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
@@ -53,12 +54,12 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _typed(value: object) -> object:
+def typed(value: object) -> object:
     match value:
         case dict():
-            return {key: _typed(item) for key, item in value.items()}
+            return {key: typed(item) for key, item in value.items()}
         case list():
-            return [_typed(item) for item in value]
+            return [typed(item) for item in value]
         case Unquoted():
             try:
                 return json.loads(value.lower() if value.lower() in ("true", "false") else value)
@@ -69,13 +70,24 @@ def _typed(value: object) -> object:
 
 def _kept(secret: SecretStr) -> SecretStr:
     value = secret.get_secret_value().strip()
+    if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", value):
+        raise ValueError("to use a variable, write it with braces: ${NAME}")
     keep_secret(value)
     return SecretStr(value)
 
 
+def _credentials_kept(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    """Not every header: hiding `application/json` would garble what tools return."""
+    for name, value in headers.items():
+        if re.search("auth|key|token|secret|cookie|pass", name, re.IGNORECASE):
+            _kept(value)
+            keep_secret(value.get_secret_value().split(" ")[-1])  # what follows "Bearer"
+    return headers
+
+
 def _url(value: str) -> str:
     parts = urlsplit(value.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("write a full address that starts with http:// or https://")
     keep_secret(parts.password or "")
     return value.strip()
@@ -83,6 +95,7 @@ def _url(value: str) -> str:
 
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, for which one item alone will do."""
-FreeForm = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
+FreeForm = Annotated[dict[str, JsonValue], BeforeValidator(typed)]
 Secret = Annotated[SecretStr, AfterValidator(_kept)]
+Headers = Annotated[dict[str, SecretStr], AfterValidator(_credentials_kept)]
 Url = Annotated[str, AfterValidator(_url)]

@@ -1,29 +1,85 @@
 """A creature, loaded and ready to take turns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kt_engine.models.messages import Context
+from kt_engine.creature.job import JobModel
+from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.surfaces import Source
+from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
 from kt_engine.store.log import context_hash
-from kt_engine.tools.tool import Tool
+from kt_engine.tools.tool import Tool, Toolset
+
+BACKGROUND = "background"
+_BACKGROUND = {"type": "boolean", "description": "Go on at once; the result comes as a message."}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Creature:
     name: str
+    """A child's is its parent's, a slash, and its own."""
     description: str
     system_prompt: str
     tools: Mapping[str, Tool]
     model: str | Model
     """A name among the engine's models, or a model itself."""
     max_steps: int
+    require_approval: tuple[str, ...] = ()
+    read_only: bool = False
+    plugins: Plugins = field(default_factory=Plugins)
+    toolsets: tuple[Toolset, ...] = ()
+    subagents: tuple["Creature", ...] = ()
+    sources: tuple[Source, ...] = ()
+    """Its own triggers and input."""
+    output: object | None = None
+    """Its own output module."""
+    _snapshots: dict[tuple[int, ...], "Creature"] = field(default_factory=dict, init=False)
+
+    @property
+    def family_name(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.name}/&"
+
+    @property
+    def is_job(self) -> bool:
+        return isinstance(self.model, JobModel)
+
+    def family(self) -> Iterator["Creature"]:
+        """Itself, and all that its child sessions may be."""
+        yield self
+        for subagent in self.subagents:
+            yield from subagent.family()
+        if any(tool.may_background for tool in self.tools.values()):
+            plugins = self.plugins.for_job()
+            yield replace(self, name=self.job_name, model=JobModel(), plugins=plugins)
+
+    def current(self) -> "Creature":
+        """With the tools that its toolsets offer now."""
+        if not self.toolsets:
+            return self
+        offered = [tool for toolset in self.toolsets for tool in toolset.tools()]
+        if (key := tuple(map(id, offered))) not in self._snapshots:
+            self._snapshots.clear()
+            tools = {**{tool.name: tool for tool in offered}, **self.tools}
+            self._snapshots[key] = replace(self, tools=tools, toolsets=())
+        return self._snapshots[key]
 
     @cached_property
     def context(self) -> Context:
-        return Context(self.system_prompt, tuple(tool.schema for tool in self.tools.values()))
+        return Context(self.system_prompt, tuple(map(_offered, self.tools.values())))
 
     @cached_property
     def context_hash(self) -> str:
         return context_hash(self.context)
+
+
+def _offered(tool: Tool) -> ToolSchema:
+    parameters = tool.schema.parameters
+    if tool.may_background and isinstance(own := parameters.get("properties", {}), dict):
+        parameters = parameters | {"properties": own | {BACKGROUND: {**_BACKGROUND}}}
+    return replace(tool.schema, parameters=parameters)

@@ -1,15 +1,18 @@
 """A creature's config, and those that it inherits from through `base_config`."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.locate import locate, relative
 from kt_engine.creature.spec import CreatureSpec
 from kt_engine.errors import ConfigError
+
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class Layer:
 
     def path(self, text: str) -> Path:
         return self.document.path.parent / relative(text)
+
+
+@dataclass(frozen=True)
+class Entry(Generic[S]):
+    """An item of a list in some layer."""
+
+    spec: S
+    layer: Layer
+    keys: tuple[str, int]
+
+    def blamed(self) -> AbstractContextManager[None]:
+        return self.layer.document.blamed(*self.keys)
 
 
 @dataclass(frozen=True)
@@ -40,10 +55,8 @@ class Lineage:
                 raise document.error(("no_inherit",), f"unknown key `{key}`. {hint}")
             if not spec.base_config:
                 return cls(tuple(reversed(layers)))
-            try:
+            with document.blamed("base_config"):
                 file = locate(spec.base_config, file.parent)
-            except ConfigError as error:
-                raise document.error(("base_config",), error) from None
             if file in (files := [layer.document.path for layer in layers]):
                 circle = " -> ".join(str(path) for path in [*files, file])
                 raise document.error(("base_config",), f"these inherit in a circle: {circle}")
@@ -60,6 +73,14 @@ class Lineage:
                 layers = []
             layers.append(layer)
         return layers
+
+    def joined(self, key: str, kind: type[S]) -> list[Entry[S]]:
+        """A list, in which a child's item takes the place of an inherited one of its name."""
+        entries: dict[object, Entry[S]] = {}
+        for layer in self.giving(key):
+            for index, spec in enumerate(getattr(layer.spec, key)):
+                entries[getattr(spec, "name", None) or object()] = Entry(spec, layer, (key, index))
+        return list(entries.values())
 
     def value(self, key: str) -> Any:
         """The youngest that is given. Mappings are merged, one level deep."""

@@ -1,95 +1,147 @@
 """From a folder to a `Creature`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.locate import locate
-from kt_engine.creature.modules import as_tool, load_tools
+from kt_engine.creature.model_choice import choose_model
+from kt_engine.creature.own_code import instantiate
+from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.prompt import render_prompt
-from kt_engine.errors import LLMNotConfiguredError
+from kt_engine.creature.skills import find_skills, skill_index, skill_tool
+from kt_engine.creature.spec import FolderSpec, ModuleSpec
+from kt_engine.creature.subagents import with_subagents
+from kt_engine.creature.surfaces import load_output, load_sources
+from kt_engine.creature.tools import as_tool, load_tools
+from kt_engine.errors import ConfigError
+from kt_engine.mcp.server import Server
+from kt_engine.mcp.settings import ServerSettings
+from kt_engine.mcp.toolset import McpTools
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
-from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.function import Function
+from kt_engine.tools.setup import Containment, Folder, ToolSetup
 from kt_engine.tools.tool import Tool
 
 _MAX_STEPS = 40
-_TUNING = ("temperature", "max_tokens", "reasoning_effort", "extra_body")
+_DEEPEST = 3  # creatures within creatures
 
 
-def load_creature(
-    reference: str | Path,
-    models: Models,
-    *,
-    name: str | None = None,
-    llm: str | Model | None = None,
-    tools: Iterable[Tool | Function] = (),
-    pwd: Path | None = None,
-    env: Mapping[str, str] = os.environ,
-    host_prompt: str = "",
-) -> Creature:
-    """A model that the creature defines or tunes for itself is added to `models`."""
-    file = locate(reference, Path.cwd())
-    lineage = Lineage.load(file, env)
-    name = name or lineage.own.spec.name or file.parent.name
-    all_tools = load_tools(lineage) | {tool.name: tool for tool in map(as_tool, tools)}
-    model = llm if isinstance(llm, Model) else _choose_model(lineage, name, llm, models, env)
-    settings = models.settings.get(model) if isinstance(model, str) else None
-    variables = {
-        "agent_name": name,
-        "creature_name": name,
-        "pwd": str(pwd or "."),
-        "model": settings.model if settings else "",
-        "tools": [tool.schema for tool in all_tools.values()],
-    }
-    prompt = render_prompt(lineage, variables) or f"You are {name}, a helpful assistant."
-    return Creature(
-        name=name,
-        description=lineage.value("description") or "",
-        system_prompt=f"{prompt}\n\n{host_prompt}".strip(),
-        tools=all_tools,
-        model=model,
-        max_steps=lineage.value("max_iterations") or _MAX_STEPS,
-    )
+@dataclass(frozen=True, slots=True)
+class Loader:
+    """What a host has for all of its creatures."""
 
+    models: Models
+    containment: Containment = field(default_factory=Containment)
+    mcp_servers: Sequence[Server] = ()
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    pwd: Path | None = None
 
-def _choose_model(
-    lineage: Lineage, creature: str, llm: str | None, models: Models, env: Mapping[str, str]
-) -> str:
-    known = {"echo": ModelSettings(provider="echo"), **models.settings}
-    name, inline = llm or lineage.value("llm"), lineage.value("model")
-    endpoint = lineage.value("base_url") or lineage.value("provider")
-    if not name and inline and (endpoint or inline not in known):
-        settings = _inline_model(lineage, env)
-    elif (name := name or inline or "default") in known:
-        settings = known[name]
-    elif name == "default":
-        raise LLMNotConfiguredError(
-            f"{creature} names no model, and none is called `default`. Add one under `models:`,"
-            " set KT_MODEL and a provider's key, or use the offline model `echo`"
+    def load(
+        self,
+        file: Path,
+        name: str | None = None,
+        parent: Creature | None = None,
+        *,
+        llm: str | Model | None = None,
+        tools: Iterable[Tool | Function] = (),
+        plugins: Sequence[object] = (),
+        host_prompt: str = "",
+    ) -> Creature:
+        lineage = Lineage.load(file, self.env)
+        name = name or (lineage.own.spec.name or file.parent.name).replace("/", "-")
+        if name.count("/") > _DEEPEST:
+            raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
+        skills = find_skills(lineage)
+        folders = (*_folders(lineage), *(Folder(skill.folder) for skill in skills.values()))
+        all_tools = load_tools(lineage, ToolSetup({}, folders, self.containment))
+        extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
+        all_tools |= {tool.name: tool for tool in extras}
+        model = self._model(lineage, name, llm, parent)
+        own_plugins = [*_plugins(lineage), *plugins]
+        budget = lineage.own.spec.skill_index_budget_bytes
+        prompts = [
+            self._prompt(lineage, name, model, all_tools),
+            skill_index(skills, budget),
+            *(p.get_prompt_content() for p in own_plugins if hasattr(p, "get_prompt_content")),
+            host_prompt,
+        ]
+        rules = [entry.spec for entry in lineage.joined("require_approval", str)]
+        servers = self._servers(lineage)
+        creature = Creature(
+            name=name,
+            description=lineage.value("description") or "",
+            system_prompt="\n\n".join(filter(None, prompts)),
+            tools=all_tools,
+            model=model,
+            max_steps=lineage.value("max_iterations") or _MAX_STEPS,
+            require_approval=(*(parent.require_approval if parent else ()), *rules),
+            plugins=(parent.plugins if parent else Plugins()).with_more(own_plugins),
+            toolsets=(McpTools(servers),) if servers else (),
+            sources=load_sources(lineage),
+            output=load_output(lineage),
         )
-    else:
-        problem = f"there is no model `{name}`. {nearest(name, known)}"
-        raise LLMNotConfiguredError(problem if llm else str(lineage.error("llm", problem)))
-    tuning = {key: value for key in _TUNING if (value := lineage.value(key)) is not None}
-    if name and not tuning:
-        return str(name)
-    own_name = f"{creature}/{name or settings.model}"
-    models.add(own_name, settings.model_copy(update=tuning))
-    return own_name
+        creature = with_subagents(creature, lineage, self.models, self.load)
+        _check_rules(lineage, creature)
+        return creature
+
+    def _model(
+        self, lineage: Lineage, name: str, llm: str | Model | None, parent: Creature | None
+    ) -> str | Model:
+        if isinstance(llm, Model):
+            return llm
+        if parent and not (lineage.value("llm") or lineage.value("model")):
+            return parent.model
+        return choose_model(lineage, name, llm, self.models, self.env)
+
+    def _prompt(
+        self, lineage: Lineage, name: str, model: str | Model, tools: Mapping[str, Tool]
+    ) -> str:
+        settings = self.models.settings.get(model) if isinstance(model, str) else None
+        name = name.rpartition("/")[2]
+        variables = {
+            "agent_name": name,
+            "creature_name": name,
+            "pwd": str(self.pwd or "."),
+            "model": settings.model if settings else "",
+            "tools": [tool.schema for tool in tools.values()],
+        }
+        return render_prompt(lineage, variables) or f"You are {name}, a helpful assistant."
+
+    def _servers(self, lineage: Lineage) -> list[Server]:
+        servers = {server.name: server for server in self.mcp_servers}
+        for entry in lineage.joined("mcp_servers", ServerSettings):
+            servers[entry.spec.name] = Server(entry.spec, entry.layer.document.path.parent)
+        return list(servers.values())
 
 
-def _inline_model(lineage: Lineage, env: Mapping[str, str]) -> ModelSettings:
-    variable = lineage.value("api_key_env")
-    if not (variable or lineage.value("base_url") or lineage.value("provider")):
-        raise lineage.error(
-            "model", "no configured model has this name. Add its `provider` or `base_url`"
-        )
-    if variable and variable not in env:
-        raise lineage.error("api_key_env", "the variable that this names is not set")
-    given = {key: lineage.value(key) for key in ("model", "provider", "base_url")}
-    return ModelSettings.model_validate(given | {"api_key": env[variable] if variable else None})
+def _folders(lineage: Lineage) -> Iterable[Folder]:
+    for entry in lineage.joined("folders", FolderSpec):
+        with entry.blamed():
+            if not (path := entry.layer.path(entry.spec.path).resolve()).is_dir():
+                raise ConfigError(f"there is no folder {path}")
+        yield Folder(path, entry.spec.write)
+
+
+def _plugins(lineage: Lineage) -> Iterable[object]:
+    for entry in lineage.joined("plugins", ModuleSpec):
+        with entry.blamed():
+            yield instantiate(entry.spec, entry.layer)
+
+
+def _check_rules(lineage: Lineage, creature: Creature) -> None:
+    """A misspelt rule would guard nothing."""
+    names = {name for kin in creature.family() for name in kin.tools}
+    servers = [n for kin in creature.family() for group in kin.toolsets for n in group.namespaces()]
+    for entry in lineage.joined("require_approval", str):
+        first, dot, _ = entry.spec.partition(".")
+        valid = servers if dot else [*names, *(f"{server}.*" for server in servers)]
+        if not any(fnmatchcase(name, first) for name in valid):
+            with entry.blamed():
+                what = "MCP server" if dot else "tool (for MCP, write `server.tool`)"
+                raise ConfigError(f"`{entry.spec}` matches no {what}. {nearest(first, valid)}")

@@ -1,5 +1,6 @@
 """Finds a creature's config file from the way that it is named."""
 
+import os
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -12,7 +13,7 @@ _FILE_NAMES = ("config.yaml", "config.yml", "config.json", "config.toml")
 def locate(reference: str | Path, folder: Path) -> Path:
     """`reference` is `@package/path`, or a folder or file, relative to `folder`."""
     text = str(reference)
-    path = _in_package(text) if text.startswith("@") else folder / relative(text)
+    path = in_package(text) if text.startswith("@") else folder / relative(text)
     if text.startswith("creatures/"):  # by habit, this names a folder further up
         path = next((up / text for up in (folder, *folder.parents) if (up / text).exists()), path)
     for candidate in (path, *(path / name for name in _FILE_NAMES)):
@@ -27,10 +28,10 @@ def locate(reference: str | Path, folder: Path) -> Path:
 
 def relative(text: str) -> Path:
     """A path from a config, which may have been written on Windows."""
-    return Path(text.replace("\\", "/")).expanduser()
+    return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (it never raises)
 
 
-def _in_package(reference: str) -> Path:
+def in_package(reference: str) -> Path:
     name, _, inside = reference[1:].partition("/")
     packages = entry_points(group="kt_engine.packages")
     if name not in packages.names:

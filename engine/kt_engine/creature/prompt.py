@@ -26,10 +26,8 @@ def render_prompt(lineage: Lineage, variables: Mapping[str, object]) -> str:
 
 
 def _read(layer: Layer, file: str, *keys: str) -> str:
-    try:
+    with layer.document.blamed(*keys):
         return read_text(layer.path(file))
-    except ConfigError as error:
-        raise layer.document.error(keys, error) from None
 
 
 def _render(text: str, layer: Layer, source: str, variables: Mapping[str, object]) -> str:
@@ -47,7 +45,7 @@ def _render(text: str, layer: Layer, source: str, variables: Mapping[str, object
     except jinja2.TemplateSyntaxError as error:
         raise ConfigError(f"{source}:{error.lineno}: {error.message}. {literal}") from None
     except jinja2.UndefinedError as error:
-        name = str(error).split("'")[1]
+        name = str(error).partition("'")[2].partition("'")[0]
         line = text.count("\n", 0, max(text.find(name, text.find("{")), 0)) + 1
         raise ConfigError(
             f"{source}:{line}: {error}. {nearest(name, variables)} {literal}"

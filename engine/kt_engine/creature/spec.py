@@ -1,25 +1,65 @@
 """The schema of a creature's `config.yaml`."""
 
-from typing import Annotated, Literal
+from pathlib import PurePath
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeFloat,
-    PositiveFloat,
+    NonNegativeInt,
     PositiveInt,
+    model_validator,
 )
 
 from kt_engine.config.fields import FreeForm, Many, Section, Url
+from kt_engine.mcp.settings import ServerSettings
 
 
-class ToolSpec(Section):
-    name: str
-    type: Literal["builtin", "custom"] = "builtin"
+class ModuleSpec(Section):
+    """A tool, plugin, trigger, input or output. Its options may be flat or under `options`."""
+
+    name: str = ""
+    type: str = ""
     module: str | None = None
     attribute: str | None = Field(None, alias="class")
-    timeout: PositiveFloat | None = None
-    max_output: PositiveInt | None = None
+    options: dict[str, object] = Field(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _gather_options(cls, data: object, check: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, dict) and isinstance(nested := data.get("options") or {}, dict):
+            own = {field.alias or name for name, field in cls.model_fields.items()}
+            data = {"class" if key == "class_name" else key: item for key, item in data.items()}
+            flat = {key: item for key, item in data.items() if key not in own}
+            data = {key: data[key] for key in data.keys() & own} | {"options": flat | nested}
+        return check(data)
+
+
+class SourceSpec(ModuleSpec):
+    prompt: str = ""
+    deliver_to: str | None = None
+
+
+class SubagentSpec(Section):
+    name: str
+    type: Literal["builtin", "custom", "creature"] | None = None
+    creature: str | None = None
+    description: str = ""
+    system_prompt: str = ""
+    prompt_file: str | None = None
+    extra_prompt: str = ""
+    tools: Many[str] | None = None
+    can_modify: bool = False
+    model: str | None = None
+    max_turns: NonNegativeInt = 0
+    timeout: NonNegativeFloat = 0
+
+
+class FolderSpec(Section):
+    path: str
+    write: bool = False
 
 
 class Controller(Section):
@@ -36,10 +76,13 @@ class Controller(Section):
     extra_body: FreeForm | None = None
 
 
-class Surface(Section):
-    """A terminal's input and output. Every other host brings its own, and ignores these."""
-
-    type: Literal["cli", "cli_nonblocking", "tui", "stdout", "stdout_prefixed", "none"]
+def _subagent(value: object) -> object:
+    """A bare word is a built-in one, and a path is a whole creature."""
+    if isinstance(value, str):
+        value = {"creature" if "/" in value else "name": value}
+    if isinstance(value, dict) and isinstance(path := value.get("creature"), str):
+        return {"name": PurePath(path).name} | value
+    return value
 
 
 def _by_key(key: str) -> BeforeValidator:
@@ -57,7 +100,15 @@ class CreatureSpec(Controller):
     system_prompt_file: str | None = None
     prompt_context_files: dict[str, str] = Field(default_factory=dict)
     controller: Controller = Controller()
-    tools: Many[Annotated[ToolSpec, _by_key("name")]] = ()
+    tools: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
+    subagents: Many[Annotated[SubagentSpec, BeforeValidator(_subagent)]] = ()
+    require_approval: Many[str] = ()
+    folders: Many[Annotated[FolderSpec, _by_key("path")]] = ()
+    mcp_servers: Many[ServerSettings] = ()
+    skills: Many[str] = ()
+    skill_index_budget_bytes: PositiveInt = 4096
+    plugins: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
+    triggers: Many[SourceSpec] = ()
     max_iterations: PositiveInt | None = None
-    input: Annotated[Surface, _by_key("type")] | None = None
-    output: Annotated[Surface, _by_key("type")] | None = None
+    input: Annotated[SourceSpec, _by_key("type")] | None = None
+    output: Annotated[ModuleSpec, _by_key("type")] | None = None

@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
-from kt_engine.session.inputs import Answer, Message
-from kt_engine.session.parties import Address, Principal
+from kt_engine.session.inputs import Answer, Handoff, Message
+from kt_engine.session.parties import Address, Principal, SessionId
 from kt_engine.text import Text
 
 
@@ -32,6 +32,7 @@ class TurnStarted:
     principal: Principal
     address: Address | None
     ref: str
+    handoff: Handoff | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +57,26 @@ class ToolStarted:
 
 
 @dataclass(frozen=True, slots=True)
+class Proposal:
+    """Exactly what is to be approved."""
+
+    action: Text
+    arguments: Text
+    """As JSON."""
+    grantable: bool
+    """Whether it may be approved for the future too."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolWaiting:
     call: CallId
     ticket: str
     deadline: float
+    proposal: Proposal | None = None
+    """Set if it waits for approval."""
+    asked_at: float | None = None
+    """Set if it has asked a question, which the principal's next message then answers."""
+    child: SessionId | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +90,7 @@ class Outcome(StrEnum):
     OK = "ok"
     ERROR = "error"
     INVALID = "invalid"  # it was not run, since the call made no sense
+    DENIED = "denied"  # a person, a rule or a plugin did not let it run
     INTERRUPTED = "interrupted"  # the turn ended first
     UNKNOWN = "unknown"  # a crash cut it off
 
@@ -85,11 +103,15 @@ class ToolFinished:
     text: Text
     images: tuple[Image, ...] = ()
     files: tuple[File, ...] = ()
+    steps: int = 0
+    """What its child took from the step pool."""
 
 
 @dataclass(frozen=True, slots=True)
 class TurnSuspended:
     deadline: float
+    working: bool = False
+    """Whether it waits only for its children."""
 
 
 @dataclass(frozen=True, slots=True)

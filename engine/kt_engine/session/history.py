@@ -14,7 +14,7 @@ from kt_engine.models.messages import (
 )
 from kt_engine.session import events
 from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, WaitEnded
-from kt_engine.session.inputs import Message
+from kt_engine.session.inputs import Handoff, Message
 from kt_engine.session.parties import Address, Principal
 
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
@@ -30,6 +30,7 @@ class Step:
     running: set[CallId] = field(default_factory=set)
     waiting: dict[CallId, ToolWaiting] = field(default_factory=dict)
     waited: dict[CallId, WaitEnded] = field(default_factory=dict)
+    verdicts: dict[tuple[CallId, events.Proposal], WaitEnded] = field(default_factory=dict)
     results: dict[CallId, ToolFinished] = field(default_factory=dict)
 
     @property
@@ -51,6 +52,7 @@ class Turn:
     principal: Principal
     address: Address | None
     ref: str
+    handoff: Handoff | None
     heard: list[Message] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     crashes: int = 0
@@ -60,6 +62,19 @@ class Turn:
     @property
     def open_calls(self) -> list[ToolCall]:
         return self.steps[-1].open_calls if self.steps else []
+
+    @property
+    def hops(self) -> int:
+        return min((message.hops for message in self.heard), default=0)
+
+    def steps_left(self, max_steps: int) -> int:
+        limit = min(max_steps, self.handoff.steps) if self.handoff else max_steps
+        return limit - self.steps_spent
+
+    @property
+    def steps_spent(self) -> int:
+        """Its own model calls, and its children's."""
+        return sum(1 + sum(r.steps for r in step.results.values()) for step in self.steps)
 
 
 def in_effect(entries: Iterable[Entry]) -> list[Entry]:
@@ -91,7 +106,7 @@ class History:
                 self.messages = [_unbound(message) for message in self.messages]
             case events.TurnStarted():
                 self.turn = self.last_turn = Turn(
-                    position, event.principal, event.address, event.ref
+                    position, event.principal, event.address, event.ref, event.handoff
                 )
             case events.Forked():
                 if self.turn and self.turn.open_calls:
@@ -132,12 +147,14 @@ class History:
 
     def _apply_to_step(self, turn: Turn, step: Step, event: events.ToolEvent) -> None:
         step.running.discard(event.call)
-        step.waiting.pop(event.call, None)
+        wait = step.waiting.pop(event.call, None)
         match event:
             case events.ToolStarted():
                 step.running.add(event.call)
             case ToolWaiting():
                 step.waiting[event.call] = event
+            case WaitEnded() if wait and wait.proposal:
+                step.verdicts[event.call, wait.proposal] = event
             case WaitEnded():
                 step.waited[event.call] = event
             case ToolFinished():

@@ -3,7 +3,7 @@
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import Image
-from kt_engine.session.parties import Address, Principal, PrincipalId
+from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.text import Text
 
 
@@ -15,6 +15,18 @@ class Attachment:
     mime: str
     size: int | None
     handle: Text
+
+
+@dataclass(frozen=True, slots=True)
+class Handoff:
+    """Marks a child's turn, whose outcome goes to the call that began it and not to the chat."""
+
+    parent: SessionId
+    ticket: str
+    steps: int
+    """Its share of the parent's step pool."""
+    background: bool = False
+    """Whether the parent went on without it, and so gets the outcome as a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +45,9 @@ class Message:
     """Messages of one group were sent as one, and share a turn."""
     images: tuple[Image, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    handoff: Handoff | None = None
+    hops: int = 0
+    """How many messages that no person wrote have led to this one, itself included."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +56,7 @@ class Stop:
 
     principal: PrincipalId | None = None
     ref: str | None = None
-    quiet: bool = False
+    notice: Text = "Stopped."
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +66,9 @@ class Answer:
     ticket: str
     text: Text
     sender: Principal
+    failed: bool = False
+    steps: int = 0
+    """What a child took from the step pool."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,10 +29,16 @@ class Output:
     ref: str = ""
     files: tuple[File, ...] = ()
     choices: tuple[Choice, ...] = ()
+    reaction: Text = ""
+    """An emoji for the message that opened the turn."""
+    verbatim: bool = False
+    """Whether every character counts, as in a request for approval."""
 
 
-def output_of(event: Event, ref: str) -> Output | None:
+def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
     match event:
+        case ModelAnswered() | TurnFinished() if is_child:
+            return None
         case ModelAnswered(message=message) if message.text.strip():
             return Output(message.text, ref)
         case MessageHeard(notice=notice) if notice:

@@ -42,12 +42,19 @@ class Sessions:
         self._database = database
         self._clock = clock
 
-    def create(self, session: SessionId, creature: str, host: str, audience: Audience) -> Statement:
+    def create(
+        self,
+        session: SessionId,
+        creature: str,
+        host: str,
+        audience: Audience,
+        parent: SessionId | None = None,
+    ) -> Statement:
         now = self._clock.now()
         return Statement(
-            "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, created_at,"
-            " updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [session, creature, host, audience.kind, audience.id, now, now],
+            "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, parent,"
+            " created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [session, creature, host, audience.kind, audience.id, parent, now, now],
         )
 
     def fork(self, session: SessionId, parent: SessionId) -> list[Statement]:
@@ -98,6 +105,22 @@ class Sessions:
             audience.kind,
             creature,
             limit,
+        )
+        return [Session.from_row(row) for row in rows]
+
+    async def sole(self, creature: str, host: str, audience: Audience) -> SessionId:
+        """The session of an audience that has just one with a creature, begun if need be."""
+        if found := await self.of_audience(audience, creature, limit=1):
+            return found[0].id
+        await self._database.commit(self.create(new := new_session_id(), creature, host, audience))
+        return new
+
+    async def busy_children(self, parent: SessionId) -> list[Session]:
+        """Sub-agents and background jobs, but not forks."""
+        rows = await self._database.query(
+            f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND"
+            " (turn_principal IS NOT NULL OR head = 0)",
+            parent,
         )
         return [Session.from_row(row) for row in rows]
 

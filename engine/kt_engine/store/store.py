@@ -5,11 +5,13 @@ from typing import Self
 
 from kt_engine.clock import Clock
 from kt_engine.store.database import Database
+from kt_engine.store.grants import Grants
 from kt_engine.store.inbox import Inbox
 from kt_engine.store.log import Log
 from kt_engine.store.migrate import migrate
 from kt_engine.store.outbox import Outbox
 from kt_engine.store.sessions import Sessions
+from kt_engine.store.waits import Waits
 
 
 class Store:
@@ -19,6 +21,8 @@ class Store:
         self.sessions = Sessions(database, clock)
         self.inbox = Inbox(database, clock)
         self.log = Log(database)
+        self.waits = Waits(database, clock)
+        self.grants = Grants(database, clock)
         self.outbox = Outbox(database, clock)
 
     @classmethod

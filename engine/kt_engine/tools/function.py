@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import re
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -18,7 +17,7 @@ from pydantic_core import to_json
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
-from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, Wait
+from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
 
 Function = Callable[..., Any]
 
@@ -33,9 +32,7 @@ class FunctionTool(Tool):
         """The function can still be called as it was."""
         return self.function(*args, **kwargs)
 
-    async def run(
-        self, arguments: Mapping[str, JsonValue], context: ToolContext
-    ) -> ToolResult | Wait:
+    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
         try:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:
@@ -49,7 +46,7 @@ class FunctionTool(Tool):
         value = call() if inspect.iscoroutinefunction(self.function) else await _in_thread(call)
         if inspect.isawaitable(value):
             value = await value
-        if isinstance(value, ToolResult | Wait):
+        if isinstance(value, ToolReturn):
             return value
         if value is None or isinstance(value, str):
             return ToolResult(value or "")
@@ -60,7 +57,11 @@ class FunctionTool(Tool):
 def tool(function: Function, /) -> FunctionTool: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, repeatable: bool = False
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    read_only: bool = False,
+    repeatable: bool = False,
 ) -> Callable[[Function], FunctionTool]: ...
 def tool(
     function: Function | None = None,
@@ -68,6 +69,7 @@ def tool(
     *,
     name: str | None = None,
     description: str | None = None,
+    read_only: bool = False,
     repeatable: bool = False,
 ) -> FunctionTool | Callable[[Function], FunctionTool]:
     """Make a tool of a function, sync or async.
@@ -77,9 +79,8 @@ def tool(
     """
 
     def decorate(function: Function) -> FunctionTool:
-        tool_name = name or function.__name__
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool_name):
-            raise ConfigError(f"tool {tool_name!r}: name it with up to 64 of A-Z a-z 0-9 _ -")
+        inner = function.func if isinstance(function, partial) else function
+        tool_name = name or str(getattr(inner, "__name__", type(inner).__name__))
         try:
             arguments, context_parameter = _read_signature(function)
             parameters = arguments.model_json_schema(schema_generator=_Untitled)
@@ -88,7 +89,8 @@ def tool(
             raise ConfigError(f"tool {tool_name!r} has no JSON schema: {cause}") from error
         del parameters["title"]
         return FunctionTool(
-            schema=ToolSchema(tool_name, description or inspect.getdoc(function) or "", parameters),
+            schema=ToolSchema(tool_name, description or inspect.getdoc(inner) or "", parameters),
+            read_only=read_only,
             repeatable=repeatable,
             function=function,
             arguments=arguments,
@@ -110,6 +112,10 @@ def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
     context_parameter = None
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if name == "self":
+            raise TypeError("it is a method. Give `tool` the bound one, as in tool(thing.method)")
+        if isinstance(function, partial) and name in function.keywords:
+            continue  # it is settled, and not the model's to see or change
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"`{parameter}` cannot be passed by name")
         if kind is ToolContext or (name == "context" and kind is Any):

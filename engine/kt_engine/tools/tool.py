@@ -1,16 +1,31 @@
 """The Tool seam."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from pydantic import JsonValue
 
-from kt_engine.errors import KTError
+from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import Image, ToolSchema
 from kt_engine.session.events import File, WaitEnded
+from kt_engine.session.inputs import Input
+from kt_engine.session.outputs import Choice
 from kt_engine.session.parties import Address, Audience, Principal, SessionId
+from kt_engine.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class EngineAccess:
+    """For built-in tools that work on the session itself."""
+
+    store: Store
+    tools: Mapping[str, "Tool"]
+    send: Callable[[SessionId, Input], None]
+    """Stores an input together with the call's result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +38,14 @@ class ToolContext:
     sender: Principal
     address: Address | None
     working_dir: Path
-    """The audience's workspace."""
+    """The audience's workspace. Sandboxed code can change anything in it, at any time."""
+    media_dir: Path
+    """For the files that results refer to, where no tool can change them. It may not exist yet."""
     ticket: str
-    """Names this call within its session. An `Answer` to a `Wait` must quote it."""
+    """Names this call. An `Answer` to a `Wait` must quote it."""
+    engine: EngineAccess
     waited: WaitEnded | None = None
-    """Set when the call is made again, after it returned `Wait`."""
+    """Set when the call is made again, after it returned `Wait` or `Delegate`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +56,8 @@ class ToolResult:
     """For the model to look at."""
     files: tuple[File, ...] = ()
     """To be sent to the conversation."""
+    reaction: str = ""
+    """An emoji to put on the message that is being answered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +65,32 @@ class Wait:
     """Suspends the turn. The call is made again when an answer comes, or the time is up."""
 
     seconds: float
+    question: str = ""
+    """Put to the turn's principal, whose next message is then the answer."""
+    choices: tuple[Choice, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Delegate:
+    """Has a child session do a task, and waits for it as `Wait` does."""
+
+    creature: str
+    task: str
+    seconds: float
+
+
+ToolReturn = ToolResult | Wait | Delegate
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    name: str
+    """A tool's name, or `server.tool`."""
+    read_only: bool
+
+
+class ToolError(KTError):
+    """An expected failure. The model reads the message, and nothing is logged."""
 
 
 class ArgumentError(KTError):
@@ -54,17 +100,47 @@ class ArgumentError(KTError):
 @dataclass(frozen=True, kw_only=True)
 class Tool(ABC):
     schema: ToolSchema
+    manual: str = ""
+    """What `info` says of it, beyond the description that every request pays for."""
+    read_only: bool = False
+    delegates: bool = False
+    """Whether it is a sub-agent, and so draws on the step pool."""
+    always_asks: bool = False
+    """Whether each single call needs approval, whatever the rules and grants say."""
+    may_background: bool = False
+    """Whether the model is offered a `background` argument, which the engine takes care of."""
     repeatable: bool = False
     """Whether a call that a crash cut off may simply be made again."""
     timeout: float = 600
-    max_output: int = 262_144
+    max_output: int = 30_000
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ConfigError(f"tool {self.name!r}: name it with up to 64 of A-Z a-z 0-9 _ -")
 
     @property
     def name(self) -> str:
         return self.schema.name
 
+    def resolve(self, arguments: Mapping[str, JsonValue]) -> Action:
+        """What a call would really do. Rules and grants go by this. May raise `ArgumentError`."""
+        return Action(self.name, self.read_only)
+
     @abstractmethod
-    async def run(
-        self, arguments: Mapping[str, JsonValue], context: ToolContext
-    ) -> ToolResult | Wait:
+    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
         """Any exception becomes a result that the model reads."""
+
+
+class Toolset(Protocol):
+    """Tools that come and go, and need something to be running."""
+
+    def tools(self) -> Sequence[Tool]:
+        """Those on offer now. The same object is returned until they change."""
+
+    def namespaces(self) -> Sequence[str]:
+        """What may stand before the dot in its actions' names."""
+
+    async def start(self) -> None:
+        """Returns within seconds, and does not raise for a part that is not working yet."""
+
+    async def stop(self) -> None: ...

@@ -1,21 +1,39 @@
 """Tool calls. Each gets exactly one result, whatever becomes of it."""
 
 import asyncio
+import hashlib
 import json
 import logging
 
 from pydantic import JsonValue
 
-from kt_engine.creature.creature import Creature
+from kt_engine.creature.creature import BACKGROUND, Creature
+from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.models.messages import ToolCall
-from kt_engine.session.events import Outcome, ToolFinished, ToolStarted, ToolWaiting, WaitEnded
-from kt_engine.session.inputs import Answer
-from kt_engine.text import redact, well_formed
-from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, Wait
+from kt_engine.session.events import Outcome, ToolFinished, ToolStarted, ToolWaiting, TurnSuspended
+from kt_engine.text import well_formed
+from kt_engine.tools.tool import (
+    ArgumentError,
+    Delegate,
+    EngineAccess,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    ToolReturn,
+    Wait,
+)
+from kt_engine.turn.approval import require_approval, require_read_only
+from kt_engine.turn.call import Call, finished
+from kt_engine.turn.children import delegate, send_to_background
 from kt_engine.turn.host import Host
 from kt_engine.turn.journal import Journal
+from kt_engine.turn.outcome import conclude
+from kt_engine.turn.waits import begin_wait, end_waits
 
 log = logging.getLogger(__name__)
+
+# Each lets a call pass, or returns the event that comes of it instead.
+_GATES = (require_read_only, require_approval, send_to_background)
 
 _UNKNOWN = (
     "Outcome unknown: a restart cut this call off, and it may or may not have taken effect."
@@ -23,14 +41,14 @@ _UNKNOWN = (
 )
 
 
-async def settle(journal: Journal, creature: Creature, host: Host) -> float | None:
-    """Run the open calls side by side. If some must wait, return the earliest deadline."""
+async def settle(journal: Journal, creature: Creature, host: Host) -> TurnSuspended | None:
+    """Run the open calls side by side, until all are finished or the rest must wait."""
     while open_calls := journal.turn.open_calls:
         step = journal.turn.steps[-1]
         end_waits(journal)
-        ready = [call for call in open_calls if call.id not in step.waiting]
-        if not ready:
-            return min(wait.deadline for wait in step.waiting.values())
+        if not (ready := [call for call in open_calls if call.id not in step.waiting]):
+            waits = step.waiting.values()
+            return TurnSuspended(min(w.deadline for w in waits), all(w.child for w in waits))
         try:
             async with asyncio.TaskGroup() as group:
                 for call in ready:
@@ -40,40 +58,26 @@ async def settle(journal: Journal, creature: Creature, host: Host) -> float | No
     return None
 
 
-def end_waits(journal: Journal) -> None:
-    answers = {
-        p.input.ticket: (p, p.input) for p in journal.inbox[::-1] if isinstance(p.input, Answer)
-    }
-    for wait in list(journal.turn.steps[-1].waiting.values()):
-        if wait.ticket in answers:
-            pending, answer = answers[wait.ticket]
-            journal.take(pending)
-            journal.add(WaitEnded(wait.call, answer))
-        elif wait.deadline <= journal.store.clock.now():
-            journal.add(WaitEnded(wait.call, None))
+async def _settle_one(request: ToolCall, journal: Journal, creature: Creature, host: Host) -> None:
+    event: ToolFinished | ToolWaiting
+    tool = creature.tools.get(request.name)
+    if request.id in journal.turn.steps[-1].running and not (tool and tool.repeatable):
+        event = finished(request, Outcome.UNKNOWN, _UNKNOWN)
+    else:
+        try:
+            event = await _dispatch(await _understand(request, journal, creature, host))
+        except ArgumentError as error:
+            text = f"{request.name!r} was not run: {error}. Correct the call and try again."
+            event = finished(request, Outcome.INVALID, text)
+        except PluginBlockError as error:
+            event = finished(request, Outcome.DENIED, f"Blocked: {error}")
+    await journal.commit(event)
 
 
-def interrupt(journal: Journal) -> None:
-    """Give each open call its result, in a turn that is ending early."""
-    for call in journal.turn.open_calls:
-        began = call.id in journal.turn.steps[-1].running
-        text = "Interrupted: it may have partly run." if began else "Interrupted before it ran."
-        journal.add(ToolFinished(call.id, call.name, Outcome.INTERRUPTED, text))
-
-
-async def _settle_one(call: ToolCall, journal: Journal, creature: Creature, host: Host) -> None:
+async def _understand(request: ToolCall, journal: Journal, creature: Creature, host: Host) -> Call:
     turn, session = journal.turn, journal.session
     step = turn.steps[-1]
-    tool = creature.tools.get(call.name)
-    if call.id in step.running and not (tool and tool.repeatable):
-        return await journal.commit(ToolFinished(call.id, call.name, Outcome.UNKNOWN, _UNKNOWN))
-    try:
-        if tool is None:
-            raise ArgumentError(f"no such tool. There are: {', '.join(creature.tools) or 'none'}")
-        arguments = _parse(call.arguments)
-    except ArgumentError as error:
-        return await journal.commit(_invalid(call, error))
-    await journal.commit(ToolStarted(call.id, call.name))
+    place = f"{session.id} {step.position} {request.id}"
     context = ToolContext(
         agent_name=creature.name,
         session=session.id,
@@ -81,17 +85,19 @@ async def _settle_one(call: ToolCall, journal: Journal, creature: Creature, host
         sender=turn.principal,
         address=turn.address,
         working_dir=host.workspace(session.audience),
-        ticket=f"{step.position}.{step.message.calls.index(call)}",
-        waited=step.waited.get(call.id),
+        media_dir=host.media(session.audience),
+        ticket=hashlib.sha256(place.encode()).hexdigest()[:10],
+        engine=EngineAccess(journal.store, creature.tools, journal.send),
+        waited=step.waited.get(request.id),
     )
-    try:
-        result = await _run(tool, arguments, context)
-    except ArgumentError as error:
-        return await journal.commit(_invalid(call, error))
-    if isinstance(result, Wait):
-        deadline = journal.store.clock.now() + result.seconds
-        return await journal.commit(ToolWaiting(call.id, context.ticket, deadline))
-    return await journal.commit(_finished(call, result, tool.max_output))
+    wanted = await creature.plugins.before_dispatch(request, context)
+    if (tool := creature.tools.get(wanted.name)) is None:
+        raise ArgumentError(f"no such tool. There are: {', '.join(creature.tools) or 'none'}")
+    arguments = _parse(wanted.arguments)
+    background = tool.may_background and arguments.pop(BACKGROUND, None) in (True, "true")
+    arguments = await creature.plugins.before_tool(tool, arguments, context)
+    action = tool.resolve(arguments)
+    return Call(journal, creature, host, request, tool, arguments, background, action, context)
 
 
 def _parse(text: str) -> dict[str, JsonValue]:
@@ -105,35 +111,36 @@ def _parse(text: str) -> dict[str, JsonValue]:
     return arguments
 
 
-async def _run(
-    tool: Tool, arguments: dict[str, JsonValue], context: ToolContext
-) -> ToolResult | Wait:
-    limit = asyncio.timeout(tool.timeout)
+async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
+    resumed = call.context.waited is not None
+    for gate in () if resumed else _GATES:
+        if event := await gate(call):
+            return event
+    if not (resumed and call.tool.repeatable):
+        await call.journal.commit(ToolStarted(call.request.id, call.request.name))
+    match result := await _run(call):
+        case Wait():
+            return begin_wait(call, result)
+        case Delegate():
+            return delegate(call, result)
+        case ToolResult():
+            return await conclude(call, result)
+
+
+async def _run(call: Call) -> ToolReturn:
+    limit = asyncio.timeout(call.tool.timeout)
     try:
         async with limit:
-            await asyncio.to_thread(context.working_dir.mkdir, parents=True, exist_ok=True)
-            return await tool.run(arguments, context)
+            call.context.working_dir.mkdir(parents=True, exist_ok=True)
+            return await call.tool.run(call.arguments, call.context)
     except ArgumentError:
         raise
+    except ToolError as error:
+        return ToolResult(error=str(error))
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from error  # the turn is being stopped
         if limit.expired():
-            return ToolResult(error=f"Timed out after {tool.timeout:g} s.")
-        log.warning("Tool %s failed", tool.name, exc_info=True)
+            return ToolResult(error=f"Timed out after {call.tool.timeout:g} s.")
+        log.warning("Tool %s failed", call.tool.name, exc_info=True)
         return ToolResult(error=f"{type(error).__name__}: {error}")
-
-
-def _invalid(call: ToolCall, error: ArgumentError) -> ToolFinished:
-    text = f"{call.name!r} was not run: {error}. Correct the call and try again."
-    return ToolFinished(call.id, call.name, Outcome.INVALID, redact(text))
-
-
-def _finished(call: ToolCall, result: ToolResult, limit: int) -> ToolFinished:
-    text = redact("\n".join(str(part) for part in (result.output, result.error) if part))
-    if len(text) > limit:
-        text = f"{text[:limit]}\n[{len(text) - limit} more characters were cut. Ask for less.]"
-    outcome = Outcome.OK if result.error is None else Outcome.ERROR
-    return ToolFinished(
-        call.id, call.name, outcome, text or "(no output)", result.images, result.files
-    )

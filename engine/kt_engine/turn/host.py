@@ -1,14 +1,25 @@
 """What a turn needs from the program that hosts it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kt_engine.session.events import MessageHeard
+from kt_engine.session.events import MessageHeard, Proposal
+from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Message
-from kt_engine.session.parties import Audience
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, Audience
 
-Fetch = Callable[[Message, Path], Awaitable[MessageHeard]]
+Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
+Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Approvals:
+    ask: Ask = lambda turn, ticket, proposal: None
+    """What to post in order to get a ticket answered, or None if there is no one to ask."""
+    wait_seconds: float = 1800
+    grant_seconds: float = 30 * 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +27,10 @@ class Host:
     name: str
     """Recorded with each session. A host recovers only its own."""
     workspace: Callable[[Audience], Path]
+    media: Callable[[Audience], Path]
     fetch: Fetch | None = None
     """Brings a message's attachments into the workspace, and says so in its text and images."""
+    approvals: Approvals = Approvals()
     resume_attempts: int = 3
     max_turns: int = 1000
     """How many turns may run at once."""

@@ -18,7 +18,9 @@ def open_turn(journal: Journal) -> bool:
     for pending in journal.inbox:
         match pending.input:
             case Message() as message:
-                journal.add(TurnStarted(message.sender, message.address, message.ref))
+                journal.add(
+                    TurnStarted(message.sender, message.address, message.ref, message.handoff)
+                )
                 return True
             case Rewind(to=position):
                 journal.take(pending)
@@ -57,7 +59,7 @@ async def hear(journal: Journal, host: Host) -> None:
         heard = MessageHeard(message)
         if message.attachments and host.fetch:
             await journal.commit()  # so that the turn is seen to have begun
-            heard = await host.fetch(message, host.workspace(journal.session.audience))
+            heard = await host.fetch(message, journal.session.audience)
         if message.group:
             await clock.sleep(pending.accepted_at + _GROUP_SECONDS - clock.now())
         journal.take(pending)

@@ -1,14 +1,15 @@
 """A claimed session: the one way in which a turn changes anything."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
 from kt_engine.session.history import History, Turn
+from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Output, output_of
-from kt_engine.session.parties import SessionId
+from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.inbox import Pending
 from kt_engine.store.log import Claim
@@ -16,27 +17,46 @@ from kt_engine.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
+class Posted:
+    """An output is in the outbox."""
+
+    address: Address
+    replaces_preview: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Signal:
-    """For subscribers: an event that has been committed, or a piece of an answer being written."""
+    """For subscribers: something that has been committed, or a piece of an answer being written."""
 
     session: SessionId
     turn: Turn
     head: int
-    """The position of the event, or of the last one before the piece."""
-    event: Event | TextChunk | Restart
+    """The position of the event, or else of the last one before."""
+    event: Event | Posted | TextChunk | Restart
 
-    @property
-    def has_output(self) -> bool:
-        return not isinstance(self.event, TextChunk | Restart) and bool(output_of(self.event, ""))
+
+@dataclass(slots=True)
+class _Batch:
+    entries: list[Entry] = field(default_factory=list)
+    taken: list[Pending] = field(default_factory=list)
+    rows: list[Statement] = field(default_factory=list)
+    posted: list[Posted] = field(default_factory=list)
+    to_wake: list[SessionId] = field(default_factory=list)
 
 
 class Journal:
-    """`add` takes effect in memory at once, and `commit` makes all that was added durable.
+    """Changes take effect in memory at once, and `commit` makes them durable, all together.
 
     After a commit that failed or was cancelled, the session must be claimed anew.
     """
 
-    def __init__(self, store: Store, claim: Claim, publish: Callable[[Signal], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        claim: Claim,
+        publish: Callable[[Signal], None],
+        wake: Callable[[SessionId], None],
+    ) -> None:
         self.store = store
         self.session = claim.session
         self.history = History(claim.entries)
@@ -45,51 +65,80 @@ class Journal:
         self.partial = ""
         """The text of the answer being written."""
         self._publish = publish
+        self._wake = wake
         self._head = claim.session.head
         self._lock = asyncio.Lock()
-        self._entries: list[Entry] = []
-        self._taken: list[Pending] = []
-        self._rows: list[Statement] = []
+        self._batch = _Batch()
 
     @property
     def turn(self) -> Turn:
-        assert self.history.turn, "no turn is open"
-        return self.history.turn
+        assert self.history.last_turn, "no turn has begun"
+        return self.history.last_turn
 
     def take(self, pending: Pending) -> None:
-        self._taken.append(pending)
+        self._batch.taken.append(pending)
         self.inbox = [other for other in self.inbox if other.id != pending.id]
 
-    def add(self, event: Event, *rows: Statement) -> None:
+    def write(self, *rows: Statement) -> None:
+        self._batch.rows += rows
+
+    def add(self, event: Event) -> None:
         self._head += 1
-        self._entries.append(Entry(self._head, self.store.clock.now(), event))
+        self._batch.entries.append(Entry(self._head, self.store.clock.now(), event))
         self.history.apply(self._head, event)
-        self._rows += rows
-        turn, outbox = self.history.last_turn, self.store.outbox
-        if turn and turn.address:
-            if output := output_of(event, turn.ref):
-                self._rows += outbox.reply(self.session.id, turn.address, output)
-            elif isinstance(event, TurnFinished | TurnSuspended):
-                self._rows.append(outbox.close_draft(self.session.id, Output()))
+        if not (turn := self.history.last_turn) or not turn.address:
+            return
+        if output := output_of(event, turn.ref, is_child=turn.handoff is not None):
+            self.say(turn.address, output)
+        elif isinstance(event, TurnFinished) or (
+            isinstance(event, TurnSuspended) and not event.working
+        ):
+            self.write(self.store.outbox.close_draft(self.session.id, Output()))
+
+    def say(self, address: Address, output: Output) -> None:
+        outbox = self.store.outbox
+        is_reply = address == self.turn.address and not self.turn.handoff
+        if is_reply:
+            self.write(*outbox.reply(self.session.id, address, output))
+        else:
+            self.write(outbox.post(address, output))
+        self._batch.posted.append(Posted(address, is_reply))
+
+    def send(self, session: SessionId, item: Input) -> None:
+        """An input for another session: a child's task, or its outcome."""
+        self.write(self.store.inbox.put(session, item))
+        self._batch.to_wake.append(session)
 
     async def commit(self, *events: Event) -> None:
         for event in events:
             self.add(event)
         async with self._lock:  # tools commit side by side
-            entries, taken, rows = self._entries, self._taken, self._rows
-            self._entries, self._taken, self._rows = [], [], []
+            batch, self._batch = self._batch, _Batch()
+            before = self._head - len(batch.entries)
             # Even with nothing left to write, this fails if the commit that took it along did.
-            self.inbox = await self.store.log.append(
+            append = self.store.log.append(
                 self.session,
-                entries,
-                after=self._head - len(entries),
+                batch.entries,
+                after=before,
                 turn=self.history.turn,
-                taken=taken,
-                rows=rows,
+                taken=batch.taken,
+                rows=batch.rows,
             )
-            if turn := self.history.last_turn:
-                for entry in entries:
-                    self._publish(Signal(self.session.id, turn, entry.position, entry.event))
+            # A stop may cancel the wait, but what is committed must still be made known.
+            self.inbox = await asyncio.shield(self._announce(append, batch, before))
+
+    async def _announce(
+        self, append: Awaitable[list[Pending]], batch: _Batch, before: int
+    ) -> list[Pending]:
+        inbox = await append
+        if turn := self.history.last_turn:
+            for posted in batch.posted:
+                self._publish(Signal(self.session.id, turn, before, posted))
+            for entry in batch.entries:
+                self._publish(Signal(self.session.id, turn, entry.position, entry.event))
+        for session in batch.to_wake:
+            self._wake(session)
+        return inbox
 
     def show(self, delta: TextChunk | Restart) -> None:
         self.partial = self.partial + delta.text if isinstance(delta, TextChunk) else ""

@@ -36,8 +36,9 @@ def runaway(turn: Turn, max_steps: int) -> TurnFinished | None:
         return failure("I stopped, since the model kept making invalid tool calls.")
     if last(5, lambda step: _gist(step) == _gist(turn.steps[-1])):
         return failure("I stopped, since the model kept repeating the same tool call.")
-    if len(turn.steps) >= max_steps:
-        return failure(f"I stopped at my limit of {max_steps} steps. Tell me if I should go on.")
+    if turn.steps_left(max_steps) <= 0:
+        spent = turn.steps_spent
+        return failure(f"I stopped at my limit of {spent} steps. Tell me if I should go on.")
     return None
 
 

@@ -28,11 +28,11 @@ async def run_turn(
     """Returns the event that ends the turn, for the caller to commit with the last answer."""
     turn = journal.turn
     if not turn.heard and journal.history.context_hash != creature.context_hash:
-        keep = journal.store.log.keep_context(creature.context)
-        journal.add(ContextChanged(creature.context_hash), keep)
+        journal.write(journal.store.log.keep_context(creature.context))
+        journal.add(ContextChanged(creature.context_hash))
     while True:
-        if deadline := await settle(journal, creature, host):
-            return TurnSuspended(deadline)
+        if suspension := await settle(journal, creature, host):
+            return suspension
         if failure := runaway(turn, creature.max_steps):
             return failure
         await hear(journal, host)

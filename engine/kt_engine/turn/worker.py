@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
@@ -14,12 +15,14 @@ from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
-from kt_engine.turn.calls import interrupt
+from kt_engine.text import redact
+from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.host import Host
 from kt_engine.turn.intake import open_turn, own_messages, stop_for
 from kt_engine.turn.journal import Journal, Signal
 from kt_engine.turn.limits import crash_loop, failure
 from kt_engine.turn.loop import run_turn
+from kt_engine.turn.waits import interrupt
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,7 @@ class Worker:
     models: Models
     host: Host
     publish: Callable[[Signal], None]
+    wake: Callable[[SessionId], None]
 
     async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
@@ -51,7 +55,7 @@ class Worker:
         return self.store.clock.now() if journal.inbox else None
 
     async def _claim(self, session: SessionId) -> Journal:
-        return Journal(self.store, await self.store.log.claim(session), self.publish)
+        return Journal(self.store, await self.store.log.claim(session), self.publish, self.wake)
 
     async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
         watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, doorbell))
@@ -76,13 +80,15 @@ class Worker:
             end = await self._decide(journal)
         except (StoreError, SessionError):
             raise
+        except PluginBlockError as error:
+            end = failure(redact(str(error)) or "A rule here does not let me answer that.")
         except Exception as error:
             log.exception("A turn of session %s broke", journal.session.id)
             end = failure("Something went wrong on my side. Please try again.", repr(error))
         if isinstance(end, TurnFinished):
             if end.error:
                 log.warning("A turn of session %s failed: %s", journal.session.id, end.error)
-            _wind_up(journal, everything=False)
+            _wind_up(journal, end, everything=False)
         await journal.commit(end)
 
     async def _decide(self, journal: Journal) -> TurnFinished | TurnSuspended:
@@ -97,23 +103,26 @@ class Worker:
                 "I can no longer answer this. Please ask again.",
                 f"there is no longer a creature named {session.creature!r}",
             )
-        return await run_turn(journal, creature, self._model(session.model, creature), self.host)
+        model = creature.plugins.around(self._model(session.model, creature))
+        return await run_turn(journal, creature.current(), model, self.host)
 
     def _model(self, chosen: str | None, creature: Creature) -> Model:
         model = chosen if chosen and chosen in self.models.settings else creature.model
         return self.models.get(model) if isinstance(model, str) else model
 
 
-def _wind_up(journal: Journal, *, everything: bool) -> None:
+def _wind_up(journal: Journal, end: TurnFinished, *, everything: bool) -> None:
     """Close open calls, and log the message that opened the turn, or all of its sender's."""
     interrupt(journal)
     for pending, message in own_messages(journal.turn, journal.inbox):
         if everything or not journal.turn.heard:
             journal.take(pending)
             journal.add(MessageHeard(message))
+    report_to_parent(journal, end)
 
 
 async def _end_stopped(journal: Journal, stop: Stop, partial: str = "") -> None:
+    end = TurnFinished("stopped", stop.notice, partial=partial)
     # A stop by ref is for one message's turn alone.
-    _wind_up(journal, everything=stop.ref is None)
-    await journal.commit(TurnFinished("stopped", "" if stop.quiet else "Stopped.", partial=partial))
+    _wind_up(journal, end, everything=stop.ref is None)
+    await journal.commit(end)

@@ -44,7 +44,7 @@ async def open_accounts(
 
 
 def _roles(config: Config, account: str, policy: Policy) -> frozenset[str]:
-    rules = [policy.allow, policy.block, policy.owners]
+    rules = [policy.allow, policy.block, policy.owners, policy.who_approves]
     for route in config.settings.routes:
         if not route.platform or account in route.platform:
             rules += [route.who or frozenset(), *route.commands.values()]

@@ -110,6 +110,19 @@ def pair(
         _show(operate.run(config, lambda _, store: operate.pair(store, code, revoke)), as_json)
 
 
+@app.command()
+def grants(
+    revoke: Annotated[str | None, typer.Option(help="A grant's id, or `all`.")] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List or revoke the tools that are always allowed somewhere."""
+    from kt_gateway.cli import operate
+
+    with _plain_errors():
+        _show(operate.run(config, lambda _, store: operate.grants(store, revoke)), as_json)
+
+
 @outbox.callback(invoke_without_command=True)
 def outbox_default(
     context: typer.Context, config: ConfigFile = None, as_json: AsJson = False

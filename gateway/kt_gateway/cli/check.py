@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import load_creature
+from kt_engine.creature.locate import locate
 from kt_engine.models.catalog import Models
 from kt_gateway.config.load import load_config
+from kt_gateway.creatures import loader_for
 from kt_gateway.gateway import check
 
 
@@ -18,12 +19,13 @@ def check_gateway(file: Path | None) -> list[str]:
         rules = {"allow": policy.allow, "owners": policy.owners, "block": policy.block}
         said = "; ".join(f"{key} {', '.join(sorted(who))}" for key, who in rules.items() if who)
         lines.append(f"platform {name}: {said or 'no one is allowed until paired'}")
-    return [*lines, "The config is valid."]
+    return [*lines, *(f"warning: {text}" for text in config.warnings), "The config is valid."]
 
 
 def check_creature(path: str, file: Path | None) -> list[str]:
-    models = Models(load_config(file).models)
-    creature = load_creature(path, models)
+    config = load_config(file)
+    models = Models(config.models)
+    creature = loader_for(config, models).load(locate(path, Path.cwd()))
     models.check()
     return [_describe(creature, models), "The creature is valid."]
 
@@ -31,5 +33,5 @@ def check_creature(path: str, file: Path | None) -> list[str]:
 def _describe(creature: Creature, models: Models) -> str:
     settings = models.settings.get(str(creature.model))
     model = f" ({settings.provider} {settings.model}".rstrip() + ")" if settings else ""
-    tools = ", ".join(creature.tools) or "none"
+    tools = ", ".join(creature.current().tools) or "none"
     return f"creature {creature.name}: model {creature.model}{model}; tools {tools}"

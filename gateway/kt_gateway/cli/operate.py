@@ -75,6 +75,27 @@ async def pair(store: Store, code: str | None, revoke: bool) -> Report:
     return Report([f"{who} is {'no longer' if revoke else 'now'} paired."], {"paired": not revoke})
 
 
+async def grants(store: Store, revoke: str | None) -> Report:
+    in_force = await store.grants.in_force()
+    if revoke:
+        if not (chosen := [g.permit for g in in_force if revoke in (g.permit.id, "all")]):
+            raise ConfigError("there is no such grant. `kt-gateway grants` lists them")
+        await store.database.commit(*map(store.grants.revoke, chosen))
+        return Report([f"{len(chosen)} revoked."], {"revoked": len(chosen)})
+    data = [
+        {
+            "id": grant.permit.id,
+            "creature": grant.permit.creature,
+            "action": grant.permit.action,
+            "for": f"{grant.permit.audience.kind} {grant.permit.audience.id}",
+            "granted_by": grant.granted_by,
+            "expires_at": _time(grant.expires_at),
+        }
+        for grant in in_force
+    ]
+    return Report(["  ".join(row.values()) for row in data] or ["There are no grants."], data)
+
+
 async def outbox(store: Store) -> Report:
     rows = await store.outbox.undelivered()
     lines = [

@@ -1,7 +1,9 @@
 """`/pair` and `/link`."""
 
-from kt_engine.session.outputs import Choice
+from kt_engine.session.outputs import Choice, Output
+from kt_engine.session.parties import Audience
 from kt_engine.text import well_formed
+from kt_gateway.addresses import dm_address
 from kt_gateway.config.schema import WEB
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.pairing import let_in
@@ -30,17 +32,17 @@ async def pair(arrival: Arrival, argument: str, services: Services) -> Plan:
 
 async def link(arrival: Arrival, argument: str, services: Services) -> Plan:
     people, author = services.people, arrival.message.author
+    code, *confirmation = well_formed(argument).replace("`", " ").upper().split() or [""]
     if not arrival.message.private:
-        return arrival.answer("Use `/link` in a direct message to me.")
-    if not argument:
-        code = new_code()
-        holder = well_formed(f"{literal(author.name)} (id {author.id} on {arrival.account.name})")
+        text = "Use `/link` in a direct message to me. A code that is shown here stops working."
+        return arrival.answer(text, people.withdraw_link(code))
+    if not code:
+        own = LinkOffer(arrival.person, arrival.account.name, author.id, well_formed(author.name))
         return arrival.answer(
-            f"Within {LINK_MINUTES} minutes, send me `/link {code}` from your other account."
-            " Show the code to no one: it opens your private conversations.",
-            *people.offer_link(code, LinkOffer(arrival.person, holder)),
+            f"Within {LINK_MINUTES} minutes, send me `/link {(code := new_code())}` from your other"
+            " account. Show the code to no one: it opens your private conversations.",
+            *people.offer_link(code, own),
         )
-    code, *confirmation = argument.replace("`", " ").upper().split() or [""]
     offer = await people.link_offer(code)
     if offer is None:
         return arrival.answer("That code is wrong or has expired. `/link` gives a new one.")
@@ -48,9 +50,22 @@ async def link(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("Send that from your other account. This one is you already.")
     if confirmation != ["YES"]:  # the code may have come from someone who wants to read along
         return arrival.answer(
-            f"{offer.holder} will be able to read your private conversations with me."
-            f" If that is you, send `/link {code} yes`.",
+            f"{literal(offer.name)} (id {offer.user} on {offer.account}) will be able to read your"
+            f" private conversations with me. If that is you, send `/link {code} yes`.",
             choices=(Choice("That is me", f"/link {code} yes"),),
         )
+    return _join(arrival, offer, services)
+
+
+def _join(arrival: Arrival, offer: LinkOffer, services: Services) -> Plan:
     text = "The two accounts are now one person. `/sessions` lists the conversations of both."
-    return arrival.answer(text, *people.merge(arrival.person, offer.person))
+    workspace, author = services.engine.host.workspace, arrival.message.author
+    if (old := workspace(arrival.audience)).exists():
+        (new := workspace(Audience("person", offer.person))).mkdir(exist_ok=True)
+        old.rename(new / (folder := f"from-{arrival.account.name}-{new_code().lower()}"))
+        text += f" This account's files are now in `{folder}`."
+    plan = arrival.answer(text, *services.people.merge(arrival.person, offer.person))
+    other = f"{literal(author.name)} (id {author.id} on {arrival.account.name})"
+    told = Output(f"This account is now linked with {other}.")
+    plan.posts.append((dm_address(offer.account, offer.user), told))
+    return plan

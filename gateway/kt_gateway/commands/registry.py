@@ -8,7 +8,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.commands import people, sessions, status, turns
+from kt_gateway.commands import approvals, people, sessions, status, turns
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 from kt_gateway.services import Services
 
@@ -26,7 +26,7 @@ class Command:
 async def _help(arrival: Arrival, argument: str, services: Services) -> Plan:
     name = arrival.conversation.creature
     about = f"I am {name}. {services.engine.creatures[name].description}".strip()
-    lines = [f"- `/{n}` {c.description}" for n, c in COMMANDS.items() if _may_use(arrival, n)]
+    lines = [f"- `/{n}` {text}" for n, text in MENU.items() if _may_use(arrival, n)]
     return arrival.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
 
 
@@ -41,10 +41,14 @@ COMMANDS = {
     "sessions": Command("List earlier conversations", sessions.listing),
     "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
     "pause": Command("Keep quiet here, until /pause off", turns.pause, "place"),
+    "approve": Command("Allow a tool call that is waiting", approvals.approve),
+    "deny": Command("Refuse a tool call that is waiting", approvals.deny),
+    "grants": Command("List or revoke what is always allowed here", approvals.grants),
+    "answer": Command("", approvals.answer),  # only buttons say this
     "link": Command("Link your accounts on two platforms", people.link),
     "pair": Command("Let in someone who has a pairing code", people.pair, "gateway"),
 }
-MENU = {name: command.description for name, command in COMMANDS.items()}
+MENU = {name: command.description for name, command in COMMANDS.items() if command.description}
 
 
 def parse_command(message: Incoming) -> Invocation | None:
@@ -55,14 +59,14 @@ def parse_command(message: Incoming) -> Invocation | None:
     for_us = mark == "/" and (message.private or message.addressed)
     if name == "start" and for_us:  # what a Telegram client sends on first contact
         return Invocation("help", "")
-    misspelt = for_us and (not message.visible or get_close_matches(name, COMMANDS, cutoff=0.75))
+    misspelt = for_us and (not message.visible or get_close_matches(name, MENU, cutoff=0.75))
     return Invocation(name, argument) if name in COMMANDS or misspelt else None
 
 
 async def run_command(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
     name = invocation.name
     if name not in COMMANDS:
-        return arrival.answer(f"There is no `/{name}`. {nearest(name, COMMANDS)}")
+        return arrival.answer(f"There is no `/{name}`. {nearest(name, MENU)}")
     if not _may_use(arrival, name):
         return arrival.answer(f"You may not use `/{name}` here. Ask one of my owners.")
     return await COMMANDS[name].run(arrival, invocation.argument, services)

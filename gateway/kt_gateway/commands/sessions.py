@@ -18,8 +18,9 @@ async def new(arrival: Arrival, argument: str, services: Services) -> Plan:
     unused = " Send your message again by itself." if argument else ""
     unbind = services.conversations.bind(arrival.conversation, None)
     plan = arrival.answer(f"This is a new conversation.{unused}", unbind)
-    if arrival.known.session and arrival.known.busy:
-        plan.inputs.append((arrival.known.session, Stop()))
+    if session := arrival.known.session:
+        jobs = await services.store.sessions.busy_children(session)
+        plan.inputs += [(id, Stop()) for id in (session, *(job.id for job in jobs))]
     return plan
 
 

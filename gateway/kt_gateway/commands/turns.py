@@ -11,18 +11,26 @@ BUSY = "I am still at work here. Wait, or `/stop` me first."
 
 
 async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
-    """The turn that it ends says so, and so says it only when it is true."""
-    known = arrival.known
-    if not known.session or not known.busy:
-        return arrival.answer("Nothing is running here.")
-    whose = known.turn_principal or arrival.person
+    """A turn that it ends says so itself, and so says it only when it is true."""
+    known, everything = arrival.known, await services.conversations.at_work(arrival.conversation)
+    here = [work for work in everything if work.root == known.session]
     # To be named for `stop` in a route is to be trusted with other people's turns.
     named = arrival.route.commands.get("stop", frozenset()) - {"*"}
-    if whose != arrival.person and not (arrival.is_owner or arrival.standing.matches(named)):
+    trusted = arrival.is_owner or arrival.standing.matches(named)
+    # With nothing running right here, it is meant for the asker's own work in a thread.
+    chosen = [w for w in here or everything if w.principal == arrival.person or (here and trusted)]
+    stops = [(work.session, Stop(work.principal)) for work in chosen]
+    if known.session and known.queued:
+        stops.append((known.session, Stop(arrival.person)))
+    if here and not chosen:
         plan = arrival.answer("Only whoever asked, or one of my owners, can stop this.")
-        plan.inputs.append((known.session, Stop(arrival.person)))  # their own, which are waiting
-        return plan
-    return Plan(inputs=[(known.session, Stop(whose))])
+    elif not stops:
+        plan = arrival.answer("Nothing is running here.")
+    else:
+        says_so_itself = known.busy
+        plan = Plan() if says_so_itself else arrival.answer("I am stopping it.")
+    plan.inputs += stops
+    return plan
 
 
 async def pause(arrival: Arrival, argument: str, services: Services) -> Plan:
@@ -31,7 +39,7 @@ async def pause(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("I am back.", conversations.pause(conversation, False))
     text = "I will keep quiet here until `/pause off`."
     plan = arrival.answer(text, conversations.pause(conversation, True))
-    plan.inputs += [(s, Stop(quiet=True)) for s in await conversations.sessions_at(conversation)]
+    plan.inputs += [(w.session, Stop(notice="")) for w in await conversations.at_work(conversation)]
     return plan
 
 

@@ -2,9 +2,10 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
 from kt_engine.config.files import read_text
@@ -29,8 +30,14 @@ def load_dotenv(file: Path) -> None:
             raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
-    for name, value in values.items():
-        os.environ.setdefault(name, value)
+    for name, value in resolve_variables(values.items(), override=False).items():
+        os.environ.setdefault(name, value or "")
+
+
+def unused_tokens(env: Mapping[str, str], types: Collection[str]) -> list[str]:
+    """With a config file, only the file says which platforms there are."""
+    keys = (keys for name, keys in _ACCOUNTS.items() if name not in types)
+    return [variable for variables in keys for variable in variables.values() if env.get(variable)]
 
 
 def platforms_from_environment(env: Mapping[str, str]) -> dict[str, dict[str, str]]:

@@ -15,15 +15,17 @@ from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.locate import relative
+from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import models_from_environment
 from kt_engine.models.settings import ModelSettings
 from kt_engine.text import keep_secret
-from kt_gateway.config.environment import load_dotenv, platforms_from_environment
+from kt_gateway.config.environment import load_dotenv, platforms_from_environment, unused_tokens
 from kt_gateway.config.schema import WEB, Policy, Settings
+from kt_gateway.config.who import users_in
 
 _DEFAULT_FILES = (Path("gateway.yaml"), Path("gateway.yml"))
 _DEFAULT_CREATURES = {"assistant": "@builtin/assistant"}
-_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|_KEY)$")
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE|SECRET)_?KEY)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,14 @@ class Config:
     models: Mapping[str, ModelSettings]
     creatures: Mapping[str, str]
     accounts: Mapping[str, AccountConfig]
+
+    @property
+    def warnings(self) -> list[str]:
+        types = [account.policy.type or name for name, account in self.accounts.items()]
+        return [
+            f"{variable} is set, but {self.document.path} has no such entry under `platforms`"
+            for variable in unused_tokens(os.environ, types)
+        ]
 
     def require(self, name: str, valid: Iterable[str], what: str, *keys: str | int) -> None:
         if name not in valid:
@@ -68,11 +78,7 @@ def load_config(file: Path | None = None) -> Config:
         settings=settings,
         folder=folder,
         data_dir=_data_dir(settings, folder),
-        models=(
-            settings.models
-            or models_from_environment(env)
-            or {"default": ModelSettings(provider="echo")}
-        ),
+        models=settings.models or _default_models(env),
         creatures=settings.creatures or _DEFAULT_CREATURES,
         accounts={
             name: _account(name, keys, document) for name, keys in settings.platforms.items()
@@ -80,6 +86,13 @@ def load_config(file: Path | None = None) -> Config:
     )
     _check_names(config)
     return config
+
+
+def _default_models(env: Mapping[str, str]) -> Mapping[str, ModelSettings]:
+    try:
+        return models_from_environment(env) or {"default": ModelSettings(provider="echo")}
+    except ConfigError:  # it is raised again for a creature that needs `default`
+        return {}
 
 
 def _data_dir(settings: Settings, folder: Path) -> Path:
@@ -107,6 +120,11 @@ def _account(name: str, keys: Mapping[str, object], document: Document) -> Accou
     for _, value in both:
         if isinstance(value, SecretStr):
             keep_secret(value.get_secret_value())
+    for key in ("allow", "block", "owners", "approvers"):
+        for user in users_in(getattr(both, key) or frozenset()):
+            if not re.fullmatch(spec.user_id, user):
+                problem = f"`{user}` is not a user's id on {type_name}. For a chat, write chat:ID"
+                raise document.error((*at, key), problem)
     assert isinstance(both, AdapterSettings)
     return AccountConfig(spec, policy=both, settings=both)
 

@@ -2,22 +2,28 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeFloat,
     NonNegativeInt,
     PlainValidator,
+    PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from kt_adapters import ChatId, Place, Rate, ThreadId
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.config.hints import nearest
+from kt_engine.mcp.settings import ServerSettings
 from kt_engine.models.settings import ModelSettings
+from kt_engine.tools.setup import SandboxMode
+from kt_engine.tools.web.settings import SearchSettings
 from kt_gateway.config.who import Who
 
 WEB = "web"
@@ -32,7 +38,7 @@ class Destination:
     place: Place
 
 
-def _destination(value: object) -> Destination:
+def parse_destination(value: object) -> Destination:
     if not (match := re.fullmatch(r"([^:\s]+):([^/\s]+)(?:/(\S+))?", str(value).strip())):
         raise ValueError("write platform:chat or platform:chat/thread, such as telegram:1001")
     account, chat, thread = match.groups()
@@ -71,10 +77,15 @@ class Policy(Section):
     allow: Who = frozenset()
     block: Who = frozenset()
     owners: Who = frozenset()
+    approvers: Who | None = None
     dms: Literal["pair", "off"] = "pair"
     bots: bool = False
     pacing: bool = True
     rate_limit: Annotated[Rate | None, PlainValidator(_rate)] = Rate(30, 60)
+
+    @property
+    def who_approves(self) -> frozenset[str]:
+        return self.owners if self.approvers is None else self.approvers
 
     @property
     def rate_per_person(self) -> Rate | None:
@@ -94,6 +105,14 @@ class Route(Section):
     may_ping: Who = frozenset()
     commands: dict[str, Who] = Field(default_factory=dict)
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _no_blank_condition(cls, data: object, check: ModelWrapValidatorHandler[Self]) -> Self:
+        """With its last id commented out, a `who` must not come to mean everyone."""
+        if isinstance(data, dict) and "who" in data and data["who"] is None:
+            data = data | {"who": []}
+        return check(data)
+
 
 class Transcription(Section):
     model: str
@@ -109,10 +128,15 @@ class Turns(Section):
     drain_seconds: NonNegativeFloat = 8  # a container is usually killed after ten
 
 
+class ApprovalTimes(Section):
+    wait_minutes: PositiveFloat = 30
+    grant_days: PositiveFloat = 30
+
+
 class Settings(Section):
     data_dir: str | None = None
     timezone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
-    notify: Many[Annotated[Destination, PlainValidator(_destination)]] = ()
+    notify: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
     http: Http = Http()
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     creatures: dict[str, str] = Field(default_factory=dict)
@@ -120,5 +144,9 @@ class Settings(Section):
     """Each is checked against its own adapter's schema."""
     routes: Many[Route] = ()
     transcription: Transcription | None = None
+    sandbox: SandboxMode = "auto"
+    approvals: ApprovalTimes = ApprovalTimes()
+    web_search: SearchSettings | None = None
+    mcp_servers: Many[ServerSettings] = ()
     turns: Turns = Turns()
     retry_delivery_hours: NonNegativeFloat = 24

@@ -8,7 +8,7 @@ from contextlib import suppress
 from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Signal
+from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import target_of
 from kt_gateway.delivery.lane import Lane
@@ -41,8 +41,11 @@ class Dispatcher:
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
-        if (address := signal.turn.address) and address.outlet in self._outlets:
-            self._lane(address).follow(signal)
+        event, turn = signal.event, signal.turn
+        if isinstance(event, Posted) and not event.replaces_preview:
+            self.check_mail(event.address)
+        elif turn.address and not turn.handoff and turn.address.outlet in self._outlets:
+            self._lane(turn.address).follow(signal)
 
     def check_mail(self, address: Address) -> None:
         if address.outlet in self._outlets:
@@ -75,7 +78,7 @@ class Dispatcher:
             with suppress(AdapterError):
                 await adapter.react(message.place, message.id, "👀")
 
-        spare = not outlet.pacer.held_for(message.place.chat)
+        spare = not outlet.pacer.held_for(message.place)
         if isinstance(outlet.account.adapter, Reactions) and message.visible and spare:
             self._keep(asyncio.create_task(react(outlet.account.adapter)))
 

@@ -20,7 +20,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.text import redact
-from kt_engine.turn.journal import Signal
+from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.addresses import Origin, describe
 from kt_gateway.delivery.live import Live
 from kt_gateway.delivery.outlet import Outlet
@@ -64,12 +64,10 @@ class Lane:
 
     def follow(self, signal: Signal) -> None:
         event, ref, now = signal.event, signal.turn.ref, self._clock.now()
-        if isinstance(event, TurnFinished | TurnSuspended | Rewound):
-            self._turns.pop(signal.session, None)
+        at_rest = isinstance(event, TurnSuspended) and not event.working
+        if at_rest or isinstance(event, Posted | TurnFinished | Rewound):
+            self._turns.pop(signal.session, None)  # any draft has become an output
             return self.check_mail()
-        if signal.has_output:
-            self._turns.pop(signal.session, None)  # its draft has become that output
-            self.check_mail()
         live = self._turns.get(signal.session) or self._turns.setdefault(signal.session, Live(ref))
         live.head, live.heard_at = signal.head, now
         live.follow(signal)
@@ -102,6 +100,9 @@ class Lane:
             place = None
             try:
                 place = await self._outlet.place(self._address)
+                if held := self._outlet.pacer.held_for(place):
+                    self._has_mail = True
+                    return held
                 await (await Posting.load(self._outlet, row, place, row.output.ref)).deliver()
             except Refused as error:
                 await self._give_up(row, "failed", str(error), tell=not isinstance(error, ChatGone))
@@ -124,7 +125,7 @@ class Lane:
     async def _adapt(self, place: Place, error: AdapterError) -> bool:
         """Take in what an error teaches. Returns whether the next try stands a better chance."""
         if isinstance(error, RateLimited):
-            self._outlet.pacer.hold(place.chat, max(error.retry_after, 0.1))
+            self._outlet.pacer.hold(place, max(error.retry_after, 0.1))
         elif isinstance(error, ChatMoved):
             await self._outlet.account.moves.record(place.chat, error.to)
         return isinstance(error, RateLimited | ChatMoved)
@@ -134,7 +135,7 @@ class Lane:
     ) -> None:
         log.warning("Reply %d to %s %s: %s", row.id, describe(self._address), state, reason)
         rows = [self._store.outbox.give_up(row.id, state, redact(reason))]
-        if tell and row.session and row.output != Output():
+        if tell and row.session and (row.output.text or row.output.files):
             rows.append(self._store.outbox.post(self._address, Output(_UNDELIVERED)))
             self._has_mail = True
         await self._store.database.commit(*rows)
@@ -161,7 +162,7 @@ class Lane:
         if active and now < self._typing_due:
             return
         self._typing, self._typing_due = active, now + self._adapter.limits.typing_every
-        if isinstance(self._adapter, Typing) and not self._outlet.pacer.held_for(place.chat):
+        if isinstance(self._adapter, Typing) and not self._outlet.pacer.held_for(place):
             with suppress(TimeoutError, Refused):
                 async with asyncio.timeout(_TYPING_TIMEOUT):
                     await self._adapter.typing(place, active)
@@ -175,7 +176,7 @@ class Lane:
         preview = text or live.progress
         if preview in ("", live.shown) or not isinstance(self._adapter, Edits):
             return
-        if not pacer.has_spare(place.chat, private):
+        if not pacer.has_spare(place, private):
             return
         if not live.posting:
             if not (row := await self._store.outbox.draft(session, self._address, live.head)):

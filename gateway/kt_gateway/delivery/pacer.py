@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from kt_adapters import ChatId, Limits, Rate
+from kt_adapters import Limits, Place, Rate
 from kt_engine.clock import Clock
 from kt_gateway.windows import Windows
 
@@ -13,25 +13,27 @@ _SPARE = 0.7  # previews may use this much of a rate. The rest is kept for repli
 
 class Pacer:
     def __init__(self, limits: Limits, clock: Clock, *, enabled: bool) -> None:
-        def windows(rate: Rate | None) -> Windows[ChatId | None]:
+        def windows(rate: Rate | None) -> Windows[Place | None]:
             return Windows(rate if enabled else None, clock)
 
         self._clock = clock
         self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
         self._overall = windows(limits.overall)
+        self._per_thread = limits.rates_per_thread
         self._queue = asyncio.Lock()
-        self._held: dict[ChatId, float] = {}
+        self._held: dict[Place, float] = {}
 
-    def hold(self, chat: ChatId, seconds: float) -> None:
-        now = self._clock.now()
+    def hold(self, place: Place, seconds: float) -> None:
+        chat, now = self._key(place), self._clock.now()
         self._held = {other: until for other, until in self._held.items() if until > now}
         self._held[chat] = max(self._held.get(chat, 0), now + seconds)
 
-    def held_for(self, chat: ChatId) -> float:
-        return max(self._held.get(chat, 0) - self._clock.now(), 0)
+    def held_for(self, place: Place) -> float:
+        return max(self._held.get(self._key(place), 0) - self._clock.now(), 0)
 
-    def has_spare(self, chat: ChatId, private: bool) -> bool:
+    def has_spare(self, place: Place, private: bool) -> bool:
         """Whether a call that nobody needs could be made now."""
+        chat = self._key(place)
         waits = self._chats[private].wait(chat, _SPARE), self._overall.wait(None, _SPARE)
         return not self.held_for(chat) and not any(waits)
 
@@ -41,9 +43,9 @@ class Pacer:
         return rate.seconds / max(rate.calls * _SPARE, 1) if rate else 0
 
     @asynccontextmanager
-    async def call(self, chat: ChatId, private: bool) -> AsyncIterator[None]:
+    async def call(self, place: Place, private: bool) -> AsyncIterator[None]:
         """Wait for room, and keep it for the block: the platform may see the call at any point."""
-        windows = self._chats[private]
+        chat, windows = self._key(place), self._chats[private]
         while True:
             async with self._queue:
                 while wait := self._overall.wait(None):
@@ -53,3 +55,6 @@ class Pacer:
             await self._clock.sleep(wait)
         with self._overall.reserved(None), windows.reserved(chat):
             yield
+
+    def _key(self, place: Place) -> Place:
+        return place if self._per_thread else Place(place.chat)

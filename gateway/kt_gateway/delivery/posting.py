@@ -5,6 +5,7 @@ is looked for. Where the platform cannot tell, it is sent again and says that it
 """
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +17,7 @@ from kt_adapters import (
     AdapterError,
     Attempt,
     Button,
+    ChatGone,
     Chunk,
     Edits,
     FindsSends,
@@ -24,6 +26,7 @@ from kt_adapters import (
     MessageId,
     Outgoing,
     Place,
+    Reactions,
     Refused,
     Typing,
     Uncertain,
@@ -68,7 +71,9 @@ class Posting:
 
     async def deliver(self) -> None:
         output = self._row.output
-        text = without_marker(output.text, finished=True)
+        text = output.text if output.verbatim else without_marker(output.text, finished=True)
+        if output.reaction:
+            await self._react(output.reaction)
         for file in output.files:
             if obstacle := self._obstacle(file):
                 text = f"{text}\n\nI cannot send `{file.name}`: {obstacle}.".strip()
@@ -79,7 +84,7 @@ class Posting:
         await self._commit(self._outlet.store.outbox.delivered(self._row.id))
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
-        limits = self._adapter.limits
+        limits, origin = self._adapter.limits, self._origin
         arguments = text, limits.text - len(REPEAT), self._pings
         if len(text) > _LONG_TEXT:
             chunks = await asyncio.to_thread(limits.dialect, *arguments)
@@ -92,8 +97,8 @@ class Posting:
                 place=self._place,
                 chunk=chunk,
                 streaming=streaming and last,
-                reply_to=self._origin.reply_to if self._origin and number == 0 else None,
-                asker=self._origin.standing.user if self._origin else None,
+                reply_to=origin.message if origin and origin.reply and number == 0 else None,
+                asker=origin.standing.user if origin else None,
                 pings=self._pings,
                 buttons=tuple(Button(c.label, c.command) for c in self._row.output.choices if last),
             )
@@ -108,16 +113,14 @@ class Posting:
     async def _show_part(self, number: int, message: Outgoing, final: bool) -> None:
         part = await self._settle(number)
         if part and part.message:
-            if not part.final and self._shown.get(number) != message:
-                try:
-                    await self._edit(part, message)
-                except MessageGone:
-                    self._forget(number)
-                    return await self._show_part(number, message, final)
-            if final and not part.final:
-                self._remember(replace(part, final=True))
-            return None
-        return await self._send(
+            if part.final or await self._update(part, message, final):
+                return
+            with suppress(Refused):
+                await self._take_down(number)
+            self._forget(number)
+        elif part and part.tries and not final:
+            raise Uncertain("a preview is not worth a possible repeat")
+        await self._send(
             number,
             lambda part: self._adapter.send(_as_part(message, part)),
             text=lambda part: _text_of(_as_part(message, part)),
@@ -125,11 +128,25 @@ class Posting:
             final=final,
         )
 
-    async def _edit(self, part: Part, message: Outgoing) -> None:
-        if part.message and isinstance(self._adapter, Edits):
+    async def _update(self, part: Part, message: Outgoing, final: bool) -> bool:
+        """Edit a preview. Returns False if a new message must take its place."""
+        ping = self._adapter.limits.ping
+        if final and ping and re.search(ping, message.chunk.text):
+            return False
+        unchanged = self._shown.get(part.number) == message
+        if part.message and isinstance(self._adapter, Edits) and not unchanged:
             self._shown.pop(part.number, None)  # if this fails, we no longer know what it shows
-            async with self._paced():
-                await self._adapter.edit(part.message, _as_part(message, part))
+            try:
+                async with self._paced():
+                    await self._adapter.edit(part.message, _as_part(message, part))
+            except Refused as error:
+                may_replace = final or isinstance(error, MessageGone)
+                if isinstance(error, MarkupRefused | ChatGone) or not may_replace:
+                    raise
+                return False
+        if final:
+            self._remember(replace(part, final=True))
+        return True
 
     async def _take_down(self, number: int) -> None:
         part = await self._settle(number)
@@ -150,6 +167,11 @@ class Posting:
                 )
 
             await self._send(number, upload, text=lambda _: "", streaming=False, final=True)
+
+    async def _react(self, emoji: str) -> None:
+        if self._origin and self._origin.message and isinstance(self._adapter, Reactions):
+            with suppress(Refused):  # not every platform has every emoji
+                await self._adapter.react(self._place, self._origin.message, emoji)
 
     def _obstacle(self, file: File) -> str | None:
         limit = self._adapter.limits.upload
@@ -193,7 +215,7 @@ class Posting:
     @asynccontextmanager
     async def _paced(self) -> AsyncIterator[None]:
         await self._commit()
-        async with self._outlet.pacer.call(self._place.chat, self._private):
+        async with self._outlet.pacer.call(self._place, self._private):
             yield
 
     async def _settle(self, number: int) -> Part | None:

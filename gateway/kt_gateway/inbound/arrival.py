@@ -83,8 +83,8 @@ class Arrival:
     def ref(self) -> str:
         message = self.message
         same_thread = message.place.thread == self.conversation.place.thread
-        replies = message.visible and same_thread and not message.private
-        return Origin(self.standing, message.id if replies else None).ref
+        reply = same_thread and not message.private
+        return Origin(self.standing, message.id if message.visible else None, reply).ref
 
     @property
     def continues_album(self) -> bool:

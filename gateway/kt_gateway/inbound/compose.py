@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from kt_adapters import Quote
 from kt_engine.session.inputs import Attachment, Message, Stop
 from kt_engine.text import well_formed
+from kt_gateway.config.who import roles_in
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
 
@@ -37,17 +38,22 @@ def hand_over(arrival: Arrival, services: Services) -> Plan:
     session, rows = arrival.session(services.store, title_of(incoming.text))
     plan = Plan(rows)
     if busy == "interrupt" and arrival.known.busy and not arrival.continues_album:
-        plan.inputs.append((session, Stop(arrival.person, quiet=True)))
+        plan.inputs.append((session, Stop(arrival.person, notice="")))
     plan.inputs.append((session, message))
     return plan
 
 
 def _heading(arrival: Arrival, services: Services) -> str:
-    now = datetime.fromtimestamp(services.store.clock.now(), UTC)
+    now = datetime.fromtimestamp(arrival.message.sent_at or services.store.clock.now(), UTC)
     local, author = now.astimezone(services.settings.timezone), arrival.message.author
     # Quoted, a name cannot close the bracket and pass for someone else's heading.
     name = json.dumps(author.name, ensure_ascii=False)
-    return f"[{local:%a %Y-%m-%d %H:%M %Z}, {name}{' (a bot)' * author.is_bot}, id {author.id}]"
+    heading = f"[{local:%a %Y-%m-%d %H:%M %Z}, {name}{' (a bot)' * author.is_bot}, id {author.id}]"
+    form, roles = arrival.account.adapter.limits.role_ping, roles_in(arrival.route.may_ping)
+    if form and roles and not arrival.known.session and not arrival.message.private:
+        calls = " or ".join(form.format(role) for role in sorted(roles))
+        heading += f"\n[To call people in to help here, write {calls}]"
+    return heading
 
 
 def _quoted(lead: str, quote: Quote) -> str:

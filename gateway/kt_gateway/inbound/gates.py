@@ -15,6 +15,7 @@ from kt_gateway.windows import Windows
 log = logging.getLogger(__name__)
 
 _BOT_TURNS = 6  # in a row, with no word from a person
+_BOT_MEMORY = 600  # seconds. Bots that write more rarely than this are not in a loop
 _MOST_PLACES = 10_000
 
 
@@ -24,11 +25,12 @@ class Gates:
     def __init__(self, account: Account, services: Services, clock: Clock) -> None:
         self._policy = account.policy
         self._services = services
+        self._clock = clock
         self._has_threads = isinstance(account.adapter, Threads)
         rate = account.policy.rate_per_person
         self._messages = Windows[UserId](rate, clock)
         self._warnings = Windows[UserId](rate and Rate(1, rate.seconds), clock)
-        self._bot_turns: OrderedDict[Place, int] = OrderedDict()
+        self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
         self._gates = (
             self._drop_repeats,
             self._drop_blocked,
@@ -75,7 +77,8 @@ class Gates:
             allowed = standing.is_named_in(policy.allow)
         else:
             allowed = standing.matches(policy.allow)
-        if allowed or arrival.is_owner or arrival.known.paired:
+        approver = arrival.command and standing.matches(policy.who_approves - {"*"})
+        if allowed or approver or arrival.is_owner or arrival.known.paired:
             return None
         if standing.private and policy.dms == "pair" and not arrival.message.author.is_bot:
             return await offer_pairing(arrival, self._services)
@@ -84,12 +87,14 @@ class Gates:
         return Plan()
 
     async def _limit_bots(self, arrival: Arrival) -> Plan | None:
-        place = arrival.conversation.place
-        turns = self._bot_turns.pop(place, 0)
+        place, now = arrival.conversation.place, self._clock.now()
+        turns, last = self._bot_turns.pop(place, (0, now))
+        if now - last > _BOT_MEMORY:
+            turns = 0
         if arrival.message.author.is_bot:
-            self._bot_turns[place] = turns + 1
+            self._bot_turns[place] = turns + 1, now
         elif self._policy.bots and _is_stop(arrival):
-            self._bot_turns[place] = _BOT_TURNS
+            self._bot_turns[place] = _BOT_TURNS, now
         if len(self._bot_turns) > _MOST_PLACES:
             self._bot_turns.popitem(last=False)
         return Plan() if arrival.message.author.is_bot and turns >= _BOT_TURNS else None
@@ -98,15 +103,12 @@ class Gates:
         return Plan() if arrival.known.paused and not arrival.command else None
 
     async def _limit_rate(self, arrival: Arrival) -> Plan | None:
-        user = arrival.standing.user
-        if (
-            arrival.is_owner
-            or arrival.continues_album
-            or (_is_stop(arrival) and arrival.known.busy)
-        ):
+        user, at = arrival.standing.user, arrival.message.sent_at
+        stops_own = _is_stop(arrival) and arrival.known.turn_principal == arrival.person
+        if arrival.is_owner or arrival.continues_album or stops_own:
             return None
-        if not (wait := self._messages.wait(user)):
-            self._messages.count(user)
+        if not (wait := self._messages.wait(user, at=at)):
+            self._messages.count(user, at)
             return None
         if self._warnings.wait(user):
             return Plan()

@@ -13,6 +13,7 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import parse_command, run_command
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
+from kt_gateway.inbound.albums import LooseAlbums
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.compose import hand_over, title_of
 from kt_gateway.inbound.gates import Gates
@@ -31,6 +32,7 @@ class Reception:
         self._store = services.store
         self._alive = alive
         self._gates = Gates(account, services, services.store.clock)
+        self._albums = LooseAlbums()
         self._chats: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
         self._under_way: set[asyncio.Task[None]] = set()
 
@@ -76,7 +78,10 @@ class Reception:
                 return await self._ignore(message)
             arrival = await self._arrival(message, standing, route, place)
             if plan := await self._gates(arrival):
+                self._albums.set_aside(arrival)
                 return await self._carry_out(plan, arrival)
+            message = self._albums.completed(message)
+            arrival = replace(arrival, message=message)
             if arrival.command:
                 plan = await run_command(arrival, arrival.command, self._services)
             else:
@@ -100,18 +105,20 @@ class Reception:
     ) -> Arrival:
         name, user = self._account.name, message.author.id
         member = user if route.session_scope == "user" and not message.private else None
-        conversation = Conversation(name, place, member, choose_creature(route, message.text))
+        conversations = self._services.conversations
+        last = await conversations.last_creature(name, place) if route.creature[1:] else None
+        conversation = Conversation(name, place, member, choose_creature(route, message.text, last))
         source = json.dumps([name, message.bot, message.place.chat, message.id])
-        key = InputKey(source, conversation.creature)
-        known = await self._services.conversations.look_up(conversation, user, key)
+        key = InputKey(source, route.creature[0])  # who spoke last may change before a redelivery
+        known = await conversations.look_up(conversation, user, key)
         command = parse_command(message)
         return Arrival(self._account, message, standing, route, conversation, key, known, command)
 
     async def _open_thread(self, arrival: Arrival) -> Place | None:
         message, route, adapter = arrival.message, arrival.route, self._account.adapter
         in_channel = message.visible and not message.private and not message.place.thread
-        chatter = route.respond == "always" and not message.addressed
-        if not (in_channel and route.threads and not chatter and isinstance(adapter, Threads)):
+        wanted = route.threads and route.respond != "always"  # then the channel is the conversation
+        if not (in_channel and wanted and isinstance(adapter, Threads)):
             return None
         try:
             thread = await adapter.open_thread(message, title_of(message.text) or "Conversation")

@@ -19,9 +19,13 @@ from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
 from kt_engine.clock import Clock
 from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
+from kt_engine.session.parties import Audience
 from kt_engine.text import redact
+from kt_engine.tools.files.scope import write_in_workspace
+from kt_engine.tools.tool import ToolError
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Transcription
+from kt_gateway.data_folder import DataFolder
 from kt_gateway.media.read import Content, UnusableError, read_file
 from kt_gateway.media.speech import transcribe
 from kt_gateway.notices import literal
@@ -33,26 +37,34 @@ _PAUSES = (1, 4, 15)
 
 class Fetcher:
     def __init__(
-        self, accounts: Mapping[str, Account], transcription: Transcription | None, clock: Clock
+        self,
+        accounts: Mapping[str, Account],
+        folder: DataFolder,
+        transcription: Transcription | None,
+        clock: Clock,
     ) -> None:
         self._accounts = accounts
+        self._folder = folder
         self._transcription = transcription
         self._clock = clock
 
-    async def __call__(self, message: Message, workspace: Path) -> MessageHeard:
+    async def __call__(self, message: Message, audience: Audience) -> MessageHeard:
         account = self._accounts.get(message.address.outlet) if message.address else None
         texts, images, missing, notices = [message.text], list(message.images), [], []
         for attachment in message.attachments:
-            path = workspace / "files" / secrets.token_hex(4) / _file_name(attachment.name)
+            # History refers to the original. Tools get a copy, with which they may do anything.
+            name = f"files/{secrets.token_hex(4)}/{_file_name(attachment.name)}"
+            path = self._folder.media(audience) / name
             try:
                 content = await self._take(account.adapter if account else None, attachment, path)
+                await asyncio.to_thread(_copy, path, self._folder.workspace(audience), name)
             except UnusableError as error:
                 shutil.rmtree(path.parent, ignore_errors=True)
                 reason = redact(str(error)).rstrip(".")
                 notices.append(f"I could not take in {literal(attachment.name)}: {reason}.")
                 missing.append(f"[The file {json.dumps(attachment.name)} is missing: {reason}.]")
             else:
-                texts.append(f"[Attached as {path.relative_to(workspace)}] {content.text}".strip())
+                texts.append(f"[Attached as {name}] {content.text}".strip())
                 images += filter(None, [content.image])
         # With nothing left to answer, the notice is the answer and no model is called.
         text = "\n\n".join(filter(None, texts + missing)) if any(texts) else ""
@@ -99,6 +111,14 @@ async def _download(adapter: Downloads, attachment: Attachment, path: Path, limi
                 if file.tell() + len(piece) > limit:  # the stated size may be missing, or a lie
                     raise too_large
                 file.write(piece)
+
+
+def _copy(original: Path, workspace: Path, name: str) -> None:
+    try:
+        workspace.mkdir(parents=True, exist_ok=True)
+        write_in_workspace(workspace, name, original)
+    except (OSError, ToolError) as error:
+        raise UnusableError(f"I could not save it ({error})") from error
 
 
 def _file_name(name: str) -> str:

@@ -15,9 +15,10 @@ SELECT
     EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?),
     (SELECT person FROM platform_users WHERE account = ? AND user_id = ?),
     EXISTS (SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL),
-    EXISTS (SELECT 1 FROM pauses WHERE account = ? AND chat = ? AND thread = ?),
+    (SELECT paused = 1 FROM pauses WHERE account = ? AND chat = ? AND thread IN (?, '')
+        ORDER BY thread DESC LIMIT 1) IS TRUE,
     b.creature IS NOT NULL, b.session, b.album, s.turn_principal,
-    (SELECT COUNT(*) FROM inbox WHERE session = b.session)
+    (SELECT COUNT(*) FROM inbox WHERE session = b.session AND kind = 'message')
 FROM (SELECT 1) one
 LEFT JOIN bindings b
     ON b.account = ? AND b.chat = ? AND b.thread = ? AND b.member = ? AND b.creature = ?
@@ -69,6 +70,14 @@ class PastSession:
     updated_at: float
 
 
+@dataclass(frozen=True, slots=True)
+class Work:
+    session: SessionId
+    principal: PrincipalId
+    root: SessionId
+    """The conversation's session, which is this one or its parent."""
+
+
 class Conversations:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -101,9 +110,11 @@ class Conversations:
         )
 
     def pause(self, conversation: Conversation, paused: bool) -> Statement:
-        add = "INSERT INTO pauses VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        remove = "DELETE FROM pauses WHERE account = ? AND chat = ? AND thread = ?"
-        return Statement(add if paused else remove, conversation.place_key)
+        return Statement(
+            "INSERT INTO pauses VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (account, chat, thread) DO UPDATE SET paused = excluded.paused",
+            [*conversation.place_key, int(paused)],
+        )
 
     async def past(self, conversation: Conversation, audience: Audience) -> list[PastSession]:
         """The latest first: a person's own from anywhere, or a room's from this very place."""
@@ -118,14 +129,26 @@ class Conversations:
         )
         return [PastSession(*row) for row in rows]
 
-    async def sessions_at(self, conversation: Conversation) -> list[SessionId]:
-        """Of every member and creature in the conversation's place."""
+    async def at_work(self, conversation: Conversation) -> list[Work]:
+        """Every open turn in the conversation's place and the threads under it, whatever the
+        creature, and those of their sub-agents and jobs."""
         rows = await self._database.query(
-            "SELECT session FROM bindings"
-            " WHERE account = ? AND chat = ? AND thread = ? AND session IS NOT NULL",
+            "SELECT s.id, s.turn_principal, b.session FROM sessions s"
+            " JOIN bindings b ON b.session = s.id"
+            " OR (b.session = s.parent AND s.fork_position IS NULL)"
+            " WHERE s.turn_principal IS NOT NULL"
+            " AND account = ? AND chat = ? AND ? IN (thread, '')",
             *conversation.place_key,
         )
-        return [session for (session,) in rows]
+        return [Work(*row) for row in rows]
+
+    async def last_creature(self, account: str, place: Place) -> str | None:
+        rows = await self._database.query(
+            "SELECT b.creature FROM bindings b JOIN sessions ON id = session"
+            " WHERE account = ? AND chat = ? AND thread = ? ORDER BY updated_at DESC LIMIT 1",
+            *(account, place.chat, place.thread or ""),
+        )
+        return rows[0][0] if rows else None
 
     async def places(self, account: str) -> list[Place]:
         rows = await self._database.query(

@@ -28,7 +28,9 @@ class Pairing:
 @dataclass(frozen=True, slots=True)
 class LinkOffer:
     person: PrincipalId
-    holder: str
+    account: str
+    user: UserId
+    name: str
 
 
 def new_code() -> str:
@@ -89,14 +91,25 @@ class People:
                 "DELETE FROM link_codes WHERE person = ? OR expires_at <= ?", [offer.person, now]
             ),
             Statement(
-                "INSERT INTO link_codes VALUES (?, ?, ?, ?)",
-                [code, offer.person, offer.holder, now + LINK_MINUTES * 60],
+                "INSERT INTO link_codes VALUES (?, ?, ?, ?, ?, ?)",
+                [
+                    code,
+                    offer.person,
+                    offer.account,
+                    offer.user,
+                    offer.name,
+                    now + LINK_MINUTES * 60,
+                ],
             ),
         ]
 
+    def withdraw_link(self, code: str) -> Statement:
+        return Statement("DELETE FROM link_codes WHERE code = ?", [code])
+
     async def link_offer(self, code: str) -> LinkOffer | None:
         rows = await self._database.query(
-            "SELECT person, holder FROM link_codes WHERE code = ? AND expires_at > ?",
+            "SELECT person, account, user_id, name FROM link_codes"
+            " WHERE code = ? AND expires_at > ?",
             code,
             self._now(),
         )

@@ -5,17 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from kt_engine.config.fields import Section
 from kt_engine.tools.files.scope import Scope
 from kt_engine.tools.function import Function, tool
-from kt_engine.tools.setup import ToolSetup
+from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import Tool, ToolContext
 
 _PATHS = "Paths start in the workspace, and must stay in it or in a folder that you were given."
-
-
-class _Options(Section):
-    """The file tools take none."""
 
 
 def file_tool(
@@ -26,7 +21,7 @@ def file_tool(
 
     def decorate(function: Function) -> Callable[[ToolSetup], Tool]:
         def make(setup: ToolSetup) -> Tool:
-            _Options.model_validate(dict(setup.options))
+            options = ToolOptions.model_validate(setup.options)
             description, _, manual = (inspect.getdoc(function) or "").partition("\n\n")
             as_tool = tool(
                 name=function.__name__,
@@ -34,7 +29,9 @@ def file_tool(
                 read_only=read_only,
                 repeatable=repeatable,
             )
-            return replace(as_tool(partial(function, setup)), manual=f"{manual}\n{_PATHS}")
+            return options.applied_to(
+                replace(as_tool(partial(function, setup)), manual=f"{manual}\n{_PATHS}")
+            )
 
         return make
 

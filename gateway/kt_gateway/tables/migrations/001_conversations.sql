@@ -25,7 +25,9 @@ CREATE TABLE pairings (
 CREATE TABLE link_codes (
     code TEXT PRIMARY KEY,
     person TEXT NOT NULL REFERENCES people,
-    holder TEXT NOT NULL,              -- who asked for it, in words
+    account TEXT NOT NULL,             -- who asked for it
+    user_id TEXT NOT NULL,
+    name TEXT NOT NULL,
     expires_at DOUBLE PRECISION NOT NULL
 );
 
@@ -55,6 +57,7 @@ CREATE TABLE pauses (
     account TEXT NOT NULL,
     chat TEXT NOT NULL,
     thread TEXT NOT NULL,
+    paused INTEGER NOT NULL,           -- a thread with no row is as its chat is
     PRIMARY KEY (account, chat, thread)
 );
 

@@ -1,0 +1,143 @@
+"""Plugins: ordered hooks around model calls, tools and sub-agents.
+
+A hook returns a replacement or None, or raises `PluginBlockError`. One that fails around a tool
+blocks that call, since it may be a guard. Any other that fails is logged and passed over.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from pydantic import JsonValue
+
+from kt_engine.creature.hooks import call_hook
+from kt_engine.errors import KTError
+from kt_engine.models.messages import AssistantMessage, ToolCall
+from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
+from kt_engine.tools.tool import Tool, ToolContext, ToolResult
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_HOOK_SECONDS = 60
+_AFTER_TOOLS = frozenset({"post_tool_execute", "post_subagent_run"})
+_TOOL_HOOKS = _AFTER_TOOLS | {"pre_tool_dispatch", "pre_tool_execute", "pre_subagent_run"}
+_MODEL_HOOKS = frozenset({"pre_llm_call", "post_llm_call"})
+
+
+class PluginBlockError(KTError):
+    """Refuses a tool call or a model call. The model or the chat is told the message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plugins:
+    members: Sequence[object] = ()
+    hooks: frozenset[str] = _TOOL_HOOKS | _MODEL_HOOKS
+
+    def with_more(self, others: Sequence[object]) -> "Plugins":
+        return Plugins(sorted([*self.members, *others], key=lambda p: getattr(p, "priority", 50)))
+
+    def for_job(self) -> "Plugins":
+        """The hooks before its call ran in its parent."""
+        return replace(self, hooks=_AFTER_TOOLS)
+
+    def having(self, hook: str) -> list[object]:
+        return [p for p in self.members if hasattr(p, hook)] if hook in self.hooks else []
+
+    async def notify(self, hook: str, *values: object) -> None:
+        for plugin in self.members:
+            try:
+                async with asyncio.timeout(_HOOK_SECONDS):
+                    await call_hook(plugin, hook, *values)
+            except Exception:
+                log.exception("%s.%s failed", type(plugin).__name__, hook)
+
+    def around(self, model: Model) -> Model:
+        return _Plugged(model, self) if any(map(self.having, _MODEL_HOOKS)) else model
+
+    async def before_dispatch(self, call: ToolCall, context: ToolContext) -> ToolCall:
+        return await self.chain("pre_tool_dispatch", call, after=[context])
+
+    async def before_tool(
+        self, tool: Tool, arguments: dict[str, JsonValue], context: ToolContext
+    ) -> dict[str, JsonValue]:
+        if context.waited and tool.delegates:  # the sub-agent has run, and this fetches its answer
+            return arguments
+        about: dict[str, Any] = {"tool_name": tool.name, "context": context}
+        arguments = await self.chain("pre_tool_execute", arguments, **about)
+        if tool.delegates and isinstance(task := arguments.get("task"), str):
+            return arguments | {"task": await self.chain("pre_subagent_run", task, **about)}
+        return arguments
+
+    async def after_tool(self, tool: Tool, result: ToolResult, context: ToolContext) -> ToolResult:
+        about: dict[str, Any] = {"tool_name": tool.name, "context": context}
+        try:
+            if tool.delegates:
+                result = await self.chain("post_subagent_run", result, **about)
+            return await self.chain("post_tool_execute", result, **about)
+        except PluginBlockError as error:
+            return ToolResult(error=f"It ran, but its result is withheld: {error}")
+
+    async def chain(
+        self,
+        hook: str,
+        value: T,
+        before: Sequence[object] = (),
+        after: Sequence[object] = (),
+        **extras: object,
+    ) -> T:
+        """Pass a value through each plugin's hook in turn."""
+        for plugin in self.having(hook):
+            try:
+                async with asyncio.timeout(_HOOK_SECONDS):
+                    changed = await call_hook(plugin, hook, *before, value, *after, **extras)
+                value = _in_place_of(value, changed)
+            except PluginBlockError:
+                raise
+            except Exception as error:
+                name = type(plugin).__name__
+                log.exception("%s.%s failed", name, hook)
+                if hook in _TOOL_HOOKS:
+                    raise PluginBlockError(f"the plugin {name} failed: {error!r}") from error
+        return value
+
+
+def _in_place_of(old: Any, new: object) -> Any:
+    match old, new:
+        case _, None:
+            return old
+        case ToolResult(), str(text):
+            return replace(old, output=text)
+        case AssistantMessage(), str(text):  # the provider's own form holds the old text
+            return replace(old, text=text, reasoning=old.reasoning if old.calls else None)
+    if not isinstance(new, type(old)):
+        raise TypeError(f"it returned {type(new).__name__}, not {type(old).__name__} or None")
+    return new
+
+
+@dataclass(frozen=True, slots=True)
+class _Plugged:
+    model: Model
+    plugins: Plugins
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
+        messages = await self.plugins.chain("pre_llm_call", list(request.messages))
+        withhold = bool(self.plugins.having("post_llm_call"))  # the text may yet be changed
+        async with aclosing(self.model.stream(replace(request, messages=messages))) as deltas:
+            async for delta in deltas:
+                if isinstance(delta, Completion) and withhold:
+                    answer = await self.plugins.chain(
+                        "post_llm_call", delta.message, [messages], [delta.usage]
+                    )
+                    if answer.text:
+                        yield TextChunk(answer.text)
+                    yield replace(delta, message=answer)
+                elif not (withhold and isinstance(delta, TextChunk)):
+                    yield delta
+
+    async def close(self) -> None:
+        pass

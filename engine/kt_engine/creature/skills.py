@@ -1,0 +1,83 @@
+"""Skills: folders with a `SKILL.md`, listed briefly in the prompt and read when needed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kt_engine.config.files import read_text
+from kt_engine.config.hints import nearest
+from kt_engine.config.yaml_text import parse_yaml
+from kt_engine.creature.lineage import Lineage
+from kt_engine.errors import ConfigError
+from kt_engine.tools.function import tool
+from kt_engine.tools.tool import Tool, ToolError
+
+_ROOTS = ("skills", ".kt/skills", ".claude/skills", ".agents/skills")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_LONGEST_DESCRIPTION = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    description: str
+    instructions: str
+    folder: Path
+
+
+def find_skills(lineage: Lineage) -> dict[str, Skill]:
+    """In the usual folders of the creature and its bases, and wherever `skills:` points."""
+    files: list[Path] = []
+    for layer in lineage.giving("skills"):
+        files += [file for root in _ROOTS for file in sorted(layer.path(root).glob("*/SKILL.md"))]
+        for index, given in enumerate(layer.spec.skills):
+            folder = layer.path(given)
+            found = [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]
+            if not found and given != "*":
+                raise layer.document.error(("skills", index), f"there is no SKILL.md in {folder}")
+            files += found
+    return {skill.name: skill for skill in map(_read, files)}
+
+
+def skill_index(skills: Mapping[str, Skill], budget: int) -> str:
+    lines = ["Skills. Before a task that one fits, load it with the `skill` tool:"]
+    for skill in skills.values():
+        line = f"- {skill.name}: {skill.description[:_LONGEST_DESCRIPTION]}"
+        if len("\n".join([*lines, line]).encode()) > budget:
+            lines.append('There are more: load the skill "list" to see them all.')
+            break
+        lines.append(line)
+    return "\n".join(lines) if skills else ""
+
+
+def skill_tool(skills: Mapping[str, Skill]) -> Tool:
+    @tool(name="skill", read_only=True, repeatable=True)
+    async def load(name: str, arguments: str = "") -> str:
+        """Load a skill's instructions."""
+        if skill := skills.get(name):
+            text = skill.instructions.replace("$ARGUMENTS", arguments)
+            return f"{text}\n\n(Its files are in {skill.folder}.)"
+        if name == "list":
+            return "\n".join(f"{skill.name}: {skill.description}" for skill in skills.values())
+        raise ToolError(f"There is no skill {name!r}. {nearest(name, skills)}")
+
+    return load
+
+
+def _read(file: Path) -> Skill:
+    text, fields = read_text(file), {}
+    if match := _FRONT_MATTER.match(text):
+        text, fields = text[match.end() :], _fields(match[1], file)
+    first_line = text.strip().partition("\n")[0].lstrip("# ")
+    description = " ".join(str(fields.get("description") or first_line).split())
+    name = str(fields.get("name") or file.parent.name)
+    return Skill(name, description, text.strip(), file.parent.resolve())
+
+
+def _fields(front_matter: str, file: Path) -> dict[str, object]:
+    try:
+        fields, _ = parse_yaml(front_matter, file)
+    except ConfigError:  # descriptions are prose, and often have a colon but no quotes
+        return dict(re.findall(r"(?m)^(name|description):\s*(.*?)\s*$", front_matter))
+    return fields if isinstance(fields, dict) else {}

@@ -1,0 +1,59 @@
+"""Standing approvals: one creature may take one action for one audience, for a while."""
+
+import hashlib
+from dataclasses import dataclass
+
+from kt_engine.clock import Clock
+from kt_engine.session.parties import Audience
+from kt_engine.store.database import Database, Statement, Value
+
+_THAT_ONE = "audience_kind = ? AND audience_id = ? AND creature = ? AND action = ?"
+
+
+@dataclass(frozen=True, slots=True)
+class Permit:
+    audience: Audience
+    creature: str
+    action: str
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.audience.kind, self.audience.id, self.creature, self.action
+
+    @property
+    def id(self) -> str:
+        """Short enough to type."""
+        return hashlib.sha256(repr(self.key).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    permit: Permit
+    granted_by: str
+    expires_at: float
+
+
+class Grants:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def give(self, permit: Permit, by: str, seconds: float) -> list[Statement]:
+        values: list[Value] = [*permit.key, by, self._clock.now() + seconds]
+        return [self.revoke(permit), Statement("INSERT INTO grants VALUES (?,?,?,?,?,?)", values)]
+
+    def revoke(self, permit: Permit) -> Statement:
+        return Statement(f"DELETE FROM grants WHERE {_THAT_ONE}", permit.key)
+
+    async def holds(self, permit: Permit) -> bool:
+        sql = f"SELECT 1 FROM grants WHERE {_THAT_ONE} AND expires_at > ?"
+        return bool(await self._database.query(sql, *permit.key, self._clock.now()))
+
+    async def in_force(self) -> list[Grant]:
+        sql = "SELECT * FROM grants WHERE expires_at > ? ORDER BY expires_at"
+        return [
+            Grant(Permit(Audience(kind, id), creature, action), by, until)
+            for kind, id, creature, action, by, until in await self._database.query(
+                sql, self._clock.now()
+            )
+        ]

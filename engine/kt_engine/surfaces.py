@@ -1,0 +1,78 @@
+"""Runs a creature's own triggers, input and output, on one session."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.hooks import call_hook
+from kt_engine.creature.surfaces import Source
+from kt_engine.engine import Engine
+from kt_engine.models.model import TextChunk
+from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
+from kt_engine.session.inputs import Message
+from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
+from kt_engine.turn.journal import Signal
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 300
+
+
+async def run_surfaces(
+    engine: Engine,
+    creature: Creature,
+    session: SessionId,
+    address_of: Callable[[Source], Address | None] = lambda source: None,
+) -> None:
+    """Until cancelled. A module that fails is logged, and stops nothing else."""
+    async with asyncio.TaskGroup() as tasks:
+        if creature.output:
+            tasks.create_task(_feed(engine, creature.output, session))
+        for source in creature.sources:
+            tasks.create_task(_listen(engine, source, session, address_of(source)))
+
+
+async def _listen(engine: Engine, source: Source, session: SessionId, to: Address | None) -> None:
+    principal = Principal("schedule", PrincipalId(secrets.token_hex(8)), source.name)
+    idle, pause = asyncio.Event(), 1
+
+    def notice(signal: Signal) -> None:
+        ours = signal.session == session and signal.turn.principal == principal
+        if ours and isinstance(signal.event, TurnFinished):
+            idle.set()
+
+    with engine.subscribed(notice):
+        while True:
+            try:
+                if (given := await call_hook(source.module, source.method)) is None:
+                    return  # it has no more to give
+                text = f"{source.prompt}\n\n{given}".strip() or f"{source.name} has fired."
+                idle.clear()
+                await engine.send(session, Message(text, principal, to, steers=False))
+                await idle.wait()  # one turn at a time, however fast it fires
+                pause = 1
+            except Exception:
+                log.exception("%s failed, and will be tried again in %d s", source.name, pause)
+                await engine.store.clock.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def _feed(engine: Engine, output: object, session: SessionId) -> None:
+    signals: asyncio.Queue[Signal] = asyncio.Queue()
+    with engine.subscribed(lambda s: signals.put_nowait(s) if s.session == session else None):
+        while True:
+            try:
+                match event := (await signals.get()).event:
+                    case TurnStarted():
+                        await call_hook(output, "on_processing_start")
+                    case TextChunk():
+                        await call_hook(output, "write_stream", event.text)
+                    case ModelAnswered() if event.message.text:
+                        await call_hook(output, "write", event.message.text)
+                    case TurnFinished():
+                        await call_hook(output, "flush")
+                        await call_hook(output, "on_processing_end")
+            except Exception:
+                log.exception("%s failed", type(output).__name__)

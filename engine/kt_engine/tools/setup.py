@@ -1,0 +1,57 @@
+"""What a built-in tool is made from. An entry point in `kt_engine.tools` names a `Factory`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from kt_engine.config.fields import Section
+from kt_engine.tools.tool import Tool
+from kt_engine.tools.web.settings import SearchSettings
+
+SandboxMode = Literal["auto", "required", "off"]
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """One of a creature's `folders`, which its tools see beside the workspace."""
+
+    path: Path
+    """Absolute, with no links left in it."""
+    write: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Containment:
+    """What the host allows the tools of all its creatures."""
+
+    sandbox: SandboxMode = "off"
+    hidden: tuple[Path, ...] = ()
+    """The host's config and data. Only a call's own workspace shows of these, whatever folder
+    they lie in."""
+    web_search: SearchSettings | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSetup:
+    options: Mapping[str, object] = field(default_factory=dict)
+    """The tool's own keys in the creature's config, to be checked against a `Section`."""
+    folders: tuple[Folder, ...] = ()
+    containment: Containment = field(default_factory=Containment)
+
+
+class ToolOptions(Section):
+    """The options that every tool has."""
+
+    timeout: PositiveFloat | None = None
+    max_output: PositiveInt | None = None
+
+    def applied_to(self, tool: Tool) -> Tool:
+        timeout, max_output = self.timeout or tool.timeout, self.max_output or tool.max_output
+        return replace(tool, timeout=timeout, max_output=max_output)
+
+
+Factory = Callable[[ToolSetup], Tool | None]
+"""Returns None for a tool that the host has not set up. Raises `ConfigError` or pydantic's own."""

@@ -1,0 +1,81 @@
+"""Child sessions: sub-agents and background jobs.
+
+A child begins in the commit that records its parent's call, and reports in the commit that ends
+its own turn. So no crash can lose or double either.
+"""
+
+import json
+
+from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, TurnFinished
+from kt_engine.session.inputs import Answer, Handoff, Message
+from kt_engine.session.parties import SessionId
+from kt_engine.store.sessions import new_session_id
+from kt_engine.tools.tool import Delegate
+from kt_engine.turn.call import Call, finished
+from kt_engine.turn.journal import Journal
+
+_MOST_HOPS = 8  # a job's result wakes a turn that starts a job, and so on
+_MOST_JOBS = 8
+_JOB_STEPS = 2  # one to make its call and one to pass the result on. Neither calls a model
+_NO_STEPS = "There are no steps left for a sub-agent. Answer with what you have."
+
+
+def delegate(call: Call, task: Delegate) -> ToolWaiting | ToolFinished:
+    if (steps := _share(call)) < 1:
+        return finished(call.request, Outcome.ERROR, _NO_STEPS)
+    child = _spawn(call, task.creature, task.task, steps)
+    return ToolWaiting(
+        call.request.id, call.context.ticket, call.deadline(task.seconds), child=child
+    )
+
+
+async def send_to_background(call: Call) -> ToolFinished | None:
+    if not call.background:
+        return None
+    journal = call.journal
+    running = await journal.store.sessions.busy_children(journal.session.id)
+    if journal.turn.hops >= _MOST_HOPS or len(running) >= _MOST_JOBS:
+        return finished(call.request, Outcome.ERROR, "Too many background jobs. Report back first.")
+    steps = _share(call) // 2 if call.tool.delegates else 0  # the parent goes on with the rest
+    order = json.dumps({"name": call.tool.name, "arguments": call.arguments})
+    job = _spawn(call, call.creature.job_name, order, steps + _JOB_STEPS)
+    text = f"Started as job {job}. Its result will come as a message, so do not wait for it."
+    return finished(call.request, Outcome.OK, text, steps)
+
+
+def report_to_parent(journal: Journal, end: TurnFinished) -> None:
+    turn = journal.turn
+    if not (handoff := turn.handoff):
+        return
+    said = next((step.message.text for step in turn.steps[::-1] if step.message.text), "")
+    text = said
+    if end.status != "done":
+        last_words = f" Its last words: {end.partial or said}" if end.partial or said else ""
+        text = f"It {end.status} before it had finished. {end.notice}{last_words}".strip()
+    if not handoff.background:
+        failed = end.status != "done"
+        answer = Answer(handoff.ticket, text, turn.principal, failed, turn.steps_spent)
+        journal.send(handoff.parent, answer)
+    elif end.status != "stopped":
+        heading = f"[Background job {journal.session.id} has ended. This is its output:]"
+        message = Message(text, turn.principal, turn.address, turn.ref, heading, hops=turn.hops + 1)
+        journal.send(handoff.parent, message)
+
+
+def _share(call: Call) -> int:
+    """The pool is divided among a step's sub-agents, less one step for the parent's answer."""
+    turn, tools = call.journal.turn, call.creature.tools
+    siblings = sum(
+        c.name in tools and tools[c.name].delegates for c in turn.steps[-1].message.calls
+    )
+    return max(turn.steps_left(call.creature.max_steps) - 1, 0) // max(siblings, 1)
+
+
+def _spawn(call: Call, creature: str, task: str, steps: int) -> SessionId:
+    journal, turn, parent = call.journal, call.journal.turn, call.journal.session
+    child, sessions = new_session_id(), journal.store.sessions
+    journal.write(sessions.create(child, creature, parent.host, parent.audience, parent.id))
+    handoff = Handoff(parent.id, call.context.ticket, steps, call.background)
+    message = Message(task, turn.principal, turn.address, turn.ref, handoff=handoff, hops=turn.hops)
+    journal.send(child, message)
+    return child

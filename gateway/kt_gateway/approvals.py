@@ -1,0 +1,65 @@
+"""Where and how approval is asked for."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from kt_engine.session.events import Proposal
+from kt_engine.session.history import Turn
+from kt_engine.session.outputs import Choice, Output
+from kt_engine.session.parties import Address
+from kt_engine.text import redact
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import Origin, describe, dm_address
+from kt_gateway.config.who import users_in
+from kt_gateway.notices import literal
+
+
+def ask_approval(
+    accounts: Mapping[str, Account], turn: Turn, ticket: str, proposal: Proposal
+) -> list[tuple[Address, Output]] | None:
+    """In the turn's own chat if an approver can see that, or else in the approvers' DMs."""
+    account = accounts.get(turn.address.outlet) if turn.address else None
+    origin = Origin.from_ref(turn.ref)
+    if turn.address and account and (approvers := account.policy.who_approves):
+        if not (origin and origin.standing.private) or origin.standing.matches(approvers):
+            return [(turn.address, _request("", turn.ref, ticket, proposal))]
+        candidates = [account]
+    else:
+        candidates = [] if turn.address else list(accounts.values())
+    asker = literal(turn.principal.name)
+    about = f" for {asker} in {describe(turn.address)}" if turn.address else f" for {asker}"
+    posts = [
+        (dm_address(candidate.name, user), _request(about, "", ticket, proposal))
+        for candidate in candidates
+        for user in users_in(candidate.policy.who_approves)
+    ]
+    if posts and turn.address:
+        notice = f"I need approval to run {literal(proposal.action)}, and have asked for it."
+        posts.append((turn.address, Output(notice, turn.ref)))
+    return posts or None
+
+
+def _request(about: str, ref: str, ticket: str, proposal: Proposal) -> Output:
+    always = [Choice("Always here", f"/approve {ticket} always")] if proposal.grantable else []
+    choices = (
+        Choice("Allow once", f"/approve {ticket}"),
+        *always,
+        Choice("Deny", f"/deny {ticket}"),
+    )
+    parts = [
+        f"May I run {literal(proposal.action)}{about}?",
+        *(_shown(name, value) for name, value in json.loads(proposal.arguments).items()),
+        " or ".join(f"`{choice.command}`" for choice in choices),
+    ]
+    return Output(redact("\n\n".join(parts)), ref, choices=choices, verbatim=True)
+
+
+def _shown(name: str, value: object) -> str:
+    """In a fence that it cannot close, with nothing invisible in it."""
+    text = (
+        value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
+    )
+    text = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{literal(ascii(name)[1:-1])}:\n{fence}\n{text}\n{fence}"
