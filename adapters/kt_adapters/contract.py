@@ -22,6 +22,8 @@ from kt_adapters.messages import (
     Outgoing,
     Pings,
     Place,
+    Room,
+    RoomEvent,
     Upload,
     UserId,
 )
@@ -52,6 +54,10 @@ class Limits:
     """A reply that is complete within this many seconds is sent once, with no preview."""
     preview_every: float = 1.0
     typing_every: float = 4.0
+    dm_threads: bool = False
+    """Whether `Threads` works in a DM."""
+    replies: bool = True
+    """Whether a message can be a reply to another, outside a thread."""
     ping: str | None = None
     """A pattern for text that notifies someone, which it does only in a new message."""
     role_ping: str | None = None
@@ -72,6 +78,9 @@ class Sink(Protocol):
         Repeats are harmless. Calls may overlap; those for one chat count in the order in which
         they began. If it raises, nothing was stored: let the error end `listen`.
         """
+
+    async def perceive(self, event: RoomEvent) -> None:
+        """Only if `Setup.perceives`. These are not backfilled, and need no acknowledging."""
 
     async def cursors(self) -> Mapping[str, str]:
         """This account's stored cursors, by name."""
@@ -133,8 +142,13 @@ class Typing(Protocol):
 
 @runtime_checkable
 class Threads(Protocol):
-    async def open_thread(self, message: Incoming, title: str) -> Place:
-        """The thread under a channel's message, made if need be. Safe to repeat."""
+    async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
+        """The thread under a top-level message, made if need be. Safe to repeat."""
+
+
+@runtime_checkable
+class Surveys(Protocol):
+    async def survey(self, chat: ChatId) -> Room: ...
 
 
 @runtime_checkable

@@ -86,11 +86,40 @@ class Incoming:
     attachments: tuple[Attachment, ...] = ()
     album: str | None = None
     """Shared by messages that were sent as one."""
+    reply_to: MessageId | None = None
+    """The message that it is a reply to, where the platform has replies apart from threads."""
     quote: Quote | None = None
     thread_root: Quote | None = None
     """What the thread hangs from. It is shown to the model when a session begins there."""
     cursor: Cursor | None = None
     """Committed together with the message, or by itself if the message is ignored."""
+
+
+@dataclass(frozen=True, slots=True)
+class RoomEvent:
+    """Something that happened in a room, other than a message."""
+
+    kind: Literal["join", "topic", "pin", "reaction"]
+    place: Place
+    """For a reaction, the chat alone will do if the platform does not name the thread."""
+    author: Author | None
+    """Who joined, or who did it."""
+    detail: str = ""
+    """The new topic, the pinned text or the emoji."""
+    message: MessageId | None = None
+    """What was reacted to. The gateway keeps only reactions to its own messages."""
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """A chat as it is now, so far as everyone in it can see. Lists may be cut short."""
+
+    name: str = ""
+    topic: str = ""
+    member_count: int | None = None
+    members: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    """The titles of those that are open."""
 
 
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]

@@ -37,6 +37,8 @@ class Setup(Generic[S]):
     """Each command's name and description, for the platform's menu."""
     roles: frozenset[str] = frozenset()
     """The roles that the config names. No others need be looked up."""
+    perceives: bool = False
+    """Whether any creature wants `RoomEvent`s. If not, ask the platform for nothing more."""
     request_url: str | None = None
     """The public address of `TakesRequests.handle`, if the gateway has one."""
 

@@ -11,6 +11,7 @@ class RecordingSink:
         self.messages = []
         self.stored_cursors = {}
         self.known_places = []
+        self.events = []
         self.moves = []
         self.removals = []
         self.signs_of_life = 0
@@ -30,6 +31,9 @@ class RecordingSink:
         self.messages.append(message)
         if message.cursor:
             await self.advance(message.cursor)
+
+    async def perceive(self, event):
+        self.events.append(event)
 
     async def cursors(self):
         return dict(self.stored_cursors)

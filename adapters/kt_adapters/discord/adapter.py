@@ -16,7 +16,6 @@ from kt_adapters.messages import (
     Attachment,
     Attempt,
     ChatId,
-    Incoming,
     MessageId,
     Outgoing,
     Place,
@@ -103,19 +102,17 @@ class DiscordAdapter:
         if active:  # it ends with the next message, or after ten seconds
             await self._api.send_typing(channel_of(place))
 
-    async def open_thread(self, message: Incoming, title: str) -> Place:
-        if message.place.thread:
-            return message.place
+    async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         name = outgoing.clip(" ".join(title.split()), _TITLE_LIMIT) or "Conversation"
         try:
             await self._api.start_thread_with_message(
-                message.place.chat, message.id, name=name, auto_archive_duration=1440
+                chat, under, name=name, auto_archive_duration=1440
             )
         except Refused as refusal:
             # Never `ChatGone`: Discord may say "missing access" of a channel that still works.
             if not (isinstance(refusal, Rejected) and refusal.code == Code.THREAD_EXISTS):
                 raise Refused(f"no thread (it needs Create Public Threads): {refusal}") from None
-        return Place(message.place.chat, ThreadId(message.id))
+        return Place(chat, ThreadId(under))
 
     async def react(self, place: Place, message: MessageId, emoji: str) -> None:
         try:

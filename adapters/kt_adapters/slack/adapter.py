@@ -12,7 +12,7 @@ from kt_adapters.markup import slack_markdown
 from kt_adapters.messages import (
     Attachment,
     Attempt,
-    Incoming,
+    ChatId,
     MessageId,
     Outgoing,
     Place,
@@ -44,6 +44,8 @@ class SlackAdapter:
         typing_every=30.0,
         ping=r"<@[UW]\w+|<!(subteam\^|channel|here|everyone)",
         role_ping="<!subteam^{}>",
+        dm_threads=True,
+        replies=False,
         upload=100 * 2**20,
     )
 
@@ -79,8 +81,8 @@ class SlackAdapter:
     async def upload(self, file: Upload) -> MessageId:
         return await files.upload(self._api, file)
 
-    async def open_thread(self, message: Incoming, title: str) -> Place:
-        if message.place.thread or not message.visible:
+    async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
+        return Place(chat, ThreadId(under))
             return message.place
         return Place(message.place.chat, ThreadId(message.id))
 

@@ -37,7 +37,7 @@ async def open_accounts(
     for name, given in config.accounts.items():
         public_url = config.settings.http.public_url
         request_url = public_url and f"{public_url.rstrip('/')}/platforms/{name}"
-        setup = Setup(given.settings, menu, _roles(config, name, given.policy), request_url)
+        setup = Setup(given.settings, menu, _roles(config, name, given.policy), request_url=request_url)
         accounts[name] = await account(name, given.spec.build(setup), given.policy)
     operator_only = Policy(owners=frozenset([OPERATOR]), pacing=False)
     return accounts | {WEB: await account(WEB, browser, operator_only)}

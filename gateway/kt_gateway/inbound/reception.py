@@ -121,7 +121,7 @@ class Reception:
         if not (in_channel and wanted and isinstance(adapter, Threads)):
             return None
         try:
-            thread = await adapter.open_thread(message, title_of(message.text) or "Conversation")
+            thread = await adapter.open_thread(message.place.chat, message.id, title_of(message.text) or "Conversation")
         except AdapterError as error:
             log.warning(
                 "%s: answering in the channel, with no thread: %s", self._account.name, error
