@@ -71,7 +71,7 @@ class Server:
         """A connection that has just shown itself to work. Raises `ToolError`."""
         if self._connection and await self._connection.check():
             return self._connection
-        if self._users and not self.connected:
+        if self._users and not self.connected and not self._tasks[-1].done():
             self._wanted.set()
             await self._tried.wait()
         if not (self._connection and self.connected):

@@ -27,13 +27,16 @@ class McpTools:
             tool(name="mcp_connect")(self._connect),
             tool(name="mcp_disconnect")(self._disconnect),
         )
-        self._tools = self._meta
+        self._tools: Sequence[Tool] = self._meta
         self._listings: list[Mapping[str, RemoteTool]] = [{} for _ in self._direct]
 
     def tools(self) -> Sequence[Tool]:
         if (listings := [server.tools for server in self._direct]) != self._listings:
             self._listings, self._tools = listings, (*self._meta, *self._direct_tools())
         return self._tools
+
+    def namespaces(self) -> Sequence[str]:
+        return list(self._servers)
 
     async def start(self) -> None:
         for server in self._servers.values():

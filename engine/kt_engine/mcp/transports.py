@@ -1,0 +1,97 @@
+"""The ways to reach a server. Each notes clues, since the SDK's errors do not say what is wrong."""
+
+import asyncio
+import logging
+import os
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
+from pathlib import Path
+
+import anyio
+import httpx2
+from mcp.client import Transport
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from kt_engine.mcp.settings import ServerSettings
+from kt_engine.text import redact
+
+log = logging.getLogger(__name__)
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+_LARGEST_EVENT = 32 * 2**20  # the SDK's 1 MB is less than a screenshot
+
+
+@asynccontextmanager
+async def over_stdio(
+    settings: ServerSettings,
+    folder: Path,
+    env: Mapping[str, str],
+    clues: deque[str],
+    on_exit: Callable[[], None],
+) -> AsyncIterator[Transport]:
+    parameters = StdioServerParameters(
+        command=sys.executable,
+        args=["-I", "-S", str(_KEEPER), settings.command, *settings.args],
+        env={name: env[name] for name in _INHERITED if name in env}
+        | {name: value.get_secret_value() for name, value in settings.env.items()},
+        cwd=folder,
+    )
+    stderr = asyncio.StreamReader()
+    read_end, write_end = os.pipe()
+    with os.fdopen(read_end, "rb") as source, os.fdopen(write_end, "w") as sink:
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(stderr), source
+        )
+        relaying = asyncio.create_task(_relay(settings.name, stderr, clues))
+        try:
+            async with stdio_client(parameters, sink) as streams:
+                sink.close()  # now the pipe ends when the server's processes do
+                relaying.add_done_callback(lambda _: on_exit())
+                yield nullcontext(streams)
+        finally:
+            sink.close()
+            with closing(pipe), anyio.CancelScope(shield=True):
+                await asyncio.wait([relaying], timeout=1)  # its last words are the cause
+
+
+async def _relay(name: str, stderr: asyncio.StreamReader, clues: deque[str]) -> None:
+    while not stderr.at_eof():
+        with suppress(ValueError):  # a line of over 64 kB is dropped
+            if line := redact((await stderr.readline()).decode(errors="replace")).strip():
+                log.info("MCP server %s: %s", name, line[:2000])
+                clues.append(line[:200])
+
+
+@asynccontextmanager
+async def over_http(settings: ServerSettings, clues: deque[str]) -> AsyncIterator[Transport]:
+    async def note(response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            clues.clear()
+            if response.is_error:
+                clues.append(f"HTTP {response.status_code} {response.reason_phrase}")
+
+    http = await asyncio.to_thread(  # it loads certificates
+        lambda: httpx2.AsyncClient(
+            headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+            timeout=httpx2.Timeout(settings.connect_timeout, read=None),
+            event_hooks={"response": [note]},
+        )
+    )
+    url = settings.url or ""
+    if settings.transport != "streamable_http":  # SSE opens and closes the client itself
+        yield sse_client(
+            url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_LARGEST_EVENT
+        )
+        return
+    async with http:
+        yield streamable_http_client(
+            url,
+            http_client=http,
+            max_sse_event_size=_LARGEST_EVENT,
+            keep_open_on_network_error=True,  # so that one broken request fails alone
+        )
