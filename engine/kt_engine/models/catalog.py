@@ -14,6 +14,7 @@ from kt_engine.models.keys import KEY_VARIABLES, api_key
 from kt_engine.models.metered import Metered
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
+from kt_engine.models.text_calls import TextCalls
 
 _ALWAYS_THERE = {"echo": ModelSettings(provider="echo")}
 
@@ -89,7 +90,8 @@ class Models:
         if name not in self._connected:
             settings = self._known[name]
             connect = self._provider(name).load()
-            self._connected[name] = Metered(name, connect(settings), settings)
+            model = TextCalls(name, connect(settings), enabled=settings.text_tool_calls)
+            self._connected[name] = Metered(name, model, settings)
         return self._connected[name]
 
 

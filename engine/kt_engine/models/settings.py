@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from kt_engine.config.fields import FreeForm, Many, Secret, Section, Url
+from kt_engine.config.fields import FreeForm, Headers, Many, Secret, Section, Url
 
 
 class Timeouts(Section):
@@ -43,7 +43,8 @@ class ModelSettings(Section):
     reasoning_effort: str | None = None
     reasoning_tags: Many[str] = ("think", "thinking")
     vision: bool = True
-    headers: dict[str, Secret] = Field(default_factory=dict)
+    text_tool_calls: bool = False
+    headers: Headers = Field(default_factory=dict)
     extra_body: FreeForm = Field(default_factory=dict)
     timeouts: Timeouts = Timeouts()
     retry_policy: Retries = Retries()
