@@ -78,6 +78,24 @@ async def test_a_reply_to_the_bot_addresses_it(discord, adapter, hear):
     sent = await adapter.send(outgoing(discord.room, "It is 4."))
     message = await hear(ANA, discord.room, "why?", reply_to=sent)
     assert (message.addressed, message.quote) == (True, Quote("Helper", "It is 4."))
+    assert message.reply_to == sent
+
+
+async def test_a_thread_can_hang_from_the_bots_own_message(discord, adapter, hear):
+    sent = await adapter.send(outgoing(discord.room, "It is 4."))
+    thread = await adapter.open_thread(discord.room.chat, sent, "Why")
+    message = await hear(ANA, thread, "why?")
+    assert (message.place, message.thread_root) == (thread, Quote("Helper", "It is 4."))
+    assert not message.secluded
+
+
+async def test_messages_and_commands_in_a_private_thread_are_secluded(discord, sink):
+    thread = discord.new_private_thread()
+    async with adapter_for(discord, commands=COMMANDS) as adapter, listening(adapter, sink):
+        await discord.say(ANA, thread, "psst")
+        await discord.command(ANA, thread, "btw", "who is here?")
+        await until(lambda: len(sink.messages) == 2)
+    assert [(each.place, each.secluded) for each in sink.messages] == [(thread, True)] * 2
 
 
 async def test_a_reply_to_a_photo_brings_the_photo(discord, adapter, hear):
@@ -90,13 +108,14 @@ async def test_a_reply_to_a_photo_brings_the_photo(discord, adapter, hear):
 async def test_a_reply_to_a_deleted_message_has_no_quote(discord, hear):
     gone = await discord.say(BEN, discord.room, "oops")
     discord.delete(gone)
-    assert (await hear(ANA, discord.room, "what?", reply_to=gone)).quote is None
+    message = await hear(ANA, discord.room, "what?", reply_to=gone)
+    assert (message.reply_to, message.quote) == (gone, None)
 
 
 async def test_a_forward_brings_its_text_and_files(discord, adapter, sink, hear):
     original = await discord.say(BEN, discord.room, "look", files=[PHOTO])
     message = await received(sink, await discord.forward(ANA, discord.dm(ANA), original))
-    assert (message.text, message.quote) == ("[forwarded]\nlook", None)
+    assert (message.text, message.quote, message.reply_to) == ("[forwarded]\nlook", None, None)
     assert await download(adapter, message.attachments[0]) == PHOTO.data
 
 

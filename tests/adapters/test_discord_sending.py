@@ -200,7 +200,7 @@ async def test_a_failed_look_up_is_to_be_tried_again(discord, adapter):
 @pytest.mark.parametrize("title", ["", "a very\nlong title 🙂" * 20])
 async def test_opening_a_thread_twice_gives_the_same_thread(discord, adapter, title):
     message = await question(discord)
-    places = [await adapter.open_thread(message, title) for _ in range(2)]
+    places = [await adapter.open_thread(discord.room.chat, message.id, title) for _ in range(2)]
     assert places == [Place(discord.room.chat, message.id)] * 2
     await adapter.send(outgoing(places[0], "because", reply_to=message.id))
     assert discord.texts(places[0]) == ["because"]
@@ -208,14 +208,31 @@ async def test_opening_a_thread_twice_gives_the_same_thread(discord, adapter, ti
 
 async def test_a_thread_is_refused_without_the_permission(discord, adapter):
     discord.deny("create_public_threads")
+    message = await question(discord)
     with pytest.raises(Refused, match="Create Public Threads"):
-        await adapter.open_thread(await question(discord), "Why")
+        await adapter.open_thread(discord.room.chat, message.id, "Why")
+
+
+async def test_a_dm_or_a_forum_refuses_a_thread_and_is_not_taken_for_gone(discord, adapter):
+    dm = discord.dm(ANA)
+    _, post = await discord.forum_post(ANA, "No sound", "Since Monday.")
+    for chat, under in (dm.chat, await discord.say(ANA, dm, "why?")), (discord.forum.chat, post):
+        with pytest.raises(Refused) as raised:
+            await adapter.open_thread(chat, under, "Why")
+        assert raised.type is Refused
+
+
+async def test_a_forum_itself_refuses_a_send_and_is_not_taken_for_gone(discord, adapter):
+    with pytest.raises(Refused, match="non-text channel") as raised:
+        await adapter.send(outgoing(discord.forum, "hello"))
+    assert not isinstance(raised.value, ChatGone | MessageGone | MarkupRefused)
 
 
 async def test_reacting_reaches_the_message_that_a_thread_hangs_from(discord, adapter):
     message = await question(discord)
     await adapter.react(discord.room, message.id, "👀")
-    await adapter.react(await adapter.open_thread(message, "Why"), message.id, "✅")
+    thread = await adapter.open_thread(discord.room.chat, message.id, "Why")
+    await adapter.react(thread, message.id, "✅")
     assert discord.reactions == [(message.id, "👀"), (message.id, "✅")]
 
 

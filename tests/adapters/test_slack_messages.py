@@ -50,17 +50,18 @@ class TestMessages(WithSlack):
         assert (first.place, first.first_post) == (slack.room, True)
         assert (
             reply.place
-            == await adapter.open_thread(first, "a title")
+            == await adapter.open_thread(slack.room.chat, first.id, "a title")
             == Place(slack.room.chat, root)
         )
         assert not (first.addressed or reply.addressed or reply.first_post)
 
     async def test_a_reply_under_our_message_is_addressed_to_us(self, slack, sink, adapter):
         ours = await adapter.send(outgoing(slack.room, "Disk is full"))
-        await slack.say(ANA, slack.room, "why?", reply_to=ours)
+        thread = await adapter.open_thread(slack.room.chat, ours, "a title")
+        await slack.say(ANA, thread, "why?")
         await settled(slack)
         (reply,) = sink.messages
-        assert reply.addressed
+        assert (reply.place, reply.addressed) == (thread, True)
         assert reply.thread_root == Quote("kt", "Disk is full")
 
     @pytest.mark.parametrize(

@@ -92,6 +92,13 @@ async def test_a_command_for_another_bot_is_dropped_and_start_is_not(telegram, h
     assert [(each.text, each.addressed) for each in await hear()] == [("/start abc", True)]
 
 
+async def test_a_reply_names_its_message_but_being_in_a_topic_is_no_reply(telegram, hear):
+    topic = telegram.new_thread()
+    first = await telegram.say(ANA, topic, "lunch?")
+    await telegram.say(BEN, topic, "yes", reply_to=first)
+    assert [each.reply_to for each in await hear()] == [None, first]
+
+
 async def test_a_forwarded_command_is_only_words(telegram, hear):
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Eve"}
     telegram.send(ANA, telegram.dm(ANA), text="/erase", forward_origin=origin)

@@ -82,6 +82,7 @@ class Translator:
             sent_at=message.created_at.timestamp(),
             server=str(server.id) if server else None,
             attachments=attachments_of(message),
+            reply_to=_reply_id(message),
             quote=_quote(replied) if replied else None,
             thread_root=await self._root(message),
             cursor=cursor,
@@ -105,6 +106,13 @@ async def _fetch_root(thread: discord.Thread) -> Quote:
     if isinstance(thread.parent, discord.TextChannel):
         return _quote(await thread.parent.fetch_message(thread.id))
     return _quote(await thread.fetch_message(thread.id), title=thread.name)
+
+
+def _reply_id(message: discord.Message) -> MessageId | None:
+    """Known even when that message has been deleted. A forward has a reference too."""
+    if message.type is not discord.MessageType.reply or not message.reference:
+        return None
+    return MessageId(str(message.reference.message_id))
 
 
 def _replied_to(message: discord.Message) -> discord.Message | None:

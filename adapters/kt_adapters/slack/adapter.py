@@ -83,8 +83,6 @@ class SlackAdapter:
 
     async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         return Place(chat, ThreadId(under))
-            return message.place
-        return Place(message.place.chat, ThreadId(message.id))
 
     async def dm(self, user: UserId) -> Place:
         with reading():

@@ -112,6 +112,7 @@ class Reader:
             sent_at=message.date.timestamp(),
             attachments=files,
             album=message.media_group_id,
+            reply_to=MessageId(str(replied_to.id)) if replied_to else None,
             quote=_quote(message),
             thread_root=_topic_title(message),
         )

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tests.emulators.discord import rules
 from tests.emulators.discord.rules import ApiError, require
-from tests.emulators.discord.world import BOT, NAMES, TEXT, user_json
+from tests.emulators.discord.world import BOT, NAMES, TEXT, THREAD, user_json
 
 
 class ChannelRoutes:
@@ -62,7 +62,8 @@ class ChannelRoutes:
         threads = [
             thread
             for thread in self._world.channels.values()
-            if thread.parent is request.channel and 0 < (thread.archived_at or 0) < until
+            if thread.parent is request.channel and thread.type == THREAD
+            if 0 < (thread.archived_at or 0) < until
         ]
         threads.sort(key=lambda thread: -thread.archived_at)
         page = [thread.json() for thread in threads[:limit]]

@@ -11,6 +11,7 @@ from tests.emulators.discord.world import (
     FORUM,
     NAMES,
     PERMISSIONS,
+    PRIVATE_THREAD,
     REPLY,
     SERVER,
     TEXT,
@@ -70,6 +71,11 @@ class Discord(Platform):
             root = self.world.new_id()
             self.world.post(Message(root, room, self.users[0], "A thread", type=THREAD_CREATED))
         return self.world.open_thread(room, root, "A thread").place
+
+    def new_private_thread(self):
+        """One in `room` that the bot has been added to. It hangs from no message."""
+        room = self.world.channel_at(self.room)
+        return self.world.open_thread(room, self.world.new_id(), "In private", PRIVATE_THREAD).place
 
     def new_channel(self):
         channel = self.world.add_channel(Channel(self.world.new_id(), TEXT, "another"))

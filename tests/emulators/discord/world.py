@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from kt_adapters import Place
 
 EPOCH_MS = 1420070400000
-TEXT, DM, THREAD, FORUM = 0, 1, 11, 15
+TEXT, DM, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
 DEFAULT, PINNED, THREAD_CREATED, REPLY, COMMAND_ANSWER = 0, 6, 18, 19, 20
 
 SERVER, BOT, BOT_ROLE = "700000000000000001", "700000000000000002", "700000000000000003"
@@ -130,8 +130,8 @@ class World:
                 return channel
         return self.add_channel(Channel(self.new_id(), DM, recipient=user))
 
-    def open_thread(self, parent, thread_id, name):
-        thread = self.add_channel(Channel(thread_id, THREAD, name, parent))
+    def open_thread(self, parent, thread_id, name, kind=THREAD):
+        thread = self.add_channel(Channel(thread_id, kind, name, parent))
         self.announce(thread, "THREAD_CREATE", thread.json() | {"newly_created": True})
         return thread
 
