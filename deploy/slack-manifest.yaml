@@ -31,6 +31,8 @@ oauth_config:
       - im:write
       - mpim:history
       - mpim:read
+      - pins:read
+      - reactions:read
       - reactions:write
       - usergroups:read
       - users:read
@@ -49,6 +51,8 @@ settings:
       - message.groups
       - message.im
       - message.mpim
+      - pin_added
+      - reaction_added
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

@@ -129,6 +129,22 @@ class Platform(Server, ABC):
         """A person presses a button."""
 
     @abstractmethod
+    async def join(self, user):
+        """A person joins `room`. This and the next three reach only a bot that asked for them."""
+
+    @abstractmethod
+    async def set_topic(self, user, topic):
+        """A person changes the topic of `room`, or on Telegram its title."""
+
+    @abstractmethod
+    async def pin(self, user, message_id):
+        """A person pins a message."""
+
+    @abstractmethod
+    async def react(self, user, message_id, emoji):
+        """A person adds a reaction, given in Unicode."""
+
+    @abstractmethod
     async def redeliver(self, message_id):
         """The platform delivers a message once more."""
 

@@ -10,6 +10,7 @@ from kt_adapters.discord.failures import Code, Rejected
 from kt_adapters.discord.files import fresh_url
 from kt_adapters.discord.lookup import find_send
 from kt_adapters.discord.outgoing import channel_of
+from kt_adapters.discord.survey import survey
 from kt_adapters.errors import MessageGone, Refused, Uncertain, Unreachable
 from kt_adapters.markup import discord_markdown
 from kt_adapters.messages import (
@@ -19,6 +20,7 @@ from kt_adapters.messages import (
     MessageId,
     Outgoing,
     Place,
+    Room,
     ThreadId,
     Upload,
     UserId,
@@ -37,6 +39,7 @@ class DiscordAdapter:
         overall=Rate(45, 1),  # of 50, leaving some for reads
         rates_per_thread=True,
         ping=r"<@[!&]?\d+>|@everyone|@here",
+        thread_link="<#{thread}>",
         role_ping="<@&{}>",
         connects=Rate(900, 86400),  # at 1,000 a day, Discord resets the token
         preview_every=1.2,
@@ -122,6 +125,9 @@ class DiscordAdapter:
                 raise
             # What a thread hangs from is in its parent channel, except in a forum.
             await self._api.add_reaction(place.chat, message, emoji)
+
+    async def survey(self, chat: ChatId) -> Room:
+        return await survey(self._api, chat)
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
         async with aclosing(self._api.stream(await fresh_url(self._api, attachment))) as pieces:

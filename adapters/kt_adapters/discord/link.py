@@ -15,7 +15,6 @@ from kt_adapters.discord import failures
 from kt_adapters.discord.api import Api
 from kt_adapters.errors import Unreachable
 
-_INTENTS = discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True)
 _RESUME_PAUSES = (0.1, 0.5, 2.0)
 _KEEP_SESSION, _END_SESSION = 4000, 1000
 
@@ -36,13 +35,20 @@ class Link(discord.Client):
     proved to be both working and up to date.
     """
 
-    def __init__(self, api: Api, on_event: Callable[..., None]) -> None:
+    def __init__(self, api: Api, on_event: Callable[..., None], *, reactions: bool) -> None:
         self._api = api
         self._on_event = on_event
         self._current = False
         self._failed_resumes = 0
+        intents = discord.Intents(
+            guilds=True,
+            guild_messages=True,
+            dm_messages=True,
+            message_content=True,
+            guild_reactions=reactions,
+        )
         super().__init__(
-            intents=_INTENTS, max_messages=None, member_cache_flags=discord.MemberCacheFlags.none()
+            intents=intents, max_messages=None, member_cache_flags=discord.MemberCacheFlags.none()
         )
 
     def _get_state(self, **options: Any) -> ConnectionState[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from kt_adapters.discord.backfill import Backfill, rooms
 from kt_adapters.discord.incoming import Translator, chat_of, is_dm
 from kt_adapters.discord.lanes import Lanes
 from kt_adapters.discord.link import Link
+from kt_adapters.discord.notices import Notices
 from kt_adapters.discord.progress import Progress
 from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
 from kt_adapters.messages import ChatId, Place
@@ -57,7 +59,7 @@ class _Listener:
         progress: Progress,
         places: Sequence[Place],
     ) -> None:
-        self.link = Link(api, self._on_event)
+        self.link = Link(api, self._on_event, reactions=setup.perceives)
         self._api = api
         self._commands = setup.commands
         self._sink = sink
@@ -67,6 +69,7 @@ class _Listener:
         self._chats = [int(place.chat) for place in places if not place.thread]
         self._lanes = Lanes(tasks)
         self._translator = Translator(bot)
+        self._notices = Notices(sink, bot) if setup.perceives else None
         self._backfill = Backfill(
             self.link, self._lanes, progress, self._take, needs_roles=bool(setup.roles)
         )
@@ -100,6 +103,17 @@ class _Listener:
                 self._remove(server.channels, "the bot was removed from the server")
             case "guild_channel_delete", [channel]:
                 self._remove([channel], "the channel was deleted")
+            case _ if self._notices:
+                self._on_room_event(self._notices, event, *args)
+
+    def _on_room_event(self, notices: Notices, event: str, *args: Any) -> None:
+        match event, args:
+            case "guild_channel_update", [before, after]:
+                # The SDK goes on changing `after`, perhaps before the lane gets to it.
+                self._lanes.add(after.id, partial(notices.update, before, copy(after)))
+            case "raw_reaction_add", [added] if added.guild_id:
+                if room := self.link.get_channel(added.channel_id):
+                    self._lanes.add(chat_of(room), partial(notices.reaction, room, added))
 
     def _on_frame(self) -> None:
         if self._ready:
@@ -146,6 +160,8 @@ class _Listener:
                 return
             message.channel = channel
         await self._take(message)
+        if self._notices:
+            await self._notices.message(message)
 
     async def _take(self, message: discord.Message) -> None:
         cursor = self._progress.read_to(message.channel.id, message.id, dm=is_dm(message.channel))

@@ -16,19 +16,21 @@ from kt_adapters.messages import (
     MessageId,
     Outgoing,
     Place,
+    Room,
     ThreadId,
     Upload,
     UserId,
 )
 from kt_adapters.slack import files
 from kt_adapters.slack.api import Api
+from kt_adapters.slack.emoji import name_of
 from kt_adapters.slack.failures import ignoring, posting, reading
 from kt_adapters.slack.listener import Listener
+from kt_adapters.slack.lookups import Directory
 from kt_adapters.slack.settings import SlackSettings
+from kt_adapters.slack.survey import survey
 from kt_adapters.slack.writer import Writer
 from kt_adapters.spec import Setup
-
-_EMOJI_NAMES = {"👀": "eyes", "👍": "+1", "👌": "ok_hand"}
 
 # Its successor serves only apps that are declared as agents. Should it go, `typing` goes quiet.
 warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
@@ -43,6 +45,7 @@ class SlackAdapter:
         preview_every=1.5,  # a workspace gets about 50 `chat.update`s a minute
         typing_every=30.0,
         ping=r"<@[UW]\w+|<!(subteam\^|channel|here|everyone)",
+        thread_link="[a thread](https://slack.com/archives/{chat}/p{digits}?thread_ts={thread})",
         role_ping="<!subteam^{}>",
         dm_threads=True,
         replies=False,
@@ -51,7 +54,8 @@ class SlackAdapter:
 
     def __init__(self, setup: Setup[SlackSettings]) -> None:
         self._api = Api(setup.settings)
-        self._listener = Listener(self._api, setup.settings, setup.roles)
+        self._directory = Directory(self._api, setup.roles)
+        self._listener = Listener(self._api, setup, self._directory)
         self._writer = Writer(self._api)
 
     async def listen(self, sink: Sink) -> None:
@@ -84,18 +88,19 @@ class SlackAdapter:
     async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         return Place(chat, ThreadId(under))
 
+    async def survey(self, chat: ChatId) -> Room:
+        return await survey(self._api, self._directory, chat)
+
     async def dm(self, user: UserId) -> Place:
         with reading():
             answer = await self._api.client.conversations_open(users=user)
         return Place(answer["channel"]["id"])
 
     async def react(self, place: Place, message: MessageId, emoji: str) -> None:
-        if emoji not in _EMOJI_NAMES:
+        if not (name := name_of(emoji)):
             raise Refused(f"Slack takes emoji by name, and none is known for {emoji}")
         with posting(), ignoring("already_reacted"):
-            await self._api.client.reactions_add(
-                channel=place.chat, timestamp=message, name=_EMOJI_NAMES[emoji]
-            )
+            await self._api.client.reactions_add(channel=place.chat, timestamp=message, name=name)
 
     async def typing(self, place: Place, active: bool) -> None:
         """Bots have no typing indicator, but a thread can show a status line."""

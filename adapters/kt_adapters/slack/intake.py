@@ -1,6 +1,7 @@
 """Hands what arrives to the gateway: chats side by side, and each chat in order."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -9,9 +10,12 @@ from weakref import WeakValueDictionary
 from kt_adapters.contract import Sink
 from kt_adapters.errors import NeedsOperator, Unreachable
 from kt_adapters.messages import ChatId
-from kt_adapters.slack.api import Json
+from kt_adapters.slack import notices
+from kt_adapters.slack.api import Json, is_dm
 from kt_adapters.slack.backfill import Backfill
 from kt_adapters.slack.translate import Translator
+
+log = logging.getLogger(__name__)
 
 _REMOVALS = {
     "channel_left": "the bot was removed from the channel",
@@ -29,10 +33,13 @@ COMMAND_PATIENCE = 1.0
 class Intake:
     """Lasts for one connection."""
 
-    def __init__(self, sink: Sink, translate: Translator, backfill: Backfill) -> None:
+    def __init__(
+        self, sink: Sink, translate: Translator, backfill: Backfill, *, perceives: bool
+    ) -> None:
         self._sink = sink
         self._translate = translate
         self._backfill = backfill
+        self._perceives = perceives
         self._locks: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
         self._failed = False
 
@@ -47,6 +54,8 @@ class Intake:
             async with self._turn(event["channel"]):
                 await self._catch_up(event["channel"])
                 await self._pass_on(event["channel"], event)
+        elif self._perceives and (notice := notices.read(event)):
+            await self._perceive(notice)
 
     async def command(self, body: Json) -> None:
         async with self._turn(body["channel_id"], COMMAND_PATIENCE):
@@ -67,6 +76,16 @@ class Intake:
         # Editing a mention into a message sends `app_mention`, with no subtype.
         fresh = event["type"] in ("message", "app_mention") and "edited" not in event
         return fresh and self._translate.is_news(event)
+
+    async def _perceive(self, notice: notices.Notice) -> None:
+        if is_dm(notice.chat) or notice.user == self._translate.me.user:
+            return
+        # Slack repeats an event that waits too long, and a repeat would be perceived again.
+        async with self._turn(notice.chat, COMMAND_PATIENCE):
+            try:
+                await self._sink.perceive(await self._translate.room_event(notice))
+            except Exception as error:  # it would end the connection, and messages matter more
+                log.warning("Skipped a room event: %r", error)
 
     async def _catch_up(self, chat: ChatId) -> None:
         if self._backfill.is_behind(chat):

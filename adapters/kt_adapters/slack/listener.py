@@ -15,6 +15,7 @@ from slack_bolt.authorization import AuthorizeResult
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
+from kt_adapters.slack import notices
 from kt_adapters.slack.api import Api, Identity, Json
 from kt_adapters.slack.backfill import Backfill
 from kt_adapters.slack.failures import lacks_scope
@@ -23,6 +24,9 @@ from kt_adapters.slack.lookups import Directory
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.slack.socket_mode import SocketMode
 from kt_adapters.slack.translate import Translator
+from kt_adapters.spec import Setup
+
+log = logging.getLogger(__name__)
 
 CHECK_EVERY = 30.0
 # Without these the bot would connect, and then be deaf or mute with no error to show for it.
@@ -37,10 +41,11 @@ Handler = Callable[[Intake, Json], Coroutine[Any, Any, None]]
 
 
 class Listener:
-    def __init__(self, api: Api, settings: SlackSettings, roles: frozenset[str]) -> None:
+    def __init__(self, api: Api, setup: Setup[SlackSettings], directory: Directory) -> None:
         self._api = api
-        self._settings = settings
-        self._directory = Directory(api, roles)
+        self._settings = setup.settings
+        self._perceives = setup.perceives
+        self._directory = directory
         self._open: tuple[Intake, asyncio.TaskGroup] | None = None
 
     async def listen(self, sink: Sink) -> None:
@@ -65,6 +70,8 @@ class Listener:
         me = await self._api.identify()
         if me.scopes is not None and (missing := _ESSENTIAL_SCOPES - me.scopes):
             raise NeedsOperator(lacks_scope(", ".join(sorted(missing))))
+        if self._perceives and me.scopes is not None and (missing := notices.SCOPES - me.scopes):
+            log.warning("Some room events are missed: %s", lacks_scope(", ".join(sorted(missing))))
         await self._directory.load_roles()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -87,7 +94,8 @@ class Listener:
         # History is read only once events are flowing, so that nothing falls between the two.
         if self._open is None:
             backfill = await Backfill.begin(self._api, me.user, sink)
-            intake = Intake(sink, Translator(me, self._directory), backfill)
+            translator = Translator(me, self._directory)
+            intake = Intake(sink, translator, backfill, perceives=self._perceives)
             self._open = intake, tasks
             tasks.create_task(intake.sweep())
         sink.alive()

@@ -10,11 +10,13 @@ from kt_adapters.messages import (
     MessageId,
     Place,
     Quote,
+    RoomEvent,
     UserId,
 )
 from kt_adapters.slack import text
 from kt_adapters.slack.api import Identity, Json, is_dm
 from kt_adapters.slack.lookups import Directory
+from kt_adapters.slack.notices import Notice
 
 # Every other subtype reports on a message or a channel: an edit, an unfurl, a join.
 _SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
@@ -64,6 +66,13 @@ class Translator:
         place = _place(body["channel"]["id"], body["message"])
         command = body["actions"][0]["value"]
         return await self._unseen(body["trigger_id"], place, body["user"]["id"], command)
+
+    async def room_event(self, notice: Notice) -> RoomEvent:
+        author, detail = await asyncio.gather(
+            self._author({"user": notice.user}), self._readable(text.content(notice.about))
+        )
+        place = _place(notice.chat, notice.about) if notice.kind == "pin" else Place(notice.chat)
+        return RoomEvent(notice.kind, place, author, detail, notice.message)
 
     async def _unseen(self, trigger: str, place: Place, user: str, words: str) -> Incoming:
         return Incoming(

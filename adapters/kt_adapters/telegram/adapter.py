@@ -19,7 +19,7 @@ from kt_adapters.errors import (
     Unreachable,
 )
 from kt_adapters.markup import spans
-from kt_adapters.messages import Attachment, MessageId, Outgoing, Place, Upload
+from kt_adapters.messages import Attachment, ChatId, MessageId, Outgoing, Place, Room, Upload
 from kt_adapters.spec import Setup
 from kt_adapters.telegram import outgoing
 from kt_adapters.telegram.client import Client, Transport
@@ -28,6 +28,7 @@ from kt_adapters.telegram.intake import Intake
 from kt_adapters.telegram.polling import Poller
 from kt_adapters.telegram.reader import Reader
 from kt_adapters.telegram.settings import TelegramSettings
+from kt_adapters.telegram.survey import survey
 from kt_adapters.telegram.webhook import Webhook
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class TelegramAdapter:
 
     def __init__(self, setup: Setup[TelegramSettings]) -> None:
         self._commands = setup.commands
+        self._perceives = setup.perceives
         self._transport = Transport(setup.settings)
         self._bot = Client(self._transport)
         self._reader: Reader | None = None
@@ -65,7 +67,7 @@ class TelegramAdapter:
     async def listen(self, sink: Sink) -> None:
         try:
             if self._reader is None:
-                self._reader = Reader(await self._bot.get_me())
+                self._reader = Reader(await self._bot.get_me(), perceives=self._perceives)
                 await self._set_menu()
             await self._source.run(Intake(self._bot, self._reader, sink))
         except (Uncertain, RateLimited, Refused) as error:
@@ -111,6 +113,9 @@ class TelegramAdapter:
         if not (known := outgoing.reaction(emoji)):
             raise Refused(f"Telegram has no {emoji} reaction")
         await self._bot.set_message_reaction(place.chat, int(message), ReactionTypeEmoji(known))
+
+    async def survey(self, chat: ChatId) -> Room:
+        return await survey(self._bot, chat)
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
         file = await self._bot.get_file(attachment.handle)

@@ -10,8 +10,8 @@ from telegram import Bot, Update
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import AdapterError
-from kt_adapters.messages import Incoming
-from kt_adapters.telegram.reader import Event, Moved, Press, Reader, Removed
+from kt_adapters.messages import Incoming, RoomEvent
+from kt_adapters.telegram.reader import Event, Moved, Noticed, Press, Reader, Removed
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ class Intake:
         self._bot = bot
         self._reader = reader
         self.sink = sink
+        self.update_kinds = reader.update_kinds
 
     async def store(self, updates: Iterable[dict[str, Any]]) -> None:
         """Return once all of them may be acknowledged."""
@@ -39,6 +40,8 @@ class Intake:
                     await self.sink.moved(old, new)
                 case Removed(chat, reason):
                     await self.sink.removed(chat, reason)
+                case Noticed(events):
+                    await self._perceive(events)
         await self._receive_all(messages)
 
     def _read(self, update: dict[str, Any]) -> Event | None:
@@ -47,6 +50,13 @@ class Intake:
         except Exception as error:  # It would fail again each time, and hold up all behind it.
             log.warning("Skipped unreadable Telegram update %s: %r", update.get("update_id"), error)
             return None
+
+    async def _perceive(self, events: list[RoomEvent]) -> None:
+        try:
+            for event in events:
+                await self.sink.perceive(event)
+        except Exception as error:  # It would hold up the messages, which matter more.
+            log.warning("Skipped a room event: %r", error)
 
     async def _receive_all(self, messages: list[Incoming | Press]) -> None:
         """Begin them in order and let them overlap, so that they share a commit."""

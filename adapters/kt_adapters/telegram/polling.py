@@ -1,13 +1,13 @@
 """Long polling. The SDK's own loop confirms an update before it has been handled."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from kt_adapters.errors import Refused
 from kt_adapters.telegram.client import Client
 from kt_adapters.telegram.failures import AnotherPoller, WebhookIsSet
 from kt_adapters.telegram.intake import Intake
-from kt_adapters.telegram.reader import UPDATE_KINDS
 from kt_adapters.telegram.settings import TelegramSettings
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Poller:
         wait = self._wait if self._contested else 0
         offset = None
         while True:
-            updates = await self._poll(offset, wait)
+            updates = await self._poll(intake.update_kinds, offset, wait)
             intake.sink.alive()
             await intake.store(updates)
             # An offset is used once. Ids start again after a quiet week, and one that was kept
@@ -35,10 +35,12 @@ class Poller:
             offset = updates[-1]["update_id"] + 1 if updates else None
             wait = self._wait
 
-    async def _poll(self, offset: int | None, wait: int) -> list[dict[str, Any]]:
+    async def _poll(
+        self, kinds: Sequence[str], offset: int | None, wait: int
+    ) -> list[dict[str, Any]]:
         try:
             updates = await self._bot.get_raw_updates(
-                wait + self._grace, offset=offset, timeout=wait, allowed_updates=UPDATE_KINDS
+                wait + self._grace, offset=offset, timeout=wait, allowed_updates=kinds
             )
         except AnotherPoller:
             self._contested = True
@@ -47,7 +49,7 @@ class Poller:
             # One from before we started is a leftover. A later one is not ours to fight over.
             if self._started or not await self._remove_webhook():
                 raise
-            return await self._poll(offset, wait)
+            return await self._poll(kinds, offset, wait)
         self._started, self._contested = True, False
         return updates
 

@@ -19,19 +19,19 @@ from telegram import (
 )
 
 from kt_adapters.messages import (
-    Author,
     ChatId,
     Incoming,
     MessageId,
     Place,
     Quote,
-    ThreadId,
+    RoomEvent,
     UserId,
 )
 from kt_adapters.telegram import content
+from kt_adapters.telegram.notices import room_events
+from kt_adapters.telegram.whereabouts import author_of, person, place_of
 
-UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
-
+_UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?=\s|$)")
 _TOPICS_REMEMBERED = 1000
 
@@ -55,12 +55,21 @@ class Removed:
     reason: str
 
 
-Event = Incoming | Press | Moved | Removed
+@dataclass(frozen=True, slots=True)
+class Noticed:
+    events: list[RoomEvent]
+
+
+Event = Incoming | Press | Moved | Removed | Noticed
 
 
 class Reader:
-    def __init__(self, bot: User) -> None:
+    def __init__(self, bot: User, *, perceives: bool) -> None:
+        self.update_kinds = (
+            (*_UPDATE_KINDS, Update.MESSAGE_REACTION) if perceives else _UPDATE_KINDS
+        )
         self._bot = bot
+        self._perceives = perceives
         self._first_posts: dict[Place, int | None] = {}
         """The topics that were seen to be created, and each one's first message once it came."""
 
@@ -69,6 +78,8 @@ class Reader:
             return Press(update.callback_query.id, self._press(update.callback_query))
         if update.my_chat_member:
             return _removal(update.my_chat_member)
+        if self._perceives and (events := room_events(update, self._bot)):
+            return Noticed(events)
         if not (message := update.message):
             return None
         if message.migrate_to_chat_id or message.migrate_from_chat_id:
@@ -76,7 +87,7 @@ class Reader:
             new = message.migrate_to_chat_id or message.chat_id
             return Moved(ChatId(str(old)), ChatId(str(new)))
         if message.forum_topic_created:
-            self._first_posts.setdefault(_place(message), None)
+            self._first_posts.setdefault(place_of(message), None)
             if len(self._first_posts) > _TOPICS_REMEMBERED:
                 del self._first_posts[next(iter(self._first_posts))]
             return None
@@ -99,12 +110,12 @@ class Reader:
                 return None
             text = name + text[command.end() :]
             addressed = addressed or private or bool(target)
-        place = _place(message)
+        place = place_of(message)
         return Incoming(
             id=MessageId(str(message.id)),
             bot=UserId(str(self._bot.id)),
             place=place,
-            author=_author(message),
+            author=author_of(message),
             text=text,
             private=private,
             addressed=addressed,
@@ -124,8 +135,8 @@ class Reader:
         return Incoming(
             id=MessageId(f"press-{query.id}"),
             bot=UserId(str(self._bot.id)),
-            place=_place(under),
-            author=_person(query.from_user),
+            place=place_of(under),
+            author=person(query.from_user),
             text=query.data,
             private=under.chat.type == Chat.PRIVATE,
             addressed=True,
@@ -143,27 +154,6 @@ class Reader:
             return self._first_posts[place] == message.id
         # A topic's id is that of the message that created it, which a restart cannot take away.
         return message.id == int(place.thread) + 1
-
-
-def _place(message: Message) -> Place:
-    # A chain of replies in any supergroup has a thread id too.
-    topic = message.message_thread_id if message.is_topic_message else None
-    return Place(ChatId(str(message.chat_id)), ThreadId(str(topic)) if topic else None)
-
-
-def _person(user: User) -> Author:
-    return Author(UserId(str(user.id)), user.full_name, user.is_bot)
-
-
-def _author(message: Message) -> Author:
-    if message.from_user and not message.sender_chat:
-        return _person(message.from_user)
-    # Whoever writes in a chat's name has a stand-in for `from_user`, the same all over Telegram.
-    chat = message.sender_chat or message.chat
-    name = chat.effective_name or str(chat.id)
-    if chat.id == message.chat_id and (title := message.author_signature):
-        return Author(UserId(f"{chat.id}/{title}"), f"{name} ({title})")
-    return Author(UserId(str(chat.id)), name)
 
 
 def _origin(origin: MessageOrigin) -> str:
@@ -187,7 +177,7 @@ def _quote(message: Message) -> Quote | None:
     excerpt = message.quote.text if message.quote else ""
     if parent := _replied_to(message):
         text = excerpt or content.text(parent)
-        return Quote(_author(parent).name, text, content.attachments(parent))
+        return Quote(author_of(parent).name, text, content.attachments(parent))
     if elsewhere := message.external_reply:
         return Quote(_origin(elsewhere.origin), excerpt, content.attachments(elsewhere))
     return None
@@ -196,7 +186,7 @@ def _quote(message: Message) -> Quote | None:
 def _topic_title(message: Message) -> Quote | None:
     parent = message.reply_to_message
     if parent and parent.forum_topic_created:
-        return Quote(_author(parent).name, parent.forum_topic_created.name)
+        return Quote(author_of(parent).name, parent.forum_topic_created.name)
     return None
 
 

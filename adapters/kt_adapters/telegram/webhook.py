@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+from collections.abc import Sequence
 from datetime import datetime
 
 from aiohttp import web
@@ -9,7 +10,6 @@ from telegram import Bot
 
 from kt_adapters.errors import NeedsOperator, Refused, Unreachable
 from kt_adapters.telegram.intake import Intake
-from kt_adapters.telegram.reader import UPDATE_KINDS
 from kt_adapters.telegram.settings import TelegramSettings
 
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
@@ -31,7 +31,7 @@ class Webhook:
         # This outlasts an error here: deliveries that get through are what ends one.
         self._intake = intake
         try:
-            await self._register()
+            await self._register(intake.update_kinds)
             while True:
                 await self._check()
                 intake.sink.alive()
@@ -55,16 +55,14 @@ class Webhook:
         await self._intake.store([update])
         return web.Response()
 
-    async def _register(self) -> None:
+    async def _register(self, kinds: Sequence[str]) -> None:
         if self._url is None:
             raise NeedsOperator(
                 "`mode: webhook` needs `http.public_url`, the HTTPS address at which Telegram "
                 "can reach the gateway. Set that, or use `mode: polling`"
             )
         try:
-            await self._bot.set_webhook(
-                self._url, allowed_updates=UPDATE_KINDS, secret_token=self._secret
-            )
+            await self._bot.set_webhook(self._url, allowed_updates=kinds, secret_token=self._secret)
         except Refused as error:
             raise NeedsOperator(f"{error}. Check `http.public_url`") from error
 

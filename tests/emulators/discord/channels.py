@@ -4,7 +4,7 @@ from datetime import datetime
 
 from tests.emulators.discord import rules
 from tests.emulators.discord.rules import ApiError, require
-from tests.emulators.discord.world import BOT, NAMES, TEXT, THREAD, user_json
+from tests.emulators.discord.world import BOT, NAMES, SERVER, TEXT, THREAD, user_json
 
 
 class ChannelRoutes:
@@ -15,6 +15,8 @@ class ChannelRoutes:
         wire.route("GET", "/users/@me", "me", lambda _: user_json(BOT))
         wire.route("GET", "/gateway/bot", "gateway", self._gateway)
         wire.route("POST", "/users/@me/channels", "open_dm", self._open_dm)
+        wire.route("GET", "/guilds/{server}", "get_server", self._server)
+        wire.route("GET", "/guilds/{server}/threads/active", "active", self._active)
         wire.route("GET", "/guilds/{server}/members/{user}", "member", self._member)
         wire.route("GET", channel, "get_channel", lambda request: request.channel.json())
         wire.route("PATCH", channel, "edit_channel", self._edit)
@@ -29,6 +31,22 @@ class ChannelRoutes:
 
     def _open_dm(self, request):
         return self._world.dm(str(request.body["recipient_id"])).json()
+
+    def _server(self, request):
+        server = self._joined(request)
+        about = {key: server[key] for key in ("id", "name", "owner_id", "roles")}
+        if request.query.get("with_counts") in ("1", "true"):
+            about["approximate_member_count"] = server["member_count"]
+        return about
+
+    def _active(self, request):
+        """Of the whole server, the private threads that the bot is in included."""
+        return {"threads": self._joined(request)["threads"][::-1], "members": []}
+
+    def _joined(self, request):
+        if request.path["server"] != SERVER or not self._world.joined_at:
+            raise ApiError(404, 10004, "Unknown Guild")
+        return self._world.server_json()
 
     def _member(self, request):
         user = request.path["user"]

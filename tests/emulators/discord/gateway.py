@@ -12,6 +12,7 @@ from tests.emulators.discord.world import BOT, SERVER, user_json
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME, RECONNECT, INVALID, HELLO, ACK = 0, 1, 2, 6, 7, 9, 10, 11
 GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1, 1 << 9, 1 << 12, 1 << 15
+GUILD_REACTIONS, DIRECT_REACTIONS = 1 << 10, 1 << 13
 PRIVILEGED = 1 << 1 | 1 << 8 | MESSAGE_CONTENT
 
 
@@ -45,7 +46,10 @@ class Session:
     """Kept whether or not a socket is attached, for a RESUME to replay."""
 
     def dispatch(self, event, data):
-        if event.startswith("MESSAGE_"):
+        if event.startswith("MESSAGE_REACTION_"):
+            if not self.intents & (GUILD_REACTIONS if "guild_id" in data else DIRECT_REACTIONS):
+                return
+        elif event.startswith("MESSAGE_"):
             in_server = "guild_id" in data
             if not self.intents & (GUILD_MESSAGES if in_server else DIRECT_MESSAGES):
                 return

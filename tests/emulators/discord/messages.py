@@ -135,6 +135,7 @@ class MessageRoutes:
         if request.path["emoji"].isascii():
             raise rules.Malformed(400, 10014, "Unknown Emoji")
         self._platform.reactions.append((message.id, request.path["emoji"]))
+        self._world.announce_reaction(BOT, message, request.path["emoji"])
 
     def _find(self, channel, message_id):
         message = self._world.messages.get(message_id)

@@ -9,8 +9,10 @@ from tests.emulators.discord.world import (
     BOT,
     BOT_ROLE,
     FORUM,
+    JOINED,
     NAMES,
     PERMISSIONS,
+    PINNED,
     PRIVATE_THREAD,
     REPLY,
     SERVER,
@@ -137,6 +139,24 @@ class Discord(Platform):
         return self._interactions.start(
             PRESS, user, message.channel, data=data, message=self.world.message_json(message)
         )
+
+    async def join(self, user):
+        """`room` is the server's system channel, where Discord greets newcomers."""
+        self.world.members.add(user)
+        await self.say(user, self.room, "", type=JOINED)
+
+    async def set_topic(self, user, topic):
+        channel = self.world.channel_at(self.room)
+        channel.topic = topic
+        self.gateway.dispatch("CHANNEL_UPDATE", channel.json())
+
+    async def pin(self, user, message_id):
+        channel = self.world.messages[message_id].channel
+        reference = {"type": 0, "channel_id": channel.id, "message_id": message_id}
+        await self.say(user, channel.place, "", type=PINNED, message_reference=reference)
+
+    async def react(self, user, message_id, emoji):
+        self.world.announce_reaction(user, self.world.messages[message_id], emoji)
 
     async def redeliver(self, message_id):
         self.world.announce_message("MESSAGE_CREATE", self.world.messages[message_id])

@@ -9,7 +9,7 @@ from kt_adapters import Place
 
 EPOCH_MS = 1420070400000
 TEXT, DM, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
-DEFAULT, PINNED, THREAD_CREATED, REPLY, COMMAND_ANSWER = 0, 6, 18, 19, 20
+DEFAULT, PINNED, JOINED, THREAD_CREATED, REPLY, COMMAND_ANSWER = 0, 6, 7, 18, 19, 20
 
 SERVER, BOT, BOT_ROLE = "700000000000000001", "700000000000000002", "700000000000000003"
 NAMES = {
@@ -56,6 +56,7 @@ class Channel:
     denied: set[str] = field(default_factory=set)
     archived_at: float | None = None
     locked: bool = False
+    topic: str | None = None
 
     @property
     def place(self):
@@ -72,7 +73,11 @@ class Channel:
         if not self.parent:
             deny = sum(PERMISSIONS[name] for name in self.denied)
             overwrite = {"id": BOT_ROLE, "type": 0, "allow": "0", "deny": str(deny)}
-            return fields | {"position": 0, "permission_overwrites": [overwrite]}
+            return fields | {
+                "position": 0,
+                "topic": self.topic,
+                "permission_overwrites": [overwrite],
+            }
         return fields | {
             "parent_id": self.parent.id,
             "owner_id": next(iter(NAMES)),
@@ -108,6 +113,7 @@ class World:
         self.channels = {}
         self.messages = {}
         self.roles = defaultdict(set, {BOT: {BOT_ROLE}})
+        self.members = set(NAMES)
         self.blocked_by = set()
         self.joined_at = time_of(SERVER)
         """None while the bot is not in the server."""
@@ -160,6 +166,21 @@ class World:
         if message.channel.type != DM:  # only the socket tells these
             data |= {"guild_id": SERVER, "member": self.member_json(message.author)}
         self.announce(message.channel, event, data)
+
+    def announce_reaction(self, user, message, emoji):
+        data = {
+            "user_id": user,
+            "channel_id": message.channel.id,
+            "message_id": message.id,
+            "message_author_id": message.author,
+            "emoji": {"id": None, "name": emoji},
+            "burst": False,
+            "type": 0,
+        }
+        if message.channel.type != DM:
+            member = self.member_json(user) | {"user": user_json(user)}
+            data |= {"guild_id": SERVER, "member": member}
+        self.announce(message.channel, "MESSAGE_REACTION_ADD", data)
 
     def message_json(self, message, nested=False):
         users = dict.fromkeys(re.findall(r"<@!?(\d+)>", message.content))
@@ -223,7 +244,7 @@ class World:
             "id": SERVER,
             "name": "Test server",
             "owner_id": next(iter(NAMES)),
-            "member_count": len(NAMES),
+            "member_count": len(self.members),
             "roles": [self.role_json(role) for role in roles],
             "members": [self.member_json(BOT) | {"user": user_json(BOT)}],
             "channels": [channel.json() for channel in channels if not channel.parent],

@@ -73,6 +73,7 @@ class ChatMethods:
         reaction = (ts, rules.EMOJI[args["name"]])
         require(reaction not in self.slack.reactions, "already_reacted")
         self.slack.reactions.append(reaction)
+        self.slack.echo_reaction(ts, args["name"])
         return {}
 
     def files_getUploadURLExternal(self, args):

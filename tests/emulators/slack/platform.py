@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from uuid import uuid4
 
 from kt_adapters import Place
@@ -39,7 +40,7 @@ class Slack(Platform):
         """The status line of each thread."""
         self.workspace = Workspace(self)
         self.workspace.names |= dict(zip(self.users, ("Ana", "Ben", "Cho"), strict=True))
-        self.workspace.open(self.room.chat)
+        self.workspace.open(self.room.chat).members.update(self.users)
         self.events = Events(self)
         self.app.router.add_get("/link", self.events.serve_socket)
         self._api = WebApi(self)
@@ -157,6 +158,28 @@ class Slack(Platform):
         }
         await self.events.send("interactive", payload)
 
+    async def join(self, user):
+        self.workspace.chats[self.room.chat].members.add(user)
+        self.workspace.names.setdefault(user, f"User {user}")
+        text = f"<@{user}> has joined the channel"
+        await self.write(self.room, user=user, subtype="channel_join", text=text)
+
+    async def set_topic(self, user, topic):
+        topic = self.workspace.chats[self.room.chat].topic = rules.escape(topic)
+        text = f"set the channel topic: {topic}"
+        await self.write(self.room, user=user, subtype="channel_topic", topic=topic, text=text)
+
+    async def pin(self, user, message_id):
+        message = self.workspace.find(message_id)
+        chat = message.place.chat
+        item = {"type": "message", "channel": chat, "message": self.workspace.view(message)}
+        await self.emit({"type": "pin_added", "user": user, "channel_id": chat, "item": item})
+
+    async def react(self, user, message_id, emoji):
+        names = [name for name, each in rules.EMOJI.items() if each == emoji]
+        assert names, f"add Slack's name for {emoji} to `rules.EMOJI`"
+        await self.emit(self._reaction(user, message_id, names[0]))
+
     async def drop_link(self):
         for _, transport in self.events.sockets:
             transport.abort()
@@ -188,14 +211,23 @@ class Slack(Platform):
     def echo(self, message, is_new):
         """Slack tells an app about its own posts and edits too."""
         body = dict(message.body) if is_new else self._changed(message)
-        self._echoes.append((message.place.chat, body))
+        self._echoes.append(partial(self._announce, message.place.chat, body))
+
+    def echo_reaction(self, message_id, name):
+        self._echoes.append(partial(self.emit, self._reaction(BOT_USER, message_id, name)))
 
     async def send_echoes(self):
         while self._echoes:
-            await self._announce(*self._echoes.pop(0))
+            await self._echoes.pop(0)()
 
     def _config(self, **transport):
         return {"bot_token": self.bot_token, "api_url": f"{self.url}/api/", **transport}
+
+    def _reaction(self, user, message_id, name):
+        message = self.workspace.find(message_id)
+        item = {"type": "message", "channel": message.place.chat, "ts": message.ts}
+        event = {"type": "reaction_added", "user": user, "reaction": name, "item": item}
+        return event | {"item_user": message.body.get("user")}
 
     def _changed(self, message):
         event = {"type": "message", "subtype": "message_changed", "hidden": True}

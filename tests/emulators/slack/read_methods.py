@@ -44,6 +44,18 @@ class ReadMethods:
         require(args.get("users") in self.slack.users, "user_not_found")
         return {"channel": {"id": self.slack.dm(args["users"]).chat}}
 
+    def conversations_info(self, args):
+        chat = self._listable(args)
+        about = {"id": chat.id}
+        if not chat.id.startswith("D"):
+            about |= {"name": chat.name, "topic": {"value": chat.topic}}
+        if args.get("include_num_members") in ("1", "true", True):
+            about["num_members"] = len(chat.members)
+        return {"channel": about}
+
+    def conversations_members(self, args):
+        return self._page("members", sorted(self._listable(args).members), args)
+
     def conversations_history(self, args):
         newest_first = self._since(Place(self._readable(args).id), args)[::-1]
         return self._page("messages", newest_first, args)
@@ -53,6 +65,11 @@ class ReadMethods:
         require(args.get("ts") in chat.messages, "thread_not_found")
         root = self.workspace.view(chat.messages[args["ts"]])
         return self._page("messages", [root, *self._since(Place(chat.id, args["ts"]), args)], args)
+
+    def _listable(self, args):
+        chat = self.workspace.chat(args.get("channel"))
+        self.slack.require_scope(rules.LISTING[_TYPES[chat.id[0]]])
+        return chat
 
     def _readable(self, args):
         chat = self.workspace.chat(args.get("channel"))

@@ -22,6 +22,8 @@ METHODS = {
     "chat.stopStream": ("chat:write", 20),
     "chat.update": ("chat:write", 50),
     "conversations.history": (None, 50),
+    "conversations.info": (None, 50),
+    "conversations.members": (None, 100),
     "conversations.open": ("im:write", 50),
     "conversations.replies": (None, 50),
     "files.completeUploadExternal": ("files:write", 100),
@@ -44,6 +46,8 @@ EVENTS = {
     "message.groups": "groups:history",
     "message.im": "im:history",
     "message.mpim": "mpim:history",
+    "pin_added": "pins:read",
+    "reaction_added": "reactions:read",
 }
 SCOPES = {
     *(scope for scope, _ in METHODS.values()),
@@ -52,7 +56,19 @@ SCOPES = {
     "commands",
     "files:read",
 } - {None}
-EMOJI = {"eyes": "👀", "+1": "👍", "thumbsup": "👍", "ok_hand": "👌"}
+EMOJI = {
+    "eyes": "👀",
+    "+1": "👍",
+    "thumbsup": "👍",
+    "-1": "👎",
+    "ok_hand": "👌",
+    "fire": "🔥",
+    "heart": "❤\ufe0f",
+    "tada": "🎉",
+    "thinking_face": "🤔",
+    "unicorn_face": "🦄",
+    "wave": "👋",
+}
 TEXT = 4000
 MARKDOWN = 12_000
 

@@ -32,6 +32,9 @@ class Chat:
     error: str | None = None
     """Why the bot cannot use it."""
     messages: dict[str, Message] = field(default_factory=dict)
+    name: str = "general"
+    topic: str = ""
+    members: set[str] = field(default_factory=lambda: {BOT_USER})
 
 
 class Workspace:

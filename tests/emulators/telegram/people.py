@@ -10,6 +10,15 @@ from tests.emulators.telegram.rules import Refusal
 
 NAMES = {"1001": "Ana", "1002": "Ben", "1003": "Cleo"}
 MARKED = {"mention": r"(?<![\w@])@\w{5,32}", "bot_command": r"(?<!\S)/\w+(?:@\w+)?(?![\w/])"}
+GIFTS = (
+    *("unlimited_gifts", "limited_gifts", "unique_gifts"),
+    *("premium_subscription", "gifts_from_channels"),
+)
+RIGHTS = (
+    *("be_edited", "manage_chat", "delete_messages", "manage_video_chats", "restrict_members"),
+    *("promote_members", "change_info", "invite_users"),
+    *("post_stories", "edit_stories", "delete_stories"),
+)
 
 
 class Telegram(BotApi):
@@ -26,6 +35,18 @@ class Telegram(BotApi):
         self.room = self.new_group("supergroup", is_forum=True)
         self._presses = itertools.count(1)
         self._delivered = {}
+        self._reacted = {}
+        self.is_admin = True
+        """Whether the bot is one, without which it is told of no reaction."""
+        self.members = {*self.users, str(self.me["id"])}
+        self.admins = {self.users[0]: False}
+        """Whether each is anonymous. The first is the owner."""
+        self.description = ""
+        self.methods |= {
+            "getChat": self._get_chat,
+            "getChatMemberCount": self._count_members,
+            "getChatAdministrators": self._list_admins,
+        }
         for user in self.users:
             self.dm(user)
 
@@ -111,6 +132,36 @@ class Telegram(BotApi):
         self.updates.add("callback_query", query)
         return id_
 
+    async def join(self, user):
+        self.members.add(user)
+        self.send(user, self.room, new_chat_members=[person(user)])
+
+    async def set_topic(self, user, topic):
+        self._chats[self.room.chat]["title"] = topic
+        self.send(user, self.room, new_chat_title=topic)
+
+    async def pin(self, user, message_id):
+        message = self._messages[message_id]
+        topic = str(message["message_thread_id"]) if message.get("is_topic_message") else None
+        pinned = {key: message[key] for key in message.keys() - {"reply_to_message"}}
+        self.send(user, Place(str(message["chat"]["id"]), topic), pinned_message=pinned)
+
+    async def react(self, user, message_id, emoji):
+        """It joins the person's earlier reactions, as with Telegram Premium."""
+        assert emoji in rules.REACTIONS, f"Telegram has no {emoji} reaction"
+        chat, old = self._messages[message_id]["chat"], self._reacted.get((user, message_id), [])
+        new = self._reacted[user, message_id] = [*old, {"type": "emoji", "emoji": emoji}]
+        change = {
+            "chat": chat,
+            "message_id": int(message_id),
+            "user": person(user),
+            "date": int(self.now()),
+            "old_reaction": old,
+            "new_reaction": new,
+        }
+        if self.is_admin or chat["type"] == "private":
+            self.updates.add("message_reaction", change)
+
     async def redeliver(self, message_id):
         self.updates.add(*self._delivered[message_id])
 
@@ -167,6 +218,21 @@ class Telegram(BotApi):
 
     def enforce_rate_limits(self):
         self.flood_control = rules.FloodControl()
+
+    async def _get_chat(self, form):
+        about = self._chats[self._chat(form)] | {"accent_color_id": 0, "max_reaction_count": 11}
+        about["accepted_gift_types"] = dict.fromkeys(GIFTS, False)
+        return about | ({"description": self.description} if self.description else {})
+
+    async def _count_members(self, form):
+        return len(self.members) if self._chat(form).startswith("-") else 2
+
+    async def _list_admins(self, form):
+        if not self._chat(form).startswith("-"):
+            raise Refusal(400, "Bad Request: there are no administrators in the private chat")
+        owner, *others = ({"user": person(u), "is_anonymous": a} for u, a in self.admins.items())
+        rights = {"status": "administrator"} | {f"can_{right}": False for right in RIGHTS}
+        return [owner | {"status": "creator"}, *(admin | rights for admin in others)]
 
 
 def person(user, bot=False):

@@ -27,7 +27,7 @@ class Updates:
         """What the bot has not confirmed."""
         self.next_id = 700_000
         self.kinds = []
-        """The last `allowed_updates`. Empty means all."""
+        """The last `allowed_updates`. Empty means all but reactions."""
         self.webhook = ""
         self.secret = None
         self.webhook_statuses = []
@@ -42,9 +42,8 @@ class Updates:
         return self._poll is not None and not self._poll.done()
 
     def add(self, kind, payload):
-        if self.kinds and kind not in self.kinds:
-            return
-        self.add_raw({kind: payload})
+        if kind in self.kinds or not (self.kinds or kind == "message_reaction"):
+            self.add_raw({kind: payload})
 
     def add_raw(self, fields):
         """Queue an update whatever it holds, and whatever the bot has asked for."""
