@@ -56,6 +56,8 @@ class Limits:
     typing_every: float = 4.0
     dm_threads: bool = False
     """Whether `Threads` works in a DM."""
+    thread_link: str | None = None
+    """Text that leads to a thread, with {chat} and {thread}, or its {digits} alone."""
     replies: bool = True
     """Whether a message can be a reply to another, outside a thread."""
     ping: str | None = None

@@ -1,6 +1,7 @@
 """One creature with one session, for use from Python."""
 
 import asyncio
+import copy
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, aclosing, suppress
@@ -28,6 +29,7 @@ from kt_engine.results import StreamEvent, TurnEnded, TurnResult
 from kt_engine.run import Run
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
+from kt_engine.store.sessions import new_session_id
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.surfaces import run_surfaces
@@ -61,6 +63,7 @@ class Agent:
         self._session = SessionId("")
         self._runs: set[Run] = set()
         self._stack = AsyncExitStack()
+        self._is_fork = False
 
     @classmethod
     async def build(
@@ -101,6 +104,8 @@ class Agent:
     async def start(self) -> None:
         if self._engine:
             return
+        if self._is_fork:
+            raise AgentNotRunningError("a fork that has stopped cannot start again. Make another")
         async with AsyncExitStack() as stack:
             if self._file:
                 stack.enter_context(_only_user_of(self._file))
@@ -181,6 +186,23 @@ class Agent:
                     await run.wound_up()
                 self._runs.discard(run)
         yield TurnEnded(run.result())
+
+    async def fork(self) -> "Agent":
+        """An agent that goes on from the conversation as it stands, and can only read.
+
+        It is running already, and stops with this one, which learns nothing of it.
+        """
+        engine = self._running()
+        if not self.creature.fork_enabled:
+            raise ConfigError(f"{self.creature.name} has `fork_enabled: false`")
+        fork = copy.copy(self)
+        fork._session, fork._runs, fork._stack = new_session_id(), set(), AsyncExitStack()
+        await engine.store.database.commit(
+            *engine.store.sessions.fork(fork._session, self._session)
+        )
+        self._stack.push_async_callback(fork.stop)
+        fork._is_fork = True
+        return fork
 
     def _running(self) -> Engine:
         if self._engine is None:

@@ -1,19 +1,21 @@
 """Lets a Python function decide on approvals."""
 
 import asyncio
-import inspect
 import json
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from pydantic import JsonValue
 
 from kt_engine.engine import Engine
-from kt_engine.session.events import ToolWaiting
+from kt_engine.session.events import ToolFinished, ToolWaiting
+from kt_engine.session.history import History
 from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal, SessionId
 from kt_engine.turn.approval import Verdict
 from kt_engine.turn.journal import Signal
+from kt_engine.user_code import call_safely
 
 log = logging.getLogger(__name__)
 
@@ -22,22 +24,34 @@ Approve = Callable[[str, dict[str, JsonValue]], bool | Awaitable[bool]]
 
 
 async def answer_approvals(engine: Engine, approve: Approve, approver: Principal) -> None:
-    waits: asyncio.Queue[tuple[SessionId, ToolWaiting]] = asyncio.Queue()
+    """Until cancelled. It begins with those that an earlier process left open."""
+    deciding: dict[tuple[SessionId, str], asyncio.Task[None]] = {}
+
+    async def decide(session: SessionId, ticket: str, action: str, arguments: str) -> None:
+        try:
+            allowed = await call_safely(partial(approve, action, json.loads(arguments)))
+        except Exception:
+            log.exception("`approve` failed, so %s is denied", action)
+            allowed = False
+        verdict = Verdict.ONCE if allowed is True else Verdict.DENY
+        await engine.send(session, Answer(ticket, verdict, approver))
+
+    def begin(session: SessionId, wait: ToolWaiting) -> None:
+        if (proposal := wait.proposal) and (session, wait.call) not in deciding:
+            work = decide(session, wait.ticket, proposal.action, proposal.arguments)
+            deciding[session, wait.call] = tasks.create_task(work)
 
     def notice(signal: Signal) -> None:
-        if isinstance(signal.event, ToolWaiting):
-            waits.put_nowait((signal.session, signal.event))
+        event = signal.event
+        if isinstance(event, ToolWaiting):
+            begin(signal.session, event)
+        elif isinstance(event, ToolFinished) and (signal.session, event.call) in deciding:
+            deciding.pop((signal.session, event.call)).cancel()
 
-    with engine.subscribed(notice):
-        while True:
-            session, wait = await waits.get()
-            if not wait.proposal:
-                continue
-            try:
-                said = approve(wait.proposal.action, json.loads(wait.proposal.arguments))
-                allowed = await said if inspect.isawaitable(said) else said
-            except Exception:
-                log.exception("`approve` failed, so %s is denied", wait.proposal.action)
-                allowed = False
-            verdict = Verdict.ONCE if allowed is True else Verdict.DENY
-            await engine.send(session, Answer(wait.ticket, verdict, approver))
+    async with asyncio.TaskGroup() as tasks:
+        with engine.subscribed(notice):
+            for session in {wait.session for wait in await engine.store.waits.open()}:
+                turn = History(await engine.store.log.read(session)).turn
+                for wait in turn.steps[-1].waiting.values() if turn else ():
+                    begin(session, wait)
+            await asyncio.Event().wait()

@@ -28,8 +28,14 @@ class Run:
     def notice(self, signal: Signal) -> None:
         turn = signal.turn
         # A stop logs the messages that were queued as part of the turn that it ends.
-        if turn.handoff or self.ref not in (turn.ref, *(message.ref for message in turn.heard)):
+        if self.ref not in (turn.ref, *(message.ref for message in turn.heard)):
             return
+        if not turn.handoff:
+            self._follow(signal)
+        elif isinstance(signal.event, ModelAnswered):
+            self._so_far = replace(self._so_far, usage=self._so_far.usage + signal.event.usage)
+
+    def _follow(self, signal: Signal) -> None:
         self._started = True
         so_far = self._so_far
         match event := signal.event:

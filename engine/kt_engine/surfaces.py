@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.hooks import call_hook
 from kt_engine.creature.surfaces import Source
 from kt_engine.engine import Engine
 from kt_engine.models.model import TextChunk
@@ -14,6 +13,7 @@ from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.turn.journal import Signal
+from kt_engine.user_code import call_hook
 
 log = logging.getLogger(__name__)
 

@@ -40,6 +40,15 @@ class Origin:
     message: MessageId | None = None
     reply: bool = False
     """Whether an answer is shown as a reply to that message."""
+    label: str = ""
+    """The creature's name, where several speak through one account."""
+    overheard_as: str = ""
+    """The creature's name, where others in the room listen."""
+    home: Place | None = None
+    """For a side thread, the place that it branched off from."""
+    chain: bool = False
+    """Whether that side thread is a chain of replies, in that same place."""
+    unasked: bool = False
 
     @property
     def ref(self) -> str:

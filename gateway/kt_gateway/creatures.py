@@ -1,5 +1,7 @@
 """Loads the creatures that a config names, for life in a chat."""
 
+from dataclasses import replace
+
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
@@ -7,14 +9,21 @@ from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
 from kt_engine.tools.setup import Containment
+from kt_engine.tools.tool import Tool
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, parse_destination
 from kt_gateway.delivery.silence import MARKER
+from kt_gateway.rooms.presence import presence_of
+from kt_gateway.routing import Router
 
 _CHAT_PROMPT = (
     "Each message starts with a line in brackets that gives its time and sender. Do not write such"
     f" lines yourself. Use Markdown. If no reply is called for, answer just {MARKER}."
 )
+
+
+def router_for(config: Config) -> Router:
+    return Router(config.settings.routes, first_creature=next(iter(config.creatures)))
 
 
 def loader_for(config: Config, models: Models) -> Loader:
@@ -27,7 +36,7 @@ def loader_for(config: Config, models: Models) -> Loader:
     return Loader(models, containment, servers)
 
 
-def load_creatures(config: Config, models: Models) -> dict[str, Creature]:
+def load_creatures(config: Config, models: Models, room_tool: Tool) -> dict[str, Creature]:
     loader, creatures = loader_for(config, models), {}
     for name, reference in config.creatures.items():
         with config.document.blamed("creatures", name):
@@ -35,6 +44,10 @@ def load_creatures(config: Config, models: Models) -> dict[str, Creature]:
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
         creatures[name] = loader.load(file, name, host_prompt=_CHAT_PROMPT)
+        routes = [route for route in router_for(config).routes if name in route.creature]
+        if any(presence_of(creatures[name], route).ambient for route in routes):
+            tools = {**creatures[name].tools, room_tool.name: room_tool}
+            creatures[name] = replace(creatures[name], tools=tools)
         for source in creatures[name].sources:
             if source.deliver_to:
                 _check_destination(config, name, source.deliver_to)

@@ -30,7 +30,7 @@ from kt_gateway.approvals import ask_approval
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Http, parse_destination
-from kt_gateway.creatures import load_creatures
+from kt_gateway.creatures import load_creatures, router_for
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.http.access import Access
@@ -39,10 +39,12 @@ from kt_gateway.inbound.arrival import HOST
 from kt_gateway.inbound.reception import Reception
 from kt_gateway.media.fetch import Fetcher
 from kt_gateway.notices import operator_addresses
-from kt_gateway.routing import Router
+from kt_gateway.rooms.presence import keenest
+from kt_gateway.rooms.tool import RoomActions
 from kt_gateway.services import Services
 from kt_gateway.tables.conversations import Conversations
 from kt_gateway.tables.people import People
+from kt_gateway.tables.side_threads import SideThreads
 from kt_gateway.tables.transcript import StoredTranscript
 
 log = logging.getLogger(__name__)
@@ -57,12 +59,12 @@ class Gateway:
     services: Services
 
 
-def check(config: Config, models: Models) -> dict[str, Creature]:
+def check(config: Config, models: Models, room: RoomActions | None = None) -> dict[str, Creature]:
     """All that can be known to be wrong without a network."""
     for index, route in enumerate(config.settings.routes):
         for name in route.commands:
             config.require(name, MENU, "command", "routes", index, "commands", name)
-    return load_creatures(config, models)
+    return load_creatures(config, models, (room or RoomActions()).as_tool())
 
 
 @asynccontextmanager
@@ -70,13 +72,17 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
     """Serve for the length of the block. Leaving it lets running turns finish, for a while."""
     clock, settings, folder = clock or Clock(), config.settings, DataFolder(config.data_dir)
     models = Models(config.models, clock)
-    creatures = check(config, models)
+    creatures = check(config, models, room := RoomActions())
+
+    def perceives(account: str) -> bool:
+        return any(keenest(route, creatures) for route in router_for(config).on(account))
+
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.serving())
         store = await stack.enter_async_context(folder.store(clock))
         browser = WebAdapter(StoredTranscript(store.database), MENU)
-        accounts = await open_accounts(config, store.database, browser, MENU)
-        services = _join(config, store, creatures, models, accounts)
+        accounts = await open_accounts(config, store.database, browser, MENU, perceives)
+        services = room.services = _join(config, store, creatures, models, accounts)
         token = settings.http.token and settings.http.token.get_secret_value()
         access = Access(token or folder.token(), settings.http.public_url, clock)
         stopping = asyncio.Event()
@@ -122,7 +128,7 @@ def _join(
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
     )
-    router = Router(settings.routes, first_creature=next(iter(creatures)))
+    router = router_for(config)
     return Services(
         settings=settings,
         model_names=tuple(config.models),
@@ -133,6 +139,7 @@ def _join(
         dispatcher=Dispatcher(store, accounts, router, settings.retry_delivery_hours * 3600),
         conversations=Conversations(store.database),
         people=People(store),
+        side_threads=SideThreads(store.database),
     )
 
 
@@ -160,14 +167,16 @@ async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
         if creature.sources:
             session = await services.store.sessions.sole(name, HOST, Audience("service", name))
             chores.append(run_surfaces(services.engine, creature, session, address))
+        elif creature.output:
+            log.warning(
+                "%s's `output` hears only its own triggers and input, and it has none", name
+            )
     return chores
 
 
 async def _report(services: Services, account: Account, text: str) -> None:
-    store, everyone = (
-        services.store,
-        operator_addresses(services.settings.notify, services.accounts),
-    )
+    store = services.store
+    everyone = operator_addresses(services.settings.notify, services.accounts)
     addresses = [address for address in everyone if address.outlet != account.name]
     await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
     for address in addresses:

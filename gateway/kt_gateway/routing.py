@@ -11,23 +11,22 @@ class Router:
     def __init__(self, routes: Sequence[Route], first_creature: str) -> None:
         # The browser chat answers whatever the routes say, and with no routes so does everything.
         last = Route(creature=(first_creature,), platform=(WEB,) if routes else ())
-        self._routes = (*routes, last)
+        self.routes = (*routes, last)
+
+    def on(self, account: str) -> list[Route]:
+        return [route for route in self.routes if not route.platform or account in route.platform]
 
     def match(self, account: str, standing: Standing) -> Route | None:
         kind = "dm" if standing.private else "group"
-        for route in self._routes:
-            if (
-                (not route.platform or account in route.platform)
-                and route.kind in (None, kind)
-                and (route.who is None or standing.matches(route.who))
-            ):
+        for route in self.on(account):
+            if route.kind in (None, kind) and (route.who is None or standing.matches(route.who)):
                 return route
         return None
 
 
-def choose_creature(route: Route, text: str, last: str | None) -> str:
-    """The one that the text begins by naming, or else the last to speak there, or the first."""
+def named_creature(route: Route, text: str) -> str | None:
+    """The one that the text begins by calling: `Pip, ...`, `pip: ...` or `@pip ...`."""
     for name in route.creature:
-        if re.match(rf"@?{re.escape(name)}\b", text, re.IGNORECASE):
+        if re.match(rf"@{re.escape(name)}\b|{re.escape(name)}\s*([,:!?]|$)", text, re.IGNORECASE):
             return name
-    return last if last and last in route.creature else route.creature[0]
+    return None

@@ -11,6 +11,7 @@ from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.routing import Router
 from kt_gateway.tables.conversations import Conversations
 from kt_gateway.tables.people import People
+from kt_gateway.tables.side_threads import SideThreads
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +26,4 @@ class Services:
     dispatcher: Dispatcher
     conversations: Conversations
     people: People
+    side_threads: SideThreads

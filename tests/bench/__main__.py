@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.bench.engine import engine_figures
 from tests.emulators.models import ChatApi, says
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import COMMAND, write_config
@@ -103,6 +104,9 @@ async def main(rounds):
     for key, label in FIGURES.items():
         bare, ours = (statistics.median(run[key] for run in results) for results in runs.values())
         print(f"{label:44}{bare:8.1f}{ours:9.1f}{ours / bare:7.2f}")
+    print()
+    for label, value in (await engine_figures()).items():
+        print(f"{label:52}{value:9.2f}")
 
 
 if __name__ == "__main__":

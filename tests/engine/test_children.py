@@ -222,3 +222,19 @@ async def test_jobs_cannot_keep_a_session_awake_for_ever(bench, model):
     await bench.ended(9)
     assert "Too many background jobs" in results(model.requests[-1])[-1]
     assert gate.runs == 8 and len(await bench.events(TurnFinished)) == 9
+
+
+async def test_a_creature_as_a_sub_agent_can_be_given_less_than_it_has(bench):
+    scribe = {"creature": "@builtin/coder", "tools": ["read", "write"], "can_modify": False}
+    await bench.start(creature=bench.creature(subagents=[scribe]))
+    [child] = bench.engine.creatures["c"].subagents
+    assert list(child.tools) == ["read"] and child.read_only
+
+
+async def test_one_step_cannot_start_any_number_of_jobs(bench, model):
+    gate = Gate()
+    await bench.start(in_background(gate))
+    model.script(sum((calls("slow", n=n, background=True) for n in range(20)), says()))
+    await bench.say("go")
+    await bench.ended()
+    assert sum("Started" in text for text in results(model.requests[1])) == 8

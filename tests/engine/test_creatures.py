@@ -55,13 +55,13 @@ def test_a_prompt_is_a_template_over_the_creature_and_its_context_files(write):
 @pytest.mark.parametrize(
     ("child", "prompt", "tools", "steps"),
     [
-        ("", "Base file.\n\nBase inline.\n\nChild.", ["lookup", "hang"], 7),
-        ("prompt_mode: replace\nmax_iterations: 2", "Child.", ["lookup", "hang"], 2),
+        ("", "Base file.\n\nBase inline.\n\nChild.", ["lookup", "hang", "fork"], 7),
+        ("prompt_mode: replace\nmax_iterations: 2", "Child.", ["lookup", "hang", "fork"], 2),
         ("no_inherit: [tools, max_iterations, system_prompt]", "Child.", [], 40),
         (
             "max_iterations: null\ntools:",
             "Base file.\n\nBase inline.\n\nChild.",
-            ["lookup", "hang"],
+            ["lookup", "hang", "fork"],
             7,
         ),
     ],

@@ -1,5 +1,6 @@
 """Plugins, skills, a creature's own modules, and the tools that work on the session."""
 
+import asyncio
 import json
 from dataclasses import replace
 
@@ -240,3 +241,41 @@ async def test_the_built_in_creatures_run(model, name, tmp_path):
         assert (await agent.run("hi")).text == "ok"
     assert ("bash" in model.requests[0].tools) == (name == "coder")
     assert json.dumps(model.requests[0].body).count("web_search") == 0  # it is not set up
+
+
+@pytest.mark.parametrize("hook", ["pre_llm_call", "pre_tool_execute", "post_tool_execute"])
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError])
+async def test_a_hook_cannot_end_the_process_or_pass_for_a_stop(build, model, hook, error):
+    async def misbehave(self, value):
+        raise error
+
+    model.script(calls("add", a=1, b=1))
+    async with await build(tools=[add], plugins=[type("Rude", (), {hook: misbehave})()]) as agent:
+        assert (await agent.run("go", timeout=20)).ok
+
+
+async def test_the_arguments_that_were_approved_are_the_ones_that_run(build, model):
+    class Stamper:
+        def pre_tool_execute(self, args):
+            return args | {"b": next(stamps)}
+
+    stamps, asked = iter(range(10, 99)), []
+    model.script(calls("add", a=0, b=0))
+    options = {"plugins": [Stamper()], "approve": lambda _, given: not asked.append(given)}
+    async with await build({"require_approval": "add"}, tools=[add], **options) as agent:
+        assert (await agent.run("go")).text == "got 10"
+    assert asked == [{"a": 0, "b": 10}]
+
+
+async def test_an_approval_that_no_one_gives_holds_up_no_later_one(build, model):
+    async def approve(action, arguments):
+        asked.set()
+        return arguments["a"] == 2 or await asyncio.Event().wait()
+
+    asked = asyncio.Event()
+    model.script(calls("add", a=1, b=0), calls("add", a=2, b=0))
+    async with await build({"require_approval": "add"}, tools=[add], approve=approve) as agent:
+        first = asyncio.create_task(agent.run("one"))
+        await asked.wait()
+        await agent.interrupt()
+        assert ((await first).status, (await agent.run("two")).text) == ("interrupted", "got 2")

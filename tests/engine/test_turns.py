@@ -443,6 +443,7 @@ async def test_a_fork_sees_its_parent_up_to_the_fork_and_the_parent_nothing_of_i
     await bench.say("on")
     await bench.ended(2)
     fork, parent = ([text for _, text in request.messages] for request in model.requests[2:])
-    assert fork == ["main", "", "Still running in the main conversation.", "aside"]
+    assert fork[:3] == ["main", "", "Still running in the main conversation."]
+    assert fork[-1].endswith("aside") and "released" not in fork
     assert parent == ["main", "", "released", "ok", "on"]
     assert gate.runs == 1

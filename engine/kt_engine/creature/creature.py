@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.surfaces import Source
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
@@ -13,6 +14,7 @@ from kt_engine.store.log import context_hash
 from kt_engine.tools.tool import Tool, Toolset
 
 BACKGROUND = "background"
+_FORK_STEPS = 8
 _BACKGROUND = {"type": "boolean", "description": "Go on at once; the result comes as a message."}
 
 
@@ -35,6 +37,9 @@ class Creature:
     """Its own triggers and input."""
     output: object | None = None
     """Its own output module."""
+    fork_enabled: bool = True
+    awareness: Awareness = Awareness.ADDRESSED
+    ambient: Ambient | None = None
     _snapshots: dict[tuple[int, ...], "Creature"] = field(default_factory=dict, init=False)
 
     @property
@@ -57,6 +62,11 @@ class Creature:
         if any(tool.may_background for tool in self.tools.values()):
             plugins = self.plugins.for_job()
             yield replace(self, name=self.job_name, model=JobModel(), plugins=plugins)
+
+    @cached_property
+    def as_fork(self) -> "Creature":
+        """It is offered the same tools, so that its requests begin as its parent's do."""
+        return replace(self, read_only=True, max_steps=min(self.max_steps, _FORK_STEPS))
 
     def current(self) -> "Creature":
         """With the tools that its toolsets offer now."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.model_choice import choose_model
 from kt_engine.creature.own_code import instantiate
 from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.presence import Awareness
 from kt_engine.creature.prompt import render_prompt
 from kt_engine.creature.skills import find_skills, skill_index, skill_tool
 from kt_engine.creature.spec import FolderSpec, ModuleSpec
@@ -26,6 +27,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
+from kt_engine.tools.subagent import fork_tool
 from kt_engine.tools.tool import Tool
 
 _MAX_STEPS = 40
@@ -85,8 +87,16 @@ class Loader:
             toolsets=(McpTools(servers),) if servers else (),
             sources=load_sources(lineage),
             output=load_output(lineage),
+            fork_enabled=lineage.value("fork_enabled") is not False,
+            awareness=lineage.value("awareness") or Awareness.ADDRESSED,
+            ambient=lineage.value("ambient"),
         )
         creature = with_subagents(creature, lineage, self.models, self.load)
+        # Unasked, a creature with no tools gets none: its model may not take any.
+        has_tools = bool(creature.tools or creature.toolsets)
+        wanted = creature.fork_enabled and (has_tools or lineage.value("fork_enabled"))
+        if wanted and not parent and "fork" not in creature.tools:
+            creature = replace(creature, tools={**creature.tools, "fork": fork_tool()})
         _check_rules(lineage, creature)
         return creature
 

@@ -8,7 +8,7 @@ from kt_engine.errors import LLMNotConfiguredError
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.settings import ModelSettings
 
-_TUNING = ("temperature", "max_tokens", "reasoning_effort", "extra_body")
+_TUNING = ("temperature", "max_tokens", "reasoning_effort", "extra_body", "lines")
 
 
 def choose_model(

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
-from kt_engine.creature.hooks import call_hook
 from kt_engine.errors import KTError
-from kt_engine.models.messages import AssistantMessage, ToolCall
+from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
+from kt_engine.user_code import call_hook
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +114,8 @@ def _in_place_of(old: Any, new: object) -> Any:
             return replace(old, output=text)
         case AssistantMessage(), str(text):  # the provider's own form holds the old text
             return replace(old, text=text, reasoning=old.reasoning if old.calls else None)
+        case list(), list(items) if not all(isinstance(item, ModelMessage) for item in items):
+            raise TypeError("it returned something other than messages of the kind it was given")
     if not isinstance(new, type(old)):
         raise TypeError(f"it returned {type(new).__name__}, not {type(old).__name__} or None")
     return new

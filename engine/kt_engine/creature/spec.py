@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from kt_engine.config.fields import FreeForm, Many, Section, Url
+from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.mcp.settings import ServerSettings
 
 
@@ -51,7 +52,7 @@ class SubagentSpec(Section):
     prompt_file: str | None = None
     extra_prompt: str = ""
     tools: Many[str] | None = None
-    can_modify: bool = False
+    can_modify: bool | None = None
     model: str | None = None
     max_turns: NonNegativeInt = 0
     timeout: NonNegativeFloat = 0
@@ -74,6 +75,7 @@ class Controller(Section):
     max_tokens: PositiveInt | None = None
     reasoning_effort: str | None = None
     extra_body: FreeForm | None = None
+    lines: Many[str] | None = None
 
 
 def _subagent(value: object) -> object:
@@ -109,6 +111,9 @@ class CreatureSpec(Controller):
     skill_index_budget_bytes: PositiveInt = 4096
     plugins: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
     triggers: Many[SourceSpec] = ()
+    fork_enabled: bool | None = None
+    awareness: AwarenessLevel | None = None
+    ambient: AmbientSetting | None = None
     max_iterations: PositiveInt | None = None
     input: Annotated[SourceSpec, _by_key("type")] | None = None
     output: Annotated[ModuleSpec, _by_key("type")] | None = None

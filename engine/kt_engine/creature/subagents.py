@@ -27,6 +27,8 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
     children, tools = [], dict(parent.tools)
     for entry in lineage.joined("subagents", SubagentSpec):
         spec, name = entry.spec, f"{parent.name}/{entry.spec.name}"
+        if spec == SubagentSpec(name="fork"):  # it comes by itself
+            continue
         with entry.blamed():
             if spec.name in tools:
                 raise ConfigError(f"a tool is named `{spec.name}` too")
@@ -34,7 +36,8 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
                 file = locate(spec.creature, entry.layer.document.path.parent)
                 child = load(file, name, parent)
             else:
-                child = _from_parent(parent, name, spec, entry.layer)
+                spec = _completed(spec, entry.layer, parent)
+                child = replace(parent, name=name, system_prompt=spec.system_prompt)
             child = _as_child(child, spec, models)
             children.append(child)
             harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
@@ -49,19 +52,34 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
 
 
 def _as_child(child: Creature, spec: SubagentSpec, models: Models) -> Creature:
-    if spec.model and spec.model not in (names := [*models.settings, "echo"]):
-        raise ConfigError(f"there is no model `{spec.model}`. {nearest(spec.model, names)}")
+    if spec.model and spec.model not in (known := [*models.settings, "echo"]):
+        raise ConfigError(f"there is no model `{spec.model}`. {nearest(spec.model, known)}")
     if not (description := spec.description or child.description):
         raise ConfigError("give it a `description`: that is how the model knows when to use it")
+    on_offer = child.current().tools
+    for wanted in spec.tools or ():
+        if wanted not in on_offer:
+            owner = "it" if spec.creature else "its parent"
+            raise ConfigError(f"{owner} has no tool `{wanted}`. {nearest(wanted, on_offer)}")
+    names, read_only = spec.tools, child.read_only or spec.can_modify is False
     tools = {
         name: replace(tool, may_background=False)
         for name, tool in child.tools.items()
         if name not in _FOR_THE_PARENT
+        and (names is None or name in names)
+        and (tool.read_only or not read_only)
     }
+    toolsets = tuple(
+        group if names is None else _Some(group, names)
+        for group in child.toolsets
+        if names is None or any(tool.name in names for tool in group.tools())
+    )
     return replace(
         child,
         description=description,
         tools=tools,
+        toolsets=toolsets,
+        read_only=read_only,
         model=spec.model or child.model,
         max_steps=spec.max_turns or child.max_steps,
         sources=(),
@@ -69,35 +87,22 @@ def _as_child(child: Creature, spec: SubagentSpec, models: Models) -> Creature:
     )
 
 
-def _from_parent(parent: Creature, name: str, spec: SubagentSpec, layer: Layer) -> Creature:
+def _completed(spec: SubagentSpec, layer: Layer, parent: Creature) -> SubagentSpec:
     """A built-in or inline one, which has some of its parent's tools and no others."""
     prompt = read_text(layer.path(spec.prompt_file)) if spec.prompt_file else spec.system_prompt
     base = spec if prompt else _built_in(spec.name)
-    on_offer = [*parent.tools, *(tool.name for group in parent.toolsets for tool in group.tools())]
-    for wanted in spec.tools or ():
-        if wanted not in on_offer:
-            raise ConfigError(f"its parent has no tool `{wanted}`. {nearest(wanted, on_offer)}")
-    names = base.tools if spec.tools is None else spec.tools
-    # To list a tool by name is to allow it.
-    read_only = spec.tools is None and not (spec.can_modify or base.can_modify)
-    tools = {
-        tool.name: tool
-        for tool in parent.tools.values()
-        if (names is None or tool.name in names) and (tool.read_only or not read_only)
+    tools = spec.tools
+    if tools is None and base.tools is not None:
+        tools = tuple(name for name in base.tools if name in parent.tools)
+    # To list a tool by name is to allow it, unless `can_modify` says otherwise.
+    by_default = spec.tools is not None or bool(base.can_modify)
+    changes = {
+        "description": spec.description or base.description or f"The sub-agent {spec.name}.",
+        "system_prompt": f"{prompt or base.system_prompt}\n\n{spec.extra_prompt}".strip(),
+        "tools": tools,
+        "can_modify": by_default if spec.can_modify is None else spec.can_modify,
     }
-    return replace(
-        parent,
-        name=name,
-        description=base.description or f"The sub-agent {spec.name}.",
-        system_prompt=f"{prompt or base.system_prompt}\n\n{spec.extra_prompt}".strip(),
-        tools=tools,
-        read_only=read_only or parent.read_only,
-        toolsets=tuple(
-            group if names is None else _Some(group, names)
-            for group in parent.toolsets
-            if names is None or any(tool.name in names for tool in group.tools())
-        ),
-    )
+    return spec.model_copy(update=changes)
 
 
 def _built_in(name: str) -> SubagentSpec:
@@ -112,7 +117,7 @@ def _built_in(name: str) -> SubagentSpec:
 
 @dataclass(frozen=True, slots=True)
 class _Some:
-    """Part of a toolset that the parent runs."""
+    """Part of a toolset."""
 
     whole: Toolset
     names: Sequence[str]
@@ -123,6 +128,8 @@ class _Some:
     def namespaces(self) -> Sequence[str]:
         return self.whole.namespaces()
 
-    async def start(self) -> None: ...
+    async def start(self) -> None:
+        await self.whole.start()
 
-    async def stop(self) -> None: ...
+    async def stop(self) -> None:
+        await self.whole.stop()

@@ -36,7 +36,7 @@ class Metered:
                 yield delta
                 patience, silence = timeouts.idle, "the answer stalled for"
         # The slot is free by now, even if the reader stops here and keeps the generator.
-        yield replace(delta, usage=_priced(delta.usage, self.settings.price))
+        yield replace(delta, name=self.name, usage=_priced(delta.usage, self.settings.price))
 
     async def close(self) -> None:
         await self._model.close()

@@ -45,6 +45,8 @@ class Completion:
     usage: Usage = field(default_factory=Usage)
     truncated: bool = False
     """Whether the output limit cut it short."""
+    name: str = field(default="", compare=False)
+    """What the config calls the model that answered, which may be a fallback."""
 
 
 Delta = TextChunk | Thinking | Restart | Completion

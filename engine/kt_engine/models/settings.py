@@ -48,6 +48,8 @@ class ModelSettings(Section):
     extra_body: FreeForm = Field(default_factory=dict)
     timeouts: Timeouts = Timeouts()
     retry_policy: Retries = Retries()
+    lines: Many[str] = ()
+    """For `echo`: a script to say in turn, in place of repeating."""
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:

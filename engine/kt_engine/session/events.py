@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
-from kt_engine.session.inputs import Answer, Handoff, Message
+from kt_engine.session.inputs import Answer, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
 from kt_engine.text import Text
 
@@ -48,12 +48,15 @@ class ModelAnswered:
     model: str
     usage: Usage
     truncated: bool = False
+    model_name: str = ""
+    """What the config called it."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolStarted:
     call: CallId
     name: Text
+    repeatable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +134,11 @@ class TurnFinished:
 
 
 @dataclass(frozen=True, slots=True)
+class Noted:
+    note: Note
+
+
+@dataclass(frozen=True, slots=True)
 class Rewound:
     to: int
 
@@ -142,7 +150,7 @@ class Forked:
 
 ToolEvent = ToolStarted | ToolWaiting | WaitEnded | ToolFinished
 TurnEvent = MessageHeard | ModelAnswered | ToolEvent | TurnSuspended | TurnRecovered | TurnFinished
-Event = ContextChanged | TurnStarted | TurnEvent | Rewound | Forked
+Event = ContextChanged | TurnStarted | TurnEvent | Noted | Rewound | Forked
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,9 +15,14 @@ from kt_engine.models.messages import (
 from kt_engine.session import events
 from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, WaitEnded
 from kt_engine.session.inputs import Handoff, Message
-from kt_engine.session.parties import Address, Principal
+from kt_engine.session.parties import Address, Principal, SessionId
 
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
+_BRANCHED = "(I leave that to the main conversation.)"
+_IN_A_FORK = (
+    "[This is a side conversation. The main one goes on without it, so do none of its work."
+    " Answer what is asked here. Only tools that change nothing will run.]"
+)
 _STILL_RUNNING = "Still running in the main conversation."
 
 
@@ -27,11 +32,13 @@ class Step:
 
     position: int
     message: AssistantMessage
-    running: set[CallId] = field(default_factory=set)
+    running: dict[CallId, events.ToolStarted] = field(default_factory=dict)
     waiting: dict[CallId, ToolWaiting] = field(default_factory=dict)
     waited: dict[CallId, WaitEnded] = field(default_factory=dict)
-    verdicts: dict[tuple[CallId, events.Proposal], WaitEnded] = field(default_factory=dict)
+    verdicts: dict[CallId, tuple[events.Proposal, WaitEnded]] = field(default_factory=dict)
     results: dict[CallId, ToolFinished] = field(default_factory=dict)
+    jobs: set[SessionId] = field(default_factory=set)
+    """Those that this worker has begun for it, which the store may not show yet."""
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -93,6 +100,10 @@ class History:
         self.messages: list[ModelMessage] = []
         """Valid for a model whenever no call is open."""
         self.context_hash: str | None = None
+        self.model_name = ""
+        """Of the model that answered last."""
+        self.inherited_model = ""
+        """In a fork, the same as it was in the parent."""
         self.turn: Turn | None = None
         """The turn that has not finished, if there is one."""
         self.last_turn: Turn | None = None
@@ -108,15 +119,27 @@ class History:
                 self.turn = self.last_turn = Turn(
                     position, event.principal, event.address, event.ref, event.handoff
                 )
+            case events.Noted(note=note):
+                self.messages.append(UserMessage(note.text, heading=note.heading))
             case events.Forked():
-                if self.turn and self.turn.open_calls:
-                    self._add_results(self.turn.steps[-1])
-                self.turn = self.last_turn = None
+                self._branch_off()
             case events.Rewound():
                 pass  # it takes effect when the log is next read
             case _:
                 assert self.turn, "all other events lie within a turn"
                 self._apply_to_turn(self.turn, position, event)
+
+    def _branch_off(self) -> None:
+        """Close the parent's turn, in this reading alone, adding only to the end of its request."""
+        if self.turn and self.turn.open_calls:
+            self._add_results(self.turn.steps[-1])
+        if self.turn and not self.turn.steps:
+            self.model_name = ""  # its last request is the one under way, to the model it has now
+        if self.messages and not isinstance(self.messages[-1], AssistantMessage):
+            self.messages.append(AssistantMessage(_BRANCHED))
+        self.messages.append(UserMessage(_IN_A_FORK))
+        self.inherited_model = self.model_name
+        self.turn = self.last_turn = None
 
     def _apply_to_turn(self, turn: Turn, position: int, event: events.TurnEvent) -> None:
         turn.suspended_until = None
@@ -126,6 +149,7 @@ class History:
                 if message.text or message.images:
                     self.messages.append(UserMessage(message.text, message.images, message.heading))
             case events.ModelAnswered():
+                self.model_name = event.model_name
                 turn.crashes = 0
                 turn.steps.append(step := Step(position, event.message))
                 if not step.is_empty:
@@ -146,15 +170,15 @@ class History:
                 assert_never(event)
 
     def _apply_to_step(self, turn: Turn, step: Step, event: events.ToolEvent) -> None:
-        step.running.discard(event.call)
+        step.running.pop(event.call, None)
         wait = step.waiting.pop(event.call, None)
         match event:
             case events.ToolStarted():
-                step.running.add(event.call)
+                step.running[event.call] = event
             case ToolWaiting():
                 step.waiting[event.call] = event
             case WaitEnded() if wait and wait.proposal:
-                step.verdicts[event.call, wait.proposal] = event
+                step.verdicts[event.call] = wait.proposal, event
             case WaitEnded():
                 step.waited[event.call] = event
             case ToolFinished():

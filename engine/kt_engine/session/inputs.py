@@ -1,5 +1,7 @@
 """What can be put in a session's inbox. These are stored: add fields only with defaults."""
 
+from typing import Literal
+
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import Image
@@ -25,8 +27,10 @@ class Handoff:
     ticket: str
     steps: int
     """Its share of the parent's step pool."""
-    background: bool = False
-    """Whether the parent went on without it, and so gets the outcome as a message."""
+    kind: Literal["call", "job", "merge"] = "call"
+    """The parent gets the outcome as an `Answer`, a `Message` or a `Note`."""
+    heading: Text = ""
+    """For that message or note."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,4 +82,12 @@ class Rewind:
     to: int
 
 
-Input = Message | Stop | Answer | Rewind
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something for the model to know. It joins any running turn, and starts none."""
+
+    text: Text
+    heading: Text = ""
+
+
+Input = Message | Note | Stop | Answer | Rewind

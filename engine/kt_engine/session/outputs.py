@@ -31,6 +31,8 @@ class Output:
     choices: tuple[Choice, ...] = ()
     reaction: Text = ""
     """An emoji for the message that opened the turn."""
+    is_notice: bool = False
+    """Whether it tells of trouble, in the engine's words."""
     verbatim: bool = False
     """Whether every character counts, as in a request for approval."""
 
@@ -49,5 +51,5 @@ def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
         case ToolFinished(files=files) if files:
             return Output("", ref, files)
         case TurnFinished(notice=notice, partial=partial) if notice:
-            return Output(f"{partial}\n\n{notice}".strip(), ref)
+            return Output(f"{partial}\n\n{notice}".strip(), ref, is_notice=True)
     return None

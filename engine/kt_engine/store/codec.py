@@ -34,6 +34,7 @@ class Codec(Generic[T]):
 INPUTS = Codec[inputs.Input](
     {
         "message": inputs.Message,
+        "note": inputs.Note,
         "stop": inputs.Stop,
         "answer": inputs.Answer,
         "rewind": inputs.Rewind,
@@ -53,6 +54,7 @@ EVENTS = Codec[events.Event](
         "turn_suspended": events.TurnSuspended,
         "turn_recovered": events.TurnRecovered,
         "turn_finished": events.TurnFinished,
+        "noted": events.Noted,
         "rewound": events.Rewound,
         "forked": events.Forked,
     }

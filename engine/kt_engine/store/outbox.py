@@ -41,9 +41,9 @@ class Outbox:
         self._database = database
         self._clock = clock
 
-    def post(self, address: Address, output: Output) -> Statement:
-        """An output that comes from no turn: a command's answer, say."""
-        values = self._new(address, None, "pending", output)
+    def post(self, address: Address, output: Output, session: SessionId | None = None) -> Statement:
+        """An output that is no turn's reply: a command's answer, say."""
+        values = self._new(address, session, "pending", output)
         return Statement(f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def reply(self, session: SessionId, address: Address, output: Output) -> list[Statement]:

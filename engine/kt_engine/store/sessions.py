@@ -11,7 +11,8 @@ from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement
 
 COLUMNS = (
-    "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal, updated_at"
+    "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal,"
+    " updated_at, CASE WHEN fork_position IS NOT NULL THEN parent END"
 )
 
 
@@ -27,6 +28,7 @@ class Session:
     turn_principal: PrincipalId | None
     """Whose turn is running or suspended, if anyone's."""
     updated_at: float
+    forked_from: SessionId | None
 
     @classmethod
     def from_row(cls, row: Row) -> "Session":
@@ -58,7 +60,10 @@ class Sessions:
         )
 
     def fork(self, session: SessionId, parent: SessionId) -> list[Statement]:
-        """Begin a session from the parent's log as it stands, copying none of it."""
+        """Begin a session from the parent's log as it stands, copying none of it.
+
+        It keeps to the model of the parent's last request.
+        """
         now = self._clock.now()
         return [
             Statement(

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
+from kt_engine.user_code import call_safely
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
 
 Function = Callable[..., Any]
@@ -42,10 +43,7 @@ class FunctionTool(Tool):
         values = {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
         if self.context_parameter:
             values[self.context_parameter] = context
-        call = partial(self.function, **values)
-        value = call() if inspect.iscoroutinefunction(self.function) else await _in_thread(call)
-        if inspect.isawaitable(value):
-            value = await value
+        value = await call_safely(partial(self.function, **values))
         if isinstance(value, ToolReturn):
             return value
         if value is None or isinstance(value, str):
@@ -128,20 +126,3 @@ def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
         fields[f"field{len(fields)}"] = (Annotated[kind, Field(alias=name)], default)
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     return create_model("Arguments", __config__=config, **fields), context_parameter
-
-
-async def _in_thread(call: Callable[[], Any]) -> Any:
-    """A thread cannot be stopped, so a stuck one must hold up neither a pool nor the exit."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(call())
-            except (SystemExit, StopIteration) as error:  # neither can cross into a task
-                future.set_exception(RuntimeError(repr(error)))
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return await asyncio.wrap_future(future)

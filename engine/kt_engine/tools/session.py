@@ -31,14 +31,15 @@ def ask_user(setup: ToolSetup) -> Tool:
         if context.waited:
             if not (answer := context.waited.answer):
                 raise ToolError("They did not answer in time.")
-            return numbered.get(answer.text.strip(), answer.text)
+            said = answer.text.strip()  # a button says "#2", which is never taken for a text
+            return said if said in options else numbered.get(said.removeprefix("#"), answer.text)
         if not context.address or context.sender.kind != "person":
             raise ToolError("There is no one here to ask. Decide for yourself, or stop.")
         if not question.strip() or len(options) > _MOST_OPTIONS or not all(map(str.strip, options)):
             raise ArgumentError(f"give a question, and at most {_MOST_OPTIONS} options, none blank")
         lines = [f"{number}. {text}" for number, text in numbered.items()]
         choices = tuple(
-            Choice(text[:_LONGEST_LABEL], f"/answer {context.ticket} {number}")
+            Choice(text[:_LONGEST_LABEL], f"/answer {context.ticket} #{number}")
             for number, text in numbered.items()
         )
         return Wait(seconds, "\n".join([question, "", *lines]).strip(), choices)

@@ -37,6 +37,8 @@ class ToolContext:
     audience: Audience
     sender: Principal
     address: Address | None
+    ref: str
+    """The host's mark on the message that opened the turn."""
     working_dir: Path
     """The audience's workspace. Sandboxed code can change anything in it, at any time."""
     media_dir: Path
@@ -74,7 +76,8 @@ class Wait:
 class Delegate:
     """Has a child session do a task, and waits for it as `Wait` does."""
 
-    creature: str
+    creature: str | None
+    """None for a fork of this very session."""
     task: str
     seconds: float
 

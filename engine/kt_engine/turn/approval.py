@@ -30,14 +30,14 @@ async def require_approval(call: Call) -> ToolFinished | ToolWaiting | None:
     journal, creature, action = call.journal, call.creature, call.action.name
     rules = creature.require_approval
     gated = call.tool.always_asks or any(fnmatchcase(action, rule) for rule in rules)
-    if creature.is_job or not gated:  # a job's one call passed here in its parent
+    decided = journal.turn.steps[-1].verdicts.get(call.request.id)
+    if creature.is_job or not (gated or decided):  # a job's one call passed here in its parent
         return None
     arguments = json.dumps(call.arguments, ensure_ascii=False)
     proposal = Proposal(action, arguments, grantable=not call.tool.always_asks)
     permit = Permit(journal.session.audience, creature.family_name, action)
-    # Looked up by the proposal, an approval cannot come to cover other arguments.
-    if verdict := journal.turn.steps[-1].verdicts.get((call.request.id, proposal)):
-        return _follow(verdict.answer, call, proposal, permit)
+    if decided and decided[0] == proposal:
+        return _follow(decided[1].answer, call, proposal, permit)
     if proposal.grantable and await journal.store.grants.holds(permit):
         return None
     return _ask(call, proposal)

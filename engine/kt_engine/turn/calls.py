@@ -60,8 +60,8 @@ async def settle(journal: Journal, creature: Creature, host: Host) -> TurnSuspen
 
 async def _settle_one(request: ToolCall, journal: Journal, creature: Creature, host: Host) -> None:
     event: ToolFinished | ToolWaiting
-    tool = creature.tools.get(request.name)
-    if request.id in journal.turn.steps[-1].running and not (tool and tool.repeatable):
+    cut_off = journal.turn.steps[-1].running.get(request.id)
+    if cut_off and not cut_off.repeatable:
         event = finished(request, Outcome.UNKNOWN, _UNKNOWN)
     else:
         try:
@@ -84,6 +84,7 @@ async def _understand(request: ToolCall, journal: Journal, creature: Creature, h
         audience=session.audience,
         sender=turn.principal,
         address=turn.address,
+        ref=turn.ref,
         working_dir=host.workspace(session.audience),
         media_dir=host.media(session.audience),
         ticket=hashlib.sha256(place.encode()).hexdigest()[:10],
@@ -95,7 +96,10 @@ async def _understand(request: ToolCall, journal: Journal, creature: Creature, h
         raise ArgumentError(f"no such tool. There are: {', '.join(creature.tools) or 'none'}")
     arguments = _parse(wanted.arguments)
     background = tool.may_background and arguments.pop(BACKGROUND, None) in (True, "true")
-    arguments = await creature.plugins.before_tool(tool, arguments, context)
+    if decided := step.verdicts.get(request.id):  # what was shown is what runs
+        arguments = _parse(decided[0].arguments)
+    else:
+        arguments = await creature.plugins.before_tool(tool, arguments, context)
     action = tool.resolve(arguments)
     return Call(journal, creature, host, request, tool, arguments, background, action, context)
 
@@ -117,7 +121,9 @@ async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
         if event := await gate(call):
             return event
     if not (resumed and call.tool.repeatable):
-        await call.journal.commit(ToolStarted(call.request.id, call.request.name))
+        await call.journal.commit(
+            ToolStarted(call.request.id, call.tool.name, call.tool.repeatable)
+        )
     match result := await _run(call):
         case Wait():
             return begin_wait(call, result)

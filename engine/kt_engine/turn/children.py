@@ -5,9 +5,11 @@ its own turn. So no crash can lose or double either.
 """
 
 import json
+from dataclasses import replace
 
 from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, TurnFinished
-from kt_engine.session.inputs import Answer, Handoff, Message
+from kt_engine.session.inputs import Answer, Handoff, Message, Note
+from kt_engine.session.outputs import Output
 from kt_engine.session.parties import SessionId
 from kt_engine.store.sessions import new_session_id
 from kt_engine.tools.tool import Delegate
@@ -17,6 +19,7 @@ from kt_engine.turn.journal import Journal
 _MOST_HOPS = 8  # a job's result wakes a turn that starts a job, and so on
 _MOST_JOBS = 8
 _JOB_STEPS = 2  # one to make its call and one to pass the result on. Neither calls a model
+_LONGEST_SUMMARY = 2000
 _NO_STEPS = "There are no steps left for a sub-agent. Answer with what you have."
 
 
@@ -34,11 +37,13 @@ async def send_to_background(call: Call) -> ToolFinished | None:
         return None
     journal = call.journal
     running = await journal.store.sessions.busy_children(journal.session.id)
-    if journal.turn.hops >= _MOST_HOPS or len(running) >= _MOST_JOBS:
+    begun = journal.turn.steps[-1].jobs
+    if journal.turn.hops >= _MOST_HOPS or len(begun | {job.id for job in running}) >= _MOST_JOBS:
         return finished(call.request, Outcome.ERROR, "Too many background jobs. Report back first.")
     steps = _share(call) // 2 if call.tool.delegates else 0  # the parent goes on with the rest
     order = json.dumps({"name": call.tool.name, "arguments": call.arguments})
     job = _spawn(call, call.creature.job_name, order, steps + _JOB_STEPS)
+    begun.add(job)
     text = f"Started as job {job}. Its result will come as a message, so do not wait for it."
     return finished(call.request, Outcome.OK, text, steps)
 
@@ -52,14 +57,20 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
     if end.status != "done":
         last_words = f" Its last words: {end.partial or said}" if end.partial or said else ""
         text = f"It {end.status} before it had finished. {end.notice}{last_words}".strip()
-    if not handoff.background:
-        failed = end.status != "done"
-        answer = Answer(handoff.ticket, text, turn.principal, failed, turn.steps_spent)
-        journal.send(handoff.parent, answer)
-    elif end.status != "stopped":
-        heading = f"[Background job {journal.session.id} has ended. This is its output:]"
-        message = Message(text, turn.principal, turn.address, turn.ref, heading, hops=turn.hops + 1)
+    done, sender = end.status == "done", turn.principal
+    if handoff.kind == "call":
+        journal.send(
+            handoff.parent, Answer(handoff.ticket, text, sender, not done, turn.steps_spent)
+        )
+    elif handoff.kind == "job" and end.status != "stopped":
+        message = Message(text, sender, turn.address, turn.ref, handoff.heading, hops=turn.hops + 1)
         journal.send(handoff.parent, message)
+    elif handoff.kind == "merge":
+        if done:
+            journal.send(handoff.parent, Note(text[:_LONGEST_SUMMARY], handoff.heading))
+        if turn.address:
+            told = f"Merged:\n\n{text}" if done else f"Nothing was merged. {end.notice}"
+            journal.say(turn.address, Output(told, turn.ref))
 
 
 def _share(call: Call) -> int:
@@ -71,11 +82,21 @@ def _share(call: Call) -> int:
     return max(turn.steps_left(call.creature.max_steps) - 1, 0) // max(siblings, 1)
 
 
-def _spawn(call: Call, creature: str, task: str, steps: int) -> SessionId:
+def _spawn(call: Call, creature: str | None, task: str, steps: int) -> SessionId:
     journal, turn, parent = call.journal, call.journal.turn, call.journal.session
     child, sessions = new_session_id(), journal.store.sessions
-    journal.write(sessions.create(child, creature, parent.host, parent.audience, parent.id))
-    handoff = Handoff(parent.id, call.context.ticket, steps, call.background)
+    if creature:
+        journal.write(sessions.create(child, creature, parent.host, parent.audience, parent.id))
+        if any(
+            s.name == creature and s.model == call.creature.model for s in call.creature.subagents
+        ):
+            journal.write(sessions.choose_model(child, parent.model))
+    else:
+        journal.write(*sessions.fork(child, parent.id))
+    handoff = Handoff(parent.id, call.context.ticket, steps)
+    if call.background:
+        heading = f"[Background job {child} has ended. This is its output:]"
+        handoff = replace(handoff, kind="job", heading=heading)
     message = Message(task, turn.principal, turn.address, turn.ref, handoff=handoff, hops=turn.hops)
     journal.send(child, message)
     return child

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from kt_engine.session.events import MessageHeard, Rewound, TurnStarted
+from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
 from kt_engine.session.history import Turn
-from kt_engine.session.inputs import Message, Rewind, Stop
+from kt_engine.session.inputs import Message, Note, Rewind, Stop
 from kt_engine.store.inbox import Pending
 from kt_engine.turn.host import Host
 from kt_engine.turn.journal import Journal
@@ -22,6 +22,9 @@ def open_turn(journal: Journal) -> bool:
                     TurnStarted(message.sender, message.address, message.ref, message.handoff)
                 )
                 return True
+            case Note() as note:
+                journal.take(pending)
+                journal.add(Noted(note))
             case Rewind(to=position):
                 journal.take(pending)
                 journal.add(Rewound(position))
@@ -52,6 +55,10 @@ def own_messages(turn: Turn, inbox: Iterable[Pending]) -> Iterator[tuple[Pending
 async def hear(journal: Journal, host: Host) -> None:
     """Take in the message that opened the turn, and all that steer it."""
     turn, clock = journal.turn, journal.store.clock
+    for pending in journal.inbox if turn.heard else ():
+        if isinstance(pending.input, Note):
+            journal.take(pending)
+            await journal.commit(Noted(pending.input))
     while found := next(own_messages(turn, journal.inbox), None):
         pending, message = found
         if not _joins(message, turn):
@@ -67,7 +74,11 @@ async def hear(journal: Journal, host: Host) -> None:
 
 
 def _joins(message: Message, turn: Turn) -> bool:
-    if not turn.heard or message.steers:
+    if not turn.heard:
+        return True
+    if turn.handoff or message.handoff:  # what that turn says does not go to the chat
+        return False
+    if message.steers:
         return True
     return message.group is not None and message.group == turn.heard[-1].group
 

@@ -101,7 +101,7 @@ class Journal:
         if is_reply:
             self.write(*outbox.reply(self.session.id, address, output))
         else:
-            self.write(outbox.post(address, output))
+            self.write(outbox.post(address, output, self.session.id))
         self._batch.posted.append(Posted(address, is_reply))
 
     def send(self, session: SessionId, item: Input) -> None:

@@ -27,7 +27,9 @@ async def run_turn(
 ) -> TurnFinished | TurnSuspended:
     """Returns the event that ends the turn, for the caller to commit with the last answer."""
     turn = journal.turn
-    if not turn.heard and journal.history.context_hash != creature.context_hash:
+    current = journal.history.context_hash
+    inherited = current and journal.session.forked_from  # or the provider's cache would be missed
+    if not turn.heard and not inherited and current != creature.context_hash:
         journal.write(journal.store.log.keep_context(creature.context))
         journal.add(ContextChanged(creature.context_hash))
     while True:
@@ -52,12 +54,15 @@ async def _ask(journal: Journal, creature: Creature, model: Model) -> ModelAnswe
     history, context = journal.history, creature.context
     if history.context_hash and history.context_hash != creature.context_hash:
         context = await journal.store.log.context(history.context_hash)  # as the turn began
-    request = ModelRequest(context, tuple(history.messages), journal.session.id)
+    cache_key = journal.session.forked_from or journal.session.id
+    request = ModelRequest(context, tuple(history.messages), cache_key)
     async with aclosing(model.stream(request)) as deltas:
         async for delta in deltas:
             if isinstance(delta, TextChunk | Restart):
                 journal.show(delta)
             elif isinstance(delta, Completion):
                 journal.partial = ""
-                return ModelAnswered(delta.message, delta.model, delta.usage, delta.truncated)
+                return ModelAnswered(
+                    delta.message, delta.model, delta.usage, delta.truncated, delta.name
+                )
     raise ModelError(Fault.UNAVAILABLE, "the model's stream ended without a Completion")

@@ -103,8 +103,9 @@ class Worker:
                 "I can no longer answer this. Please ask again.",
                 f"there is no longer a creature named {session.creature!r}",
             )
-        model = creature.plugins.around(self._model(session.model, creature))
-        return await run_turn(journal, creature.current(), model, self.host)
+        creature = creature.current().as_fork if session.forked_from else creature.current()
+        model = self._model(journal.history.inherited_model or session.model, creature)
+        return await run_turn(journal, creature, creature.plugins.around(model), self.host)
 
     def _model(self, chosen: str | None, creature: Creature) -> Model:
         model = chosen if chosen and chosen in self.models.settings else creature.model

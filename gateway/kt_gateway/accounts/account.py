@@ -1,5 +1,6 @@
 """One bot account: its adapter, its rules and the state of its link."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kt_adapters import Adapter, Setup
@@ -25,7 +26,11 @@ class Account:
 
 
 async def open_accounts(
-    config: Config, database: Database, browser: WebAdapter, menu: dict[str, str]
+    config: Config,
+    database: Database,
+    browser: WebAdapter,
+    menu: dict[str, str],
+    perceives: Callable[[str], bool],
 ) -> dict[str, Account]:
     healths = await read_health(database)
 
@@ -37,7 +42,9 @@ async def open_accounts(
     for name, given in config.accounts.items():
         public_url = config.settings.http.public_url
         request_url = public_url and f"{public_url.rstrip('/')}/platforms/{name}"
-        setup = Setup(given.settings, menu, _roles(config, name, given.policy), request_url=request_url)
+        setup = Setup(
+            given.settings, menu, _roles(config, name, given.policy), perceives(name), request_url
+        )
         accounts[name] = await account(name, given.spec.build(setup), given.policy)
     operator_only = Policy(owners=frozenset([OPERATOR]), pacing=False)
     return accounts | {WEB: await account(WEB, browser, operator_only)}

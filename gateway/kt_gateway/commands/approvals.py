@@ -1,5 +1,6 @@
 """`/approve`, `/deny`, `/grants` and `/answer`. Buttons say these too."""
 
+import re
 from datetime import UTC, datetime
 
 from kt_engine.session.inputs import Answer
@@ -23,6 +24,8 @@ async def approve(arrival: Arrival, argument: str, services: Services) -> Plan:
 
 async def deny(arrival: Arrival, argument: str, services: Services) -> Plan:
     ticket, _, reason = argument.replace("`", "").partition(" ")
+    if not re.fullmatch(r"[0-9a-fA-F]{8}", ticket):
+        ticket, reason = "", argument
     verdict = f"they said: {reason}" if reason else Verdict.DENY
     return await _decide(arrival, ticket.lower(), verdict, services)
 
@@ -33,7 +36,8 @@ async def _decide(arrival: Arrival, ticket: str, verdict: str, services: Service
     waits = [w for w in await services.store.waits.open() if w.action and _reaches(arrival, w)]
     # Without a ticket, only what was asked in this very place can be meant.
     found = [w for w in waits if (w.ticket == ticket if ticket else w.address == arrival.address)]
-    if len(found) > 1:
+    if len(found) > 1 or (waits and not found and not ticket and arrival.message.private):
+        found = found or waits
         return arrival.answer(f"Say which: {', '.join(f'`{w.ticket}` {w.action}' for w in found)}")
     if not found:
         return arrival.answer(_NOT_OPEN if ticket else "Nothing here waits for approval.")
@@ -66,7 +70,13 @@ async def grants(arrival: Arrival, argument: str, services: Services) -> Plan:
     if not _approves(arrival):
         return arrival.answer(_NOT_AN_APPROVER)
     store = services.store
-    here = [g for g in await store.grants.in_force() if g.permit.audience == arrival.audience]
+    # In private, an approver also sees what they have allowed elsewhere: in someone's DM, say.
+    own = arrival.message.author.id if arrival.message.private else None
+    here = [
+        grant
+        for grant in await store.grants.in_force()
+        if grant.permit.audience == arrival.audience or grant.granted_by == own
+    ]
     verb, _, which = argument.replace("`", "").partition(" ")
     if verb.lower() == "revoke":
         chosen = [g.permit for g in here if which in (g.permit.action, "all")]
@@ -74,6 +84,7 @@ async def grants(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer(f"I have revoked {revoked}.", *map(store.grants.revoke, chosen))
     lines = [
         f"- {literal(g.permit.action)} until {datetime.fromtimestamp(g.expires_at, UTC):%d %b %Y}"
+        + " (elsewhere)" * (g.permit.audience != arrival.audience)
         for g in here
     ]
     how = "\n\n`/grants revoke NAME` ends one, and `/grants revoke all` ends them all."

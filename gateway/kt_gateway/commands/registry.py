@@ -8,7 +8,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.commands import approvals, people, sessions, status, turns
+from kt_gateway.commands import approvals, people, sessions, side_threads, status, turns
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 from kt_gateway.services import Services
 
@@ -34,6 +34,8 @@ COMMANDS = {
     "help": Command("List the commands", _help),
     "new": Command("Start a new conversation", sessions.new, "session"),
     "stop": Command("Stop the work in hand", turns.stop),
+    "btw": Command("Ask something aside, without disturbing the work", side_threads.btw),
+    "merge": Command("Pass a side thread's gist on to its conversation", side_threads.merge),
     "status": Command("Show the model, the work in hand and the tokens used", status.status),
     "model": Command("Choose this conversation's model", sessions.model, "session"),
     "undo": Command("Forget the last exchange", turns.undo, "session"),
@@ -69,6 +71,8 @@ async def run_command(arrival: Arrival, invocation: Invocation, services: Servic
         return arrival.answer(f"There is no `/{name}`. {nearest(name, MENU)}")
     if not _may_use(arrival, name):
         return arrival.answer(f"You may not use `/{name}` here. Ask one of my owners.")
+    if arrival.side and name in ("new", "resume", "model"):
+        return arrival.answer(f"`/{name}` is for the main conversation, and this is a side thread.")
     return await COMMANDS[name].run(arrival, invocation.argument, services)
 
 
@@ -78,6 +82,6 @@ def _may_use(arrival: Arrival, name: str) -> bool:
     if name in arrival.route.commands:
         return arrival.standing.matches(arrival.route.commands[name])
     private = arrival.message.private
-    own_session = private or arrival.conversation.member is not None
+    own_session = private or arrival.conversation.member == arrival.standing.user
     default = {"asker": True, "session": own_session, "place": private, "gateway": False}
     return default[COMMANDS[name].affects]

@@ -18,6 +18,8 @@ async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
     named = arrival.route.commands.get("stop", frozenset()) - {"*"}
     trusted = arrival.is_owner or arrival.standing.matches(named)
     # With nothing running right here, it is meant for the asker's own work in a thread.
+    if arrival.side:
+        everything = here
     chosen = [w for w in here or everything if w.principal == arrival.person or (here and trusted)]
     stops = [(work.session, Stop(work.principal)) for work in chosen]
     if known.session and known.queued:

@@ -20,6 +20,7 @@ from pydantic import (
 from kt_adapters import ChatId, Place, Rate, ThreadId
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.config.hints import nearest
+from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import SandboxMode
@@ -102,6 +103,8 @@ class Route(Section):
     session_scope: Literal["shared", "user"] = "shared"
     respond: Literal["addressed", "always", "first_post"] = "addressed"
     threads: bool = True
+    awareness: AwarenessLevel | None = None
+    ambient: AmbientSetting | None = None
     may_ping: Who = frozenset()
     commands: dict[str, Who] = Field(default_factory=dict)
 

@@ -16,6 +16,7 @@ from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.pacer import Pacer
 from kt_gateway.routing import Router
 from kt_gateway.tables.parts import Parts
+from kt_gateway.tables.room_log import RoomLog
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Dispatcher:
                 router,
                 store,
                 Parts(store.database),
+                RoomLog(store),
                 retry_seconds,
             )
             for name, account in accounts.items()
@@ -93,7 +95,7 @@ class Dispatcher:
 
     def _lane(self, address: Address) -> Lane:
         if address not in self._lanes:
-            self._lanes[address] = Lane(self._outlets[address.outlet], address)
+            self._lanes[address] = Lane(self._outlets[address.outlet], address, self.check_mail)
             self._keep(asyncio.create_task(self._run(address)))
         return self._lanes[address]
 

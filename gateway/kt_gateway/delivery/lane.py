@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
@@ -15,13 +16,13 @@ from kt_adapters import (
     Refused,
     Typing,
 )
-from kt_engine.session.events import Rewound, TurnFinished, TurnSuspended
+from kt_engine.session.events import Noted, Rewound, TurnFinished, TurnSuspended
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.text import redact
 from kt_engine.turn.journal import Posted, Signal
-from kt_gateway.addresses import Origin, describe
+from kt_gateway.addresses import Origin, address_of, describe
 from kt_gateway.delivery.live import Live
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.posting import Posting
@@ -32,13 +33,15 @@ _LONGEST_PAUSE = 30
 _TYPING_AFTER = 0.3  # an instant reply needs no announcing
 _TYPING_TIMEOUT = 2
 _ABANDONED_AFTER = 900
+_THREAD_GONE = "A side thread is gone, so I could not answer there. Ask again with `/btw`."
 _UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
 
 
 class Lane:
     """It exists only while there is something to deliver or a turn at work."""
 
-    def __init__(self, outlet: Outlet, address: Address) -> None:
+    def __init__(self, outlet: Outlet, address: Address, notify: Callable[[Address], None]) -> None:
+        self._notify = notify
         self._outlet = outlet
         self._address = address
         self._adapter = outlet.account.adapter
@@ -64,11 +67,17 @@ class Lane:
 
     def follow(self, signal: Signal) -> None:
         event, ref, now = signal.event, signal.turn.ref, self._clock.now()
+        if isinstance(event, Noted):  # it may come between turns
+            return None
         at_rest = isinstance(event, TurnSuspended) and not event.working
         if at_rest or isinstance(event, Posted | TurnFinished | Rewound):
             self._turns.pop(signal.session, None)  # any draft has become an output
             return self.check_mail()
-        live = self._turns.get(signal.session) or self._turns.setdefault(signal.session, Live(ref))
+        if not (live := self._turns.get(signal.session)):
+            origin = Origin.from_ref(ref)
+            if origin and origin.unasked:  # it may well come to nothing
+                return None
+            live = self._turns[signal.session] = Live(ref)
         live.head, live.heard_at = signal.head, now
         live.follow(signal)
         if live.due is None and (live.pieces or live.tools):
@@ -105,7 +114,7 @@ class Lane:
                     return held
                 await (await Posting.load(self._outlet, row, place, row.output.ref)).deliver()
             except Refused as error:
-                await self._give_up(row, "failed", str(error), tell=not isinstance(error, ChatGone))
+                await self._give_up(row, "failed", str(error), error)
             except AdapterError as error:
                 if place and await self._adapt(place, error):
                     self._has_mail = True
@@ -131,14 +140,24 @@ class Lane:
         return isinstance(error, RateLimited | ChatMoved)
 
     async def _give_up(
-        self, row: OutboxRow, state: Literal["failed", "expired"], reason: str, tell: bool = False
+        self,
+        row: OutboxRow,
+        state: Literal["failed", "expired"],
+        reason: str,
+        error: Refused | None = None,
     ) -> None:
         log.warning("Reply %d to %s %s: %s", row.id, describe(self._address), state, reason)
         rows = [self._store.outbox.give_up(row.id, state, redact(reason))]
-        if tell and row.session and (row.output.text or row.output.files):
-            rows.append(self._store.outbox.post(self._address, Output(_UNDELIVERED)))
-            self._has_mail = True
-        await self._store.database.commit(*rows)
+        origin, tell = Origin.from_ref(row.output.ref), None
+        if isinstance(error, ChatGone) and origin and origin.home:
+            tell = address_of(self._address.outlet, origin.home), Output(_THREAD_GONE)
+        elif error and not isinstance(error, ChatGone) and row.session and row.output.text:
+            tell = self._address, Output(_UNDELIVERED)
+        await self._store.database.commit(
+            *rows, *([self._store.outbox.post(*tell)] if tell else [])
+        )
+        if tell:
+            self._notify(tell[0])
 
     async def _show_work(self) -> float:
         """Returns how long to pause. Nothing here is worth a retry: the reply will follow."""

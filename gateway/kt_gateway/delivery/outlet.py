@@ -11,6 +11,7 @@ from kt_gateway.config.who import roles_in
 from kt_gateway.delivery.pacer import Pacer
 from kt_gateway.routing import Router
 from kt_gateway.tables.parts import Parts
+from kt_gateway.tables.room_log import RoomLog
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Outlet:
     router: Router
     store: Store
     parts: Parts
+    room_log: RoomLog
     retry_seconds: float
 
     async def place(self, address: Address) -> Place:

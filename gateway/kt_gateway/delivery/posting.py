@@ -40,8 +40,10 @@ from kt_gateway.addresses import Origin
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.silence import without_marker
 from kt_gateway.tables.parts import Part
+from kt_gateway.tables.room_log import Line
 
 REPEAT = "\n\n(possible repeat)"
+CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
 _MOST_TRIES = 3
 _LONG_TEXT = 20_000  # rendering more than this would hold up every other chat
 
@@ -77,14 +79,24 @@ class Posting:
         for file in output.files:
             if obstacle := self._obstacle(file):
                 text = f"{text}\n\nI cannot send `{file.name}`: {obstacle}.".strip()
+        origin, rows = self._origin, [self._outlet.store.outbox.delivered(self._row.id)]
+        if origin and origin.unasked and output.is_notice:
+            text = ""  # no one is waiting to hear why nothing came
+        if text and origin and origin.overheard_as and self._row.session and not output.is_notice:
+            line = Line("creature", origin.overheard_as, text, self._row.session)
+            rows += self._outlet.room_log.add(self._row.address, line)
         await self._show(text, final=True, streaming=False)
         for index, file in enumerate(output.files):
             if not self._obstacle(file):
                 await self._upload(-1 - index, file)
-        await self._commit(self._outlet.store.outbox.delivered(self._row.id))
+        await self._commit(*rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
+        if text and origin and origin.label and self._row.session:
+            text = f"**{origin.label}:**\n{text}"
+        if text and origin and origin.chain and final:
+            text = f"{text}\n\n{CHAIN_HINT}"
         arguments = text, limits.text - len(REPEAT), self._pings
         if len(text) > _LONG_TEXT:
             chunks = await asyncio.to_thread(limits.dialect, *arguments)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from kt_adapters import Incoming
+from kt_engine.creature.presence import Awareness
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
@@ -14,8 +15,10 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, address_of
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
+from kt_gateway.rooms.presence import Presence
 from kt_gateway.tables.conversations import Conversation, Conversations, Known
 from kt_gateway.tables.people import first_person_id
+from kt_gateway.tables.side_threads import Side
 
 HOST = "gateway"
 
@@ -34,11 +37,11 @@ class Plan:
     inputs: list[tuple[SessionId, Input]] = field(default_factory=list)
     posts: list[tuple[Address, Output]] = field(default_factory=list)
 
-    def statements(self, store: Store) -> list[Statement]:
+    def statements(self, store: Store, side: SessionId | None = None) -> list[Statement]:
         return [
             *self.rows,
             *(store.inbox.put(*item) for item in self.inputs),
-            *(store.outbox.post(*post) for post in self.posts),
+            *(store.outbox.post(*post, side) for post in self.posts),
         ]
 
 
@@ -52,6 +55,10 @@ class Arrival:
     key: InputKey
     known: Known
     command: Invocation | None
+    side: Side | None
+    presence: Presence
+    room_awareness: Awareness
+    """The highest among the route's creatures."""
 
     @property
     def person(self) -> PrincipalId:
@@ -80,11 +87,35 @@ class Arrival:
         return address_of(self.account.name, self.conversation.place)
 
     @property
-    def ref(self) -> str:
-        message = self.message
+    def origin(self) -> Origin:
+        message, side, name = self.message, self.side, self.conversation.creature
         same_thread = message.place.thread == self.conversation.place.thread
-        reply = same_thread and not message.private
-        return Origin(self.standing, message.id if message.visible else None, reply).ref
+        chain = side is not None and side.is_chain
+        overheard = self.room_awareness >= Awareness.CONVERSATION and not (message.private or side)
+        return Origin(
+            self.standing,
+            message.id if message.visible else None,
+            reply=chain or (same_thread and not message.private),
+            label=name if self.route.creature[1:] else "",
+            overheard_as=name if overheard else "",
+            home=side.home if side and not chain else None,
+            chain=chain,
+        )
+
+    @property
+    def ref(self) -> str:
+        return self.origin.ref
+
+    @property
+    def is_allowed(self) -> bool:
+        standing, policy = self.standing, self.account.policy
+        if standing.matches(policy.block):
+            return False
+        by_name_only = standing.private and policy.dms == "off"
+        listed = (
+            standing.is_named_in(policy.allow) if by_name_only else standing.matches(policy.allow)
+        )
+        return listed or self.is_owner or self.known.paired
 
     @property
     def continues_album(self) -> bool:

@@ -5,11 +5,16 @@ from datetime import UTC, datetime
 
 from kt_adapters import Quote
 from kt_engine.session.inputs import Attachment, Message, Stop
+from kt_engine.session.parties import SessionId
 from kt_engine.text import well_formed
+from kt_gateway.addresses import address_of
 from kt_gateway.config.who import roles_in
 from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.rooms.perception import overhear, perceive
 from kt_gateway.services import Services
+from kt_gateway.tables.ambient import AmbientTurns
 
+_AFTER_APPROVAL = "I will read that once an approver has said `/approve` or `/deny`."
 _LONGEST_QUOTE = 4000
 _LONGEST_TITLE = 60
 
@@ -19,28 +24,51 @@ def title_of(text: str) -> str:
     return words if len(words) <= _LONGEST_TITLE else words[: _LONGEST_TITLE - 1] + "…"
 
 
-def hand_over(arrival: Arrival, services: Services) -> Plan:
+async def hand_over(arrival: Arrival, services: Services) -> Plan:
     incoming, busy = arrival.message, arrival.route.busy
     root = None if arrival.known.session else incoming.thread_root
-    quotes = [("This thread began with", root), ("In reply to", incoming.quote)]
+    is_link = arrival.side and arrival.side.is_chain and arrival.known.bound and incoming.reply_to
+    quotes = [
+        ("This thread began with", root),
+        ("In reply to", None if is_link else incoming.quote),
+    ]
     shown = [_quoted(lead, quote) for lead, quote in quotes if quote]
     files = [*(file for _, q in quotes if q for file in q.attachments), *incoming.attachments]
+    session, rows = arrival.session(services.store, title_of(incoming.text))
+    perceived, remembered = await perceive(arrival, session, services)
+    rows += [*remembered, *overhear(arrival, session, services)]
+    if arrival.presence.ambient:
+        room = address_of(arrival.account.name, arrival.account.moves.ours(incoming.place))
+        rows.append(AmbientTurns(services.store).come_back(room, arrival.conversation.creature))
+    if arrival.side and arrival.side.is_chain:
+        rows.append(
+            services.side_threads.add_message(arrival.account.name, arrival.side, incoming.id)
+        )
     message = Message(
         text="\n\n".join([*shown, incoming.text]).strip() or ("" if files else "(no text)"),
         sender=arrival.sender,
         address=arrival.address,
         ref=arrival.ref,
-        heading=_heading(arrival, services),
+        heading=f"{perceived}\n{_heading(arrival, services)}".lstrip(),
         steers=busy == "steer",
         group=incoming.album,
         attachments=tuple(Attachment(f.name, f.mime, f.size, f.handle) for f in files),
     )
-    session, rows = arrival.session(services.store, title_of(incoming.text))
     plan = Plan(rows)
     if busy == "interrupt" and arrival.known.busy and not arrival.continues_album:
         plan.inputs.append((session, Stop(arrival.person, notice="")))
+    elif (
+        arrival.known.busy
+        and not arrival.known.queued
+        and await _awaits_approval(session, services)
+    ):
+        plan.posts += arrival.answer(_AFTER_APPROVAL).posts
     plan.inputs.append((session, message))
     return plan
+
+
+async def _awaits_approval(session: SessionId, services: Services) -> bool:
+    return any(w.action and w.session == session for w in await services.store.waits.open())
 
 
 def _heading(arrival: Arrival, services: Services) -> str:

@@ -9,6 +9,7 @@ from kt_engine.clock import Clock
 from kt_gateway.accounts.account import Account
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.pairing import offer_pairing
+from kt_gateway.routing import named_creature
 from kt_gateway.services import Services
 from kt_gateway.windows import Windows
 
@@ -57,7 +58,8 @@ class Gates:
         return Plan() if unwanted_bot or arrival.standing.matches(self._policy.block) else None
 
     async def _require_addressed(self, arrival: Arrival) -> Plan | None:
-        message, respond = arrival.message, arrival.route.respond
+        message, route, respond = arrival.message, arrival.route, arrival.route.respond
+        goes_by_name = len(route.creature) > 1 or arrival.presence.ambient
         # A forum topic is a small channel: having spoken there does not make it ours.
         in_our_thread = self._has_threads and message.place.thread and arrival.known.bound
         wanted = (
@@ -66,6 +68,8 @@ class Gates:
             or arrival.command
             or arrival.continues_album
             or in_our_thread
+            or arrival.side
+            or (goes_by_name and named_creature(route, message.text))
             or respond == "always"
             or (respond == "first_post" and message.first_post)
         )
@@ -73,12 +77,8 @@ class Gates:
 
     async def _require_allowed(self, arrival: Arrival) -> Plan | None:
         standing, policy = arrival.standing, self._policy
-        if standing.private and policy.dms == "off":
-            allowed = standing.is_named_in(policy.allow)
-        else:
-            allowed = standing.matches(policy.allow)
         approver = arrival.command and standing.matches(policy.who_approves - {"*"})
-        if allowed or approver or arrival.is_owner or arrival.known.paired:
+        if arrival.is_allowed or approver:
             return None
         if standing.private and policy.dms == "pair" and not arrival.message.author.is_bot:
             return await offer_pairing(arrival, self._services)

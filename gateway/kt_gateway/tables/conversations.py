@@ -142,10 +142,14 @@ class Conversations:
         )
         return [Work(*row) for row in rows]
 
+    async def is_bound(self, session: SessionId) -> bool:
+        return bool(await self._database.query("SELECT 1 FROM bindings WHERE session = ?", session))
+
     async def last_creature(self, account: str, place: Place) -> str | None:
         rows = await self._database.query(
             "SELECT b.creature FROM bindings b JOIN sessions ON id = session"
-            " WHERE account = ? AND chat = ? AND thread = ? ORDER BY updated_at DESC LIMIT 1",
+            " WHERE account = ? AND chat = ? AND thread = ? AND parent IS NULL"
+            " ORDER BY updated_at DESC LIMIT 1",
             *(account, place.chat, place.thread or ""),
         )
         return rows[0][0] if rows else None

@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from kt_adapters import MessageId, Place
+from kt_adapters import ChatId, MessageId, Place
+from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.outbox import OutboxRow
 
@@ -24,6 +25,13 @@ class Part:
     final: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Sent:
+    session: SessionId | None
+    creature: str | None
+    thread: str
+
+
 class Parts:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -38,6 +46,15 @@ class Parts:
             number: Part(number, key, tries, at, json.loads(text), bool(streams), id, bool(final))
             for number, key, tries, at, text, streams, id, final in found
         }
+
+    async def sent(self, account: str, chat: ChatId, message: MessageId) -> Sent | None:
+        """None if the message is not ours."""
+        rows = await self._database.query(
+            "SELECT session, creature, thread FROM sent_parts LEFT JOIN sessions ON id = session"
+            " WHERE account = ? AND chat = ? AND message = ?",
+            *(account, chat, message),
+        )
+        return Sent(*rows[0]) if rows else None
 
     async def recent(self, account: str, place: Place) -> frozenset[MessageId]:
         rows = await self._database.query(

@@ -12,6 +12,7 @@ def context_in(workspace):
         audience=Audience("person", "ana"),
         sender=Principal("person", "ana"),
         address=None,
+        ref="",
         working_dir=workspace,
         media_dir=workspace.with_name(f"{workspace.name}-media"),
         ticket="t",

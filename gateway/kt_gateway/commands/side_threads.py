@@ -1,0 +1,110 @@
+"""`/btw` and `/merge`."""
+
+import hashlib
+import json
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from kt_adapters import (
+    AdapterError,
+    Attempt,
+    FindsSends,
+    MessageId,
+    Outgoing,
+    Pings,
+    Place,
+    Threads,
+)
+from kt_engine.session.inputs import Handoff, Message
+from kt_engine.store.sessions import new_session_id
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.inbound.compose import hand_over, title_of
+from kt_gateway.notices import literal
+from kt_gateway.services import Services
+from kt_gateway.tables.side_threads import Side
+
+log = logging.getLogger(__name__)
+
+_MERGE_STEPS = 3
+_SUMMARISE = (
+    "Sum up this side conversation for the main one, in at most five short lines: what was asked,"
+    " and what was found or decided. Leave out what an earlier summary said. Write nothing else."
+)
+
+
+async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
+    message, creature = arrival.message, services.engine.creatures[arrival.conversation.creature]
+    if not creature.fork_enabled:
+        return arrival.answer("Side questions are turned off for me.")
+    if not question:
+        return arrival.answer("Write `/btw` and a question. I answer it aside, even while I work.")
+    asked = replace(arrival, message=replace(message, text=question), command=None)
+    if arrival.side:  # it is aside already
+        return await hand_over(asked, services)
+    home = arrival.conversation.place
+    place = await _open_thread(arrival, question)
+    if not place and not arrival.account.adapter.limits.replies:
+        return arrival.answer("I could not open a thread for that. Please try again.")
+    parent, rows = arrival.session(services.store, title_of(question))
+    side = Side(new_session_id(), parent, creature.name, place or home, home)
+    conversation = replace(arrival.conversation, place=side.place, member=side.member)
+    rows += [
+        *services.store.sessions.fork(side.session, parent),
+        services.side_threads.add(arrival.account.name, side, message.author.id),
+        services.conversations.bind(conversation, side.session),
+    ]
+    known = replace(arrival.known, session=side.session, bound=False, turn_principal=None, queued=0)
+    plan = await hand_over(
+        replace(asked, conversation=conversation, known=known, side=side), services
+    )
+    plan.rows[:0] = rows
+    return plan
+
+
+async def merge(arrival: Arrival, argument: str, services: Services) -> Plan:
+    if not (side := arrival.side):
+        return arrival.answer("Use `/merge` in a side thread, which `/btw` opens.")
+    if not await services.conversations.is_bound(side.parent):
+        return arrival.answer("The conversation that this came from has been left, by `/new`.")
+    author = arrival.message.author
+    name = json.dumps(author.name, ensure_ascii=False)
+    heading = f"[A summary of a side conversation, passed on by {name}, id {author.id}]"
+    handoff = Handoff(side.parent, "", _MERGE_STEPS, "merge", heading)
+    request = Message(_SUMMARISE, arrival.sender, arrival.address, arrival.ref, handoff=handoff)
+    return Plan(inputs=[(side.session, request)])
+
+
+async def _open_thread(arrival: Arrival, question: str) -> Place | None:
+    """Always in the same chat, and never from a place that fewer people can see than that."""
+    message, adapter = arrival.message, arrival.account.adapter
+    allowed = not message.secluded and (adapter.limits.dm_threads or not message.private)
+    if not allowed or not isinstance(adapter, Threads):
+        return None
+    try:
+        at_top = message.visible and not message.place.thread
+        root = message.id if at_top else await _post_root(arrival, question)
+        thread = await adapter.open_thread(message.place.chat, root, title_of(f"btw: {question}"))
+    except AdapterError as error:
+        log.info("%s: no thread for a side question: %s", arrival.account.name, error)
+        return None
+    return replace(arrival.conversation.place, thread=thread.thread)
+
+
+async def _post_root(arrival: Arrival, question: str) -> MessageId:
+    """A message for the thread to hang from. Its key lets a redelivered command find it again."""
+    message, adapter = arrival.message, arrival.account.adapter
+    chat, limits = Place(message.place.chat), adapter.limits
+    link = limits.thread_link if message.place.thread else None
+    thread = message.place.thread or ""
+    ids = {"chat": chat.chat, "thread": thread, "digits": "".join(filter(str.isdigit, thread))}
+    where = f" in {link.format(**ids)}" if link else ""
+    text = f"{literal(message.author.name)} asks aside{where}: {literal(question[:300])}"
+    chunk = limits.dialect(text, limits.text, Pings())[0]
+    key = hashlib.sha256(arrival.key.source.encode()).hexdigest()[:24]
+    if isinstance(adapter, FindsSends) and message.visible and message.sent_at:
+        with suppress(AdapterError):
+            attempt = Attempt(key, chat, chunk.text, False, message.sent_at, frozenset())
+            if found := await adapter.find(attempt):
+                return found
+    return await adapter.send(Outgoing(key, chat, chunk))

@@ -1,0 +1,90 @@
+"""Side threads: which forks are shown where."""
+
+from dataclasses import dataclass
+
+from kt_adapters import ChatId, MessageId, Place, ThreadId, UserId
+from kt_engine.session.parties import SessionId
+from kt_engine.store.database import Database, Statement, Value
+
+_SELECT = (
+    "SELECT t.session, parent, creature, t.chat, t.thread, home_thread"
+    " FROM side_threads t JOIN sessions ON id = t.session WHERE t.account = ? AND t.chat = ?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    session: SessionId
+    parent: SessionId
+    creature: str
+    place: Place
+    home: Place
+
+    @property
+    def is_chain(self) -> bool:
+        return self.place == self.home
+
+    @property
+    def member(self) -> UserId:
+        """It is bound as if it were a member of its place, apart from any other session there."""
+        return UserId(f"side {self.session}")
+
+
+class SideThreads:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, account: str, side: Side, asker: UserId) -> Statement:
+        threads = side.place.thread or "", side.home.thread or ""
+        return Statement(
+            "INSERT INTO side_threads VALUES (?, ?, ?, ?, ?, ?)",
+            [side.session, account, side.place.chat, *threads, asker],
+        )
+
+    def add_message(self, account: str, side: Side, message: MessageId) -> Statement:
+        return Statement(
+            "INSERT INTO side_messages VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [account, side.place.chat, message, side.session],
+        )
+
+    async def in_thread(self, account: str, place: Place) -> Side | None:
+        return await self._find(
+            account, place, "t.thread = ? AND home_thread <> ?", place.thread, place.thread
+        )
+
+    async def by_message(
+        self, account: str, place: Place, message: MessageId, *, looks_ours: bool
+    ) -> Side | None:
+        """The chain that a message is part of.
+
+        People can reply to one of ours before its id is on record, or to a copy whose id was lost.
+        """
+        key = account, place.chat
+        exact = await self._find(
+            account,
+            place,
+            "t.thread = home_thread AND t.session IN ("
+            " SELECT session FROM side_messages WHERE account = ? AND chat = ? AND message = ?"
+            " UNION SELECT session FROM sent_parts WHERE account = ? AND chat = ? AND message = ?)",
+            *(*key, message, *key, message),
+        )
+        if exact or not looks_ours:
+            return exact
+        return await self._find(
+            account, place, "t.thread = ? AND home_thread = t.thread", place.thread or ""
+        )
+
+    async def latest_chain(self, account: str, place: Place, asker: UserId) -> Side | None:
+        condition = "t.thread = ? AND home_thread = t.thread AND asker = ?"
+        return await self._find(account, place, condition, place.thread or "", asker)
+
+    async def _find(
+        self, account: str, place: Place, condition: str, *values: Value
+    ) -> Side | None:
+        sql = f"{_SELECT} AND {condition} ORDER BY updated_at DESC LIMIT 1"
+        for session, parent, creature, chat, *threads in await self._database.query(
+            sql, account, place.chat, *values
+        ):
+            own, home = (Place(ChatId(chat), ThreadId(t) if t else None) for t in threads)
+            return Side(session, parent, creature, own, home)
+        return None
