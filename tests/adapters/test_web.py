@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -36,17 +36,21 @@ class Page:
     def __init__(self, socket, hello):
         self.socket = socket
         self.hello = hello
-        self.texts = [entry["text"] for entry in hello["entries"]]
+        self.texts = texts(hello)
 
-    async def say(self, text, id=None):
+    async def say(self, text, id=None, thread=None):
         id = id or secrets.token_hex(16)
-        await self.socket.send_json({"type": "say", "id": id, "text": text})
+        await self.socket.send_json({"type": "say", "id": id, "text": text, "thread": thread})
         return id
 
     async def next(self, type):
         while (frame := await self.socket.receive_json())["type"] != type:
             pass
         return frame
+
+    async def history(self, thread, before=None):
+        await self.socket.send_json({"type": "earlier", "thread": thread, "before": before})
+        return await self.next("earlier")
 
     async def so_far(self):
         """Every frame up to the answer to a question asked now."""
@@ -97,8 +101,18 @@ async def sink(chat):
         yield sink
 
 
-def reply(text, **fields):
-    return Outgoing(secrets.token_hex(12), DM, Chunk(text, f"plain {text}"), **fields)
+def reply(text, place=DM, **fields):
+    return Outgoing(secrets.token_hex(12), place, Chunk(text, f"plain {text}"), **fields)
+
+
+def texts(page):
+    return [entry["text"] for entry in page["entries"]]
+
+
+async def ask_aside(chat, page):
+    id = await page.say("/btw why?")
+    await page.next("ack")
+    return await chat.adapter.open_thread(OPERATOR, id, "btw: why?")
 
 
 async def test_a_message_arrives_as_the_operators_dm_and_shows_in_every_tab(chat, sink):
@@ -177,6 +191,8 @@ async def test_messages_do_not_pile_up_without_end_while_nothing_listens(chat):
         (b'{"type": "say", "id": "short", "text": "hi"}', "32"),
         (b'{"type": "say", "id": "%s", "text": 5}' % (b"a" * 32), "`text`"),
         (b'{"type": "earlier", "before": 99999999999999999999}', "position"),
+        (b'{"type": "earlier", "thread": 5}', "`thread`"),
+        (b'{"type": "earlier", "thread": "\\ud83d"}', "`thread`"),
     ],
 )
 async def test_a_malformed_frame_is_explained_and_the_socket_lives_on(chat, sink, frame, reason):
@@ -229,7 +245,7 @@ async def test_a_plain_reply_is_not_markup(chat):
 
 async def test_there_is_no_other_chat_to_send_to(chat):
     with pytest.raises(ChatGone, match="operator"):
-        await chat.adapter.send(replace(reply("hi"), place=Place("someone")))
+        await chat.adapter.send(reply("hi", Place("someone")))
 
 
 async def test_a_preview_reaches_late_tabs_and_only_its_end_is_written(chat, database):
@@ -336,3 +352,89 @@ async def test_only_sent_files_and_the_pages_own_can_be_fetched(chat):
         assert (await chat.client.get(f"/chat/{path}")).status == 404
     assert (await chat.client.get("/")).content_type == "text/html"
     assert (await chat.client.get("/chat/static/chat.js")).content_type == "text/javascript"
+
+
+async def test_a_side_thread_is_kept_apart_and_goes_on_after_a_restart(chat, sink, database):
+    page = await chat.open()
+    side = await ask_aside(chat, page)
+    root = (await page.next("entry"))["entry"]
+    assert (side, root["has_thread"]) == (Place(OPERATOR, root["id"]), True)
+    await chat.adapter.send(reply("because", side))
+    assert (await page.next("entry"))["entry"]["thread"] == side.thread
+
+    async with serving(database) as later, listening(later.adapter, sink):
+        assert await later.adapter.open_thread(OPERATOR, root["id"], "again") == side
+        page = await later.open()
+        await page.say("and then?", thread=side.thread)
+        await page.next("ack")
+        thread = await page.history(side.thread)
+        [root] = (await later.open()).hello["entries"]
+    assert [message.place for message in sink.messages] == [DM, side]
+    assert texts(thread) == ["because", "and then?"]
+    assert root["thread_end"] == thread["entries"][-1]["position"]
+
+
+async def test_a_thread_that_was_never_opened_is_refused(chat, sink):
+    page = await chat.open()
+    unopened = await page.say("no thread under this")
+    await page.next("ack")
+    for thread in (unopened, "f" * 32):
+        id = await page.say("hi", thread=thread)
+        assert (await page.next("error"))["id"] == id
+        await page.socket.send_json({"type": "earlier", "thread": thread})
+        assert "no such side thread" in (await page.next("error"))["reason"]
+        with pytest.raises(ChatGone, match="no thread"):
+            await chat.adapter.send(reply("hi", Place(OPERATOR, thread)))
+    assert [message.id for message in sink.messages] == [unopened]
+
+
+async def test_a_thread_opens_only_under_a_message_of_the_main_chat(chat, sink):
+    side = await ask_aside(chat, await chat.open())
+    inner = await chat.adapter.send(reply("because", side))
+    for where, under in [(OPERATOR, inner), (OPERATOR, "f" * 32), ("someone", side.thread)]:
+        with pytest.raises(Refused, match="main browser chat"):
+            await chat.adapter.open_thread(where, under, "title")
+
+
+async def test_a_thread_and_the_main_chat_are_paged_each_by_itself(chat, sink):
+    side = await ask_aside(chat, await chat.open())
+    for number in range(60):
+        await chat.adapter.send(reply(f"main {number}"))
+        await chat.adapter.send(reply(f"side {number}", side))
+    page = await chat.open()
+    for thread, start, name in [(None, ["/btw why?"], "main"), (side.thread, [], "side")]:
+        last = await page.history(thread)
+        first = await page.history(thread, last["entries"][0]["position"])
+        assert texts(first) + texts(last) == start + [f"{name} {n}" for n in range(60)]
+        assert (first["more"], last["more"]) == (False, True)
+
+
+async def test_typing_previews_and_files_stay_in_their_thread(chat, sink, tmp_path):
+    page = await chat.open()
+    one, two = await ask_aside(chat, page), await ask_aside(chat, page)
+    for place, active in [(one, True), (two, True), (two, False)]:
+        await chat.adapter.typing(place, active)
+    typing = {f["thread"]: f["seconds"] > 0 for f in await page.so_far() if f["type"] == "typing"}
+    assert typing == {one.thread: True, two.thread: False}
+    sent = await chat.adapter.send(reply("a", one, streaming=True))
+    await chat.adapter.edit(sent, reply("ab", one, streaming=True))
+    (path := tmp_path / "a.txt").touch()
+    await chat.adapter.upload(Upload("f" * 24, two, path, "a.txt", "text/plain", "A file"))
+
+    late = await chat.open()
+    pages = [await late.history(place.thread) for place in (DM, one, two)]
+    assert [texts(page) for page in pages] == [["/btw why?"] * 2, ["ab"], ["A file"]]
+    assert [page["typing"] > 0 for page in pages] == [False, True, False]
+
+
+async def test_a_side_message_that_a_crash_cut_off_is_passed_on_in_its_thread(database):
+    sink = RecordingSink()
+    async with serving(database) as chat, listening(chat.adapter, sink):
+        side = await ask_aside(chat, await chat.open())
+        sink.storing.clear()
+        page = await chat.open()
+        await page.say("and then?", thread=side.thread)
+        await page.next("entry")
+    sink.storing.set()
+    async with serving(database) as chat, listening(chat.adapter, sink):
+        assert [message.place for message in sink.messages] == [DM, side]

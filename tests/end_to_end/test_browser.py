@@ -25,11 +25,12 @@ MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 
 
 class Chat:
-    """A tab, as its user sees it."""
+    """A tab's main chat, or its side panel, as the user sees it."""
 
-    def __init__(self, page):
+    def __init__(self, page, role="main"):
         self.page = page
-        self.box = page.get_by_role("textbox", name="Message")
+        self.pane = page.get_by_role(role)
+        self.box = self.pane.get_by_role("textbox", name="Message")
 
     async def say(self, text):
         await self.box.fill(text)
@@ -45,7 +46,7 @@ class Chat:
         """Wait until the conversation is exactly this."""
         from playwright.async_api import expect
 
-        await expect(self.page.locator("#log .body")).to_have_text(list(messages), timeout=30_000)
+        await expect(self.pane.locator(".log .body")).to_have_text(list(messages), timeout=30_000)
 
 
 @pytest.fixture
@@ -140,7 +141,7 @@ async def test_markup_stays_text_in_both_directions(chat, model):
     await chat.page.locator(".bot", has_text=MARKUP).wait_for()
     assert await chat.page.locator(".operator .body").inner_text() == MARKUP
     assert await chat.page.locator(".bot strong").inner_text() == "Look:"
-    assert await chat.page.locator("#log :is(img, script, b, a)").count() == 0
+    assert await chat.page.locator(".log :is(img, script, b, a)").count() == 0
 
 
 async def test_the_conversation_survives_a_reload_and_a_kill(chat, gateway, model, expected_errors):
@@ -209,11 +210,11 @@ async def test_a_button_says_its_command_and_earlier_messages_can_be_fetched(cha
     await chat.sees("now uses")
     for _ in range(25):
         await chat.say("/status")
-    await chat.page.locator("#log .bot").nth(26).wait_for()
+    await chat.page.locator(".log .bot").nth(26).wait_for()
     await chat.page.reload()
     await chat.press("Show earlier messages")
     await chat.sees("now uses")
-    said = await chat.page.locator("#log .operator .body").all_inner_texts()
+    said = await chat.page.locator(".log .operator .body").all_inner_texts()
     assert said == ["/model", "/model default", *["/status"] * 25]
 
 
@@ -229,3 +230,54 @@ async def test_a_page_that_is_signed_out_leads_to_the_form_and_keeps_what_was_ty
     await chat.page.get_by_label("Token").fill(token.read_text().strip())
     await chat.press("Sign in")
     await chat.shows("Still there?", "Answer 1")
+
+
+async def test_a_side_thread_runs_in_its_panel_while_the_main_turn_is_held(
+    chat, model, browser, gateway
+):
+    from playwright.async_api import expect
+
+    model.script(
+        says("Working", finish := asyncio.Event(), " done"),
+        says("Because", go_on := asyncio.Event(), " so"),
+        says("Quite sure"),
+        says("The gist"),
+        says("Noted"),
+    )
+    other, side = await open_chat(browser, gateway.url), Chat(chat.page, "complementary")
+    opener = chat.page.get_by_role("button", name="Side thread")
+    await chat.say("Work")
+    await chat.shows("Work", "Working")
+    await chat.box.fill(MARKUP)
+    await chat.press("Ask aside")
+    await side.shows("Because")
+    await expect(side.pane.get_by_role("heading")).to_have_text(MARKUP)
+    await expect(side.box).to_be_focused()
+    await other.shows("Work", "Working", f"/btw {MARKUP}")
+    await expect(other.page.get_by_role("complementary")).to_have_count(0)
+
+    await chat.page.keyboard.press("Escape")
+    await expect(opener).to_be_focused()
+    go_on.set()
+    await opener.get_by_text("New").wait_for()
+    await opener.click()
+    await side.shows("Because so")
+    await side.say("Sure?")
+    await side.shows("Because so", "Sure?", "Quite sure")
+
+    await chat.page.reload()
+    await chat.shows("Work", "Working", f"/btw {MARKUP}")
+    await expect(opener.get_by_text("New")).to_be_hidden()
+    await chat.page.set_viewport_size({"width": 390, "height": 740})
+    await opener.click()
+    await side.shows("Because so", "Sure?", "Quite sure")
+    await expect(chat.box).to_be_hidden()
+    await side.press("Merge")
+    await side.sees("The gist")
+    await side.press("Close")
+    finish.set()
+    await chat.shows("Work", "Working done", f"/btw {MARKUP}")
+    await chat.say("Next")
+    await chat.shows("Work", "Working done", f"/btw {MARKUP}", "Next", "Noted")
+    heard = str(model.requests[-1].messages)
+    assert "The gist" in heard and "Quite sure" not in heard

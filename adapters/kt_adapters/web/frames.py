@@ -1,9 +1,11 @@
 """What the page and the adapter say to each other: JSON objects, told apart by `type`.
 
-    page     say {id, text}, earlier {before}
-    adapter  hello {entries, more, typing, commands, longest}, earlier {entries, more},
-             entry {entry}, removed {id}, typing {seconds}, ack {id}, error {id, reason}
+    page     say {id, text, thread}, earlier {before, thread}
+    adapter  hello {entries, more, typing, commands, longest},
+             earlier {thread, entries, more, typing}, entry {entry}, removed {id},
+             typing {thread, seconds}, ack {id}, error {id, reason}
 
+With no `thread`, a frame is about the main chat. With no `before`, `earlier` starts at the end.
 A frame states how one thing now is, never a change to it, so a later one can stand in for it.
 """
 
@@ -12,7 +14,7 @@ import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from kt_adapters.messages import MessageId
+from kt_adapters.messages import MessageId, ThreadId
 from kt_adapters.web.transcript import Entry
 
 Frame = dict[str, Any]
@@ -21,6 +23,7 @@ LONGEST_TEXT = 50_000
 LARGEST_FRAME = 2**20  # room for the longest text, however it is escaped
 
 _ID = re.compile(r"[0-9a-f]{32}")  # longer than a send's key, so the two cannot collide
+_THREAD = re.compile(r"[0-9A-Za-z]{24,32}")  # an id of either kind
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -28,11 +31,13 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 class Say:
     id: MessageId
     text: str
+    thread: ThreadId | None
 
 
 @dataclass(frozen=True, slots=True)
 class Earlier:
-    before: int
+    before: int | None
+    thread: ThreadId | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,25 +53,36 @@ def read(data: str | bytes) -> Say | Earlier | Rejected:
     except (ValueError, RecursionError):
         return Rejected("A frame must be JSON.")
     match frame:
-        case {"type": "say", "id": str(id), "text": str(text)} if _ID.fullmatch(id):
-            return _say(MessageId(id), text)
-        case {"type": "say"}:
-            return Rejected("`say` needs a `text`, and an `id` of 32 lower-case hex digits.")
-        case {"type": "earlier", "before": int(before)} if 0 <= before < 2**63:
-            return Earlier(before)
-        case {"type": "earlier"}:
-            return Rejected("`earlier` needs `before`, the position of an entry.")
-    return Rejected("A frame must be an object whose `type` is `say` or `earlier`.")
+        case {"thread": str(name)} if _THREAD.fullmatch(name):
+            return _request(frame, ThreadId(name))
+        case {"thread": name} if name is not None:
+            return Rejected("`thread` must be the id of the message that a side thread is under.")
+    return _request(frame, None)
 
 
 def shown(entry: Entry, *, streaming: bool = False) -> Frame:
     return asdict(entry) | {"streaming": streaming}
 
 
-def _say(id: MessageId, text: str) -> Say | Rejected:
+def _request(frame: Any, thread: ThreadId | None) -> Say | Earlier | Rejected:
+    match frame:
+        case {"type": "say", "id": str(id), "text": str(text)} if _ID.fullmatch(id):
+            return _say(MessageId(id), text, thread)
+        case {"type": "say"}:
+            return Rejected("`say` needs a `text`, and an `id` of 32 lower-case hex digits.")
+        case {"type": "earlier", "before": int(before)} if 0 <= before < 2**63:
+            return Earlier(before, thread)
+        case {"type": "earlier"} if frame.get("before") is None:
+            return Earlier(None, thread)
+        case {"type": "earlier"}:
+            return Rejected("`before` must be the position of an entry.")
+    return Rejected("A frame must be an object whose `type` is `say` or `earlier`.")
+
+
+def _say(id: MessageId, text: str, thread: ThreadId | None) -> Say | Rejected:
     if not text.strip():
         return Rejected("The message is empty.", id)
     if len(text) > LONGEST_TEXT:
         reason = f"The message has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}."
         return Rejected(reason, id)
-    return Say(id, _UNSTORABLE.sub("\ufffd", text))
+    return Say(id, _UNSTORABLE.sub("\ufffd", text), thread)

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Mapping
 
 from aiohttp import WSMsgType, web
 
-from kt_adapters.messages import MessageId
+from kt_adapters.messages import MessageId, ThreadId
 from kt_adapters.web import frames
 from kt_adapters.web.frames import Earlier, Frame, Rejected, Say
 from kt_adapters.web.tab import Tab
-from kt_adapters.web.transcript import Entry, Transcript
+from kt_adapters.web.transcript import Entry, Transcript, is_open
 
-PAGE = 50
+_PAGE = 50
 _MOST_WAITING = 100
 _HEARTBEAT = 30
 
@@ -26,7 +26,7 @@ class Room:
         self._tabs: set[Tab] = set()
         self._waiting: dict[MessageId, Say] = {}
         self._spoken = asyncio.Event()
-        self._typing_until = 0.0
+        self._typing_until: dict[ThreadId | None, float] = {}
         self._closed = False
 
     async def next_said(self) -> Say:
@@ -52,9 +52,13 @@ class Room:
         self.previews.pop(id, None)
         self._tell_all({"type": "removed", "id": id}, about=("entry", id))
 
-    def show_typing(self, seconds: float) -> None:
-        self._typing_until = time.monotonic() + seconds
-        self._tell_all({"type": "typing", "seconds": seconds}, about="typing")
+    def show_typing(self, thread: ThreadId | None, seconds: float) -> None:
+        if seconds:
+            self._typing_until[thread] = time.monotonic() + seconds
+        else:
+            self._typing_until.pop(thread, None)
+        frame = {"type": "typing", "thread": thread, "seconds": seconds}
+        self._tell_all(frame, about=("typing", thread))
 
     def close(self) -> None:
         self._closed = True
@@ -87,6 +91,9 @@ class Room:
 
     async def _hear(self, tab: Tab, frame: Say | Earlier | Rejected) -> None:
         match frame:
+            case Say() | Earlier() if not await is_open(self._transcript, frame.thread):
+                id = frame.id if isinstance(frame, Say) else None
+                await self._hear(tab, Rejected("There is no such side thread.", id))
             case Say() if frame.id in self._waiting or len(self._waiting) < _MOST_WAITING:
                 self._waiting.setdefault(frame.id, frame)
                 self._spoken.set()
@@ -94,26 +101,28 @@ class Room:
                 reason = "Too many messages are waiting for the gateway. Try again in a while."
                 await self._hear(tab, Rejected(reason, frame.id))
             case Earlier():
-                tab.post({"type": "earlier", **await self._page(frame.before)}, about="earlier")
+                page = await self._page(frame.thread, frame.before)
+                answer = {"type": "earlier", "thread": frame.thread, **page}
+                tab.post(answer, about=("earlier", frame.thread))
             case Rejected():
                 tab.post({"type": "error", "id": frame.id, "reason": frame.reason})
 
     async def _hello(self) -> Frame:
         return {
             "type": "hello",
-            **await self._page(None),
-            "typing": max(self._typing_until - time.monotonic(), 0),
+            **await self._page(None, None),
             "commands": dict(self._commands),
             "longest": frames.LONGEST_TEXT,
         }
 
-    async def _page(self, before: int | None) -> Frame:
-        stored = await self._transcript.latest(PAGE + 1, before)
+    async def _page(self, thread: ThreadId | None, before: int | None) -> Frame:
+        stored = await self._transcript.latest(thread, _PAGE + 1, before)
         entries = [
             frames.shown(self.previews.get(entry.id, entry), streaming=entry.id in self.previews)
-            for entry in stored[-PAGE:]
+            for entry in stored[-_PAGE:]
         ]
-        return {"entries": entries, "more": len(stored) > PAGE}
+        typing = max(self._typing_until.get(thread, 0) - time.monotonic(), 0)
+        return {"entries": entries, "more": len(stored) > _PAGE, "typing": typing}
 
     def _tell_all(self, frame: Frame, about: Hashable = None) -> None:
         for tab in self._tabs:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from kt_adapters.messages import Button, MessageId
+from kt_adapters.messages import Button, MessageId, ThreadId
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +25,13 @@ class Entry:
     """Whether `text` was written by the `html` dialect. Nothing else is ever shown as markup."""
     buttons: tuple[Button, ...] = ()
     file: SentFile | None = None
+    thread: ThreadId | None = None
+    """The side thread that it is in. A thread has the id of the entry that it was opened under."""
+    has_thread: bool = False
     position: int = 0
     """Given by the transcript. Later entries have higher ones."""
+    thread_end: int = 0
+    """Given by the transcript: the position of the last entry under this one."""
 
 
 class Transcript(Protocol):
@@ -43,5 +48,16 @@ class Transcript(Protocol):
     async def content(self, id: MessageId) -> bytes | None:
         """The bytes of an entry's file."""
 
-    async def latest(self, count: int, before: int | None = None) -> list[Entry]:
-        """The last entries, or the last ahead of a position. The oldest comes first."""
+    async def latest(self, thread: ThreadId | None, count: int, before: int | None) -> list[Entry]:
+        """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
+
+    async def last_said(self) -> Entry | None:
+        """The operator's last entry, wherever it is."""
+
+
+async def is_open(transcript: Transcript, thread: ThreadId | None) -> bool:
+    """Whether there is such a place to write in. None is the main chat."""
+    if thread is None:
+        return True
+    root = await transcript.get(MessageId(thread))
+    return root is not None and root.has_thread

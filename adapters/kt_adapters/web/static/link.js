@@ -5,8 +5,10 @@ const LONGEST_PAUSE = 5_000;
 const PATIENCE = 15_000;
 
 export class Link {
-  /** Texts by id, oldest first. They outlive a reload. */
+  /** `{ text, thread }` by id, oldest first. They outlive a reload. */
   unsent = restore();
+  /** The most characters that a message may have. */
+  longest = 50_000;
   #socket = null;
   #ready = false;
   #failures = 0;
@@ -21,13 +23,17 @@ export class Link {
     this.#connect();
   }
 
-  say(text) {
+  get isUp() {
+    return this.#ready;
+  }
+
+  say(text, thread) {
     // Not randomUUID, which a page served over plain HTTP on a LAN does not have.
     const bytes = crypto.getRandomValues(new Uint8Array(16));
     const id = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-    this.unsent.set(id, text);
+    this.unsent.set(id, { text, thread });
     keep(this.unsent);
-    this.send({ type: "say", id, text });
+    this.send({ type: "say", id, text, thread });
   }
 
   send(frame) {
@@ -47,7 +53,7 @@ export class Link {
 
   #receive(frame) {
     if (frame.type === "ack" || frame.type === "error") {
-      frame.text = this.unsent.get(frame.id);
+      frame.said = this.unsent.get(frame.id);
       this.unsent.delete(frame.id);
       keep(this.unsent);
     }
@@ -55,8 +61,9 @@ export class Link {
     if (frame.type === "hello") {
       this.#ready = true;
       this.#failures = 0;
+      this.longest = frame.longest;
       this.#onState("up");
-      for (const [id, text] of this.unsent) this.send({ type: "say", id, text });
+      for (const [id, said] of this.unsent) this.send({ type: "say", id, ...said });
     }
     if (this.unsent.size) this.#expectAnswer();
     this.#onFrame(frame);

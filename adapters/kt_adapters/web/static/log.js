@@ -3,11 +3,14 @@
 export class Log {
   #root;
   #say;
+  #opener;
   #shown = new Map();
 
-  constructor(root, say) {
+  /** `opener` gives the control for an entry that has a side thread. */
+  constructor(root, say, opener) {
     this.#root = root;
     this.#say = say;
+    this.#opener = opener;
   }
 
   get isEmpty() {
@@ -35,7 +38,7 @@ export class Log {
     if (before?.json === json) return;
     const node = before?.node ?? this.#insert(entry);
     node.setAttribute("aria-busy", entry.streaming);
-    node.replaceChildren(...parts(entry, this.#say));
+    node.replaceChildren(...parts(entry, this.#say, this.#opener));
     this.#shown.set(entry.id, { node, json });
   }
 
@@ -64,7 +67,7 @@ export function unsentMessage(text, note) {
   return element("article", "message operator", body({ text }), element("small", "", note));
 }
 
-function* parts(entry, say) {
+function* parts(entry, say, opener) {
   if (entry.text) yield body(entry);
   if (entry.file) yield download(entry);
   if (entry.buttons.length) {
@@ -73,6 +76,7 @@ function* parts(entry, say) {
     );
     yield element("div", "choices", ...buttons);
   }
+  if (entry.has_thread) yield opener(entry);
   yield time(new Date(entry.at * 1000));
 }
 

@@ -1,0 +1,73 @@
+// The box that a message is written in, and the notice above it.
+
+export class Composer {
+  #input;
+  #send;
+  #notice;
+  #link;
+  #say;
+
+  /** `redraw` is given each change that may alter the box's height. */
+  constructor(root, link, say, redraw) {
+    this.#input = root.querySelector(".text");
+    this.#send = root.querySelector(".send");
+    this.#notice = root.querySelector(".notice");
+    this.#link = link;
+    this.#say = say;
+    this.#input.ariaDescribedByElements = [root.querySelector(".keys")];
+    this.#input.oninput = () => redraw(() => this.#fit());
+    this.#input.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
+      event.preventDefault();
+      this.submit();
+    };
+    root.querySelector("form").onsubmit = (event) => {
+      event.preventDefault();
+      this.submit();
+    };
+  }
+
+  /** Send what is written, after `prefix`. */
+  submit(prefix = "") {
+    const text = this.#input.value.replace(/^\s*\n/, "").trimEnd(); // code keeps its indentation
+    const length = [...(prefix + text)].length;
+    if (length > this.#link.longest) {
+      const [has, limit] = [length, this.#link.longest].map((count) => count.toLocaleString("en"));
+      this.complain(`The message has ${has} characters, and the limit is ${limit}.`);
+    } else if (text) {
+      this.#write("");
+      this.#say(prefix + text);
+    }
+  }
+
+  /** The refused text is handed back, unless something else is being written. */
+  complain(reason, refused) {
+    this.#notice.textContent = reason;
+    this.#notice.hidden = !reason;
+    if (refused && !this.#input.value) this.#write(refused);
+  }
+
+  focus() {
+    // On a phone, that would bring up the keyboard at each press of a button.
+    if (matchMedia("(pointer: fine)").matches) this.#input.focus();
+  }
+
+  #write(text) {
+    this.#input.value = text;
+    this.#fit();
+  }
+
+  #fit() {
+    this.#send.disabled = !this.#input.value.trim();
+    this.#input.style.height = "auto";
+    // An empty or hidden box needs no measuring.
+    if (this.#input.value && this.#input.scrollHeight) {
+      this.#input.style.height = `${this.#input.scrollHeight}px`;
+    }
+  }
+}
+
+/** Safari ends a composition before it reports the key that did so, and gives that key 229. */
+export function isComposing(event) {
+  return event.isComposing || event.keyCode === 229;
+}
