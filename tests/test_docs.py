@@ -1,0 +1,183 @@
+"""The manual's examples work, its links lead somewhere, and it leaves no key or command out.
+
+A code block whose first line is a comment with a path is that file, for the examples on all pages.
+"""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import textwrap
+import tomllib
+from pathlib import Path
+from typing import get_args
+
+import pytest
+import typer.main
+import yaml
+from pydantic import BaseModel
+
+import kt_engine as kt
+from kt_engine.creature.spec import CreatureSpec
+from kt_engine.creature.tools import built_in_tools
+from kt_gateway.cli import app
+from kt_gateway.cli.check import check_creature, check_gateway
+from kt_gateway.commands.registry import COMMANDS
+from kt_gateway.config.schema import Policy, Settings
+from tests.emulators.models import calls
+from tests.end_to_end.process import Process, write_config
+from tests.engine.conftest import settings_of
+
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
+FILE_NAME = re.compile(r"\{?# ([\w/]+\.\w+)(?: #\})?\n")
+TOKENS = {"TG": "123456:token", "SB": "xoxb-token", "SA": "xapp-token"}
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, language=None):
+    found = FENCE.findall(read(page))
+    return [textwrap.dedent(code) for _, kind, code in found if language in (None, kind)]
+
+
+def prose(page):
+    return FENCE.sub("", read(page))
+
+
+MANUAL = "\n".join(read(page) for page in PAGES if page.parent == DOCS)
+
+
+@pytest.fixture
+def examples(tmp_path):
+    """A folder with every file that the pages show, and their adapter installed in it."""
+    for code in (code for page in PAGES for code in blocks(page)):
+        if name := FILE_NAME.match(code):
+            (tmp_path / name[1]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name[1]).write_text(code, encoding="utf-8")
+    (tmp_path / "runbooks").mkdir()
+    [project] = blocks(DOCS / "adapters.md", "toml")
+    [(group, entries)] = tomllib.loads(project)["project"]["entry-points"].items()
+    (info := tmp_path / "kt_lines-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: kt-lines\nVersion: 1.0\n")
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(blocks(page, "yaml"), 1)
+    ],
+)
+def test_a_yaml_example_loads(text, examples, monkeypatch):
+    monkeypatch.chdir(examples)
+    monkeypatch.syspath_prepend(examples)
+    for variable in re.findall(r"\$\{(\w+)\}", text):
+        monkeypatch.setenv(variable, TOKENS.get(variable, "value-from-the-manual"))
+    if yaml.safe_load(text).keys() <= Settings.model_fields.keys():
+        (examples / "gateway.yaml").write_text(text, encoding="utf-8")
+        check_gateway(None)
+    else:
+        name = FILE_NAME.match(text)
+        (file := examples / (name[1] if name else "config.yaml")).write_text(text, encoding="utf-8")
+        check_creature(str(file), None)
+
+
+def test_the_library_examples_print_what_the_page_says(examples):
+    page = DOCS / "library.md"
+    for code, output in zip(blocks(page, "python"), blocks(page, "text"), strict=True):
+        command = [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=examples, capture_output=True, text=True, timeout=60)
+        assert (done.stdout.strip(), done.stderr) == (output.strip(), "")
+
+
+async def test_the_example_plugin_blocks_what_it_says(examples, model):
+    model.script(calls("write", path="a.lock", content=""), calls("write", path="a", content=""))
+    agent = await kt.Agent.build(examples / "guarded", models=settings_of(model), pwd=examples)
+    async with agent:
+        assert [use.outcome for use in (await agent.run("go")).tool_calls] == ["denied", "ok"]
+
+
+async def test_the_example_adapter_is_found_by_its_entry_point_and_answers(examples):
+    assert len(read(examples / "kt_lines.py").splitlines()) < 80
+    heard = asyncio.Queue()
+
+    async def chat_server(reader, writer):
+        try:
+            heard.put_nowait(json.loads(await reader.readline()))
+            for event in ({"welcome": "bot"}, {"id": "1", "from": "ana", "text": "hello"}):
+                writer.write(json.dumps(event).encode() + b"\n")
+            async for line in reader:
+                heard.put_nowait(json.loads(line))
+        finally:
+            writer.close()
+
+    async with await asyncio.start_server(chat_server, "127.0.0.1", 0) as server:
+        [config] = map(yaml.safe_load, blocks(DOCS / "adapters.md", "yaml"))
+        config["platforms"]["lines"]["port"] = server.sockets[0].getsockname()[1]
+        write_config(examples, **config)
+        env = {"PYTHONPATH": str(examples), "LINES_TOKEN": "open-sesame"}
+        async with Process(examples, env=env) as gateway, asyncio.timeout(20):
+            login, ack, reply = [await heard.get() for _ in range(3)]
+    assert (login, ack) == ({"login": "open-sesame"}, {"ack": "1"})
+    assert (reply["to"], reply["text"]) == ("ana", "You said: hello")
+    assert "Traceback" not in gateway.output
+
+
+def keys_of(kind):
+    """Of a schema, and of all those within it."""
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            yield field.alias or name
+            yield from keys_of(field.annotation)
+    for inner in get_args(kind):
+        yield from keys_of(inner)
+
+
+def command_lines(command, line):
+    yield line
+    yield from (name for option in command.params for name in option.opts if name[:2] == "--")
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from command_lines(inner, f"{line} {name}")
+
+
+def test_every_key_tool_and_command_is_mentioned():
+    code = " ".join(re.findall(r"`+([^`]+)`+", MANUAL))
+    wanted = {
+        *(key for schema in (Settings, Policy, CreatureSpec) for key in keys_of(schema)),
+        *built_in_tools(),
+        *(f"/{name}" for name in COMMANDS),
+        *command_lines(typer.main.get_command(app), "kt-gateway"),
+    }
+    missing = sorted(name for name in wanted if not re.search(rf"(?<!\w){name}\b", code))
+    assert not missing, ", ".join(missing)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_relative_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert not broken, "\n".join(broken)
+
+
+def test_the_readme_lists_every_page():
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"(docs/{page.name})" not in read(readme)] == []
