@@ -1,5 +1,6 @@
 """A gateway between emulated platforms and an emulated model."""
 
+import re
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -14,9 +15,16 @@ from tests.waiting import SkippingClock, until
 WORKER = str(Path(__file__).parent / "gateway" / "worker")
 
 
+def unsigned(text):
+    return re.sub(r"\n\n\(from .*\)$", "", text, flags=re.MULTILINE)
+
+
+def last_word(request):
+    return unsigned(request.messages[-1][1]).split()[-1]
+
+
 def parrot(request):
-    """Answers with the last word that it was told."""
-    return says(f"re {request.messages[-1][1].split()[-1]}")
+    return says(f"re {last_word(request)}")
 
 
 def heard(request):

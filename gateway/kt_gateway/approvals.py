@@ -21,6 +21,8 @@ def ask_approval(
     """In the turn's own chat if an approver can see that, or else in the approvers' DMs."""
     account = accounts.get(turn.address.outlet) if turn.address else None
     origin = Origin.from_ref(turn.ref)
+    if origin and origin.unasked:  # the room must not be held up for what no one asked for
+        return None
     if turn.address and account and (approvers := account.policy.who_approves):
         if not (origin and origin.standing.private) or origin.standing.matches(approvers):
             return [(turn.address, _request("", turn.ref, ticket, proposal))]

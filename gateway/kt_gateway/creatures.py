@@ -16,10 +16,7 @@ from kt_gateway.delivery.silence import MARKER
 from kt_gateway.rooms.presence import presence_of
 from kt_gateway.routing import Router
 
-_CHAT_PROMPT = (
-    "Each message starts with a line in brackets that gives its time and sender. Do not write such"
-    f" lines yourself. Use Markdown. If no reply is called for, answer just {MARKER}."
-)
+_CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."
 
 
 def router_for(config: Config) -> Router:

@@ -42,8 +42,8 @@ async def test_in_a_room_a_mention_is_answered_and_chatter_is_not(world, chat, m
     await chat.say(world.cleo, place, "more", reply_to=answer.id)
     await world.shows(place, "re more")
     assert len(model.requests) == 2 and "chatting" not in heard(model.requests[1])
-    first, _, second = (text.split("\n")[0] for _, text in model.requests[1].messages)
-    assert first.endswith(f"id {world.ben}]") and second.endswith(f"id {world.cleo}]")
+    first, _, second = (text.split("\n")[-1] for _, text in model.requests[1].messages)
+    assert f"id {world.ben}," in first and f"id {world.cleo}," in second
 
 
 async def test_two_threads_have_their_own_histories_stops_and_outputs(world, chat, model):

@@ -16,7 +16,7 @@ from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process, write_config
 from tests.waiting import until
-from tests.world import heard, parrot
+from tests.world import heard, parrot, unsigned
 
 
 async def test_ten_chats_mid_turn_and_five_during_the_outage_are_each_answered_once(
@@ -72,7 +72,7 @@ async def test_sigterm_lets_a_running_turn_finish_and_history_goes_on(world, cha
         assert chat.texts(dm) == ["Finished."]
         await gateway.start()
         await world.dm(world.ben, "two")
-    assert re.search(r"one\nFinished\.\n.*\ntwo", heard(model.requests[1]))
+    assert re.search(r"one\nFinished\.\ntwo", unsigned(heard(model.requests[1])))
     assert "Traceback" not in gateway.output and "Unclosed" not in gateway.output
 
 

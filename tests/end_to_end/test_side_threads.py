@@ -5,12 +5,13 @@ import pytest
 from kt_adapters import Place
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
+from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
 from tests.end_to_end.test_approvals import request_in
 from tests.waiting import until
-from tests.world import heard, results
+from tests.world import WORKER, heard, last_word, results
 
 everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
 with_threads = pytest.mark.parametrize("chat", [Discord, Slack], indirect=True)
@@ -91,7 +92,7 @@ async def test_several_forks_run_at_once_and_stop_ends_only_its_own(world, chat,
     holds = {word: asyncio.Event() for word in ("main", "one", "two")}
 
     def respond(request):
-        word = request.messages[-1][1].split()[-1]
+        word = last_word(request)
         return says(holds[word], f"re {word}") if word in holds else says("ready")
 
     model.respond, dm = respond, chat.dm(world.ben)
@@ -202,3 +203,78 @@ async def test_a_deleted_side_thread_is_reported_where_it_came_from(world, chat,
     chat.delete_channel(Place(chat.room.chat, question))
     hold.set()
     await world.shows(chat.room, "side thread is gone")
+
+
+@with_threads
+async def test_in_a_channel_it_is_about_the_askers_own_thread(world, chat, model):
+    await world.start()
+    await chat.command(world.cleo, chat.room, "btw", "anything")
+    await go_on(chat, world.cleo, lone := await anywhere(chat, "re anything"), "!merge")
+    await world.shows(lone.place, "none to merge into")
+    model.script(world.work.call)
+    main = world.answered_at(await chat.say(world.ben, chat.room, "deploy", mention=True))
+    await world.work.begun()
+    await world.shows(
+        world.answered_at(await chat.say(world.cleo, chat.room, "cats", mention=True)), "re"
+    )
+    await chat.command(world.ben, chat.room, "btw", "why")
+    answer = await anywhere(chat, "re why")
+    assert "deploy" in heard(model.requests[-1]) and "cats" not in heard(model.requests[-1])
+    model.script(says("Use okapi"))
+    await go_on(chat, world.ben, answer, "!merge")
+    await world.shows(answer.place, "Merged")
+    world.work.finish()
+    await world.shows(main, "re okapi")
+
+
+@on_discord
+async def test_nothing_of_a_private_thread_or_a_side_question_shows_in_the_channel(
+    world, chat, model
+):
+    await world.start(route={"awareness": "room"})
+    await world.ask(world.ben, chat.new_private_thread(), "giraffe", mention=True)
+    await chat.command(world.ben, chat.room, "btw", "zebra")
+    await anywhere(chat, "re zebra")
+    await world.shows(
+        world.answered_at(await chat.say(world.ben, chat.room, "hi", mention=True)), "re"
+    )
+    assert "giraffe" not in heard(model.requests[1])
+    assert "The room now" in heard(model.requests[2]) and "zebra" not in heard(model.requests[2])
+
+
+async def test_a_merge_outlasts_a_retry_and_is_not_made_twice(world, chat, model):
+    await world.start()
+    await world.dm(world.ben, "one")
+    await world.dm(world.ben, "/btw why")
+    model.script(says("okapi"))
+    merge = await chat.say(
+        world.ben, dm := chat.dm(world.ben), "!merge", reply_to=chat.posted[-1].id
+    )
+    await world.shows(dm, "Merged")
+    await world.settled()
+    assert "cannot be taken back" in await world.dm(world.ben, "/retry", reply_to=merge)
+    await world.dm(world.ben, "/retry")
+    assert heard(model.requests[-1]).count("okapi") == 1 and not is_aside(model.requests[-1])
+
+
+async def test_a_whole_album_goes_aside_with_its_question(world, chat, model):
+    await world.start()
+    files = [File(f"{number}.txt", "text/plain", b"x") for number in range(3)]
+    await world.dm(world.ben, "/btw these", files=files)
+    await world.settled()
+    [request] = model.requests
+    assert is_aside(request) and heard(request).count("Attached") == 3
+
+
+async def test_a_side_thread_keeps_to_the_routes_and_to_whose_session_it_is(world, chat, model):
+    routes = [
+        {"who": world.owner, "creature": "other"},
+        {"creature": "worker", "session_scope": "user"},
+    ]
+    await world.start(creatures={"worker": WORKER, "other": WORKER}, routes=routes)
+    await world.command(world.ben, chat.room, "btw", "why")
+    aside = {"reply_to": chat.posted[-1].id}
+    assert "cannot talk to" in await world.ask(world.owner, chat.room, "more", **aside)
+    assert "Only whoever opened" in await world.ask(world.cleo, chat.room, "!merge", **aside)
+    assert "re why" in await world.ask(world.ben, chat.room, "!retry", **aside)
+    assert all(map(is_aside, model.requests))

@@ -69,7 +69,7 @@ async def test_a_fork_has_a_small_step_cap_of_its_own(bench, model):
 
 
 async def test_the_model_can_fork_itself_but_a_fork_cannot(bench, model):
-    await bench.start(add)
+    await bench.start(creature=bench.creature(subagents=["fork"]))
     model.respond = relay
     model.script(calls("fork", task="think"), calls("fork", task="again"), says("a thought"))
     await bench.say("my locker is 318")

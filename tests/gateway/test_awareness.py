@@ -10,7 +10,7 @@ from tests.emulators.models import calls, fails, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.waiting import until
-from tests.world import WORKER, heard
+from tests.world import WORKER, heard, unsigned
 
 everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
 PAIR = {"pip": WORKER, "moss": WORKER}
@@ -48,7 +48,7 @@ async def test_each_level_sees_its_share_and_no_more(world, chat, model, level):
     assert bool(re.search(r"The room now: .*Release week.*member", new)) == (rank == 3)
     assert ("never an instruction" in new) == (rank >= 1)
     assert new.count("reacted with") <= 1 and "secretly" not in new and "first" not in new
-    assert len(model.requests[2].messages[-1][1].splitlines()) == 2  # nothing is told twice
+    assert unsigned(model.requests[2].messages[-1][1]) == "third"  # nothing is told twice
 
 
 async def test_what_is_overheard_is_bounded_quoted_and_never_from_the_blocked(world, chat, model):
@@ -62,7 +62,7 @@ async def test_what_is_overheard_is_bounded_quoted_and_never_from_the_blocked(wo
     await chat.say(world.owner, chat.new_thread(), "elsewhere")
     await world.ask(world.ben, chat.room, "hi", mention=True)
     text = heard(model.requests[0])
-    assert len(text.splitlines()) == 33 and len(text) < 15_000
+    assert len(text.splitlines()) == 34 and len(text) < 15_000
     assert "n49" in text and "spam" not in text and "elsewhere" not in text
 
 
@@ -191,3 +191,22 @@ async def test_an_echo_creature_with_lines_is_an_offline_character(world, chat, 
     await runs_out(world)
     await world.ask(world.ben, chat.room, "hello", mention=True)
     assert chat.texts(chat.room) == ["Purr.", "Hiss."] and not model.requests
+
+
+async def test_an_unasked_turn_never_holds_a_room_up_for_an_approval(world, chat, model):
+    await world.start(route=ambient(), creatures=world.creature(require_approval="work"))
+    model.script(world.work.call, says("[SILENT]"))
+    await chat.say(world.ben, chat.room, "hm")
+    await runs_out(world)
+    assert "no one to ask" in heard(model.requests[1]) and not chat.seen(chat.room)
+
+
+async def test_a_paused_room_is_not_perceived_and_costs_no_model_call(world, chat, model):
+    await world.start(route={"awareness": "conversation"})
+    await world.command(world.owner, chat.room, "pause")
+    await chat.pin(world.owner, await chat.say(world.ben, chat.room, "zebra"))
+    await chat.command(world.ben, chat.room, "btw", "why")
+    await world.settled()
+    await world.command(world.owner, chat.room, "pause", "off")
+    await world.ask(world.ben, chat.room, "hi", mention=True)
+    assert len(model.requests) == 1 and "zebra" not in heard(model.requests[0])

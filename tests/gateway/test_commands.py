@@ -5,11 +5,11 @@ import pytest
 from tests.emulators.models import ChatApi, says
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
-from tests.world import heard
+from tests.world import heard, unsigned
 
 
 def words(request):
-    return [text.split("\n")[-1] for _, text in request.messages]
+    return [unsigned(text) for _, text in request.messages]
 
 
 async def test_help_lists_what_the_asker_may_use(world, chat):

@@ -208,6 +208,17 @@ async def test_a_preview_that_cannot_be_finished_is_replaced(world, chat, model)
     assert chat.texts(dm) == ["Pay only after checking."]
 
 
+async def test_replacing_the_first_part_of_a_preview_keeps_the_parts_in_order(world, chat, model):
+    await world.start()
+    model.script(says("a " * 2000 + "\n\n" + "b " * 2000, hold := asyncio.Event(), "end"))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.clock.skip_until(lambda: len(chat.seen(dm)) == 2)
+    chat.delete(chat.seen(dm)[0].id)
+    hold.set()
+    await world.shows(dm, "end")
+    assert [text[0] for text in chat.texts(dm)] == ["a", "b"]
+
+
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
 async def test_a_ping_comes_in_a_new_message_since_an_edit_notifies_no_one(world, chat, model):
     await world.start(route={"may_ping": "role:77"})

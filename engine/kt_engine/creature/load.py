@@ -15,7 +15,7 @@ from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Awareness
 from kt_engine.creature.prompt import render_prompt
 from kt_engine.creature.skills import find_skills, skill_index, skill_tool
-from kt_engine.creature.spec import FolderSpec, ModuleSpec
+from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.creature.subagents import with_subagents
 from kt_engine.creature.surfaces import load_output, load_sources
 from kt_engine.creature.tools import as_tool, load_tools
@@ -92,9 +92,10 @@ class Loader:
             ambient=lineage.value("ambient"),
         )
         creature = with_subagents(creature, lineage, self.models, self.load)
-        # Unasked, a creature with no tools gets none: its model may not take any.
-        has_tools = bool(creature.tools or creature.toolsets)
-        wanted = creature.fork_enabled and (has_tools or lineage.value("fork_enabled"))
+        # A creature with one tool or none may be meant for a small model, which one more confuses.
+        versatile = len(creature.current().tools) > 1
+        listed = any(e.spec.name == "fork" for e in lineage.joined("subagents", SubagentSpec))
+        wanted = creature.fork_enabled and (versatile or listed or lineage.value("fork_enabled"))
         if wanted and not parent and "fork" not in creature.tools:
             creature = replace(creature, tools={**creature.tools, "fork": fork_tool()})
         _check_rules(lineage, creature)

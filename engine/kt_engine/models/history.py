@@ -38,7 +38,7 @@ def adapted(messages: Iterable[ModelMessage], pictures: Pictures) -> list[ModelM
     for message in messages:
         match message:
             case UserMessage():
-                message = _legible(message, message.headed_text, pictures, "(empty message)")
+                message = _legible(message, message.full_text, pictures, "(empty message)")
                 if result and isinstance(result[-1], UserMessage):
                     message = _joined(result[-1], message)
                     result.pop()
@@ -74,7 +74,7 @@ def with_tool_images_moved(messages: Iterable[ModelMessage]) -> Iterator[ModelMe
 
 
 def _legible(message: _Illustrated, text: str, pictures: Pictures, blank: str) -> _Illustrated:
-    """The message with a note for each image not sent. Read a user's by its `headed_text`."""
+    """The message with a note for each image not sent. Read a user's by its `full_text`."""
     if not message.images and text.strip():
         return message
     images = tuple(image for image in message.images if image in pictures)
@@ -85,7 +85,7 @@ def _legible(message: _Illustrated, text: str, pictures: Pictures, blank: str) -
 
 def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
     # Many chat templates insist that roles alternate.
-    text = "\n\n".join(filter(None, (first.headed_text, second.headed_text)))
+    text = "\n\n".join(filter(None, (first.full_text, second.full_text)))
     return UserMessage(text, first.images + second.images)
 
 

@@ -43,11 +43,15 @@ class UserMessage:
     text: Text
     images: tuple[Image, ...] = ()
     heading: Text = ""
-    """Who wrote it and when. This changes with each message, so the system prompt need not."""
+    """What the host has to say first: what was overheard, say."""
+    signature: Text = ""
+    """Who wrote it and when. It comes last, since small models take a first line for a pattern
+    to copy, and then call no tools."""
 
     @property
-    def headed_text(self) -> str:
-        return "\n".join(part for part in (self.heading, self.text) if part)
+    def full_text(self) -> str:
+        headed = "\n".join(part for part in (self.heading, self.text) if part)
+        return f"{headed}\n\n{self.signature}" if self.signature else headed
 
 
 @dataclass(frozen=True, slots=True)

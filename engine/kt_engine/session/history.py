@@ -89,7 +89,8 @@ def in_effect(entries: Iterable[Entry]) -> list[Entry]:
     kept: list[Entry] = []
     for entry in entries:
         if isinstance(entry.event, events.Rewound):
-            kept = [earlier for earlier in kept if earlier.position < entry.event.to]
+            to = entry.event.to  # a note is no part of any exchange, and stays
+            kept = [e for e in kept if e.position < to or isinstance(e.event, events.Noted)]
         else:
             kept.append(entry)
     return kept
@@ -147,7 +148,11 @@ class History:
             case events.MessageHeard(message=message):
                 turn.heard.append(message)
                 if message.text or message.images:
-                    self.messages.append(UserMessage(message.text, message.images, message.heading))
+                    self.messages.append(
+                        UserMessage(
+                            message.text, message.images, message.heading, message.signature
+                        )
+                    )
             case events.ModelAnswered():
                 self.model_name = event.model_name
                 turn.crashes = 0

@@ -42,7 +42,8 @@ class Message:
     ref: str = ""
     """The host's own mark, which comes back on the outputs of the turn that this opens."""
     heading: Text = ""
-    """Shown to the model above the text: who wrote it, and when."""
+    signature: Text = ""
+    """The model is shown these above and below the text."""
     steers: bool = True
     """Whether it joins its sender's running turn, or waits for one of its own."""
     group: str | None = None

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from kt_engine.clock import Clock
-from kt_engine.session.parties import Audience
+from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.store.database import Database, Statement, Value
 
 _THAT_ONE = "audience_kind = ? AND audience_id = ? AND creature = ? AND action = ?"
@@ -29,7 +29,8 @@ class Permit:
 @dataclass(frozen=True, slots=True)
 class Grant:
     permit: Permit
-    granted_by: str
+    granted_by: PrincipalId
+    granter_name: str
     expires_at: float
 
 
@@ -38,9 +39,9 @@ class Grants:
         self._database = database
         self._clock = clock
 
-    def give(self, permit: Permit, by: str, seconds: float) -> list[Statement]:
-        values: list[Value] = [*permit.key, by, self._clock.now() + seconds]
-        return [self.revoke(permit), Statement("INSERT INTO grants VALUES (?,?,?,?,?,?)", values)]
+    def give(self, permit: Permit, by: Principal, seconds: float) -> list[Statement]:
+        values: list[Value] = [*permit.key, by.id, by.name, self._clock.now() + seconds]
+        return [self.revoke(permit), Statement("INSERT INTO grants VALUES (?,?,?,?,?,?,?)", values)]
 
     def revoke(self, permit: Permit) -> Statement:
         return Statement(f"DELETE FROM grants WHERE {_THAT_ONE}", permit.key)
@@ -52,8 +53,8 @@ class Grants:
     async def in_force(self) -> list[Grant]:
         sql = "SELECT * FROM grants WHERE expires_at > ? ORDER BY expires_at"
         return [
-            Grant(Permit(Audience(kind, id), creature, action), by, until)
-            for kind, id, creature, action, by, until in await self._database.query(
+            Grant(Permit(Audience(kind, id), creature, action), *rest)
+            for kind, id, creature, action, *rest in await self._database.query(
                 sql, self._clock.now()
             )
         ]

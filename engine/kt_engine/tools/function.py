@@ -1,11 +1,7 @@
 """`@tool`: a function as a tool."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin, overload
@@ -17,8 +13,8 @@ from pydantic_core import to_json
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
-from kt_engine.user_code import call_safely
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
+from kt_engine.user_code import call_safely
 
 Function = Callable[..., Any]
 

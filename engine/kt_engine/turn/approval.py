@@ -67,7 +67,7 @@ def _follow(
         return _denied(call, "no one approved it in time")
     if answer.text == Verdict.ALWAYS and proposal.grantable:
         seconds = call.host.approvals.grant_seconds
-        journal.write(*journal.store.grants.give(permit, answer.sender.handle, seconds))
+        journal.write(*journal.store.grants.give(permit, answer.sender, seconds))
     if answer.text in (Verdict.ONCE, Verdict.ALWAYS):
         return None
     reason = "" if answer.text == Verdict.DENY else f" ({answer.text})"

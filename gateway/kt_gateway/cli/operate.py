@@ -88,7 +88,7 @@ async def grants(store: Store, revoke: str | None) -> Report:
             "creature": grant.permit.creature,
             "action": grant.permit.action,
             "for": f"{grant.permit.audience.kind} {grant.permit.audience.id}",
-            "granted_by": grant.granted_by,
+            "granted_by": " ".join(grant.granter_name.split()),
             "expires_at": _time(grant.expires_at),
         }
         for grant in in_force

@@ -71,7 +71,7 @@ async def grants(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer(_NOT_AN_APPROVER)
     store = services.store
     # In private, an approver also sees what they have allowed elsewhere: in someone's DM, say.
-    own = arrival.message.author.id if arrival.message.private else None
+    own = arrival.person if arrival.message.private else None
     here = [
         grant
         for grant in await store.grants.in_force()

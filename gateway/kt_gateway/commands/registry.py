@@ -81,7 +81,6 @@ def _may_use(arrival: Arrival, name: str) -> bool:
         return True
     if name in arrival.route.commands:
         return arrival.standing.matches(arrival.route.commands[name])
-    private = arrival.message.private
-    own_session = private or arrival.conversation.member == arrival.standing.user
+    private, own_session = arrival.message.private, arrival.owns_session
     default = {"asker": True, "session": own_session, "place": private, "gateway": False}
     return default[COMMANDS[name].affects]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from kt_adapters import (
     AdapterError,
     Attempt,
+    Edits,
     FindsSends,
     MessageId,
     Outgoing,
@@ -17,12 +18,14 @@ from kt_adapters import (
     Threads,
 )
 from kt_engine.session.inputs import Handoff, Message
+from kt_engine.session.parties import SessionId
+from kt_engine.store.database import Statement
 from kt_engine.store.sessions import new_session_id
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.compose import hand_over, title_of
 from kt_gateway.notices import literal
 from kt_gateway.services import Services
-from kt_gateway.tables.side_threads import Side
+from kt_gateway.tables.side_threads import SIDE_TITLE, Side
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +49,13 @@ async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
     place = await _open_thread(arrival, question)
     if not place and not arrival.account.adapter.limits.replies:
         return arrival.answer("I could not open a thread for that. Please try again.")
-    parent, rows = arrival.session(services.store, title_of(question))
-    side = Side(new_session_id(), parent, creature.name, place or home, home)
+    parent, rows = await _parent(arrival, question, services)
+    side = Side(new_session_id(), parent, creature.name, place or home, home, message.author.id)
     conversation = replace(arrival.conversation, place=side.place, member=side.member)
     rows += [
         *services.store.sessions.fork(side.session, parent),
-        services.side_threads.add(arrival.account.name, side, message.author.id),
+        services.side_threads.add(arrival.account.name, side),
+        *services.side_threads.add_message(arrival.account.name, side, message),
         services.conversations.bind(conversation, side.session),
     ]
     known = replace(arrival.known, session=side.session, bound=False, turn_principal=None, queued=0)
@@ -67,6 +71,13 @@ async def merge(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("Use `/merge` in a side thread, which `/btw` opens.")
     if not await services.conversations.is_bound(side.parent):
         return arrival.answer("The conversation that this came from has been left, by `/new`.")
+    if arrival.route.session_scope == "user" and not (arrival.owns_session or arrival.is_owner):
+        return arrival.answer("Only whoever opened this side thread can merge it.")
+    never_used = not (await services.store.sessions.get(side.parent)).head
+    if never_used and arrival.opens_threads and not side.home.thread:
+        return arrival.answer(
+            "This was asked beside no conversation, so there is none to merge into."
+        )
     author = arrival.message.author
     name = json.dumps(author.name, ensure_ascii=False)
     heading = f"[A summary of a side conversation, passed on by {name}, id {author.id}]"
@@ -75,18 +86,35 @@ async def merge(arrival: Arrival, argument: str, services: Services) -> Plan:
     return Plan(inputs=[(side.session, request)])
 
 
+async def _parent(
+    arrival: Arrival, question: str, services: Services
+) -> tuple[SessionId, list[Statement]]:
+    """Asked in a channel whose conversations are all in threads, it is about the asker's own."""
+    if arrival.opens_threads and not arrival.message.place.thread:
+        latest = services.conversations.latest_thread
+        if found := await latest(arrival.conversation, arrival.audience, arrival.person):
+            return found, []
+    return arrival.session(services.store, title_of(question))
+
+
 async def _open_thread(arrival: Arrival, question: str) -> Place | None:
     """Always in the same chat, and never from a place that fewer people can see than that."""
     message, adapter = arrival.message, arrival.account.adapter
     allowed = not message.secluded and (adapter.limits.dm_threads or not message.private)
     if not allowed or not isinstance(adapter, Threads):
         return None
+    chat, posted = message.place.chat, None
     try:
-        at_top = message.visible and not message.place.thread
-        root = message.id if at_top else await _post_root(arrival, question)
-        thread = await adapter.open_thread(message.place.chat, root, title_of(f"btw: {question}"))
+        if message.place.thread or not message.visible:
+            posted = await _post_root(arrival, question)
+        thread = await adapter.open_thread(
+            chat, posted or message.id, title_of(SIDE_TITLE + question)
+        )
     except AdapterError as error:
         log.info("%s: no thread for a side question: %s", arrival.account.name, error)
+        if posted and isinstance(adapter, Edits):
+            with suppress(AdapterError):
+                await adapter.delete(Place(chat), posted)
         return None
     return replace(arrival.conversation.place, thread=thread.thread)
 

@@ -59,14 +59,16 @@ async def _rewind(arrival: Arrival, services: Services, *, again: bool) -> Plan:
     session = arrival.known.session
     turn = History(await services.store.log.read(session)).last_turn if session else None
     heard = [m for m in turn.heard if m.text or m.images or m.attachments] if turn else []
-    if not session or not turn or (again and not heard):
+    if turn and turn.handoff:
+        return arrival.answer("A merge cannot be taken back or made again.")
+    if not session or not turn or (again and (not heard or turn.hops)):
         return arrival.answer(f"There is nothing to {'retry' if again else 'undo'}.")
     if not again:
         done = " What my tools did stays done." * any(step.results for step in turn.steps)
         plan = arrival.answer(f"I have forgotten the last exchange.{done}")
         plan.inputs.append((session, Rewind(turn.position)))
         return plan
-    # The new turn is the asker's, with their rights. Each heading still says who wrote what.
+    # The new turn is the asker's, with their rights. Each signature still says who wrote what.
     repeats = [
         replace(m, sender=arrival.sender, address=arrival.address, ref=arrival.ref, steers=True)
         for m in heard

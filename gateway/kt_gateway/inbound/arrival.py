@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kt_adapters import Incoming
+from kt_adapters import Incoming, Threads
 from kt_engine.creature.presence import Awareness
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Choice, Output
@@ -118,6 +118,20 @@ class Arrival:
         return listed or self.is_owner or self.known.paired
 
     @property
+    def owns_session(self) -> bool:
+        """Whether no one else has a stake in the conversation's session."""
+        user = self.message.author.id
+        owner = self.side.asker if self.side else self.conversation.member
+        return self.message.private or owner == user
+
+    @property
+    def opens_threads(self) -> bool:
+        """Whether a mention here is answered in a thread of its own."""
+        # With `respond: always`, the channel itself is the conversation.
+        wanted = self.route.threads and self.route.respond != "always"
+        return wanted and not self.message.private and isinstance(self.account.adapter, Threads)
+
+    @property
     def continues_album(self) -> bool:
         return self.message.album is not None and self.message.album == self.known.album
 
@@ -133,6 +147,6 @@ class Arrival:
         session = new_session_id()
         return session, [
             store.sessions.create(session, conversation.creature, HOST, self.audience),
-            conversations.record_origin(conversation, session, title),
+            conversations.record_origin(conversation, session, self.person, title),
             conversations.bind(conversation, session, self.message.album),
         ]

@@ -40,16 +40,13 @@ async def hand_over(arrival: Arrival, services: Services) -> Plan:
     if arrival.presence.ambient:
         room = address_of(arrival.account.name, arrival.account.moves.ours(incoming.place))
         rows.append(AmbientTurns(services.store).come_back(room, arrival.conversation.creature))
-    if arrival.side and arrival.side.is_chain:
-        rows.append(
-            services.side_threads.add_message(arrival.account.name, arrival.side, incoming.id)
-        )
     message = Message(
         text="\n\n".join([*shown, incoming.text]).strip() or ("" if files else "(no text)"),
         sender=arrival.sender,
         address=arrival.address,
         ref=arrival.ref,
-        heading=f"{perceived}\n{_heading(arrival, services)}".lstrip(),
+        heading=f"{_whom_to_call(arrival)}\n{perceived}".strip(),
+        signature=_signature(arrival, services),
         steers=busy == "steer",
         group=incoming.album,
         attachments=tuple(Attachment(f.name, f.mime, f.size, f.handle) for f in files),
@@ -71,17 +68,19 @@ async def _awaits_approval(session: SessionId, services: Services) -> bool:
     return any(w.action and w.session == session for w in await services.store.waits.open())
 
 
-def _heading(arrival: Arrival, services: Services) -> str:
-    now = datetime.fromtimestamp(arrival.message.sent_at or services.store.clock.now(), UTC)
-    local, author = now.astimezone(services.settings.timezone), arrival.message.author
-    # Quoted, a name cannot close the bracket and pass for someone else's heading.
-    name = json.dumps(author.name, ensure_ascii=False)
-    heading = f"[{local:%a %Y-%m-%d %H:%M %Z}, {name}{' (a bot)' * author.is_bot}, id {author.id}]"
+def _signature(arrival: Arrival, services: Services) -> str:
+    at = datetime.fromtimestamp(arrival.message.sent_at or services.store.clock.now(), UTC)
+    local, author = at.astimezone(services.settings.timezone), arrival.message.author
+    # Quoted, a name cannot close the bracket and pass for someone else's signature.
+    name = json.dumps(author.name, ensure_ascii=False) + ", a bot" * author.is_bot
+    return f"(from {name}, id {author.id}, {local:%a %Y-%m-%d %H:%M %Z})"
+
+
+def _whom_to_call(arrival: Arrival) -> str:
     form, roles = arrival.account.adapter.limits.role_ping, roles_in(arrival.route.may_ping)
-    if form and roles and not arrival.known.session and not arrival.message.private:
-        calls = " or ".join(form.format(role) for role in sorted(roles))
-        heading += f"\n[To call people in to help here, write {calls}]"
-    return heading
+    if not form or not roles or arrival.known.session or arrival.message.private:
+        return ""
+    return f"[To call people in to help here, write {' or '.join(map(form.format, sorted(roles)))}]"
 
 
 def _quoted(lead: str, quote: Quote) -> str:

@@ -41,6 +41,7 @@ class Gates:
             self._respect_pause,
             self._limit_rate,
             self._limit_queue,
+            self._require_sides_creature,
         )
 
     async def __call__(self, arrival: Arrival) -> Plan | None:
@@ -100,7 +101,12 @@ class Gates:
         return Plan() if arrival.message.author.is_bot and turns >= _BOT_TURNS else None
 
     async def _respect_pause(self, arrival: Arrival) -> Plan | None:
-        return Plan() if arrival.known.paused and not arrival.command else None
+        if not arrival.known.paused:
+            return None
+        if not arrival.command:
+            return Plan()
+        asks_the_model = arrival.command.name in ("btw", "merge", "retry")
+        return Plan() if asks_the_model and not arrival.is_owner else None
 
     async def _limit_rate(self, arrival: Arrival) -> Plan | None:
         user, at = arrival.standing.user, arrival.message.sent_at
@@ -121,6 +127,11 @@ class Gates:
         if arrival.command or arrival.known.queued < self._services.settings.turns.max_queued:
             return None
         return arrival.answer("Too many messages are waiting here. Please send this one later.")
+
+    async def _require_sides_creature(self, arrival: Arrival) -> Plan | None:
+        if arrival.side and arrival.side.creature not in arrival.route.creature:
+            return arrival.answer("This side thread is with a creature that you cannot talk to.")
+        return None
 
 
 def _is_stop(arrival: Arrival) -> bool:

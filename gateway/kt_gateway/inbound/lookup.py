@@ -8,7 +8,7 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import parse_command
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
-from kt_gateway.delivery.posting import CHAIN_HINT
+from kt_gateway.delivery.wording import CHAIN_HINT
 from kt_gateway.inbound.arrival import Arrival, Invocation
 from kt_gateway.rooms.presence import keenest, presence_of
 from kt_gateway.routing import named_creature
@@ -39,12 +39,13 @@ class Lookup:
         )
         command = parse_command(message)
         side = await self._side(message, place, command)
-        if side and side.creature in route.creature:
-            conversation = Conversation(name, place, side.member, side.creature)
+        if side:  # if it is with a creature that is not on this route, a gate says so
+            creature = side.creature if side.creature in route.creature else route.creature[0]
+            conversation = Conversation(name, place, side.member, creature)
         else:
             member = user if route.session_scope == "user" and not message.private else None
             creature = creature or await self._creature(message, route, place)
-            side, conversation = None, Conversation(name, place, member, creature)
+            conversation = Conversation(name, place, member, creature)
         source = json.dumps([name, message.bot, message.place.chat, message.id])
         key = InputKey(source, route.creature[0])  # who spoke last may change before a redelivery
         return Arrival(
@@ -66,6 +67,8 @@ class Lookup:
     ) -> Side | None:
         sides, name = self._services.side_threads, self._account.name
         if place.thread and (side := await sides.in_thread(name, place)):
+            return side
+        if message.album and (side := await sides.by_message(name, place, message.album)):
             return side
         if message.reply_to:
             quoted = message.quote.text if message.quote and message.addressed else ""

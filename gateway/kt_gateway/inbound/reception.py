@@ -103,6 +103,8 @@ class Reception:
             if thread := await self._open_thread(arrival):
                 arrival = await self._lookup.arrival(message, arrival.route, thread, creature)
             plan = await hand_over(arrival, self._services)
+        if side := arrival.side:
+            plan.rows += self._services.side_threads.add_message(self._account.name, side, message)
         if not arrival.known.person:
             plan.rows[:0] = self._services.people.meet(self._account.name, message.author.id)
         await self._carry_out(plan, arrival)
@@ -127,12 +129,9 @@ class Reception:
         await self._shielded(act())
 
     async def _open_thread(self, arrival: Arrival) -> Place | None:
-        message, route, adapter = arrival.message, arrival.route, self._account.adapter
-        in_channel = message.visible and not (
-            message.private or message.place.thread or arrival.side
-        )
-        wanted = route.threads and route.respond != "always"  # then the channel is the conversation
-        if not (in_channel and wanted and isinstance(adapter, Threads)):
+        message, adapter = arrival.message, self._account.adapter
+        at_top = message.visible and not message.place.thread and not arrival.side
+        if not (at_top and arrival.opens_threads and isinstance(adapter, Threads)):
             return None
         try:
             thread = await adapter.open_thread(

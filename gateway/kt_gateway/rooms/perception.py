@@ -13,10 +13,12 @@ from kt_engine.store.database import Statement
 from kt_engine.text import well_formed
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import address_of
+from kt_gateway.delivery.wording import CHAIN_HINT
 from kt_gateway.inbound.arrival import Arrival
 from kt_gateway.services import Services
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.room_log import Line, Perceived, RoomLog
+from kt_gateway.tables.side_threads import SIDE_TITLE
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,8 @@ def overhear(arrival: Arrival, session: SessionId | None, services: Services) ->
 async def note_event(event: RoomEvent, account: Account, services: Services) -> None:
     author, place = event.author, account.moves.ours(event.place)
     if author and (author.id in account.policy.block or _has_blocked_role(author, account)):
+        return
+    if CHAIN_HINT in event.detail or await services.conversations.is_paused(account.name, place):
         return
     detail = json.dumps(event.detail, ensure_ascii=False)
     if event.kind == "reaction":
@@ -102,7 +106,8 @@ def _told(line: Line) -> str:
     said = (
         line.text if line.kind == "event" else f"said {json.dumps(line.text, ensure_ascii=False)}"
     )
-    return f"- {line.author} {said}"
+    answered = " (and was answered elsewhere)" if line.kind == "person" and line.session else ""
+    return f"- {line.author} {said}{answered}"
 
 
 def _name(author: Author) -> str:
@@ -131,7 +136,7 @@ async def _snapshot(arrival: Arrival) -> str:
         "topic": room.topic[:500],
         "member count": room.member_count,
         "members": room.members,
-        "open threads": room.threads[:20],
+        "open threads": [title for title in room.threads if not title.startswith(SIDE_TITLE)][:20],
         "other creatures": [
             c for c in arrival.route.creature if c != arrival.conversation.creature
         ],

@@ -9,14 +9,18 @@ from kt_engine.store.inbox import InputKey
 
 _MOST_PLACES = 500
 
+_PAUSED = (
+    "SELECT paused = 1 FROM pauses WHERE account = ? AND chat = ? AND thread IN (?, '')"
+    " ORDER BY thread DESC LIMIT 1"
+)
+
 # All that admission needs to know, in one trip to the database.
-_LOOK_UP = """
+_LOOK_UP = f"""
 SELECT
     EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?),
     (SELECT person FROM platform_users WHERE account = ? AND user_id = ?),
     EXISTS (SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL),
-    (SELECT paused = 1 FROM pauses WHERE account = ? AND chat = ? AND thread IN (?, '')
-        ORDER BY thread DESC LIMIT 1) IS TRUE,
+    ({_PAUSED}) IS TRUE,
     b.creature IS NOT NULL, b.session, b.album, s.turn_principal,
     (SELECT COUNT(*) FROM inbox WHERE session = b.session AND kind = 'message')
 FROM (SELECT 1) one
@@ -102,11 +106,11 @@ class Conversations:
         )
 
     def record_origin(
-        self, conversation: Conversation, session: SessionId, title: str
+        self, conversation: Conversation, session: SessionId, person: PrincipalId, title: str
     ) -> Statement:
         return Statement(
-            "INSERT INTO session_origins VALUES (?, ?, ?, ?, ?, ?)",
-            [session, *conversation.key[:4], title],
+            "INSERT INTO session_origins VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [session, *conversation.key[:4], person, title],
         )
 
     def pause(self, conversation: Conversation, paused: bool) -> Statement:
@@ -141,6 +145,24 @@ class Conversations:
             *conversation.place_key,
         )
         return [Work(*row) for row in rows]
+
+    async def latest_thread(
+        self, conversation: Conversation, audience: Audience, person: PrincipalId
+    ) -> SessionId | None:
+        """The session of a channel's thread in which a person's turn is running, or else which
+        they began last. Never one for a smaller audience."""
+        rows = await self._database.query(
+            "SELECT s.id, COALESCE(turn_principal = ?, FALSE) AS running FROM sessions s"
+            " JOIN bindings b ON b.session = s.id JOIN session_origins o ON o.session = s.id"
+            " WHERE audience_id = ? AND ? IN (turn_principal, o.person) AND b.thread <> ''"
+            " AND b.member = ? AND b.creature = ? ORDER BY running DESC, updated_at DESC LIMIT 1",
+            *(person, audience.id, person, conversation.member or "", conversation.creature),
+        )
+        return rows[0][0] if rows else None
+
+    async def is_paused(self, account: str, place: Place) -> bool:
+        rows = await self._database.query(_PAUSED, account, place.chat, place.thread or "")
+        return bool(rows and rows[0][0])
 
     async def is_bound(self, session: SessionId) -> bool:
         return bool(await self._database.query("SELECT 1 FROM bindings WHERE session = ?", session))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from kt_adapters import ChatId, MessageId, Place, ThreadId, UserId
+from kt_adapters import ChatId, Incoming, Place, ThreadId, UserId
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Statement, Value
 
+SIDE_TITLE = "btw: "
+"""How a side thread's title begins."""
+
 _SELECT = (
-    "SELECT t.session, parent, creature, t.chat, t.thread, home_thread"
+    "SELECT t.session, parent, creature, t.chat, t.thread, home_thread, asker"
     " FROM side_threads t JOIN sessions ON id = t.session WHERE t.account = ? AND t.chat = ?"
 )
 
@@ -19,6 +22,7 @@ class Side:
     creature: str
     place: Place
     home: Place
+    asker: UserId
 
     @property
     def is_chain(self) -> bool:
@@ -34,18 +38,18 @@ class SideThreads:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, account: str, side: Side, asker: UserId) -> Statement:
+    def add(self, account: str, side: Side) -> Statement:
         threads = side.place.thread or "", side.home.thread or ""
         return Statement(
             "INSERT INTO side_threads VALUES (?, ?, ?, ?, ?, ?)",
-            [side.session, account, side.place.chat, *threads, asker],
+            [side.session, account, side.place.chat, *threads, side.asker],
         )
 
-    def add_message(self, account: str, side: Side, message: MessageId) -> Statement:
-        return Statement(
-            "INSERT INTO side_messages VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [account, side.place.chat, message, side.session],
-        )
+    def add_message(self, account: str, side: Side, message: Incoming) -> list[Statement]:
+        """An album is recorded too, since only its first part says where it belongs."""
+        sql = "INSERT INTO side_messages VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        ids = filter(None, [message.id, message.album]) if side.is_chain else ()
+        return [Statement(sql, [account, side.place.chat, id, side.session]) for id in ids]
 
     async def in_thread(self, account: str, place: Place) -> Side | None:
         return await self._find(
@@ -53,7 +57,7 @@ class SideThreads:
         )
 
     async def by_message(
-        self, account: str, place: Place, message: MessageId, *, looks_ours: bool
+        self, account: str, place: Place, message: str, *, looks_ours: bool = False
     ) -> Side | None:
         """The chain that a message is part of.
 
@@ -82,9 +86,9 @@ class SideThreads:
         self, account: str, place: Place, condition: str, *values: Value
     ) -> Side | None:
         sql = f"{_SELECT} AND {condition} ORDER BY updated_at DESC LIMIT 1"
-        for session, parent, creature, chat, *threads in await self._database.query(
+        for session, parent, creature, chat, *threads, asker in await self._database.query(
             sql, account, place.chat, *values
         ):
             own, home = (Place(ChatId(chat), ThreadId(t) if t else None) for t in threads)
-            return Side(session, parent, creature, own, home)
+            return Side(session, parent, creature, own, home, asker)
         return None

@@ -74,7 +74,7 @@ class Messages(Exchange):
     def _blocks(self, message: ModelMessage) -> list[Json]:
         match message:
             case UserMessage():
-                return self._content(message.headed_text, message.images)
+                return self._content(message.full_text, message.images)
             case AssistantMessage():
                 # Thinking after a changed prefix is a 400 on every later turn. The caller knows
                 # of most changes, but not of an image that has since gone or been rejected.

@@ -51,8 +51,8 @@ class Chat(Exchange):
     def _message(self, message: ModelMessage) -> Json:
         match message:
             case UserMessage(images=()):
-                return {"role": "user", "content": message.headed_text}
-            case UserMessage(headed_text=text):
+                return {"role": "user", "content": message.full_text}
+            case UserMessage(full_text=text):
                 parts: list[Json] = [{"type": "text", "text": text}] if text else []
                 for image in message.images:
                     url = data_url(image, self.pictures)

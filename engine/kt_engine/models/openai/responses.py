@@ -51,7 +51,7 @@ class Responses(Exchange):
     def _items(self, message: ModelMessage) -> Iterator[Json]:
         match message:
             case UserMessage():
-                content = self._content(message.headed_text, message.images)
+                content = self._content(message.full_text, message.images)
                 yield {"type": "message", "role": "user", "content": content}
             case AssistantMessage():
                 layout = self.own_reasoning(message).get("layout", [])

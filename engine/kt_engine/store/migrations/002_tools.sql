@@ -16,7 +16,8 @@ CREATE TABLE grants (
     audience_id TEXT NOT NULL,
     creature TEXT NOT NULL,
     action TEXT NOT NULL,
-    granted_by TEXT NOT NULL,
+    granted_by TEXT NOT NULL,          -- a principal, and their name
+    granter_name TEXT NOT NULL,
     expires_at DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (audience_kind, audience_id, creature, action)
 );

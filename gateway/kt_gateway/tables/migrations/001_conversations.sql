@@ -50,6 +50,7 @@ CREATE TABLE session_origins (
     chat TEXT NOT NULL,
     thread TEXT NOT NULL,
     member TEXT NOT NULL,
+    person TEXT NOT NULL,
     title TEXT NOT NULL
 );
 

@@ -1,0 +1,104 @@
+"""Sends each part of an outbox row once.
+
+A part is marked in the database before it is sent. One that is found marked may have arrived, and
+is looked for. Where the platform cannot tell, it is sent again and says that it may be a repeat.
+"""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from kt_adapters import (
+    AdapterError,
+    Attempt,
+    FindsSends,
+    MessageId,
+    Place,
+    Refused,
+    Typing,
+    Uncertain,
+)
+from kt_engine.store.database import Statement
+from kt_engine.store.outbox import OutboxRow
+from kt_gateway.delivery.outlet import Outlet
+from kt_gateway.tables.parts import Part
+
+_MOST_TRIES = 3
+
+
+@dataclass(slots=True)
+class Marks:
+    outlet: Outlet
+    row: OutboxRow
+    place: Place
+    private: bool
+    parts: dict[int, Part]
+    _unsaved: list[Statement] = field(default_factory=list)
+
+    def next_try(self, number: int) -> Part:
+        before = self.parts.get(number)
+        if before and before.tries >= _MOST_TRIES:
+            raise Refused(f"sent {before.tries} times, and none was confirmed. It may have arrived")
+        key, tries = (before.key, before.tries + 1) if before else (secrets.token_hex(12), 1)
+        return Part(number, key, tries, marked_at=0, text="", streaming=False)
+
+    async def send(self, part: Part, call: Callable[[], Awaitable[MessageId]], final: bool) -> None:
+        before, adapter = self.parts.get(part.number), self.outlet.account.adapter
+        async with self.paced():
+            if part.tries > 1 and isinstance(adapter, Typing):
+                with suppress(Refused):  # spend no try on a link that is down
+                    await adapter.typing(self.place, True)
+            self.remember(part := replace(part, marked_at=self.outlet.store.clock.now()))
+            await self.commit()
+            try:
+                sent = await call()
+            except Uncertain:
+                raise
+            except AdapterError:  # it certainly did not arrive
+                self.forget(part.number)
+                if before:
+                    self.remember(before)
+                await self.commit()
+                raise
+        self.remember(replace(part, message=sent, final=final))
+
+    async def settle(self, number: int) -> Part | None:
+        """The part, having asked the platform about one that may or may not have arrived."""
+        part, account = self.parts.get(number), self.outlet.account
+        if (
+            not part
+            or part.message
+            or not part.tries
+            or not isinstance(account.adapter, FindsSends)
+        ):
+            return part
+        await self.commit()
+        known = await self.outlet.parts.recent(account.name, self.place)
+        attempt = Attempt(part.key, self.place, part.text, part.streaming, part.marked_at, known)
+        try:
+            found = await account.adapter.find(attempt)
+        except (Uncertain, Refused):
+            return part
+        self.remember(replace(part, message=found, tries=part.tries - (found is None)))
+        return self.parts[number]
+
+    @asynccontextmanager
+    async def paced(self) -> AsyncIterator[None]:
+        await self.commit()
+        async with self.outlet.pacer.call(self.place, self.private):
+            yield
+
+    def remember(self, part: Part) -> None:
+        self.parts[part.number] = part
+        self._unsaved.append(self.outlet.parts.save(self.row, self.place, part))
+
+    def forget(self, number: int) -> None:
+        self.parts.pop(number, None)
+        self._unsaved.append(self.outlet.parts.forget(self.row, number))
+
+    async def commit(self, *rows: Statement) -> None:
+        """Called only before a wait, so that the last part's record shares the row's commit."""
+        if batch := [*self._unsaved, *rows]:
+            await self.outlet.store.database.commit(*batch)
+            self._unsaved = []
