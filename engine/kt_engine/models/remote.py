@@ -8,6 +8,8 @@ from typing import Any
 import aiohttp
 import httpx2
 
+from pydantic_core import to_json
+
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
 from kt_engine.models.images import Album, suspects
@@ -92,3 +94,8 @@ def headers(settings: ModelSettings, key: str, omit: object) -> dict[str, Any]:
     """With no key, an SDK must be told to `omit` the header, or it finds a key of its own."""
     own = {name.title(): value.get_secret_value() for name, value in settings.headers.items()}
     return own if key else {"Authorization": omit, **own}
+
+
+def encoded(body: Json) -> bytes:
+    """The SDKs' own encoding first walks every value in Python, each tool's schema included."""
+    return to_json(body)

@@ -35,7 +35,7 @@ class AnthropicModel(remote.RemoteModel):
         try:
             async with await self._client.post(
                 path,
-                body=body,
+                content=remote.encoded(body),
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,
