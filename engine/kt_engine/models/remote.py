@@ -7,7 +7,6 @@ from typing import Any
 
 import aiohttp
 import httpx2
-
 from pydantic_core import to_json
 
 from kt_engine.models.exchange import Exchange, Json
