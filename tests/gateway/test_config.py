@@ -147,6 +147,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("127.0.0.1:1/", "127.0.0.1:80a/", r":7: .*[Pp]ort"),
         ('owners: ["1001"]', "owners: ana", r":13: .*not a user's id"),
         ('owners: ["1001"]', "block: -100123", r":13: .*chat:ID"),
+        ("assistant", "assistant\n    may_ping: server:1", r":17: .*role:ID"),
         ("# Café bot", BOMB, r"expand too far"),
         ("# Café bot", "a: " + "[" * 2000, r"too deeply"),
     ],

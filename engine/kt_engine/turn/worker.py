@@ -66,6 +66,7 @@ class Worker:
         finally:
             watch.cancel()
             if work.cancel():
+                work.add_done_callback(_left_behind)
                 await asyncio.wait([work], timeout=_CANCEL_SECONDS)
 
     async def _watch(self, session: SessionId, turn: Turn, doorbell: asyncio.Event) -> Stop:
@@ -110,6 +111,11 @@ class Worker:
     def _model(self, chosen: str | None, creature: Creature) -> Model:
         model = chosen if chosen and chosen in self.models.settings else creature.model
         return self.models.get(model) if isinstance(model, str) else model
+
+
+def _left_behind(work: asyncio.Task[None]) -> None:
+    if not work.cancelled() and (error := work.exception()):
+        log.debug("A turn that had been stopped ended with %r", error)
 
 
 def _wind_up(journal: Journal, end: TurnFinished, *, everything: bool) -> None:

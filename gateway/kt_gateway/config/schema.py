@@ -64,6 +64,12 @@ def _zone(value: object) -> ZoneInfo:
         raise ValueError(f"unknown time zone. {hint if hint.endswith('?') else example}") from None
 
 
+def _pingable(who: frozenset[str]) -> frozenset[str]:
+    if any(name.startswith(("chat:", "server:")) for name in who):
+        raise ValueError('write role:ID, or "*" for @everyone. Single people can always be pinged')
+    return who
+
+
 class Http(Section):
     host: Annotated[str, AfterValidator(lambda host: host.strip() or "127.0.0.1")] = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8750
@@ -105,7 +111,7 @@ class Route(Section):
     threads: bool = True
     awareness: AwarenessLevel | None = None
     ambient: AmbientSetting | None = None
-    may_ping: Who = frozenset()
+    may_ping: Annotated[Who, AfterValidator(_pingable)] = frozenset()
     commands: dict[str, Who] = Field(default_factory=dict)
 
     @model_validator(mode="wrap")
