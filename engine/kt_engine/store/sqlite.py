@@ -29,6 +29,13 @@ class _Connection(aiosqlite.Connection):
         super().__init__(partial(_connect, name), iter_chunk_size=64)
         self._thread.daemon = True  # a forgotten `close` must not hang the interpreter's exit
 
+    async def open(self) -> None:
+        try:
+            await self
+        except sqlite3.Error:
+            await asyncio.to_thread(self._thread.join)  # or it would report to a loop long closed
+            raise
+
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do any amount of work in one hop to the connection's thread."""
         result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
@@ -49,9 +56,9 @@ class Sqlite:
         name = str(path or ":memory:")
         writer = reader = _Connection(name)
         try:
-            await writer
+            await writer.open()
             if path:
-                await (reader := _Connection(name))
+                await (reader := _Connection(name)).open()
         except sqlite3.Error as error:
             await writer.close()
             raise StoreError(

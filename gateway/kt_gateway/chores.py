@@ -1,0 +1,58 @@
+"""What the running gateway does besides answering messages."""
+
+import logging
+from collections.abc import Coroutine
+
+from kt_engine.creature.surfaces import Source
+from kt_engine.errors import StoreError
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, Audience
+from kt_engine.surfaces import run_surfaces
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import address_of
+from kt_gateway.config.schema import parse_destination
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.notices import operator_addresses
+from kt_gateway.services import Services
+
+log = logging.getLogger(__name__)
+
+
+async def take_up_stored_work(services: Services) -> None:
+    """What the last process left, and then whatever another one writes."""
+    while True:
+        try:
+            async for _ in services.store.database.outside_writes():
+                await services.engine.recover()
+                await services.dispatcher.recover()
+        except StoreError as error:
+            log.error("%s", error)
+            await services.store.clock.sleep(5)
+
+
+async def own_modules(services: Services) -> list[Coroutine[None, None, None]]:
+    """A creature's own triggers, input and output run once, in a session of their own."""
+
+    def address(source: Source) -> Address | None:
+        to = parse_destination(source.deliver_to) if source.deliver_to else None
+        return address_of(to.account, to.place) if to else None
+
+    chores = []
+    for name, creature in services.engine.creatures.items():
+        if creature.sources:
+            session = await services.store.sessions.sole(name, HOST, Audience("service", name))
+            chores.append(run_surfaces(services.engine, creature, session, address))
+        elif creature.output:
+            log.warning(
+                "%s's `output` hears only its own triggers and input, and it has none", name
+            )
+    return chores
+
+
+async def report_trouble(services: Services, account: Account, text: str) -> None:
+    store = services.store
+    everyone = operator_addresses(services.settings.notify, services.accounts)
+    addresses = [address for address in everyone if address.outlet != account.name]
+    await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
+    for address in addresses:
+        services.dispatcher.check_mail(address)

@@ -1,0 +1,29 @@
+"""Puts the HTTP side on its port."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from kt_engine.errors import KTError
+from kt_gateway.config.schema import Http
+
+
+@asynccontextmanager
+async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, http.host, http.port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise KTError(
+                f"cannot listen on {http.host}:{http.port}: {cause}."
+                " Set another `http.port` or `http.host` in gateway.yaml"
+            ) from None
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
