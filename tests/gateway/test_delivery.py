@@ -226,7 +226,11 @@ async def test_a_ping_comes_in_a_new_message_since_an_edit_notifies_no_one(world
     await chat.say(world.ben, thread := chat.new_thread(), "help", mention=True)
     await world.clock.skip_until(lambda: chat.seen(thread))
     hold.set()
-    await world.shows(thread, "<@&77>")
+    await world.settled()
+    assert ["role:77" in post.pinged for post in chat.posted if post.place == thread] == [
+        False,
+        True,
+    ]
     assert [post.versions for post in chat.seen(thread)] == [["Calling <@&77>"]]
     assert "<@&77>" in model.requests[0].messages[0][1]
 

@@ -16,6 +16,7 @@ from kt_adapters import (
     MarkupRefused,
     MessageGone,
     Outgoing,
+    Pings,
     Place,
     Reactions,
     Refused,
@@ -69,7 +70,7 @@ class Posting:
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
-        pings = self._marks.outlet.pings(origin)
+        pings = self._marks.outlet.pings(origin) if final else Pings()  # or they would hear twice
         text = framed(text, origin, by_creature=self._row.session is not None, final=final)
         render = partial(limits.dialect, text, limits.text - len(REPEAT), pings)
         chunks = await asyncio.to_thread(render) if len(text) > _LONG_TEXT else render()
