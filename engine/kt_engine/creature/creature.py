@@ -8,6 +8,7 @@ from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.surfaces import Source
+from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
 from kt_engine.store.log import context_hash
@@ -37,6 +38,7 @@ class Creature:
     """Its own triggers and input."""
     output: object | None = None
     """Its own output module."""
+    memory: MemorySettings = field(default_factory=MemorySettings)
     fork_enabled: bool = True
     awareness: Awareness = Awareness.ADDRESSED
     ambient: Ambient | None = None

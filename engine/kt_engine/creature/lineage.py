@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from kt_engine.config.document import Document
+from kt_engine.config.fields import Section
 from kt_engine.config.hints import nearest
 from kt_engine.creature.locate import locate, relative
 from kt_engine.creature.spec import CreatureSpec
@@ -89,7 +90,7 @@ class Lineage:
         for layer in self.giving(key, "controller" if under_controller else key):
             for section in (layer.spec, layer.spec.controller):
                 if (given := getattr(section, key, None)) is not None:
-                    value = value | given if isinstance(value, dict) else given
+                    value = _merged(value, given)
         return value
 
     def error(self, key: str, problem: str) -> ConfigError:
@@ -99,3 +100,11 @@ class Lineage:
                 if keys in layer.document.lines:
                     return layer.document.error(keys, problem)
         return self.own.document.error((key,), problem)
+
+
+def _merged(old: object, new: object) -> object:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | new
+    if isinstance(old, Section) and isinstance(new, type(old)):
+        return old.model_copy(update={key: getattr(new, key) for key in new.model_fields_set})
+    return new

@@ -23,6 +23,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.mcp.toolset import McpTools
+from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.tools.function import Function
@@ -61,7 +62,8 @@ class Loader:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
         skills = find_skills(lineage)
         folders = (*_folders(lineage), *(Folder(skill.folder) for skill in skills.values()))
-        all_tools = load_tools(lineage, ToolSetup({}, folders, self.containment))
+        memory = lineage.value("memory") or MemorySettings()
+        all_tools = load_tools(lineage, ToolSetup({}, folders, self.containment, memory))
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
         all_tools |= {tool.name: tool for tool in extras}
         model = self._model(lineage, name, llm, parent)
@@ -87,6 +89,7 @@ class Loader:
             toolsets=(McpTools(servers),) if servers else (),
             sources=load_sources(lineage),
             output=load_output(lineage),
+            memory=memory,
             fork_enabled=lineage.value("fork_enabled") is not False,
             awareness=lineage.value("awareness") or Awareness.ADDRESSED,
             ambient=lineage.value("ambient"),

@@ -16,6 +16,7 @@ from pydantic import (
 from kt_engine.config.fields import FreeForm, Many, Section, Url
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.mcp.settings import ServerSettings
+from kt_engine.memory.settings import MemorySettings
 
 
 class ModuleSpec(Section):
@@ -111,6 +112,7 @@ class CreatureSpec(Controller):
     skill_index_budget_bytes: PositiveInt = 4096
     plugins: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
     triggers: Many[SourceSpec] = ()
+    memory: MemorySettings | None = None
     fork_enabled: bool | None = None
     awareness: AwarenessLevel | None = None
     ambient: AmbientSetting | None = None

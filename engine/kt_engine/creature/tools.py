@@ -14,6 +14,7 @@ from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import Tool
 
 _COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
+_HOSTED = ("add_schedule", "list_schedules", "delete_schedule")  # they need a host that stays up
 
 
 class _OwnOptions(ToolOptions):
@@ -42,9 +43,13 @@ def built_in_tools() -> dict[str, EntryPoint]:
 
 
 def _built_in(spec: ModuleSpec, setup: ToolSetup) -> Tool | None:
+    if spec.name in _HOSTED:
+        hosted = setup.containment.tools.get(spec.name)
+        return ToolOptions.model_validate(spec.options).applied_to(hosted) if hosted else None
     if spec.name not in built_in_tools():
+        hint = nearest(spec.name, [*built_in_tools(), *_HOSTED])
         raise ConfigError(
-            f"there is no built-in tool `{spec.name}`. {nearest(spec.name, built_in_tools())}"
+            f"there is no built-in tool `{spec.name}`. {hint}"
             " For one of your own, add `module: tools.py`"
         )
     made: Tool | None = built_in_tools()[spec.name].load()(replace(setup, options=spec.options))

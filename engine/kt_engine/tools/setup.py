@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from kt_engine.config.fields import Section
+from kt_engine.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
 
@@ -32,6 +33,8 @@ class Containment:
     """The host's config and data. Only a call's own workspace shows of these, whatever folder
     they lie in."""
     web_search: SearchSettings | None = None
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    """Those that the host itself provides, to creatures that list them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,7 @@ class ToolSetup:
     """The tool's own keys in the creature's config, to be checked against a `Section`."""
     folders: tuple[Folder, ...] = ()
     containment: Containment = field(default_factory=Containment)
+    memory: MemorySettings = field(default_factory=MemorySettings)
 
 
 class ToolOptions(Section):

@@ -9,6 +9,7 @@ from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
+from kt_engine.turn.journal import Recorder
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
@@ -34,3 +35,4 @@ class Host:
     resume_attempts: int = 3
     max_turns: int = 1000
     """How many turns may run at once."""
+    recorders: Sequence[Recorder] = ()

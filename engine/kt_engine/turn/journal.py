@@ -1,7 +1,7 @@
 """A claimed session: the one way in which a turn changes anything."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from kt_engine.models.model import Restart, TextChunk
@@ -35,6 +35,10 @@ class Signal:
     event: Event | Posted | TextChunk | Restart
 
 
+Recorder = Callable[["Journal", Entry], None]
+"""Sees each event before it is committed. What it writes, says or sends shares that commit."""
+
+
 @dataclass(slots=True)
 class _Batch:
     entries: list[Entry] = field(default_factory=list)
@@ -56,6 +60,7 @@ class Journal:
         claim: Claim,
         publish: Callable[[Signal], None],
         wake: Callable[[SessionId], None],
+        recorders: Sequence[Recorder] = (),
     ) -> None:
         self.store = store
         self.session = claim.session
@@ -66,6 +71,7 @@ class Journal:
         """The text of the answer being written."""
         self._publish = publish
         self._wake = wake
+        self._recorders = recorders
         self._head = claim.session.head
         self._lock = asyncio.Lock()
         self._batch = _Batch()
@@ -84,8 +90,13 @@ class Journal:
 
     def add(self, event: Event) -> None:
         self._head += 1
-        self._batch.entries.append(Entry(self._head, self.store.clock.now(), event))
+        self._batch.entries.append(entry := Entry(self._head, self.store.clock.now(), event))
         self.history.apply(self._head, event)
+        self._deliver(event)
+        for record in self._recorders:
+            record(self, entry)
+
+    def _deliver(self, event: Event) -> None:
         if not (turn := self.history.last_turn) or not turn.address:
             return
         if output := output_of(event, turn.ref, is_child=turn.handoff is not None):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
+from kt_engine.memory.indexing import index
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
@@ -55,7 +56,8 @@ class Worker:
         return self.store.clock.now() if journal.inbox else None
 
     async def _claim(self, session: SessionId) -> Journal:
-        return Journal(self.store, await self.store.log.claim(session), self.publish, self.wake)
+        claim, recorders = await self.store.log.claim(session), (index, *self.host.recorders)
+        return Journal(self.store, claim, self.publish, self.wake, recorders)
 
     async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
         watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, doorbell))

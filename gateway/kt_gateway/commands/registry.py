@@ -8,7 +8,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.commands import approvals, people, sessions, side_threads, status, turns
+from kt_gateway.commands import approvals, people, search, sessions, side_threads, status, turns
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 from kt_gateway.services import Services
 
@@ -40,6 +40,7 @@ COMMANDS = {
     "model": Command("Choose this conversation's model", sessions.model, "session"),
     "undo": Command("Forget the last exchange", turns.undo, "session"),
     "retry": Command("Answer the last message afresh", turns.retry, "session"),
+    "search": Command("Search what was said here before", search.search),
     "sessions": Command("List earlier conversations", sessions.listing),
     "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
     "pause": Command("Keep quiet here, until /pause off", turns.pause, "place"),

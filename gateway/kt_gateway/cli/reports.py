@@ -1,16 +1,13 @@
-"""The commands that work on the database, whether or not a gateway is serving it."""
+"""What `status`, `pair`, `grants` and `outbox` do."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import asdict
 
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
 from kt_gateway.addresses import describe
-from kt_gateway.config.load import Config, load_config
+from kt_gateway.cli.common import Report, iso
+from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.inbound.compose import title_of
@@ -18,23 +15,6 @@ from kt_gateway.inbound.pairing import let_in
 from kt_gateway.tables.health import read_health
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.people import People
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    lines: list[str]
-    data: object = None
-    """The same, for `--json`."""
-
-
-def run(file: Path | None, command: Callable[[Config, Store], Awaitable[Report]]) -> Report:
-    config = load_config(file)
-
-    async def with_store() -> Report:
-        async with DataFolder(config.data_dir).store() as store:
-            return await command(config, store)
-
-    return asyncio.run(with_store())
 
 
 async def status(config: Config, store: Store) -> Report:
@@ -45,12 +25,12 @@ async def status(config: Config, store: Store) -> Report:
     when = "since" if server else "when last run, since"
     lines = [
         f"running: {server}" if server else "not running",
-        *(f"{name} ({when} {_time(link.since)}): {link}" for name, link in links.items()),
+        *(f"{name} ({when} {iso(link.since)}): {link}" for name, link in links.items()),
         f"sessions with work in hand: {working}",
         f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
     ]
     platforms = {
-        name: {"state": link.state, "detail": link.detail, "since": _time(link.since)}
+        name: {"state": link.state, "detail": link.detail, "since": iso(link.since)}
         for name, link in links.items()
     }
     data = {"running": bool(server), "platforms": platforms, "working": working, "outbox": outbox}
@@ -89,7 +69,7 @@ async def grants(store: Store, revoke: str | None) -> Report:
             "action": grant.permit.action,
             "for": f"{grant.permit.audience.kind} {grant.permit.audience.id}",
             "granted_by": " ".join(grant.granter_name.split()),
-            "expires_at": _time(grant.expires_at),
+            "expires_at": iso(grant.expires_at),
         }
         for grant in in_force
     ]
@@ -99,7 +79,7 @@ async def grants(store: Store, revoke: str | None) -> Report:
 async def outbox(store: Store) -> Report:
     rows = await store.outbox.undelivered()
     lines = [
-        f"{row.id}  {row.state}  {describe(row.address)}  {_time(row.queued_at)}"
+        f"{row.id}  {row.state}  {describe(row.address)}  {iso(row.queued_at)}"
         f"  {title_of(row.output.text)!r}  {row.reason}".rstrip()
         for row in rows
     ]
@@ -108,7 +88,7 @@ async def outbox(store: Store) -> Report:
             "id": row.id,
             "state": row.state,
             "to": describe(row.address),
-            "queued_at": _time(row.queued_at),
+            "queued_at": iso(row.queued_at),
             "text": row.output.text,
             "reason": row.reason,
         }
@@ -126,7 +106,3 @@ async def retry(store: Store, ids: list[int] | None) -> Report:
         *map(store.outbox.retry, chosen), *map(parts.allow_more_tries, chosen)
     )
     return Report([f"{len(chosen)} will be sent again."])
-
-
-def _time(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")

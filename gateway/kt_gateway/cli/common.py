@@ -1,0 +1,68 @@
+"""What the subcommands share. Like them, it imports little until it is called."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from kt_engine.store.store import Store
+    from kt_gateway.config.load import Config
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", help="Default: gateway.yaml here, or else the environment."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    import traceback
+
+    from kt_engine.errors import ConfigError, KTError
+    from kt_engine.text import redact
+
+    try:
+        yield
+    except Exception as error:
+        text = f"Error: {error}" if isinstance(error, KTError) else traceback.format_exc()
+        typer.echo(redact(text), err=True)
+        raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    lines: list[str]
+    data: object = None
+    """The same, for `--json`."""
+
+
+def report(
+    file: Path | None,
+    command: Callable[["Config", "Store"], Awaitable[Report]],
+    as_json: bool = False,
+) -> None:
+    """Run a command on the database, whether or not a gateway is serving it, and print."""
+    import asyncio
+
+    from kt_gateway.config.load import load_config
+    from kt_gateway.data_folder import DataFolder
+
+    async def with_store() -> Report:
+        config = load_config(file)
+        async with DataFolder(config.data_dir).store() as store:
+            return await command(config, store)
+
+    with plain_errors():
+        made = asyncio.run(with_store())
+    typer.echo(json.dumps(made.data, indent=2) if as_json else "\n".join(made.lines))
+
+
+def iso(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")

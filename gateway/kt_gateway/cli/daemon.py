@@ -1,0 +1,118 @@
+"""The subcommands that run the gateway and look after it."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors, report
+
+commands = typer.Typer()
+outbox = typer.Typer(rich_markup_mode=None)
+commands.add_typer(outbox, name="outbox")
+
+
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@commands.command()
+def serve(
+    config: ConfigFile = None,
+    log_level: Annotated[Level, typer.Option(case_sensitive=False)] = Level.INFO,
+    log_json: Annotated[bool, typer.Option("--log-json", help="Log lines of JSON.")] = False,
+) -> None:
+    """Run the gateway."""
+    import asyncio
+
+    from kt_gateway.config.load import load_config
+    from kt_gateway.logs import configure_logs
+    from kt_gateway.serve import serve
+
+    configure_logs(log_level, as_json=log_json)
+    with plain_errors():
+        asyncio.run(serve(load_config(config)))
+
+
+@commands.command()
+def check(
+    path: Annotated[str | None, typer.Argument(help="A creature's folder or config file.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Check the gateway's config, or one creature, with no network."""
+    from kt_gateway.cli.check import check_creature, check_gateway
+
+    with plain_errors():
+        if path and Path(path).stem == "gateway" and Path(path).is_file():
+            config, path = Path(path), None
+        typer.echo("\n".join(check_creature(path, config) if path else check_gateway(config)))
+
+
+@commands.command()
+def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Show whether the gateway runs, each account's link, and the work that waits."""
+    from kt_gateway.cli import reports
+
+    report(config, reports.status, as_json)
+
+
+@commands.command()
+def pair(
+    code: Annotated[str | None, typer.Argument(help="With none, list all pairings.")] = None,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Shut them out again.")] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let in someone who has a pairing code."""
+    from kt_gateway.cli import reports
+
+    report(config, lambda _, store: reports.pair(store, code, revoke), as_json)
+
+
+@commands.command()
+def grants(
+    revoke: Annotated[str | None, typer.Option(help="A grant's id, or `all`.")] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List or revoke the tools that are always allowed somewhere."""
+    from kt_gateway.cli import reports
+
+    report(config, lambda _, store: reports.grants(store, revoke), as_json)
+
+
+@outbox.callback(invoke_without_command=True)
+def outbox_default(
+    context: typer.Context, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    """List the replies that have not been delivered, or send them again."""
+    context.obj = config
+    if context.invoked_subcommand is None:
+        outbox_list(context, config, as_json)
+
+
+@outbox.command("list")
+def outbox_list(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List the replies that are waiting, have failed or have expired."""
+    from kt_gateway.cli import reports
+
+    report(config or context.obj, lambda _, store: reports.outbox(store), as_json)
+
+
+@outbox.command("retry")
+def outbox_retry(
+    context: typer.Context,
+    ids: Annotated[list[int] | None, typer.Argument(help="As listed.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="All that failed or expired.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Send failed or expired replies again."""
+    from kt_gateway.cli import reports
+
+    if bool(ids) == every:
+        raise typer.BadParameter("give ids, or --all")
+    report(config or context.obj, lambda _, store: reports.retry(store, ids))
