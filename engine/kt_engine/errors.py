@@ -13,6 +13,22 @@ class ConfigNotFoundError(ConfigError, FileNotFoundError):
     """A config file or a creature's folder is missing."""
 
 
+class PackageError(KTError):
+    """A package cannot be found, installed or removed. What was installed is as it was."""
+
+
+class PackageRefError(PackageError, ConfigError):
+    """An `@package/path`, or what is to be installed, is written wrongly or leaves its root."""
+
+
+class PackageNotInstalledError(PackageError, ConfigNotFoundError):
+    """No package of this name is installed."""
+
+
+class PackagePathNotFoundError(PackageError, ConfigNotFoundError):
+    """The package is installed, but holds no such path."""
+
+
 class LLMError(KTError):
     """A model could not be used."""
 
@@ -33,6 +49,10 @@ class SessionNotFoundError(SessionError, LookupError):
     """No session has this id."""
 
 
+class SessionNotResumableError(SessionError, ValueError):
+    """The session exists, but cannot be taken up again."""
+
+
 class SessionLockedError(SessionError):
     """Another worker has claimed the session, so this one may no longer write its log."""
 
@@ -47,3 +67,15 @@ class TurnTimeoutError(TurnError, TimeoutError):
 
 class AgentNotRunningError(KTError, RuntimeError):
     """The agent was used before `start` or after `stop`."""
+
+
+class NotFoundError(KTError, LookupError):
+    """Nothing goes by this name or id."""
+
+
+class InvalidRequestError(KTError, ValueError):
+    """What was asked for makes no sense as it stands."""
+
+
+class ConflictError(KTError):
+    """What was asked for clashes with what exists, such as a name that is taken."""
