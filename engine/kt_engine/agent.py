@@ -3,8 +3,8 @@
 import asyncio
 import copy
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, aclosing, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -13,22 +13,17 @@ from kt_engine.background import in_background
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
+from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.engine import Engine
 from kt_engine.errors import (
     AgentNotRunningError,
     ConfigError,
     SessionLockedError,
-    TurnError,
-    TurnTimeoutError,
 )
 from kt_engine.models.catalog import Models, models_from_environment
-from kt_engine.models.messages import Image
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
-from kt_engine.results import StreamEvent, TurnEnded, TurnResult
-from kt_engine.run import Run
-from kt_engine.session.inputs import Message, Stop
-from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
+from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
@@ -39,10 +34,9 @@ from kt_engine.tools.tool import Tool
 from kt_engine.turn.host import Approvals, Host
 
 _AUDIENCE = Audience("service", "library")
-_CALLER = Principal("caller", PrincipalId("python"))
 
 
-class Agent:
+class Agent(Dialogue):
     def __init__(
         self,
         creature: Creature,
@@ -52,6 +46,7 @@ class Agent:
         approve: Approve | None,
     ) -> None:
         """Use `build`."""
+        super().__init__(None, SessionId(""))
         self.creature = creature
         self._models = models
         self._file = file
@@ -59,9 +54,6 @@ class Agent:
         approvals = Approvals(ask=lambda *_: ()) if approve else Approvals()
         media = pwd / ".kt" / "media"
         self._host = Host("library", lambda _: pwd, lambda _: media, approvals=approvals)
-        self._engine: Engine | None = None
-        self._session = SessionId("")
-        self._runs: set[Run] = set()
         self._stack = AsyncExitStack()
         self._is_fork = False
 
@@ -97,10 +89,6 @@ class Agent:
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
         return cls(creature, catalog, folder, Path(session) if session else None, approve)
 
-    @property
-    def is_running(self) -> bool:
-        return self._engine is not None
-
     async def start(self) -> None:
         if self._engine:
             return
@@ -117,7 +105,7 @@ class Agent:
             await stack.enter_async_context(engine.running(drain_seconds=5))
             chores = [run_surfaces(engine, self.creature, self._session)]
             if self._approve:
-                chores.append(answer_approvals(engine, self._approve, _CALLER))
+                chores.append(answer_approvals(engine, self._approve, CALLER))
             await stack.enter_async_context(in_background(*chores))
             await engine.recover()
             self._engine, self._stack = engine, stack.pop_all()
@@ -127,12 +115,7 @@ class Agent:
         if not self._engine:
             return
         async with self._stack:
-            try:
-                await self.interrupt()
-            finally:
-                self._engine = None
-        for run in self._runs:
-            run.abandon()
+            await self.leave()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -140,52 +123,6 @@ class Agent:
 
     async def __aexit__(self, *_: object) -> None:
         await self.stop()
-
-    async def interrupt(self) -> None:
-        """Stop the running turn, all that are queued, and background jobs."""
-        engine = self._running()
-        jobs = await engine.store.sessions.busy_children(self._session)
-        for session in (self._session, *(job.id for job in jobs)):
-            await engine.send(session, Stop(notice=""))
-
-    async def run(
-        self,
-        content: str,
-        *,
-        images: Sequence[Image] = (),
-        timeout: float | None = None,
-        raise_on_error: bool = True,
-    ) -> TurnResult:
-        """Take one turn. Calls that overlap queue up, and each gets its own answer."""
-        async with aclosing(self.run_stream(content, images=images, timeout=timeout)) as events:
-            [result] = [event.result async for event in events if isinstance(event, TurnEnded)]
-        if raise_on_error and result.status == "timeout":
-            raise TurnTimeoutError(result.error)
-        if raise_on_error and result.status == "error":
-            raise TurnError(result.error)
-        return result
-
-    async def run_stream(
-        self, content: str, *, images: Sequence[Image] = (), timeout: float | None = None
-    ) -> AsyncGenerator[StreamEvent, None]:
-        """Take one turn as it happens. `TurnEnded` comes last; leaving before it stops the turn."""
-        engine = self._running()
-        if not content and not images:
-            raise ValueError("there is nothing to answer: give some text or an image")
-        run = Run(timeout)
-        message = Message(content, _CALLER, ref=run.ref, steers=False, images=tuple(images))
-        self._runs.add(run)
-        with engine.subscribed(run.notice):
-            try:
-                await engine.send(self._session, message)
-                while event := await run.next_event():
-                    yield event
-            finally:
-                if run.end is None and self._engine is engine:
-                    await engine.send(self._session, Stop(ref=run.ref, notice=""))
-                    await run.wound_up()
-                self._runs.discard(run)
-        yield TurnEnded(run.result())
 
     async def fork(self) -> "Agent":
         """An agent that goes on from the conversation as it stands, and can only read.
@@ -196,18 +133,13 @@ class Agent:
         if not self.creature.fork_enabled:
             raise ConfigError(f"{self.creature.name} has `fork_enabled: false`")
         fork = copy.copy(self)
-        fork._session, fork._runs, fork._stack = new_session_id(), set(), AsyncExitStack()
+        fork._session, fork._waiters, fork._stack = new_session_id(), set(), AsyncExitStack()
         await engine.store.database.commit(
             *engine.store.sessions.fork(fork._session, self._session)
         )
         self._stack.push_async_callback(fork.stop)
         fork._is_fork = True
         return fork
-
-    def _running(self) -> Engine:
-        if self._engine is None:
-            raise AgentNotRunningError("start the agent first: `async with agent:` does so")
-        return self._engine
 
 
 def _only_user_of(file: Path) -> AbstractContextManager[object]:

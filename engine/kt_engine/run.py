@@ -7,20 +7,29 @@ from dataclasses import replace
 from kt_engine.models.messages import CallId, ToolCall
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.results import Activity, StreamEvent, ToolUse, TurnResult
-from kt_engine.session.events import ModelAnswered, Outcome, ToolFinished, ToolStarted, TurnFinished
+from kt_engine.session.events import (
+    ModelAnswered,
+    Outcome,
+    ToolFinished,
+    ToolStarted,
+    TurnFinished,
+    TurnStarted,
+)
+from kt_engine.session.parties import SessionId
 from kt_engine.turn.journal import Signal
 
 
 class Run:
-    def __init__(self, timeout: float | None) -> None:
+    def __init__(self, session: SessionId, timeout: float | None) -> None:
         self.ref = secrets.token_hex(8)
         self.end: TurnFinished | None = None
         self._now = asyncio.get_running_loop().time
         self._began = self._now()
         self._timeout = timeout
         self._timed_out = False
-        self._started = False
-        self._over = asyncio.Event()
+        self._session = session
+        self._ended: dict[SessionId, asyncio.Event] = {}
+        """For the session, and for each child that has begun work on this turn."""
         self._events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
         self._calls: dict[CallId, ToolCall] = {}
         self._so_far = TurnResult("ok")
@@ -30,13 +39,21 @@ class Run:
         # A stop logs the messages that were queued as part of the turn that it ends.
         if self.ref not in (turn.ref, *(message.ref for message in turn.heard)):
             return
-        if not turn.handoff:
+        if turn.handoff:
+            self._track(signal)
+            if isinstance(event := signal.event, ModelAnswered):
+                self._so_far = replace(self._so_far, usage=self._so_far.usage + event.usage)
+        elif signal.session == self._session and not self.end:
+            self._track(signal)
             self._follow(signal)
-        elif isinstance(signal.event, ModelAnswered):
-            self._so_far = replace(self._so_far, usage=self._so_far.usage + signal.event.usage)
+
+    def _track(self, signal: Signal) -> None:
+        if isinstance(signal.event, TurnStarted):
+            self._ended[signal.session] = asyncio.Event()
+        elif isinstance(signal.event, TurnFinished) and signal.session in self._ended:
+            self._ended[signal.session].set()
 
     def _follow(self, signal: Signal) -> None:
-        self._started = True
         so_far = self._so_far
         match event := signal.event:
             case TextChunk() | Restart():
@@ -55,12 +72,13 @@ class Run:
                 self._so_far = replace(so_far, tool_calls=(*so_far.tool_calls, use))
             case TurnFinished():
                 self.end = event
-                self.abandon()
+                self._events.put_nowait(None)
 
     def abandon(self) -> None:
         """Wait for nothing more."""
         self._events.put_nowait(None)
-        self._over.set()
+        for ended in self._ended.values():
+            ended.set()
 
     async def next_event(self) -> StreamEvent | None:
         """None once the turn is over, or the time is up."""
@@ -72,10 +90,11 @@ class Run:
             self._timed_out = True
             return None
 
-    async def wound_up(self) -> None:
+    async def wound_up(self, *, children: bool) -> None:
         """After a stop: see a running turn cancelled. One that is still queued will never run."""
-        if self._started:
-            await self._over.wait()
+        for session, ended in list(self._ended.items()):
+            if children or session == self._session:
+                await ended.wait()
 
     def result(self) -> TurnResult:
         result = replace(self._so_far, duration_s=self._now() - self._began)

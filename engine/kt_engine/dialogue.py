@@ -1,0 +1,184 @@
+"""A Python caller's side of one session, on an engine that someone else runs."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
+
+from kt_engine.engine import Engine
+from kt_engine.errors import AgentNotRunningError, InvalidRequestError, TurnError, TurnTimeoutError
+from kt_engine.models.messages import Image, ModelMessage
+from kt_engine.results import StreamEvent, TurnEnded, TurnResult
+from kt_engine.rewinding import turn_to_take_back
+from kt_engine.run import Run
+from kt_engine.session.events import Rewound
+from kt_engine.session.history import History
+from kt_engine.session.inputs import Message, Rewind, Stop
+from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
+from kt_engine.turn.journal import Signal
+
+CALLER = Principal("caller", PrincipalId("python"))
+
+
+class Dialogue:
+    """It holds nothing between calls, so there may be any number, also on one session."""
+
+    def __init__(
+        self,
+        engine: Engine | None,
+        session: SessionId,
+        caller: Principal = CALLER,
+        address: Address | None = None,
+    ) -> None:
+        """With an `address`, what the turns say goes to the outbox as well."""
+        self._engine = engine
+        self._session = session
+        self._caller = caller
+        self._address = address
+        self._waiters: set[Callable[[], None]] = set()
+
+    @property
+    def is_running(self) -> bool:
+        return self._engine is not None
+
+    async def run(
+        self,
+        content: str,
+        *,
+        images: Sequence[Image] = (),
+        timeout: float | None = None,
+        source: str = "",
+        raise_on_error: bool = True,
+    ) -> TurnResult:
+        """Take one turn. Calls that overlap queue up, and each gets its own answer."""
+        result = await self._turn(self._message(content, images, source), timeout)
+        return _checked(result) if raise_on_error else result
+
+    async def run_stream(
+        self,
+        content: str,
+        *,
+        images: Sequence[Image] = (),
+        timeout: float | None = None,
+        source: str = "",
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """Take one turn as it happens. `TurnEnded` comes last; leaving before it stops the turn."""
+        async with aclosing(self._follow(self._message(content, images, source), timeout)) as turn:
+            async for event in turn:
+                yield event
+
+    async def inject_input(
+        self, content: str, *, images: Sequence[Image] = (), source: str = ""
+    ) -> None:
+        """Say something and wait for no answer. It joins the caller's running turn, if any."""
+        await self._running().send(self._session, self._message(content, images, source))
+
+    async def interrupt(self) -> None:
+        """Stop the running turn, all that are queued, and background jobs."""
+        await self._running().send(self._session, Stop(notice=""))
+        await self._stop_children(Stop(notice=""))
+
+    async def history(self) -> list[ModelMessage]:
+        """The conversation as the model is shown it."""
+        return History(await self._running().store.log.read(self._session)).messages
+
+    async def rewind_to(self, index: int) -> None:
+        """Forget the user's message at this place in the history, and all that came after it."""
+        await self._take_back(index)
+
+    async def regenerate_last_response(self, *, timeout: float | None = None) -> TurnResult:
+        """Forget the last turn, and take it again."""
+        return _checked(await self._turn(await self._take_back(None), timeout))
+
+    async def edit_and_rerun(
+        self, index: int, content: str, *, timeout: float | None = None
+    ) -> TurnResult:
+        """Rewind to a user's message, and send it again with another text."""
+        _require_content(content, ())
+        message = replace(await self._take_back(index), text=content)
+        return _checked(await self._turn(message, timeout))
+
+    async def leave(self) -> None:
+        """Before the engine stops: interrupt, end the calls under way, and refuse any more."""
+        try:
+            if self._engine:
+                await self.interrupt()
+        finally:
+            self._engine = None
+            for give_up in self._waiters:
+                give_up()
+
+    def _running(self) -> Engine:
+        if self._engine is None:
+            raise AgentNotRunningError("start the agent first: `async with agent:` does so")
+        return self._engine
+
+    def _message(self, content: str, images: Sequence[Image], source: str) -> Message:
+        _require_content(content, images)
+        sender = replace(self._caller, name=source) if source else self._caller
+        return Message(content, sender, self._address, images=tuple(images))
+
+    async def _turn(self, message: Message, timeout: float | None) -> TurnResult:
+        async with aclosing(self._follow(message, timeout)) as events:
+            [result] = [event.result async for event in events if isinstance(event, TurnEnded)]
+        return result
+
+    async def _follow(
+        self, message: Message, timeout: float | None
+    ) -> AsyncGenerator[StreamEvent, None]:
+        engine, run = self._running(), Run(self._session, timeout)
+        with engine.subscribed(run.notice), self._until_leaving(run.abandon):
+            try:
+                await engine.send(self._session, replace(message, ref=run.ref, steers=False))
+                while event := await run.next_event():
+                    yield event
+            finally:
+                if run.end is None and self._engine is engine:
+                    stop = Stop(ref=run.ref, notice="")
+                    await engine.send(self._session, stop)
+                    await run.wound_up(children=False)  # from here on, it starts no more of them
+                    await self._stop_children(stop)
+                    await run.wound_up(children=True)
+        yield TurnEnded(run.result())
+
+    async def _stop_children(self, stop: Stop) -> None:
+        if engine := self._engine:
+            for child in await engine.store.sessions.busy_children(self._session):
+                await engine.send(child.id, stop)
+
+    @contextmanager
+    def _until_leaving(self, give_up: Callable[[], None]) -> Iterator[None]:
+        self._waiters.add(give_up)
+        try:
+            yield
+        finally:
+            self._waiters.discard(give_up)
+
+    async def _take_back(self, index: int | None) -> Message:
+        """Returns what the forgotten turn was asked, as this caller's own message."""
+        turn = await turn_to_take_back(self._running().store, self._session, index)
+        engine, done = self._running(), asyncio.Event()
+
+        def notice(signal: Signal) -> None:
+            if signal.session == self._session and isinstance(signal.event, Rewound):
+                done.set()
+
+        with engine.subscribed(notice), self._until_leaving(done.set):
+            await engine.send(self._session, Rewind(turn.position))
+            await done.wait()
+        text = "\n\n".join(message.text for message in turn.heard)
+        images = [image for message in turn.heard for image in message.images]
+        return self._message(text, images, turn.principal.name)
+
+
+def _require_content(content: str, images: Sequence[Image]) -> None:
+    if not content and not images:
+        raise InvalidRequestError("there is nothing to answer: give some text or an image")
+
+
+def _checked(result: TurnResult) -> TurnResult:
+    if result.status == "timeout":
+        raise TurnTimeoutError(result.error)
+    if result.status == "error":
+        raise TurnError(result.error)
+    return result
