@@ -1,29 +1,28 @@
-"""Finds a creature's config file from the way that it is named."""
+"""Finds a creature's config file, or a team's recipe, from the way that it is named."""
 
 import os
-from importlib.metadata import entry_points
 from pathlib import Path
 
 from kt_engine.config.hints import nearest
-from kt_engine.errors import ConfigError, ConfigNotFoundError
+from kt_engine.errors import ConfigNotFoundError, PackagePathNotFoundError
+from kt_engine.packages.lookup import get_package
+from kt_engine.packages.manifest import CREATURE_FILES, RECIPE_FILES, manifest_file
+from kt_engine.packages.package import Package
 
-_FILE_NAMES = ("config.yaml", "config.yml", "config.json", "config.toml")
+_FILE_NAMES = (*CREATURE_FILES, *RECIPE_FILES)
 
 
 def locate(reference: str | Path, folder: Path) -> Path:
-    """`reference` is `@package/path`, or a folder or file, relative to `folder`."""
+    """`reference` is `@package/path`, `@/path`, or a folder or file, relative to `folder`."""
     text = str(reference)
-    path = in_package(text) if text.startswith("@") else folder / relative(text)
+    if text.startswith("@"):
+        return _locate_in(*_split(text, folder))
+    path = folder / relative(text)
     if text.startswith("creatures/"):  # by habit, this names a folder further up
         path = next((up / text for up in (folder, *folder.parents) if (up / text).exists()), path)
-    for candidate in (path, *(path / name for name in _FILE_NAMES)):
-        if candidate.is_file():
-            return candidate.resolve()
-    if path.is_dir():
-        raise ConfigNotFoundError(f"{path} holds no config.yaml")
-    siblings = [file.parent.name for file in path.parent.glob("*/config.*")]
-    hint = f". {nearest(path.name, siblings)}" if siblings else ""
-    raise ConfigNotFoundError(f"there is no creature at {path}{hint}")
+    if file := _config_at(path):
+        return file.resolve()
+    raise ConfigNotFoundError(_absence(path, _siblings(path)))
 
 
 def relative(text: str) -> Path:
@@ -31,14 +30,45 @@ def relative(text: str) -> Path:
     return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (it never raises)
 
 
-def in_package(reference: str) -> Path:
-    name, _, inside = reference[1:].partition("/")
-    packages = entry_points(group="kt_engine.packages")
-    if name not in packages.names:
-        raise ConfigNotFoundError(
-            f"no package `{name}` is installed. {nearest(name, packages.names)}"
-        )
-    root = Path(packages[name].load().__file__).parent.resolve()
-    if not (root / inside).resolve().is_relative_to(root):
-        raise ConfigError(f"{reference} leads out of its package")
-    return root / inside
+def in_package(reference: str, folder: Path | None = None) -> Path:
+    """Any file or folder, written `@package/path`, or `@/path` for the project around `folder`."""
+    package, inside = _split(reference, folder or Path.cwd())
+    return package.path(inside)
+
+
+def _split(reference: str, folder: Path) -> tuple[Package, str]:
+    name, _, inside = reference[1:].strip().replace("\\", "/").partition("/")
+    return get_package(name) if name else _project(folder.resolve()), inside
+
+
+def _project(folder: Path) -> Package:
+    """The nearest folder with a manifest, or else the working directory."""
+    return Package("", next(filter(manifest_file, (folder, *folder.parents)), Path.cwd()))
+
+
+def _locate_in(package: Package, inside: str) -> Path:
+    path = package.path(inside)
+    if not (file := _config_at(path)):
+        listed = package.provided("terrariums", "creatures")
+        named = {each.entry.name: each for each in listed}
+        path = named[inside].path if inside in named else path
+        if not (file := _config_at(path)):
+            others = {*_siblings(path), *named} - {inside} if inside else set(named)
+            raise PackagePathNotFoundError(f"@{package.name}/{inside}: {_absence(path, others)}")
+    return package.path(str(file.relative_to(package.root))).resolve()  # it may itself be a link
+
+
+def _config_at(path: Path) -> Path | None:
+    files = (path, *(path / name for name in _FILE_NAMES))
+    return next((file for file in files if file.is_file()), None)
+
+
+def _siblings(path: Path) -> set[str]:
+    if path.is_dir():
+        return set()
+    return {file.parent.name for name in _FILE_NAMES for file in path.parent.glob(f"*/{name}")}
+
+
+def _absence(path: Path, others: set[str]) -> str:
+    problem = f"{path} holds no config.yaml" if path.is_dir() else f"there is no creature at {path}"
+    return f"{problem}. {nearest(path.name, others)}" if others else problem

@@ -1,0 +1,88 @@
+"""Finds packages, and what they provide, with no network.
+
+A name is sought among Python's entry points, then our own installs, then KohakuTerrarium's.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from kt_engine.config.files import read_text
+from kt_engine.config.hints import nearest
+from kt_engine.errors import KTError, PackageNotInstalledError, PackageRefError
+from kt_engine.packages import shelf
+from kt_engine.packages.manifest import Kind
+from kt_engine.packages.package import Package, Provided
+
+log = logging.getLogger(__name__)
+
+_GROUP = "kt_engine.packages"
+
+
+def find_package(name: str) -> Package | None:
+    if name in (registered := entry_points(group=_GROUP)).names:
+        return Package(name, Path(registered[name].load().__file__).parent.resolve(), "python")
+    if name in shelf.names() and (receipt := shelf.read_receipt(name)):
+        return Package(name, receipt.root(name), "kt", receipt)
+    if path := _of_kohakuterrarium().get(name):
+        root = Path(read_text(path).strip()) if path.is_file() else path
+        return Package(name, (path.parent / root).resolve(), "kohakuterrarium")
+    return None
+
+
+def get_package(name: str) -> Package:
+    if package := find_package(name):
+        return package
+    raise PackageNotInstalledError(
+        f"no package `{name}` is installed. {nearest(name, _names())}"
+        f" To get it, run `kt install @{name}`, or `kt install` with its git URL or folder"
+    )
+
+
+def list_packages() -> list[Package]:
+    """One that is broken is left out with a warning, so that it does not break the rest."""
+    return list(_sound_packages())
+
+
+def list_entries(kind: Kind) -> list[Provided]:
+    return [found for package in list_packages() for found in package.provided(kind)]
+
+
+def find_entry(kind: Kind, name: str) -> Provided | None:
+    """`name` is an entry's own, or `@package/name`, which settles a clash between two packages."""
+    if name.startswith("@"):
+        package, _, name = name[1:].partition("/")
+        candidates = get_package(package).provided(kind)
+    else:
+        candidates = list_entries(kind)
+    found = {each.reference: each for each in candidates if each.entry.name == name}
+    if len(found) > 1:
+        choices = " or ".join(f"`{reference}`" for reference in found)
+        raise PackageRefError(f"`{name}` is among the {kind} of several packages. Write {choices}")
+    return next(iter(found.values()), None)
+
+
+def _sound_packages() -> Iterator[Package]:
+    for name in _names():
+        try:
+            if (package := find_package(name)) and package.manifest:
+                yield package
+        except KTError as error:
+            log.warning("Skipped the package `%s`: %s", name, error)
+
+
+def _names() -> list[str]:
+    return sorted({*entry_points(group=_GROUP).names, *shelf.names(), *_of_kohakuterrarium()})
+
+
+def _of_kohakuterrarium() -> dict[str, Path]:
+    """Each is a folder or, if editable, a `.link` file that holds a folder's path."""
+    home = os.environ.get("KT_CONFIG_DIR") or "~/.kohakuterrarium"
+    try:
+        paths = sorted((Path(home).expanduser().absolute() / "packages").glob("[!.]*"))
+    except (OSError, RuntimeError):  # a service's user may have no home
+        return {}
+    folders = {path.name: path for path in paths if path.is_dir()}
+    return folders | {path.stem: path for path in paths if path.suffix == ".link"}

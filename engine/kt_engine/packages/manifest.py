@@ -1,0 +1,87 @@
+"""`kohaku.yaml`: what a package says that it holds."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import AliasChoices, ConfigDict, Field, model_validator
+
+from kt_engine.config.fields import Many
+from kt_engine.config.files import read_text
+from kt_engine.packages.foreign import Foreign
+
+Kind = Literal["creatures", "terrariums", "skills", "prompts", "tools", "plugins", "io", "triggers"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+CREATURE_FILES = ("config.yaml", "config.yml", "config.json", "config.toml")
+RECIPE_FILES = ("terrarium.yaml", "terrarium.yml")
+
+_MARKS: dict[Kind, tuple[str, ...]] = {
+    "creatures": CREATURE_FILES,
+    "terrariums": RECIPE_FILES,
+    "skills": ("SKILL.md",),
+}
+_UNSUPPORTED = (
+    *("commands", "user_commands", "llm_presets", "llm_backends", "templates", "subagents"),
+    *("drive_registrations", "framework_hints"),
+)
+
+
+class Entry(Foreign):
+    """Files are given by `path`, and code by `module` and `class`."""
+
+    name: str
+    description: str = ""
+    path: str | None = None
+    module: str | None = None
+    attribute: str | None = Field(None, validation_alias=AliasChoices("class", "class_name"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_will_do(cls, data: object) -> object:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Manifest(Foreign):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = ""
+    version: str = ""
+    description: str = ""
+    creatures: Many[Entry] = ()
+    terrariums: Many[Entry] = ()
+    skills: Many[Entry] = ()
+    prompts: Many[Entry] = ()
+    tools: Many[Entry] = ()
+    plugins: Many[Entry] = ()
+    io: Many[Entry] = ()
+    triggers: Many[Entry] = ()
+    python_dependencies: Many[str] = ()
+
+    def entries(self, kind: Kind) -> tuple[Entry, ...]:
+        entries: tuple[Entry, ...] = getattr(self, kind)
+        return entries
+
+    @property
+    def unsupported(self) -> list[str]:
+        """Its sections that mean something to KohakuTerrarium, and nothing here."""
+        return [key for key in _UNSUPPORTED if (self.model_extra or {}).get(key)]
+
+
+def manifest_file(root: Path) -> Path | None:
+    files = (root / "kohaku.yaml", root / "kohaku.yml")
+    return next((file for file in files if file.is_file()), None)
+
+
+def read_manifest(root: Path) -> Manifest:
+    """Without the file, a package holds whatever lies in the usual places."""
+    if file := manifest_file(root):
+        return Manifest.parse(read_text(file), file)
+    return Manifest.model_validate({kind: _discover(root, kind) for kind in _MARKS})
+
+
+def _discover(root: Path, kind: Kind) -> list[Entry]:
+    folders = (root, *sorted(root.glob("[!.]*")), *sorted(root.glob(f"{kind}/*")))
+    return [
+        Entry(name=folder.name, path=folder.relative_to(root).as_posix())
+        for folder in folders
+        if any((folder / mark).is_file() for mark in _MARKS[kind])
+    ]
