@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-Value = str | int | float | None
+Dialect = Literal["sqlite", "postgresql"]
+Value = str | bytes | int | float | None
 Row = tuple[Any, ...]
 
 
@@ -27,6 +28,10 @@ class GuardError(Exception):
 class Database(Protocol):
     """Every method raises `StoreError` when the database itself fails."""
 
+    @property
+    def dialect(self) -> Dialect:
+        """For the few things that have a form for each database."""
+
     async def commit(self, *batch: Statement) -> list[list[Row]]:
         """Run all or none, durably, and return each statement's rows.
 
@@ -35,6 +40,12 @@ class Database(Protocol):
 
     async def query(self, sql: str, *values: Value) -> list[Row]:
         """Read what has been committed."""
+
+    async def scan(self, sql: str, *values: Value) -> list[Row]:
+        """A query that may take long. It holds up no commit and no `query`."""
+
+    async def purge(self) -> None:
+        """Leave no copy of deleted rows in the database's own log."""
 
     def outside_writes(self) -> AsyncIterator[None]:
         """Yield, within a second, whenever another process has committed."""

@@ -1,6 +1,11 @@
-"""Numbered migrations. Each package keeps its own, as `001_name.sql` and so on."""
+"""Numbered migrations. Each package keeps its own, as `001_name.sql` and so on.
+
+What one database alone needs goes in `001_name.sqlite.sql`, which runs in the same transaction.
+"""
 
 import re
+import sqlite3
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +19,7 @@ _LEDGER = Statement(
 
 
 async def migrate(database: Database, package: str, folder: Path) -> None:
-    scripts = sorted(folder.glob("*.sql"))
+    scripts = sorted(file for file in folder.glob("*.sql") if len(file.suffixes) == 1)
     _, [(current,)] = await database.commit(
         _LEDGER, Statement("SELECT COUNT(*) FROM migrations WHERE package = ?", [package])
     )
@@ -29,6 +34,19 @@ async def migrate(database: Database, package: str, folder: Path) -> None:
             [package, version],
             guard=True,
         )
-        sql = re.sub(r"--.*", "", script.read_text(encoding="utf-8"))
+        own = script.with_suffix(f".{database.dialect}.sql")
+        parts = [script, own] if own.exists() else [script]
         with suppress(GuardError):  # another process was first
-            await database.commit(record, *(Statement(s) for s in sql.split(";") if s.strip()))
+            await database.commit(record, *(s for part in parts for s in _statements(part)))
+
+
+def _statements(script: Path) -> Iterator[Statement]:
+    sql = ""
+    for piece in re.sub(r"--.*", "", script.read_text(encoding="utf-8")).split(";"):
+        sql += f"{piece};"
+        if sqlite3.complete_statement(sql):  # a trigger has semicolons within it
+            if piece.strip():
+                yield Statement(sql)
+            sql = ""
+    if sql:
+        raise StoreError(f"{script} ends in the middle of a statement")

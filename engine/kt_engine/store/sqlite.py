@@ -1,7 +1,8 @@
 """The Database on SQLite.
 
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
-one sync for all of them, with a savepoint each. Queries have a connection of their own.
+one sync for all of them, with a savepoint each. Queries have a connection of their own,
+and so have scans, from the first one on.
 """
 
 import asyncio
@@ -14,13 +15,16 @@ from typing import Self, TypeVar
 import aiosqlite
 
 from kt_engine.errors import StoreError
-from kt_engine.store.database import GuardError, Row, Statement, Value
+from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
 
 T = TypeVar("T")
 _Batch = Sequence[Statement]
 _Results = list[list[Row]]
 
+_IN_MEMORY = ":memory:"
 _POLL_SECONDS = 0.5
+_BUSY_SECONDS = 10
+_PURGE_TRIES = 40
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
 
 
@@ -43,17 +47,20 @@ class _Connection(aiosqlite.Connection):
 
 
 class Sqlite:
+    dialect: Dialect = "sqlite"
+
     def __init__(self, name: str, writer: _Connection, reader: _Connection) -> None:
         self._name = name
         self._writer = writer
         self._reader = reader
+        self._scanner: asyncio.Task[_Connection] | None = None
         self._queue: list[tuple[_Batch, asyncio.Future[_Results]]] = []
         self._flusher: asyncio.Task[None] | None = None
 
     @classmethod
     async def open(cls, path: Path | None) -> Self:
         """Open or create the file. With no path, the database lives in memory."""
-        name = str(path or ":memory:")
+        name = str(path or _IN_MEMORY)
         writer = reader = _Connection(name)
         try:
             await writer.open()
@@ -77,6 +84,23 @@ class Sqlite:
     async def query(self, sql: str, *values: Value) -> list[Row]:
         return await self._query_on(self._reader, sql, values)
 
+    async def scan(self, sql: str, *values: Value) -> list[Row]:
+        self._scanner = self._scanner or asyncio.create_task(self._open_scanner())
+        return await self._query_on(await asyncio.shield(self._scanner), sql, values)
+
+    async def purge(self) -> None:
+        for _ in range(_PURGE_TRIES):
+            try:
+                if await self._writer.run(_truncate_log):
+                    return
+            except (sqlite3.Error, ValueError) as error:
+                raise StoreError(f"cannot write {self._name}: {error}") from error
+            await asyncio.sleep(0.2)
+        raise StoreError(
+            f"deleted text is still in {self._name}-wal, since something keeps reading the"
+            " database. Try again when that has ended"
+        )
+
     async def outside_writes(self) -> AsyncIterator[None]:
         # On the writing connection, only the commits of other connections move this counter.
         seen = None
@@ -90,8 +114,19 @@ class Sqlite:
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
+        if self._scanner:
+            await (await self._scanner).close()
         await self._reader.close()
         await self._writer.close()
+
+    async def _open_scanner(self) -> _Connection:
+        if self._name == _IN_MEMORY:
+            return self._reader
+        try:
+            await (scanner := _Connection(self._name)).open()
+        except sqlite3.Error:  # out of file handles, say. Sharing is only slower
+            return self._reader
+        return scanner
 
     async def _query_on(self, on: _Connection, sql: str, values: Sequence[Value]) -> list[Row]:
         try:
@@ -119,7 +154,9 @@ class Sqlite:
 
 
 def _connect(name: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(name, isolation_level=None, timeout=10, cached_statements=256)
+    connection = sqlite3.connect(
+        name, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
+    )
     try:
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
@@ -127,6 +164,16 @@ def _connect(name: str) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def _truncate_log(connection: sqlite3.Connection) -> bool:
+    """Commits wait while this waits for readers, so it soon gives up."""
+    connection.execute("PRAGMA busy_timeout=50")
+    try:
+        [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    finally:
+        connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+    return not busy
 
 
 def _commit(group: list[_Batch], connection: sqlite3.Connection) -> list[_Results | Exception]:

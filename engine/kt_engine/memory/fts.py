@@ -1,0 +1,70 @@
+"""All of search that is written for one database: here, for SQLite's FTS5."""
+
+from collections.abc import Sequence
+
+from kt_engine.errors import StoreError
+from kt_engine.memory.scope import Scope
+from kt_engine.store.database import Database, Statement
+
+_MERGE_PAGES = 200
+_LONGEST_STRUCTURE = 1500  # bytes, of which each level takes two
+
+
+def newest(database: Database, scope: Scope, phrases: Sequence[str], most: int) -> Statement:
+    """A query for the `id`, `size` and `terms` of the last passages that have all the phrases."""
+    _require_sqlite(database)
+    wanted = [f'"{phrase}"' for phrase in phrases]  # a term never holds a quote
+    if scope.session is not None:
+        wanted.append(_place(scope.session))
+    elif scope.audiences:
+        wanted.append(f"({' OR '.join(_place(f'{a.kind}:{a.id}') for a in scope.audiences)})")
+    within = scope.condition()
+    # CROSS JOIN settles the order: the index leads, and is read only as far back as need be.
+    if wanted:
+        sql = (
+            "SELECT p.id, p.size, p.terms FROM passage_index i"
+            " CROSS JOIN passages p ON p.id = i.rowid CROSS JOIN sessions s ON s.id = p.session"
+            f" WHERE passage_index MATCH ? AND {within.sql} ORDER BY i.rowid DESC LIMIT ?"
+        )
+        return Statement(sql, [" AND ".join(wanted), *within.values, most])
+    sql = (
+        "SELECT p.id, p.size, p.terms FROM passages p CROSS JOIN sessions s ON s.id = p.session"
+        f" WHERE {within.sql} ORDER BY p.id DESC LIMIT ?"
+    )
+    return Statement(sql, [*within.values, most])
+
+
+async def scrub(database: Database) -> None:
+    """Make the text of whatever has been deleted vanish from the database's files.
+
+    The index only marks words as deleted, until it is rewritten as one piece. That is FTS5's
+    `optimize`, done here in steps between which other commits go on.
+    """
+    _require_sqlite(database)
+    # Before SQLite 3.43, each rewrite adds a level, and an index of 2,000 levels is unreadable.
+    [(size,)] = await database.query("SELECT length(block) FROM passage_index_data WHERE id = 10")
+    if size > _LONGEST_STRUCTURE:
+        await database.commit(
+            Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
+        )
+    await _merge(database, -_MERGE_PAGES)  # the sign begins a merge of everything
+    while await _merge(database, _MERGE_PAGES):
+        pass
+    await database.purge()
+
+
+async def _merge(database: Database, pages: int) -> bool:
+    """Returns whether there was anything to do."""
+    changes = Statement("SELECT total_changes()")
+    step = Statement("INSERT INTO passage_index (passage_index, rank) VALUES ('merge', ?)", [pages])
+    [(before,)], _, [(after,)] = await database.commit(changes, step, changes)
+    return bool(after - before > 1)
+
+
+def _place(name: str) -> str:
+    return f"_{name.encode(errors='replace').hex()}"
+
+
+def _require_sqlite(database: Database) -> None:
+    if database.dialect != "sqlite":
+        raise StoreError(f"this release cannot search {database.dialect}")

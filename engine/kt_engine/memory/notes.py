@@ -1,0 +1,96 @@
+"""The notes that a creature keeps for an audience, from one session to the next."""
+
+import secrets
+from dataclasses import dataclass
+
+from kt_engine.memory.scope import of_audiences
+from kt_engine.session.parties import Audience
+from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
+
+_OF_AUDIENCE = "audience_kind = ? AND audience_id = ?"
+_OWN = f"{_OF_AUDIENCE} AND creature = ?"
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryNote:
+    audience: Audience
+    creature: str
+    key: str
+    text: str
+    updated_at: float
+
+
+class Notes:
+    """Methods that return statements are for a caller's own transaction."""
+
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._clock = store.clock
+
+    async def read(
+        self, audiences: tuple[Audience, ...] | None, creature: str | None = None
+    ) -> list[MemoryNote]:
+        """The latest first. None stands for every audience, or every creature."""
+        theirs = of_audiences(audiences)
+        rows = await self._database.scan(
+            "SELECT audience_kind, audience_id, creature, key, text, updated_at FROM notes"
+            f" WHERE {theirs.sql} AND creature = COALESCE(?, creature)"
+            " ORDER BY updated_at DESC, key",
+            *theirs.values,
+            creature,
+        )
+        return [MemoryNote(Audience(kind, id), *rest) for kind, id, *rest in rows]
+
+    async def put(self, audience: Audience, creature: str, key: str, text: str, most: int) -> bool:
+        """Add or replace a note. Returns False if it is new, and there are `most` already."""
+        own = [audience.kind, audience.id, creature]
+        [written] = await self._database.commit(
+            Statement(
+                "INSERT INTO notes SELECT ?, ?, ?, ?, ?, ?"
+                f" WHERE (SELECT COUNT(*) FROM notes WHERE {_OWN}) < ?"
+                f" OR EXISTS (SELECT 1 FROM notes WHERE {_OWN} AND key = ?)"
+                " ON CONFLICT (audience_kind, audience_id, creature, key)"
+                " DO UPDATE SET text = excluded.text, updated_at = excluded.updated_at"
+                " RETURNING key",
+                [*own, key, text, self._clock.now(), *own, most, *own, key],
+            )
+        )
+        return bool(written)
+
+    async def remove(self, audience: Audience, creature: str, key: str) -> bool:
+        """Returns whether there was such a note."""
+        sql = f"DELETE FROM notes WHERE {_OWN} AND key = ? RETURNING key"
+        [removed] = await self._database.commit(
+            Statement(sql, [audience.kind, audience.id, creature, key])
+        )
+        return bool(removed)
+
+    def erase(self, audience: Audience) -> Statement:
+        """With every creature."""
+        return Statement(f"DELETE FROM notes WHERE {_OF_AUDIENCE}", [audience.kind, audience.id])
+
+    def merge(self, old: Audience, new: Audience) -> list[Statement]:
+        """For two audiences that are the same people. Notes that differ under one key both stay."""
+        if old == new:
+            return []
+        olds, news = [old.kind, old.id], [new.kind, new.id]
+        twin = (
+            f"SELECT 1 FROM notes twin WHERE {_OF_AUDIENCE}"
+            " AND twin.creature = notes.creature AND twin.key = notes.key"
+        )
+        return [
+            Statement(
+                f"DELETE FROM notes WHERE {_OF_AUDIENCE}"
+                f" AND EXISTS ({twin} AND twin.text = notes.text)",
+                [*olds, *news],
+            ),
+            Statement(
+                f"UPDATE notes SET key = key || ? WHERE {_OF_AUDIENCE} AND EXISTS ({twin})",
+                [f"-{secrets.token_hex(3)}", *olds, *news],
+            ),
+            Statement(
+                f"UPDATE notes SET audience_kind = ?, audience_id = ? WHERE {_OF_AUDIENCE}",
+                [*news, *olds],
+            ),
+        ]

@@ -1,0 +1,55 @@
+"""Text as the terms by which it is found. Stored passages depend on this folding."""
+
+import re
+import unicodedata
+
+_MOST_PHRASES = 16
+_LONGEST_QUERY = 1000
+_MOST_KEPT = 20_000  # characters whose folding is remembered
+
+# Accents, Hebrew and Arabic vowel marks, the soft hyphen and variation selectors.
+_IGNORED = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\xad\ufe00-\ufe0f]"
+)
+# Scripts that put no space between words, and emoji. Each character is a term of its own.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u2e80-\u9fff\uac00-\ud7af"
+    "\U0001f000-\U0001faff\U00020000-\U0003ffff]"
+)
+_STROKED = str.maketrans("øłđı", "oldi")  # Unicode takes none of these apart
+_QUOTED_OR_BARE = re.compile(r'["“”„«»]([^"“”„«»]*)["“”„«»]|([^\s"“”„«»]+)')
+
+
+class _Folding(dict[int, str]):
+    """A table for `str.translate`, filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
+        bare = unicodedata.normalize("NFC", _IGNORED.sub("", apart)).translate(_STROKED)
+        folded = "".join(map(_spaced, bare))
+        if len(self) < _MOST_KEPT:
+            self[code] = folded
+        return folded
+
+
+def _spaced(character: str) -> str:
+    category = unicodedata.category(character)
+    in_a_word = category[0] in "LMN"
+    if _UNSPACED.match(character) and (in_a_word or category == "So"):
+        return f" {character} "
+    return character if in_a_word else " "
+
+
+FOLDING = _Folding()
+
+
+def terms_of(text: str) -> str:
+    """Without case, accents or punctuation, and one space apart."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(FOLDING).split())
+
+
+def phrases_of(query: str) -> list[str]:
+    """A run of terms for each word, or each stretch in quotes. Nothing else is syntax."""
+    parts = _QUOTED_OR_BARE.findall(query[:_LONGEST_QUERY])
+    phrases = dict.fromkeys(terms_of(quoted or bare) for quoted, bare in parts)
+    return list(filter(None, phrases))[:_MOST_PHRASES]
