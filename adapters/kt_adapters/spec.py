@@ -52,6 +52,8 @@ class AdapterSpec:
     """The adapter's class, as `module:Class`."""
     user_id: str = ".+"
     """A pattern that every user's id matches, for catching names and chat ids in a config."""
+    ids_differ: bool = False
+    """Whether an id that matches it is always a user's, and never a room's."""
 
     def build(self, setup: Setup[Any]) -> Adapter:
         adapter: Adapter = resolve_name(self.load)(setup)

@@ -26,7 +26,7 @@ class Engine:
         self, store: Store, creatures: Mapping[str, Creature], models: Models, host: Host
     ) -> None:
         self.store = store
-        self.creatures = creatures
+        self.creatures = dict(creatures)
         self.models = models
         self.host = host
         self._subscribers: tuple[Subscriber, ...] = ()
@@ -51,6 +51,11 @@ class Engine:
             stack.push_async_callback(plugins.notify, "on_unload")
             stack.push_async_callback(self.runner.drain, drain_seconds)
             yield
+
+    def host_creature(self, creature: Creature) -> None:
+        """Add a creature, or replace the one of its name. Turns under way end as they began."""
+        self.creatures[creature.name] = creature
+        self._family |= {kin.name: kin for kin in creature.family()}
 
     async def send(self, session: SessionId, item: Input) -> None:
         """Store an input and see to it. For one that may arrive twice, see `Inbox.accept`."""

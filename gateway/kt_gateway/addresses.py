@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from kt_adapters import MessageId, Place, UserId
-from kt_engine.session.parties import Address
+from kt_engine.session.parties import Address, Audience, PrincipalId
 from kt_gateway.config.who import Standing
+
+CALLBACKS = "(url)"
+"""The outlet of all URLs. No account can have this name."""
+NO_ONE = Standing(UserId(""), (), private=False)
 
 
 def address_of(account: str, place: Place) -> Address:
@@ -17,6 +21,10 @@ def address_of(account: str, place: Place) -> Address:
 def dm_address(account: str, user: UserId) -> Address:
     """For someone whose DM we may never have seen."""
     return Address(account, json.dumps(user))
+
+
+def callback_address(name: str) -> Address:
+    return Address(CALLBACKS, json.dumps(name))
 
 
 def target_of(address: Address) -> Place | UserId:
@@ -30,6 +38,36 @@ def describe(address: Address) -> str:
     if isinstance(target, Place):
         return f"{address.outlet}:{'/'.join(filter(None, [target.chat, target.thread]))}"
     return f"{address.outlet}:{target}"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Somewhere that a run posts."""
+
+    address: Address
+    standing: Standing
+    """What routes and approvers go by there."""
+    audience: Audience | None
+    """None for a URL."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunMark:
+    """What a run's turn and posts carry along. It is stored: add fields only with defaults."""
+
+    id: str
+    source: PrincipalId
+    author: str
+    """In words: the schedule "morning"."""
+    creature: str
+    pool: str
+    targets: tuple[Target, ...] = ()
+    thread_key: str = ""
+    """Posts with one key share a thread. With none, they open no thread."""
+    binds: bool = False
+    """Whether people in that thread go on with the run's own session."""
+    payer: PrincipalId | None = None
+    report_to: tuple[Address, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +87,11 @@ class Origin:
     chain: bool = False
     """Whether that side thread is a chain of replies, in that same place."""
     unasked: bool = False
+    run: RunMark | None = None
 
     @property
     def ref(self) -> str:
-        return _ORIGIN.dump_json(self).decode()
+        return _ORIGIN.dump_json(self, exclude_defaults=True).decode()
 
     @staticmethod
     def from_ref(ref: str) -> "Origin | None":

@@ -10,7 +10,7 @@ from kt_engine.session.parties import Address, Audience
 from kt_engine.surfaces import run_surfaces
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import address_of
-from kt_gateway.config.schema import parse_destination
+from kt_gateway.config.destinations import parse_destination
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.notices import operator_addresses
 from kt_gateway.services import Services
@@ -25,6 +25,8 @@ async def take_up_stored_work(services: Services) -> None:
             async for _ in services.store.database.outside_writes():
                 await services.engine.recover()
                 await services.dispatcher.recover()
+                services.runs.starter.recover()
+                services.schedules_changed.set()
         except StoreError as error:
             log.error("%s", error)
             await services.store.clock.sleep(5)
@@ -34,7 +36,7 @@ async def own_modules(services: Services) -> list[Coroutine[None, None, None]]:
     """A creature's own triggers, input and output run once, in a session of their own."""
 
     def address(source: Source) -> Address | None:
-        to = parse_destination(source.deliver_to) if source.deliver_to else None
+        to = parse_destination(source.deliver_to[0]) if source.deliver_to else None
         return address_of(to.account, to.place) if to else None
 
     chores = []

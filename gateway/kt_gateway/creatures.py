@@ -9,12 +9,15 @@ from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
 from kt_engine.tools.setup import Containment
-from kt_engine.tools.tool import Tool
+from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
-from kt_gateway.config.schema import WEB, parse_destination
+from kt_gateway.config.schema import WEB
 from kt_gateway.delivery.silence import MARKER
 from kt_gateway.rooms.presence import presence_of
+from kt_gateway.rooms.tool import RoomActions
 from kt_gateway.routing import Router
+from kt_gateway.schedules.tools import schedule_tools
+from kt_gateway.services import Later
 
 _CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."
 
@@ -23,18 +26,22 @@ def router_for(config: Config) -> Router:
     return Router(config.settings.routes, first_creature=next(iter(config.creatures)))
 
 
-def loader_for(config: Config, models: Models) -> Loader:
+def loader_for(config: Config, models: Models, later: Later | None = None) -> Loader:
     settings = config.settings
     hidden = (config.data_dir, config.document.path, config.folder / ".env")
     containment = Containment(
-        settings.sandbox, tuple(path.resolve() for path in hidden), settings.web_search
+        settings.sandbox,
+        tuple(path.resolve() for path in hidden),
+        settings.web_search,
+        schedule_tools(later or Later()),
     )
     servers = [Server(server, config.folder) for server in settings.mcp_servers]
     return Loader(models, containment, servers)
 
 
-def load_creatures(config: Config, models: Models, room_tool: Tool) -> dict[str, Creature]:
-    loader, creatures = loader_for(config, models), {}
+def load_creatures(config: Config, models: Models, later: Later) -> dict[str, Creature]:
+    loader, creatures = loader_for(config, models, later), {}
+    room_tool = RoomActions(later).as_tool()
     for name, reference in config.creatures.items():
         with config.document.blamed("creatures", name):
             if "/" in name:
@@ -46,8 +53,11 @@ def load_creatures(config: Config, models: Models, room_tool: Tool) -> dict[str,
             tools = {**creatures[name].tools, room_tool.name: room_tool}
             creatures[name] = replace(creatures[name], tools=tools)
         for source in creatures[name].sources:
-            if source.deliver_to:
-                _check_destination(config, name, source.deliver_to)
+            if source.deliver_to[1:]:
+                problem = f"`deliver_to`: {source.name} is a module, and can have only one"
+                raise config.document.error(("creatures", name), problem)
+            for destination in source.deliver_to:
+                _check_destination(config, name, destination)
     with config.document.blamed("models"):
         models.check()
     return creatures

@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import socket
+from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -39,13 +40,11 @@ class DataFolder:
 
     def token(self) -> str:
         """The HTTP token of a config that gives none, made on first use."""
-        file = self.path / "token"
-        token = file.read_text().strip() if file.exists() else ""
-        if not token:
-            file.touch(mode=0o600)
-            file.write_text(token := secrets.token_urlsafe(32))
-        keep_secret(token)
-        return token
+        return self._kept("token", secrets.token_urlsafe(32))
+
+    def signing_secret(self) -> str:
+        """Likewise, what signs POSTs to a URL."""
+        return self._kept("signing-secret", "whsec_" + b64encode(secrets.token_bytes(32)).decode())
 
     @asynccontextmanager
     async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:
@@ -81,6 +80,16 @@ class DataFolder:
         except Timeout:
             note = self.path / "serve.pid"
             return note.read_text() if note.exists() else "just starting"
+
+    def _kept(self, name: str, new: str) -> str:
+        self._create()
+        file = self.path / name
+        secret = file.read_text().strip() if file.exists() else ""
+        if not secret:
+            file.touch(mode=0o600)
+            file.write_text(secret := new)
+        keep_secret(secret)
+        return secret
 
     def _lock(self) -> FileLock:
         return FileLock(self.path / "serve.lock")

@@ -1,14 +1,18 @@
 """The running gateway's parts, as admission and commands reach them."""
 
+import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kt_engine.engine import Engine
 from kt_engine.store.store import Store
 from kt_gateway.accounts.account import Account
+from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.routing import Router
+from kt_gateway.runs.runs import Runs
+from kt_gateway.runs.targets import Targets
 from kt_gateway.tables.conversations import Conversations
 from kt_gateway.tables.people import People
 from kt_gateway.tables.side_threads import SideThreads
@@ -16,7 +20,7 @@ from kt_gateway.tables.side_threads import SideThreads
 
 @dataclass(frozen=True, slots=True)
 class Services:
-    settings: Settings
+    config: Config
     model_names: tuple[str, ...]
     """Those that a chat may choose from."""
     store: Store
@@ -27,3 +31,16 @@ class Services:
     conversations: Conversations
     people: People
     side_threads: SideThreads
+    runs: Runs
+    targets: Targets
+    schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+
+class Later:
+    """The services, for the tools that need them. Creatures are loaded before there are any."""
+
+    services: Services

@@ -3,6 +3,8 @@
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.spec import AdapterSpec
 
-SPEC = AdapterSpec(SlackSettings, "kt_adapters.slack.adapter:SlackAdapter", r"[UWB]\w+")
+SPEC = AdapterSpec(
+    SlackSettings, "kt_adapters.slack.adapter:SlackAdapter", r"[UWB]\w+", ids_differ=True
+)
 
 __all__ = ["SPEC", "SlackSettings"]

@@ -3,6 +3,11 @@
 from kt_adapters.spec import AdapterSpec
 from kt_adapters.telegram.settings import TelegramSettings
 
-SPEC = AdapterSpec(TelegramSettings, "kt_adapters.telegram.adapter:TelegramAdapter", r"\d+|-\d+/.+")
+SPEC = AdapterSpec(
+    TelegramSettings,
+    "kt_adapters.telegram.adapter:TelegramAdapter",
+    r"\d+|-\d+/.+",
+    ids_differ=True,
+)
 
 __all__ = ["SPEC", "TelegramSettings"]

@@ -25,6 +25,20 @@ from kt_engine.text import keep_secret
 
 T = TypeVar("T")
 
+_PIECE = r"(\d++(?:\.\d++)?+)\s*+([a-z]*+)\s*+"
+_LONGEST = 36525 * 86400
+_UNITS = {"": 1} | {
+    name: seconds
+    for seconds, names in {
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -93,6 +107,18 @@ def _url(value: str) -> str:
     return value.strip()
 
 
+def seconds_in(value: object) -> float:
+    text = str(value).strip().lower()
+    pieces = re.findall(_PIECE, text)
+    if not re.fullmatch(rf"(?:{_PIECE})+", text) or any(unit not in _UNITS for _, unit in pieces):
+        raise ValueError("write a length of time such as 90s, 20m, 1h30m or 7d")
+    if not 0 < (seconds := sum(float(n) * _UNITS[unit] for n, unit in pieces)) <= _LONGEST:
+        raise ValueError("a length of time must be more than nothing, and at most 100 years")
+    return seconds
+
+
+Duration = Annotated[float, BeforeValidator(seconds_in)]
+"""In seconds, which is also what a bare number means."""
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, for which one item alone will do."""
 FreeForm = Annotated[dict[str, JsonValue], BeforeValidator(typed)]

@@ -8,6 +8,7 @@ from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.surfaces import Source
+from kt_engine.creature.timers import Timer
 from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
@@ -36,6 +37,7 @@ class Creature:
     subagents: tuple["Creature", ...] = ()
     sources: tuple[Source, ...] = ()
     """Its own triggers and input."""
+    timers: tuple[Timer, ...] = ()
     output: object | None = None
     """Its own output module."""
     memory: MemorySettings = field(default_factory=MemorySettings)

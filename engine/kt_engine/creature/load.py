@@ -18,6 +18,7 @@ from kt_engine.creature.skills import find_skills, skill_index, skill_tool
 from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.creature.subagents import with_subagents
 from kt_engine.creature.surfaces import load_output, load_sources
+from kt_engine.creature.timers import load_timers
 from kt_engine.creature.tools import as_tool, load_tools
 from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
@@ -88,6 +89,7 @@ class Loader:
             plugins=(parent.plugins if parent else Plugins()).with_more(own_plugins),
             toolsets=(McpTools(servers),) if servers else (),
             sources=load_sources(lineage),
+            timers=load_timers(lineage),
             output=load_output(lineage),
             memory=memory,
             fork_enabled=lineage.value("fork_enabled") is not False,

@@ -41,7 +41,7 @@ class ModuleSpec(Section):
 
 class SourceSpec(ModuleSpec):
     prompt: str = ""
-    deliver_to: str | None = None
+    deliver_to: Many[str] = ()
 
 
 class SubagentSpec(Section):
@@ -112,6 +112,7 @@ class CreatureSpec(Controller):
     skill_index_budget_bytes: PositiveInt = 4096
     plugins: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
     triggers: Many[SourceSpec] = ()
+    startup_trigger: SourceSpec | None = None
     memory: MemorySettings | None = None
     fork_enabled: bool | None = None
     awareness: AwarenessLevel | None = None

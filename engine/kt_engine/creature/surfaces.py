@@ -18,7 +18,7 @@ class Source:
     method: str
     prompt: str
     """Put before whatever the method returns."""
-    deliver_to: str | None
+    deliver_to: tuple[str, ...]
     """For the host to read."""
 
 

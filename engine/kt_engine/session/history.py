@@ -120,8 +120,10 @@ class History:
                 self.turn = self.last_turn = Turn(
                     position, event.principal, event.address, event.ref, event.handoff
                 )
+            case events.Noted(note=note) if note.is_own:
+                self.messages.append(AssistantMessage(note.text))
             case events.Noted(note=note):
-                self.messages.append(UserMessage(note.text, heading=note.heading))
+                self.messages.append(UserMessage(note.text, note.images, note.heading))
             case events.Forked():
                 self._branch_off()
             case events.Rewound():

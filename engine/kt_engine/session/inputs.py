@@ -89,6 +89,9 @@ class Note:
 
     text: Text
     heading: Text = ""
+    is_own: bool = False
+    """Whether the model is to take it for its own words, as in a history that a caller brings."""
+    images: tuple[Image, ...] = ()
 
 
 Input = Message | Note | Stop | Answer | Rewind

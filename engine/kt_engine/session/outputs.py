@@ -35,6 +35,8 @@ class Output:
     """Whether it tells of trouble, in the engine's words."""
     verbatim: bool = False
     """Whether every character counts, as in a request for approval."""
+    is_interim: bool = False
+    """Whether it was said on the way to the answer, beside a tool call."""
 
 
 def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
@@ -42,7 +44,7 @@ def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
         case ModelAnswered() | TurnFinished() if is_child:
             return None
         case ModelAnswered(message=message) if message.text.strip():
-            return Output(message.text, ref)
+            return Output(message.text, ref, is_interim=bool(message.calls))
         case MessageHeard(notice=notice) if notice:
             return Output(notice, ref)
         case ToolFinished(outcome=Outcome.UNKNOWN, name=name):

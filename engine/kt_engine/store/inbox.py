@@ -41,11 +41,13 @@ class Inbox:
             [session, *INPUTS.encode(item), self._clock.now()],
         )
 
-    async def accept(self, key: InputKey, *rows: Statement) -> bool:
+    async def accept(self, key: InputKey, *rows: Statement, key_lasts: float | None = None) -> bool:
         """Commit the rows, unless the key has been seen before. Returns whether it was new."""
+        now = self._clock.now()
         first_time = Statement(
-            "INSERT INTO input_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [key.source, key.creature, self._clock.now()],
+            "INSERT INTO input_keys VALUES (?, ?, ?) ON CONFLICT (source, creature)"
+            " DO UPDATE SET accepted_at = excluded.accepted_at WHERE input_keys.accepted_at < ?",
+            [key.source, key.creature, now, 0 if key_lasts is None else now - key_lasts],
             guard=True,
         )
         try:

@@ -100,6 +100,10 @@ class Outbox:
         )
         return [OutboxRow.from_row(row) for row in rows]
 
+    async def waiting(self, address: Address) -> int:
+        sql = "SELECT COUNT(*) FROM outbox WHERE state = 'pending' AND outlet = ? AND target = ?"
+        return int((await self._database.query(sql, address.outlet, address.target))[0][0])
+
     async def addresses(self) -> list[Address]:
         """Those with something pending."""
         sql = "SELECT DISTINCT outlet, target FROM outbox WHERE state = 'pending'"

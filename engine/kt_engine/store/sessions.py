@@ -52,10 +52,11 @@ class Sessions:
         audience: Audience,
         parent: SessionId | None = None,
     ) -> Statement:
+        """One that exists is left as it is."""
         now = self._clock.now()
         return Statement(
             "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, parent,"
-            " created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            " created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             [session, creature, host, audience.kind, audience.id, parent, now, now],
         )
 

@@ -10,11 +10,11 @@ from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.inbound.arrival import HOST
-from kt_gateway.inbound.compose import title_of
 from kt_gateway.inbound.pairing import let_in
 from kt_gateway.tables.health import read_health
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.people import People
+from kt_gateway.titles import title_of
 
 
 async def status(config: Config, store: Store) -> Report:

@@ -8,7 +8,16 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.commands import approvals, people, search, sessions, side_threads, status, turns
+from kt_gateway.commands import (
+    approvals,
+    people,
+    schedules,
+    search,
+    sessions,
+    side_threads,
+    status,
+    turns,
+)
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 from kt_gateway.services import Services
 
@@ -43,6 +52,8 @@ COMMANDS = {
     "search": Command("Search what was said here before", search.search),
     "sessions": Command("List earlier conversations", sessions.listing),
     "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
+    "schedules": Command("List, pause or delete schedules", schedules.schedules),
+    "timezone": Command("Show or set your time zone", schedules.timezone),
     "pause": Command("Keep quiet here, until /pause off", turns.pause, "place"),
     "approve": Command("Allow a tool call that is waiting", approvals.approve),
     "deny": Command("Refuse a tool call that is waiting", approvals.deny),

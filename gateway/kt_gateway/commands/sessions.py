@@ -35,7 +35,9 @@ async def listing(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("There are no conversations yet.")
     lines = []
     for session in past[:_LISTED]:
-        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(services.settings.timezone)
+        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(
+            arrival.zone(services.settings)
+        )
         title = literal(session.title or "(untitled)")
         this = " (this one)" if session.id == arrival.known.session else ""
         lines.append(

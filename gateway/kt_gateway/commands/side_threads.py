@@ -22,10 +22,11 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.sessions import new_session_id
 from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.compose import hand_over, title_of
+from kt_gateway.inbound.compose import hand_over
 from kt_gateway.notices import literal
 from kt_gateway.services import Services
 from kt_gateway.tables.side_threads import SIDE_TITLE, Side
+from kt_gateway.titles import title_of
 
 log = logging.getLogger(__name__)
 

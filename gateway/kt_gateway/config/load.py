@@ -19,7 +19,9 @@ from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import models_from_environment
 from kt_engine.models.settings import ModelSettings
 from kt_engine.text import keep_secret
+from kt_gateway.config.destinations import Destination
 from kt_gateway.config.environment import load_dotenv, platforms_from_environment, unused_tokens
+from kt_gateway.config.runs import RunSettings
 from kt_gateway.config.schema import WEB, Policy, Settings
 from kt_gateway.config.who import users_in
 
@@ -53,6 +55,16 @@ class Config:
             f"{variable} is set, but {self.document.path} has no such entry under `platforms`"
             for variable in unused_tokens(os.environ, types)
         ]
+
+    def runs(self) -> list[tuple[str, str, RunSettings]]:
+        """Each schedule and webhook, with its section and its name."""
+        return [
+            *(("schedules", name, run) for name, run in self.settings.schedules.items()),
+            *(("webhooks", name, run) for name, run in self.settings.webhooks.items()),
+        ]
+
+    def creature_of(self, run: RunSettings) -> str:
+        return run.creature or next(iter(self.creatures))
 
     def require(self, name: str, valid: Iterable[str], what: str, *keys: str | int) -> None:
         if name not in valid:
@@ -138,6 +150,15 @@ def _check_names(config: Config) -> None:
             config.require(name, accounts, "platform", "routes", index, "platform")
     for destination in config.settings.notify:
         config.require(destination.account, accounts, "platform", "notify")
+    for section, name, run in config.runs():
+        if not re.fullmatch(r"[\w-]{1,64}", name):
+            raise config.document.error((section, name), "name it with letters, digits, _ and -")
+        config.require(
+            config.creature_of(run), config.creatures, "creature", section, name, "creature"
+        )
+        for to in run.deliver_to:
+            if isinstance(to, Destination):
+                config.require(to.account, accounts, "platform", section, name, "deliver_to")
     for name, model in config.settings.models.items():
         for spare in model.fallback:
             config.require(spare, [*config.models, "echo"], "model", "models", name, "fallback")

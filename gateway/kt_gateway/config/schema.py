@@ -1,9 +1,7 @@
 """The schema of `gateway.yaml`."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -17,33 +15,23 @@ from pydantic import (
     model_validator,
 )
 
-from kt_adapters import ChatId, Place, Rate, ThreadId
+from kt_adapters import Rate
 from kt_engine.config.fields import Many, Secret, Section, Url
-from kt_engine.config.hints import nearest
+from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.web.settings import SearchSettings
+from kt_gateway.config.destinations import Destination, SigningSecret, parse_destination
+from kt_gateway.config.schedules import ScheduleSettings, Scheduling
+from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.config.who import Who
 
 WEB = "web"
 """The browser chat's account, which is always there."""
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
-
-
-@dataclass(frozen=True, slots=True)
-class Destination:
-    account: str
-    place: Place
-
-
-def parse_destination(value: object) -> Destination:
-    if not (match := re.fullmatch(r"([^:\s]+):([^/\s]+)(?:/(\S+))?", str(value).strip())):
-        raise ValueError("write platform:chat or platform:chat/thread, such as telegram:1001")
-    account, chat, thread = match.groups()
-    return Destination(account, Place(ChatId(chat), ThreadId(thread) if thread else None))
 
 
 def _rate(value: object) -> Rate | None:
@@ -55,26 +43,25 @@ def _rate(value: object) -> Rate | None:
     return Rate(int(match[1]), _SECONDS[match[2]])
 
 
-def _zone(value: object) -> ZoneInfo:
-    try:
-        return ZoneInfo(str(value).strip())
-    except (LookupError, ValueError, OSError):
-        hint = nearest(str(value), available_timezones())
-        example = "Write one such as Europe/Berlin."
-        raise ValueError(f"unknown time zone. {hint if hint.endswith('?') else example}") from None
-
-
 def _pingable(who: frozenset[str]) -> frozenset[str]:
     if any(name.startswith(("chat:", "server:")) for name in who):
         raise ValueError('write role:ID, or "*" for @everyone. Single people can always be pinged')
     return who
 
 
-class Http(Section):
+class Listener(Section):
     host: Annotated[str, AfterValidator(lambda host: host.strip() or "127.0.0.1")] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)]
+
+
+class Http(Listener):
     port: Annotated[int, Field(ge=0, le=65535)] = 8750
     token: Secret | None = None
     public_url: Url | None = None
+    hooks: Listener | None = None
+    metrics_token: Secret | None = None
+    mcp: bool = False
+    signing_secret: SigningSecret | None = None
 
 
 class Policy(Section):
@@ -144,7 +131,7 @@ class ApprovalTimes(Section):
 
 class Settings(Section):
     data_dir: str | None = None
-    timezone: Annotated[ZoneInfo | None, PlainValidator(_zone)] = None
+    timezone: Zone | None = None
     notify: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
     http: Http = Http()
     models: dict[str, ModelSettings] = Field(default_factory=dict)
@@ -152,6 +139,9 @@ class Settings(Section):
     platforms: dict[str, dict[str, object]] = Field(default_factory=dict)
     """Each is checked against its own adapter's schema."""
     routes: Many[Route] = ()
+    schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
+    scheduling: Scheduling = Scheduling()
+    webhooks: dict[str, WebhookSettings] = Field(default_factory=dict)
     transcription: Transcription | None = None
     sandbox: SandboxMode = "auto"
     approvals: ApprovalTimes = ApprovalTimes()

@@ -10,7 +10,9 @@ from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.accounts.account import Account
-from kt_gateway.addresses import target_of
+from kt_gateway.addresses import CALLBACKS, target_of
+from kt_gateway.delivery.callbacks import CallbackLane, Callbacks
+from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.lane import Lane
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.pacer import Pacer
@@ -23,9 +25,10 @@ log = logging.getLogger(__name__)
 
 class Dispatcher:
     def __init__(
-        self, store: Store, accounts: Mapping[str, Account], router: Router, retry_seconds: float
+        self, store: Store, accounts: Mapping[str, Account], router: Router, callbacks: Callbacks
     ) -> None:
         self._store = store
+        self._callbacks = callbacks
         self._outlets = {
             name: Outlet(
                 account,
@@ -34,11 +37,11 @@ class Dispatcher:
                 store,
                 Parts(store.database),
                 RoomLog(store),
-                retry_seconds,
+                callbacks.retry_seconds,
             )
             for name, account in accounts.items()
         }
-        self._lanes: dict[Address, Lane] = {}
+        self._lanes: dict[Address, Lane | CallbackLane] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def follow(self, signal: Signal) -> None:
@@ -47,17 +50,21 @@ class Dispatcher:
         if isinstance(event, Posted) and not event.replaces_preview:
             self.check_mail(event.address)
         elif turn.address and not turn.handoff and turn.address.outlet in self._outlets:
-            self._lane(turn.address).follow(signal)
+            lane = self._lane(turn.address)
+            assert isinstance(lane, Lane)
+            lane.follow(signal)
 
     def check_mail(self, address: Address) -> None:
-        if address.outlet in self._outlets:
+        if self._serves(address):
             self._lane(address).check_mail()
 
     async def recover(self) -> None:
         """Take up all that is pending. Safe to repeat."""
         for address in await self._store.outbox.addresses():
-            if address.outlet in self._outlets:
+            if self._serves(address):
                 self.check_mail(address)
+            elif address.outlet == CALLBACKS:
+                await self._fail(address, "the config no longer has this URL")
             else:
                 await self._fail(address, f"the config has no platform `{address.outlet}`")
 
@@ -93,9 +100,16 @@ class Dispatcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _lane(self, address: Address) -> Lane:
+    def _serves(self, address: Address) -> bool:
+        return address.outlet in self._outlets or address in self._callbacks.by_address
+
+    def _lane(self, address: Address) -> Lane | CallbackLane:
         if address not in self._lanes:
-            self._lanes[address] = Lane(self._outlets[address.outlet], address, self.check_mail)
+            self._lanes[address] = (
+                CallbackLane(self._callbacks, address, self.check_mail)
+                if address.outlet == CALLBACKS
+                else Lane(self._outlets[address.outlet], address, self.check_mail)
+            )
             self._keep(asyncio.create_task(self._run(address)))
         return self._lanes[address]
 
@@ -110,6 +124,5 @@ class Dispatcher:
         task.add_done_callback(self._tasks.discard)
 
     async def _fail(self, address: Address, reason: str) -> None:
-        outbox = self._store.outbox
-        rows = await outbox.pending(address)
-        await self._store.database.commit(*(outbox.give_up(r.id, "failed", reason) for r in rows))
+        for row in await self._store.outbox.pending(address):
+            await give_up(self._store, row, "failed", reason, self.check_mail)

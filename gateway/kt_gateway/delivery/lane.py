@@ -4,11 +4,9 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
 
 from kt_adapters import (
     AdapterError,
-    ChatGone,
     ChatMoved,
     Edits,
     Place,
@@ -17,15 +15,15 @@ from kt_adapters import (
     Typing,
 )
 from kt_engine.session.events import Noted, Rewound, TurnFinished, TurnSuspended
-from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.outbox import OutboxRow
-from kt_engine.text import redact
 from kt_engine.turn.journal import Posted, Signal
-from kt_gateway.addresses import Origin, address_of, describe
+from kt_gateway.addresses import Origin, describe
+from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.live import Live
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.posting import Posting
+from kt_gateway.delivery.run_posts import RunPost
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +31,6 @@ _LONGEST_PAUSE = 30
 _TYPING_AFTER = 0.3  # an instant reply needs no announcing
 _TYPING_TIMEOUT = 2
 _ABANDONED_AFTER = 900
-_THREAD_GONE = "A side thread is gone, so I could not answer there. Ask again with `/btw`."
-_UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
 
 
 class Lane:
@@ -75,7 +71,7 @@ class Lane:
             return self.check_mail()
         if not (live := self._turns.get(signal.session)):
             origin = Origin.from_ref(ref)
-            if origin and origin.unasked:  # it may well come to nothing
+            if origin and (origin.unasked or origin.run):  # it may well come to nothing
                 return None
             live = self._turns[signal.session] = Live(ref)
         live.head, live.heard_at = signal.head, now
@@ -104,7 +100,8 @@ class Lane:
         for row in await self._store.outbox.pending(self._address):
             if self._clock.now() - row.queued_at > self._outlet.retry_seconds:
                 hours = self._outlet.retry_seconds / 3600
-                await self._give_up(row, "expired", f"not delivered within {hours:g} h")
+                reason = f"not delivered within {hours:g} h"
+                await give_up(self._store, row, "expired", reason, self._notify)
                 continue
             place = None
             try:
@@ -112,9 +109,9 @@ class Lane:
                 if held := self._outlet.pacer.held_for(place):
                     self._has_mail = True
                     return held
-                await (await Posting.load(self._outlet, row, place, row.output.ref)).deliver()
+                await self._deliver(row, place)
             except Refused as error:
-                await self._give_up(row, "failed", str(error), error)
+                await give_up(self._store, row, "failed", error, self._notify)
             except AdapterError as error:
                 if place and await self._adapt(place, error):
                     self._has_mail = True
@@ -125,6 +122,13 @@ class Lane:
             self._failures = 0
             self._typing_due = self._clock.now() + _TYPING_AFTER  # a message ends the indicator
         return 0
+
+    async def _deliver(self, row: OutboxRow, place: Place) -> None:
+        origin = Origin.from_ref(row.output.ref)
+        if origin and origin.run and row.session:
+            await RunPost(self._outlet, row, origin, origin.run, row.session).deliver(place)
+        else:
+            await (await Posting.load(self._outlet, row, place, origin)).deliver()
 
     def _back_off(self) -> float:
         self._has_mail = True
@@ -138,26 +142,6 @@ class Lane:
         elif isinstance(error, ChatMoved):
             await self._outlet.account.moves.record(place.chat, error.to)
         return isinstance(error, RateLimited | ChatMoved)
-
-    async def _give_up(
-        self,
-        row: OutboxRow,
-        state: Literal["failed", "expired"],
-        reason: str,
-        error: Refused | None = None,
-    ) -> None:
-        log.warning("Reply %d to %s %s: %s", row.id, describe(self._address), state, reason)
-        rows = [self._store.outbox.give_up(row.id, state, redact(reason))]
-        origin, tell = Origin.from_ref(row.output.ref), None
-        if isinstance(error, ChatGone) and origin and origin.home:
-            tell = address_of(self._address.outlet, origin.home), Output(_THREAD_GONE)
-        elif error and not isinstance(error, ChatGone) and row.session and row.output.text:
-            tell = self._address, Output(_UNDELIVERED)
-        await self._store.database.commit(
-            *rows, *([self._store.outbox.post(*tell)] if tell else [])
-        )
-        if tell:
-            self._notify(tell[0])
 
     async def _show_work(self) -> float:
         """Returns how long to pause. Nothing here is worth a retry: the reply will follow."""
@@ -200,6 +184,6 @@ class Lane:
         if not live.posting:
             if not (row := await self._store.outbox.draft(session, self._address, live.head)):
                 return
-            live.posting = await Posting.load(self._outlet, row, place, live.ref)
+            live.posting = await Posting.load(self._outlet, row, place, origin)
         await live.posting.preview(preview, streaming=bool(text))
         live.shown = preview

@@ -15,6 +15,7 @@ from kt_adapters import (
     Edits,
     MarkupRefused,
     MessageGone,
+    MessageId,
     Outgoing,
     Pings,
     Place,
@@ -25,6 +26,7 @@ from kt_adapters import (
     Uploads,
 )
 from kt_engine.session.events import File
+from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.addresses import Origin
 from kt_gateway.delivery.marks import Marks
@@ -46,8 +48,9 @@ class Posting:
         self._shown: dict[int, Outgoing] = {}
 
     @classmethod
-    async def load(cls, outlet: Outlet, row: OutboxRow, place: Place, ref: str) -> Self:
-        origin = Origin.from_ref(ref)
+    async def load(
+        cls, outlet: Outlet, row: OutboxRow, place: Place, origin: Origin | None
+    ) -> Self:
         private = bool(origin and origin.standing.private)
         return cls(Marks(outlet, row, place, private, await outlet.parts.of(row)), origin)
 
@@ -56,17 +59,28 @@ class Posting:
         await self._marks.commit()
 
     async def deliver(self) -> None:
-        row, origin, outlet = self._row, self._origin, self._marks.outlet
-        text = final_text(row.output, origin, self._adapter)
+        row, origin, text, rows = self._row, self._origin, await self.post(), []
+        if text and origin and origin.overheard_as and row.session and not row.output.is_notice:
+            line = Line("creature", origin.overheard_as, text, row.session)
+            rows = self._marks.outlet.room_log.add(row.address, line)
+        await self.close(*rows)
+
+    async def post(self) -> str:
+        """Returns the text that is now shown."""
+        row = self._row
+        text = final_text(row.output, self._origin, self._adapter)
         await self._react(row.output.reaction)
         await self._show(text, final=True, streaming=False)
         for index, file in enumerate(row.output.files):
             await self._upload(-1 - index, file)
-        rows = [outlet.store.outbox.delivered(row.id)]
-        if text and origin and origin.overheard_as and row.session and not row.output.is_notice:
-            line = Line("creature", origin.overheard_as, text, row.session)
-            rows += outlet.room_log.add(row.address, line)
-        await self._marks.commit(*rows)
+        return text
+
+    async def first_message(self) -> MessageId | None:
+        await self._marks.commit()
+        return part.message if (part := self._marks.parts.get(0)) else None
+
+    async def close(self, *rows: Statement) -> None:
+        await self._marks.commit(self._marks.outlet.store.outbox.delivered(self._row.id), *rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
@@ -82,7 +96,7 @@ class Posting:
                 chunk=chunk,
                 streaming=streaming and last,
                 reply_to=origin.message if origin and origin.reply and number == 0 else None,
-                asker=origin.standing.user if origin else None,
+                asker=(origin.standing.user or None) if origin else None,
                 pings=pings,
                 buttons=tuple(Button(c.label, c.command) for c in self._row.output.choices if last),
             )

@@ -7,6 +7,7 @@ from kt_engine.session.events import File
 from kt_engine.session.outputs import Output
 from kt_gateway.addresses import Origin
 from kt_gateway.delivery.silence import without_marker
+from kt_gateway.notices import literal
 
 REPEAT = "\n\n(possible repeat)"
 CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
@@ -15,6 +16,10 @@ CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
 def final_text(output: Output, origin: Origin | None, adapter: Adapter) -> str:
     if output.is_notice and origin and origin.unasked:
         return ""  # no one is waiting to hear why nothing came
+    if origin and origin.run and output.is_interim:
+        return ""  # it may yet choose to say nothing
+    if origin and origin.run and output.is_notice:
+        return f"{literal(origin.run.source)}: {output.text}"
     parts = [output.text if output.verbatim else without_marker(output.text, finished=True)]
     for file in output.files:
         if reason := obstacle(file, adapter):

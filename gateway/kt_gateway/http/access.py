@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 
 from kt_engine.clock import Clock
 
-_OPEN = re.compile(r"/(healthz|readyz|login|login\.css|platforms/[\w-]+)")
+_OPEN = re.compile(r"/(healthz|readyz|login|login\.css|platforms/[\w-]+|hooks/.*)")
 _CODE_SECONDS = 3600
 _COOKIE_SECONDS = 365 * 24 * 3600
 _FORM = Path(__file__).with_name("login.html")

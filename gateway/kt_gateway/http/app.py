@@ -16,9 +16,6 @@ def build_app(
     not_ready: Callable[[], str | None],
     routes: Sequence[web.RouteDef],
 ) -> web.Application:
-    async def healthz(request: web.Request) -> web.Response:
-        return web.json_response({"status": "ok"})
-
     async def readyz(request: web.Request) -> web.Response:
         """One broken account does not make the rest unready. Its cause is not for strangers."""
         reason, detailed = not_ready(), access.is_signed_in(request)
@@ -34,9 +31,21 @@ def build_app(
 
     app = web.Application(middlewares=[access.middleware])
     app.on_response_prepare.append(add_security_headers)
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/healthz", _healthz), web.get("/readyz", readyz)])
     app.add_routes([web.post("/platforms/{account}", platform), *access.routes(), *routes])
     return app
+
+
+def build_hooks_app(routes: Sequence[web.RouteDef]) -> web.Application:
+    """For the listener that can face the internet alone."""
+    app = web.Application()
+    app.on_response_prepare.append(add_security_headers)
+    app.add_routes([web.get("/healthz", _healthz), *routes])
+    return app
+
+
+async def _healthz(request: web.Request) -> web.Response:
+    return web.json_response({"status": "ok"})
 
 
 def _link(account: Account, detailed: bool) -> dict[str, str | None]:

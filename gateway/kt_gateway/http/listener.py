@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from kt_engine.errors import KTError
-from kt_gateway.config.schema import Http
+from kt_gateway.config.schema import Listener
 
 
 @asynccontextmanager
-async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
+async def listening(app: web.Application, http: Listener, key: str = "http") -> AsyncIterator[str]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
@@ -21,7 +21,7 @@ async def listening(app: web.Application, http: Http) -> AsyncIterator[str]:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise KTError(
                 f"cannot listen on {http.host}:{http.port}: {cause}."
-                " Set another `http.port` or `http.host` in gateway.yaml"
+                f" Set another `{key}.port` or `{key}.host` in gateway.yaml"
             ) from None
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"

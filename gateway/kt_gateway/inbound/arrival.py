@@ -1,6 +1,7 @@
 """A message with all that is known about it, and what is to be done about it."""
 
 from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo
 
 from kt_adapters import Incoming, Threads
 from kt_engine.creature.presence import Awareness
@@ -13,7 +14,7 @@ from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, address_of
-from kt_gateway.config.schema import Route
+from kt_gateway.config.schema import Route, Settings
 from kt_gateway.config.who import Standing
 from kt_gateway.rooms.presence import Presence
 from kt_gateway.tables.conversations import Conversation, Conversations, Known
@@ -134,6 +135,10 @@ class Arrival:
     @property
     def continues_album(self) -> bool:
         return self.message.album is not None and self.message.album == self.known.album
+
+    def zone(self, settings: Settings) -> ZoneInfo | None:
+        """The author's own, or else the gateway's. None is the machine's."""
+        return ZoneInfo(self.known.timezone) if self.known.timezone else settings.timezone
 
     def answer(self, text: str, *rows: Statement, choices: tuple[Choice, ...] = ()) -> Plan:
         return Plan(list(rows), posts=[(self.address, Output(text, self.ref, choices=choices))])

@@ -6,22 +6,17 @@ from datetime import UTC, datetime
 from kt_adapters import Quote
 from kt_engine.session.inputs import Attachment, Message, Stop
 from kt_engine.session.parties import SessionId
-from kt_engine.text import well_formed
 from kt_gateway.addresses import address_of
 from kt_gateway.config.who import roles_in
 from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.inbound.catch_up import catch_up
 from kt_gateway.rooms.perception import overhear, perceive
 from kt_gateway.services import Services
 from kt_gateway.tables.ambient import AmbientTurns
+from kt_gateway.titles import title_of
 
 _AFTER_APPROVAL = "I will read that once an approver has said `/approve` or `/deny`."
 _LONGEST_QUOTE = 4000
-_LONGEST_TITLE = 60
-
-
-def title_of(text: str) -> str:
-    words = well_formed(" ".join(text.split()))
-    return words if len(words) <= _LONGEST_TITLE else words[: _LONGEST_TITLE - 1] + "…"
 
 
 async def hand_over(arrival: Arrival, services: Services) -> Plan:
@@ -51,7 +46,8 @@ async def hand_over(arrival: Arrival, services: Services) -> Plan:
         group=incoming.album,
         attachments=tuple(Attachment(f.name, f.mime, f.size, f.handle) for f in files),
     )
-    plan = Plan(rows)
+    plan = await catch_up(arrival, session, services)
+    plan.rows[:0] = rows
     if busy == "interrupt" and arrival.known.busy and not arrival.continues_album:
         plan.inputs.append((session, Stop(arrival.person, notice="")))
     elif (
@@ -70,7 +66,7 @@ async def _awaits_approval(session: SessionId, services: Services) -> bool:
 
 def _signature(arrival: Arrival, services: Services) -> str:
     at = datetime.fromtimestamp(arrival.message.sent_at or services.store.clock.now(), UTC)
-    local, author = at.astimezone(services.settings.timezone), arrival.message.author
+    local, author = at.astimezone(arrival.zone(services.settings)), arrival.message.author
     # Quoted, a name cannot close the bracket and pass for someone else's signature.
     name = json.dumps(author.name, ensure_ascii=False) + ", a bot" * author.is_bot
     return f"(from {name}, id {author.id}, {local:%a %Y-%m-%d %H:%M %Z})"

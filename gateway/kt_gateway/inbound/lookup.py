@@ -15,6 +15,7 @@ from kt_gateway.routing import named_creature
 from kt_gateway.services import Services
 from kt_gateway.tables.conversations import Conversation
 from kt_gateway.tables.parts import Parts
+from kt_gateway.tables.posts import Posts
 from kt_gateway.tables.side_threads import Side
 
 
@@ -42,6 +43,8 @@ class Lookup:
         if side:  # if it is with a creature that is not on this route, a gate says so
             creature = side.creature if side.creature in route.creature else route.creature[0]
             conversation = Conversation(name, place, side.member, creature)
+        elif opener := await self._run_creature(place):
+            conversation = Conversation(name, place, None, opener)
         else:
             member = user if route.session_scope == "user" and not message.private else None
             creature = creature or await self._creature(message, route, place)
@@ -77,6 +80,13 @@ class Lookup:
         if command and command.name == "merge":  # a slash command cannot be a reply
             return await sides.latest_chain(name, place, message.author.id)
         return None
+
+    async def _run_creature(self, place: Place) -> str | None:
+        """In a thread that a schedule or a webhook opened, people talk to its creature."""
+        if not place.thread:
+            return None
+        found = await Posts(self._services.store).creature_of_thread(self._account.name, place)
+        return found if found in self._services.engine.creatures else None
 
     async def _creature(self, message: Incoming, route: Route, place: Place) -> str:
         """Of several: the one named, or replied to, or the last to speak there, or the first."""

@@ -11,13 +11,14 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import run_command
 from kt_gateway.inbound.albums import LooseAlbums
 from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.compose import hand_over, title_of
+from kt_gateway.inbound.compose import hand_over
 from kt_gateway.inbound.gates import Gates
 from kt_gateway.inbound.lookup import Lookup
 from kt_gateway.rooms.ambient import Ambience
 from kt_gateway.rooms.perception import note_event, overhear
 from kt_gateway.services import Services
 from kt_gateway.tables import cursors
+from kt_gateway.titles import title_of
 
 log = logging.getLogger(__name__)
 

@@ -9,17 +9,21 @@ from kt_engine.tools.function import tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolResult
 from kt_gateway.addresses import Origin, address_of, target_of
 from kt_gateway.delivery.silence import MARKER
-from kt_gateway.inbound.compose import title_of
-from kt_gateway.services import Services
+from kt_gateway.services import Later, Services
 from kt_gateway.tables.ambient import AmbientTurns
 from kt_gateway.tables.conversations import Conversation
+from kt_gateway.titles import title_of
 
 _DONE = f"Done. Unless you have more to say here, answer just {MARKER}."
 
 
 class RoomActions:
-    services: Services
-    """Set once the gateway runs. Creatures are loaded before that."""
+    def __init__(self, later: Later) -> None:
+        self._later = later
+
+    @property
+    def services(self) -> Services:
+        return self._later.services
 
     def as_tool(self) -> Tool:
         return tool(name="room")(self._act)

@@ -22,7 +22,12 @@ SELECT
     EXISTS (SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL),
     ({_PAUSED}) IS TRUE,
     b.creature IS NOT NULL, b.session, b.album, s.turn_principal,
-    (SELECT COUNT(*) FROM inbox WHERE session = b.session AND kind = 'message')
+    (SELECT COUNT(*) FROM inbox WHERE session = b.session AND kind = 'message'),
+    (SELECT timezone FROM people JOIN platform_users ON person = id
+        WHERE account = ? AND user_id = ?),
+    COALESCE(b.last_post, 0),
+    EXISTS (SELECT 1 FROM posts
+        WHERE account = ? AND chat = ? AND thread = ? AND id > COALESCE(b.last_post, 0))
 FROM (SELECT 1) one
 LEFT JOIN bindings b
     ON b.account = ? AND b.chat = ? AND b.thread = ? AND b.member = ? AND b.creature = ?
@@ -60,6 +65,10 @@ class Known:
     album: str | None
     turn_principal: PrincipalId | None
     queued: int
+    timezone: str | None
+    last_post: int
+    """Of what runs have posted, the last that the conversation has heard of."""
+    has_new_posts: bool
 
     @property
     def busy(self) -> bool:
@@ -91,7 +100,7 @@ class Conversations:
         [row] = await self._database.query(
             _LOOK_UP,
             *(key.source, key.creature, *author, *author),
-            *(*conversation.place_key, *conversation.key),
+            *(*conversation.place_key, *author, *conversation.place_key, *conversation.key),
         )
         return Known(*row)
 
@@ -99,10 +108,18 @@ class Conversations:
         self, conversation: Conversation, session: SessionId | None, album: str | None = None
     ) -> Statement:
         return Statement(
-            "INSERT INTO bindings VALUES (?, ?, ?, ?, ?, ?, ?)"
+            "INSERT INTO bindings (account, chat, thread, member, creature, session, album)"
+            " VALUES (?, ?, ?, ?, ?, (SELECT id FROM sessions WHERE id = ?), ?)"
             " ON CONFLICT (account, chat, thread, member, creature)"
             " DO UPDATE SET session = excluded.session, album = excluded.album",
             [*conversation.key, session, album],
+        )
+
+    def caught_up(self, conversation: Conversation, post: int) -> Statement:
+        return Statement(
+            "UPDATE bindings SET last_post = ?"
+            " WHERE account = ? AND chat = ? AND thread = ? AND member = ? AND creature = ?",
+            [post, *conversation.key],
         )
 
     def record_origin(
@@ -159,6 +176,15 @@ class Conversations:
             *(person, audience.id, person, conversation.member or "", conversation.creature),
         )
         return rows[0][0] if rows else None
+
+    async def audience_of(self, account: str, place: Place) -> Audience | None:
+        """Known once a session has begun there."""
+        rows = await self._database.query(
+            "SELECT audience_kind, audience_id FROM session_origins JOIN sessions ON id = session"
+            " WHERE account = ? AND chat = ? AND (thread = ? OR audience_kind = 'person') LIMIT 1",
+            *(account, place.chat, place.thread or ""),
+        )
+        return Audience(*rows[0]) if rows else None
 
     async def is_paused(self, account: str, place: Place) -> bool:
         rows = await self._database.query(_PAUSED, account, place.chat, place.thread or "")

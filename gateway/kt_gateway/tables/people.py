@@ -58,6 +58,25 @@ class People:
             ),
         ]
 
+    async def person_of(self, account: str, user: UserId) -> PrincipalId | None:
+        sql = "SELECT person FROM platform_users WHERE account = ? AND user_id = ?"
+        return next((row[0] for row in await self._database.query(sql, account, user)), None)
+
+    async def user_of(self, account: str, person: PrincipalId) -> UserId | None:
+        sql = "SELECT user_id FROM platform_users WHERE account = ? AND person = ?"
+        return next((row[0] for row in await self._database.query(sql, account, person)), None)
+
+    async def now_known_as(self, person: PrincipalId) -> PrincipalId:
+        rows = await self._database.query("SELECT merged_into FROM people WHERE id = ?", person)
+        return (rows[0][0] if rows else None) or person
+
+    async def timezone(self, person: PrincipalId) -> str | None:
+        rows = await self._database.query("SELECT timezone FROM people WHERE id = ?", person)
+        return rows[0][0] if rows else None
+
+    def set_timezone(self, person: PrincipalId, zone: str | None) -> Statement:
+        return Statement("UPDATE people SET timezone = ? WHERE id = ?", [zone, person])
+
     async def pairings(self) -> list[Pairing]:
         """Those that are approved, or still can be."""
         rows = await self._database.query(

@@ -1,0 +1,10 @@
+from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.services import Services
+
+
+async def schedules(arrival: Arrival, argument: str, services: Services) -> Plan:
+    raise NotImplementedError
+
+
+async def timezone(arrival: Arrival, argument: str, services: Services) -> Plan:
+    raise NotImplementedError

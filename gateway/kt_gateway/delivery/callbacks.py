@@ -1,0 +1,107 @@
+"""Delivery to a URL: a POST signed as Standard Webhooks says, in order, until it is taken."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import aiohttp
+
+from kt_engine.errors import StoreError
+from kt_engine.session.parties import Address
+from kt_engine.store.outbox import OutboxRow
+from kt_engine.store.store import Store
+from kt_gateway.addresses import describe
+from kt_gateway.config.destinations import Callback
+from kt_gateway.delivery.failures import GivenUp, give_up
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT = aiohttp.ClientTimeout(total=20)
+_LONGEST_PAUSE = 600
+_GONE = 410
+
+
+@dataclass(frozen=True, slots=True)
+class Callbacks:
+    store: Store
+    by_address: Mapping[Address, Callback]
+    own_secret: Callable[[], str]
+    retry_seconds: float
+
+
+class CallbackLane:
+    """It exists only while there is something to deliver."""
+
+    def __init__(
+        self, callbacks: Callbacks, address: Address, notify: Callable[[Address], None]
+    ) -> None:
+        self._callbacks = callbacks
+        self._address = address
+        self._notify = notify
+        self._store = callbacks.store
+        self._has_mail = False
+        self._closing = asyncio.Event()
+
+    def check_mail(self) -> None:
+        self._has_mail = True
+
+    def close(self) -> None:
+        self._closing.set()
+
+    async def run(self) -> None:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT) as http:
+            while self._has_mail and not self._closing.is_set():
+                self._has_mail = False
+                try:
+                    for row in await self._store.outbox.pending(self._address):
+                        if not await self._deliver(http, row):
+                            return
+                except StoreError as error:
+                    log.error("%s", error)
+                    self._has_mail = True
+                    await self._store.clock.wait(self._closing, 5)
+
+    async def _deliver(self, http: aiohttp.ClientSession, row: OutboxRow) -> bool:
+        """Returns False if the gateway stops first."""
+        clock, pause = self._store.clock, 1.0
+        while not self._closing.is_set():
+            status, problem = await self._post(http, row)
+            if 200 <= status < 300:
+                await self._store.database.commit(self._store.outbox.delivered(row.id))
+                return True
+            if status == _GONE or clock.now() - row.queued_at > self._callbacks.retry_seconds:
+                state: GivenUp = "failed" if status == _GONE else "expired"
+                await give_up(self._store, row, state, problem, self._notify)
+                return True
+            if pause == 1:
+                log.warning("A POST to %s must wait: %s", describe(self._address), problem)
+            await clock.wait(self._closing, pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        return False
+
+    async def _post(self, http: aiohttp.ClientSession, row: OutboxRow) -> tuple[int, str]:
+        from standardwebhooks import Webhook
+
+        callback, body = self._callbacks.by_address[self._address], row.output.text
+        secret = callback.secret.get_secret_value() if callback.secret else None
+        # The same at every try, so that the receiver can tell a repeat.
+        id = "msg_" + hashlib.sha256(f"{row.id} {body}".encode()).hexdigest()[:24]
+        now = datetime.fromtimestamp(int(self._store.clock.now()), UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(secret or self._callbacks.own_secret()).sign(
+                id, now, body
+            ),
+        }
+        try:
+            async with http.post(
+                callback.url, data=body.encode(), headers=headers, allow_redirects=False
+            ) as response:
+                return response.status, f"it answered {response.status}"
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return 0, f"it could not be reached ({type(error).__name__})"  # its text has the URL

@@ -1,0 +1,58 @@
+"""Giving up on an output, and telling whoever should know."""
+
+import logging
+from collections.abc import Callable
+from typing import Literal
+
+from kt_adapters import ChatGone, Refused
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address
+from kt_engine.store.outbox import OutboxRow
+from kt_engine.store.store import Store
+from kt_engine.text import redact
+from kt_gateway.addresses import Origin, address_of, describe
+from kt_gateway.notices import literal
+from kt_gateway.tables.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+GivenUp = Literal["failed", "expired"]
+
+_THREAD_GONE = "A side thread is gone, so I could not answer there. Ask again with `/btw`."
+_UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
+
+
+async def give_up(
+    store: Store,
+    row: OutboxRow,
+    state: GivenUp,
+    cause: str | Refused,
+    notify: Callable[[Address], None],
+) -> None:
+    reason, origin = redact(str(cause)), Origin.from_ref(row.output.ref)
+    log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
+    rows = [store.outbox.give_up(row.id, state, reason)]
+    if origin and origin.run:
+        rows.append(Ledger(store).fault(origin.run.id, f"not delivered: {reason}"))
+    notices = _notices(row, origin, cause)
+    await store.database.commit(
+        *rows, *(store.outbox.post(to, Output(text)) for to, text in notices)
+    )
+    for address, _ in notices:
+        notify(address)
+
+
+def _notices(
+    row: OutboxRow, origin: Origin | None, cause: str | Refused
+) -> list[tuple[Address, str]]:
+    """None of them holds the output itself, which was not meant for another place."""
+    if origin and origin.run:
+        where, why = literal(describe(row.address)), literal(redact(str(cause)))
+        text = f"A post of {literal(origin.run.source)} could not be delivered to {where}: {why}"
+        return [(to, text) for to in origin.run.report_to if to != row.address]
+    if isinstance(cause, ChatGone):
+        home = origin.home if origin else None
+        return [(address_of(row.address.outlet, home), _THREAD_GONE)] if home else []
+    if isinstance(cause, Refused) and row.session and row.output.text:
+        return [(row.address, _UNDELIVERED)]
+    return []

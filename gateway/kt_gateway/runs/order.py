@@ -1,0 +1,64 @@
+"""What a schedule, a webhook or an API caller asks for."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kt_engine.models.messages import Image
+from kt_engine.session.inputs import Note
+from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
+from kt_gateway.addresses import Target
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order:
+    principal: Principal
+    """Its id is the run's source in the ledger, such as `webhook:github`."""
+    creature: str
+    pool: str
+    """Runs of one pool share a limit on how many go at once."""
+    prompt: str = ""
+    heading: str = ""
+    images: tuple[Image, ...] = ()
+    text: str = ""
+    """Posted at once, with no model."""
+    history: Sequence[Note] = ()
+    targets: Sequence[Target] = ()
+    session_name: str | None = None
+    """Orders of one principal with one name share a session. With none, it is a fresh one."""
+    session: SessionId | None = None
+    """One that exists, in place of a name."""
+    thread: bool = False
+    """Whether its first post in a room opens a thread."""
+    shares_thread: bool = False
+    """Whether the session's later runs post in that thread too."""
+    key: str | None = None
+    """Orders of one principal with one key run once."""
+    key_lasts: float | None = None
+    """For how many seconds. By default, for good."""
+    due_at: float | None = None
+    timeout: float = 3600
+    payer: PrincipalId | None = None
+    """A person whose budget it draws on too."""
+    report_to: Sequence[Address] = ()
+    """Who is told if a post cannot be delivered."""
+
+    @property
+    def chats(self) -> list[Target]:
+        return [target for target in self.targets if target.audience]
+
+    @property
+    def audience(self) -> Audience:
+        """Its chat's. What goes to several must draw on the memory of none."""
+        audiences = {target.audience for target in self.chats}
+        sole = audiences.pop() if len(audiences) == 1 else None
+        return sole or Audience("service", self.principal.id)
+
+    @property
+    def named_session(self) -> SessionId | None:
+        """Derived, so that it needs no look-up. A new audience gets a new session."""
+        if self.session_name is None:
+            return self.session
+        parts = [self.principal.id, self.creature, self.audience.id, self.session_name]
+        return SessionId(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16])

@@ -1,0 +1,62 @@
+"""Keeps the ledger, and serves a run's further targets, in the commits of its turn."""
+
+from kt_engine.session import events
+from kt_engine.session.history import Turn
+from kt_engine.session.outputs import Output
+from kt_engine.turn.journal import Journal
+from kt_gateway.addresses import Origin, RunMark
+from kt_gateway.delivery.silence import without_marker
+from kt_gateway.runs.posts import posts_for
+from kt_gateway.tables.ledger import Ending, Ledger
+
+
+def run_of(turn: Turn | None) -> RunMark | None:
+    """Also for the turns of its sub-agents and jobs."""
+    if not turn or turn.principal.kind == "person":
+        return None
+    return _run_in(turn.ref)
+
+
+def record_run(journal: Journal, entry: events.Entry) -> None:
+    if not (run := run_of(turn := journal.history.last_turn)) or not turn:
+        return
+    ledger = Ledger(journal.store)
+    match event := entry.event:
+        case events.ModelAnswered():
+            journal.write(ledger.charge(run.id, event.usage))
+        case events.TurnSuspended(working=False):  # it waits for a person, and gives up its slot
+            journal.write(ledger.set_waiting(run.id, True))
+        case events.WaitEnded():
+            journal.write(ledger.set_waiting(run.id, False))
+        case events.ToolFinished(files=files) if files:
+            _pass_on(journal, run, "files", Output(files=files))
+        case events.TurnFinished() if not turn.handoff:
+            _finish(journal, run, event)
+
+
+def _finish(journal: Journal, run: RunMark, end: events.TurnFinished) -> None:
+    turn = journal.turn
+    status: Ending = end.status
+    reply = ""
+    if status == "done":
+        reply = without_marker(turn.steps[-1].message.text if turn.steps else "", finished=True)
+        status = "done" if reply else "silent"
+    # A stop takes the sender's waiting messages along, and one of them may be another run's.
+    others = filter(None, (_run_in(message.ref) for message in turn.heard))
+    for id in {run.id, *(other.id for other in others)}:
+        journal.write(Ledger(journal.store).finish(id, status, reply, end.error))
+    if reply or (end.notice and status != "silent"):
+        _pass_on(journal, run, status, Output(reply or end.notice, is_notice=not reply))
+
+
+def _pass_on(journal: Journal, run: RunMark, kind: str, output: Output) -> None:
+    """The turn's own address has it from the engine."""
+    further = [target for target in run.targets if target.address != journal.turn.address]
+    now = journal.store.clock.now()
+    for post in posts_for(further, run, journal.session.id, kind, output, now):
+        journal.say(*post)
+
+
+def _run_in(ref: str) -> RunMark | None:
+    origin = Origin.from_ref(ref)
+    return origin.run if origin else None

@@ -1,0 +1,94 @@
+"""Runs, as the serving gateway offers them: submit one, wait for it, stop it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from datetime import tzinfo
+from weakref import WeakValueDictionary
+
+from kt_engine.engine import Engine
+from kt_engine.session.events import TurnFinished, TurnSuspended
+from kt_engine.store.database import Statement
+from kt_engine.turn.journal import Signal
+from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.runs.accept import Receipt, accept
+from kt_gateway.runs.order import Order
+from kt_gateway.runs.record import run_of
+from kt_gateway.runs.starter import Starter
+from kt_gateway.tables.ledger import Ledger, Run
+
+_POLL_SECONDS = 1.0
+
+
+class Runs:
+    def __init__(
+        self,
+        engine: Engine,
+        dispatcher: Dispatcher,
+        limit: Callable[[str], int],
+        zone: tzinfo | None,
+    ) -> None:
+        self.ledger = Ledger(engine.store)
+        self.starter = Starter(engine, limit)
+        self._engine = engine
+        self._store = engine.store
+        self._dispatcher = dispatcher
+        self._zone = zone
+        self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._backlogs: Counter[str] = Counter()
+        self._counted_at: dict[str, float] = {}
+
+    async def submit(self, order: Order, *rows: Statement) -> Receipt:
+        """Returns once it is stored, with the rows. A guard among them may raise `GuardError`."""
+        # Were it cancelled between its commit and the wake, the run would be left lying.
+        return await asyncio.shield(self._submit(order, rows))
+
+    async def has_room(self, order: Order, backlog: int) -> bool:
+        """Whether fewer than so many of its pool wait to start, or of its texts to be posted.
+
+        Between counts the figure only rises, so it errs on the safe side.
+        """
+        pool, now = order.pool, self._store.clock.now()
+        at = self._counted_at.get(pool)
+        if at is None or (self._backlogs[pool] >= backlog and now - at >= _POLL_SECONDS):
+            self._counted_at[pool], before = now, self._backlogs[pool]
+            targets = order.targets if order.text else ()
+            unsent = [await self._store.outbox.waiting(target.address) for target in targets]
+            queued = (await self.ledger.backlogs()).get(pool, 0)
+            self._backlogs[pool] += max([queued, *unsent]) - before
+        if self._backlogs[pool] >= backlog:
+            return False
+        self._backlogs[pool] += 1
+        return True
+
+    async def result(self, id: str, seconds: float) -> Run | None:
+        """The run when it is over, or as it stands after so long. None if there is none."""
+        clock, ending = self._store.clock, self._endings.setdefault(id, asyncio.Event())
+        deadline = clock.now() + seconds
+        while (run := await self.ledger.get(id)) and not run.is_over:
+            if (left := deadline - clock.now()) <= 0:
+                break
+            await clock.wait(ending, min(left, _POLL_SECONDS))  # another process may end it
+        return run
+
+    async def stop(self, id: str) -> None:
+        await self.starter.stop(id)
+
+    def follow(self, signal: Signal) -> None:
+        """The engine's subscriber."""
+        if isinstance(signal.event, TurnFinished | TurnSuspended) and (run := run_of(signal.turn)):
+            self.starter.freed(run.pool)
+            over = isinstance(signal.event, TurnFinished) and not signal.turn.handoff
+            if over and (ending := self._endings.get(run.id)):
+                ending.set()
+
+    async def _submit(self, order: Order, rows: tuple[Statement, ...]) -> Receipt:
+        receipt = await accept(self._store, order, *rows, zone=self._zone)
+        if receipt.is_new and receipt.session:
+            for target in order.targets if order.text else ():
+                self._dispatcher.check_mail(target.address)
+            if order.prompt or order.images:
+                self.starter.queued(order.pool)
+            else:
+                self._engine.runner.wake(receipt.session)  # to log what was posted
+        return receipt

@@ -1,0 +1,95 @@
+"""Hands queued runs to their sessions, so many of a pool at a time, and ends the overdue.
+
+A queued run is a row and nothing else, so a flood costs no memory and delays no one but itself.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from kt_engine.engine import Engine
+from kt_engine.errors import StoreError
+from kt_engine.session.inputs import Stop
+from kt_engine.store.database import GuardError
+from kt_gateway.tables.ledger import Ledger, Queued
+
+log = logging.getLogger(__name__)
+
+_TIMED_OUT = "It ran out of time."
+_LOOK_AGAIN_SECONDS = 60  # for a slot that was freed by deleting a session
+
+
+class Starter:
+    def __init__(self, engine: Engine, limit: Callable[[str], int]) -> None:
+        self._engine = engine
+        self._store = engine.store
+        self._ledger = Ledger(engine.store)
+        self._limit = limit
+        self._bell = asyncio.Event()
+        self._to_fill: set[str] = set()
+        self._full: set[str] = set()
+        self._survey_at = 0.0
+
+    def queued(self, pool: str) -> None:
+        if pool not in self._full:
+            self.freed(pool)
+
+    def freed(self, pool: str) -> None:
+        self._full.discard(pool)
+        self._to_fill.add(pool)
+        self._bell.set()
+
+    def recover(self) -> None:
+        self._survey_at = 0
+        self._bell.set()
+
+    async def run(self) -> None:
+        while True:
+            self._bell.clear()
+            try:
+                pause = await self._round()
+            except StoreError as error:
+                log.error("%s", error)
+                pause, self._survey_at = 5, 0
+            await self._store.clock.wait(self._bell, pause)
+
+    async def stop(self, id: str, fault: str = "") -> None:
+        """With a fault it counts as failed, and its chat is told."""
+        ledger, database = self._ledger, self._store.database
+        await database.commit(ledger.withdraw(id))
+        if (run := await ledger.get(id)) and run.session:
+            stop = self._store.inbox.put(run.session, Stop(run.source, notice=fault))
+            with suppress(GuardError):  # it is over
+                await database.commit(ledger.call_off(id), ledger.fault(id, fault), stop)
+                self._engine.runner.wake(run.session)
+
+    async def _round(self) -> float:
+        """Returns how long nothing need be done, unless the bell rings."""
+        now = self._store.clock.now
+        if self._survey_at <= now():
+            self._survey_at = now() + _LOOK_AGAIN_SECONDS
+            self._to_fill |= set(await self._ledger.backlogs())
+        pools, self._to_fill = self._to_fill, set()
+        await asyncio.gather(*map(self._fill, pools))
+        for deadline, run in await self._ledger.deadlines():
+            if deadline > now():
+                return min(deadline, self._survey_at) - now()
+            await self.stop(run, _TIMED_OUT)
+            self._bell.set()
+        return self._survey_at - now()
+
+    async def _fill(self, pool: str) -> None:
+        self._full.add(pool)  # before looking, so that a slot freed meanwhile is not missed
+        if (free := self._limit(pool) - await self._ledger.running(pool)) <= 0:
+            return
+        self._full.discard(pool)
+        if runs := await self._ledger.next_up(pool, free):
+            await asyncio.gather(*map(self._start, runs))
+            self.freed(pool)  # those behind a run of their own session were passed over
+
+    async def _start(self, run: Queued) -> None:
+        with suppress(GuardError):  # it was withdrawn, or another process was first
+            task = self._store.inbox.put(run.session, run.task)
+            await self._store.database.commit(self._ledger.start(run.id), task)
+            self._engine.runner.wake(run.session)

@@ -1,0 +1,183 @@
+"""The ledger of runs: all that a schedule, a webhook or an API caller has asked for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from kt_engine.models.messages import Usage
+from kt_engine.session.inputs import Message
+from kt_engine.session.parties import PrincipalId, SessionId
+from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
+from kt_engine.text import redact, well_formed
+
+Ending = Literal["done", "silent", "failed", "stopped", "missed"]
+Status = Literal["queued", "running", "waiting"] | Ending
+
+_MESSAGE = TypeAdapter(Message)
+_UNDER_WAY = "status IN ('running', 'waiting')"
+_SELECT = (
+    "SELECT number, id, source, session, status, due_at, finished_at, reply, error, tokens, usd"
+    " FROM runs"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    number: int
+    id: str
+    """Too long to guess, so it may stand for the right to see the result."""
+    source: PrincipalId
+    session: SessionId | None
+    status: Status
+    due_at: float
+    finished_at: float | None
+    reply: str
+    error: str
+    tokens: int
+    usd: float
+
+    @property
+    def is_over(self) -> bool:
+        return self.finished_at is not None
+
+
+@dataclass(frozen=True, slots=True)
+class NewRun:
+    id: str
+    source: PrincipalId
+    key: str | None
+    pool: str
+    session: SessionId
+    task: Message | None
+    """None for a run that only posts a text, and so is over at once."""
+    text: str
+    timeout: float
+    due_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Queued:
+    id: str
+    session: SessionId
+    task: Message
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._now = store.clock.now
+
+    def add(self, run: NewRun) -> Statement:
+        task = _MESSAGE.dump_json(run.task).decode() if run.task else None
+        return Statement(
+            "INSERT INTO runs (id, source, key, pool, session, status, task, timeout, due_at,"
+            " finished_at, reply) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                *(run.id, run.source, run.key, run.pool, run.session),
+                *("queued" if task else "done", task, run.timeout, run.due_at),
+                *(None if task else self._now(), well_formed(run.text)),
+            ],
+        )
+
+    def add_unrun(
+        self, id: str, source: PrincipalId, status: Ending, why: str, due_at: float
+    ) -> Statement:
+        """One that never reached a session: it was missed, or could not be made."""
+        return Statement(
+            "INSERT INTO runs (id, source, pool, status, due_at, finished_at, error)"
+            " VALUES (?, ?, '', ?, ?, ?, ?)",
+            [id, source, status, due_at, self._now(), well_formed(redact(why))],
+        )
+
+    def start(self, run: str) -> Statement:
+        return Statement(
+            "UPDATE runs SET status = 'running', task = NULL, deadline = ? + timeout"
+            " WHERE id = ? AND status = 'queued'",
+            [self._now(), run],
+            guard=True,
+        )
+
+    def set_waiting(self, run: str, waiting: bool) -> Statement:
+        status = "waiting" if waiting else "running"
+        return Statement(f"UPDATE runs SET status = ? WHERE id = ? AND {_UNDER_WAY}", [status, run])
+
+    def charge(self, run: str, usage: Usage) -> Statement:
+        sql = "UPDATE runs SET tokens = tokens + ?, usd = usd + ? WHERE id = ?"
+        return Statement(sql, [usage.total_tokens, usage.usd, run])
+
+    def finish(self, run: str, status: Ending, reply: str, error: str) -> Statement:
+        """A fault that is on record already, such as a timeout, stands."""
+        return Statement(
+            "UPDATE runs SET finished_at = ?, deadline = NULL, task = NULL,"
+            " status = CASE WHEN error <> '' THEN 'failed'"
+            " WHEN ? = 'silent' AND reply <> '' THEN 'done' ELSE ? END,"
+            " reply = CASE WHEN ? = '' THEN reply ELSE ? END,"
+            " error = CASE WHEN error = '' THEN ? ELSE error END WHERE id = ?",
+            [self._now(), status, status, reply, reply, error, run],
+        )
+
+    def fault(self, run: str, error: str) -> Statement:
+        """It has failed, or will have when it ends."""
+        return Statement(
+            "UPDATE runs SET error = ?,"
+            " status = CASE WHEN finished_at IS NULL THEN status ELSE 'failed' END WHERE id = ?",
+            [well_formed(redact(error)), run],
+        )
+
+    def call_off(self, run: str) -> Statement:
+        """Guards a stop, which must not reach the session's next run."""
+        sql = f"UPDATE runs SET deadline = NULL WHERE id = ? AND {_UNDER_WAY}"
+        return Statement(sql, [run], guard=True)
+
+    def withdraw(self, run: str) -> Statement:
+        return Statement(
+            "UPDATE runs SET status = 'stopped', task = NULL, finished_at = ?"
+            " WHERE id = ? AND status = 'queued'",
+            [self._now(), run],
+        )
+
+    async def get(self, run: str) -> Run | None:
+        rows = await self._database.query(f"{_SELECT} WHERE id = ?", run)
+        return Run(*rows[0]) if rows else None
+
+    async def by_key(self, key: str) -> Run | None:
+        sql = f"{_SELECT} WHERE key = ? ORDER BY number DESC LIMIT 1"
+        return next((Run(*row) for row in await self._database.query(sql, key)), None)
+
+    async def history(self, source: str, limit: int, before: int | None = None) -> list[Run]:
+        """The latest first. `before` is a run's number."""
+        sql = f"{_SELECT} WHERE source = ? AND number < ? ORDER BY number DESC LIMIT ?"
+        return [
+            Run(*row) for row in await self._database.query(sql, source, before or 2**62, limit)
+        ]
+
+    async def backlogs(self) -> dict[str, int]:
+        sql = "SELECT pool, COUNT(*) FROM runs WHERE status = 'queued' GROUP BY pool"
+        return dict(await self._database.query(sql))
+
+    async def running(self, pool: str) -> int:
+        sql = "SELECT COUNT(*) FROM runs WHERE status = 'running' AND pool = ?"
+        return int((await self._database.query(sql, pool))[0][0])
+
+    async def next_up(self, pool: str, limit: int) -> list[Queued]:
+        """The oldest that can start: a session has one run under way at a time."""
+        rows = await self._database.query(
+            "SELECT id, session, task FROM runs r WHERE status = 'queued' AND pool = ?"
+            f" AND NOT EXISTS (SELECT 1 FROM runs WHERE session = r.session AND {_UNDER_WAY})"
+            " ORDER BY number LIMIT ?",
+            pool,
+            limit,
+        )
+        first = {session: (id, task) for id, session, task in reversed(rows)}
+        return [
+            Queued(id, session, _MESSAGE.validate_json(task))
+            for id, session, task in rows
+            if first[session][0] == id
+        ]
+
+    async def deadlines(self) -> list[tuple[float, str]]:
+        """The nearest few."""
+        sql = "SELECT deadline, id FROM runs WHERE deadline IS NOT NULL ORDER BY deadline LIMIT 50"
+        return [(at, run) for at, run in await self._database.query(sql)]

@@ -1,0 +1,93 @@
+"""What runs have posted in chats, and the threads that they have opened."""
+
+from dataclasses import dataclass
+
+from kt_adapters import MessageId, Place, ThreadId
+from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
+
+_KEPT = 10
+_LONGEST = 4000
+_HERE = "account = ? AND chat = ? AND thread = ?"
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    id: int
+    session: SessionId
+    author: str
+    text: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """A first post, and the thread under it if there is one."""
+
+    message: MessageId
+    thread: ThreadId | None
+
+
+class Posts:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self._now = store.clock.now
+
+    def add(
+        self, account: str, place: Place, session: SessionId, author: str, text: str
+    ) -> list[Statement]:
+        here = (account, place.chat, place.thread or "")
+        return [
+            Statement(
+                "INSERT INTO posts (account, chat, thread, session, author, text, at)"
+                " SELECT ?, ?, ?, id, ?, ?, ? FROM sessions WHERE id = ?",
+                [*here, author, text[:_LONGEST], self._now(), session],
+            ),
+            Statement(
+                f"DELETE FROM posts WHERE {_HERE} AND id <="
+                f" (SELECT id FROM posts WHERE {_HERE} ORDER BY id DESC LIMIT 1 OFFSET {_KEPT})",
+                [*here, *here],
+            ),
+        ]
+
+    async def after(self, account: str, place: Place, last: int) -> list[Post]:
+        rows = await self._database.query(
+            f"SELECT id, session, author, text, at FROM posts WHERE {_HERE} AND id > ? ORDER BY id",
+            *(account, place.chat, place.thread or "", last),
+        )
+        return [Post(*row) for row in rows]
+
+    async def anchor(self, key: str, address: Address) -> Anchor | None:
+        rows = await self._database.query(
+            "SELECT message, thread FROM run_threads WHERE key = ? AND outlet = ? AND target = ?",
+            *(key, address.outlet, address.target),
+        )
+        return Anchor(rows[0][0], rows[0][1] or None) if rows else None
+
+    def set_anchor(
+        self, key: str, address: Address, place: Place, anchor: Anchor, session: SessionId
+    ) -> Statement:
+        return Statement(
+            "INSERT INTO run_threads SELECT ?, ?, ?, ?, ?, ?, id FROM sessions WHERE id = ?"
+            " ON CONFLICT DO NOTHING",
+            [
+                *(key, address.outlet, address.target),
+                *(anchor.message, place.chat, anchor.thread or "", session),
+            ],
+        )
+
+    def drop_anchor(self, key: str, address: Address) -> Statement:
+        return Statement(
+            "DELETE FROM run_threads WHERE key = ? AND outlet = ? AND target = ?",
+            [key, address.outlet, address.target],
+        )
+
+    async def creature_of_thread(self, account: str, place: Place) -> str | None:
+        """None unless a run opened it."""
+        rows = await self._database.query(
+            "SELECT creature FROM run_threads JOIN sessions ON id = session"
+            " WHERE outlet = ? AND chat = ? AND thread = ?",
+            *(account, place.chat, place.thread),
+        )
+        return rows[0][0] if rows else None

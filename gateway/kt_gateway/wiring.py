@@ -1,0 +1,83 @@
+"""Makes the services out of the config."""
+
+from functools import partial
+
+from kt_engine.creature.creature import Creature
+from kt_engine.engine import Engine
+from kt_engine.models.catalog import Models
+from kt_engine.store.store import Store
+from kt_engine.turn.host import Approvals, Host
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import callback_address
+from kt_gateway.approvals import ask_approval
+from kt_gateway.config.destinations import Callback
+from kt_gateway.config.load import Config
+from kt_gateway.creatures import router_for
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.delivery.callbacks import Callbacks
+from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.media.fetch import Fetcher
+from kt_gateway.runs.pools import pool_limit
+from kt_gateway.runs.record import record_run
+from kt_gateway.runs.runs import Runs
+from kt_gateway.runs.targets import Targets
+from kt_gateway.schedules.configured import trigger_recipients
+from kt_gateway.services import Services
+from kt_gateway.tables.conversations import Conversations
+from kt_gateway.tables.people import People
+from kt_gateway.tables.side_threads import SideThreads
+
+
+def join(
+    config: Config,
+    store: Store,
+    creatures: dict[str, Creature],
+    models: Models,
+    accounts: dict[str, Account],
+) -> Services:
+    settings, folder = config.settings, DataFolder(config.data_dir)
+    host = Host(
+        name=HOST,
+        workspace=folder.workspace,
+        media=folder.media,
+        fetch=Fetcher(accounts, folder, settings.transcription, store.clock),
+        approvals=Approvals(
+            ask=partial(ask_approval, accounts),
+            wait_seconds=settings.approvals.wait_minutes * 60,
+            grant_seconds=settings.approvals.grant_days * 86400,
+        ),
+        resume_attempts=settings.turns.resume_attempts,
+        max_turns=settings.turns.max_concurrent,
+        recorders=(record_run,),
+    )
+    router = router_for(config)
+    engine = Engine(store, creatures, models, host)
+    dispatcher = Dispatcher(store, accounts, router, _callbacks(config, creatures, store))
+    return Services(
+        config=config,
+        model_names=tuple(config.models),
+        store=store,
+        engine=engine,
+        accounts=accounts,
+        router=router,
+        dispatcher=dispatcher,
+        conversations=Conversations(store.database),
+        people=People(store),
+        side_threads=SideThreads(store.database),
+        runs=Runs(engine, dispatcher, partial(pool_limit, settings), settings.timezone),
+        targets=Targets(config, store),
+    )
+
+
+def _callbacks(config: Config, creatures: dict[str, Creature], store: Store) -> Callbacks:
+    settings = config.settings
+    recipients = [to for *_, run in config.runs() for to in run.deliver_to]
+    recipients += trigger_recipients(creatures)
+    given = settings.http.signing_secret
+    return Callbacks(
+        store,
+        {callback_address(to.name): to for to in recipients if isinstance(to, Callback)},
+        given.get_secret_value if given else DataFolder(config.data_dir).signing_secret,
+        settings.retry_delivery_hours * 3600,
+    )
