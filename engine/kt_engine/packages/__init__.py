@@ -2,12 +2,14 @@
 
 from kt_engine.packages.lookup import find_entry, get_package, list_entries, list_packages
 from kt_engine.packages.manifest import Manifest
+from kt_engine.packages.on_demand import ensure
 from kt_engine.packages.package import Package, Provided
 
 __all__ = [
     "Manifest",
     "Package",
     "Provided",
+    "ensure",
     "find_entry",
     "get_package",
     "list_entries",

@@ -32,7 +32,9 @@ class Entry(Foreign):
     description: str = ""
     path: str | None = None
     module: str | None = None
-    attribute: str | None = Field(None, validation_alias=AliasChoices("class", "class_name"))
+    attribute: str | None = Field(
+        default=None, validation_alias=AliasChoices("class", "class_name")
+    )
 
     @model_validator(mode="before")
     @classmethod

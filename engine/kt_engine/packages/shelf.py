@@ -115,7 +115,7 @@ def _receipt_file(name: str) -> Path:
 
 
 def _sweep() -> None:
-    with suppress(PackageError):  # with a receipt unreadable, any folder might be in use
+    with suppress(PackageError, OSError):  # with a receipt unreadable, any folder may be in use
         receipts = filter(None, map(read_receipt, names()))
         used = {slot for receipt in receipts for slot in (receipt.slot, receipt.previous_slot)}
         for slot in files_folder().iterdir():

@@ -1,0 +1,160 @@
+"""What the subcommands for packages ask and print."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+
+from kt_engine.packages import Package, get_package, list_packages, marketplace
+from kt_engine.packages.dependencies import missing_dependencies
+from kt_engine.packages.git import without_password
+from kt_engine.packages.index import Listing
+from kt_engine.packages.installer import Consent, Outcome
+from kt_engine.packages.manifest import KINDS
+from kt_gateway.cli.common import Report, plain_errors
+
+
+@contextmanager
+def talking() -> Iterator[None]:
+    """Warnings and errors reach the terminal as plain lines."""
+    logger, handler = logging.getLogger("kt_engine.packages"), _Warnings()
+    logger.addHandler(handler)
+    try:
+        with plain_errors():
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def show(report: Report, as_json: bool = False) -> None:
+    lines = map(_harmless, report.lines)
+    typer.echo(json.dumps(report.data, indent=2) if as_json else "\n".join(lines))
+
+
+def consent(yes: bool, no_deps: bool) -> Consent:
+    if yes and no_deps:
+        raise typer.BadParameter("give --yes or --no-deps, not both")
+
+    def ask(requirements: Sequence[str]) -> bool:
+        show(Report(["It needs these Python libraries:", *(f"  {r}" for r in requirements)]))
+        if yes or no_deps:
+            return yes
+        if not sys.stdin.isatty():
+            typer.echo("There is no terminal to ask on.")
+            return False
+        try:
+            return typer.confirm(f"Install them into {sys.prefix}? This can run their code")
+        except typer.Abort:
+            raise KeyboardInterrupt from None
+
+    return ask
+
+
+def installed(outcome: Outcome) -> Report:
+    package = outcome.package
+    return Report([f"Installed {_title(package)}.", *_runnable(package), *_still_needed(outcome)])
+
+
+def updated(outcome: Outcome) -> Report:
+    title = _title(outcome.package)
+    line = f"Updated to {title}." if outcome.changed else f"Up to date: {title}."
+    return Report([line, *_still_needed(outcome)])
+
+
+def packages() -> Report:
+    found = list_packages()
+    lines = [line for each in found for line in (_title(each), *_runnable(each))]
+    return Report(lines, [_facts(each) for each in found])
+
+
+def package(name: str) -> Report:
+    found = get_package(name)
+    lines = [_title(found), found.manifest.description, f"folder: {found.root}"]
+    for kind in KINDS:
+        if entries := found.manifest.entries(kind):
+            lines += [f"{kind}:", *(f"  {each.name}  {each.description}" for each in entries)]
+    if missing := missing_dependencies(found):
+        lines.append(f"missing Python libraries: {', '.join(missing)}")
+    return Report(list(filter(None, lines)), _facts(found) | {"missing_dependencies": missing})
+
+
+def indexes() -> Report:
+    rows = [(source.name, without_password(source.location)) for source in marketplace.sources()]
+    lines = [f"{name}  {location}" for name, location in rows]
+    return Report(
+        lines or ["There is no index. Add one with `kt marketplace add URL`."],
+        [{"name": name, "location": location} for name, location in rows],
+    )
+
+
+def search(query: str) -> Report:
+    found = marketplace.search(query)
+    lines = [f"@{source.name}/{each.name}  {each.description}" for source, each in found]
+    return Report(lines or ["No package matches."], [_listed(*pair) for pair in found])
+
+
+def listing(name: str) -> Report:
+    source, found = marketplace.find_listing(name)
+    facts = _listed(source, found)
+    keys = ("repo", "author", "license", "homepage")
+    lines = [f"@{source.name}/{found.name}  {found.description}"]
+    lines += [*(f"{key}: {facts[key]}" for key in keys if facts[key]), "versions:"]
+    for release in found.versions:
+        words = (release.tag, release.released, "yanked" if release.yanked else "", release.notes)
+        lines.append(f"  {'  '.join(filter(None, words))}")
+    return Report(lines, facts)
+
+
+def _title(package: Package) -> str:
+    if not (receipt := package.receipt):
+        origin = "from Python" if package.keeper == "python" else "from KohakuTerrarium, read-only"
+    else:
+        origin = f"{'editable in' if receipt.editable else 'from'} {receipt.source}"
+        origin += f" at {receipt.commit[:12]}" if receipt.commit else ""
+    words = (package.name, package.manifest.version, f"({without_password(origin)})")
+    return " ".join(filter(None, words))
+
+
+def _runnable(package: Package) -> list[str]:
+    found = package.provided("creatures", "terrariums")
+    return [f"  {each.reference}  {each.entry.description}" for each in found]
+
+
+def _still_needed(outcome: Outcome) -> list[str]:
+    command = f"kt update {outcome.package.name} --yes"
+    line = f"Its Python libraries were not installed. To add them, run `{command}`."
+    return [line] if outcome.missing else []
+
+
+def _facts(package: Package) -> dict[str, object]:
+    manifest, receipt = package.manifest, package.receipt
+    return {
+        "name": package.name,
+        "version": manifest.version,
+        "description": manifest.description,
+        "path": str(package.root),
+        "installed_by": package.keeper,
+        "source": receipt and without_password(receipt.source),
+        "ref": receipt and receipt.ref,
+        "commit": receipt and receipt.commit,
+        "editable": bool(receipt and receipt.editable),
+        **{kind: [entry.name for entry in manifest.entries(kind)] for kind in KINDS},
+    }
+
+
+def _listed(source: marketplace.Source, found: Listing) -> dict[str, object]:
+    return {"index": source.name, **found.model_dump(), "repo": without_password(found.repo)}
+
+
+def _harmless(line: str) -> str:
+    """A stranger's text must not move the cursor, or pose as a line of ours."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip()
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        typer.echo(f"Warning: {_harmless(record.getMessage())}", err=True)
