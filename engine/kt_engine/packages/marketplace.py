@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
+from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
 from kt_engine.home import home
 from kt_engine.packages import shelf
@@ -34,7 +35,7 @@ class Source:
         location = location.strip()
         if host := re.match(r"https?://(?:[^/@]*@)?([\w.-]*)", location):
             return cls(name or host[1] or "index", location)
-        path = Path(location.removeprefix("file://")).expanduser().resolve()
+        path = relative(location.removeprefix("file://")).resolve()
         file = path / "registry.yaml" if path.is_dir() else path
         return cls(name or re.sub(r"[^\w.-]", "-", file.parent.name) or "index", str(file))
 

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from kt_engine.creature.locate import relative
 from kt_engine.errors import PackageError, PackageRefError
 from kt_engine.home import home
 from kt_engine.packages import git, shelf
@@ -33,7 +34,7 @@ class Origin:
         if git.is_url(source):
             url, _, ref = source.removeprefix("git+").partition("#")
             return cls(source, url, is_git=True, ref=ref or None)
-        folder = Path(source).expanduser().resolve()
+        folder = relative(source).resolve()
         if not source or not folder.is_dir():
             raise PackageRefError(
                 f"there is no folder `{source}`. Give a package's folder, its git URL or `@name`"

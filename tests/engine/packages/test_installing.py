@@ -106,6 +106,7 @@ def test_a_failed_install_names_its_cause_and_changes_nothing(tmp_path, home, pi
         ("{repo}#v9", "no tag, branch or commit `v9`"),
         ("{repo}#--orphan=x", "not the name of a tag"),
         ("--upload-pack=true", "there is no folder"),
+        ("~no-such-user/desk", "there is no folder"),
         ("", "there is no folder"),
         ("@a/b/c", "write `@name`"),
         ("@desk", "kt marketplace add"),
