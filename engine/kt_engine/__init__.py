@@ -1,15 +1,31 @@
-"""Creatures, sessions and turns: `import kt_engine as kt`."""
+"""Creatures, sessions and turns: `import kt_engine as kt`.
 
-from kt_engine import errors
-from kt_engine.agent import Agent
-from kt_engine.creature.plugins import PluginBlockError
-from kt_engine.models.messages import AssistantMessage, Image, ToolCall, Usage
-from kt_engine.models.model import Completion, Model, ModelRequest, Restart, TextChunk
-from kt_engine.models.settings import ModelSettings
-from kt_engine.results import Activity, TurnEnded, TurnResult
-from kt_engine.session.events import File
-from kt_engine.tools.function import FunctionTool, tool
-from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
+Each name is imported when it is first used, so that importing any one module stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kt_engine import compose, errors, packages, testing, validate
+    from kt_engine.agent import Agent
+    from kt_engine.creature.plugins import PluginBlockError
+    from kt_engine.models.messages import (
+        AssistantMessage,
+        Image,
+        ToolCall,
+        ToolMessage,
+        Usage,
+        UserMessage,
+    )
+    from kt_engine.models.model import Completion, Model, ModelRequest, Restart, TextChunk
+    from kt_engine.models.settings import ModelSettings
+    from kt_engine.results import Activity, TurnEnded, TurnResult
+    from kt_engine.session.events import File
+    from kt_engine.tools.function import FunctionTool, tool
+    from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
+    from kt_engine.tools.web.settings import SearchSettings
+    from kt_engine.typed_output import OutputError
 
 __all__ = [
     "Activity",
@@ -22,16 +38,64 @@ __all__ = [
     "Model",
     "ModelRequest",
     "ModelSettings",
+    "OutputError",
     "PluginBlockError",
     "Restart",
+    "SearchSettings",
     "TextChunk",
     "ToolCall",
     "ToolContext",
     "ToolError",
+    "ToolMessage",
     "ToolResult",
     "TurnEnded",
     "TurnResult",
     "Usage",
+    "UserMessage",
+    "compose",
     "errors",
+    "packages",
+    "testing",
     "tool",
+    "validate",
 ]
+
+_MODULES = ("compose", "errors", "packages", "testing", "validate")
+_HOMES = {
+    "agent": ("Agent",),
+    "creature.plugins": ("PluginBlockError",),
+    "models.messages": (
+        "AssistantMessage",
+        "Image",
+        "ToolCall",
+        "ToolMessage",
+        "Usage",
+        "UserMessage",
+    ),
+    "models.model": ("Completion", "Model", "ModelRequest", "Restart", "TextChunk"),
+    "models.settings": ("ModelSettings",),
+    "results": ("Activity", "TurnEnded", "TurnResult"),
+    "session.events": ("File",),
+    "tools.function": ("FunctionTool", "tool"),
+    "tools.tool": ("ToolContext", "ToolError", "ToolResult"),
+    "tools.web.settings": ("SearchSettings",),
+    "typed_output": ("OutputError",),
+}
+
+
+def _find(name: str) -> object:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            found = globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # or type checkers would let any misspelt name pass
+    __getattr__ = _find

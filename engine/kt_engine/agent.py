@@ -2,25 +2,31 @@
 
 import asyncio
 import copy
-import os
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, suppress
+from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
 from typing import Self
 
 from kt_engine.approver import Approve, answer_approvals
 from kt_engine.background import in_background
+from kt_engine.building import Io, catalog_of, containment_of, with_io, with_plugin
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
+from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.tools import as_tool
 from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.engine import Engine
 from kt_engine.errors import (
     AgentNotRunningError,
     ConfigError,
+    InvalidRequestError,
     SessionLockedError,
 )
-from kt_engine.models.catalog import Models, models_from_environment
+from kt_engine.log_copy import LogCopy
+from kt_engine.models.catalog import Models
+from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.session.parties import Audience, SessionId
@@ -29,8 +35,9 @@ from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.surfaces import run_surfaces
 from kt_engine.tools.function import Function
-from kt_engine.tools.setup import Containment, SandboxMode
+from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
+from kt_engine.tools.web.settings import SearchSettings
 from kt_engine.turn.host import Approvals, Host
 
 _AUDIENCE = Audience("service", "library")
@@ -55,6 +62,8 @@ class Agent(Dialogue):
         media = pwd / ".kt" / "media"
         self._host = Host("library", lambda _: pwd, lambda _: media, approvals=approvals)
         self._stack = AsyncExitStack()
+        self._log = LogCopy()
+        self._stopped = asyncio.Event()
         self._is_fork = False
 
     @classmethod
@@ -68,6 +77,8 @@ class Agent(Dialogue):
         plugins: Sequence[object] = (),
         approve: Approve | None = None,
         sandbox: SandboxMode = "off",
+        web_search: SearchSettings | Mapping[str, object] | None = None,
+        io: Io = "config",
         pwd: str | Path | None = None,
         session: str | Path | None = None,
     ) -> Self:
@@ -77,17 +88,49 @@ class Agent(Dialogue):
         With `session`, the conversation is kept in that file, and goes on where it left off.
         Without `approve`, whatever needs approval is denied.
         """
-        if models is None:
-            models = {}
-            with suppress(ConfigError):  # it is raised again if the creature needs `default`
-                models = models_from_environment(os.environ)
-        catalog, folder = Models(models), Path(pwd or ".").resolve()
-        loader = Loader(catalog, Containment(sandbox), pwd=folder)
+        catalog, folder = catalog_of(models), Path(pwd or ".").resolve()
+        loader = Loader(catalog, containment_of(sandbox, web_search), pwd=folder)
         creature = loader.load(locate(config, Path.cwd()), llm=llm, tools=tools, plugins=plugins)
+        creature = with_io(creature, io)
         catalog.check()
         if isinstance(creature.model, str):
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
         return cls(creature, catalog, folder, Path(session) if session else None, approve)
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of all that the model is offered, sub-agents included."""
+        return list(self.creature.current().tools)
+
+    @property
+    def subagents(self) -> list[str]:
+        return [child.name.rpartition("/")[2] for child in self.creature.subagents]
+
+    @property
+    def conversation_history(self) -> list[ModelMessage]:
+        """As the model is shown it, without the system prompt. It outlasts `stop`."""
+        return self._log.messages()
+
+    def add_tool(self, tool: Tool | Function) -> None:
+        """From the next turn on. It takes the place of one of its name."""
+        made = as_tool(tool)
+        self._become(
+            dataclasses.replace(self.creature, tools={**self.creature.tools, made.name: made})
+        )
+
+    async def add_plugin(self, plugin: object) -> None:
+        """From the next turn on, for sub-agents too."""
+        self._become(with_plugin(self.creature, plugin))
+        if hasattr(plugin, "get_prompt_content") and (content := plugin.get_prompt_content()):
+            self.update_system_prompt(content)
+        if self._engine:  # otherwise starting sees to both
+            self._stack.push_async_callback(Plugins([plugin]).notify, "on_unload")
+            await Plugins([plugin]).notify("on_load")
+
+    def update_system_prompt(self, content: str, replace: bool = False) -> None:
+        """Add to the prompt, or replace it, from the next turn on."""
+        prompt = content if replace else f"{self.creature.system_prompt}\n\n{content}"
+        self._become(dataclasses.replace(self.creature, system_prompt=prompt))
 
     async def start(self) -> None:
         if self._engine:
@@ -95,6 +138,8 @@ class Agent(Dialogue):
         if self._is_fork:
             raise AgentNotRunningError("a fork that has stopped cannot start again. Make another")
         async with AsyncExitStack() as stack:
+            self._stopped = asyncio.Event()
+            stack.callback(self._stopped.set)
             if self._file:
                 stack.enter_context(_only_user_of(self._file))
             store = await Store.open(await Sqlite.open(self._file))
@@ -102,6 +147,7 @@ class Agent(Dialogue):
             name = self.creature.name
             self._session = await store.sessions.sole(name, self._host.name, _AUDIENCE)
             engine = Engine(store, {name: self.creature}, self._models, self._host)
+            await stack.enter_async_context(self._log.following(engine, self._session))
             await stack.enter_async_context(engine.running(drain_seconds=5))
             chores = [run_surfaces(engine, self.creature, self._session)]
             if self._approve:
@@ -116,6 +162,11 @@ class Agent(Dialogue):
             return
         async with self._stack:
             await self.leave()
+
+    async def run_forever(self) -> None:
+        """Serve the creature's own input and triggers, until stopped or cancelled."""
+        async with self:
+            await self._stopped.wait()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -137,9 +188,17 @@ class Agent(Dialogue):
         await engine.store.database.commit(
             *engine.store.sessions.fork(fork._session, self._session)
         )
+        fork._log, fork._is_fork = LogCopy(), True
         self._stack.push_async_callback(fork.stop)
-        fork._is_fork = True
+        await fork._stack.enter_async_context(fork._log.following(engine, fork._session))
         return fork
+
+    def _become(self, creature: Creature) -> None:
+        if self._is_fork:
+            raise InvalidRequestError("a fork keeps its parent's prompt, tools and plugins")
+        self.creature = creature
+        if self._engine:
+            self._engine.host_creature(creature)
 
 
 def _only_user_of(file: Path) -> AbstractContextManager[object]:

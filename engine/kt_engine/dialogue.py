@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from kt_engine.engine import Engine
 from kt_engine.errors import AgentNotRunningError, InvalidRequestError, TurnError, TurnTimeoutError
@@ -16,8 +17,18 @@ from kt_engine.session.history import History
 from kt_engine.session.inputs import Message, Rewind, Stop
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.turn.journal import Signal
+from kt_engine.typed_output import OutputError, ask_for
+
+T = TypeVar("T")
 
 CALLER = Principal("caller", PrincipalId("python"))
+
+
+class _Options(TypedDict, total=False):
+    images: Sequence[Image]
+    timeout: float | None
+    source: str
+    output_retries: int
 
 
 class Dialogue:
@@ -41,6 +52,28 @@ class Dialogue:
     def is_running(self) -> bool:
         return self._engine is not None
 
+    @overload
+    async def run(
+        self, content: str, *, raise_on_error: bool = True, **options: Unpack[_Options]
+    ) -> TurnResult: ...
+    @overload
+    async def run(
+        self,
+        content: str,
+        *,
+        output_type: type[T],
+        raise_on_error: Literal[True] = True,
+        **options: Unpack[_Options],
+    ) -> TurnResult[T]: ...
+    @overload
+    async def run(
+        self,
+        content: str,
+        *,
+        output_type: type[T],
+        raise_on_error: bool,
+        **options: Unpack[_Options],
+    ) -> TurnResult[T | None]: ...
     async def run(
         self,
         content: str,
@@ -48,11 +81,27 @@ class Dialogue:
         images: Sequence[Image] = (),
         timeout: float | None = None,
         source: str = "",
+        output_type: type[Any] | None = None,
+        output_retries: int = 2,
         raise_on_error: bool = True,
-    ) -> TurnResult:
-        """Take one turn. Calls that overlap queue up, and each gets its own answer."""
-        result = await self._turn(self._message(content, images, source), timeout)
-        return _checked(result) if raise_on_error else result
+    ) -> TurnResult[Any]:
+        """Take one turn. Calls that overlap queue up, and each gets its own answer.
+
+        An answer that does not fit `output_type` is sent back, at most `output_retries` times.
+        """
+        message = self._message(content, images, source)
+        if output_type is None:
+            result = await self._turn(message, timeout)
+            return _checked(result) if raise_on_error else result
+        try:
+            typed = await ask_for(output_type, self._turn, message, timeout, output_retries)
+        except OutputError as error:
+            if raise_on_error:
+                raise
+            return error.result
+        if raise_on_error and typed.status == "interrupted":
+            raise TurnError("the turn was interrupted, so there is no output")
+        return _checked(typed) if raise_on_error else typed
 
     async def run_stream(
         self,
@@ -176,7 +225,7 @@ def _require_content(content: str, images: Sequence[Image]) -> None:
         raise InvalidRequestError("there is nothing to answer: give some text or an image")
 
 
-def _checked(result: TurnResult) -> TurnResult:
+def _checked(result: TurnResult[T]) -> TurnResult[T]:
     if result.status == "timeout":
         raise TurnTimeoutError(result.error)
     if result.status == "error":

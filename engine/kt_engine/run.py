@@ -61,7 +61,8 @@ class Run:
             case ModelAnswered(message=message):
                 self._calls = {call.id: call for call in message.calls}
                 text = f"{so_far.text}\n\n{message.text}".strip()
-                self._so_far = replace(so_far, text=text, usage=so_far.usage + event.usage)
+                usage = so_far.usage + event.usage
+                self._so_far = replace(so_far, text=text, answer=message.text, usage=usage)
             case ToolStarted():
                 self._events.put_nowait(Activity("tool_start", event.name))
             case ToolFinished():

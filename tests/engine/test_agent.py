@@ -130,9 +130,20 @@ async def test_a_missing_model_is_named_at_building():
         await kt.Agent.build("@builtin/assistant", llm="ecko")
 
 
-def test_importing_the_engine_loads_no_sdk():
-    code = "import sys, kt_engine; print({'openai', 'anthropic', 'aiohttp'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def modules_after(code):
+    code = f"import sys; {code}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_importing_the_engine_or_its_errors_loads_nothing_else():
+    loaded = modules_after("import kt_engine.errors")
+    ours = {name for name in loaded if name.startswith(("kt_", "pydantic"))}
+    assert ours == {"kt_engine", "kt_engine.errors"}
+
+
+def test_every_public_name_can_be_imported_and_none_loads_an_sdk():
+    assert not {"openai", "anthropic", "aiohttp"} & modules_after("from kt_engine import *")
+    assert not hasattr(kt, "Agnet")
 
 
 class Point(BaseModel):

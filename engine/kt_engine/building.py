@@ -1,0 +1,59 @@
+"""A creature and its models for a Python caller, who has no `gateway.yaml`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal, get_args
+
+from pydantic import ValidationError
+
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import ConfigError
+from kt_engine.models.catalog import Models, models_from_environment
+from kt_engine.models.settings import ModelSettings
+from kt_engine.tools.setup import Containment, SandboxMode
+from kt_engine.tools.web.settings import SearchSettings
+
+Io = Literal["config", "none", "headless"]
+
+
+def catalog_of(models: Mapping[str, ModelSettings] | None) -> Models:
+    if models is None:
+        with suppress(ConfigError):  # it is raised again if the creature needs `default`
+            models = models_from_environment(os.environ)
+    return Models(models or {})
+
+
+def containment_of(
+    sandbox: SandboxMode, web_search: SearchSettings | Mapping[str, object] | None
+) -> Containment:
+    _require_one_of("sandbox", sandbox, get_args(SandboxMode))
+    try:
+        search = None if web_search is None else SearchSettings.model_validate(web_search)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, ["web_search", *fault["loc"]]))
+        raise ConfigError(f"{where}: {fault['msg'].removeprefix('Value error, ')}") from None
+    return Containment(sandbox, web_search=search)
+
+
+def with_io(creature: Creature, io: Io) -> Creature:
+    """Without its own input, and if headless without its own output. Its triggers stay."""
+    _require_one_of("io", io, get_args(Io))
+    if io == "config":
+        return creature
+    triggers = tuple(source for source in creature.sources if source.method != "get_input")
+    return replace(creature, sources=triggers, output=creature.output if io == "none" else None)
+
+
+def with_plugin(creature: Creature, plugin: object) -> Creature:
+    """Its sub-agents get it too, or they would be a way round a guard."""
+    subagents = tuple(with_plugin(child, plugin) for child in creature.subagents)
+    return replace(creature, plugins=creature.plugins.with_more([plugin]), subagents=subagents)
+
+
+def _require_one_of(name: str, given: str, valid: tuple[str, ...]) -> None:
+    if given not in valid:
+        raise ConfigError(f"`{name}` cannot be {given!r}. {nearest(str(given), valid)}")

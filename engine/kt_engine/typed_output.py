@@ -1,0 +1,114 @@
+"""Gets an answer of a given type out of any model, by words alone.
+
+The schema goes in the user's message, so the system prompt and tools stay as they were cached.
+"""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from kt_engine.errors import InvalidRequestError, TurnError
+from kt_engine.json_in_prose import candidates, form_of
+from kt_engine.results import TurnResult
+from kt_engine.session.inputs import Message
+
+T = TypeVar("T")
+
+Ask = Callable[[Message, float | None], Awaitable[TurnResult[Any]]]
+"""Takes a turn on a message, within a time."""
+
+_MOST_FAULTS = 8
+_QUOTED = 500  # characters from each end of a request
+
+
+class OutputError(TurnError):
+    """The model gave no answer of the type asked for, though told what was wrong."""
+
+    def __init__(self, result: TurnResult[Any]) -> None:
+        super().__init__(result.error)
+        self.result = result
+
+
+class OutputType(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        try:
+            self._adapter = TypeAdapter(kind)
+            self._schema = self._adapter.json_schema()
+        except PydanticUserError as error:
+            cause = str(error).partition("\n")[0]
+            raise InvalidRequestError(f"`output_type` has no JSON schema: {cause}") from error
+
+    def request(self, content: str) -> str:
+        schema = json.dumps(self._schema, ensure_ascii=False)
+        form = form_of(self._schema, self._schema.get("$defs", {}))
+        return (
+            f"{content}\n\nYour answer must fit this JSON Schema:\n{schema}\n\n"
+            f"Reply with JSON in this form, with the values filled in:\n{form}"
+        )
+
+    def correction(self, content: str, faults: str) -> str:
+        """It quotes the request, since the turns of other calls may have come in between."""
+        if len(content) > 2 * _QUOTED:
+            content = f"{content[:_QUOTED]} […] {content[-_QUOTED:]}"
+        return self.request(
+            f"Your answer cannot be used: {faults}\n"
+            f"Correct it, and repeat no action. The request was:\n\n{content}"
+        )
+
+    def parse(self, answer: str) -> T:
+        """Raises `ValueError`, in words for the model."""
+        failures = []
+        for text in candidates(answer):
+            if self._is_the_schema(text):  # it would pass for a model whose fields have defaults
+                failures.append("it is the schema itself. Give values that fit it.")
+                continue
+            try:
+                return self._adapter.validate_json(text)
+            except ValidationError as error:
+                failures.append(_faults(error))
+        raise ValueError(failures[0])
+
+    def _is_the_schema(self, text: str) -> bool:
+        try:
+            found = json.loads(text)
+        except (ValueError, RecursionError):
+            return False
+        if not isinstance(found, dict) or "properties" in self._schema.get("properties", ()):
+            return False
+        return "properties" in found and "properties" in self._schema
+
+
+async def ask_for(
+    kind: type[T], ask: Ask, first: Message, timeout: float | None, retries: int
+) -> TurnResult[T | None]:
+    """The last turn's result, with the calls, usage and time of them all. Or `OutputError`."""
+    wanted = OutputType(kind)
+    message = replace(first, text=wanted.request(first.text))
+    total: TurnResult[Any] = TurnResult("ok")
+    for _ in range(max(retries, 0) + 1):
+        turn = await ask(message, None if timeout is None else timeout - total.duration_s)
+        total = replace(
+            turn,
+            error=f"no answer in {timeout} s" if turn.status == "timeout" else turn.error,
+            tool_calls=total.tool_calls + turn.tool_calls,
+            usage=total.usage + turn.usage,
+            duration_s=total.duration_s + turn.duration_s,
+        )
+        if not turn.ok:
+            return total
+        try:
+            return replace(total, output=wanted.parse(turn.answer))
+        except ValueError as error:
+            faults = str(error)
+        message = replace(first, text=wanted.correction(first.text, faults), images=())
+    raise OutputError(replace(total, status="error", error=f"the answer does not fit: {faults}"))
+
+
+def _faults(error: ValidationError) -> str:
+    faults = error.errors()[:_MOST_FAULTS]
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in faults
+    )

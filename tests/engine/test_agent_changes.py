@@ -1,0 +1,190 @@
+"""Changing an agent, or its past, while it runs."""
+
+import asyncio
+
+import pytest
+
+import kt_engine as kt
+from tests.emulators.models import calls, says
+from tests.emulators.search import Searxng
+from tests.engine.conftest import settings_of
+from tests.waiting import until
+
+
+def build(model, config="@builtin/assistant", **options):
+    return kt.Agent.build(config, models=settings_of(model), **options)
+
+
+def texts(agent):
+    return [message.text for message in agent.conversation_history]
+
+
+def who(context: kt.ToolContext) -> str:
+    return context.sender.name
+
+
+async def test_a_tool_and_a_prompt_that_are_added_count_from_the_next_turn(model):
+    async with await build(model) as agent:
+        await agent.run("one")
+        agent.add_tool(who)
+        agent.update_system_prompt("Rhyme.")
+        model.script(calls("who"))
+        assert (await agent.run("two", source="billing")).tool_calls[0].output == "billing"
+        agent.update_system_prompt("Only this.", replace=True)
+        await agent.run("three")
+    before, after, _, last = model.requests
+    assert after.tools == agent.tools == [*before.tools, "who"]
+    assert (after.system, last.system) == (f"{before.system}\n\nRhyme.", "Only this.")
+
+
+async def test_an_added_plugin_is_loaded_once_and_guards_subagents_too(model, tmp_path):
+    seen = []
+
+    class Guard:
+        def on_load(self):
+            seen.append("load")
+
+        def on_unload(self):
+            seen.append("unload")
+
+        def pre_tool_execute(self, arguments, tool_name):
+            seen.append(tool_name)
+            if tool_name == "write":
+                raise kt.PluginBlockError("no")
+
+    (tmp_path / "config.yaml").write_text("tools: [write]\nsubagents: [worker]")
+    model.script(calls("worker", task="write"), calls("write", path="a", content=""))
+    async with await build(model, tmp_path, pwd=tmp_path) as agent:
+        assert agent.subagents == ["worker"]
+        await agent.add_plugin(Guard())
+        await agent.run("go")
+    assert seen == ["load", "worker", "write", "unload"]
+    assert not (tmp_path / "a").exists()
+
+
+async def test_injected_input_joins_the_running_turn_or_has_its_own(model):
+    model.script(says(hold := asyncio.Event(), "") + calls("who"), says("Both."), says("Alone."))
+    async with await build(model, tools=[who]) as agent:
+        run = asyncio.create_task(agent.run("one"))
+        await until(lambda: model.requests)
+        await agent.inject_input("and two")
+        hold.set()
+        assert (await run).text == "Both."
+        assert model.requests[1].messages[-1] == ("user", "and two")
+        await agent.inject_input("three")
+        await until(lambda: texts(agent)[-2:] == ["three", "Alone."])
+
+
+async def test_the_past_can_be_taken_again_edited_and_cut_and_stays_so(model, tmp_path):
+    model.script(*map(says, "ABCDE"))
+    async with await build(model, session=tmp_path / "s.db") as agent:
+        await agent.run("one")
+        await agent.run("two")
+        assert (await agent.regenerate_last_response()).text == "C"
+        assert model.requests[2].messages == model.requests[1].messages
+        await agent.run("three")
+        assert (await agent.edit_and_rerun(2, "2")).text == "E"
+        assert texts(agent) == ["one", "A", "2", "E"]
+        await agent.rewind_to(-2)
+        assert texts(agent) == ["one", "A"]
+    async with await build(model, session=tmp_path / "s.db") as agent:
+        assert texts(agent) == ["one", "A"]
+        await agent.rewind_to(0)
+        assert await agent.history() == agent.conversation_history == []
+
+
+async def test_a_rewind_that_cannot_be_made_says_why_and_loses_nothing(model):
+    async with await build(model) as agent:
+        with pytest.raises(kt.errors.NotFoundError, match="no turn to take back"):
+            await agent.regenerate_last_response()
+        await agent.run("one")
+        with pytest.raises(kt.errors.NotFoundError, match=r"1 opens no turn. These do: \[0\]"):
+            await agent.rewind_to(1)
+        with pytest.raises(ValueError, match="nothing to answer"):
+            await agent.edit_and_rerun(0, "")
+        model.script(says(hold := asyncio.Event(), "late"))
+        await agent.inject_input("two")
+        with pytest.raises(kt.errors.ConflictError, match="interrupt"):
+            await agent.rewind_to(0)
+        hold.set()
+        await until(lambda: texts(agent) == ["one", "ok", "two", "late"])
+
+
+async def test_a_fork_has_its_own_history_and_can_change_nothing_of_its_parents(model):
+    async with await build(model) as agent:
+        await agent.run("one")
+        fork = await agent.fork()
+        with pytest.raises(kt.errors.NotFoundError):
+            await fork.rewind_to(0)
+        with pytest.raises(kt.errors.InvalidRequestError):
+            fork.add_tool(who)
+        await fork.run("aside")
+        await fork.edit_and_rerun(-2, "another")
+    assert texts(agent) == ["one", "ok"]
+    assert texts(fork)[-2:] == ["another", "ok"] and "aside" not in texts(fork)
+
+
+MODULES = """
+import asyncio, pathlib
+
+class Once:
+    def __init__(self, text):
+        self.left = [text]
+    async def get_input(self):
+        return self.left.pop() if self.left else None
+    wait_for_trigger = get_input
+
+class Out:
+    def write(self, text):
+        with pathlib.Path(__file__).with_name("out").open("a") as file:
+            print(text, file=file)
+"""
+CONFIG = """
+input: {type: custom, module: ends.py, class: Once, text: typed}
+triggers: [{type: custom, module: ends.py, class: Once, text: fired}]
+output: {type: custom, module: ends.py, class: Out}
+"""
+
+
+@pytest.mark.parametrize(
+    ("io", "heard", "writes"),
+    [
+        ("config", {"typed", "fired"}, True),
+        ("none", {"fired"}, True),
+        ("headless", {"fired"}, False),
+    ],
+)
+async def test_running_forever_serves_the_modules_that_io_leaves(io, heard, writes, tmp_path):
+    (tmp_path / "ends.py").write_text(MODULES)
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    agent = await kt.Agent.build(tmp_path, llm="echo", io=io)
+    forever = asyncio.create_task(agent.run_forever())
+    await until(lambda: heard <= set(texts(agent)) and agent.is_running)
+    await agent.run("last")
+    await until(lambda: (tmp_path / "out").exists() == writes)
+    assert not forever.done()
+    await agent.stop()
+    await forever
+    assert set(texts(agent)[::2]) == {*heard, "last"}
+
+
+async def test_web_search_works_once_it_is_set_up(model):
+    assert "web_search" not in (await build(model, "@builtin/researcher")).tools
+    async with Searxng() as service:
+        service.pages = [("Owls", "https://example.org/owls", "They hoot.")]
+        model.script(calls("web_search", query="owls"))
+        async with await build(model, "@builtin/researcher", web_search=service.settings) as agent:
+            assert "They hoot." in (await agent.run("go")).tool_calls[0].output
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ({"io": "headles"}, "Did you mean `headless`"),
+        ({"sandbox": "require"}, "Did you mean `required`"),
+        ({"web_search": {"provider": "brave"}}, "web_search: brave needs `api_key`"),
+    ],
+)
+async def test_a_wrong_option_is_named(option, words, model):
+    with pytest.raises(kt.errors.ConfigError, match=words):
+        await build(model, **option)

@@ -1,0 +1,24 @@
+"""The examples on the pages about pipelines and testing."""
+
+import subprocess
+import sys
+
+from tests.test_docs import DOCS, FILE_NAME, blocks
+
+
+def python(*arguments, cwd):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
+    page = DOCS / "pipelines.md"
+    programs = [code for code in blocks(page, "python") if not FILE_NAME.match(code)]
+    for code, output in zip(programs, blocks(page, "text"), strict=True):
+        done = python("-c", code, cwd=tmp_path)
+        assert (done.returncode, done.stdout) == (0, output), done.stderr
+
+
+def test_the_example_test_passes(tmp_path):
+    [code] = blocks(DOCS / "testing.md", "python")
+    (tmp_path / "test_example.py").write_text(code, encoding="utf-8")
+    assert "1 passed" in python("-m", "pytest", "-q", cwd=tmp_path).stdout
