@@ -1,4 +1,5 @@
 import os
+from secrets import token_hex
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,12 @@ for name in list(os.environ):
         ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME")
     ):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def no_installed_packages(tmp_path_factory, monkeypatch):
+    for name in ("KT_HOME", "KT_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / "home" / token_hex(4)))
 
 
 @pytest.fixture

@@ -3,18 +3,20 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
 from typer.testing import CliRunner
 
 import kt_engine as kt
-from kt_engine.packages import ensure
+from kt_engine.packages import ensure, get_package
 from kt_gateway.cli import app
 from tests.emulators.models import calls
 from tests.end_to_end.process import COMMAND
+from tests.end_to_end.test_tools import sandboxed
 from tests.engine.conftest import settings_of
-from tests.engine.packages.making import index, offline_pip, pack, release
+from tests.engine.packages.making import index, offline_pip, pack, release, write
 from tests.world import results
 
 
@@ -106,3 +108,20 @@ async def test_the_gateway_serves_an_installed_creature(world, model):
     await world.start(creatures={"worker": "@desk/clerk"})
     assert await world.dm(world.owner, "hello") == "re hello"
     assert "Version 1.0" in str(model.requests[-1].body)
+
+
+@pytest.mark.parametrize("tool", ["read", pytest.param("bash", marks=sandboxed)])
+async def test_an_installed_creature_reads_its_own_files_but_no_data(world, model, tool):
+    config = {"tools": [tool], "folders": ["faq", "../../../../../.."]}  # the home folder
+    files = {"config.yaml": config, "faq/a.md": "canary-faq"}
+    files |= {"skills/tidy/SKILL.md": "Tidies.", "skills/tidy/b.md": "canary-skill"}
+    write(pack(world.folder / "source") / "creatures/front", files)
+    own = get_package(ensure("source")).root / "creatures/front"
+    data = write(world.folder / "data", {"secret": "canary-data"})
+    await world.start(creatures={"worker": "@desk/clerk"})
+    for file in (own / "faq/a.md", own / "skills/tidy/b.md", data / "secret"):
+        arguments = {"path": str(file)} if tool == "read" else {"command": f"cat {file}"}
+        model.script(calls(tool, **arguments))
+        await world.dm(world.owner, "look")
+    seen = " ".join(results(model.requests[-1]))
+    assert re.findall(r"canary-(\w+)", seen) == ["faq", "skill"]

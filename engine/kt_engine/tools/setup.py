@@ -30,8 +30,8 @@ class Containment:
 
     sandbox: SandboxMode = "off"
     hidden: tuple[Path, ...] = ()
-    """The host's config and data. Only a call's own workspace shows of these, whatever folder
-    they lie in."""
+    """The host's config and data. Only a call's own workspace and installed packages show of
+    these, whatever folder they lie in."""
     web_search: SearchSettings | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """Those that the host itself provides, to creatures that list them."""

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_data_path
 from pydantic import SecretStr
 
 from kt_adapters import AdapterSettings, AdapterSpec
@@ -16,6 +15,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError
+from kt_engine.home import home
 from kt_engine.models.catalog import models_from_environment
 from kt_engine.models.settings import ModelSettings
 from kt_engine.text import keep_secret
@@ -110,9 +110,7 @@ def _default_models(env: Mapping[str, str]) -> Mapping[str, ModelSettings]:
 def _data_dir(settings: Settings, folder: Path) -> Path:
     if settings.data_dir:
         return folder / relative(settings.data_dir)
-    if home := os.environ.get("KT_HOME"):
-        return Path(home).expanduser().absolute()
-    return user_data_path("kt-gateway", appauthor=False)
+    return home()
 
 
 def _account(name: str, keys: Mapping[str, object], document: Document) -> AccountConfig:

@@ -19,6 +19,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from kt_engine.packages.shelf import files_folder
 from kt_engine.tools.setup import Folder
 from kt_engine.tools.tool import ToolError
 
@@ -44,6 +45,8 @@ class Scope:
         # Outermost first. Of two at one path, the read-only one counts as the inner.
         self._roots = sorted(roots, key=lambda root: (len(root.path.parts), not root.write))
         self._hidden = [path.resolve() for path in hidden]
+        # These lie in the data folder by default, and are no part of its secrets.
+        self._shown = (self._workspace, files_folder().resolve())
 
     def locate(self, path: str | Path, *, write: bool = False) -> Path:
         """Where a path really leads, if the call may go there."""
@@ -122,7 +125,7 @@ class Scope:
     def _is_hidden(self, real: Path) -> bool:
         return any(
             _within(real, hidden)
-            and not (_within(self._workspace, hidden) and _within(real, self._workspace))
+            and not any(_within(shown, hidden) and _within(real, shown) for shown in self._shown)
             for hidden in self._hidden
         )
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
+from kt_engine.packages.shelf import files_folder
 from kt_engine.tools.setup import Folder
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
@@ -35,7 +36,8 @@ def mounts(workspace: Path, folders: Sequence[Folder], hidden: Sequence[Path]) -
     for folder in folders:
         # One that has become a link since it was configured could lead anywhere.
         intact = folder.path.exists() and folder.path.resolve() == folder.path
-        if intact and not any(folder.path.is_relative_to(path) for path in secret):
+        packaged = folder.path.is_relative_to(files_folder().resolve())  # in the data folder
+        if intact and (packaged or not any(folder.path.is_relative_to(path) for path in secret)):
             view[folder.path] = _Access.WRITE if folder.write else _Access.READ
     with suppress(RuntimeError, OSError):  # a service's user may have no home
         view.setdefault(Path.home().resolve(strict=True), _Access.NONE)
