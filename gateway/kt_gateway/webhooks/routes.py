@@ -1,12 +1,139 @@
-from aiohttp import web
+"""`POST /hooks/<name>`, and the URL of each result."""
 
+import asyncio
+import logging
+import re
+from http import HTTPStatus
+from urllib.parse import quote
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from kt_adapters import Rate
+from kt_engine.errors import StoreError
 from kt_gateway.config.load import Config
+from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.services import Services
+from kt_gateway.tables.ledger import Run
+from kt_gateway.webhooks.errors import RefusedError
+from kt_gateway.webhooks.hook import Hook, Ignored, source_of
+from kt_gateway.webhooks.intake import Intake
+from kt_gateway.webhooks.payload import check_size, parse
+from kt_gateway.webhooks.signatures import verify
+from kt_gateway.windows import Windows
+
+log = logging.getLogger(__name__)
+
+_LONGEST_WAIT = 300
+_READ_SECONDS = 60
+_RETRY_AFTER = {"Retry-After": "30"}
 
 
 def check_webhooks(config: Config) -> None:
-    pass
+    for name in config.settings.webhooks:
+        Hook(config, name)
 
 
 def hook_routes(services: Services) -> list[web.RouteDef]:
-    return []
+    door = _Door(services)
+    return [
+        web.post("/hooks/{name}{slash:/?}", door.guarded(door.deliver)),
+        web.get("/hooks/{name}/runs/{run:[0-9a-f]+}", door.guarded(door.result)),
+    ]
+
+
+class _Door:
+    def __init__(self, services: Services) -> None:
+        self._hooks = {name: Hook(services.config, name) for name in services.settings.webhooks}
+        self._intake = Intake(services)
+        self._runs = services.runs
+        self._clock = services.store.clock
+        self._public_url = (services.settings.http.public_url or "").rstrip("/")
+        self._logged: Windows[tuple[str, int]] = Windows(Rate(5, 60), self._clock)
+
+    def guarded(self, handler: Handler) -> Handler:
+        async def answer(request: web.Request) -> web.StreamResponse:
+            try:
+                return await handler(request)
+            except RefusedError as error:
+                self._log(request, error.status, error)
+                return _problem(error.status, str(error))
+            except StoreError as error:
+                self._log(request, HTTPStatus.SERVICE_UNAVAILABLE, error)
+                return _problem(HTTPStatus.SERVICE_UNAVAILABLE, "the database failed. Try again")
+
+        return answer
+
+    async def deliver(self, request: web.Request) -> web.Response:
+        if not (hook := self._hooks.get(request.match_info["name"])):
+            return _problem(HTTPStatus.NOT_FOUND, "there is no webhook of this name")
+        raw = await _read(request, hook.settings)
+        verify(hook.settings, request.headers, raw, self._clock.now())
+        wait = _seconds_to_wait(request)
+        plan = hook.plan(parse(hook.settings, request.headers.items(), raw))
+        if isinstance(plan, Ignored):
+            return web.json_response({"status": "ignored", "reason": plan.reason})
+        receipt = await self._intake.take(hook, plan)
+        answer = self._links(request, receipt.run) | {"duplicate": not receipt.is_new}
+        if plan.error:
+            failure = answer | {"status": "failed", "error": plan.error}
+            return web.json_response(failure, status=HTTPStatus.UNPROCESSABLE_ENTITY)
+        if wait is not None and receipt.run and (run := await self._runs.result(receipt.run, wait)):
+            return _outcome(run, answer)
+        return web.json_response(answer | {"status": "accepted"}, status=HTTPStatus.ACCEPTED)
+
+    async def result(self, request: web.Request) -> web.Response:
+        id, wait = request.match_info["run"], _seconds_to_wait(request)
+        run = await self._runs.ledger.get(id)
+        if not run or run.source != source_of(request.match_info["name"]):
+            return _problem(HTTPStatus.NOT_FOUND, "this webhook has no such run")
+        if wait:
+            run = await self._runs.result(id, wait) or run
+        return _outcome(run, self._links(request, id))
+
+    def _links(self, request: web.Request, run: str | None) -> dict[str, object]:
+        host = quote(request.host, safe=":[]", errors="replace")
+        base = self._public_url or f"{request.scheme}://{host}"
+        return {"run": run, "url": run and f"{base}/hooks/{request.match_info['name']}/runs/{run}"}
+
+    def _log(self, request: web.Request, status: int, error: Exception) -> None:
+        """A wrong secret must show in the log, and a stranger must not be able to fill it."""
+        name = request.match_info["name"]
+        if name in self._hooks and not self._logged.wait((name, status)):
+            self._logged.count((name, status))
+            log.warning("Webhook %s answered %d: %s", name, status, error)
+
+
+async def _read(request: web.Request, hook: WebhookSettings) -> bytes:
+    check_size(hook, request.content_length or 0)
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_READ_SECONDS):
+            async for chunk in request.content.iter_any():  # it comes decompressed
+                body += chunk
+                check_size(hook, len(body))
+    except (web.RequestPayloadError, HttpProcessingError, OSError):
+        raise RefusedError("the body is incomplete, or not encoded as its headers say") from None
+    return bytes(body)
+
+
+def _seconds_to_wait(request: web.Request) -> float | None:
+    if (given := request.query.get("wait")) is None:
+        return None
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", given):
+        raise RefusedError("`wait` must be a number of seconds, such as ?wait=30")
+    return min(float(given), _LONGEST_WAIT)
+
+
+def _outcome(run: Run, answer: dict[str, object]) -> web.Response:
+    """A run that failed is no 5xx, which would have the sender deliver it again."""
+    answer = answer | {"status": run.status}
+    if not run.is_over:
+        return web.json_response(answer, status=HTTPStatus.ACCEPTED)
+    return web.json_response(answer | {"reply": run.reply, "error": run.error})
+
+
+def _problem(status: int, error: str) -> web.Response:
+    headers = _RETRY_AFTER if status == HTTPStatus.SERVICE_UNAVAILABLE else None
+    return web.json_response({"error": error}, status=status, headers=headers)

@@ -1,0 +1,119 @@
+"""What `hooks list`, `hooks history` and `hooks test` show."""
+
+import re
+import textwrap
+from dataclasses import asdict
+
+from kt_engine.config.hints import nearest
+from kt_engine.errors import ConfigError
+from kt_engine.store.store import Store
+from kt_engine.text import well_formed
+from kt_gateway.addresses import address_of, describe
+from kt_gateway.cli.common import Report, iso
+from kt_gateway.config.destinations import Callback
+from kt_gateway.config.load import Config
+from kt_gateway.config.webhooks import WebhookSettings
+from kt_gateway.runs.pools import webhook_pool
+from kt_gateway.tables.ledger import Ledger
+from kt_gateway.titles import title_of
+from kt_gateway.webhooks.errors import RefusedError
+from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
+from kt_gateway.webhooks.payload import check_size, parse
+
+
+async def listing(config: Config, store: Store) -> Report:
+    ledger, lines, data = Ledger(store), [], []
+    backlogs = await ledger.backlogs()
+    for name, hook in config.settings.webhooks.items():
+        last = next(iter(await ledger.history(source_of(name), 1)), None)
+        creature, recipients = config.creature_of(hook), _recipients(hook)
+        queued = backlogs.get(webhook_pool(name), 0)
+        lines.append(
+            f"/hooks/{name}  {hook.verify}  {creature} -> {', '.join(recipients) or 'no chat'}"
+            f"  {queued} queued  {f'last {last.status} {iso(last.due_at)}' if last else 'no runs'}"
+        )
+        data.append(
+            {
+                "name": name,
+                "path": f"/hooks/{name}",
+                "verify": hook.verify,
+                "creature": creature,
+                "deliver_to": recipients,
+                "queued": queued,
+                "last": last and {"status": last.status, "at": iso(last.due_at)},
+            }
+        )
+    return Report(lines or ["There are no webhooks. Add one under `webhooks`."], data)
+
+
+async def history(config: Config, store: Store, name: str, limit: int) -> Report:
+    if not (runs := await Ledger(store).history(source_of(name), limit)):
+        _require(config, name)  # one that was removed still has its history
+    lines = [
+        f"{iso(run.due_at)}  {run.status}  {run.id}  {run.tokens} tokens  ${run.usd:.4f}"
+        f"  {run.error or title_of(run.reply)!r}"
+        for run in runs
+    ]
+    data = [
+        asdict(run)
+        | {"due_at": iso(run.due_at), "finished_at": run.finished_at and iso(run.finished_at)}
+        for run in runs
+    ]
+    return Report(lines or ["It has no runs yet."], data)
+
+
+def trial(config: Config, name: str, headers: list[str], raw: bytes) -> tuple[Report, bool]:
+    """With whether the webhook's templates fit the delivery."""
+    _require(config, name)
+    hook = Hook(config, name)
+    try:
+        check_size(hook.settings, len(raw))
+        plan = hook.plan(parse(hook.settings, map(_header, headers), raw))
+    except RefusedError as error:
+        raise ConfigError(f"it would be answered {error.status}: {error}") from None
+    if isinstance(plan, Ignored):
+        data = {"status": "ignored", "reason": plan.reason}
+        return Report([f"It would be ignored: {plan.reason}."], data), True
+    facts = {
+        "status": "failed" if plan.error else "accepted",
+        "creature": hook.creature,
+        "deliver_to": _recipients(hook.settings),
+    }
+    return Report(_described(hook, plan), facts | asdict(plan)), not plan.error
+
+
+def _described(hook: Hook, plan: Plan) -> list[str]:
+    lines = [f"It would fail: {plan.error}" if plan.error else "It would be accepted."]
+    if "`headers" in plan.error:
+        lines.append("Give headers with --header. Those that hold secrets are never visible.")
+    if plan.text or plan.prompt:
+        lines += [
+            f"id: {plan.id or '(none, so every delivery counts)'}",
+            f"session: {plan.session or '(a fresh one)'}",
+            f"deliver_to: {', '.join(_recipients(hook.settings)) or '(only the result URL)'}",
+        ]
+    if plan.text:
+        lines += ["text, posted at once:", textwrap.indent(plan.text, "  ")]
+    if plan.prompt:
+        lines += [f"prompt, for {hook.creature}:", textwrap.indent(plan.prompt, "  ")]
+    # A saved payload is someone else's writing, and must not drive the terminal.
+    return [re.sub(r"[^\S\n\t ]|[\x00-\x08\x0e-\x1f\x7f-\x9f]", " ", well_formed(x)) for x in lines]
+
+
+def _header(given: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"\s*([\w.-]+)\s*[:=](.*)", given)):
+        raise ConfigError("write each --header as `Name: value`")
+    return match[1], match[2].strip()
+
+
+def _recipients(hook: WebhookSettings) -> list[str]:
+    return [
+        to.name if isinstance(to, Callback) else describe(address_of(to.account, to.place))
+        for to in hook.deliver_to
+    ]
+
+
+def _require(config: Config, name: str) -> None:
+    if name not in (names := config.settings.webhooks):
+        hint = nearest(name, names) if names else "The config has no `webhooks`"
+        raise ConfigError(f"there is no webhook `{name}`. {hint}")
