@@ -5,33 +5,66 @@ import logging
 import secrets
 from collections.abc import Callable
 
+from kt_engine.clock import Clock
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.surfaces import Source
+from kt_engine.creature.timers import Timer
 from kt_engine.engine import Engine
 from kt_engine.models.model import TextChunk
 from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
+from kt_engine.timing import next_due
 from kt_engine.turn.journal import Signal
 from kt_engine.user_code import call_hook
 
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 300
+_LONGEST_SLEEP = 30  # time that the machine spends asleep does not count towards one
 
 
 async def run_surfaces(
     engine: Engine,
     creature: Creature,
     session: SessionId,
-    address_of: Callable[[Source], Address | None] = lambda source: None,
+    address_of: Callable[[Source], Address | None] | None = None,
 ) -> None:
-    """Until cancelled. A module that fails is logged, and stops nothing else."""
+    """Until cancelled. A module that fails is logged, and stops nothing else.
+
+    A host that delivers answers gives `address_of`. It keeps the timers itself, across restarts.
+    """
+    timers = () if address_of else creature.timers
+    sources = [*creature.sources, *(_as_source(timer, engine.store.clock) for timer in timers)]
     async with asyncio.TaskGroup() as tasks:
         if creature.output:
             tasks.create_task(_feed(engine, creature.output, session))
-        for source in creature.sources:
-            tasks.create_task(_listen(engine, source, session, address_of(source)))
+        for source in sources:
+            to = address_of(source) if address_of else None
+            tasks.create_task(_listen(engine, source, session, to))
+
+
+def _as_source(timer: Timer, clock: Clock) -> Source:
+    return Source(timer.name, _Ticker(timer, clock), "wait", timer.prompt, timer.deliver_to)
+
+
+class _Ticker:
+    """What falls due during its own turn is skipped."""
+
+    def __init__(self, timer: Timer, clock: Clock) -> None:
+        self._timing = timer.timing(clock.now())
+        self._clock = clock
+        self._is_due = timer.at_start
+
+    async def wait(self) -> str | None:
+        if self._is_due:
+            self._is_due = False
+        elif (due := next_due(self._timing, self._clock.now())) is None:
+            return None
+        else:
+            while (left := due - self._clock.now()) > 0:
+                await self._clock.sleep(min(left, _LONGEST_SLEEP))
+        return ""
 
 
 async def _listen(engine: Engine, source: Source, session: SessionId, to: Address | None) -> None:

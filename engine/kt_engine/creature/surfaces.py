@@ -6,6 +6,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.creature.own_code import instantiate
 from kt_engine.creature.spec import ModuleSpec, SourceSpec
+from kt_engine.creature.timers import TIMER_TYPES
 from kt_engine.errors import ConfigError
 
 _A_TERMINALS = ("cli", "cli_nonblocking", "tui", "stdout", "stdout_prefixed", "none")
@@ -25,8 +26,9 @@ class Source:
 def load_sources(lineage: Lineage) -> tuple[Source, ...]:
     sources = []
     for entry in lineage.joined("triggers", SourceSpec):
-        with entry.blamed():
-            sources.append(_source(entry.spec, entry.layer, "wait_for_trigger"))
+        if entry.spec.type not in TIMER_TYPES:
+            with entry.blamed():
+                sources.append(_source(entry.spec, entry.layer, "wait_for_trigger", *TIMER_TYPES))
     if layer := _custom(lineage, "input"):
         assert layer.spec.input
         with layer.document.blamed("input"):
@@ -49,12 +51,13 @@ def _custom(lineage: Lineage, key: str) -> Layer | None:
     return layer if layer and getattr(layer.spec, key).type not in _A_TERMINALS else None
 
 
-def _source(spec: SourceSpec, layer: Layer, method: str) -> Source:
-    _require_custom(spec)
+def _source(spec: SourceSpec, layer: Layer, method: str, *other_types: str) -> Source:
+    _require_custom(spec, *other_types)
     module = instantiate(spec, layer, method)
     return Source(spec.name or type(module).__name__, module, method, spec.prompt, spec.deliver_to)
 
 
-def _require_custom(spec: ModuleSpec) -> None:
+def _require_custom(spec: ModuleSpec, *other_types: str) -> None:
     if spec.type not in ("custom", ""):
-        raise ConfigError(f"there is no type `{spec.type}`. {nearest(spec.type, ['custom'])}")
+        hint = nearest(spec.type, ["custom", *other_types])
+        raise ConfigError(f"there is no type `{spec.type}`. {hint}")

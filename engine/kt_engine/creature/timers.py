@@ -1,14 +1,89 @@
 """A creature's triggers that go by the clock."""
 
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
+from kt_engine.config.fields import Duration, Section
+from kt_engine.config.zones import Zone
 from kt_engine.creature.lineage import Lineage
+from kt_engine.creature.spec import SourceSpec
+from kt_engine.errors import ConfigError
+from kt_engine.timing import AtStart, Cron, CronLine, Every, Timing, zone_name
+
+
+class _Options(Section):
+    timezone: Zone | None = None
+    session: str | None = None
+    timeout: Duration = 3600
+    grace: Duration = 3600
+
+
+class _IntervalOptions(_Options):
+    interval: Duration = 60
+    immediate: bool = False
+
+
+class _CronOptions(_Options):
+    cron: CronLine
+
+
+TIMER_TYPES: dict[str, type[_Options]] = {
+    "timer": _IntervalOptions,
+    "cron": _CronOptions,
+    "startup": _Options,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Timer:
     name: str
+    prompt: str
+    deliver_to: tuple[str, ...]
+    options: _Options
+    """Its `session`, `timeout` and `grace` are for the host to read, as `deliver_to` is."""
+
+    @property
+    def at_start(self) -> bool:
+        if isinstance(self.options, _IntervalOptions):
+            return self.options.immediate
+        return not isinstance(self.options, _CronOptions)
+
+    def timing(self, now: float, host_zone: ZoneInfo | None = None) -> Timing:
+        zone = zone_name(self.options.timezone, host_zone)
+        match self.options:
+            case _IntervalOptions(interval=seconds):
+                return Every(seconds, zone, since=now)
+            case _CronOptions(cron=line):
+                return Cron(line, zone)
+        return AtStart(zone)
 
 
 def load_timers(lineage: Lineage) -> tuple[Timer, ...]:
-    return ()
+    entries = [e for e in lineage.joined("triggers", SourceSpec) if e.spec.type in TIMER_TYPES]
+    timers, taken = [], {entry.spec.name for entry in entries}
+    for entry in entries:
+        with entry.blamed():
+            name = entry.spec.name or _unused(entry.spec.type, taken)
+            timers.append(_timer(name, entry.spec.type, entry.spec))
+    for layer in reversed(lineage.giving("startup_trigger")):
+        if spec := layer.spec.startup_trigger:
+            with layer.document.blamed("startup_trigger"):
+                if spec.type not in ("", "startup"):
+                    raise ConfigError("it takes no `type`. List other kinds under `triggers`")
+                return (*timers, _timer(_unused(spec.name or "startup", taken), "startup", spec))
+    return tuple(timers)
+
+
+def _timer(name: str, kind: str, spec: SourceSpec) -> Timer:
+    if spec.module or spec.attribute:
+        raise ConfigError(f"a `{kind}` trigger has no module. For your own, write `type: custom`")
+    prompt = spec.prompt.strip() or f"{name} has fired."
+    return Timer(name, prompt, spec.deliver_to, TIMER_TYPES[kind].model_validate(spec.options))
+
+
+def _unused(stem: str, taken: set[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        name = f"{stem}-{(number := number + 1)}"
+    taken.add(name)
+    return name

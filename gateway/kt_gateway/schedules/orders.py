@@ -1,0 +1,134 @@
+"""From a schedule to the order for one run of it."""
+
+import json
+from dataclasses import replace
+
+from kt_adapters import Place
+from kt_adapters.web import OPERATOR
+from kt_engine.errors import ConflictError
+from kt_engine.session.parties import Address, Audience, Principal
+from kt_engine.store.store import Store
+from kt_engine.timing import local_time
+from kt_gateway.addresses import address_of, dm_address, target_of
+from kt_gateway.config.load import Config
+from kt_gateway.config.schema import WEB
+from kt_gateway.config.who import users_in
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.routing import Router
+from kt_gateway.runs.order import Order
+from kt_gateway.runs.pools import SCHEDULES
+from kt_gateway.runs.targets import Targets
+from kt_gateway.schedules.configured import Declarations
+from kt_gateway.tables.people import People
+from kt_gateway.tables.posts import Posts
+from kt_gateway.tables.schedules import Errand, Schedule, source_of
+
+
+class CannotRunError(ConflictError):
+    """Until the config changes, or who is allowed."""
+
+
+class Orders:
+    def __init__(self, config: Config, store: Store, declarations: Declarations) -> None:
+        self._config = config
+        self._store = store
+        self._declarations = declarations
+        self._people = People(store)
+        self._targets = Targets(config, store)
+        self._router = Router(config.settings.routes, next(iter(config.creatures)))
+
+    async def order(self, schedule: Schedule, due: float, *, late: bool = False) -> Order:
+        blank = Order(
+            principal=Principal("schedule", source_of(schedule.id), schedule.id),
+            creature=schedule.creature,
+            pool=SCHEDULES,
+            due_at=due,
+            report_to=self.owners(schedule),
+        )
+        if schedule.errand:
+            order = await self._for_errand(blank, schedule, schedule.errand)
+        else:
+            order = await self._as_declared(blank, schedule)
+        if not late:
+            return order
+        lateness = f"This is late: it was due {local_time(due, schedule.timing.zone)}."
+        if order.text:
+            return replace(order, text=f"{order.text}\n\n({lateness})")
+        return replace(order, heading=f"{order.heading}\n[{lateness} Say so.]".strip())
+
+    def owners(self, schedule: Schedule) -> list[Address]:
+        """Who is told of its trouble."""
+        if (errand := schedule.errand) and errand.creator.kind == "person":
+            address, standing = errand.target.address, errand.target.standing
+            return [dm_address(address.outlet, standing.user)]
+        if notify := self._config.settings.notify:
+            return [address_of(to.account, to.place) for to in notify]
+        owners = {name: given.policy.owners for name, given in self._config.accounts.items()}
+        owners[WEB] = frozenset([OPERATOR])
+        return [dm_address(name, user) for name, who in owners.items() for user in users_in(who)]
+
+    async def _as_declared(self, blank: Order, schedule: Schedule) -> Order:
+        if not (declared := self._declarations.get(schedule.id, self._store.clock.now())):
+            raise CannotRunError("it is not in the config")
+        run, creature, session = declared.run, self._config.creature_of(declared.run), None
+        if declared.feeds_output:
+            session = await self._store.sessions.sole(creature, HOST, Audience("service", creature))
+        return replace(
+            blank,
+            creature=creature,
+            prompt=run.prompt.strip(),
+            text=run.text.strip(),
+            targets=await self._targets.resolve(run.deliver_to),
+            session_name=run.session or None,
+            session=session,
+            thread=run.thread,
+            timeout=run.timeout,
+        )
+
+    async def _for_errand(self, blank: Order, schedule: Schedule, errand: Errand) -> Order:
+        creator, payer = errand.creator, None
+        if schedule.creature not in self._config.creatures:
+            raise CannotRunError("its creature is gone")
+        if errand.target.address.outlet not in (*self._config.accounts, WEB):
+            raise CannotRunError("its platform is gone")
+        if creator.kind == "person":
+            if not (await self._is_allowed(errand) and await self._reaches(schedule, errand)):
+                raise CannotRunError("whoever made it may no longer talk to its creature there")
+            payer = await self._people.now_known_as(creator.id)
+        name = json.dumps(creator.name, ensure_ascii=False)
+        now = local_time(self._store.clock.now(), schedule.timing.zone)
+        return replace(
+            blank,
+            prompt=errand.prompt,
+            heading=f"[{name} scheduled this earlier, and for them it is now {now}."
+            " Do it now, and do not schedule it again. Your answer goes to their chat.]",
+            text=errand.text,
+            targets=[await self._targets.renewed(errand.target)],
+            payer=payer,
+        )
+
+    async def _is_allowed(self, errand: Errand) -> bool:
+        account, standing = errand.target.address.outlet, errand.target.standing
+        if account == WEB:
+            return True
+        policy = self._config.accounts[account].policy
+        if standing.matches(policy.block):
+            return False
+        by_name_only = standing.private and policy.dms == "off"
+        listed = standing.is_named_in if by_name_only else standing.matches
+        if listed(policy.allow) or standing.matches(policy.owners):
+            return True
+        return any(
+            (pairing.account, pairing.user, pairing.expires_at) == (account, standing.user, None)
+            for pairing in await self._people.pairings()
+        )
+
+    async def _reaches(self, schedule: Schedule, errand: Errand) -> bool:
+        """By a route, or because it is a thread that a run of that creature opened."""
+        account, place = errand.target.address.outlet, target_of(errand.target.address)
+        if not (route := self._router.match(account, errand.target.standing)):
+            return False
+        return schedule.creature in route.creature or (
+            isinstance(place, Place)
+            and await Posts(self._store).creature_of_thread(account, place) == schedule.creature
+        )

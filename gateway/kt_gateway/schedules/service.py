@@ -1,0 +1,156 @@
+"""Schedules, as an operator sees and manages them: all of them, whoever made them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import ConflictError, NotFoundError
+from kt_engine.session.parties import PrincipalId
+from kt_engine.store.database import GuardError, Statement
+from kt_engine.store.store import Store
+from kt_engine.text import redact, well_formed
+from kt_engine.timing import Once, next_due
+from kt_gateway.addresses import address_of, describe
+from kt_gateway.config.destinations import Callback, Destination
+from kt_gateway.config.load import Config
+from kt_gateway.runs.accept import Receipt, accept
+from kt_gateway.schedules.configured import Declarations
+from kt_gateway.schedules.orders import CannotRunError, Orders
+from kt_gateway.services import Services
+from kt_gateway.tables.ledger import Ledger, Run
+from kt_gateway.tables.schedules import Schedule, ScheduleTable, source_of
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleInfo:
+    id: str
+    """Its name in the config, `creature.trigger`, or the id that it got in a chat."""
+    origin: Literal["config", "trigger", "chat"]
+    creature: str
+    when: str
+    """In words."""
+    timezone: str
+    next_at: float | None
+    """None if it is paused, or nothing more is due."""
+    paused: str
+    """Why, if it is."""
+    prompt: str
+    text: str
+    deliver_to: tuple[str, ...]
+    """A URL is shown by its host alone."""
+    creator: PrincipalId | None
+
+
+class Schedules:
+    """It works in any process: a serving gateway notices what another one writes.
+
+    Without `creatures`, a trigger is listed without its prompt and targets, and cannot be run.
+    An unknown id raises `NotFoundError`, and what cannot be done to a schedule `ConflictError`.
+    """
+
+    def __init__(
+        self, config: Config, store: Store, creatures: Mapping[str, Creature] | None = None
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._table = ScheduleTable(store.database)
+        self._declarations = Declarations(config, creatures or {})
+        self._services: Services | None = None
+
+    @classmethod
+    def serving(cls, services: Services) -> Self:
+        """For use within the serving process, which is told of each change at once."""
+        schedules = cls(services.config, services.store, services.engine.creatures)
+        schedules._services = services
+        return schedules
+
+    async def page(self, limit: int = 100, after: str = "") -> list[ScheduleInfo]:
+        """In order of id. `after` is the last id of the page before."""
+        return [self._info(schedule) for schedule in await self._table.page(after, limit)]
+
+    async def get(self, id: str) -> ScheduleInfo:
+        return self._info(await self._find(id))
+
+    async def run_now(self, id: str) -> Receipt:
+        """An extra run, also of one that is paused. Its next due time stays."""
+        schedule, idle = await self._find(id), self._table.require_idle(id)
+        orders = Orders(self._config, self._store, self._declarations)
+        try:
+            order = await orders.order(schedule, self._store.clock.now())
+            if self._services:
+                return await self._services.runs.submit(order, idle)
+            return await accept(self._store, order, idle, zone=self._config.settings.timezone)
+        except CannotRunError as error:
+            raise CannotRunError(f"`{id}` cannot run: {error}") from None
+        except GuardError:
+            raise ConflictError(f"`{id}` has a run that has not ended. Wait for that") from None
+
+    async def pause(self, id: str) -> ScheduleInfo:
+        await self._find(id)
+        await self._commit(self._table.pause(id, "on request"))
+        return await self.get(id)
+
+    async def resume(self, id: str) -> ScheduleInfo:
+        """What fell due meanwhile is skipped, but a one-off runs late."""
+        schedule = await self._find(id)
+        if schedule.paused and not isinstance(schedule.timing, Once):
+            schedule = replace(schedule, next_at=next_due(schedule.timing, self._store.clock.now()))
+        await self._commit(self._table.resume(id, schedule.next_at))
+        return self._info(replace(schedule, paused=""))
+
+    async def delete(self, id: str) -> None:
+        if not (await self._find(id)).errand:
+            raise ConflictError(f"`{id}` is in the config. Remove it there, or pause it")
+        await self._commit(self._table.delete(id))
+
+    async def history(self, id: str, limit: int = 20, before: int | None = None) -> list[Run]:
+        """The latest first, also of one that is gone. `before` is a run's number."""
+        runs = await Ledger(self._store).history(source_of(well_formed(id)), limit, before)
+        if not runs and before is None:
+            await self._find(id)
+        return runs
+
+    def delete_all_of(self, person: PrincipalId) -> Statement:
+        """It goes by the table of people, so put it before any statement that deletes them."""
+        return self._table.delete_all_of(person)
+
+    async def _find(self, id: str) -> Schedule:
+        if schedule := await self._table.get(id := well_formed(id)):
+            return schedule
+        if id in self._declarations:
+            raise NotFoundError(f"`{id}` is new in the config. Restart the gateway to take it up")
+        hint = nearest(id, self._declarations)
+        raise NotFoundError(f"there is no schedule `{id}`. {hint * hint.endswith('?')}".strip())
+
+    async def _commit(self, statement: Statement) -> None:
+        await self._store.database.commit(statement)
+        if self._services:
+            self._services.schedules_changed.set()
+
+    def _info(self, schedule: Schedule) -> ScheduleInfo:
+        id, errand = schedule.id, schedule.errand
+        prompt, text, places = "", "", []
+        if errand:
+            prompt, text, places = errand.prompt, errand.text, [describe(errand.target.address)]
+        elif declared := self._declarations.get(id, self._store.clock.now()):
+            run = declared.run
+            prompt, text, places = run.prompt, run.text, [*map(_named, run.deliver_to)]
+        return ScheduleInfo(
+            id=id,
+            origin="chat" if errand else "trigger" if "." in id else "config",
+            creature=schedule.creature,
+            when=str(schedule.timing),
+            timezone=schedule.timing.zone,
+            next_at=None if schedule.paused else schedule.next_at,
+            paused=schedule.paused,
+            prompt=redact(prompt),
+            text=redact(text),
+            deliver_to=tuple(places),
+            creator=errand.creator.id if errand else None,
+        )
+
+
+def _named(to: Destination | Callback) -> str:
+    return to.name if isinstance(to, Callback) else describe(address_of(to.account, to.place))

@@ -1,0 +1,171 @@
+"""Schedules, and when each is next due."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from kt_engine.session.parties import Principal, PrincipalId
+from kt_engine.store.database import Database, Statement, Value
+from kt_engine.timing import Timing
+from kt_gateway.addresses import Target
+
+_SOURCE = "schedule:"
+_LAST_RUN = "(SELECT COALESCE(MAX(number), 0) FROM runs)"
+_THEIRS = "(creator = ? OR creator IN (SELECT id FROM people WHERE merged_into = ?))"
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """What was asked for in a chat. It is stored: add fields only with defaults."""
+
+    creator: Principal
+    target: Target
+    prompt: str
+    text: str
+
+    @property
+    def room(self) -> str | None:
+        audience = self.target.audience
+        return audience.id if audience and audience.kind == "room" else None
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    id: str
+    creature: str
+    timing: Timing
+    next_at: float | None
+    paused: str = ""
+    """Why, if it is."""
+    errand: Errand | None = None
+    """None for one from the config, which says what it does."""
+
+
+_TIMING: TypeAdapter[Timing] = TypeAdapter(Annotated[Timing, Field(discriminator="kind")])
+_ERRAND = TypeAdapter(Errand)
+
+
+def source_of(id: str) -> PrincipalId:
+    """What the ledger knows a schedule's runs by."""
+    return PrincipalId(_SOURCE + id)
+
+
+class ScheduleTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, schedule: Schedule) -> Statement:
+        """One that exists takes the creature, timing and due time, and keeps the rest."""
+        errand = schedule.errand
+        from_chat = errand and (errand.creator.id, errand.room, _ERRAND.dump_json(errand).decode())
+        return Statement(
+            f"INSERT INTO schedules VALUES (?, ?, ?, ?, '', {_LAST_RUN}, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET creature = excluded.creature,"
+            " timing = excluded.timing, next_at = excluded.next_at",
+            [
+                *(schedule.id, schedule.creature, _TIMING.dump_json(schedule.timing).decode()),
+                *(schedule.next_at, *(from_chat or (None, None, None))),
+            ],
+        )
+
+    def require_at_most(self, limit: int, creator: PrincipalId, added: str) -> Statement:
+        return Statement(
+            "UPDATE schedules SET paused = paused WHERE id = ?"
+            f" AND (SELECT COUNT(*) FROM schedules WHERE {_THEIRS}) <= ?",
+            [added, creator, creator, limit],
+            guard=True,
+        )
+
+    def require_idle(self, id: str) -> Statement:
+        """Its runs never overlap, so only the latest can be unfinished."""
+        return Statement(
+            "UPDATE schedules SET paused = paused WHERE id = ? AND (SELECT finished_at IS NULL"
+            " FROM runs WHERE source = ? AND pool <> '' ORDER BY number DESC LIMIT 1) IS NOT TRUE",
+            [id, source_of(id)],
+            guard=True,
+        )
+
+    def advance(self, schedule: Schedule, to: float | None) -> Statement:
+        """Of two processes that find it due, one gets through. A finished errand is deleted."""
+        unchanged, values = (
+            "id = ? AND next_at = ? AND paused = ''",
+            [schedule.id, schedule.next_at],
+        )
+        if to is None and schedule.errand:
+            return Statement(f"DELETE FROM schedules WHERE {unchanged}", values, guard=True)
+        sql = f"UPDATE schedules SET next_at = ? WHERE {unchanged}"
+        return Statement(sql, [to, *values], guard=True)
+
+    def pause(self, id: str, why: str, *, guard: bool = False) -> Statement:
+        sql = "UPDATE schedules SET paused = ? WHERE id = ? AND paused = ''"
+        return Statement(sql, [why, id], guard)
+
+    def resume(self, id: str, next_at: float | None) -> Statement:
+        return Statement(
+            f"UPDATE schedules SET paused = '', next_at = ?, counted_from = {_LAST_RUN}"
+            " WHERE id = ? AND paused <> ''",
+            [next_at, id],
+        )
+
+    def delete(self, id: str) -> Statement:
+        return Statement("DELETE FROM schedules WHERE id = ?", [id])
+
+    def delete_all_of(self, person: PrincipalId) -> Statement:
+        return Statement(f"DELETE FROM schedules WHERE {_THEIRS}", [person, person])
+
+    async def get(self, id: str) -> Schedule | None:
+        return next(iter(await self._select("id = ?", id)), None)
+
+    async def page(self, after: str, limit: int) -> list[Schedule]:
+        return await self._select("id > ? ORDER BY id LIMIT ?", after, limit)
+
+    async def from_config(self) -> list[Schedule]:
+        return await self._select("creator IS NULL ORDER BY id")
+
+    async def made_by(self, creator: PrincipalId) -> list[Schedule]:
+        """Also before they linked their accounts."""
+        return await self._select(f"{_THEIRS} ORDER BY next_at, id", creator, creator)
+
+    async def made_in(self, room: str) -> list[Schedule]:
+        return await self._select("room = ? ORDER BY next_at, id", room)
+
+    async def due(self, now: float, limit: int) -> list[Schedule]:
+        return await self._select(
+            "paused = '' AND next_at <= ? ORDER BY next_at LIMIT ?", now, limit
+        )
+
+    async def nearest_due(self) -> float | None:
+        sql = "SELECT MIN(next_at) FROM schedules WHERE paused = ''"
+        nearest: float | None = (await self._database.query(sql))[0][0]
+        return nearest
+
+    async def failing(self, pool: str, times: int) -> list[Schedule]:
+        """Those that have failed so often since they last succeeded or were resumed."""
+        return await self._select(
+            "id IN (SELECT s.id FROM runs r"
+            f" JOIN schedules s ON s.id = SUBSTR(r.source, {len(_SOURCE) + 1})"
+            " WHERE r.status = 'failed' AND r.pool = ?"
+            " AND s.paused = '' AND r.number > s.counted_from"
+            " AND NOT EXISTS (SELECT 1 FROM runs later WHERE later.source = r.source"
+            " AND later.number > r.number AND later.status IN ('done', 'silent'))"
+            " GROUP BY s.id HAVING COUNT(*) >= ?)",
+            pool,
+            times,
+        )
+
+    async def _select(self, where: str, *values: Value) -> list[Schedule]:
+        sql = f"SELECT id, creature, timing, next_at, paused, errand FROM schedules WHERE {where}"
+        return [
+            Schedule(
+                id,
+                creature,
+                _TIMING.validate_json(timing),
+                next_at,
+                paused,
+                _ERRAND.validate_json(errand) if errand else None,
+            )
+            for id, creature, timing, next_at, paused, errand in await self._database.query(
+                sql, *values
+            )
+        ]
