@@ -9,6 +9,17 @@ from kt_engine.store.database import Database, Statement
 _MERGE_PAGES = 200
 _LONGEST_STRUCTURE = 1500  # bytes, of which each level takes two
 
+# CROSS JOIN settles the order: the first table leads, and is read only as far back as need be.
+_ALL = """
+SELECT p.id, p.size, p.terms FROM passages p CROSS JOIN sessions s ON s.id = p.session
+WHERE {} ORDER BY p.id DESC LIMIT ?
+"""
+_MATCHING = """
+SELECT p.id, p.size, p.terms FROM passage_index i
+CROSS JOIN passages p ON p.id = i.rowid CROSS JOIN sessions s ON s.id = p.session
+WHERE passage_index MATCH ? AND {} ORDER BY i.rowid DESC LIMIT ?
+"""
+
 
 def newest(database: Database, scope: Scope, phrases: Sequence[str], most: int) -> Statement:
     """A query for the `id`, `size` and `terms` of the last passages that have all the phrases."""
@@ -19,26 +30,29 @@ def newest(database: Database, scope: Scope, phrases: Sequence[str], most: int) 
     elif scope.audiences:
         wanted.append(f"({' OR '.join(_place(f'{a.kind}:{a.id}') for a in scope.audiences)})")
     within = scope.condition()
-    # CROSS JOIN settles the order: the index leads, and is read only as far back as need be.
-    if wanted:
-        sql = (
-            "SELECT p.id, p.size, p.terms FROM passage_index i"
-            " CROSS JOIN passages p ON p.id = i.rowid CROSS JOIN sessions s ON s.id = p.session"
-            f" WHERE passage_index MATCH ? AND {within.sql} ORDER BY i.rowid DESC LIMIT ?"
-        )
-        return Statement(sql, [" AND ".join(wanted), *within.values, most])
-    sql = (
-        "SELECT p.id, p.size, p.terms FROM passages p CROSS JOIN sessions s ON s.id = p.session"
-        f" WHERE {within.sql} ORDER BY p.id DESC LIMIT ?"
+    if not wanted:
+        return Statement(_ALL.format(within.sql), [*within.values, most])
+    has_all = "".join(" AND instr(p.terms, ?)" for _ in phrases)
+    beyond_the_mark = _ALL.format(
+        f"p.id > (SELECT newest FROM index_mark){has_all} AND {within.sql}"
     )
-    return Statement(sql, [*within.values, most])
+    return Statement(
+        f"SELECT * FROM ({beyond_the_mark})"
+        f" UNION ALL SELECT * FROM ({_MATCHING.format(within.sql)}) LIMIT ?",
+        [
+            *[*(f" {phrase} " for phrase in phrases), *within.values, most],
+            *[" AND ".join(wanted), *within.values, most],
+            most,
+        ],
+    )
 
 
 async def scrub(database: Database) -> None:
     """Make the text of whatever has been deleted vanish from the database's files.
 
     The index only marks words as deleted, until it is rewritten as one piece. That is FTS5's
-    `optimize`, done here in steps between which other commits go on.
+    `optimize`, done here in steps between which other commits go on. They do wait for
+    the purge, for about a second for each 100 MB.
     """
     _require_sqlite(database)
     # Before SQLite 3.43, each rewrite adds a level, and an index of 2,000 levels is unreadable.

@@ -26,8 +26,8 @@ class Passage:
 def passage_of(event: events.Event) -> Passage | None:
     match event:
         case events.MessageHeard(message=message):
-            if message.handoff and message.handoff.kind == "merge":  # the words are the host's
-                return None
+            if message.handoff and message.handoff.kind in ("merge", "summary"):
+                return None  # the host's own instruction, or a copy of the conversation
             return Passage("message", message.sender.name or message.sender.kind, message.text)
         case events.ModelAnswered(message=answer):
             calls = [_call(call) for call in answer.calls if call.name not in _MEMORY_TOOLS]

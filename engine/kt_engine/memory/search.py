@@ -15,6 +15,7 @@ __all__ = ["MOST_HITS", "Hit", "Scope", "Span", "ranked_loosely", "scrub", "sear
 
 MOST_HITS = 200
 _RANKED = 2000
+_RANKED_EACH = 500  # a word that is more common than this says little
 
 # BM25's weight for how often a phrase comes, in a passage of this size. FTS5's own would count
 # each word in everyone's passages: slow, and one person's words would sway another's results.
@@ -37,7 +38,9 @@ async def ranked_loosely(
     best = await _scores(database, scope, phrases, limit)
     if len(best) >= limit or len(phrases) < 2:
         return list(best)
-    each = [await _scores(database, scope, [phrase], _RANKED) for phrase in phrases]
+    each = [
+        await _scores(database, scope, [phrase], _RANKED_EACH, _RANKED_EACH) for phrase in phrases
+    ]
     seen = len({id for scores in each for id in scores})
     totals: dict[int, float] = defaultdict(float)
     for scores in each:
@@ -49,12 +52,12 @@ async def ranked_loosely(
 
 
 async def _scores(
-    database: Database, scope: Scope, phrases: Sequence[str], limit: int
+    database: Database, scope: Scope, phrases: Sequence[str], limit: int, among: int = _RANKED
 ) -> dict[int, float]:
     """By passage, the best first."""
     if not phrases or limit < 1:
         return {}
-    matches = newest(database, scope, phrases, _RANKED)
+    matches = newest(database, scope, phrases, among)
     rows = await database.scan(
         f"SELECT id, {' + '.join([_WEIGHT] * len(phrases))} AS score FROM ({matches.sql}) matches"
         " ORDER BY score DESC, id DESC LIMIT ?",

@@ -89,15 +89,17 @@ class Sqlite:
         return await self._query_on(await asyncio.shield(self._scanner), sql, values)
 
     async def purge(self) -> None:
-        for _ in range(_PURGE_TRIES):
-            try:
+        try:
+            # `secure_delete` misses the copies that a row left behind when it moved between pages.
+            await self._writer.run(lambda connection: connection.execute("VACUUM").close())
+            for _ in range(_PURGE_TRIES):
                 if await self._writer.run(_truncate_log):
                     return
-            except (sqlite3.Error, ValueError) as error:
-                raise StoreError(f"cannot write {self._name}: {error}") from error
-            await asyncio.sleep(0.2)
+                await asyncio.sleep(0.2)
+        except (sqlite3.Error, ValueError) as error:
+            raise StoreError(f"cannot clear deleted text from {self._name}: {error}") from error
         raise StoreError(
-            f"deleted text is still in {self._name}-wal, since something keeps reading the"
+            f"deleted text is still in {self._name}, since something keeps reading the"
             " database. Try again when that has ended"
         )
 

@@ -1,8 +1,43 @@
-"""`/search`."""
+"""`/search`. It reaches what the creature's own search would, from the same place."""
 
+from datetime import UTC, datetime
+
+from kt_engine.memory.indexing import is_behind
+from kt_engine.memory.search import Hit, Scope
+from kt_engine.memory.search import search as search_log
 from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.notices import literal
 from kt_gateway.services import Services
 
+_LISTED = 5
+_SHORT_ID = 6
 
-async def search(arrival: Arrival, argument: str, services: Services) -> Plan:
-    raise NotImplementedError
+
+async def search(arrival: Arrival, query: str, services: Services) -> Plan:
+    if not query.strip():
+        return arrival.answer('Write `/search` and some words, or a "phrase in quotes".')
+    creature = services.engine.creatures[arrival.conversation.creature]
+    scope = Scope.of_conversation(
+        arrival.audience, creature.name, creature.memory, arrival.known.session
+    )
+    hits = await search_log(services.store, query, scope, _LISTED)
+    entries = [_entry(hit, arrival, services) for hit in hits] or ["I found nothing."]
+    if await is_behind(services.store):
+        entries.append("Older conversations are still being indexed.")
+    return arrival.answer("\n\n".join(entries))
+
+
+def _entry(hit: Hit, arrival: Arrival, services: Services) -> str:
+    at = datetime.fromtimestamp(hit.at, UTC).astimezone(services.settings.timezone)
+    where = f"in `{hit.session[:_SHORT_ID]}`"
+    if hit.session == arrival.known.session:
+        where = "in this conversation"
+    elif hit.audience != arrival.audience:
+        where = "shared from elsewhere"
+    lines = [f"**{at:%d %b %Y %H:%M}**, {where}"]
+    if hit.before:
+        lines.append(f"- before: {literal(f'{hit.before.who}: {hit.before.text}')}")
+    lines.append(f"- **found:** {literal(f'{hit.who}: {hit.text}')}")
+    if hit.after:
+        lines.append(f"- after: {literal(f'{hit.after.who}: {hit.after.text}')}")
+    return "\n".join(lines)
