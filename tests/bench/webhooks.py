@@ -26,7 +26,7 @@ HOOK = hook(
     session="issue-{{ body.issue.number }}",
     deliver_to="web:operator",
     max_concurrent=0,
-    max_backlog=DELIVERIES,
+    max_backlog=2 * DELIVERIES,
 )
 
 

@@ -114,6 +114,8 @@ async def _read(request: web.Request, hook: WebhookSettings) -> bytes:
                 body += chunk
                 check_size(hook, len(body))
     except (web.RequestPayloadError, HttpProcessingError, OSError):
+        request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash
+        request.protocol.close()
         raise RefusedError("the body is incomplete, or not encoded as its headers say") from None
     return bytes(body)
 

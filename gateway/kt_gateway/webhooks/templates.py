@@ -35,6 +35,8 @@ class Template:
             _check_names(tree, sandbox)
             tree = FieldsAsData().visit(tree).set_environment(sandbox)
             self._template = sandbox.from_string(tree)
+        # Copying Jinja's own ChainMap for each render costs more than the render.
+        self._template.globals = dict(sandbox.globals)
 
     def render(self, payload: Payload) -> str:
         pieces, size = [], 0

@@ -125,6 +125,7 @@ async def test_a_malformed_or_oversized_body_starts_nothing(world):
         (400, b"no pairs", FORM),
         (400, b"word=%ff", FORM),
         (400, b"word", BEARER | {"Content-Type": "multipart/form-data; boundary=b"}),
+        (400, b"this is not gzip", zipped),
         (413, large, JSON),
         (413, in_chunks(), JSON),
         (413, gzip.compress(large), zipped),
