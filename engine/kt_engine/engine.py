@@ -42,7 +42,7 @@ class Engine:
         plugins = Plugins(list({id(p): p for c in family for p in c.plugins.members}.values()))
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.models.close)
-            for name in {c.model for c in family if isinstance(c.model, str)}:
+            for name in {name for creature in family for name in creature.model_names}:
                 self.models.get(name)  # so that no first message waits for an SDK to load
             for group in toolsets.values():
                 stack.push_async_callback(group.stop)

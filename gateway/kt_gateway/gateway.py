@@ -14,11 +14,13 @@ from kt_engine.models.catalog import Models
 from kt_gateway.accounts.account import Account, open_accounts
 from kt_gateway.accounts.supervisor import Supervisor
 from kt_gateway.api.routes import add_api
+from kt_gateway.budgets.check import require_prices
 from kt_gateway.chores import own_modules, report_trouble, take_up_stored_work
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.load import Config
 from kt_gateway.creatures import load_creatures, router_for
 from kt_gateway.data_folder import DataFolder
+from kt_gateway.housekeeping.chore import keep_house
 from kt_gateway.http.access import Access
 from kt_gateway.http.app import build_app, build_hooks_app
 from kt_gateway.http.listener import listening
@@ -50,6 +52,7 @@ def check(config: Config, models: Models, later: Later | None = None) -> dict[st
     creatures = load_creatures(config, models, later or Later())
     check_schedules(config, creatures)
     check_webhooks(config)
+    require_prices(config, creatures, models)
     return creatures
 
 
@@ -87,11 +90,14 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
         stack.push_async_callback(services.dispatcher.drain, _LAST_REPLIES_SECONDS)
         await stack.enter_async_context(services.engine.running(settings.turns.drain_seconds))
         stack.enter_context(services.engine.subscribed(services.runs.follow))
+        stack.enter_context(services.engine.subscribed(services.budgets.follow))
         await stack.enter_async_context(
             in_background(
                 take_up_stored_work(services),
                 services.runs.starter.run(),
                 keep_schedules(services),
+                keep_house(services),
+                services.budgets.warn_owners(services.dispatcher.check_mail),
                 *await own_modules(services),
             )
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from kt_engine.engine import Engine
 from kt_engine.store.store import Store
 from kt_gateway.accounts.account import Account
+from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
 from kt_gateway.delivery.dispatcher import Dispatcher
@@ -33,6 +34,7 @@ class Services:
     side_threads: SideThreads
     runs: Runs
     targets: Targets
+    budgets: Budgets
     schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property

@@ -10,6 +10,7 @@ from kt_engine.turn.host import Approvals, Host
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import callback_address
 from kt_gateway.approvals import ask_approval
+from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.creatures import router_for
@@ -37,6 +38,7 @@ def join(
     accounts: dict[str, Account],
 ) -> Services:
     settings, folder = config.settings, DataFolder(config.data_dir)
+    budgets = Budgets(settings, store, accounts)
     host = Host(
         name=HOST,
         workspace=folder.workspace,
@@ -49,7 +51,8 @@ def join(
         ),
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
-        recorders=(record_run,),
+        recorders=(record_run, budgets.record),
+        admit=budgets.admit,
     )
     router = router_for(config)
     engine = Engine(store, creatures, models, host)
@@ -67,6 +70,7 @@ def join(
         side_threads=SideThreads(store.database),
         runs=Runs(engine, dispatcher, partial(pool_limit, settings), settings.timezone),
         targets=Targets(config, store),
+        budgets=budgets,
     )
 
 

@@ -47,6 +47,11 @@ class Document:
             raw = cls(path, *parse_yaml(text, path))
         return cls(path, raw._fill({} if raw.data is None else raw.data, (), env), raw.lines)
 
+    def part(self, keys: Keys, data: object) -> "Document":
+        """What stands under some keys, as a document whose errors still name the right lines."""
+        lines = {at[len(keys) :]: n for at, n in self.lines.items() if at[: len(keys)] == keys}
+        return Document(self.path, data, lines)
+
     def read(self, schema: type[M], *keys: str) -> M:
         """Check the whole file, or the part under some keys."""
         data = self.data

@@ -45,10 +45,10 @@ class Lineage:
     """The oldest ancestor first."""
 
     @classmethod
-    def load(cls, file: Path, env: Mapping[str, str]) -> "Lineage":
+    def load(cls, source: Path | Document, env: Mapping[str, str]) -> "Lineage":
         layers: list[Layer] = []
         while True:
-            document = Document.load(file, env)
+            document = Document.load(source, env) if isinstance(source, Path) else source
             spec = document.read(CreatureSpec)
             layers.append(Layer(document, spec))
             for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):
@@ -57,7 +57,7 @@ class Lineage:
             if not spec.base_config:
                 return cls(tuple(reversed(layers)))
             with document.blamed("base_config"):
-                file = locate(spec.base_config, file.parent)
+                source = file = locate(spec.base_config, document.path.parent)
             if file in (files := [layer.document.path for layer in layers]):
                 circle = " -> ".join(str(path) for path in [*files, file])
                 raise document.error(("base_config",), f"these inherit in a circle: {circle}")

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.model_choice import choose_model
+from kt_engine.creature.model_choice import choose_model, choose_steps, own_models
 from kt_engine.creature.own_code import instantiate
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Awareness
 from kt_engine.creature.prompt import render_prompt
 from kt_engine.creature.skills import find_skills, skill_index, skill_tool
 from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
+from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.subagents import with_subagents
 from kt_engine.creature.surfaces import load_output, load_sources
 from kt_engine.creature.timers import load_timers
@@ -48,7 +50,7 @@ class Loader:
 
     def load(
         self,
-        file: Path,
+        file: Path | Document,
         name: str | None = None,
         parent: Creature | None = None,
         *,
@@ -58,7 +60,9 @@ class Loader:
         host_prompt: str = "",
     ) -> Creature:
         lineage = Lineage.load(file, self.env)
-        name = name or (lineage.own.spec.name or file.parent.name).replace("/", "-")
+        name = name or (lineage.own.spec.name or lineage.own.document.path.parent.name).replace(
+            "/", "-"
+        )
         if name.count("/") > _DEEPEST:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
         skills = find_skills(lineage)
@@ -92,6 +96,8 @@ class Loader:
             timers=load_timers(lineage),
             output=load_output(lineage),
             memory=memory,
+            steps=Steps() if llm else self._steps(lineage, name),
+            compact=lineage.value("compact") or CompactSettings(),
             fork_enabled=lineage.value("fork_enabled") is not False,
             awareness=lineage.value("awareness") or Awareness.ADDRESSED,
             ambient=lineage.value("ambient"),
@@ -111,9 +117,12 @@ class Loader:
     ) -> str | Model:
         if isinstance(llm, Model):
             return llm
-        if parent and not (lineage.value("llm") or lineage.value("model")):
-            return parent.model
+        if parent and not any(map(lineage.value, ("llm", "model", "models", "steps"))):
+            return parent.steps.act or parent.model
         return choose_model(lineage, name, llm, self.models, self.env)
+
+    def _steps(self, lineage: Lineage, name: str) -> Steps:
+        return choose_steps(lineage, own_models(lineage, name, self.models), self.models)
 
     def _prompt(
         self, lineage: Lineage, name: str, model: str | Model, tools: Mapping[str, Tool]

@@ -15,8 +15,10 @@ from pydantic import (
 
 from kt_engine.config.fields import FreeForm, Many, Section, Url
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
+from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.memory.settings import MemorySettings
+from kt_engine.models.settings import ModelSettings
 
 
 class ModuleSpec(Section):
@@ -113,6 +115,9 @@ class CreatureSpec(Controller):
     plugins: Many[Annotated[ModuleSpec, _by_key("name")]] = ()
     triggers: Many[SourceSpec] = ()
     startup_trigger: SourceSpec | None = None
+    models: dict[str, ModelSettings] | None = None
+    steps: Steps | None = None
+    compact: CompactSettings | None = None
     memory: MemorySettings | None = None
     fork_enabled: bool | None = None
     awareness: AwarenessLevel | None = None

@@ -11,6 +11,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.creature.locate import in_package, locate
 from kt_engine.creature.spec import SubagentSpec
+from kt_engine.creature.steps import Steps
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
 from kt_engine.tools.subagent import subagent_tool
@@ -38,6 +39,9 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
             else:
                 spec = _completed(spec, entry.layer, parent)
                 child = replace(parent, name=name, system_prompt=spec.system_prompt)
+                child = replace(child, model=parent.steps.act or parent.model, steps=Steps())
+            if (parents_own := f"{parent.name}/{spec.model}") in models.settings:
+                spec = spec.model_copy(update={"model": parents_own})
             child = _as_child(child, spec, models)
             children.append(child)
             harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
@@ -81,6 +85,8 @@ def _as_child(child: Creature, spec: SubagentSpec, models: Models) -> Creature:
         toolsets=toolsets,
         read_only=read_only,
         model=spec.model or child.model,
+        steps=Steps() if spec.model else child.steps,
+        timers=(),
         max_steps=spec.max_turns or child.max_steps,
         sources=(),
         output=None,

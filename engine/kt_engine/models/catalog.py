@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from kt_engine.clock import Clock
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
+from kt_engine.models.facts import Facts, facts_of
 from kt_engine.models.failover import Failover
 from kt_engine.models.keys import KEY_VARIABLES, api_key
 from kt_engine.models.metered import Metered
@@ -26,13 +27,19 @@ class Models:
         self._chains: dict[str, Failover] = {}
         self._connected: dict[str, Metered] = {}
         self._replaced: list[Metered] = []
+        self._facts: dict[str, Facts] = {}
 
     def get(self, name: str) -> Model:
         """The model with its limits, retries and fallbacks. The first call imports their SDKs."""
         if name not in self._chains:
-            links = [self._connect(link) for link in self._chain(name)]
+            links = [self._connect(link) for link in self.chain(name)]
             self._chains[name] = Failover(links, self._clock)
         return self._chains[name]
+
+    def facts(self, name: str) -> Facts:
+        if name not in self._facts:
+            self._facts[name] = facts_of(self._known[name])
+        return self._facts[name]
 
     def add(self, name: str, settings: ModelSettings) -> None:
         """Define a model, or redefine it for every later `get`."""
@@ -40,13 +47,14 @@ class Models:
             return
         self.settings[name] = settings
         self._chains.clear()
+        self._facts.pop(name, None)
         if name in self._connected:
             self._replaced.append(self._connected.pop(name))  # it may be mid-answer
 
     def check(self) -> None:
         """Raise `ConfigError` for what would make `get` fail, without importing an SDK."""
         for name in self.settings:
-            self._chain(name)
+            self.chain(name)
             self._provider(name)
 
     async def close(self) -> None:
@@ -59,7 +67,7 @@ class Models:
     def _known(self) -> dict[str, ModelSettings]:
         return _ALWAYS_THERE | self.settings
 
-    def _chain(self, name: str) -> list[str]:
+    def chain(self, name: str) -> list[str]:
         """The name, its fallbacks, then theirs, each once."""
         known = self._known
         if name not in known:
@@ -91,7 +99,7 @@ class Models:
             settings = self._known[name]
             connect = self._provider(name).load()
             model = TextCalls(name, connect(settings), enabled=settings.text_tool_calls)
-            self._connected[name] = Metered(name, model, settings)
+            self._connected[name] = Metered(name, model, settings, self.facts(name))
         return self._connected[name]
 
 

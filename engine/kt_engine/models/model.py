@@ -1,6 +1,6 @@
 """The Model seam: one streaming call, with typed deltas and classified errors."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
@@ -17,6 +17,10 @@ class ModelRequest:
     empty. User messages may follow each other. All else is for the model to adapt."""
     cache_key: str = ""
     """The same for requests that share a prefix."""
+    estimate: int = field(default=0, compare=False)
+    """Of its tokens."""
+    admit: Callable[[], Awaitable[None]] | None = field(default=None, compare=False, repr=False)
+    """Awaited just before each call that costs something. What it raises ends the turn."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from kt_engine.config.fields import FreeForm, Headers, Many, Secret, Section, Url
 
@@ -28,6 +35,10 @@ class Price(Section):
     cache_write: NonNegativeFloat | None = None
 
 
+def _free(value: object) -> object:
+    return {"input": 0, "output": 0} if str(value).strip() in ("0", "0.0") else value
+
+
 class ModelSettings(Section):
     provider: str = "openai"
     model: str = ""
@@ -36,7 +47,7 @@ class ModelSettings(Section):
     api_key: Secret | None = None
     fallback: Many[str] = ()
     context_window: PositiveInt | None = None
-    price: Price | None = None
+    price: Annotated[Price, BeforeValidator(_free)] | None = None
     max_concurrent: PositiveInt | None = None
     max_tokens: PositiveInt | None = None
     temperature: NonNegativeFloat | None = None

@@ -1,12 +1,13 @@
 """The events of which a session consists. These are stored: add fields only with defaults."""
 
+from dataclasses import field
 from enum import StrEnum
 from typing import Literal
 
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
-from kt_engine.session.inputs import Answer, Handoff, Message, Note
+from kt_engine.session.inputs import Answer, Compact, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
 from kt_engine.text import Text
 
@@ -50,6 +51,10 @@ class ModelAnswered:
     truncated: bool = False
     model_name: str = ""
     """What the config called it."""
+    estimate: int = 0
+    """Our own count of the request's tokens."""
+    withheld: bool = False
+    """Whether it is the close of the work, which another model is to put into words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +136,8 @@ class TurnFinished:
     """For the operator."""
     partial: Text = ""
     """What the model had written of an answer that was cut off."""
+    unreported: Usage = field(default_factory=Usage)
+    """An estimate of what that answer cost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,9 +155,55 @@ class Forked:
     """A fork's first event. All before it are its parent's."""
 
 
+@dataclass(frozen=True, slots=True)
+class CompactionBegan:
+    """A child session is summarising all that came before a position."""
+
+    child: SessionId
+    upto: int
+    floor: int
+    """Where the turn that holds that position began."""
+    at: float
+    request: Compact | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    """From here on, the summary stands for all before `upto`. The log is read from `floor`."""
+
+    summary: Text
+    upto: int
+    floor: int
+    usage: Usage
+    context_hash: str | None
+    inherited_model: str
+    ceilings: dict[str, int]
+    """These three are as they were, for a reader who starts at the floor."""
+
+
+@dataclass(frozen=True, slots=True)
+class CompactionFailed:
+    error: Text
+    retry_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Overflowed:
+    """A model refused a request of so many tokens, by our estimate, as too long."""
+
+    model: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Trimmed:
+    """Until there is a summary, requests leave out as much of the oldest as they must."""
+
+
+CompactionEvent = CompactionBegan | Compacted | CompactionFailed | Overflowed | Trimmed
 ToolEvent = ToolStarted | ToolWaiting | WaitEnded | ToolFinished
 TurnEvent = MessageHeard | ModelAnswered | ToolEvent | TurnSuspended | TurnRecovered | TurnFinished
-Event = ContextChanged | TurnStarted | TurnEvent | Noted | Rewound | Forked
+Event = ContextChanged | TurnStarted | TurnEvent | Noted | Rewound | Forked | CompactionEvent
 
 
 @dataclass(frozen=True, slots=True)

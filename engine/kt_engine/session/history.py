@@ -1,21 +1,20 @@
 """A session's state, which is a reading of its log and nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from kt_engine.models.messages import (
     AssistantMessage,
-    CallId,
     ModelMessage,
-    ToolCall,
     ToolMessage,
     UserMessage,
 )
 from kt_engine.session import events
 from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, WaitEnded
-from kt_engine.session.inputs import Handoff, Message
-from kt_engine.session.parties import Address, Principal, SessionId
+from kt_engine.session.transcript import Line, Transcript
+from kt_engine.session.turn import Step, Turn
+
+__all__ = ["History", "Step", "Turn", "in_effect"]
 
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
 _BRANCHED = "(I leave that to the main conversation.)"
@@ -26,80 +25,28 @@ _IN_A_FORK = (
 _STILL_RUNNING = "Still running in the main conversation."
 
 
-@dataclass(slots=True)
-class Step:
-    """One answer of the model, and what has become of the calls in it."""
-
-    position: int
-    message: AssistantMessage
-    running: dict[CallId, events.ToolStarted] = field(default_factory=dict)
-    waiting: dict[CallId, ToolWaiting] = field(default_factory=dict)
-    waited: dict[CallId, WaitEnded] = field(default_factory=dict)
-    verdicts: dict[CallId, tuple[events.Proposal, WaitEnded]] = field(default_factory=dict)
-    results: dict[CallId, ToolFinished] = field(default_factory=dict)
-    jobs: set[SessionId] = field(default_factory=set)
-    """Those that this worker has begun for it, which the store may not show yet."""
-
-    @property
-    def open_calls(self) -> list[ToolCall]:
-        return [call for call in self.message.calls if call.id not in self.results]
-
-    @property
-    def outcomes(self) -> set[Outcome]:
-        return {result.outcome for result in self.results.values()}
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.message.calls and not self.message.text.strip()
-
-
-@dataclass(slots=True)
-class Turn:
-    position: int
-    principal: Principal
-    address: Address | None
-    ref: str
-    handoff: Handoff | None
-    heard: list[Message] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    crashes: int = 0
-    """Since the turn last made progress."""
-    suspended_until: float | None = None
-
-    @property
-    def open_calls(self) -> list[ToolCall]:
-        return self.steps[-1].open_calls if self.steps else []
-
-    @property
-    def hops(self) -> int:
-        return min((message.hops for message in self.heard), default=0)
-
-    def steps_left(self, max_steps: int) -> int:
-        limit = min(max_steps, self.handoff.steps) if self.handoff else max_steps
-        return limit - self.steps_spent
-
-    @property
-    def steps_spent(self) -> int:
-        """Its own model calls, and its children's."""
-        return sum(1 + sum(r.steps for r in step.results.values()) for step in self.steps)
-
-
 def in_effect(entries: Iterable[Entry]) -> list[Entry]:
     """The entries that no rewind has set aside."""
     kept: list[Entry] = []
     for entry in entries:
         if isinstance(entry.event, events.Rewound):
-            to = entry.event.to  # a note is no part of any exchange, and stays
-            kept = [e for e in kept if e.position < to or isinstance(e.event, events.Noted)]
+            to = entry.event.to
+            kept = [e for e in kept if e.position < to or _outlasts(e.event, to)]
         else:
             kept.append(entry)
     return kept
 
 
+def _outlasts(event: events.Event, rewind_to: int) -> bool:
+    """Whether it is no part of the exchanges that are taken back."""
+    if isinstance(event, events.Compacted):
+        return event.upto <= rewind_to
+    return isinstance(event, events.Noted | events.CompactionFailed | events.Overflowed)
+
+
 class History:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.messages: list[ModelMessage] = []
-        """Valid for a model whenever no call is open."""
+        self.transcript = Transcript()
         self.context_hash: str | None = None
         self.model_name = ""
         """Of the model that answered last."""
@@ -111,56 +58,80 @@ class History:
         for entry in in_effect(entries):
             self.apply(entry.position, entry.event)
 
+    @property
+    def messages(self) -> list[ModelMessage]:
+        """Valid for a model whenever no call is open."""
+        return self.transcript.messages
+
     def apply(self, position: int, event: events.Event) -> None:
         match event:
             case events.ContextChanged():
                 self.context_hash = event.hash
-                self.messages = [_unbound(message) for message in self.messages]
+                self.transcript.unbind()
             case events.TurnStarted():
                 self.turn = self.last_turn = Turn(
                     position, event.principal, event.address, event.ref, event.handoff
                 )
             case events.Noted(note=note) if note.is_own:
-                self.messages.append(AssistantMessage(note.text))
+                self._show(AssistantMessage(note.text), position)
             case events.Noted(note=note):
-                self.messages.append(UserMessage(note.text, note.images, note.heading))
+                self._show(UserMessage(note.text, note.images, note.heading), position)
             case events.Forked():
-                self._branch_off()
+                self._branch_off(position)
             case events.Rewound():
-                pass  # it takes effect when the log is next read
+                if event.to < self.transcript.upto:  # it takes effect when the log is next read,
+                    self.transcript.floor = 0  # and that must be from before the summary
+            case _ if isinstance(event, events.CompactionEvent):
+                self._apply_compaction(event)
             case _:
                 assert self.turn, "all other events lie within a turn"
                 self._apply_to_turn(self.turn, position, event)
 
-    def _branch_off(self) -> None:
+    def _show(self, message: ModelMessage, position: int, *, is_request: bool = False) -> None:
+        floor = self.turn.position if self.turn else position
+        self.transcript.lines.append(Line(message, position, floor, is_request))
+
+    def _apply_compaction(self, event: events.CompactionEvent) -> None:
+        self.transcript.apply(event)
+        if isinstance(event, events.Compacted):
+            self.context_hash = self.context_hash or event.context_hash
+            self.inherited_model = self.inherited_model or event.inherited_model
+        if self.turn:
+            self.turn.suspended_until = None
+            self.turn.overflows += isinstance(event, events.Overflowed)
+
+    def _branch_off(self, position: int) -> None:
         """Close the parent's turn, in this reading alone, adding only to the end of its request."""
         if self.turn and self.turn.open_calls:
             self._add_results(self.turn.steps[-1])
         if self.turn and not self.turn.steps:
             self.model_name = ""  # its last request is the one under way, to the model it has now
-        if self.messages and not isinstance(self.messages[-1], AssistantMessage):
-            self.messages.append(AssistantMessage(_BRANCHED))
-        self.messages.append(UserMessage(_IN_A_FORK))
+        if (lines := self.transcript.lines) and not isinstance(lines[-1].message, AssistantMessage):
+            self._show(AssistantMessage(_BRANCHED), lines[-1].position)
         self.inherited_model = self.model_name
-        self.turn = self.last_turn = None
+        self.turn = self.last_turn = self.transcript.pending = None
+        self._show(UserMessage(_IN_A_FORK), position)
 
     def _apply_to_turn(self, turn: Turn, position: int, event: events.TurnEvent) -> None:
         turn.suspended_until = None
         match event:
             case events.MessageHeard(message=message):
-                turn.heard.append(message)
                 if message.text or message.images:
-                    self.messages.append(
-                        UserMessage(
-                            message.text, message.images, message.heading, message.signature
-                        )
+                    said = UserMessage(
+                        message.text, message.images, message.heading, message.signature
                     )
+                    self._show(said, position if turn.heard else turn.position, is_request=True)
+                turn.heard.append(message)
             case events.ModelAnswered():
                 self.model_name = event.model_name
-                turn.crashes = 0
-                turn.steps.append(step := Step(position, event.message))
-                if not step.is_empty:
-                    self.messages.append(event.message)
+                turn.crashes = turn.overflows = 0
+                turn.steps.append(
+                    step := Step(position, event.message, event.usage, event.withheld)
+                )
+                if event.estimate:
+                    self.transcript.surplus = max(event.usage.prompt_tokens - event.estimate, 0)
+                if not step.is_empty and not step.withheld:
+                    self._show(event.message, position)
             case events.ToolStarted() | ToolWaiting() | WaitEnded() | ToolFinished():
                 self._apply_to_step(turn, turn.steps[-1], event)
             case events.TurnSuspended():
@@ -168,13 +139,16 @@ class History:
             case events.TurnRecovered():
                 turn.crashes += 1
             case events.TurnFinished():
-                self.turn = None
-                if event.partial.strip():
-                    self.messages.append(AssistantMessage(event.partial))
-                if event.status == "stopped":
-                    self.messages.append(UserMessage(_STOPPED))
+                self._close_turn(position, event)
             case _:
                 assert_never(event)
+
+    def _close_turn(self, position: int, end: events.TurnFinished) -> None:
+        if end.partial.strip():
+            self._show(AssistantMessage(end.partial), position)
+        if end.status == "stopped":
+            self._show(UserMessage(_STOPPED), position)
+        self.turn = None
 
     def _apply_to_step(self, turn: Turn, step: Step, event: events.ToolEvent) -> None:
         step.running.pop(event.call, None)
@@ -201,13 +175,6 @@ class History:
         for call in step.message.calls:
             if result := step.results.get(call.id):
                 failed = result.outcome is not Outcome.OK
-                self.messages.append(ToolMessage(call.id, result.text, failed, result.images))
+                self._show(ToolMessage(call.id, result.text, failed, result.images), step.position)
             else:
-                self.messages.append(ToolMessage(call.id, _STILL_RUNNING))
-
-
-def _unbound(message: ModelMessage) -> ModelMessage:
-    """Reasoning that is bound to an old context would have the whole request refused."""
-    if isinstance(message, AssistantMessage) and message.reasoning and message.reasoning.bound:
-        return replace(message, reasoning=None)
-    return message
+                self._show(ToolMessage(call.id, _STILL_RUNNING), step.position)

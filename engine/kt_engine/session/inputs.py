@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic.dataclasses import dataclass
 
-from kt_engine.models.messages import Image
+from kt_engine.models.messages import Image, Usage
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.text import Text
 
@@ -27,8 +27,8 @@ class Handoff:
     ticket: str
     steps: int
     """Its share of the parent's step pool."""
-    kind: Literal["call", "job", "merge"] = "call"
-    """The parent gets the outcome as an `Answer`, a `Message` or a `Note`."""
+    kind: Literal["call", "job", "merge", "summary"] = "call"
+    """The parent gets the outcome as an `Answer`, a `Message`, a `Note` or a `Summary`."""
     heading: Text = ""
     """For that message or note."""
 
@@ -94,4 +94,24 @@ class Note:
     images: tuple[Image, ...] = ()
 
 
-Input = Message | Note | Stop | Answer | Rewind
+@dataclass(frozen=True, slots=True)
+class Compact:
+    """Asks for all but the last turn to be summarised, and to be told when it is."""
+
+    sender: Principal
+    address: Address | None = None
+    ref: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a summarising child reports. It has no text if it failed."""
+
+    child: SessionId
+    text: Text
+    usage: Usage
+    error: Text
+    ceilings: dict[str, int]
+
+
+Input = Message | Note | Stop | Answer | Rewind | Compact | Summary

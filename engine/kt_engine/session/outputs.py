@@ -9,9 +9,15 @@ from kt_engine.session.events import (
     ModelAnswered,
     Outcome,
     ToolFinished,
+    Trimmed,
     TurnFinished,
 )
 from kt_engine.text import Text
+
+_TRIMMED = (
+    "I have no summary of this conversation's older part yet, so for now I go by the recent part"
+    " alone. Nothing has been deleted."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +47,12 @@ class Output:
 
 def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
     match event:
-        case ModelAnswered() | TurnFinished() if is_child:
+        case ModelAnswered() | TurnFinished() | Trimmed() if is_child:
             return None
+        case ModelAnswered(withheld=True):
+            return None
+        case Trimmed():
+            return Output(_TRIMMED, ref, is_notice=True)
         case ModelAnswered(message=message) if message.text.strip():
             return Output(message.text, ref, is_interim=bool(message.calls))
         case MessageHeard(notice=notice) if notice:

@@ -38,6 +38,8 @@ INPUTS = Codec[inputs.Input](
         "stop": inputs.Stop,
         "answer": inputs.Answer,
         "rewind": inputs.Rewind,
+        "compact": inputs.Compact,
+        "summary": inputs.Summary,
     }
 )
 
@@ -57,5 +59,10 @@ EVENTS = Codec[events.Event](
         "noted": events.Noted,
         "rewound": events.Rewound,
         "forked": events.Forked,
+        "compaction_began": events.CompactionBegan,
+        "compacted": events.Compacted,
+        "compaction_failed": events.CompactionFailed,
+        "overflowed": events.Overflowed,
+        "trimmed": events.Trimmed,
     }
 )

@@ -27,8 +27,13 @@ WITH RECURSIVE line (id, parent, fork_position, last) AS (
     FROM line JOIN sessions up ON up.id = line.parent WHERE line.fork_position IS NOT NULL
 )
 SELECT position, at, kind, version, body
-FROM line JOIN events ON events.session = line.id AND position <= line.last ORDER BY position
+FROM line JOIN events ON events.session = line.id AND position <= line.last
 """
+_WHOLE = f"{_ENTRIES} ORDER BY position"
+_RECENT = (
+    f"{_ENTRIES} AND position >= (SELECT floor_position FROM sessions WHERE id = ?)"
+    " ORDER BY position"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +54,18 @@ class Log:
         self._database = database
 
     async def read(self, session: SessionId) -> list[Entry]:
-        return [_entry(row) for row in await self._database.query(_ENTRIES, session)]
+        return [_entry(row) for row in await self._database.query(_WHOLE, session)]
+
+    async def recent(self, session: SessionId) -> list[Entry]:
+        """All that the last compaction left, which is all that the next turn needs."""
+        return [_entry(row) for row in await self._database.query(_RECENT, session, session)]
 
     async def claim(self, session: SessionId) -> Claim:
         found, entries, inbox = await self._database.commit(
             Statement(
                 f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}", [session]
             ),
-            Statement(_ENTRIES, [session]),
+            Statement(_RECENT, [session, session]),
             Statement(PENDING, [session]),
         )
         if not found:
@@ -74,6 +83,7 @@ class Log:
         *,
         after: int,
         turn: Turn | None,
+        floor: int = 0,
         taken: Sequence[Pending] = (),
         rows: Sequence[Statement] = (),
     ) -> list[Pending]:
@@ -82,13 +92,14 @@ class Log:
         `turn` is the turn that is open once they are added.
         """
         fence = Statement(
-            "UPDATE sessions SET head = ?, turn_principal = ?, wake_at = ?, updated_at = ?"
-            " WHERE id = ? AND epoch = ? AND head = ?",
+            "UPDATE sessions SET head = ?, turn_principal = ?, wake_at = ?, updated_at = ?,"
+            " floor_position = ? WHERE id = ? AND epoch = ? AND head = ?",
             [
                 after + len(entries),
                 turn.principal.id if turn else None,
                 turn.suspended_until if turn else None,
                 entries[-1].at if entries else claimed.updated_at,
+                floor,
                 claimed.id,
                 claimed.epoch,
                 after,

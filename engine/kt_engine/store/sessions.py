@@ -10,6 +10,9 @@ from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement
 
+SUMMARISER = "/~"
+"""Ends the name of the child that summarises a creature's sessions."""
+
 COLUMNS = (
     "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal,"
     " updated_at, CASE WHEN fork_position IS NOT NULL THEN parent END"
@@ -69,9 +72,9 @@ class Sessions:
         return [
             Statement(
                 "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, model,"
-                " parent, fork_position, head, created_at, updated_at)"
+                " parent, fork_position, head, floor_position, created_at, updated_at)"
                 " SELECT ?, creature, host, audience_kind, audience_id, model,"
-                " id, head, head + 1, ?, ? FROM sessions WHERE id = ?",
+                " id, head, head + 1, floor_position, ?, ? FROM sessions WHERE id = ?",
                 [session, now, now, parent],
                 guard=True,
             ),
@@ -122,10 +125,10 @@ class Sessions:
         return new
 
     async def busy_children(self, parent: SessionId) -> list[Session]:
-        """Sub-agents and background jobs, but not forks."""
+        """Sub-agents and background jobs, but neither forks nor summarisers."""
         rows = await self._database.query(
             f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND"
-            " (turn_principal IS NOT NULL OR head = 0)",
+            f" (turn_principal IS NOT NULL OR head = 0) AND creature NOT LIKE '%{SUMMARISER}'",
             parent,
         )
         return [Session.from_row(row) for row in rows]

@@ -7,8 +7,9 @@ its own turn. So no crash can lose or double either.
 import json
 from dataclasses import replace
 
+from kt_engine.models.messages import Usage
 from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, TurnFinished
-from kt_engine.session.inputs import Answer, Handoff, Message, Note
+from kt_engine.session.inputs import Answer, Handoff, Message, Note, Summary
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import SessionId
 from kt_engine.store.sessions import new_session_id
@@ -65,6 +66,10 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
     elif handoff.kind == "job" and end.status != "stopped":
         message = Message(text, sender, turn.address, turn.ref, handoff.heading, hops=turn.hops + 1)
         journal.send(handoff.parent, message)
+    elif handoff.kind == "summary":
+        usage = sum((step.usage for step in turn.steps), Usage())
+        ceilings, child = journal.history.transcript.ceilings, journal.session.id
+        journal.send(handoff.parent, Summary(child, said * done, usage, end.error, ceilings))
     elif handoff.kind == "merge":
         if done:
             journal.send(handoff.parent, Note(text[:_LONGEST_SUMMARY], handoff.heading))

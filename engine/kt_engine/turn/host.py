@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kt_engine.errors import KTError
 from kt_engine.session.events import MessageHeard, Proposal
 from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Message
@@ -13,6 +14,14 @@ from kt_engine.turn.journal import Recorder
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
+
+
+class Refusal(KTError):
+    """Ends a turn before it calls a model. The notice is for the chat, and may be blank."""
+
+    def __init__(self, notice: str, reason: str) -> None:
+        super().__init__(reason)
+        self.notice = notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,3 +45,5 @@ class Host:
     max_turns: int = 1000
     """How many turns may run at once."""
     recorders: Sequence[Recorder] = ()
+    admit: Callable[[Turn], Awaitable[None]] | None = None
+    """Awaited before each model call. It may raise `Refusal`."""

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
 from kt_engine.session.history import Turn
-from kt_engine.session.inputs import Message, Note, Rewind, Stop
+from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
 from kt_engine.store.inbox import Pending
 from kt_engine.turn.host import Host
 from kt_engine.turn.journal import Journal
@@ -29,6 +29,8 @@ def open_turn(journal: Journal) -> bool:
                 journal.take(pending)
                 journal.add(Rewound(position))
                 return False
+            case Summary() | Compact():
+                pass  # these are for compaction
             case _:  # a stop or an answer, whose turn is already over
                 journal.take(pending)
     return False

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
 from kt_engine.session.history import History, Turn
@@ -69,6 +70,8 @@ class Journal:
         """As of the last commit."""
         self.partial = ""
         """The text of the answer being written."""
+        self.meter: Callable[[str], Usage] | None = None
+        """While a model is being called: what the call has cost, if it has written that text."""
         self._publish = publish
         self._wake = wake
         self._recorders = recorders
@@ -80,6 +83,10 @@ class Journal:
     def turn(self) -> Turn:
         assert self.history.last_turn, "no turn has begun"
         return self.history.last_turn
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._batch.entries or self._batch.rows or self._batch.taken)
 
     def take(self, pending: Pending) -> None:
         self._batch.taken.append(pending)
@@ -107,13 +114,16 @@ class Journal:
             self.write(self.store.outbox.close_draft(self.session.id, Output()))
 
     def say(self, address: Address, output: Output) -> None:
-        outbox = self.store.outbox
-        is_reply = address == self.turn.address and not self.turn.handoff
-        if is_reply:
-            self.write(*outbox.reply(self.session.id, address, output))
-        else:
-            self.write(outbox.post(address, output, self.session.id))
-        self._batch.posted.append(Posted(address, is_reply))
+        if address != self.turn.address or self.turn.handoff:
+            return self.post(address, output)
+        self.write(*self.store.outbox.reply(self.session.id, address, output))
+        self._batch.posted.append(Posted(address, replaces_preview=True))
+        return None
+
+    def post(self, address: Address, output: Output) -> None:
+        """Apart from the turn's reply, and from its preview."""
+        self.write(self.store.outbox.post(address, output, self.session.id))
+        self._batch.posted.append(Posted(address, replaces_preview=False))
 
     def send(self, session: SessionId, item: Input) -> None:
         """An input for another session: a child's task, or its outcome."""
@@ -132,6 +142,7 @@ class Journal:
                 batch.entries,
                 after=before,
                 turn=self.history.turn,
+                floor=self.history.transcript.floor,
                 taken=batch.taken,
                 rows=batch.rows,
             )

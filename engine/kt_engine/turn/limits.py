@@ -7,6 +7,7 @@ from kt_engine.session.events import Outcome, TurnFinished
 from kt_engine.session.history import Step, Turn
 from kt_engine.text import redact
 
+_MOST_OVERFLOWS = 8  # each is followed by a request that is much shorter
 _FAULT_NOTICES = {
     Fault.RATE_LIMIT: "The model is rate limited just now. Please try again in a while.",
     Fault.UNAVAILABLE: "I could not reach the model. Please try again in a while.",
@@ -30,12 +31,14 @@ def runaway(turn: Turn, max_steps: int) -> TurnFinished | None:
     def last(count: int, holds: Callable[[Step], bool]) -> bool:
         return len(turn.steps) >= count and all(map(holds, turn.steps[-count:]))
 
-    if last(2, lambda step: step.is_empty):
+    if last(2, lambda step: step.is_empty and not step.withheld):
         return failure("The model gave no answer. Please try again.")
     if last(3, lambda step: step.outcomes == {Outcome.INVALID}):
         return failure("I stopped, since the model kept making invalid tool calls.")
     if last(5, lambda step: _gist(step) == _gist(turn.steps[-1])):
         return failure("I stopped, since the model kept repeating the same tool call.")
+    if turn.overflows > _MOST_OVERFLOWS:
+        return failure(_FAULT_NOTICES[Fault.OVERFLOW], "overflow: it refused every shorter request")
     if turn.steps_left(max_steps) <= 0:
         spent = turn.steps_spent
         return failure(f"I stopped at my limit of {spent} steps. Tell me if I should go on.")

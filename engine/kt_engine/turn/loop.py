@@ -1,32 +1,22 @@
 """The turn loop. It goes on from whatever the log says, so starting and resuming are one."""
 
-from contextlib import aclosing
-
-from kt_engine.creature.creature import Creature
-from kt_engine.models.model import (
-    Completion,
-    Fault,
-    Model,
-    ModelError,
-    ModelRequest,
-    Restart,
-    TextChunk,
-)
-from kt_engine.session.events import ContextChanged, ModelAnswered, TurnFinished, TurnSuspended
+from kt_engine.compaction.fitting import Fitted, fit
+from kt_engine.compaction.summaries import take_in
+from kt_engine.models.model import Fault, ModelError
+from kt_engine.session.events import ContextChanged, Overflowed, TurnFinished, TurnSuspended
+from kt_engine.turn.ask import ask
 from kt_engine.turn.calls import settle
+from kt_engine.turn.cast import Cast
 from kt_engine.turn.host import Host
 from kt_engine.turn.intake import hear
-from kt_engine.turn.journal import Journal
 from kt_engine.turn.limits import model_failure, runaway
 
 _TRUNCATED = "(The answer was cut short by the model's output limit.)"
 
 
-async def run_turn(
-    journal: Journal, creature: Creature, model: Model, host: Host
-) -> TurnFinished | TurnSuspended:
+async def run_turn(cast: Cast, host: Host) -> TurnFinished | TurnSuspended:
     """Returns the event that ends the turn, for the caller to commit with the last answer."""
-    turn = journal.turn
+    journal, creature, turn = cast.journal, cast.creature, cast.journal.turn
     current = journal.history.context_hash
     inherited = current and journal.session.forked_from  # or the provider's cache would be missed
     if not turn.heard and not inherited and current != creature.context_hash:
@@ -40,29 +30,29 @@ async def run_turn(
         await hear(journal, host)
         if not any(message.text or message.images for message in turn.heard):
             return TurnFinished("done")  # only a file that could not be fetched, as was said
-        try:
-            answer = await _ask(journal, creature, model)
-        except ModelError as error:
-            return model_failure(error)
-        journal.add(answer)
-        if answer.message.text.strip() and not answer.message.calls:
-            return TurnFinished("done", _TRUNCATED if answer.truncated else "")
+        if end := await _step(cast, host):
+            return end
         await journal.commit()
 
 
-async def _ask(journal: Journal, creature: Creature, model: Model) -> ModelAnswered:
-    history, context = journal.history, creature.context
-    if history.context_hash and history.context_hash != creature.context_hash:
-        context = await journal.store.log.context(history.context_hash)  # as the turn began
-    cache_key = journal.session.forked_from or journal.session.id
-    request = ModelRequest(context, tuple(history.messages), cache_key)
-    async with aclosing(model.stream(request)) as deltas:
-        async for delta in deltas:
-            if isinstance(delta, TextChunk | Restart):
-                journal.show(delta)
-            elif isinstance(delta, Completion):
-                journal.partial = ""
-                return ModelAnswered(
-                    delta.message, delta.model, delta.usage, delta.truncated, delta.name
-                )
-    raise ModelError(Fault.UNAVAILABLE, "the model's stream ended without a Completion")
+async def _step(cast: Cast, host: Host) -> TurnFinished | TurnSuspended | None:
+    journal = cast.journal
+    for rule in cast.creature.rules:
+        if end := await rule.before_step(journal):
+            return end
+    take_in(cast)
+    if not isinstance(fitted := fit(cast, role := cast.next_call()), Fitted):
+        return fitted
+    if journal.has_changes:  # a summariser is to start now, say
+        await journal.commit()
+    try:
+        answer = await ask(journal, cast.creature, role, fitted, host)
+    except ModelError as error:
+        if error.fault is not Fault.OVERFLOW:
+            return model_failure(error)
+        journal.add(Overflowed(role.key, fitted.estimate))
+        return None if cast.creature.compact.enabled else model_failure(error)
+    journal.add(answer)
+    if answer.message.text.strip() and not answer.message.calls and not answer.withheld:
+        return TurnFinished("done", _TRUNCATED if answer.truncated else "")
+    return None

@@ -3,22 +3,25 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from kt_engine.compaction.summaries import take_in
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
 from kt_engine.memory.indexing import index
 from kt_engine.models.catalog import Models
-from kt_engine.models.model import Model
+from kt_engine.models.messages import Usage
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
 from kt_engine.session.history import Turn
-from kt_engine.session.inputs import Stop
+from kt_engine.session.inputs import Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
+from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
 from kt_engine.text import redact
+from kt_engine.turn.cast import Cast
 from kt_engine.turn.children import report_to_parent
-from kt_engine.turn.host import Host
+from kt_engine.turn.host import Host, Refusal
 from kt_engine.turn.intake import open_turn, own_messages, stop_for
 from kt_engine.turn.journal import Journal, Signal
 from kt_engine.turn.limits import crash_loop, failure
@@ -42,21 +45,31 @@ class Worker:
     async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
         journal = await self._claim(session)
-        if journal.history.turn is None and not open_turn(journal):
+        if journal.history.turn is None and not self._open_turn(journal):
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
-            partial = journal.partial
+            partial, unreported = journal.partial, _unreported(journal)
             journal = await self._claim(session)  # the stop may have cut a commit off
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
-                await _end_stopped(journal, stop, partial)
+                await _end_stopped(journal, stop, partial, unreported)
         if turn := journal.history.turn:
             return turn.suspended_until or self.store.clock.now()
         return self.store.clock.now() if journal.inbox else None
 
+    def _open_turn(self, journal: Journal) -> bool:
+        if cast := self._cast(journal):
+            take_in(cast)
+        for pending in journal.inbox if not cast else ():
+            if isinstance(pending.input, Summary | Compact):
+                journal.take(pending)
+        return open_turn(journal)
+
     async def _claim(self, session: SessionId) -> Journal:
-        claim, recorders = await self.store.log.claim(session), (index, *self.host.recorders)
+        claim, recorders = await self.store.log.claim(session), self.host.recorders
+        if not claim.session.creature.endswith(SUMMARISER):  # it would be found twice
+            recorders = (index, *recorders)
         return Journal(self.store, claim, self.publish, self.wake, recorders)
 
     async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
@@ -83,6 +96,8 @@ class Worker:
             end = await self._decide(journal)
         except (StoreError, SessionError):
             raise
+        except Refusal as error:
+            end = TurnFinished("failed", error.notice, str(error))
         except PluginBlockError as error:
             end = failure(redact(str(error)) or "A rule here does not let me answer that.")
         except Exception as error:
@@ -91,7 +106,11 @@ class Worker:
         if isinstance(end, TurnFinished):
             if end.error:
                 log.warning("A turn of session %s failed: %s", journal.session.id, end.error)
+            if journal.partial:  # a call that is refused costs nothing, unlike one that breaks off
+                end = replace(end, unreported=_unreported(journal))
             _wind_up(journal, end, everything=False)
+            for rule in cast.creature.rules if (cast := self._cast(journal)) else ():
+                end = await rule.at_end(journal, end)
         await journal.commit(end)
 
     async def _decide(self, journal: Journal) -> TurnFinished | TurnSuspended:
@@ -100,19 +119,22 @@ class Worker:
             if gave_up := crash_loop(turn, self.host.resume_attempts):
                 return gave_up
             await journal.commit(TurnRecovered())
-        creature = self.creatures.get(session.creature)
-        if creature is None:
+        if not (cast := self._cast(journal)):
             return failure(
                 "I can no longer answer this. Please ask again.",
                 f"there is no longer a creature named {session.creature!r}",
             )
-        creature = creature.current().as_fork if session.forked_from else creature.current()
-        model = self._model(journal.history.inherited_model or session.model, creature)
-        return await run_turn(journal, creature, creature.plugins.around(model), self.host)
+        return await run_turn(cast, self.host)
 
-    def _model(self, chosen: str | None, creature: Creature) -> Model:
-        model = chosen if chosen and chosen in self.models.settings else creature.model
-        return self.models.get(model) if isinstance(model, str) else model
+    def _cast(self, journal: Journal) -> Cast | None:
+        if not (creature := self.creatures.get(journal.session.creature)):
+            return None
+        creature = creature.current().as_fork if journal.session.forked_from else creature.current()
+        return Cast(journal, creature, self.models)
+
+
+def _unreported(journal: Journal) -> Usage:
+    return journal.meter(journal.partial) if journal.meter else Usage()
 
 
 def _left_behind(work: asyncio.Task[None]) -> None:
@@ -130,8 +152,10 @@ def _wind_up(journal: Journal, end: TurnFinished, *, everything: bool) -> None:
     report_to_parent(journal, end)
 
 
-async def _end_stopped(journal: Journal, stop: Stop, partial: str = "") -> None:
-    end = TurnFinished("stopped", stop.notice, partial=partial)
+async def _end_stopped(
+    journal: Journal, stop: Stop, partial: str = "", unreported: Usage | None = None
+) -> None:
+    end = TurnFinished("stopped", stop.notice, partial=partial, unreported=unreported or Usage())
     # A stop by ref is for one message's turn alone.
     _wind_up(journal, end, everything=stop.ref is None)
     await journal.commit(end)

@@ -52,6 +52,7 @@ async def open_accounts(
 
 def _roles(config: Config, account: str, policy: Policy) -> frozenset[str]:
     rules = [policy.allow, policy.block, policy.owners, policy.who_approves]
+    rules.append(config.settings.budgets.exempt or frozenset())
     for route in config.settings.routes:
         if not route.platform or account in route.platform:
             rules += [route.who or frozenset(), *route.commands.values()]

@@ -34,4 +34,8 @@ def _describe(creature: Creature, models: Models) -> str:
     settings = models.settings.get(str(creature.model))
     model = f" ({settings.provider} {settings.model}".rstrip() + ")" if settings else ""
     tools = ", ".join(creature.current().tools) or "none"
-    return f"creature {creature.name}: model {creature.model}{model}; tools {tools}"
+    lines = [f"creature {creature.name}: model {creature.model}{model}; tools {tools}"]
+    for step, name in creature.steps.given.items():
+        settings = models.settings.get(name)
+        lines.append(f"  {step}: {name}" + (f" ({settings.model})" if settings else ""))
+    return "\n".join(lines)

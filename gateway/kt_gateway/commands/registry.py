@@ -10,6 +10,7 @@ from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
 from kt_gateway.commands import (
     approvals,
+    erase,
     people,
     schedules,
     search,
@@ -17,6 +18,7 @@ from kt_gateway.commands import (
     side_threads,
     status,
     turns,
+    usage,
 )
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 from kt_gateway.services import Services
@@ -47,8 +49,10 @@ COMMANDS = {
     "merge": Command("Pass a side thread's gist on to its conversation", side_threads.merge),
     "status": Command("Show the model, the work in hand and the tokens used", status.status),
     "model": Command("Choose this conversation's model", sessions.model, "session"),
+    "compact": Command("Summarise the older part of this conversation", turns.compact, "session"),
     "undo": Command("Forget the last exchange", turns.undo, "session"),
     "retry": Command("Answer the last message afresh", turns.retry, "session"),
+    "usage": Command("Show what has been spent, and the budgets", usage.usage),
     "search": Command("Search what was said here before", search.search),
     "sessions": Command("List earlier conversations", sessions.listing),
     "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
@@ -60,6 +64,7 @@ COMMANDS = {
     "grants": Command("List or revoke what is always allowed here", approvals.grants),
     "answer": Command("", approvals.answer),  # only buttons say this
     "link": Command("Link your accounts on two platforms", people.link),
+    "erase": Command("Delete all that I keep of our private conversations", erase.erase),
     "pair": Command("Let in someone who has a pairing code", people.pair, "gateway"),
 }
 MENU = {name: command.description for name, command in COMMANDS.items() if command.description}

@@ -24,8 +24,9 @@ async def status(arrival: Arrival, argument: str, services: Services) -> Plan:
         f"State: {state}" + (f", {known.queued} waiting" if known.queued else ""),
         f"Tokens: {total.total_tokens:,}" + (f" (${total.usd:.4f})" if total.usd else ""),
     ]
-    if usages and model and model.context_window:
-        lines.append(f"Context: {usages[-1].total_tokens:,} of {model.context_window:,} tokens")
+    if usages and model:
+        window = engine.models.facts(name).window
+        lines.append(f"Context: {usages[-1].total_tokens:,} of {window:,} tokens")
     if arrival.is_owner and arrival.message.private:
         lines += [f"{account.name}: {account.health}" for account in services.accounts.values()]
     return arrival.answer("\n".join(f"- {line}" for line in lines))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kt_engine.session.history import History
-from kt_engine.session.inputs import Rewind, Stop
+from kt_engine.session.inputs import Compact, Rewind, Stop
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
 
@@ -51,6 +51,14 @@ async def undo(arrival: Arrival, argument: str, services: Services) -> Plan:
 
 async def retry(arrival: Arrival, argument: str, services: Services) -> Plan:
     return await _rewind(arrival, services, again=True)
+
+
+async def compact(arrival: Arrival, argument: str, services: Services) -> Plan:
+    """The session says how it went."""
+    session = arrival.known.session
+    if not session or not History(await services.store.log.recent(session)).last_turn:
+        return arrival.answer("There is nothing to compact yet.")
+    return Plan(inputs=[(session, Compact(arrival.sender, arrival.address, arrival.ref))])
 
 
 async def _rewind(arrival: Arrival, services: Services, *, again: bool) -> Plan:

@@ -51,9 +51,17 @@ class Config:
     @property
     def warnings(self) -> list[str]:
         types = [account.policy.type or name for name, account in self.accounts.items()]
-        return [
+        unused = [
             f"{variable} is set, but {self.document.path} has no such entry under `platforms`"
             for variable in unused_tokens(os.environ, types)
+        ]
+        capped = any(self.settings.budgets.caps(s) for s in ("per_user", "per_chat", "total"))
+        return unused + [
+            f"{name} is open to all ({who}), and there is no budget. Set `budgets.per_user` and"
+            " `budgets.total`"
+            for name, account in self.accounts.items()
+            for who in sorted(account.policy.allow)
+            if not capped and (who == "*" or who.startswith("server:"))
         ]
 
     def runs(self) -> list[tuple[str, str, RunSettings]]:

@@ -23,7 +23,9 @@ from kt_engine.mcp.settings import ServerSettings
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.web.settings import SearchSettings
+from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, SigningSecret, parse_destination
+from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.config.who import Who
@@ -142,6 +144,8 @@ class Settings(Section):
     schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
     scheduling: Scheduling = Scheduling()
     webhooks: dict[str, WebhookSettings] = Field(default_factory=dict)
+    budgets: BudgetSettings = BudgetSettings()
+    retention: Retention = Retention()
     transcription: Transcription | None = None
     sandbox: SandboxMode = "auto"
     approvals: ApprovalTimes = ApprovalTimes()

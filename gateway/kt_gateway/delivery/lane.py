@@ -14,7 +14,7 @@ from kt_adapters import (
     Refused,
     Typing,
 )
-from kt_engine.session.events import Noted, Rewound, TurnFinished, TurnSuspended
+from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinished, TurnSuspended
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.turn.journal import Posted, Signal
@@ -63,7 +63,7 @@ class Lane:
 
     def follow(self, signal: Signal) -> None:
         event, ref, now = signal.event, signal.turn.ref, self._clock.now()
-        if isinstance(event, Noted):  # it may come between turns
+        if isinstance(event, Noted | CompactionEvent):  # these may come between turns
             return None
         at_rest = isinstance(event, TurnSuspended) and not event.working
         if at_rest or isinstance(event, Posted | TurnFinished | Rewound):

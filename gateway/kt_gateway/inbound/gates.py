@@ -105,7 +105,7 @@ class Gates:
             return None
         if not arrival.command:
             return Plan()
-        asks_the_model = arrival.command.name in ("btw", "merge", "retry")
+        asks_the_model = arrival.command.name in ("btw", "merge", "retry", "compact")
         return Plan() if asks_the_model and not arrival.is_owner else None
 
     async def _limit_rate(self, arrival: Arrival) -> Plan | None:

@@ -37,6 +37,8 @@ def record_run(journal: Journal, entry: events.Entry) -> None:
 def _finish(journal: Journal, run: RunMark, end: events.TurnFinished) -> None:
     turn = journal.turn
     status: Ending = end.status
+    if end.unreported.total_tokens:
+        journal.write(Ledger(journal.store).charge(run.id, end.unreported))
     reply = ""
     if status == "done":
         reply = without_marker(turn.steps[-1].message.text if turn.steps else "", finished=True)

@@ -6,6 +6,7 @@ from kt_adapters import ChatId, Place, ThreadId, UserId
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.inbox import InputKey
+from kt_engine.store.sessions import SUMMARISER
 
 _MOST_PLACES = 500
 
@@ -157,7 +158,7 @@ class Conversations:
             "SELECT s.id, s.turn_principal, b.session FROM sessions s"
             " JOIN bindings b ON b.session = s.id"
             " OR (b.session = s.parent AND s.fork_position IS NULL)"
-            " WHERE s.turn_principal IS NOT NULL"
+            f" WHERE s.turn_principal IS NOT NULL AND s.creature NOT LIKE '%{SUMMARISER}'"
             " AND account = ? AND chat = ? AND ? IN (thread, '')",
             *conversation.place_key,
         )

@@ -8,6 +8,7 @@ from kt_adapters import ChatId, UserId
 from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
+from kt_gateway.tables.spending import Purse, Spending
 
 PAIRING_HOURS = 24
 LINK_MINUTES = 10
@@ -65,6 +66,10 @@ class People:
     async def user_of(self, account: str, person: PrincipalId) -> UserId | None:
         sql = "SELECT user_id FROM platform_users WHERE account = ? AND person = ?"
         return next((row[0] for row in await self._database.query(sql, account, person)), None)
+
+    async def users_of(self, person: str) -> list[str]:
+        sql = "SELECT account, user_id FROM platform_users WHERE person = ? ORDER BY account"
+        return [f"{account}:{user}" for account, user in await self._database.query(sql, person)]
 
     async def now_known_as(self, person: PrincipalId) -> PrincipalId:
         rows = await self._database.query("SELECT merged_into FROM people WHERE id = ?", person)
@@ -140,4 +145,5 @@ class People:
             Statement("UPDATE platform_users SET person = ? WHERE person = ?", [new, old]),
             Statement("UPDATE people SET merged_into = ? WHERE ? IN (id, merged_into)", [new, old]),
             self._store.sessions.merge_audience(Audience("person", old), Audience("person", new)),
+            *Spending(self._database).merge(Purse("per_user", old), Purse("per_user", new)),
         ]

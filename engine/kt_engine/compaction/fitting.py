@@ -1,0 +1,87 @@
+"""Sees to it, before each call, that the request fits the model."""
+
+from dataclasses import dataclass
+
+from kt_engine.compaction.cuts import Cut, best_cut, cuts_in, squeezed
+from kt_engine.compaction.summaries import begin, summary_tokens
+from kt_engine.models.messages import ModelMessage, UserMessage
+from kt_engine.models.tokens import history_tokens
+from kt_engine.session.events import Trimmed, TurnFinished, TurnSuspended
+from kt_engine.session.transcript import unbound
+from kt_engine.turn.cast import Cast, Role
+from kt_engine.turn.limits import failure
+
+_PATIENCE = 3  # summarisers that may fail in a row before turns stop waiting for them
+_WORTH_A_CALL = 0.1  # of the room
+_LEFT_OUT = UserMessage("[Part of the earlier conversation is left out here, for lack of room.]")
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    messages: list[ModelMessage]
+    estimate: int
+
+
+def fit(cast: Cast, role: Role) -> Fitted | TurnSuspended | TurnFinished:
+    """Starts a summary in good time. The turn waits for it only if it cannot go on without."""
+    journal, settings, fixed = cast.journal, cast.creature.compact, cast.creature.context_tokens
+    transcript = journal.history.transcript
+    size, free = history_tokens(messages := transcript.messages), role.room - fixed
+    if not settings.enabled or size + transcript.surplus <= settings.threshold * free:
+        return Fitted(messages, fixed + size)
+    free = free * size // (size + transcript.surplus)  # in our own measure
+    cuts, fits = cuts_in(transcript), size <= free
+    if cuts and free > 0 and not transcript.pending:
+        _consider_summary(cast, cuts, size, free)
+    if fits:
+        return Fitted(messages, fixed + size)
+    if transcript.pending and not transcript.trimmed and transcript.failures < _PATIENCE:
+        deadline = transcript.pending.at + settings.wait_seconds
+        if deadline > journal.store.clock.now():
+            return TurnSuspended(deadline, working=True)
+    return _make_do(cast, role, cuts, free)
+
+
+def _consider_summary(cast: Cast, cuts: list[Cut], size: int, free: int) -> None:
+    journal, settings = cast.journal, cast.creature.compact
+    transcript = journal.history.transcript
+    cut = best_cut(cuts, settings.target * free - summary_tokens(cast), settings.keep_recent_turns)
+    rested = transcript.retry_at <= journal.store.clock.now()
+    if size > free:
+        wanted = rested or transcript.failures < _PATIENCE
+    else:  # a child or a side thread will probably end before it needs one
+        lasting = not journal.turn.handoff and not journal.session.forked_from
+        gain = history_tokens(line.message for line in transcript.lines) - cut.kept
+        wanted = rested and lasting and gain >= _WORTH_A_CALL * free
+    if wanted:
+        begin(cast, cuts[: cuts.index(cut) + 1])
+
+
+def _make_do(cast: Cast, role: Role, cuts: list[Cut], free: int) -> Fitted | TurnFinished:
+    """Leave out the oldest, and clip tool results, in this request alone."""
+    transcript, fixed = cast.journal.history.transcript, cast.creature.context_tokens
+    messages = transcript.messages
+    if cuts:
+        lead = [*transcript.shown([]), _LEFT_OUT]
+        cut = best_cut(cuts, free - history_tokens(lead), len(cuts))
+        messages = [*lead, *(line.message for line in transcript.after(cut.upto, cut.floor))]
+    messages = [unbound(message) for message in squeezed(messages, free)]
+    size = fixed + history_tokens(messages)
+    # Our estimate may be high, so the provider is asked unless there is no hope.
+    limit = min(role.facts.window, transcript.ceilings.get(role.key, size + 1) - 1)
+    if size > limit:
+        return _too_long(fixed, size, limit)
+    if cuts and not transcript.trimmed:
+        cast.journal.add(Trimmed())
+    return Fitted(messages, size)
+
+
+def _too_long(fixed: int, size: int, limit: int) -> TurnFinished:
+    error = (
+        f"overflow: the smallest request is about {size} tokens, of which the system prompt and"
+        f" tools are {fixed}, and the model takes at most {limit}. Check its `context_window`"
+    )
+    if fixed > 0.9 * limit:
+        notice = "My instructions and tools alone are too long for the model."
+        return failure(f"{notice} Please tell whoever runs me.", error)
+    return failure("That is too long for the model. Please send less at a time.", error)

@@ -1,0 +1,112 @@
+"""Has a child session write a summary, and swaps it in when it comes.
+
+Being a session, the summariser is stored, resumed and charged like any other. Each takes as much
+as its model has room for, so a long backlog takes several, and each leaves less.
+"""
+
+import logging
+from collections.abc import Sequence
+
+from kt_engine.compaction.cuts import Cut, cuts_in, material
+from kt_engine.models.tokens import clipped, history_tokens
+from kt_engine.session.events import Compacted, CompactionBegan, CompactionFailed, Overflowed
+from kt_engine.session.inputs import Compact, Handoff, Message, Summary
+from kt_engine.session.outputs import Output
+from kt_engine.store.sessions import new_session_id
+from kt_engine.turn.cast import Cast
+
+log = logging.getLogger(__name__)
+
+_LONGEST_SUMMARY = 2000
+_INSTRUCTIONS = 200  # tokens, beside the material
+_LONGEST_PAUSE = 3600
+_LOST_AFTER = 3600
+
+
+def summary_tokens(cast: Cast) -> int:
+    free = min(cast.usual().room - cast.creature.context_tokens, cast.summariser().room)
+    return min(max(free // 5, 50), _LONGEST_SUMMARY)
+
+
+def begin(cast: Cast, cuts: Sequence[Cut], request: Compact | None = None) -> None:
+    """Summarise up to the last of these cuts, or as near to it as one call gets."""
+    journal, parent, sessions = cast.journal, cast.journal.session, cast.journal.store.sessions
+    transcript, child = journal.history.transcript, new_session_id()
+    text, cut = material(transcript, cuts, max(cast.summariser().room - _INSTRUCTIONS, 100))
+    name = cast.creature.summariser.name
+    journal.write(sessions.create(child, name, parent.host, parent.audience, parent.id))
+    if cast.chosen and not cast.creature.steps.compact:
+        journal.write(sessions.choose_model(child, cast.chosen))
+    payer = request or Compact(journal.turn.principal, journal.turn.address, journal.turn.ref)
+    task = Message(
+        text,
+        payer.sender,
+        payer.address,
+        payer.ref,
+        signature=f"(Summarise all of the above in at most {summary_tokens(cast) // 2} words.)",
+        handoff=Handoff(parent.id, "", steps=2, kind="summary"),
+    )
+    journal.send(child, task)
+    journal.add(CompactionBegan(child, cut.upto, cut.floor, journal.store.clock.now(), request))
+
+
+def take_in(cast: Cast) -> None:
+    """For a step boundary: the summaries that have come, and the requests for one."""
+    journal, transcript = cast.journal, cast.journal.history.transcript
+    for pending in journal.inbox:
+        if isinstance(item := pending.input, Summary | Compact):
+            journal.take(pending)
+            if isinstance(item, Summary):
+                _receive(cast, item)
+            else:
+                _on_demand(cast, item)
+    if (began := transcript.pending) and journal.store.clock.now() > began.at + _LOST_AFTER:
+        journal.write(journal.store.sessions.delete(began.child))
+        _fail(cast, began, "the summariser never reported")
+
+
+def _receive(cast: Cast, summary: Summary) -> None:
+    journal, history = cast.journal, cast.journal.history
+    journal.write(journal.store.sessions.delete(summary.child))  # it is only a copy of our log
+    if not (began := history.transcript.pending) or began.child != summary.child:
+        return  # what it covers has been undone
+    for model, tokens in summary.ceilings.items():
+        journal.add(Overflowed(model, tokens))
+    if not summary.text.strip():
+        _fail(cast, began, summary.error or "the summary was empty")
+        return
+    text = clipped(summary.text.strip(), summary_tokens(cast) * 3 // 2)
+    kept = (history.context_hash, history.inherited_model, history.transcript.ceilings)
+    journal.add(Compacted(text, began.upto, began.floor, summary.usage, *kept))
+    if began.request:
+        _on_demand(cast, began.request, went_well=True)
+
+
+def _fail(cast: Cast, began: CompactionBegan, error: str) -> None:
+    journal = cast.journal
+    log.warning("Session %s could not be compacted: %s", journal.session.id, error)
+    failures = min(journal.history.transcript.failures, 16)
+    pause = min(cast.creature.compact.cooldown_seconds * 2**failures, _LONGEST_PAUSE)
+    journal.add(CompactionFailed(error, journal.store.clock.now() + pause))
+    _tell(cast, began.request, "I could not write a summary, so everything stays as it was.")
+
+
+def _on_demand(cast: Cast, request: Compact, went_well: bool = False) -> None:
+    transcript = cast.journal.history.transcript
+    cuts = [cut for cut in cuts_in(transcript) if cut.is_between_turns]
+    if not cast.creature.compact.enabled:
+        _tell(cast, request, "Compaction is turned off for me.")
+    elif transcript.pending:
+        _tell(cast, request, "I am summarising this conversation already.")
+    elif cuts:
+        begin(cast, cuts, request)
+    elif went_well:
+        size = history_tokens(transcript.messages)
+        _tell(cast, request, f"Compacted: this conversation is now about {size:,} tokens long.")
+    else:
+        _tell(cast, request, "There is nothing to compact yet.")
+
+
+def _tell(cast: Cast, request: Compact | None, text: str) -> None:
+    if request and request.address:
+        cast.journal.post(request.address, Output(text, request.ref))

@@ -1,0 +1,48 @@
+"""One call of a model."""
+
+from contextlib import aclosing
+
+from kt_engine.compaction.fitting import Fitted
+from kt_engine.creature.creature import Creature
+from kt_engine.models.messages import Usage
+from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest, Restart, TextChunk
+from kt_engine.models.tokens import tokens_in
+from kt_engine.session.events import ModelAnswered
+from kt_engine.turn.cast import Role
+from kt_engine.turn.host import Host
+from kt_engine.turn.journal import Journal
+
+
+async def ask(
+    journal: Journal, creature: Creature, role: Role, fitted: Fitted, host: Host
+) -> ModelAnswered:
+    history, context = journal.history, creature.context
+    if history.context_hash and history.context_hash != creature.context_hash:
+        context = await journal.store.log.context(history.context_hash)  # as the turn began
+
+    def cost(written: str) -> Usage:
+        return role.facts.priced(Usage(fitted.estimate, tokens_in(written)))
+
+    async def admit() -> None:
+        journal.meter = None
+        if host.admit:
+            await host.admit(journal.turn)
+        journal.meter = cost
+
+    cache_key = journal.session.forked_from or journal.session.id
+    request = ModelRequest(context, tuple(fitted.messages), cache_key, fitted.estimate, admit)
+    async with aclosing(role.model.stream(request)) as deltas:
+        async for delta in deltas:
+            if isinstance(delta, TextChunk | Restart) and not role.withheld:
+                journal.show(delta)
+            elif isinstance(delta, Completion):
+                return _answered(journal, role, fitted, delta)
+    raise ModelError(Fault.UNAVAILABLE, "the model's stream ended without a Completion")
+
+
+def _answered(journal: Journal, role: Role, fitted: Fitted, end: Completion) -> ModelAnswered:
+    journal.partial, journal.meter = "", None
+    withheld = role.withheld and not end.message.calls
+    return ModelAnswered(
+        end.message, end.model, end.usage, end.truncated, end.name, fitted.estimate, withheld
+    )

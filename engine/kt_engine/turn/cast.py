@@ -1,0 +1,73 @@
+"""Which model makes a turn's next call, and how much it can be shown."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from kt_engine.creature.creature import Creature
+from kt_engine.models.catalog import Models
+from kt_engine.models.facts import ASSUMED_WINDOW, Facts
+from kt_engine.models.messages import AssistantMessage
+from kt_engine.models.model import Model
+from kt_engine.turn.journal import Journal
+
+_LONGEST_REPLY = 8192
+_AFTER_A_REFUSAL = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    model: Model
+    facts: Facts
+    key: str
+    """Under this a session remembers a refusal, until the config gives the model a new window."""
+    room: int
+    """For the request, once some is set aside for the reply."""
+    withheld: bool = False
+    """Whether another model writes the reply, so that this one's closing text is not shown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    journal: Journal
+    creature: Creature
+    models: Models
+
+    @property
+    def chosen(self) -> str | None:
+        """For this session, in place of the creature's own. A fork keeps to its parent's."""
+        name = self.journal.history.inherited_model or self.journal.session.model
+        return name if name in self.models.settings else None
+
+    def next_call(self) -> Role:
+        steps, taken = self.creature.steps, self.journal.turn.steps
+        own, chosen = self.creature.model, self.chosen
+        if taken and taken[-1].withheld:
+            return self._role(chosen or steps.answer or own)
+        used_tools = any(step.message.calls for step in taken)
+        model = chosen or (steps.act if used_tools else steps.plan) or own
+        if steps.vision and self._has_new_image():
+            model = steps.vision
+        return self._role(model, used_tools and not chosen and steps.answer not in (None, model))
+
+    def usual(self) -> Role:
+        return self._role(self.chosen or self.creature.steps.plan or self.creature.model)
+
+    def summariser(self) -> Role:
+        return self._role(self.creature.steps.compact or self.chosen or self.creature.model)
+
+    def _has_new_image(self) -> bool:
+        newest_first = reversed(self.journal.history.messages)
+        unanswered = takewhile(lambda m: not isinstance(m, AssistantMessage), newest_first)
+        return any(not isinstance(m, AssistantMessage) and m.images for m in unanswered)
+
+    def _role(self, model: str | Model, withheld: bool = False) -> Role:
+        name, facts, reply = "", Facts(None, ASSUMED_WINDOW), None
+        if isinstance(model, str):
+            name, facts, settings = model, self.models.facts(model), self.models.settings.get(model)
+            model, reply = self.models.get(model), settings.max_tokens if settings else None
+        window = min(facts.window, self.creature.compact.max_tokens or facts.window)
+        room = window - min(reply or min(window // 8, _LONGEST_REPLY), window // 2)
+        key = f"{name}@{facts.window}"
+        if refused := self.journal.history.transcript.ceilings.get(key):
+            room = min(room, int(refused * _AFTER_A_REFUSAL))
+        return Role(self.creature.plugins.around(model), facts, key, room, withheld)

@@ -1,0 +1,16 @@
+"""The seam through which a creature's config has a say in how its turns end."""
+
+from kt_engine.session.events import TurnFinished
+from kt_engine.turn.journal import Journal
+
+
+class Rule:
+    """Its state is in the log or the store, since any worker may take the turn up."""
+
+    async def before_step(self, journal: Journal) -> TurnFinished | None:
+        """Before each model call. Returns the turn's end, if it is to end here."""
+        return None
+
+    async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
+        """Unless the turn was stopped. What this adds to the journal is committed with the end."""
+        return end

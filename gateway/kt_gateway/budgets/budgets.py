@@ -1,0 +1,136 @@
+"""Counts each model call in the commit that logs it, and checks the caps before the next."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, date, datetime
+
+from kt_engine.errors import StoreError
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import Entry, Event, ModelAnswered, TurnFinished
+from kt_engine.session.history import Turn
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address
+from kt_engine.store.inbox import InputKey
+from kt_engine.store.store import Store
+from kt_engine.turn.host import Refusal
+from kt_engine.turn.journal import Journal, Signal
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import Origin
+from kt_gateway.budgets.purses import Payer
+from kt_gateway.budgets.wording import name_of, refusal
+from kt_gateway.config.budgets import SCOPES, Cap
+from kt_gateway.config.schema import Settings
+from kt_gateway.notices import literal, operator_addresses
+from kt_gateway.tables.people import People
+from kt_gateway.tables.spending import Purse, Spending
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 3600  # after a notice in a room, where each further message would get another
+_MOST_REMEMBERED = 10_000
+
+
+class Budgets:
+    def __init__(self, settings: Settings, store: Store, accounts: Mapping[str, Account]) -> None:
+        self.spending = Spending(store.database)
+        self._settings = settings
+        self._caps = settings.budgets
+        self._any_caps = any(map(self._caps.caps, SCOPES))
+        self._store = store
+        self._accounts = accounts
+        self._to_review: set[Purse] = set()
+        self._bell = asyncio.Event()
+        self._warned: set[str] = set()
+
+    @property
+    def now(self) -> datetime:
+        at = datetime.fromtimestamp(self._store.clock.now(), UTC)
+        return at.astimezone(self._settings.timezone)
+
+    def record(self, journal: Journal, entry: Entry) -> None:
+        if usage := _usage_of(entry.event):
+            journal.write(self.spending.add(_payer(journal.turn).purses, self.now.date(), usage))
+
+    async def admit(self, turn: Turn) -> None:
+        if not self._any_caps:
+            return
+        payer, now = _payer(turn), self.now
+        if not (purses := payer.capped(self._caps, self._accounts)):
+            return
+        for purse, spent in (await self.spending.of(purses, now.date())).items():
+            for cap in self._caps.caps(purse.scope):
+                if spent.against(cap) >= cap.amount:
+                    notice = refusal(purse.scope, cap, now.date(), now.tzname() or "")
+                    reason = f"the budget {purse.scope}.{cap.unit}_per_{cap.period} is used up"
+                    raise Refusal(notice * await self._should_tell(turn, payer, purse), reason)
+
+    def follow(self, signal: Signal) -> None:
+        """The engine's subscriber."""
+        if self._any_caps and isinstance(signal.event, ModelAnswered):
+            self._to_review.update(_payer(signal.turn).capped(self._caps, self._accounts))
+            if self._caps.caps("total"):  # which the exempt draw on too
+                self._to_review.add(Purse("total"))
+            self._bell.set()
+
+    async def warn_owners(self, deliver: Callable[[Address], None]) -> None:
+        """Until cancelled: once a period for each purse that nears its cap, and once at it."""
+        while await self._bell.wait():
+            self._bell.clear()
+            purses, self._to_review = list(self._to_review), set()
+            try:
+                for first in range(0, len(purses), 100):
+                    await self._review(purses[first : first + 100], deliver)
+            except StoreError as error:
+                log.error("%s", error)
+            await self._store.clock.sleep(0.2)  # so that a busy gateway reviews many at a time
+
+    async def _review(self, purses: Sequence[Purse], deliver: Callable[[Address], None]) -> None:
+        today = self.now.date()
+        for purse, spent in (await self.spending.of(purses, today)).items():
+            for cap in self._caps.caps(purse.scope):
+                if (used := spent.against(cap)) >= cap.amount * self._caps.warn_at:
+                    for address in await self._warn(purse, cap, used, today):
+                        deliver(address)
+
+    async def _warn(self, purse: Purse, cap: Cap, used: float, today: date) -> list[Address]:
+        store, reached = self._store, used >= cap.amount
+        since = today if cap.period == "day" else today.replace(day=1)
+        key = json.dumps(["budget", purse.scope, purse.holder, str(cap), str(since), reached])
+        if key in self._warned:
+            return []
+        text = (
+            f"Budget {'reached' if reached else 'warning'}:"
+            f" {literal(await name_of(purse, People(store)))} has used {cap.shown(used)}"
+            f" of {cap.shown(cap.amount)} for the {cap.period}."
+        )
+        addresses = operator_addresses(self._settings.notify, self._accounts)
+        posts = (store.outbox.post(address, Output(text)) for address in addresses)
+        is_news = await store.inbox.accept(InputKey(key, ""), *posts)
+        if len(self._warned) > _MOST_REMEMBERED:
+            self._warned.clear()
+        self._warned.add(key)
+        if is_news:
+            log.warning("%s", text)
+        return addresses if is_news else []
+
+    async def _should_tell(self, turn: Turn, payer: Payer, purse: Purse) -> bool:
+        origin, address = payer.origin, turn.address
+        if turn.handoff or not address or not origin or origin.unasked:  # no chat will show it
+            return True
+        if origin.standing.private and not origin.run:
+            return True
+        key = json.dumps(["refused", address.outlet, address.target, purse.scope, purse.holder])
+        return await self._store.inbox.accept(InputKey(key, ""), key_lasts=_QUIET_SECONDS)
+
+
+def _payer(turn: Turn) -> Payer:
+    return Payer(turn.principal, turn.address, Origin.from_ref(turn.ref))
+
+
+def _usage_of(event: Event) -> Usage | None:
+    match event:
+        case ModelAnswered(usage=usage) | TurnFinished(unreported=usage):
+            return usage if usage.total_tokens or usage.usd else None
+    return None

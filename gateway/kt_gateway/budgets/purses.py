@@ -1,0 +1,57 @@
+"""Whose budgets a turn draws on. Its children and summarisers carry its ref, and so do too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kt_adapters import Place
+from kt_engine.session.parties import Address, Principal
+from kt_gateway.accounts.account import Account
+from kt_gateway.addresses import Origin, target_of
+from kt_gateway.config.budgets import BudgetSettings
+from kt_gateway.tables.spending import Purse
+
+TOTAL = Purse("total")
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    principal: Principal
+    address: Address | None
+    origin: Origin | None
+
+    @property
+    def person(self) -> str | None:
+        """No one has asked for what a creature says unasked, so no one pays for it."""
+        if self.origin and self.origin.run:
+            return self.origin.run.payer
+        unasked = self.origin and self.origin.unasked
+        return self.principal.id if self.principal.kind == "person" and not unasked else None
+
+    @property
+    def purses(self) -> list[Purse]:
+        """An alert must not wait because people have used up its chat's budget."""
+        principal, run, purses = self.principal, self.origin and self.origin.run, []
+        if person := self.person:
+            purses.append(Purse("per_user", person))
+        if self.address and (person or principal.kind == "person"):
+            target = target_of(self.address)
+            chat = target.chat if isinstance(target, Place) else target
+            purses.append(Purse("per_chat", f"{self.address.outlet}:{chat}"))
+        if principal.kind == "schedule":
+            purses.append(
+                Purse("per_schedule", principal.id if run else f"trigger:{principal.name}")
+            )
+        elif principal.kind == "webhook":
+            purses.append(Purse("per_webhook", principal.id))
+        return [*purses, TOTAL]
+
+    def capped(self, settings: BudgetSettings, accounts: Mapping[str, Account]) -> list[Purse]:
+        """An exempt person's schedules run unwatched, so theirs and the total's caps hold."""
+        purses = [purse for purse in self.purses if settings.caps(purse.scope)]
+        account = accounts.get(self.address.outlet) if self.address else None
+        if not (purses and self.person and self.origin and account):
+            return purses
+        exempt = account.policy.owners if settings.exempt is None else settings.exempt
+        if not self.origin.standing.matches(exempt):
+            return purses
+        return [p for p in purses if self.origin.run and p.scope in ("per_schedule", "total")]

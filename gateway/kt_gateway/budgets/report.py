@@ -1,0 +1,34 @@
+"""Who has spent what, for the operator."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+from kt_engine.store.store import Store
+from kt_gateway.budgets.purses import TOTAL
+from kt_gateway.budgets.wording import name_of
+from kt_gateway.config.budgets import SCOPES, Cap
+from kt_gateway.config.schema import Settings
+from kt_gateway.tables.people import People
+from kt_gateway.tables.spending import Purse, Spending, Spent
+
+
+@dataclass(frozen=True, slots=True)
+class Spender:
+    purse: Purse
+    name: str
+    spent: Spent
+    caps: list[Cap]
+
+
+async def spenders(settings: Settings, store: Store, day: date | None, most: int) -> list[Spender]:
+    """The total, then so many of each kind, the biggest first. The month runs up to that day."""
+    day = day or datetime.fromtimestamp(store.clock.now(), UTC).astimezone(settings.timezone).date()
+    sums = {TOTAL: Spent()} | await Spending(store.database).of_all(day)
+    ranked = sorted(sums, key=lambda p: (-sums[p].usd_this_month, -sums[p].tokens_this_month))
+    return [
+        Spender(
+            purse, await name_of(purse, People(store)), sums[purse], settings.budgets.caps(scope)
+        )
+        for scope in sorted(SCOPES, key=lambda scope: scope != "total")
+        for purse in [purse for purse in ranked if purse.scope == scope][:most]
+    ]

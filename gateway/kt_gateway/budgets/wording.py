@@ -1,0 +1,44 @@
+"""Spending and caps, in words."""
+
+from datetime import date, timedelta
+
+from kt_gateway.config.budgets import Cap, Scope, dollars
+from kt_gateway.tables.people import People
+from kt_gateway.tables.spending import Purse, Spent
+
+_WHOSE: dict[Scope, str] = {
+    "per_user": "your",
+    "per_chat": "this chat's",
+    "per_schedule": "this schedule's",
+    "per_webhook": "this webhook's",
+    "total": "my overall",
+}
+
+
+def refusal(scope: Scope, cap: Cap, today: date, zone: str) -> str:
+    renewal = today + timedelta(1) if cap.period == "day" else today.replace(day=28) + timedelta(4)
+    when = "midnight" if cap.period == "day" else f"midnight before 1 {renewal:%B}"
+    # What the operator allows in all is not everyone's business.
+    size = "" if scope == "total" else f" of {cap.shown(cap.amount)}"
+    return (
+        f"I have reached {_WHOSE[scope]} budget{size} for the {cap.period}, so I cannot answer"
+        f" until {when} ({zone})."
+    )
+
+
+def summary(spent: Spent, caps: list[Cap]) -> str:
+    def period(name: str, tokens: int, usd: float) -> str:
+        limits = [cap.shown(cap.amount) for cap in caps if cap.period == name]
+        used = f"{tokens:,} tokens" + (f", {dollars(usd)}" if usd else "")
+        return used + (f" (cap {' and '.join(limits)})" if limits else "")
+
+    today = period("day", spent.tokens_today, spent.usd_today)
+    month = period("month", spent.tokens_this_month, spent.usd_this_month)
+    return f"today {today}; this month {month}"
+
+
+async def name_of(purse: Purse, people: People) -> str:
+    """As a config would write it."""
+    if purse.scope == "per_user":
+        return f"user {', '.join(await people.users_of(purse.holder)) or purse.holder}"
+    return f"chat {purse.holder}" if purse.scope == "per_chat" else purse.holder or "total"

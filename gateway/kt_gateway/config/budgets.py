@@ -1,0 +1,79 @@
+"""`budgets:`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field, NonNegativeInt
+
+from kt_engine.config.fields import Section
+from kt_gateway.config.who import Who
+
+Scope = Literal["per_user", "per_chat", "per_schedule", "per_webhook", "total"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+
+
+def _figure(value: object) -> object:
+    """As people write them: 200,000 or 200k, and $50."""
+    text = str(value).strip().lower().removeprefix("$")
+    if re.fullmatch(r"\d{1,3}([, ]\d{3})+(\.\d+)?", text):
+        return re.sub("[, ]", "", text)
+    if scaled := re.fullmatch(r"(\d+(?:\.\d+)?) ?([km])", text):
+        return round(float(scaled[1]) * (1000 if scaled[2] == "k" else 1_000_000))
+    return text
+
+
+def _share(value: object) -> object:
+    percent = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", str(value).strip())
+    return float(percent[1]) / 100 if percent else value
+
+
+Tokens = Annotated[NonNegativeInt, BeforeValidator(_figure)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_figure)]
+
+
+@dataclass(frozen=True, slots=True)
+class Cap:
+    unit: Literal["tokens", "usd"]
+    period: Literal["day", "month"]
+    amount: float
+
+    def shown(self, amount: float) -> str:
+        return f"{amount:,.0f} tokens" if self.unit == "tokens" else dollars(amount)
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+class Caps(Section):
+    tokens_per_day: Tokens | None = None
+    tokens_per_month: Tokens | None = None
+    usd_per_day: Dollars | None = None
+    usd_per_month: Dollars | None = None
+
+    def each(self) -> Iterator[Cap]:
+        """The longer period first, since that is the one to wait for if both are reached."""
+        if self.usd_per_month is not None:
+            yield Cap("usd", "month", self.usd_per_month)
+        if self.tokens_per_month is not None:
+            yield Cap("tokens", "month", self.tokens_per_month)
+        if self.usd_per_day is not None:
+            yield Cap("usd", "day", self.usd_per_day)
+        if self.tokens_per_day is not None:
+            yield Cap("tokens", "day", self.tokens_per_day)
+
+
+class BudgetSettings(Section):
+    per_user: Caps = Caps()
+    per_chat: Caps = Caps()
+    per_schedule: Caps = Caps()
+    per_webhook: Caps = Caps()
+    total: Caps = Caps()
+    exempt: Who | None = None
+    warn_at: Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)] = 0.8
+
+    def caps(self, scope: Scope) -> list[Cap]:
+        caps: Caps = getattr(self, scope)
+        return list(caps.each())

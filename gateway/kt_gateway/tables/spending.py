@@ -1,0 +1,79 @@
+"""What each person, chat, schedule and webhook has spent, by day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from kt_engine.models.messages import Usage
+from kt_engine.store.database import Database, Statement, Value
+from kt_gateway.config.budgets import Cap, Scope
+
+_ADD_UP = (
+    " ON CONFLICT (scope, holder, day) DO UPDATE SET calls = spending.calls + excluded.calls,"
+    " tokens = spending.tokens + excluded.tokens, usd = spending.usd + excluded.usd"
+)
+_SUMS = (
+    "SELECT scope, holder, SUM(CASE WHEN day = ? THEN tokens ELSE 0 END),"
+    " SUM(CASE WHEN day = ? THEN usd ELSE 0 END), SUM(tokens), SUM(usd)"
+    " FROM spending WHERE day BETWEEN ? AND ?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Purse:
+    scope: Scope
+    holder: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    tokens_today: int = 0
+    usd_today: float = 0.0
+    tokens_this_month: int = 0
+    usd_this_month: float = 0.0
+
+    def against(self, cap: Cap) -> float:
+        if cap.period == "day":
+            return self.tokens_today if cap.unit == "tokens" else self.usd_today
+        return self.tokens_this_month if cap.unit == "tokens" else self.usd_this_month
+
+
+class Spending:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, purses: Sequence[Purse], day: date, usage: Usage) -> Statement:
+        figures: list[Value] = [day.isoformat(), usage.total_tokens, usage.usd]
+        rows = ", ".join(["(?, ?, ?, 1, ?, ?)"] * len(purses))
+        return Statement(
+            f"INSERT INTO spending VALUES {rows}{_ADD_UP}",
+            [value for purse in purses for value in (purse.scope, purse.holder, *figures)],
+        )
+
+    def merge(self, old: Purse, new: Purse) -> list[Statement]:
+        its = "FROM spending WHERE scope = ? AND holder = ?"
+        return [
+            Statement(
+                f"INSERT INTO spending SELECT scope, ?, day, calls, tokens, usd {its}{_ADD_UP}",
+                [new.holder, old.scope, old.holder],
+            ),
+            Statement(f"DELETE {its}", [old.scope, old.holder]),
+        ]
+
+    async def of(self, purses: Sequence[Purse], day: date) -> dict[Purse, Spent]:
+        wanted = " OR ".join(["(scope = ? AND holder = ?)"] * len(purses))
+        keys = (key for purse in purses for key in (purse.scope, purse.holder))
+        return dict.fromkeys(purses, Spent()) | await self._sums(day, f" AND ({wanted})", *keys)
+
+    async def of_all(self, day: date) -> dict[Purse, Spent]:
+        return await self._sums(day, "")
+
+    async def _sums(self, day: date, condition: str, *values: Value) -> dict[Purse, Spent]:
+        today, first = day.isoformat(), day.replace(day=1).isoformat()
+        rows = await self._database.query(
+            f"{_SUMS}{condition} GROUP BY scope, holder", today, today, first, today, *values
+        )
+        return {
+            Purse(scope, holder): Spent(int(tokens), usd, int(month_tokens), month_usd)
+            for scope, holder, tokens, usd, month_tokens, month_usd in rows
+        }
