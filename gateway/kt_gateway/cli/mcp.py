@@ -1,3 +1,21 @@
+"""The subcommand that offers the creatures to an MCP client."""
+
 import typer
 
+from kt_gateway.cli.common import ConfigFile, plain_errors
+
 commands = typer.Typer()
+
+
+@commands.command()
+def mcp(config: ConfigFile = None) -> None:
+    """Offer each creature as a tool, over MCP on standard input and output."""
+    import asyncio
+
+    from kt_gateway.config.load import load_config
+    from kt_gateway.logs import configure_logs
+    from kt_gateway.mcp_server.over_stdio import serve
+
+    configure_logs("info", as_json=False)
+    with plain_errors():
+        asyncio.run(serve(load_config(config)))

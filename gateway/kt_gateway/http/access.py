@@ -14,6 +14,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_engine.clock import Clock
+from kt_gateway.http.caller import CALLER, OPERATOR
+from kt_gateway.http.errors import ApiError, wants_json
 
 _OPEN = re.compile(r"/(healthz|readyz|login|login\.css|platforms/[\w-]+|hooks/.*)")
 _CODE_SECONDS = 3600
@@ -42,6 +44,7 @@ class Access:
         self._public = urlsplit((public_url or "").lower())
         self._clock = clock
         self._codes: dict[str, float] = {}
+        self._lesser_tokens: dict[str, str] = {}
         # Browsers share cookies between the ports of a host, so each gateway needs its own name.
         self._cookie_name = f"kt_{self._derive('cookie name')[:12]}"
         self._cookie = self._derive("cookie")
@@ -59,8 +62,13 @@ class Access:
         self._codes[code] = self._clock.now() + _CODE_SECONDS
         return f"/login?code={code}"
 
+    def open_with(self, path: str, token: str) -> None:
+        """Let another token open this path, and no other."""
+        if token.strip():
+            self._lesser_tokens[path] = token.strip()
+
     def is_signed_in(self, request: web.Request) -> bool:
-        return self._has_token(request) or self._has_cookie(request)
+        return _bears(request, self._token) or self._has_cookie(request)
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -75,23 +83,30 @@ class Access:
         return response
 
     def _refusal(self, request: web.Request) -> web.StreamResponse | None:
-        if _OPEN.fullmatch(request.rel_url.path_safe) or self._has_token(request):
+        """A request that the operator's credentials let through is given its `CALLER`."""
+        path = request.rel_url.path_safe
+        lesser = self._lesser_tokens.get(path)
+        if _OPEN.fullmatch(path) or (lesser and _bears(request, lesser)):
             return None
+        refusal = None if _bears(request, self._token) else self._refusal_of_browser(request)
+        if refusal is None:
+            request[CALLER] = OPERATOR
+        return refusal
+
+    def _refusal_of_browser(self, request: web.Request) -> web.StreamResponse | None:
         if not self._has_cookie(request):
             if "text/html" in request.headers.get("Accept", ""):
                 return _form(request, status=401)
-            text = "Send the gateway's token as `Authorization: Bearer <token>`.\n"
-            return web.Response(status=401, text=text, headers=_CHALLENGE)
+            text = "Send the gateway's token as `Authorization: Bearer <token>`."
+            response = _refuse(request, ApiError(401, "invalid_api_key", text))
+            response.headers.update(_CHALLENGE)
+            return response
         # A browser also sends the cookie for other pages, such as those on another local port.
         acts = request.method not in ("GET", "HEAD") or "Upgrade" in request.headers
         if acts and not self._is_from_our_page(request):
-            text = "This came from another origin. Behind a proxy, set `http.public_url`.\n"
-            return web.Response(status=403, text=text)
+            text = "This came from another origin. Behind a proxy, set `http.public_url`."
+            return _refuse(request, ApiError(403, "forbidden", text))
         return None
-
-    def _has_token(self, request: web.Request) -> bool:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and _same(given.strip(), self._token)
 
     def _has_cookie(self, request: web.Request) -> bool:
         return _same(request.cookies.get(self._cookie_name, ""), self._cookie)
@@ -140,6 +155,17 @@ async def add_security_headers(request: web.Request, response: web.StreamRespons
     """Fits `on_response_prepare`, which also reaches streams: they begin inside their handler."""
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
+
+
+def _bears(request: web.Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and _same(given.strip(), token)
+
+
+def _refuse(request: web.Request, error: ApiError) -> web.Response:
+    if wants_json(request):
+        return error.response()
+    return web.Response(status=error.status, text=f"{error}\n")
 
 
 def _form(request: web.Request, *, status: int, problem: str = "") -> web.Response:

@@ -8,6 +8,7 @@ from aiohttp import web
 from kt_adapters import TakesRequests
 from kt_gateway.accounts.account import Account
 from kt_gateway.http.access import Access, add_security_headers
+from kt_gateway.http.errors import json_errors
 
 
 def build_app(
@@ -29,7 +30,7 @@ def build_app(
             raise web.HTTPNotFound
         return await account.adapter.handle(request)
 
-    app = web.Application(middlewares=[access.middleware])
+    app = web.Application(middlewares=[access.middleware, json_errors])
     app.on_response_prepare.append(add_security_headers)
     app.add_routes([web.get("/healthz", _healthz), web.get("/readyz", readyz)])
     app.add_routes([web.post("/platforms/{account}", platform), *access.routes(), *routes])

@@ -1,0 +1,125 @@
+"""Follows sessions as they go on: what is logged, and the answer being written.
+
+Nothing is queued for a reader. It is woken, and reads on from where it is. So a slow one costs
+no memory, and misses no event.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.session.events import Entry
+from kt_engine.session.parties import SessionId
+from kt_engine.store.store import Store
+from kt_engine.text import well_formed
+from kt_engine.turn.journal import Posted, Signal
+from kt_gateway.delivery.silence import MARKER, without_marker
+from kt_gateway.tables.log_pages import LogPages
+
+POLL_SECONDS = 1.0
+_AT_A_TIME = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Writing:
+    """All that can be shown so far of the answer being written. After a restart it shrinks."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    """The log has no more for now. This comes at least once a second."""
+
+
+@dataclass(slots=True)
+class _Draft:
+    head: int
+    pieces: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class _Reader:
+    bell: asyncio.Event = field(default_factory=asyncio.Event)
+    read_at: float = 0.0
+    """When the log is next to be read."""
+
+
+class Feeds:
+    def __init__(self, store: Store) -> None:
+        self.closing = asyncio.Event()
+        self._store = store
+        self._drafts: dict[SessionId, _Draft] = {}  # of all sessions, for one who joins midway
+        self._readers: dict[SessionId, set[_Reader]] = {}
+
+    def hear(self, signal: Signal) -> None:
+        """The engine's subscriber."""
+        event, session = signal.event, signal.session
+        if isinstance(event, TextChunk):
+            if session not in self._drafts:
+                self._drafts[session] = _Draft(signal.head)
+            self._drafts[session].pieces.append(event.text)
+        elif not isinstance(event, Posted):
+            self._drafts.pop(session, None)
+        for reader in self._readers.get(session, ()):
+            if not isinstance(event, TextChunk | Restart):
+                reader.read_at = 0
+            reader.bell.set()
+
+    def close(self) -> None:
+        self.closing.set()
+        for readers in self._readers.values():
+            for reader in readers:
+                reader.bell.set()
+
+    async def follow(
+        self, session: SessionId, position: int
+    ) -> AsyncGenerator[Entry | Writing | CaughtUp, None]:
+        """From after the position, until the gateway stops. Another process's text is not live."""
+        pages, clock = await LogPages.of(self._store.database, session), self._store.clock
+        shown = ""
+        with self._reading(session) as reader:
+            while True:
+                reader.bell.clear()
+                closing = self.closing.is_set()
+                if reader.read_at <= clock.now():
+                    reader.read_at = clock.now() + POLL_SECONDS
+                    entries = await pages.after(position, _AT_A_TIME)
+                    for entry in entries:
+                        position, shown = entry.position, ""
+                        yield entry
+                    if len(entries) == _AT_A_TIME:
+                        reader.read_at = 0
+                    else:
+                        yield CaughtUp()
+                if closing:
+                    return
+                if reader.read_at and (text := self._written(session, position)) != shown:
+                    yield Writing(shown := text)
+                await clock.wait(reader.bell, max(reader.read_at - clock.now(), 0))
+
+    def _written(self, session: SessionId, position: int) -> str:
+        draft = self._drafts.get(session)
+        return showable("".join(draft.pieces)) if draft and draft.head == position else ""
+
+    @contextmanager
+    def _reading(self, session: SessionId) -> Iterator[_Reader]:
+        readers = self._readers.setdefault(session, set())
+        readers.add(reader := _Reader())
+        try:
+            yield reader
+        finally:
+            readers.remove(reader)
+            if not readers:
+                del self._readers[session]
+
+
+def showable(text: str) -> str:
+    """As much of an unfinished answer as is sure to stay."""
+    if MARKER.startswith(text.strip().upper()):
+        return ""
+    if "\ud800" <= text[-1] <= "\udbff":  # the rest of this character is yet to come
+        text = text[:-1]
+    return without_marker(well_formed(text), finished=False)

@@ -1,0 +1,143 @@
+"""From what a caller asks, by any route or over MCP, to the order for a run."""
+
+import asyncio
+import hashlib
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from kt_engine.config.hints import nearest
+from kt_engine.errors import ConflictError
+from kt_engine.session.inputs import Note
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.database import GuardError
+from kt_gateway.api import images
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.http.caller import Caller
+from kt_gateway.http.errors import ApiError
+from kt_gateway.runs.order import Order
+from kt_gateway.runs.pools import CALLERS
+from kt_gateway.services import Services
+from kt_gateway.tables.ledger import Run
+from kt_gateway.tables.request_keys import use_up
+
+_BACKLOG = 1000
+_INSTRUCTIONS = "[Instructions from the program that calls you:]"
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    text: str
+    pictures: tuple[bytes, ...] = ()
+    role: Literal["user", "assistant", "system"] = "user"
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text.strip() and not self.pictures
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    creature: str
+    said: Said
+    history: Sequence[Said] = ()
+    session_name: str | None = None
+    session: SessionId | None = None
+    """One that exists, in place of a name."""
+    user: str | None = None
+    """The caller's own name for whomever it asks for."""
+    key: str | None = None
+
+    @property
+    def pictures(self) -> list[bytes]:
+        return [picture for said in (*self.history, self.said) for picture in said.pictures]
+
+    @property
+    def fingerprint(self) -> str:
+        talk = [(s.role, s.text, len(s.pictures)) for s in (*self.history, self.said)]
+        pictures = [hashlib.sha256(picture).hexdigest() for picture in self.pictures]
+        facts = [self.creature, self.session_name, self.session, self.user, talk, pictures]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _CallersOrder(Order):
+    """One token serves many people, so its audience is not its principal."""
+
+    asked_for: Audience
+
+    @property
+    def audience(self) -> Audience:
+        return self.asked_for
+
+
+def order_for(caller: Caller, question: Question) -> Order:
+    """Without its history and images, which `ask` adds."""
+    return _CallersOrder(
+        principal=caller.principal,
+        asked_for=caller.audience or _audience(caller, question),
+        creature=question.creature,
+        pool=CALLERS,
+        prompt=question.said.text,
+        session_name=question.session_name,
+        session=question.session,
+        key=question.key and f"{question.fingerprint} {question.key}",
+    )
+
+
+async def ask(services: Services, caller: Caller, question: Question) -> Run:
+    """Store the question, to be answered. For a repeat of its key, this is the first one's run."""
+    require_creature(services, question.creature)
+    store, order = services.store, order_for(caller, question)
+    if not await services.runs.has_room(order, _BACKLOG):
+        text = f"{_BACKLOG} requests are waiting already. Try again in a while"
+        raise ApiError(503, "overloaded", text, retry=True)
+    audience = (await store.sessions.get(order.session)).audience if order.session else None
+    media = DataFolder(services.config.data_dir).media(audience or order.audience)
+    # A true repeat is known by the order's key, before this guard is tried.
+    guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
+    try:
+        receipt = await services.runs.submit(await _filled(order, question, media), *guard)
+    except GuardError:
+        text = "this `Idempotency-Key` was used for a different request. Give each its own"
+        raise ApiError(409, "idempotency_key_reused", text) from None
+    if not receipt.run or not (run := await services.runs.ledger.get(receipt.run)):
+        raise ConflictError("this was asked before, and its session is deleted. Use a new key")
+    return run
+
+
+def require_creature(services: Services, name: str) -> None:
+    if name not in (creatures := services.engine.creatures):
+        text = f"there is no creature `{name[:100]}`. {nearest(name[:100], creatures)}"
+        raise ApiError(404, "model_not_found", text)
+
+
+def _audience(caller: Caller, question: Question) -> Audience:
+    """Who shares a workspace, notes and search: one user, or else one session, or else no one."""
+    if question.user:
+        own = f"user/{question.user}"
+    elif question.session_name:
+        own = f"session/{question.session_name}"
+    else:
+        own = f"once/{secrets.token_hex(8)}"
+    return Audience("service", f"{caller.principal.id}/{own}")
+
+
+async def _filled(order: Order, question: Question, media: Path) -> Order:
+    pictures = question.pictures
+    kept = await asyncio.to_thread(images.keep, pictures, media) if pictures else {}
+    history = [
+        Note(
+            said.text,
+            _INSTRUCTIONS if said.role == "system" else "",
+            is_own=said.role == "assistant",
+            images=tuple(kept[picture] for picture in said.pictures),
+        )
+        for said in question.history
+        if not said.is_empty
+    ]
+    own = tuple(kept[picture] for picture in question.said.pictures)
+    return replace(order, history=history, images=own)

@@ -1,0 +1,97 @@
+"""A route, declared once. Its handler's signature says what it takes and gives.
+
+After the `Call`, a handler's parameters are the path's, and pydantic models named `query`,
+`headers` and `body`. It returns a model, a `Reply` or a `Stream`. Its docstring is the summary.
+"""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+
+from kt_engine.config.hints import nearest
+from kt_engine.text import well_formed
+from kt_gateway.api import sse
+from kt_gateway.api.call import Call
+from kt_gateway.http.errors import ApiError
+
+T = TypeVar("T", bound=BaseModel)
+
+LARGEST_BODY = 32 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Reply(Generic[T]):
+    body: T
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[BaseModel | Reply[Any] | sse.Stream[Any]]]
+    status: int = 200
+    for_all: bool = False
+    """Whether its handler keeps to what the caller may see. If not, it is the operator's alone."""
+
+    @cached_property
+    def takes(self) -> dict[str, type[BaseModel]]:
+        hints = get_type_hints(self.handler)
+        return {part: hints[part] for part in ("query", "headers", "body") if part in hints}
+
+    async def answer(self, request: web.Request, call: Call) -> web.StreamResponse:
+        if call.caller.audience and not self.for_all:
+            raise ApiError(403, "forbidden", "this is for the operator. Use the gateway's token")
+        arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
+        for part, model in self.takes.items():
+            arguments[part] = parse(model, await _given(request, part, model))
+        result = await self.handler(call, **arguments)
+        if isinstance(result, sse.Stream):
+            return await sse.send(request, result, call.services.store.clock)
+        reply = result if isinstance(result, Reply) else Reply(result)
+        text = reply.body.model_dump_json()
+        return web.json_response(text=text, status=self.status, headers=reply.headers)
+
+
+def parse(model: type[T], given: object) -> T:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and says more.
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    param, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        problem = f"there is no such key. {nearest(param[:100], model.model_fields)}"
+    elif first["type"] == "model_type":
+        problem = "it must be a JSON object"
+    where = f"`{param[:100]}`" if param else "the request"
+    raise ApiError(400, "invalid_request", f"{where}: {problem}", param=param[:100] or None)
+
+
+async def read_body(request: web.Request) -> bytes:
+    try:
+        return await request.clone(client_max_size=LARGEST_BODY).read()
+    except web.HTTPRequestEntityTooLarge:
+        text = f"the body is over the limit of {LARGEST_BODY // 2**20} MB. Send less at a time"
+        raise ApiError(413, "too_large", text) from None
+    except (web.RequestPayloadError, ConnectionError):
+        text = "the body is cut short, or not as its Content-Encoding says. Send it again"
+        raise ApiError(400, "invalid_request", text) from None
+
+
+async def _given(request: web.Request, part: str, model: type[BaseModel]) -> object:
+    if part == "query":
+        return {name: value for name, value in request.query.items() if value}
+    if part == "headers":
+        names = [info.alias or name for name, info in model.model_fields.items()]
+        return {name: value for name in names if (value := request.headers.get(name))}
+    try:
+        return json.loads((await read_body(request)).strip() or b"{}")
+    except (ValueError, RecursionError) as error:
+        text = f"the body is not JSON ({error}). Send a JSON object, in UTF-8"
+        raise ApiError(400, "invalid_request", text) from None

@@ -1,0 +1,112 @@
+"""One run's answer, read from its session as it is written."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import Entry, ModelAnswered, TurnFinished, TurnStarted
+from kt_gateway.addresses import Origin
+from kt_gateway.api.call import Call
+from kt_gateway.api.feeds import CaughtUp, Writing
+from kt_gateway.api.runs import find_run
+from kt_gateway.delivery.silence import without_marker
+from kt_gateway.http.errors import ApiError
+from kt_gateway.tables.ledger import Run
+from kt_gateway.tables.log_pages import position_before
+
+_RESTARTED = (
+    "the model broke off, and its new answer differs from what was sent already. Discard that,"
+    " and ask again. With the same `Idempotency-Key`, that costs no second turn"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Words:
+    """All so far of one step: the answer, or what is said beside a tool call."""
+
+    text: str
+    finished: bool
+
+
+class Answer:
+    def __init__(self, call: Call, run: Run, *, keyed: bool, named: bool) -> None:
+        self.run = run
+        self.usage = Usage()
+        """Of the creature's own model calls."""
+        self.truncated = False
+        self._call = call
+        self._keyed = keyed
+        self._can_be_fetched = keyed or named
+        self._begun = False
+
+    async def words(self) -> AsyncGenerator[Words | None, None]:
+        """None now and then. If this is closed early, a run that no one could get at is stopped."""
+        try:
+            async with aclosing(self._follow()) as steps:
+                async for step in steps:
+                    yield step
+        finally:
+            if not self.run.is_over and not self._can_be_fetched:
+                await asyncio.shield(self._call.services.runs.stop(self.run.id))
+        self._raise_unless_answered()
+
+    async def _follow(self) -> AsyncGenerator[Words | None, None]:
+        call, session = self._call, self.run.session
+        assert session, "a caller's run has one"
+        yield None
+        start = await position_before(call.services.store.database, session, self.run.due_at)
+        was_over = False
+        async with aclosing(call.feeds.follow(session, start)) as feed:
+            async for item in feed:
+                match item:
+                    case Entry(event=TurnStarted(ref=ref)):
+                        origin = Origin.from_ref(ref)
+                        self._begun = bool(origin and origin.run and origin.run.id == self.run.id)
+                    case Writing(text=text) if self._begun:
+                        yield Words(text, finished=False)
+                    case Entry(event=ModelAnswered() as answered) if self._begun:
+                        self.usage += answered.usage
+                        self.truncated = answered.truncated
+                        text = without_marker(answered.message.text, finished=True)
+                        yield Words(text, finished=True)
+                    case Entry(event=TurnFinished()) if self._begun:
+                        self.run = await find_run(call, self.run.id)
+                        return
+                    case CaughtUp():
+                        if was_over or call.has_hung_up():  # over, though it never had a turn
+                            return
+                        self.run = await find_run(call, self.run.id)
+                        was_over = self.run.is_over
+                        yield None
+
+    def _raise_unless_answered(self) -> None:
+        run = self.run
+        if not run.is_over:
+            text = "the gateway is stopping. Ask again when it is back"
+            raise ApiError(503, "stopping", text, retry=self._keyed)
+        if run.status == "stopped":
+            raise ApiError(409, "turn_stopped", "the turn was stopped. Ask again if need be")
+        if run.status == "failed":
+            text = f"the turn failed: {run.error.rstrip('.')}. When that is mended, ask again"
+            raise ApiError(502, "turn_failed", text + " with a new key" * self._keyed)
+
+
+class Appender:
+    """Turns words into text that only grows, since a client cannot take back what it has got."""
+
+    def __init__(self) -> None:
+        self._sent = ""
+        self._gap = ""
+
+    def more(self, words: Words) -> str:
+        text, new = words.text.lstrip(), ""
+        if text.startswith(self._sent):
+            if new := text.removeprefix(self._sent):
+                new, self._sent, self._gap = self._gap + new, text, ""
+        elif words.finished:
+            raise ApiError(502, "answer_restarted", _RESTARTED)
+        if words.finished and self._sent:
+            self._sent, self._gap = "", "\n\n"
+        return new
