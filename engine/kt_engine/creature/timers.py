@@ -15,7 +15,7 @@ class _Options(Section):
     timezone: Zone | None = None
     session: str | None = None
     timeout: Duration = 3600
-    grace: Duration = 3600
+    grace: Duration | None = None
 
 
 class _IntervalOptions(_Options):

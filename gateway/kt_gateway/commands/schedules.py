@@ -1,10 +1,75 @@
+"""`/schedules` and `/timezone`."""
+
+from kt_engine.errors import ConflictError, NotFoundError
+from kt_engine.timing import local_time, zone_name
 from kt_gateway.inbound.arrival import Arrival, Plan
+from kt_gateway.notices import literal
+from kt_gateway.schedules.service import Schedules
+from kt_gateway.schedules.viewer import Viewer, in_words
+from kt_gateway.schedules.zones import find_zone
 from kt_gateway.services import Services
+from kt_gateway.tables.schedules import Schedule, ScheduleTable
+
+_USAGE = "`/schedules pause ID`, `/schedules resume ID` or `/schedules delete ID`"
+_MOST_LISTED = 50
 
 
 async def schedules(arrival: Arrival, argument: str, services: Services) -> Plan:
-    raise NotImplementedError
+    viewer = Viewer(services, arrival.person, arrival.audience, arrival.is_owner)
+    verb, id = [*argument.split(maxsplit=1), "", ""][:2]
+    if verb.lower() in ("", "list"):
+        return arrival.answer(await _listing(viewer))
+    if verb.lower() not in ("pause", "resume", "delete") or not id:
+        return arrival.answer(f"Write `/schedules` for the list, or {_USAGE}.")
+    if not (schedule := await viewer.find(id)):
+        return arrival.answer("There is no such schedule here. `/schedules` lists them.")
+    if not await viewer.may_change(schedule):
+        return arrival.answer("Only whoever made that schedule, or an owner, can change it.")
+    try:
+        return arrival.answer(await _change(verb.lower(), schedule, services))
+    except (ConflictError, NotFoundError) as error:
+        return arrival.answer(f"{error}.")
 
 
 async def timezone(arrival: Arrival, argument: str, services: Services) -> Plan:
-    raise NotImplementedError
+    now, people = services.store.clock.now(), services.people
+    if not (wanted := argument.strip()):
+        zone = zone_name(arrival.zone(services.settings))
+        return arrival.answer(
+            f"I go by {literal(zone)} for you, where it is {local_time(now, zone)}."
+            " To change that, write `/timezone` and a zone such as `Europe/Berlin`."
+        )
+    try:
+        own = None if wanted.lower() == "default" else find_zone(wanted).key
+    except ValueError as error:
+        return arrival.answer(f"That is an {error}")
+    zone = own or zone_name(services.settings.timezone)
+    text = f"Your time zone is now {literal(zone)}, where it is {local_time(now, zone)}."
+    return arrival.answer(
+        f"{text} Schedules that exist keep theirs.",
+        *people.meet(arrival.account.name, arrival.message.author.id),
+        people.set_timezone(arrival.person, own),
+    )
+
+
+async def _listing(viewer: Viewer) -> str:
+    if not (seen := await viewer.sees()):
+        return "Nothing is scheduled here."
+    lines = [f"- {viewer.line(schedule)}" for schedule in seen[:_MOST_LISTED]]
+    if more := len(seen[_MOST_LISTED:]):
+        lines.append(f"- and {more} more")
+    return "\n".join([*lines, "", f"To change one, write {_USAGE}."])
+
+
+async def _change(verb: str, schedule: Schedule, services: Services) -> str:
+    """Each of these is harmless if the command is delivered twice."""
+    manager, name = Schedules.serving(services), literal(schedule.id)
+    if verb == "delete":
+        await manager.delete(schedule.id)
+        return f"{name} is deleted."
+    if verb == "pause":
+        await manager.pause(schedule.id)
+        return f"{name} is paused."
+    await manager.resume(schedule.id)
+    resumed = await ScheduleTable(services.store.database).get(schedule.id)
+    return f"{name} is resumed. {in_words(resumed) if resumed else ''}".strip()

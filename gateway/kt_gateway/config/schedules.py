@@ -26,7 +26,7 @@ class ScheduleSettings(RunSettings):
     every: Interval | None = None
     at: Moment | None = None
     timezone: Zone | None = None
-    grace: Duration = 3600
+    grace: Duration | None = None
 
     @model_validator(mode="after")
     def _has_one_timing(self) -> Self:
@@ -49,4 +49,5 @@ class Scheduling(Section):
     pause_after: PositiveInt = 3
     max_per_person: NonNegativeInt = 20
     shortest_interval: Interval = 300
+    grace: Duration = 3600
     runs_may_add: bool = False

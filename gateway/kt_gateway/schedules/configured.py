@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.timers import Timer
 from kt_engine.errors import ConfigError
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
-from kt_engine.timing import Once, Timing, next_due
+from kt_engine.timing import Once, Timing, next_due, shortest_gap
 from kt_gateway.config.destinations import Callback, Destination, parse_recipient
 from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings
@@ -45,15 +46,20 @@ class Declarations:
         yield from self._triggers
 
     def get(self, id: str, now: float) -> Declared | None:
-        zone = self._config.settings.timezone
+        zone, grace = self._config.settings.timezone, self._config.settings.scheduling.grace
         if given := self._config.settings.schedules.get(id):
-            return Declared(given, given.timing(now, zone), given.grace)
+            return Declared(given, given.timing(now, zone), given.grace or grace)
         if id not in self._triggers:
             return None
         creature, timer = self._triggers[id]
         run, timing = _run_of(creature, timer), timer.timing(now, zone)
         feeds_output = creature.output is not None and not run.session
-        return Declared(run, timing, timer.options.grace, timer.at_start, feeds_output)
+        return Declared(run, timing, timer.options.grace or grace, timer.at_start, feeds_output)
+
+    def no_such(self, id: str) -> str:
+        hint = nearest(id, self)
+        advice = hint if hint.endswith("?") else "`kt-gateway schedules` lists them."
+        return f"there is no schedule `{id}`. {advice}"
 
     async def reconcile(self, store: Store, *, starting: bool) -> None:
         """Bring the table into line. Only a gateway's start removes rows, or makes them due."""
@@ -81,7 +87,7 @@ def check_schedules(config: Config, creatures: Mapping[str, Creature]) -> None:
         for timer in creature.timers:
             with config.document.blamed("creatures", name, "triggers", timer.name):
                 recipients = _run_of(creature, timer).deliver_to
-                if getattr(timer.options, "interval", 1) < 1:
+                if shortest_gap(timer.timing(0)) < 1:
                     raise ConfigError("on the gateway, the shortest `interval` is one second")
             for to in recipients:
                 if isinstance(to, Destination):

@@ -27,6 +27,11 @@ from kt_gateway.tables.schedules import Errand, Schedule, source_of
 class CannotRunError(ConflictError):
     """Until the config changes, or who is allowed."""
 
+    def __init__(self, why: str, *, may_tell: bool = True) -> None:
+        super().__init__(why)
+        self.may_tell = may_tell
+        """Whether its owner can still be written to."""
+
 
 class Orders:
     def __init__(self, config: Config, store: Store, declarations: Declarations) -> None:
@@ -37,11 +42,14 @@ class Orders:
         self._targets = Targets(config, store)
         self._router = Router(config.settings.routes, next(iter(config.creatures)))
 
-    async def order(self, schedule: Schedule, due: float, *, late: bool = False) -> Order:
+    async def order(
+        self, schedule: Schedule, due: float, *, key: str | None = None, late: bool = False
+    ) -> Order:
         blank = Order(
             principal=Principal("schedule", source_of(schedule.id), schedule.id),
             creature=schedule.creature,
             pool=SCHEDULES,
+            key=key,
             due_at=due,
             report_to=self.owners(schedule),
         )
@@ -87,13 +95,15 @@ class Orders:
 
     async def _for_errand(self, blank: Order, schedule: Schedule, errand: Errand) -> Order:
         creator, payer = errand.creator, None
+        if errand.target.address.outlet not in (*self._config.accounts, WEB):
+            raise CannotRunError("its platform is gone", may_tell=False)
+        if creator.kind == "person" and not await self._is_allowed(errand):
+            raise CannotRunError("whoever made it is no longer allowed", may_tell=False)
         if schedule.creature not in self._config.creatures:
             raise CannotRunError("its creature is gone")
-        if errand.target.address.outlet not in (*self._config.accounts, WEB):
-            raise CannotRunError("its platform is gone")
         if creator.kind == "person":
-            if not (await self._is_allowed(errand) and await self._reaches(schedule, errand)):
-                raise CannotRunError("whoever made it may no longer talk to its creature there")
+            if not await self._reaches(schedule, errand):
+                raise CannotRunError("its creature no longer answers in that chat")
             payer = await self._people.now_known_as(creator.id)
         name = json.dumps(creator.name, ensure_ascii=False)
         now = local_time(self._store.clock.now(), schedule.timing.zone)

@@ -1,5 +1,144 @@
+"""Turns due schedules into runs. The table is the truth, and none of it is held in memory."""
+
+import asyncio
+import logging
+from contextlib import closing, suppress
+
+from kt_engine.errors import StoreError
+from kt_engine.session.events import TurnFinished
+from kt_engine.session.outputs import Output
+from kt_engine.store.database import GuardError, Statement
+from kt_engine.timing import Once, next_due
+from kt_engine.turn.journal import Signal
+from kt_gateway.notices import literal
+from kt_gateway.runs.accept import new_run_id
+from kt_gateway.runs.pools import SCHEDULES
+from kt_gateway.schedules.alarm import Alarm
+from kt_gateway.schedules.configured import Declarations
+from kt_gateway.schedules.orders import CannotRunError, Orders
+from kt_gateway.schedules.overdue import overdue
 from kt_gateway.services import Services
+from kt_gateway.tables.schedules import Schedule, ScheduleTable, source_of
+
+log = logging.getLogger(__name__)
+
+_BACKSTOP_SECONDS = 30  # an alarm knows nothing of a machine that slept, or a clock that was set
+_RETRY_SECONDS = 5
+_LATE_SECONDS = 60
+_AT_ONCE = 50
+_OVERLAP = "The run before had not ended."
 
 
 async def keep_schedules(services: Services) -> None:
-    pass
+    scheduler, bell, clock = Scheduler(services), services.schedules_changed, services.store.clock
+
+    def notice_failure(signal: Signal) -> None:
+        ended = signal.event if signal.turn.principal.kind == "schedule" else None
+        if isinstance(ended, TurnFinished) and ended.status != "done":
+            bell.set()
+
+    with closing(Alarm(bell)) as alarm, services.engine.subscribed(notice_failure):
+        while True:
+            bell.clear()
+            try:
+                nearest = await scheduler.round()
+            except Exception as error:
+                log.error(
+                    "Schedules must wait: %s", error, exc_info=not isinstance(error, StoreError)
+                )
+                await clock.sleep(_RETRY_SECONDS)
+                continue
+            if nearest is None or nearest > clock.now():
+                if nearest:
+                    alarm.ring_in(nearest - clock.now())
+                await clock.wait(bell, _BACKSTOP_SECONDS)
+
+
+class Scheduler:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+        self._limits = services.settings.scheduling
+        self._table = ScheduleTable(services.store.database)
+        self._declarations = Declarations(services.config, services.engine.creatures)
+        self._orders = Orders(services.config, services.store, self._declarations)
+        self._has_started = False
+
+    async def round(self) -> float | None:
+        """Deals with some of what is due, and returns when the next is."""
+        if not self._has_started:
+            await self._declarations.reconcile(self._store, starting=True)
+            self._has_started = True
+        for schedule in await self._table.failing(SCHEDULES, self._limits.pause_after):
+            await self._pause_for_failing(schedule)
+        due = await self._table.due(self._store.clock.now(), _AT_ONCE)
+        await asyncio.gather(*map(self._attend, due))  # together, they share commits
+        return await self._table.nearest_due()
+
+    async def _attend(self, schedule: Schedule) -> None:
+        try:
+            with suppress(GuardError):  # it was changed meanwhile, or another process was first
+                await self._fire(schedule)
+        except CannotRunError as error:
+            await self._hold(schedule, str(error), tell=error.may_tell)
+        except StoreError:
+            raise
+        except Exception:
+            log.exception("The schedule %s broke", schedule.id)
+            await self._hold(schedule, "of a fault in the gateway", tell=True)
+
+    async def _fire(self, schedule: Schedule) -> None:
+        assert schedule.next_at is not None
+        timing, now, database = schedule.timing, self._store.clock.now(), self._store.database
+        declared = self._declarations.get(schedule.id, now)
+        grace = declared.grace if declared else self._limits.grace
+        found = overdue(timing, schedule.next_at, now, grace)
+        rows = [self._table.advance(schedule, next_due(timing, now))]
+        if found.missed:
+            rows.append(self._missed(schedule, found.missed, schedule.next_at))
+        if (due := found.to_run) is not None:
+            is_one_off = isinstance(timing, Once)
+            late = is_one_off and now - due > min(grace, _LATE_SECONDS)
+            order = await self._orders.order(schedule, due, key=repr(due), late=late)
+            idle = [] if is_one_off else [self._table.require_idle(schedule.id)]
+            try:
+                if (await self._services.runs.submit(order, *rows, *idle)).is_new:
+                    return
+            except GuardError as error:
+                if error.statement not in idle:
+                    raise
+                rows.append(self._missed(schedule, _OVERLAP, due))
+        await database.commit(*rows)
+
+    async def _pause_for_failing(self, schedule: Schedule) -> None:
+        times, detail = self._limits.pause_after, ""
+        if not schedule.errand:  # a model's errors are for operators alone
+            runs = await self._services.runs.ledger.history(source_of(schedule.id), 20)
+            errors = (run.error for run in runs if run.status == "failed")
+            detail = f" The last error: {literal(next(errors, '')[:300])}."
+        why = f"it failed {times} times in a row" if times > 1 else "it failed"
+        await self._pause(schedule, why, detail=detail)
+
+    async def _hold(self, schedule: Schedule, why: str, *, tell: bool) -> None:
+        missed = self._missed(schedule, f"Not run, because {why}.", schedule.next_at or 0)
+        await self._pause(schedule, why, missed, tell=tell)
+
+    async def _pause(
+        self, schedule: Schedule, why: str, *rows: Statement, detail: str = "", tell: bool = True
+    ) -> None:
+        notice = Output(
+            f"I have paused the schedule {literal(schedule.id)}, because {why}.{detail}"
+            f" To go on with it, send {literal(f'/schedules resume {schedule.id}')}."
+        )
+        owners = self._orders.owners(schedule) if tell else []
+        notices = [self._store.outbox.post(owner, notice) for owner in owners]
+        with suppress(GuardError):  # another process was first
+            pause = self._table.pause(schedule.id, f"because {why}", guard=True)
+            await self._store.database.commit(pause, *rows, *notices)
+            log.warning("The schedule %s is paused, because %s", schedule.id, why)
+            for owner in owners:
+                self._services.dispatcher.check_mail(owner)
+
+    def _missed(self, schedule: Schedule, why: str, due: float) -> Statement:
+        ledger = self._services.runs.ledger
+        return ledger.add_unrun(new_run_id(), source_of(schedule.id), "missed", why, due)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.session.parties import PrincipalId
@@ -121,8 +120,7 @@ class Schedules:
             return schedule
         if id in self._declarations:
             raise NotFoundError(f"`{id}` is new in the config. Restart the gateway to take it up")
-        hint = nearest(id, self._declarations)
-        raise NotFoundError(f"there is no schedule `{id}`. {hint * hint.endswith('?')}".strip())
+        raise NotFoundError(self._declarations.no_such(id))
 
     async def _commit(self, statement: Statement) -> None:
         await self._store.database.commit(statement)

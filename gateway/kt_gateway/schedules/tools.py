@@ -1,6 +1,151 @@
-from kt_engine.tools.tool import Tool
-from kt_gateway.services import Later
+"""`add_schedule`, `list_schedules` and `delete_schedule`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import JsonValue
+
+from kt_engine.session.parties import Principal
+from kt_engine.store.database import GuardError
+from kt_engine.timing import Timing, local_time, next_due, shortest_gap, span_in_words, zone_name
+from kt_engine.tools.function import FunctionTool, tool
+from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
+from kt_gateway.addresses import Origin, Target
+from kt_gateway.schedules.phrases import EXAMPLES, parse_when
+from kt_gateway.schedules.viewer import Viewer, in_words
+from kt_gateway.schedules.zones import find_zone
+from kt_gateway.services import Later, Services
+from kt_gateway.tables.schedules import Errand, Schedule, ScheduleTable, source_of
+
+_LONGEST_TASK = 4000
+_OTHER_WORDS_FOR_WHEN = {
+    "every_minutes": "every {} minutes",
+    "daily_at": "every day {}",
+    "hourly_at": "{} * * * *",
+    "every": "every {}",
+    "cron": "{}",
+    "at": "{}",
+}
 
 
 def schedule_tools(later: Later) -> dict[str, Tool]:
-    return {}
+    actions = _Actions(later)
+    add = tool(repeatable=True)(actions.add_schedule)
+    tools = [
+        _Lenient(**{field.name: getattr(add, field.name) for field in fields(add)}),
+        tool(read_only=True, repeatable=True)(actions.list_schedules),
+        tool(repeatable=True)(actions.delete_schedule),
+    ]
+    return {made.name: made for made in tools}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Lenient(FunctionTool):
+    """It also takes the arguments of other frameworks' tools, which its schema does not offer."""
+
+    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        for key, phrase in _OTHER_WORDS_FOR_WHEN.items():
+            if key in given and "when" not in given:
+                given["when"] = phrase.format(str(given.pop(key)).lstrip(":"))
+        return await super().run(given, context)
+
+
+class _Actions:
+    def __init__(self, later: Later) -> None:
+        self._later = later
+
+    @property
+    def services(self) -> Services:
+        return self._later.services
+
+    @property
+    def _table(self) -> ScheduleTable:
+        return ScheduleTable(self.services.store.database)
+
+    async def add_schedule(
+        self,
+        when: Annotated[str, f"In the user's local time: {EXAMPLES}"],
+        context: ToolContext,
+        text: Annotated[str, "A reminder to send as it is"] = "",
+        prompt: Annotated[str, "Or a task for you to do then, complete in itself"] = "",
+        timezone: Annotated[str, "Only if the user names one"] = "",
+    ) -> str:
+        """Schedule a reminder or a task in this chat, once or repeating."""
+        services, id = self.services, context.ticket
+        limits = services.settings.scheduling
+        if context.sender.kind != "person" and not limits.runs_may_add:
+            raise ToolError("Only a person in a chat can have a schedule added.")
+        creator, target = await self._asker(context)
+        # A crash may have cut this very call off, after it had done its work.
+        if stored := await self._table.get(id):
+            return _confirmation(stored)
+        if await services.runs.ledger.history(source_of(id), 1):
+            return "It was scheduled, and has run already."
+        if not 0 < len(text.strip() + prompt.strip()) <= _LONGEST_TASK:
+            raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
+        timing, next_at = await self._timing(when, timezone, creator)
+        errand = Errand(creator, target, prompt.strip(), text.strip())
+        schedule = Schedule(id, context.agent_name.partition("/")[0], timing, next_at, "", errand)
+        within_limit = self._table.require_at_most(limits.max_per_person, creator.id, id)
+        try:
+            await services.store.database.commit(self._table.put(schedule), within_limit)
+        except GuardError:
+            raise ToolError(
+                f"Not scheduled: one person may have {limits.max_per_person}. Delete one first."
+            ) from None
+        finally:  # also if the turn is stopped during the commit
+            services.schedules_changed.set()
+        return _confirmation(schedule)
+
+    async def list_schedules(self, context: ToolContext) -> str:
+        """List the reminders and scheduled tasks."""
+        viewer = await self._viewer(context)
+        return "\n".join(map(viewer.line, await viewer.sees())) or "There are none."
+
+    async def delete_schedule(self, id: str, context: ToolContext) -> str:
+        """Delete a schedule, by its id from list_schedules."""
+        viewer = await self._viewer(context)
+        if not (schedule := await viewer.find(id)):
+            raise ToolError("There is no such schedule here, or no longer. See list_schedules.")
+        if not await viewer.may_change(schedule):
+            raise ToolError("Only whoever made that schedule can have it deleted.")
+        await self.services.store.database.commit(self._table.delete(schedule.id))
+        return "Deleted."
+
+    async def _viewer(self, context: ToolContext) -> Viewer:
+        asker, _ = await self._asker(context)
+        return Viewer(self.services, asker.id, context.audience)
+
+    async def _asker(self, context: ToolContext) -> tuple[Principal, Target]:
+        """The run of a person's schedule acts for them, and any other run for itself."""
+        origin, address, asker = Origin.from_ref(context.ref), context.address, context.sender
+        if not (origin and address and (origin.run or asker.kind == "person")):
+            raise ToolError("Schedules belong to a chat, and no one has asked for this in one.")
+        target = Target(address, origin.standing, context.audience)
+        if origin.run and origin.run.payer:
+            asker = Principal("person", origin.run.payer, asker.name, origin.standing.user)
+        return replace(asker, id=await self.services.people.now_known_as(asker.id)), target
+
+    async def _timing(self, when: str, timezone: str, creator: Principal) -> tuple[Timing, float]:
+        settings, now = self.services.settings, self.services.store.clock.now()
+        own = await self.services.people.timezone(creator.id)
+        try:
+            named = find_zone(timezone) if timezone.strip() else None
+            zone = zone_name(named, ZoneInfo(own) if own else None, settings.timezone)
+            timing = parse_when(when[:200], now, zone)
+        except ValueError as error:
+            raise ArgumentError(str(error).rstrip(".")) from None
+        if (next_at := next_due(timing, now)) is None:
+            raise ArgumentError(f"that time has passed. It is now {local_time(now, zone)}")
+        if shortest_gap(timing) < (shortest := settings.scheduling.shortest_interval):
+            raise ToolError(
+                f"Not scheduled: runs must be at least {span_in_words(shortest)} apart."
+            )
+        return timing, next_at
+
+
+def _confirmation(schedule: Schedule) -> str:
+    return f"Scheduled, with id {schedule.id}. Tell the user when it runs: {in_words(schedule)}"

@@ -1,0 +1,131 @@
+"""What `kt-gateway schedules` does and prints."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import ConfigError, NotFoundError
+from kt_engine.models.catalog import Models
+from kt_engine.store.store import Store
+from kt_engine.timing import Every, Timing, instant_of, local_time, parse_moment
+from kt_gateway.cli.common import Report, iso
+from kt_gateway.config.load import Config
+from kt_gateway.creatures import load_creatures
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.schedules.configured import Declarations, check_schedules
+from kt_gateway.schedules.service import ScheduleInfo, Schedules
+from kt_gateway.services import Later
+from kt_gateway.tables.ledger import Run
+from kt_gateway.tables.schedules import ScheduleTable
+
+_ALL = 2**31 - 1
+
+
+async def listing(config: Config, store: Store) -> Report:
+    found = await (await _schedules(config, store)).page(_ALL)
+    data = [asdict(info) | {"next_at": info.next_at and iso(info.next_at)} for info in found]
+    return Report([*map(_line, found)] or ["There are no schedules."], data)
+
+
+async def run(name: str, config: Config, store: Store) -> Report:
+    with _as_bad_usage():
+        receipt = await (await _schedules(config, store)).run_now(name)
+    waits = "" if DataFolder(config.data_dir).server() else ", for when the gateway next starts"
+    line = f"A run of {name} is queued{waits}. `kt-gateway schedules history {name}` shows it."
+    return Report([line], {"run": receipt.run, "session": receipt.session})
+
+
+async def pause(name: str, config: Config, store: Store) -> Report:
+    with _as_bad_usage():
+        return Report([_line(await (await _schedules(config, store)).pause(name))])
+
+
+async def resume(name: str, config: Config, store: Store) -> Report:
+    with _as_bad_usage():
+        return Report([_line(await (await _schedules(config, store)).resume(name))])
+
+
+async def delete(name: str, config: Config, store: Store) -> Report:
+    with _as_bad_usage():
+        await (await _schedules(config, store)).delete(name)
+    return Report([f"{name} is deleted."])
+
+
+async def history(name: str, limit: int, config: Config, store: Store) -> Report:
+    with _as_bad_usage():
+        runs = await (await _schedules(config, store)).history(name, limit)
+    data = [
+        asdict(run)
+        | {"due_at": iso(run.due_at), "finished_at": run.finished_at and iso(run.finished_at)}
+        for run in runs
+    ]
+    return Report([*map(_run_line, runs)] or [f"{name} has not run."], data)
+
+
+async def upcoming(config: Config, name: str, start: str | None, count: int) -> list[str]:
+    timing, since = await _timing(config, name, as_stored=start is None), time.time()
+    if start is not None:
+        try:
+            since = instant_of(parse_moment(start), ZoneInfo(timing.zone))
+        except ValueError as error:
+            raise ConfigError(f"--from: {error}") from None
+        if isinstance(timing, Every):
+            timing = replace(timing, since=since)
+    return [iso(due) for due in islice(timing.after(since), count)]
+
+
+async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
+    """The database is asked only for one made in a chat, or for when an interval began."""
+    creatures = {} if name in config.settings.schedules else _creatures(config)
+    declarations, folder = Declarations(config, creatures), DataFolder(config.data_dir)
+    declared = declarations.get(name, time.time())
+    if folder.path.exists() and (
+        not declared or (as_stored and isinstance(declared.timing, Every))
+    ):
+        async with folder.store() as store:
+            stored = await ScheduleTable(store.database).get(name)
+        if stored and (stored.errand or (declared and declared.timing == stored.timing)):
+            return stored.timing
+    if not declared:
+        raise ConfigError(declarations.no_such(name))
+    return declared.timing
+
+
+async def _schedules(config: Config, store: Store) -> Schedules:
+    """A serving gateway goes by the config as it was at its start, so its rows are left alone."""
+    creatures = _creatures(config)
+    if not DataFolder(config.data_dir).server():
+        await Declarations(config, creatures).reconcile(store, starting=False)
+    return Schedules(config, store, creatures)
+
+
+def _creatures(config: Config) -> Mapping[str, Creature]:
+    creatures = load_creatures(config, Models(config.models), Later())
+    check_schedules(config, creatures)
+    return creatures
+
+
+@contextmanager
+def _as_bad_usage() -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _line(info: ScheduleInfo) -> str:
+    state = f"paused {info.paused}" if info.paused else "nothing due"
+    if info.next_at:
+        state = f"next {local_time(info.next_at, info.timezone)}"
+    to = f" to {', '.join(info.deliver_to)}" if info.deliver_to else ""
+    return f"{info.id}: {info.when}; {state}; {info.creature}{to}"
+
+
+def _run_line(run: Run) -> str:
+    cost = f"{run.tokens:,} tokens" + (f" ${run.usd:.4f}" if run.usd else "")
+    gist = "".join(c if c.isprintable() else " " for c in (run.error or run.reply)[:100])
+    return f"{iso(run.due_at)}  {run.status:8}{cost:>14}  {gist}".rstrip()

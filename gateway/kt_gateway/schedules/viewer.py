@@ -1,0 +1,61 @@
+"""Schedules as someone in a chat may see and change them."""
+
+from dataclasses import dataclass
+
+from kt_engine.session.parties import Audience, PrincipalId
+from kt_engine.timing import Once, local_time
+from kt_gateway.addresses import describe
+from kt_gateway.notices import literal
+from kt_gateway.services import Services
+from kt_gateway.tables.schedules import Schedule, ScheduleTable
+
+_LONGEST_GIST = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    services: Services
+    who: PrincipalId
+    """As they are known now, after any `/link`."""
+    audience: Audience
+    """Who will read the answer."""
+    is_owner: bool = False
+
+    async def sees(self) -> list[Schedule]:
+        """A room sees those made in it. In private, it is one's own from everywhere."""
+        table = ScheduleTable(self.services.store.database)
+        if self.audience.kind == "room":
+            return await table.made_in(self.audience.id)
+        own = await table.made_by(self.who)
+        if self.audience != Audience("person", self.who):  # a run, whose answer others read
+            return [s for s in own if s.errand and s.errand.target.audience == self.audience]
+        return [*own, *await table.from_config()] if self.is_owner else own
+
+    async def find(self, id: str) -> Schedule | None:
+        wanted = id.strip("`\"' ")
+        return next((schedule for schedule in await self.sees() if schedule.id == wanted), None)
+
+    async def may_change(self, schedule: Schedule) -> bool:
+        """Of those that they see."""
+        if self.is_owner or not schedule.errand:
+            return self.is_owner
+        return await self.services.people.now_known_as(schedule.errand.creator.id) == self.who
+
+    def line(self, schedule: Schedule) -> str:
+        line = f"{literal(schedule.id)}: {in_words(schedule)}"
+        if not (errand := schedule.errand):
+            return line
+        gist = errand.text or errand.prompt
+        line += f" {literal(gist[:_LONGEST_GIST] + '…' * (len(gist) > _LONGEST_GIST))}"
+        if self.audience.kind == "room":
+            return f"{line}, by {literal(errand.creator.name)}"
+        return f"{line}, in {literal(describe(errand.target.address))}" if errand.room else line
+
+
+def in_words(schedule: Schedule) -> str:
+    timing = schedule.timing
+    if schedule.paused:
+        return f"{timing}. Paused {schedule.paused}."
+    if schedule.next_at is None or isinstance(timing, Once):
+        return f"{timing}."
+    return f"{timing}. Next run: {local_time(schedule.next_at, timing.zone)}."
