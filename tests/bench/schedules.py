@@ -49,8 +49,9 @@ async def from_chats(folder):
 
 
 async def from_the_config(folder):
+    """With short entries, since a config may have at most 1 MB."""
     given = {
-        f"job-{number}": {"cron": cron.line, "timezone": cron.zone, "prompt": PROMPT}
+        f"job-{number}": {"cron": cron.line, "prompt": "Sum up."}
         for number, cron in enumerate(map(timing, range(COUNT)))
     }
     write_config(folder, schedules=given)
