@@ -20,6 +20,7 @@ from kt_gateway.tables.log_pages import LogPages
 
 POLL_SECONDS = 1.0
 _AT_A_TIME = 100
+_TAIL = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,4 +123,8 @@ def showable(text: str) -> str:
         return ""
     if "\ud800" <= text[-1] <= "\udbff":  # the rest of this character is yet to come
         text = text[:-1]
-    return without_marker(well_formed(text), finished=False)
+    text = well_formed(text)
+    if MARKER not in text:  # this runs for each piece, so a long text is not gone through again
+        return (text[:-_TAIL] + without_marker(text[-_TAIL:], finished=False)).rstrip()
+    shown = without_marker(text, finished=False)
+    return shown if without_marker(text, finished=True).startswith(shown) else ""

@@ -6,7 +6,7 @@ import io
 
 import openai
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -121,6 +121,8 @@ PIECES = ["[SILENT]", "[silent]", "[", "SILENT", "]", "(", "*", "`", "```", ".",
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+@example("*[SILENT]*[SILENT]")
+@example("A text that is longer than the end which is looked at. *[SILENT]* More")
 def test_what_is_streamed_adds_up_to_the_answer_however_the_marker_is_cut(text):
     appender, whole = Appender(), without_marker(text, finished=True)
     steps = [Words(showable(text[:end]), finished=False) for end in range(len(text) + 1)]
