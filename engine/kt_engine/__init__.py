@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from kt_engine.models.settings import ModelSettings
     from kt_engine.results import Activity, TurnEnded, TurnResult
     from kt_engine.session.events import File
+    from kt_engine.teams.graph import ChannelMessage
+    from kt_engine.teams.live import Teammate
+    from kt_engine.teams.news import EngineEvent, EventFilter, EventKind
+    from kt_engine.teams.terrarium import Terrarium
     from kt_engine.tools.function import FunctionTool, tool
     from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
     from kt_engine.tools.web.settings import SearchSettings
@@ -31,7 +35,11 @@ __all__ = [
     "Activity",
     "Agent",
     "AssistantMessage",
+    "ChannelMessage",
     "Completion",
+    "EngineEvent",
+    "EventFilter",
+    "EventKind",
     "File",
     "FunctionTool",
     "Image",
@@ -42,6 +50,8 @@ __all__ = [
     "PluginBlockError",
     "Restart",
     "SearchSettings",
+    "Teammate",
+    "Terrarium",
     "TextChunk",
     "ToolCall",
     "ToolContext",
@@ -76,6 +86,10 @@ _HOMES = {
     "models.settings": ("ModelSettings",),
     "results": ("Activity", "TurnEnded", "TurnResult"),
     "session.events": ("File",),
+    "teams.graph": ("ChannelMessage",),
+    "teams.live": ("Teammate",),
+    "teams.news": ("EngineEvent", "EventFilter", "EventKind"),
+    "teams.terrarium": ("Terrarium",),
     "tools.function": ("FunctionTool", "tool"),
     "tools.tool": ("ToolContext", "ToolError", "ToolResult"),
     "tools.web.settings": ("SearchSettings",),

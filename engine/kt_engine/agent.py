@@ -141,7 +141,7 @@ class Agent(Dialogue):
             self._stopped = asyncio.Event()
             stack.callback(self._stopped.set)
             if self._file:
-                stack.enter_context(_only_user_of(self._file))
+                stack.enter_context(only_user_of(self._file))
             store = await Store.open(await Sqlite.open(self._file))
             stack.push_async_callback(store.database.close)
             name = self.creature.name
@@ -201,7 +201,7 @@ class Agent(Dialogue):
             self._engine.host_creature(creature)
 
 
-def _only_user_of(file: Path) -> AbstractContextManager[object]:
+def only_user_of(file: Path) -> AbstractContextManager[object]:
     from filelock import FileLock, Timeout
 
     try:

@@ -153,9 +153,13 @@ class Dialogue:
             if self._engine:
                 await self.interrupt()
         finally:
-            self._engine = None
-            for give_up in self._waiters:
-                give_up()
+            self.detach()
+
+    def detach(self) -> None:
+        """The same, but the session's work is left to be taken up again."""
+        self._engine = None
+        for give_up in self._waiters:
+            give_up()
 
     def _running(self) -> Engine:
         if self._engine is None:

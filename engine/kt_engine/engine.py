@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from kt_engine.creature.creature import Creature
@@ -37,11 +37,19 @@ class Engine:
     @asynccontextmanager
     async def running(self, drain_seconds: float) -> AsyncIterator[None]:
         """Start what the creatures need. At the end, turns get this long before that is stopped."""
-        family = self._family.values()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.models.close)
+            await stack.enter_async_context(self.equipping(self.creatures.values()))
+            stack.push_async_callback(self.runner.drain, drain_seconds)
+            yield
+
+    @asynccontextmanager
+    async def equipping(self, creatures: Iterable[Creature]) -> AsyncIterator[None]:
+        """Their models, toolsets and plugins are ready for the length of the block."""
+        family = [kin for creature in creatures for kin in creature.family()]
         toolsets = {id(group): group for creature in family for group in creature.toolsets}
         plugins = Plugins(list({id(p): p for c in family for p in c.plugins.members}.values()))
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.models.close)
             for name in {name for creature in family for name in creature.model_names}:
                 self.models.get(name)  # so that no first message waits for an SDK to load
             for group in toolsets.values():
@@ -49,7 +57,6 @@ class Engine:
             await asyncio.gather(*(group.start() for group in toolsets.values()))
             await plugins.notify("on_load")
             stack.push_async_callback(plugins.notify, "on_unload")
-            stack.push_async_callback(self.runner.drain, drain_seconds)
             yield
 
     def host_creature(self, creature: Creature) -> None:

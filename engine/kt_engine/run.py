@@ -58,6 +58,8 @@ class Run:
         match event := signal.event:
             case TextChunk() | Restart():
                 self._events.put_nowait(event)
+            case ModelAnswered(withheld=True):
+                self._so_far = replace(so_far, usage=so_far.usage + event.usage)
             case ModelAnswered(message=message):
                 self._calls = {call.id: call for call in message.calls}
                 text = f"{so_far.text}\n\n{message.text}".strip()

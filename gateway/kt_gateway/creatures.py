@@ -8,6 +8,7 @@ from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
+from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
@@ -47,7 +48,7 @@ def load_creatures(config: Config, models: Models, later: Later) -> dict[str, Cr
             if "/" in name:
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
-        creatures[name] = loader.load(file, name, host_prompt=_CHAT_PROMPT)
+        creatures[name] = load_any(loader, file, name, _CHAT_PROMPT)
         routes = [route for route in router_for(config).routes if name in route.creature]
         if any(presence_of(creatures[name], route).ambient for route in routes):
             tools = {**creatures[name].tools, room_tool.name: room_tool}

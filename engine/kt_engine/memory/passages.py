@@ -29,7 +29,7 @@ def passage_of(event: events.Event) -> Passage | None:
             if message.handoff and message.handoff.kind in ("merge", "summary"):
                 return None  # the host's own instruction, or a copy of the conversation
             return Passage("message", message.sender.name or message.sender.kind, message.text)
-        case events.ModelAnswered(message=answer):
+        case events.ModelAnswered(message=answer, withheld=False):
             calls = [_call(call) for call in answer.calls if call.name not in _MEMORY_TOOLS]
             return Passage("call" if calls else "answer", "", "\n".join([answer.text, *calls]))
         case events.ToolFinished() if event.name not in _MEMORY_TOOLS:

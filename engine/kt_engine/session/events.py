@@ -34,6 +34,8 @@ class TurnStarted:
     address: Address | None
     ref: str
     handoff: Handoff | None = None
+    muted: bool = False
+    """Whether its answers reach the chat only by being relayed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,20 @@ class ToolFinished:
     files: tuple[File, ...] = ()
     steps: int = 0
     """What its child took from the step pool."""
+
+
+@dataclass(frozen=True, slots=True)
+class Relayed:
+    """A team's member has passed something on."""
+
+    sender: str
+    channel: str
+    """Blank for its own output."""
+    to: tuple[str, ...]
+    """The members who will each take a turn on it. With none, it is for whoever asked the team."""
+    text: Text
+    ticket: str = ""
+    """Of the call that sent it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +218,15 @@ class Trimmed:
 
 CompactionEvent = CompactionBegan | Compacted | CompactionFailed | Overflowed | Trimmed
 ToolEvent = ToolStarted | ToolWaiting | WaitEnded | ToolFinished
-TurnEvent = MessageHeard | ModelAnswered | ToolEvent | TurnSuspended | TurnRecovered | TurnFinished
+TurnEvent = (
+    MessageHeard
+    | ModelAnswered
+    | ToolEvent
+    | Relayed
+    | TurnSuspended
+    | TurnRecovered
+    | TurnFinished
+)
 Event = ContextChanged | TurnStarted | TurnEvent | Noted | Rewound | Forked | CompactionEvent
 
 

@@ -70,7 +70,7 @@ class History:
                 self.transcript.unbind()
             case events.TurnStarted():
                 self.turn = self.last_turn = Turn(
-                    position, event.principal, event.address, event.ref, event.handoff
+                    position, event.principal, event.address, event.ref, event.handoff, event.muted
                 )
             case events.Noted(note=note) if note.is_own:
                 self._show(AssistantMessage(note.text), position)
@@ -136,6 +136,8 @@ class History:
                 self._apply_to_step(turn, turn.steps[-1], event)
             case events.TurnSuspended():
                 turn.suspended_until = event.deadline
+            case events.Relayed():
+                turn.relays.append(event)
             case events.TurnRecovered():
                 turn.crashes += 1
             case events.TurnFinished():

@@ -8,11 +8,15 @@ from kt_engine.session.events import (
     MessageHeard,
     ModelAnswered,
     Outcome,
+    Relayed,
     ToolFinished,
     Trimmed,
     TurnFinished,
 )
 from kt_engine.text import Text
+
+SILENCE = "[SILENT]"
+"""An answer that is only this is no answer."""
 
 _TRIMMED = (
     "I have no summary of this conversation's older part yet, so for now I go by the recent part"
@@ -45,12 +49,14 @@ class Output:
     """Whether it was said on the way to the answer, beside a tool call."""
 
 
-def output_of(event: Event, ref: str, *, is_child: bool) -> Output | None:
+def output_of(event: Event, ref: str, *, is_child: bool, muted: bool = False) -> Output | None:
     match event:
         case ModelAnswered() | TurnFinished() | Trimmed() if is_child:
             return None
-        case ModelAnswered(withheld=True):
+        case ModelAnswered() if muted or event.withheld:
             return None
+        case Relayed(to=()):
+            return Output(event.text, ref)
         case Trimmed():
             return Output(_TRIMMED, ref, is_notice=True)
         case ModelAnswered(message=message) if message.text.strip():

@@ -50,6 +50,8 @@ class Turn:
     address: Address | None
     ref: str
     handoff: Handoff | None
+    muted: bool = False
+    relays: list[events.Relayed] = field(default_factory=list)
     heard: list[Message] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     crashes: int = 0

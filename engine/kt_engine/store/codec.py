@@ -64,5 +64,6 @@ EVENTS = Codec[events.Event](
         "compaction_failed": events.CompactionFailed,
         "overflowed": events.Overflowed,
         "trimmed": events.Trimmed,
+        "relayed": events.Relayed,
     }
 )

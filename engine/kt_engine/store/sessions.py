@@ -15,7 +15,7 @@ SUMMARISER = "/~"
 
 COLUMNS = (
     "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal,"
-    " updated_at, CASE WHEN fork_position IS NOT NULL THEN parent END"
+    " updated_at, CASE WHEN fork_position IS NOT NULL THEN parent END, parent, held = 1"
 )
 
 
@@ -32,6 +32,9 @@ class Session:
     """Whose turn is running or suspended, if anyone's."""
     updated_at: float
     forked_from: SessionId | None
+    parent: SessionId | None = None
+    held: bool = False
+    """If so it begins no turn, and its inputs wait."""
 
     @classmethod
     def from_row(cls, row: Row) -> "Session":
@@ -88,6 +91,9 @@ class Sessions:
     def choose_model(self, session: SessionId, model: str | None) -> Statement:
         return Statement("UPDATE sessions SET model = ? WHERE id = ?", [model, session])
 
+    def hold(self, session: SessionId, held: bool) -> Statement:
+        return Statement("UPDATE sessions SET held = ? WHERE id = ?", [int(held), session])
+
     def merge_audience(self, old: Audience, new: Audience) -> Statement:
         """For two audiences that have turned out to be the same people."""
         return Statement(
@@ -125,20 +131,30 @@ class Sessions:
         return new
 
     async def busy_children(self, parent: SessionId) -> list[Session]:
-        """Sub-agents and background jobs, but neither forks nor summarisers."""
+        """Sub-agents, jobs and team members, but neither forks nor summarisers."""
         rows = await self._database.query(
             f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND"
-            f" (turn_principal IS NOT NULL OR head = 0) AND creature NOT LIKE '%{SUMMARISER}'",
+            f" creature NOT LIKE '%{SUMMARISER}' AND (turn_principal IS NOT NULL OR held = 0 AND"
+            " EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'message'))",
             parent,
         )
         return [Session.from_row(row) for row in rows]
+
+    async def descendants(self, session: SessionId) -> list[SessionId]:
+        rows = await self._database.query(
+            "WITH RECURSIVE below (id) AS (SELECT id FROM sessions WHERE parent = ?"
+            " UNION ALL SELECT s.id FROM sessions s JOIN below ON s.parent = below.id)"
+            " SELECT id FROM below",
+            session,
+        )
+        return [id for (id,) in rows]
 
     async def unfinished(self, host: str) -> list[tuple[SessionId, float | None]]:
         """The host's sessions that have work left, and when it is due if not at once."""
         rows = await self._database.query(
             "SELECT id, wake_at FROM sessions WHERE host = ? AND turn_principal IS NOT NULL"
             " UNION SELECT session, NULL FROM inbox"
-            " WHERE (SELECT host FROM sessions WHERE sessions.id = inbox.session) = ?",
+            " WHERE (SELECT host FROM sessions WHERE sessions.id = inbox.session AND held = 0) = ?",
             host,
             host,
         )

@@ -16,6 +16,7 @@ from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Choice
 from kt_engine.session.parties import Address, Audience, Principal, SessionId
 from kt_engine.store.store import Store
+from kt_engine.turn.journal import Journal
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class EngineAccess:
     tools: Mapping[str, "Tool"]
     send: Callable[[SessionId, Input], None]
     """Stores an input together with the call's result."""
+    journal: Journal | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,7 +88,7 @@ async def _understand(request: ToolCall, journal: Journal, creature: Creature, h
         working_dir=host.workspace(session.audience),
         media_dir=host.media(session.audience),
         ticket=hashlib.sha256(place.encode()).hexdigest()[:10],
-        engine=EngineAccess(journal.store, creature.tools, journal.send),
+        engine=EngineAccess(journal.store, creature.tools, journal.send, journal),
         waited=step.waited.get(request.id),
     )
     wanted = await creature.plugins.before_dispatch(request, context)

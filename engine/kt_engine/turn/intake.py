@@ -13,13 +13,15 @@ from kt_engine.turn.journal import Journal
 _GROUP_SECONDS = 1.0  # the parts of an album arrive one by one, with no word of how many
 
 
-def open_turn(journal: Journal) -> bool:
+def open_turn(journal: Journal, muted: bool = False) -> bool:
     """Start a turn for the next message, which stays in the inbox until it is heard."""
     for pending in journal.inbox:
         match pending.input:
             case Message() as message:
                 journal.add(
-                    TurnStarted(message.sender, message.address, message.ref, message.handoff)
+                    TurnStarted(
+                        message.sender, message.address, message.ref, message.handoff, muted
+                    )
                 )
                 return True
             case Note() as note:

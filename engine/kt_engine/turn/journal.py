@@ -106,7 +106,7 @@ class Journal:
     def _deliver(self, event: Event) -> None:
         if not (turn := self.history.last_turn) or not turn.address:
             return
-        if output := output_of(event, turn.ref, is_child=turn.handoff is not None):
+        if output := output_of(event, turn.ref, is_child=bool(turn.handoff), muted=turn.muted):
             self.say(turn.address, output)
         elif isinstance(event, TurnFinished) or (
             isinstance(event, TurnSuspended) and not event.working
@@ -128,6 +128,10 @@ class Journal:
     def send(self, session: SessionId, item: Input) -> None:
         """An input for another session: a child's task, or its outcome."""
         self.write(self.store.inbox.put(session, item))
+        self.wake(session)
+
+    def wake(self, session: SessionId) -> None:
+        """After the next commit."""
         self._batch.to_wake.append(session)
 
     async def commit(self, *events: Event) -> None:
@@ -164,4 +168,5 @@ class Journal:
 
     def show(self, delta: TextChunk | Restart) -> None:
         self.partial = self.partial + delta.text if isinstance(delta, TextChunk) else ""
-        self._publish(Signal(self.session.id, self.turn, self._head, delta))
+        if not self.turn.muted:
+            self._publish(Signal(self.session.id, self.turn, self._head, delta))

@@ -45,6 +45,8 @@ class Worker:
     async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
         journal = await self._claim(session)
+        if journal.session.held and journal.history.turn is None:
+            return None
         if journal.history.turn is None and not self._open_turn(journal):
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
@@ -64,7 +66,7 @@ class Worker:
         for pending in journal.inbox if not cast else ():
             if isinstance(pending.input, Summary | Compact):
                 journal.take(pending)
-        return open_turn(journal)
+        return open_turn(journal, muted=bool(cast and cast.creature.muted))
 
     async def _claim(self, session: SessionId) -> Journal:
         claim, recorders = await self.store.log.claim(session), self.host.recorders

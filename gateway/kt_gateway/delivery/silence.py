@@ -2,7 +2,9 @@
 
 import re
 
-MARKER = "[SILENT]"
+from kt_engine.session.outputs import SILENCE
+
+MARKER = SILENCE
 
 _CODE_OR_MARKER = re.compile(r"(?s)(```.*?(?:```|\Z))|([*_`]{0,3})\[SILENT\](?!\()\2\.?")
 _BEGUN = re.compile(r"[*_`]{0,3}(\[(S(I(L(E(N(T(\][*_`]{0,2})?)?)?)?)?)?)?)?\Z")

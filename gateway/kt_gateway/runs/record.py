@@ -7,7 +7,7 @@ from kt_engine.turn.journal import Journal
 from kt_gateway.addresses import Origin, RunMark
 from kt_gateway.delivery.silence import without_marker
 from kt_gateway.runs.posts import posts_for
-from kt_gateway.tables.ledger import Ending, Ledger
+from kt_gateway.tables.ledger import Ledger
 
 
 def run_of(turn: Turn | None) -> RunMark | None:
@@ -30,25 +30,34 @@ def record_run(journal: Journal, entry: events.Entry) -> None:
             journal.write(ledger.set_waiting(run.id, False))
         case events.ToolFinished(files=files) if files:
             _pass_on(journal, run, "files", Output(files=files))
+        case events.Relayed(to=()):
+            _answer(journal, run, event.text)
+        case events.Relayed():
+            journal.write(ledger.hand_on(run.id, len(event.to)))
         case events.TurnFinished() if not turn.handoff:
             _finish(journal, run, event)
 
 
 def _finish(journal: Journal, run: RunMark, end: events.TurnFinished) -> None:
-    turn = journal.turn
-    status: Ending = end.status
+    turn, ledger = journal.turn, Ledger(journal.store)
+    if end.status == "done" and turn.steps and not turn.muted:
+        _answer(journal, run, turn.steps[-1].message.text)
+    elif end.notice and end.status != "done":
+        _pass_on(journal, run, end.status, Output(end.notice, is_notice=True))
+    if end.error:
+        journal.write(ledger.fault(run.id, end.error))
     if end.unreported.total_tokens:
-        journal.write(Ledger(journal.store).charge(run.id, end.unreported))
-    reply = ""
-    if status == "done":
-        reply = without_marker(turn.steps[-1].message.text if turn.steps else "", finished=True)
-        status = "done" if reply else "silent"
+        journal.write(ledger.charge(run.id, end.unreported))
     # A stop takes the sender's waiting messages along, and one of them may be another run's.
     others = filter(None, (_run_in(message.ref) for message in turn.heard))
     for id in {run.id, *(other.id for other in others)}:
-        journal.write(Ledger(journal.store).finish(id, status, reply, end.error))
-    if reply or (end.notice and status != "silent"):
-        _pass_on(journal, run, status, Output(reply or end.notice, is_notice=not reply))
+        journal.write(ledger.hand_on(id, -1), ledger.finish(id, stopped=end.status == "stopped"))
+
+
+def _answer(journal: Journal, run: RunMark, text: str) -> None:
+    if reply := without_marker(text, finished=True):
+        journal.write(Ledger(journal.store).answered(run.id, reply))
+        _pass_on(journal, run, "done", Output(reply))
 
 
 def _pass_on(journal: Journal, run: RunMark, kind: str, output: Output) -> None:

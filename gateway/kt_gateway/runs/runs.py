@@ -37,6 +37,7 @@ class Runs:
         self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._backlogs: Counter[str] = Counter()
         self._counted_at: dict[str, float] = {}
+        self._counting = asyncio.Lock()
 
     async def submit(self, order: Order, *rows: Statement) -> Receipt:
         """Returns once it is stored, with the rows. A guard among them may raise `GuardError`."""
@@ -48,14 +49,14 @@ class Runs:
 
         Between counts the figure only rises, so it errs on the safe side.
         """
-        pool, now = order.pool, self._store.clock.now()
-        at = self._counted_at.get(pool)
-        if at is None or (self._backlogs[pool] >= backlog and now - at >= _POLL_SECONDS):
-            self._counted_at[pool], before = now, self._backlogs[pool]
-            targets = order.targets if order.text else ()
-            unsent = [await self._store.outbox.waiting(target.address) for target in targets]
-            queued = (await self.ledger.backlogs()).get(pool, 0)
-            self._backlogs[pool] += max([queued, *unsent]) - before
+        pool = order.pool
+        async with self._counting:  # whoever comes during a count must not go by the old figure
+            at, now = self._counted_at.get(pool), self._store.clock.now()
+            if at is None or (self._backlogs[pool] >= backlog and now - at >= _POLL_SECONDS):
+                targets = order.targets if order.text else ()
+                unsent = [await self._store.outbox.waiting(target.address) for target in targets]
+                queued = (await self.ledger.backlogs()).get(pool, 0)
+                self._backlogs[pool], self._counted_at[pool] = max([queued, *unsent]), now
         if self._backlogs[pool] >= backlog:
             return False
         self._backlogs[pool] += 1
@@ -69,6 +70,7 @@ class Runs:
             if (left := deadline - clock.now()) <= 0:
                 break
             await clock.wait(ending, min(left, _POLL_SECONDS))  # another process may end it
+            ending.clear()
         return run
 
     async def stop(self, id: str) -> None:

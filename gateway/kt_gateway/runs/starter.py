@@ -58,11 +58,17 @@ class Starter:
         """With a fault it counts as failed, and its chat is told."""
         ledger, database = self._ledger, self._store.database
         await database.commit(ledger.withdraw(id))
-        if (run := await ledger.get(id)) and run.session:
-            stop = self._store.inbox.put(run.session, Stop(run.source, notice=fault))
-            with suppress(GuardError):  # it is over
-                await database.commit(ledger.call_off(id), ledger.fault(id, fault), stop)
-                self._engine.runner.wake(run.session)
+        if not (run := await ledger.get(id)) or not run.session:
+            return
+        children = await self._store.sessions.busy_children(run.session)
+        notices = {child.id: "" for child in children} | {run.session: fault}
+        stops = (self._store.inbox.put(s, Stop(run.source, notice=n)) for s, n in notices.items())
+        ending = [*([ledger.fault(id, fault)] if fault else []), ledger.finish(id, stopped=True)]
+        with suppress(GuardError):  # it is over
+            await database.commit(ledger.call_off(id), *ending, *stops)
+            for session in notices:
+                self._engine.runner.wake(session)
+            self.recover()  # its slot is free
 
     async def _round(self) -> float:
         """Returns how long nothing need be done, unless the bell rings."""

@@ -107,21 +107,26 @@ class Ledger:
         sql = "UPDATE runs SET tokens = tokens + ?, usd = usd + ? WHERE id = ?"
         return Statement(sql, [usage.total_tokens, usage.usd, run])
 
-    def finish(self, run: str, status: Ending, reply: str, error: str) -> Statement:
-        """A fault that is on record already, such as a timeout, stands."""
+    def answered(self, run: str, reply: str) -> Statement:
+        return Statement("UPDATE runs SET reply = ? WHERE id = ?", [reply, run])
+
+    def hand_on(self, run: str, turns: int) -> Statement:
+        return Statement("UPDATE runs SET open_turns = open_turns + ? WHERE id = ?", [turns, run])
+
+    def finish(self, run: str, *, stopped: bool = False) -> Statement:
+        """Unless it is stopped, only if none of its turns is left."""
         return Statement(
-            "UPDATE runs SET finished_at = ?, deadline = NULL, task = NULL,"
-            " status = CASE WHEN error <> '' THEN 'failed'"
-            " WHEN ? = 'silent' AND reply <> '' THEN 'done' ELSE ? END,"
-            " reply = CASE WHEN ? = '' THEN reply ELSE ? END,"
-            " error = CASE WHEN error = '' THEN ? ELSE error END WHERE id = ?",
-            [self._now(), status, status, reply, reply, error, run],
+            "UPDATE runs SET finished_at = ?, deadline = NULL, status = CASE"
+            " WHEN error <> '' THEN 'failed' WHEN ? = 1 OR status = 'stopped' THEN 'stopped'"
+            " WHEN reply = '' THEN 'silent' ELSE 'done' END"
+            " WHERE id = ? AND (open_turns <= 0 OR ? = 1)",
+            [self._now(), int(stopped), run, int(stopped)],
         )
 
     def fault(self, run: str, error: str) -> Statement:
         """It has failed, or will have when it ends."""
         return Statement(
-            "UPDATE runs SET error = ?,"
+            "UPDATE runs SET error = CASE WHEN error = '' THEN ? ELSE error END,"
             " status = CASE WHEN finished_at IS NULL THEN status ELSE 'failed' END WHERE id = ?",
             [well_formed(redact(error)), run],
         )

@@ -247,3 +247,12 @@ async def test_a_url_gets_the_text_and_the_reply_signed_with_the_gateways_own_ke
         ("run.text", "Heard", run),
         ("run.done", "re cheese", run),
     ]
+
+
+async def test_those_who_come_while_a_backlog_is_counted_again_are_not_refused(world):
+    await world.start(webhooks={"a": hook(id="same", max_backlog=10)})
+    for _ in range(3):
+        answers = await asyncio.gather(*(post(world, "a", CHEESE) for _ in range(9)))
+        assert {answer.status for answer in answers} == {202}
+        await world.settled()
+        world.clock.skip(2)

@@ -8,6 +8,7 @@ CREATE TABLE runs (
     session TEXT REFERENCES sessions ON DELETE CASCADE,
     status TEXT NOT NULL,
     task TEXT,                         -- the message for its session, while it is queued
+    open_turns INTEGER NOT NULL DEFAULT 1,   -- more, as a team hands its work on
     timeout DOUBLE PRECISION NOT NULL DEFAULT 0,
     deadline DOUBLE PRECISION,         -- set while it is under way
     due_at DOUBLE PRECISION NOT NULL,

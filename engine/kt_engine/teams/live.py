@@ -1,0 +1,193 @@
+"""A team on an engine of the caller's own: its members as objects, and its work as events."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kt_engine.dialogue import CALLER, Dialogue
+from kt_engine.engine import Engine
+from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
+from kt_engine.models.model import TextChunk
+from kt_engine.results import TurnResult
+from kt_engine.session.events import ModelAnswered, Relayed, TurnFinished, TurnStarted
+from kt_engine.session.inputs import Message, Stop
+from kt_engine.session.parties import SessionId
+from kt_engine.teams.graph import ChannelMessage, Graph
+from kt_engine.teams.news import EngineEvent, EventKind, changes
+from kt_engine.teams.relay import for_member, heading, recipients
+from kt_engine.teams.topology import Topology
+from kt_engine.turn.journal import Signal
+
+
+class Teammate(Dialogue):
+    """One creature of a `Terrarium`. Its answers also go along its wires."""
+
+    def __init__(self, engine: Engine, session: SessionId, graph_id: str, name: str) -> None:
+        super().__init__(engine, session)
+        self.graph_id = graph_id
+        self.name = name
+
+    async def chat(self, content: str) -> AsyncGenerator[str, None]:
+        async with aclosing(self.run_stream(content)) as events:
+            async for event in events:
+                if isinstance(event, TextChunk):
+                    yield event.text
+
+
+@dataclass(slots=True)
+class _Request:
+    """What has come so far of one thing that the team was asked."""
+
+    result: TurnResult
+    open_turns: int
+    over: asyncio.Event
+
+
+class LiveTeam:
+    def __init__(
+        self, engine: Engine, graph: Graph, topology: Topology, tell: Callable[[EngineEvent], None]
+    ) -> None:
+        self.graph = graph
+        self.topology = topology
+        self._engine = engine
+        self._tell = tell
+        self._teammates: dict[str, Teammate] = {}
+        self._requests: dict[str, _Request] = {}
+        graph.team.watchers.append(self._changed)
+
+    def teammate(self, name: str) -> Teammate:
+        session = self.graph.session_of(self.topology.member(name).name, self.topology)
+        if name not in self._teammates:
+            self._teammates[name] = Teammate(self._engine, session, self.graph.team.name, name)
+        return self._teammates[name]
+
+    async def change(self, edit: Callable[[Topology], Topology]) -> None:
+        for session in await self.graph.change(edit):
+            self._engine.runner.wake(session)
+
+    async def send(self, channel: str, message: ChannelMessage) -> None:
+        graph, topology, store = self.graph, self.topology, self._engine.store
+        topology.require_channel(channel)
+        if not message.content.strip():
+            raise InvalidRequestError("the message is blank")
+        said = Message(message.content, CALLER, heading=heading(channel, message.sender))
+        members = await recipients(graph, topology, channel, message.sender)
+        inputs = {
+            graph.session_of(m.name, topology): for_member(said, m, topology) for m in members
+        }
+        await store.database.commit(
+            graph.keep(channel, message.sender, message.content, 0),
+            *(store.inbox.put(*item) for item in inputs.items()),
+        )
+        self._announce(EventKind.CHANNEL_MESSAGE, message.sender, message.content, channel)
+        for session in inputs:
+            self._engine.runner.wake(session)
+
+    async def run(self, content: str, timeout: float | None) -> TurnResult:
+        if not content.strip():
+            raise InvalidRequestError("there is nothing to answer: give some text")
+        ref, now = secrets.token_hex(8), asyncio.get_running_loop().time
+        request, began = _Request(TurnResult("ok"), 1, asyncio.Event()), now()
+        self._requests[ref] = request
+        entry = self.graph.session_of(self.topology.entry.name, self.topology)
+        try:
+            async with asyncio.timeout(timeout):
+                await self._engine.send(entry, Message(content, CALLER, ref=ref, steers=False))
+                await request.over.wait()
+        except TimeoutError:
+            raise TurnTimeoutError(f"the team had not finished in {timeout} s") from None
+        finally:
+            del self._requests[ref]
+            if not request.over.is_set():
+                await self._stop(Stop(ref=ref, notice=""))
+        if request.result.error:
+            raise TurnError(request.result.error)
+        return replace(request.result, duration_s=now() - began)
+
+    def leave(self) -> None:
+        """What is under way stays in the store, for `resume`."""
+        for teammate in self._teammates.values():
+            teammate.detach()
+        for request in self._requests.values():
+            request.result = replace(request.result, status="interrupted")
+            request.over.set()
+
+    def follow(self, signal: Signal) -> None:
+        """The engine's subscriber."""
+        event, request = signal.event, self._requests.get(signal.turn.ref)
+        if request and isinstance(event, ModelAnswered):
+            request.result = replace(request.result, usage=request.result.usage + event.usage)
+        if not isinstance(event, TurnStarted | Relayed | TurnFinished):
+            return
+        if not (member := self.graph.member_at(signal.session, self.topology)):
+            if request and isinstance(event, TurnFinished) and not signal.turn.handoff:
+                self._turn_ended(request, event)  # of one that has just been removed
+            return
+        announce = partial(self._announce, creature=member.name)
+        if isinstance(event, TurnStarted):
+            announce(EventKind.TURN_STARTED)
+        elif isinstance(event, Relayed):
+            self._relayed(event, request)
+        else:
+            if member.name == self.topology.root and event.status == "done" and signal.turn.steps:
+                self._answered(member.name, signal.turn.steps[-1].message.text, request)
+            announce(EventKind.TURN_FINISHED, payload=event.status)
+            if request:
+                self._turn_ended(request, event)
+
+    def _relayed(self, event: Relayed, request: _Request | None) -> None:
+        if event.channel or event.to:
+            kind = EventKind.CHANNEL_MESSAGE if event.channel else EventKind.CREATURE_OUTPUT
+            self._announce(kind, event.sender, event.text, event.channel)
+        if not event.to:
+            self._answered(event.sender, event.text, request)
+        elif request:
+            request.open_turns += len(event.to)
+
+    def _answered(self, name: str, text: str, request: _Request | None) -> None:
+        self._announce(EventKind.TEAM_ANSWERED, name, text)
+        if request:
+            whole = f"{request.result.text}\n\n{text}".strip()
+            request.result = replace(request.result, text=whole, answer=text)
+
+    def _turn_ended(self, request: _Request, end: TurnFinished) -> None:
+        request.open_turns -= 1
+        if end.status == "stopped":
+            request.result = replace(request.result, status="interrupted")
+        elif end.error:
+            request.result = replace(request.result, status="error", error=end.error)
+        if request.open_turns <= 0 or end.status == "stopped":
+            request.over.set()
+
+    async def _stop(self, stop: Stop) -> None:
+        sessions = self._engine.store.sessions
+        busy = await sessions.busy_children(self.graph.home)
+        for session in [*busy, *[c for own in busy for c in await sessions.busy_children(own.id)]]:
+            await self._engine.send(session.id, stop)
+
+    def _changed(self, old: Topology, new: Topology) -> None:
+        self.topology = new
+        for kind, creature, payload in changes(old, new):
+            self._announce(kind, creature, payload)
+
+    def _announce(
+        self, kind: EventKind, creature: str, payload: str = "", channel: str = ""
+    ) -> None:
+        now = self._engine.store.clock.now()
+        self._tell(EngineEvent(kind, self.graph.team.name, now, creature, channel, payload))
+
+
+@dataclass(frozen=True, slots=True)
+class LiveChannel:
+    team: LiveTeam
+    name: str
+
+    async def send(self, message: ChannelMessage | str) -> None:
+        said = ChannelMessage("user", message) if isinstance(message, str) else message
+        await self.team.send(self.name, said)
+
+    async def history(self) -> list[ChannelMessage]:
+        return await self.team.graph.messages(self.name)

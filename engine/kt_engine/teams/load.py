@@ -1,0 +1,187 @@
+"""From a recipe to a team. To a host, a team is one more creature."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kt_engine.config.document import Document
+from kt_engine.config.yaml_text import Keys
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.load import Loader
+from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
+from kt_engine.models.model import Model
+from kt_engine.packages.manifest import RECIPE_FILES
+from kt_engine.teams.graph import Team
+from kt_engine.teams.recipe import Recipe, Seat
+from kt_engine.teams.relay import PassOn
+from kt_engine.teams.tools import TeamTools
+from kt_engine.teams.topology import Channel, Member, Topology
+from kt_engine.tools.function import Function
+from kt_engine.tools.tool import Tool
+
+_ROOT = "root"
+
+Tools = Mapping[str, Sequence[Tool | Function]]
+"""Further tools, by the name of the member that gets them."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    name: str
+    config: Document
+    seat: Seat
+
+
+def load_any(
+    loader: Loader,
+    file: Path,
+    name: str | None = None,
+    host_prompt: str = "",
+    llm: str | Model | None = None,
+) -> Creature:
+    """A creature, or for a recipe the member that hears what the team is asked, with the rest."""
+    if not is_recipe(document := Document.load(file, loader.env)):
+        return loader.load(document, name, llm=llm, host_prompt=host_prompt)
+    team, creatures = load_team(loader, document, name, host_prompt=host_prompt, llm=llm)
+    entry = team.topology.entry.name
+    team.topology = replace(team.topology, head=entry)
+    skipped = [warning for creature in creatures.values() for warning in creature.skipped]
+    for member, creature in creatures.items():
+        if member != entry and (creature.timers or creature.sources):
+            skipped.append(
+                f"{file}: {member}'s triggers are skipped: only {entry}'s start the team"
+            )
+        # Nor could it hear an answer, since people's messages go to the first.
+        tools = {
+            n: tool for n, tool in creature.tools.items() if member == entry or n != "ask_user"
+        }
+        creatures[member] = replace(creature, tools=tools, muted=member != team.topology.root)
+    return replace(
+        creatures[entry],
+        name=team.name,
+        description=_recipe_in(document).read(Recipe).description or creatures[entry].description,
+        team=tuple(creatures.values()),
+        skipped=tuple(dict.fromkeys(skipped)),
+    )
+
+
+def is_recipe(document: Document) -> bool:
+    keys = document.data.keys() if isinstance(document.data, dict) else ()
+    return document.path.name in RECIPE_FILES or not {"terrarium", "creatures"}.isdisjoint(keys)
+
+
+def load_team(
+    loader: Loader,
+    document: Document,
+    name: str | None = None,
+    *,
+    host_prompt: str = "",
+    llm: str | Model | None = None,
+    tools: Tools | None = None,
+) -> tuple[Team, dict[str, Creature]]:
+    recipe = (document := _recipe_in(document)).read(Recipe)
+    entries = list(_entries(document, recipe))
+    name = name or recipe.name.replace("/", "-")
+    team = Team(name, _topology(document, recipe, entries, name))
+    creatures = {}
+    for entry in entries:
+        member, own_tools = team.topology.members[entry.name], (tools or {}).get(entry.name, ())
+        prompt = f"{_introduction(member, team.topology)}\n\n{host_prompt}".strip()
+        own = loader.load(
+            entry.config, member.creature, llm=llm, tools=own_tools, host_prompt=prompt
+        )
+        # One tool more can confuse a small model, so it gets none that it could never use.
+        can_send = bool(member.can_send or team.topology.root or not host_prompt)
+        creatures[entry.name] = enlisted(own, team, member.privileged, can_send)
+    return team, creatures
+
+
+def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = True) -> Creature:
+    offer = TeamTools(team)
+    tools = [
+        *(offer.for_all() if can_send else ()),
+        *(offer.for_privileged() if privileged else ()),
+    ]
+    return replace(
+        creature,
+        tools={**creature.tools, **{tool.name: tool for tool in tools}},
+        rules=(*creature.rules, PassOn(team)),
+    )
+
+
+def _recipe_in(document: Document) -> Document:
+    data = document.data
+    if isinstance(data, dict) and data.keys() == {"terrarium"}:
+        return document.part(("terrarium",), data["terrarium"] or {})
+    return document
+
+
+def _entries(document: Document, recipe: Recipe) -> Iterator[_Entry]:
+    given: list[tuple[Keys, dict[str, object]]] = []
+    if recipe.root is not None:
+        given.append((("root",), recipe.root | {"name": _ROOT}))
+    given += [(("creatures", index), data) for index, data in enumerate(recipe.creatures)]
+    if not given:
+        raise document.error(("creatures",), "a team needs at least one creature")
+    for keys, data in given:
+        if not isinstance(name := data.get("name"), str):
+            raise document.error(keys, "`name` is missing: each creature of a team needs one")
+        own = {key: value for key, value in data.items() if key not in Seat.model_fields}
+        if "config" in own and "base_config" not in own:
+            own["base_config"] = own.pop("config")
+        seat = document.part(keys, {key: data[key] for key in data.keys() & Seat.model_fields})
+        yield _Entry(str(name), document.part(keys, own), seat.read(Seat))
+
+
+def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: str) -> Topology:
+    topology = Topology(max_hops=recipe.max_hops, recipe=str(document.path))
+    for entry in entries:
+        is_root = recipe.root is not None and entry is entries[0]
+        with _blamed(entry.config, "name"):
+            if entry.name in topology.members:
+                raise ConfigError(f"another creature is named `{entry.name}`")
+            member = Member(entry.name, f"{team}/{entry.name}", privileged=is_root)
+            topology = replace(topology.with_member(member), root=topology.root or _ROOT * is_root)
+    for name, channel in recipe.channels.items():
+        if name not in topology.all_channels:  # each creature has its own in any case
+            with _blamed(document, "channels", name):
+                made = Channel(channel.description, channel.deliver == "one")
+                topology = topology.with_channel(name, made)
+    for entry in entries:
+        topology = _connected(topology, entry)
+    return replace(topology, max_creatures=recipe.max_creatures)
+
+
+def _connected(topology: Topology, entry: _Entry) -> Topology:
+    for channel in entry.seat.channels.listen:
+        with _blamed(entry.config, "channels", "listen"):
+            topology = topology.with_listener(entry.name, channel)
+    for channel in entry.seat.channels.can_send:
+        with _blamed(entry.config, "channels", "can_send"):
+            topology = topology.with_sender(entry.name, channel)
+    for index, spec in enumerate(entry.seat.output_wiring):
+        with _blamed(entry.config, "output_wiring", index):
+            topology = topology.with_wire(entry.name, spec.wire, spec.allow_self_trigger)
+    return topology
+
+
+def _introduction(member: Member, topology: Topology) -> str:
+    others = ", ".join(name for name in topology.members if name != member.name)
+    lines = [f"You are {member.name}" + (f", in a team with {others}." if others else ".")]
+    if member.wires:
+        lines.append(f"Your answers go to {', '.join(wire.to for wire in member.wires)}.")
+    for name in topology.open_to(member):
+        if channel := topology.channels.get(name):
+            listeners = ", ".join(m.name for m in topology.listeners(name, member.name))
+            heard = f"read by {listeners or 'whoever asked the team'}"
+            lines.append(f"Channel {name} ({heard}): {channel.description}".rstrip(": "))
+    return "\n".join(lines)
+
+
+@contextmanager
+def _blamed(document: Document, *keys: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, ConflictError, InvalidRequestError, NotFoundError) as error:
+        raise document.error(keys, error) from None

@@ -1,0 +1,145 @@
+"""How a member's words reach the others: in the commit that logs them, so once."""
+
+import re
+from dataclasses import dataclass, replace
+
+from kt_engine.session.events import Relayed, TurnFinished
+from kt_engine.session.inputs import Message, Note
+from kt_engine.session.outputs import SILENCE
+from kt_engine.teams.graph import Graph, Team
+from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
+from kt_engine.turn.journal import Journal
+from kt_engine.turn.rule import Rule
+
+_MESSAGES_PER_HOP = 5  # hops alone would let a broadcast double at each of them
+
+
+def for_member(message: Message, member: Member, topology: Topology) -> Message:
+    """It is told each time where it stands, since that may have changed."""
+    channels = ", ".join(topology.open_to(member))
+    may_send = f" You may send on: {channels}." if channels else ""
+    signature = f"(You are {member.name}.{may_send} {member.brief}".strip() + ")"
+    return replace(message, signature=signature, steers=False)
+
+
+async def recipients(graph: Graph, topology: Topology, channel: str, sender: str) -> list[Member]:
+    listeners = topology.listeners(channel, sender)
+    if listeners and (declared := topology.channels.get(channel)) and declared.deliver_one:
+        listeners = [member for member in listeners if member.running] or listeners
+        return [listeners[await graph.count(channel) % len(listeners)]]
+    return listeners
+
+
+def heading(channel: str, sender: str) -> str:
+    return f"[Channel '{channel}' from {sender}]:"
+
+
+@dataclass(frozen=True, slots=True)
+class Voice:
+    """A member in the midst of its turn."""
+
+    journal: Journal
+    graph: Graph
+    topology: Topology
+    member: Member
+
+    @classmethod
+    async def of(cls, journal: Journal, team: Team) -> "Voice | None":
+        """None for a member's fork or sub-agent, and for one that has been removed."""
+        if journal.turn.handoff or journal.session.forked_from:
+            return None
+        graph = Graph.around(journal.session, team, journal.store)
+        member = graph.member_at(journal.session.id, topology := await graph.topology())
+        return cls(journal, graph, topology, member) if member else None
+
+    async def is_out_of_hops(self) -> bool:
+        hops, most = self.journal.turn.hops, self.topology.max_hops
+        if not hops:
+            return False
+        return hops >= most or await self.graph.sent_since_asked() >= most * _MESSAGES_PER_HOP
+
+    async def send(self, channel: str, text: str, ticket: str = "") -> list[str]:
+        """Returns who will answer. A root that is not among them overhears it."""
+        name, topology = self.member.name, self.topology
+        members = await recipients(self.graph, topology, channel, name)
+        for member in members:
+            self._hand(member, text, heading(channel, name))
+        names = [member.name for member in members]
+        if topology.root and topology.root not in (name, *names):
+            self.journal.write(self.graph.seat(topology.members[topology.root], topology))
+            overheard = Note(text, f"[Overheard] {heading(channel, name)}")
+            self.journal.send(self.graph.session_of(topology.root, topology), overheard)
+        self._log(channel, names, text, ticket)
+        return names
+
+    def send_along(self, wire: Wire, text: str) -> None:
+        name, content = self.member.name, text if wire.with_content else ""
+        said = _prompt(wire, name, content) or content or f"{name} has finished a turn."
+        self._hand(self.topology.members[wire.to], said, f"[Output of {name}]:")
+        self._log("", [wire.to], said)
+
+    def answer(self, text: str) -> None:
+        self.journal.add(Relayed(self.member.name, "", (), text))
+
+    def _hand(self, member: Member, text: str, heading: str) -> None:
+        turn, topology = self.journal.turn, self.topology
+        message = Message(text, turn.principal, turn.address, turn.ref, heading, hops=turn.hops + 1)
+        self.journal.write(self.graph.seat(member, topology))
+        session = self.graph.session_of(member.name, topology)
+        self.journal.send(session, for_member(message, member, topology))
+
+    def _log(self, channel: str, to: list[str], text: str, ticket: str = "") -> None:
+        name = self.member.name
+        self.journal.write(self.graph.keep(channel, name, text, self.journal.turn.hops + 1))
+        self.journal.add(Relayed(name, channel, tuple(to), text, ticket))
+
+
+@dataclass(frozen=True, slots=True)
+class PassOn(Rule):
+    """A member's answer goes along its wires. If it has passed nothing on, it goes to the root,
+    or where there is none, to whoever asked."""
+
+    team: Team
+
+    async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
+        turn = journal.turn
+        text = turn.steps[-1].message.text.strip() if turn.steps else ""
+        if end.status != "done" or text in ("", SILENCE):
+            return end
+        if not (voice := await Voice.of(journal, self.team)):
+            return end
+        topology, wires = voice.topology, voice.member.wires
+        is_root = voice.member.name == topology.root  # whose answers are the team's as they are
+        if not wires and (is_root or turn.relays):
+            return end
+        if (wires or topology.root) and await voice.is_out_of_hops():
+            if not is_root:
+                voice.answer(text)
+            return replace(
+                end, notice=f"The team stopped at its limit of {topology.max_hops} hops."
+            )
+        for wire in wires:
+            voice.send_along(wire, text)
+        if not wires and topology.root:
+            await voice.send(TO_ROOT, text)
+        elif not wires:
+            voice.answer(text)
+        return end
+
+
+def _prompt(wire: Wire, source: str, content: str) -> str:
+    values = {"source": source, "target": wire.to, "content": content}
+    if wire.is_jinja:
+        from jinja2 import TemplateError
+        from jinja2.sandbox import SandboxedEnvironment
+
+        try:
+            return (
+                SandboxedEnvironment()
+                .from_string(wire.prompt)
+                .render(values, with_content=wire.with_content)
+            )
+        except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError):
+            return content  # the work must get there all the same
+    filled = re.sub(r"\{(source|target|content)\}", lambda found: values[found[1]], wire.prompt)
+    return filled if "{content}" in wire.prompt or not filled else f"{filled}\n\n{content}".strip()

@@ -1,0 +1,259 @@
+"""Teams of creatures, for use from Python."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self, TypedDict, Unpack
+
+from kt_engine.approver import Approve
+from kt_engine.building import catalog_of, containment_of
+from kt_engine.config.hints import nearest
+from kt_engine.creature.lineage import Lineage
+from kt_engine.creature.load import Loader
+from kt_engine.creature.locate import locate
+from kt_engine.errors import (
+    AgentNotRunningError,
+    ConflictError,
+    InvalidRequestError,
+    NotFoundError,
+    SessionNotResumableError,
+)
+from kt_engine.models.model import Model
+from kt_engine.models.settings import ModelSettings
+from kt_engine.results import TurnResult
+from kt_engine.teams.habitat import Habitat
+from kt_engine.teams.live import LiveChannel, LiveTeam, Teammate
+from kt_engine.teams.load import Tools, enlisted
+from kt_engine.teams.news import EventFilter, Subscription
+from kt_engine.teams.topology import Channel, Member, Topology, Wire
+from kt_engine.tools.function import Function
+from kt_engine.tools.setup import SandboxMode
+from kt_engine.tools.tool import Tool
+
+_FILE = "terrarium.db"
+_FIRST_TEAM = "terrarium"
+
+Who = Teammate | str
+"""A creature, its name, or `team/name`."""
+
+
+class _Options(TypedDict, total=False):
+    pwd: str | Path | None
+    llm: str | Model | None
+    models: Mapping[str, ModelSettings] | None
+    tools: Tools | None
+    approve: Approve | None
+    sandbox: SandboxMode
+
+
+class Terrarium:
+    def __init__(
+        self, *, session_dir: str | Path | None = None, **options: Unpack[_Options]
+    ) -> None:
+        """With `session_dir`, all is kept there. The options are as for `Agent.build`."""
+        if unknown := options.keys() - _Options.__annotations__.keys():
+            raise TypeError(f"Terrarium takes no argument {min(unknown)!r}")
+        self._options = options
+        self._file = Path(session_dir) / _FILE if session_dir else None
+        self._habitat: Habitat | None = None
+
+    @classmethod
+    async def from_recipe(
+        cls,
+        recipe: str | Path,
+        *,
+        session_dir: str | Path | None = None,
+        **options: Unpack[_Options],
+    ) -> Self:
+        async with cls(session_dir=session_dir, **options)._starting() as terrarium:
+            await terrarium.apply_recipe(recipe)
+        return terrarium
+
+    @classmethod
+    async def with_creature(
+        cls,
+        config: str | Path,
+        *,
+        session_dir: str | Path | None = None,
+        **options: Unpack[_Options],
+    ) -> tuple[Self, Teammate]:
+        async with cls(session_dir=session_dir, **options)._starting() as terrarium:
+            return terrarium, await terrarium.add_creature(config)
+
+    @classmethod
+    async def resume(cls, store: str | Path, **options: Unpack[_Options]) -> Self:
+        """Go on with all that is in a `session_dir`, and finish what was under way."""
+        folder = Path(store).parent if Path(store).name == _FILE else Path(store)
+        if not (folder / _FILE).is_file():
+            raise SessionNotResumableError(f"{folder} is not the `session_dir` of a terrarium")
+        async with cls(session_dir=folder, **options)._starting() as terrarium:
+            for name, stored in (await terrarium._running().stored()).items():
+                await terrarium._settle(name, Path(stored.recipe) if stored.recipe else None)
+        return terrarium
+
+    async def __aenter__(self) -> Self:
+        if not self._habitat:
+            options, pwd = self._options, Path(self._options.get("pwd") or ".").resolve()
+            containment = containment_of(options.get("sandbox", "off"), None)
+            loader = Loader(catalog_of(options.get("models")), containment, pwd=pwd)
+            self._habitat = await Habitat.open(loader, pwd, self._file, options.get("approve"))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.shutdown()
+
+    async def shutdown(self) -> None:
+        """Work that is under way is cut off, and is there for `resume`."""
+        if habitat := self._habitat:
+            self._habitat = None
+            await habitat.close()
+
+    async def run(
+        self, content: str, *, graph: str = "", timeout: float | None = None
+    ) -> TurnResult:
+        """Ask a team, and wait for all the turns that come of it."""
+        return await self._team(graph).run(content, timeout)
+
+    async def wait_idle(self, timeout: float | None = None) -> None:
+        async with asyncio.timeout(timeout):
+            await self._running().until_idle()
+
+    def subscribe(self, filter: EventFilter | None = None) -> Subscription:
+        self._running().subscriptions.add(subscription := Subscription(filter or EventFilter()))
+        return subscription
+
+    async def apply_recipe(self, recipe: str | Path, *, graph: str | None = None) -> str:
+        """Returns the new team's name."""
+        return (await self._settle(graph, locate(recipe, Path.cwd()))).graph.team.name
+
+    def list_graphs(self) -> list[str]:
+        return list(self._running().teams)
+
+    def get_graph(self, graph: str = "") -> Topology:
+        return self._team(graph).topology
+
+    def list_creatures(self) -> list[Teammate]:
+        teams = self._running().teams.values()
+        return [team.teammate(name) for team in teams for name in team.topology.members]
+
+    def get_creature(self, who: Who) -> Teammate:
+        name = who if isinstance(who, str) else f"{who.graph_id}/{who.name}"
+        everyone = self.list_creatures()
+        found = [c for c in everyone if name in (c.name, f"{c.graph_id}/{c.name}")]
+        if not found:
+            hint = nearest(name, [creature.name for creature in everyone])
+            raise NotFoundError(f"there is no creature `{name}`. {hint}")
+        if found[1:]:
+            raise ConflictError(
+                f"several teams have a `{name}`: write `{found[0].graph_id}/{name}`"
+            )
+        return found[0]
+
+    async def add_creature(
+        self,
+        config: str | Path,
+        *,
+        graph: str = "",
+        name: str | None = None,
+        llm: str | Model | None = None,
+        tools: Iterable[Tool | Function] = (),
+        plugins: Sequence[object] = (),
+        start: bool = True,
+        is_privileged: bool = False,
+    ) -> Teammate:
+        habitat, file = self._running(), locate(config, Path.cwd())
+        graph = graph or next(iter(habitat.teams), _FIRST_TEAM)
+        team = habitat.teams.get(graph) or await self._settle(graph, None)
+        name = name or Lineage.load(file, habitat.loader.env).own.spec.name or file.parent.name
+        member = Member(
+            name, f"{graph}/{name}", privileged=is_privileged, running=start, source=str(file)
+        )
+        if name in team.topology.members and team.topology.members[name].source != str(file):
+            raise ConflictError(f"the team has another `{name}` already. Give this one a `name`")
+        team.topology.with_member(member)  # so that nothing is started for one that is refused
+        llm = llm or self._options.get("llm")
+        own = habitat.loader.load(file, member.creature, llm=llm, tools=tools, plugins=plugins)
+        await habitat.equip([enlisted(own, team.graph.team, is_privileged)])
+        await team.change(lambda topology: topology.with_member(member))
+        return team.teammate(name)
+
+    async def remove_creature(self, who: Who) -> None:
+        team, (name,) = self._together(who)
+        await team.change(lambda topology: topology.without_member(name))
+
+    async def start(self, who: Who) -> None:
+        team, (name,) = self._together(who)
+        await team.change(lambda topology: topology.with_running(name, True))
+
+    async def stop(self, who: Who) -> None:
+        """It finishes its turn, and its messages then wait until it is started."""
+        team, (name,) = self._together(who)
+        await team.change(lambda topology: topology.with_running(name, False))
+
+    async def add_channel(self, graph: str, name: str, description: str = "") -> LiveChannel:
+        await self._team(graph).change(lambda t: t.with_channel(name, Channel(description)))
+        return self.channel(graph, name)
+
+    async def remove_channel(self, graph: str, name: str) -> None:
+        await self._team(graph).change(lambda topology: topology.without_channel(name))
+
+    def channel(self, graph: str, name: str) -> LiveChannel:
+        (team := self._team(graph)).topology.require_channel(name)
+        return LiveChannel(team, name)
+
+    async def connect(self, sender: Who, receiver: Who, *, channel: str) -> None:
+        """The channel is made if need be."""
+        team, (source, target) = self._together(sender, receiver)
+
+        def edit(topology: Topology) -> Topology:
+            if channel not in topology.all_channels:
+                topology = topology.with_channel(channel, Channel())
+            return topology.with_sender(source, channel).with_listener(target, channel)
+
+        await team.change(edit)
+
+    async def disconnect(self, sender: Who, receiver: Who, *, channel: str) -> None:
+        team, (source, target) = self._together(sender, receiver)
+        await team.change(
+            lambda t: t.with_sender(source, channel, False).with_listener(target, channel, False)
+        )
+
+    async def wire_output(
+        self, source: Who, target: Who, *, with_content: bool = True, prompt: str = ""
+    ) -> None:
+        team, (name, to) = self._together(source, target)
+        await team.change(lambda t: t.with_wire(name, Wire(to, with_content, prompt)))
+
+    async def unwire_output(self, source: Who, target: Who) -> None:
+        team, (name, to) = self._together(source, target)
+        await team.change(lambda topology: topology.without_wire(name, to))
+
+    @asynccontextmanager
+    async def _starting(self) -> AsyncIterator[Self]:
+        try:
+            yield await self.__aenter__()
+        except BaseException:
+            await self.shutdown()
+            raise
+
+    async def _settle(self, name: str | None, recipe: Path | None) -> LiveTeam:
+        llm, tools = self._options.get("llm"), self._options.get("tools") or {}
+        return await self._running().settle(name, recipe, llm, tools)
+
+    def _running(self) -> Habitat:
+        if self._habitat is None:
+            raise AgentNotRunningError("start the terrarium first: `async with terrarium:` does so")
+        return self._habitat
+
+    def _team(self, graph: str) -> LiveTeam:
+        teams = self._running().teams
+        if (name := graph or next(iter(teams), "")) not in teams:
+            raise NotFoundError(f"there is no team `{name}`. {nearest(name, teams)}")
+        return teams[name]
+
+    def _together(self, *who: Who) -> tuple[LiveTeam, list[str]]:
+        creatures = [self.get_creature(each) for each in who]
+        if len({creature.graph_id for creature in creatures}) > 1:
+            raise InvalidRequestError("they are in different teams, which cannot be joined")
+        return self._team(creatures[0].graph_id), [creature.name for creature in creatures]
