@@ -80,6 +80,8 @@ async def read_body(request: web.Request) -> bytes:
         text = f"the body is over the limit of {LARGEST_BODY // 2**20} MB. Send less at a time"
         raise ApiError(413, "too_large", text) from None
     except (web.RequestPayloadError, ConnectionError):
+        request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash
+        request.protocol.close()
         text = "the body is cut short, or not as its Content-Encoding says. Send it again"
         raise ApiError(400, "invalid_request", text) from None
 

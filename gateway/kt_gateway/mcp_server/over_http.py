@@ -1,48 +1,24 @@
 """/mcp. It keeps no state, so each request gets a server of its own, made for its caller."""
 
 import asyncio
-import math
 from collections.abc import MutableMapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from kt_gateway.api.call import Call
-from kt_gateway.api.questions import Question, ask
 from kt_gateway.api.route import read_body
-from kt_gateway.http.caller import Caller
 from kt_gateway.http.errors import ApiError
+from kt_gateway.mcp_server.desk import Desk
 from kt_gateway.mcp_server.tools import build_server
-from kt_gateway.services import Services
-from kt_gateway.tables.ledger import Run
 
 _Message = MutableMapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class OwnDesk:
-    """For turns that run in this process."""
-
-    services: Services
-    caller: Caller
-
-    async def ask(self, question: Question) -> str:
-        return (await ask(self.services, self.caller, question)).id
-
-    async def result(self, run: str) -> Run | None:
-        return await self.services.runs.result(run, math.inf)
-
-    async def stop(self, run: str) -> None:
-        await self.services.runs.stop(run)
-
-
 async def answer(request: web.Request, call: Call) -> web.StreamResponse:
-    creatures = call.services.engine.creatures
-    descriptions = {name: creature.description for name, creature in creatures.items()}
-    server = build_server(descriptions, OwnDesk(call.services, call.caller))
+    server = build_server(Desk(call.services, call.caller))
     manager = StreamableHTTPSessionManager(server, stateless=True)
     bridge = _Bridge(request, await read_body(request))
 

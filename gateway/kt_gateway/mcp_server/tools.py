@@ -1,9 +1,9 @@
 """The MCP server, which offers each creature as a tool."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 import mcp_types as types
@@ -15,19 +15,7 @@ from kt_engine.text import Text, redact
 from kt_gateway.api.questions import Question, Said
 from kt_gateway.api.route import parse
 from kt_gateway.api.shapes import Given, Name
-from kt_gateway.tables.ledger import Run
-
-
-class Desk(Protocol):
-    """Where the server's questions go."""
-
-    async def ask(self, question: Question) -> str:
-        """Returns the run's id."""
-
-    async def result(self, run: str) -> Run | None:
-        """When it is over. None if it has been deleted."""
-
-    async def stop(self, run: str) -> None: ...
+from kt_gateway.mcp_server.desk import Desk
 
 
 class Arguments(Given):
@@ -37,15 +25,15 @@ class Arguments(Given):
     """A name of your choice. Calls with one name are one conversation; with none, each is new."""
 
 
-def build_server(descriptions: Mapping[str, str], desk: Desk) -> Server[Any]:
-    """The descriptions are by creature."""
-    creatures, schema = _by_tool_name(descriptions), Arguments.model_json_schema()
+def build_server(desk: Desk) -> Server[Any]:
+    hosted = desk.services.engine.creatures
+    creatures, schema = _by_tool_name(hosted), Arguments.model_json_schema()
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [
             types.Tool(
                 name=tool,
-                description=f"Ask the agent {name}. {descriptions[name]}".strip(),
+                description=f"Ask the agent {name}. {hosted[name].description}".strip(),
                 input_schema=schema,
             )
             for tool, name in creatures.items()
@@ -81,7 +69,7 @@ async def _answer(desk: Desk, creature: str, arguments: Arguments) -> str:
     finally:
         if not run:  # the call was cancelled, and no one will read the answer
             with anyio.CancelScope(shield=True):
-                await desk.stop(id)
+                await desk.services.runs.stop(id)
     if not run or run.status == "stopped":
         raise TurnError("the turn was stopped. Ask again if need be")
     if run.status == "failed":
@@ -89,7 +77,7 @@ async def _answer(desk: Desk, creature: str, arguments: Arguments) -> str:
     return run.reply or "(It had nothing to say.)"
 
 
-def _by_tool_name(creatures: Mapping[str, str]) -> dict[str, str]:
+def _by_tool_name(creatures: Collection[str]) -> dict[str, str]:
     """Clients hand tools' names on to models, which take only these characters."""
     named: dict[str, str] = {}
     for creature in creatures:

@@ -6,6 +6,7 @@ import io
 
 import openai
 import pytest
+import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
@@ -108,6 +109,26 @@ async def test_words_beside_a_tool_call_are_streamed_but_are_not_the_answer(api,
     assert await rest(await create(api, "go", stream=True)) == "Let me look.\n\nFound."
     [choice] = (await create(api, "go")).choices
     assert (choice.message.content, choice.finish_reason) == ("Found.", "length")
+
+
+async def test_a_draft_that_another_model_rewrites_is_not_streamed(api, world, model):
+    await api.start(
+        models={"default": model.config(), "writer": model.config()},
+        creatures=world.creature(steps={"answer": "writer"}),
+    )
+    model.script(calls("whoami"), says("Rough."), says("Polished."))
+    assert await rest(await create(api, "go", stream=True)) == "Polished."
+
+
+async def test_a_team_answers_when_its_last_member_has(api, world, model):
+    members = [{"name": "drafter", "output_wiring": ["editor"]}, {"name": "editor"}]
+    (recipe := world.folder / "terrarium.yaml").write_text(
+        yaml.safe_dump({"name": "desk", "creatures": members})
+    )
+    await api.start(creatures={"worker": str(recipe)})
+    model.script(*[says("Rough."), says("Polished.")] * 2)
+    assert await rest(await create(api, "go", stream=True)) == "Polished."
+    assert await reply(api, "go") == "Polished."
 
 
 async def test_silence_is_an_empty_answer(api, model):

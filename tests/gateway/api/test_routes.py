@@ -84,6 +84,7 @@ async def test_bad_input_is_refused_with_its_cause_and_starts_nothing(api, model
         ("POST", "/mcp", None, 404, "http.mcp"),
     ]:
         assert cause in (await api.call(method, path, status, data=body))["error"]["message"]
+    await api.call("POST", send, 400, data=b"plain", headers={"Content-Encoding": "gzip"})
     assert (model.requests, await api.every("/api/sessions")) == ([], [])
     untidy = b'\xef\xbb\xbf{"text": "half \\ud83d", "session_name": " \\ud83d"}\r\n'
     assert (await api.call("POST", f"{send}?wait=20", 202, data=untidy))["reply"] == "re \ufffd"

@@ -39,7 +39,9 @@ class Answer:
         self._call = call
         self._keyed = keyed
         self._can_be_fetched = keyed or named
-        self._begun = False
+        self._turn: TurnStarted | None = None
+        """The session's open turn, if it is this run's."""
+        self._said = ""
 
     async def words(self) -> AsyncGenerator[Words | None, None]:
         """None now and then. If this is closed early, a run that no one could get at is stopped."""
@@ -51,35 +53,52 @@ class Answer:
             if not self.run.is_over and not self._can_be_fetched:
                 await asyncio.shield(self._call.services.runs.stop(self.run.id))
         self._raise_unless_answered()
+        if self.run.reply not in ("", self._said):  # a team's, which another member wrote
+            yield Words(self.run.reply, finished=True)
 
     async def _follow(self) -> AsyncGenerator[Words | None, None]:
         call, session = self._call, self.run.session
         assert session, "a caller's run has one"
         yield None
         start = await position_before(call.services.store.database, session, self.run.due_at)
-        was_over = False
+        had_turn = was_over = False
         async with aclosing(call.feeds.follow(session, start)) as feed:
             async for item in feed:
                 match item:
-                    case Entry(event=TurnStarted(ref=ref)):
-                        origin = Origin.from_ref(ref)
-                        self._begun = bool(origin and origin.run and origin.run.id == self.run.id)
-                    case Writing(text=text) if self._begun:
+                    case Entry(event=TurnStarted() as started):
+                        self._turn = started if self._is_ours(started) else None
+                    case Writing(text=text) if self._turn:
                         yield Words(text, finished=False)
-                    case Entry(event=ModelAnswered() as answered) if self._begun:
-                        self.usage += answered.usage
-                        self.truncated = answered.truncated
-                        text = without_marker(answered.message.text, finished=True)
-                        yield Words(text, finished=True)
-                    case Entry(event=TurnFinished()) if self._begun:
-                        self.run = await find_run(call, self.run.id)
-                        return
-                    case CaughtUp():
-                        if was_over or call.has_hung_up():  # over, though it never had a turn
+                    case Entry(event=ModelAnswered() as answered) if self._turn:
+                        yield self._take(answered, self._turn)
+                    case Entry(event=TurnFinished()) if self._turn:
+                        self._turn, had_turn = None, True
+                        if await self._is_over():  # a team's run has further turns
                             return
-                        self.run = await find_run(call, self.run.id)
-                        was_over = self.run.is_over
+                    case CaughtUp():
+                        if was_over or call.has_hung_up():
+                            return
+                        # If it ended just now, the log may have more. It is read once again.
+                        was_over = await self._is_over()
+                        if was_over and had_turn and not self._turn:
+                            return
                         yield None
+
+    def _is_ours(self, turn: TurnStarted) -> bool:
+        origin = Origin.from_ref(turn.ref)
+        return bool(origin and origin.run and origin.run.id == self.run.id)
+
+    def _take(self, answered: ModelAnswered, turn: TurnStarted) -> Words | None:
+        self.usage += answered.usage
+        self.truncated = answered.truncated
+        if turn.muted or answered.withheld:
+            return None
+        self._said = without_marker(answered.message.text, finished=True)
+        return Words(self._said, finished=True)
+
+    async def _is_over(self) -> bool:
+        self.run = await find_run(self._call, self.run.id)
+        return self.run.is_over
 
     def _raise_unless_answered(self) -> None:
         run = self.run
