@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 import yaml
 
@@ -19,8 +21,8 @@ HERE = Address("test", "here")
 ROOM = Audience("room", "here")
 
 
-def settings_of(api):
-    return {"default": kt.ModelSettings(**api.config(retry_policy={"base_delay": 0}))}
+def settings_of(api, **keys):
+    return {"default": kt.ModelSettings(**api.config(retry_policy={"base_delay": 0}, **keys))}
 
 
 class Bench:
@@ -31,13 +33,14 @@ class Bench:
         (folder / "plain").write_text("system_prompt: Be brief.")
         self.clock = SkippingClock()
         self.engine = None
+        self.model_keys = {}
 
     async def start(self, *tools, creature="plain", host="test"):
         """If it was running, this cuts it off as a crash would."""
         first = self.engine is None
         await self.stop()
         self.store = await Store.open(await Sqlite.open(self.folder / "engine.db"), self.clock)
-        models = Models(settings_of(self.api), self.clock)
+        models = Models(settings_of(self.api, **self.model_keys), self.clock)
         creatures = {"c": Loader(models).load(locate(creature, self.folder), "c", tools=tools)}
         self.engine = Engine(
             self.store,
@@ -61,6 +64,18 @@ class Bench:
 
     async def say(self, text, sender=ANA, session="s", **fields):
         await self.engine.send(session, Message(text, sender, HERE, **fields))
+
+    async def turn(self, text, session="s"):
+        """Say something, and return how its turn ended."""
+        ends = asyncio.Queue()
+
+        def notice(signal):
+            if signal.session == session and isinstance(signal.event, TurnFinished):
+                ends.put_nowait(signal.event)
+
+        with self.engine.subscribed(notice):
+            await self.say(text, session=session)
+            return await ends.get()
 
     async def events(self, kind, session="s"):
         return [e.event for e in await self.store.log.read(session) if isinstance(e.event, kind)]

@@ -106,14 +106,14 @@ class Graph:
         sql = "SELECT COUNT(*) FROM channel_messages WHERE team = ? AND channel = ?"
         return int((await self.store.database.query(sql, self.home, channel))[0][0])
 
-    async def sent_since_asked(self) -> int:
-        """How many messages have followed the last that came straight from outside."""
-        [(count,)] = await self.store.database.query(
-            "SELECT COUNT(*) FROM channel_messages WHERE team = ? AND id >"
+    async def channels_since_asked(self) -> list[str]:
+        """Of each message that has followed the last to come straight from outside."""
+        rows = await self.store.database.query(
+            "SELECT channel FROM channel_messages WHERE team = ? AND id >"
             " (SELECT COALESCE(MAX(id), 0) FROM channel_messages WHERE team = ? AND hops <= 1)",
             *(self.home, self.home),
         )
-        return int(count)
+        return [channel for (channel,) in rows]
 
     async def _read(self) -> tuple[Topology, int]:
         sql = "SELECT topology, version FROM teams WHERE session = ?"

@@ -11,6 +11,7 @@ from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
 from kt_engine.turn.journal import Journal
 from kt_engine.turn.rule import Rule
 
+_LIMIT = "(limit)"  # no channel can have this name
 _MESSAGES_PER_HOP = 5  # hops alone would let a broadcast double at each of them
 
 
@@ -56,7 +57,9 @@ class Voice:
         hops, most = self.journal.turn.hops, self.topology.max_hops
         if not hops:
             return False
-        return hops >= most or await self.graph.sent_since_asked() >= most * _MESSAGES_PER_HOP
+        return (
+            hops >= most or len(await self.graph.channels_since_asked()) >= most * _MESSAGES_PER_HOP
+        )
 
     async def send(self, channel: str, text: str, ticket: str = "") -> list[str]:
         """Returns who will answer. A root that is not among them overhears it."""
@@ -80,6 +83,17 @@ class Voice:
 
     def answer(self, text: str) -> None:
         self.journal.add(Relayed(self.member.name, "", (), text))
+
+    async def give_up(self, text: str, end: TurnFinished) -> TurnFinished:
+        """Of many that reach the limit, only the first answers with what it has."""
+        if _LIMIT in await self.graph.channels_since_asked():
+            return end
+        self.journal.write(self.graph.keep(_LIMIT, self.member.name, "", hops=2))
+        if text:
+            self.answer(text)
+        return replace(
+            end, notice=f"The team stopped at its limit of {self.topology.max_hops} hops."
+        )
 
     def _hand(self, member: Member, text: str, heading: str) -> None:
         turn, topology = self.journal.turn, self.topology
@@ -113,11 +127,7 @@ class PassOn(Rule):
         if not wires and (is_root or turn.relays):
             return end
         if (wires or topology.root) and await voice.is_out_of_hops():
-            if not is_root:
-                voice.answer(text)
-            return replace(
-                end, notice=f"The team stopped at its limit of {topology.max_hops} hops."
-            )
+            return await voice.give_up("" if is_root else text, end)
         for wire in wires:
             voice.send_along(wire, text)
         if not wires and topology.root:

@@ -63,22 +63,11 @@ class Question:
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _CallersOrder(Order):
-    """One token serves many people, so its audience is not its principal."""
-
-    asked_for: Audience
-
-    @property
-    def audience(self) -> Audience:
-        return self.asked_for
-
-
 def order_for(caller: Caller, question: Question) -> Order:
     """Without its history and images, which `ask` adds."""
-    return _CallersOrder(
+    return Order(
         principal=caller.principal,
-        asked_for=caller.audience or _audience(caller, question),
+        own_audience=caller.audience or _audience(caller, question),
         creature=question.creature,
         pool=CALLERS,
         prompt=question.said.text,

@@ -7,6 +7,7 @@ from typing import Literal
 from kt_adapters import ChatGone, Refused
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
+from kt_engine.store.inbox import InputKey
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_engine.text import redact
@@ -35,9 +36,12 @@ async def give_up(
     if origin and origin.run:
         rows.append(Ledger(store).fault(origin.run.id, f"not delivered: {reason}"))
     notices = _notices(row, origin, cause)
-    await store.database.commit(
-        *rows, *(store.outbox.post(to, Output(text)) for to, text in notices)
-    )
+    posts = [store.outbox.post(to, Output(text)) for to, text in notices]
+    if origin and origin.run:  # a flood to a dead chat must not become one to the operator
+        key = InputKey(f"undelivered {origin.run.source} {describe(row.address)}", "")
+        await store.inbox.accept(key, *posts, key_lasts=3600)
+        posts = []
+    await store.database.commit(*rows, *posts)
     for address, _ in notices:
         notify(address)
 

@@ -29,6 +29,8 @@ class Order:
     """Orders of one principal with one name share a session. With none, it is a fresh one."""
     session: SessionId | None = None
     """One that exists, in place of a name."""
+    own_audience: Audience | None = None
+    """For one that has no chat. By default, the principal's."""
     thread: bool = False
     """Whether its first post in a room opens a thread."""
     shares_thread: bool = False
@@ -53,7 +55,7 @@ class Order:
         """Its chat's. What goes to several must draw on the memory of none."""
         audiences = {target.audience for target in self.chats}
         sole = audiences.pop() if len(audiences) == 1 else None
-        return sole or Audience("service", self.principal.id)
+        return sole or self.own_audience or Audience("service", self.principal.id)
 
     @property
     def named_session(self) -> SessionId | None:

@@ -1,0 +1,202 @@
+import asyncio
+import re
+
+import pytest
+import yaml
+
+import kt_engine as kt
+from tests.emulators.models import calls, dead, fails, says
+from tests.engine.conftest import settings_of
+from tests.waiting import until
+from tests.world import heard, results
+
+
+def who(request):
+    return re.findall(r"You are ([\w-]+)", f"{request.system}\n{heard(request)}")[-1]
+
+
+def cast(model, **parts):
+    """Each member plays its steps in turn, and after those says its name."""
+    parts = {name: iter(steps) for name, steps in parts.items()}
+    model.respond = lambda r: next(parts.get(who(r), iter(())), says(f"by {who(r)}"))
+
+
+def turns_of(model, name):
+    return [request for request in model.requests if who(request) == name]
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write(*creatures, **keys):
+        listed = [{"name": c} if isinstance(c, str) else c for c in creatures]
+        text = yaml.safe_dump({"terrarium": {"name": "desk", "creatures": listed, **keys}})
+        (tmp_path / "terrarium.yaml").write_text(text)
+        return tmp_path
+
+    return write
+
+
+@pytest.fixture
+async def team(recipe, model, tmp_path):
+    opened = []
+    cast(model)
+
+    async def start(*creatures, **keys):
+        options = {"models": settings_of(model), "pwd": tmp_path}
+        while opened:
+            await opened.pop().shutdown()
+        if creatures or keys:
+            begin = kt.Terrarium.from_recipe(
+                recipe(*creatures, **keys), session_dir=tmp_path / "kept", **options
+            )
+        else:
+            begin = kt.Terrarium.resume(tmp_path / "kept", **options)
+        opened.append(await begin)
+        return opened[-1]
+
+    yield start
+    for terrarium in opened:
+        await terrarium.shutdown()
+
+
+WRITER = {"name": "writer", "output_wiring": ["reviewer"]}
+
+
+async def test_the_last_in_the_line_answers(team, model):
+    desk = await team(WRITER, "reviewer")
+    events = desk.subscribe(kt.EventFilter(kinds=["creature_output", "team_answered"]))
+    result = await desk.run("A haiku")
+    assert result.text == "by reviewer" and result.usage.total_tokens > 0
+    assert "[Output of writer]:\nby writer" in heard(model.requests[1])
+    await desk.shutdown()
+    assert [(e.creature_id, e.payload) async for e in events] == [
+        ("writer", "by writer"),
+        ("reviewer", "by reviewer"),
+    ]
+
+
+async def test_they_go_back_and_forth_on_channels_until_one_that_no_one_reads(team, model):
+    reviewer = {"name": "reviewer", "channels": {"can_send": ["writer", "done"]}}
+    desk = await team(WRITER, reviewer, channels={"done": None})
+    send = [
+        calls("send_channel", channel=c, message=m)
+        for c, m in [("writer", "Shorter"), ("done", "Final")]
+    ]
+    cast(
+        model,
+        reviewer=[
+            calls("send_channel", channel="secret", message="x"),
+            send[0],
+            says("Sent."),
+            send[1],
+        ],
+    )
+    assert (await desk.run("A haiku")).text == "Final"
+    assert "cannot send on 'secret'" in results(turns_of(model, "reviewer")[1])[0]
+    assert "[Channel 'writer' from reviewer]:\nShorter" in heard(turns_of(model, "writer")[1])
+    assert await desk.channel("desk", "done").history() == [kt.ChannelMessage("reviewer", "Final")]
+
+
+@pytest.mark.parametrize(("deliver", "each"), [("all", 4), ("one", 2)])
+async def test_a_channel_broadcasts_unless_it_delivers_to_one(team, model, deliver, each):
+    workers = [{"name": name, "channels": {"listen": "jobs"}} for name in ("a", "b")]
+    desk = await team(*workers, channels={"jobs": {"type": "queue", "deliver": deliver}})
+    for number in range(4):
+        await desk.channel("desk", "jobs").send(kt.ChannelMessage("user", f"job {number}"))
+    await desk.wait_idle()
+    assert [len(turns_of(model, name)) for name in ("a", "b")] == [each, each]
+
+
+@pytest.mark.parametrize("names", ["ab", "abcd"])
+async def test_creatures_wired_to_each_other_come_to_an_end(team, model, names):
+    wired = [{"name": n, "output_wiring": [other for other in names if other != n]} for n in names]
+    desk = await team(*wired, max_hops=6)
+    assert 1 <= (await desk.run("Talk")).text.count("by ") <= len(names)
+    assert 7 <= len(model.requests) <= (7 if names == "ab" else 50)
+
+
+async def test_a_hand_off_survives_being_cut_off_and_is_not_doubled(team, model):
+    desk = await team(WRITER, "reviewer")
+    cast(model, reviewer=[dead()])
+    asked = asyncio.create_task(desk.run("A haiku"))
+    await until(lambda: turns_of(model, "reviewer"))
+    desk = await team()
+    assert (await asked).status == "interrupted"
+    await desk.wait_idle()
+    assert [who(request) for request in model.requests] == ["writer", "reviewer", "reviewer"]
+    assert heard(model.requests[-1]).count("by writer") == 1
+
+
+async def test_the_root_reshapes_its_team_and_that_is_kept(team, model):
+    desk = await team("writer", root={})
+    changes = [
+        calls("group_add_node", name="critic", like="writer", brief="Find faults."),
+        calls("group_add_node", name="boss", like="root"),
+        calls("group_wire", action="add", source="writer", target="critic")
+        + calls("group_channel", action="create", channel="notes"),
+        calls("send_channel", channel="writer", message="A haiku"),
+        says("On it."),
+        calls("group_status"),
+    ]
+    cast(model, root=changes)
+    events = desk.subscribe(kt.EventFilter(kinds=[kt.EventKind.CREATURE_ADDED]))
+    assert (await desk.run("Get me a haiku")).text == "On it.\n\nby root"
+    assert (await anext(events)).creature_id == "critic"
+    assert "Find faults." in heard(turns_of(model, "critic")[0])
+    assert "group_status" not in turns_of(model, "critic")[0].tools
+    told = heard(turns_of(model, "root")[-1])
+    assert "[Channel 'report_to_root' from critic]:\nby critic" in told
+    assert "cannot be like `root`" in told and "its answers go to critic" in told
+    resumed = (await team()).get_graph()
+    assert list(resumed.members) == ["root", "writer", "critic"] and "notes" in resumed.channels
+
+
+async def test_hot_plugging_holds_a_stopped_creature_s_messages(team, model, tmp_path):
+    (tmp_path / "extra").mkdir()
+    (tmp_path / "extra/config.yaml").write_text("name: checker")
+    desk = await team("writer")
+    gate = asyncio.Event()
+    cast(model, writer=[says(gate, "draft")])
+    asked = asyncio.create_task(desk.get_creature("writer").run("A haiku"))
+    await until(lambda: model.requests)
+    checker = await desk.add_creature(tmp_path / "extra", start=False)
+    await desk.wire_output("writer", checker)
+    gate.set()
+    assert (await asked).text == "draft"
+    desk = await team()
+    await desk.wait_idle()
+    assert not turns_of(model, "checker")
+    await desk.start("checker")
+    await desk.wait_idle()
+    assert "draft" in heard(*turns_of(model, "checker"))
+    await desk.remove_creature("checker")
+    assert (await desk.run("Again")).text == "by writer"
+
+
+async def test_a_failure_raises_and_a_timeout_stops_whoever_is_at_work(team, model):
+    desk = await team(WRITER, "reviewer")
+    cast(model, reviewer=[fails(401), dead()])
+    with pytest.raises(kt.errors.TurnError, match="auth"):
+        await desk.run("A haiku")
+    with pytest.raises(kt.errors.TurnTimeoutError):
+        await desk.run("A haiku", timeout=0.5)
+    await desk.wait_idle()
+    await until(lambda: not model.active)
+
+
+@pytest.mark.parametrize(
+    ("creature", "problem"),
+    [
+        ({"channels": {"listen": ["inbx"]}}, "channels.listen: there is no channel `inbx`.*inbox"),
+        ({"channels": {"send": ["inbox"]}}, "channels.send: unknown key.*can_send"),
+        ({"output_wiring": ["nobody"]}, "there is no creature `nobody`"),
+        ({"output_wiring": ["b"]}, "wired to itself"),
+        ({"output_wiring": [{"to": "a", "prompt": "{{", "prompt_format": "jinja"}]}, "no template"),
+        ({"name": "a"}, "another creature is named `a`"),
+        ({"tols": ["read"]}, "tols: unknown key.*tools"),
+        ({"config": "./gone"}, "gone"),
+    ],
+)
+async def test_a_fault_in_a_recipe_is_named_with_its_line(team, creature, problem):
+    with pytest.raises(kt.errors.ConfigError, match=rf"terrarium.yaml:\d+: .*{problem}"):
+        await team("a", {"name": "b"} | creature, channels=["inbox"])

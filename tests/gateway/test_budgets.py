@@ -1,0 +1,208 @@
+import asyncio
+import json
+
+import pytest
+
+from kt_engine.errors import ConfigError
+from kt_engine.models.facts import facts_of
+from kt_engine.models.messages import Usage
+from kt_engine.models.settings import ModelSettings
+from kt_gateway.config.budgets import BudgetSettings
+from kt_gateway.config.load import load_config
+from kt_gateway.tables.spending import Purse
+from tests.emulators.models import calls, dead, ends_early, frames, says
+from tests.emulators.slack import Slack
+from tests.end_to_end.process import Process
+from tests.waiting import until
+
+DAY = 86400
+
+
+def costing(tokens, **more):
+    choice = {"index": 0, "delta": {"content": "Ok."}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": tokens - 1, "completion_tokens": 1, **more}
+    return frames({"choices": [choice], "usage": usage}) + ends_early()
+
+
+@pytest.fixture(autouse=True)
+def at_noon(world, model):
+    world.clock.skip(DAY / 2 - world.clock.now() % DAY)
+    model.respond = lambda request: costing(1000)
+
+
+async def start(world, **settings):
+    await world.start(timezone="UTC", **settings)
+
+
+async def spent(world, scope="total"):
+    budgets = world.gateway.services.budgets
+    sums = await budgets.spending.of_all(budgets.now.date())
+    return {purse.holder: figures for purse, figures in sums.items() if purse.scope == scope}
+
+
+async def test_a_person_s_cap_stops_them_alone_until_the_next_day(world, chat, model):
+    await start(world, budgets={"per_user": {"tokens_per_day": 2000}})
+    assert [await world.dm(world.ben, "go") for _ in range(2)] == ["Ok.", "Ok."]
+    await world.command(world.ben, chat.dm(world.ben), "new")
+    assert "your budget of 2,000 tokens for the day" in await world.dm(world.ben, "go")
+    assert len(model.requests) == 2
+    assert "today 2,000 tokens (cap 2,000 tokens)" in await world.dm(world.ben, "!usage")
+    assert await world.dm(world.cleo, "go") == "Ok."
+    world.clock.skip(DAY)
+    assert await world.dm(world.ben, "go") == "Ok."
+
+
+async def test_owners_are_exempt_and_are_warned_once_near_a_cap_and_once_at_it(world, chat):
+    await start(world, budgets={"per_user": {"tokens_per_day": 3000}, "warn_at": "60%"})
+    for _ in range(4):
+        assert await world.dm(world.owner, "go") == "Ok."
+    for warning in (None, "Budget warning", "Budget reached"):
+        await world.dm(world.ben, "go")
+        if warning:
+            assert world.ben in (await world.shows(chat.dm(world.owner), warning)).text
+    await world.start()
+    await world.dm(world.ben, "go")
+    await world.settled()
+    assert sum("Budget" in text for text in chat.texts(chat.dm(world.owner))) == 2
+    await start(world, budgets={"per_user": {"tokens_per_day": 3000}, "exempt": world.ben})
+    assert "budget" in await world.dm(world.owner, "go")
+    assert await world.dm(world.ben, "go") == "Ok."
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_threads_count_to_their_channel_which_is_told_once(world, chat, model):
+    await start(world, budgets={"per_chat": {"tokens_per_month": 2000}})
+    for user, answer in ((world.ben, "Ok."), (world.cleo, "Ok."), (world.ben, "this chat's")):
+        thread = world.answered_at(await chat.say(user, chat.room, "go", mention=True))
+        await world.shows(thread, answer)
+    await chat.say(world.cleo, thread, "and me")
+    await world.settled()
+    assert len(chat.seen(thread)) == 1 and len(model.requests) == 2
+    assert await world.dm(world.ben, "go") == "Ok."
+
+
+@pytest.mark.parametrize("slots", [None, 5])
+async def test_fifty_chats_pass_a_total_cap_only_by_the_calls_in_flight(world, chat, model, slots):
+    async def respond(request):
+        await asyncio.sleep(0.01)
+        return costing(1000)
+
+    model.respond = respond
+    models = {"default": model.config(max_concurrent=slots)}
+    await start(
+        world, account={"allow": "*"}, models=models, budgets={"total": {"tokens_per_day": 60_000}}
+    )
+
+    async def talk(user):
+        while "budget" not in await world.dm(user, "go"):
+            pass
+
+    await asyncio.gather(*(talk(str(5000 + number)) for number in range(50)))
+    total = (await spent(world))[""].tokens_today
+    # A call that has its answer gives up its slot an instant before it is counted.
+    assert (
+        60_000
+        <= total
+        == 1000 * len(model.requests)
+        <= 59_000 + 1000 * (2 * slots if slots else 50)
+    )
+    await world.start()
+    assert "my overall budget" in await world.dm("6000", "go")
+    assert 1000 * len(model.requests) == total
+
+
+async def test_sub_agents_forks_and_summaries_are_the_asker_s(world, chat, model):
+    model.respond = lambda request: says("Ok.")
+    await start(world, creatures=world.creature(subagents=["summarize"]))
+    model.script(calls("summarize", task="this"))
+    for text in ("go", "again", "!btw why", "!compact"):
+        await world.dm(world.ben, text)
+    [(calls_counted,)] = await world.store.database.query(
+        "SELECT calls FROM spending WHERE scope = 'per_user'"
+    )
+    assert calls_counted == len(model.requests) == 6
+    assert list((await spent(world, "per_user")).values()) == list((await spent(world)).values())
+
+
+async def test_a_call_that_is_stopped_or_reports_no_usage_is_estimated(world, chat, model):
+    await start(world)
+    silent = {"choices": [{"index": 0, "delta": {"content": "Ok."}, "finish_reason": "stop"}]}
+    model.script(dead(), frames(silent) + ends_early())
+    await chat.say(world.ben, chat.dm(world.ben), "word " * 800)
+    await until(lambda: model.requests)
+    await world.dm(world.ben, "!stop")
+    assert 1000 < (await spent(world))[""].tokens_today < 2000
+    await world.dm(world.ben, "go")
+    assert 2000 < (await spent(world))[""].tokens_today < 4000
+
+
+async def test_a_schedule_has_a_cap_of_its_own(world, chat, model):
+    hourly = {"every": "1h", "prompt": "Go", "deliver_to": f"telegram:{world.owner}"}
+    await start(
+        world, schedules={"hourly": hourly}, budgets={"per_schedule": {"tokens_per_day": 1000}}
+    )
+    for answer in ("Ok.", "this schedule's budget"):
+        world.clock.skip(3600)
+        await world.shows(chat.dm(world.owner), answer)
+    assert len(model.requests) == 1 and not await spent(world, "per_user")
+
+
+async def test_money_goes_by_the_provider_s_own_figure_or_else_the_price(world, model):
+    models = {"default": model.config(price={"input": 1000, "output": 1000})}
+    await start(world, models=models, budgets={"total": {"usd_per_month": "$3"}})
+    model.script(costing(1000), costing(1000, cost=2.5))
+    for _ in range(2):
+        await world.dm(world.ben, "go")
+    assert (await spent(world))[""].usd_this_month == pytest.approx(3.5)
+    assert "for the month" in await world.dm(world.ben, "go")
+
+
+async def test_a_cap_on_money_needs_a_price_for_every_model(world, model):
+    models = {"default": model.config(price=0, fallback="spare"), "spare": model.config()}
+    budgets = {"per_user": {"usd_per_day": 1}}
+    with pytest.raises(ConfigError, match=r"gateway.yaml:\d+: budgets.per_user: .*model `spare`"):
+        await start(world, models=models, budgets=budgets)
+    await start(world, models=models | {"spare": model.config(price=0)}, budgets=budgets)
+
+
+def test_the_library_knows_hosted_models_and_no_local_one():
+    hosted = facts_of(ModelSettings(model="gpt-4o"))
+    assert hosted.priced(Usage(1_000_000, 0, cached_tokens=500_000)).usd == pytest.approx(1.875)
+    assert (
+        facts_of(ModelSettings(provider="anthropic", model="claude-sonnet-4-5")).window >= 200_000
+    )
+    assert facts_of(ModelSettings(model="deepseek-chat", base_url="https://api.deepseek.com")).cost
+    assert not facts_of(ModelSettings(model="gpt-oss-20b", base_url="http://localhost:1/v1")).cost
+    assert not facts_of(ModelSettings(model="no-such-model")).cost
+
+
+@pytest.mark.parametrize("written", ["200000", "200,000", "200_000", "200k", "0.2M", " 200 000 "])
+def test_a_cap_as_people_write_it(written):
+    assert BudgetSettings(total={"tokens_per_day": written}).total.tokens_per_day == 200_000
+
+
+def test_open_access_with_no_budget_is_warned_of(world):
+    for budgets, count in (({}, 1), ({"total": {"tokens_per_day": 1}}, 0)):
+        world.configure(account={"allow": "*"}, budgets=budgets)
+        warnings = load_config(world.folder / "gateway.yaml").warnings
+        assert sum("no budget" in warning for warning in warnings) == count
+
+
+async def test_linking_accounts_adds_up_their_spending(world):
+    await start(world)
+    budgets = world.gateway.services.budgets
+    old, new, today = Purse("per_user", "a"), Purse("per_user", "b"), budgets.now.date()
+    await world.store.database.commit(
+        budgets.spending.add([old, new], today, Usage(10)), *budgets.spending.merge(old, new)
+    )
+    assert {who: s.tokens_today for who, s in (await spent(world, "per_user")).items()} == {"b": 20}
+
+
+async def test_the_operator_sees_who_spent_what(world):
+    await start(world)
+    await world.dm(world.ben, "go")
+    day = str(world.gateway.services.budgets.now.date())
+    shown = json.loads((await Process(world.folder).run("usage", "--json", "--day", day)).output)
+    assert {row["name"]: row["tokens_today"] for row in shown} == dict.fromkeys(
+        ["total", f"user telegram:{world.ben}", f"chat telegram:{world.ben}"], 1000
+    )
