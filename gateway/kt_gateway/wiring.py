@@ -17,6 +17,7 @@ from kt_gateway.creatures import router_for
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.delivery.callbacks import Callbacks
 from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.hosts import Hosting
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.media.fetch import Fetcher
 from kt_gateway.runs.pools import pool_limit
@@ -36,7 +37,10 @@ def join(
     creatures: dict[str, Creature],
     models: Models,
     accounts: dict[str, Account],
+    hosting: Hosting | None = None,
 ) -> Services:
+    hosting = hosting or Hosting()
+    store = hosting.share_of(store)
     settings, folder = config.settings, DataFolder(config.data_dir)
     budgets = Budgets(settings, store, accounts)
     host = Host(
@@ -55,7 +59,7 @@ def join(
         admit=budgets.admit,
     )
     router = router_for(config)
-    engine = Engine(store, creatures, models, host)
+    engine = Engine(store, creatures, models, hosting.adapt(host))
     dispatcher = Dispatcher(store, accounts, router, _callbacks(config, creatures, store))
     return Services(
         config=config,

@@ -16,7 +16,7 @@ from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError
 from kt_engine.home import home
-from kt_engine.models.catalog import models_from_environment
+from kt_engine.models.saved import Saved
 from kt_engine.models.settings import ModelSettings
 from kt_engine.text import keep_secret
 from kt_gateway.config.destinations import Destination
@@ -109,8 +109,9 @@ def load_config(file: Path | None = None) -> Config:
 
 
 def _default_models(env: Mapping[str, str]) -> Mapping[str, ModelSettings]:
+    saved = Saved.read()
     try:
-        return models_from_environment(env) or {"default": ModelSettings(provider="echo")}
+        return saved.with_environment(env) or {"default": ModelSettings(provider="echo")}
     except ConfigError:  # it is raised again for a creature that needs `default`
         return {}
 

@@ -16,6 +16,7 @@ from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.lane import Lane
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.pacer import Pacer
+from kt_gateway.hosts import is_gateways
 from kt_gateway.routing import Router
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.room_log import RoomLog
@@ -60,7 +61,7 @@ class Dispatcher:
 
     async def recover(self) -> None:
         """Take up all that is pending. Safe to repeat."""
-        for address in await self._store.outbox.addresses():
+        for address in filter(is_gateways, await self._store.outbox.addresses()):
             if self._serves(address):
                 self.check_mail(address)
             elif address.outlet == CALLBACKS:
@@ -101,6 +102,8 @@ class Dispatcher:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _serves(self, address: Address) -> bool:
+        if not is_gateways(address):  # a terminal reads its own mail, in step with its live text
+            return False
         return address.outlet in self._outlets or address in self._callbacks.by_address
 
     def _lane(self, address: Address) -> Lane | CallbackLane:

@@ -16,6 +16,7 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, address_of
 from kt_gateway.config.schema import Route, Settings
 from kt_gateway.config.who import Standing
+from kt_gateway.hosts import TERMINAL, TERMINAL_HOST
 from kt_gateway.rooms.presence import Presence
 from kt_gateway.tables.conversations import Conversation, Conversations, Known
 from kt_gateway.tables.people import first_person_id
@@ -150,8 +151,9 @@ class Arrival:
             album = self.message.album
             return session, [conversations.bind(conversation, session, album)] if album else []
         session = new_session_id()
+        host = TERMINAL_HOST if self.account.name == TERMINAL else HOST
         return session, [
-            store.sessions.create(session, conversation.creature, HOST, self.audience),
+            store.sessions.create(session, conversation.creature, host, self.audience),
             conversations.record_origin(conversation, session, self.person, title),
             conversations.bind(conversation, session, self.message.album),
         ]

@@ -1,0 +1,129 @@
+"""`login` and `config llm`: the user's own keys and models."""
+
+import json
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from kt_gateway.cli.common import AsJson, plain_errors
+
+commands = typer.Typer()
+config = typer.Typer(help="Change your own settings.", no_args_is_help=True, rich_markup_mode=None)
+llm = typer.Typer(help="Name the models you use.", no_args_is_help=True, rich_markup_mode=None)
+commands.add_typer(config, name="config")
+config.add_typer(llm, name="llm")
+
+_PROVIDERS = "openai, anthropic, gemini, openrouter, deepseek, ollama or vllm."
+
+
+@commands.command()
+def login(
+    provider: Annotated[str, typer.Argument(help=_PROVIDERS)],
+    remove: Annotated[bool, typer.Option("--remove", help="Delete the stored key.")] = False,
+) -> None:
+    """Store a provider's API key, which is typed unseen or piped in."""
+    from kt_engine.models.presets import PRESETS, preset_name
+    from kt_engine.models.saved import Saved, saved_file
+
+    with plain_errors():
+        provider = preset_name(provider)
+        if remove:
+            with Saved.changing() as saved:
+                had = saved.keys.pop(provider, None)
+            return typer.echo(
+                f"The key for {provider} {'is deleted' if had else 'was not stored'}."
+            )
+    if sys.stdin.isatty():
+        key = typer.prompt(f"API key for {provider}", hide_input=True, err=True)
+    else:
+        key = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    with plain_errors(), Saved.changing() as saved:
+        saved.log_in(provider, key)
+    typer.echo(f"The key for {provider} is stored in {saved_file()}.")
+    if os.environ.get(variable := PRESETS[provider].key_variable):
+        typer.echo(f"{variable} is set, and is used in its place for as long as it is.")
+    if not any(entry.provider == provider for entry in saved.models.values()):
+        typer.echo(f"Now name a model: kt config llm add NAME --provider {provider} --model ID")
+    return None
+
+
+@llm.command()
+def add(
+    name: Annotated[str, typer.Argument(help="For `--llm`. One that exists is replaced.")],
+    provider: Annotated[str, typer.Option(help=_PROVIDERS)],
+    model: Annotated[str, typer.Option(help="The id that the provider knows it by.")],
+    base_url: Annotated[str | None, typer.Option(help="In place of the provider's.")] = None,
+    api_key_env: Annotated[
+        str | None, typer.Option(metavar="VARIABLE", help="Take its key from this variable.")
+    ] = None,
+    context_window: Annotated[int | None, typer.Option(help="In tokens.")] = None,
+    default: Annotated[bool, typer.Option("--default", help="The first always is.")] = False,
+) -> None:
+    """Name a model."""
+    from pathlib import Path
+
+    from kt_engine.config.document import Document
+    from kt_engine.models.saved import Saved, SavedModel
+
+    given = {
+        "provider": provider,
+        "model": model.strip(),
+        "base_url": base_url,
+        "api_key_env": api_key_env,
+        "context_window": context_window,
+    }
+    with plain_errors(), Saved.changing() as saved:
+        saved.add(name, entry := Document(Path("options"), given).read(SavedModel))
+        if default:
+            saved.choose_default(name)
+    how = "It is the default" if saved.default == name else f"Use it with `kt run --llm {name}`"
+    typer.echo(f"Added {name}. {how}.")
+    if lack := saved.lack(name, os.environ):
+        typer.echo(f"It has no key yet: {lack}.")
+    elif not (entry.takes_providers_key or entry.api_key_env):
+        typer.echo("That server is sent no key. If it needs one, add `--api-key-env VARIABLE`.")
+
+
+@llm.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the models that you have named."""
+    from kt_engine.models.presets import PRESETS
+    from kt_engine.models.saved import Saved
+    from kt_engine.text import redact
+
+    with plain_errors():
+        saved = Saved.read()
+    lines, data = [], []
+    for name, entry in saved.models.items():
+        is_default, lack = name == saved.default, saved.lack(name, os.environ)
+        url = entry.base_url or PRESETS[entry.provider].base_url
+        notes = [url, "(default)" * is_default, lack and f"no key: {lack}"]
+        lines.append("  ".join([name, entry.provider, entry.model, *filter(None, notes)]))
+        facts = {"base_url": url, "default": is_default, "lacks_key": bool(lack)}
+        data.append({"name": name, **entry.model_dump(), **facts})
+    text = "\n".join(lines) or "There are none. `kt config llm add` names one."
+    typer.echo(redact(json.dumps(data, indent=2) if as_json else text))
+
+
+@llm.command()
+def remove(name: str) -> None:
+    """Forget a model. Its provider's key stays."""
+    from kt_engine.models.saved import Saved
+
+    with plain_errors(), Saved.changing() as saved:
+        saved.remove(name)
+    typer.echo(f"Removed {name}.")
+    if saved.models and not saved.default:
+        typer.echo("There is no default now. `kt config llm default NAME` chooses one.")
+
+
+@llm.command("default")
+def choose_default(name: str) -> None:
+    """Choose the model for wherever no other is named."""
+    from kt_engine.models.saved import Saved
+
+    with plain_errors(), Saved.changing() as saved:
+        saved.choose_default(name)
+    typer.echo(f"{name} is the default.")

@@ -1,0 +1,143 @@
+"""The terminals' chats. Each holds one session, and whoever has its lock is that session's host."""
+
+import json
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from kt_adapters import ChatId, Cursor
+from kt_engine.errors import ConfigError, SessionLockedError
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.database import Statement
+from kt_engine.store.sessions import SUMMARISER
+from kt_engine.store.store import Store
+from kt_gateway.hosts import TERMINAL
+from kt_gateway.tables.conversations import Conversation, Conversations, PastSession
+
+_CHATS = (
+    "SELECT o.chat, c.value, s.id, o.title, s.updated_at FROM session_origins o"
+    " JOIN sessions s ON s.id = o.session"
+    " JOIN cursors c ON c.account = o.account AND c.name = o.chat WHERE o.account = ?"
+)
+_AT_WORK = """
+WITH RECURSIVE family (id) AS (
+    SELECT id FROM sessions WHERE id = ?
+    UNION ALL SELECT child.id FROM sessions child JOIN family ON child.parent = family.id
+)
+SELECT s.id, creature FROM family JOIN sessions s ON s.id = family.id
+WHERE turn_principal IS NOT NULL OR (held = 0 AND EXISTS (SELECT 1 FROM inbox WHERE session = s.id))
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """What a session was begun with, and goes on with. It is stored: add fields with defaults."""
+
+    creature: str
+    """`@package/path`, or a file's whole path."""
+    folder: str
+    name: str | None = None
+    llm: str | None = None
+    sandbox: bool = False
+
+
+_LAUNCH = TypeAdapter(Launch)
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    id: ChatId
+    launch: Launch
+    session: SessionId | None = None
+    title: str = ""
+    updated_at: float = 0
+
+    @property
+    def cursor(self) -> Cursor:
+        """As the account's cursor, the launch shares the commit that begins the session."""
+        return Cursor(self.id, _LAUNCH.dump_json(self.launch).decode())
+
+
+@dataclass(frozen=True, slots=True)
+class Busy:
+    session: SessionId
+    is_summariser: bool
+
+
+class Chats:
+    def __init__(self, store: Store, data_dir: Path) -> None:
+        self._database = store.database
+        self._locks = data_dir / "terminals"
+
+    async def latest(self, limit: int) -> list[Chat]:
+        return await self._select(f"ORDER BY s.updated_at DESC LIMIT {limit:d}")
+
+    async def find(self, id: str) -> Chat:
+        """By its session's id, or the start of that."""
+        wanted = id.strip("` ").lower()
+        found = await self._select(f"AND substr(s.id, 1, {len(wanted)}) = ? LIMIT 2", wanted)
+        if len(found) != 1:
+            how_many = "more than one" if found else "no"
+            raise ConfigError(
+                f"{how_many} terminal session has an id that starts with {json.dumps(id)}."
+                " `kt resume` lists them"
+            )
+        return found[0]
+
+    async def bound(self, conversation: Conversation) -> SessionId | None:
+        rows = await self._database.query(
+            "SELECT session FROM bindings"
+            " WHERE account = ? AND chat = ? AND thread = ? AND member = ? AND creature = ?",
+            *conversation.key,
+        )
+        return rows[0][0] if rows else None
+
+    async def at_work(self, session: SessionId | None) -> list[Busy]:
+        """Among a session and all its descendants.
+
+        It is read behind the writes, so the signals of all that it reflects have been sent.
+        """
+        [rows] = await self._database.commit(Statement(_AT_WORK, [session]))
+        return [Busy(id, creature.endswith(SUMMARISER)) for id, creature in rows]
+
+    async def members(self, session: SessionId, creatures: set[str]) -> list[SessionId]:
+        sql = "SELECT id, creature FROM sessions WHERE parent = ? AND fork_position IS NULL"
+        return [id for id, name in await self._database.query(sql, session) if name in creatures]
+
+    def hold(self, chat: Chat) -> AbstractContextManager[object]:
+        """The system releases the lock when its holder dies, so none is ever stale."""
+        self._locks.mkdir(mode=0o700, exist_ok=True)
+        try:  # `is_open` takes it for an instant
+            return FileLock(self._locks / f"{chat.id}.lock").acquire(timeout=0.2)
+        except Timeout:
+            raise SessionLockedError(
+                f"session {chat.session} is open in another terminal. Leave it there first"
+            ) from None
+
+    def is_open(self, chat: Chat) -> bool:
+        try:
+            with FileLock(self._locks / f"{chat.id}.lock").acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    async def _select(self, rest: str, *values: str) -> list[Chat]:
+        rows = await self._database.query(f"{_CHATS} {rest}", TERMINAL, *values)
+        return [Chat(id, _LAUNCH.validate_json(launch), *more) for id, launch, *more in rows]
+
+
+class FreeConversations(Conversations):
+    """For `/sessions` and `/resume`, which must not offer what another terminal has open."""
+
+    def __init__(self, store: Store, chats: Chats) -> None:
+        super().__init__(store.database)
+        self._chats = chats
+
+    async def past(self, conversation: Conversation, audience: Audience) -> list[PastSession]:
+        # Any that is open is likely to be recent. For an older one, taking the lock fails.
+        others = [c for c in await self._chats.latest(100) if c.id != conversation.place.chat]
+        taken = {chat.session for chat in others if self._chats.is_open(chat)}
+        return [s for s in await super().past(conversation, audience) if s.id not in taken]

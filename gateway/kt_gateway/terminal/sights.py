@@ -1,0 +1,96 @@
+"""What a screen is given to show. The text in these is safe to print, whoever wrote it."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from kt_engine.session.events import Outcome
+from kt_engine.session.parties import SessionId
+from kt_engine.text import redact, well_formed
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    """With no secret, and nothing that a terminal would obey rather than show."""
+    text = _COLOURS.sub("", well_formed(text)).replace("\r\n", "\n")
+    return redact(_CONTROLS.sub("\ufffd", text))
+
+
+@dataclass(frozen=True)
+class _Safe:
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if type(value := getattr(self, field.name)) is str:
+                object.__setattr__(self, field.name, safe(value))
+
+
+@dataclass(frozen=True)
+class Opened(_Safe):
+    """A session has been opened. Its recent history follows."""
+
+    creature: str
+    model: str
+    folder: str
+
+
+@dataclass(frozen=True)
+class Heard(_Safe):
+    text: str
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class Draft(_Safe):
+    """All of the answer that is being written. Blank once it is over, however it ended."""
+
+    text: str
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class Said(_Safe):
+    text: str
+    """Markdown."""
+    kind: Literal["answer", "interim", "notice", "request"] = "answer"
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class ToolUse(_Safe):
+    key: str
+    """The same for the start of a call and its end."""
+    label: str
+    arguments: str
+    outcome: Outcome | None = None
+    """None while it runs."""
+    result: str = ""
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class Remark(_Safe):
+    """The terminal's own words, as plain text."""
+
+    text: str
+    level: Literal["hint", "warning", "error"] = "hint"
+
+
+@dataclass(frozen=True)
+class Ended:
+    """A turn is over that was not a sub-agent's."""
+
+    ok: bool
+
+
+@dataclass(frozen=True)
+class State(_Safe):
+    activity: Literal["idle", "working", "question", "approval"]
+    session: SessionId | None = None
+    action: str = ""
+    """What is to be approved."""
+    grantable: bool = False
+
+
+Sight = Opened | Heard | Draft | Said | ToolUse | Remark | Ended | State
