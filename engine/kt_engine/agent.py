@@ -10,11 +10,12 @@ from typing import Self
 
 from kt_engine.approver import Approve, answer_approvals
 from kt_engine.background import in_background
-from kt_engine.building import Io, catalog_of, containment_of, with_io, with_plugin
+from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io, with_plugin
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
 from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.tools import as_tool
 from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.engine import Engine
@@ -39,6 +40,7 @@ from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
 from kt_engine.turn.host import Approvals, Host
+from kt_engine.turn.journal import Signal
 
 _AUDIENCE = Audience("service", "library")
 
@@ -81,17 +83,19 @@ class Agent(Dialogue):
         io: Io = "config",
         pwd: str | Path | None = None,
         session: str | Path | None = None,
+        strict: bool = False,
     ) -> Self:
         """Load a creature from a folder, a file or `@package/path`.
 
         `llm` is a model, or a name from `models`, which by default come from the environment.
         With `session`, the conversation is kept in that file, and goes on where it left off.
         Without `approve`, whatever needs approval is denied.
+        With `strict`, a part of the config that would be skipped is an error.
         """
         catalog, folder = catalog_of(models), Path(pwd or ".").resolve()
         loader = Loader(catalog, containment_of(sandbox, web_search), pwd=folder)
         creature = loader.load(locate(config, Path.cwd()), llm=llm, tools=tools, plugins=plugins)
-        creature = with_io(creature, io)
+        report_skipped(creature := with_io(creature, io), strict=strict)
         catalog.check()
         if isinstance(creature.model, str):
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
@@ -121,7 +125,7 @@ class Agent(Dialogue):
     async def add_plugin(self, plugin: object) -> None:
         """From the next turn on, for sub-agents too."""
         self._become(with_plugin(self.creature, plugin))
-        if hasattr(plugin, "get_prompt_content") and (content := plugin.get_prompt_content()):
+        for content in self.creature.plugins.prompts([plugin]):
             self.update_system_prompt(content)
         if self._engine:  # otherwise starting sees to both
             self._stack.push_async_callback(Plugins([plugin]).notify, "on_unload")
@@ -164,9 +168,15 @@ class Agent(Dialogue):
             await self.leave()
 
     async def run_forever(self) -> None:
-        """Serve the creature's own input and triggers, until stopped or cancelled."""
+        """Serve the creature's own input and triggers, until it is stopped, cancelled or ends."""
+
+        def notice(signal: Signal) -> None:
+            if signal.session == self._session and ends_the_session(signal.event):
+                self._stopped.set()
+
         async with self:
-            await self._stopped.wait()
+            with self._running().subscribed(notice):
+                await self._stopped.wait()
 
     async def __aenter__(self) -> Self:
         await self.start()

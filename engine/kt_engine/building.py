@@ -1,9 +1,11 @@
 """A creature and its models for a Python caller, who has no `gateway.yaml`."""
 
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Literal, get_args
 
 from pydantic import ValidationError
@@ -15,6 +17,8 @@ from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import Containment, SandboxMode
 from kt_engine.tools.web.settings import SearchSettings
+
+log = logging.getLogger(__name__)
 
 Io = Literal["config", "none", "headless"]
 
@@ -52,6 +56,24 @@ def with_plugin(creature: Creature, plugin: object) -> Creature:
     """Its sub-agents get it too, or they would be a way round a guard."""
     subagents = tuple(with_plugin(child, plugin) for child in creature.subagents)
     return replace(creature, plugins=creature.plugins.with_more([plugin]), subagents=subagents)
+
+
+def skipped_by(*creatures: Creature) -> list[str]:
+    """Each warning once, though creatures may share a base."""
+    return list(dict.fromkeys(warning for creature in creatures for warning in creature.skipped))
+
+
+def report_skipped(creature: Creature, *, strict: bool = False) -> None:
+    if strict and creature.skipped:
+        raise ConfigError("\n".join(["With `strict`, nothing may be skipped:", *creature.skipped]))
+    for warning in creature.skipped:
+        _warn_once(warning)
+
+
+@cache
+def _warn_once(warning: str) -> None:
+    """A pipeline may build its creature anew for every call."""
+    log.warning("%s", warning)
 
 
 def _require_one_of(name: str, given: str, valid: tuple[str, ...]) -> None:

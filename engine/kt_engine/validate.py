@@ -32,6 +32,8 @@ class Report:
     """Without those of MCP servers, which are not started."""
     subagents: tuple[str, ...]
     plugins: tuple[str, ...]
+    skipped: tuple[str, ...] = ()
+    """A warning for each part of its config that has no effect."""
 
 
 def config(path: str | Path) -> CreatureSpec:
@@ -56,6 +58,7 @@ def creature(
         tuple(loaded.tools),
         tuple(child.name.rpartition("/")[2] for child in loaded.subagents),
         tuple(type(plugin).__name__ for plugin in loaded.plugins.members),
+        loaded.skipped,
     )
 
 

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 
+from kt_engine.building import skipped_by
 from kt_gateway.config.load import Config
 from kt_gateway.gateway import running
 
@@ -20,7 +21,8 @@ async def serve(config: Config) -> None:
     async with running(config) as gateway:
         gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
         log.info("Serving %s, with data in %s", ", ".join(config.creatures), config.data_dir)
-        for warning in config.warnings:
+        creatures = gateway.services.engine.creatures.values()
+        for warning in (*config.warnings, *skipped_by(*creatures)):
             log.warning("%s", warning)
         providers = [model.provider for model in config.models.values()]
         if not config.settings.models and providers == ["echo"]:

@@ -1,19 +1,27 @@
 """A creature's config, and those that it inherits from through `base_config`."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from kt_engine.config.document import Document
 from kt_engine.config.fields import Section
 from kt_engine.config.hints import nearest
-from kt_engine.creature.locate import locate, relative
+from kt_engine.config.yaml_text import Keys
+from kt_engine.creature.controller import OLD_NAMES
+from kt_engine.creature.locate import in_package, locate, relative
 from kt_engine.creature.spec import CreatureSpec
 from kt_engine.errors import ConfigError
 
-S = TypeVar("S")
+S = TypeVar("S", covariant=True)
+T = TypeVar("T")
+
+
+class Lacking(Exception):
+    """A part of a config needs something of KohakuTerrarium's that we lack, and is skipped."""
 
 
 @dataclass(frozen=True)
@@ -22,21 +30,48 @@ class Layer:
 
     document: Document
     spec: CreatureSpec
+    skipped: dict[Keys, str] = field(default_factory=dict)
+    """A warning for each part that has been found to have no effect."""
 
     def path(self, text: str) -> Path:
-        return self.document.path.parent / relative(text)
+        folder = self.document.path.parent
+        if text.startswith("@") and "/" in text and not (folder / text).exists():
+            return in_package(text, folder)
+        return folder / relative(text)
+
+    def skip(self, keys: Keys, why: object, name: str = "") -> None:
+        what = f"`{name}` is skipped" if name else "skipped"
+        self.skipped[keys] = str(self.document.error(keys, f"{what}: {why}"))
 
 
 @dataclass(frozen=True)
 class Entry(Generic[S]):
-    """An item of a list in some layer."""
+    """A part of some layer: as a rule, an item of a list."""
 
     spec: S
     layer: Layer
-    keys: tuple[str, int]
+    keys: Keys
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.keys in self.layer.skipped
 
     def blamed(self) -> AbstractContextManager[None]:
         return self.layer.document.blamed(*self.keys)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """As `blamed`, but if the block finds something `Lacking`, the entry is skipped."""
+        try:
+            with self.blamed():
+                yield
+        except Lacking as lack:
+            names = (getattr(self.spec, key, "") for key in ("name", "attribute", "type"))
+            self.layer.skip(self.keys, lack, next(filter(None, names), ""))
+
+    def skip(self, why: str, key: str) -> None:
+        """One of its keys."""
+        self.layer.skip((*self.keys, key), why)
 
 
 @dataclass(frozen=True)
@@ -75,31 +110,48 @@ class Lineage:
             layers.append(layer)
         return layers
 
-    def joined(self, key: str, kind: type[S]) -> list[Entry[S]]:
+    def joined(self, key: str, kind: type[T]) -> list[Entry[T]]:
         """A list, in which a child's item takes the place of an inherited one of its name."""
-        entries: dict[object, Entry[S]] = {}
+        entries: dict[object, Entry[T]] = {}
         for layer in self.giving(key):
             for index, spec in enumerate(getattr(layer.spec, key)):
                 entries[getattr(spec, "name", None) or object()] = Entry(spec, layer, (key, index))
         return list(entries.values())
 
+    def given(self, key: str) -> list[Entry[Any]]:
+        """Each value that a key has been given, under its old name too. The last one wins."""
+        names = [name for name in (OLD_NAMES.get(key), key) if name]
+        under_controller = key in type(self.own.spec.controller).model_fields
+        return [
+            Entry(value, layer, (*under, name))
+            for layer in self.giving(*names, "controller" if under_controller else key)
+            for under, section in (((), layer.spec), (("controller",), layer.spec.controller))
+            for name in names
+            if (value := getattr(section, name, None)) is not None
+        ]
+
     def value(self, key: str) -> Any:
         """The youngest that is given. Mappings are merged, one level deep."""
-        value = None
-        under_controller = key in type(self.own.spec.controller).model_fields
-        for layer in self.giving(key, "controller" if under_controller else key):
-            for section in (layer.spec, layer.spec.controller):
-                if (given := getattr(section, key, None)) is not None:
-                    value = _merged(value, given)
-        return value
+        return reduce(_merged, (entry.spec for entry in self.given(key)), None)
 
     def error(self, key: str, problem: str) -> ConfigError:
         """An error at the line that gave a key its value."""
-        for layer in reversed(self.layers):
-            for keys in (("controller", key), (key,)):
-                if keys in layer.document.lines:
-                    return layer.document.error(keys, problem)
-        return self.own.document.error((key,), problem)
+        layer, keys = self._place(key)
+        return layer.document.error(keys, problem)
+
+    def skip(self, key: str, why: str, *inner: str) -> None:
+        layer, keys = self._place(key, *inner)
+        layer.skip(keys, why)
+
+    @property
+    def skipped(self) -> list[str]:
+        """What loading has skipped so far."""
+        return [warning for layer in self.layers for warning in layer.skipped.values()]
+
+    def _place(self, key: str, *inner: str) -> tuple[Layer, Keys]:
+        places = [(entry.layer, (*entry.keys, *inner)) for entry in reversed(self.given(key))]
+        exact = [(layer, keys) for layer, keys in places if keys in layer.document.lines]
+        return [*exact, *places, (self.own, (key,))][0]
 
 
 def _merged(old: object, new: object) -> object:

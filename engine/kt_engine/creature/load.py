@@ -3,15 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kt_engine.config.document import Document
-from kt_engine.config.hints import nearest
+from kt_engine.creature.budget import budgets_of
+from kt_engine.creature.confinement import confined
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.fittings import Fittings
+from kt_engine.creature.forgetting import Forgetting
+from kt_engine.creature.gating import check_approvals, check_guarded
 from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.model_choice import choose_model, choose_steps, own_models
-from kt_engine.creature.own_code import instantiate
+from kt_engine.creature.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Awareness
 from kt_engine.creature.prompt import render_prompt
@@ -20,8 +22,11 @@ from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.subagents import with_subagents
 from kt_engine.creature.surfaces import load_output, load_sources
+from kt_engine.creature.termination import Termination
 from kt_engine.creature.timers import load_timers
+from kt_engine.creature.tool_names import our_names
 from kt_engine.creature.tools import as_tool, load_tools
+from kt_engine.creature.unsupported import skip_creature_keys
 from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.mcp.settings import ServerSettings
@@ -33,6 +38,7 @@ from kt_engine.tools.function import Function
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
 from kt_engine.tools.subagent import fork_tool
 from kt_engine.tools.tool import Tool
+from kt_engine.turn.rule import Rule
 
 _MAX_STEPS = 40
 _DEEPEST = 3  # creatures within creatures
@@ -65,22 +71,29 @@ class Loader:
         )
         if name.count("/") > _DEEPEST:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
+        skip_creature_keys(lineage)
+        model = self._model(lineage, name, llm, parent)
+        fittings = Fittings.load(lineage.joined("plugins", ModuleSpec))
+        own_plugins = [*fittings.plugins, *plugins]
+        names = (name.rpartition("/")[2], lineage.own.spec.name or "")
+        hooks = (parent.plugins if parent else Plugins()).with_more(own_plugins)
+        hooks = hooks.serving(model_id(model, self.models), *names)
         skills = find_skills(lineage)
         folders = (*_folders(lineage), *(Folder(skill.folder) for skill in skills.values()))
         memory = lineage.value("memory") or MemorySettings()
-        all_tools = load_tools(lineage, ToolSetup({}, folders, self.containment, memory))
+        containment, offline = confined(self.containment, hooks.members)
+        all_tools = load_tools(
+            lineage, ToolSetup({}, folders, containment, memory), offline=offline
+        )
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
         all_tools |= {tool.name: tool for tool in extras}
-        model = self._model(lineage, name, llm, parent)
-        own_plugins = [*_plugins(lineage), *plugins]
-        budget = lineage.own.spec.skill_index_budget_bytes
         prompts = [
             self._prompt(lineage, name, model, all_tools),
-            skill_index(skills, budget),
-            *(p.get_prompt_content() for p in own_plugins if hasattr(p, "get_prompt_content")),
+            skill_index(skills, lineage.own.spec.skill_index_budget_bytes),
+            *hooks.prompts(own_plugins),
             host_prompt,
         ]
-        rules = [entry.spec for entry in lineage.joined("require_approval", str)]
+        gated = our_names(entry.spec for entry in lineage.joined("require_approval", str))
         servers = self._servers(lineage)
         creature = Creature(
             name=name,
@@ -88,9 +101,9 @@ class Loader:
             system_prompt="\n\n".join(filter(None, prompts)),
             tools=all_tools,
             model=model,
-            max_steps=lineage.value("max_iterations") or _MAX_STEPS,
-            require_approval=(*(parent.require_approval if parent else ()), *rules),
-            plugins=(parent.plugins if parent else Plugins()).with_more(own_plugins),
+            max_steps=lineage.value("max_iterations") or fittings.max_steps or _MAX_STEPS,
+            require_approval=(*(parent.require_approval if parent else ()), *gated),
+            plugins=hooks,
             toolsets=(McpTools(servers),) if servers else (),
             sources=load_sources(lineage),
             timers=load_timers(lineage),
@@ -98,19 +111,17 @@ class Loader:
             memory=memory,
             steps=Steps() if llm else self._steps(lineage, name),
             compact=lineage.value("compact") or CompactSettings(),
+            rules=(*_lifelong_rules(lineage), *(budgets_of(parent) if parent else ())),
             fork_enabled=lineage.value("fork_enabled") is not False,
             awareness=lineage.value("awareness") or Awareness.ADDRESSED,
             ambient=lineage.value("ambient"),
         )
-        creature = with_subagents(creature, lineage, self.models, self.load)
-        # A creature with one tool or none may be meant for a small model, which one more confuses.
-        versatile = len(creature.current().tools) > 1
-        listed = any(e.spec.name == "fork" for e in lineage.joined("subagents", SubagentSpec))
-        wanted = creature.fork_enabled and (versatile or listed or lineage.value("fork_enabled"))
-        if wanted and not parent and "fork" not in creature.tools:
-            creature = replace(creature, tools={**creature.tools, "fork": fork_tool()})
-        _check_rules(lineage, creature)
-        return creature
+        creature = with_subagents(fittings.fitted(creature), lineage, self.models, self.load)
+        creature = creature if parent else _with_fork(creature, lineage)
+        check_approvals(lineage, creature)
+        check_guarded(lineage, creature, fittings.guarded)
+        inherited = (warning for child in creature.subagents for warning in child.skipped)
+        return replace(creature, skipped=tuple(dict.fromkeys([*lineage.skipped, *inherited])))
 
     def _model(
         self, lineage: Lineage, name: str, llm: str | Model | None, parent: Creature | None
@@ -127,13 +138,12 @@ class Loader:
     def _prompt(
         self, lineage: Lineage, name: str, model: str | Model, tools: Mapping[str, Tool]
     ) -> str:
-        settings = self.models.settings.get(model) if isinstance(model, str) else None
         name = name.rpartition("/")[2]
         variables = {
             "agent_name": name,
             "creature_name": name,
             "pwd": str(self.pwd or "."),
-            "model": settings.model if settings else "",
+            "model": model_id(model, self.models),
             "tools": [tool.schema for tool in tools.values()],
         }
         return render_prompt(lineage, variables) or f"You are {name}, a helpful assistant."
@@ -153,20 +163,19 @@ def _folders(lineage: Lineage) -> Iterable[Folder]:
         yield Folder(path, entry.spec.write)
 
 
-def _plugins(lineage: Lineage) -> Iterable[object]:
-    for entry in lineage.joined("plugins", ModuleSpec):
-        with entry.blamed():
-            yield instantiate(entry.spec, entry.layer)
+def _lifelong_rules(lineage: Lineage) -> Iterable[Rule]:
+    if (termination := lineage.value("termination")) and any(dict(termination).values()):
+        yield Termination(termination)
+    ephemeral, max_messages = lineage.value("ephemeral"), lineage.value("max_messages")
+    if ephemeral or max_messages:
+        yield Forgetting(bool(ephemeral), max_messages or 0)
 
 
-def _check_rules(lineage: Lineage, creature: Creature) -> None:
-    """A misspelt rule would guard nothing."""
-    names = {name for kin in creature.family() for name in kin.tools}
-    servers = [n for kin in creature.family() for group in kin.toolsets for n in group.namespaces()]
-    for entry in lineage.joined("require_approval", str):
-        first, dot, _ = entry.spec.partition(".")
-        valid = servers if dot else [*names, *(f"{server}.*" for server in servers)]
-        if not any(fnmatchcase(name, first) for name in valid):
-            with entry.blamed():
-                what = "MCP server" if dot else "tool (for MCP, write `server.tool`)"
-                raise ConfigError(f"`{entry.spec}` matches no {what}. {nearest(first, valid)}")
+def _with_fork(creature: Creature, lineage: Lineage) -> Creature:
+    # A creature with one tool or none may be meant for a small model, which one more confuses.
+    versatile = len(creature.current().tools) > 1
+    listed = any(e.spec.name == "fork" for e in lineage.joined("subagents", SubagentSpec))
+    wanted = creature.fork_enabled and (versatile or listed or lineage.value("fork_enabled"))
+    if wanted and "fork" not in creature.tools:
+        return replace(creature, tools={**creature.tools, "fork": fork_tool()})
+    return creature

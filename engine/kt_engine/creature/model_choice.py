@@ -1,13 +1,18 @@
 """Which model a creature uses. One that it defines or tunes for itself joins the catalog."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from pydantic import SecretStr, TypeAdapter
+
+from kt_engine.config.fields import Secret
 from kt_engine.config.hints import nearest
 from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.steps import Steps
 from kt_engine.errors import LLMNotConfiguredError
 from kt_engine.models.catalog import Models, models_from_environment
-from kt_engine.models.settings import ModelSettings
+from kt_engine.models.keys import KEY_VARIABLES
+from kt_engine.models.model import Model
+from kt_engine.models.settings import ModelSettings, Retries
 
 _TUNING = ("temperature", "max_tokens", "reasoning_effort", "extra_body", "lines")
 _BY_HABIT = {
@@ -41,12 +46,18 @@ def choose_steps(lineage: Lineage, own: Mapping[str, str], models: Models) -> St
     return Steps(**{step: own.get(name, name) for step, name in chosen.items()})
 
 
+def model_id(model: str | Model, models: Models) -> str:
+    """As its provider knows it."""
+    settings = models.settings.get(model) if isinstance(model, str) else None
+    return settings.model if settings else ""
+
+
 def choose_model(
     lineage: Lineage, creature: str, llm: str | None, models: Models, env: Mapping[str, str]
 ) -> str:
     own = own_models(lineage, creature, models)
     known = {"echo": ModelSettings(provider="echo"), **models.settings}
-    name, inline = llm or lineage.value("llm"), lineage.value("model")
+    name, inline = llm or _named(lineage, {*known, *own}), lineage.value("model")
     if not (name or inline) and "default" not in own:
         steps = choose_steps(lineage, own, models)
         name = steps.plan or (steps.act if "default" not in known else None)
@@ -57,9 +68,11 @@ def choose_model(
         key = "base_url" if lineage.value("base_url") else "provider"
         raise lineage.error(key, "`model` is missing: give the id that the provider knows it by")
     if not name and inline and (endpoint or inline not in known):
-        settings = _inline_model(lineage, env)
+        settings = _inline_model(lineage, inline, known, env)
     elif (name := name or inline or "default") in known:
         settings = known[name]
+    elif found := _by_provider_and_id(name, known):
+        settings = found
     elif name == "default":
         if not models.settings:
             models_from_environment(env)  # if that is half set up, it says which half
@@ -69,22 +82,80 @@ def choose_model(
         )
     else:
         problem = f"there is no model `{name}`. {nearest(name, known)}"
-        raise LLMNotConfiguredError(problem if llm else str(lineage.error("llm", problem)))
-    tuning = {key: value for key in _TUNING if (value := lineage.value(key)) is not None}
-    if name and not tuning:
+        fix = " Or add it under `models:`"
+        raise LLMNotConfiguredError(problem if llm else str(lineage.error("llm", problem + fix)))
+    changes = _tuning(lineage, settings)
+    if not llm and _url_wins(lineage):  # the key that was meant for another server stays behind
+        moved = {"base_url": lineage.value("base_url"), "api_key": _key(lineage, env)}
+        changes |= moved | {"headers": {}, "api": None}
+    if name in known and not changes:
         return str(name)
     own_name = f"{creature}/{name or settings.model}"
-    models.add(own_name, settings.model_copy(update=tuning))
+    models.add(own_name, settings.model_copy(update=changes))
     return own_name
 
 
-def _inline_model(lineage: Lineage, env: Mapping[str, str]) -> ModelSettings:
-    variable = lineage.value("api_key_env")
-    if not (variable or lineage.value("base_url") or lineage.value("provider")):
-        raise lineage.error(
-            "model", "no configured model has this name. Add its `provider` or `base_url`"
-        )
-    if variable and variable not in env:
+def _named(lineage: Lineage, known: Collection[str]) -> str | None:
+    name: str | None = lineage.value("llm")
+    if not name or (lineage.value("model") and _url_wins(lineage)):
+        return None
+    if name not in known and "@" in name:
+        lineage.skip("llm", "what follows `@`, since models have no variations")
+        return name.partition("@")[0]
+    return name
+
+
+def _url_wins(lineage: Lineage) -> bool:
+    """Over an `llm`, unless that is a child's choice in place of its base's endpoint."""
+    urls, names = lineage.given("base_url"), lineage.given("llm")
+    if not (urls and names):
+        return False
+    return lineage.layers.index(urls[-1].layer) >= lineage.layers.index(names[-1].layer)
+
+
+def _by_provider_and_id(name: str, known: Mapping[str, ModelSettings]) -> ModelSettings | None:
+    provider, _, id = name.partition("/")
+    for settings in known.values():
+        if (settings.provider, settings.model) == (provider, id):
+            return settings
+    return ModelSettings(provider=provider, model=id) if id and provider in KEY_VARIABLES else None
+
+
+def _inline_model(
+    lineage: Lineage, id: str, known: Mapping[str, ModelSettings], env: Mapping[str, str]
+) -> ModelSettings:
+    given = {key: lineage.value(key) for key in ("provider", "base_url")}
+    if lineage.value("auth_mode") == "anthropic":
+        given["provider"] = "anthropic"
+    if any(given.values()) or lineage.value("api_key_env"):
+        return ModelSettings.model_validate(given | {"model": id, "api_key": _key(lineage, env)})
+    if found := next((settings for settings in known.values() if settings.model == id), None):
+        return found
+    raise lineage.error(
+        "model", "no configured model has this name. Add its `provider` or `base_url`"
+    )
+
+
+def _key(lineage: Lineage, env: Mapping[str, str]) -> SecretStr | None:
+    if not (variable := lineage.value("api_key_env")):
+        return None
+    if variable not in env:
         raise lineage.error("api_key_env", "the variable that this names is not set")
-    given = {key: lineage.value(key) for key in ("model", "provider", "base_url")}
-    return ModelSettings.model_validate(given | {"api_key": env[variable] if variable else None})
+    return TypeAdapter(Secret).validate_python(env[variable])
+
+
+def _tuning(lineage: Lineage, settings: ModelSettings) -> dict[str, object]:
+    changes = {key: value for key in _TUNING if (value := lineage.value(key)) is not None}
+    if (tier := lineage.value("service_tier")) and settings.provider == "openai":
+        body = changes.get("extra_body", settings.extra_body)
+        changes["extra_body"] = body | {"service_tier": tier}
+    elif tier:
+        lineage.skip("service_tier", f"it is OpenAI's, and the model is {settings.provider}'s")
+    if policy := lineage.value("retry_policy"):
+        given = policy.model_dump(include=policy.model_fields_set & Retries.model_fields.keys())
+        changes["retry_policy"] = settings.retry_policy.model_copy(update=given)
+    if (form := lineage.value("tool_format")) not in (None, "native"):
+        changes["text_tool_calls"] = True
+        if isinstance(form, dict):
+            lineage.skip("tool_format", "its own markers. Calls in the usual forms of text are run")
+    return changes

@@ -1,51 +1,144 @@
-"""Imports the Python files that a creature brings."""
+"""Imports the Python that a creature or a package brings, but never KohakuTerrarium."""
 
+import ast
 import hashlib
 import importlib
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from kt_engine.config.fields import typed
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Layer
+from kt_engine.creature.lineage import Lacking, Layer
 from kt_engine.creature.spec import ModuleSpec
 from kt_engine.errors import ConfigError
+from kt_engine.packages.lookup import find_entry, list_entries, list_packages
+from kt_engine.packages.manifest import Entry, Kind
+from kt_engine.packages.package import Package, Provided
+
+_THEIRS = "kohakuterrarium"
+_NEEDS_THEIRS = f"it imports `{_THEIRS}`, which is never loaded here"
 
 
-def instantiate(spec: ModuleSpec, layer: Layer, *methods: str) -> object:
-    """The entry's class, made with its options. It must have one of the methods, if any given."""
-    if not spec.module or not spec.attribute:
+@dataclass(frozen=True, slots=True)
+class Code:
+    module: str
+    """As it was written."""
+    attribute: str | None
+    file: Path | None
+    """None if Python is to find it."""
+    root: Path | None = None
+    """For a dotted name in a package, the folder that it is imported from."""
+
+    def source(self) -> bytes:
+        return self.file.read_bytes() if self.file and self.file.is_file() else b""
+
+    def members(self) -> dict[str, object]:
+        if _is_theirs(self.module) or any(map(_is_theirs, _imports(self.source()))):
+            raise Lacking(_NEEDS_THEIRS)
+        name = self._importable_name()
+        importlib.invalidate_caches()
+        try:
+            with _without_theirs():
+                return vars(importlib.import_module(name))
+        except (Exception, SystemExit) as error:
+            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            if missing and _is_theirs(missing):
+                raise Lacking(_NEEDS_THEIRS) from None
+            raise ConfigError(self._explained(error, missing)) from None
+
+    def _importable_name(self) -> str:
+        if self.root and str(self.root) not in sys.path:
+            sys.path.append(str(self.root))  # last, so that it hides nothing
+        if self.root or not self.file:
+            return self.module
+        if not self.file.is_file() or self.file.suffix != ".py":
+            raise ConfigError(f"there is no Python file {self.file}")
+        # Each folder is a package of its own, so two creatures may both have a `tools.py`.
+        name = f"kt_creature_{hashlib.sha256(bytes(self.file.parent)).hexdigest()[:12]}"
+        sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(self.file.parent)]
+        return f"{name}.{self.file.stem}"
+
+    def _explained(self, error: BaseException, missing: str | None) -> str:
+        file, frames = self.file, traceback.extract_tb(error.__traceback__)
+        line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
+        hint = ". Install the package that brings it" if missing and not file else ""
+        if missing and file and file.with_name(f"{missing}.py").exists():
+            hint = f". For a file beside it, write `from . import {missing}`"
+        return f"{file or self.module}{line}: {type(error).__name__}: {error}{hint}"
+
+
+def find_code(spec: ModuleSpec, layer: Layer, kind: Kind) -> Code:
+    """By a file's path, a dotted name, or else the entry's name in some package's manifest."""
+    if not (module := spec.module):
+        if not (found := find_entry(kind, spec.name)) or not found.entry.module:
+            hint = nearest(spec.name, [each.entry.name for each in list_entries(kind)])
+            raise ConfigError(f"no installed package has `{spec.name}` among its {kind}. {hint}")
+        return _in(found.package, found.entry.module, spec.attribute or found.entry.attribute)
+    if module.endswith(".py") or not all(map(str.isidentifier, module.split("."))):
+        return Code(module, spec.attribute, layer.path(module).resolve())
+    candidates = (_in(package, module, spec.attribute) for package in list_packages())
+    return next((code for code in candidates if code.file), Code(module, spec.attribute, None))
+
+
+def instantiate(code: Code, options: dict[str, object], *methods: str) -> object:
+    """The class, made with its options. It must have one of the methods, if any are given."""
+    classes = {name: it for name, it in code.members().items() if isinstance(it, type)}
+    if not code.attribute:
         raise ConfigError("give the `module` (a Python file) and the `class` in it")
-    members = vars(import_file(layer.path(spec.module)))
-    classes = {name: member for name, member in members.items() if isinstance(member, type)}
-    if spec.attribute not in classes:
-        hint = nearest(spec.attribute, classes)
-        raise ConfigError(f"{spec.module} has no class `{spec.attribute}`. {hint}")
+    if code.attribute not in classes:
+        hint = nearest(code.attribute, classes)
+        raise ConfigError(f"{code.module} has no class `{code.attribute}`. {hint}")
     try:
-        made = classes[spec.attribute](**{k: typed(v) for k, v in spec.options.items()})
+        made = classes[code.attribute](**{key: typed(value) for key, value in options.items()})
     except Exception as error:
-        raise ConfigError(f"{spec.attribute}: {type(error).__name__}: {error}") from None
+        raise ConfigError(f"{code.attribute}: {type(error).__name__}: {error}") from None
     if methods and not any(hasattr(made, method) for method in methods):
-        raise ConfigError(f"{spec.attribute} needs a method `{methods[0]}`")
+        raise ConfigError(f"{code.attribute} needs a method `{methods[0]}`")
     return made
 
 
-def import_file(file: Path) -> ModuleType:
-    """Each folder is a package of its own, so two creatures may both have a `tools.py`."""
-    file = file.resolve()
-    if not file.is_file() or file.suffix != ".py":
-        raise ConfigError(f"there is no Python file {file}")
-    name = f"kt_creature_{hashlib.sha256(bytes(file.parent)).hexdigest()[:12]}"
-    sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(file.parent)]
-    importlib.invalidate_caches()
+def _in(package: Package, module: str, attribute: str | None) -> Code:
+    file = Provided(package, "tools", Entry(name=module, module=module)).module_file
+    if not file or module.endswith(".py"):
+        return Code(module, attribute, file)
+    root = file.parents[module.count(".") + (file.name == "__init__.py")]
+    return Code(module, attribute, file, root)
+
+
+def _is_theirs(module: str) -> bool:
+    return module.partition(".")[0] == _THEIRS
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    """Also those within functions, which would fail only when called."""
     try:
-        return importlib.import_module(f"{name}.{file.stem}")
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        beside = missing and file.with_name(f"{missing}.py").exists()
-        hint = f". For a file beside it, write `from . import {missing}`" if beside else ""
-        raise ConfigError(f"{file}{line}: {type(error).__name__}: {error}{hint}") from None
+        tree = ast.parse(source if _THEIRS.encode() in source else b"")
+    except (SyntaxError, ValueError):  # importing it will say where
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+
+
+class _Barrier:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if _is_theirs(name):
+            raise ModuleNotFoundError(_NEEDS_THEIRS, name=name)
+
+
+@contextmanager
+def _without_theirs() -> Iterator[None]:
+    """For what a module imports by way of another."""
+    sys.meta_path.insert(0, barrier := _Barrier())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(barrier)

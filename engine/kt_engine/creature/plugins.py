@@ -6,14 +6,17 @@ blocks that call, since it may be a guard. Any other that fails is logged and pa
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, TypeVar
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
-from kt_engine.errors import KTError
+from kt_engine.config.fields import Many, Section
+from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
@@ -27,29 +30,71 @@ _HOOK_SECONDS = 60
 _AFTER_TOOLS = frozenset({"post_tool_execute", "post_subagent_run"})
 _TOOL_HOOKS = _AFTER_TOOLS | {"pre_tool_dispatch", "pre_tool_execute", "pre_subagent_run"}
 _MODEL_HOOKS = frozenset({"pre_llm_call", "post_llm_call"})
+_WITH_THEIRS = {
+    "on_load": ("on_load", "on_agent_start"),
+    "on_unload": ("on_agent_stop", "on_unload"),
+}
 
 
 class PluginBlockError(KTError):
     """Refuses a tool call or a model call. The model or the chat is told the message."""
 
 
+class Reach(Section):
+    """A plugin's `applies_to`. A list that is empty rules nothing out."""
+
+    agent_names: Many[str] = ()
+    model_patterns: Many[re.Pattern[str]] = ()
+
+
+def reach_of(plugin: object) -> Reach | None:
+    if not (given := getattr(plugin, "applies_to", None)):
+        return None
+    try:
+        return Reach.model_validate(given if isinstance(given, dict) else {"agent_names": given})
+    except ValidationError:
+        raise ConfigError(
+            f"{type(plugin).__name__}.applies_to must be a list of creatures' names, or a dict of"
+            " `agent_names` and `model_patterns`, which are regular expressions"
+        ) from None
+
+
 @dataclass(frozen=True, slots=True)
 class Plugins:
     members: Sequence[object] = ()
     hooks: frozenset[str] = _TOOL_HOOKS | _MODEL_HOOKS
+    names: frozenset[str] = frozenset()
+    models: frozenset[str] = frozenset()
+    """Of their creature and all above it, or a sub-agent would be a way round a guard."""
 
     def with_more(self, others: Sequence[object]) -> "Plugins":
-        return Plugins(sorted([*self.members, *others], key=lambda p: getattr(p, "priority", 50)))
+        members = sorted([*self.members, *others], key=lambda p: getattr(p, "priority", 50))
+        return replace(self, members=members)
+
+    def serving(self, model: str, *names: str) -> "Plugins":
+        return replace(self, names=self.names | {*names}, models=self.models | {model})
+
+    def applies(self, plugin: object) -> bool:
+        if not (reach := reach_of(plugin)):
+            return True
+        found = (pattern.search(id) for pattern in reach.model_patterns for id in self.models)
+        by_name = not reach.agent_names or not self.names.isdisjoint(reach.agent_names)
+        return by_name and (not reach.model_patterns or any(found))
+
+    def prompts(self, plugins: Sequence[Any]) -> list[str]:
+        writers = [p for p in plugins if self.applies(p) and hasattr(p, "get_prompt_content")]
+        return [text for plugin in writers if (text := plugin.get_prompt_content())]
 
     def for_job(self) -> "Plugins":
         """The hooks before its call ran in its parent."""
         return replace(self, hooks=_AFTER_TOOLS)
 
     def having(self, hook: str) -> list[object]:
-        return [p for p in self.members if hasattr(p, hook)] if hook in self.hooks else []
+        members = self.members if hook in self.hooks else ()
+        return [plugin for plugin in members if hasattr(plugin, hook) and self.applies(plugin)]
 
-    async def notify(self, hook: str, *values: object) -> None:
-        for plugin in self.members:
+    async def notify(self, event: str, *values: object) -> None:
+        for hook, plugin in product(_WITH_THEIRS.get(event, [event]), self.members):
             try:
                 async with asyncio.timeout(_HOOK_SECONDS):
                     await call_hook(plugin, hook, *values)

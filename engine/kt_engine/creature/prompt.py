@@ -6,6 +6,7 @@ from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.errors import ConfigError
+from kt_engine.packages.lookup import find_entry
 
 
 def render_prompt(lineage: Lineage, variables: Mapping[str, object]) -> str:
@@ -30,13 +31,20 @@ def _read(layer: Layer, file: str, *keys: str) -> str:
         return read_text(layer.path(file))
 
 
+def _included(name: str, layer: Layer) -> str:
+    """A file comes first, so that installing a package changes no prompt that worked."""
+    file = layer.path(name)
+    found = None if file.is_file() else find_entry("prompts", name)
+    return read_text(found.path if found else file)
+
+
 def _render(text: str, layer: Layer, source: str, variables: Mapping[str, object]) -> str:
     if not any(mark in text for mark in ("{{", "{%", "{#")):
         return text
     import jinja2  # most prompts are no templates
 
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: read_text(layer.path(name))),
+        loader=jinja2.FunctionLoader(lambda name: _included(name, layer)),
         undefined=jinja2.StrictUndefined,
     )
     literal = "To keep braces as they are, put them in {% raw %} ... {% endraw %}"

@@ -8,8 +8,9 @@ from pathlib import Path
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import parse_yaml
-from kt_engine.creature.lineage import Lineage
+from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.errors import ConfigError
+from kt_engine.packages.lookup import find_entry, list_entries
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import Tool, ToolError
 
@@ -32,12 +33,29 @@ def find_skills(lineage: Lineage) -> dict[str, Skill]:
     for layer in lineage.giving("skills"):
         files += [file for root in _ROOTS for file in sorted(layer.path(root).glob("*/SKILL.md"))]
         for index, given in enumerate(layer.spec.skills):
-            folder = layer.path(given)
-            found = [*folder.glob("SKILL.md"), *sorted(folder.glob("*/SKILL.md"))]
-            if not found and given != "*":
-                raise layer.document.error(("skills", index), f"there is no SKILL.md in {folder}")
-            files += found
+            with layer.document.blamed("skills", index):
+                if given == "*":  # first, so that the creature's own take their place
+                    files[:0] = [f for each in list_entries("skills") for f in _at(each.path)]
+                else:
+                    files += _named(given, layer)
     return {skill.name: skill for skill in map(_read, files)}
+
+
+def _named(given: str, layer: Layer) -> list[Path]:
+    """A folder, or else a package's skill."""
+    if found := _at(folder := layer.path(given)):
+        return found
+    if (listed := find_entry("skills", given)) and (found := _at(folder := listed.path)):
+        return found
+    names = [each.entry.name for each in list_entries("skills")]
+    hint = f". Nor has a package such a skill. {nearest(given, names)}" * (not listed)
+    raise ConfigError(f"there is no SKILL.md in {folder}{hint}")
+
+
+def _at(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path] if path.suffix == ".md" else []
+    return [*path.glob("SKILL.md"), *sorted(path.glob("*/SKILL.md"))]
 
 
 def skill_index(skills: Mapping[str, Skill], budget: int) -> str:
@@ -71,7 +89,7 @@ def _read(file: Path) -> Skill:
         text, fields = text[match.end() :], _fields(match[1], file)
     first_line = text.strip().partition("\n")[0].lstrip("# ")
     description = " ".join(str(fields.get("description") or first_line).split())
-    name = str(fields.get("name") or file.parent.name)
+    name = str(fields.get("name") or (file.parent.name if file.stem == "SKILL" else file.stem))
     return Skill(name, description, text.strip(), file.parent.resolve())
 
 

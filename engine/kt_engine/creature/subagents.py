@@ -4,20 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kt_engine.config.document import Document
-from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
+from kt_engine.creature.budget import budgets_of
+from kt_engine.creature.confinement import Confinement
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Layer, Lineage
-from kt_engine.creature.locate import in_package, locate
+from kt_engine.creature.fittings import Fittings
+from kt_engine.creature.gating import check_guarded
+from kt_engine.creature.lineage import Entry, Lineage
+from kt_engine.creature.locate import locate
+from kt_engine.creature.model_choice import model_id
 from kt_engine.creature.spec import SubagentSpec
 from kt_engine.creature.steps import Steps
+from kt_engine.creature.subagent_specs import completed
+from kt_engine.creature.tool_names import our_names, skipped_tools, team_tools
+from kt_engine.creature.unsupported import skip_subagent_keys
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
+from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.subagent import subagent_tool
 from kt_engine.tools.tool import Tool, Toolset
 
-_BUILT_IN = "@builtin/subagents"
 _FOR_THE_PARENT = ("ask_user", "react", "stop_task")  # a child has no conversation of its own
 
 Load = Callable[[Path, str, Creature], Creature]
@@ -26,25 +32,29 @@ Load = Callable[[Path, str, Creature], Creature]
 
 def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Load) -> Creature:
     children, tools = [], dict(parent.tools)
+    absent = (skipped_tools(lineage) | team_tools(lineage)) - parent.tools.keys()
     for entry in lineage.joined("subagents", SubagentSpec):
         spec, name = entry.spec, f"{parent.name}/{entry.spec.name}"
-        if spec == SubagentSpec(name="fork"):  # it comes by itself
+        if spec.name == "fork" and spec.model_fields_set <= {"name", "type"}:  # it comes by itself
             continue
-        with entry.blamed():
+        with entry.loading():
             if spec.name in tools:
                 raise ConfigError(f"a tool is named `{spec.name}` too")
             if spec.creature:
-                file = locate(spec.creature, entry.layer.document.path.parent)
-                child = load(file, name, parent)
+                child = load(locate(spec.creature, entry.layer.document.path.parent), name, parent)
             else:
-                spec = _completed(spec, entry.layer, parent)
-                child = replace(parent, name=name, system_prompt=spec.system_prompt)
-                child = replace(child, model=parent.steps.act or parent.model, steps=Steps())
-            if (parents_own := f"{parent.name}/{spec.model}") in models.settings:
-                spec = spec.model_copy(update={"model": parents_own})
-            child = _as_child(child, spec, models)
-            children.append(child)
-            harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
+                spec = completed(spec, entry.layer, parent)
+                child = _inline(parent, name, spec.system_prompt)
+            if spec.tools:
+                kept = our_names(tool for tool in spec.tools if tool not in absent)
+                spec = spec.model_copy(update={"tools": tuple(kept)})
+            child = _as_child(_with_model(child, parent, spec, models), spec)
+        if entry.is_skipped:
+            continue
+        skip_subagent_keys(entry := replace(entry, spec=spec))
+        children.append(child := _with_plugins(child, entry, lineage, parent))
+        harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
+        with entry.blamed():
             tools[spec.name] = subagent_tool(
                 spec.name,
                 name,
@@ -55,9 +65,43 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
     return replace(parent, tools=tools, subagents=tuple(children))
 
 
-def _as_child(child: Creature, spec: SubagentSpec, models: Models) -> Creature:
-    if spec.model and spec.model not in (known := [*models.settings, "echo"]):
-        raise ConfigError(f"there is no model `{spec.model}`. {nearest(spec.model, known)}")
+def _inline(parent: Creature, name: str, prompt: str) -> Creature:
+    model, rules = parent.steps.act or parent.model, budgets_of(parent)
+    return replace(parent, name=name, system_prompt=prompt, model=model, steps=Steps(), rules=rules)
+
+
+def _with_model(child: Creature, parent: Creature, spec: SubagentSpec, models: Models) -> Creature:
+    known = {"echo": ModelSettings(provider="echo"), **models.settings}
+    if spec.model:
+        name = own if (own := f"{parent.name}/{spec.model}") in known else spec.model
+        if name not in known:
+            raise ConfigError(f"there is no model `{name}`. {nearest(name, known)}")
+        child = replace(child, model=name, steps=Steps())
+    plugins = child.plugins.serving(model_id(child.model, models), spec.name)
+    if spec.temperature is not None and isinstance(child.model, str):
+        tuned = known[child.model].model_copy(update={"temperature": spec.temperature})
+        models.add(name := f"{child.name}/{tuned.model or tuned.provider}", tuned)
+        child = replace(child, model=name)
+    return replace(child, plugins=plugins)
+
+
+def _with_plugins(
+    child: Creature, entry: Entry[SubagentSpec], lineage: Lineage, parent: Creature
+) -> Creature:
+    specs = enumerate(entry.spec.plugins)
+    fittings = Fittings.load(Entry(p, entry.layer, (*entry.keys, "plugins", n)) for n, p in specs)
+    with entry.blamed():
+        if any(isinstance(plugin, Confinement) for plugin in fittings.plugins):
+            raise ConfigError("`sandbox` must be among the plugins of a whole creature")
+        if fittings != Fittings() and child.subagents:
+            raise ConfigError("put `plugins` in the creature's own config, to bind its sub-agents")
+    check_guarded(lineage, replace(parent, subagents=(child,)), fittings.guarded)
+    plugins = child.plugins.with_more(fittings.plugins)
+    prompt = "\n\n".join([child.system_prompt, *plugins.prompts(fittings.plugins)])
+    return fittings.fitted(replace(child, plugins=plugins, system_prompt=prompt))
+
+
+def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
     if not (description := spec.description or child.description):
         raise ConfigError("give it a `description`: that is how the model knows when to use it")
     on_offer = child.current().tools
@@ -84,41 +128,14 @@ def _as_child(child: Creature, spec: SubagentSpec, models: Models) -> Creature:
         tools=tools,
         toolsets=toolsets,
         read_only=read_only,
-        model=spec.model or child.model,
-        steps=Steps() if spec.model else child.steps,
+        compact=spec.compact or child.compact,
         timers=(),
-        max_steps=spec.max_turns or child.max_steps,
+        max_steps=min(
+            filter(None, [spec.max_turns, spec.budget_allocation]), default=child.max_steps
+        ),
         sources=(),
         output=None,
     )
-
-
-def _completed(spec: SubagentSpec, layer: Layer, parent: Creature) -> SubagentSpec:
-    """A built-in or inline one, which has some of its parent's tools and no others."""
-    prompt = read_text(layer.path(spec.prompt_file)) if spec.prompt_file else spec.system_prompt
-    base = spec if prompt else _built_in(spec.name)
-    tools = spec.tools
-    if tools is None and base.tools is not None:
-        tools = tuple(name for name in base.tools if name in parent.tools)
-    # To list a tool by name is to allow it, unless `can_modify` says otherwise.
-    by_default = spec.tools is not None or bool(base.can_modify)
-    changes = {
-        "description": spec.description or base.description or f"The sub-agent {spec.name}.",
-        "system_prompt": f"{prompt or base.system_prompt}\n\n{spec.extra_prompt}".strip(),
-        "tools": tools,
-        "can_modify": by_default if spec.can_modify is None else spec.can_modify,
-    }
-    return spec.model_copy(update=changes)
-
-
-def _built_in(name: str) -> SubagentSpec:
-    files = {file.stem: file for file in in_package(_BUILT_IN).glob("*.yaml")}
-    if name not in files:
-        raise ConfigError(
-            f"there is no built-in sub-agent `{name}`. {nearest(name, files)}"
-            " For one of your own, give a `system_prompt` or a `creature`"
-        )
-    return Document.load(files[name], {}).read(SubagentSpec)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,25 @@
 from dataclasses import dataclass
 
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Layer, Lineage
-from kt_engine.creature.own_code import instantiate
+from kt_engine.creature.lineage import Entry, Lacking, Lineage
+from kt_engine.creature.own_code import find_code, instantiate
 from kt_engine.creature.spec import ModuleSpec, SourceSpec
 from kt_engine.creature.timers import TIMER_TYPES
 from kt_engine.errors import ConfigError
+from kt_engine.packages.lookup import find_entry, list_entries
+from kt_engine.packages.manifest import Kind
 
 _A_TERMINALS = ("cli", "cli_nonblocking", "tui", "stdout", "stdout_prefixed", "none")
+_OWN = ("custom", "package", "")
+_LACKING = {
+    "triggers": {
+        "context": "nothing here fires when a context changes",
+        "channel": "in a team, list the channel under the member's `channels.listen`",
+        "idle": "an idle creature makes no model calls. See `ambient`",
+        "schedule": "for a time of day, write `type: cron`",
+    },
+    "io": dict.fromkeys(("console_tts", "dummy_tts"), "there is no speech here"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,37 +39,43 @@ def load_sources(lineage: Lineage) -> tuple[Source, ...]:
     sources = []
     for entry in lineage.joined("triggers", SourceSpec):
         if entry.spec.type not in TIMER_TYPES:
-            with entry.blamed():
-                sources.append(_source(entry.spec, entry.layer, "wait_for_trigger", *TIMER_TYPES))
-    if layer := _custom(lineage, "input"):
-        assert layer.spec.input
-        with layer.document.blamed("input"):
-            sources.append(_source(layer.spec.input, layer, "get_input"))
+            with entry.loading():
+                sources.append(_source(entry, "triggers", "wait_for_trigger"))
+    for entry in _custom(lineage, "input"):
+        with entry.loading():
+            sources.append(_source(entry, "io", "get_input"))
     return tuple(sources)
 
 
 def load_output(lineage: Lineage) -> object | None:
-    if not (layer := _custom(lineage, "output")):
-        return None
-    assert layer.spec.output
-    with layer.document.blamed("output"):
-        _require_custom(layer.spec.output)
-        return instantiate(layer.spec.output, layer, "write", "write_stream")
+    for entry in _custom(lineage, "output"):
+        with entry.loading():
+            return _module(entry, "io", "write", "write_stream")
+    return None
 
 
-def _custom(lineage: Lineage, key: str) -> Layer | None:
-    """The layer that gives an input or output, unless it is a terminal's, which hosts ignore."""
-    layer = next((ly for ly in reversed(lineage.giving(key)) if getattr(ly.spec, key)), None)
-    return layer if layer and getattr(layer.spec, key).type not in _A_TERMINALS else None
+def _custom(lineage: Lineage, key: str) -> list[Entry[SourceSpec]]:
+    """An input or output, unless it is a terminal's, which hosts ignore."""
+    youngest = lineage.given(key)[-1:]
+    return [e for e in youngest if (e.spec.type or e.spec.module or "none") not in _A_TERMINALS]
 
 
-def _source(spec: SourceSpec, layer: Layer, method: str, *other_types: str) -> Source:
-    _require_custom(spec, *other_types)
-    module = instantiate(spec, layer, method)
+def _source(entry: Entry[SourceSpec], kind: Kind, method: str) -> Source:
+    spec, module = entry.spec, _module(entry, kind, method)
     return Source(spec.name or type(module).__name__, module, method, spec.prompt, spec.deliver_to)
 
 
-def _require_custom(spec: ModuleSpec, *other_types: str) -> None:
-    if spec.type not in ("custom", ""):
-        hint = nearest(spec.type, ["custom", *other_types])
-        raise ConfigError(f"there is no type `{spec.type}`. {hint}")
+def _module(entry: Entry[ModuleSpec], kind: Kind, *methods: str) -> object:
+    spec = entry.spec
+    if why := _LACKING[kind].get(spec.type):
+        raise Lacking(why)
+    if spec.type not in _OWN:  # it names an entry of some package
+        if not find_entry(kind, spec.type):
+            built_in = TIMER_TYPES if kind == "triggers" else _A_TERMINALS
+            packaged = (each.entry.name for each in list_entries(kind))
+            hint = nearest(spec.type, [*filter(None, _OWN), *built_in, *packaged])
+            raise ConfigError(f"there is no type `{spec.type}`. {hint}")
+        spec = spec.model_copy(update={"name": spec.type})
+    elif not spec.module and spec.type != "package":
+        raise ConfigError("give the `module` (a Python file) and the `class` in it")
+    return instantiate(find_code(spec, entry.layer, kind), spec.options, *methods)

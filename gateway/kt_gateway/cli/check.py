@@ -1,10 +1,13 @@
 """`kt-gateway check`."""
 
 from pathlib import Path
+from textwrap import indent
 
+from kt_engine.building import skipped_by
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.locate import locate
 from kt_engine.models.catalog import Models
+from kt_engine.teams.load import load_any
 from kt_gateway.config.load import load_config
 from kt_gateway.creatures import loader_for
 from kt_gateway.gateway import check
@@ -13,24 +16,31 @@ from kt_gateway.gateway import check
 def check_gateway(file: Path | None) -> list[str]:
     config = load_config(file)
     models = Models(config.models)
-    lines = [_describe(creature, models) for creature in check(config, models).values()]
+    creatures = check(config, models).values()
+    lines = [_describe(creature, models) for creature in creatures]
     for name, account in config.accounts.items():
         policy = account.policy
         rules = {"allow": policy.allow, "owners": policy.owners, "block": policy.block}
         said = "; ".join(f"{key} {', '.join(sorted(who))}" for key, who in rules.items() if who)
         lines.append(f"platform {name}: {said or 'no one is allowed until paired'}")
-    return [*lines, *(f"warning: {text}" for text in config.warnings), "The config is valid."]
+    warnings = (*config.warnings, *skipped_by(*creatures))
+    return [*lines, *(f"warning: {text}" for text in warnings), "The config is valid."]
 
 
 def check_creature(path: str, file: Path | None) -> list[str]:
     config = load_config(file)
     models = Models(config.models)
-    creature = loader_for(config, models).load(locate(path, Path.cwd()))
+    creature = load_any(loader_for(config, models), locate(path, Path.cwd()))
     models.check()
-    return [_describe(creature, models), "The creature is valid."]
+    warnings = (f"warning: {text}" for text in creature.skipped)
+    kind = "team" if creature.team else "creature"
+    return [_describe(creature, models), *warnings, f"The {kind} is valid."]
 
 
 def _describe(creature: Creature, models: Models) -> str:
+    if creature.team:
+        members = (indent(_describe(member, models), "  ") for member in creature.team)
+        return "\n".join([f"team {creature.name}:", *members])
     settings = models.settings.get(str(creature.model))
     model = f" ({settings.provider} {settings.model}".rstrip() + ")" if settings else ""
     tools = ", ".join(creature.current().tools) or "none"
@@ -38,4 +48,6 @@ def _describe(creature: Creature, models: Models) -> str:
     for step, name in creature.steps.given.items():
         settings = models.settings.get(name)
         lines.append(f"  {step}: {name}" + (f" ({settings.model})" if settings else ""))
+    if triggers := [t.name for t in creature.timers] + [s.name for s in creature.sources]:
+        lines.append(f"  triggers: {', '.join(triggers)}")
     return "\n".join(lines)

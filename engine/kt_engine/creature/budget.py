@@ -1,0 +1,88 @@
+"""The `budget` plugin: soft and hard limits on one turn."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, NonNegativeFloat, model_validator
+
+from kt_engine.config.fields import Section
+from kt_engine.creature.creature import Creature
+from kt_engine.session.events import Noted, TurnFinished
+from kt_engine.session.inputs import Note
+from kt_engine.turn.journal import Journal
+from kt_engine.turn.limits import failure
+from kt_engine.turn.rule import Rule
+
+_WRAP_UP = "[Your budget for the request above is nearly used up. Finish, and answer now.]"
+
+
+class Limits(Section):
+    """0 turns a limit off."""
+
+    soft: NonNegativeFloat = 0
+    hard: NonNegativeFloat = 0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if 0 < self.hard < self.soft:
+            raise ValueError("the soft limit comes first, and cannot be above the hard one")
+        return self
+
+
+def _pair(value: object) -> object:
+    match value:
+        case [soft, hard]:
+            return {"soft": soft, "hard": hard}
+        case list():
+            raise ValueError("write two limits, as [soft, hard], or the hard one alone")
+    return value if isinstance(value, dict) else {"hard": value}
+
+
+class BudgetOptions(Section):
+    turn_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    """Of model calls."""
+    tool_call_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    walltime_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+
+
+class Budget(Rule):
+    def __init__(self, options: BudgetOptions) -> None:
+        self._options = options
+
+    @property
+    def max_steps(self) -> int:
+        """For the step pool, through which sub-agents count too. 0 for no limit."""
+        return int(self._options.turn_budget.hard)
+
+    async def before_step(self, journal: Journal) -> TurnFinished | None:
+        nearly = False
+        for spent, limits, unit in self._spending(journal, await self._seconds(journal)):
+            if 0 < limits.hard <= spent:
+                limit = f"{limits.hard:g} {unit}"
+                return failure(f"I stopped at my limit of {limit}. Tell me if I should go on.")
+            nearly = nearly or 0 < limits.soft <= spent
+        this_turn = (
+            x for x in journal.history.transcript.lines if x.floor == journal.turn.position
+        )
+        if nearly and not any(line.message.text == _WRAP_UP for line in this_turn):
+            journal.add(Noted(Note(_WRAP_UP)))
+        return None
+
+    def _spending(self, journal: Journal, seconds: float) -> Iterator[tuple[float, Limits, str]]:
+        turn, options = journal.turn, self._options
+        calls = sum(len(step.message.calls) for step in turn.steps)
+        yield turn.steps_spent, options.turn_budget, "steps"
+        yield calls, options.tool_call_budget, "tool calls"
+        yield seconds, options.walltime_budget, "s"
+
+    async def _seconds(self, journal: Journal) -> float:
+        if self._options.walltime_budget == Limits() or not journal.turn.steps:
+            return 0
+        entries = await journal.store.log.recent(journal.session.id)
+        [began] = [entry.at for entry in entries if entry.position == journal.turn.position]
+        return journal.store.clock.now() - began
+
+
+def budgets_of(parent: Creature) -> tuple[Budget, ...]:
+    """The rules that its sub-agents inherit. The others are about the parent's own session."""
+    return tuple(rule for rule in parent.rules if isinstance(rule, Budget))

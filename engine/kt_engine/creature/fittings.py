@@ -1,0 +1,124 @@
+"""Loads `plugins`. KohakuTerrarium's built-in ones become our rules, approvals and sandbox."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from kt_engine.config.hints import nearest
+from kt_engine.creature.budget import Budget, BudgetOptions
+from kt_engine.creature.confinement import Confinement, SandboxOptions
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.gating import PermgateOptions
+from kt_engine.creature.lineage import Entry, Lacking
+from kt_engine.creature.own_code import Code, find_code, instantiate
+from kt_engine.creature.plugins import reach_of
+from kt_engine.creature.spec import ModuleSpec
+from kt_engine.creature.tool_names import our_names
+from kt_engine.errors import ConfigError
+from kt_engine.packages.lookup import find_entry, list_entries
+
+_BUILT_IN = ("budget", "permgate", "sandbox", "compact.auto", "goal")
+_GUARDING_HOOKS = ("get_tool_visibility", "contribute_termination_check")
+_UNCALLED_HOOKS = (
+    *("on_event", "on_interrupt", "on_task_promoted", "on_compact_start", "on_compact_end"),
+    *("runtime_services", "contribute_commands", "contribute_user_commands"),
+)
+_NAMES_A_GUARD = re.compile(r"guard|sandbox|perm(gate|ission)|budget|approv|limit", re.IGNORECASE)
+_CAN_BLOCK = re.compile("|".join(["PluginBlockError", *_GUARDING_HOOKS]).encode())
+
+
+@dataclass(slots=True)
+class Fittings:
+    plugins: list[object] = field(default_factory=list)
+    budgets: list[Budget] = field(default_factory=list)
+    approvals: list[str] = field(default_factory=list)
+    guarded: list[Entry[str]] = field(default_factory=list)
+    """The tools that they name."""
+
+    @classmethod
+    def load(cls, entries: Iterable[Entry[ModuleSpec]]) -> "Fittings":
+        fittings = cls()
+        for entry in entries:
+            with entry.loading():
+                fittings._add(entry)
+        return fittings
+
+    @property
+    def max_steps(self) -> int | None:
+        return min(filter(None, (budget.max_steps for budget in self.budgets)), default=None)
+
+    def fitted(self, creature: Creature) -> Creature:
+        """With all but the plugins themselves."""
+        return replace(
+            creature,
+            max_steps=min(creature.max_steps, self.max_steps or creature.max_steps),
+            require_approval=(*creature.require_approval, *self.approvals),
+            rules=(*creature.rules, *self.budgets),
+        )
+
+    def _add(self, entry: Entry[ModuleSpec]) -> None:
+        spec = entry.spec
+        own = spec.module and not spec.module.startswith("kohakuterrarium.")
+        match None if own else spec.name:
+            case "budget":
+                self.budgets.append(Budget(BudgetOptions.model_validate(spec.options)))
+            case "permgate":
+                gate = PermgateOptions.model_validate(spec.options)
+                self.approvals += gate.rules()
+                self._note(entry, gate.gated_tools)
+                if gate.timeout_s:
+                    entry.skip("the host says how long to wait, and then denies", "timeout_s")
+            case "sandbox":
+                box = SandboxOptions.model_validate(spec.options)
+                self.plugins.append(Confinement(box, set(our_names(box.blocked_tools))))
+                self._note(entry, box.blocked_tools)
+            case "compact.auto":
+                if spec.options:
+                    entry.skip("compaction goes by the creature's `compact`", "options")
+            case "goal":
+                raise Lacking("there are no stored goals here")
+            case _:
+                self.plugins.append(_own(entry))
+
+    def _note(self, entry: Entry[ModuleSpec], tools: Iterable[str]) -> None:
+        self.guarded += [Entry(name, entry.layer, entry.keys) for name in tools]
+
+
+def uncalled_hooks(plugin: object) -> list[str]:
+    """Raises for one that may be a guard."""
+    reach_of(plugin)
+    for hook in _GUARDING_HOOKS:
+        if hasattr(plugin, hook):
+            raise ConfigError(
+                f"{type(plugin).__name__}.{hook} is never called here, so it would guard nothing."
+                " Raise `kt.PluginBlockError` from `pre_tool_execute` or `pre_llm_call`"
+            )
+    return [hook for hook in _UNCALLED_HOOKS if hasattr(plugin, hook)]
+
+
+def _own(entry: Entry[ModuleSpec]) -> object:
+    spec = entry.spec
+    if not (spec.module or find_entry("plugins", spec.name)):
+        known = [*_BUILT_IN, *(each.entry.name for each in list_entries("plugins"))]
+        raise ConfigError(
+            f"there is no plugin `{spec.name}`. {nearest(spec.name, known)} Install its package,"
+            " or give the `module` (a Python file) and the `class` in it"
+        )
+    code = find_code(spec, entry.layer, "plugins")
+    try:
+        plugin = instantiate(code, spec.options)
+    except Lacking as lack:
+        if not _may_guard(spec.name, code):
+            raise
+        raise ConfigError(
+            f"`{spec.name or code.attribute}` cannot be loaded: {lack}. It may be a guard, so it"
+            " is not skipped. Rewrite it with no base class and `kt.PluginBlockError`, or remove it"
+        ) from None
+    for hook in uncalled_hooks(plugin):
+        entry.skip("this hook is never called here", hook)
+    return plugin
+
+
+def _may_guard(name: str, code: Code) -> bool:
+    names = f"{name} {code.module} {code.attribute}"
+    return bool(_NAMES_A_GUARD.search(names) or _CAN_BLOCK.search(code.source()))

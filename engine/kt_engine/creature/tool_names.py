@@ -1,0 +1,55 @@
+"""The names that may stand under `tools:` with no module, KohakuTerrarium's among them."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from kt_engine.creature.lineage import Lineage
+from kt_engine.creature.spec import ModuleSpec
+
+COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
+HOSTED = ("add_schedule", "list_schedules", "delete_schedule")  # they need a host that stays up
+RENAMED = {"add_timer": ("add_schedule",), "delete_trigger": ("delete_schedule", "list_schedules")}
+
+_OF_A_TEAM = ("send_message", "send_channel", "group_*", "terrarium_*")
+_LACKING = (
+    *("show_card", "canvas_image", "image_gen", "grok_image_gen", "video_gen", "watch_channel"),
+    *("drive_*", "creature_*"),
+)
+
+
+@cache
+def built_in_tools() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="kt_engine.tools")}
+
+
+def our_names(names: Iterable[str]) -> list[str]:
+    return [ours for name in names for ours in RENAMED.get(name, [name])]
+
+
+def is_of_a_team(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _OF_A_TEAM)
+
+
+def is_lacking(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _LACKING)
+
+
+def spelt_out() -> list[str]:
+    patterns = [*built_in_tools(), *COME_BY_THEMSELVES, *HOSTED, *RENAMED, *_OF_A_TEAM, *_LACKING]
+    return [name for name in patterns if "*" not in name]
+
+
+def is_known(name: str) -> bool:
+    return name in spelt_out() or is_of_a_team(name) or is_lacking(name)
+
+
+def team_tools(lineage: Lineage) -> set[str]:
+    names = (entry.spec.name for entry in lineage.joined("tools", ModuleSpec))
+    return set(filter(is_of_a_team, names))
+
+
+def skipped_tools(lineage: Lineage) -> set[str]:
+    """Once the tools are loaded."""
+    return {entry.spec.name for entry in lineage.joined("tools", ModuleSpec) if entry.is_skipped}
