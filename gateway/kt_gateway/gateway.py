@@ -6,14 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from kt_adapters.web import WebAdapter
 from kt_engine.background import in_background
 from kt_engine.clock import Clock
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
 from kt_gateway.accounts.account import Account, open_accounts
 from kt_gateway.accounts.supervisor import Supervisor
-from kt_gateway.api.routes import add_api
 from kt_gateway.budgets.check import require_prices
 from kt_gateway.chores import own_modules, report_trouble, take_up_stored_work
 from kt_gateway.commands.registry import MENU
@@ -21,16 +19,15 @@ from kt_gateway.config.load import Config
 from kt_gateway.creatures import load_creatures, router_for
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.chore import keep_house
-from kt_gateway.http.access import Access
-from kt_gateway.http.app import build_app, build_hooks_app
+from kt_gateway.http.app import build_hooks_app
 from kt_gateway.http.listener import listening
+from kt_gateway.http.site import browser_chat, build_site
 from kt_gateway.inbound.reception import Reception
 from kt_gateway.rooms.presence import keenest
 from kt_gateway.schedules.configured import check_schedules
 from kt_gateway.schedules.scheduler import keep_schedules
 from kt_gateway.services import Later, Services
-from kt_gateway.tables.transcript import StoredTranscript
-from kt_gateway.webhooks.routes import check_webhooks, hook_routes
+from kt_gateway.webhooks.routes import check_webhooks
 from kt_gateway.wiring import join
 
 _LAST_REPLIES_SECONDS = 1.5
@@ -69,19 +66,15 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.serving())
         store = await stack.enter_async_context(folder.store(clock))
-        browser = WebAdapter(StoredTranscript(store.database), MENU)
+        browser = browser_chat(store, folder)
         accounts = await open_accounts(config, store.database, browser, MENU, perceives)
         services = later.services = join(config, store, creatures, models, accounts)
-        token = settings.http.token and settings.http.token.get_secret_value()
-        access = Access(token or folder.token(), settings.http.public_url, clock)
         stopping = asyncio.Event()
-        app = build_app(access, accounts, partial(_not_ready, accounts, stopping), browser.routes())
-        app.add_routes(hooks := hook_routes(services))
-        add_api(app, access, services)
-        url = hooks_url = await stack.enter_async_context(listening(app, settings.http))
+        site = await build_site(services, browser, partial(_not_ready, accounts, stopping))
+        url = hooks_url = await stack.enter_async_context(listening(site.app, settings.http))
         if apart := settings.http.hooks:
             hooks_url = await stack.enter_async_context(
-                listening(build_hooks_app(hooks), apart, "http.hooks")
+                listening(build_hooks_app(site.hooks), apart, "http.hooks")
             )
 
         for account in accounts.values():
@@ -109,7 +102,7 @@ async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[G
             await stack.enter_async_context(in_background(supervisor.run(reception)))
         stack.callback(stopping.set)
         public_url = (settings.http.public_url or url).rstrip("/")
-        yield Gateway(url, public_url + access.sign_in_path(), services, hooks_url)
+        yield Gateway(url, public_url + site.sign_in_path, services, hooks_url)
 
 
 def _not_ready(accounts: dict[str, Account], stopping: asyncio.Event) -> str | None:

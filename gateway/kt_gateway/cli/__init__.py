@@ -6,10 +6,12 @@ from kt_gateway.cli import (
     daemon,
     hooks,
     mcp,
+    members,
     packages,
     schedules,
     search,
     sessions,
+    setup,
     terminal,
     usage,
 )
@@ -21,5 +23,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (daemon, terminal, sessions, search, usage, schedules, hooks, mcp, packages):
+for group in (
+    setup,
+    daemon,
+    members,
+    terminal,
+    sessions,
+    search,
+    usage,
+    schedules,
+    hooks,
+    mcp,
+    packages,
+):
     app.add_typer(group.commands)

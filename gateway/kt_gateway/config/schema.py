@@ -27,6 +27,7 @@ from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, SigningSecret, parse_destination
 from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
+from kt_gateway.config.studio import StudioSettings
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.config.who import Who
 
@@ -145,6 +146,7 @@ class Settings(Section):
     scheduling: Scheduling = Scheduling()
     webhooks: dict[str, WebhookSettings] = Field(default_factory=dict)
     budgets: BudgetSettings = BudgetSettings()
+    studio: StudioSettings = StudioSettings()
     retention: Retention = Retention()
     transcription: Transcription | None = None
     sandbox: SandboxMode = "auto"

@@ -1,0 +1,7 @@
+"""`studio:`."""
+
+from kt_engine.config.fields import Section
+
+
+class StudioSettings(Section):
+    packs: str | None = None

@@ -1,0 +1,44 @@
+"""All that the gateway serves on its port."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from kt_adapters.web import WebAdapter
+from kt_engine.store.store import Store
+from kt_gateway.api.routes import add_api
+from kt_gateway.commands.registry import MENU
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.http.access import Access
+from kt_gateway.http.app import build_app
+from kt_gateway.services import Services
+from kt_gateway.studio.routes import add_studio
+from kt_gateway.studio.scene.routes import add_scene
+from kt_gateway.tables.transcript import StoredTranscript
+from kt_gateway.webhooks.routes import hook_routes
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    app: web.Application
+    hooks: list[web.RouteDef]
+    sign_in_path: str
+
+
+def browser_chat(store: Store, folder: DataFolder) -> WebAdapter:
+    return WebAdapter(StoredTranscript(store.database), MENU)
+
+
+async def build_site(
+    services: Services, browser: WebAdapter, not_ready: Callable[[], str | None]
+) -> Site:
+    http, folder = services.settings.http, DataFolder(services.config.data_dir)
+    token = http.token and http.token.get_secret_value()
+    access = Access(token or folder.token(), http.public_url, services.store.clock)
+    app = build_app(access, services.accounts, not_ready, browser.routes())
+    app.add_routes(hooks := hook_routes(services))
+    add_api(app, access, services)
+    add_studio(app, services)
+    add_scene(app, services)
+    return Site(app, hooks, access.sign_in_path())
