@@ -1,10 +1,19 @@
-"""Who has made a request, as the access middleware found."""
+"""Who has made a request, as the access middleware found, and the marks that it goes by.
+
+A route with no mark is the operator's alone. Unless it is a GET, it then also needs the admin
+password, where one is set, and is written to the audit log.
+"""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from kt_adapters import UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
+
+H = TypeVar("H", bound=Handler)
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +22,16 @@ class Caller:
     """Its id is the namespace of the session names and keys that they choose."""
     audience: Audience | None = None
     """That of all the sessions they may see or begin. None for the operator, who sees all."""
+    name: str = "Operator"
+    user: UserId = UserId("operator")
+    """Their id on the `web` account."""
+    may_change: bool = True
+    """Whether they may administer. A member never may, nor the operator until they have given
+    the admin password, where one is set. A page leads to `/unlock` for that."""
+
+    @property
+    def is_operator(self) -> bool:
+        return self.audience is None
 
     def sees(self, audience: Audience) -> bool:
         return self.audience in (None, audience)
@@ -20,3 +39,21 @@ class Caller:
 
 OPERATOR = Caller(Principal("caller", PrincipalId("caller:operator"), "API"))
 CALLER = web.RequestKey("caller", Caller)
+
+
+def for_members(handler: H) -> H:
+    """Opens a route to members. It must then keep to what `caller.sees`.
+
+    It takes a function or a `partial`, and marks a method where that is defined.
+    """
+    vars(handler)["for_members"] = True
+    return handler
+
+
+def own_affairs(handler: H) -> H:
+    """Opens a route to members, and says that it touches nothing but the caller's own.
+
+    It needs no admin password, and is not audited.
+    """
+    vars(handler)["own_affairs"] = True
+    return for_members(handler)
