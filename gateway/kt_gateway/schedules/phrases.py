@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from kt_engine.config.fields import seconds_in
 from kt_engine.timing import Cron, Every, Once, Timing, instant_of, parse_cron, parse_moment
 
-EXAMPLES = (
+_EXAMPLES = (
     '"in 20m", "friday 09:00", "2027-03-01 09:00", "every 2h", "every day 07:15",'
     ' "every monday 18:00" or a cron line'
 )
@@ -31,12 +31,9 @@ def parse_when(phrase: str, now: float, zone: str) -> Timing:
     text = re.sub(r"\bnoon\b", "12:00", re.sub(r"\bmidnight\b", "0:00", text))
     if re.fullmatch(r"@\w+|([\d*][\d*,/-]* ){2}[\d*l]\S* \S+ \S+( \S+)?", text):
         return Cron(parse_cron(text), zone)
-    if span := re.fullmatch(r"(in|every) (?:an? )?(.*[a-z])", text):
-        seconds = _seconds(span[2])
-        if seconds and span[1] == "in":
-            return Once(now + seconds, zone)
-        if seconds:
-            return Every(seconds, zone, since=now)
+    span = re.fullmatch(r"(?:in |(every) |(?=\d))(?:an? )?(.*[a-z])", text)
+    if span and (seconds := _seconds(span[2])):
+        return Every(seconds, zone, since=now) if span[1] else Once(now + seconds, zone)
     if re.match(r"\d{4}-\d\d-\d\dt", text):
         return Once(instant_of(parse_moment(text), ZoneInfo(zone)), zone)
     return _by_day_and_time(text, datetime.fromtimestamp(now, ZoneInfo(zone)), zone)
@@ -50,7 +47,7 @@ def _seconds(span: str) -> float | None:
 
 
 def _by_day_and_time(text: str, now: datetime, zone: str) -> Timing:
-    unclear = ValueError(f"write `when` with a time, as in {EXAMPLES}")
+    unclear = ValueError(f"write `when` with a time, as in {_EXAMPLES}")
     if len(clocks := _CLOCK.findall(text)) != 1:
         raise unclear
     at, words = _time_of_day(*clocks[0]), set(_CLOCK.sub("", text).replace(",", " ").split())

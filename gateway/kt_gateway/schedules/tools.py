@@ -13,13 +13,18 @@ from kt_engine.timing import Timing, local_time, next_due, shortest_gap, span_in
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
 from kt_gateway.addresses import Origin, Target
-from kt_gateway.schedules.phrases import EXAMPLES, parse_when
+from kt_gateway.schedules.phrases import parse_when
 from kt_gateway.schedules.viewer import Viewer, in_words
 from kt_gateway.schedules.zones import find_zone
 from kt_gateway.services import Later, Services
 from kt_gateway.tables.schedules import Errand, Schedule, ScheduleTable, source_of
 
 _LONGEST_TASK = 4000
+# Forms and not examples, which a small model would copy. A refusal gives some.
+_WHEN = (
+    "In the user's local time: in N minutes | WEEKDAY HH:MM | YYYY-MM-DD HH:MM | every N hours"
+    " | every day HH:MM | every WEEKDAY HH:MM | a cron line"
+)
 _OTHER_WORDS_FOR_WHEN = {
     "every_minutes": "every {} minutes",
     "daily_at": "every day {}",
@@ -67,7 +72,7 @@ class _Actions:
 
     async def add_schedule(
         self,
-        when: Annotated[str, f"In the user's local time: {EXAMPLES}"],
+        when: Annotated[str, _WHEN],
         context: ToolContext,
         text: Annotated[str, "A reminder to send as it is"] = "",
         prompt: Annotated[str, "Or a task for you to do then, complete in itself"] = "",

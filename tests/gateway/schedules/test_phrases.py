@@ -16,6 +16,7 @@ def said(phrase):
     ("phrase", "meaning"),
     [
         ("in 20m", "Once, on Fri 2027-03-26 10:20 CET"),
+        ("20 minutes", "Once, on Fri 2027-03-26 10:20 CET"),
         ("In an hour", "Once, on Fri 2027-03-26 11:00 CET"),
         ("in 1 hour 30 minutes", "Once, on Fri 2027-03-26 11:30 CET"),
         ("Friday at 9", "Once, on Fri 2027-04-02 09:00 CEST"),

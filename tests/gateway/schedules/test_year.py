@@ -47,6 +47,7 @@ async def test_a_year_of_restarts_and_sleep_fires_every_occurrence_once(tmp_path
     write_config(
         tmp_path,
         models={"default": {"provider": "echo"}},
+        retention={"runs": "400d"},
         schedules={name: keys | {"prompt": "Go", "grace": "23h"} for name, keys in given.items()},
     )
     config, clock, dice = load_config(tmp_path / "gateway.yaml"), SkippingClock(), random.Random(7)
