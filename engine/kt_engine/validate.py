@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kt_engine.building import catalog_of
+from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
 from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
@@ -18,10 +20,11 @@ from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.messages import Context, UserMessage
 from kt_engine.models.model import Completion, Fault, Model, ModelError, ModelRequest
 from kt_engine.models.settings import ModelSettings
+from kt_engine.teams.load import load_team
 from kt_engine.tools.function import Function
 from kt_engine.tools.tool import Tool
 
-__all__ = ["Report", "config", "creature", "llm", "ping"]
+__all__ = ["Report", "config", "creature", "llm", "ping", "terrarium_config"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,23 @@ def creature(
     catalog = catalog_of(models)
     loaded = Loader(catalog, pwd=Path.cwd()).load(locate(path, Path.cwd()), llm=llm, tools=tools)
     catalog.check()
+    return _report(loaded)
+
+
+def terrarium_config(
+    path: str | Path,
+    *,
+    llm: str | Model | None = None,
+    models: Mapping[str, ModelSettings] | None = None,
+) -> list[Report]:
+    """Load a recipe and each of its members. Nothing is started."""
+    catalog, recipe = catalog_of(models), Document.load(locate(path, Path.cwd()), os.environ)
+    _, members = load_team(Loader(catalog, pwd=Path.cwd()), recipe, llm=llm)
+    catalog.check()
+    return [_report(member) for member in members.values()]
+
+
+def _report(loaded: Creature) -> Report:
     return Report(
         loaded.name,
         loaded.model if isinstance(loaded.model, str) else type(loaded.model).__name__,

@@ -45,3 +45,9 @@ async def test_a_ping_reaches_the_model_itself_and_never_its_fallback(model):
         await kt.validate.ping(models=models)
     with pytest.raises(kt.errors.LLMError, match=r"no answer in 0\.1 s"):
         await kt.validate.ping(models=models, timeout=0.1)
+
+
+def test_a_recipe_is_checked_member_by_member(tmp_path):
+    (tmp_path / "terrarium.yaml").write_text("creatures:\n- name: a\n- {name: b, tools: show_card}")
+    first, second = kt.validate.terrarium_config(tmp_path, llm="echo")
+    assert not first.skipped and "terrarium.yaml:3: tools" in second.skipped[0]

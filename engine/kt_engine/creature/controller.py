@@ -36,7 +36,7 @@ class Controller(Section):
     service_tier: str | None = None
     extra_body: FreeForm | None = None
     retry_policy: RetryPolicy | None = None
-    tool_format: Literal["native", "bracket", "xml"] | dict[str, object] | None = None
+    tool_format: Literal["native", "bracket", "xml", "custom"] | None = None
     tool_doc_mode: DocMode | None = None
     skill_mode: DocMode | None = None
     max_messages: NonNegativeInt | None = None
@@ -57,6 +57,11 @@ class Controller(Section):
     @classmethod
     def _blank_is_not_given(cls, value: object) -> object:
         return (value.strip() or None) if isinstance(value, str) else value
+
+    @field_validator("tool_format", mode="before")
+    @classmethod
+    def _markers_of_its_own(cls, value: object) -> object:
+        return "custom" if isinstance(value, dict) else value
 
     @field_validator("skill_mode", mode="before")
     @classmethod

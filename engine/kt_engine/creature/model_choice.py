@@ -156,6 +156,6 @@ def _tuning(lineage: Lineage, settings: ModelSettings) -> dict[str, object]:
         changes["retry_policy"] = settings.retry_policy.model_copy(update=given)
     if (form := lineage.value("tool_format")) not in (None, "native"):
         changes["text_tool_calls"] = True
-        if isinstance(form, dict):
+        if form == "custom":
             lineage.skip("tool_format", "its own markers. Calls in the usual forms of text are run")
     return changes

@@ -1,5 +1,7 @@
 """Fills in a sub-agent that is no whole creature: a built-in, an inline one, or a module's."""
 
+from pathlib import Path
+
 from kt_engine.config.document import Document
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
@@ -24,6 +26,8 @@ def completed(spec: SubagentSpec, layer: Layer, parent: Creature) -> SubagentSpe
     spec = _from_module(spec, layer) if spec.module else spec
     prompt = read_text(layer.path(spec.prompt_file)) if spec.prompt_file else spec.system_prompt
     extra = read_text(layer.path(spec.extra_prompt_file)) if spec.extra_prompt_file else ""
+    if not prompt and spec.type == "custom" and spec.name not in _built_in_files():
+        prompt = f"You are {spec.name}. Carry out the task that you are given. {spec.description}"
     base = spec if prompt else _built_in(spec.name)
     tools = spec.tools
     if tools is None and base.tools is not None:
@@ -49,11 +53,14 @@ def _from_module(spec: SubagentSpec, layer: Layer) -> SubagentSpec:
     return base.model_copy(update={key: getattr(spec, key) for key in spec.model_fields_set})
 
 
+def _built_in_files() -> dict[str, Path]:
+    return {file.stem: file for file in in_package(_BUILT_IN).glob("*.yaml")}
+
+
 def _built_in(name: str) -> SubagentSpec:
     if name in _LACKING:
         raise Lacking(_LACKING[name])
-    files = {file.stem: file for file in in_package(_BUILT_IN).glob("*.yaml")}
-    if name not in files:
+    if name not in (files := _built_in_files()):
         raise ConfigError(
             f"there is no built-in sub-agent `{name}`. {nearest(name, files)}"
             " For one of your own, give a `system_prompt` or a `creature`"
