@@ -28,7 +28,7 @@ $(BIN)/pip:
 
 .venv/.run: EXTRAS :=
 .venv/.test: EXTRAS := [test]
-.venv/.ci: EXTRAS := [test,ci]
+.venv/.ci: EXTRAS := [test,ci,cluster,desktop,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
 	@touch $@

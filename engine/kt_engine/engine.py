@@ -2,13 +2,19 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.plugins import Plugins
+from kt_engine.equipment import equipped
 from kt_engine.models.catalog import Models
-from kt_engine.runner import LocalRunner, Runner
+from kt_engine.runner import LocalRunner, Runner, Work
 from kt_engine.session.inputs import Input
 from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
@@ -23,46 +29,55 @@ Subscriber = Callable[[Signal], None]
 
 class Engine:
     def __init__(
-        self, store: Store, creatures: Mapping[str, Creature], models: Models, host: Host
+        self,
+        store: Store,
+        creatures: Mapping[str, Creature],
+        models: Models,
+        host: Host,
+        runner: Callable[[Work], Runner] | None = None,
     ) -> None:
         self.store = store
-        self.creatures = dict(creatures)
-        self.models = models
-        self.host = host
         self._subscribers: tuple[Subscriber, ...] = ()
-        self._family = {kin.name: kin for own in creatures.values() for kin in own.family()}
-        worker = Worker(store, self._family, models, host, self._publish, self._wake)
-        self.runner: Runner = LocalRunner(worker, store.clock, host.max_turns)
+        self._take_on(creatures, models, host)
+        self._equipment: dict[Models, AsyncExitStack] = {}
+        """What was started with each set of models. A renewal's predecessor stays while in use."""
+        self._turns: Counter[Models] = Counter()
+        self.runner = (
+            runner(self._work) if runner else LocalRunner(self._work, store.clock, host.max_turns)
+        )
 
     @asynccontextmanager
     async def running(self, drain_seconds: float) -> AsyncIterator[None]:
         """Start what the creatures need. At the end, turns get this long before that is stopped."""
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.models.close)
-            await stack.enter_async_context(self.equipping(self.creatures.values()))
+            stack.push_async_callback(self._release, everything=True)
+            await self._equip(self.creatures, self.models)
             stack.push_async_callback(self.runner.drain, drain_seconds)
+            self.runner.start()
             yield
 
-    @asynccontextmanager
-    async def equipping(self, creatures: Iterable[Creature]) -> AsyncIterator[None]:
-        """Their models, toolsets and plugins are ready for the length of the block."""
-        family = [kin for creature in creatures for kin in creature.family()]
-        toolsets = {id(group): group for creature in family for group in creature.toolsets}
-        plugins = Plugins(list({id(p): p for c in family for p in c.plugins.members}.values()))
-        async with AsyncExitStack() as stack:
-            for name in {name for creature in family for name in creature.model_names}:
-                self.models.get(name)  # so that no first message waits for an SDK to load
-            for group in toolsets.values():
-                stack.push_async_callback(group.stop)
-            await asyncio.gather(*(group.start() for group in toolsets.values()))
-            await plugins.notify("on_load")
-            stack.push_async_callback(plugins.notify, "on_unload")
-            yield
+    def equipping(self, creatures: Iterable[Creature]) -> AbstractAsyncContextManager[None]:
+        """For those that join an engine that is running already."""
+        return equipped(creatures, self.models)
 
     def host_creature(self, creature: Creature) -> None:
         """Add a creature, or replace the one of its name. Turns under way end as they began."""
         self.creatures[creature.name] = creature
         self._family |= {kin.name: kin for kin in creature.family()}
+
+    @asynccontextmanager
+    async def renewing(
+        self, creatures: Mapping[str, Creature], models: Models
+    ) -> AsyncIterator[Callable[[Host], None]]:
+        """Start what new creatures need, and yield the function that puts them in the old ones'
+        place. Turns under way end as they began, and only then is what they use stopped."""
+        self._turns[models] += 1
+        try:
+            await self._equip(creatures, models)
+            yield lambda host: self._take_on(creatures, models, host)
+        finally:
+            self._turns[models] -= 1
+            await self._release()
 
     async def send(self, session: SessionId, item: Input) -> None:
         """Store an input and see to it. For one that may arrive twice, see `Inbox.accept`."""
@@ -83,12 +98,38 @@ class Engine:
         finally:
             self._subscribers = tuple(s for s in self._subscribers if s is not subscriber)
 
-    def _wake(self, session: SessionId) -> None:
-        self.runner.wake(session)
-
-    def _publish(self, signal: Signal) -> None:
+    def publish(self, signal: Signal) -> None:
         for subscriber in self._subscribers:
             try:
                 subscriber(signal)
             except Exception:
                 log.exception("A subscriber failed")
+
+    def _take_on(self, creatures: Mapping[str, Creature], models: Models, host: Host) -> None:
+        self.creatures, self.models, self.host = dict(creatures), models, host
+        self._family = {kin.name: kin for own in creatures.values() for kin in own.family()}
+        self._worker = Worker(self.store, self._family, models, host, self.publish, self._wake)
+
+    async def _work(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
+        self._turns[(worker := self._worker).models] += 1
+        try:
+            return await worker(session, doorbell)
+        finally:
+            self._turns[worker.models] -= 1
+            if worker is not self._worker:
+                await self._release()
+
+    async def _equip(self, creatures: Mapping[str, Creature], models: Models) -> None:
+        stack = self._equipment[models] = AsyncExitStack()
+        stack.push_async_callback(models.close)
+        await stack.enter_async_context(equipped(creatures.values(), models))
+
+    async def _release(self, everything: bool = False) -> None:
+        for models in list(self._equipment):
+            unused = models is not self.models and not self._turns[models]
+            if (everything or unused) and (stack := self._equipment.pop(models, None)):
+                del self._turns[models]
+                await stack.aclose()
+
+    def _wake(self, session: SessionId) -> None:
+        self.runner.wake(session)

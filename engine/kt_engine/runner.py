@@ -19,6 +19,9 @@ _RETRY_SECONDS = 5
 
 
 class Runner(Protocol):
+    def start(self) -> None:
+        """The creatures are ready, so work from elsewhere may be taken on."""
+
     def wake(self, session: SessionId, at: float | None = None) -> None:
         """Have the session's work done, now or at a time. Safe to repeat."""
 
@@ -40,6 +43,9 @@ class LocalRunner:
         self._alarm_set = asyncio.Event()
         self._timer: asyncio.Task[None] | None = None
         self._draining = False
+
+    def start(self) -> None:
+        pass
 
     def wake(self, session: SessionId, at: float | None = None) -> None:
         if at is not None and at > self._clock.now():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from kt_engine.clock import Clock
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.surfaces import Source
+from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.timers import Timer
 from kt_engine.engine import Engine
 from kt_engine.models.model import TextChunk
@@ -21,6 +22,7 @@ from kt_engine.user_code import call_hook
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 300
+_LOOK_AGAIN_SECONDS = 60
 _LONGEST_SLEEP = 30  # time that the machine spends asleep does not count towards one
 
 
@@ -69,27 +71,37 @@ class _Ticker:
 
 async def _listen(engine: Engine, source: Source, session: SessionId, to: Address | None) -> None:
     principal = Principal("schedule", PrincipalId(secrets.token_hex(8)), source.name)
-    idle, pause = asyncio.Event(), 1
+    idle, ended, pause = asyncio.Event(), asyncio.Event(), 1
 
     def notice(signal: Signal) -> None:
+        if signal.session == session and ends_the_session(signal.event):
+            ended.set()
         ours = signal.session == session and signal.turn.principal == principal
         if ours and isinstance(signal.event, TurnFinished):
             idle.set()
 
     with engine.subscribed(notice):
-        while True:
+        while not ended.is_set():
             try:
                 if (given := await call_hook(source.module, source.method)) is None:
                     return  # it has no more to give
                 text = f"{source.prompt}\n\n{given}".strip() or f"{source.name} has fired."
                 idle.clear()
                 await engine.send(session, Message(text, principal, to, steers=False))
-                await idle.wait()  # one turn at a time, however fast it fires
+                while not idle.is_set():  # one turn at a time, however fast it fires
+                    await engine.store.clock.wait(idle, _LOOK_AGAIN_SECONDS)
+                    if not await _is_busy(engine, session):  # news from another node can be lost
+                        break
                 pause = 1
             except Exception:
                 log.exception("%s failed, and will be tried again in %d s", source.name, pause)
                 await engine.store.clock.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def _is_busy(engine: Engine, session: SessionId) -> bool:
+    waiting = await engine.store.inbox.pending(session)
+    return bool(waiting or (await engine.store.sessions.get(session)).turn_principal)
 
 
 async def _feed(engine: Engine, output: object, session: SessionId) -> None:

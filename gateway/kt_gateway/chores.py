@@ -41,7 +41,7 @@ async def own_modules(services: Services) -> list[Coroutine[None, None, None]]:
 
     chores = []
     for name, creature in services.engine.creatures.items():
-        if creature.sources:
+        if creature.sources or (creature.output and creature.timers):
             session = await services.store.sessions.sole(name, HOST, Audience("service", name))
             chores.append(run_surfaces(services.engine, creature, session, address))
         elif creature.output:

@@ -80,7 +80,7 @@ class Loader:
         hooks = hooks.serving(model_id(model, self.models), *names)
         skills = find_skills(lineage)
         folders = (*_folders(lineage), *(Folder(skill.folder) for skill in skills.values()))
-        memory = lineage.value("memory") or MemorySettings()
+        memory = parent.memory if parent else lineage.value("memory") or MemorySettings()
         containment, offline = confined(self.containment, hooks.members)
         all_tools = load_tools(
             lineage, ToolSetup({}, folders, containment, memory), offline=offline

@@ -66,7 +66,9 @@ class Outbox:
     async def draft(self, session: SessionId, address: Address, head: int) -> OutboxRow | None:
         """The session's draft, made if need be. None if its log has moved on from `head`."""
         at_head = "EXISTS (SELECT 1 FROM sessions WHERE id = ? AND head = ?)"
-        _, rows = await self._database.commit(
+        *_, rows = await self._database.commit(
+            # On PostgreSQL, this waits for an append that is under way.
+            Statement("UPDATE sessions SET head = head WHERE id = ?", [session]),
             Statement(
                 f"{_INSERT} SELECT ?, ?, ?, ?, ?, ? WHERE {at_head}"
                 f" AND NOT EXISTS (SELECT 1 FROM outbox WHERE {_DRAFT})",

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from kt_engine.agent import only_user_of
 from kt_engine.approver import Approve, answer_approvals
 from kt_engine.background import in_background
+from kt_engine.building import report_skipped
 from kt_engine.config.document import Document
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
@@ -116,6 +117,8 @@ class Habitat:
     async def equip(self, creatures: Iterable[Creature]) -> None:
         creatures = list(creatures)
         self.loader.models.check()
+        for creature in creatures:
+            report_skipped(creature)
         await self.equipment.enter_async_context(self.engine.equipping(creatures))
         for creature in creatures:
             self.engine.host_creature(creature)

@@ -34,6 +34,8 @@ class Signal:
     head: int
     """The position of the event, or else of the last one before."""
     event: Event | Posted | TextChunk | Restart
+    step: int = 0
+    """How often the model has answered. A turn on another node comes without its steps."""
 
 
 Recorder = Callable[["Journal", Entry], None]
@@ -161,7 +163,9 @@ class Journal:
             for posted in batch.posted:
                 self._publish(Signal(self.session.id, turn, before, posted))
             for entry in batch.entries:
-                self._publish(Signal(self.session.id, turn, entry.position, entry.event))
+                self._publish(
+                    Signal(self.session.id, turn, entry.position, entry.event, len(turn.steps))
+                )
         for session in batch.to_wake:
             self._wake(session)
         return inbox

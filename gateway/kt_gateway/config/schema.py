@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from kt_adapters import Rate
+from kt_engine.cluster.settings import ClusterSettings
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
@@ -147,6 +148,8 @@ class Settings(Section):
     webhooks: dict[str, WebhookSettings] = Field(default_factory=dict)
     budgets: BudgetSettings = BudgetSettings()
     studio: StudioSettings = StudioSettings()
+    cluster: ClusterSettings | None = None
+    watch_files: bool = True
     retention: Retention = Retention()
     transcription: Transcription | None = None
     sandbox: SandboxMode = "auto"

@@ -32,8 +32,8 @@ class Live:
             case Restart() | ModelAnswered():
                 self.pieces = []
             case ToolStarted():
-                if self.step != len(signal.turn.steps):
-                    self.step, self.tools = len(signal.turn.steps), []
+                if self.step != signal.step:
+                    self.step, self.tools = signal.step, []
                 self.tools.append(event.name)
 
     @property

@@ -1,0 +1,34 @@
+"""`cluster:`."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, SecretStr
+
+from kt_engine.config.fields import Secret, Section, Url
+from kt_engine.text import keep_secret
+
+
+def _postgres_url(url: SecretStr) -> SecretStr:
+    if not re.match(r"postgres(ql)?://", text := url.get_secret_value()):
+        raise ValueError("write a URL such as postgresql://user:password@host:5432/database")
+    if password := re.match(r"[^/]*//[^:/]*:(.*)@", text):
+        keep_secret(password[1])
+    return url
+
+
+def _host_and_port(text: str) -> str:
+    if not re.fullmatch(r"[^\s/]+:\d{1,5}", text.strip()):
+        raise ValueError("write host:port, such as 127.0.0.1:7233")
+    return text.strip()
+
+
+class ClusterSettings(Section):
+    database: Annotated[Secret, AfterValidator(_postgres_url)]
+    temporal: Annotated[str, AfterValidator(_host_and_port)]
+    namespace: str = "default"
+    task_queue: str = "kt-gateway"
+    temporal_api_key: Secret | None = None
+    temporal_tls: bool = False
+    node_url: Url | None = None
+    """Where the other nodes reach this one's HTTP side."""

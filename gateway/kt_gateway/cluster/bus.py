@@ -1,0 +1,113 @@
+"""News between nodes, over LISTEN and NOTIFY.
+
+It only makes things quick. Whatever is lost here is in the store, where each part also looks.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import asyncpg
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from kt_engine.cluster.signals import FarSignal
+from kt_engine.errors import StoreError
+from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.database import Database, Statement
+
+log = logging.getLogger(__name__)
+
+_CHANNEL = "kt_gateway"
+_PIECE = 7800  # a notification holds under 8,000 bytes
+_MOST_UNSENT = 20_000
+_GATHER_SECONDS = 0.005
+_CHECK_SECONDS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Ring:
+    """The session has new input."""
+
+    session: SessionId
+    kind: Literal["ring"] = "ring"
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    """The address has something in the outbox."""
+
+    address: Address
+    kind: Literal["mail"] = "mail"
+
+
+News = FarSignal | Ring | Mail
+_BATCH = TypeAdapter(list[Annotated[News, Field(discriminator="kind")]])
+
+
+class Bus:
+    def __init__(self, url: str, database: Database, node: str) -> None:
+        self._url = url
+        self._database = database
+        self._node = node
+        self._unsent: deque[News] = deque(maxlen=_MOST_UNSENT)
+        self._bell = asyncio.Event()
+        self._pieces: list[str] = []
+
+    def tell(self, news: News) -> None:
+        self._unsent.append(news)
+        self._bell.set()
+
+    async def speak(self) -> None:
+        """Until cancelled."""
+        while await self._bell.wait():
+            await self.flush()
+            await asyncio.sleep(_GATHER_SECONDS)
+
+    async def flush(self) -> None:
+        """One transaction's notifications arrive together and in order."""
+        self._bell.clear()
+        batch, self._unsent = list(self._unsent), deque(maxlen=_MOST_UNSENT)
+        if not batch:
+            return
+        text = _BATCH.dump_json(batch, ensure_ascii=True).decode()
+        starts = range(0, len(text), _PIECE)
+        pieces = (
+            f"{self._node} {number} {len(starts)} {text[start : start + _PIECE]}"
+            for number, start in enumerate(starts, 1)
+        )
+        with suppress(StoreError):
+            await self._database.commit(
+                *(Statement("SELECT pg_notify(?, ?)", [_CHANNEL, piece]) for piece in pieces)
+            )
+
+    async def listen(self, hear: Callable[[News], None]) -> None:
+        """Until cancelled."""
+        while True:
+            connection = None
+            try:
+                connection = await asyncpg.connect(self._url, timeout=_CHECK_SECONDS)
+                await connection.add_listener(_CHANNEL, lambda *said: self._take(said[-1], hear))
+                while await connection.fetchval("SELECT 1", timeout=2 * _CHECK_SECONDS):
+                    await asyncio.sleep(_CHECK_SECONDS)
+            except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+                log.debug("Not listening to the other nodes: %r", error)
+            finally:
+                if connection:
+                    connection.terminate()
+            await asyncio.sleep(1)
+
+    def _take(self, payload: str, hear: Callable[[News], None]) -> None:
+        node, number, count, text = payload.split(" ", 3)
+        if node == self._node:
+            return
+        self._pieces = [*(self._pieces if number != "1" else ()), text]
+        if number == count:
+            try:
+                for news in _BATCH.validate_json("".join(self._pieces)):
+                    hear(news)
+            except (ValidationError, StoreError):
+                log.warning("Node %s cannot be understood. Is it of a later release?", node)

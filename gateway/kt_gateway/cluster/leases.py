@@ -1,0 +1,142 @@
+"""Tenure by expiring leases. A lock would not do: a frozen process keeps its connection."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kt_engine.background import in_background
+from kt_engine.errors import StoreError
+from kt_engine.store.database import Database, Dialect, GuardError, Row, Statement, Value
+from kt_engine.store.store import Store
+from kt_gateway.tenure import Duty, Hold
+
+log = logging.getLogger(__name__)
+
+_LASTS = 8.0
+_MARGIN = 1.0  # a holder gives up this long before anyone else may take over
+_RENEW_EVERY = 1.5
+_NOW = "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
+_TAKE = f"""
+INSERT INTO leases VALUES (?, ?, ?, 1, {_NOW} + {_LASTS}) ON CONFLICT (name) DO UPDATE
+SET node = excluded.node, url = excluded.url, epoch = leases.epoch + 1,
+    expires_at = excluded.expires_at
+WHERE leases.expires_at < {_NOW} RETURNING epoch
+"""
+_OURS = "name = ? AND epoch = ?"
+
+
+class LeaseLostError(StoreError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    node: str
+    url: str
+
+
+async def holders(database: Database) -> dict[str, Holder]:
+    rows = await database.query(f"SELECT name, node, url FROM leases WHERE expires_at > {_NOW}")
+    return {name: Holder(node, url) for name, node, url in rows}
+
+
+@dataclass(slots=True)
+class _Lease:
+    name: str
+    epoch: int
+    sure_until: float
+
+    def check(self) -> None:
+        if time.monotonic() > self.sure_until:
+            raise LeaseLostError(f"{self.name} may have passed to another node")
+
+
+class Leases:
+    def __init__(self, store: Store, node: str) -> None:
+        self.url = ""
+        self.held: set[str] = set()
+        self._store = store
+        self._database = store.database
+        self._node = node
+
+    async def whenever_held(self, name: str, duty: Duty) -> None:
+        while True:
+            if lease := await self._take(name):
+                await self._hold(lease, duty)
+            await asyncio.sleep(random.uniform(0.5, 1))
+
+    async def _take(self, name: str) -> _Lease | None:
+        began = time.monotonic()
+        with suppress(StoreError):
+            # Looking first takes no lock, which the holder's commits would have to wait for.
+            if name not in await holders(self._database):
+                [rows] = await self._database.commit(Statement(_TAKE, [name, self._node, self.url]))
+                return _Lease(name, rows[0][0], began + _LASTS - _MARGIN) if rows else None
+        return None
+
+    async def _hold(self, lease: _Lease, duty: Duty) -> None:
+        log.info("This node now holds %s", lease.name)
+        self.held.add(lease.name)
+        hold = Hold(Store(_Fenced(self._database, lease), self._store.clock), lease.check)
+        try:
+            async with in_background(duty(hold)):
+                while (left := lease.sure_until - time.monotonic()) > 0:
+                    with suppress(TimeoutError, StoreError):
+                        await asyncio.wait_for(self._renew(lease), left)
+                log.warning("This node has lost %s", lease.name)
+        finally:
+            self.held.discard(lease.name)
+            release = f"UPDATE leases SET expires_at = 0 WHERE {_OURS}"
+            with suppress(TimeoutError, StoreError):
+                given_up = self._database.commit(Statement(release, [lease.name, lease.epoch]))
+                await asyncio.wait_for(given_up, _MARGIN)
+
+    async def _renew(self, lease: _Lease) -> None:
+        await asyncio.sleep(_RENEW_EVERY)
+        began, sql = time.monotonic(), f"UPDATE leases SET expires_at = {_NOW} + {_LASTS}"
+        [rows] = await self._database.commit(
+            Statement(f"{sql} WHERE {_OURS} RETURNING epoch", [lease.name, lease.epoch])
+        )
+        lease.sure_until = began + _LASTS - _MARGIN if rows else 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Fenced:
+    """A Database whose commits hold only for as long as a lease's epoch does."""
+
+    database: Database
+    lease: _Lease
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.database.dialect
+
+    async def commit(self, *batch: Statement) -> list[list[Row]]:
+        sql = f"SELECT 1 FROM leases WHERE {_OURS} FOR SHARE"
+        fence = Statement(sql, [self.lease.name, self.lease.epoch], guard=True)
+        try:
+            return (await self.database.commit(fence, *batch))[1:]
+        except GuardError as error:
+            if error.statement is not fence:
+                raise
+            self.lease.sure_until = 0
+            raise LeaseLostError(f"{self.lease.name} has passed to another node") from None
+
+    async def query(self, sql: str, *values: Value) -> list[Row]:
+        return await self.database.query(sql, *values)
+
+    async def scan(self, sql: str, *values: Value) -> list[Row]:
+        return await self.database.scan(sql, *values)
+
+    async def purge(self) -> None:
+        await self.database.purge()
+
+    def outside_writes(self) -> AsyncIterator[None]:
+        return self.database.outside_writes()
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,8 @@
+-- In a cluster: who does each duty that only one node may. The times are the database's own.
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    node TEXT NOT NULL,
+    url TEXT NOT NULL,
+    epoch BIGINT NOT NULL,             -- raised by each new holder
+    expires_at DOUBLE PRECISION NOT NULL
+);

@@ -1,0 +1,31 @@
+"""The duties that only one process may do at a time: an account's link, say."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Protocol
+
+from kt_engine.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    store: Store
+    """Its commits fail once another process has the duty."""
+    check: Callable[[], None] = lambda: None
+    """Raises `StoreError` if the duty may have passed on. It costs nothing."""
+
+
+Duty = Callable[[Hold], Coroutine[None, None, None]]
+
+
+class Tenure(Protocol):
+    async def whenever_held(self, name: str, duty: Duty) -> None:
+        """Until cancelled: run the duty while it is ours, and cancel it when it is not."""
+
+
+@dataclass(frozen=True, slots=True)
+class SoleTenure:
+    store: Store
+
+    async def whenever_held(self, name: str, duty: Duty) -> None:
+        await duty(Hold(self.store))
