@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from kt_engine.models.model import Completion, Model, ModelRequest, Restart, TextChunk
     from kt_engine.models.settings import ModelSettings
+    from kt_engine.reader import SessionReader
     from kt_engine.results import Activity, TurnEnded, TurnResult
     from kt_engine.session.events import File
     from kt_engine.teams.graph import ChannelMessage
@@ -50,6 +51,7 @@ __all__ = [
     "PluginBlockError",
     "Restart",
     "SearchSettings",
+    "SessionReader",
     "Teammate",
     "Terrarium",
     "TextChunk",
@@ -84,6 +86,7 @@ _HOMES = {
     ),
     "models.model": ("Completion", "Model", "ModelRequest", "Restart", "TextChunk"),
     "models.settings": ("ModelSettings",),
+    "reader": ("SessionReader",),
     "results": ("Activity", "TurnEnded", "TurnResult"),
     "session.events": ("File",),
     "teams.graph": ("ChannelMessage",),

@@ -31,12 +31,28 @@ class AlreadyServingError(KTError):
 class DataFolder:
     path: Path
 
+    @property
+    def database(self) -> Path:
+        return self.path / "gateway.db"
+
+    @property
+    def workspaces(self) -> Path:
+        return self.path / "workspaces"
+
+    @property
+    def all_media(self) -> Path:
+        return self.path / "media"
+
+    @property
+    def secret_files(self) -> list[Path]:
+        return [self.path / "token", self.path / "signing-secret"]
+
     def workspace(self, audience: Audience) -> Path:
         name = hashlib.sha256(audience.id.encode()).hexdigest()[:20]
-        return self.path / "workspaces" / f"{audience.kind}-{name}"
+        return self.workspaces / f"{audience.kind}-{name}"
 
     def media(self, audience: Audience) -> Path:
-        return self.path / "media" / self.workspace(audience).name
+        return self.all_media / self.workspace(audience).name
 
     def token(self) -> str:
         """The HTTP token of a config that gives none, made on first use."""
@@ -50,7 +66,7 @@ class DataFolder:
     async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:
         """Any number of processes may have it open."""
         self._create()
-        store = await Store.open(await Sqlite.open(self.path / "gateway.db"), clock)
+        store = await Store.open(await Sqlite.open(self.database), clock)
         try:
             await migrate(store.database, "kt_gateway", _MIGRATIONS)
             yield store

@@ -9,8 +9,10 @@ from kt_gateway.addresses import describe
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
+from kt_gateway.housekeeping.disk import disk_use
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.inbound.pairing import let_in
+from kt_gateway.tables.erasures import Erasures
 from kt_gateway.tables.health import read_health
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.people import People
@@ -18,7 +20,9 @@ from kt_gateway.titles import title_of
 
 
 async def status(config: Config, store: Store) -> Report:
-    server = DataFolder(config.data_dir).server()
+    folder = DataFolder(config.data_dir)
+    server, disk = folder.server(), disk_use(folder)
+    erasing = await Erasures(store).any_under_way()
     links = {n: h for n, h in (await read_health(store.database)).items() if n in config.accounts}
     working = len(dict(await store.sessions.unfinished(HOST)))
     outbox = Counter(row.state for row in await store.outbox.undelivered())
@@ -28,13 +32,15 @@ async def status(config: Config, store: Store) -> Report:
         *(f"{name} ({when} {iso(link.since)}): {link}" for name, link in links.items()),
         f"sessions with work in hand: {working}",
         f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
+        f"disk: {disk}",
+        *["an /erase is under way"] * erasing,
     ]
     platforms = {
         name: {"state": link.state, "detail": link.detail, "since": iso(link.since)}
         for name, link in links.items()
     }
     data = {"running": bool(server), "platforms": platforms, "working": working, "outbox": outbox}
-    return Report(lines, data)
+    return Report(lines, data | {"disk": asdict(disk), "erasing": erasing})
 
 
 async def pair(store: Store, code: str | None, revoke: bool) -> Report:

@@ -1,6 +1,69 @@
+"""`/erase`."""
+
+import secrets
+from dataclasses import replace
+
+from kt_engine.session.outputs import Choice, Output
+from kt_gateway.addresses import Origin, address_of
+from kt_gateway.config.schema import WEB
+from kt_gateway.housekeeping.erasing import clear
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
+from kt_gateway.tables import cursors
+from kt_gateway.tables.erasures import Erasure, Erasures
+
+_BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
+
+_QUESTION = (
+    "This deletes, for good, our private conversations{linked}, my notes about you, your files and"
+    " all your schedules. Work in hand is stopped.\n\n"
+    "What you said in groups and channels is theirs, and stays. So do the count of what you have"
+    " spent, any backups that my operator has made, and the chat service's own copy of this chat."
+    "\n\nTo go ahead, send `/erase yes`."
+)
+_BEGUN = "I am erasing it, and will tell you when that is done."
 
 
 async def erase(arrival: Arrival, argument: str, services: Services) -> Plan:
-    raise NotImplementedError
+    if not arrival.message.private:
+        return arrival.answer("Use `/erase` in a direct message to me. It is for what is private.")
+    now, users = services.store.clock.now(), await services.people.users_of(arrival.person)
+    if not _confirms(argument, now):
+        text = _QUESTION.format(linked=" on all your linked accounts" * (len(users) > 1))
+        return arrival.answer(text, choices=(Choice("Erase it all", f"/erase yes {now:.0f}"),))
+    await _begin(arrival, users, services)
+    return Plan()
+
+
+def _confirms(argument: str, now: float) -> bool:
+    match argument.replace("`", " ").lower().split():
+        case ["yes" | "confirm"]:
+            return True
+        case ["yes", asked_at] if asked_at.isdecimal():
+            return abs(now - float(asked_at)) < _BUTTON_SECONDS
+    return False
+
+
+async def _begin(arrival: Arrival, users: list[str], services: Services) -> None:
+    """Unlike other commands it commits by itself, since the chat's next message must wait until
+    the old turns, notes and files are out of its way."""
+    store, erasures, place = services.store, Erasures(services.store), arrival.conversation.place
+    account = arrival.account.name
+    if account == WEB:  # its threads are about to go
+        place = replace(place, thread=None)
+    erasure = Erasure(
+        id=secrets.token_hex(8),
+        person=arrival.person,
+        former_ids=tuple(await services.people.former_ids(arrival.person)),
+        users=tuple(users or [f"{account}:{arrival.message.author.id}"]),
+        last_output=await erasures.last_output(),
+        address=address_of(account, place),
+        ref=Origin(arrival.standing).ref,
+    )
+    rows = await erasures.begin(erasure)
+    rows.append(store.outbox.post(erasure.address, Output(_BEGUN, erasure.ref)))
+    if cursor := arrival.message.cursor:
+        rows.append(cursors.advance(account, cursor))
+    if await store.inbox.accept(arrival.key, *rows):
+        services.dispatcher.check_mail(erasure.address)
+        await clear(erasure, services)

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from kt_adapters import ChatId, UserId
+from kt_engine.memory.notes import Notes
 from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
@@ -75,6 +76,10 @@ class People:
         rows = await self._database.query("SELECT merged_into FROM people WHERE id = ?", person)
         return (rows[0][0] if rows else None) or person
 
+    async def former_ids(self, person: PrincipalId) -> list[PrincipalId]:
+        rows = await self._database.query("SELECT id FROM people WHERE merged_into = ?", person)
+        return [id for (id,) in rows]
+
     async def timezone(self, person: PrincipalId) -> str | None:
         rows = await self._database.query("SELECT timezone FROM people WHERE id = ?", person)
         return rows[0][0] if rows else None
@@ -139,11 +144,31 @@ class People:
         )
         return LinkOffer(*rows[0]) if rows else None
 
+    def forget(self, person: PrincipalId) -> list[Statement]:
+        """Their name and settings. Their ids stay, since access and budgets go by those."""
+        return [
+            Statement("DELETE FROM link_codes WHERE person = ?", [person]),
+            Statement("UPDATE people SET timezone = NULL WHERE ? IN (id, merged_into)", [person]),
+            Statement(
+                "UPDATE pairings SET name = '' WHERE (account, user_id) IN"
+                " (SELECT account, user_id FROM platform_users WHERE person = ?)",
+                [person],
+            ),
+        ]
+
     def merge(self, old: PrincipalId, new: PrincipalId) -> list[Statement]:
+        """Schedules stay as they are: they are found by `merged_into`."""
+        audiences = Audience("person", old), Audience("person", new)
         return [
             Statement("DELETE FROM link_codes WHERE person IN (?, ?)", [old, new]),
             Statement("UPDATE platform_users SET person = ? WHERE person = ?", [new, old]),
             Statement("UPDATE people SET merged_into = ? WHERE ? IN (id, merged_into)", [new, old]),
-            self._store.sessions.merge_audience(Audience("person", old), Audience("person", new)),
+            Statement(
+                "UPDATE people SET timezone = (SELECT timezone FROM people WHERE id = ?)"
+                " WHERE id = ? AND timezone IS NULL",
+                [old, new],
+            ),
+            self._store.sessions.merge_audience(*audiences),
+            *Notes(self._store).merge(*audiences),
             *Spending(self._database).merge(Purse("per_user", old), Purse("per_user", new)),
         ]

@@ -1,0 +1,154 @@
+"""`SessionReader`: what is in a store, offline and without changing it."""
+
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self, TypeVar
+
+from kt_engine.clock import Clock
+from kt_engine.config.hints import nearest
+from kt_engine.errors import InvalidRequestError, SessionNotFoundError
+from kt_engine.memory.indexing import backfill
+from kt_engine.memory.search import Hit, Scope, search
+from kt_engine.models.messages import ModelMessage
+from kt_engine.session.history import History
+from kt_engine.session.replay import Logged, PastTurn, readable, turns_in
+from kt_engine.store.offline import SessionInfo, StoredSessions
+from kt_engine.store.read_only import ReadOnlySqlite
+from kt_engine.store.sqlite import Sqlite
+from kt_engine.store.store import Store
+from kt_engine.teams.graph import ChannelMessage
+from kt_engine.text import well_formed
+
+T = TypeVar("T")
+
+
+class SessionReader:
+    """Reads a gateway's database or an agent's session file, also while either is running.
+
+    `session` is an id, or the start of one. With none, it is the one that was used last, and
+    `search` covers the whole store.
+    """
+
+    def __init__(self, store: str | Path, session: str | None = None) -> None:
+        if not (path := Path(store).expanduser()).is_file():
+            hint = "Give a session file, or the `gateway.db` in a data folder"
+            raise SessionNotFoundError(f"there is no file {path}. {hint}")
+        self._file = self._searched = ReadOnlySqlite(path)
+        self._stored = StoredSessions(self._file)
+        self._chosen = None if session is None else self._stored.find(session)
+        self._scratch: TemporaryDirectory[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+        self._scratch, self._searched = None, self._file
+
+    def sessions(self, creature: str | None = None, limit: int | None = None) -> list[SessionInfo]:
+        """All in the store but forks and sub-agents, the last used first."""
+        return self._stored.roots(creature, limit)
+
+    @cached_property
+    def meta(self) -> SessionInfo:
+        if not (found := self._chosen or next(iter(self.sessions(limit=1)), None)):
+            raise SessionNotFoundError("this store has no sessions yet")
+        return found
+
+    @property
+    def children(self) -> list[SessionInfo]:
+        """Its forks, sub-agents and team members, and theirs, the oldest first."""
+        return self._stored.descendants(self.meta.id)
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(session.creature for session in self._family()))
+
+    def events(self, agent: str | None = None) -> list[Logged]:
+        """The session's whole log, or else those of one of its `agents`, one after another."""
+        return [entry for session in self._of(agent) for entry in self._stored.log(session)]
+
+    def turns(self, agent: str | None = None) -> list[PastTurn]:
+        turns = [
+            turn for session in self._of(agent) for turn in turns_in(self._stored.log(session))
+        ]
+        return [replace(turn, index=index) for index, turn in enumerate(turns)]
+
+    def conversation(self, agent: str | None = None) -> list[ModelMessage]:
+        """What a model would be shown next: of a child agent, in its latest session."""
+        return History(readable(self._stored.log(self._of(agent)[-1]))).messages
+
+    def channel_messages(self, channel: str) -> list[ChannelMessage]:
+        """Of the session's team, the oldest first."""
+        if not self._file.has_table("channel_messages"):
+            return []
+        sql = "SELECT sender, text FROM channel_messages WHERE team = ? AND channel = ? ORDER BY id"
+        rows = self._file.read(sql, self.meta.parent or self.meta.id, well_formed(channel))
+        return [ChannelMessage(*row) for row in rows]
+
+    def index(self) -> None:
+        """`search` calls this. A store from before there was an index is indexed in a copy."""
+        file = self._searched
+        if file.has_table("index_backlog") and not file.read("SELECT 1 FROM index_backlog"):
+            return
+        self._scratch = TemporaryDirectory(prefix="kt-reader-")
+        self._file.copy_to(copy := Path(self._scratch.name, "copy.db"))
+        _run(_bring_up_to_date(copy))
+        self._searched = ReadOnlySqlite(copy)
+
+    def search(
+        self, query: str, *, mode: str = "fts", k: int = 10, agent: str | None = None
+    ) -> list[Hit]:
+        """The best first. A session's own come before its children's."""
+        if mode not in ("fts", "auto"):
+            raise InvalidRequestError(f"offline, search goes by words: `mode` is fts, not {mode!r}")
+        self.index()
+        scopes = [Scope(None, creature=agent)]
+        if self._chosen:
+            scopes = [
+                Scope.of_session(s.id) for s in (self._of(agent) if agent else self._family())
+            ]
+        store = Store(self._searched, Clock())
+
+        async def hits() -> list[Hit]:
+            return [hit for scope in scopes for hit in await search(store, query, scope, k)]
+
+        return _run(hits())[:k]
+
+    def _family(self) -> list[SessionInfo]:
+        return [self.meta, *self.children]
+
+    def _of(self, agent: str | None) -> list[SessionInfo]:
+        if agent is None or agent == self.meta.creature:
+            return [self.meta]
+        theirs = [
+            child
+            for child in self.children
+            if child.fork_position is None and f"/{child.creature}".endswith(f"/{agent}")
+        ]
+        if not theirs:
+            raise SessionNotFoundError(f"no {agent!r} took part. {nearest(agent, self.agents)}")
+        return theirs
+
+
+async def _bring_up_to_date(copy: Path) -> None:
+    store = await Store.open(await Sqlite.open(copy))
+    try:
+        await backfill(store)
+    finally:
+        await store.database.close()
+
+
+def _run(work: Coroutine[None, None, T]) -> T:
+    """In a thread of its own, since the caller's may have a loop running."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work).result()

@@ -1,0 +1,133 @@
+"""What `sessions` does."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
+from kt_engine.export.json_lines import json_lines
+from kt_engine.export.markdown import markdown
+from kt_engine.memory.search import scrub
+from kt_engine.reader import SessionReader
+from kt_engine.session.parties import Audience
+from kt_engine.session.replay import PastTurn
+from kt_engine.store.offline import SessionInfo
+from kt_engine.store.store import Store
+from kt_gateway.cli.common import Report, iso
+from kt_gateway.config.load import Config, load_config
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.housekeeping.deletion import remove, stop_sessions
+from kt_gateway.inbound.arrival import HOST
+from kt_gateway.titles import title_of
+
+
+def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) -> str:
+    database = _database(file)
+    found = SessionReader(database).sessions(creature, limit + 1) if database.exists() else []
+    if as_json:
+        return json.dumps([_facts(session) for session in found[:limit]], indent=2)
+    more = ["There are more. Raise `--limit`."] * (len(found) > limit)
+    return "\n".join([*map(line, found[:limit]), *more]) or "There are no sessions."
+
+
+def show(file: Path | None, id: str, as_json: bool) -> str:
+    reader = _reader(_database(file), id)
+    session, children, turns = reader.meta, reader.children, reader.turns()
+    if as_json:
+        details = {
+            "children": [_facts(child) for child in children],
+            "turns": [asdict(turn) | {"ts": iso(turn.ts)} for turn in turns],
+        }
+        return json.dumps(_facts(session) | details, indent=2)
+    tokens = sum(turn.usage.total_tokens for turn in turns)
+    lines = [
+        line(session),
+        f"begun {iso(session.created_at)} on the {session.host}, turns: {len(turns)},"
+        f" tokens: {tokens:,}" + (f", parent: {session.parent}" if session.parent else ""),
+        *(f"{'fork' if c.fork_position is not None else 'child'}: {line(c)}" for c in children),
+    ]
+    return "\n".join([*lines, *(_turn(turn, session.creature) for turn in turns)])
+
+
+def export(file: Path | None, id: str, as_lines: bool) -> str:
+    reader = _reader(_database(file), id)
+    session, log = reader.meta, reader.events()
+    if as_lines:
+        return "".join(json_lines(log, session.id))
+    return "".join(markdown(log, f"Session {session.id}", session.creature))
+
+
+def save(text: str, file: Path) -> None:
+    try:
+        file.touch(mode=0o600)
+        file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"cannot write {file}: {error.strerror}") from None
+
+
+def find(file: Path | None, ids: list[str]) -> list[SessionInfo]:
+    database = _database(file)
+    return list(dict.fromkeys(_reader(database, id).meta for id in ids))
+
+
+async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, store: Store) -> Report:
+    folder, ids = DataFolder(config.data_dir), [session.id for session in chosen]
+    for session in chosen:
+        await _require_free(session, folder, store)
+    if folder.server() or any(session.host != HOST for session in chosen):
+        await stop_sessions(store, ids, lambda _: None)  # their host notices our commits
+    await remove(store, folder, ids)
+    if thorough:
+        await scrub(store.database)
+    return Report([f"Deleted {id}." for id in ids])
+
+
+def line(session: SessionInfo) -> str:
+    audience, title = session.audience, title_of(session.opening)
+    facts = f"{session.creature}  {audience.kind} {audience.id}" + "  (mid-turn)" * session.mid_turn
+    opening = f"{title_of(session.opened_by)}: {title}" if session.opened_by else title
+    return _printable(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
+
+
+async def _require_free(session: SessionInfo, folder: DataFolder, store: Store) -> None:
+    if parent := session.parent:
+        if session.fork_position is None:
+            raise ConflictError(f"{session.id} works for session {parent}, and goes with that one")
+        if (await store.sessions.get(parent)).turn_principal:
+            raise ConflictError(f"{parent} is mid-turn and may wait for {session.id}. Try later")
+    elif session.audience == Audience("service", session.creature) and folder.server():
+        raise ConflictError(f"a creature's own triggers use {session.id}. Stop the gateway first")
+
+
+def _database(file: Path | None) -> Path:
+    return DataFolder(load_config(file).data_dir).database
+
+
+def _reader(database: Path, id: str) -> SessionReader:
+    if not database.exists():
+        raise ConfigError(f"there are no sessions in {database.parent}. Give the right `--config`")
+    try:
+        return SessionReader(database, id)
+    except SessionNotFoundError as error:
+        raise ConfigError(f"{error}. `kt-gateway sessions` lists them") from None
+
+
+def _facts(session: SessionInfo) -> dict[str, object]:
+    times = {"created_at": iso(session.created_at), "updated_at": iso(session.updated_at)}
+    return asdict(session) | times | {"opening": title_of(session.opening)}
+
+
+def _turn(turn: PastTurn, creature: str) -> str:
+    said = [
+        f"{turn.sender or turn.source}: {turn.user_text}",
+        *(f"({use.name}: {use.outcome})" for use in turn.tool_calls),
+        *[f"{creature}: {turn.assistant_text}"] * bool(turn.assistant_text),
+    ]
+    # Further lines are indented more, so that none can pass for another speaker's.
+    lines = ["  " + "\n      ".join(map(_printable, text.splitlines())) for text in said]
+    return "\n".join(["", f"{iso(turn.ts)}  {turn.status}", *lines])
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -1,0 +1,90 @@
+"""Deletes what is older than `retention` allows, a little at a time."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.database import Row
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.housekeeping.deletion import is_for_one_call, remove, unindex
+from kt_gateway.housekeeping.files import remove_older
+from kt_gateway.housekeeping.leftovers import prune_runs, prune_undelivered
+from kt_gateway.services import Services
+
+log = logging.getLogger(__name__)
+
+_PAGE = 500
+_EVENTS_AT_ONCE = 500  # other commits wait for each of ours
+
+# A creature's own triggers hold on to their session, whose audience has the creature's name.
+_OLD = """
+SELECT id, head, audience_kind, audience_id, (SELECT MIN(source) FROM runs WHERE session = s.id)
+FROM sessions s WHERE id > ? AND parent IS NULL AND updated_at < ?
+AND NOT (audience_kind = 'service' AND audience_id = creature) {} ORDER BY id LIMIT ?
+"""
+# One run and nothing else: no person has written in it, in a fork of it, or in its thread.
+_ONE_RUN = """
+AND (SELECT COUNT(*) FROM runs WHERE session = s.id) = 1
+AND NOT EXISTS (SELECT 1 FROM events WHERE session = s.id AND kind = 'turn_started'
+    AND body LIKE '{"principal":{"kind":"person"%')
+AND NOT EXISTS (SELECT 1 FROM session_origins WHERE session = s.id)
+AND NOT EXISTS (SELECT 1 FROM sessions fork JOIN side_threads t ON t.session = fork.id
+    WHERE fork.parent = s.id)
+AND NOT EXISTS (SELECT 1 FROM run_threads t JOIN session_origins o ON o.account = t.outlet
+    AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = s.id AND t.thread <> '')
+"""
+
+
+async def apply_retention(services: Services) -> None:
+    store, kept = services.store, services.settings.retention
+    folder, now, counts = DataFolder(services.config.data_dir), store.clock.now(), {}
+    if kept.runs:
+        counts["sessions of runs"] = await _sessions(services, now - kept.runs, one_offs=True)
+        await prune_runs(store.database, now - kept.runs)
+    if kept.sessions:
+        counts["sessions"] = await _sessions(services, now - kept.sessions, one_offs=False)
+    if kept.undelivered:
+        before = now - kept.undelivered
+        counts["undelivered replies"] = await prune_undelivered(store.database, before)
+    for name, root, lifetime in (
+        ("media files", folder.all_media, kept.media),
+        ("workspace files", folder.workspaces, kept.workspaces),
+    ):
+        if lifetime:
+            counts[name] = await asyncio.to_thread(remove_older, root, now - lifetime)
+    if deleted := [f"{count} {name}" for name, count in counts.items() if count]:
+        log.info("Retention has deleted %s", ", ".join(deleted))
+
+
+async def _sessions(services: Services, before: float, *, one_offs: bool) -> int:
+    store, folder = services.store, DataFolder(services.config.data_dir)
+    batch: list[SessionId] = []
+    events = count = 0
+    async for session, head, kind, audience, source in _old(services, before, one_offs):
+        if one_offs and _may_go_on(services, Audience(kind, audience), source):
+            continue
+        await unindex(store, session, head, before)
+        batch.append(session)
+        if (events := events + head + 1) >= _EVENTS_AT_ONCE:
+            count += await remove(store, folder, batch, before)
+            batch, events = [], 0
+    return count + (await remove(store, folder, batch, before) if batch else 0)
+
+
+async def _old(services: Services, before: float, one_offs: bool) -> AsyncIterator[Row]:
+    sql, after = _OLD.format(_ONE_RUN * one_offs), ""
+    while page := await services.store.database.scan(sql, after, before, _PAGE):
+        for row in page:
+            yield row
+        after = page[-1][0]
+
+
+def _may_go_on(services: Services, audience: Audience, source: str) -> bool:
+    """Whether a later run may come back to the session, which makes it a conversation."""
+    kind, _, name = source.partition(":")
+    if kind not in ("schedule", "webhook"):
+        return not is_for_one_call(audience)
+    settings = services.settings
+    declared = settings.schedules.get(name) if kind == "schedule" else settings.webhooks.get(name)
+    return bool(declared and declared.session)

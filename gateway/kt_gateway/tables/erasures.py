@@ -1,0 +1,160 @@
+"""Erasures that are under way, and every table in which a person's private text can be."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from kt_adapters import ChatId, Place
+from kt_engine.memory.notes import Notes
+from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
+from kt_engine.store.database import Statement
+from kt_engine.store.outbox import OutboxRow
+from kt_engine.store.store import Store
+from kt_gateway.addresses import Origin, address_of, target_of
+from kt_gateway.config.schema import WEB
+from kt_gateway.tables.people import People
+from kt_gateway.tables.schedules import ScheduleTable, source_of
+
+_DOOMED = "SELECT session FROM erased_sessions WHERE erasure = ?"
+_IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    """It is stored: add fields only with defaults."""
+
+    id: str
+    person: PrincipalId
+    former_ids: tuple[PrincipalId, ...]
+    """From before they linked their accounts."""
+    users: tuple[str, ...]
+    """Each as `account:user`."""
+    last_output: int
+    """The newest outbox row from before the confirmation."""
+    address: Address
+    ref: str
+
+    @property
+    def audiences(self) -> list[Audience]:
+        return [Audience("person", id) for id in (self.person, *self.former_ids)]
+
+    @property
+    def owns_browser_chat(self) -> bool:
+        return any(user.startswith(f"{WEB}:") for user in self.users)
+
+
+_ERASURE = TypeAdapter(Erasure)
+
+
+class Erasures:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
+
+    async def last_output(self) -> int:
+        [(last,)] = await self._database.query("SELECT COALESCE(MAX(id), 0) FROM outbox")
+        return int(last)
+
+    async def begin(self, erasure: Erasure) -> list[Statement]:
+        """From this commit on, their next message begins a new session."""
+        id, body = erasure.id, _ERASURE.dump_json(erasure).decode()
+        doom = (
+            "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
+            " WHERE audience_kind = 'person' AND audience_id = ? AND parent IS NULL"
+        )
+        unsent = [row for row in await self._store.outbox.undelivered() if _answers(row, erasure)]
+        return [
+            Statement("INSERT INTO erasures VALUES (?, ?, 0)", [id, body]),
+            *(Statement(doom, [id, audience.id]) for audience in erasure.audiences),
+            Statement(f"UPDATE bindings SET session = NULL WHERE session IN ({_DOOMED})", [id]),
+            *(row for chat in await self._chats(erasure) for row in _kept_of_chat(*chat)),
+            *(Statement("DELETE FROM outbox WHERE id = ?", [row.id]) for row in unsent),
+            *[Statement("DELETE FROM browser_messages")] * erasure.owns_browser_chat,
+            *People(self._store).forget(erasure.person),
+            *self._made_by_tools(erasure),
+        ]
+
+    def clear(self, erasure: Erasure) -> list[Statement]:
+        """For when their turns have ended, just ahead of deleting the sessions. It runs once."""
+        id = erasure.id
+        return [
+            Statement("UPDATE erasures SET cleared = 1 WHERE id = ? AND cleared = 0", [id], True),
+            Statement(_IN_BROWSER.format(f"account = ? AND session IN ({_DOOMED})"), [WEB, id]),
+            *self._made_by_tools(erasure),
+        ]
+
+    def stragglers(self, erasure: Erasure) -> list[Statement]:
+        """What delivery had in hand when its outbox row was deleted."""
+        late = Statement(
+            _IN_BROWSER.format("account = ? AND outbox_id <= ?"), [WEB, erasure.last_output]
+        )
+        unconfirmed = Statement(
+            "DELETE FROM sent_parts"
+            " WHERE message IS NULL AND outbox_id NOT IN (SELECT id FROM outbox)"
+        )
+        return [*[late] * erasure.owns_browser_chat, unconfirmed]
+
+    def end(self, erasure: Erasure) -> Statement:
+        return Statement("DELETE FROM erasures WHERE id = ?", [erasure.id], guard=True)
+
+    async def under_way(self, *, cleared: bool) -> list[Erasure]:
+        sql = "SELECT body FROM erasures WHERE cleared = ?"
+        rows = await self._database.query(sql, int(cleared))
+        return [_ERASURE.validate_json(body) for (body,) in rows]
+
+    async def any_under_way(self) -> bool:
+        return bool(await self._database.query("SELECT 1 FROM erasures LIMIT 1"))
+
+    async def sessions(self, erasure: Erasure) -> list[SessionId]:
+        return [session for (session,) in await self._database.query(_DOOMED, erasure.id)]
+
+    async def _chats(self, erasure: Erasure) -> set[tuple[str, str]]:
+        rows = await self._database.query(
+            "SELECT DISTINCT account, chat FROM sessions JOIN session_origins ON session = id"
+            " WHERE audience_kind = 'person' AND audience_id = ?",
+            erasure.person,
+        )
+        here = target_of(erasure.address)
+        assert isinstance(here, Place)
+        return {(erasure.address.outlet, here.chat), *rows}
+
+    def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
+        """A turn may add to these until it has been stopped, so they are deleted twice."""
+        rows = []
+        for audience in erasure.audiences:
+            # An errand names its maker and its chat's audience. A run can make one in their chat.
+            named = f'%"id":"{audience.id}"%'
+            rows += [
+                Notes(self._store).erase(audience),
+                Statement(
+                    "DELETE FROM grants WHERE audience_kind = 'person' AND audience_id = ?",
+                    [audience.id],
+                ),
+                Statement(
+                    "DELETE FROM runs WHERE session IS NULL"
+                    " AND source IN (SELECT ? || id FROM schedules WHERE errand LIKE ?)",
+                    [source_of(""), named],
+                ),
+                Statement("DELETE FROM schedules WHERE room IS NULL AND errand LIKE ?", [named]),
+            ]
+        return [*rows, ScheduleTable(self._database).delete_all_of(erasure.person)]
+
+
+def _kept_of_chat(account: str, chat: str) -> list[Statement]:
+    """What was posted or pinned there, in any thread."""
+    start = address_of(account, Place(ChatId(chat))).target.removesuffix("null]")
+    return [
+        Statement("DELETE FROM posts WHERE account = ? AND chat = ?", [account, chat]),
+        Statement(
+            "DELETE FROM room_lines WHERE outlet = ? AND substr(target, 1, ?) = ?",
+            [account, len(start), start],
+        ),
+    ]
+
+
+def _answers(row: OutboxRow, erasure: Erasure) -> bool:
+    """Whether it answers a private command of theirs. Any other output goes with its session."""
+    if row.session or not (origin := Origin.from_ref(row.output.ref)):
+        return False
+    standing = origin.standing
+    return standing.private and f"{row.address.outlet}:{standing.user}" in erasure.users
