@@ -1,7 +1,8 @@
 """The terminals' chats. Each holds one session, and whoever has its lock is that session's host."""
 
 import json
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,22 +108,31 @@ class Chats:
         sql = "SELECT id, creature FROM sessions WHERE parent = ? AND fork_position IS NULL"
         return [id for id, name in await self._database.query(sql, session) if name in creatures]
 
-    def hold(self, chat: Chat) -> AbstractContextManager[object]:
+    @contextmanager
+    def hold(self, chat: Chat) -> Iterator[None]:
         """The system releases the lock when its holder dies, so none is ever stale."""
         self._locks.mkdir(mode=0o700, exist_ok=True)
         try:  # `is_open` takes it for an instant
-            return FileLock(self._locks / f"{chat.id}.lock").acquire(timeout=0.2)
+            held = FileLock(self._lock_file(chat)).acquire(timeout=0.2)
         except Timeout:
             raise SessionLockedError(
                 f"session {chat.session} is open in another terminal. Leave it there first"
             ) from None
+        with held:
+            yield
+            self._lock_file(chat).unlink(missing_ok=True)  # or a script would leave one each time
 
     def is_open(self, chat: Chat) -> bool:
+        if not self._lock_file(chat).exists():
+            return False
         try:
-            with FileLock(self._locks / f"{chat.id}.lock").acquire(blocking=False):
+            with FileLock(self._lock_file(chat)).acquire(blocking=False):
                 return False
         except Timeout:
             return True
+
+    def _lock_file(self, chat: Chat) -> Path:
+        return self._locks / f"{chat.id}.lock"
 
     async def _select(self, rest: str, *values: str) -> list[Chat]:
         rows = await self._database.query(f"{_CHATS} {rest}", TERMINAL, *values)

@@ -5,7 +5,7 @@ import secrets
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kt_adapters import ChatId
 from kt_engine.errors import KTError
@@ -112,7 +112,9 @@ class Desk:
         with ExitStack() as lock:
             lock.enter_context(self.chats.hold(chat))
             loaded = load(self._config, chat.launch, self._attendance.attended)
-            return _Seat(chat, loaded, lock.pop_all())
+            # The session knows it by this name, even if its config comes to give another.
+            launch = replace(chat.launch, name=loaded.creature.name)
+            return _Seat(replace(chat, launch=launch), loaded, lock.pop_all())
 
     def _order(self, order: Typed | Chat | None) -> None:
         self._orders.append(order)

@@ -56,10 +56,12 @@ def load(config: Config, launch: Launch, attended: bool) -> Loaded:
     models = Models({**named, **config.models})
     names = tuple(models.settings)
     usual = loader_for(config, models)
+    # With no config file, the document's path is a mere word, which a user's folder may be too.
+    hidden = set(usual.containment.hidden) - {Path("environment").resolve()}
     containment = replace(
         usual.containment,
         sandbox="required" if launch.sandbox or config.settings.sandbox == "required" else "off",
-        hidden=(*usual.containment.hidden, saved_file()),
+        hidden=(*hidden, saved_file()),
         tools={},  # a schedule needs a host that stays up
     )
     loader = _Loader(models, containment, usual.mcp_servers, pwd=folder, attended=attended)

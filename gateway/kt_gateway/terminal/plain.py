@@ -48,13 +48,19 @@ class Script:
     def _show(self, sight: Sight) -> None:
         match sight:
             case Said(kind="answer"):
-                print(sight.text, file=self.answers, flush=True)
+                self._answer(sight.text)
             case Said(kind="notice") | Remark(level="warning" | "error"):
                 print(sight.text, file=sys.stderr)
             case Said() | Remark() if sys.stderr.isatty():
                 print(sight.text, file=sys.stderr)
             case ToolUse() if sys.stderr.isatty():
                 print(tool_line(sight).plain[:_WIDEST_TOOL_LINE], file=sys.stderr)
+
+    def _answer(self, text: str) -> None:
+        try:
+            print(text, file=self.answers, flush=True)
+        except BrokenPipeError:  # the reader has had enough, as `head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.answers.fileno())
 
     def _interrupt(self, desk: Desk) -> None:
         self.status = _INTERRUPTED

@@ -68,6 +68,10 @@ def _replay(session: SessionId, entries: list[Entry]) -> Iterator[tuple[float, S
         output = output_of(event, "", is_child=turn.handoff is not None, muted=turn.muted)
         if output and (sight := said(output)):
             yield entry.at, sight
+    if (turn := history.turn) and turn.steps:
+        for call in turn.open_calls:
+            if (wait := turn.steps[-1].waiting.get(call.id)) and wait.asked_at:
+                yield wait.asked_at, Said(_arguments(call), "interim")  # a question, still open
 
 
 def _arguments(call: ToolCall) -> str:

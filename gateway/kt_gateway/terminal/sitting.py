@@ -82,6 +82,7 @@ class Sitting:
 
     async def hear(self, typed: Typed) -> SessionId | None:
         """Returns the session that the conversation is then bound to."""
+        self._state, self._is_stale = None, True  # screens prompt again when they are told it
         text, id = self._asking.in_full(typed.text), MessageId(secrets.token_hex(8))
         command = parse_command(self._message(id, text))
         name, wait = command.name if command else "", self._asking.current
@@ -100,7 +101,6 @@ class Sitting:
         bound = await self._chats.bound(self._conversation)
         if not self.session and name != "resume":
             self.session = bound
-        self._state, self._is_stale = None, True
         return bound
 
     async def attend(self, has_more: Callable[[], bool]) -> None:

@@ -83,7 +83,7 @@ async def _sit_down(
     choose: Callable[[Chats], Awaitable[Chat]], task: str | None, options: Options
 ) -> int:
     config, script, attended = options.config, Script(sys.stdout), task is None
-    screen = _screen(options.mode) if attended else script
+    screen = screen_for(options.mode) if attended else script
     async with DataFolder(config.data_dir).store() as store:
         desk = Desk(config, store, Attendance(attended, options.allowed))
         _log_to(desk)
@@ -108,7 +108,7 @@ def _task(text: str | None) -> str | None:
     return "\n\n".join(part.strip("\n") for part in (text or "", piped) if part.strip())
 
 
-def _screen(mode: str) -> Screen:
+def screen_for(mode: str) -> Screen:
     if mode == "tui" and not find_spec("textual"):
         raise ConfigError("`--mode tui` needs Textual: pip install 'kt-gateway[tui]'")
     if mode == "plain" or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
@@ -128,8 +128,10 @@ def _log_to(desk: Desk) -> None:
 
     class Remarks(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
+            is_retry = record.name.startswith("kt_engine.models.")  # the turn tells how it ends
+            remark = Remark(self.format(record), "hint" if is_retry else "warning")
             if not loop.is_closed():
-                loop.call_soon_threadsafe(desk.show, Remark(self.format(record), "warning"))
+                loop.call_soon_threadsafe(desk.show, remark)
 
     logging.basicConfig(
         level=logging.WARNING, format="%(message)s", handlers=[Remarks()], force=True

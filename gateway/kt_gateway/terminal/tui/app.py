@@ -38,9 +38,11 @@ class Tui(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "stop", "Stop", priority=True),
         Binding("ctrl+n", "new", "New", priority=True),
-        Binding("ctrl+b", "aside", "Ask aside", priority=True),
-        Binding("f2", "pane('sessions')", "Sessions"),
-        Binding("f3", "pane('right')", "Tools"),
+        Binding("f2", "pane('sessions')", "Sessions", priority=True),
+        Binding("f3", "pane('right')", "Tools", priority=True),
+        Binding("f4", "aside", "Ask aside", priority=True),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("pagedown", "page(1)", show=False, priority=True),
         Binding("ctrl+d", "leave", "Leave", priority=True),
     ]
 
@@ -114,12 +116,17 @@ class Tui(App[None]):
 
     def action_aside(self) -> None:
         self.query_one("#right").display = True
-        self.query_one("#composer" if self.query_one("#aside").has_focus else "#aside").focus()
+        aside = self.query_one("#aside")
+        self.set_focus(self.query_one("#composer") if self.focused is aside else aside)
+
+    def action_page(self, direction: int) -> None:
+        pane = self._side if self.focused is self.query_one("#aside") else self._main
+        (pane.scroll_page_down if direction > 0 else pane.scroll_page_up)(animate=False)
 
     def action_pane(self, id: str) -> None:
         pane = self.query_one(f"#{id}")
         pane.display = not pane.display
-        (pane if pane.display and pane.can_focus else self.query_one("#composer")).focus()
+        self.set_focus(pane if pane.display and pane.can_focus else self.query_one("#composer"))
 
     def action_leave(self) -> None:
         """As in a shell, with text at hand it deletes a character."""

@@ -53,13 +53,20 @@ class _Pane(VerticalScroll):
         return entry
 
     def watch_virtual_size(self) -> None:
-        # Anchored sooner, a short conversation would hang at the bottom of the pane.
-        if self.max_scroll_y and not self.is_anchored:
-            self.anchor()
+        self.call_after_refresh(self._anchor_if_full)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._anchor_if_full)
 
     def clear(self) -> None:
         self.anchor(False)
         self.remove_children()
+
+    def _anchor_if_full(self) -> None:
+        """Anchored, a short conversation would hang at the bottom of the pane."""
+        if (is_full := self.max_scroll_y > 0) != self.is_anchored:
+            self.anchor(is_full)
+            self.scroll_end(animate=False)
 
 
 class Transcript(_Pane):
@@ -78,6 +85,8 @@ class Transcript(_Pane):
             self.draft = ""
         self._drop_draft()
         self.append(Static(look(sight), classes=type(sight).__name__.lower()))
+        if isinstance(sight, Heard):
+            self.scroll_end(animate=False)
 
     def clear(self) -> None:
         self.draft = ""
