@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from secrets import token_hex
 
 import pytest
@@ -19,6 +20,24 @@ for name in list(os.environ):
         ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME")
     ):
         del os.environ[name]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster: needs PostgreSQL or Temporal; in tests/cluster")
+    config.addinivalue_line("markers", "sqlite: is about SQLite's file, so not for PostgreSQL")
+
+
+def pytest_ignore_collect(collection_path):
+    """Pytest does not ask about a path that is named on its command line."""
+    return collection_path == Path(__file__).parent / "cluster" or None
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from tests.cluster.servers import PostgresServer
+
+    with PostgresServer.running() as server:
+        yield server
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,12 @@ class Statement:
     sql: str
     values: Sequence[Value] = ()
     guard: bool = False
-    """If a guard changes no row, its whole batch is undone and `GuardError` is raised."""
+    """If a guard finds or changes no row, its whole batch is undone and `GuardError` is raised."""
+    lock: str | None = None
+    """Batches that name the same lock run one after the other, as all do on SQLite.
+
+    For a statement that counts before it writes, or whose ids must commit in order.
+    """
 
 
 class GuardError(Exception):

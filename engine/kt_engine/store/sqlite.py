@@ -203,6 +203,6 @@ def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
     sql = statement.sql.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
     cursor = connection.execute(sql, statement.values)
     rows = cursor.fetchall()
-    if statement.guard and cursor.rowcount < 1:
+    if statement.guard and not rows and cursor.rowcount < 1:
         raise GuardError(statement)
     return rows

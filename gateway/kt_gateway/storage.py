@@ -1,0 +1,36 @@
+"""The store that a config asks for: PostgreSQL under `cluster:`, or else the data folder's file."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from kt_engine.clock import Clock
+from kt_engine.errors import ConfigError
+from kt_engine.store.migrate import migrate
+from kt_engine.store.store import Store
+from kt_gateway.config.load import Config
+from kt_gateway.data_folder import DataFolder
+
+_MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
+
+
+def open_store(config: Config, clock: Clock | None = None) -> AbstractAsyncContextManager[Store]:
+    """With its tables up to date. Any number of processes may have it open."""
+    if cluster := config.settings.cluster:
+        return postgres_store(cluster.database.get_secret_value(), clock)
+    return DataFolder(config.data_dir).store(clock)
+
+
+@asynccontextmanager
+async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[Store]:
+    if not find_spec("asyncpg"):
+        raise ConfigError("`cluster:` needs more packages: pip install 'kt-gateway[cluster]'")
+    from kt_engine.store.postgres import Postgres
+
+    store = await Store.open(await Postgres.open(url), clock)
+    try:
+        await migrate(store.database, "kt_gateway", _MIGRATIONS)
+        yield store
+    finally:
+        await store.database.close()
