@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
-from kt_engine.models.catalog import Models, models_from_environment
+from kt_engine.models.catalog import Models
+from kt_engine.models.saved import Saved
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import Containment, SandboxMode
 from kt_engine.tools.web.settings import SearchSettings
@@ -25,8 +26,9 @@ Io = Literal["config", "none", "headless"]
 
 def catalog_of(models: Mapping[str, ModelSettings] | None) -> Models:
     if models is None:
+        saved = Saved.read()
         with suppress(ConfigError):  # it is raised again if the creature needs `default`
-            models = models_from_environment(os.environ)
+            models = saved.with_environment(os.environ)
     return Models(models or {})
 
 

@@ -1,8 +1,9 @@
 """What the running gateway does besides answering messages."""
 
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 
+from kt_engine.background import in_background
 from kt_engine.creature.surfaces import Source
 from kt_engine.errors import StoreError
 from kt_engine.session.outputs import Output
@@ -18,21 +19,33 @@ from kt_gateway.services import Services
 log = logging.getLogger(__name__)
 
 
-async def take_up_stored_work(services: Services) -> None:
+async def take_up_stored_work(services: Services, recover: Callable[[], Awaitable[None]]) -> None:
     """What the last process left, and then whatever another one writes."""
     while True:
         try:
             async for _ in services.store.database.outside_writes():
-                await services.engine.recover()
+                await recover()
                 await services.dispatcher.recover()
                 services.runs.starter.recover()
                 services.schedules_changed.set()
         except StoreError as error:
             log.error("%s", error)
+            await services.store.clock.sleep(2)
+
+
+async def run_own_modules(services: Services) -> None:
+    """Until cancelled. A reload puts new ones in their place."""
+    while True:
+        reloaded = services.reloaded
+        try:
+            async with in_background(*await _own_modules(services)):
+                await reloaded.wait()
+        except StoreError as error:
+            log.error("%s", error)
             await services.store.clock.sleep(5)
 
 
-async def own_modules(services: Services) -> list[Coroutine[None, None, None]]:
+async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
     """A creature's own triggers, input and output run once, in a session of their own."""
 
     def address(source: Source) -> Address | None:
@@ -51,10 +64,11 @@ async def own_modules(services: Services) -> list[Coroutine[None, None, None]]:
     return chores
 
 
-async def report_trouble(services: Services, account: Account, text: str) -> None:
+async def report_trouble(services: Services, account: Account | None, text: str) -> None:
+    """Not through the account that the trouble is with."""
     store = services.store
     everyone = operator_addresses(services.settings.notify, services.accounts)
-    addresses = [address for address in everyone if address.outlet != account.name]
+    addresses = [address for address in everyone if not account or address.outlet != account.name]
     await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
     for address in addresses:
         services.dispatcher.check_mail(address)

@@ -8,6 +8,7 @@ from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
+from kt_engine.models.saved import saved_file
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
 from kt_gateway.config.destinations import parse_destination
@@ -29,7 +30,7 @@ def router_for(config: Config) -> Router:
 
 def loader_for(config: Config, models: Models, later: Later | None = None) -> Loader:
     settings = config.settings
-    hidden = (config.data_dir, config.document.path, config.folder / ".env")
+    hidden = (config.data_dir, config.document.path, config.folder / ".env", saved_file())
     containment = Containment(
         settings.sandbox,
         tuple(path.resolve() for path in hidden),

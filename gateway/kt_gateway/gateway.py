@@ -1,36 +1,38 @@
 """Joins the parts, starts them in order, and stops them in the reverse."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
+from kt_adapters.web import WebAdapter
 from kt_engine.background import in_background
 from kt_engine.clock import Clock
-from kt_engine.creature.creature import Creature
+from kt_engine.config.files import Stamp, noting_files
 from kt_engine.models.catalog import Models
-from kt_gateway.accounts.account import Account, open_accounts
-from kt_gateway.accounts.supervisor import Supervisor
-from kt_gateway.budgets.check import require_prices
-from kt_gateway.chores import own_modules, report_trouble, take_up_stored_work
-from kt_gateway.commands.registry import MENU
+from kt_engine.store.store import Store
+from kt_gateway.accounts.link import Links
+from kt_gateway.accounts.opening import open_accounts
+from kt_gateway.addresses import CALLBACKS
+from kt_gateway.checking import check
+from kt_gateway.chores import run_own_modules, take_up_stored_work
 from kt_gateway.config.load import Config
-from kt_gateway.creatures import load_creatures, router_for
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.chore import keep_house
 from kt_gateway.http.app import build_hooks_app
 from kt_gateway.http.listener import listening
 from kt_gateway.http.site import browser_chat, build_site
-from kt_gateway.inbound.reception import Reception
-from kt_gateway.rooms.presence import keenest
-from kt_gateway.schedules.configured import check_schedules
+from kt_gateway.node import Node, node_for
+from kt_gateway.reloading import Reloader
 from kt_gateway.schedules.scheduler import keep_schedules
 from kt_gateway.services import Later, Services
-from kt_gateway.webhooks.routes import check_webhooks
+from kt_gateway.storage import open_store
+from kt_gateway.tenure import Hold
 from kt_gateway.wiring import join
 
-_LAST_REPLIES_SECONDS = 1.5
+__all__ = ["Gateway", "check", "running", "working"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,73 +41,101 @@ class Gateway:
     sign_in_url: str
     services: Services
     hooks_url: str
+    reloader: Reloader
 
 
-def check(config: Config, models: Models, later: Later | None = None) -> dict[str, Creature]:
-    """All that can be known to be wrong without a network."""
-    for index, route in enumerate(config.settings.routes):
-        for name in route.commands:
-            config.require(name, MENU, "command", "routes", index, "commands", name)
-    creatures = load_creatures(config, models, later or Later())
-    check_schedules(config, creatures)
-    check_webhooks(config)
-    require_prices(config, creatures, models)
-    return creatures
+@dataclass(frozen=True, slots=True)
+class _Parts:
+    later: Later
+    node: Node
+    browser: WebAdapter
+    files: Mapping[Path, Stamp]
 
 
 @asynccontextmanager
-async def running(config: Config, clock: Clock | None = None) -> AsyncIterator[Gateway]:
+async def running(
+    config: Config, clock: Clock | None = None, store: Store | None = None
+) -> AsyncIterator[Gateway]:
     """Serve for the length of the block. Leaving it lets running turns finish, for a while."""
-    clock, settings, folder = clock or Clock(), config.settings, DataFolder(config.data_dir)
-    models = Models(config.models, clock)
-    creatures = check(config, models, later := Later())
-
-    def perceives(account: str) -> bool:
-        return any(keenest(route, creatures) for route in router_for(config).on(account))
-
     async with AsyncExitStack() as stack:
-        stack.enter_context(folder.serving())
-        store = await stack.enter_async_context(folder.store(clock))
-        browser = browser_chat(store, folder)
-        accounts = await open_accounts(config, store.database, browser, MENU, perceives)
-        services = later.services = join(config, store, creatures, models, accounts)
-        stopping = asyncio.Event()
-        site = await build_site(services, browser, partial(_not_ready, accounts, stopping))
-        url = hooks_url = await stack.enter_async_context(listening(site.app, settings.http))
-        if apart := settings.http.hooks:
-            hooks_url = await stack.enter_async_context(
-                listening(build_hooks_app(site.hooks), apart, "http.hooks")
-            )
+        parts = await _assemble(stack, config, clock or Clock(), store)
+        services, node, http = parts.later.services, parts.node, config.settings.http
+        engine, stopping = services.engine, asyncio.Event()
 
-        for account in accounts.values():
-            stack.push_async_callback(account.adapter.close)
-        stack.enter_context(services.engine.subscribed(services.dispatcher.follow))
-        stack.push_async_callback(services.dispatcher.drain, _LAST_REPLIES_SECONDS)
-        await stack.enter_async_context(services.engine.running(settings.turns.drain_seconds))
-        stack.enter_context(services.engine.subscribed(services.runs.follow))
-        stack.enter_context(services.engine.subscribed(services.budgets.follow))
-        await stack.enter_async_context(
-            in_background(
-                take_up_stored_work(services),
-                services.runs.starter.run(),
-                keep_schedules(services),
-                keep_house(services),
-                services.budgets.warn_owners(services.dispatcher.check_mail),
-                *await own_modules(services),
-            )
+        site = await build_site(services, parts.browser, partial(_not_ready, parts, stopping))
+        node.takes_requests(site.app)
+        url = hooks_url = await stack.enter_async_context(listening(site.app, http))
+        if http.hooks:
+            apart = listening(build_hooks_app(site.hooks), http.hooks, "http.hooks")
+            hooks_url = await stack.enter_async_context(apart)
+        node.listens_at(url)
+
+        for follow in (services.dispatcher.follow, services.runs.follow, services.budgets.follow):
+            stack.enter_context(engine.subscribed(follow))
+        await stack.enter_async_context(node.joined(services, serves=True))
+        delivery = await stack.enter_async_context(AsyncExitStack())  # it outlasts the last turn
+        await stack.enter_async_context(engine.running(config.settings.turns.drain_seconds))
+        delivery.push_async_callback((links := Links(services, node.tenure)).close)
+        callbacks = node.tenure.whenever_held(CALLBACKS, services.dispatcher.call_back)
+        await delivery.enter_async_context(in_background(callbacks))
+        stack.push_async_callback(links.stop_listening)
+
+        reloader = Reloader(parts.later, links, parts.files)
+        chores = in_background(
+            take_up_stored_work(services, node.recover),
+            services.runs.starter.run(),
+            services.budgets.warn_owners(services.dispatcher.check_mail),
+            node.tenure.whenever_held("(chores)", partial(_sole_chores, services)),
+            reloader.watch(),
         )
-        for account in accounts.values():
-            report = partial(report_trouble, services)
-            supervisor = Supervisor(account, store, report, services.dispatcher.link_is_up)
-            reception = Reception(account, services, supervisor.alive)
-            stack.push_async_callback(reception.drain)
-            await stack.enter_async_context(in_background(supervisor.run(reception)))
+        await stack.enter_async_context(chores)
         stack.callback(stopping.set)
-        public_url = (settings.http.public_url or url).rstrip("/")
-        yield Gateway(url, public_url + site.sign_in_path, services, hooks_url)
+        sign_in_url = (http.public_url or url).rstrip("/") + site.sign_in_path
+        yield Gateway(url, sign_in_url, services, hooks_url, reloader)
 
 
-def _not_ready(accounts: dict[str, Account], stopping: asyncio.Event) -> str | None:
+@asynccontextmanager
+async def working(config: Config) -> AsyncIterator[Reloader]:
+    """Take a cluster's turns for the length of the block, and do nothing else."""
+    async with AsyncExitStack() as stack:
+        parts = await _assemble(stack, config, Clock(), None)
+        services = parts.later.services
+        stack.push_async_callback(_close_adapters, services)
+        await stack.enter_async_context(parts.node.joined(services, serves=False))
+        await stack.enter_async_context(
+            services.engine.running(config.settings.turns.drain_seconds)
+        )
+        reloader = Reloader(parts.later, None, parts.files)
+        async with in_background(reloader.watch()):
+            yield reloader
+
+
+async def _assemble(
+    stack: AsyncExitStack, config: Config, clock: Clock, store: Store | None
+) -> _Parts:
+    folder, models, later = DataFolder(config.data_dir), Models(config.models, clock), Later()
+    with noting_files() as files:
+        creatures = check(config, models, later)
+    if not config.settings.cluster:
+        stack.enter_context(folder.serving())
+    store = store or await stack.enter_async_context(open_store(config, clock))
+    node, browser = node_for(config, store), browser_chat(store, folder)
+    accounts = await open_accounts(config, creatures, store.database, browser)
+    later.services = join(config, store, creatures, models, accounts, runner=node.runner)
+    return _Parts(later, node, browser, {**config.files, **files})
+
+
+async def _sole_chores(services: Services, hold: Hold) -> None:
+    async with in_background(keep_schedules(services), keep_house(services)):
+        await run_own_modules(services)
+
+
+async def _close_adapters(services: Services) -> None:
+    await asyncio.gather(*(account.adapter.close() for account in services.accounts.values()))
+
+
+def _not_ready(parts: _Parts, stopping: asyncio.Event) -> str | None:
     if stopping.is_set():
         return "stopping"
-    return "starting" if any(a.health.state == "connecting" for a in accounts.values()) else None
+    states = (account.health.state for account in parts.later.services.accounts.values())
+    return parts.node.trouble or ("starting" if "connecting" in states else None)

@@ -6,8 +6,10 @@ import logging
 import signal
 
 from kt_engine.building import skipped_by
+from kt_engine.errors import ConfigError
 from kt_gateway.config.load import Config
-from kt_gateway.gateway import running
+from kt_gateway.gateway import running, working
+from kt_gateway.reloading import Reloader
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +17,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 async def serve(config: Config) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in _SIGNALS:
-        loop.add_signal_handler(number, stop.set)
+    stop = _on_signals()
     async with running(config) as gateway:
-        gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
         log.info("Serving %s, with data in %s", ", ".join(config.creatures), config.data_dir)
         creatures = gateway.services.engine.creatures.values()
         for warning in (*config.warnings, *skipped_by(*creatures)):
@@ -31,9 +30,35 @@ async def serve(config: Config) -> None:
                 " KT_MODEL and OPENAI_API_KEY or ANTHROPIC_API_KEY, or `models:` in gateway.yaml"
             )
         print(f"Chat in your browser: {gateway.sign_in_url}", flush=True)
-        await stop.wait()
-        log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
-        for number in _SIGNALS:
-            loop.remove_signal_handler(number)
-            signal.signal(number, signal.SIG_DFL)
+        await _until(stop, gateway.reloader)
     log.info("Stopped")
+
+
+async def work(config: Config) -> None:
+    if not config.settings.cluster:
+        raise ConfigError("a worker is part of a cluster: add `cluster:`, or use `serve`")
+    stop = _on_signals()
+    async with working(config) as reloader:
+        print(f"Taking turns of {', '.join(config.creatures)}", flush=True)
+        await _until(stop, reloader)
+    log.info("Stopped")
+
+
+def _on_signals() -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, stop.set)
+    loop.add_signal_handler(
+        signal.SIGHUP, log.info, "Still starting, so there is nothing to reload"
+    )
+    return stop
+
+
+async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
+    gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
+    (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
+    await stop.wait()
+    log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
+    for number in _SIGNALS:
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)

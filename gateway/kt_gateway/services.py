@@ -1,7 +1,6 @@
 """The running gateway's parts, as admission and commands reach them."""
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kt_engine.engine import Engine
@@ -19,14 +18,16 @@ from kt_gateway.tables.people import People
 from kt_gateway.tables.side_threads import SideThreads
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Services:
+    """A reload changes its fields, so read them when they are needed."""
+
     config: Config
     model_names: tuple[str, ...]
     """Those that a chat may choose from."""
     store: Store
     engine: Engine
-    accounts: Mapping[str, Account]
+    accounts: dict[str, Account]
     router: Router
     dispatcher: Dispatcher
     conversations: Conversations
@@ -36,6 +37,8 @@ class Services:
     targets: Targets
     budgets: Budgets
     schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
+    reloaded: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set by the next reload, which puts a new one here."""
 
     @property
     def settings(self) -> Settings:

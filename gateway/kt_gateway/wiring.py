@@ -1,10 +1,12 @@
 """Makes the services out of the config."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from kt_engine.creature.creature import Creature
 from kt_engine.engine import Engine
 from kt_engine.models.catalog import Models
+from kt_engine.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.accounts.account import Account
@@ -13,10 +15,11 @@ from kt_gateway.approvals import ask_approval
 from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
+from kt_gateway.config.schema import WEB
 from kt_gateway.creatures import router_for
 from kt_gateway.data_folder import DataFolder
-from kt_gateway.delivery.callbacks import Callbacks
 from kt_gateway.delivery.dispatcher import Dispatcher
+from kt_gateway.delivery.rules import DeliveryRules
 from kt_gateway.hosts import Hosting
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.media.fetch import Fetcher
@@ -38,12 +41,49 @@ def join(
     models: Models,
     accounts: dict[str, Account],
     hosting: Hosting | None = None,
+    runner: Callable[[Work], Runner] | None = None,
 ) -> Services:
+    def limit(pool: str) -> int:
+        return pool_limit(services.settings, pool)
+
     hosting = hosting or Hosting()
     store = hosting.share_of(store)
+    budgets = Budgets(config.settings, store, accounts)
+    host = hosting.adapt(_host(config, store, accounts, budgets))
+    engine = Engine(store, creatures, models, host, runner)
+    dispatcher = Dispatcher(store, _delivery_rules(config, creatures))
+    services = Services(
+        config=config,
+        model_names=tuple(config.models),
+        store=store,
+        engine=engine,
+        accounts=accounts,
+        router=dispatcher.rules.router,
+        dispatcher=dispatcher,
+        conversations=Conversations(store.database),
+        people=People(store),
+        side_threads=SideThreads(store.database),
+        runs=Runs(engine, dispatcher, limit, config.settings.timezone),
+        targets=Targets(config, store),
+        budgets=budgets,
+    )
+    return services
+
+
+def rejoin(services: Services, config: Config, creatures: Mapping[str, Creature]) -> Host:
+    """Have the services go by another config. Returns the host for the engine's new turns."""
+    services.config, services.model_names = config, tuple(config.models)
+    services.dispatcher.rules = _delivery_rules(config, creatures)
+    services.router = services.dispatcher.rules.router
+    services.targets = Targets(config, services.store)
+    services.runs.zone = config.settings.timezone
+    services.budgets.go_by(config.settings)
+    return _host(config, services.store, services.accounts, services.budgets)
+
+
+def _host(config: Config, store: Store, accounts: dict[str, Account], budgets: Budgets) -> Host:
     settings, folder = config.settings, DataFolder(config.data_dir)
-    budgets = Budgets(settings, store, accounts)
-    host = Host(
+    return Host(
         name=HOST,
         workspace=folder.workspace,
         media=folder.media,
@@ -58,34 +98,16 @@ def join(
         recorders=(record_run, budgets.record),
         admit=budgets.admit,
     )
-    router = router_for(config)
-    engine = Engine(store, creatures, models, hosting.adapt(host))
-    dispatcher = Dispatcher(store, accounts, router, _callbacks(config, creatures, store))
-    return Services(
-        config=config,
-        model_names=tuple(config.models),
-        store=store,
-        engine=engine,
-        accounts=accounts,
-        router=router,
-        dispatcher=dispatcher,
-        conversations=Conversations(store.database),
-        people=People(store),
-        side_threads=SideThreads(store.database),
-        runs=Runs(engine, dispatcher, partial(pool_limit, settings), settings.timezone),
-        targets=Targets(config, store),
-        budgets=budgets,
-    )
 
 
-def _callbacks(config: Config, creatures: dict[str, Creature], store: Store) -> Callbacks:
-    settings = config.settings
+def _delivery_rules(config: Config, creatures: Mapping[str, Creature]) -> DeliveryRules:
     recipients = [to for *_, run in config.runs() for to in run.deliver_to]
     recipients += trigger_recipients(creatures)
-    given = settings.http.signing_secret
-    return Callbacks(
-        store,
+    given = config.settings.http.signing_secret
+    return DeliveryRules(
+        router_for(config),
+        (*config.accounts, WEB),
         {callback_address(to.name): to for to in recipients if isinstance(to, Callback)},
         given.get_secret_value if given else DataFolder(config.data_dir).signing_secret,
-        settings.retry_delivery_hours * 3600,
+        config.settings.retry_delivery_hours * 3600,
     )

@@ -1,15 +1,49 @@
 """Text files, as editors really save them."""
 
 import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConfigNotFoundError
 
 _LARGEST = 2**20
+_noted: ContextVar[dict[Path, "Stamp"] | None] = ContextVar("files", default=None)
+
+Stamp = tuple[int, int, int] | None
+"""Changes whenever a file does. None if it is not there."""
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+@contextmanager
+def noting_files() -> Iterator[dict[Path, Stamp]]:
+    """Yields each file that loading depends on, as it was just before it was read."""
+    files: dict[Path, Stamp] = {}
+    token = _noted.set(files)
+    try:
+        yield files
+    finally:
+        _noted.reset(token)
+        if (outer := _noted.get()) is not None:
+            outer |= files
+
+
+def depend_on(path: Path) -> None:
+    if (files := _noted.get()) is not None:
+        files.setdefault(path.absolute(), stamp_of(path))
 
 
 def read_text(path: Path) -> str:
     """UTF-8, or UTF-16 with its mark, and with any line ends."""
+    depend_on(path)
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST + 1)

@@ -6,12 +6,13 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from kt_engine.config.fields import typed
+from kt_engine.config.files import depend_on
 from kt_engine.config.hints import nearest
 from kt_engine.creature.lineage import Lacking, Layer
 from kt_engine.creature.spec import ModuleSpec
@@ -20,6 +21,7 @@ from kt_engine.packages.lookup import find_entry, list_entries, list_packages
 from kt_engine.packages.manifest import Entry, Kind
 from kt_engine.packages.package import Package, Provided
 
+_OURS = "kt_creature_"
 _THEIRS = "kohakuterrarium"
 _NEEDS_THEIRS = f"it imports `{_THEIRS}`, which is never loaded here"
 
@@ -58,8 +60,10 @@ class Code:
             return self.module
         if not self.file.is_file() or self.file.suffix != ".py":
             raise ConfigError(f"there is no Python file {self.file}")
+        for beside in self.file.parent.glob("*.py"):
+            depend_on(beside)
         # Each folder is a package of its own, so two creatures may both have a `tools.py`.
-        name = f"kt_creature_{hashlib.sha256(bytes(self.file.parent)).hexdigest()[:12]}"
+        name = f"{_OURS}{hashlib.sha256(bytes(self.file.parent)).hexdigest()[:12]}"
         sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(self.file.parent)]
         return f"{name}.{self.file.stem}"
 
@@ -70,6 +74,14 @@ class Code:
         if missing and file and file.with_name(f"{missing}.py").exists():
             hint = f". For a file beside it, write `from . import {missing}`"
         return f"{file or self.module}{line}: {type(error).__name__}: {error}{hint}"
+
+
+def forget_own_code() -> None:
+    """Have creatures' files read anew when they are next loaded. What is loaded goes on working."""
+    for name in [name for name in sys.modules if name.startswith(_OURS)]:
+        if cached := getattr(sys.modules.pop(name), "__cached__", None):
+            with suppress(OSError):  # it goes by whole seconds, and would miss a quick edit
+                Path(cached).unlink()
 
 
 def find_code(spec: ModuleSpec, layer: Layer, kind: Kind) -> Code:

@@ -35,14 +35,17 @@ _MOST_REMEMBERED = 10_000
 class Budgets:
     def __init__(self, settings: Settings, store: Store, accounts: Mapping[str, Account]) -> None:
         self.spending = Spending(store.database)
-        self._settings = settings
-        self._caps = settings.budgets
-        self._any_caps = any(map(self._caps.caps, SCOPES))
+        self.go_by(settings)
         self._store = store
         self._accounts = accounts
         self._to_review: set[Purse] = set()
         self._bell = asyncio.Event()
         self._warned: set[str] = set()
+
+    def go_by(self, settings: Settings) -> None:
+        self._settings = settings
+        self._caps = settings.budgets
+        self._any_caps = any(map(self._caps.caps, SCOPES))
 
     @property
     def now(self) -> datetime:

@@ -14,6 +14,7 @@ from kt_gateway.cli import (
     setup,
     terminal,
     usage,
+    worker,
 )
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
 for group in (
     setup,
     daemon,
+    worker,
     members,
     terminal,
     sessions,

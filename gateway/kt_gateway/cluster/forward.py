@@ -17,6 +17,11 @@ _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=30)
 _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse[bool]
 
 
+def account_of(request: web.Request) -> str | None:
+    """The account whose adapter must be listening in order to answer this."""
+    return request.match_info.get("account") if request.path.startswith("/platforms/") else None
+
+
 def unavailable() -> web.Response:
     text = "The node that holds this account cannot be reached just now. Try again.\n"
     return web.Response(status=503, text=text, headers={"Retry-After": "5"})

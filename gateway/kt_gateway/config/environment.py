@@ -8,7 +8,7 @@ from pathlib import Path
 from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
-from kt_engine.config.files import read_text
+from kt_engine.config.files import depend_on, read_text
 from kt_engine.errors import ConfigError
 
 _ACCOUNTS = {
@@ -16,22 +16,26 @@ _ACCOUNTS = {
     "discord": {"token": "DISCORD_BOT_TOKEN"},
     "slack": {"bot_token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
 }
+_added: dict[Path, dict[str, str]] = {}
 
 
 def load_dotenv(file: Path) -> None:
     """Add the file's variables to this process's, where creatures' own tools also find them."""
-    if not file.is_file():
-        return
+    depend_on(file)
     values = {}
-    for binding in parse_stream(io.StringIO(read_text(file))):
+    for binding in parse_stream(io.StringIO(read_text(file) if file.is_file() else "")):
         if binding.error or (binding.key and binding.value is None):
             text = binding.original.string
             line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
             raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
-    for name, value in resolve_variables(values.items(), override=False).items():
-        os.environ.setdefault(name, value or "")
+    for name, value in _added.pop(file, {}).items():  # by an earlier reading
+        if os.environ.get(name) == value:
+            del os.environ[name]
+    resolved = resolve_variables(values.items(), override=False)
+    _added[file] = {name: value or "" for name, value in resolved.items() if name not in os.environ}
+    os.environ.update(_added[file])
 
 
 def unused_tokens(env: Mapping[str, str], types: Collection[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from kt_adapters import AdapterSettings, AdapterSpec
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.document import Document
+from kt_engine.config.files import Stamp, noting_files
 from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.locate import relative
@@ -47,6 +48,9 @@ class Config:
     models: Mapping[str, ModelSettings]
     creatures: Mapping[str, str]
     accounts: Mapping[str, AccountConfig]
+    file: Path | None = None
+    files: Mapping[Path, Stamp] = field(default_factory=dict)
+    """All that it was read from."""
 
     @property
     def warnings(self) -> list[str]:
@@ -81,6 +85,12 @@ class Config:
 
 def load_config(file: Path | None = None) -> Config:
     """With no file given, that is `gateway.yaml` here or, failing that, the environment alone."""
+    with noting_files() as files:
+        config = _load(file)
+    return replace(config, files=files)
+
+
+def _load(file: Path | None) -> Config:
     file = file or next((path for path in _DEFAULT_FILES if path.exists()), None)
     folder = (file.parent if file else Path()).absolute()
     load_dotenv(folder / ".env")
@@ -103,6 +113,7 @@ def load_config(file: Path | None = None) -> Config:
         accounts={
             name: _account(name, keys, document) for name, keys in settings.platforms.items()
         },
+        file=file,
     )
     _check_names(config)
     return config

@@ -3,8 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import aiohttp
@@ -12,10 +11,10 @@ import aiohttp
 from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.outbox import OutboxRow
-from kt_engine.store.store import Store
 from kt_gateway.addresses import describe
-from kt_gateway.config.destinations import Callback
 from kt_gateway.delivery.failures import GivenUp, give_up
+from kt_gateway.delivery.rules import DeliveryRules
+from kt_gateway.tenure import Hold
 
 log = logging.getLogger(__name__)
 
@@ -24,29 +23,28 @@ _LONGEST_PAUSE = 600
 _GONE = 410
 
 
-@dataclass(frozen=True, slots=True)
-class Callbacks:
-    store: Store
-    by_address: Mapping[Address, Callback]
-    own_secret: Callable[[], str]
-    retry_seconds: float
-
-
 class CallbackLane:
     """It exists only while there is something to deliver."""
 
     def __init__(
-        self, callbacks: Callbacks, address: Address, notify: Callable[[Address], None]
+        self,
+        hold: Hold,
+        rules: Callable[[], DeliveryRules],
+        address: Address,
+        notify: Callable[[Address], None],
     ) -> None:
-        self._callbacks = callbacks
+        self._hold = hold
+        self._rules = rules
         self._address = address
         self._notify = notify
-        self._store = callbacks.store
+        self._store = hold.store
         self._has_mail = False
         self._closing = asyncio.Event()
 
     def check_mail(self) -> None:
         self._has_mail = True
+
+    remind = check_mail
 
     def close(self) -> None:
         self._closing.set()
@@ -72,7 +70,7 @@ class CallbackLane:
             if 200 <= status < 300:
                 await self._store.database.commit(self._store.outbox.delivered(row.id))
                 return True
-            if status == _GONE or clock.now() - row.queued_at > self._callbacks.retry_seconds:
+            if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
                 state: GivenUp = "failed" if status == _GONE else "expired"
                 await give_up(self._store, row, state, problem, self._notify)
                 return True
@@ -85,7 +83,10 @@ class CallbackLane:
     async def _post(self, http: aiohttp.ClientSession, row: OutboxRow) -> tuple[int, str]:
         from standardwebhooks import Webhook
 
-        callback, body = self._callbacks.by_address[self._address], row.output.text
+        self._hold.check()
+        if not (callback := self._rules().callbacks.get(self._address)):
+            return _GONE, "the config no longer has this URL"
+        body = row.output.text
         secret = callback.secret.get_secret_value() if callback.secret else None
         # The same at every try, so that the receiver can tell a repeat.
         id = "msg_" + hashlib.sha256(f"{row.id} {body}".encode()).hexdigest()[:24]
@@ -94,9 +95,7 @@ class CallbackLane:
             "Content-Type": "application/json",
             "webhook-id": id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(secret or self._callbacks.own_secret()).sign(
-                id, now, body
-            ),
+            "webhook-signature": Webhook(secret or self._rules().own_secret()).sign(id, now, body),
         }
         try:
             async with http.post(

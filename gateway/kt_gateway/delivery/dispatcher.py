@@ -1,78 +1,116 @@
 """Gives each address that has work a lane, for as long as it has."""
 
 import asyncio
-import logging
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 
 from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
+from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import CALLBACKS, target_of
-from kt_gateway.delivery.callbacks import CallbackLane, Callbacks
+from kt_gateway.delivery.callbacks import CallbackLane
 from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.lane import Lane
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.delivery.pacer import Pacer
+from kt_gateway.delivery.rules import DeliveryRules
 from kt_gateway.hosts import is_gateways
-from kt_gateway.routing import Router
-from kt_gateway.tables.parts import Parts
-from kt_gateway.tables.room_log import RoomLog
+from kt_gateway.tenure import Hold
 
-log = logging.getLogger(__name__)
+_LAST_REPLIES_SECONDS = 1.5
+
+
+@dataclass(slots=True)
+class _Carrier:
+    """The lanes of one outlet for which this process delivers."""
+
+    new_lane: Callable[[Address], Lane | CallbackLane]
+    outlet: Outlet | None = None
+    lanes: dict[Address, Lane | CallbackLane] = field(default_factory=dict)
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def lane(self, address: Address) -> Lane | CallbackLane:
+        if address not in self.lanes:
+            self.lanes[address] = self.new_lane(address)
+            self.keep(self._run(address))
+        return self.lanes[address]
+
+    def keep(self, work: Coroutine[None, None, None]) -> None:
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.tasks.discard)
+
+    async def drain(self) -> None:
+        for lane in self.lanes.values():
+            lane.close()
+        try:
+            if self.tasks:
+                await asyncio.wait(self.tasks, timeout=_LAST_REPLIES_SECONDS)
+        finally:
+            for task in self.tasks:
+                task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+
+    async def _run(self, address: Address) -> None:
+        try:
+            await self.lanes[address].run()
+        finally:
+            del self.lanes[address]
 
 
 class Dispatcher:
-    def __init__(
-        self, store: Store, accounts: Mapping[str, Account], router: Router, callbacks: Callbacks
-    ) -> None:
+    def __init__(self, store: Store, rules: DeliveryRules) -> None:
+        self.rules = rules
+        self.tell_others: Callable[[Address], None] = lambda address: None
+        """Of mail that is another node's to deliver."""
         self._store = store
-        self._callbacks = callbacks
-        self._outlets = {
-            name: Outlet(
-                account,
-                Pacer(account.adapter.limits, store.clock, enabled=account.policy.pacing),
-                router,
-                store,
-                Parts(store.database),
-                RoomLog(store),
-                callbacks.retry_seconds,
-            )
-            for name, account in accounts.items()
-        }
-        self._lanes: dict[Address, Lane | CallbackLane] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._carriers: dict[str, _Carrier] = {}
+
+    def delivering(self, account: Account, hold: Hold) -> AbstractAsyncContextManager[None]:
+        pacer = Pacer(account.adapter.limits, self._store.clock, enabled=account.policy.pacing)
+        outlet = Outlet(account, pacer, hold, lambda: self.rules)
+        carrier = _Carrier(lambda address: Lane(outlet, address, self.check_mail), outlet)
+        return self._carrying(account.name, carrier)
+
+    async def call_back(self, hold: Hold) -> None:
+        """Deliver to URLs, until cancelled."""
+        carrier = _Carrier(lambda to: CallbackLane(hold, lambda: self.rules, to, self.check_mail))
+        async with self._carrying(CALLBACKS, carrier):
+            await asyncio.Event().wait()
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
-        event, turn = signal.event, signal.turn
+        event, address = signal.event, signal.turn.address
         if isinstance(event, Posted) and not event.replaces_preview:
-            self.check_mail(event.address)
-        elif turn.address and not turn.handoff and turn.address.outlet in self._outlets:
-            lane = self._lane(turn.address)
+            self.check_own_mail(event.address)
+        elif address and not signal.turn.handoff and address.outlet in self._carriers:
+            lane = self._carriers[address.outlet].lane(address)
             assert isinstance(lane, Lane)
             lane.follow(signal)
 
     def check_mail(self, address: Address) -> None:
-        if self._serves(address):
-            self._lane(address).check_mail()
+        if not self.check_own_mail(address):
+            self.tell_others(address)
+
+    def check_own_mail(self, address: Address) -> bool:
+        if carrier := self._carriers.get(address.outlet):
+            carrier.lane(address).check_mail()
+        return carrier is not None
 
     async def recover(self) -> None:
         """Take up all that is pending. Safe to repeat."""
         for address in filter(is_gateways, await self._store.outbox.addresses()):
-            if self._serves(address):
-                self.check_mail(address)
-            elif address.outlet == CALLBACKS:
-                await self._fail(address, "the config no longer has this URL")
-            else:
+            if carrier := self._carriers.get(address.outlet):
+                carrier.lane(address).remind()
+            elif address.outlet not in (*self.rules.accounts, CALLBACKS):
                 await self._fail(address, f"the config has no platform `{address.outlet}`")
 
     def link_is_up(self, account: Account) -> None:
-        for address, lane in self._lanes.items():
-            if address.outlet == account.name:
-                lane.check_mail()
+        for lane in carrier.lanes.values() if (carrier := self._carriers.get(account.name)) else ():
+            lane.check_mail()
 
     async def end_deliveries(self, account: str, chat: ChatId, reason: str) -> None:
         for address in await self._store.outbox.addresses():
@@ -82,7 +120,8 @@ class Dispatcher:
 
     def acknowledge(self, account: str, message: Incoming) -> None:
         """Show that a message has been stored, where its answer will be a while."""
-        outlet = self._outlets[account]
+        if not (carrier := self._carriers.get(account)) or not (outlet := carrier.outlet):
+            return
 
         async def react(adapter: Reactions) -> None:
             with suppress(AdapterError):
@@ -90,41 +129,18 @@ class Dispatcher:
 
         spare = not outlet.pacer.held_for(message.place)
         if isinstance(outlet.account.adapter, Reactions) and message.visible and spare:
-            self._keep(asyncio.create_task(react(outlet.account.adapter)))
+            carrier.keep(react(outlet.account.adapter))
 
-    async def drain(self, seconds: float) -> None:
-        for lane in self._lanes.values():
-            lane.close()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=seconds)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _serves(self, address: Address) -> bool:
-        if not is_gateways(address):  # a terminal reads its own mail, in step with its live text
-            return False
-        return address.outlet in self._outlets or address in self._callbacks.by_address
-
-    def _lane(self, address: Address) -> Lane | CallbackLane:
-        if address not in self._lanes:
-            self._lanes[address] = (
-                CallbackLane(self._callbacks, address, self.check_mail)
-                if address.outlet == CALLBACKS
-                else Lane(self._outlets[address.outlet], address, self.check_mail)
-            )
-            self._keep(asyncio.create_task(self._run(address)))
-        return self._lanes[address]
-
-    async def _run(self, address: Address) -> None:
+    @asynccontextmanager
+    async def _carrying(self, outlet: str, carrier: _Carrier) -> AsyncIterator[None]:
+        self._carriers[outlet] = carrier
         try:
-            await self._lanes[address].run()
+            with suppress(StoreError):  # it is tried again when the store is back
+                await self.recover()
+            yield
         finally:
-            del self._lanes[address]
-
-    def _keep(self, task: asyncio.Task[None]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+            del self._carriers[outlet]
+            await carrier.drain()
 
     async def _fail(self, address: Address, reason: str) -> None:
         for row in await self._store.outbox.pending(address):

@@ -14,6 +14,7 @@ from kt_adapters import (
     Refused,
     Typing,
 )
+from kt_engine.errors import StoreError
 from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinished, TurnSuspended
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.outbox import OutboxRow
@@ -55,6 +56,11 @@ class Lane:
         self._has_mail = True
         self._bell.set()
 
+    def remind(self) -> None:
+        """The same, unless it knows already and is waiting to try again."""
+        if not self._has_mail:
+            self.check_mail()
+
     def close(self) -> None:
         """Deliver what can be delivered now, and leave the rest for the next start."""
         self._closing = True
@@ -86,8 +92,11 @@ class Lane:
             self._bell.clear()
             try:
                 pause = await (self._deliver_mail() if self._has_mail else self._show_work())
-            except Exception:
-                log.exception("Delivery to %s broke", describe(self._address))
+            except Exception as error:
+                is_a_bug = not isinstance(error, StoreError)
+                log.error(
+                    "Delivery to %s broke: %s", describe(self._address), error, exc_info=is_a_bug
+                )
                 pause = self._back_off()
             if pause and self._closing:
                 return
@@ -98,8 +107,8 @@ class Lane:
         """Returns how long to pause."""
         self._has_mail = False
         for row in await self._store.outbox.pending(self._address):
-            if self._clock.now() - row.queued_at > self._outlet.retry_seconds:
-                hours = self._outlet.retry_seconds / 3600
+            if self._clock.now() - row.queued_at > (patience := self._outlet.rules().retry_seconds):
+                hours = patience / 3600
                 reason = f"not delivered within {hours:g} h"
                 await give_up(self._store, row, "expired", reason, self._notify)
                 continue

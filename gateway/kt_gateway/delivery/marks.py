@@ -87,6 +87,7 @@ class Marks:
     async def paced(self) -> AsyncIterator[None]:
         await self.commit()
         async with self.outlet.pacer.call(self.place, self.private):
+            self.outlet.hold.check()  # an edit is marked nowhere, so no commit would refuse it
             yield
 
     def remember(self, part: Part) -> None:

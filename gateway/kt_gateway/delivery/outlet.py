@@ -1,5 +1,6 @@
 """An account, as delivery sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kt_adapters import ChatId, OpensDms, Pings, Place
@@ -9,20 +10,30 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, target_of
 from kt_gateway.config.who import roles_in
 from kt_gateway.delivery.pacer import Pacer
-from kt_gateway.routing import Router
+from kt_gateway.delivery.rules import DeliveryRules
 from kt_gateway.tables.parts import Parts
 from kt_gateway.tables.room_log import RoomLog
+from kt_gateway.tenure import Hold
 
 
 @dataclass(frozen=True, slots=True)
 class Outlet:
     account: Account
     pacer: Pacer
-    router: Router
-    store: Store
-    parts: Parts
-    room_log: RoomLog
-    retry_seconds: float
+    hold: Hold
+    rules: Callable[[], DeliveryRules]
+
+    @property
+    def store(self) -> Store:
+        return self.hold.store
+
+    @property
+    def parts(self) -> Parts:
+        return Parts(self.store.database)
+
+    @property
+    def room_log(self) -> RoomLog:
+        return RoomLog(self.store)
 
     async def place(self, address: Address) -> Place:
         """By the ids that the platform knows now."""
@@ -32,5 +43,5 @@ class Outlet:
         return await adapter.dm(target) if isinstance(adapter, OpensDms) else Place(ChatId(target))
 
     def pings(self, origin: Origin | None) -> Pings:
-        route = origin and self.router.match(self.account.name, origin.standing)
+        route = origin and self.rules().router.match(self.account.name, origin.standing)
         return Pings(roles_in(route.may_ping), "*" in route.may_ping) if route else Pings()

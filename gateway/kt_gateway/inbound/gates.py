@@ -7,6 +7,7 @@ from collections import OrderedDict
 from kt_adapters import Place, Rate, Threads, UserId
 from kt_engine.clock import Clock
 from kt_gateway.accounts.account import Account
+from kt_gateway.config.schema import Policy
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.pairing import offer_pairing
 from kt_gateway.routing import named_creature
@@ -24,13 +25,11 @@ class Gates:
     """One account's. A gate returns None to let a message pass, and an empty plan to ignore it."""
 
     def __init__(self, account: Account, services: Services, clock: Clock) -> None:
-        self._policy = account.policy
+        self._account = account
         self._services = services
         self._clock = clock
         self._has_threads = isinstance(account.adapter, Threads)
-        rate = account.policy.rate_per_person
-        self._messages = Windows[UserId](rate, clock)
-        self._warnings = Windows[UserId](rate and Rate(1, rate.seconds), clock)
+        self._count_afresh()
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
         self._gates = (
             self._drop_repeats,
@@ -45,11 +44,22 @@ class Gates:
         )
 
     async def __call__(self, arrival: Arrival) -> Plan | None:
+        if self._messages.rate != self._policy.rate_per_person:  # the config has been reloaded
+            self._count_afresh()
         for gate in self._gates:
             if plan := await gate(arrival):
                 # A notice to a bot might be answered, and so on for ever.
                 return Plan() if arrival.message.author.is_bot else plan
         return None
+
+    @property
+    def _policy(self) -> Policy:
+        return self._account.policy
+
+    def _count_afresh(self) -> None:
+        rate = self._policy.rate_per_person
+        self._messages = Windows[UserId](rate, self._clock)
+        self._warnings = Windows[UserId](rate and Rate(1, rate.seconds), self._clock)
 
     async def _drop_repeats(self, arrival: Arrival) -> Plan | None:
         return Plan() if arrival.known.seen else None

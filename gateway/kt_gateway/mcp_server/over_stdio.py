@@ -70,6 +70,9 @@ async def _desk(config: Config) -> AsyncIterator[Desk]:
 class _Elsewhere:
     """A runner that leaves it all to the gateway, which watches the database."""
 
+    def start(self) -> None:
+        pass
+
     def wake(self, session: SessionId, at: float | None = None) -> None:
         pass
 

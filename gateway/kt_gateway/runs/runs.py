@@ -33,7 +33,7 @@ class Runs:
         self._engine = engine
         self._store = engine.store
         self._dispatcher = dispatcher
-        self._zone = zone
+        self.zone = zone
         self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._backlogs: Counter[str] = Counter()
         self._counted_at: dict[str, float] = {}
@@ -85,7 +85,7 @@ class Runs:
                 ending.set()
 
     async def _submit(self, order: Order, rows: tuple[Statement, ...]) -> Receipt:
-        receipt = await accept(self._store, order, *rows, zone=self._zone)
+        receipt = await accept(self._store, order, *rows, zone=self.zone)
         if receipt.is_new and receipt.session:
             for target in order.targets if order.text else ():
                 self._dispatcher.check_mail(target.address)

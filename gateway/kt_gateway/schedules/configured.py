@@ -61,8 +61,8 @@ class Declarations:
         advice = hint if hint.endswith("?") else "`kt-gateway schedules` lists them."
         return f"there is no schedule `{id}`. {advice}"
 
-    async def reconcile(self, store: Store, *, starting: bool) -> None:
-        """Bring the table into line. Only a gateway's start removes rows, or makes them due."""
+    async def reconcile(self, store: Store, *, starting: bool, serving: bool = False) -> None:
+        """Bring the table into line. Only a gateway removes rows. Only its start makes any due."""
         table, now = ScheduleTable(store.database), store.clock.now()
         stored = {schedule.id: schedule for schedule in await table.from_config()}
         rows: list[Statement] = []
@@ -76,7 +76,7 @@ class Declarations:
                 rows += _begun(store, new, declared.grace)
             elif old.creature != new.creature:
                 rows.append(table.put(replace(old, creature=new.creature)))
-        rows += [table.delete(id) for id in stored if starting]
+        rows += [table.delete(id) for id in stored if starting or serving]
         if rows:
             await store.database.commit(*rows)
 

@@ -10,6 +10,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.timing import Once, next_due
 from kt_engine.turn.journal import Signal
+from kt_gateway.config.load import Config
 from kt_gateway.notices import literal
 from kt_gateway.runs.accept import new_run_id
 from kt_gateway.runs.pools import SCHEDULES
@@ -58,17 +59,17 @@ class Scheduler:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._limits = services.settings.scheduling
         self._table = ScheduleTable(services.store.database)
-        self._declarations = Declarations(services.config, services.engine.creatures)
-        self._orders = Orders(services.config, services.store, self._declarations)
-        self._has_started = False
+        self._config: Config | None = None
 
     async def round(self) -> float | None:
         """Deals with some of what is due, and returns when the next is."""
-        if not self._has_started:
-            await self._declarations.reconcile(self._store, starting=True)
-            self._has_started = True
+        if (config := self._services.config) is not self._config:
+            self._limits = config.settings.scheduling
+            self._declarations = Declarations(config, self._services.engine.creatures)
+            self._orders = Orders(config, self._store, self._declarations)
+            await self._declarations.reconcile(self._store, starting=not self._config, serving=True)
+            self._config = config
         for schedule in await self._table.failing(SCHEDULES, self._limits.pause_after):
             await self._pause_for_failing(schedule)
         due = await self._table.due(self._store.clock.now(), _AT_ONCE)

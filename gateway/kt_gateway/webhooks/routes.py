@@ -45,12 +45,21 @@ def hook_routes(services: Services) -> list[web.RouteDef]:
 
 class _Door:
     def __init__(self, services: Services) -> None:
-        self._hooks = {name: Hook(services.config, name) for name in services.settings.webhooks}
+        self._services = services
+        self._hooks: dict[str, tuple[Config, Hook]] = {}
         self._intake = Intake(services)
         self._runs = services.runs
         self._clock = services.store.clock
         self._public_url = (services.settings.http.public_url or "").rstrip("/")
         self._logged: Windows[tuple[str, int]] = Windows(Rate(5, 60), self._clock)
+
+    def _hook(self, name: str) -> Hook | None:
+        config = self._services.config
+        if name not in config.settings.webhooks:
+            return None
+        if name not in self._hooks or self._hooks[name][0] is not config:
+            self._hooks[name] = config, Hook(config, name)
+        return self._hooks[name][1]
 
     def guarded(self, handler: Handler) -> Handler:
         async def answer(request: web.Request) -> web.StreamResponse:
@@ -66,7 +75,7 @@ class _Door:
         return answer
 
     async def deliver(self, request: web.Request) -> web.Response:
-        if not (hook := self._hooks.get(request.match_info["name"])):
+        if not (hook := self._hook(request.match_info["name"])):
             return _problem(HTTPStatus.NOT_FOUND, "there is no webhook of this name")
         raw = await _read(request, hook.settings)
         verify(hook.settings, request.headers, raw, self._clock.now())

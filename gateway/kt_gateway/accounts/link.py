@@ -1,0 +1,80 @@
+"""One account at work: it listens and delivers for as long as it is this process's to."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from kt_engine.background import in_background
+from kt_engine.errors import StoreError
+from kt_gateway.accounts.account import Account
+from kt_gateway.accounts.supervisor import Supervisor
+from kt_gateway.chores import report_trouble
+from kt_gateway.inbound.reception import Reception
+from kt_gateway.services import Services
+from kt_gateway.tables.moves import Moves
+from kt_gateway.tenure import Hold, Tenure
+
+
+class Link:
+    def __init__(self, account: Account, services: Services, tenure: Tenure) -> None:
+        self._account = account
+        self._services = services
+        self._deafen = asyncio.Event()
+        self._listening = asyncio.Lock()
+        account.health.state = "connecting"
+        self._task = asyncio.create_task(tenure.whenever_held(account.name, self._serve))
+
+    async def stop_listening(self) -> None:
+        """Replies are still delivered."""
+        self._deafen.set()
+        async with self._listening:
+            pass
+
+    async def close(self) -> None:
+        await self.stop_listening()
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        await self._account.adapter.close()
+
+    async def _serve(self, hold: Hold) -> None:
+        account, dispatcher = self._account, self._services.dispatcher
+        with suppress(StoreError):  # its last holder may have learnt of some
+            account.moves = await Moves.load(self._services.store.database, account.name)
+        async with dispatcher.delivering(account, hold):
+            async with self._listening:
+                if not self._deafen.is_set():
+                    await self._listen(hold)
+            await asyncio.Event().wait()
+
+    async def _listen(self, hold: Hold) -> None:
+        account, services = self._account, self._services
+        report = partial(report_trouble, services)
+        supervisor = Supervisor(account, hold.store, report, services.dispatcher.link_is_up)
+        reception = Reception(account, services, supervisor.alive)
+        try:
+            async with in_background(supervisor.run(reception)):
+                await self._deafen.wait()
+        finally:
+            await reception.drain()
+
+
+class Links:
+    """One for each of the services' accounts."""
+
+    def __init__(self, services: Services, tenure: Tenure) -> None:
+        self._services = services
+        self._tenure = tenure
+        self._links = {name: Link(own, services, tenure) for name, own in services.accounts.items()}
+
+    async def stop_listening(self) -> None:
+        await asyncio.gather(*(link.stop_listening() for link in self._links.values()))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links.values()))
+
+    async def replace(self, name: str, account: Account | None) -> None:
+        if link := self._links.get(name):
+            await link.close()
+            del self._links[name]
+        if account:
+            self._links[name] = Link(account, self._services, self._tenure)

@@ -1,0 +1,121 @@
+"""One process of a cluster."""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from kt_engine.background import in_background
+from kt_engine.cluster.runner import TemporalRunner
+from kt_engine.cluster.settings import ClusterSettings
+from kt_engine.cluster.signals import FarSignal
+from kt_engine.cluster.sweep import sweep
+from kt_engine.errors import StoreError
+from kt_engine.runner import Runner, Work
+from kt_engine.store.store import Store
+from kt_engine.turn.journal import Signal
+from kt_gateway.cluster.bus import Bus, Mail, News, Ring
+from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable
+from kt_gateway.cluster.leases import Leases, holders
+from kt_gateway.config.schema import Settings
+from kt_gateway.services import Services
+from kt_gateway.tables.health import read_health
+from kt_gateway.tenure import Hold
+
+
+class ClusterNode:
+    def __init__(self, cluster: ClusterSettings, settings: Settings, store: Store) -> None:
+        name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}".replace(" ", "-")
+        self.tenure = Leases(store, name)
+        self.trouble: str | None = None
+        self._cluster = cluster
+        self._settings = settings
+        self._store = store
+        self._bus = Bus(cluster.database.get_secret_value(), store.database, name)
+        self._is_relaying = False
+
+    def runner(self, work: Work) -> Runner:
+        turns = self._settings.turns
+        self._runner = TemporalRunner(
+            self._cluster,
+            work,
+            self._store.clock,
+            lambda session: self._bus.tell(Ring(session)),
+            turns.max_concurrent,
+            turns.drain_seconds,
+        )
+        return self._runner
+
+    @asynccontextmanager
+    async def joined(self, services: Services, *, serves: bool) -> AsyncIterator[None]:
+        self._services, self._serves = services, serves
+        services.dispatcher.tell_others = lambda address: self._bus.tell(Mail(address))
+        chores = [self._bus.speak(), self._bus.listen(self._hear)]
+        if serves:
+            chores += [self._watch(), self.tenure.whenever_held("(sweep)", self._sweep)]
+        with services.engine.subscribed(self._pass_on):
+            async with in_background(*chores):
+                yield
+                await self._bus.flush()
+
+    def takes_requests(self, app: web.Application) -> None:
+        app.middlewares.append(self._to_holder)
+
+    def listens_at(self, url: str) -> None:
+        everywhere = self._settings.http.host in ("0.0.0.0", "::")
+        own = str(URL(url).with_host(socket.gethostname())) if everywhere else url
+        self.tenure.url = self._cluster.node_url or own
+
+    async def recover(self) -> None:
+        """That is the sweep's job. Waking every session each second would swamp Temporal."""
+
+    async def _sweep(self, hold: Hold) -> None:
+        await sweep(self._store, self._runner, self._services.engine.host.name)
+
+    async def _watch(self) -> None:
+        """Keeps up with the database's state, and with the accounts that other nodes hold."""
+        while True:
+            try:
+                healths, self.trouble = await read_health(self._store.database), None
+                for name, account in self._services.accounts.items():
+                    if name in healths and name not in self.tenure.held:
+                        account.health = healths[name]
+            except StoreError:
+                self.trouble = "PostgreSQL cannot be reached"  # the rest is not for strangers
+            await asyncio.sleep(0.5)
+
+    def _pass_on(self, signal: Signal) -> None:
+        if not self._is_relaying:
+            self._bus.tell(FarSignal.of(signal))
+
+    def _hear(self, news: News) -> None:
+        match news:
+            case Ring():
+                self._runner.ring(news.session)
+            case Mail():
+                self._services.dispatcher.check_own_mail(news.address)
+            case FarSignal() if self._serves:
+                self._is_relaying = True
+                try:
+                    self._services.engine.publish(news.arrived())
+                finally:
+                    self._is_relaying = False
+
+    @web.middleware
+    async def _to_holder(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        account = account_of(request)
+        if account not in self._services.accounts or account in self.tenure.held:
+            return await handler(request)
+        try:
+            holder = (await holders(self._store.database)).get(account or "")
+        except StoreError:
+            holder = None
+        if not holder or FORWARDED in request.headers:
+            return unavailable()
+        return await forward(request, holder.url)

@@ -1,0 +1,17 @@
+"""What delivery takes from the config."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from kt_engine.session.parties import Address
+from kt_gateway.config.destinations import Callback
+from kt_gateway.routing import Router
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryRules:
+    router: Router
+    accounts: Collection[str]
+    callbacks: Mapping[Address, Callback]
+    own_secret: Callable[[], str]
+    retry_seconds: float

@@ -1,0 +1,71 @@
+"""What differs between the one gateway of a data folder and a node among several."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Protocol
+
+from aiohttp import web
+
+from kt_engine.errors import ConfigError
+from kt_engine.runner import Runner, Work
+from kt_engine.store.store import Store
+from kt_gateway.config.load import Config
+from kt_gateway.services import Services
+from kt_gateway.tenure import SoleTenure, Tenure
+
+
+class Node(Protocol):
+    @property
+    def tenure(self) -> Tenure: ...
+
+    @property
+    def runner(self) -> Callable[[Work], Runner] | None:
+        """None for the engine's own."""
+
+    @property
+    def trouble(self) -> str | None:
+        """Why nothing can be accepted just now."""
+
+    def joined(self, services: Services, *, serves: bool) -> AbstractAsyncContextManager[None]:
+        """It is in touch with any others for the length of the block."""
+
+    def takes_requests(self, app: web.Application) -> None: ...
+
+    def listens_at(self, url: str) -> None: ...
+
+    async def recover(self) -> None:
+        """Another process may have written something."""
+
+
+class SoleNode:
+    runner = None
+    trouble = None
+
+    def __init__(self, store: Store) -> None:
+        self.tenure = SoleTenure(store)
+
+    @asynccontextmanager
+    async def joined(self, services: Services, *, serves: bool) -> AsyncIterator[None]:
+        self._engine = services.engine
+        yield
+
+    def takes_requests(self, app: web.Application) -> None:
+        pass
+
+    def listens_at(self, url: str) -> None:
+        pass
+
+    async def recover(self) -> None:
+        await self._engine.recover()
+
+
+def node_for(config: Config, store: Store) -> Node:
+    if not (cluster := config.settings.cluster):
+        return SoleNode(store)
+    try:
+        from kt_gateway.cluster.node import ClusterNode
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"`cluster:` needs {error.name}. Install kt-gateway with its `cluster` extra"
+        ) from None
+    return ClusterNode(cluster, config.settings, store)

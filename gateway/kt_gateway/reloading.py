@@ -1,0 +1,153 @@
+"""Takes up a changed config or creature without a restart."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from pkgutil import resolve_name
+
+from kt_engine.building import skipped_by
+from kt_engine.config.files import Stamp, noting_files, stamp_of
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.own_code import forget_own_code
+from kt_engine.errors import KTError, StoreError
+from kt_engine.models.catalog import Models
+from kt_engine.text import redact
+from kt_gateway.accounts.account import Account
+from kt_gateway.accounts.link import Links
+from kt_gateway.accounts.opening import open_accounts
+from kt_gateway.checking import check
+from kt_gateway.chores import report_trouble
+from kt_gateway.config.load import Config, load_config
+from kt_gateway.config.schema import WEB
+from kt_gateway.notices import literal
+from kt_gateway.services import Later
+from kt_gateway.wiring import rejoin
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 1
+_SETTLE_SECONDS = 0.3
+_NEED_A_RESTART = (
+    "data_dir",
+    "cluster",
+    "turns.max_concurrent",
+    *(
+        f"http.{key}"
+        for key in ("host", "port", "hooks", "token", "public_url", "mcp", "metrics_token")
+    ),
+)
+
+
+class Reloader:
+    def __init__(self, later: Later, links: Links | None, files: Mapping[Path, Stamp]) -> None:
+        self._later = later
+        self._services = later.services
+        self._links = links
+        self._files = dict(files)
+        self._asked = asyncio.Event()
+        self._one_at_a_time = asyncio.Lock()
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def watch(self) -> None:
+        """Until cancelled."""
+        clock = self._services.store.clock
+        while True:
+            await clock.wait(self._asked, _LOOK_SECONDS)
+            if not self._asked.is_set():
+                if (
+                    not self._services.settings.watch_files
+                    or (seen := self._stamps()) == self._files
+                ):
+                    continue
+                await clock.sleep(_SETTLE_SECONDS)
+                if seen != self._stamps():  # an editor is still writing
+                    continue
+            self._asked.clear()
+            await self.reload()
+
+    async def reload(self) -> str | None:
+        """Returns why the old config is kept, if it is."""
+        async with self._one_at_a_time:
+            with noting_files() as files:
+                problem = await self._attempt()
+            # After a failure, the mending may be in a file that this attempt never got to.
+            self._files = (self._stamps() if problem else {}) | files
+        if problem:
+            log.error("The config was not reloaded, so the old one stays: %s", problem)
+            text = f"The config was not reloaded, so the old one stays: {literal(problem[:1500])}"
+            with suppress(StoreError):
+                await report_trouble(self._services, None, text)
+        return problem
+
+    def _stamps(self) -> dict[Path, Stamp]:
+        return {path: stamp_of(path) for path in self._files}
+
+    async def _attempt(self) -> str | None:
+        try:
+            await self._take_up(*await asyncio.to_thread(self._load))
+        except Exception as error:
+            if not isinstance(error, KTError):
+                log.exception("Reloading broke")
+            return redact(str(error) or repr(error))
+        return None
+
+    def _load(self) -> tuple[Config, dict[str, Creature], Models]:
+        """In a thread, since it may import an SDK."""
+        old = self._services.config
+        config = load_config(old.file)
+        for key in _NEED_A_RESTART:
+            if attrgetter(key)(config.settings) != attrgetter(key)(old.settings):
+                raise config.document.error(tuple(key.split(".")), "changing this takes a restart")
+        forget_own_code()
+        models = Models(config.models, self._services.store.clock)
+        creatures = check(config, models, self._later)
+        for name in {
+            name for own in creatures.values() for kin in own.family() for name in kin.model_names
+        }:
+            models.get(name)
+        for account in config.accounts.values():
+            resolve_name(account.spec.load)
+        return config, creatures, models
+
+    async def _take_up(
+        self, config: Config, creatures: dict[str, Creature], models: Models
+    ) -> None:
+        services, browser = self._services, self._services.accounts[WEB].adapter
+        async with services.engine.renewing(creatures, models) as renew:
+            fresh = await open_accounts(config, creatures, services.store.database, browser)
+            # From here to the next wait, all changes at once.
+            renew(rejoin(services, config, creatures))
+            changed = self._swap(fresh)
+            services.reloaded.set()
+            services.reloaded = asyncio.Event()
+            services.schedules_changed.set()
+            services.runs.starter.recover()
+            for name, old in changed.items():
+                if self._links:
+                    await self._links.replace(name, services.accounts.get(name))
+                elif old:
+                    await old.adapter.close()
+        log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")
+        for warning in (*config.warnings, *skipped_by(*creatures.values())):
+            log.warning("%s", warning)
+
+    def _swap(self, fresh: dict[str, Account]) -> dict[str, Account | None]:
+        """Returns the accounts whose links must change, each as it was."""
+        accounts, changed = self._services.accounts, {}
+        for name in [*(accounts | fresh)]:
+            old, new = accounts.get(name), fresh.get(name)
+            if old and new and old.wiring == new.wiring and old.health.state != "stopped":
+                old.policy, old.roles = new.policy, new.roles
+                continue
+            changed[name] = old
+            if new:
+                new.health.retry_at = 0  # someone has just tried to mend it
+                accounts[name] = new
+            else:
+                del accounts[name]
+        return changed

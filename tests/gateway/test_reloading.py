@@ -1,0 +1,132 @@
+"""A changed config or creature is taken up with no restart."""
+
+import asyncio
+import signal
+
+import aiohttp
+import pytest
+
+from tests.emulators.discord import Discord
+from tests.emulators.models import ChatApi, calls, says
+from tests.end_to_end.process import Process
+from tests.waiting import until
+from tests.world import relay
+
+TOOL = "import kt_engine as kt\n\n@kt.tool\ndef version():\n    return '{}'\n"
+
+
+async def noticed(world):
+    """Let time pass until the gateway has taken up an edit by itself."""
+    reloaded = world.gateway.services.reloaded
+    await world.clock.skip_until(reloaded.is_set, step=0.4)
+
+
+async def test_an_edit_of_a_prompt_a_tool_or_the_config_is_noticed(world, model):
+    own_tool = {"name": "version", "module": "mine.py"}
+    creatures = world.creature(system_prompt_file="prompt.md", tools=[own_tool])
+    (prompt := world.folder / "creature/prompt.md").write_text("Be brief.")
+    (tool := world.folder / "creature/mine.py").write_text(TOOL.format(1))
+    await world.start(creatures=creatures)
+    model.respond = lambda r: relay(r) if r.messages[-1][0] == "tool" else calls("version")
+    assert await world.dm(world.ben, "go") == "got 1"
+    tool.write_text(TOOL.format(2))
+    await noticed(world)
+    assert await world.dm(world.ben, "go") == "got 2"
+    prompt.write_text("Be kind.")
+    await noticed(world)
+    await world.dm(world.ben, "go")
+    assert "Be kind." in model.requests[-1].system
+    world.configure(creatures=creatures, account={"allow": world.cleo})
+    await noticed(world)
+    assert "pair" in await world.dm(world.ben, "go")
+
+
+async def test_a_running_turn_ends_as_it_began(world, chat, model):
+    await world.start()
+    model.script(world.work.call, says("from the old model"))
+    await chat.say(world.ben, chat.dm(world.ben), "go")
+    await world.work.begun()
+    async with ChatApi() as other:
+        other.respond = lambda request: says("from the new model")
+        creatures = world.creature(no_inherit="tools")
+        world.configure(models={"default": other.config()}, creatures=creatures)
+        assert await world.gateway.reloader.reload() is None
+        assert await world.dm(world.cleo, "go") == "from the new model"
+        world.work.finish()
+        await world.shows(chat.dm(world.ben), "from the old model")
+        assert await world.dm(world.ben, "go") == "from the new model"
+        assert model.requests[-1].tools and not other.requests[-1].tools
+        await world.stop()
+
+
+async def test_only_the_accounts_that_changed_reconnect(world, chat):
+    await world.start()
+    adapter = world.accounts["telegram"].adapter
+    async with Discord() as discord:
+        added = {"discord": discord.config() | {"allow": "*"}}
+        world.configure(platforms=added, account={"block": world.cleo})
+        await world.gateway.reloader.reload()
+        await until(lambda: discord.connected)
+        await discord.say(user := discord.users[0], discord.dm(user), "hello there")
+        await world.shows(discord.dm(user), "re there", discord)
+        world.configure()
+        await world.gateway.reloader.reload()
+        await until(lambda: not discord.connected)
+    assert world.accounts["telegram"].adapter is adapter and "discord" not in world.accounts
+    assert await world.dm(world.cleo, "go") == "re go"
+
+
+@pytest.mark.parametrize(
+    ("edit", "why"),
+    [
+        (lambda text: text + "budgtes: {}", "budgtes: unknown key"),
+        (lambda text: text + "timezone: ${NO_SUCH_ZONE}", "NO_SUCH_ZONE is not set"),
+        (
+            lambda text: text.replace("port: 0", "port: 1"),
+            "http.port: changing this takes a restart",
+        ),
+        (lambda text: "", "takes a restart"),
+    ],
+)
+async def test_a_bad_edit_keeps_the_old_config_and_says_why_once(world, chat, edit, why):
+    await world.start()
+    good = (file := world.folder / "gateway.yaml").read_text()
+    file.write_text(edit(good))
+    await world.clock.skip_until(lambda: chat.seen(chat.dm(world.owner)), step=0.4)
+    world.clock.skip(5)
+    assert await world.dm(world.ben, "go") == "re go"
+    [told] = chat.texts(chat.dm(world.owner))
+    assert why in told and "gateway.yaml" in told
+    file.write_text(good)
+    await noticed(world)
+
+
+async def test_schedules_webhooks_and_budgets_follow(world, chat):
+    to = {"deliver_to": f"telegram:{world.ben}"}
+    await world.start(schedules={"old": {"every": "1h", "text": "old news", **to}})
+    world.configure(
+        schedules={"new": {"every": "1h", "text": "new news", **to}},
+        webhooks={"ping": {"verify": "bearer", "secret": "a-long-secret", "text": "pinged", **to}},
+        budgets={"total": {"tokens_per_day": 0}},
+    )
+    await world.gateway.reloader.reload()
+    assert "budget" in await world.dm(world.ben, "go")
+    async with aiohttp.ClientSession(headers={"Authorization": "Bearer a-long-secret"}) as http:
+        assert (await http.post(f"{world.gateway.url}/hooks/ping", json={})).status == 202
+    world.clock.skip(3601)
+    await world.shows(chat.dm(world.ben), "new news")
+    await world.settled()
+    assert chat.texts(chat.dm(world.ben))[1:] == ["pinged", "new news"]
+
+
+async def test_sighup_rereads_the_env_file_where_files_are_not_watched(world, model):
+    (env := world.folder / ".env").write_text("MODEL_KEY=a-wrong-key-0123")
+    world.configure(models={"default": model.config(api_key="${MODEL_KEY}")}, watch_files=False)
+    async with Process(world.folder) as gateway:
+        env.write_text(f"MODEL_KEY={model.key}")
+        assert "refused my key" in await world.dm(world.ben, "go")
+        gateway.process.send_signal(signal.SIGHUP)
+        await until(lambda: "Reloaded" in gateway.output)
+        assert await world.dm(world.ben, "go") == "re go"
+        gateway.process.terminate()
+        assert await asyncio.wait_for(gateway.process.wait(), 20) == 0
