@@ -52,11 +52,11 @@ def report(
     import asyncio
 
     from kt_gateway.config.load import load_config
-    from kt_gateway.data_folder import DataFolder
+    from kt_gateway.storage import open_store
 
     async def with_store() -> Report:
         config = load_config(file)
-        async with DataFolder(config.data_dir).store() as store:
+        async with open_store(config) as store:
             return await command(config, store)
 
     with plain_errors():

@@ -19,6 +19,7 @@ from kt_gateway.data_folder import DataFolder
 from kt_gateway.schedules.configured import Declarations, check_schedules
 from kt_gateway.schedules.service import ScheduleInfo, Schedules
 from kt_gateway.services import Later
+from kt_gateway.storage import open_store
 from kt_gateway.tables.ledger import Run
 from kt_gateway.tables.schedules import ScheduleTable
 
@@ -83,10 +84,10 @@ async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
     creatures = {} if name in config.settings.schedules else _creatures(config)
     declarations, folder = Declarations(config, creatures), DataFolder(config.data_dir)
     declared = declarations.get(name, time.time())
-    if folder.path.exists() and (
+    if (config.settings.cluster or folder.path.exists()) and (
         not declared or (as_stored and isinstance(declared.timing, Every))
     ):
-        async with folder.store() as store:
+        async with open_store(config) as store:
             stored = await ScheduleTable(store.database).get(name)
         if stored and (stored.errand or (declared and declared.timing == stored.timing)):
             return stored.timing

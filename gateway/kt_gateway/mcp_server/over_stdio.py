@@ -22,6 +22,7 @@ from kt_gateway.mcp_server.tools import build_server
 from kt_gateway.runs.pools import CALLERS, pool_limit
 from kt_gateway.runs.runs import Runs
 from kt_gateway.services import Later
+from kt_gateway.storage import open_store
 from kt_gateway.tables.ledger import Run
 from kt_gateway.wiring import join
 
@@ -50,7 +51,7 @@ async def _desk(config: Config) -> AsyncIterator[Desk]:
         """Schedules and webhooks wait for a gateway. So does all else, once there is one."""
         return pool_limit(config.settings, pool) if pool == CALLERS and not folder.server() else 0
 
-    async with folder.store() as store:
+    async with open_store(config) as store:
         models = Models(config.models, store.clock)
         joined = join(config, store, load_creatures(config, models, later), models, accounts={})
         engine = joined.engine

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from kt_engine.errors import ConfigError
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.storage import open_store
 from kt_gateway.terminal.asking import Attendance
 from kt_gateway.terminal.chats import Chat, Chats
 from kt_gateway.terminal.desk import Desk, Screen, new_chat
@@ -67,7 +67,7 @@ async def resume(id: str | None, options: Options) -> int:
 
 
 async def listing(config: Config) -> str:
-    async with DataFolder(config.data_dir).store() as store:
+    async with open_store(config) as store:
         if not (chats := await Chats(store, config.data_dir).latest(20)):
             raise ConfigError(_NO_SESSIONS.format(config.data_dir))
     lines = [
@@ -84,7 +84,7 @@ async def _sit_down(
 ) -> int:
     config, script, attended = options.config, Script(sys.stdout), task is None
     screen = screen_for(options.mode) if attended else script
-    async with DataFolder(config.data_dir).store() as store:
+    async with open_store(config) as store:
         desk = Desk(config, store, Attendance(attended, options.allowed))
         _log_to(desk)
         desk.type(task or "")
