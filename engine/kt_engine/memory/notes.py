@@ -54,6 +54,7 @@ class Notes:
                 " DO UPDATE SET text = excluded.text, updated_at = excluded.updated_at"
                 " RETURNING key",
                 [*own, key, text, self._clock.now(), *own, most, *own, key],
+                lock=f"notes {audience.id}",
             )
         )
         return bool(written)

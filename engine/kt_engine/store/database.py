@@ -11,7 +11,10 @@ Row = tuple[Any, ...]
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """SQL that both SQLite and PostgreSQL accept, with `?` for each value."""
+    """SQL that both SQLite and PostgreSQL accept, with `?` for each value.
+
+    In a batch, a SELECT may also end in `FOR UPDATE`, to keep others off its rows.
+    """
 
     sql: str
     values: Sequence[Value] = ()

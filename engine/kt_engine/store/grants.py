@@ -41,7 +41,8 @@ class Grants:
 
     def give(self, permit: Permit, by: Principal, seconds: float) -> list[Statement]:
         values: list[Value] = [*permit.key, by.id, by.name, self._clock.now() + seconds]
-        return [self.revoke(permit), Statement("INSERT INTO grants VALUES (?,?,?,?,?,?,?)", values)]
+        add = Statement("INSERT INTO grants VALUES (?,?,?,?,?,?,?)", values, lock="grants")
+        return [self.revoke(permit), add]
 
     def revoke(self, permit: Permit) -> Statement:
         return Statement(f"DELETE FROM grants WHERE {_THAT_ONE}", permit.key)

@@ -123,6 +123,7 @@ class Log:
         return Statement(
             "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING",
             [context_hash(context), body],
+            lock="contexts",  # against pruning
         )
 
     async def context(self, hash: str) -> Context:

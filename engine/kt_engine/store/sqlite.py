@@ -201,7 +201,8 @@ def _commit(group: list[_Batch], connection: sqlite3.Connection) -> list[_Result
 def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
     # A counting key is the one thing in our tables that the two databases spell differently.
     sql = statement.sql.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
-    cursor = connection.execute(sql, statement.values)
+    # With one writer at a time, every row is as good as locked.
+    cursor = connection.execute(sql.removesuffix(" FOR UPDATE"), statement.values)
     rows = cursor.fetchall()
     if statement.guard and not rows and cursor.rowcount < 1:
         raise GuardError(statement)

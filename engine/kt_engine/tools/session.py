@@ -55,6 +55,9 @@ async def _react(emoji: str, context: ToolContext) -> ToolResult:
     return ToolResult("Done, if this chat has that reaction.", reaction=emoji.strip())
 
 
+_LONGEST_KEY = 600  # PostgreSQL indexes no more than about 2,700 bytes
+
+
 @tool(name="scratchpad", repeatable=True)
 async def _scratchpad(
     context: ToolContext,
@@ -66,6 +69,8 @@ async def _scratchpad(
     database, session = context.engine.store.database, context.session
     if not key and action in ("set", "get", "delete"):
         raise ArgumentError(f"`{action}` needs a key")
+    if action == "set" and len(key) > _LONGEST_KEY:
+        raise ArgumentError(f"give a key of at most {_LONGEST_KEY} characters")
     if action in ("get", "list"):
         sql = "SELECT key, value FROM scratchpad WHERE session = ? ORDER BY key"
         notes: dict[str, str] = dict(await database.query(sql, session))
@@ -76,6 +81,7 @@ async def _scratchpad(
         Statement(
             "DELETE FROM scratchpad WHERE session = ? AND (key = ? OR ? = 'clear')",
             [session, key, action],
+            lock=f"scratchpad {session}",
         )
     ]
     if action == "set":

@@ -34,6 +34,9 @@ _HAS_MAIL = "EXISTS (SELECT 1 FROM outbox WHERE session = s.id AND state = 'pend
 _BUSY = f"""{_FAMILY}
 SELECT id, {_AT_WORK} FROM family JOIN sessions s USING (id) WHERE {_AT_WORK} OR {_HAS_MAIL}
 """
+# It waits for an input that is being accepted, which the check for use would otherwise miss.
+_LOCK = f"""{_FAMILY.format("?")}
+SELECT 1 FROM sessions WHERE id IN (SELECT id FROM family) FOR UPDATE"""
 _IN_USE = f"""{_FAMILY.format("?")}
 SELECT 1 FROM family JOIN sessions s USING (id) WHERE updated_at >= ? OR {_AT_WORK} OR {_HAS_MAIL}
 """
@@ -97,8 +100,9 @@ async def remove(
     store: Store, folder: DataFolder, sessions: Sequence[SessionId], idle_since: float | None = None
 ) -> int:
     """Delete them, and the notes and files that no one could reach any more. Returns how many."""
-    results = await store.database.commit(*delete_sessions(sessions, idle_since))
-    audiences = [Audience(*row) for rows in results for row in rows]
+    locks = [Statement(_LOCK, [session]) for session in sessions]
+    results = await store.database.commit(*locks, *delete_sessions(sessions, idle_since))
+    audiences = [Audience(*row) for rows in results[len(locks) :] for row in rows]
     if gone := [audience for audience in set(audiences) if await _has_ended(store, audience)]:
         await store.database.commit(*map(Notes(store).erase, gone))
         (trash := Trash(folder, secrets.token_hex(8))).take(gone)

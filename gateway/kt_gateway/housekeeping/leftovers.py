@@ -54,7 +54,8 @@ async def _prune(
 
 
 async def _prune_contexts(database: Database) -> None:
-    [(last,)] = await database.scan("SELECT COALESCE(MAX(id), 0) FROM events")
+    newest = Statement("SELECT COALESCE(MAX(id), 0) FROM events", lock="contexts")
+    [[(last,)]] = await database.commit(newest)
     stored = await database.scan("SELECT hash FROM contexts")
     uses = "SELECT DISTINCT kind, version, body FROM events WHERE kind = 'context_changed'"
     events = [EVENTS.decode(*row) for row in await database.scan(uses)]
@@ -66,4 +67,4 @@ async def _prune_contexts(database: Database) -> None:
                 "DELETE FROM contexts WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM events"
                 " WHERE id > ? AND kind = 'context_changed' AND body LIKE ?)"
             )
-            await database.commit(Statement(sql, [hash, last, f"%{hash}%"]))
+            await database.commit(Statement(sql, [hash, last, f"%{hash}%"], lock="contexts"))

@@ -91,11 +91,11 @@ class Starter:
             return
         self._full.discard(pool)
         if runs := await self._ledger.next_up(pool, free):
-            await asyncio.gather(*map(self._start, runs))
+            await asyncio.gather(*(self._start(run, pool) for run in runs))
             self.freed(pool)  # those behind a run of their own session were passed over
 
-    async def _start(self, run: Queued) -> None:
+    async def _start(self, run: Queued, pool: str) -> None:
         with suppress(GuardError):  # it was withdrawn, or another process was first
             task = self._store.inbox.put(run.session, run.task)
-            await self._store.database.commit(self._ledger.start(run.id), task)
+            await self._store.database.commit(self._ledger.start(run.id, self._limit(pool)), task)
             self._engine.runner.wake(run.session)

@@ -29,7 +29,7 @@ async def read_health(database: Database) -> dict[str, Health]:
 
 def save_health(account: str, health: Health) -> list[Statement]:
     return [
-        Statement("DELETE FROM account_health WHERE account = ?", [account]),
+        Statement("DELETE FROM account_health WHERE account = ?", [account], lock="health"),
         Statement(
             "INSERT INTO account_health VALUES (?, ?, ?, ?, ?, ?, ?)", [account, *astuple(health)]
         ),

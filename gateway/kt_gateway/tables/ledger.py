@@ -91,12 +91,16 @@ class Ledger:
             [id, source, status, due_at, self._now(), well_formed(redact(why))],
         )
 
-    def start(self, run: str) -> Statement:
+    def start(self, run: str, pool_limit: int) -> Statement:
+        """Other nodes start runs too, so it checks again that its session and pool have room."""
         return Statement(
             "UPDATE runs SET status = 'running', task = NULL, deadline = ? + timeout"
-            " WHERE id = ? AND status = 'queued'",
-            [self._now(), run],
+            " WHERE id = ? AND status = 'queued'"
+            f" AND NOT EXISTS (SELECT 1 FROM runs r WHERE session = runs.session AND {_UNDER_WAY})"
+            " AND (SELECT COUNT(*) FROM runs r WHERE status = 'running' AND pool = runs.pool) < ?",
+            [self._now(), run, pool_limit],
             guard=True,
+            lock="runs",
         )
 
     def set_waiting(self, run: str, waiting: bool) -> Statement:

@@ -90,7 +90,8 @@ class People:
     async def pairings(self) -> list[Pairing]:
         """Those that are approved, or still can be."""
         rows = await self._database.query(
-            "SELECT * FROM pairings WHERE expires_at IS NULL OR expires_at > ? ORDER BY expires_at",
+            "SELECT * FROM pairings WHERE expires_at IS NULL OR expires_at > ?"
+            " ORDER BY expires_at NULLS FIRST",
             self._now(),
         )
         return [Pairing(*row) for row in rows]

@@ -43,6 +43,7 @@ class Posts:
                 "INSERT INTO posts (account, chat, thread, session, author, text, at)"
                 " SELECT ?, ?, ?, id, ?, ?, ? FROM sessions WHERE id = ?",
                 [*here, author, text[:_LONGEST], self._now(), session],
+                lock=f"posts {place.chat}",  # readers go on from the last id that they saw
             ),
             Statement(
                 f"DELETE FROM posts WHERE {_HERE} AND id <="

@@ -45,6 +45,7 @@ class RoomLog:
                 "INSERT INTO room_lines (outlet, target, kind, author, text, session, at)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [*there, line.kind, well_formed(line.author), well_formed(text), line.session, now],
+                lock=f"room {place.target}",  # readers go on from the last id that they saw
             ),
             Statement(
                 f"DELETE FROM room_lines WHERE {_THERE} AND id NOT IN"

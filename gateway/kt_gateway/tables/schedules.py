@@ -75,6 +75,7 @@ class ScheduleTable:
             f" AND (SELECT COUNT(*) FROM schedules WHERE {_THEIRS}) <= ?",
             [added, creator, creator, limit],
             guard=True,
+            lock=f"schedules {creator}",
         )
 
     def require_idle(self, id: str) -> Statement:
@@ -84,6 +85,7 @@ class ScheduleTable:
             " FROM runs WHERE source = ? AND pool <> '' ORDER BY number DESC LIMIT 1) IS NOT TRUE",
             [id, source_of(id)],
             guard=True,
+            lock=source_of(id),
         )
 
     def advance(self, schedule: Schedule, to: float | None) -> Statement:
@@ -125,10 +127,10 @@ class ScheduleTable:
 
     async def made_by(self, creator: PrincipalId) -> list[Schedule]:
         """Also before they linked their accounts."""
-        return await self._select(f"{_THEIRS} ORDER BY next_at, id", creator, creator)
+        return await self._select(f"{_THEIRS} ORDER BY next_at NULLS FIRST, id", creator, creator)
 
     async def made_in(self, room: str) -> list[Schedule]:
-        return await self._select("room = ? ORDER BY next_at, id", room)
+        return await self._select("room = ? ORDER BY next_at NULLS FIRST, id", room)
 
     async def due(self, now: float, limit: int) -> list[Schedule]:
         return await self._select(

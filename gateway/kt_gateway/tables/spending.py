@@ -53,6 +53,7 @@ class Spending:
     def merge(self, old: Purse, new: Purse) -> list[Statement]:
         its = "FROM spending WHERE scope = ? AND holder = ?"
         return [
+            Statement(f"SELECT 1 {its} FOR UPDATE", [old.scope, old.holder]),
             Statement(
                 f"INSERT INTO spending SELECT scope, ?, day, calls, tokens, usd {its}{_ADD_UP}",
                 [new.holder, old.scope, old.holder],
