@@ -1,0 +1,108 @@
+// Puts the picture together, and keeps it moving unless it should be still.
+
+import { drawFigure, drawLetter, looksOf } from "./terrarium-figure.js";
+import { drawLand } from "./terrarium-land.js";
+import { Pen } from "./terrarium-pen.js";
+import { drawSky, drawWeather, lightAt, stillMinute } from "./terrarium-sky.js";
+
+const FRAME_MS = 1000 / 24;
+const SPOT_UNITS = 128; // a spot's height, in the units of figures and gear
+const MOST_PIXELS = 12e6; // phones draw nothing on a canvas that is much larger
+const STILL_SECONDS = 0.6; // a moment at which no one blinks
+const SUBAGENTS_DRAWN = 2;
+
+export class Painter {
+  #canvas; #links; #given; #view; #request;
+  #land = document.createElement("canvas");
+  #landKey = [];
+  #paintedAt = 0;
+  #still = matchMedia("(prefers-reduced-motion: reduce)");
+
+  constructor(canvas, links) {
+    this.#canvas = canvas;
+    this.#links = links;
+    new ResizeObserver(() => this.refresh()).observe(canvas);
+    this.#still.addEventListener("change", () => this.refresh());
+  }
+
+  show(scene, theme, wardrobe) {
+    this.#given = { scene, theme, wardrobe };
+    this.refresh();
+  }
+
+  /** Until the next `show`. */
+  stop() {
+    cancelAnimationFrame(this.#request);
+    this.#given = null;
+  }
+
+  refresh() {
+    if (!this.#given || !this.#canvas.clientWidth) return;
+    cancelAnimationFrame(this.#request);
+    this.#view = this.#measure(this.#given);
+    this.#prepare(this.#view);
+    if (this.#still.matches) return this.#paint(STILL_SECONDS);
+    this.#paintedAt = 0;
+    this.#animate(performance.now());
+  }
+
+  #animate = (now) => {
+    if (!this.#paintedAt || now - this.#paintedAt >= FRAME_MS) this.#paint((this.#paintedAt = now) / 1000);
+    this.#request = requestAnimationFrame(this.#animate);
+  };
+
+  #measure({ scene, theme, wardrobe }) {
+    const { left, top, width, height } = this.#canvas.getBoundingClientRect();
+    const looks = looksOf(scene.characters, theme, wardrobe);
+    const residents = scene.characters.map((character) => {
+      const { box, offered } = this.#links.spotOf(character.id);
+      const place = { x: box.left + box.width / 2 - left, y: box.bottom - top, scale: box.height / SPOT_UNITS };
+      return { ...character, ...place, state: offered ? "catching" : character.state };
+    });
+    const figures = residents.flatMap((resident) => [resident, ...beside(resident)]);
+    for (const figure of figures) {
+      figure.looks = looks.get(figure.id);
+      figure.hearers = figures.filter(({ id }) => figure.to.includes(id));
+    }
+    const minute = this.#still.matches ? stillMinute(scene.minute) : scene.minute;
+    const { sky } = scene.weather;
+    const horizon = residents.length ? residents[0].y - 48 * residents[0].scale : height / 2;
+    const density = Math.min(devicePixelRatio, 2, Math.sqrt(MOST_PIXELS / (width * height)));
+    return { width, height, horizon, density, theme, sky, minute, light: lightAt(minute, sky), residents, figures };
+  }
+
+  /** The land does not move, so it is drawn only when something about it has changed. */
+  #prepare(view) {
+    const { width, height, density, theme, light, residents } = view;
+    const key = [width, height, density, theme, light.dark, residents.map(({ x, y }) => [x, y]).join()];
+    if (key.every((part, index) => part === this.#landKey[index])) return;
+    this.#landKey = key;
+    for (const canvas of [this.#canvas, this.#land]) {
+      canvas.width = Math.round(width * density);
+      canvas.height = Math.round(height * density);
+      canvas.getContext("2d").scale(canvas.width / width, canvas.height / height);
+    }
+    drawLand(new Pen(this.#land.getContext("2d"), light.dark), view);
+  }
+
+  #paint(time) {
+    const view = this.#view;
+    const context = this.#canvas.getContext("2d");
+    drawSky(new Pen(context), view, time);
+    context.drawImage(this.#land, 0, 0, view.width, view.height);
+    drawWeather(new Pen(context), view, time);
+    const pen = new Pen(context, view.light.dark * 0.3); // they must stay easy to read at night
+    for (const figure of view.figures) {
+      for (const hearer of figure.hearers) drawLetter(new Pen(context), figure, hearer, time);
+    }
+    for (const figure of view.figures) drawFigure(pen, figure, time);
+  }
+}
+
+/** Sub-agents are small, and stand at their parent's feet. */
+function beside({ subagents, x, y, scale }) {
+  return subagents.slice(0, SUBAGENTS_DRAWN).map((subagent, index) => {
+    const side = index ? 1 : -1;
+    return { ...subagent, x: x + side * 59 * scale, y: y + 2 * scale, scale: scale * 0.42, small: true };
+  });
+}
