@@ -5,6 +5,7 @@ from secrets import token_hex
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.databases import on_postgres
 from tests.emulators.models import ChatApi
 from tests.emulators.telegram import Telegram
 from tests.world import World
@@ -36,8 +37,19 @@ def pytest_ignore_collect(collection_path):
 def postgres_server():
     from tests.cluster.servers import PostgresServer
 
-    with PostgresServer.running() as server:
+    with PostgresServer.running(fsync=False) as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def chosen_database(request):
+    if os.environ.get("KT_TEST_DATABASE", "sqlite") == "sqlite":
+        yield
+    elif request.node.get_closest_marker("sqlite"):
+        pytest.skip("it is about SQLite's file")
+    else:
+        with on_postgres(request.getfixturevalue("postgres_server")):
+            yield
 
 
 @pytest.fixture(autouse=True)

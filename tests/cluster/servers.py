@@ -52,8 +52,8 @@ class Server:
 
     @classmethod
     @contextmanager
-    def running(cls):
-        server = cls()
+    def running(cls, **options):
+        server = cls(**options)
         try:
             asyncio.run(server.start())
             yield server
@@ -111,8 +111,10 @@ class Server:
 
 
 class PostgresServer(Server):
-    def __init__(self):
+    def __init__(self, fsync=True):
+        """Without `fsync` it is much quicker, and still loses nothing when it is killed."""
         super().__init__()
+        self._fsync = fsync
         self._has_template = False
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -126,6 +128,7 @@ class PostgresServer(Server):
         if not (self.folder / "data").exists():
             self._initialise()
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", f"port={self.port}"]
+        settings.append(f"fsync={self._fsync}")
         return [program("postgres"), "-D", "data", *(f"--{setting}" for setting in settings)]
 
     def _initialise(self):

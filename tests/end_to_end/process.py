@@ -10,6 +10,7 @@ from pathlib import Path
 import aiohttp
 import yaml
 
+from tests.databases import cluster_section, require_sqlite
 from tests.waiting import until
 
 COMMAND = str(Path(sys.executable).with_name("kt-gateway"))
@@ -22,7 +23,7 @@ class Finished:
 
 
 def write_config(folder, **sections):
-    config = {"data_dir": "data", "http": {"port": 0}, **sections}
+    config = {"data_dir": "data", "http": {"port": 0}, **cluster_section(folder), **sections}
     (folder / "gateway.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
 
 
@@ -42,6 +43,7 @@ class Process:
         return self._log.read_text() if self._log.exists() else ""
 
     async def start(self):
+        require_sqlite("`serve` would need Temporal too, as it has in tests/cluster")
         earlier = len(self.output)
         with self._log.open("a") as log:
             self.process = await self._spawn("serve", *self.arguments, stdout=log)

@@ -11,9 +11,9 @@ from kt_engine.models.catalog import Models
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Audience, Principal
-from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
+from tests.databases import open_database
 from tests.waiting import SkippingClock, until
 
 ANA, BEN = Principal("person", "ana", "Ana"), Principal("person", "ben", "Ben")
@@ -39,7 +39,7 @@ class Bench:
         """If it was running, this cuts it off as a crash would."""
         first = self.engine is None
         await self.stop()
-        self.store = await Store.open(await Sqlite.open(self.folder / "engine.db"), self.clock)
+        self.store = await Store.open(await open_database(self.folder / "engine.db"), self.clock)
         models = Models(settings_of(self.api, **self.model_keys), self.clock)
         creatures = {"c": Loader(models).load(locate(creature, self.folder), "c", tools=tools)}
         self.engine = Engine(

@@ -15,13 +15,14 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
+from tests.databases import open_database
 from tests.engine.conftest import ANA, HERE, ROOM
 
 
 @pytest.fixture(params=["file", "memory"])
 async def store(request, tmp_path):
     store = await Store.open(
-        await Sqlite.open(tmp_path / "db" if request.param == "file" else None)
+        await open_database(tmp_path / "db" if request.param == "file" else None)
     )
     await store.database.commit(
         store.sessions.create("s", "c", "test", ROOM), Statement("CREATE TABLE t (n INT UNIQUE)")
@@ -60,6 +61,7 @@ async def test_a_batch_that_fails_is_undone_alone(store):
     assert await store.database.query("SELECT n FROM t ORDER BY n") == [(1,), (5,)]
 
 
+@pytest.mark.sqlite
 async def test_a_full_disk_stores_nothing_and_is_survived(store):
     commit = store.database.commit
     await commit(Statement("PRAGMA max_page_count = 1"))
@@ -138,6 +140,7 @@ async def test_an_event_from_a_later_release_is_not_misread(store):
         await store.log.read("s")
 
 
+@pytest.mark.sqlite
 async def test_an_unreadable_file_is_reported_and_kept(tmp_path):
     (file := tmp_path / "db").write_bytes(damaged := b"not a database" * 100)
     with pytest.raises(StoreError, match="left as it is"):
@@ -145,6 +148,7 @@ async def test_an_unreadable_file_is_reported_and_kept(tmp_path):
     assert file.read_bytes() == damaged
 
 
+@pytest.mark.sqlite
 async def test_commits_are_durable_and_another_processs_are_noticed(tmp_path):
     database = await Sqlite.open(tmp_path / "db")
     pragmas = (Statement(f"PRAGMA {name}") for name in ("synchronous", "secure_delete"))

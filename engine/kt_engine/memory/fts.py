@@ -1,8 +1,7 @@
-"""All of search that is written for one database: here, for SQLite's FTS5."""
+"""All of search that is written for one database: SQLite's FTS5, or PostgreSQL's GIN."""
 
 from collections.abc import Sequence
 
-from kt_engine.errors import StoreError
 from kt_engine.memory.scope import Scope
 from kt_engine.store.database import Database, Statement
 
@@ -19,11 +18,34 @@ SELECT p.id, p.size, p.terms FROM passage_index i
 CROSS JOIN passages p ON p.id = i.rowid CROSS JOIN sessions s ON s.id = p.session
 WHERE passage_index MATCH ? AND {} ORDER BY i.rowid DESC LIMIT ?
 """
+# PostgreSQL knows how common each term is. It reads back from the newest passage for common
+# ones, and asks the index for the rest.
+_PLANNED = """
+SELECT p.id, p.size, p.terms FROM passages p JOIN sessions s ON s.id = p.session
+WHERE {} ORDER BY p.id DESC LIMIT ?
+"""
+_HAS_TERMS = (
+    "string_to_array(trim(p.terms), ' ')::varchar(64)[] @> string_to_array(?, ' ')::varchar(64)[]"
+)
 
 
 def newest(database: Database, scope: Scope, phrases: Sequence[str], most: int) -> Statement:
     """A query for the `id`, `size` and `terms` of the last passages that have all the phrases."""
-    _require_sqlite(database)
+    write = _by_fts5 if database.dialect == "sqlite" else _by_gin
+    return write(scope, phrases, most)
+
+
+def _by_gin(scope: Scope, phrases: Sequence[str], most: int) -> Statement:
+    within = scope.condition()
+    has_all = [Statement("strpos(p.terms, ?) > 0", [f" {phrase} "]) for phrase in phrases]
+    parts = [within, *has_all, *[Statement(_HAS_TERMS, [" ".join(phrases)])] * bool(phrases)]
+    return Statement(
+        _PLANNED.format(" AND ".join(part.sql for part in parts)),
+        [*(value for part in parts for value in part.values), most],
+    )
+
+
+def _by_fts5(scope: Scope, phrases: Sequence[str], most: int) -> Statement:
     wanted = [f'"{phrase}"' for phrase in phrases]  # a term never holds a quote
     if scope.session is not None:
         wanted.append(_place(scope.session))
@@ -52,9 +74,10 @@ async def scrub(database: Database) -> None:
 
     The index only marks words as deleted, until it is rewritten as one piece. That is FTS5's
     `optimize`, done here in steps between which other commits go on. They do wait for
-    the purge, for about a second for each 100 MB.
+    the purge, for about a second for each 100 MB. PostgreSQL has only its `purge`.
     """
-    _require_sqlite(database)
+    if database.dialect != "sqlite":
+        return await database.purge()
     # Before SQLite 3.43, each rewrite adds a level, and an index of 2,000 levels is unreadable.
     [(size,)] = await database.query("SELECT length(block) FROM passage_index_data WHERE id = 10")
     if size > _LONGEST_STRUCTURE:
@@ -64,7 +87,7 @@ async def scrub(database: Database) -> None:
     await _merge(database, -_MERGE_PAGES)  # the sign begins a merge of everything
     while await _merge(database, _MERGE_PAGES):
         pass
-    await database.purge()
+    return await database.purge()
 
 
 async def _merge(database: Database, pages: int) -> bool:
@@ -77,8 +100,3 @@ async def _merge(database: Database, pages: int) -> bool:
 
 def _place(name: str) -> str:
     return f"_{name.encode(errors='replace').hex()}"
-
-
-def _require_sqlite(database: Database) -> None:
-    if database.dialect != "sqlite":
-        raise StoreError(f"this release cannot search {database.dialect}")

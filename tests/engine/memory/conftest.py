@@ -14,6 +14,8 @@ EVERYTHING = Scope.everything()
 
 async def move_mark(store):
     """Put the newest passages in FTS5, as some more turns would."""
+    if store.database.dialect != "sqlite":
+        return
     newest = "(SELECT seq FROM sqlite_sequence WHERE name = 'events')"
     await store.database.commit(Statement(f"UPDATE index_mark SET newest = {newest}"))
 

@@ -10,8 +10,8 @@ from kt_engine.memory.indexing import index_rows
 from kt_engine.memory.search import Scope, search
 from kt_engine.session.events import Entry, MessageHeard
 from kt_engine.session.inputs import Message
-from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
+from tests.databases import open_database
 from tests.emulators.models import raw_call, says
 from tests.engine.conftest import ANA, ROOM
 from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark, search_twice
@@ -79,7 +79,7 @@ async def test_messages_calls_results_and_answers_are_found_with_their_neighbour
     ],
 )
 async def test_what_matches_and_what_is_marked(text, query, marked):
-    store = await Store.open(await Sqlite.open(None))
+    store = await Store.open(await open_database(None))
     await store.database.commit(store.sessions.create("s", "c", "test", ROOM))
     await log(store, "s", [text])
     hits = await search_twice(store, query, EVERYTHING)
@@ -92,7 +92,7 @@ async def test_what_matches_and_what_is_marked(text, query, marked):
 @example("\ud83c x")
 @example("word " * 5000)
 async def test_any_text_is_a_valid_search_and_finds_itself(text):
-    store = await Store.open(await Sqlite.open(None))
+    store = await Store.open(await open_database(None))
     await store.database.commit(store.sessions.create("s", "c", "test", ROOM))
     await log(store, "s", [f"marker {text}"])
     try:

@@ -22,6 +22,8 @@ from tests.engine.conftest import ROOM
 from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark
 from tests.engine.memory.test_search import log
 
+pytestmark = pytest.mark.sqlite
+
 MIGRATIONS = files("kt_engine.store") / "migrations"
 CHECK = Statement("INSERT INTO passage_index (passage_index, rank) VALUES ('integrity-check', 1)")
 
@@ -108,8 +110,8 @@ async def forget_the_index(memory):
         file.executescript(
             "DROP TABLE passage_index; DROP VIEW passage_tokens; DROP TRIGGER audience_merged"
         )
-        for part in sorted(MIGRATIONS.glob("003_*.sql")):
-            file.executescript(part.read_text())
+        for part in ("003_memory.sql", "003_memory.sqlite.sql"):
+            file.executescript((MIGRATIONS / part).read_text())
     await memory.begin()
 
 

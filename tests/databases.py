@@ -1,0 +1,72 @@
+"""With `KT_TEST_DATABASE=postgresql`, the shared fixtures use a fresh database in place of a file.
+
+A config then has `cluster:`, so that commands find that database. A gateway that runs in the
+test's own process is given only the store, and keeps the local runner.
+"""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+
+import pytest
+
+from kt_engine.store.sqlite import Sqlite
+from kt_gateway.storage import open_store
+
+_server = None
+_urls = {}
+
+
+@contextmanager
+def on_postgres(server):
+    global _server
+    _server = server
+    try:
+        yield
+    finally:
+        _server = None
+        while _urls:
+            _finish(server.drop_database(_urls.popitem()[1]))
+
+
+def require_sqlite(reason):
+    if _server:
+        pytest.skip(reason)
+
+
+async def open_database(file):
+    """The same file is the same database. None is a new one."""
+    if not _server:
+        return await Sqlite.open(file)
+    from kt_engine.store.postgres import Postgres
+
+    return await Postgres.open(_url_for(file or object()))
+
+
+def cluster_section(folder):
+    if not _server:
+        return {}
+    never_called = f"127.0.0.1:{_server.port}"
+    return {"cluster": {"database": _url_for(folder), "temporal": never_called}}
+
+
+@asynccontextmanager
+async def as_one_node(config, clock):
+    """The config and the store for `running`."""
+    if not _server:
+        yield config, None
+        return
+    async with open_store(config, clock) as store:
+        yield replace(config, settings=config.settings.model_copy(update={"cluster": None})), store
+
+
+def _url_for(key):
+    if key not in _urls:
+        _urls[key] = _finish(_server.new_database())
+    return _urls[key]
+
+
+def _finish(work):
+    with ThreadPoolExecutor(1) as pool:  # the caller's thread may have a loop running
+        return pool.submit(asyncio.run, work).result()
