@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
 
-.PHONY: run test test-browser lint bench
+.PHONY: run test test-browser test-cluster lint bench
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -12,6 +12,15 @@ test: .venv/.test
 
 test-browser: .venv/.ci
 	$(BIN)/pytest -q -m browser $(ARGS)
+
+# The tests start PostgreSQL and Temporal themselves. The second line is other suites, on PostgreSQL.
+ON_POSTGRES := $(addprefix tests/engine/,test_store.py test_turns.py test_forks.py test_children.py memory) \
+	$(addprefix tests/gateway/,test_admission.py test_budgets.py test_commands.py test_delivery.py) \
+	$(addprefix tests/gateway/,test_runs.py api data schedules)
+
+test-cluster: .venv/.ci
+	$(BIN)/pytest -q tests/cluster $(ARGS)
+	KT_TEST_DATABASE=postgresql $(BIN)/pytest -q -n 3 $(ON_POSTGRES)
 
 lint: .venv/.ci
 	$(BIN)/ruff check

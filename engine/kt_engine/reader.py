@@ -35,11 +35,16 @@ class SessionReader:
     """
 
     def __init__(self, store: str | Path, session: str | None = None) -> None:
+        if str(store).startswith(("postgres://", "postgresql://")):
+            raise InvalidRequestError(
+                "SessionReader reads only SQLite's files. For a cluster's sessions, use"
+                " `kt-gateway sessions export` or the HTTP API"
+            )
         if not (path := Path(store).expanduser()).is_file():
             hint = "Give a session file, or the `gateway.db` in a data folder"
             raise SessionNotFoundError(f"there is no file {path}. {hint}")
         self._file = self._searched = ReadOnlySqlite(path)
-        self._stored = StoredSessions(self._file)
+        self._stored = StoredSessions(self._file.read)
         self._chosen = None if session is None else self._stored.find(session)
         self._scratch: TemporaryDirectory[str] | None = None
 

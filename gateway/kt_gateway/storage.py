@@ -22,6 +22,17 @@ def open_store(config: Config, clock: Clock | None = None) -> AbstractAsyncConte
     return DataFolder(config.data_dir).store(clock)
 
 
+def sqlite_folder(config: Config) -> DataFolder:
+    """For backing up and restoring, which know only SQLite."""
+    if config.settings.cluster:
+        raise ConfigError(
+            "under `cluster:` the data is in PostgreSQL. Use `pg_dump` and `pg_restore` for that,"
+            f" and copy {config.data_dir} for the workspaces, media and token. To bring a"
+            " single gateway's backup in, restore it without `cluster:` and then `migrate`"
+        )
+    return DataFolder(config.data_dir)
+
+
 @asynccontextmanager
 async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[Store]:
     if not find_spec("asyncpg"):

@@ -1,5 +1,6 @@
 """The sessions in a file of any release, old or new. It asks only for the first tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kt_engine.errors import SessionNotFoundError, StoreError
@@ -8,7 +9,6 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.session.replay import Logged, Unreadable
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Row, Value
-from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.text import well_formed
 
@@ -48,9 +48,10 @@ class SessionInfo:
 
 
 class StoredSessions:
-    def __init__(self, file: ReadOnlySqlite) -> None:
-        self._file = file
-        file.read("SELECT 1 FROM sessions, events LIMIT 0")
+    def __init__(self, read: Callable[..., list[Row]]) -> None:
+        """`read` is a Database's `query`, for code with no event loop."""
+        self._read = read
+        read("SELECT 1 FROM sessions, events LIMIT 0")
 
     def roots(self, creature: str | None, limit: int | None) -> list[SessionInfo]:
         where = "parent IS NULL AND creature = COALESCE(?, creature)"
@@ -71,7 +72,7 @@ class StoredSessions:
         return found[0]
 
     def _sessions(self, where: str, *values: Value, limit: int | None = None) -> list[SessionInfo]:
-        rows = self._file.read(_SESSIONS.format(where), *values, _LAST if limit is None else limit)
+        rows = self._read(_SESSIONS.format(where), *values, _LAST if limit is None else limit)
         return [_info(row) for row in rows]
 
     def log(self, session: SessionInfo, upto: int = _LAST) -> list[Logged]:
@@ -86,7 +87,7 @@ class StoredSessions:
         sql = (
             f"SELECT position, at, kind, version, body FROM events WHERE {where} ORDER BY position"
         )
-        return [_logged(row) for row in self._file.read(sql, *values)]
+        return [_logged(row) for row in self._read(sql, *values)]
 
 
 def _logged(row: Row) -> Logged:

@@ -1,7 +1,10 @@
 """What `sessions` does."""
 
+import asyncio
 import json
 import re
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,22 +12,26 @@ from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
 from kt_engine.export.json_lines import json_lines
 from kt_engine.export.markdown import markdown
 from kt_engine.memory.search import scrub
-from kt_engine.reader import SessionReader
 from kt_engine.session.parties import Audience
-from kt_engine.session.replay import PastTurn
-from kt_engine.store.offline import SessionInfo
+from kt_engine.session.replay import PastTurn, turns_in
+from kt_engine.store.offline import SessionInfo, StoredSessions
+from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
+from kt_gateway.cluster.leases import holders
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.deletion import remove, stop_sessions
 from kt_gateway.inbound.arrival import HOST
+from kt_gateway.storage import open_store
 from kt_gateway.titles import title_of
 
 
 def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) -> str:
-    database = _database(file)
-    found = SessionReader(database).sessions(creature, limit + 1) if database.exists() else []
+    config, found = load_config(file), []
+    if _has_database(config):
+        with _stored(config) as stored:
+            found = stored.roots(creature, limit + 1)
     if as_json:
         return json.dumps([_facts(session) for session in found[:limit]], indent=2)
     more = ["There are more. Raise `--limit`."] * (len(found) > limit)
@@ -32,8 +39,9 @@ def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) 
 
 
 def show(file: Path | None, id: str, as_json: bool) -> str:
-    reader = _reader(_database(file), id)
-    session, children, turns = reader.meta, reader.children, reader.turns()
+    with _stored(load_config(file)) as stored:
+        session = stored.find(id)
+        children, turns = stored.descendants(session.id), turns_in(stored.log(session))
     if as_json:
         details = {
             "children": [_facts(child) for child in children],
@@ -51,8 +59,8 @@ def show(file: Path | None, id: str, as_json: bool) -> str:
 
 
 def export(file: Path | None, id: str, as_lines: bool) -> str:
-    reader = _reader(_database(file), id)
-    session, log = reader.meta, reader.events()
+    with _stored(load_config(file)) as stored:
+        log = stored.log(session := stored.find(id))
     if as_lines:
         return "".join(json_lines(log, session.id))
     return "".join(markdown(log, f"Session {session.id}", session.creature))
@@ -67,15 +75,16 @@ def save(text: str, file: Path) -> None:
 
 
 def find(file: Path | None, ids: list[str]) -> list[SessionInfo]:
-    database = _database(file)
-    return list(dict.fromkeys(_reader(database, id).meta for id in ids))
+    with _stored(load_config(file)) as stored:
+        return list(dict.fromkeys(map(stored.find, ids)))
 
 
 async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, store: Store) -> Report:
     folder, ids = DataFolder(config.data_dir), [session.id for session in chosen]
+    served = bool(await holders(store.database) if config.settings.cluster else folder.server())
     for session in chosen:
-        await _require_free(session, folder, store)
-    if folder.server() or any(session.host != HOST for session in chosen):
+        await _require_free(session, served, store)
+    if served or any(session.host != HOST for session in chosen):
         await stop_sessions(store, ids, lambda _: None)  # their host notices our commits
     await remove(store, folder, ids)
     if thorough:
@@ -90,27 +99,36 @@ def line(session: SessionInfo) -> str:
     return _printable(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
 
 
-async def _require_free(session: SessionInfo, folder: DataFolder, store: Store) -> None:
+async def _require_free(session: SessionInfo, served: bool, store: Store) -> None:
     if parent := session.parent:
         if session.fork_position is None:
             raise ConflictError(f"{session.id} works for session {parent}, and goes with that one")
         if (await store.sessions.get(parent)).turn_principal:
             raise ConflictError(f"{parent} is mid-turn and may wait for {session.id}. Try later")
-    elif session.audience == Audience("service", session.creature) and folder.server():
+    elif session.audience == Audience("service", session.creature) and served:
         raise ConflictError(f"a creature's own triggers use {session.id}. Stop the gateway first")
 
 
-def _database(file: Path | None) -> Path:
-    return DataFolder(load_config(file).data_dir).database
+def _has_database(config: Config) -> bool:
+    return bool(config.settings.cluster) or DataFolder(config.data_dir).database.exists()
 
 
-def _reader(database: Path, id: str) -> SessionReader:
-    if not database.exists():
-        raise ConfigError(f"there are no sessions in {database.parent}. Give the right `--config`")
-    try:
-        return SessionReader(database, id)
-    except SessionNotFoundError as error:
-        raise ConfigError(f"{error}. `kt-gateway sessions` lists them") from None
+@contextmanager
+def _stored(config: Config) -> Iterator[StoredSessions]:
+    if not _has_database(config):
+        raise ConfigError(f"there are no sessions in {config.data_dir}. Give the right `--config`")
+    with asyncio.Runner() as loop:
+        stack = AsyncExitStack()
+        try:
+            if config.settings.cluster:
+                database = loop.run(stack.enter_async_context(open_store(config))).database
+                yield StoredSessions(lambda *query: loop.run(database.scan(*query)))
+            else:
+                yield StoredSessions(ReadOnlySqlite(DataFolder(config.data_dir).database).read)
+        except SessionNotFoundError as error:
+            raise ConfigError(f"{error}. `kt-gateway sessions` lists them") from None
+        finally:
+            loop.run(stack.aclose())
 
 
 def _facts(session: SessionInfo) -> dict[str, object]:

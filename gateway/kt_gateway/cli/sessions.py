@@ -109,12 +109,12 @@ def backup(
     """Write the database, workspaces and media to one archive. The gateway may be running."""
     from kt_engine.clock import Clock
     from kt_gateway.config.load import load_config
-    from kt_gateway.data_folder import DataFolder
     from kt_gateway.housekeeping.backup import back_up
     from kt_gateway.housekeeping.disk import size_in_words
+    from kt_gateway.storage import sqlite_folder
 
     with plain_errors():
-        made = back_up(DataFolder(load_config(config).data_dir), to, Clock().now())
+        made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
     for reason in made.skipped:
         typer.echo(f"Left out {reason!r}", err=True)
     size = size_in_words(made.path.stat().st_size)
@@ -128,10 +128,10 @@ def restore(
     """Unpack a backup into the config's data folder, which must be empty."""
     from kt_gateway.cli.common import iso
     from kt_gateway.config.load import load_config
-    from kt_gateway.data_folder import DataFolder
     from kt_gateway.housekeeping.restore import restore
+    from kt_gateway.storage import sqlite_folder
 
     with plain_errors():
-        folder = DataFolder(load_config(config).data_dir)
+        folder = sqlite_folder(load_config(config))
         manifest = restore(folder, archive)
     typer.echo(f"Restored the backup of {iso(manifest.made_at)} to {folder.path}.")

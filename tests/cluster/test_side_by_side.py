@@ -1,0 +1,91 @@
+"""What one writer at a time gave for free must also hold when commits overlap."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from kt_engine.memory.notes import Notes
+from kt_engine.memory.search import scrub, search
+from kt_engine.session.inputs import Message
+from kt_engine.store.database import GuardError, Statement
+from kt_engine.store.grants import Permit
+from kt_gateway.data_folder import DataFolder
+from kt_gateway.housekeeping.deletion import remove
+from kt_gateway.storage import postgres_store
+from kt_gateway.tables.ledger import Ledger, NewRun
+from kt_gateway.tables.room_log import Line, RoomLog
+from tests.engine.conftest import ANA, HERE, ROOM
+from tests.engine.memory.conftest import EVERYTHING
+from tests.engine.memory.test_search import log
+from tests.waiting import until
+
+PAUSE = Statement("SELECT pg_sleep(0.3)")
+
+
+@pytest.fixture
+async def store(database_url):
+    async with postgres_store(database_url) as store:
+        await store.database.commit(*(store.sessions.create(s, "c", "test", ROOM) for s in "st"))
+        yield store
+
+
+async def under_way(store, *batch):
+    """Returns the task of a commit whose statements have run, and which has not ended."""
+    task = asyncio.create_task(store.database.commit(*batch, PAUSE))
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+
+    async def paused():
+        return task.done() or await store.database.query(sleeping)
+
+    await until(paused)
+    return task
+
+
+async def test_retention_spares_a_session_whose_input_is_being_accepted(store, tmp_path):
+    accepting = await under_way(store, store.inbox.put("s", Message("hi", ANA)))
+    assert await remove(store, DataFolder(tmp_path), ["s", "t"], store.clock.now() + 1) == 1
+    await accepting
+    assert len(await store.inbox.pending("s")) == 1
+
+
+@pytest.mark.parametrize(("session", "limit"), [("s", 9), ("t", 1)])
+async def test_two_nodes_overfill_neither_a_session_nor_a_pool(store, session, limit):
+    ledger, task = Ledger(store), Message("go", ANA)
+    for id, where in (("first", "s"), ("second", session)):
+        await store.database.commit(ledger.add(NewRun(id, "x", None, "p", where, task, "", 9, 0)))
+    first = await under_way(store, ledger.start("first", limit))
+    with suppress(GuardError):
+        await store.database.commit(ledger.start("second", limit))
+    await first
+    assert await ledger.running("p") == 1
+
+
+async def test_a_rooms_lines_appear_in_the_order_of_their_ids(store):
+    room = RoomLog(store)
+    first = await under_way(store, *room.add(HERE, Line("person", "Ana", "one")))
+    await store.database.commit(*room.add(HERE, Line("person", "Ben", "two")))
+    assert [line.text for line in await room.lines(HERE)] == ["one", "two"]
+    await first
+
+
+async def test_a_grant_can_be_given_twice_at_once(store):
+    give = store.grants.give(Permit(ROOM, "c", "act"), ANA, 60)
+    await asyncio.gather(await under_way(store, *give), store.database.commit(*give))
+    assert len(await store.grants.in_force()) == 1
+
+
+async def test_notes_keep_to_their_limit(store):
+    await asyncio.gather(*(store.database.commit(PAUSE) for _ in range(8)))  # opens connections
+    puts = (Notes(store).put(ROOM, "c", str(key), "text", most=3) for key in range(16))
+    assert sum(await asyncio.gather(*puts)) == 3
+
+
+async def test_long_terms_are_told_apart_and_a_deleted_one_is_not_found(store):
+    stem = "".join(f"{number**7:x}" for number in range(2000))
+    await log(store, "s", [f"{stem[:200]}a", f"{stem[:200]}b", stem])
+    await log(store, "t", [f"{stem[:200]}a"])
+    await store.database.commit(store.sessions.delete("t"))
+    await scrub(store.database)
+    hits = await search(store, f"{stem[:200]}a", EVERYTHING)
+    assert [(hit.session, hit.position) for hit in hits] == [("s", 1)]
