@@ -1,22 +1,48 @@
 """Which creature a message is for, and under which rules."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from kt_adapters import ChatId, UserId
+from kt_adapters.web import OPERATOR, creature_of
 from kt_gateway.config.schema import WEB, Route
 from kt_gateway.config.who import Standing
 
 
 class Router:
     def __init__(self, routes: Sequence[Route], first_creature: str) -> None:
-        # The browser chat answers whatever the routes say, and with no routes so does everything.
-        last = Route(creature=(first_creature,), platform=(WEB,) if routes else ())
+        # The operator's chat answers whatever the routes say. With no routes, so does everything.
+        last = Route(creature=(first_creature,))
+        if routes:
+            last = last.model_copy(update={"platform": (WEB,), "who": frozenset([OPERATOR])})
         self.routes = (*routes, last)
 
     def on(self, account: str) -> list[Route]:
         return [route for route in self.routes if not route.platform or account in route.platform]
 
     def match(self, account: str, standing: Standing) -> Route | None:
+        creature = creature_of(standing.chats[0]) if account == WEB and standing.chats else None
+        if not creature:
+            return self._first(account, standing)
+        route = self._of_main_chat(standing.user)
+        if route and (creature in route.creature or standing.user == OPERATOR):
+            return route.model_copy(update={"creature": (creature,)})
+        return None
+
+    def in_browser(self, user: UserId) -> tuple[str, ...]:
+        """The creatures of a person's main chat there."""
+        route = self._of_main_chat(user)
+        return route.creature if route else ()
+
+    def open_to(self, user: UserId, creatures: Iterable[str]) -> list[str]:
+        """Those that a person may talk to there, or through the API. For the operator, all."""
+        routed = self.in_browser(user)
+        return [name for name in creatures if name in routed or user == OPERATOR]
+
+    def _of_main_chat(self, user: UserId) -> Route | None:
+        return self._first(WEB, Standing(user, (ChatId(user),), private=True))
+
+    def _first(self, account: str, standing: Standing) -> Route | None:
         kind = "dm" if standing.private else "group"
         for route in self.on(account):
             if route.kind in (None, kind) and (route.who is None or standing.matches(route.who)):

@@ -348,10 +348,10 @@ async def test_a_file_that_has_gone_is_refused(chat, tmp_path):
 
 async def test_only_sent_files_and_the_pages_own_can_be_fetched(chat):
     text = await chat.adapter.send(reply("no file"))
-    for path in (f"files/{text}", "files/..%2Fadapter.py", "static/..%2Fadapter.py"):
+    for path in (f"files/{text}", "files/..%2Fadapter.py", f"files/{text}/0"):
         assert (await chat.client.get(f"/chat/{path}")).status == 404
-    assert (await chat.client.get("/")).content_type == "text/html"
-    assert (await chat.client.get("/chat/static/chat.js")).content_type == "text/javascript"
+    assert (await chat.client.get("/chat-static/..%2Fadapter.py")).status == 404
+    assert (await chat.client.get("/chat-static/chat.js")).content_type == "text/javascript"
 
 
 async def test_a_side_thread_is_kept_apart_and_goes_on_after_a_restart(chat, sink, database):

@@ -7,8 +7,9 @@ import socket
 import pytest
 
 from tests.emulators.models import ChatApi, dead, says
-from tests.end_to_end.process import Process, write_config
+from tests.end_to_end.process import COMMAND, Process, write_config
 from tests.waiting import until
+from tests.world import heard
 
 pytestmark = pytest.mark.browser
 
@@ -27,7 +28,7 @@ MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 class Chat:
     """A tab's main chat, or its side panel, as the user sees it."""
 
-    def __init__(self, page, role="main"):
+    def __init__(self, page, role="region"):
         self.page = page
         self.pane = page.get_by_role(role)
         self.box = self.pane.get_by_role("textbox", name="Message")
@@ -83,7 +84,12 @@ async def model():
 @pytest.fixture
 async def gateway(tmp_path, model):
     # A fixed port, so that an open page finds the gateway again after a restart.
-    write_config(tmp_path, http={"port": free_port()}, models={"default": model.config()})
+    write_config(
+        tmp_path,
+        http={"port": free_port()},
+        models={"default": model.config()},
+        creatures={"assistant": "@builtin/assistant", "researcher": "@builtin/researcher"},
+    )
     async with Process(tmp_path) as gateway:
         yield gateway
 
@@ -116,7 +122,7 @@ async def test_with_no_config_the_printed_link_signs_in_and_echo_answers(tmp_pat
         await chat.say("Good morning")
         await chat.page.locator(".bot", has_text="You said:").wait_for()
         await chat.page.locator(".bot", has_text="Good morning").wait_for()
-        assert chat.page.url == f"{gateway.url}/"
+        assert chat.page.url == f"{gateway.url}/chat"
         assert (tmp_path / "data/token").read_text().strip() not in gateway.output
         await chat.page.close()
 
@@ -127,7 +133,7 @@ async def test_a_reply_streams_into_every_tab(chat, model, browser, gateway):
     await chat.shows("Count", "One")
     second.set()
     await chat.shows("Count", "One two")
-    other = await open_chat(browser, gateway.url)
+    other = await open_chat(browser, f"{gateway.url}/chat")
     await other.shows("Count", "One two")
     third.set()
     for tab in (chat, other):
@@ -244,7 +250,7 @@ async def test_a_side_thread_runs_in_its_panel_while_the_main_turn_is_held(
         says("The gist"),
         says("Noted"),
     )
-    other, side = await open_chat(browser, gateway.url), Chat(chat.page, "complementary")
+    other, side = await open_chat(browser, f"{gateway.url}/chat"), Chat(chat.page, "complementary")
     opener = chat.page.get_by_role("button", name="Side thread")
     await chat.say("Work")
     await chat.shows("Work", "Working")
@@ -279,5 +285,69 @@ async def test_a_side_thread_runs_in_its_panel_while_the_main_turn_is_held(
     await chat.shows("Work", "Working done", f"/btw {MARKUP}")
     await chat.say("Next")
     await chat.shows("Work", "Working done", f"/btw {MARKUP}", "Next", "Noted")
-    heard = str(model.requests[-1].messages)
-    assert "The gist" in heard and "Quite sure" not in heard
+    told = heard(model.requests[-1])
+    assert "The gist" in told and "Quite sure" not in told
+
+
+async def test_files_are_dropped_in_or_handed_over_to_the_creature_that_is_chosen(chat, model):
+    await chat.say("Hello")
+    await chat.shows("Hello", "Answer 1")
+    await chat.page.get_by_role("link", name="researcher").click()
+    await chat.sees("Say hello")
+    dragged = await chat.page.evaluate_handle(
+        """names => {
+          const dragged = new DataTransfer();
+          for (const name of names) dragged.items.add(new File([`inside ${name}`], name));
+          return dragged;
+        }""",
+        [name := f"{MARKUP} 100%.txt", "unwanted.txt"],
+    )
+    await chat.pane.dispatch_event("drop", {"dataTransfer": dragged})
+    await chat.press("Remove unwanted.txt")
+    await chat.say("Read this")
+    await chat.shows("Read this", "Answer 1")
+    assert f"inside {name}" in heard(model.requests[-1])
+    assert "unwanted" not in heard(model.requests[-1])
+    async with chat.page.expect_download():
+        await chat.page.get_by_role("link", name=name).click()
+
+    await chat.page.evaluate(
+        """async () => {
+          const { handOver } = await import("/chat-static/handover.js");
+          await handOver("assistant", [new File(["handed over"], "note.txt")]);
+        }"""
+    )
+    await chat.page.get_by_role("link", name="assistant").click()
+    await chat.shows("Hello", "Answer 1", "Answer 2")
+    assert "handed over" in heard(model.requests[-1])
+
+
+async def test_the_operator_unlocks_and_invites_and_the_member_joins_chats_and_signs_in_again(
+    chat, gateway, expected_errors
+):
+    expected_errors += ["403"]
+    page, password = chat.page, "a pässword to remember"
+    command = await asyncio.create_subprocess_exec(
+        COMMAND, "admin-password", cwd=gateway.folder, stdin=asyncio.subprocess.PIPE
+    )
+    await command.communicate(f"\ufeff{password}\r\n".encode())
+    await chat.say("The operator's words")
+    await chat.shows("The operator's words", "Answer 1")
+
+    async def submit(button, **fields):
+        for label, value in fields.items():
+            await page.get_by_label(label).first.fill(value)
+        await chat.press(button)
+
+    await page.get_by_role("link", name="Members").click()
+    await submit("Make a link", Name="ana")
+    await submit("Unlock", Password=password)
+    await submit("Make a link", Name="ana")
+    await page.goto(await page.locator(".secret").inner_text())
+    await submit("Join", Password=password)
+    await chat.say("Mine")
+    await chat.shows("Mine", "Answer 1")
+    await page.get_by_role("link", name="Account").click()
+    await page.get_by_role("button", name="Sign out", exact=True).click()
+    await submit("Sign in", Name="ana", Password=password)
+    await chat.shows("Mine", "Answer 1")

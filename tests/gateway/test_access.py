@@ -1,182 +1,188 @@
+"""The host token, the printed link, cookies, origins and hosts."""
+
 import asyncio
-from contextlib import AsyncExitStack
 
 import pytest
-from aiohttp import DummyCookieJar, WSServerHandshakeError, web
-from aiohttp.test_utils import TestClient, TestServer
-from yarl import URL
+from aiohttp import WSServerHandshakeError
 
-from kt_gateway.http.access import Access, add_security_headers
-from tests.waiting import SkippingClock
-
-TOKEN = "the-gateways-tökén"
-BEARER = {"Authorization": f"Bearer {TOKEN}"}
-
-
-async def anything(request):
-    if "Upgrade" in request.headers:
-        await (socket := web.WebSocketResponse()).prepare(request)
-        return socket
-    if request.path == "/missing":
-        raise web.HTTPNotFound
-    return web.Response(text="inside")
+from tests.visitors import PAGE, PASSWORD, TOKEN, visiting
 
 
 @pytest.fixture
-def clock():
-    return SkippingClock()
+async def site(world):
+    async with visiting(world) as site:
+        yield site
 
 
-@pytest.fixture
-async def serve(clock):
-    async def serve(token=TOKEN, public_url=None, on_prepare=()):
-        access = Access(token, public_url, clock)
-        app = web.Application(middlewares=[access.middleware])
-        app.on_response_prepare.extend(on_prepare)
-        app.add_routes([*access.routes(), web.route("*", "/{path:.*}", anything)])
-        client = TestClient(TestServer(app), cookie_jar=DummyCookieJar())
-        return access, await stack.enter_async_context(client)
-
-    async with AsyncExitStack() as stack:
-        yield serve
-
-
-async def sign_in(access, client):
-    response = await client.get(access.sign_in_path(), allow_redirects=False)
-    [cookie] = response.cookies.values()
-    return cookie
-
-
-def sending(cookie, **headers):
-    return {"Cookie": f"{cookie.key}={cookie.value}", **headers}
-
-
-async def test_only_the_listed_paths_are_open(serve):
-    _, client = await serve()
-    for path in ("/healthz", "/readyz", "/login", "/login.css", "/platforms/my-bot"):
-        assert (await client.get(path)).status == 200, path
+async def test_only_the_listed_paths_are_open(site):
+    await site.start()
+    for path in ("/healthz", "/readyz", "/login", "/static/studio.css"):
+        assert (await site.stranger().get(path)).status == 200, path
     closed = ["/", "/chat/socket", "/healthz/", "/healthz%0A", "/loginx", "/platforms/"]
     for path in [*closed, "/platforms/a/b", "/platforms%2Fa", "/platforms/../api"]:
-        response = await client.session.get(URL(f"{client.make_url('')}{path}", encoded=True))
-        assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
+        answer = await site.stranger().get(path)
+        assert (answer.status, answer.headers["WWW-Authenticate"]) == (401, "Bearer"), path
 
 
-async def test_the_token_opens_everything_from_any_origin(serve):
-    _, client = await serve()
-    response = await client.post("/api", headers=BEARER | {"Origin": "http://other.test"})
-    assert await response.text() == "inside"
+@pytest.mark.parametrize("http", [{}, {"host": " ", "token": " "}])
+async def test_a_fresh_gateway_is_on_loopback_and_has_no_secret_but_its_own(site, http):
+    await site.world.start(http={"port": 0, **http})
+    assert site.world.gateway.services.settings.http.host == "127.0.0.1"
+    token = (site.world.folder / "data/token").read_text()
+    assert len(token) > 40
+    assert (await site.script(token).get("/api/sessions")).status == 200
+    assert (await site.script("").get("/api/sessions")).status == 401
+    for fields in [
+        {},
+        {"token": " "},
+        {"name": "operator"},
+        {"name": "admin", "password": "admin"},
+    ]:
+        answer = await site.stranger().post("/login", **fields)
+        assert (answer.status, len(answer.cookies)) == (401, 0)
 
 
-@pytest.mark.parametrize("given", ["Bearer", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", TOKEN])
-async def test_anything_but_the_token_is_refused(serve, given):
-    _, client = await serve()
-    assert (await client.get("/", headers={"Authorization": given})).status == 401
+async def test_the_token_and_nothing_else_opens_everything_from_any_origin(site):
+    await site.start()
+    elsewhere = {"Origin": "http://other.test", "Host": "bot.example.test"}
+    assert (await site.script().post("/members", elsewhere, name="ana")).status == 200
+    for given in ["Bearer", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", TOKEN, "Bearer ktm_"]:
+        assert (await site.stranger(Authorization=given).get("/chat")).status == 401
 
 
-async def test_bytes_that_are_not_text_are_refused_like_any_wrong_secret(serve):
-    access, client = await serve()
-    name = (await sign_in(access, client)).key.encode()
-    for header in (b"Authorization: Bearer \xff\xfe", b"Cookie: %s=\xff\xfe" % name):
-        reader, writer = await asyncio.open_connection(client.host, client.port)
+async def test_bytes_that_are_not_text_are_refused_like_any_wrong_secret(site):
+    await site.start()
+    name = (await site.operator()).headers["Cookie"].partition("=")[0].encode()
+    for header in (b"Authorization: Bearer ktm_\xff\xfe", b"Cookie: %s=\xff\xfe" % name):
+        reader, writer = await asyncio.open_connection(*site.url[7:].split(":"))
         writer.write(b"GET / HTTP/1.1\r\nHost: localhost\r\n%s\r\n\r\n" % header)
         assert b" 401 " in await reader.readline()
         writer.close()
-    assert (await client.get("/login?code=%FF%C3%A9")).status == 401
-    assert (await client.post("/login", data=b"token=\xff%FF")).status == 401
+    assert (await site.stranger().get("/login?code=%FF%C3%A9")).status == 401
+    assert (await site.stranger().get("/join?code=%FF%00")).status == 404
+    for body in (b"token=\xff%FF", b"name=\xff%00&password=%FF"):
+        assert (await site.stranger().request("POST", "/login", data=body)).status == 401
 
 
-def test_a_blank_token_is_not_accepted_as_one(clock):
-    with pytest.raises(ValueError, match="blank"):
-        Access(" ", None, clock)
+async def test_the_link_holds_no_token_and_leads_to_the_chat_for_an_hour(site):
+    await site.start(http={"token": "plain-token"})
+    assert "plain-token" not in site.link
+    site.world.clock.skip(3000)
+    answer = await (browser := site.stranger()).get(site.link)
+    assert (answer.status, answer.headers["Location"]) == (303, "./chat")
+    assert (await browser.get("/chat")).status == 200
+
+    site.world.clock.skip(601)
+    answer = await site.stranger().get(site.link)
+    assert (answer.status, len(answer.cookies)) == (401, 0)
+    assert "expired" in answer.text
+    assert (await browser.get(site.link)).status == 303
 
 
-async def test_the_link_holds_no_token_and_signs_in_for_an_hour(serve, clock):
-    access, client = await serve("plain-token")
-    path = access.sign_in_path()
-    assert "plain-token" not in path
-    clock.skip(3000)
-    response = await client.get(path, allow_redirects=False)
-    [cookie] = response.cookies.values()
-    assert (response.status, response.headers["Location"]) == (303, "./")
-    assert await (await client.get("/", headers=sending(cookie))).text() == "inside"
-
-    clock.skip(601)
-    response = await client.get(path)
-    assert (response.status, len(response.cookies)) == (401, 0)
-    assert "expired" in await response.text()
-    assert await (await client.get(path, headers=sending(cookie))).text() == "inside"
+async def test_the_form_says_where_the_token_is_takes_it_as_pasted_and_leads_back(site):
+    await site.start()
+    form = await (browser := site.stranger()).get("/chat/files/1?a=b", PAGE)
+    assert form.status == 401
+    for part in ('action="../../login"', 'value="chat/files/1?a=b"', "http.token", "data folder"):
+        assert part in form.text
+    for then, location in [("sessions?q=a", "./sessions?q=a"), ("//other.test", ".///other.test")]:
+        answer = await browser.post("/login", token=f" {TOKEN}\n", then=then)
+        assert answer.headers["Location"] == location
+    assert (await browser.post("/login", token=TOKEN, then="a\r\nb")).headers["Location"] == "./"
+    assert (await browser.get("/chat")).status == 200
 
 
-async def test_a_browser_gets_a_form_that_says_where_the_token_is(serve):
-    _, client = await serve()
-    response = await client.get("/chat/files/1", headers={"Accept": "text/html,*/*"})
-    page = await response.text()
-    assert response.status == 401
-    assert 'action="../../login"' in page
-    assert "http.token" in page
-    assert "data folder" in page
+async def test_wrong_tokens_are_limited_and_shut_out_neither_the_token_nor_the_link(site):
+    await site.start()
+    answers = [await site.stranger().post("/login", token="wrong") for _ in range(11)]
+    assert [answer.status for answer in answers] == [401] * 10 + [429]
+    assert 0 < int(answers[-1].headers["Retry-After"]) <= 600
+    assert (await site.stranger().get("/join?code=wrong")).status == 429
+    assert (await site.stranger().post("/login", token=TOKEN)).status == 303
+    await site.operator()
 
 
-async def test_the_form_takes_the_token_as_pasted_and_nothing_else(serve):
-    _, client = await serve()
-    for fields in ({"token": "wrong"}, {"token": ""}, {}):
-        response = await client.post("/login", data=fields)
-        assert (response.status, len(response.cookies)) == (401, 0)
-    response = await client.post("/login", data={"token": f" {TOKEN}\n"}, allow_redirects=False)
-    [cookie] = response.cookies.values()
-    assert (await client.get("/", headers=sending(cookie))).status == 200
+async def test_the_cookie_outlives_a_restart_and_belongs_to_one_token(site):
+    await site.start()
+    browser = await site.operator()
+    name, _, value = browser.headers["Cookie"].partition("=")
+    await site.start()
+    assert (await browser.get("/chat")).status == 200
+    assert (await site.script(value).get("/chat")).status == 401
+    assert value not in str(await site.world.store.database.query("SELECT * FROM sign_ins"))
+
+    await site.start(http={"token": "another-token"})
+    other_name = (await site.operator()).headers["Cookie"].partition("=")[0]
+    assert other_name != name
+    assert (await site.stranger(Cookie=f"{other_name}={value}").get("/chat")).status == 401
 
 
-async def test_the_cookie_outlives_a_restart_and_belongs_to_one_token(serve):
-    cookie = await sign_in(*await serve("plain-token"))
-    assert "plain-token" not in cookie.OutputString()
-    _, restarted = await serve("plain-token")
-    assert (await restarted.get("/", headers=sending(cookie))).status == 200
-    as_token = {"Authorization": f"Bearer {cookie.value}"}
-    assert (await restarted.get("/", headers=as_token)).status == 401
-
-    access, other = await serve("another-token")
-    name = (await sign_in(access, other)).key
-    assert name != cookie.key
-    assert (await other.get("/", headers={"Cookie": f"{name}={cookie.value}"})).status == 401
+async def test_a_cookie_ends_with_signing_out_or_after_a_year(site):
+    await site.start()
+    leaving, staying = await site.operator(), await site.operator()
+    copy = site.stranger(**leaving.headers)
+    await leaving.post("/logout")
+    assert [(await each.get("/chat")).status for each in (copy, staying)] == [401, 200]
+    site.world.clock.skip(366 * 86400)
+    assert (await staying.get("/chat")).status == 401
 
 
 @pytest.mark.parametrize(("public_url", "secure"), [(None, False), ("https://bot.test", True)])
-async def test_the_cookie_is_kept_from_scripts_and_other_sites(serve, public_url, secure):
-    cookie = await sign_in(*await serve(public_url=public_url))
+async def test_the_cookie_is_kept_from_scripts_and_other_sites(site, public_url, secure):
+    await site.start(http={"public_url": public_url})
+    [cookie] = (await site.stranger().get(site.link)).cookies.values()
     assert (cookie["httponly"], cookie["samesite"], bool(cookie["secure"])) == (True, "Lax", secure)
 
 
-async def test_a_cookie_acts_only_for_our_own_pages(serve):
-    access, client = await serve(public_url="https://Bot.test:443/kt")
-    cookie = await sign_in(access, client)
-    for origin in (f"http://{client.host}:{client.port}", "https://bot.test"):
-        headers = sending(cookie, Origin=origin)
-        assert (await client.post("/api", headers=headers)).status == 200
-        await (await client.ws_connect("/socket", headers=headers)).close()
-    others = [f"http://{client.host}:1", "http://bot.test", "https://bot.test.other.test", "null"]
-    for headers in [sending(cookie), *(sending(cookie, Origin=origin) for origin in others)]:
-        assert (await client.post("/api", headers=headers)).status == 403
+async def test_a_cookie_acts_only_for_our_own_pages(site):
+    await site.start(http={"public_url": "https://Bot.test:443/kt"})
+    browser = await site.operator()
+    for origin in (site.url, "https://bot.test"):
+        assert (await browser.post("/members", {"Origin": origin}, name="ana")).status == 200
+        await browser.chat(headers={"Origin": origin})
+    others = ["http://127.0.0.1:1", "http://bot.test", "https://bot.test.other.test", "null"]
+    for origin in (None, *others):
+        assert (await browser.post("/members", {"Origin": origin}, name="ana")).status == 403
         with pytest.raises(WSServerHandshakeError, match="403"):
-            await client.ws_connect("/socket", headers=headers)
+            await browser.chat(headers={"Origin": origin})
+    assert (await site.stranger(Origin=others[0]).post("/login", token=TOKEN)).status == 403
 
 
-async def test_answers_refusals_and_errors_all_carry_the_security_headers(serve):
-    _, client = await serve()
-    for path, headers in [("/", BEARER), ("/", {}), ("/missing", BEARER), ("/login.css", {})]:
-        response = await client.get(path, headers=headers)
-        assert "default-src 'none'" in response.headers["Content-Security-Policy"]
-        assert "unsafe" not in response.headers["Content-Security-Policy"]
-        assert response.headers["X-Content-Type-Options"] == "nosniff"
+async def test_under_an_unknown_name_only_the_token_gets_in(site):
+    await site.start(http={"public_url": "https://bot.test"}, studio={"hosts": " Nas.Test:80"})
+    ana, operator = await site.member("ana"), await site.operator()
+    for host in ("bot.test", "NAS.test.:8750", "192.168.1.5:8750", "[::1]:1", "pi", "pi.local"):
+        assert (await ana.get("/chat", {"Host": host})).status == 200, host
+
+    rebound = {"Host": "other.test:8750", "Origin": "http://other.test:8750"}
+    for browser in (ana, operator):
+        assert (await browser.get("/chat", rebound)).status == 403
+        with pytest.raises(WSServerHandshakeError, match="403"):
+            await browser.chat(headers=rebound)
+    refused = await site.stranger(**rebound).post("/login", name="ana", password=PASSWORD)
+    assert (refused.status, "studio.hosts" in refused.text) == (403, True)
+    assert (await site.stranger(**rebound).get("/join?code=a")).status == 403
+    await (await site.operator(**rebound)).chat()  # as behind a proxy that the config leaves out
 
 
-async def test_the_hook_gives_the_headers_to_a_response_that_begins_in_its_handler(serve):
-    _, client = await serve(on_prepare=[add_security_headers])
+async def test_answers_refusals_errors_and_sockets_all_carry_the_security_headers(site):
+    await site.start()
     upgrade = {
         "Connection": "Upgrade",
         "Upgrade": "websocket",
         "Sec-WebSocket-Version": "13",
         "Sec-WebSocket-Key": "A" * 22 + "==",
     }
-    async with client.get("/socket", headers=BEARER | upgrade) as response:
-        assert (response.status, response.headers["X-Frame-Options"]) == (101, "DENY")
+    for visitor, path, headers, status in [
+        (site.script(), "/chat", {}, 200),
+        (site.stranger(), "/chat", {}, 401),
+        (site.script(), "/missing", {}, 404),
+        (site.stranger(), "/static/studio.css", {}, 200),
+        (site.script(), "/chat/socket", upgrade, 101),
+    ]:
+        async with visitor.open("GET", path, headers) as response:
+            assert response.status == status
+            assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+            assert "unsafe" not in response.headers["Content-Security-Policy"]
+            assert response.headers["X-Content-Type-Options"] == "nosniff"
+            assert response.headers["X-Frame-Options"] == "DENY"

@@ -1,9 +1,20 @@
-"""The browser chat: one DM between the operator and the bot, on the gateway's own HTTP server.
+"""The browser chat: DMs between people and the bot, on the gateway's own HTTP server.
 
-Its routes check no credentials. Whoever mounts them must.
+Its routes check no credentials. Whoever mounts them must, and says who each visitor is.
 """
 
-from kt_adapters.web.adapter import OPERATOR, WebAdapter
+from kt_adapters.web.adapter import WebAdapter
+from kt_adapters.web.chats import OPERATOR, Visitor, chat_with, creature_of, user_of
 from kt_adapters.web.transcript import Entry, SentFile, Transcript
 
-__all__ = ["OPERATOR", "Entry", "SentFile", "Transcript", "WebAdapter"]
+__all__ = [
+    "OPERATOR",
+    "Entry",
+    "SentFile",
+    "Transcript",
+    "Visitor",
+    "WebAdapter",
+    "chat_with",
+    "creature_of",
+    "user_of",
+]

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
@@ -11,6 +12,7 @@ from kt_adapters.contract import Limits, Sink
 from kt_adapters.errors import ChatGone, MessageGone, Refused
 from kt_adapters.markup import html
 from kt_adapters.messages import (
+    Attachment,
     Attempt,
     Author,
     ChatId,
@@ -23,14 +25,14 @@ from kt_adapters.messages import (
     Upload,
     UserId,
 )
-from kt_adapters.web import files
+from kt_adapters.web import files, uploads
+from kt_adapters.web.chats import OPERATOR, Admit, admit_as_operator, user_of
+from kt_adapters.web.frames import MOST_BYTES
 from kt_adapters.web.room import Room
+from kt_adapters.web.said import Backlog, Said
 from kt_adapters.web.transcript import Entry, SentFile, Transcript, is_open
 
-OPERATOR = UserId("operator")
-
 _BOT = UserId("web")
-_CHAT = ChatId(OPERATOR)
 _CURSOR = "received"
 
 
@@ -42,62 +44,66 @@ class WebAdapter:
         preview_every=0.1,
         dm_threads=True,
         replies=False,
+        download=MOST_BYTES,
     )
 
     def __init__(self, transcript: Transcript, commands: Mapping[str, str]) -> None:
         """`commands` maps each name, with no slash, to what it does."""
         self._transcript = transcript
-        self._room = Room(transcript, commands)
+        self._commands = commands
+        self._backlog = Backlog()
+        self._rooms: dict[ChatId, Room] = {}
+        self._previews: dict[MessageId, Entry] = {}
+        self._closed = False
 
-    def routes(self) -> list[web.RouteDef]:
-        return [web.get("/chat/socket", self._room.join), *files.routes(self._transcript)]
+    def routes(self, admit: Admit = admit_as_operator) -> list[web.RouteDef]:
+        return [
+            web.get("/chat/socket", partial(self._join, admit)),
+            web.post("/chat/files", partial(self._take_files, admit)),
+            *files.routes(self._transcript, admit),
+        ]
 
     async def listen(self, sink: Sink) -> None:
         await self._catch_up(sink)
         while True:
             sink.alive()
-            said = await self._room.next_said()
-            # Written down first, so that its answer cannot come to stand above it.
-            entry = Entry(said.id, "operator", time.time(), said.text, thread=said.thread)
-            entry = await self._transcript.add(entry)
-            self._room.show(entry)
-            await self._pass_on(entry, sink)
+            await self._take(await self._backlog.oldest(), sink)
 
     async def send(self, message: Outgoing) -> MessageId:
         blank = await self._blank(message.key, message.place)
         entry = await self._transcript.add(_saying(blank, message))
-        self._room.show(entry, streaming=message.streaming)
+        self._room(entry.chat).show(entry, streaming=message.streaming)
         return entry.id
 
     async def edit(self, sent: MessageId, message: Outgoing) -> None:
-        before = self._room.previews.get(sent) or await self._transcript.get(sent)
+        before = self._previews.get(sent) or await self._transcript.get(sent)
         if not before:
             raise MessageGone("the message is no longer in the browser chat")
         entry = _saying(before, message)
         if not message.streaming:
             await self._transcript.replace(entry)
-        self._room.show(entry, streaming=message.streaming)
+        self._room(entry.chat).show(entry, streaming=message.streaming)
 
     async def delete(self, place: Place, sent: MessageId) -> None:
         await self._transcript.remove(sent)
-        self._room.take_down(sent)
+        self._room(place.chat).take_down(sent)
 
     async def find(self, attempt: Attempt) -> MessageId | None:
         entry = await self._transcript.get(MessageId(attempt.key))
         return entry.id if entry else None
 
     async def typing(self, place: Place, active: bool) -> None:
-        if place.chat == _CHAT:
-            self._room.show_typing(place.thread, 2 * self.limits.typing_every if active else 0)
+        seconds = 2 * self.limits.typing_every if active else 0
+        self._room(place.chat).show_typing(place.thread, seconds)
 
     async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         """The title is not kept: the page heads a thread with the whole of its message."""
-        root = await self._transcript.get(under) if chat == _CHAT else None
-        if not root or root.thread:
+        root = await self._transcript.get(under)
+        if not root or root.thread or root.chat != chat:
             raise Refused("a thread can be opened only under a message of the main browser chat")
         root = replace(root, has_thread=True)
         await self._transcript.replace(root)
-        self._room.show(root)
+        self._room(chat).show(root)
         return Place(chat, ThreadId(under))
 
     async def upload(self, file: Upload) -> MessageId:
@@ -108,18 +114,56 @@ class WebAdapter:
         except OSError as error:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from error
         entry = replace(blank, text=file.caption, file=SentFile(file.name, len(content)))
-        self._room.show(await self._transcript.add(entry, content))
+        self._room(entry.chat).show(await self._transcript.add(entry, content))
         return entry.id
 
+    async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
+        id, _, number = attachment.handle.partition("/")
+        if (content := await self._transcript.content(MessageId(id), int(number))) is None:
+            raise Refused("it is no longer in the browser chat")
+        yield content
+
     async def close(self) -> None:
-        self._room.close()
+        self._closed = True
+        for room in self._rooms.values():
+            room.close()
+
+    def _room(self, chat: ChatId) -> Room:
+        if chat not in self._rooms:
+            room = Room(chat, self._transcript, self._backlog, self._previews, self._commands)
+            self._rooms[chat] = room
+            if self._closed:
+                room.close()
+        return self._rooms[chat]
+
+    async def _join(self, admit: Admit, request: web.Request) -> web.StreamResponse:
+        visitor = await admit(request)
+        return await self._room(visitor.chat).join(request, visitor)
+
+    async def _take_files(self, admit: Admit, request: web.Request) -> web.StreamResponse:
+        visitor = await admit(request)
+        return await self._room(visitor.chat).take(await uploads.read(request), visitor)
 
     async def _blank(self, key: str, place: Place) -> Entry:
-        if place.chat != _CHAT:
-            raise ChatGone(f"the browser chat has one chat, `{OPERATOR}`")
-        if not await is_open(self._transcript, place.thread):
+        if not await self._transcript.knows(user := user_of(place.chat)):
+            raise ChatGone(f"the browser chat is for `{OPERATOR}` and members, and not `{user}`")
+        if not await is_open(self._transcript, place):
             raise ChatGone(f"the browser chat has no thread `{place.thread}`")
-        return Entry(MessageId(key), "bot", time.time(), "", thread=place.thread)
+        return Entry(MessageId(key), "bot", time.time(), "", thread=place.thread, chat=place.chat)
+
+    async def _take(self, said: Said, sink: Sink) -> None:
+        say, room = said.say, self._room(said.chat)
+        attached = tuple(file.about for file in say.files)
+        entry = Entry(say.id, "operator", time.time(), say.text, thread=say.thread)
+        # Written down first, so that its answer cannot come to stand above it.
+        entry = await self._transcript.add(
+            replace(entry, chat=said.chat, attached=attached),
+            attached=[file.content for file in say.files],
+        )
+        if entry.chat != said.chat:  # pages choose the ids, and this one is someone else's
+            return room.settle(say.id, "That id is taken. Send the message again.")
+        room.show(entry)
+        return await self._pass_on(entry, sink)
 
     async def _catch_up(self, sink: Sink) -> None:
         """Messages are passed on one by one, so a crash can have cut off only the last."""
@@ -128,12 +172,22 @@ class WebAdapter:
             await self._pass_on(said, sink)
 
     async def _pass_on(self, entry: Entry, sink: Sink) -> None:
-        author, cursor = Author(OPERATOR, "Operator"), Cursor(_CURSOR, entry.id)
-        place = Place(_CHAT, entry.thread)
-        await sink.receive(
-            Incoming(entry.id, _BOT, place, author, entry.text, private=True, cursor=cursor)
+        user = user_of(entry.chat)
+        message = Incoming(
+            entry.id,
+            _BOT,
+            Place(entry.chat, entry.thread),
+            Author(user, "Operator" if user == OPERATOR else user),
+            entry.text,
+            private=True,
+            attachments=tuple(
+                Attachment(file.name, file.mime, file.size, f"{entry.id}/{number}")
+                for number, file in enumerate(entry.attached)
+            ),
+            cursor=Cursor(_CURSOR, entry.id),
         )
-        self._room.acknowledge(entry.id)
+        await sink.receive(message)
+        self._room(entry.chat).settle(entry.id)
 
 
 def _saying(entry: Entry, message: Outgoing) -> Entry:

@@ -1,4 +1,4 @@
-"""What the browser fetches over plain HTTP: the page's own files, and those that the bot sent."""
+"""What the browser fetches over plain HTTP: the page's own files, and those of a chat."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,25 +8,22 @@ from urllib.parse import quote
 from aiohttp import web
 
 from kt_adapters.messages import MessageId
+from kt_adapters.web.chats import Admit, user_of
 from kt_adapters.web.transcript import Transcript
 
 _STATIC = Path(__file__).with_name("static")
 
 # Spelled out because Windows takes these from its registry, where `.js` is often plain text.
-_TYPES = {
-    ".html": "text/html; charset=utf-8",
-    ".css": "text/css; charset=utf-8",
-    ".js": "text/javascript; charset=utf-8",
-    ".svg": "image/svg+xml",
-}
+_TYPES = {".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8"}
 
 
-def routes(transcript: Transcript) -> Iterator[web.RouteDef]:
-    yield web.get("/chat/files/{id}", partial(_download, transcript))
+def routes(transcript: Transcript, admit: Admit) -> Iterator[web.RouteDef]:
+    download = partial(_download, transcript, admit)
+    yield web.get("/chat/files/{id}", download)
+    yield web.get("/chat/files/{id}/{number:[0-9]}", download)
     for path in sorted(_STATIC.iterdir()):
         if path.suffix in _TYPES:
-            url = "/" if path.name == "index.html" else f"/chat/static/{path.name}"
-            yield web.get(url, partial(_static, path))
+            yield web.get(f"/chat-static/{path.name}", partial(_static, path))
 
 
 async def _static(path: Path, request: web.Request) -> web.StreamResponse:
@@ -34,15 +31,21 @@ async def _static(path: Path, request: web.Request) -> web.StreamResponse:
     return web.FileResponse(path, headers=headers)
 
 
-async def _download(transcript: Transcript, request: web.Request) -> web.StreamResponse:
-    id = MessageId(request.match_info["id"])
-    entry = await transcript.get(id) if id.isalnum() else None
-    if not entry or not entry.file:
+async def _download(
+    transcript: Transcript, admit: Admit, request: web.Request
+) -> web.StreamResponse:
+    """The file that the bot sent, or by its number one that the person did."""
+    visitor, id = await admit(request), MessageId(request.match_info["id"])
+    number = int(request.match_info["number"]) if "number" in request.match_info else None
+    entry, file = await transcript.get(id) if id.isalnum() else None, None
+    if entry and user_of(entry.chat) == user_of(visitor.chat):
+        file = entry.file if number is None else dict(enumerate(entry.attached)).get(number)
+    if not file:
         raise web.HTTPNotFound(text="There is no such file in this chat.")
     # Never under its own type: a page that a model wrote must not run in our origin.
-    name = quote(entry.file.name, safe="", errors="replace")
+    name = quote(file.name, safe="", errors="replace")
     return web.Response(
-        body=await transcript.content(id),
+        body=await transcript.content(id, number),
         content_type="application/octet-stream",
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
     )

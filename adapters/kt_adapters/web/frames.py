@@ -1,7 +1,7 @@
 """What the page and the adapter say to each other: JSON objects, told apart by `type`.
 
     page     say {id, text, thread}, earlier {before, thread}
-    adapter  hello {entries, more, typing, commands, longest},
+    adapter  hello {entries, more, typing, commands, longest, most_files, most_bytes},
              earlier {thread, entries, more, typing}, entry {entry}, removed {id},
              typing {thread, seconds}, ack {id}, error {id, reason}
 
@@ -15,11 +15,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from kt_adapters.messages import MessageId, ThreadId
-from kt_adapters.web.transcript import Entry
+from kt_adapters.web.transcript import Entry, SentFile
 
 Frame = dict[str, Any]
 
 LONGEST_TEXT = 50_000
+MOST_FILES, MOST_BYTES = 10, 20 * 2**20  # in one message
 LARGEST_FRAME = 2**20  # room for the longest text, however it is escaped
 
 _ID = re.compile(r"[0-9a-f]{32}")  # longer than a send's key, so the two cannot collide
@@ -28,10 +29,17 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
+class Dropped:
+    about: SentFile
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
 class Say:
     id: MessageId
     text: str
     thread: ThreadId | None
+    files: tuple[Dropped, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,22 +60,26 @@ def read(data: str | bytes) -> Say | Earlier | Rejected:
         frame = json.loads(data)
     except (ValueError, RecursionError):
         return Rejected("A frame must be JSON.")
+    return understand(frame)
+
+
+def understand(frame: Any, has_files: bool = False) -> Say | Earlier | Rejected:
     match frame:
         case {"thread": str(name)} if _THREAD.fullmatch(name):
-            return _request(frame, ThreadId(name))
+            return _request(frame, ThreadId(name), has_files)
         case {"thread": name} if name is not None:
             return Rejected("`thread` must be the id of the message that a side thread is under.")
-    return _request(frame, None)
+    return _request(frame, None, has_files)
 
 
 def shown(entry: Entry, *, streaming: bool = False) -> Frame:
     return asdict(entry) | {"streaming": streaming}
 
 
-def _request(frame: Any, thread: ThreadId | None) -> Say | Earlier | Rejected:
+def _request(frame: Any, thread: ThreadId | None, has_files: bool) -> Say | Earlier | Rejected:
     match frame:
         case {"type": "say", "id": str(id), "text": str(text)} if _ID.fullmatch(id):
-            return _say(MessageId(id), text, thread)
+            return _say(MessageId(id), text, thread, has_files)
         case {"type": "say"}:
             return Rejected("`say` needs a `text`, and an `id` of 32 lower-case hex digits.")
         case {"type": "earlier", "before": int(before)} if 0 <= before < 2**63:
@@ -79,8 +91,8 @@ def _request(frame: Any, thread: ThreadId | None) -> Say | Earlier | Rejected:
     return Rejected("A frame must be an object whose `type` is `say` or `earlier`.")
 
 
-def _say(id: MessageId, text: str, thread: ThreadId | None) -> Say | Rejected:
-    if not text.strip():
+def _say(id: MessageId, text: str, thread: ThreadId | None, has_files: bool) -> Say | Rejected:
+    if not text.strip() and not has_files:
         return Rejected("The message is empty.", id)
     if len(text) > LONGEST_TEXT:
         reason = f"The message has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}."

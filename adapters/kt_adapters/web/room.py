@@ -1,4 +1,4 @@
-"""The open pages: what they are all shown, and what they have said."""
+"""One chat's open pages: what they are all shown, and what they have said."""
 
 import asyncio
 import time
@@ -6,50 +6,53 @@ from collections.abc import Hashable, Mapping
 
 from aiohttp import WSMsgType, web
 
-from kt_adapters.messages import MessageId, ThreadId
+from kt_adapters.messages import ChatId, MessageId, Place, ThreadId
 from kt_adapters.web import frames
+from kt_adapters.web.chats import Visitor
 from kt_adapters.web.frames import Earlier, Frame, Rejected, Say
+from kt_adapters.web.said import Backlog, Said
 from kt_adapters.web.tab import Tab
 from kt_adapters.web.transcript import Entry, Transcript, is_open
 
 _PAGE = 50
-_MOST_WAITING = 100
 _HEARTBEAT = 30
+_NO_THREAD = "There is no such side thread."
+_TOO_MANY = "Too many messages are waiting for the gateway. Try again in a while."
 
 
 class Room:
-    def __init__(self, transcript: Transcript, commands: Mapping[str, str]) -> None:
-        self.previews: dict[MessageId, Entry] = {}
-        """Messages that are being written, which are ahead of the transcript."""
+    def __init__(
+        self,
+        chat: ChatId,
+        transcript: Transcript,
+        backlog: Backlog,
+        previews: dict[MessageId, Entry],
+        commands: Mapping[str, str],
+    ) -> None:
+        """`previews` are the messages that are being written, which are ahead of the transcript."""
+        self._chat = chat
         self._transcript = transcript
+        self._backlog = backlog
+        self._previews = previews
         self._commands = commands
         self._tabs: set[Tab] = set()
-        self._waiting: dict[MessageId, Say] = {}
-        self._spoken = asyncio.Event()
         self._typing_until: dict[ThreadId | None, float] = {}
         self._closed = False
 
-    async def next_said(self) -> Say:
-        """The oldest message that has not been acknowledged."""
-        while not self._waiting:
-            self._spoken.clear()
-            await self._spoken.wait()
-        return next(iter(self._waiting.values()))
-
-    def acknowledge(self, id: MessageId) -> None:
-        self._waiting.pop(id, None)
-        self._tell_all({"type": "ack", "id": id})
+    def settle(self, id: MessageId, refusal: str | None = None) -> None:
+        self._backlog.settle(self._chat, id, refusal)
+        self._tell_all(_error(Rejected(refusal, id)) if refusal else {"type": "ack", "id": id})
 
     def show(self, entry: Entry, *, streaming: bool = False) -> None:
         if streaming:
-            self.previews[entry.id] = entry
+            self._previews[entry.id] = entry
         else:
-            self.previews.pop(entry.id, None)
+            self._previews.pop(entry.id, None)
         frame = {"type": "entry", "entry": frames.shown(entry, streaming=streaming)}
         self._tell_all(frame, about=("entry", entry.id))
 
     def take_down(self, id: MessageId) -> None:
-        self.previews.pop(id, None)
+        self._previews.pop(id, None)
         self._tell_all({"type": "removed", "id": id}, about=("entry", id))
 
     def show_typing(self, thread: ThreadId | None, seconds: float) -> None:
@@ -65,7 +68,7 @@ class Room:
         for tab in self._tabs:
             tab.drop()
 
-    async def join(self, request: web.Request) -> web.StreamResponse:
+    async def join(self, request: web.Request, visitor: Visitor) -> web.StreamResponse:
         socket = web.WebSocketResponse(
             heartbeat=_HEARTBEAT, max_msg_size=frames.LARGEST_FRAME, compress=False
         )
@@ -80,7 +83,7 @@ class Room:
                 writer = tasks.create_task(tab.write(await self._hello()))
                 async for message in socket:
                     if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                        await self._hear(tab, frames.read(message.data))
+                        await self._hear(tab, visitor, frames.read(message.data))
                 writer.cancel()
         except Exception:
             tab.drop()  # it is too late for an HTTP error
@@ -89,23 +92,36 @@ class Room:
             self._tabs.discard(tab)
         return socket
 
-    async def _hear(self, tab: Tab, frame: Say | Earlier | Rejected) -> None:
+    async def take(self, say: Say, visitor: Visitor) -> web.Response:
+        """A message that came as a request. The answer is its acknowledgement."""
+        said = await self._queue(say, visitor)
+        if isinstance(said, Rejected):
+            raise web.HTTPBadRequest(text=said.reason)
+        await said.settled.wait()
+        if said.refusal:
+            raise web.HTTPBadRequest(text=said.refusal)
+        return web.Response(status=204)
+
+    async def _hear(self, tab: Tab, visitor: Visitor, frame: Say | Earlier | Rejected) -> None:
         match frame:
-            case Say() | Earlier() if not await is_open(self._transcript, frame.thread):
-                id = frame.id if isinstance(frame, Say) else None
-                await self._hear(tab, Rejected("There is no such side thread.", id))
-            case Say() if frame.id in self._waiting or len(self._waiting) < _MOST_WAITING:
-                self._waiting.setdefault(frame.id, frame)
-                self._spoken.set()
             case Say():
-                reason = "Too many messages are waiting for the gateway. Try again in a while."
-                await self._hear(tab, Rejected(reason, frame.id))
+                if isinstance(said := await self._queue(frame, visitor), Rejected):
+                    tab.post(_error(said))
+            case Earlier() if not await is_open(self._transcript, Place(self._chat, frame.thread)):
+                tab.post(_error(Rejected(_NO_THREAD)))
             case Earlier():
                 page = await self._page(frame.thread, frame.before)
                 answer = {"type": "earlier", "thread": frame.thread, **page}
                 tab.post(answer, about=("earlier", frame.thread))
             case Rejected():
-                tab.post({"type": "error", "id": frame.id, "reason": frame.reason})
+                tab.post(_error(frame))
+
+    async def _queue(self, say: Say, visitor: Visitor) -> Said | Rejected:
+        if not await is_open(self._transcript, Place(self._chat, say.thread)):
+            return Rejected(_NO_THREAD, say.id)
+        if objection := await visitor.objection(say.text):
+            return Rejected(objection, say.id)
+        return self._backlog.add(self._chat, say) or Rejected(_TOO_MANY, say.id)
 
     async def _hello(self) -> Frame:
         return {
@@ -113,12 +129,14 @@ class Room:
             **await self._page(None, None),
             "commands": dict(self._commands),
             "longest": frames.LONGEST_TEXT,
+            "most_files": frames.MOST_FILES,
+            "most_bytes": frames.MOST_BYTES,
         }
 
     async def _page(self, thread: ThreadId | None, before: int | None) -> Frame:
-        stored = await self._transcript.latest(thread, _PAGE + 1, before)
+        stored = await self._transcript.latest(thread, _PAGE + 1, before, self._chat)
         entries = [
-            frames.shown(self.previews.get(entry.id, entry), streaming=entry.id in self.previews)
+            frames.shown(self._previews.get(entry.id, entry), streaming=entry.id in self._previews)
             for entry in stored[-_PAGE:]
         ]
         typing = max(self._typing_until.get(thread, 0) - time.monotonic(), 0)
@@ -127,3 +145,7 @@ class Room:
     def _tell_all(self, frame: Frame, about: Hashable = None) -> None:
         for tab in self._tabs:
             tab.post(frame, about)
+
+
+def _error(rejected: Rejected) -> Frame:
+    return {"type": "error", "id": rejected.id, "reason": rejected.reason}

@@ -1,15 +1,18 @@
 """The chat's history. Other platforms keep their own; this one is given a place for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from kt_adapters.messages import Button, MessageId, ThreadId
+from kt_adapters.messages import Button, ChatId, MessageId, Place, ThreadId, UserId
+from kt_adapters.web.chats import OPERATORS_CHAT
 
 
 @dataclass(frozen=True, slots=True)
 class SentFile:
     name: str
     size: int
+    mime: str = "application/octet-stream"
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +21,7 @@ class Entry:
 
     id: MessageId
     author: Literal["operator", "bot"]
+    """`operator` is the person whose chat it is."""
     at: float
     """Seconds since the Unix epoch."""
     text: str
@@ -32,11 +36,19 @@ class Entry:
     """Given by the transcript. Later entries have higher ones."""
     thread_end: int = 0
     """Given by the transcript: the position of the last entry under this one."""
+    chat: ChatId = OPERATORS_CHAT
+    attached: tuple[SentFile, ...] = ()
+    """The person's files. `file` is the bot's."""
 
 
 class Transcript(Protocol):
-    async def add(self, entry: Entry, content: bytes | None = None) -> Entry:
-        """Append an entry and its file's content, unless its id is taken. Return what is stored."""
+    async def knows(self, user: UserId) -> bool:
+        """Whether there is such a person to write to."""
+
+    async def add(
+        self, entry: Entry, content: bytes | None = None, attached: Sequence[bytes] = ()
+    ) -> Entry:
+        """Append an entry and its files' content, unless its id is taken. Return what is stored."""
 
     async def replace(self, entry: Entry) -> None:
         """Change the entry with this id, which keeps its position."""
@@ -45,19 +57,21 @@ class Transcript(Protocol):
 
     async def get(self, id: MessageId) -> Entry | None: ...
 
-    async def content(self, id: MessageId) -> bytes | None:
-        """The bytes of an entry's file."""
+    async def content(self, id: MessageId, number: int | None = None) -> bytes | None:
+        """The bytes of an entry's file, or of one of those attached to it."""
 
-    async def latest(self, thread: ThreadId | None, count: int, before: int | None) -> list[Entry]:
+    async def latest(
+        self, thread: ThreadId | None, count: int, before: int | None, chat: ChatId
+    ) -> list[Entry]:
         """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
 
     async def last_said(self) -> Entry | None:
-        """The operator's last entry, wherever it is."""
+        """The last entry that is not the bot's, wherever it is."""
 
 
-async def is_open(transcript: Transcript, thread: ThreadId | None) -> bool:
-    """Whether there is such a place to write in. None is the main chat."""
-    if thread is None:
+async def is_open(transcript: Transcript, place: Place) -> bool:
+    """Whether that chat has such a place to write in."""
+    if place.thread is None:
         return True
-    root = await transcript.get(MessageId(thread))
-    return root is not None and root.has_thread
+    root = await transcript.get(MessageId(place.thread))
+    return root is not None and root.has_thread and root.chat == place.chat

@@ -2,7 +2,7 @@
 
 from kt_engine.creature.creature import Creature
 from kt_gateway.api.call import Call
-from kt_gateway.api.questions import require_creature
+from kt_gateway.api.questions import creatures_of, require_creature
 from kt_gateway.api.shapes import BY_NAME, Page, Paging, View
 
 
@@ -19,13 +19,14 @@ class CreatureView(View):
 async def list_creatures(call: Call, query: Paging) -> Page[CreatureView]:
     """List the creatures, by name."""
     creatures, after = call.services.engine.creatures, BY_NAME.read(query) or ""
-    names, more = BY_NAME.cut(sorted(name for name in creatures if name > after), query, str)
+    later = sorted(name for name in creatures_of(call.services, call.caller) if name > after)
+    names, more = BY_NAME.cut(later, query, str)
     return Page(items=[_view(creatures[name]) for name in names], next=more)
 
 
 async def get_creature(call: Call, creature: str) -> CreatureView:
     """Show a creature."""
-    require_creature(call.services, creature)
+    require_creature(call.services, creature, call.caller)
     return _view(call.services.engine.creatures[creature])
 
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry
 from kt_engine.session.parties import SessionId
+from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.store import Store
 from kt_engine.text import well_formed
 from kt_engine.turn.journal import Posted, Signal
-from kt_gateway.delivery.silence import MARKER, without_marker
 from kt_gateway.tables.log_pages import LogPages
 
 POLL_SECONDS = 1.0

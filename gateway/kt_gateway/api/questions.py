@@ -12,11 +12,11 @@ from typing import Literal
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError
 from kt_engine.session.inputs import Note
-from kt_engine.session.parties import Audience, SessionId
+from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import GuardError
 from kt_gateway.api import images
 from kt_gateway.data_folder import DataFolder
-from kt_gateway.http.caller import Caller
+from kt_gateway.http.caller import OPERATOR, Caller
 from kt_gateway.http.errors import ApiError
 from kt_gateway.runs.order import Order
 from kt_gateway.runs.pools import CALLERS
@@ -74,12 +74,13 @@ def order_for(caller: Caller, question: Question) -> Order:
         session_name=question.session_name,
         session=question.session,
         key=question.key and f"{question.fingerprint} {question.key}",
+        payer=PrincipalId(caller.audience.id) if caller.audience else None,
     )
 
 
 async def ask(services: Services, caller: Caller, question: Question) -> Run:
     """Store the question, to be answered. For a repeat of its key, this is the first one's run."""
-    require_creature(services, question.creature)
+    require_creature(services, question.creature, caller)
     store, order = services.store, order_for(caller, question)
     if not await services.runs.has_room(order, _BACKLOG):
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"
@@ -98,8 +99,13 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
     return run
 
 
-def require_creature(services: Services, name: str) -> None:
-    if name not in (creatures := services.engine.creatures):
+def creatures_of(services: Services, caller: Caller) -> list[str]:
+    return services.router.open_to(caller.user, services.engine.creatures)
+
+
+def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -> None:
+    """One that is not routed to a member is as good as missing."""
+    if name not in (creatures := creatures_of(services, caller)):
         text = f"there is no creature `{name[:100]}`. {nearest(name[:100], creatures)}"
         raise ApiError(404, "model_not_found", text)
 

@@ -38,6 +38,8 @@ class Route:
     status: int = 200
     for_all: bool = False
     """Whether its handler keeps to what the caller may see. If not, it is the operator's alone."""
+    own_affair: bool = False
+    """Whether it can touch only the caller's own sessions, and so needs no admin password."""
 
     @cached_property
     def takes(self) -> dict[str, type[BaseModel]]:
@@ -45,8 +47,6 @@ class Route:
         return {part: hints[part] for part in ("query", "headers", "body") if part in hints}
 
     async def answer(self, request: web.Request, call: Call) -> web.StreamResponse:
-        if call.caller.audience and not self.for_all:
-            raise ApiError(403, "forbidden", "this is for the operator. Use the gateway's token")
         arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
         for part, model in self.takes.items():
             arguments[part] = parse(model, await _given(request, part, model))
@@ -73,11 +73,11 @@ def parse(model: type[T], given: object) -> T:
     raise ApiError(400, "invalid_request", f"{where}: {problem}", param=param[:100] or None)
 
 
-async def read_body(request: web.Request) -> bytes:
+async def read_body(request: web.Request, limit: int = LARGEST_BODY) -> bytes:
     try:
-        return await request.clone(client_max_size=LARGEST_BODY).read()
+        return await request.clone(client_max_size=limit).read()
     except web.HTTPRequestEntityTooLarge:
-        text = f"the body is over the limit of {LARGEST_BODY // 2**20} MB. Send less at a time"
+        text = f"the body is over the limit of {limit / 2**20:.2g} MB. Send less at a time"
         raise ApiError(413, "too_large", text) from None
     except (web.RequestPayloadError, ConnectionError):
         request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash

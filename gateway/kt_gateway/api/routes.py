@@ -1,6 +1,7 @@
 """The HTTP API: every route, and what they need for as long as they are served."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from importlib import import_module
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,8 +12,7 @@ from kt_gateway.api.feeds import Feeds
 from kt_gateway.api.openapi import describe
 from kt_gateway.api.route import Route
 from kt_gateway.api.v1 import completions
-from kt_gateway.http.access import Access
-from kt_gateway.http.caller import CALLER
+from kt_gateway.http.caller import CALLER, for_members, own_affairs
 from kt_gateway.http.errors import ApiError
 from kt_gateway.metrics.meter import Meter
 from kt_gateway.services import Services
@@ -22,10 +22,12 @@ _Answer = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
 ROUTES = (
     Route("GET", "/v1/models", completions.list_models, for_all=True),
     Route("GET", "/v1/models/{model}", completions.get_model, for_all=True),
-    Route("POST", "/v1/chat/completions", completions.complete_chat, for_all=True),
+    Route("POST", "/v1/chat/completions", completions.complete_chat, own_affair=True),
     Route("GET", "/api/creatures", creatures.list_creatures, for_all=True),
     Route("GET", "/api/creatures/{creature}", creatures.get_creature, for_all=True),
-    Route("POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, for_all=True),
+    Route(
+        "POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, own_affair=True
+    ),
     Route("GET", "/api/sessions", sessions.list_sessions, for_all=True),
     Route("GET", "/api/sessions/{session}", sessions.get_session, for_all=True),
     Route("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
@@ -50,8 +52,8 @@ ROUTES = (
 )
 
 
-def add_api(app: web.Application, access: Access, services: Services) -> None:
-    http, engine = services.settings.http, services.engine
+def add_api(app: web.Application, services: Services) -> None:
+    engine = services.engine
     feeds, meter = Feeds(services.store), Meter(services.store.clock)
 
     def handler(answer: _Answer) -> Handler:
@@ -75,25 +77,32 @@ def add_api(app: web.Application, access: Access, services: Services) -> None:
         feeds.close()
 
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, handler(route.answer))
+        app.router.add_route(route.method, route.path, _marked(handler(route.answer), route))
     app.router.add_get("/api/openapi.json", _openapi)
     app.router.add_get("/metrics", metrics)
-    app.router.add_route("*", "/mcp", handler(_mcp() if http.mcp else _no_mcp))
+    app.router.add_route("*", "/mcp", own_affairs(handler(_mcp)))
     app.cleanup_ctx.append(subscribed)
     app.on_shutdown.append(end_streams)
-    if http.metrics_token:
-        access.open_with("/metrics", http.metrics_token.get_secret_value())
+    if services.settings.http.mcp:
+        import_module("kt_gateway.mcp_server.over_http")  # now, or it would hold up a request
 
 
+def _marked(handler: Handler, route: Route) -> Handler:
+    if route.own_affair:
+        return own_affairs(handler)
+    return for_members(handler) if route.for_all else handler
+
+
+@for_members
 async def _openapi(request: web.Request) -> web.Response:
     return web.json_response(describe(ROUTES))
 
 
-def _mcp() -> _Answer:
+async def _mcp(request: web.Request, call: Call) -> web.StreamResponse:
+    if not call.caller.is_operator:
+        raise ApiError(403, "forbidden", "MCP is for the gateway's operator alone")
+    if not call.services.settings.http.mcp:
+        raise ApiError(404, "no_such_route", "MCP is off. Set `http.mcp: true` in gateway.yaml")
     from kt_gateway.mcp_server.over_http import answer
 
-    return answer
-
-
-async def _no_mcp(request: web.Request, call: Call) -> web.StreamResponse:
-    raise ApiError(404, "no_such_route", "MCP is off. Set `http.mcp: true` in gateway.yaml")
+    return await answer(request, call)

@@ -1,188 +1,152 @@
-"""Who may use the HTTP side: whoever has the token, or a browser that has signed in.
+"""Who may use which route.
 
-Every path is closed unless it is listed here, so a new route needs no check of its own.
+Every path is closed unless it is listed here, and is the operator's unless it is marked for
+members, so a new route needs no check of its own.
 """
 
-import hmac
+import asyncio
 import re
-import secrets
-from pathlib import Path
-from string import Template
-from urllib.parse import parse_qs, urlsplit
+from contextlib import suppress
+from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from kt_engine.clock import Clock
-from kt_gateway.http.caller import CALLER, OPERATOR
+from kt_engine.errors import StoreError
+from kt_gateway.http.caller import CALLER, is_for_members, is_own_affair
+from kt_gateway.http.credentials import IDENTITY, Credentials, Identity, bearer_of
 from kt_gateway.http.errors import ApiError, wants_json
+from kt_gateway.http.origins import require_our_host, require_our_page
+from kt_gateway.http.pages.forms import OUTCOME, came_from, here, sentence
+from kt_gateway.http.pages.sign_in import sign_in_form
+from kt_gateway.members.audit import AuditLog
+from kt_gateway.members.passwords import same
+from kt_gateway.studio.render import render
 
-_OPEN = re.compile(r"/(healthz|readyz|login|login\.css|platforms/[\w-]+|hooks/.*)")
-_CODE_SECONDS = 3600
-_COOKIE_SECONDS = 365 * 24 * 3600
-_FORM = Path(__file__).with_name("login.html")
-_STYLE = Path(__file__).with_name("login.css")
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:;"
-        " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",  # under `no-referrer`, our own forms would send no Origin
-    "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
-}
+_OPEN = re.compile(
+    r"/(healthz|readyz|login|join|platforms/[\w-]+|hooks/.*"
+    r"|static/(studio\.css|access\.css|icon\.svg))"  # what the sign-in page is drawn with
+)
+_ADMIN_HEADER = "X-Admin-Password"
+_READING = ("GET", "HEAD")
+_RECHECK_SECONDS = 2
 
 
 class Access:
-    def __init__(self, token: str, public_url: str | None, clock: Clock) -> None:
-        if not token.strip():
-            raise ValueError("a blank token would let everyone in")
-        self._token = token.strip()
-        self._public = urlsplit((public_url or "").lower())
-        self._clock = clock
-        self._codes: dict[str, float] = {}
-        self._lesser_tokens: dict[str, str] = {}
-        # Browsers share cookies between the ports of a host, so each gateway needs its own name.
-        self._cookie_name = f"kt_{self._derive('cookie name')[:12]}"
-        self._cookie = self._derive("cookie")
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._services = credentials.services
 
-    def routes(self) -> list[web.RouteDef]:
-        return [
-            web.get("/login", self._follow_link),
-            web.post("/login", self._submit_form),
-            web.get("/login.css", _style),
-        ]
-
-    def sign_in_path(self) -> str:
-        """A link that works for an hour. It is printed, and logs get shared: it has no token."""
-        code = secrets.token_hex(16)
-        self._codes[code] = self._clock.now() + _CODE_SECONDS
-        return f"/login?code={code}"
-
-    def open_with(self, path: str, token: str) -> None:
-        """Let another token open this path, and no other."""
-        if token.strip():
-            self._lesser_tokens[path] = token.strip()
-
-    def is_signed_in(self, request: web.Request) -> bool:
-        return _bears(request, self._token) or self._has_cookie(request)
+    async def is_operator(self, request: web.Request) -> bool:
+        """For an open route, which must answer even if the database does not."""
+        if same(bearer_of(request), self._credentials.host_token):
+            return True
+        with suppress(StoreError):
+            identity = await self._credentials.identify(request)
+            return identity is not None and identity.caller.is_operator
+        return False
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            response = self._refusal(request)
-            if response is None:
-                response = await handler(request)
-        except web.HTTPException as error:
-            await add_security_headers(request, error)
-            raise
-        await add_security_headers(request, response)
-        return response
+            if self._is_open(request):
+                return await handler(request)
+            identity = await self._admit(request)
+            watch = asyncio.create_task(self._cut_off_when_revoked(request, identity))
+            try:
+                if request.method in _READING or _is_no_change(request, identity):
+                    return await handler(request)
+                return await self._change(request, handler, identity)
+            finally:
+                watch.cancel()
+        except (ApiError, StoreError) as error:
+            return await self._refuse(request, ApiError.of(error))
 
-    def _refusal(self, request: web.Request) -> web.StreamResponse | None:
-        """A request that the operator's credentials let through is given its `CALLER`."""
-        path = request.rel_url.path_safe
-        lesser = self._lesser_tokens.get(path)
-        if _OPEN.fullmatch(path) or (lesser and _bears(request, lesser)):
-            return None
-        refusal = None if _bears(request, self._token) else self._refusal_of_browser(request)
-        if refusal is None:
-            request[CALLER] = OPERATOR
-        return refusal
+    def _is_open(self, request: web.Request) -> bool:
+        path, lesser = request.rel_url.path_safe, self._services.settings.http.metrics_token
+        if path == "/metrics" and lesser and (token := lesser.get_secret_value().strip()):
+            return same(bearer_of(request), token)
+        return _OPEN.fullmatch(path) is not None
 
-    def _refusal_of_browser(self, request: web.Request) -> web.StreamResponse | None:
-        if not self._has_cookie(request):
-            if "text/html" in request.headers.get("Accept", ""):
-                return _form(request, status=401)
+    async def _admit(self, request: web.Request) -> Identity:
+        settings, route = self._services.settings, request.match_info
+        if not (identity := await self._credentials.identify(request)):
+            if not _wants_page(request) and not bearer_of(request):
+                require_our_host(request, settings)
             text = "Send the gateway's token as `Authorization: Bearer <token>`."
-            response = _refuse(request, ApiError(401, "invalid_api_key", text))
-            response.headers.update(_CHALLENGE)
+            raise ApiError(401, "invalid_api_key", text)
+        request[IDENTITY], request[CALLER] = identity, identity.caller
+        if identity.browser and (request.method not in _READING or "Upgrade" in request.headers):
+            require_our_page(request, settings)
+        if not (identity.caller.is_operator or is_for_members(route.handler)):
+            raise ApiError(403, "forbidden", "this is for the gateway's operator alone")
+        return identity
+
+    async def _change(
+        self, request: web.Request, handler: Handler, identity: Identity
+    ) -> web.StreamResponse:
+        """It is written down first, so that nothing is done off the record."""
+        action, outcome = f"{request.method} {request.path}", "failed"
+        record = await self._credentials.audit(request, identity.caller.user, action, "begun")
+        try:
+            if not identity.caller.may_change:
+                await self._require_admin_password(request)
+                request[CALLER] = replace(identity.caller, may_change=True)
+            response = await handler(request)
+            outcome = request.get(OUTCOME) or _outcome(response.status)
             return response
-        # A browser also sends the cookie for other pages, such as those on another local port.
-        acts = request.method not in ("GET", "HEAD") or "Upgrade" in request.headers
-        if acts and not self._is_from_our_page(request):
-            text = "This came from another origin. Behind a proxy, set `http.public_url`."
-            return _refuse(request, ApiError(403, "forbidden", text))
+        except (ApiError, web.HTTPException) as error:
+            outcome = _outcome(error.status)
+            raise
+        finally:
+            with suppress(StoreError):  # the change is made, and the caller must hear so
+                await AuditLog(self._services.store).settle(record, outcome)
+
+    async def _require_admin_password(self, request: web.Request) -> None:
+        if not (given := request.headers.get(_ADMIN_HEADER)):
+            text = f"changes need the admin password. Give it at /unlock, or as `{_ADMIN_HEADER}`"
+            raise ApiError(403, "admin_password_required", text)
+        if not await self._credentials.is_admin_password(given):
+            raise ApiError(403, "wrong_admin_password", "that is not the admin password")
+
+    async def _cut_off_when_revoked(self, request: web.Request, admitted: Identity) -> None:
+        """For sockets and streams. It asks the database, since any process may revoke."""
+        while transport := request.transport:
+            await self._services.store.clock.sleep(_RECHECK_SECONDS)
+            with suppress(StoreError):
+                now = await self._credentials.identify(request)
+                if not now or now.caller.audience != admitted.caller.audience:
+                    return transport.abort()
         return None
 
-    def _has_cookie(self, request: web.Request) -> bool:
-        return _same(request.cookies.get(self._cookie_name, ""), self._cookie)
-
-    def _is_from_our_page(self, request: web.Request) -> bool:
-        host = request.host.lower()
-        ours = {f"{request.scheme}://{host}", f"https://{host}"}  # a proxy may have ended the TLS
-        if self._public.netloc:
-            usual_port = ":443" if self._public.scheme == "https" else ":80"
-            ours.add(f"{self._public.scheme}://{self._public.netloc.removesuffix(usual_port)}")
-        return request.headers.get("Origin") in ours
-
-    async def _follow_link(self, request: web.Request) -> web.StreamResponse:
-        given, now = request.query.get("code"), self._clock.now()
-        codes = [code for code, expiry in self._codes.items() if now < expiry]
-        if self._has_cookie(request) or any(_same(given or "", code) for code in codes):
-            return self._admit(request)
-        if given is None:
-            return _form(request, status=200)
-        problem = "That link has expired. It lasts for an hour, or until the gateway restarts."
-        return _form(request, status=401, problem=problem)
-
-    async def _submit_form(self, request: web.Request) -> web.StreamResponse:
-        fields = parse_qs((await request.read()).decode(errors="replace"))
-        if _same(fields.get("token", [""])[0].strip(), self._token):
-            return self._admit(request)
-        return _form(request, status=401, problem="That is not this gateway’s token.")
-
-    def _admit(self, request: web.Request) -> web.StreamResponse:
-        response = web.Response(status=303, headers={"Location": "./"})
-        response.set_cookie(
-            self._cookie_name,
-            self._cookie,
-            max_age=_COOKIE_SECONDS,
-            httponly=True,
-            samesite="Lax",  # with Strict, a link from another site would arrive signed out
-            secure=request.secure or self._public.scheme == "https",
-        )
+    async def _refuse(self, request: web.Request, error: ApiError) -> web.Response:
+        if wants_json(request):
+            response = error.response()
+        elif not _wants_page(request):
+            response = web.Response(status=error.status, text=f"{sentence(error)}\n")
+        elif error.status == 401:
+            response = await sign_in_form(request, self._services, 401, then=here(request))
+        elif error.code == "admin_password_required":
+            note = "Nothing was changed. Give the admin password, and then try again."
+            then = came_from(request, self._services.settings)
+            response = render(request, "access/unlock.html", status=403, problem=note, then=then)
+        else:
+            problem = sentence(error)
+            response = render(request, "access/refused.html", status=error.status, problem=problem)
+        response.headers.update(error.headers)
         return response
 
-    def _derive(self, purpose: str) -> str:
-        return hmac.new(_bytes(self._token), f"kt-gateway {purpose}".encode(), "sha256").hexdigest()
+
+def _is_no_change(request: web.Request, identity: Identity) -> bool:
+    """All that a member can reach is their own. Where there is no route, nothing is done."""
+    route = request.match_info
+    own = not identity.caller.is_operator or is_own_affair(route.handler)
+    return own or route.http_exception is not None
 
 
-async def add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
-    """Fits `on_response_prepare`, which also reaches streams: they begin inside their handler."""
-    for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
+def _wants_page(request: web.Request) -> bool:
+    return "text/html" in request.headers.get("Accept", "")
 
 
-def _bears(request: web.Request, token: str) -> bool:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and _same(given.strip(), token)
-
-
-def _refuse(request: web.Request, error: ApiError) -> web.Response:
-    if wants_json(request):
-        return error.response()
-    return web.Response(status=error.status, text=f"{error}\n")
-
-
-def _form(request: web.Request, *, status: int, problem: str = "") -> web.Response:
-    # Relative, so that it also works under a proxy's path prefix.
-    root = "../" * (request.rel_url.raw_path.count("/") - 1)
-    page = Template(_FORM.read_text(encoding="utf-8")).substitute(root=root, problem=problem)
-    headers = _CHALLENGE if status == 401 else None
-    return web.Response(status=status, text=page, content_type="text/html", headers=headers)
-
-
-async def _style(request: web.Request) -> web.StreamResponse:
-    return web.FileResponse(_STYLE, headers={"Content-Type": "text/css; charset=utf-8"})
-
-
-def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(_bytes(given), _bytes(secret))
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")  # bytes that are not UTF-8 arrive as surrogates
+def _outcome(status: int) -> str:
+    return "done" if status < 400 else f"{'refused' if status < 500 else 'failed'} ({status})"

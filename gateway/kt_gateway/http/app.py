@@ -1,31 +1,33 @@
-"""The HTTP side: health, platforms' own requests, and the browser chat."""
+"""The HTTP side: health, and platforms' own requests."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from aiohttp import web
 
 from kt_adapters import TakesRequests
 from kt_gateway.accounts.account import Account
-from kt_gateway.http.access import Access, add_security_headers
+from kt_gateway.http.access import Access
 from kt_gateway.http.errors import json_errors
+from kt_gateway.http.headers import add_security_headers
+from kt_gateway.services import Services
 
 
 def build_app(
     access: Access,
-    accounts: Mapping[str, Account],
+    services: Services,
     not_ready: Callable[[], str | None],
     routes: Sequence[web.RouteDef],
 ) -> web.Application:
     async def readyz(request: web.Request) -> web.Response:
         """One broken account does not make the rest unready. Its cause is not for strangers."""
-        reason, detailed = not_ready(), access.is_signed_in(request)
-        links = {name: _link(account, detailed) for name, account in accounts.items()}
+        reason, detailed = not_ready(), await access.is_operator(request)
+        links = {name: _link(account, detailed) for name, account in services.accounts.items()}
         body = {"status": reason or "ready", "platforms": links}
         return web.json_response(body, status=503 if reason else 200)
 
     async def platform(request: web.Request) -> web.StreamResponse:
-        account = accounts.get(request.match_info["account"])
+        account = services.accounts.get(request.match_info["account"])
         if not account or not isinstance(account.adapter, TakesRequests):
             raise web.HTTPNotFound
         return await account.adapter.handle(request)
@@ -33,7 +35,7 @@ def build_app(
     app = web.Application(middlewares=[access.middleware, json_errors])
     app.on_response_prepare.append(add_security_headers)
     app.add_routes([web.get("/healthz", _healthz), web.get("/readyz", readyz)])
-    app.add_routes([web.post("/platforms/{account}", platform), *access.routes(), *routes])
+    app.add_routes([web.post("/platforms/{account}", platform), *routes])
     return app
 
 

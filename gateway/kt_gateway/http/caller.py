@@ -11,9 +11,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_adapters import UserId
+from kt_adapters.web import OPERATOR as OPERATORS_ID
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 
-H = TypeVar("H", bound=Handler)
+H = TypeVar("H")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Caller:
     audience: Audience | None = None
     """That of all the sessions they may see or begin. None for the operator, who sees all."""
     name: str = "Operator"
-    user: UserId = UserId("operator")
+    user: UserId = OPERATORS_ID
     """Their id on the `web` account."""
     may_change: bool = True
     """Whether they may administer. A member never may, nor the operator until they have given
@@ -57,3 +58,11 @@ def own_affairs(handler: H) -> H:
     """
     vars(handler)["own_affairs"] = True
     return for_members(handler)
+
+
+def is_for_members(handler: Handler) -> bool:
+    return getattr(handler, "for_members", False)
+
+
+def is_own_affair(handler: Handler) -> bool:
+    return getattr(handler, "own_affairs", False)

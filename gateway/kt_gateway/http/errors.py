@@ -40,11 +40,20 @@ class ErrorBody(BaseModel):
 
 class ApiError(KTError):
     def __init__(
-        self, status: int, code: str, message: str, *, param: str | None = None, retry: bool = False
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        retry: bool = False,
+        wait: int = 0,
     ) -> None:
-        """`retry` says that the same request can be sent again at no risk of a second turn."""
+        """`retry` says that the same request can be sent again at no risk of a second turn.
+        `wait` is how many seconds to leave before that."""
         super().__init__(message)
         self.status, self.code, self.param, self.retry = status, code, param, retry
+        self.wait = wait or 5 * (status == 503)
 
     @classmethod
     def of(cls, error: KTError) -> "ApiError":
@@ -62,13 +71,19 @@ class ApiError(KTError):
         message, param = well_formed(redact(str(self))), self.param and well_formed(self.param)
         return ErrorBody(error=Problem(message=message, type=kind, code=self.code, param=param))
 
-    def response(self) -> web.Response:
+    @property
+    def headers(self) -> dict[str, str]:
         # Unless told not to, OpenAI's clients repeat a request after any 409 or 5xx.
         headers = {"X-Should-Retry": str(self.retry).lower()}
-        if self.status == 503:
-            headers["Retry-After"] = "5"
+        if self.wait:
+            headers["Retry-After"] = str(self.wait)
+        if self.status == 401:
+            headers["WWW-Authenticate"] = "Bearer"
+        return headers
+
+    def response(self) -> web.Response:
         return web.json_response(
-            text=self.body.model_dump_json(), status=self.status, headers=headers
+            text=self.body.model_dump_json(), status=self.status, headers=self.headers
         )
 
 

@@ -12,6 +12,11 @@ from kt_gateway.commands.registry import MENU
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.http.access import Access
 from kt_gateway.http.app import build_app
+from kt_gateway.http.credentials import Credentials
+from kt_gateway.http.pages.account import AccountPages
+from kt_gateway.http.pages.chat import ChatPages
+from kt_gateway.http.pages.members import MembersPage
+from kt_gateway.http.pages.sign_in import SignInPages
 from kt_gateway.services import Services
 from kt_gateway.studio.routes import add_studio
 from kt_gateway.studio.scene.routes import add_scene
@@ -33,12 +38,18 @@ def browser_chat(store: Store, folder: DataFolder) -> WebAdapter:
 async def build_site(
     services: Services, browser: WebAdapter, not_ready: Callable[[], str | None]
 ) -> Site:
-    http, folder = services.settings.http, DataFolder(services.config.data_dir)
-    token = http.token and http.token.get_secret_value()
-    access = Access(token or folder.token(), http.public_url, services.store.clock)
-    app = build_app(access, services.accounts, not_ready, browser.routes())
+    credentials = Credentials(services)
+    sign_in = SignInPages(credentials)
+    pages = (
+        sign_in,
+        AccountPages(credentials),
+        MembersPage(services),
+        ChatPages(credentials, browser),
+    )
+    routes = [route for page in pages for route in page.routes()]
+    app = build_app(Access(credentials), services, not_ready, routes)
     app.add_routes(hooks := hook_routes(services))
-    add_api(app, access, services)
+    add_api(app, services)
     add_studio(app, services)
     add_scene(app, services)
-    return Site(app, hooks, access.sign_in_path())
+    return Site(app, hooks, sign_in.link)

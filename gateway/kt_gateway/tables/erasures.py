@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from kt_adapters import ChatId, Place
+from kt_adapters import ChatId, Place, UserId
 from kt_engine.memory.notes import Notes
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.database import Statement
@@ -12,6 +12,7 @@ from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_gateway.addresses import Origin, address_of, target_of
 from kt_gateway.config.schema import WEB
+from kt_gateway.tables import transcript
 from kt_gateway.tables.people import People
 from kt_gateway.tables.schedules import ScheduleTable, source_of
 
@@ -39,8 +40,10 @@ class Erasure:
         return [Audience("person", id) for id in (self.person, *self.former_ids)]
 
     @property
-    def owns_browser_chat(self) -> bool:
-        return any(user.startswith(f"{WEB}:") for user in self.users)
+    def in_browser(self) -> list[UserId]:
+        """Who they are on that account."""
+        start = f"{WEB}:"
+        return [UserId(user.removeprefix(start)) for user in self.users if user.startswith(start)]
 
 
 _ERASURE = TypeAdapter(Erasure)
@@ -69,7 +72,7 @@ class Erasures:
             Statement(f"UPDATE bindings SET session = NULL WHERE session IN ({_DOOMED})", [id]),
             *(row for chat in await self._chats(erasure) for row in _kept_of_chat(*chat)),
             *(Statement("DELETE FROM outbox WHERE id = ?", [row.id]) for row in unsent),
-            *[Statement("DELETE FROM browser_messages")] * erasure.owns_browser_chat,
+            *map(transcript.erase, erasure.in_browser),
             *People(self._store).forget(erasure.person),
             *self._made_by_tools(erasure),
         ]
@@ -85,14 +88,12 @@ class Erasures:
 
     def stragglers(self, erasure: Erasure) -> list[Statement]:
         """What delivery had in hand when its outbox row was deleted."""
-        late = Statement(
-            _IN_BROWSER.format("account = ? AND outbox_id <= ?"), [WEB, erasure.last_output]
-        )
+        late = [transcript.erase_sent(user, erasure.last_output) for user in erasure.in_browser]
         unconfirmed = Statement(
             "DELETE FROM sent_parts"
             " WHERE message IS NULL AND outbox_id NOT IN (SELECT id FROM outbox)"
         )
-        return [*[late] * erasure.owns_browser_chat, unconfirmed]
+        return [*late, unconfirmed]
 
     def end(self, erasure: Erasure) -> Statement:
         return Statement("DELETE FROM erasures WHERE id = ?", [erasure.id], guard=True)

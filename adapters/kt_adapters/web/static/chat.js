@@ -11,7 +11,7 @@ const STARTERS = ["help", "status"];
 
 const $ = (id) => document.getElementById(id);
 const link = new Link(route, showState);
-const main = new Conversation(document.querySelector("main"), link, { opener });
+const main = new Conversation($("chat"), link, { opener });
 const sides = new Map();
 
 function route(frame) {
@@ -35,7 +35,8 @@ function opener(entry) {
     const side = new Side(entry, link, () => toggle(side));
     sides.set(entry.id, side);
     // Only the tab that asked is waiting to have the question acknowledged.
-    if (link.unsent.has(entry.id)) queueMicrotask(() => toggle(side));
+    const isOurs = link.unsent.has(entry.id) || link.uploading.has(entry.id);
+    if (isOurs) queueMicrotask(() => toggle(side));
   }
   const side = sides.get(entry.id);
   side.reaches(entry.thread_end);
@@ -80,6 +81,10 @@ $("ask-aside").onclick = () => main.composer.submit("/btw ");
 $("new").onclick = () => {
   if (openSide()) toggle(openSide()); // it may be covering the chat that is meant
   main.say("/new");
+};
+// A file that misses the chat would replace the page.
+document.ondragover = document.ondrop = (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
 };
 document.onkeydown = (event) => {
   if (event.key === "Escape" && !isComposing(event) && openSide()) toggle(openSide());

@@ -1,6 +1,9 @@
 // The box that a message is written in, and the notice above it.
 
+import { Tray } from "./tray.js";
+
 export class Composer {
+  #tray;
   #input;
   #send;
   #notice;
@@ -14,6 +17,13 @@ export class Composer {
     this.#notice = root.querySelector(".notice");
     this.#link = link;
     this.#say = say;
+    this.#tray = new Tray(root, link, (problem) =>
+      redraw(() => {
+        this.complain(problem);
+        this.#fit();
+        this.focus();
+      }),
+    );
     this.#input.ariaDescribedByElements = [root.querySelector(".keys")];
     this.#input.oninput = () => redraw(() => this.#fit());
     this.#input.onkeydown = (event) => {
@@ -34,17 +44,18 @@ export class Composer {
     if (length > this.#link.longest) {
       const [has, limit] = [length, this.#link.longest].map((count) => count.toLocaleString("en"));
       this.complain(`The message has ${has} characters, and the limit is ${limit}.`);
-    } else if (text) {
+    } else if (text || this.#tray.files.length) {
       this.#write("");
-      this.#say(prefix + text);
+      this.#say(prefix + text, this.#tray.take());
     }
   }
 
-  /** The refused text is handed back, unless something else is being written. */
+  /** What was refused is handed back: the text only if nothing else is being written. */
   complain(reason, refused) {
+    if (refused?.files) this.#tray.add(refused.files);
     this.#notice.textContent = reason;
     this.#notice.hidden = !reason;
-    if (refused && !this.#input.value) this.#write(refused);
+    if (refused && !this.#input.value) this.#write(refused.text);
   }
 
   focus() {
@@ -58,7 +69,7 @@ export class Composer {
   }
 
   #fit() {
-    this.#send.disabled = !this.#input.value.trim();
+    this.#send.disabled = !this.#input.value.trim() && !this.#tray.files.length;
     this.#input.style.height = "auto";
     // An empty or hidden box needs no measuring.
     if (this.#input.value && this.#input.scrollHeight) {

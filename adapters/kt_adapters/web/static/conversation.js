@@ -25,16 +25,16 @@ export class Conversation {
     this.#link = link;
     this.#thread = thread;
     this.#scroller = this.#part("scroller");
-    const say = (text) => this.say(text);
+    const say = (text, files) => this.say(text, files);
     this.log = new Log(this.#part("log"), say, opener);
     this.composer = new Composer(this.#root, link, say, (change) => this.redraw(change));
     this.#part("stop").onclick = () => say("/stop");
     this.#part("earlier").onclick = () => this.fetchPage();
   }
 
-  say(text) {
+  say(text, files) {
     this.composer.complain("");
-    this.redraw(() => this.#link.say(text, this.#thread));
+    this.redraw(() => this.#link.say(text, this.#thread, files));
     this.scrollToEnd();
     this.composer.focus();
   }
@@ -65,7 +65,7 @@ export class Conversation {
         case "typing":
           return this.#setTyping(frame.seconds);
         case "error":
-          return this.composer.complain(frame.reason, frame.said?.text);
+          return this.composer.complain(frame.reason, frame.said);
       }
     });
   }
@@ -77,9 +77,9 @@ export class Conversation {
     const { log } = this;
     const { isUp } = this.#link;
     const note = isUp ? "Sending…" : "Will be sent once connected";
-    const unsent = [...this.#link.unsent]
+    const unsent = [...this.#link.unsent, ...this.#link.uploading]
       .filter(([id, { thread }]) => thread === this.#thread && !log.has(id))
-      .map(([, { text }]) => unsentMessage(text, note));
+      .map(([, said]) => unsentMessage(said, said.files ? "Uploading…" : note));
     this.#part("unsent").replaceChildren(...unsent);
     this.#root.classList.toggle("empty", this.isLoaded && log.isEmpty && !unsent.length);
     const isWorking = isUp && (this.#typingTimer || log.isStreaming);

@@ -1,6 +1,10 @@
 // The socket to the gateway. It reconnects by itself, and resends what was not acknowledged.
 
-const STORAGE_KEY = `unsent ${location.pathname}`;
+import { chatUrl, newId, upload } from "./handover.js";
+
+const { user, creature } = document.getElementById("panes").dataset;
+// By person too: the next to sign in at this tab must not send what the last one wrote.
+const STORAGE_KEY = `unsent ${user} ${location.pathname}`;
 const LONGEST_PAUSE = 5_000;
 const PATIENCE = 15_000;
 
@@ -9,6 +13,10 @@ export class Link {
   unsent = restore();
   /** The most characters that a message may have. */
   longest = 50_000;
+  mostFiles = 10;
+  mostBytes = 20 * 2 ** 20;
+  /** The same for messages with files, which go as requests and do not outlive a reload. */
+  uploading = new Map();
   #socket = null;
   #ready = false;
   #failures = 0;
@@ -27,10 +35,9 @@ export class Link {
     return this.#ready;
   }
 
-  say(text, thread) {
-    // Not randomUUID, which a page served over plain HTTP on a LAN does not have.
-    const bytes = crypto.getRandomValues(new Uint8Array(16));
-    const id = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  say(text, thread, files = []) {
+    const id = newId();
+    if (files.length) return this.#upload(id, { text, thread, files });
     this.unsent.set(id, { text, thread });
     keep(this.unsent);
     this.send({ type: "say", id, text, thread });
@@ -42,8 +49,19 @@ export class Link {
     this.#expectAnswer();
   }
 
+  async #upload(id, said) {
+    this.uploading.set(id, said);
+    const outcome = await upload(creature, { id, ...said }).then(
+      () => ({ type: "ack" }),
+      (error) => ({ type: "error", reason: error.message }),
+    );
+    this.uploading.delete(id);
+    this.#onFrame({ ...outcome, id, said });
+  }
+
   #connect() {
-    const url = new URL("chat/socket", location.href);
+    const url = chatUrl("socket", creature);
+    url.searchParams.set("user", user);
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
@@ -62,6 +80,8 @@ export class Link {
       this.#ready = true;
       this.#failures = 0;
       this.longest = frame.longest;
+      this.mostFiles = frame.most_files;
+      this.mostBytes = frame.most_bytes;
       this.#onState("up");
       for (const [id, said] of this.unsent) this.send({ type: "say", id, ...said });
     }
@@ -98,8 +118,8 @@ export class Link {
 }
 
 async function probe() {
-  const options = { method: "HEAD", cache: "no-store", signal: AbortSignal.timeout(PATIENCE) };
-  return fetch("./", options).then((response) => response.status, () => 0);
+  const options = { method: "HEAD", headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) };
+  return fetch(location.href, options).then((response) => response.status, () => 0);
 }
 
 function restore() {

@@ -1,5 +1,7 @@
 // The messages on the page, in the transcript's order.
 
+import { chatUrl } from "./handover.js";
+
 export class Log {
   #root;
   #say;
@@ -63,13 +65,15 @@ export function element(tag, className, ...children) {
   return node;
 }
 
-export function unsentMessage(text, note) {
-  return element("article", "message operator", body({ text }), element("small", "", note));
+export function unsentMessage({ text, files = [] }, note) {
+  const words = [text, ...files.map((file) => file.name)].filter(Boolean).join("\n");
+  return element("article", "message operator", body({ text: words }), element("small", "", note));
 }
 
 function* parts(entry, say, opener) {
   if (entry.text) yield body(entry);
-  if (entry.file) yield download(entry);
+  if (entry.file) yield download(entry.file, entry.id);
+  yield* entry.attached.map((file, number) => download(file, `${entry.id}/${number}`));
   if (entry.buttons.length) {
     const buttons = entry.buttons.map(({ label, command }) =>
       Object.assign(element("button", "", label), { onclick: () => say(command) }),
@@ -88,12 +92,12 @@ function body({ text, html }) {
   return node;
 }
 
-function download({ id, file }) {
+function download(file, path) {
   const link = element("a", "file", element("b", "", file.name), element("span", "", size(file)));
-  return Object.assign(link, { href: `chat/files/${encodeURIComponent(id)}`, download: file.name });
+  return Object.assign(link, { href: chatUrl(`files/${path}`), download: file.name });
 }
 
-function size({ size }) {
+export function size({ size }) {
   if (size < 1000) return `${size} B`;
   return size < 1e6 ? `${Math.round(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`;
 }

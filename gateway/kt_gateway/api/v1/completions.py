@@ -5,7 +5,7 @@ from contextlib import aclosing
 from functools import partial
 
 from kt_gateway.api.call import Call
-from kt_gateway.api.questions import ask, require_creature
+from kt_gateway.api.questions import ask, creatures_of, require_creature
 from kt_gateway.api.route import Reply
 from kt_gateway.api.sse import Frame, Stream
 from kt_gateway.api.v1.answer import Answer, Appender
@@ -27,12 +27,13 @@ from kt_gateway.api.v1.response import (
 
 async def list_models(call: Call) -> ModelList:
     """List the creatures, as models."""
-    return ModelList(data=[await get_model(call, name) for name in call.services.engine.creatures])
+    names = creatures_of(call.services, call.caller)
+    return ModelList(data=[await get_model(call, name) for name in names])
 
 
 async def get_model(call: Call, model: str) -> ModelView:
     """Show a creature, as a model."""
-    require_creature(call.services, model)
+    require_creature(call.services, model, call.caller)
     return ModelView(id=model, description=call.services.engine.creatures[model].description)
 
 
