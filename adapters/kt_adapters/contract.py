@@ -4,9 +4,9 @@ An adapter translates and nothing more. It makes one try at each call and raises
 `kt_adapters.errors`. Retrying, reconnecting, pacing and every fallback are the gateway's.
 """
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import ClassVar, Literal, Protocol, runtime_checkable
 
 from aiohttp import web
 
@@ -179,3 +179,43 @@ class OpensDms(Protocol):
 class TakesRequests(Protocol):
     async def handle(self, request: web.Request) -> web.StreamResponse:
         """Answer `POST /platforms/<account>`. It is open to all, so verify who sent it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """For the operator, so it holds no secret."""
+
+    level: Literal["ok", "warning", "fault"]
+    cause: str
+    fix: str = ""
+    key: str | None = None
+    """The setting whose value is wrong, if another value is the fix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    key: str
+    variable: str
+    """Its name in the environment."""
+    where: str
+    """How to get one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Guide:
+    """What someone who sets up their first bot needs to be told."""
+
+    credentials: tuple[Credential, ...]
+    own_id: str
+    """How to find one's user id."""
+
+
+@runtime_checkable
+class ChecksItself(Protocol):
+    guide: ClassVar[Guide]
+
+    def check(self) -> AsyncIterator[Finding]:
+        """Ask the platform how the bot is set up. Raise only if that cannot be found out.
+
+        Another process may be listening: change nothing, and take no update or socket from it.
+        """

@@ -1,11 +1,12 @@
 """The adapter. Everything but `listen` is plain REST, and so works with no socket."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
-from kt_adapters.contract import Limits, Rate, Sink
+from kt_adapters.contract import Finding, Limits, Rate, Sink
 from kt_adapters.discord import DiscordSettings, listener, outgoing
 from kt_adapters.discord.api import Api
+from kt_adapters.discord.checkup import GUIDE, checkup
 from kt_adapters.discord.failures import Code, Rejected
 from kt_adapters.discord.files import fresh_url
 from kt_adapters.discord.lookup import find_send
@@ -31,6 +32,7 @@ _TITLE_LIMIT = 100
 
 
 class DiscordAdapter:
+    guide = GUIDE
     limits = Limits(
         text=outgoing.TEXT_LIMIT,
         dialect=discord_markdown,
@@ -125,6 +127,9 @@ class DiscordAdapter:
                 raise
             # What a thread hangs from is in its parent channel, except in a forum.
             await self._api.add_reaction(place.chat, message, emoji)
+
+    def check(self) -> AsyncIterator[Finding]:
+        return checkup(self._api)
 
     async def survey(self, chat: ChatId) -> Room:
         return await survey(self._api, chat)

@@ -1,12 +1,12 @@
 """The Slack adapter: every ability of the contract, each handed to the module that does it."""
 
 import warnings
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 
 from aiohttp import web
 
-from kt_adapters.contract import Limits, Rate, Sink
+from kt_adapters.contract import Finding, Limits, Rate, Sink
 from kt_adapters.errors import NeedsOperator, Refused
 from kt_adapters.markup import slack_markdown
 from kt_adapters.messages import (
@@ -23,6 +23,7 @@ from kt_adapters.messages import (
 )
 from kt_adapters.slack import files
 from kt_adapters.slack.api import Api
+from kt_adapters.slack.checkup import GUIDE, checkup
 from kt_adapters.slack.emoji import name_of
 from kt_adapters.slack.failures import ignoring, posting, reading
 from kt_adapters.slack.listener import Listener
@@ -37,6 +38,7 @@ warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
 class SlackAdapter:
+    guide = GUIDE
     limits = Limits(
         text=3900,
         dialect=slack_markdown,
@@ -53,6 +55,7 @@ class SlackAdapter:
     )
 
     def __init__(self, setup: Setup[SlackSettings]) -> None:
+        self._setup = setup
         self._api = Api(setup.settings)
         self._directory = Directory(self._api, setup.roles)
         self._listener = Listener(self._api, setup, self._directory)
@@ -87,6 +90,9 @@ class SlackAdapter:
 
     async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         return Place(chat, ThreadId(under))
+
+    def check(self) -> AsyncIterator[Finding]:
+        return checkup(self._api, self._setup)
 
     async def survey(self, chat: ChatId) -> Room:
         return await survey(self._api, self._directory, chat)

@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
 from aiohttp import web
 from telegram import InputFile, LinkPreviewOptions, Message, ReactionTypeEmoji
 from telegram.constants import BotCommandLimit, ChatAction, FileSizeLimit, MessageLimit
 
-from kt_adapters.contract import Limits, Rate, Sink
+from kt_adapters.contract import Finding, Limits, Rate, Sink
 from kt_adapters.errors import (
     AdapterError,
     MessageGone,
@@ -22,6 +22,7 @@ from kt_adapters.markup import spans
 from kt_adapters.messages import Attachment, ChatId, MessageId, Outgoing, Place, Room, Upload
 from kt_adapters.spec import Setup
 from kt_adapters.telegram import outgoing
+from kt_adapters.telegram.checkup import GUIDE, checkup
 from kt_adapters.telegram.client import Client, Transport
 from kt_adapters.telegram.failures import NotModified, PhotoRefused
 from kt_adapters.telegram.intake import Intake
@@ -42,6 +43,7 @@ _UPLOAD_TIMEOUT = 300.0
 
 
 class TelegramAdapter:
+    guide = GUIDE
     limits = Limits(
         text=MessageLimit.MAX_TEXT_LENGTH.value,
         dialect=spans,
@@ -53,6 +55,7 @@ class TelegramAdapter:
     )
 
     def __init__(self, setup: Setup[TelegramSettings]) -> None:
+        self._setup = setup
         self._commands = setup.commands
         self._perceives = setup.perceives
         self._transport = Transport(setup.settings)
@@ -113,6 +116,9 @@ class TelegramAdapter:
         if not (known := outgoing.reaction(emoji)):
             raise Refused(f"Telegram has no {emoji} reaction")
         await self._bot.set_message_reaction(place.chat, int(message), ReactionTypeEmoji(known))
+
+    def check(self) -> AsyncIterator[Finding]:
+        return checkup(self._bot, self._setup)
 
     async def survey(self, chat: ChatId) -> Room:
         return await survey(self._bot, chat)

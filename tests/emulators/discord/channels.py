@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from tests.emulators.discord import rules
+from tests.emulators.discord.gateway import MESSAGE_CONTENT
 from tests.emulators.discord.rules import ApiError, require
-from tests.emulators.discord.world import BOT, NAMES, SERVER, TEXT, THREAD, user_json
+from tests.emulators.discord.world import BOT, NAMES, PERMISSIONS, SERVER, TEXT, THREAD, user_json
 
 
 class ChannelRoutes:
@@ -13,6 +14,8 @@ class ChannelRoutes:
         self._world = platform.world
         channel = "/channels/{channel}"
         wire.route("GET", "/users/@me", "me", lambda _: user_json(BOT))
+        wire.route("GET", "/users/@me/guilds", "servers", self._servers)
+        wire.route("GET", "/oauth2/applications/@me", "application", self._application)
         wire.route("GET", "/gateway/bot", "gateway", self._gateway)
         wire.route("POST", "/users/@me/channels", "open_dm", self._open_dm)
         wire.route("GET", "/guilds/{server}", "get_server", self._server)
@@ -23,6 +26,26 @@ class ChannelRoutes:
         wire.route("POST", channel + "/typing", "typing", lambda _: None)
         wire.route("POST", channel + "/messages/{message}/threads", "thread", self._open_thread)
         wire.route("GET", channel + "/threads/archived/public", "archived", self._archived)
+
+    def _application(self, _):
+        """An unverified bot's Message Content intent shows as the "limited" flag."""
+        granted = self._platform.gateway.granted_intents & MESSAGE_CONTENT
+        return {
+            "id": BOT,
+            "name": NAMES[BOT],
+            "flags": 1 << 19 if granted else 0,
+            "owner": user_json(self._platform.users[0]),
+            "team": None,
+            "bot_require_code_grant": False,
+            "interactions_endpoint_url": self._platform.interactions_url,
+        }
+
+    def _servers(self, _):
+        if not self._world.joined_at:
+            return []
+        name, granted = self._world.server_json()["name"], self._platform.server_permissions
+        permissions = str(sum(PERMISSIONS[permission] for permission in granted))
+        return [{"id": SERVER, "name": name, "owner": False, "permissions": permissions}]
 
     def _gateway(self, _):
         gateway = self._platform.gateway

@@ -37,6 +37,9 @@ class Discord(Platform):
         super().__init__()
         self.token = token
         self.rate_limits = rate_limits
+        self.interactions_url = None
+        self.server_permissions = set(PERMISSIONS)
+        """As the list of the bot's servers reports them. `deny` is what takes effect."""
         self.world = World(self)
         self.gateway = Gateway(self)
         self.room = self.world.add_channel(Channel("700000000000000021", TEXT, "general")).place

@@ -18,7 +18,7 @@ class ReadMethods:
         self.workspace = slack.workspace
 
     def auth_test(self, args):
-        return {"user_id": BOT_USER, "bot_id": BOT, "team_id": TEAM, "user": "kt"}
+        return {"user_id": BOT_USER, "bot_id": BOT, "team_id": TEAM, "user": "kt", "team": "Acme"}
 
     def apps_connections_open(self, args):
         return {"url": self.slack.events.socket_url()}

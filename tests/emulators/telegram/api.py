@@ -37,6 +37,8 @@ class BotApi(Platform):
         super().__init__()
         self.token = "4242:AAH-planted_secret-of-the-emulated-bot"
         self.username = "kt_test_bot"
+        self.privacy = False
+        """Privacy mode, as `getMe` reports it."""
         self.updates = Updates()
         self.menu = {}
         self.answered_presses = []
@@ -192,7 +194,7 @@ class BotApi(Platform):
             self.flood_control.count(chat, self.now())
 
     async def _get_me(self, form):
-        return self.me
+        return self.me | {"can_join_groups": True, "can_read_all_group_messages": not self.privacy}
 
     async def _set_commands(self, form):
         self.menu = rules.checked_commands(form)
