@@ -42,14 +42,26 @@ def serve(
 def check(
     path: Annotated[str | None, typer.Argument(help="A creature's folder or config file.")] = None,
     config: ConfigFile = None,
+    schema: Annotated[
+        bool,
+        typer.Option(
+            "--schema", help="Print a JSON Schema: of gateway.yaml, or add `creature` or `team`."
+        ),
+    ] = False,
 ) -> None:
     """Check the gateway's config, or one creature, with no network."""
+    if schema:
+        from kt_gateway.json_schema.files import schema_text
+
+        with plain_errors():
+            return typer.echo(schema_text(path or "gateway"))
     from kt_gateway.cli.check import check_creature, check_gateway
 
     with plain_errors():
         if path and Path(path).stem == "gateway" and Path(path).is_file():
             config, path = Path(path), None
-        typer.echo("\n".join(check_creature(path, config) if path else check_gateway(config)))
+        lines = check_creature(path, config) if path else check_gateway(config)
+    return typer.echo("\n".join(lines))
 
 
 @commands.command()

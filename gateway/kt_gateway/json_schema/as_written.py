@@ -1,0 +1,112 @@
+"""JSON Schema for a config as people write it, where pydantic's describes it once it is read.
+
+It errs towards accepting: a value that a validator interprets is left for `check` to judge.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+Json = dict[str, Any]
+
+VARIABLE: Json = {"type": "string", "pattern": r"\$\{.+\}"}
+
+_SCALAR: Json = {"type": ["string", "number", "boolean", "null"]}
+_FLAG_WORDS = "true|false|yes|no|on|off|t|f|y|n"
+_IN_QUOTES: dict[str, Json] = {
+    "integer": {"type": "string", "pattern": r"^\s*[-+]?[\d_]+(\.0*)?\s*$"},
+    "number": {"type": "string", "pattern": r"^\s*[-+]?[\d_.]+([eE][-+]?\d+)?\s*$"},
+    "boolean": {
+        "pattern": f"^({_FLAG_WORDS}|{_FLAG_WORDS.title()}|{_FLAG_WORDS.upper()}|0|1)$",
+        "type": ["string", "integer"],
+        "minimum": 0,
+        "maximum": 1,
+    },
+}
+_NOTES = ("default", "description")
+
+
+class AsWritten(GenerateJsonSchema):
+    """Knows of the shorthands that validators take. `loosened` does the rest."""
+
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def function_before_schema(
+        self, schema: core_schema.BeforeValidatorFunctionSchema
+    ) -> JsonSchemaValue:
+        inner, kind = super().function_before_schema(schema), _kind(schema)
+        if kind == "model-fields":
+            return inner
+        if kind == "tuple":  # one item will do for a list
+            return {"anyOf": [inner, inner.get("items", {})]}
+        if kind == "frozenset":  # people, whose `chat: 5` is a mapping to YAML
+            return {}
+        return {"anyOf": [inner, _SCALAR, *([{"type": "array"}] if kind == "dict" else [])]}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        made = super().model_schema(schema)
+        required = made.get("required", ())
+        made["properties"] = {
+            key: value if key in required else _or_blank(value)
+            for key, value in made.get("properties", {}).items()
+        }
+        made["additionalProperties"] = _takes_any_key(schema["cls"])
+        return made
+
+
+def loosened(schema: Any) -> Any:
+    """YAML's scalars reach us as text, so quotes mean nothing and a variable fits anywhere."""
+    if not isinstance(schema, dict):
+        return schema
+    made = dict(schema)
+    for key, value in schema.items():
+        if key in ("properties", "patternProperties", "$defs"):
+            made[key] = {name: loosened(part) for name, part in value.items()}
+        elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
+            made[key] = [loosened(part) for part in value]
+        elif key in ("items", "additionalProperties"):
+            made[key] = loosened(value)
+    if not (others := _other_forms(made)):
+        return made
+    notes = {key: made.pop(key) for key in _NOTES if key in made}
+    return {"anyOf": [made, *others], **notes}
+
+
+def _other_forms(schema: Json) -> list[Json]:
+    kind = schema.get("type")
+    if choices := schema.get("enum", [schema["const"]] if "const" in schema else []):
+        # Some editors read a bare `off` as false.
+        return [VARIABLE, *([{"const": False}] if "off" in choices else [])]
+    if kind == "string":
+        is_shaped = "pattern" in schema or schema.get("format") == "uri"
+        return [VARIABLE] if is_shaped else [{"type": ["number", "boolean"]}]
+    return [_IN_QUOTES[kind], VARIABLE] if isinstance(kind, str) and kind in _IN_QUOTES else []
+
+
+def _or_blank(schema: Json) -> Json:
+    """A key with nothing after it counts as not given."""
+    notes = {key: schema[key] for key in _NOTES if isinstance(schema.get(key), str | int | float)}
+    own = {key: value for key, value in schema.items() if key not in _NOTES}
+    forms = own["anyOf"] if own.keys() == {"anyOf"} else [own]
+    blank = {"type": "null"}
+    return {"anyOf": [*(form for form in forms if form != blank), blank], **notes}
+
+
+def _kind(schema: Any) -> str:
+    while schema["type"] in ("function-before", "function-after", "function-wrap"):
+        schema = schema["schema"]
+    return str(schema["type"])
+
+
+def _takes_any_key(model: type[BaseModel]) -> bool:
+    """Some gather the keys that they do not know as options, and only trying one tells."""
+    try:
+        model.model_validate({"no such key": ""})
+    except ValidationError as error:
+        return not {"unknown_key", "extra_forbidden"} & {each["type"] for each in error.errors()}
+    return True
