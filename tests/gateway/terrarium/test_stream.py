@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from kt_gateway.studio.scene.stream import FRAME_SECONDS
+from tests.databases import require_sqlite
 from tests.waiting import until
 
 STATES = {
@@ -173,3 +174,25 @@ async def test_it_is_closed_to_strangers(tank, api, path):
     await tank.start()
     async with api.http.get(api.url + path) as response:
         assert response.status == 401
+
+
+async def test_an_open_page_follows_a_reload_of_the_config(tank, world):
+    require_sqlite("a gateway in this process runs without the `cluster` that its file has")
+    await tank.start()
+    async with tank.open() as view:
+        file = world.folder / "gateway.yaml"
+        file.write_text(file.read_text().replace("desk:", "bench:"))
+        await view.until(lambda: view.scene["characters"][1]["id"] == "bench/writer")
+        await tank.tell("do:think", "bench")
+        await view.shows("bench/writer", "Thinking")
+
+
+async def test_an_approved_call_goes_on_to_its_end(tank, api):
+    await tank.start()
+    await tank.tell("do:risk")
+    async with tank.open() as view:
+        await view.shows("worker", STATES["do:risk"])
+        [wait] = await tank.world.store.waits.open()
+        await api.post(f"/api/approvals/{wait.ticket}", verdict="once")
+        await view.shows("worker", "Just finished")
+        assert view["worker"]["turns"] == 0

@@ -1,11 +1,19 @@
 """What a turn is doing, in terms that hold nothing of what was said."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kt_engine.session.events import ToolWaiting
-from kt_engine.session.turn import Turn
+from kt_engine.models.messages import CallId
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.session.events import (
+    Event,
+    Proposal,
+    ToolFinished,
+    ToolStarted,
+    ToolWaiting,
+    WaitEnded,
+)
 
 
 class State(StrEnum):
@@ -22,6 +30,7 @@ class State(StrEnum):
     ASLEEP = "asleep"
 
 
+_LONGEST_NAME = 80
 _RANK = {state: rank for rank, state in enumerate(State)}
 _WORDS = {
     State.APPROVAL: "Waiting for approval to use {}",
@@ -47,22 +56,34 @@ class Activity:
 
 
 def foremost(activities: Iterable[Activity], otherwise: State = State.ASLEEP) -> Activity:
-    return min(activities, key=lambda one: _RANK[one.state], default=Activity(otherwise))
+    """Ties go by name, so that a picture does not flicker between equals."""
+    return min(
+        activities, key=lambda one: (_RANK[one.state], one.names), default=Activity(otherwise)
+    )
 
 
-def activity_of(turn: Turn) -> Activity:
-    if not turn.open_calls:
-        return Activity(State.THINKING)
-    step = turn.steps[-1]
-    tools = {call.id: call.name for call in step.message.calls}
-    running = [Activity(State.TOOL, (started.name,)) for started in step.running.values()]
-    waiting = [_waiting(wait, tools[call]) for call, wait in step.waiting.items()]
-    return foremost([*running, *waiting], otherwise=State.THINKING)
+@dataclass(slots=True)
+class Progress:
+    """Of one turn. It goes by events alone, since a signal from another node has no steps."""
 
+    calls: dict[CallId, Activity] = field(default_factory=dict)
+    writing: bool = False
 
-def _waiting(wait: ToolWaiting, tool: str) -> Activity:
-    if wait.proposal:
-        return Activity(State.APPROVAL, (tool,))
-    if wait.child:  # a sub-agent's tool has its name
-        return Activity(State.SPEAKING, (tool,))
-    return Activity(State.TOOL, (tool,)) if wait.asked_at is None else Activity(State.ASKING)
+    @property
+    def activity(self) -> Activity:
+        return foremost(self.calls.values(), State.WRITING if self.writing else State.THINKING)
+
+    def apply(self, event: Event | TextChunk | Restart) -> None:
+        self.writing = isinstance(event, TextChunk)
+        match event:
+            case ToolStarted():
+                self.calls[event.call] = Activity(State.TOOL, (event.name,))
+            case ToolWaiting(proposal=Proposal(action=action)):
+                self.calls[event.call] = Activity(State.APPROVAL, (action[:_LONGEST_NAME],))
+            case ToolWaiting() if event.asked_at is not None:
+                self.calls[event.call] = Activity(State.ASKING)
+            case ToolWaiting() if event.child and event.call in self.calls:
+                # A sub-agent's tool has its name.
+                self.calls[event.call] = Activity(State.SPEAKING, self.calls[event.call].names)
+            case WaitEnded() | ToolFinished():
+                self.calls.pop(event.call, None)

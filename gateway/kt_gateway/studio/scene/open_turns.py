@@ -1,28 +1,25 @@
 """What the terrarium reads from the store: who a session is, and where its turn stands."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from itertools import groupby
 
-from kt_engine.session.events import Entry
-from kt_engine.session.history import History
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database
-from kt_gateway.studio.scene.activity import Activity, activity_of
+from kt_gateway.studio.scene.activity import Progress
 
 _REMEMBERED = 4096
 _AT_A_TIME = 500
 _OPEN = "host = ? AND turn_principal IS NOT NULL"
 _STEPS = f"""
-SELECT sessions.id, position, at, kind, version, body
+SELECT sessions.id, kind, version, body
 FROM sessions JOIN events ON session = sessions.id AND position >= (
     SELECT began.position FROM events began
     WHERE began.session = sessions.id AND began.kind = 'turn_started'
     ORDER BY began.position DESC LIMIT 1
 )
-WHERE {_OPEN} AND kind IN (
-    'turn_started', 'model_answered', 'tool_started', 'tool_waiting', 'wait_ended', 'tool_finished'
-)
+WHERE {_OPEN}
+AND kind IN ('turn_started', 'tool_started', 'tool_waiting', 'wait_ended', 'tool_finished')
 ORDER BY sessions.id, position
 """
 
@@ -37,13 +34,11 @@ class OpenTurns:
         rows = await self._database.scan(f"SELECT id FROM sessions WHERE {_OPEN}", self._host)
         return {session for (session,) in rows}
 
-    async def activities(self) -> dict[SessionId, Activity]:
-        rows = await self._database.scan(_STEPS, self._host)
-        turns = {
-            session: History(Entry(row[1], row[2], EVENTS.decode(*row[3:])) for row in own).turn
-            for session, own in groupby(rows, key=lambda row: row[0])
-        }
-        return {session: activity_of(turn) for session, turn in turns.items() if turn}
+    async def progress(self) -> dict[SessionId, Progress]:
+        turns = defaultdict[SessionId, Progress](Progress)
+        for session, *stored in await self._database.scan(_STEPS, self._host):
+            turns[session].apply(EVENTS.decode(*stored))
+        return dict(turns)
 
     async def creatures(self, sessions: Collection[SessionId]) -> dict[SessionId, str]:
         """Without the sessions that have been deleted."""

@@ -46,8 +46,8 @@ export function drawSky(pen, view, time) {
   pen.wash(0, horizon + 2, width, colors);
   pen.at({ alpha: Math.max(-light.sun, 0) * (1 - 1.6 * gloom) }, () => drawStars(pen, view, time));
   pen.at({ alpha: 1.3 - 1.6 * gloom }, () => drawSunOrMoon(pen, view));
-  if (sky === "storm") drawLightning(pen, view, time);
   drawClouds(pen, view, time);
+  if (sky === "storm") drawLightning(pen, view, time);
 }
 
 function drawStars(pen, { width, horizon }, time) {
