@@ -321,6 +321,13 @@ async def test_files_are_dropped_in_or_handed_over_to_the_creature_that_is_chose
     await chat.shows("Hello", "Answer 1", "Answer 2")
     assert "handed over" in heard(model.requests[-1])
 
+    file = {"name": "aside.txt", "mimeType": "text/plain", "buffer": b"only aside"}
+    await chat.pane.locator(".chooser").set_input_files(file)
+    await chat.box.fill("And this?")
+    await chat.press("Ask aside")
+    await Chat(chat.page, "complementary").pane.get_by_text("Answer").wait_for()
+    assert "only aside" in heard(model.requests[-1])
+
 
 async def test_the_operator_unlocks_and_invites_and_the_member_joins_chats_and_signs_in_again(
     chat, gateway, expected_errors

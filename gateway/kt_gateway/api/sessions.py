@@ -60,12 +60,8 @@ async def stop_session(call: Call, session: str) -> Stopped:
     queued = await Listings(store.database).queued_runs(found.id)
     for run in queued:
         await services.runs.stop(run)
-    busy = [job.id for job in await store.sessions.busy_children(found.id)]
-    # Looked at again, since one of those runs may have begun meanwhile.
-    if await store.inbox.pending(found.id) or (await store.sessions.get(found.id)).turn_principal:
-        busy.append(found.id)
-    for id in busy:
-        await services.engine.send(id, Stop())
+    busy = await store.sessions.busy_family(found.id)  # one of those may have begun meanwhile
+    await services.engine.stop(found.id, Stop())
     return Stopped(stopping=bool(queued or busy))
 
 

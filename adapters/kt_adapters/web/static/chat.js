@@ -35,7 +35,7 @@ function opener(entry) {
     const side = new Side(entry, link, () => toggle(side));
     sides.set(entry.id, side);
     // Only the tab that asked is waiting to have the question acknowledged.
-    const isOurs = link.unsent.has(entry.id) || link.uploading.has(entry.id);
+    const isOurs = link.unsent.has(entry.id) || link.lastUpload === entry.id;
     if (isOurs) queueMicrotask(() => toggle(side));
   }
   const side = sides.get(entry.id);

@@ -17,6 +17,8 @@ export class Link {
   mostBytes = 20 * 2 ** 20;
   /** The same for messages with files, which go as requests and do not outlive a reload. */
   uploading = new Map();
+  /** The id of the last of those. Its answer may come before the socket has shown it. */
+  lastUpload;
   #socket = null;
   #ready = false;
   #failures = 0;
@@ -51,6 +53,7 @@ export class Link {
 
   async #upload(id, said) {
     this.uploading.set(id, said);
+    this.lastUpload = id;
     const outcome = await upload(creature, { id, ...said }).then(
       () => ({ type: "ack" }),
       (error) => ({ type: "error", reason: error.message }),
