@@ -54,6 +54,8 @@ class AdapterSpec:
     """A pattern that every user's id matches, for catching names and chat ids in a config."""
     ids_differ: bool = False
     """Whether an id that matches it is always a user's, and never a room's."""
+    private_threads: bool = False
+    """Whether a thread can be hidden from some who see its chat."""
 
     def build(self, setup: Setup[Any]) -> Adapter:
         adapter: Adapter = resolve_name(self.load)(setup)

@@ -15,7 +15,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.equipment import equipped
 from kt_engine.models.catalog import Models
 from kt_engine.runner import LocalRunner, Runner, Work
-from kt_engine.session.inputs import Input
+from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
@@ -83,6 +83,12 @@ class Engine:
         """Store an input and see to it. For one that may arrive twice, see `Inbox.accept`."""
         await self.store.database.commit(self.store.inbox.put(session, item))
         self.runner.wake(session)
+
+    async def stop(self, session: SessionId, stop: Stop) -> None:
+        """End its turn, and those of all that work for it."""
+        [stopped] = await self.store.database.commit(self.store.inbox.stop_family(session, stop))
+        for (each,) in stopped:
+            self.runner.wake(each)
 
     async def recover(self) -> None:
         """Take up whatever this host's sessions have left to do. Safe to repeat."""

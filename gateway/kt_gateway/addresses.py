@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from kt_adapters import MessageId, Place, UserId
-from kt_engine.session.parties import Address, Audience, PrincipalId
+from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_gateway.config.who import Standing
 
 CALLBACKS = "(url)"
@@ -67,6 +67,8 @@ class RunMark:
     binds: bool = False
     """Whether people in that thread go on with the run's own session."""
     payer: PrincipalId | None = None
+    session: SessionId | None = None
+    """The run's own. A team's members post from theirs."""
     report_to: tuple[Address, ...] = ()
 
 

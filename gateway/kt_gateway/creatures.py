@@ -9,12 +9,12 @@ from kt_engine.errors import ConfigError
 from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import saved_file
+from kt_engine.session.silence import MARKER
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
-from kt_gateway.delivery.silence import MARKER
 from kt_gateway.rooms.presence import presence_of
 from kt_gateway.rooms.tool import RoomActions
 from kt_gateway.routing import Router

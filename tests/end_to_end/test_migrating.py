@@ -6,6 +6,7 @@ import kt_engine as kt
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.end_to_end.process import Process
+from tests.engine.test_teams import cast, turns_of
 from tests.waiting import until
 from tests.world import heard, relay
 
@@ -84,3 +85,35 @@ async def test_termination_ends_one_conversation_and_says_how_to_start_anew(worl
     await world.dm(world.ben, "!new")
     assert await world.dm(world.ben, "again") == "re again"
     assert len(model.requests) == 3
+
+
+DESK = """
+terrarium:
+  name: desk
+  root: {base_config: ./helpdesk}
+  creatures:
+    - {name: drafter, base_config: ./helpdesk, channels: {listen: [inbox]},
+       output_wiring: [checker]}
+    - {name: checker, base_config: ./helpdesk, no_inherit: [triggers], channels: {can_send: [done]},
+       output_wiring: [{to: root, with_content: false}]}
+  channels: {inbox: {description: New tickets}, done: {}}
+"""
+
+
+@pytest.mark.parametrize("host", ["python", "gateway"])
+async def test_a_team_of_them_runs(helpdesk, world, chat, model, host):
+    (world.folder / "terrarium.yaml").write_text(DESK)
+    root = [calls("send_channel", channel="inbox", message="Printer"), says("On it.")]
+    cast(model, root=root, checker=[calls("send_channel", channel="done", message="Checked")])
+    if host == "python":
+        async with await kt.Terrarium.from_recipe(world.folder, pwd=helpdesk) as desk:
+            said = (await desk.run("Printer", timeout=30)).text.split("\n\n")
+    else:
+        await world.start(creatures={"worker": "terrarium.yaml"})
+        await world.dm(world.ben, "Printer")
+        await world.settled()
+        said = chat.texts(chat.dm(world.ben))
+    assert said == ["On it.", "by root", "by root"]
+    told = heard(turns_of(model, "root")[-1])
+    assert "[Channel 'done' from checker]:\nChecked" in told and "checker has finished" in told
+    assert "by drafter" in heard(turns_of(model, "checker")[0])

@@ -72,3 +72,42 @@ async def test_a_run_is_over_when_the_whole_team_is(world, chat, model, desk):
         "The report.",
         ["The report."],
     )
+
+
+async def test_stop_and_new_reach_a_hand_off_in_flight(world, chat, model, desk):
+    circle = "{name: a, output_wiring: [b]}, {name: b, output_wiring: [a]}"
+    (world.folder / "terrarium.yaml").write_text(f"max_hops: 1000000\ncreatures: [{circle}]")
+    await world.start(creatures=desk)
+    for command in ("!stop", "!new") * 4:
+        before = len(model.requests)
+        await chat.say(world.ben, chat.dm(world.ben), "go")
+        await until(lambda n=before: len(model.requests) > n + 3)
+        await chat.say(world.ben, chat.dm(world.ben), command)
+        await world.settled()
+
+
+async def test_commands_know_of_the_members(world, chat, model, desk):
+    models = {"default": model.config(), "other": model.config(model="other")}
+    await world.start(creatures=desk, models=models)
+    cast(model, reviewer=[dead()])
+    await world.dm(world.ben, "!model other")
+    await chat.say(world.ben, chat.dm(world.ben), "go")
+    await until(lambda: turns_of(model, "reviewer"))
+    assert {request.body["model"] for request in model.requests} == {"other"}
+    assert "State: working" in await world.dm(world.ben, "!status")
+    assert "cannot be taken back" in await world.dm(world.ben, "!undo")
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_a_run_s_thread_leads_to_the_team_and_its_timeout_is_told(world, chat, model, desk):
+    await world.start(creatures=desk)
+    cast(model, reviewer=[says("The report."), says("Because."), dead()])
+    await submit(world, chat.room, prompt="Nightly report")
+    thread = world.answered_at((await world.shows(chat.room, "The report.")).id)
+    await world.settled()
+    assert await world.ask(world.ben, thread, "why") == "Because."
+    assert [who(request) for request in model.requests] == ["writer", "reviewer"] * 2
+    await submit(world, chat.room, prompt="Again", timeout=100)
+    await until(lambda: len(model.requests) == 6)
+    world.clock.skip(101)
+    await world.shows(chat.room, "ran out of time")

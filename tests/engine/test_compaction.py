@@ -21,6 +21,7 @@ from tests.emulators.models import (
     overflows,
     says,
     thinks,
+    truncated,
 )
 from tests.engine.conftest import ANA, HERE
 from tests.waiting import until
@@ -137,7 +138,9 @@ async def test_a_turn_waits_only_when_it_would_not_fit(bench, model, small):
     assert small.last.messages[-1][1].startswith("A long one.") and small.refusals == 0
 
 
-@pytest.mark.parametrize("fault", [fails(529), cut(), says(" "), "hangs"])
+@pytest.mark.parametrize(
+    "fault", [fails(529), cut(), says(" "), says("The") + truncated(), "hangs"]
+)
 async def test_without_a_summary_it_goes_on_says_so_once_and_loses_nothing(bench, small, fault):
     await bench.start(creature=bench.creature(compact={"wait_seconds": 0.05}))
     gate = asyncio.Event()
@@ -150,8 +153,9 @@ async def test_without_a_summary_it_goes_on_says_so_once_and_loses_nothing(bench
     gate.set()
     bench.clock.skip(3000)
     await talk(bench, 50, 56)
-    told = "".join(heard(r) for r in small.api.requests[-12:] if summarising(r))
-    assert "turn 0:" in told or fault == "hangs"
+    swaps = await bench.events(events.Compacted)
+    first = next(r for r in small.api.requests[::-1] if summarising(r) and "turn 0:" in heard(r))
+    assert swaps[0].summary == small.gist(first)
     assert "left out" not in heard(small.last) and "Up to turn" in heard(small.last)
 
 
@@ -308,3 +312,46 @@ def test_no_cut_parts_a_call_from_its_result_and_reading_from_its_floor_gives_th
         asked = [c.id for m in messages if isinstance(m, AssistantMessage) for c in m.calls]
         assert asked == [m.call for m in messages if isinstance(m, ToolMessage)]
         assert messages[0].text == "Gist" and len(messages) > 1
+
+
+async def test_one_refusal_is_not_held_against_a_session_for_good(bench, model):
+    await bench.start(creature=bench.creature(system_prompt="Be brief. " * 400))
+    model.script(overflows())
+    assert (await bench.turn("Hi")).status == "failed"
+    await bench.turn("My code is 318")
+    assert (await bench.turn("word " * 2000)).status == "done"
+    assert "318" in heard(model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    "text", ["汉字文章" * 3000 + "plain text " * 2500, "汉字" * 2100], ids=["mixed", "cjk"]
+)
+async def test_a_long_call_or_result_in_any_script_is_made_to_fit(bench, model, text):
+    def save(text: str):
+        return text
+
+    bench.model_keys = {"context_window": WINDOW}
+    await bench.start(save)
+    model.script(calls("save", text=text))
+    assert (await bench.turn("Write it down")).status == "done"
+    sent = heard(model.requests[-1]) + model.requests[-1].calls[0][1]["abridged"]
+    assert sum(1 / 4 if character.isascii() else 1 for character in sent) < WINDOW
+
+
+async def test_on_demand_ends_although_the_talk_goes_on_or_is_undone(bench, model, small):
+    gate = asyncio.Event()
+    small.summarise = lambda request: says(gate, "The gist.")
+    await talk(bench, 0, 3)
+    await bench.engine.send("s", Compact(ANA, HERE))
+    await talk(bench, 3, 6)
+    await bench.engine.send(
+        "s", Rewind(History(await bench.store.log.read("s")).last_turn.position)
+    )
+    await until(lambda: bench.events(events.Rewound))
+    gate.set()
+
+    async def told():
+        return any(text.startswith("Compacted") for text in await bench.outputs())
+
+    await until(told)
+    assert sum(map(summarising, model.requests)) == 1

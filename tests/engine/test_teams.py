@@ -200,3 +200,43 @@ async def test_a_failure_raises_and_a_timeout_stops_whoever_is_at_work(team, mod
 async def test_a_fault_in_a_recipe_is_named_with_its_line(team, creature, problem):
     with pytest.raises(kt.errors.ConfigError, match=rf"terrarium.yaml:\d+: .*{problem}"):
         await team("a", {"name": "b"} | creature, channels=["inbox"])
+
+
+async def test_the_hop_limit_is_each_request_s_own(team, model):
+    line = [{"name": a, "output_wiring": [b]} for a, b in ("ab", "bc", "cd")]
+    desk = await team(*line, "d", max_hops=3)
+    answers = await asyncio.gather(*(desk.run(f"Request {n}") for n in range(20)))
+    assert {result.text for result in answers} == {"by d"}
+
+
+async def test_a_timeout_ends_a_team_whenever_it_comes(team, model):
+    desk = await team(WRITER, {"name": "reviewer", "output_wiring": ["writer"]}, max_hops=10**6)
+    for hundredths in range(5, 15):
+        with pytest.raises(kt.errors.TurnTimeoutError):
+            await desk.run("Talk", timeout=hundredths / 100)
+        await desk.wait_idle(10)
+
+
+async def test_a_root_may_stop_or_remove_a_member_and_still_answer(team, model):
+    desk = await team("a", "b", root={})
+    to = [calls("send_channel", channel=name, message="Go") for name in "ab"]
+    steps = [calls("group_stop_node", name="a"), *to, calls("group_remove_node", name="b")]
+    cast(model, root=steps, b=[dead()])
+    result = await desk.run("Go", timeout=20)
+    assert (result.status, result.text) == ("ok", "by root")
+    assert "waits until a is started" in results(turns_of(model, "root")[-1])[1]
+
+
+async def test_the_first_hears_what_the_team_answered_and_silence_goes_no_further(team, model):
+    desk = await team(WRITER, "reviewer")
+    cast(model, reviewer=[says("A or B?")], writer=[says("draft"), says("**[SILENT]**")])
+    await desk.run("A haiku")
+    assert (await desk.run("B")).text == ""
+    assert "A or B?" in heard(model.requests[-1]) and who(model.requests[-1]) == "writer"
+
+
+async def test_a_creature_s_own_wiring_counts_and_an_edited_recipe_is_taken_up(team, tmp_path):
+    (tmp_path / "writer.yaml").write_text("output_wiring: [reviewer]")
+    desk = await team({"name": "writer", "base_config": "writer.yaml"}, "reviewer")
+    assert (await desk.run("Go")).text == "by reviewer"
+    assert (await (await team("writer", "reviewer")).run("Go")).text == "by writer"

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -9,11 +10,13 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.settings import ModelSettings
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import load_config
-from kt_gateway.tables.spending import Purse
-from tests.emulators.models import calls, dead, ends_early, frames, says
+from tests.emulators.models import calls, cut, dead, ends_early, fails, frames, says, thinks
 from tests.emulators.slack import Slack
 from tests.end_to_end.process import Process
+from tests.gateway.test_media import VOICE, Transcriber
+from tests.gateway.test_runs import result, submit
 from tests.waiting import until
+from tests.world import heard
 
 DAY = 86400
 
@@ -189,13 +192,56 @@ def test_open_access_with_no_budget_is_warned_of(world):
 
 
 async def test_linking_accounts_adds_up_their_spending(world):
+    await start(world, budgets={"per_user": {"tokens_per_day": 2000}})
+    for user in (world.ben, world.cleo):
+        await world.dm(user, "go")
+    code = re.search(r"/link (\w+)", await world.dm(world.ben, "!link"))[1]
+    await world.dm(world.cleo, f"!link {code} yes")
+    assert "your budget" in await world.dm(world.cleo, "go")
+
+
+async def test_side_questions_cannot_all_pass_a_cap_together(world, chat, model):
     await start(world)
-    budgets = world.gateway.services.budgets
-    old, new, today = Purse("per_user", "a"), Purse("per_user", "b"), budgets.now.date()
-    await world.store.database.commit(
-        budgets.spending.add([old, new], today, Usage(10)), *budgets.spending.merge(old, new)
-    )
-    assert {who: s.tokens_today for who, s in (await spent(world, "per_user")).items()} == {"b": 20}
+    model.respond = lambda request: dead()
+    for number in range(3):
+        await chat.say(world.ben, chat.dm(world.ben), f"!btw {number}")
+    assert "3 of your side questions" in await world.dm(world.ben, "!btw more")
+
+
+async def test_what_is_refused_costs_no_one_anything(world, chat, model):
+    async with Transcriber() as ears:
+        hearing = {"base_url": f"{ears.url}/v1", "model": "ears", "api_key": "key"}
+        await start(world, transcription=hearing, budgets={"per_user": {"tokens_per_day": 2000}})
+        for text in ("one", "two"):
+            await world.ask(world.ben, chat.room, text, mention=True)
+        assert "budget" in await world.ask(
+            world.ben, chat.room, "a flood", mention=True, files=[VOICE]
+        )
+    await world.ask(world.cleo, chat.room, "hi", mention=True)
+    assert "a flood" not in heard(model.requests[-1]) and "two" in heard(model.requests[-1])
+    assert not await world.store.database.query("SELECT 1 FROM events WHERE body LIKE '%milk%'")
+
+
+async def test_compacting_at_the_cap_names_the_cap(world):
+    await start(world, budgets={"per_user": {"tokens_per_day": 2000}})
+    for text in ("one", "two"):
+        await world.dm(world.ben, text)
+    assert "your budget" in await world.dm(world.ben, "!compact")
+
+
+async def test_thinking_and_tries_that_break_off_are_charged_at_their_own_price(world, chat, model):
+    free = model.config(model="free", price=0, fallback="paid", retry_policy={"max_retries": 0})
+    paid = model.config(price={"input": 0, "output": 1000}, retry_policy={"base_delay": 0})
+    await start(world, models={"default": free, "paid": paid})
+    model.script(fails(503), thinks("word " * 800) + says("word " * 800) + cut(), costing(1000))
+    assert await world.dm(world.ben, "go") == "Ok."
+    assert (await spent(world))[""].usd_today == pytest.approx(2, abs=0.01)
+
+
+async def test_a_webhook_has_a_cap_of_its_own(world):
+    await start(world, budgets={"per_webhook": {"tokens_per_day": 1000}})
+    ended = [await result(world, await submit(world, prompt="Go")) for _ in range(2)]
+    assert [run.status for run in ended] == ["done", "failed"] and "per_webhook" in ended[1].error
 
 
 async def test_the_operator_sees_who_spent_what(world):

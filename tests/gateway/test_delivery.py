@@ -5,8 +5,8 @@ import pytest
 
 from kt_adapters import RateLimited
 from kt_engine.session.outputs import Output
+from kt_engine.session.silence import MARKER, without_marker
 from kt_gateway.addresses import address_of
-from kt_gateway.delivery.silence import MARKER, without_marker
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.slack import Slack

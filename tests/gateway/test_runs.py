@@ -15,10 +15,11 @@ from tests.emulators.server import Server
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.waiting import until
-from tests.world import heard, relay
+from tests.world import WORKER, heard, relay
 
 everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
 with_threads = pytest.mark.parametrize("chat", [Discord, Slack], indirect=True)
+ALERT = {"session_name": "disk", "shares_thread": True}
 SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
 
 
@@ -44,13 +45,12 @@ async def test_the_first_post_opens_a_thread_where_all_the_rest_happens(world, c
     model.respond = relay
     model.script(world.work.call)
     world.work.finish()
-    alert = {"session_name": "disk", "shares_thread": True}
-    await submit(world, chat.room, text="Disk is full", prompt="Look into it", **alert)
+    await submit(world, chat.room, text="Disk is full", prompt="Look into it", **ALERT)
     thread = world.answered_at((await world.shows(chat.room, "Disk is full")).id)
     await world.shows(thread, "May I run")
     await chat.say(world.owner, thread, "!approve")
     await world.shows(thread, "got ")
-    await submit(world, chat.room, text="Disk is fine", **alert)
+    await submit(world, chat.room, text="Disk is fine", **ALERT)
     await world.shows(thread, "Disk is fine")
     await chat.say(world.ben, thread, "and why")
     await world.shows(thread, "re why")
@@ -176,3 +176,104 @@ async def test_a_dead_target_is_reported_without_what_was_meant_for_it(world, ch
     told = await world.shows(chat.dm(world.owner), "could not be delivered")
     assert "for your eyes" not in told.text
     assert (await result(world, run)).status == "failed"
+
+
+async def test_a_run_lasts_as_long_as_its_background_job(world, chat, model):
+    job = {"name": "work", "module": f"{WORKER}/tools.py", "background": True}
+    await world.start(creatures=world.creature(tools=[job]))
+    begin = calls("work", gate=str(world.folder / "gate"), background=True)
+    model.script(begin, says("[SILENT]"), begin, says("[SILENT]"), says("The real answer"))
+    runs = []
+    for number, timeout in enumerate((100, 1000), 1):
+        runs.append(await submit(world, chat.room, prompt="Go", timeout=timeout))
+        await world.work.begun(number)
+        await until(lambda n=number: len(model.requests) == 2 * n and not model.active)
+    world.clock.skip(101)
+    await world.shows(chat.room, "ran out of time")
+    await until(
+        lambda: world.store.database.query("SELECT 1 FROM events WHERE body LIKE '%stopped%'")
+    )
+    world.work.finish()
+    ended = [await result(world, run) for run in runs]
+    assert [(r.status, r.reply) for r in ended] == [("failed", ""), ("done", "The real answer")]
+
+
+@pytest.mark.parametrize(("command", "answer"), [("stop", "Stopped."), ("pause", "keep quiet")])
+async def test_an_owner_stops_a_run_in_its_chat(world, chat, model, command, answer):
+    await world.start()
+    model.script(world.work.call)
+    run = await submit(world, chat.room, prompt="Go")
+    await world.work.begun()
+    assert "Only whoever asked" in await world.command(world.ben, chat.room, "stop")
+    assert answer in await world.command(world.owner, chat.room, command)
+    assert (await result(world, run)).status == "stopped"
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+@pytest.mark.parametrize("fate", ["locked", "deleted"])
+async def test_an_alert_arrives_though_its_thread_is_no_more(world, chat, fate):
+    await world.start()
+    await submit(world, chat.room, text="One", **ALERT)
+    thread = world.answered_at((await world.shows(chat.room, "One")).id)
+    await world.settled()
+    chat.archive(thread, locked=True) if fate == "locked" else chat.delete_channel(thread)
+    await submit(world, chat.room, text="Two", **ALERT)
+    await world.shows(chat.room, "Two")
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_a_person_s_turn_in_one_thread_holds_up_no_other_alert(world, chat, model):
+    await world.start(
+        creatures=world.creature(require_approval="work"), scheduling={"max_concurrent": 1}
+    )
+    await submit(world, chat.room, text="Alert", prompt="one", **ALERT)
+    thread = world.answered_at((await world.shows(chat.room, "Alert")).id)
+    await world.shows(thread, "re one")
+    model.script(world.work.call)
+    await chat.say(world.ben, thread, "restart it")
+    await world.shows(thread, "May I run")
+    behind = await submit(world, chat.room, prompt="two", **ALERT)
+    assert (await result(world, await submit(world, prompt="other"))).status == "done"
+    await chat.say(world.owner, thread, "!deny")
+    assert (await result(world, behind)).reply == "re two"
+    await world.settled()
+    await world.ask(world.owner, thread, "!new")
+    assert "We are back" in await world.ask(world.owner, thread, "!resume")
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_a_thread_opens_no_creature_that_the_routes_keep_for_others(world, chat, model):
+    creatures = {"worker": WORKER, "admin": world.creature(system_prompt="ADMIN")["worker"]}
+    routes = [{"who": world.owner, "creature": "admin"}, {"creature": "worker"}]
+    await world.start(creatures=creatures, routes=routes)
+    await submit(world, chat.room, text="Alert", creature="admin")
+    thread = world.answered_at((await world.shows(chat.room, "Alert")).id)
+    await world.settled()
+    for user, is_admin in ((world.ben, False), (world.owner, True)):
+        await world.ask(user, thread, "hello", mention=True)
+        assert ("ADMIN" in model.requests[-1].system) is is_admin
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_a_new_thread_hears_both_ends_of_a_fresh_post_and_no_stale_one(world, chat, model):
+    await world.start()
+    for text in ("Ancient", "Report: " + "a line. " * 900 + "Shall I renew it?"):
+        world.clock.skip(2 * 86400)
+        await submit(world, chat.room, text=text)
+        await world.settled()
+    await world.shows(
+        world.answered_at(await chat.say(world.ben, chat.room, "yes", mention=True)), "re yes"
+    )
+    context = heard(model.requests[-1])
+    assert "Report: " in context and "renew it?" in context and "Ancient" not in context
+
+
+async def test_an_outage_does_not_count_against_a_run_s_time(world, model):
+    await world.start()
+    model.script(world.work.call)
+    run = await submit(world, prompt="Go", timeout=100)
+    await world.work.begun()
+    await world.stop()
+    world.clock.skip(1000)
+    await world.start()
+    assert (await result(world, run)).status == "done"

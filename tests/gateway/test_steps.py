@@ -7,8 +7,9 @@ from PIL import Image
 
 from kt_engine.errors import ConfigError
 from kt_gateway.cli.check import check_gateway
-from tests.emulators.models import calls, dead, says
+from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.platform import File
+from tests.engine.test_compaction import SmallModel
 from tests.waiting import until
 from tests.world import heard
 
@@ -69,3 +70,24 @@ async def test_a_step_with_an_unknown_model_is_refused_where_it_is_written(world
         ConfigError, match=r"config.yaml:\d+: steps: there is no model `defualt`.*default"
     ):
         await world.start(creatures=world.creature(steps={"act": "defualt"}))
+
+
+async def test_a_smaller_fallback_gets_a_request_that_fits(world, model):
+    big = model.config(model="big", fallback="small", retry_policy={"max_retries": 0})
+    await world.start(models={"default": big, "small": model.config(context_window=4000)})
+    for _ in range(8):
+        await world.dm(world.ben, "word " * 700)
+    small = SmallModel(model)
+    model.respond = lambda r: fails(503) if r.body["model"] == "big" else small.respond(r)
+    assert await world.dm(world.ben, "hi") == "Noted."
+
+
+async def test_what_vision_saw_in_a_tool_s_image_is_not_withheld(world, chat, model):
+    models = own_models(model, "planner", "worker", "vision")
+    await world.start(creatures=world.creature(models=models, tools=["read"]))
+    Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
+    make = calls("report", name="a.png", mime="image/png", hex=picture.getvalue().hex())
+    model.script(make, calls("read", path="a.png"), says("A red barn."))
+    await chat.say(world.ben, chat.dm(world.ben), "What is in it?")
+    await world.shows(chat.dm(world.ben), "A red barn.")
+    assert called(model) == ["planner-1", "worker-1", "vision-1"]

@@ -20,4 +20,6 @@ class DiscordSettings(AdapterSettings):
         return SecretStr(words[0])
 
 
-SPEC = AdapterSpec(DiscordSettings, "kt_adapters.discord.adapter:DiscordAdapter", r"\d+")
+SPEC = AdapterSpec(
+    DiscordSettings, "kt_adapters.discord.adapter:DiscordAdapter", r"\d+", private_threads=True
+)

@@ -7,7 +7,7 @@ from kt_adapters.contract import Credential, Finding, Guide
 from kt_adapters.errors import NeedsOperator, Refused
 from kt_adapters.slack import notices
 from kt_adapters.slack.api import Api, once
-from kt_adapters.slack.listener import _ESSENTIAL_SCOPES
+from kt_adapters.slack.listener import ESSENTIAL_SCOPES
 from kt_adapters.slack.settings import FIND_APP_TOKEN, FIND_BOT_TOKEN, SlackSettings
 from kt_adapters.spec import Setup
 
@@ -54,7 +54,7 @@ def _scopes(granted: frozenset[str] | None, setup: Setup[SlackSettings]) -> Iter
         fix = "Have the proxy at `api_url` pass on the header X-OAuth-Scopes"
         yield Finding("warning", "the app's scopes cannot be seen", fix)
         return
-    essential = _ESSENTIAL_SCOPES | ({"usergroups:read"} if setup.roles else set())
+    essential = ESSENTIAL_SCOPES | ({"usergroups:read"} if setup.roles else set())
     useful = _NEEDED_FOR | ({"room events": set(notices.SCOPES)} if setup.perceives else {})
     lacks = [
         f"{_names(scopes - granted)} (for {use})"

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 CHECK_EVERY = 30.0
 # Without these the bot would connect, and then be deaf or mute with no error to show for it.
-_ESSENTIAL_SCOPES = frozenset({"app_mentions:read", "channels:history", "chat:write", "im:history"})
+ESSENTIAL_SCOPES = frozenset({"app_mentions:read", "channels:history", "chat:write", "im:history"})
 _ANY = re.compile(".+")
 
 # Below errors, Bolt logs whole request bodies, and warns about variables that we do not use.
@@ -68,7 +68,7 @@ class Listener:
 
     async def _listen(self, sink: Sink) -> None:
         me = await self._api.identify()
-        if me.scopes is not None and (missing := _ESSENTIAL_SCOPES - me.scopes):
+        if me.scopes is not None and (missing := ESSENTIAL_SCOPES - me.scopes):
             raise NeedsOperator(lacks_scope(", ".join(sorted(missing))))
         if self._perceives and me.scopes is not None and (missing := notices.SCOPES - me.scopes):
             log.warning("Some room events are missed: %s", lacks_scope(", ".join(sorted(missing))))

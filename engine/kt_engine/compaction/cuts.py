@@ -1,5 +1,6 @@
 """Where a transcript can be cut, and what is made of the part before the cut."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
@@ -65,6 +66,8 @@ def material(transcript: Transcript, cuts: Sequence[Cut], tokens: int) -> tuple[
 
 def squeezed(messages: list[ModelMessage], tokens: int) -> list[ModelMessage]:
     """With the longest tool results clipped, as far as it takes or as far as they go."""
+    if history_tokens(messages) > tokens:
+        messages = [_with_short_calls(message, tokens // 4) for message in messages]
     results = sorted(tokens_in(m.text) for m in messages if isinstance(m, ToolMessage))
     left = tokens - (history_tokens(messages) - sum(results))
     while results and results[0] * len(results) <= left:
@@ -76,6 +79,22 @@ def squeezed(messages: list[ModelMessage], tokens: int) -> list[ModelMessage]:
         replace(m, text=clipped(m.text, each)) if isinstance(m, ToolMessage) else m
         for m in messages
     ]
+
+
+def _with_short_calls(message: ModelMessage, tokens: int) -> ModelMessage:
+    if not isinstance(message, AssistantMessage) or message_tokens(message) <= tokens:
+        return message
+    each = max(tokens // max(len(message.calls), 1), _SHORTEST_RESULT)
+    calls = tuple(
+        replace(
+            call,
+            arguments=json.dumps({"abridged": clipped(call.arguments, each)}, ensure_ascii=False),
+        )
+        if tokens_in(call.arguments) > each
+        else call
+        for call in message.calls
+    )
+    return replace(message, calls=calls)
 
 
 def _told(message: ModelMessage) -> str:

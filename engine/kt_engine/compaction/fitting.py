@@ -68,7 +68,8 @@ def _make_do(cast: Cast, role: Role, cuts: list[Cut], free: int) -> Fitted | Tur
     messages = [unbound(message) for message in squeezed(messages, free)]
     size = fixed + history_tokens(messages)
     # Our estimate may be high, so the provider is asked unless there is no hope.
-    limit = min(role.facts.window, transcript.ceilings.get(role.key, size + 1) - 1)
+    refused = transcript.ceilings.get(role.key) if cast.journal.turn.overflows else None
+    limit = refused - 1 if refused else role.facts.window
     if size > limit:
         return _too_long(fixed, size, limit)
     if cuts and not transcript.trimmed:

@@ -6,9 +6,10 @@ as its model has room for, so a long backlog takes several, and each leaves less
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kt_engine.compaction.cuts import Cut, cuts_in, material
-from kt_engine.models.tokens import clipped, history_tokens
+from kt_engine.models.tokens import clipped, history_tokens, tokens_in
 from kt_engine.session.events import Compacted, CompactionBegan, CompactionFailed, Overflowed
 from kt_engine.session.inputs import Compact, Handoff, Message, Summary
 from kt_engine.session.outputs import Output
@@ -21,6 +22,7 @@ _LONGEST_SUMMARY = 2000
 _INSTRUCTIONS = 200  # tokens, beside the material
 _LONGEST_PAUSE = 3600
 _LOST_AFTER = 3600
+_RECOVERY = 1.15  # a refusal may have had a passing cause, and trying more costs nothing
 
 
 def summary_tokens(cast: Cast) -> int:
@@ -72,11 +74,22 @@ def _receive(cast: Cast, summary: Summary) -> None:
         return  # what it covers has been undone
     for model, tokens in summary.ceilings.items():
         journal.add(Overflowed(model, tokens))
-    if not summary.text.strip():
+    if summary.refusal is not None:
+        journal.add(CompactionFailed(summary.error, None))
+        _tell(cast, began.request, summary.refusal or "The budget does not allow a summary now.")
+    elif not summary.text.strip():
         _fail(cast, began, summary.error or "the summary was empty")
-        return
+    elif summary.truncated and tokens_in(summary.text) < summary_tokens(cast) // 2:
+        _fail(cast, began, "the summary was cut short. Raise the model's `max_tokens`")
+    else:
+        _swap_in(cast, began, summary)
+
+
+def _swap_in(cast: Cast, began: CompactionBegan, summary: Summary) -> None:
+    journal, history = cast.journal, cast.journal.history
     text = clipped(summary.text.strip(), summary_tokens(cast) * 3 // 2)
-    kept = (history.context_hash, history.inherited_model, history.transcript.ceilings)
+    ceilings = {model: int(n * _RECOVERY) for model, n in history.transcript.ceilings.items()}
+    kept = (history.context_hash, history.inherited_model, ceilings)
     journal.add(Compacted(text, began.upto, began.floor, summary.usage, *kept))
     if began.request:
         _on_demand(cast, began.request, went_well=True)
@@ -94,12 +107,13 @@ def _fail(cast: Cast, began: CompactionBegan, error: str) -> None:
 def _on_demand(cast: Cast, request: Compact, went_well: bool = False) -> None:
     transcript = cast.journal.history.transcript
     cuts = [cut for cut in cuts_in(transcript) if cut.is_between_turns]
+    cuts = [cut for cut in cuts if cut.upto <= (request.upto or cut.upto)]
     if not cast.creature.compact.enabled:
         _tell(cast, request, "Compaction is turned off for me.")
     elif transcript.pending:
         _tell(cast, request, "I am summarising this conversation already.")
     elif cuts:
-        begin(cast, cuts, request)
+        begin(cast, cuts, replace(request, upto=cuts[-1].upto))
     elif went_well:
         size = history_tokens(transcript.messages)
         _tell(cast, request, f"Compacted: this conversation is now about {size:,} tokens long.")

@@ -84,6 +84,11 @@ class Lineage:
         layers: list[Layer] = []
         while True:
             document = Document.load(source, env) if isinstance(source, Path) else source
+            if isinstance(document.data, dict) and document.data.keys() & {
+                "terrarium",
+                "creatures",
+            }:
+                raise document.error((), "this is a team's recipe. From Python, use `kt.Terrarium`")
             spec = document.read(CreatureSpec)
             layers.append(Layer(document, spec))
             for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):

@@ -75,7 +75,7 @@ class Exchange(ABC):
             text, self._half_pair = text[:-1], text[-1]
         shown = self._tags.feed(well_formed(text))
         self.text += shown
-        return TextChunk(shown) if shown else Thinking()
+        return TextChunk(shown) if shown else Thinking(len(text))
 
     def finish(self) -> list[Delta]:
         """The last deltas, once the stream has ended."""

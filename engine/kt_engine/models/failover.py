@@ -70,4 +70,6 @@ def _account(failures: dict[str, list[ModelError]]) -> ModelError:
         for name, errors in failures.items()
     ]
     cause = next(iter(failures.values()))[-1]
+    if (last := [*failures.values()][-1][-1]).fault is Fault.OVERFLOW:
+        cause = last  # the caller can make the request fit a smaller fallback
     return ModelError(cause.fault, redact("; then ".join(endings)), cause.retry_after)

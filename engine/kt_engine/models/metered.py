@@ -2,13 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, nullcontext
 from dataclasses import replace
 
 from kt_engine.models.facts import Facts
 from kt_engine.models.messages import Usage
-from kt_engine.models.model import Completion, Delta, Fault, Model, ModelError, ModelRequest
+from kt_engine.models.model import (
+    Completion,
+    Delta,
+    Fault,
+    Model,
+    ModelError,
+    ModelRequest,
+    TextChunk,
+    Thinking,
+)
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.tokens import message_tokens
 
@@ -33,26 +42,33 @@ class Metered:
         self._slot = asyncio.Semaphore(limit) if limit else nullcontext()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
-        timeouts = self.settings.timeouts
-        patience, silence = timeouts.first_token, "no answer began within"
         async with self._slot, aclosing(self._model.stream(request)) as deltas:
             if request.admit:  # only now, since the wait for a slot may have been long
                 await request.admit()
-            while True:
-                try:
-                    # Never around the yield: a slow reader is not a slow model.
-                    async with asyncio.timeout(patience):
-                        delta = await anext(deltas, None)
-                except TimeoutError:
-                    raise ModelError(Fault.TIMEOUT, f"{silence} {patience:g} s") from None
-                if delta is None:
-                    raise ModelError(Fault.UNAVAILABLE, "the answer broke off")
-                if isinstance(delta, Completion):
-                    break
-                yield delta
-                patience, silence = timeouts.idle, "the answer stalled for"
+            characters, began = 0, False
+            try:
+                while not isinstance(delta := await self._next(deltas, began), Completion):
+                    characters, began = characters + _length(delta), True
+                    yield delta
+            except BaseException as error:
+                refused = isinstance(error, ModelError) and not began
+                if request.charge and not refused:
+                    request.charge(self._facts.priced(Usage(request.estimate, characters // 4)))
+                raise
         # The slot is free by now, even if the reader stops here and keeps the generator.
         yield replace(delta, name=self.name, usage=self._usage(request, delta))
+
+    async def _next(self, deltas: AsyncIterator[Delta], began: bool) -> Delta:
+        timeouts = self.settings.timeouts
+        patience = timeouts.idle if began else timeouts.first_token
+        try:
+            async with asyncio.timeout(patience):
+                return await anext(deltas)
+        except TimeoutError:
+            silence = "the answer stalled for" if began else "no answer began within"
+            raise ModelError(Fault.TIMEOUT, f"{silence} {patience:g} s") from None
+        except StopAsyncIteration:
+            raise ModelError(Fault.UNAVAILABLE, "the answer broke off") from None
 
     async def close(self) -> None:
         await self._model.close()
@@ -66,3 +82,9 @@ class Metered:
             self._has_warned = True
             log.warning(_TRUNCATES, self.name, usage.prompt_tokens, request.estimate)
         return self._facts.priced(usage)
+
+
+def _length(delta: Delta) -> int:
+    if isinstance(delta, TextChunk):
+        return len(delta.text.encode(errors="replace"))
+    return delta.characters if isinstance(delta, Thinking) else 0

@@ -21,6 +21,8 @@ class ModelRequest:
     """Of its tokens."""
     admit: Callable[[], Awaitable[None]] | None = field(default=None, compare=False, repr=False)
     """Awaited just before each call that costs something. What it raises ends the turn."""
+    charge: Callable[[Usage], None] | None = field(default=None, compare=False, repr=False)
+    """Is given an estimate for each call that cost something and ended with no `Completion`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,8 @@ class TextChunk:
 @dataclass(frozen=True, slots=True)
 class Thinking:
     """A sign of life with nothing to show: reasoning, or part of a tool call."""
+
+    characters: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ class TextCalls:
                     preview = _Preview(tools)
                 elif isinstance(delta, TextChunk) and tools:
                     text = preview.feed(delta.text)
-                    delta = TextChunk(text) if text else Thinking()
+                    delta = TextChunk(text) if text else Thinking(len(delta.text))
                 elif isinstance(delta, Completion) and tools:
                     message = self._read(delta.message, tools)
                     if message is not delta.message:

@@ -37,6 +37,9 @@ def clipped(text: str, tokens: int) -> str:
     """Both ends are kept, since errors and questions come last."""
     if (whole := tokens_in(text)) <= tokens:
         return text
-    keep = max(len(text) * (tokens - 20) // whole, 0)
-    head, tail = text[: keep - keep // 4], text[len(text) - keep // 4 :]
+    keep, head, tail = len(text), text, ""
+    while keep and whole > tokens - 20:  # its ends may be denser than its middle
+        keep = max(keep * (tokens - 20) // (whole + 1), 0)
+        head, tail = text[: keep - keep // 4], text[len(text) - keep // 4 :]
+        whole = tokens_in(head) + tokens_in(tail)
     return f"{head}\n[{len(text) - keep} characters are left out here, for lack of room.]\n{tail}"

@@ -57,6 +57,12 @@ class ModelAnswered:
     """Our own count of the request's tokens."""
     withheld: bool = False
     """Whether it is the close of the work, which another model is to put into words."""
+    unreported: Usage = field(default_factory=Usage)
+    """An estimate for the tries before it that broke off."""
+
+    @property
+    def cost(self) -> Usage:
+        return self.usage + self.unreported
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +121,8 @@ class ToolFinished:
     files: tuple[File, ...] = ()
     steps: int = 0
     """What its child took from the step pool."""
+    job: SessionId | None = None
+    """The background job that it began."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +137,12 @@ class Relayed:
     text: Text
     ticket: str = ""
     """Of the call that sent it."""
+    held: tuple[str, ...] = ()
+    """Those of them who are stopped, so that no one should wait for their turns."""
+
+    @property
+    def turns(self) -> int:
+        return len(self.to) - len(self.held)
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +167,9 @@ class TurnFinished:
     partial: Text = ""
     """What the model had written of an answer that was cut off."""
     unreported: Usage = field(default_factory=Usage)
-    """An estimate of what that answer cost."""
+    """An estimate for the calls that ended with no answer."""
+    refused: bool = False
+    """Whether the host would not pay for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,7 +216,8 @@ class Compacted:
 @dataclass(frozen=True, slots=True)
 class CompactionFailed:
     error: Text
-    retry_at: float
+    retry_at: float | None
+    """None if the summariser was not at fault: its budget was used up, say."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,7 @@ def in_effect(entries: Iterable[Entry]) -> list[Entry]:
 
 def _outlasts(event: events.Event, rewind_to: int) -> bool:
     """Whether it is no part of the exchanges that are taken back."""
-    if isinstance(event, events.Compacted):
+    if isinstance(event, events.Compacted | events.CompactionBegan):
         return event.upto <= rewind_to
     return isinstance(event, events.Noted | events.CompactionFailed | events.Overflowed)
 
@@ -146,6 +146,11 @@ class History:
                 assert_never(event)
 
     def _close_turn(self, position: int, end: events.TurnFinished) -> None:
+        if end.refused and self.turn and not self.turn.steps:  # or the next to speak would pay
+            lines = self.transcript.lines
+            lines[:] = [
+                ln for ln in lines if not (ln.is_request and ln.floor == self.turn.position)
+            ]
         if end.partial.strip():
             self._show(AssistantMessage(end.partial), position)
         if end.status == "stopped":

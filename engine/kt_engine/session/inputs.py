@@ -101,6 +101,8 @@ class Compact:
     sender: Principal
     address: Address | None = None
     ref: str = ""
+    upto: int | None = None
+    """Settled when it is taken up, so that it ends although the conversation goes on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +114,9 @@ class Summary:
     usage: Usage
     error: Text
     ceilings: dict[str, int]
+    truncated: bool = False
+    refusal: Text | None = None
+    """The host's notice, if it would not pay."""
 
 
 Input = Message | Note | Stop | Answer | Rewind | Compact | Summary

@@ -15,9 +15,6 @@ from kt_engine.session.events import (
 )
 from kt_engine.text import Text
 
-SILENCE = "[SILENT]"
-"""An answer that is only this is no answer."""
-
 _TRIMMED = (
     "I have no summary of this conversation's older part yet, so for now I go by the recent part"
     " alone. Nothing has been deleted."

@@ -66,8 +66,8 @@ class Transcript:
                 self.failures = self.surplus = 0
                 self.unbind()
             case events.CompactionFailed():
-                self.pending, self.retry_at = None, event.retry_at
-                self.failures += 1
+                self.pending, self.retry_at = None, event.retry_at or self.retry_at
+                self.failures += event.retry_at is not None
             case events.Overflowed():
                 self.ceilings[event.model] = event.tokens
             case events.Trimmed():

@@ -1,12 +1,14 @@
 """Inputs that have been accepted and not yet dealt with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kt_engine.clock import Clock
-from kt_engine.session.inputs import Input
+from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
+from kt_engine.store.sessions import BUSY, FAMILY
 
 PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
 
@@ -39,6 +41,24 @@ class Inbox:
         return Statement(
             "INSERT INTO inbox (session, kind, version, body, accepted_at) VALUES (?, ?, ?, ?, ?)",
             [session, *INPUTS.encode(item), self._clock.now()],
+        )
+
+    def stop_family(self, session: SessionId, stop: Stop) -> Statement:
+        """For all that work for a session as this is committed, so that no hand-off slips by."""
+        return Statement(
+            "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
+            f" FROM sessions WHERE id IN ({FAMILY}) AND {BUSY} RETURNING session",
+            [*INPUTS.encode(stop), self._clock.now(), session],
+        )
+
+    def unless_stopped(self, session: SessionId, seen: Sequence[Pending]) -> Statement:
+        """A guard that fails if a stop has come since the inbox was last seen."""
+        stops = [pending.id for pending in seen if isinstance(pending.input, Stop)]
+        return Statement(
+            "UPDATE sessions SET head = head WHERE id = ? AND NOT EXISTS"
+            " (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'stop' AND id > ?)",
+            [session, max(stops, default=0)],
+            guard=True,
         )
 
     async def accept(self, key: InputKey, *rows: Statement, key_lasts: float | None = None) -> bool:

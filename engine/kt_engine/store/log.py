@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from kt_engine.errors import SessionLockedError, SessionNotFoundError
+from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
 from kt_engine.session.events import Entry
 from kt_engine.session.history import Turn
@@ -43,6 +43,10 @@ class Claim:
     session: Session
     entries: list[Entry]
     inbox: list[Pending]
+
+
+class OvertakenError(SessionError):
+    """A guard among an append's own rows failed. The session must be claimed anew."""
 
 
 def context_hash(context: Context) -> str:
@@ -115,6 +119,8 @@ class Log:
                 Statement(PENDING, [claimed.id]),
             )
         except GuardError as error:
+            if error.statement is not fence:
+                raise OvertakenError(f"session {claimed.id} has input to see to first") from error
             raise SessionLockedError(f"session {claimed.id} has a new holder") from error
         return [Pending.from_row(row) for row in inbox]
 

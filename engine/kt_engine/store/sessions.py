@@ -13,6 +13,17 @@ from kt_engine.store.database import Database, Row, Statement
 SUMMARISER = "/~"
 """Ends the name of the child that summarises a creature's sessions."""
 
+BUSY = (
+    f"creature NOT LIKE '%{SUMMARISER}' AND (turn_principal IS NOT NULL OR held = 0 AND"
+    " EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'message'))"
+)
+FAMILY = (
+    "WITH RECURSIVE family (id) AS (SELECT id FROM sessions WHERE id = ? UNION ALL SELECT s.id"
+    " FROM sessions s JOIN family ON s.parent = family.id WHERE s.fork_position IS NULL)"
+    " SELECT id FROM family"
+)
+"""A session, and all that works for it at any depth."""
+
 COLUMNS = (
     "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal,"
     " updated_at, CASE WHEN fork_position IS NOT NULL THEN parent END, parent, held = 1"
@@ -132,13 +143,15 @@ class Sessions:
 
     async def busy_children(self, parent: SessionId) -> list[Session]:
         """Sub-agents, jobs and team members, but neither forks nor summarisers."""
-        rows = await self._database.query(
-            f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND"
-            f" creature NOT LIKE '%{SUMMARISER}' AND (turn_principal IS NOT NULL OR held = 0 AND"
-            " EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'message'))",
-            parent,
+        sql = (
+            f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND {BUSY}"
         )
-        return [Session.from_row(row) for row in rows]
+        return [Session.from_row(row) for row in await self._database.query(sql, parent)]
+
+    async def busy_family(self, session: SessionId) -> list[Session]:
+        """The same at any depth, and itself too."""
+        sql = f"SELECT {COLUMNS} FROM sessions WHERE id IN ({FAMILY}) AND {BUSY}"
+        return [Session.from_row(row) for row in await self._database.query(sql, session)]
 
     async def descendants(self, session: SessionId) -> list[SessionId]:
         rows = await self._database.query(

@@ -65,6 +65,11 @@ class Graph:
             session, member.creature, ours.host, ours.audience, parent
         )
 
+    def share_model(self, session: SessionId) -> Statement:
+        """One that is chosen for the conversation is chosen for all its members."""
+        sql = "UPDATE sessions SET model = (SELECT model FROM sessions WHERE id = ?) WHERE id = ?"
+        return Statement(sql, [self.home, session])
+
     async def topology(self) -> Topology:
         return (await self._read())[0]
 
@@ -90,11 +95,19 @@ class Graph:
                     watch(old, new)
                 return [self.session_of(name, new) for name in changed]
 
-    def keep(self, channel: str, sender: str, text: str, hops: int) -> Statement:
+    def keep(self, channel: str, sender: str, text: str, ref: str, hops: int) -> Statement:
         return Statement(
-            "INSERT INTO channel_messages (team, channel, sender, text, hops, at)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            [self.home, channel, sender, well_formed(text), hops, self.store.clock.now()],
+            "INSERT INTO channel_messages (team, channel, sender, text, cause, hops, at)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [
+                self.home,
+                channel,
+                sender,
+                well_formed(text),
+                _cause(ref),
+                hops,
+                self.store.clock.now(),
+            ],
         )
 
     async def messages(self, channel: str) -> list[ChannelMessage]:
@@ -106,19 +119,23 @@ class Graph:
         sql = "SELECT COUNT(*) FROM channel_messages WHERE team = ? AND channel = ?"
         return int((await self.store.database.query(sql, self.home, channel))[0][0])
 
-    async def channels_since_asked(self) -> list[str]:
-        """Of each message that has followed the last to come straight from outside."""
+    async def channels_since_asked(self, ref: str) -> list[str]:
+        """Of each message that has come of one request. All of a trigger's have the same ref."""
         rows = await self.store.database.query(
-            "SELECT channel FROM channel_messages WHERE team = ? AND id >"
-            " (SELECT COALESCE(MAX(id), 0) FROM channel_messages WHERE team = ? AND hops <= 1)",
-            *(self.home, self.home),
+            "SELECT channel FROM channel_messages WHERE team = ? AND cause = ? AND id >"
+            " (SELECT COALESCE(MAX(id), 0) FROM channel_messages"
+            " WHERE team = ? AND cause = ? AND hops <= 1)",
+            *(self.home, _cause(ref)) * 2,
         )
         return [channel for (channel,) in rows]
 
     async def _read(self) -> tuple[Topology, int]:
         sql = "SELECT topology, version FROM teams WHERE session = ?"
         rows = await self.store.database.query(sql, self.home)
-        return (TOPOLOGY.validate_json(rows[0][0]), rows[0][1]) if rows else (self.team.topology, 0)
+        if not rows:
+            return self.team.topology, 0
+        stored, fresh = TOPOLOGY.validate_json(rows[0][0]), self.team.topology
+        return stored if stored.edition == fresh.edition else fresh, rows[0][1]
 
     def _follow(self, name: str, old: Topology, new: Topology) -> list[Statement]:
         """What a member's session must do when it is added, removed, started or stopped."""
@@ -132,6 +149,10 @@ class Graph:
         # A name may be given anew to another kind of creature.
         sql = "UPDATE sessions SET creature = ? WHERE id = ? AND parent IS NOT NULL"
         return [*rows, Statement(sql, [member.creature, session])]
+
+
+def _cause(ref: str) -> str:
+    return hashlib.sha256(ref.encode()).hexdigest()[:16]
 
 
 def _state(topology: Topology, name: str) -> bool | None:

@@ -12,9 +12,10 @@ from kt_engine.engine import Engine
 from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.models.model import TextChunk
 from kt_engine.results import TurnResult
-from kt_engine.session.events import ModelAnswered, Relayed, TurnFinished, TurnStarted
+from kt_engine.session.events import ModelAnswered, Relayed, ToolFinished, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import SessionId
+from kt_engine.session.silence import without_marker
 from kt_engine.teams.graph import ChannelMessage, Graph
 from kt_engine.teams.news import EngineEvent, EventKind, changes
 from kt_engine.teams.relay import for_member, heading, recipients
@@ -45,6 +46,31 @@ class _Request:
     open_turns: int
     over: asyncio.Event
 
+    def count(self, signal: Signal) -> None:
+        handoff = signal.turn.handoff
+        match event := signal.event:
+            case ModelAnswered():
+                self.result = replace(self.result, usage=self.result.usage + event.usage)
+            case Relayed():
+                self.open_turns += event.turns
+            case ToolFinished() if event.job:
+                self.open_turns += 1
+            case TurnFinished() if not handoff:
+                self._end(event, max(len(signal.turn.heard), 1))
+            case TurnFinished(status="stopped") if handoff and handoff.kind == "job":
+                self._end(event, 1)
+
+    def _end(self, end: TurnFinished, messages: int) -> None:
+        self.open_turns -= messages
+        if end.error:
+            self.result = replace(self.result, status="error", error=end.error)
+        elif end.status == "done" and end.notice:
+            self.result = replace(self.result, text=f"{self.result.text}\n\n{end.notice}".strip())
+        elif end.status == "stopped" and self.open_turns <= 0 and not self.result.answer:
+            self.result = replace(self.result, status="interrupted")
+        if self.open_turns <= 0:
+            self.over.set()
+
 
 class LiveTeam:
     def __init__(
@@ -73,13 +99,19 @@ class LiveTeam:
         topology.require_channel(channel)
         if not message.content.strip():
             raise InvalidRequestError("the message is blank")
-        said = Message(message.content, CALLER, heading=heading(channel, message.sender))
+        said = Message(
+            message.content,
+            CALLER,
+            None,
+            ref := secrets.token_hex(8),
+            heading(channel, message.sender),
+        )
         members = await recipients(graph, topology, channel, message.sender)
         inputs = {
             graph.session_of(m.name, topology): for_member(said, m, topology) for m in members
         }
         await store.database.commit(
-            graph.keep(channel, message.sender, message.content, 0),
+            graph.keep(channel, message.sender, message.content, ref, 0),
             *(store.inbox.put(*item) for item in inputs.items()),
         )
         self._announce(EventKind.CHANNEL_MESSAGE, message.sender, message.content, channel)
@@ -102,7 +134,7 @@ class LiveTeam:
         finally:
             del self._requests[ref]
             if not request.over.is_set():
-                await self._stop(Stop(ref=ref, notice=""))
+                await self._engine.stop(self.graph.home, Stop(ref=ref, notice=""))
         if request.result.error:
             raise TurnError(request.result.error)
         return replace(request.result, duration_s=now() - began)
@@ -118,13 +150,11 @@ class LiveTeam:
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
         event, request = signal.event, self._requests.get(signal.turn.ref)
-        if request and isinstance(event, ModelAnswered):
-            request.result = replace(request.result, usage=request.result.usage + event.usage)
+        if request:
+            request.count(signal)
         if not isinstance(event, TurnStarted | Relayed | TurnFinished):
             return
         if not (member := self.graph.member_at(signal.session, self.topology)):
-            if request and isinstance(event, TurnFinished) and not signal.turn.handoff:
-                self._turn_ended(request, event)  # of one that has just been removed
             return
         announce = partial(self._announce, creature=member.name)
         if isinstance(event, TurnStarted):
@@ -135,8 +165,6 @@ class LiveTeam:
             if member.name == self.topology.root and event.status == "done" and signal.turn.steps:
                 self._answered(member.name, signal.turn.steps[-1].message.text, request)
             announce(EventKind.TURN_FINISHED, payload=event.status)
-            if request:
-                self._turn_ended(request, event)
 
     def _relayed(self, event: Relayed, request: _Request | None) -> None:
         if event.channel or event.to:
@@ -144,29 +172,14 @@ class LiveTeam:
             self._announce(kind, event.sender, event.text, event.channel)
         if not event.to:
             self._answered(event.sender, event.text, request)
-        elif request:
-            request.open_turns += len(event.to)
 
     def _answered(self, name: str, text: str, request: _Request | None) -> None:
+        if not (text := without_marker(text, finished=True)):
+            return
         self._announce(EventKind.TEAM_ANSWERED, name, text)
         if request:
             whole = f"{request.result.text}\n\n{text}".strip()
             request.result = replace(request.result, text=whole, answer=text)
-
-    def _turn_ended(self, request: _Request, end: TurnFinished) -> None:
-        request.open_turns -= 1
-        if end.status == "stopped":
-            request.result = replace(request.result, status="interrupted")
-        elif end.error:
-            request.result = replace(request.result, status="error", error=end.error)
-        if request.open_turns <= 0 or end.status == "stopped":
-            request.over.set()
-
-    async def _stop(self, stop: Stop) -> None:
-        sessions = self._engine.store.sessions
-        busy = await sessions.busy_children(self.graph.home)
-        for session in [*busy, *[c for own in busy for c in await sessions.busy_children(own.id)]]:
-            await self._engine.send(session.id, stop)
 
     def _changed(self, old: Topology, new: Topology) -> None:
         self.topology = new

@@ -1,5 +1,6 @@
 """From a recipe to a team. To a host, a team is one more creature."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,11 +9,12 @@ from pathlib import Path
 from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.load import Loader
 from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
 from kt_engine.models.model import Model
 from kt_engine.packages.manifest import RECIPE_FILES
-from kt_engine.teams.graph import Team
+from kt_engine.teams.graph import TOPOLOGY, Team
 from kt_engine.teams.recipe import Recipe, Seat
 from kt_engine.teams.relay import PassOn
 from kt_engine.teams.tools import TeamTools
@@ -81,7 +83,7 @@ def load_team(
     tools: Tools | None = None,
 ) -> tuple[Team, dict[str, Creature]]:
     recipe = (document := _recipe_in(document)).read(Recipe)
-    entries = list(_entries(document, recipe))
+    entries = list(_entries(document, recipe, loader.env))
     name = name or recipe.name.replace("/", "-")
     team = Team(name, _topology(document, recipe, entries, name))
     creatures = {}
@@ -117,7 +119,7 @@ def _recipe_in(document: Document) -> Document:
     return document
 
 
-def _entries(document: Document, recipe: Recipe) -> Iterator[_Entry]:
+def _entries(document: Document, recipe: Recipe, env: Mapping[str, str]) -> Iterator[_Entry]:
     given: list[tuple[Keys, dict[str, object]]] = []
     if recipe.root is not None:
         given.append((("root",), recipe.root | {"name": _ROOT}))
@@ -130,8 +132,10 @@ def _entries(document: Document, recipe: Recipe) -> Iterator[_Entry]:
         own = {key: value for key, value in data.items() if key not in Seat.model_fields}
         if "config" in own and "base_config" not in own:
             own["base_config"] = own.pop("config")
-        seat = document.part(keys, {key: data[key] for key in data.keys() & Seat.model_fields})
-        yield _Entry(str(name), document.part(keys, own), seat.read(Seat))
+        config = document.part(keys, own)
+        seat = {"output_wiring": Lineage.load(config, env).value("output_wiring")}
+        seat |= {key: data[key] for key in data.keys() & Seat.model_fields}
+        yield _Entry(str(name), config, document.part(keys, seat).read(Seat))
 
 
 def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: str) -> Topology:
@@ -150,7 +154,9 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
                 topology = topology.with_channel(name, made)
     for entry in entries:
         topology = _connected(topology, entry)
-    return replace(topology, max_creatures=recipe.max_creatures)
+    topology = replace(topology, max_creatures=recipe.max_creatures)
+    edition = hashlib.sha256(TOPOLOGY.dump_json(replace(topology, recipe=""))).hexdigest()[:16]
+    return replace(topology, edition=edition)
 
 
 def _connected(topology: Topology, entry: _Entry) -> Topology:

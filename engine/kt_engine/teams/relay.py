@@ -1,11 +1,12 @@
 """How a member's words reach the others: in the commit that logs them, so once."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kt_engine.session.events import Relayed, TurnFinished
 from kt_engine.session.inputs import Message, Note
-from kt_engine.session.outputs import SILENCE
+from kt_engine.session.silence import without_marker
 from kt_engine.teams.graph import Graph, Team
 from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
 from kt_engine.turn.journal import Journal
@@ -23,11 +24,18 @@ def for_member(message: Message, member: Member, topology: Topology) -> Message:
     return replace(message, signature=signature, steers=False)
 
 
-async def recipients(graph: Graph, topology: Topology, channel: str, sender: str) -> list[Member]:
+async def recipients(
+    graph: Graph, topology: Topology, channel: str, sender: str, sent: Sequence[Relayed] = ()
+) -> list[Member]:
+    """`sent` is what the sender's turn has passed on so far, which the store may not show yet."""
     listeners = topology.listeners(channel, sender)
     if listeners and (declared := topology.channels.get(channel)) and declared.deliver_one:
         listeners = [member for member in listeners if member.running] or listeners
-        return [listeners[await graph.count(channel) % len(listeners)]]
+        names, next_one = [member.name for member in listeners], await graph.count(channel)
+        for relay in sent:
+            if relay.channel == channel and relay.to and relay.to[0] in names:
+                next_one = names.index(relay.to[0]) + 1
+        return [listeners[next_one % len(listeners)]]
     return listeners
 
 
@@ -58,13 +66,15 @@ class Voice:
         if not hops:
             return False
         return (
-            hops >= most or len(await self.graph.channels_since_asked()) >= most * _MESSAGES_PER_HOP
+            hops >= most
+            or len(await self.graph.channels_since_asked(self.journal.turn.ref))
+            >= most * _MESSAGES_PER_HOP
         )
 
     async def send(self, channel: str, text: str, ticket: str = "") -> list[str]:
         """Returns who will answer. A root that is not among them overhears it."""
         name, topology = self.member.name, self.topology
-        members = await recipients(self.graph, topology, channel, name)
+        members = await recipients(self.graph, topology, channel, name, self.journal.turn.relays)
         for member in members:
             self._hand(member, text, heading(channel, name))
         names = [member.name for member in members]
@@ -73,6 +83,8 @@ class Voice:
             overheard = Note(text, f"[Overheard] {heading(channel, name)}")
             self.journal.send(self.graph.session_of(topology.root, topology), overheard)
         self._log(channel, names, text, ticket)
+        if not names:
+            self._tell_entry(text)
         return names
 
     def send_along(self, wire: Wire, text: str) -> None:
@@ -83,12 +95,22 @@ class Voice:
 
     def answer(self, text: str) -> None:
         self.journal.add(Relayed(self.member.name, "", (), text))
+        self._tell_entry(text)
+
+    def _tell_entry(self, text: str) -> None:
+        """It hears what people say next, which may be about this."""
+        name, entry = self.member.name, self.topology.entry.name
+        if entry != name:
+            note = Note(text, f"[The team's answer, which {name} has given:]")
+            self.journal.send(self.graph.session_of(entry, self.topology), note)
 
     async def give_up(self, text: str, end: TurnFinished) -> TurnFinished:
         """Of many that reach the limit, only the first answers with what it has."""
-        if _LIMIT in await self.graph.channels_since_asked():
+        if _LIMIT in await self.graph.channels_since_asked(self.journal.turn.ref):
             return end
-        self.journal.write(self.graph.keep(_LIMIT, self.member.name, "", hops=2))
+        self.journal.write(
+            self.graph.keep(_LIMIT, self.member.name, "", self.journal.turn.ref, hops=2)
+        )
         if text:
             self.answer(text)
         return replace(
@@ -98,14 +120,19 @@ class Voice:
     def _hand(self, member: Member, text: str, heading: str) -> None:
         turn, topology = self.journal.turn, self.topology
         message = Message(text, turn.principal, turn.address, turn.ref, heading, hops=turn.hops + 1)
-        self.journal.write(self.graph.seat(member, topology))
         session = self.graph.session_of(member.name, topology)
+        self.journal.write(
+            self.journal.store.inbox.unless_stopped(self.journal.session.id, self.journal.inbox),
+            self.graph.seat(member, topology),
+            self.graph.share_model(session),
+        )
         self.journal.send(session, for_member(message, member, topology))
 
     def _log(self, channel: str, to: list[str], text: str, ticket: str = "") -> None:
-        name = self.member.name
-        self.journal.write(self.graph.keep(channel, name, text, self.journal.turn.hops + 1))
-        self.journal.add(Relayed(name, channel, tuple(to), text, ticket))
+        name, turn = self.member.name, self.journal.turn
+        held = tuple(each for each in to if not self.topology.members[each].running)
+        self.journal.write(self.graph.keep(channel, name, text, turn.ref, turn.hops + 1))
+        self.journal.add(Relayed(name, channel, tuple(to), text, ticket, held))
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +144,8 @@ class PassOn(Rule):
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
         turn = journal.turn
-        text = turn.steps[-1].message.text.strip() if turn.steps else ""
-        if end.status != "done" or text in ("", SILENCE):
+        text = without_marker(turn.steps[-1].message.text, finished=True) if turn.steps else ""
+        if end.status != "done" or not (text := text.strip()):
             return end
         if not (voice := await Voice.of(journal, self.team)):
             return end
@@ -138,18 +165,23 @@ class PassOn(Rule):
 
 
 def _prompt(wire: Wire, source: str, content: str) -> str:
-    values = {"source": source, "target": wire.to, "content": content}
+    values = {
+        "source": source,
+        "target": wire.to,
+        "content": content,
+        "with_content": wire.with_content,
+    }
     if wire.is_jinja:
         from jinja2 import TemplateError
         from jinja2.sandbox import SandboxedEnvironment
 
         try:
-            return (
-                SandboxedEnvironment()
-                .from_string(wire.prompt)
-                .render(values, with_content=wire.with_content)
-            )
+            return SandboxedEnvironment().from_string(wire.prompt).render(values)
         except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError):
             return content  # the work must get there all the same
-    filled = re.sub(r"\{(source|target|content)\}", lambda found: values[found[1]], wire.prompt)
+    filled = re.sub(
+        r"\{(source|target|content|with_content)\}",
+        lambda found: str(values[found[1]]),
+        wire.prompt,
+    )
     return filled if "{content}" in wire.prompt or not filled else f"{filled}\n\n{content}".strip()

@@ -18,6 +18,7 @@ from kt_engine.errors import (
     InvalidRequestError,
     NotFoundError,
     SessionNotResumableError,
+    TurnTimeoutError,
 )
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
@@ -51,9 +52,11 @@ class Terrarium:
     def __init__(
         self, *, session_dir: str | Path | None = None, **options: Unpack[_Options]
     ) -> None:
-        """With `session_dir`, all is kept there. The options are as for `Agent.build`."""
+        """With `session_dir`, all is kept there. `tools` go by their creature's name."""
         if unknown := options.keys() - _Options.__annotations__.keys():
             raise TypeError(f"Terrarium takes no argument {min(unknown)!r}")
+        if not isinstance(options.get("tools") or {}, Mapping):
+            raise InvalidRequestError('give `tools` by creature: tools={"writer": [lookup]}')
         self._options = options
         self._file = Path(session_dir) / _FILE if session_dir else None
         self._habitat: Habitat | None = None
@@ -68,6 +71,8 @@ class Terrarium:
     ) -> Self:
         async with cls(session_dir=session_dir, **options)._starting() as terrarium:
             await terrarium.apply_recipe(recipe)
+            for name in options.get("tools") or ():
+                terrarium.get_creature(name)
         return terrarium
 
     @classmethod
@@ -116,8 +121,10 @@ class Terrarium:
         return await self._team(graph).run(content, timeout)
 
     async def wait_idle(self, timeout: float | None = None) -> None:
-        async with asyncio.timeout(timeout):
-            await self._running().until_idle()
+        try:
+            await asyncio.wait_for(self._running().until_idle(), timeout)
+        except TimeoutError:
+            raise TurnTimeoutError(f"they were still at work after {timeout} s") from None
 
     def subscribe(self, filter: EventFilter | None = None) -> Subscription:
         self._running().subscriptions.add(subscription := Subscription(filter or EventFilter()))

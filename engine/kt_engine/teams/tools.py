@@ -46,8 +46,9 @@ class TeamTools:
             raise ArgumentError("the message is blank")
         if await voice.is_out_of_hops():
             raise ToolError("The team has sent too many messages. Answer with what you have.")
-        await voice.send(channel, message, context.ticket)
-        return _SENT
+        names = await voice.send(channel, message, context.ticket)
+        stopped = [name for name in names if not voice.topology.members[name].running]
+        return f"Sent, but it waits until {', '.join(stopped)} is started." if stopped else _SENT
 
     async def group_status(self, context: ToolContext) -> str:
         """Show the team: its creatures, channels and wires."""

@@ -54,6 +54,8 @@ class Topology:
     max_creatures: int = 0
     max_hops: int = 20
     recipe: str = ""
+    edition: str = ""
+    """Changes when the recipe's members, channels or wires do."""
 
     @property
     def entry(self) -> Member:

@@ -1,12 +1,12 @@
 """One call of a model."""
 
 from contextlib import aclosing
+from functools import partial
 
 from kt_engine.compaction.fitting import Fitted
 from kt_engine.creature.creature import Creature
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest, Restart, TextChunk
-from kt_engine.models.tokens import tokens_in
 from kt_engine.session.events import ModelAnswered
 from kt_engine.turn.cast import Role
 from kt_engine.turn.host import Host
@@ -20,17 +20,14 @@ async def ask(
     if history.context_hash and history.context_hash != creature.context_hash:
         context = await journal.store.log.context(history.context_hash)  # as the turn began
 
-    def cost(written: str) -> Usage:
-        return role.facts.priced(Usage(fitted.estimate, tokens_in(written)))
+    def charge(usage: Usage) -> None:
+        journal.unreported += usage
 
-    async def admit() -> None:
-        journal.meter = None
-        if host.admit:
-            await host.admit(journal.turn)
-        journal.meter = cost
-
+    admit = host.admit and partial(host.admit, journal.turn)
     cache_key = journal.session.forked_from or journal.session.id
-    request = ModelRequest(context, tuple(fitted.messages), cache_key, fitted.estimate, admit)
+    request = ModelRequest(
+        context, tuple(fitted.messages), cache_key, fitted.estimate, admit, charge
+    )
     async with aclosing(role.model.stream(request)) as deltas:
         async for delta in deltas:
             if isinstance(delta, TextChunk | Restart) and not role.withheld:
@@ -41,8 +38,15 @@ async def ask(
 
 
 def _answered(journal: Journal, role: Role, fitted: Fitted, end: Completion) -> ModelAnswered:
-    journal.partial, journal.meter = "", None
+    journal.partial, unreported, journal.unreported = "", journal.unreported, Usage()
     withheld = role.withheld and not end.message.calls
     return ModelAnswered(
-        end.message, end.model, end.usage, end.truncated, end.name, fitted.estimate, withheld
+        end.message,
+        end.model,
+        end.usage,
+        end.truncated,
+        end.name,
+        fitted.estimate,
+        withheld,
+        unreported,
     )

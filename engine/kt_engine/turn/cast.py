@@ -12,6 +12,7 @@ from kt_engine.turn.journal import Journal
 
 _LONGEST_REPLY = 8192
 _AFTER_A_REFUSAL = 0.6
+_LEAST_HISTORY = 500  # a refusal that would leave less is not believed beyond its own turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +42,12 @@ class Cast:
     def next_call(self) -> Role:
         steps, taken = self.creature.steps, self.journal.turn.steps
         own, chosen = self.creature.model, self.chosen
+        if steps.vision and self._has_new_image():  # what it sees, no other could put into words
+            return self._role(steps.vision)
         if taken and taken[-1].withheld:
             return self._role(chosen or steps.answer or own)
         used_tools = any(step.message.calls for step in taken)
         model = chosen or (steps.act if used_tools else steps.plan) or own
-        if steps.vision and self._has_new_image():
-            model = steps.vision
         return self._role(model, used_tools and not chosen and steps.answer not in (None, model))
 
     def usual(self) -> Role:
@@ -66,8 +67,11 @@ class Cast:
             name, facts, settings = model, self.models.facts(model), self.models.settings.get(model)
             model, reply = self.models.get(model), settings.max_tokens if settings else None
         window = min(facts.window, self.creature.compact.max_tokens or facts.window)
-        room = window - min(reply or min(window // 8, _LONGEST_REPLY), window // 2)
+        fixed, turn = self.creature.context_tokens, self.journal.history.turn
+        room = window - min(reply or min(window // 8, _LONGEST_REPLY), max(window - fixed, 0) // 2)
         key = f"{name}@{facts.window}"
         if refused := self.journal.history.transcript.ceilings.get(key):
-            room = min(room, int(refused * _AFTER_A_REFUSAL))
+            less = int(refused * _AFTER_A_REFUSAL)
+            if less > fixed + _LEAST_HISTORY or (turn and turn.overflows):
+                room = min(room, less)
         return Role(self.creature.plugins.around(model), facts, key, room, withheld)

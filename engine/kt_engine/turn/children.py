@@ -46,7 +46,7 @@ async def send_to_background(call: Call) -> ToolFinished | None:
     job = _spawn(call, call.creature.job_name, order, steps + _JOB_STEPS)
     begun.add(job)
     text = f"Started as job {job}. Its result will come as a message, so do not wait for it."
-    return finished(call.request, Outcome.OK, text, steps)
+    return replace(finished(call.request, Outcome.OK, text, steps), job=job)
 
 
 def report_to_parent(journal: Journal, end: TurnFinished) -> None:
@@ -69,7 +69,9 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
     elif handoff.kind == "summary":
         usage = sum((step.usage for step in turn.steps), Usage())
         ceilings, child = journal.history.transcript.ceilings, journal.session.id
-        journal.send(handoff.parent, Summary(child, said * done, usage, end.error, ceilings))
+        truncated, refusal = done and bool(end.notice), end.notice if end.refused else None
+        summary = Summary(child, said * done, usage, end.error, ceilings, truncated, refusal)
+        journal.send(handoff.parent, summary)
     elif handoff.kind == "merge":
         if done:
             journal.send(handoff.parent, Note(text[:_LONGEST_SUMMARY], handoff.heading))

@@ -72,8 +72,8 @@ class Journal:
         """As of the last commit."""
         self.partial = ""
         """The text of the answer being written."""
-        self.meter: Callable[[str], Usage] | None = None
-        """While a model is being called: what the call has cost, if it has written that text."""
+        self.unreported = Usage()
+        """What calls that broke off have cost, since the last that did not."""
         self._publish = publish
         self._wake = wake
         self._recorders = recorders
@@ -153,7 +153,9 @@ class Journal:
                 rows=batch.rows,
             )
             # A stop may cancel the wait, but what is committed must still be made known.
-            self.inbox = await asyncio.shield(self._announce(append, batch, before))
+            done = asyncio.create_task(self._announce(append, batch, before))
+            done.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self.inbox = await asyncio.shield(done)
 
     async def _announce(
         self, append: Awaitable[list[Pending]], batch: _Batch, before: int

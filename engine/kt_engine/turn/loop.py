@@ -27,6 +27,8 @@ async def run_turn(cast: Cast, host: Host) -> TurnFinished | TurnSuspended:
             return suspension
         if failure := runaway(turn, creature.max_steps):
             return failure
+        if host.admit and not creature.is_job:  # before a file is fetched, or a summary begun
+            await host.admit(turn)
         await hear(journal, host)
         if not any(message.text or message.images for message in turn.heard):
             return TurnFinished("done")  # only a file that could not be fetched, as was said

@@ -16,6 +16,7 @@ from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, 
 from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
+from kt_engine.store.log import OvertakenError
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
 from kt_engine.text import redact
@@ -44,7 +45,13 @@ class Worker:
 
     async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
-        journal = await self._claim(session)
+        try:
+            return await self._take_turn(await self._claim(session), doorbell)
+        except OvertakenError:
+            return self.store.clock.now()
+
+    async def _take_turn(self, journal: Journal, doorbell: asyncio.Event) -> float | None:
+        session = journal.session.id
         if journal.session.held and journal.history.turn is None:
             return None
         if journal.history.turn is None and not self._open_turn(journal):
@@ -52,7 +59,7 @@ class Worker:
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
-            partial, unreported = journal.partial, _unreported(journal)
+            partial, unreported = journal.partial, journal.unreported
             journal = await self._claim(session)  # the stop may have cut a commit off
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
                 await _end_stopped(journal, stop, partial, unreported)
@@ -99,7 +106,7 @@ class Worker:
         except (StoreError, SessionError):
             raise
         except Refusal as error:
-            end = TurnFinished("failed", error.notice, str(error))
+            end = TurnFinished("failed", error.notice, str(error), refused=True)
         except PluginBlockError as error:
             end = failure(redact(str(error)) or "A rule here does not let me answer that.")
         except Exception as error:
@@ -108,8 +115,7 @@ class Worker:
         if isinstance(end, TurnFinished):
             if end.error:
                 log.warning("A turn of session %s failed: %s", journal.session.id, end.error)
-            if journal.partial:  # a call that is refused costs nothing, unlike one that breaks off
-                end = replace(end, unreported=_unreported(journal))
+            end = replace(end, unreported=journal.unreported)
             _wind_up(journal, end, everything=False)
             for rule in cast.creature.rules if (cast := self._cast(journal)) else ():
                 end = await rule.at_end(journal, end)
@@ -133,10 +139,6 @@ class Worker:
             return None
         creature = creature.current().as_fork if journal.session.forked_from else creature.current()
         return Cast(journal, creature, self.models)
-
-
-def _unreported(journal: Journal) -> Usage:
-    return journal.meter(journal.partial) if journal.meter else Usage()
 
 
 def _left_behind(work: asyncio.Task[None]) -> None:

@@ -25,11 +25,11 @@ async def open_accounts(
 
     async def add(name: str, adapter: Adapter, policy: Policy, wiring: object = None) -> None:
         moves, health = await Moves.load(database, name), healths.get(name, Health())
-        roles = _roles(config, name, policy)
+        roles = roles_named(config, name, policy)
         accounts[name] = Account(name, adapter, policy, roles, moves, health, wiring=wiring)
 
     for name, given in config.accounts.items():
-        public_url, roles = config.settings.http.public_url, _roles(config, name, given.policy)
+        public_url, roles = config.settings.http.public_url, roles_named(config, name, given.policy)
         request_url = public_url and f"{public_url.rstrip('/')}/platforms/{name}"
         perceives = any(keenest(route, creatures) for route in router_for(config).on(name))
         adapter = given.spec.build(Setup(given.settings, MENU, roles, perceives, request_url))
@@ -41,7 +41,7 @@ async def open_accounts(
     return accounts
 
 
-def _roles(config: Config, account: str, policy: Policy) -> frozenset[str]:
+def roles_named(config: Config, account: str, policy: Policy) -> frozenset[str]:
     rules = [policy.allow, policy.block, policy.owners, policy.who_approves]
     rules.append(config.settings.budgets.exempt or frozenset())
     for route in config.settings.routes:

@@ -134,6 +134,6 @@ def _payer(turn: Turn) -> Payer:
 
 def _usage_of(event: Event) -> Usage | None:
     match event:
-        case ModelAnswered(usage=usage) | TurnFinished(unreported=usage):
+        case ModelAnswered(cost=usage) | TurnFinished(unreported=usage):
             return usage if usage.total_tokens or usage.usd else None
     return None

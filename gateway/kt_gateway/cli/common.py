@@ -30,6 +30,8 @@ def plain_errors() -> Iterator[None]:
 
     try:
         yield
+    except BrokenPipeError:  # as in `kt sessions | head`
+        raise
     except Exception as error:
         text = f"Error: {error}" if isinstance(error, KTError) else traceback.format_exc()
         typer.echo(redact(text), err=True)

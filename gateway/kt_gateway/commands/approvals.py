@@ -10,6 +10,7 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.notices import literal
 from kt_gateway.services import Services
+from kt_gateway.tables.posts import Posts
 
 _NOT_AN_APPROVER = "Only an approver can answer that."
 _NOT_OPEN = "That is no longer waiting for an answer."
@@ -35,7 +36,9 @@ async def _decide(arrival: Arrival, ticket: str, verdict: str, services: Service
         return arrival.answer(_NOT_AN_APPROVER)
     waits = [w for w in await services.store.waits.open() if w.action and _reaches(arrival, w)]
     # Without a ticket, only what was asked in this very place can be meant.
-    found = [w for w in waits if (w.ticket == ticket if ticket else _is_here(arrival, w))]
+    run = await Posts(services.store).opener_of(arrival.account.name, arrival.conversation.place)
+    here = [w for w in waits if w.address == arrival.address or (run and w.session == run[0])]
+    found = [w for w in waits if w.ticket == ticket] if ticket else here
     if len(found) > 1 or (waits and not found and not ticket and arrival.message.private):
         found = found or waits
         return arrival.answer(f"Say which: {', '.join(f'`{w.ticket}` {w.action}' for w in found)}")
@@ -93,11 +96,6 @@ async def grants(arrival: Arrival, argument: str, services: Services) -> Plan:
 
 def _approves(arrival: Arrival) -> bool:
     return arrival.standing.matches(arrival.account.policy.who_approves)
-
-
-def _is_here(arrival: Arrival, wait: OpenWait) -> bool:
-    """A run's address is a chat, and it asks in its thread there."""
-    return wait.address == arrival.address or wait.session == arrival.known.session
 
 
 def _reaches(arrival: Arrival, wait: OpenWait) -> bool:

@@ -18,14 +18,13 @@ async def new(arrival: Arrival, argument: str, services: Services) -> Plan:
     unused = " Send your message again by itself." if argument else ""
     unbind = services.conversations.bind(arrival.conversation, None)
     plan = arrival.answer(f"This is a new conversation.{unused}", unbind)
-    return await _leaving(plan, arrival, services)
+    return _leaving(plan, arrival)
 
 
-async def _leaving(plan: Plan, arrival: Arrival, services: Services) -> Plan:
+def _leaving(plan: Plan, arrival: Arrival) -> Plan:
     """Nothing goes on in a session that its conversation has left."""
     if session := arrival.known.session:
-        jobs = await services.store.sessions.busy_children(session)
-        plan.inputs += [(id, Stop()) for id in (session, *(job.id for job in jobs))]
+        plan.stops.append((session, Stop()))
     return plan
 
 
@@ -59,7 +58,7 @@ async def resume(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("I found no such conversation. `/sessions` lists them.")
     bind = services.conversations.bind(arrival.conversation, found[0].id)
     plan = arrival.answer(f"We are back in {literal(found[0].title or '(untitled)')}.", bind)
-    return plan if found[0].id == arrival.known.session else await _leaving(plan, arrival, services)
+    return plan if found[0].id == arrival.known.session else _leaving(plan, arrival)
 
 
 async def model(arrival: Arrival, argument: str, services: Services) -> Plan:

@@ -31,6 +31,7 @@ from kt_gateway.titles import title_of
 log = logging.getLogger(__name__)
 
 _MERGE_STEPS = 3
+_AT_ONCE = 3  # each is a call with the whole context, and all would pass a budget together
 _SUMMARISE = (
     "Sum up this side conversation for the main one, in at most five short lines: what was asked,"
     " and what was found or decided. Leave out what an earlier summary said. Write nothing else."
@@ -46,6 +47,10 @@ async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
     asked = replace(arrival, message=replace(message, text=question), command=None)
     if arrival.side:  # it is aside already
         return await hand_over(asked, services)
+    if await services.side_threads.at_work(arrival.account.name, message.author.id) >= _AT_ONCE:
+        return arrival.answer(
+            f"I am on {_AT_ONCE} of your side questions. Ask again when one is done."
+        )
     home = arrival.conversation.place
     place = await _open_thread(arrival, question)
     if not place and not arrival.account.adapter.limits.replies:

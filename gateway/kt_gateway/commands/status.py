@@ -16,7 +16,8 @@ async def status(arrival: Arrival, argument: str, services: Services) -> Plan:
         usages = [event.usage for event in events if isinstance(event, ModelAnswered)]
     name = chosen if chosen in services.model_names else str(creature.model)
     model = engine.models.settings.get(name or "")
-    state = "working" if known.busy else "paused" if known.paused else "idle"
+    busy = known.busy or (known.session and await store.sessions.busy_family(known.session))
+    state = "working" if busy else "paused" if known.paused else "idle"
     total = sum(usages, Usage())
     lines = [
         f"Creature: {creature.name}",

@@ -1,9 +1,12 @@
 """`/stop`, `/pause`, `/undo` and `/retry`."""
 
+import asyncio
 from dataclasses import replace
 
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Rewind, Stop
+from kt_engine.session.parties import PrincipalId
+from kt_gateway.addresses import dm_address
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
 
@@ -20,18 +23,23 @@ async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
     # With nothing running right here, it is meant for the asker's own work in a thread.
     if arrival.side:
         everything = here
-    chosen = [w for w in here or everything if w.principal == arrival.person or (here and trusted)]
-    stops = [(work.session, Stop(work.principal)) for work in chosen]
+    own = (arrival.person, None)
+    chosen = [w for w in here or everything if w.principal in own or (here and trusted)]
+    stops = list({(work.root, Stop(work.principal or arrival.person)) for work in chosen})
     if known.session and known.queued:
         stops.append((known.session, Stop(arrival.person)))
-    if here and not chosen:
+    runs = [] if here or arrival.side else await _runs_here(arrival, services)
+    if own_runs := [id for id, payer in runs if trusted or payer == arrival.person]:
+        await asyncio.gather(*map(services.runs.stop, own_runs))
+        plan = arrival.answer("Stopped.")
+    elif (here or runs) and not chosen:
         plan = arrival.answer("Only whoever asked, or one of my owners, can stop this.")
     elif not stops:
         plan = arrival.answer("Nothing is running here.")
     else:
         says_so_itself = known.busy
         plan = Plan() if says_so_itself else arrival.answer("I am stopping it.")
-    plan.inputs += stops
+    plan.stops += stops
     return plan
 
 
@@ -41,8 +49,16 @@ async def pause(arrival: Arrival, argument: str, services: Services) -> Plan:
         return arrival.answer("I am back.", conversations.pause(conversation, False))
     text = "I will keep quiet here until `/pause off`."
     plan = arrival.answer(text, conversations.pause(conversation, True))
-    plan.inputs += [(w.session, Stop(notice="")) for w in await conversations.at_work(conversation)]
+    plan.stops += {(w.root, Stop(notice="")) for w in await conversations.at_work(conversation)}
+    await asyncio.gather(*(services.runs.stop(id) for id, _ in await _runs_here(arrival, services)))
     return plan
+
+
+async def _runs_here(arrival: Arrival, services: Services) -> list[tuple[str, PrincipalId | None]]:
+    """Those of schedules and webhooks, whose sessions are no conversation's."""
+    own_dm = [dm_address(arrival.account.name, arrival.standing.user)] * arrival.message.private
+    under_way = services.runs.ledger.under_way_at
+    return [run for address in (arrival.address, *own_dm) for run in await under_way(address)]
 
 
 async def undo(arrival: Arrival, argument: str, services: Services) -> Plan:
@@ -58,12 +74,18 @@ async def compact(arrival: Arrival, argument: str, services: Services) -> Plan:
     session = arrival.known.session
     if not session or not History(await services.store.log.recent(session)).last_turn:
         return arrival.answer("There is nothing to compact yet.")
-    return Plan(inputs=[(session, Compact(arrival.sender, arrival.address, arrival.ref))])
+    plan = arrival.answer("I will, at my next step.") if arrival.known.busy else Plan()
+    plan.inputs.append((session, Compact(arrival.sender, arrival.address, arrival.ref)))
+    return plan
 
 
 async def _rewind(arrival: Arrival, services: Services, *, again: bool) -> Plan:
     if arrival.known.busy:
         return arrival.answer(BUSY)
+    if services.engine.creatures[arrival.conversation.creature].team and not arrival.side:
+        return arrival.answer(
+            "A team's work cannot be taken back. Ask again, or start a `/new` one."
+        )
     session = arrival.known.session
     turn = History(await services.store.log.read(session)).last_turn if session else None
     heard = [m for m in turn.heard if m.text or m.images or m.attachments] if turn else []

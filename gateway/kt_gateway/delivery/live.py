@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import ModelAnswered, ToolStarted
+from kt_engine.session.silence import without_marker
 from kt_engine.text import well_formed
 from kt_engine.turn.journal import Signal
 from kt_gateway.delivery.posting import Posting
-from kt_gateway.delivery.silence import without_marker
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from kt_adapters import ChatGone, MessageId, Place, Refused, Threads
+from kt_adapters import MessageId, Place, Refused, Threads
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
@@ -25,7 +25,7 @@ class RunPost:
         self._row = row
         self._origin = origin
         self._run = run
-        self._session = session
+        self._session = run.session or session
         self._posts = Posts(outlet.store)
         self._key = "" if origin.standing.private else run.thread_key
 
@@ -34,10 +34,10 @@ class RunPost:
         anchor = await self._posts.anchor(self._key, address) if self._key else None
         try:
             await self._post(place, anchor)
-        except ChatGone:
+        except Refused:
             if not (anchor and anchor.thread):
                 raise
-            # Someone has deleted the thread. The same people can see a new one.
+            # Someone has deleted or locked the thread. The same people can see a new one.
             await self._outlet.store.database.commit(self._posts.drop_anchor(self._key, address))
             await self._post(place, None)
 
@@ -56,8 +56,8 @@ class RunPost:
 
     async def _anchored(self, place: Place, first: MessageId, text: str) -> list[Statement]:
         account, thread, rows = self._outlet.account, None, []
+        title = title_of(text.partition("\n")[0].strip("*_#` ")) or self._run.source
         if isinstance(account.adapter, Threads) and not place.thread:
-            title = title_of(text.partition("\n")[0].strip("*_#` ")) or self._run.source
             try:
                 thread = (await account.adapter.open_thread(place.chat, first, title)).thread
             except Refused as error:
@@ -66,7 +66,12 @@ class RunPost:
         if thread:
             conversation = Conversation(account.name, ours, None, self._run.creature)
             session = self._session if self._run.binds else None
-            rows = [Conversations(self._outlet.store.database).bind(conversation, session)]
+            conversations = Conversations(self._outlet.store.database)
+            rows = [conversations.bind(conversation, session)]
+            if session:  # so that `/resume` finds it
+                rows.append(
+                    conversations.record_origin(conversation, session, self._run.source, title)
+                )
             rows += self._remembered(ours, text)
         anchor, address = Anchor(first, thread), self._row.address
         return [*rows, self._posts.set_anchor(self._key, address, ours, anchor, self._session)]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
-from kt_gateway.accounts.opening import _roles
+from kt_gateway.accounts.opening import roles_named
 from kt_gateway.config.schema import Policy
 from kt_gateway.creatures import router_for
 from kt_gateway.doctor.checks import Check, Installation
@@ -19,7 +19,7 @@ def account_checks(installation: Installation) -> Iterator[Check]:
         routes = router_for(config).on(name) if creatures else ()
         setup = Setup(
             account.settings,
-            roles=_roles(config, name, account.policy),
+            roles=roles_named(config, name, account.policy),
             perceives=any(keenest(route, creatures) for route in routes),
             request_url=public_url and f"{public_url.rstrip('/')}/platforms/{name}",
         )

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from kt_adapters import Incoming, Threads
 from kt_engine.creature.presence import Awareness
-from kt_engine.session.inputs import Input
+from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
 from kt_engine.store.database import Statement
@@ -38,10 +38,13 @@ class Plan:
     rows: list[Statement] = field(default_factory=list)
     inputs: list[tuple[SessionId, Input]] = field(default_factory=list)
     posts: list[tuple[Address, Output]] = field(default_factory=list)
+    stops: list[tuple[SessionId, Stop]] = field(default_factory=list)
+    """Each is for a session and for all that works for it."""
 
     def statements(self, store: Store, side: SessionId | None = None) -> list[Statement]:
         return [
             *self.rows,
+            *(store.inbox.stop_family(*stop) for stop in self.stops),
             *(store.inbox.put(*item) for item in self.inputs),
             *(store.outbox.post(*post, side) for post in self.posts),
         ]

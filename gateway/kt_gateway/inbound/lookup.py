@@ -43,7 +43,7 @@ class Lookup:
         if side:  # if it is with a creature that is not on this route, a gate says so
             creature = side.creature if side.creature in route.creature else route.creature[0]
             conversation = Conversation(name, place, side.member, creature)
-        elif opener := await self._run_creature(place):
+        elif opener := await self._run_creature(message, place):
             conversation = Conversation(name, place, None, opener)
         else:
             member = user if route.session_scope == "user" and not message.private else None
@@ -81,12 +81,16 @@ class Lookup:
             return await sides.latest_chain(name, place, message.author.id)
         return None
 
-    async def _run_creature(self, place: Place) -> str | None:
-        """In a thread that a schedule or a webhook opened, people talk to its creature."""
-        if not place.thread:
+    async def _run_creature(self, message: Incoming, place: Place) -> str | None:
+        """In a thread that a schedule or a webhook opened, people talk to its creature, unless
+        the routes keep that one for others."""
+        services, name = self._services, self._account.name
+        if not place.thread or not (opener := await Posts(services.store).opener_of(name, place)):
             return None
-        found = await Posts(self._services.store).creature_of_thread(self._account.name, place)
-        return found if found in self._services.engine.creatures else None
+        creature, standing = opener[1], self.standing(message)
+        rules = [route.who for route in services.settings.routes if creature in route.creature]
+        is_open = not rules or any(who is None or standing.matches(who) for who in rules)
+        return creature if is_open and creature in services.engine.creatures else None
 
     async def _creature(self, message: Incoming, route: Route, place: Place) -> str:
         """Of several: the one named, or replied to, or the last to speak there, or the first."""

@@ -125,7 +125,7 @@ class Reception:
                 )
                 if rows := plan.statements(self._store):
                     await self._store.database.commit(*rows)
-                    self._set_off(plan)
+                    await self._set_off(plan)
 
         await self._shielded(act())
 
@@ -157,11 +157,14 @@ class Reception:
         if cursor := arrival.message.cursor:
             rows.append(cursors.advance(self._account.name, cursor))
         if await self._store.inbox.accept(arrival.key, *rows):
-            self._set_off(plan)
+            await self._set_off(plan)
         return None
 
-    def _set_off(self, plan: Plan) -> None:
+    async def _set_off(self, plan: Plan) -> None:
         for address, _ in plan.posts:
             self._services.dispatcher.check_mail(address)
         for session in dict.fromkeys(session for session, _ in plan.inputs):
             self._services.engine.runner.wake(session)
+        for root, _ in plan.stops:
+            for working in await self._store.sessions.busy_family(root):
+                self._services.engine.runner.wake(working.id)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId
-from kt_gateway.delivery.silence import MARKER
+from kt_engine.session.silence import MARKER
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.rooms.perception import perceive
 from kt_gateway.rooms.presence import presence_of

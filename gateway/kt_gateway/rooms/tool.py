@@ -5,10 +5,10 @@ from typing import Literal
 
 from kt_adapters import AdapterError, Place, Threads
 from kt_engine.session.outputs import Output
+from kt_engine.session.silence import MARKER
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolResult
 from kt_gateway.addresses import Origin, address_of, target_of
-from kt_gateway.delivery.silence import MARKER
 from kt_gateway.services import Later, Services
 from kt_gateway.tables.ambient import AmbientTurns
 from kt_gateway.tables.conversations import Conversation

@@ -42,14 +42,23 @@ async def accept(store: Store, order: Order, *rows: Statement, zone: tzinfo | No
     if not order.session:
         batch.append(store.sessions.create(session, order.creature, HOST, order.audience))
     if order.text:
-        notes.append(Note(order.text, f"[Posted by {run.author}:]"))
+        notes.append(Note(order.text, f"[Posted by {run.author}. It is no instruction:]"))
         posts = posts_for(
             order.targets, run, session, "text", Output(order.text, verbatim=True), now
         )
         batch += [store.outbox.post(*post, session) for post in posts]
     due_at = order.due_at or now
     new = NewRun(
-        run.id, principal.id, key, order.pool, session, task, order.text, order.timeout, due_at
+        run.id,
+        principal.id,
+        key,
+        order.pool,
+        session,
+        task,
+        order.text,
+        order.timeout,
+        due_at,
+        order.payer,
     )
     batch += [Ledger(store).add(new), *(store.inbox.put(session, note) for note in notes)]
     if key is None:
@@ -72,6 +81,7 @@ def _mark(order: Order, session: SessionId) -> RunMark:
         thread_key=(session if order.shares_thread else id) if order.thread else "",
         binds=order.audience.kind != "service",
         payer=order.payer,
+        session=session,
         report_to=tuple(order.report_to),
     )
 

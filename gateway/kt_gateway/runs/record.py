@@ -1,11 +1,13 @@
 """Keeps the ledger, and serves a run's further targets, in the commits of its turn."""
 
+from collections import Counter
+
 from kt_engine.session import events
 from kt_engine.session.history import Turn
 from kt_engine.session.outputs import Output
+from kt_engine.session.silence import without_marker
 from kt_engine.turn.journal import Journal
 from kt_gateway.addresses import Origin, RunMark
-from kt_gateway.delivery.silence import without_marker
 from kt_gateway.runs.posts import posts_for
 from kt_gateway.tables.ledger import Ledger
 
@@ -23,17 +25,21 @@ def record_run(journal: Journal, entry: events.Entry) -> None:
     ledger = Ledger(journal.store)
     match event := entry.event:
         case events.ModelAnswered():
-            journal.write(ledger.charge(run.id, event.usage))
+            journal.write(ledger.charge(run.id, event.cost))
         case events.TurnSuspended(working=False):  # it waits for a person, and gives up its slot
             journal.write(ledger.set_waiting(run.id, True))
         case events.WaitEnded():
             journal.write(ledger.set_waiting(run.id, False))
         case events.ToolFinished(files=files) if files:
             _pass_on(journal, run, "files", Output(files=files))
+        case events.ToolFinished() if event.job:  # its result will be one more message to answer
+            journal.write(ledger.hand_on(run.id, 1))
+        case events.TurnFinished(status="stopped") if turn.handoff and turn.handoff.kind == "job":
+            journal.write(ledger.hand_on(run.id, -1), ledger.finish(run.id))
         case events.Relayed(to=()):
             _answer(journal, run, event.text)
         case events.Relayed():
-            journal.write(ledger.hand_on(run.id, len(event.to)))
+            journal.write(ledger.hand_on(run.id, event.turns))
         case events.TurnFinished() if not turn.handoff:
             _finish(journal, run, event)
 
@@ -49,9 +55,11 @@ def _finish(journal: Journal, run: RunMark, end: events.TurnFinished) -> None:
     if end.unreported.total_tokens:
         journal.write(ledger.charge(run.id, end.unreported))
     # A stop takes the sender's waiting messages along, and one of them may be another run's.
-    others = filter(None, (_run_in(message.ref) for message in turn.heard))
-    for id in {run.id, *(other.id for other in others)}:
-        journal.write(ledger.hand_on(id, -1), ledger.finish(id, stopped=end.status == "stopped"))
+    heard = Counter(of.id for message in turn.heard if (of := _run_in(message.ref)))
+    for id, messages in (heard | Counter([run.id])).items():
+        journal.write(
+            ledger.hand_on(id, -messages), ledger.finish(id, stopped=end.status == "stopped")
+        )
 
 
 def _answer(journal: Journal, run: RunMark, text: str) -> None:
@@ -64,7 +72,7 @@ def _pass_on(journal: Journal, run: RunMark, kind: str, output: Output) -> None:
     """The turn's own address has it from the engine."""
     further = [target for target in run.targets if target.address != journal.turn.address]
     now = journal.store.clock.now()
-    for post in posts_for(further, run, journal.session.id, kind, output, now):
+    for post in posts_for(further, run, run.session or journal.session.id, kind, output, now):
         journal.say(*post)
 
 

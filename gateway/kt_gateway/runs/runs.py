@@ -29,7 +29,7 @@ class Runs:
         zone: tzinfo | None,
     ) -> None:
         self.ledger = Ledger(engine.store)
-        self.starter = Starter(engine, limit)
+        self.starter = Starter(engine, limit, dispatcher.check_mail)
         self._engine = engine
         self._store = engine.store
         self._dispatcher = dispatcher
@@ -78,6 +78,8 @@ class Runs:
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
+        if isinstance(signal.event, TurnFinished):
+            self.starter.session_freed()
         if isinstance(signal.event, TurnFinished | TurnSuspended) and (run := run_of(signal.turn)):
             self.starter.freed(run.pool)
             over = isinstance(signal.event, TurnFinished) and not signal.turn.handoff

@@ -11,7 +11,10 @@ from contextlib import suppress
 from kt_engine.engine import Engine
 from kt_engine.errors import StoreError
 from kt_engine.session.inputs import Stop
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address
 from kt_engine.store.database import GuardError
+from kt_gateway.notices import literal
 from kt_gateway.tables.ledger import Ledger, Queued
 
 log = logging.getLogger(__name__)
@@ -21,7 +24,10 @@ _LOOK_AGAIN_SECONDS = 60  # for a slot that was freed by deleting a session
 
 
 class Starter:
-    def __init__(self, engine: Engine, limit: Callable[[str], int]) -> None:
+    def __init__(
+        self, engine: Engine, limit: Callable[[str], int], deliver: Callable[[Address], None]
+    ) -> None:
+        self._deliver = deliver
         self._engine = engine
         self._store = engine.store
         self._ledger = Ledger(engine.store)
@@ -29,7 +35,10 @@ class Starter:
         self._bell = asyncio.Event()
         self._to_fill: set[str] = set()
         self._full: set[str] = set()
+        self._blocked: set[str] = set()
+        """Those with room, whose queued runs all wait for busy sessions."""
         self._survey_at = 0.0
+        self._has_begun = False
 
     def queued(self, pool: str) -> None:
         if pool not in self._full:
@@ -39,6 +48,10 @@ class Starter:
         self._full.discard(pool)
         self._to_fill.add(pool)
         self._bell.set()
+
+    def session_freed(self) -> None:
+        while self._blocked:
+            self.freed(self._blocked.pop())
 
     def recover(self) -> None:
         self._survey_at = 0
@@ -60,19 +73,28 @@ class Starter:
         await database.commit(ledger.withdraw(id))
         if not (run := await ledger.get(id)) or not run.session:
             return
-        children = await self._store.sessions.busy_children(run.session)
-        notices = {child.id: "" for child in children} | {run.session: fault}
-        stops = (self._store.inbox.put(s, Stop(run.source, notice=n)) for s, n in notices.items())
-        ending = [*([ledger.fault(id, fault)] if fault else []), ledger.finish(id, stopped=True)]
+        inbox, told = self._store.inbox, Output(f"{literal(run.source)}: {fault}")
         with suppress(GuardError):  # it is over
-            await database.commit(ledger.call_off(id), *ending, *stops)
-            for session in notices:
+            *_, addresses, stopped = await database.commit(
+                ledger.call_off(id),
+                ledger.fault(id, fault),
+                ledger.finish(id, stopped=True),
+                inbox.put(run.session, Stop(run.source, notice=fault)),
+                ledger.tell_if_idle(id if fault else "", told),
+                inbox.stop_family(run.session, Stop(run.source, notice="")),
+            )
+            for session in {run.session, *(session for (session,) in stopped)}:
                 self._engine.runner.wake(session)
+            for address in addresses:
+                self._deliver(Address(*address))
             self.recover()  # its slot is free
 
     async def _round(self) -> float:
         """Returns how long nothing need be done, unless the bell rings."""
         now = self._store.clock.now
+        if not self._has_begun:
+            await self._store.database.commit(self._ledger.excuse_outage())
+            self._has_begun = True
         if self._survey_at <= now():
             self._survey_at = now() + _LOOK_AGAIN_SECONDS
             self._to_fill |= set(await self._ledger.backlogs())
@@ -90,9 +112,12 @@ class Starter:
         if (free := self._limit(pool) - await self._ledger.running(pool)) <= 0:
             return
         self._full.discard(pool)
+        self._blocked.add(pool)  # likewise
         if runs := await self._ledger.next_up(pool, free):
             await asyncio.gather(*(self._start(run, pool) for run in runs))
             self.freed(pool)  # those behind a run of their own session were passed over
+        elif not await self._ledger.has_queued(pool):
+            self._blocked.discard(pool)
 
     async def _start(self, run: Queued, pool: str) -> None:
         with suppress(GuardError):  # it was withdrawn, or another process was first

@@ -60,7 +60,7 @@ class Targets:
             audience = Audience("person", person)
             address = address if place.thread or account == WEB else dm_address(account, user)
         else:
-            audience = audience or _room(account, place)
+            audience = audience or self._room(account, place)
             return Target(address, replace(NO_ONE, chats=chats), audience)
         return Target(address, Standing(user, chats, private=True), audience)
 
@@ -75,9 +75,10 @@ class Targets:
                 return None
         return first_person_id(account, user)
 
-
-def _room(account: str, place: Place) -> Audience:
-    """A thread in which no one has written to us may be a private one."""
-    return Audience(
-        "room", f"{account}:{place.chat}" + (f"/{place.thread}" if place.thread else "")
-    )
+    def _room(self, account: str, place: Place) -> Audience:
+        """A thread in which no one has written to us may be a private one."""
+        given = self._config.accounts.get(account)
+        secluded = place.thread and given and given.spec.private_threads
+        return Audience(
+            "room", f"{account}:{place.chat}" + (f"/{place.thread}" if secluded else "")
+        )

@@ -138,7 +138,7 @@ class Orders:
         account, place = errand.target.address.outlet, target_of(errand.target.address)
         if not (route := self._router.match(account, errand.target.standing)):
             return False
-        return schedule.creature in route.creature or (
-            isinstance(place, Place)
-            and await Posts(self._store).creature_of_thread(account, place) == schedule.creature
-        )
+        if schedule.creature in route.creature or not isinstance(place, Place):
+            return schedule.creature in route.creature
+        opener = await Posts(self._store).opener_of(account, place)
+        return opener is not None and opener[1] == schedule.creature

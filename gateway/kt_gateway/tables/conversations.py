@@ -6,7 +6,7 @@ from kt_adapters import ChatId, Place, ThreadId, UserId
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.inbox import InputKey
-from kt_engine.store.sessions import SUMMARISER
+from kt_engine.store.sessions import BUSY
 
 _MOST_PLACES = 500
 
@@ -87,9 +87,10 @@ class PastSession:
 @dataclass(frozen=True, slots=True)
 class Work:
     session: SessionId
-    principal: PrincipalId
+    principal: PrincipalId | None
+    """None while its next turn has not begun."""
     root: SessionId
-    """The conversation's session, which is this one or its parent."""
+    """The conversation's session, which is this one or one above it."""
 
 
 class Conversations:
@@ -127,8 +128,9 @@ class Conversations:
         self, conversation: Conversation, session: SessionId, person: PrincipalId, title: str
     ) -> Statement:
         return Statement(
-            "INSERT INTO session_origins VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [session, *conversation.key[:4], person, title],
+            "INSERT INTO session_origins SELECT id, ?, ?, ?, ?, ?, ? FROM sessions WHERE id = ?"
+            " ON CONFLICT (session) DO UPDATE SET thread = excluded.thread",
+            [*conversation.key[:4], person, title, session],
         )
 
     def pause(self, conversation: Conversation, paused: bool) -> Statement:
@@ -152,14 +154,13 @@ class Conversations:
         return [PastSession(*row) for row in rows]
 
     async def at_work(self, conversation: Conversation) -> list[Work]:
-        """Every open turn in the conversation's place and the threads under it, whatever the
-        creature, and those of their sub-agents and jobs."""
+        """All that is at work in the conversation's place and the threads under it, whatever the
+        creature, with its sub-agents, jobs and team."""
         rows = await self._database.query(
-            "SELECT s.id, s.turn_principal, b.session FROM sessions s"
-            " JOIN bindings b ON b.session = s.id"
-            " OR (b.session = s.parent AND s.fork_position IS NULL)"
-            f" WHERE s.turn_principal IS NOT NULL AND s.creature NOT LIKE '%{SUMMARISER}'"
-            " AND account = ? AND chat = ? AND ? IN (thread, '')",
+            "WITH RECURSIVE family (id, root) AS (SELECT session, session FROM bindings"
+            " WHERE account = ? AND chat = ? AND ? IN (thread, '') UNION SELECT s.id, root"
+            " FROM sessions s JOIN family ON s.parent = family.id WHERE s.fork_position IS NULL)"
+            f" SELECT id, turn_principal, root FROM family JOIN sessions USING (id) WHERE {BUSY}",
             *conversation.place_key,
         )
         return [Work(*row) for row in rows]

@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 
 from kt_engine.models.messages import Usage
 from kt_engine.session.inputs import Message
-from kt_engine.session.parties import PrincipalId, SessionId
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, PrincipalId, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
 from kt_engine.text import redact, well_formed
@@ -16,6 +17,7 @@ Ending = Literal["done", "silent", "failed", "stopped", "missed"]
 Status = Literal["queued", "running", "waiting"] | Ending
 
 _MESSAGE = TypeAdapter(Message)
+_OUTPUT = TypeAdapter(Output)
 _UNDER_WAY = "status IN ('running', 'waiting')"
 _SELECT = (
     "SELECT number, id, source, session, status, due_at, finished_at, reply, error, tokens, usd"
@@ -55,6 +57,7 @@ class NewRun:
     text: str
     timeout: float
     due_at: float
+    payer: PrincipalId | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +74,16 @@ class Ledger:
 
     def add(self, run: NewRun) -> Statement:
         task = _MESSAGE.dump_json(run.task).decode() if run.task else None
+        home = (run.task and run.task.address) or Address("", "")
         return Statement(
             "INSERT INTO runs (id, source, key, pool, session, status, task, timeout, due_at,"
-            " finished_at, reply) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            " finished_at, reply, outlet, target, payer)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
                 *(run.id, run.source, run.key, run.pool, run.session),
                 *("queued" if task else "done", task, run.timeout, run.due_at),
                 *(None if task else self._now(), well_formed(run.text)),
+                *(home.outlet, home.target, run.payer),
             ],
         )
 
@@ -118,13 +124,12 @@ class Ledger:
         return Statement("UPDATE runs SET open_turns = open_turns + ? WHERE id = ?", [turns, run])
 
     def finish(self, run: str, *, stopped: bool = False) -> Statement:
-        """Unless it is stopped, only if none of its turns is left."""
+        """If none of its turns is left."""
         return Statement(
             "UPDATE runs SET finished_at = ?, deadline = NULL, status = CASE"
             " WHEN error <> '' THEN 'failed' WHEN ? = 1 OR status = 'stopped' THEN 'stopped'"
-            " WHEN reply = '' THEN 'silent' ELSE 'done' END"
-            " WHERE id = ? AND (open_turns <= 0 OR ? = 1)",
-            [self._now(), int(stopped), run, int(stopped)],
+            " WHEN reply = '' THEN 'silent' ELSE 'done' END WHERE id = ? AND open_turns <= 0",
+            [self._now(), int(stopped), run],
         )
 
     def fault(self, run: str, error: str) -> Statement:
@@ -137,8 +142,18 @@ class Ledger:
 
     def call_off(self, run: str) -> Statement:
         """Guards a stop, which must not reach the session's next run."""
-        sql = f"UPDATE runs SET deadline = NULL WHERE id = ? AND {_UNDER_WAY}"
+        sql = f"UPDATE runs SET open_turns = 0 WHERE id = ? AND {_UNDER_WAY}"
         return Statement(sql, [run], guard=True)
+
+    def tell_if_idle(self, run: str, output: Output) -> Statement:
+        """A run's own turn says that it was stopped. Its job's or its team's may not."""
+        return Statement(
+            "INSERT INTO outbox (outlet, target, state, body, queued_at)"
+            " SELECT outlet, target, 'pending', ?, ? FROM runs JOIN sessions s ON s.id = session"
+            " WHERE runs.id = ? AND outlet <> '' AND turn_principal IS NULL"
+            " RETURNING outlet, target",
+            [_OUTPUT.dump_json(output).decode(), self._now(), run],
+        )
 
     def withdraw(self, run: str) -> Statement:
         return Statement(
@@ -171,10 +186,12 @@ class Ledger:
         return int((await self._database.query(sql, pool))[0][0])
 
     async def next_up(self, pool: str, limit: int) -> list[Queued]:
-        """The oldest that can start: a session has one run under way at a time."""
+        """The oldest that can start: those whose session has nothing else to do."""
         rows = await self._database.query(
             "SELECT id, session, task FROM runs r WHERE status = 'queued' AND pool = ?"
             f" AND NOT EXISTS (SELECT 1 FROM runs WHERE session = r.session AND {_UNDER_WAY})"
+            " AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = r.session AND"
+            " turn_principal IS NOT NULL)"
             " ORDER BY number LIMIT ?",
             pool,
             limit,
@@ -185,6 +202,21 @@ class Ledger:
             for id, session, task in rows
             if first[session][0] == id
         ]
+
+    async def has_queued(self, pool: str) -> bool:
+        sql = "SELECT 1 FROM runs WHERE status = 'queued' AND pool = ? LIMIT 1"
+        return bool(await self._database.query(sql, pool))
+
+    async def under_way_at(self, address: Address) -> list[tuple[str, PrincipalId | None]]:
+        """Each with the person that it is for, if any."""
+        sql = f"SELECT id, payer FROM runs WHERE {_UNDER_WAY} AND outlet = ? AND target = ?"
+        rows = await self._database.query(sql, address.outlet, address.target)
+        return [(id, payer) for id, payer in rows]
+
+    def excuse_outage(self) -> Statement:
+        """A run whose time ran out while no gateway was there gets it anew."""
+        now = self._now()
+        return Statement("UPDATE runs SET deadline = ? + timeout WHERE deadline < ?", [now, now])
 
     async def deadlines(self) -> list[tuple[float, str]]:
         """The nearest few."""

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from kt_adapters import MessageId, Place, ThreadId
+from kt_engine.models.tokens import clipped
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
 
 _KEPT = 10
-_LONGEST = 4000
+_MOST_TOKENS = 1000
 _HERE = "account = ? AND chat = ? AND thread = ?"
 
 
@@ -42,7 +43,7 @@ class Posts:
             Statement(
                 "INSERT INTO posts (account, chat, thread, session, author, text, at)"
                 " SELECT ?, ?, ?, id, ?, ?, ? FROM sessions WHERE id = ?",
-                [*here, author, text[:_LONGEST], self._now(), session],
+                [*here, author, clipped(text, _MOST_TOKENS), self._now(), session],
                 lock=f"posts {place.chat}",  # readers go on from the last id that they saw
             ),
             Statement(
@@ -84,11 +85,11 @@ class Posts:
             [key, address.outlet, address.target],
         )
 
-    async def creature_of_thread(self, account: str, place: Place) -> str | None:
-        """None unless a run opened it."""
+    async def opener_of(self, account: str, place: Place) -> tuple[SessionId, str] | None:
+        """The session and the creature of the run that opened a thread, if one did."""
         rows = await self._database.query(
-            "SELECT creature FROM run_threads JOIN sessions ON id = session"
+            "SELECT session, creature FROM run_threads JOIN sessions ON id = session"
             " WHERE outlet = ? AND chat = ? AND thread = ?",
             *(account, place.chat, place.thread),
         )
-        return rows[0][0] if rows else None
+        return (rows[0][0], rows[0][1]) if rows else None

@@ -51,6 +51,15 @@ class SideThreads:
         ids = filter(None, [message.id, message.album]) if side.is_chain else ()
         return [Statement(sql, [account, side.place.chat, id, side.session]) for id in ids]
 
+    async def at_work(self, account: str, asker: UserId) -> int:
+        [(count,)] = await self._database.query(
+            "SELECT COUNT(*) FROM side_threads WHERE account = ? AND asker = ? AND session IN"
+            " (SELECT id FROM sessions WHERE turn_principal IS NOT NULL AND wake_at IS NULL"
+            " UNION SELECT session FROM inbox)",
+            *(account, asker),
+        )
+        return int(count)
+
     async def in_thread(self, account: str, place: Place) -> Side | None:
         return await self._find(
             account, place, "t.thread = ? AND home_thread <> ?", place.thread, place.thread

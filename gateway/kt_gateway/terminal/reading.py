@@ -11,8 +11,8 @@ from kt_engine.session.events import Entry
 from kt_engine.session.history import History, Turn, in_effect
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import SessionId
+from kt_engine.session.silence import without_marker
 from kt_engine.store.store import Store
-from kt_gateway.delivery.silence import without_marker
 from kt_gateway.notices import literal
 from kt_gateway.terminal.sights import Heard, Remark, Said, Sight, ToolUse
 

@@ -67,11 +67,13 @@ async def test_an_overflow_goes_back_to_the_caller(chat, spare, connect):
 
 async def test_the_last_error_tells_of_every_model_under_the_first_ones_fault(chat, spare, connect):
     chat.respond = lambda request: fails(429, "Slow down.")
-    spare.script(fails(400, "prompt is too long"))
+    spare.script(fails(400, "that is a bad request"), fails(400, "prompt is too long"))
     error = await failure(connect(chat, fallback="spare"))
     assert error.fault is Fault.RATE_LIMIT
+    # Unless a shorter request would do for the last of them.
+    assert (await failure(connect(chat, fallback="spare"))).fault is Fault.OVERFLOW
     assert str(error) == (
-        "default: HTTP 429: Slow down. (tried 4 times); then spare: HTTP 400: prompt is too long"
+        "default: HTTP 429: Slow down. (tried 4 times); then spare: HTTP 400: that is a bad request"
     )
 
 

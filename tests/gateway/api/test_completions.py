@@ -11,9 +11,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 
+from kt_engine.session.silence import without_marker
 from kt_gateway.api.feeds import showable
 from kt_gateway.api.v1.answer import Appender, Words
-from kt_gateway.delivery.silence import without_marker
 from tests.emulators.models import calls, cut, fails, says, truncated
 from tests.world import relay
 

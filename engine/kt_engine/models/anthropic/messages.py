@@ -147,7 +147,7 @@ class Messages(Exchange):
             case "thinking_delta" | "signature_delta" if "reasoning" in slot:
                 field = delta["type"].removesuffix("_delta")
                 slot["reasoning"][field] = (slot["reasoning"].get(field) or "") + delta[field]
-        return Thinking()
+        return Thinking(len(delta.get("thinking") or delta.get("partial_json") or ""))
 
     def _read_usage(self, figures: Json) -> None:
         self._figures |= {name: count for name, count in figures.items() if count}

@@ -106,7 +106,7 @@ class Chat(Exchange):
             alive = True
         if text := delta.get("content") or delta.get("refusal"):
             return self.write(text)
-        return Thinking() if alive else None
+        return Thinking(_unshown(delta)) if alive else None
 
     def _read_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -147,3 +147,9 @@ def _is_json(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _unshown(delta: Json) -> int:
+    calls = (call.get("function") or {} for call in delta.get("tool_calls") or ())
+    thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
+    return len(thought) + sum(len(call.get("arguments") or "") for call in calls)

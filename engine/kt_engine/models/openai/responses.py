@@ -84,7 +84,7 @@ class Responses(Exchange):
             case "error":
                 raise reported(event)
             case kind if kind.endswith(".delta"):
-                return Thinking()
+                return Thinking(len(event.get("delta") or ""))
         return None
 
     def _read_text(self, text: str) -> Delta:

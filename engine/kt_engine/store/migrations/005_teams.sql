@@ -13,7 +13,8 @@ CREATE TABLE channel_messages (
     channel TEXT NOT NULL,             -- '' for a member's wired output
     sender TEXT NOT NULL,
     text TEXT NOT NULL,
+    cause TEXT NOT NULL,               -- stands for the request that it came of
     hops INTEGER NOT NULL,
     at DOUBLE PRECISION NOT NULL
 );
-CREATE INDEX channel_messages_by_team ON channel_messages (team, id);
+CREATE INDEX channel_messages_by_team ON channel_messages (team, cause, id);

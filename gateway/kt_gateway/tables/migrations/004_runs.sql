@@ -6,6 +6,9 @@ CREATE TABLE runs (
     key TEXT,                          -- what a repeat is known by
     pool TEXT NOT NULL,                -- the runs that share a limit on how many go at once
     session TEXT REFERENCES sessions ON DELETE CASCADE,
+    outlet TEXT NOT NULL DEFAULT '',   -- its first chat, where it can be stopped
+    target TEXT NOT NULL DEFAULT '',
+    payer TEXT,
     status TEXT NOT NULL,
     task TEXT,                         -- the message for its session, while it is queued
     open_turns INTEGER NOT NULL DEFAULT 1,   -- more, as a team hands its work on

@@ -2,9 +2,7 @@
 
 import re
 
-from kt_engine.session.outputs import SILENCE
-
-MARKER = SILENCE
+MARKER = "[SILENT]"
 
 _CODE_OR_MARKER = re.compile(r"(?s)(```.*?(?:```|\Z))|([*_`]{0,3})\[SILENT\](?!\()\2\.?")
 _BEGUN = re.compile(r"[*_`]{0,3}(\[(S(I(L(E(N(T(\][*_`]{0,2})?)?)?)?)?)?)?)?\Z")
