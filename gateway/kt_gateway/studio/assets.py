@@ -4,6 +4,8 @@ from pathlib import Path
 
 from aiohttp import web
 
+from kt_gateway.http.caller import for_members
+
 PATH = r"/static/{name:[\w-]+\.(css|js|svg)}"
 
 _FOLDER = Path(__file__).with_name("static")
@@ -11,6 +13,7 @@ _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
+@for_members
 async def serve(request: web.Request) -> web.StreamResponse:
     file = _FOLDER / request.match_info["name"]
     headers = {"Content-Type": f"{_TYPES[file.suffix]}; charset=utf-8", "Cache-Control": "no-cache"}

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from kt_engine.text import well_formed
+from kt_engine.text import redact, well_formed
 from kt_gateway.http.caller import CALLER
+from kt_gateway.studio.wording import FILTERS
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -46,8 +47,11 @@ def render(
     shared = {
         "caller": caller,
         "root": "../" * (len(steps) - 1) or "./",
-        "sections": [s for s in SECTIONS if caller and (caller.audience is None or s.for_members)],
+        "sections": [s for s in SECTIONS if caller and (caller.is_operator or s.for_members)],
         "here": steps[0],
+        # For macros, in which `caller` is a name of Jinja's own.
+        "is_operator": bool(caller and caller.is_operator),
+        "is_locked": bool(caller and caller.is_operator and not caller.may_change),
     }
     page = _environment().get_template(template).render(shared | given)
     return web.Response(status=status, text=well_formed(page), content_type="text/html")
@@ -57,11 +61,16 @@ def render(
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    return Environment(
+    environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # it slows a page's first showing, and speeds no later one
+        # Markup is what a template has made, and so has been through here.
+        finalize=lambda value: redact(value) if type(value) is str else value,
     )
+    environment.filters |= {function.__name__: function for function in FILTERS}
+    return environment
