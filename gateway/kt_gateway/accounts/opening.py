@@ -37,7 +37,9 @@ async def open_accounts(
         await add(
             name, adapter, given.policy, (given.spec, own, roles, perceives, given.policy.pacing)
         )
-    await add(WEB, browser, Policy(owners=frozenset([OPERATOR]), pacing=False))
+    # Named, the limit on members' messages holds though sends are not paced.
+    rules = {"owners": OPERATOR, "pacing": False, "rate_limit": "30/minute"}
+    await add(WEB, browser, Policy.model_validate(rules))
     return accounts
 
 

@@ -14,10 +14,11 @@ from kt_gateway.tables.people import LINK_MINUTES, LinkOffer, new_code
 
 async def pair(arrival: Arrival, argument: str, services: Services) -> Plan:
     # An owner is one account's. Only the operator, in the browser, speaks for them all.
+    for_all = arrival.account.name == WEB and arrival.is_owner
     waiting = [
         pairing
         for pairing in await services.people.pairings()
-        if pairing.expires_at and arrival.account.name in (pairing.account, WEB)
+        if pairing.expires_at and (for_all or pairing.account == arrival.account.name)
     ]
     if not argument and arrival.message.private:
         lines = [f"- `/pair {p.code}` for {literal(p.name)} (id {p.user})" for p in waiting]

@@ -78,7 +78,8 @@ class Reception:
         place = self._account.moves.ours(message.place)
         async with self._chats.setdefault(place.chat, asyncio.Lock()):
             route = self._services.router.match(self._account.name, self._lookup.standing(message))
-            if route is None:
+            # A browser chat names its creature, which may have left the config since.
+            if route is None or route.creature[0] not in self._services.engine.creatures:
                 if message.private or message.addressed:
                     log.info("%s: no route matches chat:%s", self._account.name, place.chat)
                 return await self._ignore(message)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from kt_adapters import Place, UserId
-from kt_adapters.web import OPERATOR
+from kt_adapters.web import user_of
 from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.store import Store
 from kt_gateway.addresses import NO_ONE, Target, address_of, callback_address, dm_address
@@ -51,7 +51,7 @@ class Targets:
         chats = tuple(dict.fromkeys([destination.place.chat, place.chat]))
         address, user = (
             address_of(account, place),
-            UserId(OPERATOR if account == WEB else place.chat),
+            user_of(place.chat) if account == WEB else UserId(place.chat),
         )
         audience = await Conversations(database).audience_of(account, place)
         if audience and audience.kind == "person":

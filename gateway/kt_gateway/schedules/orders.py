@@ -14,6 +14,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
 from kt_gateway.inbound.arrival import HOST
+from kt_gateway.members.roster import Roster
 from kt_gateway.routing import Router
 from kt_gateway.runs.order import Order
 from kt_gateway.runs.pools import SCHEDULES
@@ -120,7 +121,9 @@ class Orders:
     async def _is_allowed(self, errand: Errand) -> bool:
         account, standing = errand.target.address.outlet, errand.target.standing
         if account == WEB:
-            return True
+            return standing.user == OPERATOR or bool(
+                await Roster(self._store).member(standing.user)
+            )
         policy = self._config.accounts[account].policy
         if standing.matches(policy.block):
             return False

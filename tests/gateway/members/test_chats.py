@@ -6,8 +6,10 @@ import pytest
 from aiohttp import WSServerHandshakeError
 
 from kt_engine.store.database import Statement
+from kt_gateway.config.destinations import parse_destination
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
+from kt_gateway.members.roster import Roster
 from tests.emulators.models import calls
 from tests.visitors import PASSWORD
 from tests.world import heard, relay
@@ -160,3 +162,29 @@ async def test_erasing_takes_a_persons_chats_and_uploads_and_no_one_elses(site):
         assert await database.query("SELECT COUNT(*) FROM browser_uploads") == [(uploads_left,)]
         for query in ("", "?creature=other"):
             assert "re of-ana" in texts(await people["ana"].chat(query))[-1]
+
+
+async def test_a_run_for_a_members_chat_has_their_memory_and_not_the_operators(site):
+    await site.start()
+    await site.member("ana")
+    chats = map(parse_destination, ["web:ana", "web:ana@worker"])
+    targets = await site.world.gateway.services.targets.resolve(chats)
+    ana = await Roster(site.world.store).member("ana")
+    assert {target.audience.id for target in targets} == {ana.person}
+
+
+async def test_a_member_is_held_to_a_rate(site):
+    await site.start()
+    chat = await (await site.member("ana")).chat()
+    for _ in range(31):
+        await chat.say("/help")
+    await chat.hears("Too many messages")
+
+
+async def test_a_message_cut_off_on_its_way_to_a_creature_that_has_gone_holds_up_no_other(site):
+    await site.start()
+    entry = {"id": "0" * 32, "author": "operator", "at": 1, "text": "hi", "chat": "operator@gone"}
+    sql = "INSERT INTO browser_messages (id, thread, author, body) VALUES (?, '', 'operator', ?)"
+    await site.world.store.database.commit(Statement(sql, [entry["id"], json.dumps(entry)]))
+    await site.start()
+    await (await (await site.operator()).chat()).ask("hello", "re hello")
