@@ -43,7 +43,8 @@ class Database(Protocol):
     async def commit(self, *batch: Statement) -> list[list[Row]]:
         """Run all or none, durably, and return each statement's rows.
 
-        A caller that is cancelled cannot know whether its batch ran.
+        A caller that is cancelled cannot know whether its batch ran. With no statements, this
+        waits for the commits that this process has under way.
         """
 
     async def query(self, sql: str, *values: Value) -> list[Row]:

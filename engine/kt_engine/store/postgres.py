@@ -49,6 +49,7 @@ class Postgres:
         self._commits = asyncio.Semaphore(8)
         self._queries = asyncio.Semaphore(4)
         self._scans = asyncio.Semaphore(2)
+        self._under_way: set[asyncio.Future[None]] = set()
 
     @classmethod
     async def open(cls, url: str) -> Self:
@@ -67,7 +68,16 @@ class Postgres:
         return database
 
     async def commit(self, *batch: Statement) -> list[list[Row]]:
-        return await self._run("write to", self._commits, partial(_commit, batch))
+        if not batch:
+            if self._under_way:
+                await asyncio.wait(set(self._under_way))
+            return []
+        self._under_way.add(ended := asyncio.get_running_loop().create_future())
+        try:
+            return await self._run("write to", self._commits, partial(_commit, batch))
+        finally:
+            self._under_way.remove(ended)
+            ended.set_result(None)
 
     async def query(self, sql: str, *values: Value) -> list[Row]:
         return await self._run("read", self._queries, partial(_query, sql, values))

@@ -60,7 +60,8 @@ class Worker:
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
             partial, unreported = journal.partial, journal.unreported
-            journal = await self._claim(session)  # the stop may have cut a commit off
+            await self.store.database.commit()  # the stop may have left a commit under way
+            journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
                 await _end_stopped(journal, stop, partial, unreported)
         if turn := journal.history.turn:

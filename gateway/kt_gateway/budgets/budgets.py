@@ -62,6 +62,7 @@ class Budgets:
         payer, now = _payer(turn), self.now
         if not (purses := payer.capped(self._caps, self._accounts)):
             return
+        await self._store.database.commit()  # calls that have ended may still be being counted
         for purse, spent in (await self.spending.of(purses, now.date())).items():
             for cap in self._caps.caps(purse.scope):
                 if spent.against(cap) >= cap.amount:

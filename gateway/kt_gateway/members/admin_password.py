@@ -12,7 +12,7 @@ async def stored(database: Database) -> str | None:
 async def change(database: Database, password: str | None) -> None:
     """None removes it. Browsers that gave the old one are locked again."""
     batch = [
-        Statement("DELETE FROM admin_password"),
+        Statement("DELETE FROM admin_password", lock="admin password"),
         Statement("UPDATE sign_ins SET unlocked_until = 0"),
     ]
     if password is not None:

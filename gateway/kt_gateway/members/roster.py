@@ -85,6 +85,7 @@ class Roster:
             Statement(
                 "INSERT INTO invitations VALUES (?, ?, ?)",
                 [name, passwords.digest(code), now + INVITATION_DAYS * 86400],
+                lock="invitations",
             ),
         )
         return f"/join?code={code}"
