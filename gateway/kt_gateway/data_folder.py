@@ -65,7 +65,7 @@ class DataFolder:
     @asynccontextmanager
     async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:
         """Any number of processes may have it open."""
-        self._create()
+        self.create()
         store = await Store.open(await Sqlite.open(self.database), clock)
         try:
             await migrate(store.database, "kt_gateway", _MIGRATIONS)
@@ -76,7 +76,7 @@ class DataFolder:
     @contextmanager
     def serving(self) -> Iterator[None]:
         """The system releases the lock when its holder dies, so none is ever stale."""
-        self._create()
+        self.create()
         try:
             held = self._lock().acquire(timeout=0.2)  # `status` takes it for an instant
         except Timeout:
@@ -98,7 +98,7 @@ class DataFolder:
             return note.read_text() if note.exists() else "just starting"
 
     def _kept(self, name: str, new: str) -> str:
-        self._create()
+        self.create()
         file = self.path / name
         secret = file.read_text().strip() if file.exists() else ""
         if not secret:
@@ -110,7 +110,7 @@ class DataFolder:
     def _lock(self) -> FileLock:
         return FileLock(self.path / "serve.lock")
 
-    def _create(self) -> None:
+    def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:

@@ -17,9 +17,11 @@ _MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
 
 def open_store(config: Config, clock: Clock | None = None) -> AbstractAsyncContextManager[Store]:
     """With its tables up to date. Any number of processes may have it open."""
+    folder = DataFolder(config.data_dir)
     if cluster := config.settings.cluster:
+        folder.create()  # for all that is not in the database
         return postgres_store(cluster.database.get_secret_value(), clock)
-    return DataFolder(config.data_dir).store(clock)
+    return folder.store(clock)
 
 
 def sqlite_folder(config: Config) -> DataFolder:
