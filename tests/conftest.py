@@ -25,7 +25,7 @@ for name in list(os.environ):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster: needs PostgreSQL or Temporal; in tests/cluster")
-    config.addinivalue_line("markers", "sqlite: is about SQLite's file, so not for PostgreSQL")
+    config.addinivalue_line("markers", "sqlite: needs SQLite's file, or a lone gateway's folder")
 
 
 def pytest_ignore_collect(collection_path):
@@ -46,7 +46,7 @@ def chosen_database(request):
     if os.environ.get("KT_TEST_DATABASE", "sqlite") == "sqlite":
         yield
     elif request.node.get_closest_marker("sqlite"):
-        pytest.skip("it is about SQLite's file")
+        pytest.skip("it needs SQLite's file, or a lone gateway's folder")
     else:
         with on_postgres(request.getfixturevalue("postgres_server")):
             yield

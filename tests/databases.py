@@ -6,12 +6,13 @@ test's own process is given only the store, and keeps the local runner.
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 import pytest
 
 from kt_engine.store.sqlite import Sqlite
+from kt_gateway.gateway import running
 from kt_gateway.storage import open_store
 
 _server = None
@@ -52,13 +53,13 @@ def cluster_section(folder):
 
 
 @asynccontextmanager
-async def as_one_node(config, clock):
-    """The config and the store for `running`."""
-    if not _server:
-        yield config, None
-        return
-    async with open_store(config, clock) as store:
-        yield replace(config, settings=config.settings.model_copy(update={"cluster": None})), store
+async def running_alone(config, clock):
+    """`running`, on whichever database has been chosen."""
+    async with open_store(config, clock) if _server else nullcontext() as store:
+        if store:
+            config = replace(config, settings=config.settings.model_copy(update={"cluster": None}))
+        async with running(config, clock, store) as gateway:
+            yield gateway
 
 
 def _url_for(key):

@@ -7,8 +7,7 @@ from pathlib import Path
 import yaml
 
 from kt_gateway.config.load import load_config
-from kt_gateway.gateway import running
-from tests.databases import as_one_node
+from tests.databases import running_alone
 from tests.emulators.models import calls, says
 from tests.end_to_end.process import write_config
 from tests.waiting import SkippingClock, until
@@ -90,8 +89,7 @@ class World:
         if settings or not (self.folder / "gateway.yaml").exists():
             self.configure(**settings)
         config = load_config(self.folder / "gateway.yaml")
-        config, store = await self._stack.enter_async_context(as_one_node(config, self.clock))
-        self.gateway = await self._stack.enter_async_context(running(config, self.clock, store))
+        self.gateway = await self._stack.enter_async_context(running_alone(config, self.clock))
         self.store = self.gateway.services.store
         self.accounts = self.gateway.services.accounts
         await until(lambda: all(a.health.state != "connecting" for a in self.accounts.values()))

@@ -145,6 +145,7 @@ async def test_the_operators_commands_work_on_a_running_gateway(world, chat):
         assert "pairing code" in await world.dm(world.ben, "hi")
 
 
+@pytest.mark.sqlite
 async def test_what_stops_a_start_is_named_with_no_traceback(tmp_path):
     gateway = Process(tmp_path)
     write_config(tmp_path, platform={})

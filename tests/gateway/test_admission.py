@@ -231,6 +231,7 @@ async def test_a_new_bots_ids_are_not_taken_for_repeats(world, chat):
     assert await world.dm(world.ben, "new") == "re new"
 
 
+@pytest.mark.sqlite
 async def test_what_cannot_be_stored_is_not_acknowledged(world, chat):
     await world.start()
     refuse = "CREATE TRIGGER full BEFORE INSERT ON inbox BEGIN SELECT RAISE(FAIL, 'disk full'); END"

@@ -12,6 +12,8 @@ from tests.end_to_end.process import Process
 from tests.waiting import until
 from tests.world import relay
 
+pytestmark = pytest.mark.sqlite
+
 TOOL = "import kt_engine as kt\n\n@kt.tool\ndef version():\n    return '{}'\n"
 
 

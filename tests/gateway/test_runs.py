@@ -146,6 +146,7 @@ class Receiver(Server):
         return web.Response(status=self.statuses.pop(0) if self.statuses else 204)
 
 
+@pytest.mark.sqlite
 async def test_a_url_gets_a_signed_post_until_it_takes_it(world, chat):
     async with Receiver() as receiver:
         url = f"{receiver.url}/in?key=part-of-the-address"

@@ -5,7 +5,8 @@ import json
 
 from kt_engine.session.events import Entry, Noted
 from kt_engine.session.inputs import Note
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.config.load import load_config
+from kt_gateway.storage import open_store
 from tests.emulators.models import cut, says, thinks
 
 
@@ -53,7 +54,8 @@ async def test_text_is_taken_back_when_the_model_begins_again(api, model):
 async def test_another_process_s_events_arrive_and_a_forks_log_begins_in_its_parents(api, world):
     await api.start()
     session = (await api.send("hello"))["session"]
-    async with api.events(session) as stream, DataFolder(world.folder / "data").store() as other:
+    config = load_config(world.folder / "gateway.yaml")
+    async with api.events(session) as stream, open_store(config) as other:
         events = await stream.until("turn_finished")
         head = await append_notes(other, session, 250)
         while len(ids(events)) < head:

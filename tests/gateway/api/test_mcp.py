@@ -11,7 +11,8 @@ import pytest
 from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.config.load import load_config
+from kt_gateway.storage import open_store
 from tests.emulators.models import fails
 from tests.end_to_end.process import COMMAND
 from tests.gateway.api.conftest import BEARER
@@ -53,7 +54,7 @@ async def cancel_a_call(client, world, model):
     call = asyncio.create_task(said(client, message="dig"))
     await world.work.begun()
     call.cancel()
-    async with DataFolder(world.folder / "data").store() as store:
+    async with open_store(load_config(world.folder / "gateway.yaml")) as store:
         await until(lambda: store.database.query("SELECT 1 FROM runs WHERE status = 'stopped'"))
 
 
@@ -70,6 +71,7 @@ async def test_a_client_calls_a_creature_over_http(api, world, model, mode):
             await cancel_a_call(client, world, model)
 
 
+@pytest.mark.sqlite
 async def test_over_stdio_the_running_gateway_takes_the_turns(api, world, model):
     await api.start()
     async with over_stdio(world) as client:
@@ -81,6 +83,7 @@ async def test_over_stdio_the_running_gateway_takes_the_turns(api, world, model)
         assert "kt-gateway serve" in await said(client, message="hello", error=True)
 
 
+@pytest.mark.sqlite
 async def test_with_no_gateway_it_runs_them_itself_until_one_starts(api, world, model):
     world.configure()
     async with over_stdio(world) as client:

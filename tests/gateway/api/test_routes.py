@@ -90,6 +90,7 @@ async def test_bad_input_is_refused_with_its_cause_and_starts_nothing(api, model
     assert (await api.call("POST", f"{send}?wait=20", 202, data=untidy))["reply"] == "re \ufffd"
 
 
+@pytest.mark.sqlite
 async def test_a_database_that_cannot_be_written_is_a_503(api, world):
     await api.start()
     refuse = "CREATE TRIGGER full BEFORE INSERT ON runs BEGIN SELECT RAISE(ABORT, 'no room'); END"

@@ -11,6 +11,8 @@ from tests.end_to_end.test_conformance import picture
 from tests.gateway.data.helpers import SECRET, TOOLS, kt
 from tests.world import heard
 
+pytestmark = pytest.mark.sqlite
+
 
 async def test_a_running_gateway_is_backed_up_and_goes_on_in_another_folder(world, chat, model):
     creatures, data = world.creature(tools=TOOLS), world.folder / "data"

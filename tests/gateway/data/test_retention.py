@@ -105,6 +105,7 @@ async def test_old_sessions_go_but_none_at_work_or_with_a_live_fork(world, chat,
     assert await world.dm(world.cleo, "back") == "re back"
 
 
+@pytest.mark.sqlite
 async def test_old_files_go_and_status_shows_the_disk_in_use(world, model):
     await world.start(retention={"media": "30d", "workspaces": "60d"})
     await world.dm(world.ben, "keep", files=[File("a.txt", "text/plain", b"a " * 1500)])

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from kt_gateway.config.load import load_config
-from kt_gateway.gateway import running
+from tests.databases import running_alone
 from tests.end_to_end.process import write_config
 from tests.gateway.schedules.helpers import instant
 from tests.waiting import SkippingClock, until
@@ -60,7 +60,7 @@ async def test_a_year_of_restarts_and_sleep_fires_every_occurrence_once(tmp_path
 
     async with AsyncExitStack() as serving:
         database = (
-            await serving.enter_async_context(running(config, clock))
+            await serving.enter_async_context(running_alone(config, clock))
         ).services.store.database
         await until(caught_up)
         while (left := END - clock.now()) > 0:
@@ -68,10 +68,10 @@ async def test_a_year_of_restarts_and_sleep_fires_every_occurrence_once(tmp_path
             if fate < 0.05:  # down, and cut off once more just as it starts to catch up
                 await serving.aclose()
                 clock.skip(step)
-                async with running(config, clock) as brief:
+                async with running_alone(config, clock) as brief:
                     for _ in range(dice.randrange(8)):
                         await brief.services.store.database.query("SELECT 1")
-                gateway = await serving.enter_async_context(running(config, clock))
+                gateway = await serving.enter_async_context(running_alone(config, clock))
                 database = gateway.services.store.database
             elif fate < 0.5:  # asleep: the date moves on, and no timer does
                 clock.skipped += step

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kt_gateway.config.load import load_config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.storage import open_store
 from kt_gateway.terminal.asking import Attendance
 from kt_gateway.terminal.desk import Desk, new_chat
 from kt_gateway.terminal.loading import launch_of
@@ -17,7 +17,7 @@ from tests.waiting import until
 async def desk_in(folder, creature="worker", resume=None):
     """Yields a desk and the chat to run it on."""
     config = load_config(Path(folder) / "gateway.yaml")
-    async with DataFolder(config.data_dir).store() as store:
+    async with open_store(config) as store:
         desk = Desk(config, store, Attendance())
         new = new_chat(launch_of(config, str(creature), folder, None, sandbox=False))
         yield desk, await desk.chats.find(resume) if resume else new

@@ -176,6 +176,7 @@ async def test_it_is_closed_to_strangers(tank, api, path):
         assert response.status == 401
 
 
+@pytest.mark.sqlite
 async def test_an_open_page_follows_a_reload_of_the_config(tank, world):
     require_sqlite("a gateway in this process runs without the `cluster` that its file has")
     await tank.start()

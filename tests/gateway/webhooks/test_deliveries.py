@@ -202,6 +202,7 @@ async def test_a_flood_is_stored_up_to_its_backlog_and_delays_no_one_else(world,
     assert (await post(world, "a", CHEESE)).status == 202
 
 
+@pytest.mark.sqlite
 async def test_what_cannot_be_stored_is_refused_so_that_it_is_sent_again(world):
     await world.start(webhooks={"a": hook(id="same")})
     with closing(sqlite3.connect(world.folder / "data" / "gateway.db")) as other:
