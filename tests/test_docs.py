@@ -92,8 +92,9 @@ def test_a_yaml_example_loads(text, examples, monkeypatch):
         check_creature(str(file), None)
 
 
-def test_the_library_examples_print_what_the_page_says(examples):
-    page = DOCS / "library.md"
+@pytest.mark.parametrize("name", ["library.md", "teams.md"])
+def test_the_library_examples_print_what_the_page_says(examples, name):
+    page = DOCS / name
     for code, output in zip(blocks(page, "python"), blocks(page, "text"), strict=True):
         command = [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=examples, capture_output=True, text=True, timeout=60)
