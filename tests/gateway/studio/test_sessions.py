@@ -90,6 +90,18 @@ async def test_a_long_transcript_opens_at_its_end_and_pages_by_whole_turns(studi
     assert re.search(r'class="item focus">((?!class="item).)*line-7-', found.source, re.DOTALL)
 
 
+async def test_a_turn_too_long_for_a_page_is_cut_with_nothing_lost_or_repeated(studio, model):
+    await studio.start()
+    steps = [says(f"step-{n}") + calls("whoami") for n in range(3)]
+    wide = [sum((calls("report", name=f"n{n}") for n in range(90)), step) for step in steps]
+    model.script(*wide, says("step-3"))
+    pages = [await studio.page(f"/sessions/{(await studio.send('Go'))['session']}")]
+    while pages[0].control("Earlier"):
+        pages.insert(0, await studio.follow(pages[0], "Earlier"))
+    assert len(pages) > 1 and "This part: " in pages[0].text and "This part: " in pages[-1].text
+    assert re.findall(r"step-(\d)", " ".join(page.text for page in pages)) == [*"0123"]
+
+
 async def test_long_output_is_cut_until_it_is_asked_for(studio, model):
     await studio.start()
     model.script(says("word " * 2000 + "omega"))

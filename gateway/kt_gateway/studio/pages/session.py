@@ -6,7 +6,6 @@ from kt_gateway.api.shapes import Position
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.studio.page import Query, Shown
 from kt_gateway.studio.transcript import arrange
-from kt_gateway.tables.listings import ListedSession
 from kt_gateway.tables.log_stretches import LogStretches
 from kt_gateway.tables.session_cards import SessionCards
 
@@ -27,8 +26,10 @@ async def show(call: Call, session: str, query: Place) -> Shown:
     found, services = await find_session(call, session), call.services
     database, start = services.store.database, (found.fork_position or 0) + 1
     log, cards = LogStretches(database, found.id), SessionCards(database)
-    first, last = await log.widened(*_wanted(query, found), found.head)
-    entries = await log.read(first := first if first > start + 1 else start, last)
+    first, last = await _stretch(query, log, found.head)
+    if first <= start + 1:  # what comes before a log's first turn is not worth a page
+        first = start
+    entries = await log.read(first, last)
     [card] = await cards.of([found])
     children = await cards.children(found.id, _CHILDREN + 1)
     creature = services.engine.creatures.get(found.creature)
@@ -51,12 +52,13 @@ async def show(call: Call, session: str, query: Place) -> Shown:
     )
 
 
-def _wanted(place: Place, session: ListedSession) -> tuple[int, int]:
-    head = session.head
+async def _stretch(place: Place, log: LogStretches, head: int) -> tuple[int, int]:
+    """An edge that is asked for is kept to, so that pages meet even in the middle of a turn."""
     if place.since is not None:  # longer, since a page that is followed live grows this way
-        return min(place.since, head), min(place.since + 2 * _EVENTS, head)
+        first = min(place.since, head)
+        return first, (await log.widened(first, min(first + 2 * _EVENTS, head), head))[1]
     if place.at is not None:
         last = min(place.at + _EVENTS // 2, head)
-    else:
-        last = head if place.before is None else min(max(place.before - 1, 1), head)
-    return last - _EVENTS, last
+        return await log.widened(last - _EVENTS, last, head)
+    last = head if place.before is None else min(max(place.before - 1, 1), head)
+    return (await log.widened(last - _EVENTS, last, head))[0], last
