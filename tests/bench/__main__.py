@@ -1,115 +1,33 @@
-"""`make bench`: the gateway beside a bare relay, with emulated Telegram and an instant model.
-
-The two run in turn, several times over, since only their ratio says much on a busy machine.
-"""
+"""`make bench ARGS="..."`: the parts that are named, or else the first."""
 
 import argparse
 import asyncio
-import statistics
-import sys
-import tempfile
-import time
-from contextlib import asynccontextmanager
-from pathlib import Path
+from pkgutil import resolve_name
 
-import psutil
-
-from tests.bench.engine import engine_figures
-from tests.emulators.models import ChatApi, says
-from tests.emulators.telegram import Telegram
-from tests.end_to_end.process import COMMAND, write_config
-from tests.waiting import until
-
-CHATS, WAVES, SINGLES = 100, 5, 100
-ANSWER = "Here is a short answer."
-FIGURES = {
-    "latency": "message to reply, median (ms)",
-    "cpu": f"CPU per turn, {CHATS} new chats at once (ms)",
-    "rate": "turns a second, same run",
-    "memory": "idle memory (MB)",
-    "start": "start to first reply (s)",
+PARTS = {
+    "replies": "replies:main",
+    "engine": "engine:engine_figures",
+    "compaction": "compaction:compaction_figures",
+    "search": "search:search_figures",
+    "webhooks": "webhooks:webhook_figures",
+    "schedules": "schedules:main",
+    "studio": "studio:main",
+    "cluster": "cluster:main",
 }
 
 
-def floor(folder, telegram, model):
-    relay = Path(__file__).with_name("relay.py")
-    return [sys.executable, relay, telegram.url, telegram.token, f"{model.url}/v1", model.key]
-
-
-def gateway(folder, telegram, model):
-    account = telegram.config() | {"allow": "*", "pacing": False}
-    write_config(folder, models={"default": model.config()}, platforms={"telegram": account})
-    return [COMMAND, "serve", "--log-level", "warning"]
-
-
-@asynccontextmanager
-async def spawned(command, folder):
-    child = await asyncio.create_subprocess_exec(
-        *command, cwd=folder, stdout=asyncio.subprocess.DEVNULL
-    )
-    try:
-        yield psutil.Process(child.pid)
-    finally:
-        child.kill()
-        await child.wait()
-
-
-async def measure(subject, folder):
-    async with Telegram() as telegram, ChatApi() as model:
-        model.respond = lambda request: says(ANSWER)
-        replies = asyncio.Queue()
-        telegram.on_post = replies.put_nowait
-
-        async def exchange(users):
-            began = time.perf_counter()
-            for user in users:
-                await telegram.say(str(user), telegram.dm(user), "Hello there")
-            async with asyncio.timeout(60):
-                for _ in users:
-                    assert (await replies.get()).text == ANSWER
-            return time.perf_counter() - began
-
-        async with spawned(subject(folder, telegram, model), folder) as process:
-            start = await exchange([1])
-            await asyncio.sleep(1)
-            memory = process.memory_info().rss / 2**20
-            singles = []
-            for number in range(SINGLES):
-                await until(lambda: telegram.connected)
-                await asyncio.sleep(0.02)
-                singles.append(await exchange([10 + number % 10]))
-            before, seconds = sum(process.cpu_times()[:2]), 0
-            for wave in range(1, WAVES + 1):
-                seconds += await exchange(range(1000 * wave, 1000 * wave + CHATS))
-                await asyncio.sleep(0.3)  # what follows a reply costs CPU too
-            cpu = sum(process.cpu_times()[:2]) - before
-        assert not telegram.violations and not model.violations and replies.empty()
-    turns = CHATS * WAVES
-    return {
-        "latency": statistics.median(singles) * 1000,
-        "cpu": cpu / turns * 1000,
-        "rate": turns / seconds,
-        "memory": memory,
-        "start": start,
-    }
-
-
-async def main(rounds):
-    runs = {floor: [], gateway: []}
-    for _ in range(rounds):
-        for subject, results in runs.items():
-            with tempfile.TemporaryDirectory() as folder:
-                results.append(await measure(subject, Path(folder)))
-    print(f"{f'median of {rounds} rounds':44}{'floor':>8}{'gateway':>9}{'ratio':>7}")
-    for key, label in FIGURES.items():
-        bare, ours = (statistics.median(run[key] for run in results) for results in runs.values())
-        print(f"{label:44}{bare:8.1f}{ours:9.1f}{ours / bare:7.2f}")
-    print()
-    for label, value in (await engine_figures()).items():
-        print(f"{label:52}{value:9.2f}")
+async def main(names):
+    for name in names:
+        print(f"\n# {name}", flush=True)
+        figures = await resolve_name(f"tests.bench.{PARTS[name]}")()
+        for label, value in (figures or {}).items():
+            print(f"{label:76}{value:9.2f}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    asyncio.run(main(parser.parse_args().rounds))
+    parser.add_argument("parts", nargs="*", help=f"all, or any of: {', '.join(PARTS)}")
+    parts = parser.parse_args().parts
+    if unknown := set(parts) - {*PARTS, "all"}:
+        parser.error(f"there is no part {min(unknown)}")
+    asyncio.run(main(PARTS if "all" in parts else parts or ["replies"]))

@@ -69,7 +69,7 @@ async def measure(folder):
         await gateway.kill()
 
 
-async def main(rounds):
+async def main(rounds=3):
     runs = {none: [], from_chats: [], from_the_config: []}
     with tempfile.TemporaryDirectory() as root:
         folders = {prepare: Path(root, prepare.__name__) for prepare in runs}

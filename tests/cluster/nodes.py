@@ -33,6 +33,7 @@ class Worker(Node):
 class Nodes:
     def __init__(self, folder, database_url):
         self.folder, self.database_url, self.all = folder, database_url, []
+        self.quietly = False
 
     async def start(self, *kinds):
         new = [kind(self.folder, f"node{len(self.all) + n}") for n, kind in enumerate(kinds)]
@@ -71,4 +72,5 @@ class Nodes:
     async def __aexit__(self, *_):
         for node in self.all:
             await node.kill()
-            print(node.output[-6000:])  # pytest shows it if the test fails
+            if not self.quietly:
+                print(node.output[-6000:])  # pytest shows it if the test fails

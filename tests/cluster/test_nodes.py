@@ -268,3 +268,13 @@ async def test_a_former_holder_can_mark_nothing(database_url):
         assert await store.database.query("SELECT node FROM leases WHERE expires_at > 0") == [
             ("b",)
         ]
+
+
+async def test_the_browser_chat_works_through_any_node(nodes):
+    both = await nodes.start(Node, Node)
+    async with aiohttp.ClientSession(headers=SIGNED_IN) as http:
+        for number, node in enumerate(both):
+            async with http.ws_connect(f"{node.url}/chat/socket") as page, asyncio.timeout(30):
+                await page.send_json({"type": "say", "id": f"{number:032}", "text": f"n{number}"})
+                while f"re n{number}" not in await page.receive_str():
+                    pass

@@ -7,6 +7,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from kt_gateway.config.schema import WEB
+
 log = logging.getLogger(__name__)
 
 FORWARDED = "Kt-Forwarded"
@@ -19,6 +21,8 @@ _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse[bool]
 
 def account_of(request: web.Request) -> str | None:
     """The account whose adapter must be listening in order to answer this."""
+    if request.path in ("/chat/socket", "/chat/files"):
+        return WEB
     return request.match_info.get("account") if request.path.startswith("/platforms/") else None
 
 
