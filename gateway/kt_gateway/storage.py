@@ -9,6 +9,7 @@ from kt_engine.clock import Clock
 from kt_engine.errors import ConfigError
 from kt_engine.store.migrate import migrate
 from kt_engine.store.store import Store
+from kt_gateway.cluster.leases import holders
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
 
@@ -47,3 +48,11 @@ async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[
         yield store
     finally:
         await store.database.close()
+
+
+async def server_of(config: Config, store: Store) -> str | None:
+    """Who is serving it, if anyone is."""
+    if not config.settings.cluster:
+        return DataFolder(config.data_dir).server()
+    nodes = {holder.node for holder in (await holders(store.database)).values()}
+    return ", ".join(sorted(nodes)) or None

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 PARTS = {
     "replies": "replies:main",
+    "scale": "scale:scale_figures",
     "engine": "engine:engine_figures",
     "compaction": "compaction:compaction_figures",
     "search": "search:search_figures",

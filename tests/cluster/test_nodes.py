@@ -103,7 +103,9 @@ async def test_a_hundred_conversations_while_nodes_are_killed_and_frozen(world, 
 async def test_another_node_takes_over_an_account(world, chat, model, nodes):
     await nodes.start(Node, Node)
     assert await world.dm(world.ben, "one") == "re one"
-    await (await nodes.holder(chat.type)).kill()
+    holder = await nodes.holder(chat.type)
+    assert f"-{holder.process.pid}-" in (await holder.run("status")).output
+    await holder.kill()
     await chat.say(world.ben, chat.dm(world.ben), "two")
     await answered(chat, chat.dm(world.ben), "re two")
     assert chat.texts(chat.dm(world.ben)) == ["re one", "re two"]

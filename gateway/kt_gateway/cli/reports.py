@@ -12,6 +12,7 @@ from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.disk import disk_use
 from kt_gateway.inbound.arrival import HOST
 from kt_gateway.inbound.pairing import let_in
+from kt_gateway.storage import server_of
 from kt_gateway.tables.erasures import Erasures
 from kt_gateway.tables.health import read_health
 from kt_gateway.tables.parts import Parts
@@ -21,7 +22,7 @@ from kt_gateway.titles import title_of
 
 async def status(config: Config, store: Store) -> Report:
     folder = DataFolder(config.data_dir)
-    server, disk = folder.server(), disk_use(folder)
+    server, disk = await server_of(config, store), disk_use(folder)
     erasing = await Erasures(store).any_under_way()
     links = {n: h for n, h in (await read_health(store.database)).items() if n in config.accounts}
     working = len(dict(await store.sessions.unfinished(HOST)))

@@ -19,7 +19,7 @@ from kt_gateway.data_folder import DataFolder
 from kt_gateway.schedules.configured import Declarations, check_schedules
 from kt_gateway.schedules.service import ScheduleInfo, Schedules
 from kt_gateway.services import Later
-from kt_gateway.storage import open_store
+from kt_gateway.storage import open_store, server_of
 from kt_gateway.tables.ledger import Run
 from kt_gateway.tables.schedules import ScheduleTable
 
@@ -35,7 +35,7 @@ async def listing(config: Config, store: Store) -> Report:
 async def run(name: str, config: Config, store: Store) -> Report:
     with _as_bad_usage():
         receipt = await (await _schedules(config, store)).run_now(name)
-    waits = "" if DataFolder(config.data_dir).server() else ", for when the gateway next starts"
+    waits = "" if await server_of(config, store) else ", for when the gateway next starts"
     line = f"A run of {name} is queued{waits}. `kt-gateway schedules history {name}` shows it."
     return Report([line], {"run": receipt.run, "session": receipt.session})
 
@@ -97,9 +97,9 @@ async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
 
 
 async def _schedules(config: Config, store: Store) -> Schedules:
-    """A serving gateway goes by the config as it was at its start, so its rows are left alone."""
+    """A serving gateway reads the config for itself, so its rows are left alone."""
     creatures = _creatures(config)
-    if not DataFolder(config.data_dir).server():
+    if not await server_of(config, store):
         await Declarations(config, creatures).reconcile(store, starting=False)
     return Schedules(config, store, creatures)
 

@@ -18,12 +18,11 @@ from kt_engine.store.offline import SessionInfo, StoredSessions
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
-from kt_gateway.cluster.leases import holders
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.deletion import remove, stop_sessions
 from kt_gateway.inbound.arrival import HOST
-from kt_gateway.storage import open_store
+from kt_gateway.storage import open_store, server_of
 from kt_gateway.titles import title_of
 
 
@@ -81,7 +80,7 @@ def find(file: Path | None, ids: list[str]) -> list[SessionInfo]:
 
 async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, store: Store) -> Report:
     folder, ids = DataFolder(config.data_dir), [session.id for session in chosen]
-    served = bool(await holders(store.database) if config.settings.cluster else folder.server())
+    served = bool(await server_of(config, store))
     for session in chosen:
         await _require_free(session, served, store)
     if served or any(session.host != HOST for session in chosen):

@@ -22,7 +22,7 @@ from kt_gateway.mcp_server.tools import build_server
 from kt_gateway.runs.pools import CALLERS, pool_limit
 from kt_gateway.runs.runs import Runs
 from kt_gateway.services import Later
-from kt_gateway.storage import open_store
+from kt_gateway.storage import open_store, server_of
 from kt_gateway.tables.ledger import Run
 from kt_gateway.wiring import join
 
@@ -57,8 +57,8 @@ async def _desk(config: Config) -> AsyncIterator[Desk]:
         engine = joined.engine
         runs = Runs(engine, joined.dispatcher, limit, config.settings.timezone)
         services = later.services = replace(joined, runs=runs)
-        if server := folder.server():
-            log.info("The gateway (%s) runs the turns", server)
+        if (server := await server_of(config, store)) or config.settings.cluster:
+            log.info("The gateway (%s) runs the turns", server or "a cluster")
             engine.runner = _Elsewhere()
             yield _GatewaysDesk(services, OPERATOR)
             return
@@ -83,7 +83,7 @@ class _Elsewhere:
 
 class _GatewaysDesk(Desk):
     async def ask(self, question: Question) -> str:
-        if not self._is_served():
+        if not await self._is_served():
             raise self._gone()
         return await super().ask(question)
 
@@ -91,14 +91,14 @@ class _GatewaysDesk(Desk):
         runs, clock = self.services.runs, self.services.store.clock
         seen_at = clock.now()
         while (run := await runs.result(id, _POLL_SECONDS)) and not run.is_over:
-            if self._is_served():
+            if await self._is_served():
                 seen_at = clock.now()
             elif clock.now() - seen_at > _RESTART_SECONDS:
                 raise self._gone()
         return run
 
-    def _is_served(self) -> bool:
-        return bool(DataFolder(self.services.config.data_dir).server())
+    async def _is_served(self) -> bool:
+        return bool(await server_of(self.services.config, self.services.store))
 
     def _gone(self) -> KTError:
         return KTError(
