@@ -15,6 +15,7 @@ from kt_engine.models.catalog import Models
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.doctor.accounts import account_checks
 from kt_gateway.doctor.checks import Check, Installation, Result, lines_of, result_of, run_check
+from kt_gateway.doctor.cluster import cluster_checks
 from kt_gateway.doctor.machine import data_checks, port_checks
 from kt_gateway.doctor.models import model_checks
 from kt_gateway.doctor.tools import mcp_checks, sandbox_checks
@@ -22,6 +23,7 @@ from kt_gateway.gateway import check
 
 CHECKS: tuple[Callable[[Installation], Iterable[Check]], ...] = (
     data_checks,
+    cluster_checks,
     port_checks,
     account_checks,
     model_checks,

@@ -17,6 +17,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Listener
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.doctor.checks import Check, Installation
+from kt_gateway.doctor.releases import VERSIONS, release_finding
 from kt_gateway.housekeeping.disk import size_in_words
 
 _FULL, _LOW = 50 * 10**6, 10**9
@@ -48,10 +49,13 @@ async def _data(config: Config) -> AsyncIterator[Finding]:
         return
     yield _disk(place)
     if config.settings.cluster:
-        yield Finding("warning", "the cluster's servers are not checked", "See `kt-gateway status`")
-    elif folder.database.exists():
+        return
+    if folder.database.exists():
         # In a thread that can be left behind, since a large database may outlast the time limit.
-        yield await to_thread.run_sync(_integrity, folder.database, abandon_on_cancel=True)
+        intact = await to_thread.run_sync(_integrity, folder.database, abandon_on_cancel=True)
+        yield intact
+        if intact.level == "ok":
+            yield _release(ReadOnlySqlite(folder.database))
     else:
         yield Finding("ok", f"{folder.database} will be made at the first start")
 
@@ -75,6 +79,11 @@ def _integrity(database: Path) -> Finding:
     if verdict != "ok":
         return Finding("fault", f"{database} is damaged: {verdict}", _RESTORE)
     return Finding("ok", f"{database} is intact ({size_in_words(database.stat().st_size)})")
+
+
+def _release(database: ReadOnlySqlite) -> Finding:
+    rows = database.read(VERSIONS) if database.has_table("migrations") else []
+    return release_finding(rows)
 
 
 async def _port(key: str, listener: Listener, config: Config) -> AsyncIterator[Finding]:
