@@ -21,7 +21,7 @@ _MOST_WEIGHED = 200  # matches in one passage, when choosing where its snippet b
 
 _NEIGHBOUR = """(
     SELECT p.id FROM events near JOIN passages p ON p.id = near.id
-    JOIN sessions s ON s.id = p.session
+    JOIN sessions s ON s.id = e.session
     WHERE near.session = e.session AND near.position {side} e.position AND {within}
     ORDER BY near.position {order} LIMIT 1
 )"""

@@ -54,8 +54,9 @@ class Scope:
         if self.session is not None:
             parts.append(Statement("s.id = ?", [self.session]))
         if self.creature is not None:
-            family = f"{self.creature}/"
-            parts.append(Statement("substr(s.creature || '/', 1, ?) = ?", [len(family), family]))
+            # "0" follows "/". Unlike a substring, a range is something that a planner can weigh.
+            sql = "(s.creature = ? OR s.creature >= ? AND s.creature < ?)"
+            parts.append(Statement(sql, [self.creature + end for end in ("", "/", "0")]))
         if not self.whole_log:
             sql = f"(s.parent IS NULL OR s.id = ? OR {_MERGED}) AND NOT {UNDONE}"
             parts.append(Statement(sql, [self.asker]))
