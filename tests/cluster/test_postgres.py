@@ -72,6 +72,14 @@ async def test_a_select_can_be_a_guard(database):
     assert await database.query("SELECT n FROM t WHERE id = 2") == [(1,)]
 
 
+async def test_an_empty_batch_waits_for_those_under_way(database):
+    slow = asyncio.create_task(database.commit(add_to(1), Statement("SELECT pg_sleep(0.3)")))
+    await asyncio.sleep(0)
+    await database.commit()
+    assert await database.query("SELECT n FROM t WHERE id = 1") == [(1,)]
+    await slow
+
+
 async def test_batches_that_deadlock_are_both_done_once(database):
     pause = Statement("SELECT pg_sleep(0.2)")
     await asyncio.gather(

@@ -216,6 +216,7 @@ async def test_replacing_the_first_part_of_a_preview_keeps_the_parts_in_order(wo
     chat.delete(chat.seen(dm)[0].id)
     hold.set()
     await world.shows(dm, "end")
+    await world.settled()  # that may have been a last preview
     assert [text[0] for text in chat.texts(dm)] == ["a", "b"]
 
 

@@ -36,7 +36,7 @@ class StoredTranscript:
             " ON CONFLICT DO NOTHING"
         )
         values = [entry.id, entry.chat, entry.thread or "", entry.author, _body(entry)]
-        batch = [Statement(sql, values, guard=True)]
+        batch = [Statement(sql, values, guard=True, lock=f"browser {entry.chat}")]
         if content is not None:
             sql = "INSERT INTO browser_files VALUES (?, ?)"
             batch.append(Statement(sql, [entry.id, b64encode(content).decode()]))
