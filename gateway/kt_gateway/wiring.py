@@ -32,6 +32,7 @@ from kt_gateway.services import Services
 from kt_gateway.tables.conversations import Conversations
 from kt_gateway.tables.people import People
 from kt_gateway.tables.side_threads import SideThreads
+from kt_gateway.tables.turn_totals import record_turn
 
 
 def join(
@@ -95,7 +96,7 @@ def _host(config: Config, store: Store, accounts: dict[str, Account], budgets: B
         ),
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
-        recorders=(record_run, budgets.record),
+        recorders=(record_run, budgets.record, record_turn),
         admit=budgets.admit,
     )
 

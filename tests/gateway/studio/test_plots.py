@@ -8,6 +8,35 @@ import pytest
 from kt_engine.store.database import Statement
 from kt_gateway.studio.plots import plots_for
 from kt_gateway.studio.wording import Times
+from kt_gateway.tables.turn_totals import totals_between
+from tests.emulators.models import calls, fails, says
+from tests.waiting import until
+
+SCOUT = {"name": "scout", "description": "Looks.", "system_prompt": "Look."}
+
+
+async def test_turns_are_counted_and_timed_without_the_wait_for_a_person(studio, world, model):
+    await studio.start(creatures=world.creature(subagents=[SCOUT], require_approval="whoami"))
+    model.script(world.work.call, calls("scout", task="Look"), says("Seen"), says("Done"))
+    run = await studio.send("slow", wait=0)
+    await world.work.begun()
+    world.clock.skip(30)
+    world.work.finish()
+    runs = [await studio.ended(run["id"])]
+
+    model.script(calls("whoami"), says("Asked"), fails(401))
+    run = await studio.send("gated", wait=0)
+    [wait] = await until(lambda: studio.every("/api/approvals"))
+    world.clock.skip(600)
+    await studio.post(f"/api/approvals/{wait['ticket']}", verdict="once")
+    runs += [await studio.ended(run["id"]), await studio.send("broken")]
+
+    [totals] = await totals_between(world.store.database, [0, 2**40])
+    assert (totals.turns, totals.failed, totals.timed) == (3, 1, 1)
+    assert totals.seconds == totals.slowest == pytest.approx(90, abs=60)
+    assert totals.tokens == sum(run["tokens"] for run in runs)
+    text = (await studio.page("/")).text
+    assert "Turns 3 1 failed" in text and f"Spend {totals.tokens:,} tokens" in text
 
 
 @pytest.mark.parametrize("name", ["Asia/Kathmandu", "Europe/Berlin"])
