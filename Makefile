@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
 
-.PHONY: run test test-browser test-cluster lint bench
+.PHONY: run test test-browser test-cluster lint bench chaos
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -30,6 +30,9 @@ lint: .venv/.ci
 
 bench: .venv/.test
 	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos: .venv/.test
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

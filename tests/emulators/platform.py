@@ -73,6 +73,8 @@ class Platform(Server, ABC):
         self.reactions: list[tuple[str, str]] = []
         """The bot's, as (message id, emoji)."""
         self.faults: dict[str, list] = {}
+        self.weather = lambda kind, place: None
+        """Gives the fault for a call that is due no injected one."""
 
     def seen(self, place):
         """The bot's messages that a person in this place can see."""
@@ -93,7 +95,7 @@ class Platform(Server, ABC):
         """For handlers: record a call, and take the fault that it is due."""
         self.calls.append(Call(kind, place, self.now()))
         due = self.faults.get(kind)
-        return due.pop(0) if due else None
+        return due.pop(0) if due else self.weather(kind, place)
 
     @abstractmethod
     def config(self):

@@ -86,6 +86,12 @@ class Events:
                 if self.slack.now() >= envelope.sent_at + gaps[envelope.tries - 1]:
                     await self._try(envelope)
 
+    async def retry_now(self):
+        """Make each retry that is still owed without its wait. It adds none."""
+        for envelope in list(self.unacked):
+            if envelope.type == "events_api" and envelope.tries <= len(RETRY_GAPS):
+                await self._try(envelope)
+
     async def post(self, url, body, *, secret=None, at=None):
         """Make one signed request, and return its status and text."""
         stamp = str(int(at or time.time()))

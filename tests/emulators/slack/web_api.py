@@ -29,7 +29,10 @@ _POSTS_IN_A_BURST, _BURST = 5, 5.0
 
 
 class WebApi:
-    """Beyond the common faults, any other string is answered as that error code."""
+    """Beyond the common faults, "502" takes effect and is answered with a proxy's error page.
+
+    Any other string is answered as that error code.
+    """
 
     def __init__(self, slack):
         self.slack = slack
@@ -49,7 +52,8 @@ class WebApi:
             return web.json_response(body, status=429, headers={"Retry-After": f"{wait:g}"})
         try:
             self._authorize(request, method)
-            require(not isinstance(fault, str) or fault == "cut", _FAULTS.get(str(fault), fault))
+            takes_effect = not isinstance(fault, str) or fault in ("cut", "502")
+            require(takes_effect, _FAULTS.get(str(fault), fault))
             name = method.replace(".", "_")
             handler = getattr(self._chat, name, None) or getattr(self._read, name)
             body = {"ok": True, **handler(args)}
@@ -59,6 +63,8 @@ class WebApi:
         await self.slack.send_echoes()
         if fault == "cut":
             request.transport.abort()
+        elif fault == "502":
+            return web.Response(status=502, text="<h1>Bad gateway</h1>", content_type="text/html")
         elif isinstance(fault, Hold):
             fault.reached.set()
             await fault.release.wait()

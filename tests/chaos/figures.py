@@ -1,0 +1,31 @@
+"""What a round came to, which shows whether its kills met any work."""
+
+from collections import Counter
+
+from tests.chaos.sights import GAVE_UP, Sights
+from tests.chaos.stored import UNDER_WAY
+
+
+def figures(records):
+    sights, counts = Sights(records), Counter(kills=len(records.kills))
+    for kill in records.kills:
+        found = [name for name in (*UNDER_WAY, "tools") if kill.stored.work[name]]
+        counts.update(f"kills with {name} under way" for name in found)
+        counts["kills with any work under way"] += bool(found)
+    counts.update(f"inputs by {ask.source}" for ask in records.asks.values())
+    counts.update({f"faults: {who}, {what}": n for (who, what), n in records.faults.items()})
+    counts.update(
+        {
+            "model requests": len(records.exchanges),
+            "tool runs": sum(event == "began" for event, *_ in records.tally),
+            "tools cut off": len(records.cut_off),
+            "turns recovered": records.at_end.work["turn_recovered"],
+            "compactions": records.at_end.work["compacted"],
+            "approvals answered": len(records.verdicts),
+            "posts": len(sights.all),
+            "posts that were edited": sum(len(s.post.versions) > 1 for s in sights.all),
+            "notices of giving up": sum(GAVE_UP in s.post.text for s in sights.all),
+        }
+    )
+    counts.update(f"marked repeats on {s.chat.type}" for s in sights.all if s.is_marked)
+    return counts

@@ -1,0 +1,58 @@
+"""Starts the real `serve`, one process at a time, and kills it."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import sys
+from asyncio.subprocess import PIPE
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+class Gateways:
+    def __init__(self, broken=None):
+        self.broken = broken
+        """The promise to break on purpose."""
+        self._pid = self._url = None
+
+    async def __aenter__(self):
+        # It reaches only loopback, whatever the machine's proxies and keys.
+        kept = ("PATH", "HOME", "LANG", "PYTHONPATH", "TMPDIR")
+        env = {name: os.environ[name] for name in kept if name in os.environ}
+        self._nursery = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "tests.chaos.nursery", stdin=PIPE, stdout=PIPE, cwd=ROOT, env=env
+        )
+        return self
+
+    async def __aexit__(self, *_):
+        self._nursery.stdin.close()
+        await self._nursery.wait()
+
+    @property
+    def url(self):
+        """None unless a gateway is serving."""
+        if self._pid and not self._url:
+            with self._log.open("rb") as log:
+                log.seek(self._log_start)
+                found = re.search(r"browser: (http://[^/]+)/", log.read().decode(errors="replace"))
+            self._url = found and found[1]
+        return self._url
+
+    async def start(self, folder, cold=False):
+        self._log = folder / "serve.log"
+        self._log.touch()
+        self._log_start = self._log.stat().st_size
+        self._pid = await self._ask(json.dumps([str(folder), cold, self.broken]))
+
+    async def kill(self):
+        """Returns whether it was still alive."""
+        pid, self._pid, self._url = self._pid, None, None
+        os.kill(pid, signal.SIGKILL)  # it is not reaped until we say so, so the id is still its own
+        return await self._ask("") == -signal.SIGKILL
+
+    async def _ask(self, line):
+        self._nursery.stdin.write(f"{line}\n".encode())
+        return int(await self._nursery.stdout.readline())

@@ -1,0 +1,219 @@
+"""The checker. Each function yields the ways in which a round broke one promise."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from tests.chaos.records import thoughts
+from tests.chaos.sights import CANNOT_TELL, GAVE_UP, Sights
+
+UNKNOWN = "Outcome unknown"
+CRASHES = 3
+
+
+def stored_first_and_counted_once(records, sights):
+    for number, kill in enumerate(records.kills):
+        for name in kill.acknowledged - kill.stored.inputs:
+            yield f"{name} was acknowledged, and not stored by kill {number}"
+    for name in records.asks.keys() - records.at_end.inputs:
+        yield f"{name} was never taken in"
+    for exchange in records.exchanges:
+        said = " ".join(text for role, text in exchange.request.messages if role == "user")
+        if "Summarise all of the above" not in said:
+            counts = Counter(re.findall(r"secret (Q\d+)", said))
+            yield from (f"the model heard {name} twice" for name in counts if counts[name] > 1)
+
+
+def answered_in_order(records, sights):
+    conversations, loose = defaultdict(list), defaultdict(list)
+    for ask in records.asks.values():
+        answer = sights.answers.get(ask.name)
+        if answer and not _belongs(answer, ask):
+            yield f"{ask.name} was answered in the wrong place: {answer}"
+        if ask.source == "chat":
+            conversations[ask.chat, ask.place].append(ask)
+        elif ask.name not in sights.answers:
+            loose[ask.chat, ask.place.chat].append(ask)
+    spare = [sight for sight in sights.all if GAVE_UP in sight.post.text]
+    for asks in conversations.values():
+        yield from _out_of_order(asks, records, sights)
+        yield from _without_notice(asks, records, sights, spare)
+    for ask in (ask for asks in loose.values() for ask in asks):
+        if not _take_notice(ask, records, spare, -1, float("inf")):
+            yield f"{ask.name} ({ask.source}, {ask.chat.type}) got neither an answer nor a notice"
+    for count in records.at_end.setbacks:
+        if count < CRASHES:
+            yield f"a turn was given up after {count} crashes with no progress"
+    for step, (result, ask) in _reminders(records).items():
+        if not any(f"reminder {step} " in s.post.text for s in sights.at(ask.chat, ask.place)):
+            yield f"the reminder {step} never came, though the model was told {result!r}"
+
+
+def _belongs(sight, ask):
+    place = sight.post.place
+    is_beside = ask.source == "aside" and place.chat == ask.place.chat
+    return sight.chat is ask.chat and (place == ask.place or is_beside)
+
+
+def _out_of_order(asks, records, sights):
+    """A message that steers its sender's turn may overtake other people's."""
+    for user in {ask.user for ask in asks} if records.steers else [None]:
+        shown = [a for a in asks if sights.answers.get(a.name) and user in (None, a.user)]
+        for first, second in pairwise(shown):
+            if sights.answers[first.name].index > sights.answers[second.name].index:
+                yield f"{second.name} was answered before {first.name} on {first.chat.type}"
+
+
+def _without_notice(asks, records, sights, spare):
+    """A notice must stand where the answer would have. Only steering lets inputs share one."""
+    for position, ask in enumerate(asks):
+        if ask.name in sights.answers:
+            continue
+        peers = [a if a.user == ask.user or not records.steers else None for a in asks]
+        shown = [
+            sight.index if (sight := a and sights.answers.get(a.name)) else None for a in peers
+        ]
+        after = max((index for index in shown[:position] if index is not None), default=-1)
+        before = min((index for index in shown[position:] if index is not None), default=1e9)
+        if not _take_notice(ask, records, [*spare] if records.steers else spare, after, before):
+            yield f"{ask.name} ({ask.chat.type}) got neither an answer nor a notice"
+
+
+def _take_notice(ask, records, spare, after, before):
+    for sight in spare:
+        kills = sum(kill.posts[sight.chat.type] <= sight.index for kill in records.kills)
+        # A notice takes the place of the turn's preview, which may be older than the kills.
+        kills = len(records.kills) if len(sight.post.versions) > 1 else kills
+        if _belongs(sight, ask) and after < sight.index < before and kills - ask.life >= CRASHES:
+            spare.remove(sight)
+            return True
+    return False
+
+
+def _results(records):
+    """Each call that the model was shown, with its result."""
+    for exchange in records.exchanges:
+        results = [text for role, text in exchange.request.messages if role == "tool"]
+        for (tool, arguments), result in zip(exchange.request.calls, results, strict=True):
+            if not result.startswith("Still running"):  # in a fork's reading of its parent
+                yield tool, arguments, result
+
+
+def _reminders(records):
+    found = {}
+    for tool, arguments, result in _results(records):
+        if tool == "add_schedule" and "cheduled" in result:
+            _, step, _, name = arguments["text"].split()
+            found[step] = result, records.asks[name.upper()]
+    return found
+
+
+def never_repeated(records, sights):
+    committed = records.at_end.answers.union(*(kill.stored.answers for kill in records.kills))
+    settled = {}
+    for exchange in records.exchanges:
+        if earlier := settled.get(exchange.point):
+            yield f"{exchange.name} repeats the model call {earlier}, which was committed"
+        if exchange.name in committed:
+            settled[exchange.point] = exchange.name
+    runs = Counter((tool, step) for event, tool, step in records.tally if event == "began")
+    for (tool, step), count in runs.items():
+        if count > 1 and tool != "look":
+            yield f"{tool} ran {count} times for {step}"
+        if tool == "deploy" and not records.verdicts.get(step):
+            yield f"deploy ran for {step} with no approval"
+    for number, kill in enumerate(records.kills):
+        for line, (event, tool, step) in enumerate(records.tally):
+            if line < kill.tally and step not in kill.stored.started:
+                yield f"{tool} ran for {step} before its start was stored, at kill {number}"
+            if line >= kill.tally and event == "began" and step in kill.stored.finished:
+                yield f"{tool} ran again for {step}, whose result was stored"
+    yield from _untrue_results(records)
+
+
+def _untrue_results(records):
+    ended = {step for event, _, step in records.tally if event == "ended"}
+    for tool, arguments, result in _results(records):
+        step = arguments.get("step")
+        if step and result.startswith("did") and (result != f"did {step}" or step not in ended):
+            yield f"the model was told {result!r} of {tool} for {step}, which never ended"
+        if step and UNKNOWN in result and (tool == "look" or step not in records.cut_off):
+            yield f"the outcome of {tool} for {step} was called unknown with no cause"
+
+
+def delivered_once(records, sights):
+    unmarked = Counter(name for s in sights.all if not s.is_marked for name in s.contents)
+    yield from (f"{name} is shown {n} times, unmarked" for name, n in unmarked.items() if n > 1)
+    for sight in sights.all:
+        # Slack streams only in threads.
+        blind = sight.chat.type == "telegram" or (
+            sight.chat.type == "slack" and sight.post.place.thread
+        )
+        if sight.is_marked and not blind and sight.where not in records.unreadable:
+            yield f"{sight} is marked as a possible repeat, though the platform could tell"
+        later = (s for s in sights.at(sight.chat, sight.post.place) if s.index > sight.index)
+        if sight.is_unfinished and not any(other.is_marked for other in later):
+            yield f"{sight} is a preview that was left behind"
+    for name, shown in sights.paragraphs.items():
+        if any(shown[a].index > shown[b].index for a, b in pairwise(sorted(shown))):
+            yield f"the parts of {name} are out of order"
+    yield from _surplus_notices(records, sights)
+
+
+def _surplus_notices(records, sights):
+    """Notices name no input, so they are counted against their causes."""
+    committed = [e for e in records.exchanges if e.covers and e.name in records.at_end.answers]
+    unanswered = records.asks.keys() - {exchange.covers[-1] for exchange in committed}
+    for notice, causes in ((GAVE_UP, unanswered), (CANNOT_TELL, records.cut_off)):
+        count = sum(notice in s.post.text and not s.is_marked for s in sights.all)
+        if count > len(causes):
+            yield f"{notice!r} is shown {count} times, unmarked, for {len(causes)} causes"
+
+
+def history_is_valid(records, sights):
+    for api, model in records.models.items():
+        yield from (f"the {api} API refused a request: {why}" for why in model.violations)
+    for exchange in records.exchanges:
+        for api, _ in thoughts(json.dumps(exchange.request.body)):
+            if api != exchange.api:
+                yield f"{exchange.name}, to the {exchange.api} API, held reasoning from {api}"
+    for earlier, later in pairwise([*(kill.stored for kill in records.kills), records.at_end]):
+        sessions = {session for session, _ in later.events}  # a summariser's is deleted whole
+        for (session, position), body in earlier.events.items():
+            if session in sessions and later.events.get((session, position)) != body:
+                yield f"event {position} of session {session} was rewritten"
+
+
+def private_stays_private(records, sights):
+    def audiences(text):
+        names = {name.upper() for name in re.findall(r"\b[Qq]\d+\b", text)}
+        return {records.asks[name].audience for name in names & records.asks.keys()}
+
+    for exchange in records.exchanges:
+        request = exchange.request
+        texts = [request.system, str(request.calls), *(text for _, text in request.messages)]
+        if len(mixed := audiences(" ".join(texts))) > 1:
+            yield f"the request {exchange.name} mixes {sorted(mixed)}"
+    for chat in records.chats:
+        for post in chat.posted:
+            if others := audiences(" ".join(post.versions)) - {(chat.type, post.place.chat)}:
+                yield f"{chat.type} post {post.id} holds words from {sorted(others)}"
+
+
+PROMISES = {
+    1: stored_first_and_counted_once,
+    2: answered_in_order,
+    3: never_repeated,
+    4: delivered_once,
+    5: history_is_valid,
+    6: private_stays_private,
+}
+
+
+def breaches(records):
+    """By the promise's number. Under 0 is whatever else went wrong."""
+    sights = Sights(records)
+    found = {number: sorted({*check(records, sights)}) for number, check in PROMISES.items()}
+    found[0] = records.mishaps + [f"{c.type}: {why}" for c in records.chats for why in c.violations]
+    return {number: lines for number, lines in found.items() if lines}

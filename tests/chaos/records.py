@@ -1,0 +1,120 @@
+"""What a round leaves for the checker.
+
+Everything is named in the text that passes through the gateway. An input is `Q7`. Each answer of
+the model, with its tool calls, is `A9`, and the task that it hands to a child is `T9`. Where an
+input is only referred to, as in a summary, it is `q7`.
+"""
+
+import base64
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from kt_adapters import Place
+from tests.emulators.models import Request
+from tests.emulators.platform import Platform
+
+
+def thoughts(text):
+    """The API and the answer that each piece of reasoning is from, also where it is "encrypted"."""
+    sealed = re.findall(r"([A-Za-z0-9+/=]{20,})\.[0-9a-f]{64}", text)
+    opened = " ".join(base64.b64decode(each).decode() for each in sealed)
+    return re.findall(r"(\w+) thinks (A\d+)", f"{text} {opened}")
+
+
+@dataclass
+class Ask:
+    """One input."""
+
+    name: str
+    plan: str
+    """What the model is to do about it."""
+    source: str
+    """One of "chat", "aside", "webhook" and "schedule"."""
+    chat: Platform
+    place: Place
+    """Where its answer belongs. An aside's may be in a thread of that chat."""
+    life: int
+    """How many kills came before it."""
+    user: str = ""
+    message: str = ""
+    """The platform's id."""
+    accepted: bool = False
+    """Whether a webhook was answered with success."""
+
+    @property
+    def audience(self):
+        return self.chat.type, self.place.chat
+
+
+@dataclass
+class Exchange:
+    """One request to a model, and what it was answered."""
+
+    name: str
+    api: str
+    request: Request
+    point: str
+    """What it follows on from. Two requests with one point are the same call."""
+    covers: list[str] = field(default_factory=list)
+    """The inputs that it is the final answer to."""
+    paragraphs: int = 0
+    """With none, a final answer is a silence."""
+
+
+@dataclass
+class Stored:
+    """What the database held at one instant, since nothing else knows what was committed."""
+
+    inputs: set[str]
+    answers: set[str]
+    started: set[str]
+    """The answers whose tallied tool has a stored start."""
+    finished: set[str]
+    events: dict[tuple[str, int], int]
+    """A hash of each, by session and position."""
+    work: Counter
+    """What was under way."""
+    setbacks: list[int]
+    """For each turn that was given up: its crashes since any progress, or its tools cut off."""
+
+
+@dataclass
+class Kill:
+    stored: Stored
+    acknowledged: set[str]
+    tally: int
+    """How many lines it had."""
+    posts: dict[str, int]
+    """How many each platform had."""
+
+
+@dataclass
+class Records:
+    chats: list[Platform]
+    models: dict
+    steers: bool
+    """Whether `busy` is `steer`, or else `queue`."""
+    asks: dict[str, Ask] = field(default_factory=dict)
+    exchanges: list[Exchange] = field(default_factory=list)
+    verdicts: dict[str, bool] = field(default_factory=dict)
+    """Whether each gated call was allowed."""
+    kills: list[Kill] = field(default_factory=list)
+    faults: Counter = field(default_factory=Counter)
+    """By service and fault."""
+    unreadable: set[tuple[str, Place]] = field(default_factory=set)
+    """The places where a look at history met a fault."""
+    tally: list[list[str]] = field(default_factory=list)
+    at_end: Stored | None = None
+    mishaps: list[str] = field(default_factory=list)
+    """Faults of the gateway that break no promise by themselves, such as a traceback."""
+
+    @property
+    def cut_off(self):
+        """The answers whose tallied tool was running at a kill."""
+        return set().union(*(kill.stored.started - kill.stored.finished for kill in self.kills))
+
+    def add(self, plan, source, chat, place, user=""):
+        ask = Ask(f"Q{len(self.asks)}", plan, source, chat, place, len(self.kills), user)
+        self.asks[ask.name] = ask
+        return ask

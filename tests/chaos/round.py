@@ -1,0 +1,193 @@
+"""One round: fresh emulators and a fresh data folder, some kills, and then peace to finish in."""
+
+import asyncio
+import random
+import re
+import time
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import aiohttp
+
+from tests.chaos.actor import Actor
+from tests.chaos.crowd import RUN_PLANS, SECRET, Crowd, words
+from tests.chaos.records import Kill, Records
+from tests.chaos.stored import is_idle, read_stored
+from tests.chaos.weather import Weather
+from tests.emulators.discord import Discord
+from tests.emulators.models import AnthropicApi, ChatApi, ResponsesApi
+from tests.emulators.slack import Slack
+from tests.emulators.telegram import Telegram
+from tests.end_to_end.process import write_config
+from tests.waiting import until
+
+CREATURE = str(Path(__file__).parent / "creature")
+APIS = {"chat": ChatApi, "responses": ResponsesApi, "anthropic": AnthropicApi}
+_PATIENCE = 90  # a link that kept failing waits up to a minute, also across a restart
+
+
+async def play(gateways, folder, seed, kills, cold=0):
+    """`cold` of the starts are of a new interpreter."""
+    chance = random.Random(seed)
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        chats = [await enter(platform()) for platform in (Telegram, Discord, Slack)]
+        models = {api: await enter(APIS[api](f"{api}-model")) for api in chance.sample([*APIS], 2)}
+        records = Records(chats, models, steers=seed % 2 == 1)
+        round_ = _Round(gateways, folder, records, chance, await enter(aiohttp.ClientSession()))
+        await round_.play(kills, cold)
+    return records
+
+
+class _Round:
+    def __init__(self, gateways, folder, records, chance, http):
+        self._gateways, self._folder, self._records = gateways, folder, records
+        self._chance, self._http = chance, http
+        self._actor = Actor(records, random.Random(chance.random()))
+        self._weather = Weather(records, random.Random(chance.random()))
+        self._crowd = Crowd(records, random.Random(chance.random()), gateways)
+        for api, model in records.models.items():
+            model.respond = partial(self._actor.respond, api)
+
+    async def play(self, kills, cold):
+        await self._begin()
+        self._configure(schedules=self._schedules(kills))
+        self._actor.faulty = self._weather.faulty = True
+        cold_lives = self._chance.sample(range(kills), cold)
+        async with asyncio.TaskGroup() as tasks:
+            errands = tasks.create_task(self._run_errands())
+            for life in range(kills):
+                await self._live(cold=life in cold_lives)
+                await self._kill()
+            self._actor.faulty = self._weather.faulty = False
+            await self._gateways.start(self._folder)
+            await self._settle()
+            errands.cancel()
+        await self._stop()
+        self._records.at_end, self._records.tally = read_stored(self._folder), self._tally()
+        log = (self._folder / "serve.log").read_text()
+        self._records.mishaps += re.findall(r"^(.*)\n\s*Traceback", log, re.MULTILINE)
+
+    async def _begin(self):
+        self._configure()
+        await self._gateways.start(self._folder)
+        await self._connected()
+        await self._crowd.introduce()
+        await until(lambda: all(len(chat.posted) >= 4 for chat in self._records.chats), _PATIENCE)
+        await until(lambda: is_idle(self._folder), _PATIENCE)
+        await self._stop()
+
+    async def _live(self, cold):
+        """Returns at the instant for a kill: in start-up, at a send, or at any time."""
+        luck = self._chance.random()
+        seconds = self._chance.uniform(*((1, 2) if luck > 0.9 else (0.05, 0.7)))
+        await self._gateways.start(self._folder, cold)
+        await self._crowd.act()
+        if luck < 0.05 and not cold:
+            return await asyncio.sleep(seconds / 3)
+        await until(lambda: self._gateways.url, _PATIENCE)
+        instant, end = asyncio.Event(), time.monotonic() + seconds
+        while time.monotonic() < end and not instant.is_set():
+            if self._chance.random() < 0.3:
+                await self._crowd.act()
+            await self._weather.disturb()
+            if luck < 0.3 and not self._weather.ambush and time.monotonic() > end - seconds / 2:
+                instant = self._weather.lay_ambush().reached
+            with suppress(TimeoutError):
+                await asyncio.wait_for(instant.wait(), min(0.05, end - time.monotonic()))
+        self._weather.ambush = None
+        return None
+
+    async def _kill(self):
+        await self._stop()
+        acknowledged = self._crowd.acknowledged()
+        posts = {chat.type: len(chat.posted) for chat in self._records.chats}
+        kill = Kill(read_stored(self._folder), acknowledged, len(self._tally()), posts)
+        self._records.kills.append(kill)
+
+    async def _stop(self):
+        if not await self._gateways.kill():
+            self._records.mishaps.append("the gateway ended by itself")
+
+    async def _run_errands(self):
+        while True:
+            await self._crowd.approve()
+            await self._crowd.send_webhooks(self._http)
+            await asyncio.sleep(0.05)
+
+    async def _connected(self):
+        """A socket can be open before the bot has noted where history begins, so ask it too."""
+
+        async def is_ready():
+            if not (self._gateways.url and all(chat.connected for chat in self._records.chats)):
+                return False
+            async with self._http.get(f"{self._gateways.url}/readyz") as response:
+                return response.ok
+
+        await until(is_ready, _PATIENCE)
+
+    async def _settle(self):
+        """Wait for nothing to be left. If something stays, the checker says what."""
+        await self._connected()
+        slack, deadline = self._records.chats[-1], time.monotonic() + _PATIENCE
+        await slack.events.retry_now()
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.2)
+            if self._crowd.has_more or not is_idle(self._folder):
+                continue
+            if self._gateways.broken or read_stored(self._folder).inputs >= {*self._records.asks}:
+                await asyncio.sleep(0.3)  # for anything that should not come
+                if is_idle(self._folder):
+                    return
+        self._records.mishaps.append("the gateway never came to rest")
+
+    def _tally(self):
+        file = self._folder / "tally"
+        return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
+
+    def _schedules(self, kills):
+        schedules = {}
+        for _ in range(kills // 4):
+            chat, plan = self._chance.choice(self._records.chats), self._chance.choice(RUN_PLANS)
+            ask = self._records.add(plan, "schedule", chat, chat.room)
+            at = datetime.fromtimestamp(time.time() + self._chance.uniform(1, kills / 2), UTC)
+            schedules[ask.name.replace("Q", "once")] = {
+                "at": at.isoformat(timespec="seconds"),
+                "prompt": words(ask),
+                "deliver_to": f"{chat.type}:{chat.room.chat}",
+            }
+        return schedules
+
+    def _configure(self, **sections):
+        chats, (first, spare) = self._records.chats, self._records.models.values()
+        shared = {"context_window": 12_000, "max_tokens": 2000}
+        write_config(
+            self._folder,
+            models={
+                "default": first.config(
+                    **shared, fallback="spare", retry_policy={"base_delay": 0, "max_retries": 0}
+                ),
+                "spare": spare.config(
+                    **shared, retry_policy={"base_delay": 0.02, "max_retries": 10}
+                ),
+            },
+            creatures={"subject": CREATURE},
+            platforms={
+                chat.type: chat.config()
+                | {"allow": [*chat.users], "approvers": [*chat.users], "pacing": False}
+                for chat in chats
+            },
+            routes=[{"creature": "subject", "busy": "steer" if self._records.steers else "queue"}],
+            webhooks={
+                chat.type: {
+                    "verify": "bearer",
+                    "secret": SECRET,
+                    "prompt": "{{ body.text }}",
+                    "deliver_to": f"{chat.type}:{chat.room.chat}",
+                }
+                for chat in chats
+            },
+            **sections,
+        )
