@@ -71,7 +71,8 @@ class Spending:
 
     async def _sums(self, day: date, condition: str, *values: Value) -> dict[Purse, Spent]:
         today, first = day.isoformat(), day.replace(day=1).isoformat()
-        rows = await self._database.query(
+        read = self._database.query if condition else self._database.scan
+        rows = await read(
             f"{_SUMS}{condition} GROUP BY scope, holder", today, today, first, today, *values
         )
         return {

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+import socket
 import sqlite3
 import sys
 from contextlib import closing
@@ -277,7 +278,10 @@ async def test_a_bad_config_exits_with_2_and_a_bad_creature_leaves_the_rest_chec
 
 
 async def test_a_clusters_node_is_not_judged_as_a_single_gateway(doctor, model):
-    cluster = {"database": "postgresql://kt:planted-pass@127.0.0.1:1/kt", "temporal": "127.0.0.1:1"}
-    report = await doctor(cluster=cluster, http={"port": model.port})
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        at = f"127.0.0.1:{deaf.getsockname()[1]}"
+        cluster = {"database": f"postgresql://kt:planted-pass@{at}/kt", "temporal": at}
+        report = await doctor(cluster=cluster, http={"port": model.port})
     assert "if this node is running" in report.said("warning", "http")
     assert "gateway.db" not in report.output and "planted" not in report.output
