@@ -52,8 +52,11 @@ def answered_in_order(records, sights):
 
 def _belongs(sight, ask):
     place = sight.post.place
-    is_beside = ask.source == "aside" and place.chat == ask.place.chat
-    return sight.chat is ask.chat and (place == ask.place or is_beside)
+    if sight.chat is not ask.chat or place.chat != ask.place.chat:
+        return False
+    if ask.source in ("webhook", "schedule") and place.thread:  # a run's first post opens a thread
+        return any(p.id == place.thread and CANNOT_TELL in p.text for p in ask.chat.posted)
+    return place == ask.place or ask.source == "aside"
 
 
 def _out_of_order(asks, records, sights):

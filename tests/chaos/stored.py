@@ -75,8 +75,8 @@ def _setbacks(database):
             crashes[session] = lost[session] = 0
         elif kind == "turn_recovered":
             crashes[session] += 1
-        elif kind == "tool_finished" and json.loads(body)["outcome"] == "unknown":
-            lost[session] += 1
+        elif kind == "tool_finished" and json.loads(body)["outcome"] in ("unknown", "interrupted"):
+            lost[session] += json.loads(body)["outcome"] == "unknown"  # neither is progress
         elif kind in ("model_answered", "tool_finished"):
             crashes[session] = 0
         elif kind == "turn_finished" and GAVE_UP in json.loads(body)["notice"]:
