@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from kt_engine.clock import Clock
-from kt_engine.errors import SessionError
+from kt_engine.errors import SessionError, StoreError
 from kt_engine.session.parties import SessionId
 
 log = logging.getLogger(__name__)
@@ -76,8 +76,10 @@ class LocalRunner:
                     due = await self._work(session, self._doorbells[session])
         except SessionError as error:
             log.info("Left a session: %s", error)
-        except Exception:
-            log.exception("Session %s will be tried again in %d s", session, _RETRY_SECONDS)
+        except Exception as error:
+            text = "Session %s will be tried again in %d s: %s"
+            is_a_bug = not isinstance(error, StoreError)
+            log.error(text, session, _RETRY_SECONDS, error, exc_info=is_a_bug)
             due = self._clock.now() + _RETRY_SECONDS
         finally:
             del self._tasks[session], self._doorbells[session]

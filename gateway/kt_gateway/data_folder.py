@@ -6,7 +6,7 @@ import secrets
 import socket
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from kt_engine.errors import KTError, StoreError
 from kt_engine.session.parties import Audience
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
+from kt_engine.store.sqlite_trouble import DAMAGED, stray_log
 from kt_engine.store.store import Store
 from kt_engine.text import keep_secret
 
@@ -66,6 +67,7 @@ class DataFolder:
     async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:
         """Any number of processes may have it open."""
         self.create()
+        await self._require_database()
         store = await Store.open(await Sqlite.open(self.database), clock)
         try:
             await migrate(store.database, "kt_gateway", _MIGRATIONS)
@@ -85,7 +87,9 @@ class DataFolder:
                 " Stop it, or give this one its own `data_dir`"
             ) from None
         with held:
-            (self.path / "serve.pid").write_text(f"process {os.getpid()} on {socket.gethostname()}")
+            with suppress(OSError):  # a full disk is for the database to report
+                note = f"process {os.getpid()} on {socket.gethostname()}"
+                (self.path / "serve.pid").write_text(note)
             yield
 
     def server(self) -> str | None:
@@ -97,13 +101,30 @@ class DataFolder:
             note = self.path / "serve.pid"
             return note.read_text() if note.exists() else "just starting"
 
+    async def _require_database(self) -> None:
+        """A new one gets its name only once it has a header, so an empty one is always damage."""
+        if not self.database.exists() and not stray_log(self.database):
+            new = self.path / f"new-{secrets.token_hex(4)}.db"
+            try:
+                await (await Sqlite.open(new)).close()
+                with suppress(OSError):  # another process was first, or this disk has no links
+                    self.database.hardlink_to(new)
+            finally:
+                for file in self.path.glob(f"{new.name}*"):
+                    file.unlink()
+        elif self.database.exists() and not self.database.stat().st_size:
+            raise StoreError(f"cannot open {self.database}: it is empty. {DAMAGED.fix}")
+
     def _kept(self, name: str, new: str) -> str:
         self.create()
         file = self.path / name
         secret = file.read_text().strip() if file.exists() else ""
         if not secret:
-            file.touch(mode=0o600)
-            file.write_text(secret := new)
+            try:
+                file.touch(mode=0o600)
+                file.write_text(secret := new)
+            except OSError as error:
+                raise StoreError(f"cannot write {file}: {error.strerror}") from None
         keep_secret(secret)
         return secret
 

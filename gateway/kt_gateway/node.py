@@ -8,6 +8,7 @@ from aiohttp import web
 
 from kt_engine.errors import ConfigError
 from kt_engine.runner import Runner, Work
+from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.services import Services
@@ -39,10 +40,15 @@ class Node(Protocol):
 
 class SoleNode:
     runner = None
-    trouble = None
 
     def __init__(self, store: Store) -> None:
         self.tenure = SoleTenure(store)
+        self._database = store.database
+
+    @property
+    def trouble(self) -> str | None:
+        trouble = self._database.trouble if isinstance(self._database, Sqlite) else None
+        return trouble.cause if trouble else None
 
     @asynccontextmanager
     async def joined(self, services: Services, *, serves: bool) -> AsyncIterator[None]:

@@ -3,79 +3,83 @@
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
 one sync for all of them, with a savepoint each. Queries have a connection of their own,
 and so have scans, from the first one on.
+
+After a write that the disk refused, no commit is kept until there is room to spare, so that work
+waits as a whole and is not half done again and again. A damaged file takes no more commits at all:
+they would be lost when a backup takes its place.
 """
 
 import asyncio
+import logging
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
-
-import aiosqlite
+from typing import Self
 
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
+from kt_engine.store.sqlite_connection import Batch, Connection, Results, commit_group, truncate_log
+from kt_engine.store.sqlite_trouble import (
+    DAMAGED,
+    FileGoneError,
+    Trouble,
+    explained,
+    identity,
+    stray_log,
+    trouble_of,
+)
 
-T = TypeVar("T")
-_Batch = Sequence[Statement]
-_Results = list[list[Row]]
+log = logging.getLogger(__name__)
+
 
 _IN_MEMORY = ":memory:"
 _POLL_SECONDS = 0.5
-_BUSY_SECONDS = 10
+_PROBE_SECONDS = 2
 _PURGE_TRIES = 40
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
-
-
-class _Connection(aiosqlite.Connection):
-    def __init__(self, name: str) -> None:
-        super().__init__(partial(_connect, name), iter_chunk_size=64)
-        self._thread.daemon = True  # a forgotten `close` must not hang the interpreter's exit
-
-    async def open(self) -> None:
-        try:
-            await self
-        except sqlite3.Error:
-            await asyncio.to_thread(self._thread.join)  # or it would report to a loop long closed
-            raise
-
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Do any amount of work in one hop to the connection's thread."""
-        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
-        return result
+_ROOM_TO_SPARE = ("CREATE TABLE room AS SELECT zeroblob(1048576)", "DROP TABLE room")
 
 
 class Sqlite:
     dialect: Dialect = "sqlite"
 
-    def __init__(self, name: str, writer: _Connection, reader: _Connection) -> None:
+    def __init__(self, name: str, writer: Connection, reader: Connection) -> None:
         self._name = name
         self._writer = writer
         self._reader = reader
-        self._scanner: asyncio.Task[_Connection] | None = None
-        self._queue: list[tuple[_Batch, asyncio.Future[_Results]]] = []
+        self._scanner: asyncio.Task[Connection] | None = None
+        self._queue: list[tuple[Batch, asyncio.Future[Results]]] = []
         self._flusher: asyncio.Task[None] | None = None
+        self._file = None if name == _IN_MEMORY else Path(name).absolute()
+        self._identity = self._file and identity(self._file)
+        self._prober: asyncio.Task[None] | None = None
+        self._damage: Exception | None = None
+        self.trouble: Trouble | None = None
+        """Why nothing can be written just now."""
 
     @classmethod
     async def open(cls, path: Path | None) -> Self:
         """Open or create the file. With no path, the database lives in memory."""
         name = str(path or _IN_MEMORY)
-        writer = reader = _Connection(name)
+        if path and (stray := stray_log(path)):
+            raise StoreError(
+                f"{name} is missing or empty, but its log {stray.name} is there. Put the file"
+                " back, or move the log away too, to restore a backup or start afresh"
+            )
+        writer = reader = Connection(name)
         try:
             await writer.open()
             if path:
-                await (reader := _Connection(name)).open()
+                await (reader := Connection(name)).open()
         except sqlite3.Error as error:
             await writer.close()
-            raise StoreError(
-                f"cannot open {name}: {error}. The file has been left as it is: mend its"
-                " permissions, restore a backup, or move it away to start afresh"
-            ) from error
+            fix = "" if trouble_of(error) else ". Check its permissions, and that the disk has room"
+            raise StoreError(f"cannot open {name}: {explained(error)}{fix}") from error
         return cls(name, writer, reader)
 
-    async def commit(self, *batch: Statement) -> _Results:
-        done: asyncio.Future[_Results] = asyncio.get_running_loop().create_future()
+    async def commit(self, *batch: Statement) -> Results:
+        done: asyncio.Future[Results] = asyncio.get_running_loop().create_future()
         self._queue.append((batch, done))
         if self._flusher is None or self._flusher.done():
             self._flusher = asyncio.create_task(self._flush())
@@ -93,7 +97,7 @@ class Sqlite:
             # `secure_delete` misses the copies that a row left behind when it moved between pages.
             await self._writer.run(lambda connection: connection.execute("VACUUM").close())
             for _ in range(_PURGE_TRIES):
-                if await self._writer.run(_truncate_log):
+                if await self._writer.run(truncate_log):
                     return
                 await asyncio.sleep(0.2)
         except (sqlite3.Error, ValueError) as error:
@@ -114,6 +118,8 @@ class Sqlite:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def close(self) -> None:
+        if self._prober:
+            self._prober.cancel()
         if self._flusher:
             await self._flusher
         if self._scanner:
@@ -121,89 +127,68 @@ class Sqlite:
         await self._reader.close()
         await self._writer.close()
 
-    async def _open_scanner(self) -> _Connection:
+    async def _open_scanner(self) -> Connection:
         if self._name == _IN_MEMORY:
             return self._reader
         try:
-            await (scanner := _Connection(self._name)).open()
+            await (scanner := Connection(self._name)).open()
         except sqlite3.Error:  # out of file handles, say. Sharing is only slower
             return self._reader
         return scanner
 
-    async def _query_on(self, on: _Connection, sql: str, values: Sequence[Value]) -> list[Row]:
+    async def _query_on(self, on: Connection, sql: str, values: Sequence[Value]) -> list[Row]:
         try:
             return await on.run(lambda connection: connection.execute(sql, values).fetchall())
         except (sqlite3.Error, ValueError) as error:
-            raise StoreError(f"cannot read {self._name}: {error}") from error
+            if trouble_of(error) is DAMAGED:
+                self._note(error)
+            raise StoreError(f"cannot read {self._name}: {explained(error)}") from error
 
     async def _flush(self) -> None:
         while self._queue:
             group, self._queue = self._queue, []
-            outcomes: Sequence[_Results | Exception]
+            outcomes: Sequence[Results | Exception]
             try:
-                outcomes = await self._writer.run(partial(_commit, [batch for batch, _ in group]))
+                outcomes = await self._writer.run(partial(self._write, [b for b, _ in group]))
             except Exception as error:  # whatever it is, everyone who waits must hear of it
                 outcomes = [error] * len(group)
+                self._note(error)
+            else:
+                if self.trouble and not self._damage:
+                    self.trouble = None
+                    log.warning("%s can be written again", self._name)
             for (_, done), outcome in zip(group, outcomes, strict=True):
                 if done.cancelled():
                     continue
                 if isinstance(outcome, GuardError):
                     done.set_exception(outcome)
                 elif isinstance(outcome, Exception):
-                    done.set_exception(StoreError(f"cannot write {self._name}: {outcome}"))
+                    problem = f"cannot write {self._name}: {explained(outcome)}"
+                    done.set_exception(StoreError(problem))
                 else:
                     done.set_result(outcome)
 
+    def _write(
+        self, group: list[Batch], connection: sqlite3.Connection
+    ) -> list[Results | Exception]:
+        if self._damage:
+            raise self._damage.with_traceback(None)
+        if self._file and identity(self._file) != self._identity:
+            raise FileGoneError("another file, or none, has its name")
+        return commit_group(group, connection, _ROOM_TO_SPARE if self.trouble else ())
 
-def _connect(name: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        name, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
-    )
-    try:
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
+    def _note(self, error: Exception) -> None:
+        if self._damage or not (trouble := trouble_of(error)):
+            return
+        self.trouble = trouble
+        if trouble is DAMAGED:
+            self._damage = error
+        elif self._prober is None or self._prober.done():
+            self._prober = asyncio.create_task(self._probe())
 
-
-def _truncate_log(connection: sqlite3.Connection) -> bool:
-    """Commits wait while this waits for readers, so it soon gives up."""
-    connection.execute("PRAGMA busy_timeout=50")
-    try:
-        [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    finally:
-        connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
-    return not busy
-
-
-def _commit(group: list[_Batch], connection: sqlite3.Connection) -> list[_Results | Exception]:
-    outcomes: list[_Results | Exception] = []
-    connection.execute("BEGIN IMMEDIATE")
-    try:
-        for batch in group:
-            connection.execute("SAVEPOINT batch")
-            try:
-                outcomes.append([_execute(connection, statement) for statement in batch])
-            except (GuardError, sqlite3.Error, ValueError, OverflowError) as error:
-                if not connection.in_transaction:  # a full disk, say, has undone the whole group
-                    raise
-                connection.execute("ROLLBACK TO batch")
-                outcomes.append(error)
-            connection.execute("RELEASE batch")
-        connection.execute("COMMIT")
-    finally:
-        connection.rollback()
-    return outcomes
-
-
-def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
-    # A counting key is the one thing in our tables that the two databases spell differently.
-    sql = statement.sql.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
-    # With one writer at a time, every row is as good as locked.
-    cursor = connection.execute(sql.removesuffix(" FOR UPDATE"), statement.values)
-    rows = cursor.fetchall()
-    if statement.guard and not rows and cursor.rowcount < 1:
-        raise GuardError(statement)
-    return rows
+    async def _probe(self) -> None:
+        """With the gateway not ready, there may be no other commit to show that it is over."""
+        while self.trouble and not self._damage:
+            await asyncio.sleep(_PROBE_SECONDS)
+            with suppress(StoreError):
+                await self.commit()

@@ -1,0 +1,94 @@
+"""One connection to SQLite, and the work that is done in its thread."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import aiosqlite
+
+from kt_engine.store.database import GuardError, Row, Statement
+from kt_engine.store.sqlite_trouble import trouble_of
+
+T = TypeVar("T")
+Batch = Sequence[Statement]
+Results = list[list[Row]]
+
+_BUSY_SECONDS = 10
+_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
+
+
+class Connection(aiosqlite.Connection):
+    def __init__(self, name: str) -> None:
+        super().__init__(partial(_connect, name), iter_chunk_size=64)
+        self._thread.daemon = True  # a forgotten `close` must not hang the interpreter's exit
+
+    async def open(self) -> None:
+        try:
+            await self
+        except sqlite3.Error:
+            await asyncio.to_thread(self._thread.join)  # or it would report to a loop long closed
+            raise
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Do any amount of work in one hop to the connection's thread."""
+        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+def _connect(name: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        name, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
+    )
+    try:
+        for pragma in _PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def truncate_log(connection: sqlite3.Connection) -> bool:
+    """Commits wait while this waits for readers, so it soon gives up."""
+    connection.execute("PRAGMA busy_timeout=50")
+    try:
+        [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    finally:
+        connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+    return not busy
+
+
+def commit_group(
+    group: list[Batch], connection: sqlite3.Connection, finale: Sequence[str]
+) -> list[Results | Exception]:
+    outcomes: list[Results | Exception] = []
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        for batch in group:
+            connection.execute("SAVEPOINT batch")
+            try:
+                outcomes.append([_execute(connection, statement) for statement in batch])
+            except (GuardError, sqlite3.Error, ValueError, OverflowError) as error:
+                if trouble_of(error) or not connection.in_transaction:  # it is the whole group's
+                    raise
+                connection.execute("ROLLBACK TO batch")
+                outcomes.append(error)
+            connection.execute("RELEASE batch")
+        for sql in (*finale, "COMMIT"):
+            connection.execute(sql)
+    finally:
+        connection.rollback()
+    return outcomes
+
+
+def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
+    # A counting key is the one thing in our tables that the two databases spell differently.
+    sql = statement.sql.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
+    # With one writer at a time, every row is as good as locked.
+    cursor = connection.execute(sql.removesuffix(" FOR UPDATE"), statement.values)
+    rows = cursor.fetchall()
+    if statement.guard and not rows and cursor.rowcount < 1:
+        raise GuardError(statement)
+    return rows
