@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 from kt_adapters import Place, Rate, Threads, UserId
 from kt_engine.clock import Clock
+from kt_engine.store.inbox import InputKey
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Policy
 from kt_gateway.inbound.arrival import Arrival, Plan
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 _BOT_TURNS = 6  # in a row, with no word from a person
 _BOT_MEMORY = 600  # seconds. Bots that write more rarely than this are not in a loop
 _MOST_PLACES = 10_000
+_MOST_PASSED = 1000
 
 
 class Gates:
@@ -31,6 +33,8 @@ class Gates:
         self._has_threads = isinstance(account.adapter, Threads)
         self._count_afresh()
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
+        self._passed: OrderedDict[InputKey, None] = OrderedDict()
+        """One of these that comes again could not be stored, and must not count twice."""
         self._gates = (
             self._drop_repeats,
             self._drop_blocked,
@@ -50,6 +54,9 @@ class Gates:
             if plan := await gate(arrival):
                 # A notice to a bot might be answered, and so on for ever.
                 return Plan() if arrival.message.author.is_bot else plan
+        self._passed[arrival.key] = None
+        if len(self._passed) > _MOST_PASSED:
+            self._passed.popitem(last=False)
         return None
 
     @property
@@ -98,6 +105,8 @@ class Gates:
         return Plan()
 
     async def _limit_bots(self, arrival: Arrival) -> Plan | None:
+        if arrival.key in self._passed:
+            return None
         place, now = arrival.conversation.place, self._clock.now()
         turns, last = self._bot_turns.pop(place, (0, now))
         if now - last > _BOT_MEMORY:
@@ -121,7 +130,7 @@ class Gates:
     async def _limit_rate(self, arrival: Arrival) -> Plan | None:
         user, at = arrival.standing.user, arrival.message.sent_at
         stops_own = _is_stop(arrival) and arrival.known.turn_principal == arrival.person
-        if arrival.is_owner or arrival.continues_album or stops_own:
+        if arrival.is_owner or arrival.continues_album or stops_own or arrival.key in self._passed:
             return None
         if not (wait := self._messages.wait(user, at=at)):
             self._messages.count(user, at)
