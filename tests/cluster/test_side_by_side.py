@@ -7,7 +7,7 @@ import pytest
 
 from kt_engine.memory.notes import Notes
 from kt_engine.memory.search import scrub, search
-from kt_engine.session.inputs import Message
+from kt_engine.session.inputs import Message, Stop
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.grants import Permit
 from kt_gateway.data_folder import DataFolder
@@ -59,6 +59,14 @@ async def test_two_nodes_overfill_neither_a_session_nor_a_pool(store, session, l
         await store.database.commit(ledger.start("second", limit))
     await first
     assert await ledger.running("p") == 1
+
+
+async def test_a_stop_reaches_a_hand_off_that_is_being_committed(store):
+    inbox, member = store.inbox, store.sessions.create("member", "c", "test", ROOM, parent="s")
+    hand_off = inbox.unless_stopped("s", []), member, inbox.put("member", Message("go", ANA))
+    first = await under_way(store, *hand_off)
+    assert await store.database.commit(inbox.stop_family("s", Stop())) == [[("member",)]]
+    await first
 
 
 async def test_a_rooms_lines_appear_in_the_order_of_their_ids(store):

@@ -49,6 +49,7 @@ class Inbox:
             "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
             f" FROM sessions WHERE id IN ({FAMILY}) AND {BUSY} RETURNING session",
             [*INPUTS.encode(stop), self._clock.now(), session],
+            lock="hand-offs",
         )
 
     def unless_stopped(self, session: SessionId, seen: Sequence[Pending]) -> Statement:
@@ -59,6 +60,7 @@ class Inbox:
             " (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'stop' AND id > ?)",
             [session, max(stops, default=0)],
             guard=True,
+            lock="hand-offs",
         )
 
     async def accept(self, key: InputKey, *rows: Statement, key_lasts: float | None = None) -> bool:
