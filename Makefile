@@ -14,9 +14,11 @@ test-browser: .venv/.ci
 	$(BIN)/pytest -q -m browser $(ARGS)
 
 # The tests start PostgreSQL and Temporal themselves. The second line is other suites, on PostgreSQL.
-ON_POSTGRES := $(addprefix tests/engine/,test_store.py test_turns.py test_forks.py test_children.py memory) \
-	$(addprefix tests/gateway/,test_admission.py test_budgets.py test_commands.py test_delivery.py) \
-	$(addprefix tests/gateway/,test_runs.py api data schedules)
+ON_POSTGRES := tests/end_to_end/test_teams.py \
+	$(addprefix tests/engine/,test_store.py test_turns.py test_forks.py memory/test_search.py) \
+	$(addprefix tests/gateway/,test_budgets.py test_commands.py test_delivery.py test_runs.py) \
+	$(addprefix tests/gateway/,api/test_routes.py data/test_erase.py data/test_sessions_cli.py) \
+	tests/gateway/schedules/test_from_chat.py
 
 test-cluster: .venv/.ci
 	$(BIN)/pytest -q tests/cluster $(ARGS)
