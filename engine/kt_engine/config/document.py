@@ -14,9 +14,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kt_engine.config.files import read_text
-from kt_engine.config.yaml_text import Keys, parse_yaml
+from kt_engine.config.yaml_text import DEEPEST, TOO_DEEP, Keys, parse_yaml
 from kt_engine.errors import ConfigError
-from kt_engine.text import redact
+from kt_engine.text import redact, well_formed
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -43,6 +43,8 @@ class Document:
                 raw = cls(path, parse(text))
             except ValueError as error:
                 raise ConfigError(f"{path}: {error}") from None
+            except RecursionError:
+                raise ConfigError(f"{path}: {TOO_DEEP}") from None
         else:
             raw = cls(path, *parse_yaml(text, path))
         return cls(path, raw._fill({} if raw.data is None else raw.data, (), env), raw.lines)
@@ -100,11 +102,18 @@ class Document:
                 raise self.error(keys, f"the variable {name} is not set. {fix}")
             return env[name]
 
+        if len(keys) > DEEPEST:
+            raise self.error(keys[:1], TOO_DEEP)
         match value:
             case dict():
-                return {key: self._fill(item, (*keys, key), env) for key, item in value.items()}
+                named = ((well_formed(key), item) for key, item in value.items())
+                return {key: self._fill(item, (*keys, key), env) for key, item in named}
             case list():
                 return [self._fill(item, (*keys, at), env) for at, item in enumerate(value)]
+            case str() if "\0" in value:
+                raise self.error(keys, "in double quotes \\0 is an escape. Use single quotes")
             case str():
-                return type(value)(_VARIABLE.sub(replace, value))
+                # Beyond the last brace, each `${` would be followed to the end in vain.
+                head, brace, tail = well_formed(value).rpartition("}")
+                return type(value)(_VARIABLE.sub(replace, head + brace) + tail)
         return value

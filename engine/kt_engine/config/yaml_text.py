@@ -12,7 +12,10 @@ from kt_engine.errors import ConfigError
 Keys = tuple[str | int, ...]
 
 _MOST_VALUES = 100_000  # aliases can make a small file stand for billions
-_DEEPEST = 50
+_MOST_CHARACTERS = 4_000_000
+_HINTED = 300  # characters of a line. Some of the patterns take quadratic time, or worse
+DEEPEST = 50
+TOO_DEEP = f"is nested too deeply. The limit is {DEEPEST} deep"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _HINTS = (
     (r"^ *\t", "YAML does not allow tabs in indentation. Indent with spaces"),
@@ -34,7 +37,9 @@ def parse_yaml(text: str, path: Path) -> tuple[object, dict[Keys, int]]:
         line = text.count("\n", 0, error.position) + 1
         raise ConfigError(f"{path}:{line}: delete the control character on this line") from None
     except RecursionError:
-        raise ConfigError(f"{path}: is nested too deeply") from None
+        raise ConfigError(f"{path}: {TOO_DEEP}") from None
+    except (ValueError, OverflowError):
+        raise ConfigError(f"{path}: a \\U escape or a %YAML line has too large a number") from None
     reader = _Reader(path)
     return (reader.value(root, ()) if root else None), reader.lines
 
@@ -43,7 +48,7 @@ def _plain_spaces(text: str) -> str:
     """Mend the white space that is harmless to the eye and has just one possible meaning."""
     # Text copied from a web page is often indented with no-break spaces.
     text = re.sub(r"(?m)^[ \xa0]*(?:-\xa0|[\w-]+:[\t\xa0]+)?", _to_spaces, text)
-    return re.sub(r"(?m)[ \t]*\t *(?=$|#)", " ", text)
+    return re.sub(r"(?m)(?<![ \t]) *+\t[ \t]*+(?=$|#)", " ", text)
 
 
 def _to_spaces(match: re.Match[str]) -> str:
@@ -55,7 +60,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
     for line in marks:
         for pattern, hint in _HINTS:
-            if re.search(pattern, lines[line]):
+            if re.search(pattern, lines[line][:_HINTED]):
                 return ConfigError(f"{path}:{line + 1}: {hint}")
     since = f" ({error.context}, from line {marks[-1] + 1})" if error.context else ""
     return ConfigError(
@@ -68,13 +73,17 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self.lines: dict[Keys, int] = {}
         self._path = path
-        self._count = 0
+        self._count = self._size = 0
 
     def value(self, node: yaml.Node, keys: Keys) -> object:
         self.lines.setdefault(keys, node.start_mark.line + 1)
         self._count += 1
-        if self._count > _MOST_VALUES or len(keys) > _DEEPEST:
-            raise self._error(node, "this is nested too deeply, or its aliases expand too far")
+        self._size += len(node.value) + len(str(keys[-1]) if keys else "")
+        if len(keys) > DEEPEST:
+            raise self._error(node, f"this {TOO_DEEP}")
+        if self._count > _MOST_VALUES or self._size > _MOST_CHARACTERS:
+            limits = f"{_MOST_VALUES:,} values and {_MOST_CHARACTERS:,} characters"
+            raise self._error(node, f"its lists or aliases expand too far. The limits are {limits}")
         if isinstance(node, yaml.MappingNode):
             return dict(self._pairs(node, keys))
         if isinstance(node, yaml.SequenceNode):

@@ -97,5 +97,6 @@ def _fields(front_matter: str, file: Path) -> dict[str, object]:
     try:
         fields, _ = parse_yaml(front_matter, file)
     except ConfigError:  # descriptions are prose, and often have a colon but no quotes
-        return dict(re.findall(r"(?m)^(name|description):\s*(.*?)\s*$", front_matter))
+        found = re.findall(r"(?m)^(name|description):\s*(.*)", front_matter)
+        return {key: value.rstrip() for key, value in found}
     return fields if isinstance(fields, dict) else {}
