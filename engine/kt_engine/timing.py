@@ -29,6 +29,7 @@ _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
 }
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_LONGEST_LINE = 500
 _SOME_DAY = datetime(2001, 1, 1, tzinfo=UTC)
 
 
@@ -133,6 +134,8 @@ def parse_cron(text: str) -> str:
         raise ValueError(f"there is no such shorthand. {nearest(line, _SHORTHANDS)}")
     line = re.sub(r"(?<!sun)-sun\b", "-7", _SHORTHANDS.get(line, line))
     example = 'Write minute, hour, day, month and weekday, such as "0 9 * * 1-5"'
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(f"a cron line has at most {_LONGEST_LINE} characters. {example}")
     if len(line.split()) != 5:
         raise ValueError(f"a cron line has five fields. {example}")
     try:

@@ -33,6 +33,8 @@ def parse_when(phrase: str, now: float, zone: str) -> Timing:
         return Cron(parse_cron(text), zone)
     span = re.fullmatch(r"(?:in |(every) |(?=\d))(?:an? )?(.*[a-z])", text)
     if span and (seconds := _seconds(span[2])):
+        if span[1] and seconds < 1:  # with far less, no search for the next time would end
+            raise ValueError("write an interval of one second or more")
         return Every(seconds, zone, since=now) if span[1] else Once(now + seconds, zone)
     if re.match(r"\d{4}-\d\d-\d\dt", text):
         return Once(instant_of(parse_moment(text), ZoneInfo(zone)), zone)
