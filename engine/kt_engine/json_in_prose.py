@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_MOST_OPENERS = 200  # each that is never closed costs a pass over the rest
+_MOST_OPENERS = 200
 _FENCE = re.compile(r"```\w*\s(.*?)```", re.DOTALL)
 _OPENER = re.compile(r'\{|\[(?=\s*(?:[-\d"{\[\]]|true|false|null))')
 _SURELY_JSON = re.compile(r'\{\s*"|\[\s*["{\[]')
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]]')
+_TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]++|\\.)*+"|[{}\[\]]')
 
 
 def form_of(schema: Any, definitions: Mapping[str, Any]) -> str:
@@ -52,16 +52,26 @@ def candidates(answer: str) -> list[str]:
 def _bracketed(text: str) -> Iterator[str]:
     """Outermost ones only: a part of a broken object must not pass for the whole."""
     position = 0
+    unclosed: set[int] = set()  # remembered, or each would cost a pass over the rest
     for _ in range(_MOST_OPENERS):
         if not (opener := _OPENER.search(text, position)):
             return
-        start, depth, position = opener.start(), 0, opener.end()
-        for token in _TOKEN.finditer(text, start):
-            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-            if not depth:
-                position = token.end()
-                yield text[start:position]
-                break
-        if depth and _SURELY_JSON.match(text, start):  # it was cut off
+        start, position = opener.span()
+        if start not in unclosed and (end := _end_of(text, start, unclosed)):
+            yield text[start : (position := end)]
+        elif _SURELY_JSON.match(text, start):  # it was cut off
             yield text[start:]
             return
+
+
+def _end_of(text: str, start: int, unclosed: set[int]) -> int | None:
+    opened = []
+    for token in _TOKEN.finditer(text, start):
+        if token[0] in ("{", "["):
+            opened.append(token.start())
+        elif token[0] in ("}", "]"):
+            opened.pop()
+        if not opened:
+            return token.end()
+    unclosed.update(opened)
+    return None

@@ -10,10 +10,10 @@ from kt_engine.models.messages import CallId, ToolCall, ToolSchema
 TAGS = ("<tool_call>", "<function=")
 
 _OPENING = re.compile(r"\s*(?:`{1,3}\w*)?")
-_WHOLE_FENCE = re.compile(r"```\w*((?:(?!\n```).)*?)(?:\n?```)?", re.DOTALL)
+_FENCE = re.compile(r"```\w*")
 _CODE_OR_TAG = re.compile(
     r"(```+|~~~+).*?(?:\1|\Z)|(``?)[^\n]*?\2|^(?:>| {4})[^\n]*"
-    r"|(?P<tag><tool_call>\s*(?:[{<\[]|\w+[(<\n]|\Z)|<function=[^>\s]+>\s*(?:[{<]|\Z))",
+    r"|(?P<tag><tool_call>\s*(?:[{<\[]|\w+[(<\n]|\Z)|<function=[^<>\s]+>\s*(?:[{<]|\Z))",
     re.DOTALL | re.MULTILINE,
 )
 _CLOSER = re.compile(r"</tool_call>|</function>")
@@ -33,11 +33,11 @@ def may_be_all_call(start: str, tools: Sequence[ToolSchema]) -> bool:
 def find_attempt(text: str, tools: Sequence[ToolSchema]) -> tuple[str, str] | None:
     """Split an answer into prose and an attempt at a call. None if it at most quotes one."""
     body = text.strip()
-    if fence := _WHOLE_FENCE.fullmatch(body):
-        body = fence[1].strip()
+    if (fenced := _fenced(body)) is not None:
+        body = fenced.strip()
     if body.startswith("{"):
         return ("", body) if _is_json_attempt(body, tools) else None
-    if fence and not body.startswith(TAGS):
+    if fenced is not None and not body.startswith(TAGS):
         return None
     start = next((m.start() for m in _CODE_OR_TAG.finditer(body) if m["tag"]), None)
     if start is None:
@@ -58,6 +58,14 @@ def read_calls(markup: str, tools: Sequence[ToolSchema]) -> tuple[ToolCall, ...]
     except (ValueError, LookupError, TypeError, RecursionError):
         return ()
     return tuple(ToolCall(CallId(f"text{n:05}"), *call) for n, call in enumerate(calls))
+
+
+def _fenced(text: str) -> str | None:
+    """What is inside, if the text is one code block and no more. It need not be closed."""
+    if not (fence := _FENCE.match(text)):
+        return None
+    inside = text[fence.end() :].removesuffix("```")
+    return None if "\n```" in inside else inside
 
 
 def _read(body: str, offered: dict[str, ToolSchema]) -> tuple[str, str]:

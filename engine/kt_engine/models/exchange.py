@@ -25,6 +25,8 @@ from kt_engine.text import well_formed
 Json = dict[str, Any]
 Ending = Literal["complete", "truncated", "refused"]
 
+_HIGHEST_FIGURE = 10**9
+
 
 @dataclass(slots=True)
 class DraftCall:
@@ -87,7 +89,7 @@ class Exchange(ABC):
         rest = self._tags.feed(well_formed(self._half_pair)) + self._tags.flush(truncated=truncated)
         self.text += rest
         message = AssistantMessage(self.text, self._finished_calls(), self._kept_reasoning())
-        completion = Completion(message, self.settings.model, self.usage, truncated)
+        completion = Completion(message, self.settings.model, _credible(self.usage), truncated)
         return [TextChunk(rest), completion] if rest else [completion]
 
     def _finished_calls(self) -> tuple[ToolCall, ...]:
@@ -107,3 +109,10 @@ class Exchange(ABC):
             return None
         storable = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
         return Reasoning(self.origin, storable, self.binds_reasoning)
+
+
+def _credible(usage: Usage) -> Usage:
+    """Or else none, so that it is estimated. A figure that is far out would spoil every sum."""
+    counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens)
+    figures = (*counts, usage.cache_write_tokens, usage.usd)
+    return usage if all(0 <= figure <= _HIGHEST_FIGURE for figure in figures) else Usage()

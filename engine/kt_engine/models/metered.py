@@ -15,8 +15,7 @@ from kt_engine.models.model import (
     Model,
     ModelError,
     ModelRequest,
-    TextChunk,
-    Thinking,
+    length_of,
 )
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.tokens import message_tokens
@@ -48,7 +47,7 @@ class Metered:
             characters, began = 0, False
             try:
                 while not isinstance(delta := await self._next(deltas, began), Completion):
-                    characters, began = characters + _length(delta), True
+                    characters, began = characters + length_of(delta), True
                     yield delta
             except BaseException as error:
                 refused = isinstance(error, ModelError) and not began
@@ -82,9 +81,3 @@ class Metered:
             self._has_warned = True
             log.warning(_TRUNCATES, self.name, usage.prompt_tokens, request.estimate)
         return self._facts.priced(usage)
-
-
-def _length(delta: Delta) -> int:
-    if isinstance(delta, TextChunk):
-        return len(delta.text.encode(errors="replace"))
-    return delta.characters if isinstance(delta, Thinking) else 0

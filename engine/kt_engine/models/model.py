@@ -86,3 +86,9 @@ class Model(Protocol):
 
     async def close(self) -> None:
         """Release connections."""
+
+
+def length_of(delta: Delta) -> int:
+    if isinstance(delta, TextChunk):
+        return len(delta.text.encode(errors="replace"))
+    return delta.characters if isinstance(delta, Thinking) else 0

@@ -1,8 +1,8 @@
 """A model behind an HTTP API: what the OpenAI and Anthropic providers have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any
 
 import aiohttp
@@ -12,11 +12,12 @@ from pydantic_core import to_json
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
 from kt_engine.models.images import Album, suspects
-from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest
+from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
 
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
 LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+_LONGEST_ANSWER = 2_000_000  # bytes, with reasoning and calls. Some servers set no limit
 
 
 class RemoteModel(ABC):
@@ -53,7 +54,9 @@ class RemoteModel(ABC):
                 rejections.append(error)
                 continue
             self._album.reject(left_out)  # only now is it known that they were the cause
-            for delta in exchange.finish():
+            with _unreadable_as_outage():
+                last = exchange.finish()
+            for delta in last:
                 yield delta
             return
         raise rejections[-1]
@@ -63,7 +66,8 @@ class RemoteModel(ABC):
     ) -> AsyncGenerator[Delta, None]:
         merged = exchange.body(request) | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
-        try:
+        room = _LONGEST_ANSWER
+        with _unreadable_as_outage():
             for may_resend in (True, False):
                 try:
                     async with aclosing(self.events(exchange.path, body)) as events:
@@ -71,17 +75,27 @@ class RemoteModel(ABC):
                             may_resend = False
                             if delta := exchange.read(event):
                                 yield delta
+                                room -= max(length_of(delta), 1)
+                            if room <= 0:
+                                exchange.ending = "truncated"
+                                break
                     return
                 except Dropped:
                     # A kept connection can be closing just as it is reused: llama.cpp closes
                     # each after its stream. That is no outage, so it costs no retry and no wait.
                     if not may_resend:
                         raise
-        except (httpx2.HTTPError, aiohttp.ClientError) as error:  # those the SDKs let through
-            raise disconnected(error) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            detail = f"the answer could not be read ({type(error).__name__})"
-            raise ModelError(Fault.UNAVAILABLE, detail) from error
+
+
+@contextmanager
+def _unreadable_as_outage() -> Iterator[None]:
+    try:
+        yield
+    except (httpx2.HTTPError, aiohttp.ClientError) as error:  # those the SDKs let through
+        raise disconnected(error) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        detail = f"the answer could not be read ({type(error).__name__})"
+        raise ModelError(Fault.UNAVAILABLE, detail) from error
 
 
 def timeout(settings: ModelSettings) -> httpx2.Timeout:

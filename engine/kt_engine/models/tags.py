@@ -17,6 +17,7 @@ class TagFilter:
         self._openers = [f"<{tag}>" for tag in tags]
         self._held = ""
         self._closer = ""  # set while inside reasoning, which is then what is held
+        self._blank = True
         self._began = False
         self._reasoned = False
         self._ticks = 0  # the length of the run of backticks that opened the current code
@@ -24,6 +25,9 @@ class TagFilter:
     def feed(self, text: str) -> str:
         searched = len(self._held)
         self._held += text
+        if self._blank and text.isspace():
+            return ""  # or each piece of a long run would have all the others looked at again
+        self._blank = self._blank and not text.strip()
         shown = ""
         while True:
             if self._closer:
