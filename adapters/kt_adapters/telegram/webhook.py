@@ -46,7 +46,7 @@ class Webhook:
             return web.Response(status=401)
         try:
             update = await request.json()
-        except ValueError:
+        except (ValueError, RecursionError, LookupError):  # the last is for an unknown charset
             update = None
         if not isinstance(update, dict):
             return web.Response(status=400)

@@ -15,6 +15,8 @@ from kt_gateway.webhooks.signatures import standard_brand
 
 _DEEPEST = 64
 _MOST_FIELDS = 1000
+_LONGEST_HEADING = 2000
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _TOO_DEEP = f"the body is nested more than {_DEEPEST} deep"
 _SECRET_HEADER = re.compile(r"auth(?!or\b)|signature|hmac|cookie|token|secret|passw|api.?key|jwt")
 _LOOKS_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
@@ -110,21 +112,35 @@ def _encoded_fields(raw: bytes) -> list[tuple[str, str]]:
         raise RefusedError(problem) from None
 
 
-def _multipart_fields(content_type: str, raw: bytes) -> Iterator[tuple[str, str]]:
-    """A file stands for its name. aiohttp's parser is no use, since the bytes had to be read."""
-    from email import message_from_bytes
+def _multipart_fields(content_type: str, raw: bytes) -> list[tuple[str, str]]:
+    """aiohttp's parser is no use, since the bytes had to be read, and `email`'s has no limits."""
+    from email.message import Message
 
-    heading = f"Content-Type: {content_type}\r\n\r\n".encode(errors="replace")
-    message = message_from_bytes(heading + raw)
-    if message.defects or not message.is_multipart():
-        raise RefusedError("the body is not a valid multipart form")
-    for part in message.walk():
-        name, value = (
-            part.get_param("name", header="content-disposition"),
-            part.get_payload(decode=True),
-        )
-        if isinstance(name, str) and isinstance(value, bytes):
-            yield name, part.get_filename() or value.decode(errors="replace")
+    (whole := Message())["Content-Type"] = content_type
+    try:
+        boundary = whole.get_boundary("").encode()
+        _, *parts, end = (b"\n" + raw).split(b"\n--" + boundary, _MOST_FIELDS + 1)
+        if boundary and end.startswith(b"--"):
+            return list(filter(None, map(_multipart_field, parts)))
+    except (ValueError, TypeError, LookupError):  # `email` raises all of them at odd parameters
+        pass
+    raise RefusedError(
+        f"the body is not a valid multipart form of at most {_MOST_FIELDS} parts,"
+        f" each with at most {_LONGEST_HEADING} bytes of headers"
+    )
+
+
+def _multipart_field(part: bytes) -> tuple[str, str] | None:
+    """A file stands for its name."""
+    from email.parser import BytesHeaderParser
+
+    if len(part) > _LONGEST_HEADING and not _BLANK_LINE.search(part, 0, _LONGEST_HEADING):
+        raise ValueError("its headers are too long")
+    message = BytesHeaderParser().parsebytes(part.partition(b"\n")[2].removesuffix(b"\r"))
+    name = message.get_param("name", header="content-disposition")
+    if isinstance(name, str) and isinstance(value := message.get_payload(decode=True), bytes):
+        return name, message.get_filename() or value.decode(errors="replace")
+    return None
 
 
 def _check_depth(body: JsonValue) -> None:

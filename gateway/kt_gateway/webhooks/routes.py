@@ -17,7 +17,7 @@ from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.services import Services
 from kt_gateway.tables.ledger import Run
 from kt_gateway.webhooks.errors import RefusedError
-from kt_gateway.webhooks.hook import Hook, Ignored, source_of
+from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
 from kt_gateway.webhooks.intake import Intake
 from kt_gateway.webhooks.payload import check_size, parse
 from kt_gateway.webhooks.signatures import verify
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 300
 _READ_SECONDS = 60
+_LARGE_BODY = 2**15  # parsing more than this could hold up every chat
 _RETRY_AFTER = {"Retry-After": "30"}
 
 
@@ -80,7 +81,11 @@ class _Door:
         raw = await _read(request, hook.settings)
         verify(hook.settings, request.headers, raw, self._clock.now())
         wait = _seconds_to_wait(request)
-        plan = hook.plan(parse(hook.settings, request.headers.items(), raw))
+
+        def read() -> Plan | Ignored:
+            return hook.plan(parse(hook.settings, request.headers.items(), raw))
+
+        plan = await asyncio.to_thread(read) if len(raw) > _LARGE_BODY else read()
         if isinstance(plan, Ignored):
             return web.json_response({"status": "ignored", "reason": plan.reason})
         receipt = await self._intake.take(hook, plan)
