@@ -1,10 +1,13 @@
 """Text that is safe to store, send and log."""
 
+import re
+import unicodedata
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would blank out ordinary words
+_PILE = re.compile(r"([^\w\s]{64})")
 _secrets: list[str] = []
 
 
@@ -13,6 +16,13 @@ def well_formed(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def composed(text: str) -> str:
+    """Unicode's NFC, but a pile of accents is taken in parts: sorting it takes quadratic time."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFC", part) for part in _PILE.split(text))
 
 
 Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from kt_engine.memory.terms import FOLDING
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row
+from kt_engine.text import composed
 
 _SNIPPET = 300
 _CONTEXT = 160
@@ -104,7 +104,7 @@ def _passage(stored: Row, creature: str) -> Passage | None:
 
 
 def _line(text: str) -> str:
-    return unicodedata.normalize("NFC", re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip())
+    return composed(re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip())
 
 
 def _beginning(passage: Passage) -> Passage:

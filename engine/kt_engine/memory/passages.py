@@ -13,6 +13,7 @@ Kind = Literal["message", "answer", "call", "result", "note"]
 
 # A search would find earlier searches, and a forgotten note would live on.
 _MEMORY_TOOLS = ("search_memory", "remember", "recall", "forget")
+_LONGEST = 200_000  # characters. Folding more would hold up every other chat
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,11 @@ class Passage:
 
 
 def passage_of(event: events.Event) -> Passage | None:
+    passage = _whole(event)
+    return passage and Passage(passage.kind, passage.who, passage.text[:_LONGEST])
+
+
+def _whole(event: events.Event) -> Passage | None:
     match event:
         case events.MessageHeard(message=message):
             if message.handoff and message.handoff.kind in ("merge", "summary"):

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from kt_engine.text import composed
+
 _MOST_PHRASES = 16
 _LONGEST_QUERY = 1000
 _MOST_KEPT = 20_000  # characters whose folding is remembered
@@ -45,7 +47,7 @@ FOLDING = _Folding()
 
 def terms_of(text: str) -> str:
     """Without case, accents or punctuation, and one space apart."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(FOLDING).split())
+    return " ".join(composed(text).translate(FOLDING).split())
 
 
 def phrases_of(query: str) -> list[str]:

@@ -25,6 +25,7 @@ from kt_gateway.tables.ledger import Run
 from kt_gateway.tables.request_keys import use_up
 
 _BACKLOG = 1000
+_MOST_CHARACTERS = 4_000_000  # about what the largest models take in
 _INSTRUCTIONS = "[Instructions from the program that calls you:]"
 
 
@@ -81,6 +82,9 @@ def order_for(caller: Caller, question: Question) -> Order:
 async def ask(services: Services, caller: Caller, question: Question) -> Run:
     """Store the question, to be answered. For a repeat of its key, this is the first one's run."""
     require_creature(services, question.creature, caller)
+    if sum(len(said.text) for said in (*question.history, question.said)) > _MOST_CHARACTERS:
+        text = f"there are over {_MOST_CHARACTERS:,} characters of text. Send less at a time"
+        raise ApiError(413, "too_large", text)
     store, order = services.store, order_for(caller, question)
     if not await services.runs.has_room(order, _BACKLOG):
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"

@@ -4,7 +4,7 @@ After the `Call`, a handler's parameters are the path's, and pydantic models nam
 `headers` and `body`. It returns a model, a `Reply` or a `Stream`. Its docstring is the summary.
 """
 
-import json
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,11 +17,13 @@ from kt_engine.config.hints import nearest
 from kt_engine.text import well_formed
 from kt_gateway.api import sse
 from kt_gateway.api.call import Call
+from kt_gateway.api.json_body import decoded
 from kt_gateway.http.errors import ApiError
 
 T = TypeVar("T", bound=BaseModel)
 
 LARGEST_BODY = 32 * 2**20
+_LARGE_BODY = 2**15  # checking more than this could hold up every chat
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class Route:
     async def answer(self, request: web.Request, call: Call) -> web.StreamResponse:
         arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
         for part, model in self.takes.items():
-            arguments[part] = parse(model, await _given(request, part, model))
+            arguments[part] = await _given(request, part, model)
         result = await self.handler(call, **arguments)
         if isinstance(result, sse.Stream):
             return await sse.send(request, result, call.services.store.clock)
@@ -63,7 +65,8 @@ def parse(model: type[T], given: object) -> T:
         return model.model_validate(given)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and says more.
-        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        problems = error.errors(include_url=False, include_context=False, include_input=False)
+        first = min(problems, key=lambda found: found["type"] != "extra_forbidden")
     param, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
         problem = f"there is no such key. {nearest(param[:100], model.model_fields)}"
@@ -86,14 +89,15 @@ async def read_body(request: web.Request, limit: int = LARGEST_BODY) -> bytes:
         raise ApiError(400, "invalid_request", text) from None
 
 
-async def _given(request: web.Request, part: str, model: type[BaseModel]) -> object:
+async def _given(request: web.Request, part: str, model: type[T]) -> T:
     if part == "query":
-        return {name: value for name, value in request.query.items() if value}
+        return parse(model, {name: value for name, value in request.query.items() if value})
     if part == "headers":
         names = [info.alias or name for name, info in model.model_fields.items()]
-        return {name: value for name in names if (value := request.headers.get(name))}
-    try:
-        return json.loads((await read_body(request)).strip() or b"{}")
-    except (ValueError, RecursionError) as error:
-        text = f"the body is not JSON ({error}). Send a JSON object, in UTF-8"
-        raise ApiError(400, "invalid_request", text) from None
+        return parse(model, {name: value for name in names if (value := request.headers.get(name))})
+    raw = await read_body(request)
+
+    def read() -> T:
+        return parse(model, decoded(raw))
+
+    return await asyncio.to_thread(read) if len(raw) > _LARGE_BODY else read()

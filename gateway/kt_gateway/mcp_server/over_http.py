@@ -9,6 +9,7 @@ from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from kt_gateway.api.call import Call
+from kt_gateway.api.json_body import check_marks
 from kt_gateway.api.route import read_body
 from kt_gateway.http.errors import ApiError
 from kt_gateway.mcp_server.desk import Desk
@@ -20,7 +21,8 @@ _Message = MutableMapping[str, Any]
 async def answer(request: web.Request, call: Call) -> web.StreamResponse:
     server = build_server(Desk(call.services, call.caller))
     manager = StreamableHTTPSessionManager(server, stateless=True)
-    bridge = _Bridge(request, await read_body(request))
+    check_marks(body := await read_body(request))
+    bridge = _Bridge(request, body)
 
     async def serve() -> None:
         async with manager.run():

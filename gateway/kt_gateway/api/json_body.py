@@ -1,0 +1,49 @@
+"""A request's JSON. Small values cost far more time and memory than their bytes suggest."""
+
+import json
+
+from kt_gateway.http.errors import ApiError
+
+_DEEPEST = 64
+_MOST_VALUES = 50_000
+_MOST_MARKS = 250_000
+
+
+def check_marks(raw: bytes) -> None:
+    """Before parsing, which nothing can interrupt. Those within text count too."""
+    if sum(map(raw.count, (b",", b"[", b"{"))) > _MOST_MARKS:
+        raise _too_large(f"{_MOST_MARKS:,} commas and opening brackets")
+
+
+def decoded(raw: bytes) -> object:
+    check_marks(raw)
+    try:
+        body = json.loads(raw.strip() or b"{}")
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        text = f"the body is not JSON ({error}). Send a JSON object, in UTF-8"
+        raise ApiError(400, "invalid_request", text) from None
+    _check_shape(body)
+    return body
+
+
+def _check_shape(body: object) -> None:
+    level, count = [body], 0
+    for _ in range(_DEEPEST + 1):
+        holders = [value for value in level if isinstance(value, dict | list)]
+        if not holders:
+            return
+        if (count := count + sum(map(len, holders))) > _MOST_VALUES:
+            raise _too_large(f"{_MOST_VALUES:,} values")
+        level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
+    raise _too_deep()
+
+
+def _too_large(limit: str) -> ApiError:
+    return ApiError(413, "too_large", f"the body has over {limit}. Send less at a time")
+
+
+def _too_deep() -> ApiError:
+    text = f"the body is not JSON that is at most {_DEEPEST} deep. Nest it less"
+    return ApiError(400, "invalid_request", text)
