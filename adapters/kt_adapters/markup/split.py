@@ -8,7 +8,6 @@ from itertools import groupby
 from unicodedata import category
 
 from kt_adapters.markup.blocks import (
-    URL,
     VISIBLE,
     Block,
     Container,
@@ -23,6 +22,7 @@ Writer = Callable[[Sequence[Block]], Chunk]
 
 _SHRINK = 0.92
 _LAST_SPACE = re.compile(r".*[^\S\xa0]", re.DOTALL)
+_LAST_URL = re.compile(r".*(?=https?://[^\s<])", re.DOTALL)
 _BLANK_LINES = re.compile(r"\A\s*\n")
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 _JOINS = re.compile(r"[\u200d\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]")
@@ -135,8 +135,8 @@ def _boundary(text: str, start: int, end: int) -> int:
         start = solid.start()
     if space := _LAST_SPACE.match(text, start + 1, end + 1):
         return space.end() - 1
-    if url := URL.search(text, start + 1, end + len("https://x")):
-        return min(url.start(), end)
+    if url := _LAST_URL.match(text, start + 1, end + len("https://x")):
+        return min(url.end(), end)
     return next((at for at in range(end, start, -1) if _between_graphemes(text, start, at)), end)
 
 

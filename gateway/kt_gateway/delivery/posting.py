@@ -35,7 +35,7 @@ from kt_gateway.delivery.wording import REPEAT, final_text, framed, obstacle
 from kt_gateway.tables.parts import Part
 from kt_gateway.tables.room_log import Line
 
-_LONG_TEXT = 20_000  # rendering more than this would hold up every other chat
+_LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
 
 
 class Posting:
