@@ -29,7 +29,7 @@ class Crowd:
         """No bot can recover a first DM or a reply in an unknown thread, so these come in peace."""
         for chat in self._records.chats:
             for user in chat.users:
-                await self._say("plain", chat, user, chat.dm(user))
+                await self._say("memory", chat, user, chat.dm(user))  # a secret to keep
             await self._say("plain", chat, chat.users[0], self._threads[chat.type], mention=True)
 
     async def act(self):

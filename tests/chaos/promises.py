@@ -29,7 +29,7 @@ def answered_in_order(records, sights):
     conversations, loose = defaultdict(list), defaultdict(list)
     for ask in records.asks.values():
         answer = sights.answers.get(ask.name)
-        if answer and not _belongs(answer, ask):
+        if answer and not _belongs(answer, ask, records):
             yield f"{ask.name} was answered in the wrong place: {answer}"
         if ask.source == "chat":
             conversations[ask.chat, ask.place].append(ask)
@@ -50,12 +50,14 @@ def answered_in_order(records, sights):
             yield f"the reminder {step} never came, though the model was told {result!r}"
 
 
-def _belongs(sight, ask):
+def _belongs(sight, ask, records):
     place = sight.post.place
     if sight.chat is not ask.chat or place.chat != ask.place.chat:
         return False
     if ask.source in ("webhook", "schedule") and place.thread:  # a run's first post opens a thread
         return any(p.id == place.thread and CANNOT_TELL in p.text for p in ask.chat.posted)
+    if ask.chat.type == "discord" and ask.place.thread == ask.message and not place.thread:
+        return records.threadless > 0  # it falls back to the channel
     return place == ask.place or ask.source == "aside"
 
 
@@ -88,7 +90,11 @@ def _take_notice(ask, records, spare, after, before):
         kills = sum(kill.posts[sight.chat.type] <= sight.index for kill in records.kills)
         # A notice takes the place of the turn's preview, which may be older than the kills.
         kills = len(records.kills) if len(sight.post.versions) > 1 else kills
-        if _belongs(sight, ask) and after < sight.index < before and kills - ask.life >= CRASHES:
+        if (
+            _belongs(sight, ask, records)
+            and after < sight.index < before
+            and kills - ask.life >= CRASHES
+        ):
             spare.remove(sight)
             return True
     return False
@@ -189,19 +195,30 @@ def history_is_valid(records, sights):
 
 
 def private_stays_private(records, sights):
-    def audiences(text):
-        names = {name.upper() for name in re.findall(r"\b[Qq]\d+\b", text)}
-        return {records.asks[name].audience for name in names & records.asks.keys()}
+    def mentioned(text):
+        names = map(str.upper, re.findall(r"\b[Qq]\d+\b", text))
+        return [records.asks[name] for name in names if name in records.asks]
 
     for exchange in records.exchanges:
         request = exchange.request
         texts = [request.system, str(request.calls), *(text for _, text in request.messages)]
-        if len(mixed := audiences(" ".join(texts))) > 1:
-            yield f"the request {exchange.name} mixes {sorted(mixed)}"
+        said = " ".join(text for role, text in request.messages if role == "user")
+        asks = mentioned(" ".join(texts))
+        own = mentioned(" ".join(re.findall(r"secret Q\d+|task T\d+ for q\d+", said))) or asks
+        for ask in asks:
+            if not _may_reach(ask, own[-1].audience):
+                yield f"{ask.name}, of {ask.audience}, reached the model for {own[-1].audience}"
     for chat in records.chats:
         for post in chat.posted:
-            if others := audiences(" ".join(post.versions)) - {(chat.type, post.place.chat)}:
-                yield f"{chat.type} post {post.id} holds words from {sorted(others)}"
+            for ask in mentioned(" ".join(post.versions)):
+                if ask.audience != (chat.type, post.place.chat):
+                    yield f"{ask.name}, of {ask.audience}, is in {chat.type} post {post.id}"
+
+
+def _may_reach(ask, audience):
+    """A person's DM lists the reminders that they themselves set in a room."""
+    own_dm = ask.plan == "remind" and (ask.chat.type, ask.chat.dm(ask.user).chat)
+    return audience in (ask.audience, own_dm)
 
 
 PROMISES = {

@@ -104,6 +104,8 @@ class Records:
     """By service and fault."""
     unreadable: set[tuple[str, Place]] = field(default_factory=set)
     """The places where a look at history met a fault."""
+    threadless: int = 0
+    """How often the opening of a thread under a mention met one."""
     tally: list[list[str]] = field(default_factory=list)
     at_end: Stored | None = None
     mishaps: list[str] = field(default_factory=list)

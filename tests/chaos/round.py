@@ -7,6 +7,7 @@ import time
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import aiohttp
@@ -48,7 +49,8 @@ class _Round:
         self._actor = Actor(records, random.Random(chance.random()))
         self._weather = Weather(records, random.Random(chance.random()))
         self._crowd = Crowd(records, random.Random(chance.random()), gateways)
-        for api, model in records.models.items():
+        for number, (api, model) in enumerate(records.models.items()):
+            model.serial = count(number * 10**6)  # two real providers never give a call one id
             model.respond = partial(self._actor.respond, api)
 
     async def play(self, kills, cold):

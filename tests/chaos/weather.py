@@ -47,4 +47,5 @@ class Weather:
         self._records.faults[chat.type, fault := self._chance.choice(list(faults))] += 1
         if kind in _HISTORY:
             self._records.unreadable.add((chat.type, place))
+        self._records.threadless += kind == "thread"
         return faults[fault]
