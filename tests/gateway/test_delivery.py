@@ -6,6 +6,7 @@ import pytest
 from kt_adapters import RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
+from kt_engine.store.database import Statement
 from kt_gateway.addresses import address_of
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
@@ -123,6 +124,21 @@ async def test_sends_that_are_never_confirmed_end_in_a_record_not_a_run_of_copie
     await world.settled()
     [row] = await world.store.outbox.undelivered()
     assert row.state == "failed" and "may have arrived" in row.reason
+
+
+@pytest.mark.parametrize(("crashes", "shown"), [(3, "re go\n\n(possible repeat)"), (10, "outbox")])
+async def test_a_send_that_crashes_cut_off_is_made_again_but_not_for_ever(
+    world, chat, crashes, shown
+):
+    await world.start()
+    chat.inject("send", "hang")
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await until(lambda: made(chat, "send"))
+    await world.store.database.commit(Statement("UPDATE sent_parts SET tries = ?", [crashes]))
+    await world.start()
+    await world.shows(dm, shown)
+    await world.settled()
+    assert len(chat.seen(dm)) == 1
 
 
 async def test_a_send_that_never_left_is_not_marked_and_delivered_parts_are_not_resent(

@@ -24,7 +24,8 @@ from kt_engine.store.outbox import OutboxRow
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.tables.parts import Part
 
-_MOST_TRIES = 3
+_MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
+_MOST_TRIES = 10  # so would a crash loop. But a crash may come before the send leaves, so try more
 
 
 @dataclass(slots=True)
@@ -37,8 +38,12 @@ class Marks:
     _unsaved: list[Statement] = field(default_factory=list)
 
     def next_try(self, number: int) -> Part:
-        before = self.parts.get(number)
-        if before and before.tries >= _MOST_TRIES:
+        before, unanswered = self.parts.get(number), self.outlet.unanswered
+        if before and (
+            min(before.tries, unanswered[before.key]) >= _MOST_UNANSWERED
+            or before.tries >= _MOST_TRIES
+        ):
+            del unanswered[before.key]
             raise Refused(f"sent {before.tries} times, and none was confirmed. It may have arrived")
         key, tries = (before.key, before.tries + 1) if before else (secrets.token_hex(12), 1)
         return Part(number, key, tries, marked_at=0, text="", streaming=False)
@@ -54,6 +59,7 @@ class Marks:
             try:
                 sent = await call()
             except Uncertain:
+                self.outlet.unanswered[part.key] += 1
                 raise
             except AdapterError:  # it certainly did not arrive
                 self.forget(part.number)
@@ -91,6 +97,8 @@ class Marks:
             yield
 
     def remember(self, part: Part) -> None:
+        if part.message:
+            del self.outlet.unanswered[part.key]
         self.parts[part.number] = part
         self._unsaved.append(self.outlet.parts.save(self.row, self.place, part))
 

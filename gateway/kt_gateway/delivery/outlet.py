@@ -1,7 +1,8 @@
 """An account, as delivery sees it."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kt_adapters import ChatId, OpensDms, Pings, Place
 from kt_engine.session.parties import Address
@@ -22,6 +23,8 @@ class Outlet:
     pacer: Pacer
     hold: Hold
     rules: Callable[[], DeliveryRules]
+    unanswered: Counter[str] = field(default_factory=Counter)
+    """By a part's key, how many of this process's sends of it got no answer."""
 
     @property
     def store(self) -> Store:
