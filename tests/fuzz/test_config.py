@@ -68,6 +68,7 @@ def test_a_gateways_config_loads_or_is_refused_by_name(tmp_path, monkeypatch, co
 @given(text=text_of(*SYNTAX, most=16))
 @example(text='"\\UFFFFFFFF"')
 @example(text='"\\ud83c"')
+@example(text="\x85\x85'")
 @example(text="%YAML 1." + "9" * 5000)
 def test_any_text_is_plain_data_or_is_refused_by_name(tmp_path, text):
     try:

@@ -1,6 +1,6 @@
 """Long runs of one thing, which is what a model that is stuck writes.
 
-Each of these takes milliseconds. In quadratic time it would take longer than a test may.
+Each of these takes a moment. In quadratic time it would take longer than a test may.
 """
 
 from pathlib import Path
@@ -47,10 +47,10 @@ def test_a_pile_of_accents():
 
 @pytest.mark.parametrize("blank", [" ", "\t "])
 def test_blanks_in_a_config(blank):
-    assert parse_yaml(f"a: 'b{blank * (LONG // 4)}c'", Path("x"))[0]["a"].endswith("c")
+    assert parse_yaml(f"a: 'b{blank * (LONG // len(blank))}c'", Path("x"))[0]["a"].endswith("c")
 
 
-@pytest.mark.parametrize("piece", [",", ": a", " "])
+@pytest.mark.parametrize("piece", [",", ": a", "  "])
 def test_a_long_line_that_is_not_yaml(piece):
     with pytest.raises(ConfigError):
         parse_yaml(f"a: ]{piece * (LONG // 2)}", Path("x"))

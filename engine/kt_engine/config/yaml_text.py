@@ -56,7 +56,7 @@ def _to_spaces(match: re.Match[str]) -> str:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
-    lines = [*text.split("\n"), ""]
+    lines = [*re.split("[\n\x85\u2028\u2029]", text), ""]  # as YAML counts them
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
     for line in marks:
         for pattern, hint in _HINTS:
