@@ -68,8 +68,7 @@ class Journal:
         self.store = store
         self.session = claim.session
         self.history = History(claim.entries)
-        self.inbox = claim.inbox
-        """As of the last commit."""
+        self._inbox = {pending.id: pending for pending in claim.inbox}
         self.partial = ""
         """The text of the answer being written."""
         self.unreported = Usage()
@@ -82,6 +81,11 @@ class Journal:
         self._batch = _Batch()
 
     @property
+    def inbox(self) -> list[Pending]:
+        """As of the last commit, less what has been taken since."""
+        return list(self._inbox.values())
+
+    @property
     def turn(self) -> Turn:
         assert self.history.last_turn, "no turn has begun"
         return self.history.last_turn
@@ -92,7 +96,7 @@ class Journal:
 
     def take(self, pending: Pending) -> None:
         self._batch.taken.append(pending)
-        self.inbox = [other for other in self.inbox if other.id != pending.id]
+        self._inbox.pop(pending.id, None)
 
     def write(self, *rows: Statement) -> None:
         self._batch.rows += rows
@@ -155,7 +159,7 @@ class Journal:
             # A stop may cancel the wait, but what is committed must still be made known.
             done = asyncio.create_task(self._announce(append, batch, before))
             done.add_done_callback(lambda task: task.cancelled() or task.exception())
-            self.inbox = await asyncio.shield(done)
+            self._inbox = {pending.id: pending for pending in await asyncio.shield(done)}
 
     async def _announce(
         self, append: Awaitable[list[Pending]], batch: _Batch, before: int
