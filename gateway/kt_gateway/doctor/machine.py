@@ -72,6 +72,8 @@ def _disk(place: Path) -> Finding:
 def _integrity(database: Path) -> Finding:
     if not os.access(database, os.R_OK | os.W_OK):
         return Finding("fault", f"this user may not read and write {database}", "Mend its owner")
+    if not database.stat().st_size:  # which SQLite takes for a new one
+        return Finding("fault", f"{database} is empty", _RESTORE)
     try:
         [(verdict,)] = ReadOnlySqlite(database).read("PRAGMA integrity_check(1)")
     except StoreError as error:

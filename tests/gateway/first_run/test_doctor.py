@@ -244,7 +244,7 @@ async def test_a_shell_without_its_sandbox_is_a_warning(doctor, monkeypatch, tmp
     assert said.startswith("bubblewrap is not installed, so") and "-> Install bubblewrap" in said
 
 
-@on("damage", ["a page", "the header"])
+@on("damage", ["a page", "the header", "all of it"])
 async def test_a_damaged_database_is_found_and_left_as_it_is(damage, doctor, tmp_path):
     folder = DataFolder(tmp_path / "data")
     async with folder.store():
@@ -254,6 +254,8 @@ async def test_a_damaged_database_is_found_and_left_as_it_is(damage, doctor, tmp
     with folder.database.open("r+b") as file:
         file.seek((page - 1) * 4096 if damage == "a page" else 0)
         file.write(b"\xff" * 64)
+        if damage == "all of it":
+            file.truncate(0)
     before = {path: path.read_bytes() for path in folder.path.iterdir()}
     assert "kt-gateway restore" in (await doctor(data_dir="data")).said("fault", "database")
     assert {path: path.read_bytes() for path in folder.path.iterdir()} == before
