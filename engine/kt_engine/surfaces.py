@@ -1,9 +1,10 @@
 """Runs a creature's own triggers, input and output, on one session."""
 
 import asyncio
+import inspect
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 
 from kt_engine.clock import Clock
 from kt_engine.creature.creature import Creature
@@ -20,6 +21,8 @@ from kt_engine.turn.journal import Signal
 from kt_engine.user_code import call_hook
 
 log = logging.getLogger(__name__)
+
+_outlived: set[asyncio.Task[bool]] = set()
 
 _LONGEST_PAUSE = 300
 _LOOK_AGAIN_SECONDS = 60
@@ -73,6 +76,15 @@ async def _listen(engine: Engine, source: Source, session: SessionId, to: Addres
     principal = Principal("schedule", PrincipalId(secrets.token_hex(8)), source.name)
     idle, ended, pause = asyncio.Event(), asyncio.Event(), 1
 
+    blocks = not inspect.iscoroutinefunction(getattr(source.module, source.method))
+
+    async def pass_on() -> bool:
+        if (given := await call_hook(source.module, source.method)) is not None:
+            text = f"{source.prompt}\n\n{given}".strip() or f"{source.name} has fired."
+            idle.clear()
+            await engine.send(session, Message(text, principal, to, steers=False))
+        return given is not None
+
     def notice(signal: Signal) -> None:
         if signal.session == session and ends_the_session(signal.event):
             ended.set()
@@ -83,11 +95,9 @@ async def _listen(engine: Engine, source: Source, session: SessionId, to: Addres
     with engine.subscribed(notice):
         while not ended.is_set():
             try:
-                if (given := await call_hook(source.module, source.method)) is None:
+                # One that blocks a thread cannot be cancelled, and what it gives must not be lost.
+                if not await (_outliving(pass_on()) if blocks else pass_on()):
                     return  # it has no more to give
-                text = f"{source.prompt}\n\n{given}".strip() or f"{source.name} has fired."
-                idle.clear()
-                await engine.send(session, Message(text, principal, to, steers=False))
                 while not idle.is_set():  # one turn at a time, however fast it fires
                     await engine.store.clock.wait(idle, _LOOK_AGAIN_SECONDS)
                     if not await _is_busy(engine, session):  # news from another node can be lost
@@ -97,6 +107,12 @@ async def _listen(engine: Engine, source: Source, session: SessionId, to: Addres
                 log.exception("%s failed, and will be tried again in %d s", source.name, pause)
                 await engine.store.clock.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _outliving(work: Coroutine[None, None, bool]) -> Awaitable[bool]:
+    _outlived.add(task := asyncio.create_task(work))
+    task.add_done_callback(_outlived.discard)
+    return asyncio.shield(task)
 
 
 async def _is_busy(engine: Engine, session: SessionId) -> bool:

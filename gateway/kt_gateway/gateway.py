@@ -126,8 +126,9 @@ async def _assemble(
 
 
 async def _sole_chores(services: Services, hold: Hold) -> None:
-    async with in_background(keep_schedules(services), keep_house(services)):
-        await run_own_modules(services)
+    chores = keep_schedules(services), keep_house(services), run_own_modules(services)
+    async with in_background(*chores) as tasks:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
 
 
 async def _close_adapters(services: Services) -> None:

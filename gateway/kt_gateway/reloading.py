@@ -20,6 +20,7 @@ from kt_gateway.accounts.link import Links
 from kt_gateway.accounts.opening import open_accounts
 from kt_gateway.checking import check
 from kt_gateway.chores import report_trouble
+from kt_gateway.config.environment import dotenv_kept_on_failure
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
 from kt_gateway.notices import literal
@@ -89,7 +90,8 @@ class Reloader:
 
     async def _attempt(self) -> str | None:
         try:
-            await self._take_up(*await asyncio.to_thread(self._load))
+            with dotenv_kept_on_failure():
+                await self._take_up(*await asyncio.to_thread(self._load))
         except Exception as error:
             if not isinstance(error, KTError):
                 log.exception("Reloading broke")

@@ -1,9 +1,11 @@
 """The duties that only one process may do at a time: an account's link, say."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Protocol
 
+from kt_engine.background import in_background
 from kt_engine.store.store import Store
 
 
@@ -20,7 +22,10 @@ Duty = Callable[[Hold], Coroutine[None, None, None]]
 
 class Tenure(Protocol):
     async def whenever_held(self, name: str, duty: Duty) -> None:
-        """Until cancelled: run the duty while it is ours, and cancel it when it is not."""
+        """Until cancelled: run the duty while it is ours, and cancel it when it is not.
+
+        One that ends is begun again.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,4 +33,7 @@ class SoleTenure:
     store: Store
 
     async def whenever_held(self, name: str, duty: Duty) -> None:
-        await duty(Hold(self.store))
+        while True:
+            async with in_background(duty(Hold(self.store))) as tasks:
+                await asyncio.wait(tasks)
+            await self.store.clock.sleep(5)

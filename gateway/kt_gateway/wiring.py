@@ -96,6 +96,7 @@ def _host(config: Config, store: Store, accounts: dict[str, Account], budgets: B
         ),
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
+        config_lag=_config_lag(config),
         recorders=(record_run, budgets.record, record_turn),
         admit=budgets.admit,
     )
@@ -111,4 +112,10 @@ def _delivery_rules(config: Config, creatures: Mapping[str, Creature]) -> Delive
         {callback_address(to.name): to for to in recipients if isinstance(to, Callback)},
         given.get_secret_value if given else DataFolder(config.data_dir).signing_secret,
         config.settings.retry_delivery_hours * 3600,
+        _config_lag(config),
     )
+
+
+def _config_lag(config: Config) -> float:
+    """A change reaches a cluster's nodes one after another."""
+    return 120 if config.settings.cluster else 0

@@ -16,9 +16,9 @@ from tests.emulators.models import calls, dead, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.waiting import until
-from tests.world import heard, last_word, parrot, relay, unsigned
+from tests.world import WORKER, heard, last_word, parrot, relay, unsigned
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = pytest.mark.timeout(600)
 
 TOKEN = "a-token-for-the-tests"
 SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
@@ -114,13 +114,21 @@ async def test_another_node_takes_over_an_account(world, chat, model, nodes):
 
 async def test_previews_stops_approvals_and_side_questions_cross_nodes(world, chat, model, nodes):
     """With two workers and the account's node, most of twelve turns are on another than that."""
-    nodes.configure(creatures=world.creature(require_approval="whoami"), account={"allow": "*"})
+    creatures = world.creature(
+        require_approval="whoami", tools=[{"name": "pid", "module": "pid.py"}]
+    )
+    (world.folder / "creature/pid.py").write_text("import os\ndef pid():\n    return os.getpid()")
+    nodes.configure(creatures=creatures, account={"allow": "*"})
     await nodes.start(Node, Worker, Worker)
     users = [str(5000 + number) for number in range(12)]
 
     def respond(request):
         word = last_word(request)
-        steps = {"stream": says("Half a ", "thought", asyncio.Event()), "tool": calls("whoami")}
+        steps = {
+            "stream": says("Half a ", "thought", asyncio.Event()),
+            "tool": calls("whoami"),
+            "pid": calls("pid"),
+        }
         return steps.get(word) or relay(request)
 
     model.respond = respond
@@ -135,7 +143,11 @@ async def test_previews_stops_approvals_and_side_questions_cross_nodes(world, ch
 
     await asyncio.gather(*map(stream_ask_aside_and_stop, users))
     await until(lambda: not model.active)
-    assert len(model.peers) > 1
+    for user in users:
+        await chat.say(user, chat.dm(user), "pid")
+        await answered(chat, chat.dm(user), "got ")
+    pids = {chat.texts(chat.dm(user))[-1] for user in users}
+    assert len(pids) > 1 and all(re.fullmatch(r"got \d+", pid) for pid in pids)
     for number in range(1, 4):
         await chat.say(world.owner, place := chat.dm(world.owner), "tool")
         await until(lambda n=number: sum("May I run" in t for t in chat.texts(place)) == n)
@@ -280,3 +292,33 @@ async def test_the_browser_chat_works_through_any_node(nodes):
                 await page.send_json({"type": "say", "id": f"{number:032}", "text": f"n{number}"})
                 while f"re n{number}" not in await page.receive_str():
                     pass
+
+
+async def test_a_worker_whose_config_lags_fails_nothing(world, chat, nodes):
+    nodes.configure(watch_files=False)
+    await nodes.start(Worker)
+    nodes.configure(watch_files=False, creatures={"new": WORKER}, routes=[], account={"allow": "*"})
+    await nodes.start(Node)
+    for user in (users := [str(5000 + number) for number in range(8)]):
+        await chat.say(user, chat.dm(user), "hello")
+    for user in users:
+        await answered(chat, chat.dm(user), "re hello")
+
+
+async def test_a_page_on_a_former_holder_is_dropped_and_any_node_knows_the_last_contact(nodes):
+    both = await nodes.start(Node, Node)
+    holder = await nodes.holder("web")
+    async with aiohttp.ClientSession(headers=SIGNED_IN) as http:
+
+        async def heard_from(node):
+            return (await (await http.get(f"{node.url}/readyz")).json())["platforms"]["telegram"][
+                "last_contact"
+            ]
+
+        for node in both:
+            await until(lambda node=node: heard_from(node))
+        async with http.ws_connect(f"{holder.url}/chat/socket") as page, asyncio.timeout(30):
+            await nodes.query("UPDATE leases SET epoch = epoch + 1 WHERE name = 'web'")
+            async for _ in page:
+                pass
+            assert page.closed

@@ -1,19 +1,24 @@
 """A changed config or creature is taken up with no restart."""
 
 import asyncio
+import queue
 import signal
 
 import aiohttp
 import pytest
 
+from kt_engine.background import in_background
+from kt_engine.store.store import Store
+from kt_gateway.tenure import SoleTenure
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says
 from tests.end_to_end.process import Process
-from tests.waiting import until
+from tests.waiting import SkippingClock, until
 from tests.world import relay
 
 pytestmark = pytest.mark.sqlite
 
+EVENTS = queue.Queue()
 TOOL = "import kt_engine as kt\n\n@kt.tool\ndef version():\n    return '{}'\n"
 
 
@@ -132,3 +137,60 @@ async def test_sighup_rereads_the_env_file_where_files_are_not_watched(world, mo
         assert await world.dm(world.ben, "go") == "re go"
         gateway.process.terminate()
         assert await asyncio.wait_for(gateway.process.wait(), 20) == 0
+
+
+async def test_a_refused_edit_leaves_the_old_code_and_variables(world, model, monkeypatch):
+    monkeypatch.delenv("GREETING", raising=False)
+    creatures = world.creature(tools=[{"name": "greet", "module": "mine.py"}])
+    (world.folder / "creature/beside.py").write_text("from os import environ")
+    (world.folder / "creature/mine.py").write_text(
+        "def greet():\n    from . import beside\n    return beside.environ['GREETING']"
+    )
+    (env := world.folder / ".env").write_text("GREETING=hello")
+    await world.start(creatures=creatures)
+    env.write_text("GRETING=hello")
+    (world.folder / "creature/config.yaml").write_text("tols: []")
+    assert await world.gateway.reloader.reload()
+    model.respond = relay
+    model.script(calls("greet"))
+    assert await world.dm(world.ben, "go") == "got hello"
+
+
+async def test_a_trigger_that_blocks_a_thread_loses_no_event(world, chat):
+    to = f"telegram:{world.ben}"
+    creatures = world.creature(triggers=[{"module": "feed.py", "class": "Feed", "deliver_to": to}])
+    (world.folder / "creature/feed.py").write_text(
+        f"from {__name__} import EVENTS\n"
+        "class Feed:\n    def wait_for_trigger(self):\n        return EVENTS.get()"
+    )
+    await world.start(creatures=creatures)
+    for _ in range(3):
+        await world.dm(world.cleo, "go")
+        await world.gateway.reloader.reload()
+    for number in range(6):
+        EVENTS.put(f"event{number}")
+    await until(lambda: len(chat.seen(chat.dm(world.ben))) == 6)
+    EVENTS.put(None)
+
+
+async def test_a_former_owner_is_told_nothing_of_webhooks(world, chat):
+    hooks = {"h": {"verify": "bearer", "secret": "a-long-secret", "prompt": "{{ body.gone }}"}}
+    await world.start(webhooks=hooks)
+    world.configure(webhooks=hooks, account={"owners": world.ben})
+    await world.gateway.reloader.reload()
+    async with aiohttp.ClientSession(headers={"Authorization": "Bearer a-long-secret"}) as http:
+        assert (await http.post(f"{world.gateway.url}/hooks/h", json={})).status == 422
+    await world.shows(chat.dm(world.ben), "gone")
+    assert not chat.seen(chat.dm(world.owner))
+
+
+async def test_a_duty_that_breaks_is_logged_and_begun_again(caplog):
+    starts, store = [], Store(None, SkippingClock())
+
+    async def duty(hold):
+        starts.append(hold)
+        raise RuntimeError("it broke")
+
+    async with in_background(SoleTenure(store).whenever_held("a duty", duty)):
+        await store.clock.skip_until(lambda: starts[1:])
+    assert "it broke" in caplog.text

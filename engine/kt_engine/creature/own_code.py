@@ -1,8 +1,8 @@
 """Imports the Python that a creature or a package brings, but never KohakuTerrarium."""
 
 import ast
-import hashlib
 import importlib
+import secrets
 import sys
 import traceback
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from kt_engine.packages.package import Package, Provided
 _OURS = "kt_creature_"
 _THEIRS = "kohakuterrarium"
 _NEEDS_THEIRS = f"it imports `{_THEIRS}`, which is never loaded here"
+_packages: dict[Path, str] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ class Code:
         for beside in self.file.parent.glob("*.py"):
             depend_on(beside)
         # Each folder is a package of its own, so two creatures may both have a `tools.py`.
-        name = f"{_OURS}{hashlib.sha256(bytes(self.file.parent)).hexdigest()[:12]}"
+        name = _packages.setdefault(self.file.parent, f"{_OURS}{secrets.token_hex(6)}")
         sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(self.file.parent)]
         return f"{name}.{self.file.stem}"
 
@@ -79,9 +80,10 @@ class Code:
 def forget_own_code() -> None:
     """Have creatures' files read anew when they are next loaded. What is loaded goes on working."""
     for name in [name for name in sys.modules if name.startswith(_OURS)]:
-        if cached := getattr(sys.modules.pop(name), "__cached__", None):
+        if cached := getattr(sys.modules[name], "__cached__", None):
             with suppress(OSError):  # it goes by whole seconds, and would miss a quick edit
                 Path(cached).unlink()
+    _packages.clear()
 
 
 def find_code(spec: ModuleSpec, layer: Layer, kind: Kind) -> Code:

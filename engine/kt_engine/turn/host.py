@@ -44,6 +44,8 @@ class Host:
     resume_attempts: int = 3
     max_turns: int = 1000
     """How many turns may run at once."""
+    config_lag: float = 0
+    """For how many seconds a creature that is unknown here may be known to another worker."""
     recorders: Sequence[Recorder] = ()
     admit: Callable[[Turn], Awaitable[None]] | None = None
     """Awaited before each model call. It may raise `Refusal`."""

@@ -54,6 +54,8 @@ class Worker:
         session = journal.session.id
         if journal.session.held and journal.history.turn is None:
             return None
+        if self._is_for_another(journal):
+            return self.store.clock.now() + 1
         if journal.history.turn is None and not self._open_turn(journal):
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
@@ -67,6 +69,13 @@ class Worker:
         if turn := journal.history.turn:
             return turn.suspended_until or self.store.clock.now()
         return self.store.clock.now() if journal.inbox else None
+
+    def _is_for_another(self, journal: Journal) -> bool:
+        newest = max(
+            [journal.session.updated_at, *(item.accepted_at for item in journal.inbox[:1])]
+        )
+        is_fresh = self.store.clock.now() < newest + self.host.config_lag
+        return is_fresh and journal.session.creature not in self.creatures
 
     def _open_turn(self, journal: Journal) -> bool:
         if cast := self._cast(journal):

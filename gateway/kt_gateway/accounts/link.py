@@ -1,6 +1,7 @@
 """One account at work: it listens and delivers for as long as it is this process's to."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +14,8 @@ from kt_gateway.inbound.reception import Reception
 from kt_gateway.services import Services
 from kt_gateway.tables.moves import Moves
 from kt_gateway.tenure import Hold, Tenure
+
+log = logging.getLogger(__name__)
 
 
 class Link:
@@ -34,7 +37,10 @@ class Link:
         await self.stop_listening()
         self._task.cancel()
         await asyncio.wait([self._task])
-        await self._account.adapter.close()
+        try:
+            await self._account.adapter.close()
+        except Exception:  # the other accounts must still be seen to
+            log.exception("%s's adapter broke as it closed", self._account.name)
 
     async def _serve(self, hold: Hold) -> None:
         account, dispatcher = self._account, self._services.dispatcher

@@ -49,7 +49,7 @@ async def read_log(call: Call, session: str, query: LogQuery) -> Page[EventView]
     pages = await LogPages.of(call.services.store.database, (await find_session(call, session)).id)
     fetched = await pages.after(BY_NUMBER.read(query) or query.after, query.to_fetch)
     entries, more = BY_NUMBER.cut(fetched, query, lambda entry: entry.position)
-    return Page(items=[view_of(entry) for entry in entries], next=more)
+    return Page(items=[view_of(call, entry) for entry in entries], next=more)
 
 
 async def follow_events(
@@ -66,8 +66,8 @@ async def follow_events(
     return Stream(_frames(call, found.id, after))
 
 
-def view_of(entry: Entry) -> EventView:
-    kind, _, body = EVENTS.encode(entry.event)
+def view_of(call: Call, entry: Entry) -> EventView:
+    kind, _, body = EVENTS.encode(call.caller.shown(entry.event))
     data = json.loads(body, object_pairs_hook=lambda p: {k: v for k, v in p if k not in _UNSHOWN})
     return EventView(kind=kind, position=entry.position, at=entry.at, data=data)
 
@@ -81,7 +81,7 @@ async def _frames(
             match item:
                 case Entry():
                     shown = ""
-                    yield Frame(view_of(item), item.position)
+                    yield Frame(view_of(call, item), item.position)
                 case Writing(text=text):
                     if not text.startswith(shown):
                         shown = ""

@@ -1,5 +1,6 @@
 """Sending a message, and the run that answers it."""
 
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -109,4 +110,4 @@ async def waited_for(call: Call, run: Run, waiting: Waiting) -> RunView:
     if waiting.wait and not run.is_over:
         later = await call.while_it_lasts(call.services.runs.result(run.id, waiting.wait))
         run = later or await find_run(call, run.id)
-    return RunView.model_validate(run)
+    return RunView.model_validate(replace(run, error=call.caller.error(run.error)))

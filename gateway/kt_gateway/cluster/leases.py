@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,7 +21,8 @@ _MARGIN = 1.0  # a holder gives up this long before anyone else may take over
 _RENEW_EVERY = 1.5
 _NOW = "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
 _TAKE = f"""
-INSERT INTO leases VALUES (?, ?, ?, 1, {_NOW} + {_LASTS}) ON CONFLICT (name) DO UPDATE
+INSERT INTO leases (name, node, url, epoch, expires_at) VALUES
+    (?, ?, ?, 1, {_NOW} + {_LASTS}) ON CONFLICT (name) DO UPDATE
 SET node = excluded.node, url = excluded.url, epoch = leases.epoch + 1,
     expires_at = excluded.expires_at
 WHERE leases.expires_at < {_NOW} RETURNING epoch
@@ -37,11 +38,14 @@ class LeaseLostError(StoreError):
 class Holder:
     node: str
     url: str
+    last_contact: float | None
 
 
 async def holders(database: Database) -> dict[str, Holder]:
-    rows = await database.query(f"SELECT name, node, url FROM leases WHERE expires_at > {_NOW}")
-    return {name: Holder(node, url) for name, node, url in rows}
+    rows = await database.query(
+        f"SELECT name, node, url, last_contact FROM leases WHERE expires_at > {_NOW}"
+    )
+    return {name: Holder(*holder) for name, *holder in rows}
 
 
 @dataclass(slots=True)
@@ -59,6 +63,8 @@ class Leases:
     def __init__(self, store: Store, node: str) -> None:
         self.url = ""
         self.held: set[str] = set()
+        self.last_contact: Callable[[str], float | None] = lambda name: None
+        """With an account's platform. It is stored with each renewal, for the other nodes."""
         self._store = store
         self._database = store.database
         self._node = node
@@ -83,8 +89,8 @@ class Leases:
         self.held.add(lease.name)
         hold = Hold(Store(_Fenced(self._database, lease), self._store.clock), lease.check)
         try:
-            async with in_background(duty(hold)):
-                while (left := lease.sure_until - time.monotonic()) > 0:
+            async with in_background(duty(hold)) as [task]:
+                while not task.done() and (left := lease.sure_until - time.monotonic()) > 0:
                     with suppress(TimeoutError, StoreError):
                         await asyncio.wait_for(self._renew(lease), left)
                 log.warning("This node has lost %s", lease.name)
@@ -97,10 +103,10 @@ class Leases:
 
     async def _renew(self, lease: _Lease) -> None:
         await asyncio.sleep(_RENEW_EVERY)
-        began, sql = time.monotonic(), f"UPDATE leases SET expires_at = {_NOW} + {_LASTS}"
-        [rows] = await self._database.commit(
-            Statement(f"{sql} WHERE {_OURS} RETURNING epoch", [lease.name, lease.epoch])
-        )
+        began = time.monotonic()
+        values = (self.last_contact(lease.name), lease.name, lease.epoch)
+        sql = f"UPDATE leases SET expires_at = {_NOW} + {_LASTS}, last_contact = ? WHERE {_OURS}"
+        [rows] = await self._database.commit(Statement(f"{sql} RETURNING epoch", values))
         lease.sure_until = began + _LASTS - _MARGIN if rows else 0
 
 

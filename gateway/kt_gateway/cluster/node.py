@@ -39,6 +39,7 @@ class ClusterNode:
         self._store = store
         self._bus = Bus(cluster.database.get_secret_value(), store.database, name)
         self._is_relaying = False
+        self._answering: dict[int, tuple[web.Request, str]] = {}
 
     def runner(self, work: Work) -> Runner:
         turns = self._settings.turns
@@ -55,6 +56,7 @@ class ClusterNode:
     @asynccontextmanager
     async def joined(self, services: Services, *, serves: bool) -> AsyncIterator[None]:
         self._services, self._serves = services, serves
+        self.tenure.last_contact = self._last_contact
         services.dispatcher.tell_others = lambda address: self._bus.tell(Mail(address))
         chores = [self._bus.speak(), self._bus.listen(self._hear)]
         if serves:
@@ -81,14 +83,25 @@ class ClusterNode:
     async def _watch(self) -> None:
         """Keeps up with the database's state, and with the accounts that other nodes hold."""
         while True:
+            for request, account in list(self._answering.values()):
+                if account not in self.tenure.held and request.transport:
+                    request.transport.abort()  # a page then connects anew, and finds the holder
             try:
-                healths, self.trouble = await read_health(self._store.database), None
-                for name, account in self._services.accounts.items():
-                    if name in healths and name not in self.tenure.held:
-                        account.health = healths[name]
+                await self._follow_others()
+                self.trouble = None
             except StoreError:
                 self.trouble = "PostgreSQL cannot be reached"  # the rest is not for strangers
             await asyncio.sleep(0.5)
+
+    async def _follow_others(self) -> None:
+        healths, held = await read_health(self._store.database), await holders(self._store.database)
+        for name, account in self._services.accounts.items():
+            if name not in self.tenure.held:
+                account.health = healths.get(name, account.health)
+                account.last_contact = held[name].last_contact if name in held else None
+
+    def _last_contact(self, name: str) -> float | None:
+        return account.last_contact if (account := self._services.accounts.get(name)) else None
 
     def _pass_on(self, signal: Signal) -> None:
         if not self._is_relaying:
@@ -109,11 +122,16 @@ class ClusterNode:
 
     @web.middleware
     async def _to_holder(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        account = account_of(request)
-        if account not in self._services.accounts or account in self.tenure.held:
+        if not (account := account_of(request)) or account not in self._services.accounts:
             return await handler(request)
+        if account in self.tenure.held:
+            self._answering[id(request)] = request, account
+            try:
+                return await handler(request)
+            finally:
+                del self._answering[id(request)]
         try:
-            holder = (await holders(self._store.database)).get(account or "")
+            holder = (await holders(self._store.database)).get(account)
         except StoreError:
             holder = None
         if not holder or FORWARDED in request.headers:

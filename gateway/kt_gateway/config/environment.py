@@ -2,11 +2,12 @@
 
 import io
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
 
 from kt_engine.config.files import depend_on, read_text
 from kt_engine.errors import ConfigError
@@ -30,12 +31,33 @@ def load_dotenv(file: Path) -> None:
             raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
-    for name, value in _added.pop(file, {}).items():  # by an earlier reading
-        if os.environ.get(name) == value:
+    earlier = _added.get(file, {})
+    outside = {name: value for name, value in os.environ.items() if earlier.get(name) != value}
+    added: dict[str, str] = {}
+    for name, text in values.items():
+        if name not in outside:
+            added[name] = "".join(part.resolve(added | outside) for part in parse_variables(text))
+    _replace(file, added)
+
+
+@contextmanager
+def dotenv_kept_on_failure() -> Iterator[None]:
+    before = dict(_added)
+    try:
+        yield
+    except BaseException:
+        for file in list(_added):
+            _replace(file, before.get(file, {}))
+        raise
+
+
+def _replace(file: Path, added: dict[str, str]) -> None:
+    """Turns may be running, so what stays the same is never away."""
+    for name, value in _added.get(file, {}).items():
+        if name not in added and os.environ.get(name) == value:
             del os.environ[name]
-    resolved = resolve_variables(values.items(), override=False)
-    _added[file] = {name: value or "" for name, value in resolved.items() if name not in os.environ}
-    os.environ.update(_added[file])
+    os.environ.update(added)
+    _added[file] = added
 
 
 def unused_tokens(env: Mapping[str, str], types: Collection[str]) -> list[str]:

@@ -106,7 +106,8 @@ class Dispatcher:
             if carrier := self._carriers.get(address.outlet):
                 carrier.lane(address).remind()
             elif address.outlet not in (*self.rules.accounts, CALLBACKS):
-                await self._fail(address, f"the config has no platform `{address.outlet}`")
+                reason = f"the config has no platform `{address.outlet}`"
+                await self._fail(address, reason, self.rules.config_lag)
 
     def link_is_up(self, account: Account) -> None:
         for lane in carrier.lanes.values() if (carrier := self._carriers.get(account.name)) else ():
@@ -142,6 +143,7 @@ class Dispatcher:
             del self._carriers[outlet]
             await carrier.drain()
 
-    async def _fail(self, address: Address, reason: str) -> None:
+    async def _fail(self, address: Address, reason: str, min_age: float = 0) -> None:
         for row in await self._store.outbox.pending(address):
-            await give_up(self._store, row, "failed", reason, self.check_mail)
+            if not min_age or row.queued_at + min_age < self._store.clock.now():
+                await give_up(self._store, row, "failed", reason, self.check_mail)

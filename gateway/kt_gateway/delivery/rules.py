@@ -15,3 +15,5 @@ class DeliveryRules:
     callbacks: Mapping[Address, Callback]
     own_secret: Callable[[], str]
     retry_seconds: float
+    config_lag: float = 0
+    """For how many seconds an account that is unknown here may be known to another node."""

@@ -4,17 +4,20 @@ A route with no mark is the operator's alone. Unless it is a GET, it then also n
 password, where one is set, and is written to the audit log.
 """
 
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import TypeVar, cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_adapters import UserId
 from kt_adapters.web import OPERATOR as OPERATORS_ID
+from kt_engine.session.events import CompactionFailed, TurnFinished
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 
 H = TypeVar("H")
+
+E = TypeVar("E")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,15 @@ class Caller:
     @property
     def is_operator(self) -> bool:
         return self.audience is None
+
+    def error(self, text: str) -> str:
+        """What a turn failed of may quote a provider or a crash, and is the operator's to read."""
+        return text if self.is_operator or not text else "The operator can see the cause"
+
+    def shown(self, event: E) -> E:
+        if isinstance(event, TurnFinished | CompactionFailed):
+            return cast(E, replace(event, error=self.error(event.error)))
+        return event
 
     def sees(self, audience: Audience) -> bool:
         return self.audience in (None, audience)

@@ -5,6 +5,7 @@ import logging
 
 from kt_adapters import Rate
 from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address
 from kt_engine.store.database import Statement
 from kt_gateway.notices import literal, operator_addresses
 from kt_gateway.runs.accept import Receipt, new_run_id
@@ -27,8 +28,11 @@ class Intake:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._operators = operator_addresses(services.settings.notify, services.accounts)
         self._notices: Windows[tuple[str, str]] = Windows(Rate(1, 3600), services.store.clock)
+
+    @property
+    def _operators(self) -> list[Address]:
+        return operator_addresses(self._services.settings.notify, self._services.accounts)
 
     async def take(self, hook: Hook, plan: Plan) -> Receipt:
         if not plan.error:

@@ -108,7 +108,8 @@ class Answer:
         if run.status == "stopped":
             raise ApiError(409, "turn_stopped", "the turn was stopped. Ask again if need be")
         if run.status == "failed":
-            text = f"the turn failed: {run.error.rstrip('.')}. When that is mended, ask again"
+            cause = self._call.caller.error(run.error).rstrip(".")
+            text = f"the turn failed: {cause}. When that is mended, ask again"
             raise ApiError(502, "turn_failed", text + " with a new key" * self._keyed)
 
 

@@ -1,12 +1,14 @@
 """A session as a file, as `kt sessions export` writes it."""
 
 import asyncio
+from dataclasses import replace
 from typing import Literal
 
 from aiohttp import web
 
 from kt_engine.export.json_lines import json_lines
 from kt_engine.export.markdown import markdown
+from kt_engine.session.events import Entry
 from kt_engine.session.replay import Logged
 from kt_engine.text import redact, well_formed
 from kt_gateway.api.call import Call
@@ -27,6 +29,7 @@ class Form(Query):
 async def download(call: Call, session: str, query: Form) -> web.Response:
     found = await find_session(call, session)
     log = await _log_upto(call, found, found.head)
+    log = [replace(e, event=call.caller.shown(e.event)) if isinstance(e, Entry) else e for e in log]
     pieces = (
         markdown(log, f"Session {found.id}", found.creature)
         if query.format == "md"

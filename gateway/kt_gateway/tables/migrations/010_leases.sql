@@ -4,5 +4,6 @@ CREATE TABLE leases (
     node TEXT NOT NULL,
     url TEXT NOT NULL,
     epoch BIGINT NOT NULL,             -- raised by each new holder
-    expires_at DOUBLE PRECISION NOT NULL
+    expires_at DOUBLE PRECISION NOT NULL,
+    last_contact DOUBLE PRECISION      -- for an account, with its platform
 );
