@@ -137,6 +137,7 @@ async def test_fifty_interleaved_chats_never_cross(world, chat, model):
     for user in users:
         await chat.say(user, chat.dm(user), "who am I?")
     await until(lambda: len(chat.posted) == 50)
+    await world.settled()  # on a slow machine, those were previews
     assert [chat.texts(chat.dm(user)) for user in users] == [[user] for user in users]
 
 

@@ -28,11 +28,13 @@ _ONE_RUN = """
 AND (SELECT COUNT(*) FROM runs WHERE session = s.id) = 1
 AND NOT EXISTS (SELECT 1 FROM events WHERE session = s.id AND kind = 'turn_started'
     AND body LIKE '{"principal":{"kind":"person"%')
-AND NOT EXISTS (SELECT 1 FROM session_origins WHERE session = s.id)
+AND NOT EXISTS (SELECT 1 FROM session_origins JOIN people ON people.id = person
+    WHERE session = s.id)
 AND NOT EXISTS (SELECT 1 FROM sessions fork JOIN side_threads t ON t.session = fork.id
     WHERE fork.parent = s.id)
 AND NOT EXISTS (SELECT 1 FROM run_threads t JOIN session_origins o ON o.account = t.outlet
-    AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = s.id AND t.thread <> '')
+    AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = s.id AND t.thread <> ''
+    AND o.session <> s.id)
 """
 
 
