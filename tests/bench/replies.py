@@ -37,7 +37,7 @@ def floor(folder, telegram, model):
 def gateway(folder, telegram, model):
     account = telegram.config() | {"allow": "*", "pacing": False}
     write_config(folder, models={"default": model.config()}, platforms={"telegram": account})
-    return [COMMAND, "serve", "--log-level", "warning"]
+    return [COMMAND, "serve", "--log-level", "error"]
 
 
 @asynccontextmanager
