@@ -1,0 +1,17 @@
+"""A short chaos run. `make chaos` is the long one."""
+
+import pytest
+
+from tests.chaos.figures import figures
+from tests.chaos.gateways import Gateways
+from tests.chaos.promises import breaches
+from tests.chaos.round import play
+
+
+@pytest.mark.sqlite
+@pytest.mark.timeout(300)
+async def test_the_promises_hold_across_kills_in_the_middle_of_work(tmp_path):
+    async with Gateways() as gateways:
+        records = await play(gateways, tmp_path, seed=1, kills=16)
+    assert breaches(records) == {}
+    assert figures(records)["turns recovered"] > 0
