@@ -72,16 +72,20 @@ def _out_of_order(asks, records, sights):
 
 def _without_notice(asks, records, sights, spare):
     """A notice must stand where the answer would have. Only steering lets inputs share one."""
+    openers = {}
     for position, ask in enumerate(asks):
         if ask.name in sights.answers:
+            openers.pop(ask.user, None)
             continue
+        # One that joins a turn shares its notice, for crashes that may have come before it.
+        opener = openers.setdefault(ask.user, ask) if records.steers else ask
         peers = [a if a.user == ask.user or not records.steers else None for a in asks]
         shown = [
             sight.index if (sight := a and sights.answers.get(a.name)) else None for a in peers
         ]
         after = max((index for index in shown[:position] if index is not None), default=-1)
         before = min((index for index in shown[position:] if index is not None), default=1e9)
-        if not _take_notice(ask, records, [*spare] if records.steers else spare, after, before):
+        if not _take_notice(opener, records, [*spare] if records.steers else spare, after, before):
             yield f"{ask.name} ({ask.chat.type}) got neither an answer nor a notice"
 
 
