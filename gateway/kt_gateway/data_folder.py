@@ -121,8 +121,10 @@ class DataFolder:
         secret = file.read_text().strip() if file.exists() else ""
         if not secret:
             try:
-                file.touch(mode=0o600)
-                file.write_text(secret := new)
+                with FileLock(self.path / "secrets.lock"):  # a cluster's nodes start together
+                    file.touch(mode=0o600)
+                    if not (secret := file.read_text().strip()):
+                        file.write_text(secret := new)
             except OSError as error:
                 raise StoreError(f"cannot write {file}: {error.strerror}") from None
         keep_secret(secret)

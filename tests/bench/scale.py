@@ -22,6 +22,7 @@ from tests.end_to_end.process import Process, write_config
 from tests.waiting import until
 
 CONVERSATIONS, MID_TURN, STORED = 10_000, 1000, 100_000
+FIRST = 100_000  # of the users' ids, clear of the bot's own
 SECRET = "a-secret-for-the-benchmark"
 
 
@@ -72,7 +73,7 @@ async def rig(folder=None, **sections):
 
 async def many_conversations():
     async with rig() as on:
-        for first in range(1000, 1000 + CONVERSATIONS, 100):
+        for first in range(FIRST, FIRST + CONVERSATIONS, 100):
             await asyncio.gather(*(on.ask(user, "Hello") for user in range(first, first + 100)))
             on.model.requests.clear()
         idle, loop = on.megabytes, asyncio.get_running_loop()
@@ -84,13 +85,13 @@ async def many_conversations():
             return says(*(part for tick in ticks for part in ("word ", tick)))
 
         on.model.respond = slowly
-        for user in range(1000, 1000 + MID_TURN):
+        for user in range(FIRST, FIRST + MID_TURN):
             await on.chat.say(str(user), on.chat.dm(user), "Go on")
             await asyncio.sleep(0.01)
         await until(lambda: on.model.active == MID_TURN, 60)
         await asyncio.sleep(5)
         waits, memory = [], []
-        for user in range(5000, 5050):
+        for user in range(FIRST + 5000, FIRST + 5050):
             waits.append(await on.ask(user, "/status"))
             memory.append(on.megabytes)
             await asyncio.sleep(0.2)

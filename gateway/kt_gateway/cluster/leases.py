@@ -122,7 +122,8 @@ class _Fenced:
         return self.database.dialect
 
     async def commit(self, *batch: Statement) -> list[list[Row]]:
-        sql = f"SELECT 1 FROM leases WHERE {_OURS} FOR SHARE"
+        # This lock holds up a takeover, which changes the epoch, but no renewal.
+        sql = f"SELECT 1 FROM leases WHERE {_OURS} FOR KEY SHARE"
         fence = Statement(sql, [self.lease.name, self.lease.epoch], guard=True)
         try:
             return (await self.database.commit(fence, *batch))[1:]

@@ -5,5 +5,6 @@ CREATE TABLE leases (
     url TEXT NOT NULL,
     epoch BIGINT NOT NULL,             -- raised by each new holder
     expires_at DOUBLE PRECISION NOT NULL,
-    last_contact DOUBLE PRECISION      -- for an account, with its platform
+    last_contact DOUBLE PRECISION,     -- for an account, with its platform
+    UNIQUE (name, epoch)               -- which makes the epoch a key, for locks
 );
