@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
@@ -62,10 +63,15 @@ class AdapterSpec:
         return adapter
 
 
+@cache
+def _registered() -> EntryPoints:
+    return entry_points(group=_ENTRY_POINTS)
+
+
 def installed_types() -> list[str]:
-    return sorted(entry_points(group=_ENTRY_POINTS).names)
+    return sorted(_registered().names)
 
 
 def find_spec(type_name: str) -> AdapterSpec:
-    spec: AdapterSpec = entry_points(group=_ENTRY_POINTS)[type_name].load()
+    spec: AdapterSpec = _registered()[type_name].load()
     return spec
