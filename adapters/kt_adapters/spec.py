@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
@@ -63,15 +62,10 @@ class AdapterSpec:
         return adapter
 
 
-@cache
-def _registered() -> EntryPoints:
-    return entry_points(group=_ENTRY_POINTS)
-
-
 def installed_types() -> list[str]:
-    return sorted(_registered().names)
+    return sorted(entry_points(group=_ENTRY_POINTS).names)
 
 
 def find_spec(type_name: str) -> AdapterSpec:
-    spec: AdapterSpec = _registered()[type_name].load()
+    spec: AdapterSpec = entry_points(group=_ENTRY_POINTS)[type_name].load()
     return spec

@@ -19,7 +19,7 @@ from kt_engine.turn.journal import Journal, Signal
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin
 from kt_gateway.budgets.purses import Payer
-from kt_gateway.budgets.wording import name_of, refusal
+from kt_gateway.budgets.wording import REFUSAL, name_of, refusal
 from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
 from kt_gateway.notices import literal, operator_addresses
@@ -67,7 +67,7 @@ class Budgets:
             for cap in self._caps.caps(purse.scope):
                 if spent.against(cap) >= cap.amount:
                     notice = refusal(purse.scope, cap, now.date(), now.tzname() or "")
-                    reason = f"the budget {purse.scope}.{cap.unit}_per_{cap.period} is used up"
+                    reason = f"{REFUSAL}{purse.scope}.{cap.unit}_per_{cap.period} is used up"
                     raise Refusal(notice * await self._should_tell(turn, payer, purse), reason)
 
     def follow(self, signal: Signal) -> None:

@@ -6,6 +6,9 @@ from kt_gateway.config.budgets import Cap, Scope, dollars
 from kt_gateway.tables.people import People
 from kt_gateway.tables.spending import Purse, Spent
 
+REFUSAL = "the budget "
+"""How the error of a turn that a cap refused begins."""
+
 _WHOSE: dict[Scope, str] = {
     "per_user": "your",
     "per_chat": "this chat's",

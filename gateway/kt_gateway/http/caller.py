@@ -14,6 +14,7 @@ from kt_adapters import UserId
 from kt_adapters.web import OPERATOR as OPERATORS_ID
 from kt_engine.session.events import CompactionFailed, TurnFinished
 from kt_engine.session.parties import Audience, Principal, PrincipalId
+from kt_gateway.budgets.wording import REFUSAL
 
 H = TypeVar("H")
 
@@ -39,7 +40,8 @@ class Caller:
 
     def error(self, text: str) -> str:
         """What a turn failed of may quote a provider or a crash, and is the operator's to read."""
-        return text if self.is_operator or not text else "The operator can see the cause"
+        is_open = self.is_operator or not text or text.startswith(REFUSAL)
+        return text if is_open else "The operator can see the cause"
 
     def shown(self, event: E) -> E:
         if isinstance(event, TurnFinished | CompactionFailed):
