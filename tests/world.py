@@ -138,6 +138,10 @@ class World:
     async def settled(self):
         """Wait until all that was said so far has been dealt with, whether by silence or not."""
         await self.command(self.owner, self.chat.dm(self.owner), "status")
+        await self.at_rest()
+
+    async def at_rest(self):
+        """The same for what has been accepted. It adds nothing to the owner's DM."""
 
         async def idle():
             waiting = await self.store.sessions.unfinished("gateway")

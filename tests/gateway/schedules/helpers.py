@@ -54,7 +54,7 @@ async def use(world, user, tool, place=None, **arguments):
     model.script(calls(tool, **arguments))
     await world.chat.say(user, place or world.chat.dm(user), "please", mention=bool(place))
     await until(lambda: model.requests[before + 1 :])
-    await world.settled()
+    await world.at_rest()
     return model.requests[before + 1].messages[-1][1]
 
 
