@@ -133,6 +133,9 @@ class TemporalRunner:
             return None
         except SessionLockedError:  # perhaps by a worker that had been given up for dead
             return 1
+        except asyncio.CancelledError:  # by Temporal: this worker is stopping, or was frozen
+            log.info("The turn of session %s goes on in another run", id)
+            return 0
         except Exception as error:  # its text may quote a conversation, and so stays here
             log.error(
                 "Session %s must wait: %s", id, error, exc_info=not isinstance(error, StoreError)
