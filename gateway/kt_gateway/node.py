@@ -25,7 +25,7 @@ class Node(Protocol):
 
     @property
     def trouble(self) -> str | None:
-        """Why nothing can be accepted just now."""
+        """Why nothing can be accepted, or answered, just now."""
 
     def joined(self, services: Services, *, serves: bool) -> AbstractAsyncContextManager[None]:
         """It is in touch with any others for the length of the block."""

@@ -22,11 +22,12 @@ class Node(Process):
 
 
 class Worker(Node):
-    async def start(self):
+    async def start(self, ready=True):
         earlier = len(self.output)
         with self._log.open("a") as log:
             self.process = await self._spawn("worker", stdout=log)
-        await until(lambda: "Taking turns" in self.output[earlier:], timeout=60)
+        if ready:
+            await until(lambda: "Taking turns" in self.output[earlier:], timeout=60)
         return self
 
 
@@ -35,10 +36,10 @@ class Nodes:
         self.folder, self.database_url, self.all = folder, database_url, []
         self.quietly = False
 
-    async def start(self, *kinds):
+    async def start(self, *kinds, ready=True):
         new = [kind(self.folder, f"node{len(self.all) + n}") for n, kind in enumerate(kinds)]
         self.all += new
-        return await asyncio.gather(*(node.start() for node in new))
+        return await asyncio.gather(*(node.start(ready) for node in new))
 
     async def query(self, sql):
         connection = await asyncpg.connect(self.database_url)

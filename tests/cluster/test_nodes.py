@@ -226,8 +226,14 @@ async def test_with_postgresql_down_nothing_is_acknowledged_until_it_is_back(
 
 async def test_with_temporal_down_inputs_are_stored_and_wait(world, chat, model, nodes, temporal):
     await temporal.kill()
-    [node] = await nodes.start(Node)
+    [node] = await nodes.start(Node, ready=False)
+
+    async def says_why():
+        async with aiohttp.ClientSession() as http, http.get(f"{node.url}/readyz") as answer:
+            return answer.status == 503 and "Temporal" in (await answer.json())["status"]
+
     for times, word in enumerate(("one", "two")):  # it is down at the start, and again later
+        await until(says_why)  # with no input to make it find out
         await chat.say(world.ben, chat.dm(world.ben), word)
         await until(lambda: nodes.query("SELECT 1 FROM inbox"))
         await until(lambda n=times: node.output.count("Inputs are stored, and wait") > n, 40)
@@ -235,6 +241,7 @@ async def test_with_temporal_down_inputs_are_stored_and_wait(world, chat, model,
         await temporal.start()
         await answered(chat, chat.dm(world.ben), f"re {word}", 90)
         await nodes.settled()
+        await until(node.is_ready)
         await temporal.kill()
     assert len(model.requests) == 2
 

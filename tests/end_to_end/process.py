@@ -42,7 +42,7 @@ class Process:
         """Of every start so far."""
         return self._log.read_text() if self._log.exists() else ""
 
-    async def start(self):
+    async def start(self, ready=True):
         require_sqlite("`serve` would need Temporal too, as it has in tests/cluster")
         earlier = len(self.output)
         with self._log.open("a") as log:
@@ -53,7 +53,8 @@ class Process:
             return re.search(r"browser: ((http://[^/]+)\S*)\n", self.output[earlier:])
 
         self.sign_in_url, self.url = (await until(link, timeout=60)).groups()
-        await until(self.is_ready, timeout=60)
+        if ready:
+            await until(self.is_ready, timeout=60)
         return self
 
     async def is_ready(self):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import activity
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _BEAT_SECONDS = 1.5
 _RETRY_SECONDS = 2
 _CALLS_AT_ONCE = 32
+_PATIENCE = timedelta(seconds=5)
 
 
 class TemporalRunner:
@@ -101,11 +103,23 @@ class TemporalRunner:
                 )
                 self._connected.set()
                 self._worker = self._new_worker(self._client)
-                await self._worker.run()
+                async with in_background(self._watch(self._client)):
+                    await self._worker.run()
             except (RuntimeError, RPCError) as error:
                 self._worker = None
                 self._report(error)
                 await self._clock.sleep(_RETRY_SECONDS)
+
+    async def _watch(self, client: Client) -> None:
+        """A worker waits out an outage in silence, so an idle node would not know of one."""
+        question = DescribeNamespaceRequest(namespace=self._settings.namespace)
+        while True:
+            try:
+                await client.workflow_service.describe_namespace(question, timeout=_PATIENCE)
+                self._report(None)
+            except RPCError as error:
+                self._report(error)
+            await self._clock.sleep(_RETRY_SECONDS)
 
     def _new_worker(self, client: Client) -> Worker:
         return Worker(
@@ -168,7 +182,7 @@ class TemporalRunner:
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                     start_signal=WAKE if signal else None,
                     task_timeout=timedelta(seconds=4),  # as long as a frozen worker can hold one
-                    rpc_timeout=timedelta(seconds=5),
+                    rpc_timeout=_PATIENCE,
                 )
                 self._report(None)
             except RPCError as error:

@@ -33,13 +33,20 @@ class ClusterNode:
     def __init__(self, cluster: ClusterSettings, settings: Settings, store: Store) -> None:
         name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}".replace(" ", "-")
         self.tenure = Leases(store, name)
-        self.trouble: str | None = None
+        self._reaches_database = True
         self._cluster = cluster
         self._settings = settings
         self._store = store
         self._bus = Bus(cluster.database.get_secret_value(), store.database, name)
         self._is_relaying = False
         self._answering: dict[int, tuple[web.Request, str]] = {}
+
+    @property
+    def trouble(self) -> str | None:
+        """The rest is in the log, and not for strangers."""
+        if not self._reaches_database:
+            return "PostgreSQL cannot be reached"
+        return "Temporal cannot be used" if self._runner.trouble else None
 
     def runner(self, work: Work) -> Runner:
         turns = self._settings.turns
@@ -88,9 +95,9 @@ class ClusterNode:
                     request.transport.abort()  # a page then connects anew, and finds the holder
             try:
                 await self._follow_others()
-                self.trouble = None
+                self._reaches_database = True
             except StoreError:
-                self.trouble = "PostgreSQL cannot be reached"  # the rest is not for strangers
+                self._reaches_database = False
             await asyncio.sleep(0.5)
 
     async def _follow_others(self) -> None:
