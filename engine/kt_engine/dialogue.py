@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
+from kt_engine.compaction.summarisers import busy_summarisers
 from kt_engine.engine import Engine
 from kt_engine.errors import AgentNotRunningError, InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.models.messages import Image, ModelMessage
@@ -123,9 +124,11 @@ class Dialogue:
         await self._running().send(self._session, self._message(content, images, source))
 
     async def interrupt(self) -> None:
-        """Stop the running turn, all that are queued, and background jobs."""
-        await self._running().send(self._session, Stop(notice=""))
-        await self._stop_children(Stop(notice=""))
+        """Stop the running turn, all that are queued, background jobs and any summary."""
+        engine = self._running()
+        await self._stop_turns()
+        for summariser in await busy_summarisers(engine.store, self._session):
+            await engine.send(summariser.id, Stop(notice=""))
 
     async def history(self) -> list[ModelMessage]:
         """The conversation as the model is shown it."""
@@ -151,7 +154,7 @@ class Dialogue:
         """Before the engine stops: interrupt, end the calls under way, and refuse any more."""
         try:
             if self._engine:
-                await self.interrupt()
+                await self._stop_turns()  # a summary goes on at the next start
         finally:
             self.detach()
 
@@ -193,6 +196,10 @@ class Dialogue:
                     await self._stop_children(stop)
                     await run.wound_up(children=True)
         yield TurnEnded(run.result())
+
+    async def _stop_turns(self) -> None:
+        await self._running().send(self._session, Stop(notice=""))
+        await self._stop_children(Stop(notice=""))
 
     async def _stop_children(self, stop: Stop) -> None:
         if engine := self._engine:

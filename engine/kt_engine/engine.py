@@ -11,6 +11,7 @@ from contextlib import (
     contextmanager,
 )
 
+from kt_engine.compaction.summarisers import stop_summarisers
 from kt_engine.creature.creature import Creature
 from kt_engine.equipment import equipped
 from kt_engine.models.catalog import Models
@@ -86,8 +87,10 @@ class Engine:
 
     async def stop(self, session: SessionId, stop: Stop) -> None:
         """End its turn, and those of all that work for it."""
-        [stopped] = await self.store.database.commit(self.store.inbox.stop_family(session, stop))
-        for (each,) in stopped:
+        family, summarisers = await self.store.database.commit(
+            self.store.inbox.stop_family(session, stop), stop_summarisers(self.store, session, stop)
+        )
+        for (each,) in (*family, *summarisers):
             self.runner.wake(each)
 
     async def recover(self) -> None:

@@ -325,3 +325,24 @@ async def test_a_route_whose_who_is_left_blank_matches_no_one(world, model):
     await world.start(creatures={"worker": WORKER, "plain": "@builtin/assistant"}, routes=routes)
     await world.dm(world.ben, "hi")
     assert "whoami" not in model.requests[0].tools
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+@pytest.mark.parametrize("fault", ["502", "cut", 0.1])
+async def test_a_thread_whose_opening_is_in_doubt_is_opened_once_and_used(world, chat, fault):
+    await world.start()
+    channels = len(chat.world.channels)
+    chat.inject("thread", fault)
+    thread = world.answered_at(await chat.say(world.ben, chat.room, "hello", mention=True))
+    await world.shows(thread, "re hello")
+    assert not chat.seen(chat.room) and len(chat.world.channels) == channels + 1
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+@pytest.mark.parametrize("faults", [[0.01] * 3, [60]])
+async def test_when_no_thread_can_be_had_soon_the_answer_comes_in_the_channel(world, chat, faults):
+    await world.start()
+    chat.inject("thread", *faults)
+    await chat.say(world.ben, chat.room, "hello", mention=True)
+    await world.shows(chat.room, "re hello")
+    assert sum(call.kind == "thread" for call in chat.calls) == len(faults)

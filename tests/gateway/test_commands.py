@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from tests.emulators.models import ChatApi, says
+from tests.emulators.models import ChatApi, dead, says
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
+from tests.waiting import until
 from tests.world import heard, unsigned
 
 
@@ -153,3 +154,22 @@ async def test_linking_tells_the_other_account_and_keeps_its_files(world, chat):
     await world.shows(chat.dm(world.ben), "now linked with Cleo")
     [workspace] = world.folder.glob("data/workspaces/*")
     assert list(workspace.glob("from-telegram-*/files/*/a.txt"))
+
+
+@pytest.mark.parametrize("command", ["stop", "new"])
+async def test_a_summary_is_stopped_by_its_asker_and_nothing_is_lost(world, chat, model, command):
+    await world.start(route={"commands": {"compact": "*", "new": "*"}})
+    for word in ("one", "two"):
+        await world.ask(world.ben, chat.room, word, mention=True)
+    model.script(says("They said") + dead())
+    await chat.command(world.ben, chat.room, "compact")
+    await until(lambda: len(model.requests) == 3)
+    await world.command(world.cleo, chat.room, "stop")
+    assert model.active == 1
+
+    await chat.command(world.ben, chat.room, command)
+    await world.shows(chat.room, "The summary was stopped")
+    await until(lambda: model.hangups == 1)
+    await world.ask(world.ben, chat.room, "three", mention=True)
+    assert ("re one" in heard(model.requests[3])) == (command == "stop")
+    assert "They said" not in heard(model.requests[3]) + "".join(chat.texts(chat.room))

@@ -77,6 +77,9 @@ def _receive(cast: Cast, summary: Summary) -> None:
     if summary.refusal is not None:
         journal.add(CompactionFailed(summary.error, None))
         _tell(cast, began.request, summary.refusal or "The budget does not allow a summary now.")
+    elif not summary.text and not summary.error:
+        journal.add(CompactionFailed("it was stopped", None))
+        _tell(cast, began.request, "The summary was stopped, so everything stays as it was.")
     elif not summary.text.strip():
         _fail(cast, began, summary.error or "the summary was empty")
     elif summary.truncated and tokens_in(summary.text) < summary_tokens(cast) // 2:

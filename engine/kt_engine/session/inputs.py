@@ -107,7 +107,8 @@ class Compact:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """What a summarising child reports. It has no text if it failed."""
+    """What a summarising child reports. It has no text if it failed, and no error either if it
+    was stopped."""
 
     child: SessionId
     text: Text

@@ -17,10 +17,12 @@ from kt_adapters import (
     Place,
     Threads,
 )
+from kt_engine.clock import Clock
 from kt_engine.session.inputs import Handoff, Message
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.sessions import new_session_id
+from kt_gateway.accounts.threads import open_thread
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.compose import hand_over
 from kt_gateway.notices import literal
@@ -52,7 +54,7 @@ async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
             f"I am on {_AT_ONCE} of your side questions. Ask again when one is done."
         )
     home = arrival.conversation.place
-    place = await _open_thread(arrival, question)
+    place = await _open_thread(arrival, question, services.store.clock)
     if not place and not arrival.account.adapter.limits.replies:
         return arrival.answer("I could not open a thread for that. Please try again.")
     parent, rows = await _parent(arrival, question, services)
@@ -103,7 +105,7 @@ async def _parent(
     return arrival.session(services.store, title_of(question))
 
 
-async def _open_thread(arrival: Arrival, question: str) -> Place | None:
+async def _open_thread(arrival: Arrival, question: str, clock: Clock) -> Place | None:
     """Always in the same chat, and never from a place that fewer people can see than that."""
     message, adapter = arrival.message, arrival.account.adapter
     allowed = not message.secluded and (adapter.limits.dm_threads or not message.private)
@@ -113,9 +115,8 @@ async def _open_thread(arrival: Arrival, question: str) -> Place | None:
     try:
         if message.place.thread or not message.visible:
             posted = await _post_root(arrival, question)
-        thread = await adapter.open_thread(
-            chat, posted or message.id, title_of(SIDE_TITLE + question)
-        )
+        title = title_of(SIDE_TITLE + question)
+        thread = await open_thread(adapter, chat, posted or message.id, title, clock)
     except AdapterError as error:
         log.info("%s: no thread for a side question: %s", arrival.account.name, error)
         if posted and isinstance(adapter, Edits):

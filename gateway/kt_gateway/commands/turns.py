@@ -3,9 +3,10 @@
 import asyncio
 from dataclasses import replace
 
+from kt_engine.compaction.summarisers import busy_summarisers
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Rewind, Stop
-from kt_engine.session.parties import PrincipalId
+from kt_engine.session.parties import PrincipalId, SessionId
 from kt_gateway.addresses import dm_address
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
@@ -28,6 +29,7 @@ async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
     stops = list({(work.root, Stop(work.principal or arrival.person)) for work in chosen})
     if known.session and known.queued:
         stops.append((known.session, Stop(arrival.person)))
+    stops += await _summary_stops(arrival, trusted, services) - {*stops}
     runs = [] if here or arrival.side else await _runs_here(arrival, services)
     if own_runs := [id for id, payer in runs if trusted or payer == arrival.person]:
         await asyncio.gather(*map(services.runs.stop, own_runs))
@@ -41,6 +43,17 @@ async def stop(arrival: Arrival, argument: str, services: Services) -> Plan:
         plan = Plan() if says_so_itself else arrival.answer("I am stopping it.")
     plan.stops += stops
     return plan
+
+
+async def _summary_stops(
+    arrival: Arrival, trusted: bool, services: Services
+) -> set[tuple[SessionId, Stop]]:
+    """A summary is the work of whoever pays for it."""
+    if not (session := arrival.known.session):
+        return set()
+    summarisers = await busy_summarisers(services.store, session)
+    payers = {summariser.turn_principal or arrival.person for summariser in summarisers}
+    return {(session, Stop(payer)) for payer in payers if trusted or payer == arrival.person}
 
 
 async def pause(arrival: Arrival, argument: str, services: Services) -> Plan:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
 from kt_adapters import Incoming, Threads
+from kt_engine.compaction.summarisers import stop_summarisers
 from kt_engine.creature.presence import Awareness
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.outputs import Choice, Output
@@ -45,6 +46,7 @@ class Plan:
         return [
             *self.rows,
             *(store.inbox.stop_family(*stop) for stop in self.stops),
+            *(stop_summarisers(store, *stop) for stop in self.stops),
             *(store.inbox.put(*item) for item in self.inputs),
             *(store.outbox.post(*post, side) for post in self.posts),
         ]

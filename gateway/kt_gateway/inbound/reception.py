@@ -7,7 +7,9 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from kt_adapters import AdapterError, ChatId, Cursor, Incoming, Place, RoomEvent, Threads
+from kt_engine.compaction.summarisers import busy_summarisers
 from kt_gateway.accounts.account import Account
+from kt_gateway.accounts.threads import open_thread
 from kt_gateway.commands.registry import run_command
 from kt_gateway.inbound.albums import LooseAlbums
 from kt_gateway.inbound.arrival import Arrival, Plan
@@ -135,9 +137,10 @@ class Reception:
         at_top = message.visible and not message.place.thread and not arrival.side
         if not (at_top and arrival.opens_threads and isinstance(adapter, Threads)):
             return None
+        title = title_of(message.text) or "Conversation"
         try:
-            thread = await adapter.open_thread(
-                message.place.chat, message.id, title_of(message.text) or "Conversation"
+            thread = await open_thread(
+                adapter, message.place.chat, message.id, title, self._store.clock
             )
         except AdapterError as error:
             log.warning(
@@ -167,5 +170,6 @@ class Reception:
         for session in dict.fromkeys(session for session, _ in plan.inputs):
             self._services.engine.runner.wake(session)
         for root, _ in plan.stops:
-            for working in await self._store.sessions.busy_family(root):
+            family = await self._store.sessions.busy_family(root)
+            for working in (*family, *await busy_summarisers(self._store, root)):
                 self._services.engine.runner.wake(working.id)

@@ -8,6 +8,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolResult
+from kt_gateway.accounts.threads import open_thread
 from kt_gateway.addresses import Origin, address_of, target_of
 from kt_gateway.services import Later, Services
 from kt_gateway.tables.ambient import AmbientTurns
@@ -50,7 +51,9 @@ class RoomActions:
         if place.thread or not origin.message:
             raise ToolError("No thread can be opened here.")
         try:
-            thread = await adapter.open_thread(place.chat, origin.message, title_of(text))
+            thread = await open_thread(
+                adapter, place.chat, origin.message, title_of(text), store.clock
+            )
         except AdapterError as error:
             raise ToolError(f"No thread can be opened here: {error}") from error
         # The thread goes on with this session, which knows what it is about.

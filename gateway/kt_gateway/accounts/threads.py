@@ -1,0 +1,23 @@
+"""Opens a thread for someone who is waiting, and so cannot leave it to the outbox."""
+
+from kt_adapters import ChatId, MessageId, Place, RateLimited, Threads, Uncertain, Unreachable
+from kt_engine.clock import Clock
+
+_PAUSES = (0.2, 1.0)
+_PATIENCE = 5  # seconds. The chat's later messages wait behind this one
+
+
+async def open_thread(
+    adapter: Threads, chat: ChatId, under: MessageId, title: str, clock: Clock
+) -> Place:
+    """A message has one thread at most, so a try whose answer was lost makes no second."""
+    deadline = clock.now() + _PATIENCE
+    for usual in _PAUSES:
+        try:
+            return await adapter.open_thread(chat, under, title)
+        except (Uncertain, Unreachable, RateLimited) as error:
+            pause = error.retry_after if isinstance(error, RateLimited) else usual
+            if clock.now() + pause > deadline:
+                raise
+        await clock.sleep(pause)
+    return await adapter.open_thread(chat, under, title)
