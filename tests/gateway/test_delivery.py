@@ -3,17 +3,18 @@ import re
 
 import pytest
 
-from kt_adapters import RateLimited
+from kt_adapters import Limits, Place, Rate, RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
 from kt_gateway.addresses import address_of
+from kt_gateway.delivery.pacer import Pacer
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.test_conformance import picture
-from tests.waiting import until
+from tests.waiting import SkippingClock, until
 
 
 def made(chat, kind):
@@ -121,6 +122,7 @@ async def test_sends_that_are_never_confirmed_end_in_a_record_not_a_run_of_copie
     await chat.say(world.ben, dm := chat.dm(world.ben), "go")
     await world.clock.skip_until(lambda: len(chat.seen(dm)) == 4)
     assert chat.texts(dm)[:3] == ["re go", *["re go\n\n(possible repeat)"] * 2]
+    assert "may not have reached you" in chat.texts(dm)[3]
     await world.settled()
     [row] = await world.store.outbox.undelivered()
     assert row.state == "failed" and "may have arrived" in row.reason
@@ -273,3 +275,18 @@ async def test_a_429_on_looking_for_a_send_is_waited_out_by_that_thread_alone(
     assert await world.ask(world.ben, chat.new_thread(), "two", mention=True) == "re two"
     await world.clock.skip_until(lambda: asked[1:], step=20)
     assert asked[1] - asked[0] >= 250
+
+
+class StillClock(SkippingClock):
+    def now(self):
+        return 1000 + self.skipped
+
+
+@pytest.mark.parametrize(("pacing", "signs"), [(True, 21), (False, 50)])
+def test_a_thousand_turns_at_work_leave_room_for_replies(pacing, signs):
+    pacer = Pacer(Limits(text=100, overall=Rate(30, 1)), clock := StillClock(), enabled=pacing)
+    chats = [Place(str(number)) for number in range(1000)]
+    assert sum(map(pacer.allow_typing, chats)) == signs
+    assert not pacer.allow_preview(chats[-1], private=True)
+    clock.skip(1)
+    assert pacer.allow_preview(chats[-1], private=True)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 
 from aiohttp import web
-from telegram import InputFile, LinkPreviewOptions, Message, ReactionTypeEmoji
+from telegram import InputFile, Message, ReactionTypeEmoji
 from telegram.constants import BotCommandLimit, ChatAction, FileSizeLimit, MessageLimit
 
 from kt_adapters.contract import Finding, Limits, Rate, Sink
@@ -35,7 +35,6 @@ from kt_adapters.telegram.webhook import Webhook
 log = logging.getLogger(__name__)
 
 # For a preview Telegram fetches the link, with whatever a model was talked into putting in it.
-_NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/webp"})
 _MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
 _MENU_TIMEOUT = 5.0
@@ -82,27 +81,18 @@ class TelegramAdapter:
         return web.Response(status=404)
 
     async def send(self, message: Outgoing) -> MessageId:
-        sent = await self._bot.send_message(
-            message.place.chat,
-            outgoing.text(message),
-            entities=outgoing.entities(message),
-            reply_markup=outgoing.keyboard(message),
-            link_preview_options=_NO_PREVIEW,
+        sent = await self._bot.post_raw(
+            "sendMessage",
+            **outgoing.content(message),
             message_thread_id=outgoing.topic(message.place),
             reply_parameters=outgoing.reply(message),
         )
-        return MessageId(str(sent.id))
+        return MessageId(str(sent["message_id"]))
 
     async def edit(self, sent: MessageId, message: Outgoing) -> None:
         with suppress(NotModified):
-            await self._bot.edit_message_text(
-                outgoing.text(message),
-                message.place.chat,
-                int(sent),
-                entities=outgoing.entities(message),
-                reply_markup=outgoing.keyboard(message),
-                link_preview_options=_NO_PREVIEW,
-            )
+            content = outgoing.content(message)
+            await self._bot.post_raw("editMessageText", **content, message_id=int(sent))
 
     async def delete(self, place: Place, sent: MessageId) -> None:
         with suppress(MessageGone):

@@ -138,3 +138,7 @@ class Client(Bot):
             "getUpdates", arguments, read_timeout=deadline
         )
         return updates
+
+    async def post_raw(self, method: str, **arguments: object) -> Any:
+        """The typed methods build a `Message` of the answer, which doubles the cost of a call."""
+        return await self._post(method, arguments)

@@ -1,6 +1,12 @@
 """Puts what the gateway sends into the Bot API's terms."""
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, ReplyParameters
+from telegram import (
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    LinkPreviewOptions,
+    MessageEntity,
+    ReplyParameters,
+)
 from telegram.constants import MessageLimit, ReactionEmoji
 
 from kt_adapters.errors import ChatGone
@@ -16,6 +22,7 @@ _ENTITY_TYPES: dict[Style, str] = {
     "quote": MessageEntity.BLOCKQUOTE,
 }
 _BUTTONS_PER_ROW = 3
+_NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _EMOJI_STYLE = "\N{VARIATION SELECTOR-16}"
 _REACTIONS = {emoji.replace(_EMOJI_STYLE, ""): emoji.value for emoji in ReactionEmoji}
 
@@ -26,11 +33,18 @@ def topic(place: Place) -> int | None:
     return int(place.thread) if place.thread else None
 
 
-def text(message: Outgoing) -> str:
-    return message.chunk.plain if message.plain else message.chunk.text
+def content(message: Outgoing) -> dict[str, object]:
+    """The arguments that sending and editing have in common."""
+    return {
+        "chat_id": message.place.chat,
+        "text": message.chunk.plain if message.plain else message.chunk.text,
+        "entities": _entities(message),
+        "reply_markup": _keyboard(message),
+        "link_preview_options": _NO_PREVIEW,
+    }
 
 
-def entities(message: Outgoing) -> list[MessageEntity] | None:
+def _entities(message: Outgoing) -> list[MessageEntity] | None:
     return None if message.plain else [_entity(span) for span in message.chunk.spans] or None
 
 
@@ -44,7 +58,7 @@ def _entity(span: Span) -> MessageEntity:
     )
 
 
-def keyboard(message: Outgoing) -> InlineKeyboardMarkup | None:
+def _keyboard(message: Outgoing) -> InlineKeyboardMarkup | None:
     keys = [InlineKeyboardButton(b.label, callback_data=b.command) for b in message.buttons]
     rows = [keys[at : at + _BUTTONS_PER_ROW] for at in range(0, len(keys), _BUTTONS_PER_ROW)]
     return InlineKeyboardMarkup(rows) if rows else None

@@ -14,7 +14,7 @@ from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
 from kt_engine.models.tokens import context_tokens
-from kt_engine.store.log import context_hash
+from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.tools.tool import Tool, Toolset
 from kt_engine.turn.rule import Rule
@@ -134,8 +134,8 @@ class Creature:
         return context_tokens(self.context)
 
     @cached_property
-    def context_hash(self) -> str:
-        return context_hash(self.context)
+    def stored_context(self) -> StoredContext:
+        return StoredContext.of(self.context)
 
 
 def _offered(tool: Tool) -> ToolSchema:

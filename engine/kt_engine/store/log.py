@@ -49,8 +49,15 @@ class OvertakenError(SessionError):
     """A guard among an append's own rows failed. The session must be claimed anew."""
 
 
-def context_hash(context: Context) -> str:
-    return hashlib.sha256(_CONTEXT.dump_json(context)).hexdigest()
+@dataclass(frozen=True, slots=True)
+class StoredContext:
+    hash: str
+    body: str
+
+    @classmethod
+    def of(cls, context: Context) -> "StoredContext":
+        body = _CONTEXT.dump_json(context)
+        return cls(hashlib.sha256(body).hexdigest(), body.decode())
 
 
 class Log:
@@ -124,11 +131,10 @@ class Log:
             raise SessionLockedError(f"session {claimed.id} has a new holder") from error
         return [Pending.from_row(row) for row in inbox]
 
-    def keep_context(self, context: Context) -> Statement:
-        body = _CONTEXT.dump_json(context).decode()
+    def keep_context(self, context: StoredContext) -> Statement:
         return Statement(
             "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING",
-            [context_hash(context), body],
+            [context.hash, context.body],
             lock="contexts",  # against pruning
         )
 

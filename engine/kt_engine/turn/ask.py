@@ -17,7 +17,7 @@ async def ask(
     journal: Journal, creature: Creature, role: Role, fitted: Fitted, host: Host
 ) -> ModelAnswered:
     history, context = journal.history, creature.context
-    if history.context_hash and history.context_hash != creature.context_hash:
+    if history.context_hash and history.context_hash != creature.stored_context.hash:
         context = await journal.store.log.context(history.context_hash)  # as the turn began
 
     def charge(usage: Usage) -> None:

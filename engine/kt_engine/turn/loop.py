@@ -17,11 +17,11 @@ _TRUNCATED = "(The answer was cut short by the model's output limit.)"
 async def run_turn(cast: Cast, host: Host) -> TurnFinished | TurnSuspended:
     """Returns the event that ends the turn, for the caller to commit with the last answer."""
     journal, creature, turn = cast.journal, cast.creature, cast.journal.turn
-    current = journal.history.context_hash
+    current, latest = journal.history.context_hash, creature.stored_context
     inherited = current and journal.session.forked_from  # or the provider's cache would be missed
-    if not turn.heard and not inherited and current != creature.context_hash:
-        journal.write(journal.store.log.keep_context(creature.context))
-        journal.add(ContextChanged(creature.context_hash))
+    if not turn.heard and not inherited and current != latest.hash:
+        journal.write(journal.store.log.keep_context(latest))
+        journal.add(ContextChanged(latest.hash))
     while True:
         if suspension := await settle(journal, creature, host):
             return suspension

@@ -15,7 +15,6 @@ from kt_gateway.cli import (
     setup,
     terminal,
     usage,
-    worker,
 )
 
 app = typer.Typer(
@@ -28,7 +27,6 @@ app = typer.Typer(
 for group in (
     setup,
     daemon,
-    worker,
     migrate,
     members,
     terminal,

@@ -1,5 +1,6 @@
 """The subcommands that run the gateway and look after it."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -20,22 +21,38 @@ class Level(StrEnum):
     ERROR = "error"
 
 
+LogLevel = Annotated[Level, typer.Option(case_sensitive=False, help="The least that is logged.")]
+LogJson = Annotated[bool, typer.Option("--log-json", help="Log lines of JSON.")]
+
+
 @commands.command()
 def serve(
-    config: ConfigFile = None,
-    log_level: Annotated[Level, typer.Option(case_sensitive=False)] = Level.INFO,
-    log_json: Annotated[bool, typer.Option("--log-json", help="Log lines of JSON.")] = False,
+    config: ConfigFile = None, log_level: LogLevel = Level.INFO, log_json: LogJson = False
 ) -> None:
     """Run the gateway."""
+    _run(config, log_level, log_json, as_worker=False)
+
+
+@commands.command()
+def worker(
+    config: ConfigFile = None, log_level: LogLevel = Level.INFO, log_json: LogJson = False
+) -> None:
+    """Take a cluster's turns, with no port and no platform's link."""
+    _run(config, log_level, log_json, as_worker=True)
+
+
+def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
+    # Python's own 700 has the collector walk every turn in flight, and each import, many times.
+    gc.set_threshold(10_000)
     import asyncio
 
     from kt_gateway.config.load import load_config
     from kt_gateway.logs import configure_logs
-    from kt_gateway.serve import serve
+    from kt_gateway.serve import serve, work
 
-    configure_logs(log_level, as_json=log_json)
+    configure_logs(level, as_json=as_json)
     with plain_errors():
-        asyncio.run(serve(load_config(config)))
+        asyncio.run((work if as_worker else serve)(load_config(file)))
 
 
 @commands.command()

@@ -21,6 +21,11 @@ GivenUp = Literal["failed", "expired"]
 
 _THREAD_GONE = "A side thread is gone, so I could not answer there. Ask again with `/btw`."
 _UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
+_UNCONFIRMED = "My reply may not have reached you. Whoever runs me can find it in my outbox."
+
+
+class Unconfirmed(Refused):
+    """It was sent as often as is fair, and the platform never said whether it arrived."""
 
 
 async def give_up(
@@ -58,5 +63,5 @@ def _notices(
         home = origin.home if origin else None
         return [(address_of(row.address.outlet, home), _THREAD_GONE)] if home else []
     if isinstance(cause, Refused) and row.session and row.output.text:
-        return [(row.address, _UNDELIVERED)]
+        return [(row.address, _UNCONFIRMED if isinstance(cause, Unconfirmed) else _UNDELIVERED)]
     return []

@@ -29,7 +29,7 @@ from kt_gateway.delivery.run_posts import RunPost
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 30
-_TYPING_AFTER = 0.3  # an instant reply needs no announcing
+_TYPING_AFTER = 0.5  # an instant reply needs no announcing
 _TYPING_TIMEOUT = 2
 _ABANDONED_AFTER = 900
 
@@ -173,8 +173,11 @@ class Lane:
         active, now = bool(self._turns), self._clock.now()
         if active and now < self._typing_due:
             return
-        self._typing, self._typing_due = active, now + self._adapter.limits.typing_every
-        if isinstance(self._adapter, Typing) and not self._outlet.pacer.held_for(place):
+        self._typing_due, pacer = now + self._adapter.limits.typing_every, self._outlet.pacer
+        if active and not pacer.allow_typing(place):
+            return
+        self._typing = active
+        if isinstance(self._adapter, Typing) and not pacer.held_for(place):
             with suppress(TimeoutError, Refused):
                 async with asyncio.timeout(_TYPING_TIMEOUT):
                     await self._adapter.typing(place, active)
@@ -188,7 +191,7 @@ class Lane:
         preview = text or live.progress
         if preview in ("", live.shown) or not isinstance(self._adapter, Edits):
             return
-        if not pacer.has_spare(place, private):
+        if not pacer.allow_preview(place, private):
             return
         if not live.posting:
             if not (row := await self._store.outbox.draft(session, self._address, live.head)):

@@ -21,6 +21,7 @@ from kt_adapters import (
 )
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
+from kt_gateway.delivery.failures import Unconfirmed
 from kt_gateway.delivery.outlet import Outlet
 from kt_gateway.tables.parts import Part
 
@@ -44,7 +45,9 @@ class Marks:
             or before.tries >= _MOST_TRIES
         ):
             del unanswered[before.key]
-            raise Refused(f"sent {before.tries} times, and none was confirmed. It may have arrived")
+            raise Unconfirmed(
+                f"sent {before.tries} times, and none was confirmed. It may have arrived"
+            )
         key, tries = (before.key, before.tries + 1) if before else (secrets.token_hex(12), 1)
         return Part(number, key, tries, marked_at=0, text="", streaming=False)
 

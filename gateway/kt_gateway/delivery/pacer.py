@@ -8,7 +8,8 @@ from kt_adapters import Limits, Place, Rate
 from kt_engine.clock import Clock
 from kt_gateway.windows import Windows
 
-_SPARE = 0.7  # previews may use this much of a rate. The rest is kept for replies
+_SPARE = 0.7  # signs of work may use this much of a rate. The rest is kept for replies
+_SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would take a whole core
 
 
 class Pacer:
@@ -19,6 +20,7 @@ class Pacer:
         self._clock = clock
         self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
         self._overall = windows(limits.overall)
+        self._signs = Windows[None](_SIGNS, clock)
         self._per_thread = limits.rates_per_thread
         self._queue = asyncio.Lock()
         self._held: dict[Place, float] = {}
@@ -31,11 +33,15 @@ class Pacer:
     def held_for(self, place: Place) -> float:
         return max(self._held.get(self._key(place), 0) - self._clock.now(), 0)
 
-    def has_spare(self, place: Place, private: bool) -> bool:
-        """Whether a call that nobody needs could be made now."""
-        chat = self._key(place)
-        waits = self._chats[private].wait(chat, _SPARE), self._overall.wait(None, _SPARE)
-        return not self.held_for(chat) and not any(waits)
+    def allow_preview(self, place: Place, private: bool) -> bool:
+        """Its calls are then made through `call`."""
+        return not self._chats[private].wait(self._key(place), _SPARE) and self._allow_sign(place)
+
+    def allow_typing(self, place: Place) -> bool:
+        """It counts against the account's rate, and not the chat's."""
+        if allowed := self._allow_sign(place):
+            self._overall.count(None)
+        return allowed
 
     def spacing(self, private: bool) -> float:
         """The pause between previews that spreads them over a chat's whole window."""
@@ -55,6 +61,12 @@ class Pacer:
             await self._clock.sleep(wait)
         with self._overall.reserved(None), windows.reserved(chat):
             yield
+
+    def _allow_sign(self, place: Place) -> bool:
+        if self.held_for(place) or self._overall.wait(None, _SPARE) or self._signs.wait(None):
+            return False
+        self._signs.count(None)
+        return True
 
     def _key(self, place: Place) -> Place:
         return place if self._per_thread else Place(place.chat)
