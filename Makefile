@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
 
-.PHONY: run test test-browser test-cluster lint bench chaos
+.PHONY: run test test-browser test-cluster lint bench chaos soak docs
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -35,6 +35,12 @@ bench: .venv/.test
 
 chaos: .venv/.test
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: .venv/.test
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+docs: .venv/.test
+	$(BIN)/python -m tests.reference
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -1,7 +1,9 @@
 """The real process with many conversations, many stored sessions, a flood, and large things."""
 
 import asyncio
+import base64
 import io
+import json
 import os
 import statistics
 import tempfile
@@ -160,8 +162,18 @@ async def large_things():
     """The longest that /healthz waits, asked every 2 ms, is how long the event loop was held."""
     Image.frombytes("RGB", (2500, 2500), os.urandom(3 * 2500**2)).save(png := io.BytesIO(), "PNG")
     huge = "A **line** of `text`, with a [link](https://example.com).\n\n" * 8000
-    async with rig() as on, aiohttp.ClientSession() as http:
+    url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    requests = {
+        "that picture": [{"type": "image_url", "image_url": {"url": url}}],
+        "300,000 characters": "A line of text. " * 18_750,
+    }
+    async with rig(http={"port": 0, "token": SECRET}) as on, aiohttp.ClientSession() as http:
         await on.ask(1, "Hello")
+
+        async def complete(body):
+            to, key = f"{on.gateway.url}/v1/chat/completions", {"Authorization": f"Bearer {SECRET}"}
+            async with http.post(to, data=io.BytesIO(body), headers=key) as response:
+                assert response.ok, await response.text()
 
         async def finished(user, text, **options):
             await on.ask(user, text, **options)
@@ -193,6 +205,10 @@ async def large_things():
         figures["  a search that finds it (ms)"] = await longest_wait(
             on.ask(9, "/search line of text")
         )
+        for name, content in requests.items():
+            asked = {"model": "assistant", "messages": [{"role": "user", "content": content}]}
+            work = complete(json.dumps(asked).encode())
+            figures[f"  an API request with {name} (ms)"] = await longest_wait(work)
     return figures
 
 

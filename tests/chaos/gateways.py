@@ -16,7 +16,7 @@ class Gateways:
     def __init__(self, broken=None):
         self.broken = broken
         """The promise to break on purpose."""
-        self._pid = self._url = None
+        self.pid = self._url = None
 
     async def __aenter__(self):
         # It reaches only loopback, whatever the machine's proxies and keys.
@@ -34,7 +34,7 @@ class Gateways:
     @property
     def url(self):
         """None unless a gateway is serving."""
-        if self._pid and not self._url:
+        if self.pid and not self._url:
             with self._log.open("rb") as log:
                 log.seek(self._log_start)
                 found = re.search(r"browser: (http://[^/]+)/", log.read().decode(errors="replace"))
@@ -45,11 +45,11 @@ class Gateways:
         self._log = folder / "serve.log"
         self._log.touch()
         self._log_start = self._log.stat().st_size
-        self._pid = await self._ask(json.dumps([str(folder), cold, self.broken]))
+        self.pid = await self._ask(json.dumps([str(folder), cold, self.broken]))
 
     async def kill(self):
         """Returns whether it was still alive."""
-        pid, self._pid, self._url = self._pid, None, None
+        pid, self.pid, self._url = self.pid, None, None
         os.kill(pid, signal.SIGKILL)  # it is not reaped until we say so, so the id is still its own
         return await self._ask("") == -signal.SIGKILL
 

@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count
@@ -31,18 +31,23 @@ _PATIENCE = 90  # a link that kept failing waits up to a minute, also across a r
 
 async def play(gateways, folder, seed, kills, cold=0):
     """`cold` of the starts are of a new interpreter."""
-    chance = random.Random(seed)
-    async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        chats = [await enter(platform()) for platform in (Telegram, Discord, Slack)]
-        models = {api: await enter(APIS[api](f"{api}-model")) for api in chance.sample([*APIS], 2)}
-        records = Records(chats, models, steers=seed % 2 == 1)
-        round_ = _Round(gateways, folder, records, chance, await enter(aiohttp.ClientSession()))
-        await round_.play(kills, cold)
-    return records
+    async with Round.staged(gateways, folder, seed) as round_:
+        return await round_.play(kills, cold)
 
 
-class _Round:
+class Round:
+    @classmethod
+    @asynccontextmanager
+    async def staged(cls, gateways, folder, seed):
+        chance = random.Random(seed)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            chats = [await enter(platform()) for platform in (Telegram, Discord, Slack)]
+            apis = chance.sample([*APIS], 2)
+            models = {api: await enter(APIS[api](f"{api}-model")) for api in apis}
+            records = Records(chats, models, steers=seed % 2 == 1)
+            yield cls(gateways, folder, records, chance, await enter(aiohttp.ClientSession()))
+
     def __init__(self, gateways, folder, records, chance, http):
         self._gateways, self._folder, self._records = gateways, folder, records
         self._chance, self._http = chance, http
@@ -67,10 +72,14 @@ class _Round:
             await self._gateways.start(self._folder)
             await self._settle()
             errands.cancel()
+        return await self._end()
+
+    async def _end(self):
         await self._stop()
         self._records.at_end, self._records.tally = read_stored(self._folder), self._tally()
         log = (self._folder / "serve.log").read_text()
         self._records.mishaps += re.findall(r"^(.*)\n\s*Traceback", log, re.MULTILINE)
+        return self._records
 
     async def _begin(self):
         self._configure()
@@ -156,13 +165,14 @@ class _Round:
             ask = self._records.add(plan, "schedule", chat, chat.room)
             at = datetime.fromtimestamp(time.time() + self._chance.uniform(1, kills / 2), UTC)
             schedules[ask.name.replace("Q", "once")] = {
+                "creature": "subject",
                 "at": at.isoformat(timespec="seconds"),
                 "prompt": words(ask),
                 "deliver_to": f"{chat.type}:{chat.room.chat}",
             }
         return schedules
 
-    def _configure(self, **sections):
+    def _configure(self, creatures=(), **sections):
         chats, (first, spare) = self._records.chats, self._records.models.values()
         shared = {"context_window": 12_000, "max_tokens": 2000}
         write_config(
@@ -175,7 +185,7 @@ class _Round:
                     **shared, retry_policy={"base_delay": 0.02, "max_retries": 10}
                 ),
             },
-            creatures={"subject": CREATURE},
+            creatures={"subject": CREATURE, **dict(creatures)},
             platforms={
                 chat.type: chat.config()
                 | {"allow": [*chat.users], "approvers": [*chat.users], "pacing": False}
@@ -184,6 +194,7 @@ class _Round:
             routes=[{"creature": "subject", "busy": "steer" if self._records.steers else "queue"}],
             webhooks={
                 chat.type: {
+                    "creature": "subject",
                     "verify": "bearer",
                     "secret": SECRET,
                     "prompt": "{{ body.text }}",

@@ -39,6 +39,8 @@ def find_attempt(text: str, tools: Sequence[ToolSchema]) -> tuple[str, str] | No
         return ("", body) if _is_json_attempt(body, tools) else None
     if fenced is not None and not body.startswith(TAGS):
         return None
+    if not any(tag in body for tag in TAGS):  # far quicker than the pattern, in a long answer
+        return None
     start = next((m.start() for m in _CODE_OR_TAG.finditer(body) if m["tag"]), None)
     if start is None:
         return None

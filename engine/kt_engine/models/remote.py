@@ -1,5 +1,7 @@
 """A model behind an HTTP API: what the OpenAI and Anthropic providers have in common."""
 
+import asyncio
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
@@ -18,6 +20,7 @@ from kt_engine.models.settings import ModelSettings
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
 LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
 _LONGEST_ANSWER = 2_000_000  # bytes, with reasoning and calls. Some servers set no limit
+_EVENTS_AT_A_TIME = 100  # thousands can arrive at once, and other chats must not wait for all
 
 
 class RemoteModel(ABC):
@@ -66,13 +69,15 @@ class RemoteModel(ABC):
     ) -> AsyncGenerator[Delta, None]:
         merged = exchange.body(request) | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
-        room = _LONGEST_ANSWER
+        room, count = _LONGEST_ANSWER, itertools.count(1)
         with _unreadable_as_outage():
             for may_resend in (True, False):
                 try:
                     async with aclosing(self.events(exchange.path, body)) as events:
                         async for event in events:
                             may_resend = False
+                            if not next(count) % _EVENTS_AT_A_TIME:
+                                await asyncio.sleep(0)
                             if delta := exchange.read(event):
                                 yield delta
                                 room -= max(length_of(delta), 1)

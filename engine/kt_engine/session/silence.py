@@ -14,4 +14,6 @@ def without_marker(text: str, *, finished: bool) -> str:
         text = text[:-16] + _BEGUN.sub("", text[-16:], count=1)
     if text.strip().upper() == MARKER:
         return ""
+    if MARKER not in text:  # far quicker than the pattern, in a long reply
+        return text.rstrip()
     return _CODE_OR_MARKER.sub(lambda found: found[1] or "", text).rstrip()

@@ -14,13 +14,17 @@ from kt_engine.errors import InvalidRequestError, StoreError
 from kt_engine.models.messages import Image
 from kt_engine.tools.files.media import UnusableError, fit_image
 
+_PIECE = 2**20  # even in a thread, decoding holds up every chat until it returns
+
 
 def _decoded(url: object) -> bytes:
     start = re.match(r"(?i)\s*data:[^,]{0,200};base64,", url) if isinstance(url, str) else None
     if not start:
         raise ValueError("images are not fetched. Send it as data:image/png;base64,...")
+    letters = "".join(start.string[start.end() :].split())
+    pieces = (letters[at : at + _PIECE] for at in range(0, len(letters), _PIECE))
     try:
-        return base64.b64decode(start.string[start.end() :] + "==")
+        return b"".join(base64.b64decode(piece + "==") for piece in pieces)
     except ValueError:
         raise ValueError("this is not base64. Encode the image's bytes again") from None
 

@@ -42,8 +42,8 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    # Python's own 700 has the collector walk every turn in flight, and each import, many times.
-    gc.set_threshold(10_000)
+    # By default the collector walks each import, and each turn in flight, many times over.
+    gc.set_threshold(10_000, 2, 30)
     import asyncio
 
     from kt_gateway.config.load import load_config

@@ -1,5 +1,6 @@
 """The metrics as Prometheus reads them. Gauges are read from the database for each scrape."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
@@ -34,7 +35,8 @@ class _Scrape:
 
 async def scrape(services: Services, meter: Meter) -> bytes:
     metrics = [*_counted(meter), *_links(services), *await _queues(services)]
-    return generate_latest(_Scrape([*metrics, *PROCESS_COLLECTOR.collect()]))
+    tasks = GaugeMetricFamily("kt_tasks", "Tasks of the event loop.", len(asyncio.all_tasks()))
+    return generate_latest(_Scrape([*metrics, tasks, *PROCESS_COLLECTOR.collect()]))
 
 
 def _counted(meter: Meter) -> Iterator[Metric]:

@@ -242,6 +242,7 @@ async def test_the_metrics_count_turns_tokens_queues_and_links(api, world, model
             ("kt_link_up", "telegram"): 1,
         }.items()
     )
+    assert 1 < found["kt_tasks",] < 100
     spent = sum(
         run.tokens for run in await world.gateway.services.runs.ledger.history(done["source"], 9)
     )
