@@ -151,3 +151,12 @@ controller:
 def test_a_faulty_creature_is_refused_with_the_place_and_the_cause(write, files, message):
     with pytest.raises(kt.errors.ConfigError, match=message):
         load(write(files))
+
+
+def test_the_prompt_says_where_its_folders_are(write):
+    config = "system_prompt: Hi.\nfolders: [../faq, {path: out, write: true}]"
+    folder = write({"c/config.yaml": config, "faq/a.md": "", "c/out/b.md": ""}).resolve()
+    assert load(folder).system_prompt.splitlines()[-2:] == [
+        f"- {folder.parent / 'faq'} (read-only)",
+        f"- {folder / 'out'} (writable)",
+    ]

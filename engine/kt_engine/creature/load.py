@@ -79,7 +79,8 @@ class Loader:
         hooks = (parent.plugins if parent else Plugins()).with_more(own_plugins)
         hooks = hooks.serving(model_id(model, self.models), *names)
         skills = find_skills(lineage)
-        folders = (*_folders(lineage), *(Folder(skill.folder) for skill in skills.values()))
+        given = tuple(_folders(lineage))
+        folders = (*given, *(Folder(skill.folder) for skill in skills.values()))
         memory = parent.memory if parent else lineage.value("memory") or MemorySettings()
         containment, offline = confined(self.containment, hooks.members)
         all_tools = load_tools(
@@ -89,6 +90,7 @@ class Loader:
         all_tools |= {tool.name: tool for tool in extras}
         prompts = [
             self._prompt(lineage, name, model, all_tools),
+            _folder_index(given),
             skill_index(skills, lineage.own.spec.skill_index_budget_bytes),
             *hooks.prompts(own_plugins),
             host_prompt,
@@ -161,6 +163,12 @@ def _folders(lineage: Lineage) -> Iterable[Folder]:
             if not (path := entry.layer.path(entry.spec.path).resolve()).is_dir():
                 raise ConfigError(f"there is no folder {path}")
         yield Folder(path, entry.spec.write)
+
+
+def _folder_index(folders: Sequence[Folder]) -> str:
+    """A prompt cannot name them itself: their paths differ from one machine to the next."""
+    lines = [f"- {f.path} ({'writable' if f.write else 'read-only'})" for f in folders]
+    return "\n".join(["Your folders, which tools reach by these paths:", *lines]) if lines else ""
 
 
 def _lifelong_rules(lineage: Lineage) -> Iterable[Rule]:
