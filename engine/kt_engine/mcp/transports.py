@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import shutil
 import sys
+import sysconfig
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
@@ -36,7 +38,7 @@ async def over_stdio(
 ) -> AsyncIterator[Transport]:
     parameters = StdioServerParameters(
         command=sys.executable,
-        args=["-I", "-S", str(_KEEPER), settings.command, *settings.args],
+        args=["-I", "-S", str(_KEEPER), _program(settings.command, env), *settings.args],
         env={name: env[name] for name in _INHERITED if name in env}
         | {name: value.get_secret_value() for name, value in settings.env.items()},
         cwd=folder,
@@ -57,6 +59,13 @@ async def over_stdio(
             sink.close()
             with closing(pipe), anyio.CancelScope(shield=True):
                 await asyncio.wait([relaying], timeout=1)  # its last words are the cause
+
+
+def _program(command: str, env: Mapping[str, str]) -> str:
+    """One that pip installed beside us is found even if our environment was not activated."""
+    if os.sep in command or shutil.which(command, path=env.get("PATH", os.defpath)):
+        return command
+    return shutil.which(command, path=sysconfig.get_path("scripts")) or command
 
 
 async def _relay(name: str, stderr: asyncio.StreamReader, clues: deque[str]) -> None:

@@ -165,3 +165,9 @@ asyncio.run(main())
         engine.kill()
         await engine.wait()
     await until(lambda: not rig.processes())
+
+
+async def test_a_program_installed_beside_us_needs_no_activated_environment(rig, monkeypatch):
+    monkeypatch.setenv("PATH", str(rig.folder))
+    server = await rig.start(command="python3", args=["-S", TOY])
+    assert server.connected and (await rig.about())["env"]["PATH"] == str(rig.folder)
