@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 
 from kt_adapters import Finding
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
 from kt_engine.mcp.calls import MetaCall
 from kt_engine.mcp.server import Server
@@ -18,10 +21,13 @@ _SHELL_TOOLS = {"bash", "python"}
 
 
 def mcp_checks(installation: Installation) -> Iterator[Check]:
-    tools = (tool for kin in installation.family() for tool in kin.current().tools.values())
-    calls = (tool for tool in tools if isinstance(tool, MetaCall))
-    for server in dict.fromkeys(server for call in calls for server in call.servers.values()):
-        yield Check(f"MCP server {server.name}", partial(_server, server))
+    rules: dict[Server, set[str]] = {}
+    for kin in installation.family():
+        for server in _servers_of(kin):
+            its = (rule for rule in kin.require_approval if rule.startswith(f"{server.name}."))
+            rules.setdefault(server, set()).update(its)
+    for server in rules:
+        yield Check(f"MCP server {server.name}", partial(_server, server, rules[server]))
 
 
 def sandbox_checks(installation: Installation) -> Iterator[Check]:
@@ -30,7 +36,13 @@ def sandbox_checks(installation: Installation) -> Iterator[Check]:
         yield Check("sandbox", partial(_sandbox, installation.config.settings.sandbox, users))
 
 
-async def _server(server: Server) -> AsyncIterator[Finding]:
+def _servers_of(creature: Creature) -> Iterator[Server]:
+    for tool in creature.current().tools.values():
+        if isinstance(tool, MetaCall):
+            yield from tool.servers.values()
+
+
+async def _server(server: Server, rules: set[str]) -> AsyncIterator[Finding]:
     await server.start()
     try:
         await server.connect()
@@ -45,6 +57,14 @@ async def _server(server: Server) -> AsyncIterator[Finding]:
     finally:
         await server.stop()
     yield finding
+    # Start-up cannot tell a misspelt rule, since it does not wait for the server's tools.
+    names = [f"{server.name}.{tool}" for tool in server.tools]
+    for rule in sorted(rules):
+        if names and not any(fnmatchcase(name, rule) for name in names):
+            cause = (
+                f"`{rule}` under `require_approval` matches none of its tools, so guards nothing"
+            )
+            yield Finding("warning", cause, nearest(rule, names))
 
 
 async def _sandbox(mode: SandboxMode, users: set[str]) -> AsyncIterator[Finding]:

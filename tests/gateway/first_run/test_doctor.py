@@ -236,6 +236,14 @@ async def test_mcp_servers_of_the_config_and_of_a_creature(doctor, tmp_path):
     assert "planted" not in report.output
 
 
+async def test_a_misspelt_rule_for_an_mcp_tool_is_a_warning(doctor, tmp_path):
+    toy = {"name": "toy", "command": sys.executable, "args": ["-S", TOY]}
+    creature = {"mcp_servers": toy, "require_approval": ["toy.delte", "toy.d*", "toy.freeze"]}
+    (tmp_path / "config.yaml").write_text(json.dumps(creature))
+    [said] = (await doctor(creatures={"a": "config.yaml"})).said("warning", "toy").splitlines()
+    assert said.startswith("`toy.delte`") and said.endswith("Did you mean `toy.delete`?")
+
+
 async def test_a_shell_without_its_sandbox_is_a_warning(doctor, monkeypatch, tmp_path):
     coder = {"coder": "@builtin/coder"}
     assert "it is off" in (await doctor(creatures=coder, sandbox="off")).said("warning", "sandbox")
