@@ -46,7 +46,7 @@ class Code:
         name = self._importable_name()
         importlib.invalidate_caches()
         try:
-            with _without_theirs():
+            with _without_theirs(), _leaving_no_bytecode():
                 return vars(importlib.import_module(name))
         except (Exception, SystemExit) as error:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
@@ -139,6 +139,16 @@ def _imports(source: bytes) -> Iterator[str]:
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module
+
+
+@contextmanager
+def _leaving_no_bytecode() -> Iterator[None]:
+    """A creature's folder is its author's, and often a checkout."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
 
 
 class _Barrier:
