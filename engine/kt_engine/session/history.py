@@ -23,6 +23,8 @@ _IN_A_FORK = (
     " Answer what is asked here. Only tools that change nothing will run.]"
 )
 _STILL_RUNNING = "Still running in the main conversation."
+_LOST = "Outcome unknown: the record of this call's result is lost."
+_AFTER_ALL_RESULTS = events.MessageHeard | events.Noted | events.ModelAnswered | events.TurnFinished
 
 
 def in_effect(entries: Iterable[Entry]) -> list[Entry]:
@@ -64,6 +66,8 @@ class History:
         return self.transcript.messages
 
     def apply(self, position: int, event: events.Event) -> None:
+        if isinstance(event, _AFTER_ALL_RESULTS):
+            self._stand_in_for_lost_results()
         match event:
             case events.ContextChanged():
                 self.context_hash = event.hash
@@ -133,7 +137,8 @@ class History:
                 if not step.is_empty and not step.withheld:
                     self._show(event.message, position)
             case events.ToolStarted() | ToolWaiting() | WaitEnded() | ToolFinished():
-                self._apply_to_step(turn, turn.steps[-1], event)
+                if turn.steps and turn.steps[-1].made(event.call):  # a damaged log may lack it
+                    self._apply_to_step(turn, turn.steps[-1], event)
             case events.TurnSuspended():
                 turn.suspended_until = event.deadline
             case events.Relayed():
@@ -177,6 +182,13 @@ class History:
                     self._add_results(step)
             case _:
                 assert_never(event)
+
+    def _stand_in_for_lost_results(self) -> None:
+        """Only a damaged log has lost any. Providers would refuse every later request."""
+        if self.turn and (lost := self.turn.open_calls):
+            step = self.turn.steps[-1]
+            step.results |= {c.id: ToolFinished(c.id, c.name, Outcome.UNKNOWN, _LOST) for c in lost}
+            self._add_results(step)
 
     def _add_results(self, step: Step) -> None:
         for call in step.message.calls:

@@ -42,6 +42,9 @@ class Step:
     def is_empty(self) -> bool:
         return not self.message.calls and not self.message.text.strip()
 
+    def made(self, call: CallId) -> bool:
+        return any(each.id == call for each in self.message.calls)
+
 
 @dataclass(slots=True)
 class Turn:
