@@ -10,7 +10,7 @@ from kt_engine.compaction.cuts import cuts_in
 from kt_engine.models.messages import AssistantMessage, ToolCall, ToolMessage, Usage
 from kt_engine.session import events
 from kt_engine.session.history import History
-from kt_engine.session.inputs import Compact, Message, Note, Rewind
+from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop
 from tests.emulators.models import (
     AnthropicApi,
     calls,
@@ -355,3 +355,15 @@ async def test_on_demand_ends_although_the_talk_goes_on_or_is_undone(bench, mode
 
     await until(told)
     assert sum(map(summarising, model.requests)) == 1
+
+
+async def test_a_stop_ends_a_summary_which_is_not_held_to_have_failed(bench, model, small):
+    small.summarise = lambda request: says(asyncio.Event())
+    last = await talk_until(bench, lambda: bench.events(events.CompactionBegan))
+    await until(lambda: model.active)
+    await bench.engine.stop("s", Stop())
+    await until(lambda: bench.events(events.CompactionFailed))
+    await until(lambda: model.hangups)
+    small.summarise = lambda request: says("The gist.")
+    await talk(bench, last, last + 1)  # which begins another, with no pause
+    await until(lambda: bench.events(events.Compacted))

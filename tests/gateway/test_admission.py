@@ -346,3 +346,19 @@ async def test_when_no_thread_can_be_had_soon_the_answer_comes_in_the_channel(wo
     await chat.say(world.ben, chat.room, "hello", mention=True)
     await world.shows(chat.room, "re hello")
     assert sum(call.kind == "thread" for call in chat.calls) == len(faults)
+
+
+@pytest.mark.sqlite
+async def test_a_message_is_marked_as_queued_only_once_it_is_stored(world, chat, model):
+    await world.start()
+    model.script(world.work.call)
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.work.begun()
+    refuse = "CREATE TRIGGER full BEFORE INSERT ON inbox BEGIN SELECT RAISE(FAIL, 'disk full'); END"
+    await world.store.database.commit(Statement(refuse))
+    red = await chat.say(world.ben, dm, "red")
+    await until(lambda: "disk full" in world.accounts["telegram"].health.detail)
+    assert not chat.reactions
+    await world.store.database.commit(Statement("DROP TRIGGER full"))
+    await world.clock.skip_until(lambda: chat.reactions)
+    assert [message for message, _ in chat.reactions] == [red]

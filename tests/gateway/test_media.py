@@ -92,6 +92,12 @@ async def test_a_file_over_the_limit_is_refused_and_the_next_message_answered(
     assert "limit of 1 MB" in chat.texts(dm)[0]
     assert not list(world.folder.glob("data/workspaces/*/files/*"))
 
+    await world.settled()
+    tries = sum(call.kind == "getFile" for call in chat.calls)
+    await world.start()  # with the usual limit, which the video is within
+    assert await world.dm(world.ben, "again") == "re again"
+    assert sum(call.kind == "getFile" for call in chat.calls) == tries == (not stated)
+
 
 async def test_a_large_photo_is_shrunk_before_it_enters_history(world, model):
     noise = Image.frombytes("RGB", (2100, 1100), random.Random(0).randbytes(2100 * 1100 * 3))

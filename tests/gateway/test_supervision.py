@@ -101,3 +101,41 @@ async def test_slack_can_deliver_by_signed_requests(world, chat):
     assert await world.dm(world.ben, "signed") == "re signed"
     async with aiohttp.ClientSession() as http, http.post(url, json={}) as unsigned:
         assert unsigned.status == 401
+
+
+async def test_pauses_double_up_to_a_minute_and_vary(world, chat, caplog):
+    await world.start()
+    await chat.go_down()
+    await world.clock.skip_until(lambda: world.accounts["telegram"].health.failures > 9, step=10)
+    pauses = [record.args[1] for record in caplog.records if "will try again" in record.msg][:10]
+    for pause, most in zip(pauses, [1, 2, 4, 8, 16, 32, 60, 60, 60, 60], strict=True):
+        assert most / 2 <= pause <= most
+    assert len(set(pauses)) == 10
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_when_resumes_keep_failing_a_fresh_session_catches_up(world, chat):
+    await world.start()
+    await world.dm(world.ben, "before")
+    chat.gateway.fail_resumes = True
+    await chat.drop_link()
+    await chat.say(world.ben, dm := chat.dm(world.ben), "meanwhile")
+    await world.clock.skip_until(lambda: "re meanwhile" in chat.texts(dm), step=0.1)
+    assert (chat.identifies, chat.gateway.resumes, len(chat.gateway.sockets)) == (2, 3, 1)
+
+
+async def test_chats_and_schedules_go_on_beside_a_stopped_account_and_a_dead_mcp_server(
+    world, chat, caplog
+):
+    hourly = {"every": "1h", "text": "Tick", "deliver_to": f"telegram:{world.ben}"}
+    async with Discord() as discord:
+        discord.gateway.granted_intents = 0
+        await world.start(
+            platforms={"discord": discord.config()},
+            mcp_servers=[{"name": "gone", "command": "false"}],
+            schedules={"hourly": hourly},
+        )
+        assert world.accounts["discord"].health.state == "stopped"
+        assert await world.dm(world.cleo, "hello") == "re hello"
+        await world.clock.skip_until(lambda: "Tick" in chat.texts(chat.dm(world.ben)), step=600)
+    assert "MCP server gone is down" in caplog.text
