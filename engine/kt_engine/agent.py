@@ -8,6 +8,15 @@ from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
 from typing import Self
 
+from kt_engine.additions import (
+    Subagent,
+    load_subagent,
+    triggers_of,
+    with_modules,
+    with_subagent,
+    with_trigger,
+    without_trigger,
+)
 from kt_engine.approver import Approve, answer_approvals
 from kt_engine.background import in_background
 from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io, with_plugin
@@ -19,6 +28,7 @@ from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.tools import as_tool
 from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.engine import Engine
+from kt_engine.equipment import equipped
 from kt_engine.errors import (
     AgentNotRunningError,
     ConfigError,
@@ -26,7 +36,6 @@ from kt_engine.errors import (
     SessionLockedError,
 )
 from kt_engine.log_copy import LogCopy
-from kt_engine.models.catalog import Models
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
@@ -34,7 +43,7 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
-from kt_engine.surfaces import run_surfaces
+from kt_engine.surfaces import Surfaces
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
@@ -49,7 +58,7 @@ class Agent(Dialogue):
     def __init__(
         self,
         creature: Creature,
-        models: Models,
+        loader: Loader,
         pwd: Path,
         file: Path | None,
         approve: Approve | None,
@@ -57,7 +66,7 @@ class Agent(Dialogue):
         """Use `build`."""
         super().__init__(None, SessionId(""))
         self.creature = creature
-        self._models = models
+        self._loader = loader
         self._file = file
         self._approve = approve
         approvals = Approvals(ask=lambda *_: ()) if approve else Approvals()
@@ -66,6 +75,7 @@ class Agent(Dialogue):
         self._stack = AsyncExitStack()
         self._log = LogCopy()
         self._stopped = asyncio.Event()
+        self._surfaces: Surfaces | None = None
         self._is_fork = False
 
     @classmethod
@@ -77,6 +87,9 @@ class Agent(Dialogue):
         models: Mapping[str, ModelSettings] | None = None,
         tools: Iterable[Tool | Function] = (),
         plugins: Sequence[object] = (),
+        subagents: Sequence[Subagent] = (),
+        input_module: object | None = None,
+        output_module: object | None = None,
         approve: Approve | None = None,
         sandbox: SandboxMode = "off",
         web_search: SearchSettings | Mapping[str, object] | None = None,
@@ -95,11 +108,16 @@ class Agent(Dialogue):
         catalog, folder = catalog_of(models), Path(pwd or ".").resolve()
         loader = Loader(catalog, containment_of(sandbox, web_search), pwd=folder)
         creature = loader.load(locate(config, Path.cwd()), llm=llm, tools=tools, plugins=plugins)
-        report_skipped(creature := with_io(creature, io), strict=strict)
+        creature = with_modules(with_io(creature, io), input_module, output_module)
+        for item in [subagents] if isinstance(subagents, str) else subagents:
+            child, tool = load_subagent(creature, item, loader)
+            report_skipped(child, strict=strict)
+            creature = with_subagent(creature, child, tool)
+        report_skipped(creature, strict=strict)
         catalog.check()
         if isinstance(creature.model, str):
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
-        return cls(creature, catalog, folder, Path(session) if session else None, approve)
+        return cls(creature, loader, folder, Path(session) if session else None, approve)
 
     @property
     def tools(self) -> list[str]:
@@ -109,6 +127,10 @@ class Agent(Dialogue):
     @property
     def subagents(self) -> list[str]:
         return [child.name.rpartition("/")[2] for child in self.creature.subagents]
+
+    @property
+    def triggers(self) -> list[str]:
+        return [trigger.name for trigger in triggers_of(self.creature)]
 
     @property
     def conversation_history(self) -> list[ModelMessage]:
@@ -131,6 +153,27 @@ class Agent(Dialogue):
             self._stack.push_async_callback(Plugins([plugin]).notify, "on_unload")
             await Plugins([plugin]).notify("on_load")
 
+    async def add_subagent(self, subagent: Subagent) -> None:
+        """From the next turn on. It is given as an item of a config's `subagents` is."""
+        self._require_own()
+        child, tool = load_subagent(self.creature, subagent, self._loader)
+        self._loader.models.check()
+        report_skipped(child)
+        if self._engine:
+            needs = equipped([child], self._loader.models, self.creature.plugins.members)
+            await self._stack.enter_async_context(needs)
+        self._become(with_subagent(self.creature, child, tool))
+
+    def add_trigger(self, trigger: object) -> str:
+        """A module with `wait_for_trigger`, or an item of a config's `triggers`. Gives its name."""
+        creature, name = with_trigger(self.creature, trigger)
+        self._become(creature)
+        return name
+
+    def remove_trigger(self, name: str) -> None:
+        """A turn that it has begun goes on."""
+        self._become(without_trigger(self.creature, name))
+
     def update_system_prompt(self, content: str, replace: bool = False) -> None:
         """Add to the prompt, or replace it, from the next turn on."""
         prompt = content if replace else f"{self.creature.system_prompt}\n\n{content}"
@@ -150,13 +193,15 @@ class Agent(Dialogue):
             stack.push_async_callback(store.database.close)
             name = self.creature.name
             self._session = await store.sessions.sole(name, self._host.name, _AUDIENCE)
-            engine = Engine(store, {name: self.creature}, self._models, self._host)
+            engine = Engine(store, {name: self.creature}, self._loader.models, self._host)
             await stack.enter_async_context(self._log.following(engine, self._session))
             await stack.enter_async_context(engine.running(drain_seconds=5))
-            chores = [run_surfaces(engine, self.creature, self._session)]
+            self._surfaces = Surfaces(engine, self._session)
+            stack.push_async_callback(self._surfaces.close)
+            self._surfaces.follow(self.creature)
             if self._approve:
-                chores.append(answer_approvals(engine, self._approve, CALLER))
-            await stack.enter_async_context(in_background(*chores))
+                approving = in_background(answer_approvals(engine, self._approve, CALLER))
+                await stack.enter_async_context(approving)
             await engine.recover()
             self._engine, self._stack = engine, stack.pop_all()
 
@@ -203,12 +248,16 @@ class Agent(Dialogue):
         await fork._stack.enter_async_context(fork._log.following(engine, fork._session))
         return fork
 
-    def _become(self, creature: Creature) -> None:
+    def _require_own(self) -> None:
         if self._is_fork:
             raise InvalidRequestError("a fork keeps its parent's prompt, tools and plugins")
+
+    def _become(self, creature: Creature) -> None:
+        self._require_own()
         self.creature = creature
-        if self._engine:
+        if self._engine and self._surfaces:
             self._engine.host_creature(creature)
+            self._surfaces.follow(creature)
 
 
 def only_user_of(file: Path) -> AbstractContextManager[object]:

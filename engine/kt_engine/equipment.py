@@ -10,10 +10,14 @@ from kt_engine.models.catalog import Models
 
 
 @asynccontextmanager
-async def equipped(creatures: Iterable[Creature], models: Models) -> AsyncIterator[None]:
+async def equipped(
+    creatures: Iterable[Creature], models: Models, loaded: Iterable[object] = ()
+) -> AsyncIterator[None]:
+    """Plugins among `loaded` are left to whoever loaded them."""
     family = [kin for creature in creatures for kin in creature.family()]
     toolsets = {id(group): group for creature in family for group in creature.toolsets}
-    plugins = Plugins(list({id(p): p for c in family for p in c.plugins.members}.values()))
+    members, theirs = {id(p): p for c in family for p in c.plugins.members}, set(map(id, loaded))
+    plugins = Plugins([plugin for key, plugin in members.items() if key not in theirs])
     async with AsyncExitStack() as stack:
         for name in {name for creature in family for name in creature.model_names}:
             models.get(name)  # so that no first message waits for an SDK to load

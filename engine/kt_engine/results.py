@@ -23,6 +23,13 @@ class ToolUse:
 
 
 @dataclass(frozen=True, slots=True)
+class Activity:
+    kind: Literal["tool_start", "tool_done", "tool_error"]
+    detail: str
+    """The tool's name."""
+
+
+@dataclass(frozen=True, slots=True)
 class TurnResult(Generic[Out]):
     status: Literal["ok", "error", "timeout", "interrupted"]
     text: str = ""
@@ -35,17 +42,11 @@ class TurnResult(Generic[Out]):
     """The last thing that the model said."""
     output: Out = _NO_OUTPUT
     """The answer as the `output_type`, if one was asked for and the status is ok."""
+    activities: tuple[Activity, ...] = ()
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
-
-
-@dataclass(frozen=True, slots=True)
-class Activity:
-    kind: Literal["tool_start", "tool_done", "tool_error"]
-    detail: str
-    """The tool's name."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,16 +66,20 @@ class Run:
                 usage = so_far.usage + event.usage
                 self._so_far = replace(so_far, text=text, answer=message.text, usage=usage)
             case ToolStarted():
-                self._events.put_nowait(Activity("tool_start", event.name))
+                self._note(Activity("tool_start", event.name))
             case ToolFinished():
-                ok = event.outcome is Outcome.OK
-                self._events.put_nowait(Activity("tool_done" if ok else "tool_error", event.name))
                 arguments = self._calls[event.call].arguments if event.call in self._calls else ""
                 use = ToolUse(event.name, arguments, event.outcome, event.text)
                 self._so_far = replace(so_far, tool_calls=(*so_far.tool_calls, use))
+                ok = event.outcome is Outcome.OK
+                self._note(Activity("tool_done" if ok else "tool_error", event.name))
             case TurnFinished():
                 self.end = event
                 self._events.put_nowait(None)
+
+    def _note(self, activity: Activity) -> None:
+        self._so_far = replace(self._so_far, activities=(*self._so_far.activities, activity))
+        self._events.put_nowait(activity)
 
     def abandon(self) -> None:
         """Wait for nothing more."""

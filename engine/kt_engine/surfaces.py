@@ -49,6 +49,37 @@ async def run_surfaces(
             tasks.create_task(_listen(engine, source, session, to))
 
 
+class Surfaces:
+    """The same, for a creature whose triggers may come and go. Those that stay go on."""
+
+    def __init__(self, engine: Engine, session: SessionId) -> None:
+        self._engine = engine
+        self._session = session
+        self._tasks: dict[int, tuple[object, asyncio.Task[None]]] = {}
+
+    def follow(self, creature: Creature) -> None:
+        parts = [*filter(None, [creature.output]), *creature.sources, *creature.timers]
+        for key in self._tasks.keys() - map(id, parts):
+            self._tasks.pop(key)[1].cancel()
+        for part in parts:
+            if id(part) not in self._tasks:
+                self._tasks[id(part)] = part, asyncio.create_task(self._run(part))
+
+    async def close(self) -> None:
+        if tasks := [task for _, task in self._tasks.values()]:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _run(self, part: object) -> None:
+        if isinstance(part, Timer):
+            part = _as_source(part, self._engine.store.clock)
+        if isinstance(part, Source):
+            await _listen(self._engine, part, self._session, None)
+        else:
+            await _feed(self._engine, part, self._session)
+
+
 def _as_source(timer: Timer, clock: Clock) -> Source:
     return Source(timer.name, _Ticker(timer, clock), "wait", timer.prompt, timer.deliver_to)
 

@@ -94,6 +94,7 @@ async def ask_for(
             turn,
             error=f"no answer in {timeout} s" if turn.status == "timeout" else turn.error,
             tool_calls=total.tool_calls + turn.tool_calls,
+            activities=total.activities + turn.activities,
             usage=total.usage + turn.usage,
             duration_s=total.duration_s + turn.duration_s,
         )

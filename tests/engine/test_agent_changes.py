@@ -5,10 +5,12 @@ import asyncio
 import pytest
 
 import kt_engine as kt
-from tests.emulators.models import calls, says
+from tests.emulators.models import calls, dead, says
 from tests.emulators.search import Searxng
 from tests.engine.conftest import settings_of
+from tests.engine.test_compaction import PADDING, summarising
 from tests.waiting import until
+from tests.world import results
 
 
 def build(model, config="@builtin/assistant", **options):
@@ -188,3 +190,107 @@ async def test_web_search_works_once_it_is_set_up(model):
 async def test_a_wrong_option_is_named(option, words, model):
     with pytest.raises(kt.errors.ConfigError, match=words):
         await build(model, **option)
+
+
+class Mailbox:
+    """A trigger, an input and an output."""
+
+    def __init__(self):
+        self.letters, self.written, self.waits = asyncio.Queue(), [], 0
+
+    async def wait_for_trigger(self):
+        self.waits += 1
+        return await self.letters.get()
+
+    get_input = wait_for_trigger
+
+    def write(self, text):
+        self.written.append(text)
+
+
+async def test_an_input_and_an_output_can_be_objects():
+    box = Mailbox()
+    agent = await kt.Agent.build(
+        "@builtin/assistant", llm="echo", input_module=box, output_module=box
+    )
+    async with agent:
+        box.letters.put_nowait("hello")
+        assert await until(lambda: box.written) == ["You said: hello"]
+    assert agent.triggers == []
+
+
+async def test_triggers_come_and_go_and_the_others_are_not_disturbed():
+    staying, leaving = Mailbox(), Mailbox()
+    agent = await kt.Agent.build("@builtin/assistant", llm="echo")
+    assert agent.add_trigger(staying) == "Mailbox"
+    async with agent:
+        name = agent.add_trigger(leaving)
+        leaving.letters.put_nowait("one")
+        await until(lambda: leaving.waits == 2)
+        agent.remove_trigger(name)
+        leaving.letters.put_nowait("never")
+        agent.add_trigger({"name": "tick", "type": "timer", "immediate": True, "prompt": "two"})
+        await until(lambda: "You said: two" in texts(agent))
+        assert agent.triggers == ["Mailbox", "tick"] and staying.waits == 1
+        staying.letters.put_nowait("three")
+        await until(lambda: "You said: three" in texts(agent))
+    assert texts(agent)[::2] == ["one", "two", "three"]
+
+
+async def test_sub_agents_are_added_within_their_parents_rules(model, tmp_path):
+    class Counter:
+        loads = 0
+
+        def on_load(self):
+            self.loads += 1
+
+    (tmp_path / "config.yaml").write_text("require_approval: who")
+    (critic := tmp_path / "critic").mkdir()
+    (critic / "config.yaml").write_text("{description: Finds fault., system_prompt: Carp.}")
+    asker = {"name": "asker", "system_prompt": "Ask.", "tools": ["who"]}
+    options = {"tools": [who], "plugins": [counter := Counter()], "subagents": [asker]}
+    async with await build(model, tmp_path, **options) as agent:
+        await agent.add_subagent(critic)
+        model.script(calls("asker", task="go"), calls("who"), says("No one."))
+        model.script(calls("critic", task="go"), says("Poor."))
+        result = await agent.run("go")
+        assert agent.subagents == ["asker", "critic"] and counter.loads == 1
+    assert [use.output for use in result.tool_calls] == ["No one.", "Poor."]
+    assert "approval" in results(model.requests[2])[0] and model.requests[4].system == "Carp."
+    done = [activity.detail for activity in result.activities if activity.kind == "tool_done"]
+    assert done == ["asker", "critic"]
+
+
+async def test_what_cannot_be_added_is_named_and_changes_nothing():
+    agent = await kt.Agent.build("@builtin/assistant", llm="echo")
+    agent.add_trigger({"name": "tick", "type": "timer"})
+    before = agent.tools, agent.subagents, agent.triggers
+    for trigger, why in [
+        (Mailbox, "not the class"),
+        ("every hour", "needs a method `wait_for_trigger`"),
+        ({"type": "timer", "intervall": 5}, "Did you mean `interval`"),
+        ({"type": "idle"}, "no model calls"),
+        ({"name": "tick", "type": "timer"}, "already"),
+    ]:
+        with pytest.raises(kt.errors.KTError, match=why):
+            agent.add_trigger(trigger)
+    for subagent, why in [
+        ("explor", "Did you mean `explore`"),
+        ("coordinator", "make a team"),
+        ({"name": "read", "system_prompt": "Read."}, "a tool is named `read` too"),
+    ]:
+        with pytest.raises(kt.errors.ConfigError, match=why):
+            await agent.add_subagent(subagent)
+    with pytest.raises(kt.errors.NotFoundError, match="Did you mean `tick`"):
+        agent.remove_trigger("tik")
+    assert (agent.tools, agent.subagents, agent.triggers) == before
+
+
+async def test_an_interrupt_ends_a_summary(model, tmp_path):
+    (tmp_path / "config.yaml").write_text("compact: {max_tokens: 4000}")
+    model.respond = lambda request: dead() if summarising(request) else says("Noted.")
+    async with await build(model, tmp_path) as agent:
+        while not any(map(summarising, model.requests)):
+            await agent.run(PADDING)
+        await agent.interrupt()
+        await until(lambda: model.hangups)

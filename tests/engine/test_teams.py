@@ -6,6 +6,7 @@ import yaml
 
 import kt_engine as kt
 from tests.emulators.models import calls, dead, fails, says
+from tests.emulators.search import Searxng
 from tests.engine.conftest import settings_of
 from tests.waiting import until
 from tests.world import heard, results
@@ -240,3 +241,29 @@ async def test_a_creature_s_own_wiring_counts_and_an_edited_recipe_is_taken_up(t
     desk = await team({"name": "writer", "base_config": "writer.yaml"}, "reviewer")
     assert (await desk.run("Go")).text == "by reviewer"
     assert (await (await team("writer", "reviewer")).run("Go")).text == "by writer"
+
+
+async def test_status_tells_who_is_working_idle_or_stopped(team, model):
+    desk = await team(WRITER, "reviewer")
+    cast(model, writer=[says(gate := asyncio.Event(), "draft")])
+    asked = asyncio.create_task(desk.get_creature("writer").run("A haiku"))
+    await until(lambda: model.requests)
+    assert await desk.status() == {"writer": "working", "reviewer": "idle"}
+    await desk.stop("reviewer")
+    gate.set()
+    await asked
+    assert await desk.status() == {"writer": "idle", "reviewer": "stopped"}
+    await desk.start("reviewer")
+    await desk.wait_idle()
+    assert await desk.status() == {"writer": "idle", "reviewer": "idle"}
+
+
+async def test_members_can_search_the_web(recipe, model):
+    folder = recipe({"name": "scout", "tools": ["web_search"]})
+    options = {"models": settings_of(model)}
+    async with Searxng() as service:
+        search = service.settings
+        async with await kt.Terrarium.from_recipe(folder, web_search=search, **options) as desk:
+            model.script(calls("web_search", query="rain"))
+            result = await desk.get_creature("scout").run("Look")
+    assert [(use.name, use.outcome) for use in result.tool_calls] == [("web_search", "ok")]

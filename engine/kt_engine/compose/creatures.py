@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
+from kt_engine.additions import Subagent
 from kt_engine.agent import Agent
 from kt_engine.approver import Approve
 from kt_engine.compose.pipeline import Pipeline
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
     models: Mapping[str, ModelSettings] | None
     tools: Sequence[Tool | Function]
     plugins: Sequence[object]
+    subagents: Sequence[Subagent]
     approve: Approve | None
     sandbox: SandboxMode
     web_search: SearchSettings | Mapping[str, object] | None

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.engine import Engine
@@ -22,6 +23,8 @@ from kt_engine.teams.relay import for_member, heading, recipients
 from kt_engine.teams.topology import Topology
 from kt_engine.turn.journal import Signal
 
+Status = Literal["idle", "working", "stopped"]
+
 
 class Teammate(Dialogue):
     """One creature of a `Terrarium`. Its answers also go along its wires."""
@@ -30,6 +33,17 @@ class Teammate(Dialogue):
         super().__init__(engine, session)
         self.graph_id = graph_id
         self.name = name
+
+    async def status(self) -> Status:
+        """One that has been stopped is working until its turn ends."""
+        store = self._running().store
+        session = await store.sessions.get(self._session)
+        if session.turn_principal:
+            return "working"
+        if session.held:
+            return "stopped"
+        waiting = await store.inbox.pending(self._session)
+        return "working" if any(isinstance(p.input, Message) for p in waiting) else "idle"
 
     async def chat(self, content: str) -> AsyncGenerator[str, None]:
         async with aclosing(self.run_stream(content)) as events:

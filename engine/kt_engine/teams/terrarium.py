@@ -24,13 +24,14 @@ from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.results import TurnResult
 from kt_engine.teams.habitat import Habitat
-from kt_engine.teams.live import LiveChannel, LiveTeam, Teammate
+from kt_engine.teams.live import LiveChannel, LiveTeam, Status, Teammate
 from kt_engine.teams.load import Tools, enlisted
 from kt_engine.teams.news import EventFilter, Subscription
 from kt_engine.teams.topology import Channel, Member, Topology, Wire
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
+from kt_engine.tools.web.settings import SearchSettings
 
 _FILE = "terrarium.db"
 _FIRST_TEAM = "terrarium"
@@ -46,6 +47,7 @@ class _Options(TypedDict, total=False):
     tools: Tools | None
     approve: Approve | None
     sandbox: SandboxMode
+    web_search: SearchSettings | Mapping[str, object] | None
 
 
 class Terrarium:
@@ -100,7 +102,7 @@ class Terrarium:
     async def __aenter__(self) -> Self:
         if not self._habitat:
             options, pwd = self._options, Path(self._options.get("pwd") or ".").resolve()
-            containment = containment_of(options.get("sandbox", "off"), None)
+            containment = containment_of(options.get("sandbox", "off"), options.get("web_search"))
             loader = Loader(catalog_of(options.get("models")), containment, pwd=pwd)
             self._habitat = await Habitat.open(loader, pwd, self._file, options.get("approve"))
         return self
@@ -143,6 +145,11 @@ class Terrarium:
     def list_creatures(self) -> list[Teammate]:
         teams = self._running().teams.values()
         return [team.teammate(name) for team in teams for name in team.topology.members]
+
+    async def status(self, graph: str = "") -> dict[str, Status]:
+        """Of each member of a team, by name."""
+        team = self._team(graph)
+        return {name: await team.teammate(name).status() for name in team.topology.members}
 
     def get_creature(self, who: Who) -> Teammate:
         name = who if isinstance(who, str) else f"{who.graph_id}/{who.name}"

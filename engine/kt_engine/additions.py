@@ -1,0 +1,101 @@
+"""Sub-agents, triggers, input and output that a Python caller gives a loaded creature."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from kt_engine.config.document import Document
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.lineage import Lineage
+from kt_engine.creature.load import Loader
+from kt_engine.creature.subagents import with_subagents
+from kt_engine.creature.surfaces import Source, load_sources
+from kt_engine.creature.timers import Timer, load_timers
+from kt_engine.errors import ConfigError, ConflictError, NotFoundError
+from kt_engine.tools.tool import Tool
+
+Subagent = str | Path | Mapping[str, object]
+"""As an item of a config's `subagents`."""
+
+_INPUT, _TRIGGER = "get_input", "wait_for_trigger"
+
+
+def load_subagent(creature: Creature, item: Subagent, loader: Loader) -> tuple[Creature, Tool]:
+    """The child, within the creature's rules and plugins, and the tool that calls it."""
+    lineage = _as_config("subagents", str(item.absolute()) if isinstance(item, Path) else item)
+    own_tools = {name: tool for name, tool in creature.tools.items() if not tool.delegates}
+    childless = replace(creature, tools=own_tools, subagents=())
+    parent = with_subagents(childless, lineage, loader.models, loader.load)
+    if not parent.subagents:
+        raise ConfigError("\n".join(lineage.skipped) or "for `fork`, set `fork_enabled`")
+    [child] = parent.subagents
+    [tool] = (tool for tool in parent.tools.values() if tool.delegates)
+    return replace(child, skipped=(*child.skipped, *lineage.skipped)), tool
+
+
+def with_subagent(creature: Creature, child: Creature, tool: Tool) -> Creature:
+    """It takes the place of one of its name."""
+    others = (other for other in creature.subagents if other.name != child.name)
+    return replace(creature, tools={**creature.tools, tool.name: tool}, subagents=(*others, child))
+
+
+def triggers_of(creature: Creature) -> list[Source | Timer]:
+    return [*(source for source in creature.sources if source.method != _INPUT), *creature.timers]
+
+
+def with_trigger(creature: Creature, trigger: object) -> tuple[Creature, str]:
+    """From a module, or an item of a config's `triggers`. Also gives its name."""
+    if isinstance(trigger, Mapping):
+        lineage = _as_config("triggers", trigger)
+        loaded: list[Source | Timer] = [*load_sources(lineage), *load_timers(lineage)]
+        if not loaded:
+            raise ConfigError("\n".join(lineage.skipped))
+        new, is_named = loaded[0], bool(trigger.get("name"))
+    else:
+        new, is_named = _source(trigger, _TRIGGER), False
+    taken, name, number = {other.name for other in triggers_of(creature)}, new.name, 1
+    if is_named and name in taken:
+        raise ConflictError(f"there is a trigger `{name}` already")
+    while name in taken:
+        name = f"{new.name}-{(number := number + 1)}"
+    if isinstance(new, Timer):
+        return replace(creature, timers=(*creature.timers, replace(new, name=name))), name
+    return replace(creature, sources=(*creature.sources, replace(new, name=name))), name
+
+
+def without_trigger(creature: Creature, name: str) -> Creature:
+    if name not in (names := [trigger.name for trigger in triggers_of(creature)]):
+        raise NotFoundError(f"there is no trigger `{name}`. {nearest(name, names)}")
+    sources = (s for s in creature.sources if s.name != name or s.method == _INPUT)
+    timers = (timer for timer in creature.timers if timer.name != name)
+    return replace(creature, sources=tuple(sources), timers=tuple(timers))
+
+
+def with_modules(creature: Creature, input: object | None, output: object | None) -> Creature:
+    """Each that is given takes the place of the config's."""
+    if input is not None:
+        triggers = (source for source in creature.sources if source.method != _INPUT)
+        creature = replace(creature, sources=(*triggers, _source(input, _INPUT)))
+    if output is not None:
+        _require_method(output, "write", "write_stream")
+        creature = replace(creature, output=output)
+    return creature
+
+
+def _as_config(key: str, item: object) -> Lineage:
+    """Paths in it are relative to the current folder."""
+    data = {key: [dict(item) if isinstance(item, Mapping) else item]}
+    return Lineage.load(Document(Path.cwd() / "<python>", data), {})
+
+
+def _source(module: object, method: str) -> Source:
+    _require_method(module, method)
+    return Source(type(module).__name__, module, method, "", ())
+
+
+def _require_method(module: object, *methods: str) -> None:
+    if isinstance(module, type):
+        raise ConfigError(f"give an instance of {module.__name__}, not the class")
+    if not any(hasattr(module, method) for method in methods):
+        raise ConfigError(f"{type(module).__name__} needs a method `{methods[0]}`")
