@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from kt_engine.teams.news import EngineEvent, EventFilter, EventKind
     from kt_engine.teams.terrarium import Terrarium
     from kt_engine.tools.function import FunctionTool, tool
+    from kt_engine.tools.setup import ToolSetup
     from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
     from kt_engine.tools.web.settings import SearchSettings
     from kt_engine.typed_output import OutputError
@@ -60,6 +61,7 @@ __all__ = [
     "ToolError",
     "ToolMessage",
     "ToolResult",
+    "ToolSetup",
     "TurnEnded",
     "TurnResult",
     "Usage",
@@ -94,6 +96,7 @@ _HOMES = {
     "teams.news": ("EngineEvent", "EventFilter", "EventKind"),
     "teams.terrarium": ("Terrarium",),
     "tools.function": ("FunctionTool", "tool"),
+    "tools.setup": ("ToolSetup",),
     "tools.tool": ("ToolContext", "ToolError", "ToolResult"),
     "tools.web.settings": ("SearchSettings",),
     "typed_output": ("OutputError",),

@@ -12,8 +12,10 @@ from typing import Self, TypeVar
 from kt_engine.clock import Clock
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, SessionNotFoundError
+from kt_engine.memory.hits import Hit
 from kt_engine.memory.indexing import backfill
-from kt_engine.memory.search import Hit, Scope, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.models.messages import ModelMessage
 from kt_engine.session.history import History
 from kt_engine.session.replay import Logged, PastTurn, readable, turns_in

@@ -119,7 +119,7 @@ async def _assemble(
     if not config.settings.cluster:
         stack.enter_context(folder.serving())
     store = store or await stack.enter_async_context(open_store(config, clock))
-    node, browser = node_for(config, store), browser_chat(store, folder)
+    node, browser = node_for(config, store), browser_chat(store)
     accounts = await open_accounts(config, creatures, store.database, browser)
     later.services = join(config, store, creatures, models, accounts, runner=node.runner)
     return _Parts(later, node, browser, {**config.files, **files})

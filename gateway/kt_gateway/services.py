@@ -28,7 +28,6 @@ class Services:
     store: Store
     engine: Engine
     accounts: dict[str, Account]
-    router: Router
     dispatcher: Dispatcher
     conversations: Conversations
     people: People
@@ -43,6 +42,10 @@ class Services:
     @property
     def settings(self) -> Settings:
         return self.config.settings
+
+    @property
+    def router(self) -> Router:
+        return self.dispatcher.rules.router
 
 
 class Later:

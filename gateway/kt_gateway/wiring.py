@@ -59,7 +59,6 @@ def join(
         store=store,
         engine=engine,
         accounts=accounts,
-        router=dispatcher.rules.router,
         dispatcher=dispatcher,
         conversations=Conversations(store.database),
         people=People(store),
@@ -75,7 +74,6 @@ def rejoin(services: Services, config: Config, creatures: Mapping[str, Creature]
     """Have the services go by another config. Returns the host for the engine's new turns."""
     services.config, services.model_names = config, tuple(config.models)
     services.dispatcher.rules = _delivery_rules(config, creatures)
-    services.router = services.dispatcher.rules.router
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)

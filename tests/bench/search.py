@@ -8,9 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from kt_engine.memory.fts import scrub
 from kt_engine.memory.hybrid import hybrid_search
 from kt_engine.memory.indexing import index_rows
-from kt_engine.memory.search import Scope, scrub, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted

@@ -8,7 +8,8 @@ from importlib.resources import files
 import asyncpg
 import pytest
 
-from kt_engine.memory.search import Scope, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import Statement
 from kt_engine.store.postgres import TABLES

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import pytest
 
+from kt_engine.memory.fts import scrub
 from kt_engine.memory.notes import Notes
-from kt_engine.memory.search import scrub, search
+from kt_engine.memory.search import search
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.grants import Permit

@@ -12,7 +12,7 @@ from kt_engine.memory.scope import UNDONE, Scope
 from kt_engine.memory.terms import FOLDING
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, Row
+from kt_engine.store.database import Database, Row, placeholders
 from kt_engine.text import composed
 
 _SNIPPET = 300
@@ -71,7 +71,7 @@ async def read_hits(
         undone=UNDONE,
         before=_NEIGHBOUR.format(side="<", order="DESC", within=within.sql),
         after=_NEIGHBOUR.format(side=">", order="ASC", within=within.sql),
-        ids=", ".join("?" * len(ids)),
+        ids=placeholders(ids),
     )
     rows = {row[0]: row for row in await database.scan(sql, *within.values, *within.values, *ids)}
     return await asyncio.to_thread(lambda: [_hit(rows[id], phrases) for id in ids if id in rows])

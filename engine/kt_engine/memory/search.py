@@ -4,14 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kt_engine.memory.fts import newest, scrub
-from kt_engine.memory.hits import Hit, Span, read_hits
+from kt_engine.memory.fts import newest
+from kt_engine.memory.hits import Hit, read_hits
 from kt_engine.memory.scope import Scope
 from kt_engine.memory.terms import phrases_of
 from kt_engine.store.database import Database
 from kt_engine.store.store import Store
-
-__all__ = ["MOST_HITS", "Hit", "Scope", "Span", "ranked_loosely", "scrub", "search"]
 
 MOST_HITS = 200
 _RANKED = 2000

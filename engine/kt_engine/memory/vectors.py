@@ -12,7 +12,7 @@ from kt_engine.memory.passages import passage_of
 from kt_engine.memory.scope import Scope
 from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, Row, Statement
+from kt_engine.store.database import Database, Row, Statement, placeholders
 from kt_engine.store.store import Store
 
 _COMPARED = 20_000
@@ -47,7 +47,7 @@ async def ranked_by_meaning(
 
 
 async def _embed(database: Database, embedder: Embedder, ids: Sequence[int]) -> list[Row]:
-    marks = ", ".join("?" * len(ids))
+    marks = placeholders(ids)
     sql = f"SELECT id, kind, version, body FROM events WHERE id IN ({marks})"
     pieces = {
         id: _pieces(passage.text)

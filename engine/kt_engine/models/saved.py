@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from kt_engine.models.keys import KEY_VARIABLES
 from kt_engine.models.presets import PRESETS, preset_name
 from kt_engine.models.settings import ModelSettings
 from kt_engine.text import keep_secret
+from kt_engine.whole_file import write_whole
 
 
 def _variable(name: str) -> str:
@@ -160,11 +160,4 @@ class Saved:
     def _write(self) -> None:
         models = {name: entry.model_dump(exclude_none=True) for name, entry in self.models.items()}
         text = json.dumps({"default": self.default, "models": models, "keys": self.keys}, indent=2)
-        descriptor, draft = tempfile.mkstemp(dir=home(), prefix=".models-")  # mode 0600
-        try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                print(text, file=file, flush=True)
-                os.fsync(descriptor)
-            Path(draft).replace(saved_file())
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        write_whole(saved_file(), f"{text}\n".encode())

@@ -19,6 +19,7 @@ from kt_engine.home import home
 from kt_engine.packages import shelf
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Index, Listing
+from kt_engine.whole_file import write_whole
 
 _VARIABLE = "KT_MARKETPLACE_SOURCES"
 _LARGEST = 8 * 2**20
@@ -61,7 +62,7 @@ class Source:
         data = _download(self.location)
         index = Index.parse(data.decode("utf-8-sig", "replace"), Path("registry.yaml"))
         with shelf.changing():
-            shelf.write_whole(cache, data)
+            write_whole(cache, data)
         return index
 
 
@@ -152,7 +153,7 @@ def _added() -> list[Source]:
 
 def _save(added: list[Source]) -> None:
     locations = {source.name: source.location for source in added}
-    shelf.write_whole(home() / "marketplace.json", json.dumps(locations, indent=2).encode())
+    write_whole(home() / "marketplace.json", json.dumps(locations, indent=2).encode())
 
 
 def _cache_seconds() -> float:

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kt_engine.errors import PackageError
 from kt_engine.home import home
+from kt_engine.whole_file import write_whole
 
 
 class Receipt(BaseModel):
@@ -76,17 +77,6 @@ def remove_receipt(name: str) -> None:
 def new_slot() -> Path:
     (slot := files_folder() / secrets.token_hex(6)).mkdir()
     return slot.resolve()
-
-
-def write_whole(file: Path, data: bytes) -> None:
-    """A reader, or a crash, finds the old file or the new one. Call it within `changing`."""
-    draft = file.with_name(".draft")
-    draft.touch(mode=0o600)  # a URL in it may hold a password
-    with draft.open("wb") as out:
-        out.write(data)
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(file)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The Database seam: atomic batches of statements, and queries."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -25,6 +25,11 @@ class Statement:
 
     For a statement that counts before it writes, or whose ids must commit in order.
     """
+
+
+def placeholders(values: Sized) -> str:
+    """For `IN (...)`."""
+    return ", ".join("?" * len(values))
 
 
 class GuardError(Exception):

@@ -87,10 +87,11 @@ class StoredSessions:
         sql = (
             f"SELECT position, at, kind, version, body FROM events WHERE {where} ORDER BY position"
         )
-        return [_logged(row) for row in self._read(sql, *values)]
+        return [logged(row) for row in self._read(sql, *values)]
 
 
-def _logged(row: Row) -> Logged:
+def logged(row: Row) -> Logged:
+    """For reading only, where one bad event must not hide the rest."""
     position, at, kind, version, body = row
     try:
         return Entry(position, at, EVENTS.decode(kind, version, body))
@@ -99,7 +100,7 @@ def _logged(row: Row) -> Logged:
 
 
 def _info(row: Row) -> SessionInfo:
-    first, opening = _logged(row[11:]) if row[11] else None, ("", "")
+    first, opening = logged(row[11:]) if row[11] else None, ("", "")
     if isinstance(first, Entry) and isinstance(first.event, MessageHeard):
         opening = first.event.message.sender.name, first.event.message.text
     id, creature, host, kind, audience, parent, fork_position, head, mid_turn = row[:9]

@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from kt_engine.memory.passages import Kind
-from kt_engine.memory.search import MOST_HITS, Scope, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import MOST_HITS, search
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.text import Text
 from kt_gateway.api.call import Call

@@ -11,7 +11,7 @@ from pathlib import Path
 from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
 from kt_engine.export.json_lines import json_lines
 from kt_engine.export.markdown import markdown
-from kt_engine.memory.search import scrub
+from kt_engine.memory.fts import scrub
 from kt_engine.session.parties import Audience
 from kt_engine.session.replay import PastTurn, turns_in
 from kt_engine.store.offline import SessionInfo, StoredSessions

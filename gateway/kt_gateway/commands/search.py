@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 
+from kt_engine.memory.hits import Hit
 from kt_engine.memory.indexing import is_behind
-from kt_engine.memory.search import Hit, Scope
+from kt_engine.memory.scope import Scope
 from kt_engine.memory.search import search as search_log
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.notices import literal

@@ -12,6 +12,7 @@ from kt_adapters import Finding
 from kt_engine.building import skipped_by
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
+from kt_gateway.checking import check
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.doctor.accounts import account_checks
 from kt_gateway.doctor.checks import Check, Installation, Result, lines_of, result_of, run_check
@@ -19,7 +20,6 @@ from kt_gateway.doctor.cluster import cluster_checks
 from kt_gateway.doctor.machine import data_checks, port_checks
 from kt_gateway.doctor.models import model_checks
 from kt_gateway.doctor.tools import mcp_checks, sandbox_checks
-from kt_gateway.gateway import check
 
 CHECKS: tuple[Callable[[Installation], Iterable[Check]], ...] = (
     data_checks,

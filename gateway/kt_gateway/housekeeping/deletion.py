@@ -11,7 +11,7 @@ from kt_engine.memory.notes import Notes
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import INPUTS
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.store import Store
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.trash import Trash
@@ -54,7 +54,7 @@ async def stop_sessions(
         busy = [
             row
             for some in _batches(sessions)
-            for row in await store.database.query(_BUSY.format(_marks(some)), *some)
+            for row in await store.database.query(_BUSY.format(placeholders(some)), *some)
         ]
         working = [session for session, at_work in busy if at_work]
         if not working and (not busy or waited >= _MAIL_SECONDS):
@@ -143,7 +143,3 @@ def _halt(store: Store, session: SessionId) -> list[Statement]:
 
 def _batches(sessions: Sequence[SessionId]) -> Iterator[Sequence[SessionId]]:
     return (sessions[first : first + _AT_ONCE] for first in range(0, len(sessions), _AT_ONCE))
-
-
-def _marks(values: Sequence[object]) -> str:
-    return ", ".join("?" * len(values))

@@ -7,7 +7,7 @@ does the slow part: it removes the files, rewrites the database, and says that i
 import asyncio
 from contextlib import suppress
 
-from kt_engine.memory.search import scrub
+from kt_engine.memory.fts import scrub
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError
 from kt_gateway.data_folder import DataFolder

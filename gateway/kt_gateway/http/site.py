@@ -9,7 +9,6 @@ from kt_adapters.web import WebAdapter
 from kt_engine.store.store import Store
 from kt_gateway.api.routes import add_api
 from kt_gateway.commands.registry import MENU
-from kt_gateway.data_folder import DataFolder
 from kt_gateway.http.access import Access
 from kt_gateway.http.app import build_app
 from kt_gateway.http.credentials import Credentials
@@ -31,7 +30,7 @@ class Site:
     sign_in_path: str
 
 
-def browser_chat(store: Store, folder: DataFolder) -> WebAdapter:
+def browser_chat(store: Store) -> WebAdapter:
     return WebAdapter(StoredTranscript(store.database), MENU)
 
 

@@ -21,12 +21,13 @@ from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
 from kt_engine.session.parties import Audience
 from kt_engine.text import redact
+from kt_engine.tools.files.media import UnusableError
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Transcription
 from kt_gateway.data_folder import DataFolder
-from kt_gateway.media.read import Content, UnusableError, read_file
+from kt_gateway.media.read import Content, read_file
 from kt_gateway.media.speech import transcribe
 from kt_gateway.notices import literal
 

@@ -6,9 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from kt_engine.models.messages import Image
-from kt_engine.tools.files.media import UnusableError, fit_image, is_pdf, pdf_pages
-
-__all__ = ["Content", "UnusableError", "read_file"]
+from kt_engine.tools.files.media import fit_image, is_pdf, pdf_pages
 
 _LONGEST_TEXT = 30_000
 _MOST_PAGES = 100

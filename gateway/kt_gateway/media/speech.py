@@ -5,8 +5,8 @@ from pathlib import Path
 
 import aiohttp
 
+from kt_engine.tools.files.media import UnusableError
 from kt_gateway.config.schema import Transcription
-from kt_gateway.media.read import UnusableError
 
 log = logging.getLogger(__name__)
 

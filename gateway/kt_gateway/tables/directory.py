@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from kt_engine.session.parties import PrincipalId
-from kt_engine.store.database import Database
+from kt_engine.store.database import Database, placeholders
 from kt_gateway.tables.session_cards import first_turn
 from kt_gateway.tables.spending import Purse, Spending, Spent
 
@@ -67,7 +67,7 @@ class Directory:
     async def names(self, people: Sequence[str]) -> dict[str, str]:
         if not people:
             return {}
-        rows = await self._database.scan(_OPENINGS.format(_marks(people)), *people)
+        rows = await self._database.scan(_OPENINGS.format(placeholders(people)), *people)
         turns = ((row[0], first_turn(row[1:])) for row in rows)
         return {id: t.principal.name for id, t in turns if t and t.principal.kind == "person"}
 
@@ -75,7 +75,7 @@ class Directory:
         users: dict[str, list[str]] = defaultdict(list)
         for person, account, user in await self._database.scan(
             "SELECT person, account, user_id FROM platform_users"
-            f" WHERE person IN ({_marks(people)}) ORDER BY account",
+            f" WHERE person IN ({placeholders(people)}) ORDER BY account",
             *people,
         ):
             users[person].append(f"{account}:{user}")
@@ -84,7 +84,3 @@ class Directory:
 
 def _month(day: date) -> tuple[str, str]:
     return day.replace(day=1).isoformat(), day.isoformat()
-
-
-def _marks(values: Sequence[str]) -> str:
-    return ", ".join("?" * len(values))

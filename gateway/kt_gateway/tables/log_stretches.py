@@ -1,11 +1,9 @@
 """A log as people leaf through it: whole turns at a time, and past what cannot be read."""
 
-from kt_engine.errors import StoreError
-from kt_engine.session.events import Entry
 from kt_engine.session.parties import SessionId
-from kt_engine.session.replay import Logged, Unreadable
-from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, Row
+from kt_engine.session.replay import Logged
+from kt_engine.store.database import Database
+from kt_engine.store.offline import logged
 
 _REACH = 150  # a turn that goes on for longer than this beyond a stretch is cut
 
@@ -45,11 +43,3 @@ class LogStretches:
             *(self._session, first, last),
         )
         return [range(*row) for row in rows]
-
-
-def logged(row: Row) -> Logged:
-    position, at, kind, version, body = row
-    try:
-        return Entry(position, at, EVENTS.decode(kind, version, body))
-    except StoreError:
-        return Unreadable(position, at, kind, body)

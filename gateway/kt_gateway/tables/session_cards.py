@@ -6,10 +6,10 @@ from typing import Literal
 
 from kt_engine.session.events import Entry, TurnStarted
 from kt_engine.session.parties import Audience, Principal, SessionId
-from kt_engine.store.database import Database, Row, Value
+from kt_engine.store.database import Database, Row, Value, placeholders
+from kt_engine.store.offline import logged
 from kt_engine.store.sessions import SUMMARISER
 from kt_gateway.tables.listings import ListedSession, Listings
-from kt_gateway.tables.log_stretches import logged
 
 Role = Literal["", "side thread", "fork", "sub-agent", "job", "summary", "team member"]
 
@@ -42,7 +42,7 @@ class SessionCards:
     async def of(self, sessions: Sequence[ListedSession]) -> list[SessionCard]:
         if not sessions:
             return []
-        sql = _OPENINGS.format(", ".join("?" * len(sessions)))
+        sql = _OPENINGS.format(placeholders(sessions))
         rows = {row[0]: row for row in await self._database.scan(sql, *(s.id for s in sessions))}
         return [_card(session, rows.get(session.id, _GONE)) for session in sessions]
 

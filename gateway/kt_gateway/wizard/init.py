@@ -1,5 +1,6 @@
 """`kt-gateway init`. Nothing is written until every question is answered."""
 
+import itertools
 import os
 import re
 import shlex
@@ -14,13 +15,13 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
+from kt_engine.whole_file import write_whole
 from kt_gateway.schedules.tools import schedule_tools
 from kt_gateway.services import Later
 from kt_gateway.wizard.account_step import choose_accounts
 from kt_gateway.wizard.config_text import Keys, config_text
 from kt_gateway.wizard.dialogue import Dialogue
 from kt_gateway.wizard.env_file import HEADER, with_values
-from kt_gateway.wizard.files import PRIVATE, SHARED, keep_a_copy, write_whole
 from kt_gateway.wizard.model_step import choose_model
 from kt_gateway.wizard.options import Options, Wizard
 from kt_gateway.wizard.secrets import Secrets
@@ -76,13 +77,13 @@ def _seen_from(file: Path, reference: str) -> str:
 def _write(file: Path, text: str, secrets: Secrets) -> Iterator[str]:
     file.parent.mkdir(parents=True, exist_ok=True)
     if secrets.replaced:
-        yield f"Kept the old {secrets.file} as {keep_a_copy(secrets.file)}."
+        yield f"Kept the old {secrets.file} as {_keep_a_copy(secrets.file)}."
     if secrets.changed:
-        write_whole(secrets.file, with_values(secrets.text or HEADER, secrets.changed), PRIVATE)
+        write_whole(secrets.file, with_values(secrets.text or HEADER, secrets.changed).encode())
         yield f"Wrote {', '.join(secrets.changed)} to {secrets.file}, which only you can read."
     if file.exists():
-        yield f"Kept the old {file} as {keep_a_copy(file)}."
-    write_whole(file, text, SHARED)
+        yield f"Kept the old {file} as {_keep_a_copy(file)}."
+    write_whole(file, text.encode(), 0o644)
     yield f"Wrote {file}."
 
 
@@ -106,3 +107,11 @@ def _what_next(wizard: Wizard, accounts: Mapping[str, Keys]) -> Iterator[str]:
     if shadowed:
         yield f"  unset {' '.join(shadowed)}"
     yield f"  kt-gateway serve{config}"
+
+
+def _keep_a_copy(file: Path) -> Path:
+    """A private one, under a name that is not taken."""
+    names = (f"{file.name}.bak{number or ''}" for number in itertools.count())
+    copy = next(path for path in map(file.with_name, names) if not os.path.lexists(path))
+    write_whole(copy, file.read_bytes())
+    return copy

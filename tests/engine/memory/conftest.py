@@ -1,6 +1,7 @@
 import pytest
 
-from kt_engine.memory.search import Scope, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.session.events import ToolFinished, TurnFinished
 from kt_engine.session.parties import Audience
 from kt_engine.store.database import Statement

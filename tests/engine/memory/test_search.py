@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import kt_engine as kt
 from kt_engine.memory.indexing import index_rows
-from kt_engine.memory.search import Scope, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.session.events import Entry, MessageHeard
 from kt_engine.session.inputs import Message
 from kt_engine.store.store import Store

@@ -9,9 +9,11 @@ from importlib.resources import files
 import pytest
 
 from kt_engine.errors import StoreError
+from kt_engine.memory.fts import scrub
 from kt_engine.memory.indexing import backfill, is_behind
 from kt_engine.memory.notes import Notes
-from kt_engine.memory.search import Scope, scrub, search
+from kt_engine.memory.scope import Scope
+from kt_engine.memory.search import search
 from kt_engine.memory.settings import MemorySettings
 from kt_engine.session.inputs import Handoff, Rewind
 from kt_engine.store.database import Statement

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database
+from kt_engine.store.database import Database, placeholders
 from kt_gateway.studio.scene.activity import Progress
 
 _REMEMBERED = 4096
@@ -46,7 +46,7 @@ class OpenTurns:
         unknown = [session for session in sessions if session not in found]
         for start in range(0, len(unknown), _AT_A_TIME):
             some = unknown[start : start + _AT_A_TIME]
-            sql = f"SELECT id, creature FROM sessions WHERE id IN ({', '.join('?' * len(some))})"
+            sql = f"SELECT id, creature FROM sessions WHERE id IN ({placeholders(some)})"
             found |= {row[0]: row[1] for row in await self._database.scan(sql, *some)}
         if len(self._creatures) > _REMEMBERED:
             self._creatures.clear()

@@ -1,0 +1,1 @@
+"""What releases have promised: their public names, and that what they stored still opens."""
