@@ -1,10 +1,13 @@
+import json
 import os
 
 import pytest
+from typer.testing import CliRunner
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
 from kt_engine.text import redact
+from kt_gateway.cli import app
 from kt_gateway.config.load import load_config
 from kt_gateway.gateway import check
 
@@ -79,6 +82,15 @@ SAVED = {
     "lone route": CLEAN.replace("  - creature", "  creature"),
     "blank sections": CLEAN + "creatures:\nnotify:\n",
     "document marks": f"---\n{CLEAN}...\n",
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "no-break spaces throughout": CLEAN.replace(" ", "\xa0"),
+    "no-break spaces at the ends": CLEAN.replace("\n", "\xa0\n"),
+    "no-break space before a comment": CLEAN.replace("/v1", "/v1\xa0# local"),
+    "zero-width spaces": CLEAN.replace("/v1", "/v1\u200b").replace("-100", "-100\u200b"),
+    "two files joined": CLEAN.replace("models:", "\ufeffmodels:"),
+    "tab after a dash": CLEAN.replace("- creature", "-\tcreature"),
+    "blank item": CLEAN + "  -\n",
+    "braces for no items": CLEAN + "mcp_servers: {}\n",
     "merge key": CLEAN.replace("  port: 8751", "  <<: {port: 1}\n  port: 8751"),
 }
 
@@ -94,6 +106,8 @@ def test_a_file_as_people_save_it_loads_the_same(load, form):
         f"TG={TOKEN}",
         f"A={TOKEN}\nTG=${{A}}",
         f'\ufeffexport TG="{TOKEN}"\r\n',
+        f"A=1\n\ufeffTG={TOKEN}\u200b\n",
+        f"export\tTG\xa0=\xa0${{UNSET:-}}{TOKEN}",
         f"# bot\n\n TG = '{TOKEN}' # mine\n",
     ],
 )
@@ -148,6 +162,28 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ('owners: ["1001"]', "owners: ana", r":13: .*not a user's id"),
         ('owners: ["1001"]', "block: -100123", r":13: .*chat:ID"),
         ("assistant", "assistant\n    may_ping: server:1", r":17: .*role:ID"),
+        ("port: 8751", "port: 8.000", r":3: 8.000 .*8000 or 8"),
+        ("port: 8751", "port: 8,751", r":3: .*no thousands mark"),
+        ("# Café bot", "budgets: {total: {usd_per_day: $1.500}}", r":1: .*two ways"),
+        ("port: 8751", "token: !secret planted", r":3: `!` starts a tag"),
+        ("port: 8751", "token: ${env:TOKEN}", r":3: .*no `env:`"),
+        ("port: 8751", "token: ${{ TOKEN }}", r":3: .*with braces"),
+        ("# Café bot", "data_dir: $PATH/data", r":1: .*with braces: \$\{PATH\}"),
+        ("# Café bot", "data_dir: “my data”", r":1: .*curly quotes"),
+        ("# Café bot", "data_dir: old data #2", r":1: ` #` cuts this text short"),
+        ("# Café bot", "```yaml", r":1: .*Markdown"),
+        ("models:", "---\nmodels:", r":4: .*another document"),
+        ("port: 8751", "port: 8751\n  mcp = true", r":4: write `key: value`"),
+        ("  port", "\u3000port", r":3: .*wide spaces"),
+        ("chat:-100", "chat:\u2013100", r":12: .*U\+2013"),
+        ("chat:-100", "chat:#general", r":12: .*Write the id"),
+        ("# Café bot", "notify: telegram:1,telegram:2", r":1: notify: write several as \[a, b\]"),
+        (
+            "assistant",
+            "assistant\n    platform:\n      # - telegram",
+            r":17: .*platform: it is blank",
+        ),
+        ("# Café bot", "mcp_servers: {name: a, command: b, tools: }", r":1: .*tools: it is blank"),
         ("# Café bot", BOMB, r"expand too far"),
         ("# Café bot", "a: " + "[" * 2000, r"too deeply"),
     ],
@@ -165,6 +201,55 @@ def test_other_encodings_and_a_broken_dotenv_are_named(load):
         load(CLEAN.encode("cp1252"))
     with pytest.raises(ConfigError, match=r"\.env:3: write NAME=value"):
         load(CLEAN, "A=1\n\nTG: 5")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("KEY=“planted”", "curly quotes"),
+        ('$env:KEY="planted"', "write NAME=value"),
+        ("KEY='ab${planted}cd'", "a variable that is not set"),
+    ],
+)
+def test_a_line_of_dotenv_that_would_be_misread_is_refused(load, line, message):
+    with pytest.raises(ConfigError, match=rf"\.env:2: .*{message}") as error:
+        load(CLEAN, f"A=1\n{line}")
+    assert "planted" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Bonjour\xa0! Ça va\xa0?", "Bonjour\xa0! Ça va\xa0?"),
+        ("“Yes” or “no”", "“Yes” or “no”"),
+        ('"Post to #general"', "Post to #general"),
+        ("Say hi # a comment", "Say hi"),
+        ("$5, or ${{ price }}", "$5, or ${{ price }}"),
+    ],
+)
+def test_prose_stays_as_it_is_written(load, written, read):
+    config = load(f"schedules:\n  a:\n    every: 1h\n    prompt: {written}")
+    assert config.settings.schedules["a"].prompt == read
+
+
+@pytest.mark.parametrize("written", ["[telegram: 5]", '"telegram: 5"'])
+def test_a_chat_may_have_a_space_after_its_colon(load, written):
+    [to] = load(f"{CLEAN}notify: {written}").settings.notify
+    assert (to.account, to.place.chat) == ("telegram", "5")
+
+
+def test_a_key_that_a_provider_does_not_take_is_pointed_out(load):
+    model = "provider: anthropic\n    api_key: k\n    temperature: 0.2\n    model:"
+    [warning] = load(CLEAN.replace("model:", model)).warnings
+    assert ":8: models.default.temperature: skipped" in warning
+
+
+@pytest.mark.parametrize("command", ["sessions", "schedules", "hooks", "members"])
+def test_flags_before_a_subcommand_count(tmp_path, command):
+    (file := tmp_path / "other.yaml").write_text("data_dir: data")
+    (tmp_path / "gateway.yaml").write_text("not: read")
+    result = CliRunner().invoke(app, [command, "--config", str(file), "--json", "list"])
+    assert isinstance(json.loads(result.stdout), list | dict)
 
 
 def test_with_no_file_the_environment_is_the_config(load):

@@ -7,9 +7,11 @@ from kt_adapters.spec import AdapterSettings, AdapterSpec
 
 class DiscordSettings(AdapterSettings):
     token: SecretStr
+    """The bot's token, without the word `Bot` before it."""
     api_url: str = Field("https://discord.com/api/v10", pattern=r"^https?://.+/api/v10$")
+    """For a proxy or an emulator. It must end in `/api/v10`."""
     gateway_url: str | None = Field(None, pattern=r"^wss?://.+")
-    """By default, the one that the API names."""
+    """The socket's `ws://` or `wss://` address. Default: the one that the API names."""
 
     @field_validator("token")
     @classmethod

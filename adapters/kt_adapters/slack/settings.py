@@ -13,9 +13,13 @@ FIND_SECRET = "the Signing Secret, under Basic Information"
 
 class SlackSettings(AdapterSettings):
     bot_token: SecretStr
+    """The Bot User OAuth Token, `xoxb-…`."""
     app_token: SecretStr | None = None
+    """An app-level token, `xapp-…`, for Socket Mode. Give this or `signing_secret`."""
     signing_secret: SecretStr | None = None
+    """The Signing Secret from Basic Information, for events over HTTP."""
     api_url: str = "https://slack.com/api/"
+    """For a proxy or an emulator. It must end in `/api/`."""
 
     @field_validator("bot_token")
     @classmethod

@@ -12,13 +12,15 @@ _TOKEN = re.compile(r"\d+:[\w-]+", re.ASCII)
 
 class TelegramSettings(AdapterSettings):
     token: SecretStr
+    """From @BotFather."""
     api_url: HttpUrl = HttpUrl("https://api.telegram.org")
-    """What precedes /bot<token>."""
+    """What precedes `/bot<token>`, for a relay or a self-hosted Bot API server."""
     mode: Literal["polling", "webhook"] = "polling"
+    """How updates arrive. `webhook` needs `http.public_url`."""
     poll_timeout: int = Field(default=20, ge=1, le=50)
-    """Seconds for which Telegram may hold a poll open, or between checks of the webhook."""
+    """Seconds that a poll is held open, from 1 to 50, or between checks of the webhook."""
     request_timeout: float = Field(default=30, gt=0)
-    """Seconds to wait for Telegram's answer to a call."""
+    """Seconds to wait for the answer to a call. An upload gets 300."""
 
     @field_validator("token")
     @classmethod

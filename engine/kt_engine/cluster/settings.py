@@ -25,10 +25,16 @@ def _host_and_port(text: str) -> str:
 
 class ClusterSettings(Section):
     database: Annotated[Secret, AfterValidator(_postgres_url)]
+    """PostgreSQL's URL."""
     temporal: Annotated[str, AfterValidator(_host_and_port)]
+    """Temporal's `host:port`."""
     namespace: str = "default"
+    """Temporal's namespace, which must exist."""
     task_queue: str = "kt-gateway"
+    """Two clusters in one namespace each need their own."""
     temporal_api_key: Secret | None = None
+    """For a Temporal that asks for one. It also turns TLS on."""
     temporal_tls: bool = False
+    """Whether to speak TLS to Temporal."""
     node_url: Url | None = None
-    """Where the other nodes reach this one's HTTP side."""
+    """Where the other nodes reach this one's HTTP port. Default: where it listens."""

@@ -26,6 +26,9 @@ _PLAIN_WORDS = {
     "model_type": "expected keys and values here. Check the indentation, and the space after `:`",
     "dict_type": "expected keys and values here. Check the indentation, and the space after `:`",
     "string_type": "expected one piece of text here",
+    "int_parsing": "write an integer in plain digits, with no unit and no thousands mark",
+    "float_parsing": "write a number such as 30 or 0.5, with no unit and no comma",
+    "bool_parsing": "write true or false",
 }
 
 
@@ -46,7 +49,7 @@ class Document:
             except RecursionError:
                 raise ConfigError(f"{path}: {TOO_DEEP}") from None
         else:
-            raw = cls(path, *parse_yaml(text, path))
+            raw = cls(path, *parse_yaml(text, path, wary=True))
         return cls(path, raw._fill({} if raw.data is None else raw.data, (), env), raw.lines)
 
     def part(self, keys: Keys, data: object) -> "Document":
@@ -81,7 +84,7 @@ class Document:
 
     def _describe(self, detail: ErrorDetails, under: Keys) -> str:
         keys = (*under, *detail["loc"])
-        if detail["type"] == "unknown_key":
+        if detail["type"] in ("unknown_key", "blank_key"):
             key, colon, _ = str(detail["ctx"]["key"]).partition(":")  # what follows may be a secret
             keys += (key,)
             if colon:
@@ -89,11 +92,13 @@ class Document:
         problem = _PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
         return str(self.error(keys, problem))
 
-    def _fill(self, value: object, keys: Keys, env: Mapping[str, str]) -> object:
+    def _fill_text(self, text: str, keys: Keys, env: Mapping[str, str]) -> str:
         def replace(match: re.Match[str]) -> str:
             escaped, name, default = match.groups()
             if escaped:
                 return match[0][1:]
+            if name == "env" and default:  # as editors' MCP settings have it
+                raise self.error(keys, "write a variable as ${NAME}, with no `env:`")
             if default is not None:
                 return env.get(name) or default
             if name not in env:
@@ -102,6 +107,15 @@ class Document:
                 raise self.error(keys, f"the variable {name} is not set. {fix}")
             return env[name]
 
+        if "\0" in text:
+            raise self.error(keys, "in double quotes \\0 is an escape. Use single quotes")
+        if (bare := re.match(r"\$([A-Z_][A-Z0-9_]*)(/|$)", text)) and bare[1] in env:
+            raise self.error(keys, f"to use a variable, write it with braces: ${{{bare[1]}}}")
+        # Beyond the last brace, each `${` would be followed to the end in vain.
+        head, brace, tail = well_formed(text).rpartition("}")
+        return _VARIABLE.sub(replace, head + brace) + tail
+
+    def _fill(self, value: object, keys: Keys, env: Mapping[str, str]) -> object:
         if len(keys) > DEEPEST:
             raise self.error(keys[:1], TOO_DEEP)
         match value:
@@ -110,10 +124,6 @@ class Document:
                 return {key: self._fill(item, (*keys, key), env) for key, item in named}
             case list():
                 return [self._fill(item, (*keys, at), env) for at, item in enumerate(value)]
-            case str() if "\0" in value:
-                raise self.error(keys, "in double quotes \\0 is an escape. Use single quotes")
             case str():
-                # Beyond the last brace, each `${` would be followed to the end in vain.
-                head, brace, tail = well_formed(value).rpartition("}")
-                return type(value)(_VARIABLE.sub(replace, head + brace) + tail)
+                return type(value)(self._fill_text(value, keys, env))
         return value

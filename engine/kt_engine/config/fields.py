@@ -6,7 +6,7 @@ the same with quotes or without.
 
 import json
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from kt_engine.config.hints import nearest
+from kt_engine.config.pasted import trimmed
 from kt_engine.text import keep_secret
 
 T = TypeVar("T")
@@ -44,6 +45,8 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
     )
+    never_blank: ClassVar[tuple[str, ...]] = ()
+    """Lists that narrow something, and must not widen it when their last item is commented out."""
 
     @model_validator(mode="before")
     @classmethod
@@ -57,6 +60,9 @@ class Section(BaseModel):
                 raise PydanticCustomError(
                     "unknown_key", "unknown key. {hint}", {"key": key, "hint": hint}
                 )
+            if key in cls.never_blank and data[key] is None:
+                problem = "it is blank. List at least one, or remove the key to mean all"
+                raise PydanticCustomError("blank_key", problem, {"key": key})
         return {key: value for key, value in data.items() if value is not None}  # blank: not given
 
 
@@ -65,7 +71,10 @@ class Unquoted(str):
 
 
 def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, Unquoted) and "," in value:
+        raise ValueError("write several as [a, b], or put one that has a comma in quotes")
+    items = value if isinstance(value, list | tuple) else [] if value == {} else [value]
+    return [item for item in items if item is not None]  # a dash with nothing after it
 
 
 def typed(value: object) -> object:
@@ -83,8 +92,8 @@ def typed(value: object) -> object:
 
 
 def _kept(secret: SecretStr) -> SecretStr:
-    value = secret.get_secret_value().strip()
-    if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", value):
+    value = trimmed(secret.get_secret_value()).strip()
+    if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*|\$[({][\w .{-]+[)} ]*", value):
         raise ValueError("to use a variable, write it with braces: ${NAME}")
     keep_secret(value)
     return SecretStr(value)

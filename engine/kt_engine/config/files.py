@@ -1,6 +1,7 @@
 """Text files, as editors really save them."""
 
-import codecs
+import io
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,7 +43,7 @@ def depend_on(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with its mark, and with any line ends."""
+    """In any of Unicode's encodings, and with any line ends."""
     depend_on(path)
     try:
         with path.open("rb") as file:
@@ -53,13 +54,11 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
     if len(data) > _LARGEST:
         raise ConfigError(f"{path}: is larger than 1 MB, the limit for a config or a prompt")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8") from None
     if "\0" in text:
         raise ConfigError(f"{path}: this is not UTF-8 text. Save the file as UTF-8")
-    # A DOS end-of-file mark is no content.
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.rstrip("\x1a")  # a DOS end-of-file mark is no content

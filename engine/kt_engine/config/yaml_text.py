@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from kt_engine.config.fields import Unquoted
+from kt_engine.config.pasted import CURLY_QUOTES, NO_BREAK, is_in_curly_quotes, trimmed
 from kt_engine.errors import ConfigError
 
 Keys = tuple[str | int, ...]
@@ -18,6 +19,10 @@ DEEPEST = 50
 TOO_DEEP = f"is nested too deeply. The limit is {DEEPEST} deep"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _HINTS = (
+    (r"^```", "delete this line, which is Markdown and not YAML"),
+    (r"^---", "a second `---` starts another document. Delete this line"),
+    (r"^\s*[\w-]+\s*[=：]", "write `key: value`, with a plain colon and a space"),
+    (r"^\s*(-[^\s-]|[–—•])", "start a list's item with a plain dash and a space"),
     (r"^ *\t", "YAML does not allow tabs in indentation. Indent with spaces"),
     (r"\t", "YAML does not allow a tab here. Use a space"),
     (r"[\[{,][^\"']*\$\{", 'inside [] or {}, put a variable in quotes: "${NAME}"'),
@@ -28,7 +33,8 @@ _HINTS = (
 )
 
 
-def parse_yaml(text: str, path: Path) -> tuple[object, dict[Keys, int]]:
+def parse_yaml(text: str, path: Path, *, wary: bool = False) -> tuple[object, dict[Keys, int]]:
+    """`wary` also refuses valid YAML that hardly means what its writer did."""
     try:
         root = yaml.compose(_plain_spaces(text), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -40,19 +46,37 @@ def parse_yaml(text: str, path: Path) -> tuple[object, dict[Keys, int]]:
         raise ConfigError(f"{path}: {TOO_DEEP}") from None
     except (ValueError, OverflowError):
         raise ConfigError(f"{path}: a \\U escape or a %YAML line has too large a number") from None
-    reader = _Reader(path)
+    reader = _Reader(path, wary)
     return (reader.value(root, ()) if root else None), reader.lines
 
 
 def _plain_spaces(text: str) -> str:
     """Mend the white space that is harmless to the eye and has just one possible meaning."""
-    # Text copied from a web page is often indented with no-break spaces.
-    text = re.sub(r"(?m)^[ \xa0]*(?:-\xa0|[\w-]+:[\t\xa0]+)?", _to_spaces, text)
+    # Text copied from a web page often has no-break spaces. Those within prose stay.
+    gap = f"[ {NO_BREAK}]"
+    text = re.sub(rf"(?m)(?:^|(?<=[-:,\[{{])){gap}++|(?<!{gap}){gap}++(?=$|[#\]}}])", _spaces, text)
+    text = re.sub(r"(?m)^ *+(?:-[ \t]++)*+(?:[\w-]++:[ \t]++)?", _spaces, text)
     return re.sub(r"(?m)(?<![ \t]) *+\t[ \t]*+(?=$|#)", " ", text)
 
 
-def _to_spaces(match: re.Match[str]) -> str:
-    return re.sub(r"[\t\xa0]", " ", match[0])
+def _spaces(match: re.Match[str]) -> str:
+    return re.sub(r"\s", " ", match[0])
+
+
+def _doubt(node: yaml.Node) -> str | None:
+    if node.tag.startswith("!"):
+        return "`!` starts a tag, and none is read. Put the value in quotes, or write ${NAME}"
+    if not isinstance(node, yaml.ScalarNode) or node.style:
+        return None
+    text, end = trimmed(node.value), node.end_mark
+    if is_in_curly_quotes(text):
+        return CURLY_QUOTES
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        return f"{text} can be read two ways. Write {text.replace('.', '')} or {text[:-4]}"
+    is_prose = re.fullmatch(r"[^\W\d]\S* .*|[A-Z][a-z]+", text)
+    if is_prose and re.match(r" #\w", (end.buffer or "")[end.pointer : end.pointer + 3]):
+        return "` #` cuts this text short. Put it in quotes, or for a comment add a space after #"
+    return None
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigError:
@@ -70,9 +94,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> ConfigE
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, wary: bool) -> None:
         self.lines: dict[Keys, int] = {}
         self._path = path
+        self._wary = wary
         self._count = self._size = 0
 
     def value(self, node: yaml.Node, keys: Keys) -> object:
@@ -84,6 +109,8 @@ class _Reader:
         if self._count > _MOST_VALUES or self._size > _MOST_CHARACTERS:
             limits = f"{_MOST_VALUES:,} values and {_MOST_CHARACTERS:,} characters"
             raise self._error(node, f"its lists or aliases expand too far. The limits are {limits}")
+        if self._wary and (doubt := _doubt(node)):
+            raise self._error(node, doubt)
         if isinstance(node, yaml.MappingNode):
             return dict(self._pairs(node, keys))
         if isinstance(node, yaml.SequenceNode):
@@ -91,15 +118,16 @@ class _Reader:
         assert isinstance(node, yaml.ScalarNode)
         if node.style:
             return node.value
-        if re.fullmatch(r"[“”‘’„].*|\S*[”’]", node.value) and " " not in node.value:
-            raise self._error(node, 'these are curly quotes. Use straight ones: "')
-        return None if node.value in _NULLS else Unquoted(node.value)
+        return None if (text := trimmed(node.value)) in _NULLS else Unquoted(text)
 
     def _pairs(self, node: yaml.MappingNode, keys: Keys) -> Iterator[tuple[str, object]]:
         seen: dict[str, int] = {}
         for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "put a value that starts with {{ in quotes")
+            if key.value[:1].isspace() and not key.style:
+                raise self._error(key, "this line is indented with wide spaces. Use plain ones")
+            key.value = key.value if key.style else trimmed(key.value)
             if key.value in seen:
                 raise self._error(key, f"`{key.value}` is also on line {seen[key.value]}. Keep one")
             seen[key.value] = self.lines[(*keys, key.value)] = key.start_mark.line + 1

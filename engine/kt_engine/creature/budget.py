@@ -20,7 +20,9 @@ class Limits(Section):
     """0 turns a limit off."""
 
     soft: NonNegativeFloat = 0
+    """Past it, the model is told to finish."""
     hard: NonNegativeFloat = 0
+    """At it, the turn ends with a notice."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -40,9 +42,11 @@ def _pair(value: object) -> object:
 
 class BudgetOptions(Section):
     turn_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
-    """Of model calls."""
+    """Model calls in a turn, its sub-agents' included: `[soft, hard]`, or the hard limit."""
     tool_call_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    """Its own tool calls in a turn, written the same way."""
     walltime_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    """Seconds of a turn, with any wait for an approval, written the same way."""
 
 
 class Budget(Rule):

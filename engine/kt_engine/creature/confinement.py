@@ -39,12 +39,19 @@ def _whole_path(text: str) -> str:
 
 class SandboxOptions(Section):
     profile: Annotated[_Profile, BeforeValidator(lambda value: str(value).lower())] = "workspace"
+    """`pure` denies all, `read_only` writing and the network, `network` files, the rest nothing."""
     fs_read: _Reach | None = None
+    """`deny` blocks the shells and the file tools that read. Default: by `profile`."""
     fs_write: _Reach | None = None
+    """`deny` blocks the shells and the file tools that write. Default: by `profile`."""
     fs_deny: Many[Annotated[str, AfterValidator(_whole_path)]] = ()
+    """Whole paths to hide from file tools and the sandboxed shell."""
     network: Literal["allow", "deny"] | None = None
+    """`deny` blocks `web_fetch` and `web_search`. Default: by `profile`."""
     network_allowlist: Many[str] = ()
+    """Refused unless the network is denied, since it cannot be enforced."""
     blocked_tools: Many[str] = ()
+    """Tools to block."""
 
     def denies(self, key: str) -> bool:
         given = getattr(self, key)

@@ -17,9 +17,11 @@ _ANY_OF_MCP = "*.*"
 
 class PermgateOptions(Section):
     gated_tools: Many[str] = ()
-    """With none, all are."""
+    """Tools that need approval. Default: all."""
     allowlist: Many[str] = ()
+    """Tools among those that do not."""
     timeout_s: NonNegativeFloat | None = None
+    """No effect: a request lapses after the host's own wait."""
 
     def rules(self) -> list[str]:
         allowed = set(our_names(self.allowlist))

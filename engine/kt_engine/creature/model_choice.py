@@ -30,6 +30,8 @@ def own_models(lineage: Lineage, creature: str, models: Models) -> dict[str, str
     names = {name: f"{creature}/{name}" for name in own}
     for name, settings in own.items():
         fallback = tuple(names.get(spare, spare) for spare in settings.fallback)
+        for key, why in settings.unused.items():
+            lineage.skip("models", why, name, key)
         models.add(names[name], settings.model_copy(update={"fallback": fallback}))
     return names
 
@@ -88,6 +90,8 @@ def choose_model(
     if not llm and _url_wins(lineage):  # the key that was meant for another server stays behind
         moved = {"base_url": lineage.value("base_url"), "api_key": _key(lineage, env)}
         changes |= moved | {"headers": {}, "api": None}
+    elif name and not llm:
+        _skip_endpoint(lineage, name)
     if name in known and not changes:
         return str(name)
     own_name = f"{creature}/{name or settings.model}"
@@ -103,6 +107,13 @@ def _named(lineage: Lineage, known: Collection[str]) -> str | None:
         lineage.skip("llm", "what follows `@`, since models have no variations")
         return name.partition("@")[0]
     return name
+
+
+def _skip_endpoint(lineage: Lineage, name: str) -> None:
+    """A base's keys may well be meant to give way to a child's `llm`. Its own are not."""
+    for key in ("provider", "api_key_env"):
+        if any(entry.layer is lineage.own for entry in lineage.given(key)):
+            lineage.skip(key, f"it is for a model of the creature's own, and this uses `{name}`")
 
 
 def _url_wins(lineage: Lineage) -> bool:
@@ -146,6 +157,8 @@ def _key(lineage: Lineage, env: Mapping[str, str]) -> SecretStr | None:
 
 def _tuning(lineage: Lineage, settings: ModelSettings) -> dict[str, object]:
     changes = {key: value for key in _TUNING if (value := lineage.value(key)) is not None}
+    if "temperature" in changes and settings.provider == "anthropic":
+        lineage.skip("temperature", "the provider `anthropic` does not take it")
     if (tier := lineage.value("service_tier")) and settings.provider == "openai":
         body = changes.get("extra_body", settings.extra_body)
         changes["extra_body"] = body | {"service_tier": tier}

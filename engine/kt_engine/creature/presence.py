@@ -18,9 +18,13 @@ class Awareness(IntEnum):
 
 class Ambient(Section):
     enabled: bool = True
+    """`false` on a route turns off a creature's own setting."""
     quiet_seconds: NonNegativeFloat = 45
+    """How long the place must have been quiet."""
     cooldown_minutes: NonNegativeFloat = 10
+    """The least time between a creature's unasked turns in one place."""
     daily_cap: PositiveInt = 20
+    """Its unasked turns in 24 hours, over all of an account's places."""
 
 
 def _level(value: object) -> Awareness:

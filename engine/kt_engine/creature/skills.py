@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
+from kt_engine.config.pasted import trimmed
 from kt_engine.config.yaml_text import parse_yaml
 from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.errors import ConfigError
@@ -15,7 +17,10 @@ from kt_engine.tools.function import tool
 from kt_engine.tools.tool import Tool, ToolError
 
 _ROOTS = ("skills", ".kt/skills", ".claude/skills", ".agents/skills")
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(
+    r"\s*+---+[^\S\n]*+\n(.*?)^[^\S\n]*+(?:---+|\.\.\.)[^\S\n]*+$", re.S | re.M
+)
+_FIELD = r"(?im)^[^\S\n]*+{}[^\S\n]*+:(?:[^\S\n]*+[>|][-+]?)?(.*(?:\n[^\S\n]++(?![\w-]+:).*)*)"
 _LONGEST_DESCRIPTION = 200
 
 
@@ -84,19 +89,24 @@ def skill_tool(skills: Mapping[str, Skill]) -> Tool:
 
 
 def _read(file: Path) -> Skill:
-    text, fields = read_text(file), {}
+    text, front_matter = read_text(file), ""
     if match := _FRONT_MATTER.match(text):
-        text, fields = text[match.end() :], _fields(match[1], file)
+        text, front_matter = text[match.end() :], match[1]
+    elif text.lstrip().startswith("---"):
+        raise ConfigError(f"{file}:1: end the name and description with a second line of ---")
     first_line = text.strip().partition("\n")[0].lstrip("# ")
-    description = " ".join(str(fields.get("description") or first_line).split())
-    name = str(fields.get("name") or (file.parent.name if file.stem == "SKILL" else file.stem))
+    description = " ".join((_field("description", front_matter, file) or first_line).split())
+    name = _field("name", front_matter, file) or (
+        file.parent.name if file.stem == "SKILL" else file.stem
+    )
     return Skill(name, description, text.strip(), file.parent.resolve())
 
 
-def _fields(front_matter: str, file: Path) -> dict[str, object]:
-    try:
-        fields, _ = parse_yaml(front_matter, file)
-    except ConfigError:  # descriptions are prose, and often have a colon but no quotes
-        found = re.findall(r"(?m)^(name|description):\s*(.*)", front_matter)
-        return {key: value.rstrip() for key, value in found}
-    return fields if isinstance(fields, dict) else {}
+def _field(key: str, front_matter: str, file: Path) -> str:
+    with suppress(ConfigError):
+        fields, _ = parse_yaml(front_matter, file, wary=True)
+        if isinstance(fields, dict) and isinstance(value := fields.get(key), str):
+            return str(value)
+    # Descriptions are prose, and often have a colon but no quotes.
+    found = re.search(_FIELD.format(key), front_matter)
+    return re.sub(r"(?s)^[\"'“‘](.*)[\"'”’]$", r"\1", trimmed(found[1])) if found else ""

@@ -16,10 +16,15 @@ class TerminationSettings(Section):
     """0 turns a limit off."""
 
     max_turns: NonNegativeInt = 0
+    """Ends the session after so many turns. 0 turns a limit off."""
     max_tokens: NonNegativeInt = 0
+    """Once its own model calls have used so many. Its sub-agents' do not count."""
     max_duration: NonNegativeFloat = 0
+    """So many seconds after its first turn began."""
     idle_timeout: NonNegativeFloat = 0
+    """When a message comes so many seconds after the last turn."""
     keywords: Many[str] = ()
+    """After a turn in which the model wrote one of them. Case counts."""
 
 
 def ends_the_session(event: object) -> bool:

@@ -11,26 +11,33 @@ from kt_engine.errors import ConfigError
 from kt_engine.timing import AtStart, Cron, CronLine, Every, Timing, zone_name
 
 
-class _Options(Section):
+class TimerOptions(Section):
     timezone: Zone | None = None
+    """The zone that it goes by. Default: the host's."""
     session: str | None = None
+    """On the gateway, runs with one name share a session. Default: a fresh one."""
     timeout: Duration = 3600
+    """On the gateway, a run that takes longer is stopped."""
     grace: Duration | None = None
+    """On the gateway, how late a run may start. Default: `scheduling.grace`."""
 
 
-class _IntervalOptions(_Options):
+class _IntervalOptions(TimerOptions):
     interval: Duration = 60
+    """The time between runs."""
     immediate: bool = False
+    """Whether it also fires at each start, from which it then counts."""
 
 
-class _CronOptions(_Options):
+class _CronOptions(TimerOptions):
     cron: CronLine
+    """A cron line, such as `0 9 * * 1-5`."""
 
 
-TIMER_TYPES: dict[str, type[_Options]] = {
+TIMER_TYPES: dict[str, type[TimerOptions]] = {
     "timer": _IntervalOptions,
     "cron": _CronOptions,
-    "startup": _Options,
+    "startup": TimerOptions,
 }
 
 
@@ -39,7 +46,7 @@ class Timer:
     name: str
     prompt: str
     deliver_to: tuple[str, ...]
-    options: _Options
+    options: TimerOptions
     """Its `session`, `timeout` and `grace` are for the host to read, as `deliver_to` is."""
 
     @property

@@ -24,13 +24,16 @@ _TYPES = ("builtin", "trigger", "custom", "package")
 _SHELLS = ("bash", "python")
 
 
-class _OwnOptions(ToolOptions):
+class CustomOptions(ToolOptions):
     background: bool = False
+    """Lets the model run it as a background job."""
 
 
-class _Common(Section):
+class CommonOptions(Section):
     doc_mode: DocMode | None = None
+    """How it is described to the model. Default: the creature's `tool_doc_mode`."""
     working_dir: str = "."
+    """Any other is refused, since tools work in the workspace. See `folders`."""
 
 
 def load_tools(lineage: Lineage, setup: ToolSetup, *, offline: bool) -> dict[str, Tool]:
@@ -84,8 +87,8 @@ def _hosted(entry: Entry[ModuleSpec], on_offer: Mapping[str, Tool]) -> list[Tool
 def _options(entry: Entry[ModuleSpec]) -> dict[str, object]:
     """Those that are for the tool itself to check."""
     options = without_unsupported_options(entry)
-    common = {key: options.pop(key) for key in _Common.model_fields if key in options}
-    if _Common.model_validate(common).working_dir.rstrip("/") not in (".", ""):
+    common = {key: options.pop(key) for key in CommonOptions.model_fields if key in options}
+    if CommonOptions.model_validate(common).working_dir.rstrip("/") not in (".", ""):
         raise ConfigError(
             "`working_dir` cannot be kept to, since tools work in their conversation's workspace."
             " Remove it, and list the folder under `folders`"
@@ -100,7 +103,7 @@ def _options(entry: Entry[ModuleSpec]) -> dict[str, object]:
 
 
 def _own(name: str, code: Code, members: Mapping[str, object], given: dict[str, object]) -> Tool:
-    options = _OwnOptions.model_validate(given)
+    options = CustomOptions.model_validate(given)
     offered = {member.name: member for member in members.values() if isinstance(member, Tool)}
     wanted = code.attribute or name
     found = offered.get(wanted) or members.get(wanted)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from kt_engine.config.fields import typed
 from kt_engine.creature.lineage import Entry, Lineage
 from kt_engine.creature.spec import ModuleSpec, SubagentSpec
+from kt_engine.memory.settings import EmbeddingSettings
 
 _NO_PRESETS = "models have no variations. Set `reasoning_effort` or `extra_body`"
 _NO_SECTIONS = "the prompt has no generated sections. Tools go to the model as schemas"
@@ -48,6 +49,10 @@ _OF_A_SUBAGENT = {
     "context_mode": _Gap(_ONE_TASK),
     "budget_inherit": _unless(True, "a sub-agent always draws on its parent's steps"),
 }
+_BESIDE_A_CREATURE = dict.fromkeys(
+    ("system_prompt", "prompt_file", "extra_prompt", "extra_prompt_file", "module", "config"),
+    _Gap("a whole creature has its own prompt. To add to it, make one with `base_config`"),
+)
 _OF_A_TOOL = {
     "notify_controller_on_background_complete": _unless(True, "a job always reports"),
     "request_replay": _Gap("a call is repeated only after a crash, if its tool is `repeatable`"),
@@ -61,10 +66,16 @@ def skip_creature_keys(lineage: Lineage) -> None:
             lineage.skip(key, gap.why, *inner)
     if lineage.value("auth_mode") == "codex-oauth":
         lineage.skip("auth_mode", "there is no signing in with a subscription. Use an API key")
+    embedding = _dug_out(lineage.value("memory"), ["embedding"])
+    if isinstance(embedding, EmbeddingSettings):
+        for key in embedding.unused:
+            lineage.skip("memory", "a local model in ONNX form is used here", "embedding", key)
 
 
 def skip_subagent_keys(entry: Entry[SubagentSpec]) -> None:
     _skip(entry, dict(entry.spec), _OF_A_SUBAGENT)
+    if entry.spec.creature:
+        _skip(entry, dict(entry.spec), _BESIDE_A_CREATURE)
 
 
 def without_unsupported_options(entry: Entry[ModuleSpec]) -> dict[str, object]:

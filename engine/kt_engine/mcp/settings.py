@@ -15,18 +15,30 @@ _PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 
 
 class ServerSettings(Section):
+    never_blank = ("tools",)
+
     name: str
+    """Up to 40 of `A-Z a-z 0-9 _ -`."""
     transport: Literal["stdio", "streamable_http", "sse", "http"] = "stdio"
-    """`http` is another name for `sse`."""
+    """`http` means `sse`. Default: `stdio`, or with only a `url`, `streamable_http`."""
     command: str = ""
+    """For `stdio`: the program, which runs in the config's folder, with no shell."""
     args: Many[str] = ()
+    """The program's arguments."""
     env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Variables for the program."""
     url: Url | None = None
+    """For the HTTP transports: the server's address."""
     headers: dict[str, Secret] = Field(default_factory=dict)
+    """For the HTTP transports. Their values are kept secret."""
     tools: Many[str] = ("*",)
+    """Names or globs, case-sensitive. No other tool is listed or can be called."""
     expose: Literal["meta", "direct"] = "meta"
+    """`direct` also offers each tool to the model by name."""
     connect_timeout: PositiveFloat = 20
+    """Seconds to connect and list tools."""
     timeout: PositiveFloat = 120
+    """Seconds for one call."""
 
     def allows(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)

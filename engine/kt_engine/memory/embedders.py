@@ -56,10 +56,9 @@ class _LocalModel:
     """A sentence-transformers model in ONNX form, with mean pooling."""
 
     def __init__(self, settings: EmbeddingSettings) -> None:
-        named = settings.model or "@default"
-        ours = settings.provider == "model2vec" or named.startswith("@")  # neither is ONNX
-        self._model = DEFAULT_MODEL if ours else named
-        self._dimensions = None if ours else settings.dimensions
+        named = None if settings.names_no_onnx_model else settings.model
+        self._model = named or DEFAULT_MODEL
+        self._dimensions = settings.dimensions if named else None
         self._lock = threading.Lock()
         self._loaded: tuple[Any, Any] | None = None
         self.name = f"{self._model} {self._dimensions or ''}".strip()

@@ -31,6 +31,7 @@ Tools = Mapping[str, Sequence[Tool | Function]]
 @dataclass(frozen=True, slots=True)
 class _Entry:
     name: str
+    keys: Keys
     config: Document
     seat: Seat
 
@@ -95,6 +96,7 @@ def load_team(
         )
         # One tool more can confuse a small model, so it gets none that it could never use.
         can_send = bool(member.can_send or team.topology.root or not host_prompt)
+        own = replace(own, skipped=(*own.skipped, *_skipped(document, recipe, entry)))
         creatures[entry.name] = enlisted(own, team, member.privileged, can_send)
     return team, creatures
 
@@ -110,6 +112,16 @@ def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = 
         tools={**creature.tools, **{tool.name: tool for tool in tools}},
         rules=(*creature.rules, PassOn(team)),
     )
+
+
+def _skipped(document: Document, recipe: Recipe, entry: _Entry) -> Iterator[str]:
+    if entry.seat.output_log_size:
+        yield str(document.error((*entry.keys, "output_log_size"), "skipped: all turns are logged"))
+    for name in entry.seat.channels.listen:
+        channel = recipe.channels.get(name)
+        if channel and channel.type == "queue" and "deliver" not in channel.model_fields_set:
+            why = "skipped: every listener hears each message. For one alone, add `deliver: one`"
+            yield str(document.error(("channels", name, "type"), why))
 
 
 def _recipe_in(document: Document) -> Document:
@@ -135,7 +147,7 @@ def _entries(document: Document, recipe: Recipe, env: Mapping[str, str]) -> Iter
         config = document.part(keys, own)
         seat = {"output_wiring": Lineage.load(config, env).value("output_wiring")}
         seat |= {key: data[key] for key in data.keys() & Seat.model_fields}
-        yield _Entry(str(name), config, document.part(keys, seat).read(Seat))
+        yield _Entry(str(name), keys, config, document.part(keys, seat).read(Seat))
 
 
 def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: str) -> Topology:

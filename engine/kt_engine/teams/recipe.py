@@ -10,10 +10,15 @@ from kt_engine.teams.topology import Wire
 
 class WireSpec(Section):
     to: str
+    """The member."""
     with_content: bool = True
+    """With `false`, it hears only that a turn has ended."""
     prompt: str = ""
+    """Put before the answer, or round it with `{content}`. Also `{source}` and `{target}`."""
     prompt_format: Literal["simple", "jinja"] = "simple"
+    """With `jinja`, the prompt is a template of those variables, and the whole message."""
     allow_self_trigger: bool = False
+    """Lets a member be wired to itself."""
 
     @model_validator(mode="after")
     def _is_a_template(self) -> Self:
@@ -33,24 +38,33 @@ class WireSpec(Section):
 
 class Connections(Section):
     listen: Many[str] = ()
+    """Channels that it hears, beside the one of its own name."""
     can_send: Many[str] = ()
+    """Channels that it may write to, with the tool `send_channel`."""
 
 
 class Seat(Section):
     """What a recipe says of a creature, beyond its own config."""
 
     channels: Connections = Connections()
+    """Those that it hears and writes to."""
     output_wiring: Many[
         Annotated[WireSpec, BeforeValidator(lambda v: {"to": v} if isinstance(v, str) else v)]
     ] = ()
-    output_log: bool = False  # every turn is logged in any case
+    """Its wires: the members that get each of its answers. A name alone will do."""
+    output_log: bool = False
+    """No effect: every turn is logged."""
     output_log_size: NonNegativeInt = 0
+    """No effect: the log has no limit."""
 
 
 class ChannelSpec(Section):
     description: str = ""
+    """Shown to the members that may write to it."""
     type: Literal["queue", "broadcast"] = "broadcast"
+    """No effect: `deliver` says who hears a message."""
     deliver: Literal["all", "one"] = "all"
+    """To `all` listeners, or to `one`, by turns."""
 
 
 def _channel(value: object) -> object:
@@ -64,11 +78,18 @@ def _by_name(value: object) -> object:
 
 class Recipe(Section):
     name: str = "terrarium"
+    """On the gateway, its key under `creatures` wins."""
     description: str = ""
+    """Shown by `/help`. Default: that of the member that is asked."""
     max_creatures: NonNegativeInt = 0
+    """How large the team may grow. Default: a root can bring it to 32."""
     max_hops: PositiveInt = 20
+    """How far from a request its hand-offs may lead."""
     root: dict[str, object] | None = None
+    """One more member, named `root`, who leads."""
     creatures: Many[dict[str, object]] = ()
+    """The members: each a creature's keys, with a `name`, and a member's."""
     channels: Annotated[
         dict[str, Annotated[ChannelSpec, BeforeValidator(_channel)]], BeforeValidator(_by_name)
     ] = Field(default_factory=dict)
+    """A list of names, or names each with their keys."""

@@ -17,12 +17,13 @@ _MOST_OPTIONS = 10
 _LONGEST_LABEL = 70
 
 
-class _AskOptions(ToolOptions):
+class AskOptions(ToolOptions):
     wait_minutes: PositiveFloat = 30
+    """How long a question stays open."""
 
 
 def ask_user(setup: ToolSetup) -> Tool:
-    seconds = _AskOptions.model_validate(setup.options).wait_minutes * 60
+    seconds = AskOptions.model_validate(setup.options).wait_minutes * 60
 
     @tool(name="ask_user", read_only=True, repeatable=True)
     async def ask(context: ToolContext, question: str, options: list[str] = []) -> str | Wait:  # noqa: B006

@@ -50,7 +50,9 @@ class ToolOptions(Section):
     """The options that every tool has."""
 
     timeout: PositiveFloat | None = None
+    """Seconds for one call. Default: the tool's, which is 600 for your own."""
     max_output: PositiveInt | None = None
+    """Characters of a result. Past it, the head and the tail are kept. Default: 30000."""
 
     def applied_to(self, tool: Tool) -> Tool:
         timeout, max_output = self.timeout or tool.timeout, self.max_output or tool.max_output

@@ -16,9 +16,16 @@ if TYPE_CHECKING:
 
 ConfigFile = Annotated[
     Path | None,
-    typer.Option("--config", "-c", help="Default: gateway.yaml here, or else the environment."),
+    typer.Option(
+        "--config", "-c", help="The config. Default: gateway.yaml here, or else the environment."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def hand_down(context: typer.Context, config: Path | None, as_json: bool) -> None:
+    """Flags that come before a subcommand count as they would after it."""
+    context.default_map = {context.invoked_subcommand or "": {"config": config, "as_json": as_json}}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
 
 commands = typer.Typer()
 hooks = typer.Typer(rich_markup_mode=None)
@@ -17,22 +17,21 @@ Name = Annotated[str, typer.Argument(help="A key under `webhooks`.")]
 @hooks.callback(invoke_without_command=True)
 def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the webhooks, try one on a file, or see what they did."""
-    context.obj = config
+    hand_down(context, config, as_json)
     if context.invoked_subcommand is None:
-        list_hooks(context, config, as_json)
+        list_hooks(config, as_json)
 
 
 @hooks.command("list")
-def list_hooks(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+def list_hooks(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the webhooks, with each one's backlog and last run."""
     from kt_gateway.cli import hook_reports
 
-    report(config or context.obj, hook_reports.listing, as_json)
+    report(config, hook_reports.listing, as_json)
 
 
 @hooks.command()
 def history(
-    context: typer.Context,
     name: Name,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many to show.")] = 20,
     config: ConfigFile = None,
@@ -41,12 +40,11 @@ def history(
     """List a webhook's runs, the latest first."""
     from kt_gateway.cli import hook_reports
 
-    report(config or context.obj, lambda c, s: hook_reports.history(c, s, name, limit), as_json)
+    report(config, lambda c, s: hook_reports.history(c, s, name, limit), as_json)
 
 
 @hooks.command()
 def test(
-    context: typer.Context,
     name: Name,
     file: Annotated[typer.FileBinaryRead, typer.Argument(help="A body, or - to read it in.")],
     header: Annotated[
@@ -60,19 +58,19 @@ def test(
     from kt_gateway.config.load import load_config
 
     with plain_errors():
-        made, fits = trial(load_config(config or context.obj), name, header or [], file.read())
+        made, fits = trial(load_config(config), name, header or [], file.read())
     typer.echo(json.dumps(made.data, indent=2) if as_json else "\n".join(made.lines))
     raise typer.Exit(0 if fits else 1)
 
 
 @hooks.command()
-def secret(context: typer.Context, config: ConfigFile = None) -> None:
+def secret(config: ConfigFile = None) -> None:
     """Print the key that signs POSTs to a `deliver_to` URL."""
     from kt_gateway.config.load import load_config
     from kt_gateway.data_folder import DataFolder
 
     with plain_errors():
-        loaded = load_config(config or context.obj)
+        loaded = load_config(config)
         given = loaded.settings.http.signing_secret
         key = given.get_secret_value() if given else DataFolder(loaded.data_dir).signing_secret()
     typer.echo(key)

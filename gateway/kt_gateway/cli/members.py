@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, report
 
 commands = typer.Typer()
 members = typer.Typer(rich_markup_mode=None)
@@ -18,24 +18,21 @@ Name = Annotated[str, typer.Argument(help="The name that they sign in with.")]
 @members.callback(invoke_without_command=True)
 def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Invite people to Studio, list or remove them, and manage their API tokens."""
-    context.obj = config
+    hand_down(context, config, as_json)
     if context.invoked_subcommand is None:
-        list_members(context, config, as_json)
+        list_members(config, as_json)
 
 
 @members.command("list")
-def list_members(
-    context: typer.Context, config: ConfigFile = None, as_json: AsJson = False
-) -> None:
+def list_members(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the members, and the open invitations."""
     from kt_gateway.cli import member_reports
 
-    report(config or context.obj, member_reports.listing, as_json)
+    report(config, member_reports.listing, as_json)
 
 
 @members.command()
 def invite(
-    context: typer.Context,
     name: Name,
     again: Annotated[
         bool, typer.Option("--again", help="They have joined before, and need a new password.")
@@ -46,20 +43,19 @@ def invite(
     """Print a link with which someone chooses a password and joins."""
     from kt_gateway.cli import member_reports
 
-    report(config or context.obj, partial(member_reports.invite, name, again), as_json)
+    report(config, partial(member_reports.invite, name, again), as_json)
 
 
 @members.command()
-def remove(context: typer.Context, name: Name, config: ConfigFile = None) -> None:
+def remove(name: Name, config: ConfigFile = None) -> None:
     """End a member's sign-ins and tokens, or withdraw an invitation. Their sessions stay."""
     from kt_gateway.cli import member_reports
 
-    report(config or context.obj, partial(member_reports.remove, name))
+    report(config, partial(member_reports.remove, name))
 
 
 @members.command()
 def tokens(
-    context: typer.Context,
     name: Name,
     add: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Make one, and print it.")
@@ -79,7 +75,7 @@ def tokens(
         command = partial(member_reports.revoke_token, name, revoke)
     else:
         command = partial(member_reports.tokens, name)
-    report(config or context.obj, command, as_json)
+    report(config, command, as_json)
 
 
 @commands.command("admin-password")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, plain_errors
+from kt_gateway.cli.common import AsJson, hand_down, plain_errors
 
 commands = typer.Typer()
 marketplace = typer.Typer(rich_markup_mode=None)
@@ -75,7 +75,7 @@ def update(
 
 
 @commands.command()
-def uninstall(name: str) -> None:
+def uninstall(name: Annotated[str, typer.Argument(help="A package, as listed.")]) -> None:
     """Remove a package."""
     from kt_engine.packages import installer
 
@@ -108,6 +108,7 @@ def info(
 @marketplace.callback(invoke_without_command=True)
 def marketplace_default(context: typer.Context, as_json: AsJson = False) -> None:
     """Choose and search the indexes that `install @name` uses."""
+    hand_down(context, None, as_json)
     if context.invoked_subcommand is None:
         marketplace_list(as_json)
 
@@ -124,7 +125,9 @@ def marketplace_list(as_json: AsJson = False) -> None:
 @marketplace.command("add")
 def marketplace_add(
     location: Annotated[str, typer.Argument(help="The URL or path of a registry.yaml.")],
-    name: Annotated[str | None, typer.Option(help="Default: its host or folder.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="A name for it. Default: its host or folder.")
+    ] = None,
 ) -> None:
     """Add an index."""
     from kt_engine.packages.marketplace import add_source
@@ -134,7 +137,7 @@ def marketplace_add(
 
 
 @marketplace.command("remove")
-def marketplace_remove(name: str) -> None:
+def marketplace_remove(name: Annotated[str, typer.Argument(help="An index, as listed.")]) -> None:
     """Remove an index. Its packages stay installed."""
     from kt_engine.packages.marketplace import remove_source
 
@@ -176,7 +179,10 @@ def marketplace_search(
 
 
 @marketplace.command("info")
-def marketplace_info(name: str, as_json: AsJson = False) -> None:
+def marketplace_info(
+    name: Annotated[str, typer.Argument(help="A package that an index lists.")],
+    as_json: AsJson = False,
+) -> None:
     """Show what an index says of a package."""
     from kt_gateway.cli import package_reports as reports
 

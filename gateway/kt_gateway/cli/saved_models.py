@@ -54,12 +54,16 @@ def add(
     name: Annotated[str, typer.Argument(help="For `--llm`. One that exists is replaced.")],
     provider: Annotated[str, typer.Option(help=_PROVIDERS)],
     model: Annotated[str, typer.Option(help="The id that the provider knows it by.")],
-    base_url: Annotated[str | None, typer.Option(help="In place of the provider's.")] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="An address in place of the provider's.")
+    ] = None,
     api_key_env: Annotated[
         str | None, typer.Option(metavar="VARIABLE", help="Take its key from this variable.")
     ] = None,
-    context_window: Annotated[int | None, typer.Option(help="In tokens.")] = None,
-    default: Annotated[bool, typer.Option("--default", help="The first always is.")] = False,
+    context_window: Annotated[int | None, typer.Option(help="Its limit, in tokens.")] = None,
+    default: Annotated[
+        bool, typer.Option("--default", help="Make it the default, as the first always is.")
+    ] = False,
 ) -> None:
     """Name a model."""
     from pathlib import Path
@@ -108,7 +112,7 @@ def list_models(as_json: AsJson = False) -> None:
 
 
 @llm.command()
-def remove(name: str) -> None:
+def remove(name: Annotated[str, typer.Argument(help="A model, as listed.")]) -> None:
     """Forget a model. Its provider's key stays."""
     from kt_engine.models.saved import Saved
 
@@ -120,7 +124,7 @@ def remove(name: str) -> None:
 
 
 @llm.command("default")
-def choose_default(name: str) -> None:
+def choose_default(name: Annotated[str, typer.Argument(help="A model, as listed.")]) -> None:
     """Choose the model for wherever no other is named."""
     from kt_engine.models.saved import Saved
 

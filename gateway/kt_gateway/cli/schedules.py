@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
 
 commands = typer.Typer()
 schedules = typer.Typer(rich_markup_mode=None)
@@ -17,56 +17,53 @@ Name = Annotated[str, typer.Argument(help="A name or an id, as listed.")]
 @schedules.callback(invoke_without_command=True)
 def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List, run, pause and resume schedules, and show their runs."""
-    context.obj = config
+    hand_down(context, config, as_json)
     if context.invoked_subcommand is None:
-        listing(context, config, as_json)
+        listing(config, as_json)
 
 
 @schedules.command("list")
-def listing(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+def listing(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List those from the config, from triggers and from chats."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, reports.listing, as_json)
+    report(config, reports.listing, as_json)
 
 
 @schedules.command()
-def run(
-    context: typer.Context, name: Name, config: ConfigFile = None, as_json: AsJson = False
-) -> None:
+def run(name: Name, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Run one now, besides its due times."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, partial(reports.run, name), as_json)
+    report(config, partial(reports.run, name), as_json)
 
 
 @schedules.command()
-def pause(context: typer.Context, name: Name, config: ConfigFile = None) -> None:
+def pause(name: Name, config: ConfigFile = None) -> None:
     """Keep one from running until it is resumed."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, partial(reports.pause, name))
+    report(config, partial(reports.pause, name))
 
 
 @schedules.command()
-def resume(context: typer.Context, name: Name, config: ConfigFile = None) -> None:
+def resume(name: Name, config: ConfigFile = None) -> None:
     """Let one run again, from its next due time."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, partial(reports.resume, name))
+    report(config, partial(reports.resume, name))
 
 
 @schedules.command()
-def delete(context: typer.Context, name: Name, config: ConfigFile = None) -> None:
+def delete(name: Name, config: ConfigFile = None) -> None:
     """Delete one that was made in a chat."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, partial(reports.delete, name))
+    report(config, partial(reports.delete, name))
 
 
 @schedules.command()
 def history(
-    context: typer.Context,
     name: Name,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many runs.")] = 20,
     config: ConfigFile = None,
@@ -75,12 +72,11 @@ def history(
     """Show one's latest runs, with their outcome and cost."""
     from kt_gateway.cli import schedule_reports as reports
 
-    report(config or context.obj, partial(reports.history, name, limit), as_json)
+    report(config, partial(reports.history, name, limit), as_json)
 
 
 @schedules.command("next")
 def upcoming(
-    context: typer.Context,
     name: Name,
     start: Annotated[
         str | None,
@@ -96,8 +92,6 @@ def upcoming(
     from kt_gateway.config.load import load_config
 
     with plain_errors():
-        lines = asyncio.run(
-            reports.upcoming(load_config(config or context.obj), name, start, count)
-        )
+        lines = asyncio.run(reports.upcoming(load_config(config), name, start, count))
     for line in lines:
         typer.echo(line)

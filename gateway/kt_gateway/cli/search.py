@@ -22,7 +22,9 @@ def search(
     config: ConfigFile = None,
     creature: Annotated[str | None, typer.Option(help="Only this creature's sessions.")] = None,
     mode: Annotated[Mode, typer.Option(help="By words, by meaning, or by both.")] = Mode.FTS,
-    limit: Annotated[int, typer.Option("--limit", "-k", min=1, max=200)] = 10,
+    limit: Annotated[
+        int, typer.Option("--limit", "-k", min=1, max=200, help="How many hits.")
+    ] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Search the messages, tool calls and results of all sessions."""

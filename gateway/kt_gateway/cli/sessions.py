@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
 
 commands = typer.Typer()
 sessions = typer.Typer(rich_markup_mode=None)
@@ -26,14 +26,13 @@ class Format(StrEnum):
 @sessions.callback(invoke_without_command=True)
 def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List, show, export and delete sessions."""
-    context.obj = config
+    hand_down(context, config, as_json)
     if context.invoked_subcommand is None:
-        listing(context, config=config, as_json=as_json)
+        listing(config=config, as_json=as_json)
 
 
 @sessions.command("list")
 def listing(
-    context: typer.Context,
     creature: Annotated[str | None, typer.Option(help="Only this creature's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many.")] = 50,
     config: ConfigFile = None,
@@ -43,29 +42,28 @@ def listing(
     from kt_gateway.cli import session_reports as reports
 
     with plain_errors():
-        text = reports.listing(config or context.obj, creature, limit, as_json)
+        text = reports.listing(config, creature, limit, as_json)
     typer.echo(text)
 
 
 @sessions.command()
-def show(
-    context: typer.Context, session: Id, config: ConfigFile = None, as_json: AsJson = False
-) -> None:
+def show(session: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show whose a session is, its forks and sub-agents, and its turns."""
     from kt_gateway.cli import session_reports as reports
 
     with plain_errors():
-        text = reports.show(config or context.obj, session, as_json)
+        text = reports.show(config, session, as_json)
     typer.echo(text)
 
 
 @sessions.command()
 def export(
-    context: typer.Context,
     session: Id,
     format: Annotated[
         Format | None,
-        typer.Option("--format", "-f", help="Default: by the file's name, or markdown."),
+        typer.Option(
+            "--format", "-f", help="The form to write. Default: by the file's name, or markdown."
+        ),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write.")] = None,
     config: ConfigFile = None,
@@ -75,7 +73,7 @@ def export(
 
     as_lines = format is Format.JSONL if format else bool(output and output.suffix == ".jsonl")
     with plain_errors():
-        text = reports.export(config or context.obj, session, as_lines)
+        text = reports.export(config, session, as_lines)
         if output:
             return reports.save(text, output)
     return typer.echo(text.encode(), nl=False)
@@ -83,7 +81,6 @@ def export(
 
 @sessions.command()
 def delete(
-    context: typer.Context,
     ids: Annotated[list[str], typer.Argument(help="Sessions' ids, or the starts of them.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     scrub: Annotated[
@@ -95,10 +92,10 @@ def delete(
     from kt_gateway.cli import session_reports as reports
 
     with plain_errors():
-        chosen = reports.find(config or context.obj, ids)
+        chosen = reports.find(config, ids)
     if not yes and sys.stdin.isatty():
         typer.confirm("\n".join([*map(reports.line, chosen), "Delete for good?"]), abort=True)
-    report(config or context.obj, partial(reports.delete, chosen, scrub))
+    report(config, partial(reports.delete, chosen, scrub))
 
 
 @commands.command()

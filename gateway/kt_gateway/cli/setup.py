@@ -19,7 +19,9 @@ def init(
         str | None, typer.Option(help="As for `login`, or `other` with --base-url, or `echo`.")
     ] = None,
     model: Annotated[str | None, typer.Option(help="The id that the provider knows it by.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="In place of the provider's.")] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="An address in place of the provider's.")
+    ] = None,
     creature: Annotated[
         str, typer.Option(help="A folder, or @package/path.")
     ] = "@builtin/assistant",
@@ -27,7 +29,7 @@ def init(
         list[str] | None, typer.Option(help="Such as telegram, or `none`. Repeat it for more.")
     ] = None,
     owner: Annotated[
-        list[str] | None, typer.Option(metavar="[PLATFORM:]ID", help="Your user id there.")
+        list[str] | None, typer.Option(metavar="[PLATFORM:]ID", help="Your user id on a platform.")
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -35,14 +37,21 @@ def init(
     ] = None,
     secret: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="It shows in `ps`: prefer a variable, or stdin."),
+        typer.Option(
+            metavar="NAME=VALUE", help="A secret. It shows in `ps`: prefer a variable, or stdin."
+        ),
     ] = None,
     secrets_stdin: Annotated[
-        bool, typer.Option("--secrets-stdin", help="Read lines of NAME=VALUE.")
+        bool, typer.Option("--secrets-stdin", help="Read secrets as lines of NAME=VALUE.")
     ] = False,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8750.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The HTTP port. Default: 8750.")
+    ] = None,
     config: Annotated[
-        Path | None, typer.Option("--config", "-c", help="Default: gateway.yaml here.")
+        Path | None,
+        typer.Option(
+            "--config", "-c", help="The file to write, beside its .env. Default: gateway.yaml here."
+        ),
     ] = None,
     no_verify: Annotated[bool, typer.Option("--no-verify", help="Use no network.")] = False,
     no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing.")] = False,

@@ -16,7 +16,10 @@ commands = typer.Typer()
 
 @commands.command()
 def usage(
-    day: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Not today.")] = None,
+    day: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="The day to show, as YYYY-MM-DD. Default: today."),
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many of each kind.")] = 20,
     config: ConfigFile = None,
     as_json: AsJson = False,

@@ -32,6 +32,8 @@ class Command:
     run: Callable[[Arrival, str, Services], Awaitable[Plan]]
     affects: Literal["asker", "session", "place", "gateway"] = "asker"
     """By default, only owners may do what affects other people."""
+    takes: str = ""
+    """What may follow it, for the manual."""
 
 
 async def _help(arrival: Arrival, argument: str, services: Services) -> Plan:
@@ -45,27 +47,43 @@ COMMANDS = {
     "help": Command("List the commands", _help),
     "new": Command("Start a new conversation", sessions.new, "session"),
     "stop": Command("Stop the work in hand", turns.stop),
-    "btw": Command("Ask something aside, without disturbing the work", side_threads.btw),
+    "btw": Command(
+        "Ask something aside, without disturbing the work", side_threads.btw, takes="QUESTION"
+    ),
     "merge": Command("Pass a side thread's gist on to its conversation", side_threads.merge),
     "status": Command("Show the model, the work in hand and the tokens used", status.status),
-    "model": Command("Choose this conversation's model", sessions.model, "session"),
+    "model": Command("Choose this conversation's model", sessions.model, "session", takes="[NAME]"),
     "compact": Command("Summarise the older part of this conversation", turns.compact, "session"),
     "undo": Command("Forget the last exchange", turns.undo, "session"),
     "retry": Command("Answer the last message afresh", turns.retry, "session"),
     "usage": Command("Show what has been spent, and the budgets", usage.usage),
-    "search": Command("Search what was said here before", search.search),
+    "search": Command("Search what was said here before", search.search, takes="WORDS"),
     "sessions": Command("List earlier conversations", sessions.listing),
-    "resume": Command("Go back to an earlier conversation", sessions.resume, "session"),
-    "schedules": Command("List, pause or delete schedules", schedules.schedules),
-    "timezone": Command("Show or set your time zone", schedules.timezone),
-    "pause": Command("Keep quiet here, until /pause off", turns.pause, "place"),
-    "approve": Command("Allow a tool call that is waiting", approvals.approve),
-    "deny": Command("Refuse a tool call that is waiting", approvals.deny),
-    "grants": Command("List or revoke what is always allowed here", approvals.grants),
+    "resume": Command(
+        "Go back to an earlier conversation", sessions.resume, "session", takes="[ID]"
+    ),
+    "schedules": Command(
+        "List, pause or delete schedules", schedules.schedules, takes="[pause|resume|delete ID]"
+    ),
+    "timezone": Command("Show or set your time zone", schedules.timezone, takes="[ZONE|default]"),
+    "pause": Command("Keep quiet here, until /pause off", turns.pause, "place", takes="[off]"),
+    "approve": Command(
+        "Allow a tool call that is waiting", approvals.approve, takes="[TICKET] [always]"
+    ),
+    "deny": Command(
+        "Refuse a tool call that is waiting", approvals.deny, takes="[TICKET] [REASON]"
+    ),
+    "grants": Command(
+        "List or revoke what is always allowed here", approvals.grants, takes="[revoke NAME|all]"
+    ),
     "answer": Command("", approvals.answer),  # only buttons say this
-    "link": Command("Link your accounts on two platforms", people.link),
-    "erase": Command("Delete all that I keep of our private conversations", erase.erase),
-    "pair": Command("Let in someone who has a pairing code", people.pair, "gateway"),
+    "link": Command("Link your accounts on two platforms", people.link, takes="[CODE]"),
+    "erase": Command(
+        "Delete all that I keep of our private conversations", erase.erase, takes="[yes]"
+    ),
+    "pair": Command(
+        "Let in someone who has a pairing code", people.pair, "gateway", takes="[CODE]"
+    ),
 }
 MENU = {name: command.description for name, command in COMMANDS.items() if command.description}
 

@@ -16,7 +16,9 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 def _figure(value: object) -> object:
     """As people write them: 200,000 or 200k, and $50."""
-    text = str(value).strip().lower().removeprefix("$")
+    text = " ".join(str(value).split()).lower().removeprefix("$")
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text):
+        raise ValueError(f"{text} can be read two ways. For thousands, leave the points out")
     if re.fullmatch(r"\d{1,3}([, ]\d{3})+(\.\d+)?", text):
         return re.sub("[, ]", "", text)
     if scaled := re.fullmatch(r"(\d+(?:\.\d+)?) ?([km])", text):
@@ -49,9 +51,13 @@ def dollars(amount: float) -> str:
 
 class Caps(Section):
     tokens_per_day: Tokens | None = None
+    """Such as `200000` or `200k`."""
     tokens_per_month: Tokens | None = None
+    """For a calendar month."""
     usd_per_day: Dollars | None = None
+    """US dollars. It needs a price for each model."""
     usd_per_month: Dollars | None = None
+    """US dollars, for a calendar month."""
 
     def each(self) -> Iterator[Cap]:
         """The longer period first, since that is the one to wait for if both are reached."""
@@ -67,12 +73,19 @@ class Caps(Section):
 
 class BudgetSettings(Section):
     per_user: Caps = Caps()
+    """For each person. Linked accounts are one."""
     per_chat: Caps = Caps()
+    """For each DM or room. Threads count to their channel."""
     per_schedule: Caps = Caps()
+    """For each schedule or trigger."""
     per_webhook: Caps = Caps()
+    """For each webhook."""
     total: Caps = Caps()
+    """For everything."""
     exempt: Who | None = None
+    """Who is never stopped. `[]` is no one. Default: each account's `owners`."""
     warn_at: Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)] = 0.8
+    """The share of a cap at which the operator is warned."""
 
     def caps(self, scope: Scope) -> list[Cap]:
         caps: Caps = getattr(self, scope)

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, PlainValidator, SecretStr
 
 from kt_adapters import ChatId, Place, ThreadId
 from kt_engine.config.fields import Many, Secret, Section, Url
+from kt_engine.config.pasted import plain_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +22,12 @@ class Destination:
 
 
 def parse_destination(value: object) -> Destination:
-    if not (match := re.fullmatch(r"([^:\s]+):([^/\s]+)(?:/(\S+))?", str(value).strip())):
+    if isinstance(value, dict) and len(value) == 1:  # `slack: C1` is a mapping to YAML
+        value = "{}:{}".format(*next(iter(value.items())))
+    if not (match := re.fullmatch(r"([^:\s]+): *([^/\s,]+)(?:/([^\s,]+))?", str(value).strip())):
         raise ValueError("write platform:chat or platform:chat/thread, such as telegram:1001")
     account, chat, thread = match.groups()
-    return Destination(account, Place(ChatId(chat), ThreadId(thread) if thread else None))
+    return Destination(account, Place(ChatId(plain_id(chat)), ThreadId(thread) if thread else None))
 
 
 def _signing_secret(secret: SecretStr) -> SecretStr:
@@ -42,7 +45,9 @@ SigningSecret = Annotated[Secret, AfterValidator(_signing_secret)]
 
 class Callback(Section):
     url: Url
+    """Where the result is POSTed."""
     secret: SigningSecret | None = None
+    """Signs the POST: `whsec_` and a key in base64. Default: `http.signing_secret`."""
 
     @property
     def name(self) -> str:
@@ -55,7 +60,7 @@ def parse_recipient(value: object) -> Destination | Callback:
         return value
     if isinstance(value, dict):
         if len(value) == 1 and not value.keys() & Callback.model_fields.keys():
-            return parse_destination("{}:{}".format(*next(iter(value.items()))))  # `slack: C1`
+            return parse_destination(value)
         return Callback.model_validate(value)
     return Callback(url=str(value)) if "://" in str(value) else parse_destination(value)
 

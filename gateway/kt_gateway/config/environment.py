@@ -2,14 +2,16 @@
 
 import io
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from dotenv.parser import parse_stream
-from dotenv.variables import parse_variables
+from dotenv.variables import Variable, parse_variables
 
 from kt_engine.config.files import depend_on, read_text
+from kt_engine.config.pasted import CURLY_QUOTES, is_in_curly_quotes, trimmed
 from kt_engine.errors import ConfigError
 
 _ACCOUNTS = {
@@ -23,21 +25,39 @@ _added: dict[Path, dict[str, str]] = {}
 def load_dotenv(file: Path) -> None:
     """Add the file's variables to this process's, where creatures' own tools also find them."""
     depend_on(file)
-    values = {}
-    for binding in parse_stream(io.StringIO(read_text(file) if file.is_file() else "")):
-        if binding.error or (binding.key and binding.value is None):
-            text = binding.original.string
-            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
-        if binding.key and binding.value is not None:
-            values[binding.key] = binding.value
+    assignments = list(_assignments(file)) if file.is_file() else []
     earlier = _added.get(file, {})
     outside = {name: value for name, value in os.environ.items() if earlier.get(name) != value}
     added: dict[str, str] = {}
-    for name, text in values.items():
+    for place, name, text in assignments:
         if name not in outside:
-            added[name] = "".join(part.resolve(added | outside) for part in parse_variables(text))
+            added[name] = _expanded(text, added | outside, place)
     _replace(file, added)
+
+
+def _assignments(file: Path) -> Iterator[tuple[str, str, str]]:
+    """Each one's place in the file, name and value."""
+    for binding in parse_stream(io.StringIO(read_text(file))):
+        if not (binding.key or binding.error):
+            continue
+        text, name = binding.original.string, trimmed(binding.key or "")
+        line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+        if binding.error or binding.value is None or not re.fullmatch(r"[\w.-]+", name):
+            raise ConfigError(f"{file}:{line}: write NAME=value, and close any quotes")
+        value, written = binding.value, trimmed(text.partition("=")[2])
+        if not written.startswith(("'", '"')) and is_in_curly_quotes(value := trimmed(value)):
+            raise ConfigError(f"{file}:{line}: {CURLY_QUOTES}")
+        yield f"{file}:{line}", name, value
+
+
+def _expanded(text: str, known: Mapping[str, str], place: str) -> str:
+    parts = list(parse_variables(text))
+    if any(isinstance(p, Variable) and p.default is None and p.name not in known for p in parts):
+        raise ConfigError(  # it is not named, since it may be part of a password
+            f"{place}: this uses a variable that is not set. Set it above, or write ${{NAME:-}}."
+            " For the characters ${ themselves, write ${:-$}{"
+        )
+    return "".join(part.resolve(known) for part in parts)
 
 
 @contextmanager

@@ -59,6 +59,11 @@ class Config:
             f"{variable} is set, but {self.document.path} has no such entry under `platforms`"
             for variable in unused_tokens(os.environ, types)
         ]
+        unused += [
+            str(self.document.error(("models", name, key), f"skipped: {why}"))
+            for name, model in self.settings.models.items()
+            for key, why in model.unused.items()
+        ]
         capped = any(self.settings.budgets.caps(s) for s in ("per_user", "per_chat", "total"))
         return unused + [
             f"{name} is open to all ({who}), and there is no budget. Set `budgets.per_user` and"

@@ -28,7 +28,12 @@ Lifetime = Annotated[float | None, BeforeValidator(_lifetime)]
 
 class Retention(Section):
     sessions: Lifetime = None
+    """Sessions that have been idle so long, with their forks and sub-agents."""
     runs: Lifetime = 90 * _DAY
+    """One-off runs, with their sessions and their lines in the history."""
     media: Lifetime = None
+    """Files in `media/` of that age. The model is no longer shown such a picture."""
     workspaces: Lifetime = None
+    """Files in `workspaces/` that have not changed for so long."""
     undelivered: Lifetime = 90 * _DAY
+    """Failed and expired replies in the outbox."""

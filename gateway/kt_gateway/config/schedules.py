@@ -23,10 +23,15 @@ from kt_gateway.config.runs import RunSettings
 
 class ScheduleSettings(RunSettings):
     cron: CronLine | None = None
+    """A cron line, such as `0 9 * * 1-5`. Give one of `cron`, `every` and `at`."""
     every: Interval | None = None
+    """An interval of at least a second. It counts from when it was first read, across restarts."""
     at: Moment | None = None
+    """One time, such as `2027-03-01T09:00`."""
     timezone: Zone | None = None
+    """For `cron`, and for an `at` with no offset. Default: the gateway's."""
     grace: Duration | None = None
+    """How late a run may start. Default: `scheduling.grace`."""
 
     @model_validator(mode="after")
     def _has_one_timing(self) -> Self:
@@ -46,8 +51,14 @@ class ScheduleSettings(RunSettings):
 
 class Scheduling(Section):
     max_concurrent: PositiveInt = 4
+    """Scheduled runs at once. The rest wait."""
     pause_after: PositiveInt = 3
+    """Failures in a row that pause a schedule."""
     max_per_person: NonNegativeInt = 20
+    """Schedules that one person may have from chats."""
     shortest_interval: Interval = 300
+    """Between the runs of a schedule from a chat."""
     grace: Duration = 3600
+    """How late a run may start, for schedules that do not say."""
     runs_may_add: bool = False
+    """Whether the runs of schedules and webhooks may call `add_schedule`."""

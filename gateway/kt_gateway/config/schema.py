@@ -25,7 +25,8 @@ from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.web.settings import SearchSettings
 from kt_gateway.config.budgets import BudgetSettings
-from kt_gateway.config.destinations import Destination, SigningSecret, parse_destination
+from kt_gateway.config.destinations import Destination, parse_destination
+from kt_gateway.config.http import Http
 from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
 from kt_gateway.config.studio import StudioSettings
@@ -53,33 +54,27 @@ def _pingable(who: frozenset[str]) -> frozenset[str]:
     return who
 
 
-class Listener(Section):
-    host: Annotated[str, AfterValidator(lambda host: host.strip() or "127.0.0.1")] = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)]
-
-
-class Http(Listener):
-    port: Annotated[int, Field(ge=0, le=65535)] = 8750
-    token: Secret | None = None
-    public_url: Url | None = None
-    hooks: Listener | None = None
-    metrics_token: Secret | None = None
-    mcp: bool = False
-    signing_secret: SigningSecret | None = None
-
-
 class Policy(Section):
     """The keys that every account has, beside those of its adapter."""
 
     type: str | None = None
+    """The adapter. Give it for a second bot on one platform. Default: the account's name."""
     allow: Who = frozenset()
+    """Who may talk to the bot."""
     block: Who = frozenset()
+    """Who is ignored, even if allowed, paired or an owner."""
     owners: Who = frozenset()
+    """They are allowed, have no rate limit, and may use every command."""
     approvers: Who | None = None
+    """Who may answer requests for approval. Default: the owners."""
     dms: Literal["pair", "off"] = "pair"
+    """With `pair`, a stranger's DM gets a pairing code."""
     bots: bool = False
+    """Whether other bots that `allow` matches are heard."""
     pacing: bool = True
+    """Whether sends are kept within the platform's rates."""
     rate_limit: Annotated[Rate | None, PlainValidator(_rate)] = Rate(30, 60)
+    """Messages per person. Default: `30/minute`, or `off` with `pacing: false`."""
 
     @property
     def who_approves(self) -> frozenset[str]:
@@ -92,18 +87,32 @@ class Policy(Section):
 
 
 class Route(Section):
+    never_blank = ("platform",)
+
     platform: Many[str] = ()
+    """A condition: these accounts. `web` is the browser chat. Default: any."""
     who: Who | None = None
+    """A condition: these people. Left blank, it matches no one. Default: anyone."""
     kind: Literal["dm", "group"] | None = None
+    """A condition: the kind of chat. Default: either."""
     creature: Annotated[Many[str], Field(min_length=1)]
+    """Who answers: names from `creatures`."""
     busy: Literal["steer", "queue", "interrupt"] = "steer"
+    """Whether a message joins its sender's running turn, waits for it, or stops it."""
     session_scope: Literal["shared", "user"] = "shared"
+    """`user` gives each person in a room their own session."""
     respond: Literal["addressed", "always", "first_post"] = "addressed"
+    """Which of a room's messages it answers."""
     threads: bool = True
+    """On Discord and Slack, whether a channel's message is answered in a thread under it."""
     awareness: AwarenessLevel | None = None
+    """How much of a room it perceives. Default: the creature's."""
     ambient: AmbientSetting | None = None
+    """Whether it acts unasked: `true`, `false` or its keys. Default: the creature's."""
     may_ping: Annotated[Who, AfterValidator(_pingable)] = frozenset()
+    """The groups that a reply may notify: `role:ID`, or `"*"` for `@everyone` and its like."""
     commands: dict[str, Who] = Field(default_factory=dict)
+    """Chat commands, each with who may use it in place of the default. Owners always may."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -116,45 +125,77 @@ class Route(Section):
 
 class Transcription(Section):
     model: str
+    """The endpoint's id for the model."""
     base_url: Url = "https://api.openai.com/v1"
+    """A server with OpenAI's `/audio/transcriptions`."""
     api_key: Secret | None = None
+    """Its key. `OPENAI_API_KEY` is used only if you name it here."""
     language: str | None = None
+    """A code such as `de`. Default: detected."""
 
 
 class Turns(Section):
     max_concurrent: PositiveInt = 1000
+    """Turns that run at once. One that waits for a person or a sub-agent does not count."""
     max_queued: PositiveInt = 100
+    """Messages that may wait in one session. More are refused with a notice."""
     resume_attempts: NonNegativeInt = 3
+    """How often a turn is taken up after crashes with no progress between them."""
     drain_seconds: NonNegativeFloat = 8  # a container is usually killed after ten
+    """How long running turns get after a signal to stop."""
 
 
 class ApprovalTimes(Section):
     wait_minutes: PositiveFloat = 30
+    """How long a request stays open."""
     grant_days: PositiveFloat = 30
+    """How long an "Always here" lasts."""
 
 
 class Settings(Section):
     data_dir: str | None = None
+    """For the database, workspaces and media. Default: `KT_HOME`, or the user's data folder."""
     timezone: Zone | None = None
+    """For the times that are shown, schedules, and budgets' days. Default: the machine's."""
     notify: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
+    """Where the gateway reports trouble. Default: the owners' DMs and the browser chat."""
     http: Http = Http()
+    """The server for Studio, the API and webhooks."""
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+    """A creature that names none uses `default`. Default: from the environment, or `echo`."""
     creatures: dict[str, str] = Field(default_factory=dict)
+    """Each one's folder, file or `@package/path`. Default: `assistant: "@builtin/assistant"`."""
     platforms: dict[str, dict[str, object]] = Field(default_factory=dict)
-    """Each is checked against its own adapter's schema."""
+    """Bot accounts, each with the keys of all accounts and those of its adapter."""
     routes: Many[Route] = ()
+    """The first that matches takes a message. Default: everything to the first creature."""
     schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
+    """Tasks and posts that go by the clock."""
     scheduling: Scheduling = Scheduling()
+    """Limits for all schedules, those from chats included."""
     webhooks: dict[str, WebhookSettings] = Field(default_factory=dict)
+    """Each is served at `POST /hooks/NAME`."""
     budgets: BudgetSettings = BudgetSettings()
+    """Caps on tokens and dollars."""
     studio: StudioSettings = StudioSettings()
+    """The web application."""
     cluster: ClusterSettings | None = None
+    """Runs on PostgreSQL and Temporal. Default: one process on SQLite."""
     watch_files: bool = True
+    """Whether an edit is reloaded with no signal."""
     retention: Retention = Retention()
+    """When old data is deleted."""
     transcription: Transcription | None = None
+    """Turns voice messages into text."""
     sandbox: SandboxMode = "auto"
+    """For shell tools. With no bubblewrap, `auto` asks for each call and `required` refuses."""
     approvals: ApprovalTimes = ApprovalTimes()
+    """How long requests and grants last."""
     web_search: SearchSettings | None = None
+    """The service behind the tool `web_search`, which is not offered without one."""
     mcp_servers: Many[ServerSettings] = ()
+    """Servers for every creature."""
     turns: Turns = Turns()
+    """Limits on the work from a message to its answer."""
     retry_delivery_hours: NonNegativeFloat = 24
+    """How long a reply is tried before it is listed as expired."""

@@ -16,4 +16,6 @@ def _host_name(text: str) -> str:
 
 class StudioSettings(Section):
     packs: str | None = None
+    """A folder of more themes and gear for the terrarium. Default: `packs`."""
     hosts: Many[Annotated[str, AfterValidator(_host_name)]] = ()
+    """More host names under which browsers may reach it."""

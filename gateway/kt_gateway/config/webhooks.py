@@ -39,16 +39,27 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 class WebhookSettings(RunSettings):
     verify: Scheme
+    """The sender's way of signing."""
     secret: Secret
+    """The secret that the sender shares."""
     header: HeaderName | None = None
+    """Where the signature is, for `hmac`, `bearer` and `grafana`. Default: the scheme's."""
     prefix: str = ""
+    """What precedes the signature, for `hmac` and `bearer`, such as `sha256=`."""
     timestamp_header: HeaderName | None = None
+    """Where the signed time is, for `grafana`."""
     when: str | None = None
+    """An expression, with no braces. If it is false, the delivery is ignored. Default: always."""
     id: str | None = None
+    """A template for what a repeat is known by. Default: the sender's id."""
     dedupe_for: Duration = 7 * 86400
+    """How long an id counts."""
     max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(2**20)
+    """The largest body, once decompressed."""
     max_backlog: PositiveInt = 10_000
+    """Runs that may wait, or posts for one `deliver_to`. Beyond it the answer is 503."""
     max_concurrent: NonNegativeInt = 4
+    """Runs at once. The rest wait in the database. With 0, all are held."""
 
     @field_validator("secret")
     @classmethod

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 
 from kt_adapters import ChatId, UserId
 from kt_engine.config.hints import nearest
+from kt_engine.config.pasted import plain_id, trimmed
 
 _KINDS = ("role", "chat", "server")
 
@@ -52,15 +53,15 @@ def _names(value: object) -> list[str]:
             return [name for kind, id in value.items() for name in _names(f"{kind}:{id or ''}")]
         case str() | int():
             text = re.sub(r":\s+", ":", str(value))
-            return [_checked(name) for name in re.split(r"[,;\s]+", text) if name]
+            return [_checked(name) for name in map(trimmed, re.split(r"[,;\s]+", text)) if name]
         case None:
             return []
     raise ValueError('write a user id, role:ID, chat:ID, server:ID or "*"')
 
 
 def _checked(name: str) -> str:
-    kind, colon, id = name.partition(":")
-    if not colon and name[0] in "@#":
+    kind, colon, id = plain_id(name).partition(":")
+    if re.fullmatch(r"(?:[A-Za-z]+:)?[@#<][^:]*", name):
         raise ValueError(f"{name} is a name, and names can change hands. Write the id")
     if not colon or not kind.isalpha():  # some platforms have colons in their ids
         return name

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from kt_engine.errors import KTError
-from kt_gateway.config.schema import Listener
+from kt_gateway.config.http import Listener
 
 
 @asynccontextmanager

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from kt_gateway.json_schema.descriptions import descriptions
+
 Json = dict[str, Any]
 
 VARIABLE: Json = {"type": "string", "pattern": r"\$\{.+\}"}
@@ -50,9 +52,9 @@ class AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         made = super().model_schema(schema)
-        required = made.get("required", ())
+        required, said = made.get("required", ()), descriptions(schema["cls"])
         made["properties"] = {
-            key: value if key in required else _or_blank(value)
+            key: (value if key in required else _or_blank(value)) | {"description": said[key]}
             for key, value in made.get("properties", {}).items()
         }
         made["additionalProperties"] = _takes_any_key(schema["cls"])

@@ -40,6 +40,7 @@ def _gateway() -> Json:
         ],
     }
     schema["properties"]["platforms"] = {
+        "description": schema["properties"]["platforms"]["description"],
         "type": ["object", "null"],
         "properties": {
             name: {"if": _of_type({"type": "string"}), "then": typed, "else": keys}
@@ -58,11 +59,10 @@ def _team() -> Json:
     """To a recipe its members are loose keys, which its loader shares out."""
     member = create_model("Member", __base__=(Seat, CreatureSpec), config=(str | None, None))
     recipe, [keys] = _schema_of(Recipe, member)
-    recipe["properties"] |= {
-        "root": {"anyOf": [keys, {"type": "null"}]},
-        "creatures": {"anyOf": [{"type": ["array", "null"], "items": keys}, keys]},
-        "terrarium": {"$ref": "#"},
-    }
+    properties = recipe["properties"]
+    properties["root"]["anyOf"] = [keys, {"type": "null"}]
+    properties["creatures"]["anyOf"] = [{"type": ["array", "null"], "items": keys}, keys]
+    properties["terrarium"] = {"$ref": "#"}
     return recipe
 
 

@@ -52,6 +52,14 @@ def test_every_creature_in_the_repository_fits():
     assert [(file, e) for file in files for e in errors(file.read_text(), "creature")] == []
 
 
+def test_an_editor_is_told_what_each_key_does():
+    gateway = validator("gateway").schema
+    assert all(key["description"] for key in gateway["properties"].values())
+    telegram = gateway["$defs"]["telegram_account"]["properties"]
+    assert telegram["token"]["description"] == "From @BotFather."
+    assert telegram["allow"]["description"] == "Who may talk to the bot."
+
+
 def test_an_installed_adapter_brings_its_keys(examples, monkeypatch):
     [text] = blocks(DOCS / "adapters.md", "yaml")
     assert errors(text, "gateway")

@@ -13,16 +13,21 @@ _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 class ShellOptions(Section):
     timeout: float = Field(default=300, gt=0, allow_inf_nan=False)
-    """The longest that a call may ask for, and what it gets if it does not ask."""
+    """Seconds: the most that a call may ask for, and what it gets if it does not ask."""
     max_output: PositiveInt = 30_000
+    """Bytes of output and errors together. Past it, the head and the tail are kept."""
     env: Many[_Name | dict[_Name, str]] = ()
-    """A name alone passes on the host's value."""
+    """A name passes on the host's value, and `{NAME: value}` sets one. The model can read them."""
 
     # These take effect only in the sandbox.
     network: bool = False
+    """In the sandbox: whether it shares the host's network."""
     memory_mb: PositiveInt = 2048
+    """In the sandbox: the private memory of each process."""
     processes: PositiveInt = 256
+    """In the sandbox: the processes and threads of one call."""
     tmp_mb: PositiveInt = 256
+    """In the sandbox: the size of `/tmp`, and of `/dev/shm`. Both last for one call."""
 
     def environment(self, **overrides: str) -> dict[str, str]:
         """All that a child gets. `overrides` replace what is inherited, but not what is listed."""

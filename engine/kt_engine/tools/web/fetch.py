@@ -32,10 +32,15 @@ def _checked(entry: str) -> str:
 
 class FetchOptions(Section):
     timeout: float = Field(30, gt=0, allow_inf_nan=False)
+    """Seconds for the download, with all its redirects."""
     max_output: PositiveInt = 30_000
+    """The most characters that `max_length` may ask for."""
     max_bytes: PositiveInt = 5_000_000
+    """Bytes after decompression. The rest is not read, and the text says so."""
     max_redirects: NonNegativeInt = 5
+    """How many are followed."""
     allow_private: Many[Annotated[str, AfterValidator(_checked)]] = ()
+    """Exact host names, addresses and networks that need not be public, on any port."""
 
 
 def web_fetch(

@@ -21,7 +21,9 @@ _MANUAL = (
 
 class SearchOptions(Section):
     timeout: float = Field(20, gt=0, allow_inf_nan=False)
+    """Seconds for one search."""
     max_output: PositiveInt = 30_000
+    """Characters of results."""
 
 
 def web_search(setup: ToolSetup) -> Tool | None:

@@ -9,10 +9,13 @@ from kt_engine.config.fields import Secret, Section, Url
 
 class SearchSettings(Section):
     provider: Literal["searxng", "brave"]
+    """The search service."""
     url: Url | None = None
-    """The SearXNG instance, or a stand-in for Brave's own address."""
+    """The SearXNG instance, which may be private, or a stand-in for Brave's own address."""
     api_key: Secret | None = None
+    """For Brave only."""
     language: str | None = None
+    """A code that the service knows, such as `de`."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -1,0 +1,30 @@
+"""What comes along when a value is copied from a web page, a chat or a word processor."""
+
+import re
+
+NO_BREAK = "\xa0\u2007\u202f"
+CURLY_QUOTES = 'these are curly quotes. Use straight ones: "'
+
+_UNSEEN = f" \t\n{NO_BREAK}\u2002\u2003\u2009\u3000\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
+_CURLY = "“”„‘’«»″"
+
+
+def trimmed(text: str) -> str:
+    """Without spaces of any width, none included, at its ends."""
+    return text.strip(_UNSEEN)
+
+
+def is_in_curly_quotes(text: str) -> bool:
+    """A word with one at either end, or prose that is in one pair from end to end."""
+    if " " not in text:
+        return text.startswith(tuple(_CURLY)) or text.endswith(("”", "’"))
+    return re.fullmatch("[“”„][^“”„]*[“”]|‘[^‘]*’", text) is not None
+
+
+def plain_id(text: str) -> str:
+    """One that only looks like an id would match no one, and so block no one."""
+    if odd := re.search(f"[\u2010-\u2015\u2212\uff00-\uffef{_UNSEEN}]", text):
+        raise ValueError(
+            f"this id has U+{ord(odd[0]):04X} in it. Type it again in plain characters"
+        )
+    return text

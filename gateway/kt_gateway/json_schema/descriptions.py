@@ -1,0 +1,39 @@
+"""What each key does: the docstring under its field. Editors and the manual's reference show it.
+
+They are read from the source when asked for. Pydantic can do that too, but at every import.
+"""
+
+import ast
+import inspect
+import textwrap
+from functools import cache
+from itertools import pairwise
+
+from pydantic import BaseModel
+
+
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """By key as it is written in a file, each on one line, and blank if it has none."""
+    written: dict[str, str] = {}
+    for base in reversed(model.__mro__):
+        if issubclass(base, BaseModel) and base is not BaseModel:
+            written |= _docstrings(base)
+    return {
+        field.alias or name: field.description or written.get(name, "")
+        for name, field in model.model_fields.items()
+    }
+
+
+@cache
+def _docstrings(model: type[BaseModel]) -> dict[str, str]:
+    try:
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    except (OSError, TypeError):  # it was made at run time, or installed without its source
+        return {}
+    assert isinstance(definition, ast.ClassDef)
+    found = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = " ".join(text.split())
+    return found
