@@ -1,4 +1,6 @@
-"""The manual's examples work, its links lead somewhere, and it leaves no key or command out.
+"""The manual's examples work, its links lead somewhere, and it leaves no tool or command out.
+
+Keys and flags are in the generated pages, which `tests/reference/` checks.
 
 A code block whose first line is a comment with a path is that file, for the examples on all pages.
 """
@@ -11,23 +13,19 @@ import sys
 import textwrap
 import tomllib
 from pathlib import Path
-from typing import get_args
 
 import pytest
-import typer.main
 import yaml
-from pydantic import BaseModel
 
 import kt_engine as kt
-from kt_engine.creature.spec import CreatureSpec
 from kt_engine.creature.tools import built_in_tools
-from kt_gateway.cli import app
 from kt_gateway.cli.check import check_creature, check_gateway
-from kt_gateway.commands.registry import COMMANDS
-from kt_gateway.config.schema import Policy, Settings
+from kt_gateway.commands.registry import MENU
+from kt_gateway.config.schema import Settings
 from tests.emulators.models import calls
 from tests.end_to_end.process import Process, write_config
 from tests.engine.conftest import settings_of
+from tests.reference.markdown import anchor
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -134,48 +132,25 @@ async def test_the_example_adapter_is_found_by_its_entry_point_and_answers(examp
     assert "Traceback" not in gateway.output
 
 
-def keys_of(kind):
-    """Of a schema, and of all those within it."""
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
-        for name, field in kind.model_fields.items():
-            yield field.alias or name
-            yield from keys_of(field.annotation)
-    for inner in get_args(kind):
-        yield from keys_of(inner)
-
-
-def command_lines(command, line):
-    yield line
-    yield from (name for option in command.params for name in option.opts if name[:2] == "--")
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from command_lines(inner, f"{line} {name}")
-
-
-def test_every_key_tool_and_command_is_mentioned():
+def test_every_tool_and_chat_command_is_explained():
     code = " ".join(re.findall(r"`+([^`]+)`+", MANUAL))
-    wanted = {
-        *(key for schema in (Settings, Policy, CreatureSpec) for key in keys_of(schema)),
-        *built_in_tools(),
-        *(f"/{name}" for name in COMMANDS),
-        *command_lines(typer.main.get_command(app), "kt-gateway"),
-    }
+    wanted = {*built_in_tools(), *(f"/{name}" for name in MENU)}
     missing = sorted(name for name in wanted if not re.search(rf"(?<!\w){name}\b", code))
     assert not missing, ", ".join(missing)
 
 
 def anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return set(map(anchor, re.findall(r"(?m)^#+ (.*)", prose(page))))
 
 
 def test_relative_links_lead_somewhere():
     broken = []
-    for page in PAGES:
+    for page in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]:
         for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
-            path, _, anchor = link.partition("#")
+            path, _, heading = link.partition("#")
             target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {link}")
+            if not target.exists() or (heading and heading not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
     assert not broken, "\n".join(broken)
 
 
