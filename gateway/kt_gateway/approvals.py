@@ -52,7 +52,8 @@ def _request(about: str, ref: str, ticket: str, proposal: Proposal) -> Output:
     parts = [
         f"May I run {literal(proposal.action)}{about}?",
         *(_shown(name, value) for name, value in json.loads(proposal.arguments).items()),
-        " or ".join(f"`{choice.command}`" for choice in choices),
+        # With `!`, which works everywhere. Slack refuses a slash command that it does not know.
+        " or ".join(f"`!{choice.command.removeprefix('/')}`" for choice in choices),
     ]
     return Output(redact("\n\n".join(parts)), ref, choices=choices, verbatim=True)
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -45,7 +46,9 @@ async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, w
     alert = await world.shows(chat.room, "FIRING")
     assert "HighErrorRate" in alert.text and "Over 5% of checkout's requests fail" in alert.text
     thread = world.answered_at(alert.id)
-    await chat.press(world.cleo, await until(lambda: request_for("ops.restart")), "Deny")
+    request = await until(lambda: request_for("ops.restart"))
+    [deny] = re.findall(r"`(!deny \w+)`", request.text)  # Slack has no slash commands in threads
+    await chat.say(world.cleo, thread, f"{deny} not during the sale")
     await world.shows(thread, "Done: nothing.")
 
     first = model.requests[0]
@@ -55,7 +58,7 @@ async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, w
     assert "v42: 18.4% of requests fail" in health and "Sample data" in health
     assert "waiting for a database connection" in logs and "Cut the database pool" in deploys
     assert "Roll back by one version" in runbook
-    assert "restarted" not in restart and still == health
+    assert "not during the sale" in restart and still == health
 
     follow(
         model,
@@ -79,3 +82,9 @@ async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, w
     await world.shows(thread, "RESOLVED")
     await world.at_rest()
     assert len(model.requests) == asked and chat.seen(chat.room) == [alert]
+
+    follow(model, says("[SILENT]"))
+    anew = [ALERT["alerts"][0] | {"startsAt": "2027-04-01T12:00:00Z"}]
+    await post(world, "alerts", ALERT | {"alerts": anew})
+    await until(lambda: model.requests[asked:] and chat.seen(chat.room)[1:])
+    assert "FIRING" in chat.texts(chat.room)[1] and results(model.requests[-1]) == []

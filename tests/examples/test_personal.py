@@ -57,7 +57,7 @@ async def test_a_voice_note_leaves_a_note_and_a_reminder_that_last(speech, world
     await world.shows(dm, "Noted")
     assert speech.requests == [("Bearer key-for-speech", "whisper-1", VOICE.data)]
     first, second = model.requests
-    assert SPOKEN in heard(first) and "07:50" in heard(first)
+    assert SPOKEN in heard(first) and "Mon 2027-03-01 07:5" in heard(first)
     assert "You are a helpful assistant" in first.system and "for one person" in first.system
     assert "Fri 2027-03-05 09:00 CET" in results(second)[1]
 

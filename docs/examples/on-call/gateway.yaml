@@ -29,8 +29,8 @@ webhooks:
       - since {{ alert.startsAt }}: {{ alert.labels }} {{ alert.annotations }}
       {% endfor %}
       {% endif %}
-    # One thread and one history for each group of alerts.
-    session: "{{ body.groupKey }}"
+    # A thread for each incident. By the group alone, next month's would be buried in today's.
+    session: "{{ body.groupKey }} {{ body.alerts | map(attribute='startsAt') | min }}"
     deliver_to: slack:${ALERTS_CHANNEL_ID}
 
 approvals:
