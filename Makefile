@@ -41,6 +41,7 @@ soak: .venv/.test
 
 docs: .venv/.test
 	$(BIN)/python -m tests.reference
+	$(BIN)/python -m tests.released.surface
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -66,6 +66,8 @@ class Limits:
     """How a role is called, with {} for its id."""
     download: int = 20 * 2**20
     upload: int = 10 * 2**20
+    command_mark: Literal["/", "!"] = "/"
+    """What people are told to begin a command with. `!` is for where a slash does not reach us."""
 
 
 class Sink(Protocol):

@@ -6,7 +6,6 @@ from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from kt_engine.compaction.summarisers import busy_summarisers
 from kt_engine.engine import Engine
 from kt_engine.errors import AgentNotRunningError, InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.models.messages import Image, ModelMessage
@@ -127,7 +126,7 @@ class Dialogue:
         """Stop the running turn, all that are queued, background jobs and any summary."""
         engine = self._running()
         await self._stop_turns()
-        for summariser in await busy_summarisers(engine.store, self._session):
+        for summariser in await engine.store.sessions.summarisers(self._session):
             await engine.send(summariser.id, Stop(notice=""))
 
     async def history(self) -> list[ModelMessage]:

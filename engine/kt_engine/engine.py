@@ -11,7 +11,6 @@ from contextlib import (
     contextmanager,
 )
 
-from kt_engine.compaction.summarisers import stop_summarisers
 from kt_engine.creature.creature import Creature
 from kt_engine.equipment import equipped
 from kt_engine.models.catalog import Models
@@ -87,10 +86,8 @@ class Engine:
 
     async def stop(self, session: SessionId, stop: Stop) -> None:
         """End its turn, and those of all that work for it."""
-        family, summarisers = await self.store.database.commit(
-            self.store.inbox.stop_family(session, stop), stop_summarisers(self.store, session, stop)
-        )
-        for (each,) in (*family, *summarisers):
+        [family] = await self.store.database.commit(self.store.inbox.stop_family(session, stop))
+        for (each,) in family:
             self.runner.wake(each)
 
     async def recover(self) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.models.messages import ModelMessage
 from kt_engine.session.events import Entry, Forked, MessageHeard
-from kt_engine.session.history import History, Turn, in_effect
+from kt_engine.session.history import History, in_effect
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store.store import Store
 
 

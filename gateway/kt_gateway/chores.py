@@ -12,7 +12,7 @@ from kt_engine.surfaces import run_surfaces
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import address_of
 from kt_gateway.config.destinations import parse_destination
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST
 from kt_gateway.notices import operator_addresses
 from kt_gateway.services import Services
 

@@ -94,6 +94,8 @@ class DataFolder:
 
     def server(self) -> str | None:
         """Who is serving this folder, if anyone is."""
+        if not Path(self._lock().lock_file).exists():  # trying it would create the folder
+            return None
         try:
             with self._lock().acquire(blocking=False):
                 return None

@@ -14,7 +14,6 @@ from yarl import URL
 from kt_engine.errors import ConfigError, KTError
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
-from kt_gateway.doctor.machine import server_of
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def open_window(config: Config) -> None:
 def gateway_for(config: Config) -> Iterator[str]:
     """The address of the gateway that is running, or else of one that runs for the block."""
     http = config.settings.http
-    if server := server_of(DataFolder(config.data_dir)):
+    if server := DataFolder(config.data_dir).server():
         if not http.port:
             raise ConfigError(
                 f"a gateway is running ({server}), but with `http.port: 0` its port is not known."

@@ -32,8 +32,6 @@ from kt_gateway.storage import open_store
 from kt_gateway.tenure import Hold
 from kt_gateway.wiring import join
 
-__all__ = ["Gateway", "check", "running", "working"]
-
 
 @dataclass(frozen=True, slots=True)
 class Gateway:

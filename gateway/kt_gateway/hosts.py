@@ -9,6 +9,7 @@ from kt_engine.store.store import Store
 from kt_engine.store.waits import OpenWait, Waits
 from kt_engine.turn.host import Host
 
+HOST = "gateway"
 TERMINAL = "(terminal)"
 """The account of all terminals. No platform's can have this name."""
 TERMINAL_HOST = "terminal"

@@ -20,8 +20,7 @@ from kt_gateway.creatures import router_for
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.delivery.rules import DeliveryRules
-from kt_gateway.hosts import Hosting
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST, Hosting
 from kt_gateway.media.fetch import Fetcher
 from kt_gateway.runs.pools import pool_limit
 from kt_gateway.runs.record import record_run

@@ -173,3 +173,11 @@ async def test_a_summary_is_stopped_by_its_asker_and_nothing_is_lost(world, chat
     await world.ask(world.ben, chat.room, "three", mention=True)
     assert ("re one" in heard(model.requests[3])) == (command == "stop")
     assert "They said" not in heard(model.requests[3]) + "".join(chat.texts(chat.room))
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_where_a_slash_would_not_reach_us_answers_name_commands_with_a_mark_that_does(world):
+    await world.start()
+    answers = [await world.dm(world.ben, command) for command in ("!help", "!erase", "!btw")]
+    assert "!new" in answers[0] and "!erase yes" in answers[1] and "!btw" in answers[2]
+    assert "/" not in "".join(answers)

@@ -29,7 +29,7 @@ async def test_changing_settings_leaves_the_config_alone_and_writes_no_secret(
     ran = [await kt(world.folder, *command) for command in commands]
     assert [each.exit_code for each in ran] == [0] * len(commands)
 
-    shown = [repr(chat.posted), *(each.output for each in ran)]
+    shown = [repr(chat.posted), repr(world.gateway.services.config), *(each.output for each in ran)]
     signed_in = {"Authorization": "Bearer the-operators-own-token"}
     async with aiohttp.ClientSession(world.gateway.url, headers=signed_in) as http:
         for path in ("/", "/readyz", "/metrics", "/api/creatures", "/creatures/worker"):

@@ -51,6 +51,7 @@ class SlackAdapter:
         role_ping="<!subteam^{}>",
         dm_threads=True,
         replies=False,
+        command_mark="!",
         upload=100 * 2**20,
     )
 

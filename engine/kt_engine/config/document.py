@@ -35,7 +35,7 @@ _PLAIN_WORDS = {
 @dataclass(frozen=True)
 class Document:
     path: Path
-    data: object
+    data: object = field(repr=False)  # it has secrets as plain text
     lines: Mapping[Keys, int] = field(default_factory=dict)
 
     @classmethod

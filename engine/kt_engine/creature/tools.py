@@ -18,8 +18,6 @@ from kt_engine.tools.function import Function, tool
 from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import Tool
 
-__all__ = ["as_tool", "built_in_tools", "load_tools"]
-
 _TYPES = ("builtin", "trigger", "custom", "package")
 _SHELLS = ("bash", "python")
 

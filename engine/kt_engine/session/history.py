@@ -14,8 +14,6 @@ from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, 
 from kt_engine.session.transcript import Line, Transcript
 from kt_engine.session.turn import Step, Turn
 
-__all__ = ["History", "Step", "Turn", "in_effect"]
-
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
 _BRANCHED = "(I leave that to the main conversation.)"
 _IN_A_FORK = (

@@ -8,7 +8,7 @@ from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
-from kt_engine.store.sessions import BUSY, FAMILY
+from kt_engine.store.sessions import AT_WORK, FAMILY
 
 PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
 
@@ -47,7 +47,7 @@ class Inbox:
         """For all that work for a session as this is committed, so that no hand-off slips by."""
         return Statement(
             "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
-            f" FROM sessions WHERE id IN ({FAMILY}) AND {BUSY} RETURNING session",
+            f" FROM sessions WHERE id IN ({FAMILY}) AND {AT_WORK} RETURNING session",
             [*INPUTS.encode(stop), self._clock.now(), session],
             lock="hand-offs",
         )

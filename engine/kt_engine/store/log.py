@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
 from kt_engine.session.events import Entry
-from kt_engine.session.history import Turn
 from kt_engine.session.parties import SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
 from kt_engine.store.inbox import PENDING, Pending

@@ -13,10 +13,12 @@ from kt_engine.store.database import Database, Row, Statement
 SUMMARISER = "/~"
 """Ends the name of the child that summarises a creature's sessions."""
 
-BUSY = (
-    f"creature NOT LIKE '%{SUMMARISER}' AND (turn_principal IS NOT NULL OR held = 0 AND"
+AT_WORK = (
+    "(turn_principal IS NOT NULL OR held = 0 AND"
     " EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'message'))"
 )
+BUSY = f"creature NOT LIKE '%{SUMMARISER}' AND {AT_WORK}"
+"""A summariser keeps no session busy, though a stop reaches it."""
 FAMILY = (
     "WITH RECURSIVE family (id) AS (SELECT id FROM sessions WHERE id = ? UNION ALL SELECT s.id"
     " FROM sessions s JOIN family ON s.parent = family.id WHERE s.fork_position IS NULL)"
@@ -150,7 +152,18 @@ class Sessions:
 
     async def busy_family(self, session: SessionId) -> list[Session]:
         """The same at any depth, and itself too."""
-        sql = f"SELECT {COLUMNS} FROM sessions WHERE id IN ({FAMILY}) AND {BUSY}"
+        return await self._family(session, BUSY)
+
+    async def summarisers(self, session: SessionId) -> list[Session]:
+        """Those at work for it, or for any that works for it."""
+        return await self._family(session, f"creature LIKE '%{SUMMARISER}' AND {AT_WORK}")
+
+    async def family_at_work(self, session: SessionId) -> list[Session]:
+        """Both of those, which is all that a stop reaches."""
+        return await self._family(session, AT_WORK)
+
+    async def _family(self, session: SessionId, condition: str) -> list[Session]:
+        sql = f"SELECT {COLUMNS} FROM sessions WHERE id IN ({FAMILY}) AND {condition}"
         return [Session.from_row(row) for row in await self._database.query(sql, session)]
 
     async def descendants(self, session: SessionId) -> list[SessionId]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kt_engine.errors import KTError
 from kt_engine.session.events import MessageHeard, Proposal
-from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
+from kt_engine.session.turn import Turn
 from kt_engine.turn.journal import Recorder
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]

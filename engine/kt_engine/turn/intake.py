@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
-from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
+from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import Pending
 from kt_engine.turn.host import Host
 from kt_engine.turn.journal import Journal

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
-from kt_engine.session.history import History, Turn
+from kt_engine.session.history import History
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import Address, SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store.database import Statement
 from kt_engine.store.inbox import Pending
 from kt_engine.store.log import Claim

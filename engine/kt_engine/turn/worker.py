@@ -13,9 +13,9 @@ from kt_engine.memory.indexing import index
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
-from kt_engine.session.history import Turn
 from kt_engine.session.inputs import Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store.log import OvertakenError
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store

@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime
 from kt_engine.errors import StoreError
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import Entry, Event, ModelAnswered, TurnFinished
-from kt_engine.session.history import Turn
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
+from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Refusal

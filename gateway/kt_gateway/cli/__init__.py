@@ -1,5 +1,7 @@
 """The `kt-gateway` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+from typing import Annotated
+
 import typer
 
 from kt_gateway.cli import (
@@ -24,6 +26,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"kt-gateway {version('kt-gateway')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", help="Print the version.", callback=_show_version)
+
+
+@app.callback()
+def _main(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
+
+
 for group in (
     setup,
     daemon,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
 
 commands = typer.Typer()
 outbox = typer.Typer(rich_markup_mode=None)
@@ -119,22 +119,21 @@ def outbox_default(
     context: typer.Context, config: ConfigFile = None, as_json: AsJson = False
 ) -> None:
     """List the replies that have not been delivered, or send them again."""
-    context.obj = config
+    hand_down(context, config, as_json)
     if context.invoked_subcommand is None:
-        outbox_list(context, config, as_json)
+        outbox_list(config, as_json)
 
 
 @outbox.command("list")
-def outbox_list(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+def outbox_list(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the replies that are waiting, have failed or have expired."""
     from kt_gateway.cli import reports
 
-    report(config or context.obj, lambda _, store: reports.outbox(store), as_json)
+    report(config, lambda _, store: reports.outbox(store), as_json)
 
 
 @outbox.command("retry")
 def outbox_retry(
-    context: typer.Context,
     ids: Annotated[list[int] | None, typer.Argument(help="As listed.")] = None,
     every: Annotated[bool, typer.Option("--all", help="All that failed or expired.")] = False,
     config: ConfigFile = None,
@@ -144,4 +143,4 @@ def outbox_retry(
 
     if bool(ids) == every:
         raise typer.BadParameter("give ids, or --all")
-    report(config or context.obj, lambda _, store: reports.retry(store, ids))
+    report(config, lambda _, store: reports.retry(store, ids))

@@ -9,8 +9,8 @@ from kt_gateway.addresses import describe
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder
+from kt_gateway.hosts import HOST
 from kt_gateway.housekeeping.disk import disk_use
-from kt_gateway.inbound.arrival import HOST
 from kt_gateway.inbound.pairing import let_in
 from kt_gateway.storage import server_of
 from kt_gateway.tables.erasures import Erasures

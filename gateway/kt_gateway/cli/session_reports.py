@@ -20,8 +20,8 @@ from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.data_folder import DataFolder
+from kt_gateway.hosts import HOST
 from kt_gateway.housekeeping.deletion import remove, stop_sessions
-from kt_gateway.inbound.arrival import HOST
 from kt_gateway.storage import open_store, server_of
 from kt_gateway.titles import title_of
 

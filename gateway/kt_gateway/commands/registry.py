@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Literal
 
@@ -66,7 +66,9 @@ COMMANDS = {
         "List, pause or delete schedules", schedules.schedules, takes="[pause|resume|delete ID]"
     ),
     "timezone": Command("Show or set your time zone", schedules.timezone, takes="[ZONE|default]"),
-    "pause": Command("Keep quiet here, until /pause off", turns.pause, "place", takes="[off]"),
+    "pause": Command(
+        "Keep quiet here, until it is turned off", turns.pause, "place", takes="[off]"
+    ),
     "approve": Command(
         "Allow a tool call that is waiting", approvals.approve, takes="[TICKET] [always]"
     ),
@@ -86,6 +88,7 @@ COMMANDS = {
     ),
 }
 MENU = {name: command.description for name, command in COMMANDS.items() if command.description}
+_MENTION = re.compile(rf"(?<=`)/(?=(?:{'|'.join(COMMANDS)})[` ])")
 
 
 def parse_command(message: Incoming) -> Invocation | None:
@@ -101,6 +104,19 @@ def parse_command(message: Incoming) -> Invocation | None:
 
 
 async def run_command(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
+    """Its answers name other commands as they are written on that platform."""
+    plan, mark = (
+        await _run(arrival, invocation, services),
+        arrival.account.adapter.limits.command_mark,
+    )
+    plan.posts = [
+        (to, replace(post, text=_MENTION.sub(mark, post.text)) if to == arrival.address else post)
+        for to, post in plan.posts
+    ]
+    return plan
+
+
+async def _run(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
     name = invocation.name
     if name not in COMMANDS:
         return arrival.answer(f"There is no `/{name}`. {nearest(name, MENU)}")

@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 
-from kt_engine.compaction.summarisers import busy_summarisers
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Rewind, Stop
 from kt_engine.session.parties import PrincipalId, SessionId
@@ -51,7 +50,7 @@ async def _summary_stops(
     """A summary is the work of whoever pays for it."""
     if not (session := arrival.known.session):
         return set()
-    summarisers = await busy_summarisers(services.store, session)
+    summarisers = await services.store.sessions.summarisers(session)
     payers = {summariser.turn_principal or arrival.person for summariser in summarisers}
     return {(session, Stop(payer)) for payer in payers if trusted or payer == arrival.person}
 

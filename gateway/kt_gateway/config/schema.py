@@ -165,7 +165,7 @@ class Settings(Section):
     """A creature that names none uses `default`. Default: from the environment, or `echo`."""
     creatures: dict[str, str] = Field(default_factory=dict)
     """Each one's folder, file or `@package/path`. Default: `assistant: "@builtin/assistant"`."""
-    platforms: dict[str, dict[str, object]] = Field(default_factory=dict)
+    platforms: dict[str, dict[str, object]] = Field(default_factory=dict, repr=False)
     """Bot accounts, each with the keys of all accounts and those of its adapter."""
     routes: Many[Route] = ()
     """The first that matches takes a message. Default: everything to the first creature."""

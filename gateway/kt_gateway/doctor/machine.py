@@ -35,11 +35,6 @@ def port_checks(installation: Installation) -> Iterator[Check]:
             yield Check(key, partial(_port, key, listener, config))
 
 
-def server_of(folder: DataFolder) -> str | None:
-    """Who is serving it. Where none ever has, asking would create the folder and its lock."""
-    return folder.server() if (folder.path / "serve.lock").exists() else None
-
-
 async def _data(config: Config) -> AsyncIterator[Finding]:
     folder = DataFolder(config.data_dir)
     place = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
@@ -89,7 +84,7 @@ def _release(database: ReadOnlySqlite) -> Finding:
 
 
 async def _port(key: str, listener: Listener, config: Config) -> AsyncIterator[Finding]:
-    if server := server_of(DataFolder(config.data_dir)):
+    if server := DataFolder(config.data_dir).server():
         yield Finding("ok", f"the gateway is running ({server})")
         return
     address = f"{listener.host}:{listener.port}"

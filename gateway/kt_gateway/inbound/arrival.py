@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
 from kt_adapters import Incoming, Threads
-from kt_engine.compaction.summarisers import stop_summarisers
 from kt_engine.creature.presence import Awareness
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.outputs import Choice, Output
@@ -17,13 +16,11 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, address_of
 from kt_gateway.config.schema import Route, Settings
 from kt_gateway.config.who import Standing
-from kt_gateway.hosts import TERMINAL, TERMINAL_HOST
+from kt_gateway.hosts import HOST, TERMINAL, TERMINAL_HOST
 from kt_gateway.rooms.presence import Presence
 from kt_gateway.tables.conversations import Conversation, Conversations, Known
 from kt_gateway.tables.people import first_person_id
 from kt_gateway.tables.side_threads import Side
-
-HOST = "gateway"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +43,6 @@ class Plan:
         return [
             *self.rows,
             *(store.inbox.stop_family(*stop) for stop in self.stops),
-            *(stop_summarisers(store, *stop) for stop in self.stops),
             *(store.inbox.put(*item) for item in self.inputs),
             *(store.outbox.post(*post, side) for post in self.posts),
         ]

@@ -5,7 +5,6 @@ import math
 from collections import OrderedDict
 
 from kt_adapters import Place, Rate, Threads, UserId
-from kt_engine.clock import Clock
 from kt_engine.store.inbox import InputKey
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Policy
@@ -26,10 +25,10 @@ _MOST_PASSED = 1000
 class Gates:
     """One account's. A gate returns None to let a message pass, and an empty plan to ignore it."""
 
-    def __init__(self, account: Account, services: Services, clock: Clock) -> None:
+    def __init__(self, account: Account, services: Services) -> None:
         self._account = account
         self._services = services
-        self._clock = clock
+        self._clock = services.store.clock
         self._has_threads = isinstance(account.adapter, Threads)
         self._count_afresh()
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()

@@ -30,7 +30,7 @@ async def offer_pairing(arrival: Arrival, services: Services) -> Plan:
         *people.ask_to_pair(account.name, author.id, author.name, chat, code),
     )
     request = Output(
-        f"{literal(author.name)} (id {author.id}) asks to talk to me. To let them: `/pair {code}`",
+        f"{literal(author.name)} (id {author.id}) asks to talk to me. To let them: `!pair {code}`",
         choices=(Choice("Let them in", f"/pair {code}"),),
     )
     plan.posts += [(address, request) for address in owner_addresses(account)]

@@ -7,14 +7,13 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from kt_adapters import AdapterError, ChatId, Cursor, Incoming, Place, RoomEvent, Threads
-from kt_engine.compaction.summarisers import busy_summarisers
 from kt_gateway.accounts.account import Account
 from kt_gateway.accounts.threads import open_thread
 from kt_gateway.commands.registry import run_command
 from kt_gateway.inbound.albums import LooseAlbums
 from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.compose import hand_over
 from kt_gateway.inbound.gates import Gates
+from kt_gateway.inbound.hand_over import hand_over
 from kt_gateway.inbound.lookup import Lookup
 from kt_gateway.rooms.ambient import Ambience
 from kt_gateway.rooms.perception import note_event, overhear
@@ -31,7 +30,7 @@ class Reception:
         self._services = services
         self._store = services.store
         self._alive = alive
-        self._gates = Gates(account, services, services.store.clock)
+        self._gates = Gates(account, services)
         self._lookup = Lookup(account, services)
         self._ambience = Ambience(services, self._act_unasked)
         self._albums = LooseAlbums()
@@ -170,6 +169,5 @@ class Reception:
         for session in dict.fromkeys(session for session, _ in plan.inputs):
             self._services.engine.runner.wake(session)
         for root, _ in plan.stops:
-            family = await self._store.sessions.busy_family(root)
-            for working in (*family, *await busy_summarisers(self._store, root)):
+            for working in await self._store.sessions.family_at_work(root):
                 self._services.engine.runner.wake(working.id)

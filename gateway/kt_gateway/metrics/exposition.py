@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from kt_gateway.addresses import CALLBACKS
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST
 from kt_gateway.metrics.meter import BOUNDS, Meter
 from kt_gateway.runs.pools import CALLERS, SCHEDULES
 from kt_gateway.services import Services

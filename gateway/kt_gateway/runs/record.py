@@ -3,9 +3,9 @@
 from collections import Counter
 
 from kt_engine.session import events
-from kt_engine.session.history import Turn
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import without_marker
+from kt_engine.session.turn import Turn
 from kt_engine.turn.journal import Journal
 from kt_gateway.addresses import Origin, RunMark
 from kt_gateway.runs.posts import posts_for

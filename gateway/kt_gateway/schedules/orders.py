@@ -13,7 +13,7 @@ from kt_gateway.addresses import address_of, dm_address, target_of
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST
 from kt_gateway.members.roster import Roster
 from kt_gateway.routing import Router
 from kt_gateway.runs.order import Order

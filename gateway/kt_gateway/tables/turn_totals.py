@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kt_engine.session.events import Entry, TurnFinished
-from kt_engine.session.history import Step
+from kt_engine.session.turn import Step
 from kt_engine.store.database import Database, Statement
 from kt_engine.turn.journal import Journal
 

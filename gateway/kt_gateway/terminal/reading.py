@@ -8,10 +8,11 @@ from typing import Literal
 from kt_engine.models.messages import ToolCall
 from kt_engine.session import events
 from kt_engine.session.events import Entry
-from kt_engine.session.history import History, Turn, in_effect
+from kt_engine.session.history import History, in_effect
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
+from kt_engine.session.turn import Turn
 from kt_engine.store.store import Store
 from kt_gateway.notices import literal
 from kt_gateway.terminal.sights import Heard, Remark, Said, Sight, ToolUse

@@ -6,7 +6,7 @@ from kt_engine.session.parties import Audience
 from kt_gateway.api.call import Call
 from kt_gateway.api.outbox import OutboxQuery, list_outbox
 from kt_gateway.config.schema import WEB
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST
 from kt_gateway.studio.page import Query, Shown, times_of
 from kt_gateway.studio.plots import Span, plots_for
 from kt_gateway.tables.backlog import read_backlog

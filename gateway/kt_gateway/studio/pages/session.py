@@ -3,7 +3,7 @@
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_session
 from kt_gateway.api.shapes import Position
-from kt_gateway.inbound.arrival import HOST
+from kt_gateway.hosts import HOST
 from kt_gateway.studio.page import Query, Shown
 from kt_gateway.studio.transcript import arrange
 from kt_gateway.tables.log_stretches import LogStretches

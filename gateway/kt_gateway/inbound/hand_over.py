@@ -15,7 +15,7 @@ from kt_gateway.services import Services
 from kt_gateway.tables.ambient import AmbientTurns
 from kt_gateway.titles import title_of
 
-_AFTER_APPROVAL = "I will read that once an approver has said `/approve` or `/deny`."
+_AFTER_APPROVAL = "I will read that once an approver has said `!approve` or `!deny`."
 _LONGEST_QUOTE = 4000
 
 
