@@ -15,8 +15,9 @@ The [command line](#the-command-line), and the commands [in chat](#in-chat).
 
 ## The command line
 
-`kt` and `kt-gateway` are one program. Exit status 2 means bad usage or a bad config, and 1 any
-other failure. Given no subcommand, a command with a `list` runs it, except `kt config llm`."""
+`kt` and `kt-gateway` are one program, and `kt --version` names its release. Exit status 2 means bad
+usage or a bad config, and 1 any other failure.
+Given no subcommand, a command with a `list` runs it, except `kt config llm`."""
 _IN_CHAT = """\
 ## In chat
 

@@ -11,11 +11,13 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 
 import aiohttp
+import typer.main
 from pydantic import BaseModel
 
 import kt_adapters
 import kt_adapters.markup
 import kt_engine
+from kt_gateway.cli import app
 from kt_gateway.commands.registry import COMMANDS
 from kt_gateway.config.load import load_config
 from kt_gateway.gateway import running
@@ -98,7 +100,7 @@ def entry_points():
 
 
 def commands():
-    for line, command in command_lines():
+    for line, command in (("kt", typer.main.get_command(app)), *command_lines()):
         yield line
         for each in command.params:
             for name in (*each.opts, *each.secondary_opts):

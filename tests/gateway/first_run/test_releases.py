@@ -1,8 +1,11 @@
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 
 import pytest
+from typer.testing import CliRunner
 
+from kt_gateway.cli import app
 from kt_gateway.data_folder import DataFolder
 from tests.end_to_end.process import write_config
 
@@ -29,3 +32,8 @@ async def test_the_doctor_tells_which_release_a_file_is_from(sql, code, words, k
 
     assert done.exit_code == code and words in done.output
     assert folder.database.read_bytes() == before
+
+
+def test_the_command_names_its_release():
+    shown = CliRunner().invoke(app, ["--version"])
+    assert (shown.exit_code, shown.output) == (0, f"kt-gateway {version('kt-gateway')}\n")
