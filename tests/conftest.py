@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from secrets import token_hex
@@ -26,6 +27,12 @@ for name in list(os.environ):
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster: needs PostgreSQL or Temporal; in tests/cluster")
     config.addinivalue_line("markers", "sqlite: needs SQLite's file, or a lone gateway's folder")
+
+
+def pytest_collection_finish():
+    """Or a tenth of the time goes to walking every SDK and test in search of garbage."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def pytest_ignore_collect(collection_path):

@@ -40,6 +40,7 @@ class LocalRunner:
         self._doorbells: dict[SessionId, asyncio.Event] = {}
         self._woken: set[SessionId] = set()
         self._alarms: list[tuple[float, SessionId]] = []
+        self._known_alarms: set[tuple[float, SessionId]] = set()
         self._alarm_set = asyncio.Event()
         self._timer: asyncio.Task[None] | None = None
         self._draining = False
@@ -89,8 +90,9 @@ class LocalRunner:
             self.wake(session, due)
 
     def _set_alarm(self, session: SessionId, at: float) -> None:
-        if self._draining or (at, session) in self._alarms:
+        if self._draining or (at, session) in self._known_alarms:
             return
+        self._known_alarms.add((at, session))
         heapq.heappush(self._alarms, (at, session))
         self._alarm_set.set()
         if self._timer is None or self._timer.done():
@@ -102,4 +104,5 @@ class LocalRunner:
             if (left := self._alarms[0][0] - self._clock.now()) > 0:
                 await self._clock.wait(self._alarm_set, left)
             else:
-                self.wake(heapq.heappop(self._alarms)[1])
+                self._known_alarms.remove(alarm := heapq.heappop(self._alarms))
+                self.wake(alarm[1])

@@ -38,7 +38,7 @@ class Reading:
     children: int
 
 
-_ALLOWED_GROWTH = Reading(megabytes=5, tasks=3, files=8, threads=2, children=1)
+_ALLOWED_GROWTH = Reading(megabytes=3, tasks=3, files=8, threads=2, children=1)
 
 
 class Soak(Round):
@@ -71,9 +71,9 @@ class Soak(Round):
             while time.monotonic() < end:
                 await self._crowd.act()
                 await self._weather.disturb()
-                if self._chance.random() < 0.3:
+                if self._chance.random() < 0.15:
                     callers.create_task(self._call_the_api())
-                await asyncio.sleep(0.25)
+                await asyncio.sleep(0.08)
         self._actor.faulty = self._weather.faulty = False
 
     async def _call_the_api(self):
