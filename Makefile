@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
 
-.PHONY: run test test-browser test-cluster lint bench chaos soak docs
+.PHONY: run test test-slow test-browser test-cluster lint bench chaos soak docs
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 -m "not slow and not browser" $(ARGS)
+
+test-slow: .venv/.test
+	$(BIN)/pytest -q -n 3 -m slow $(ARGS)
 
 test-browser: .venv/.ci
 	$(BIN)/pytest -q -m browser $(ARGS)

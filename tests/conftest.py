@@ -2,6 +2,7 @@ import gc
 import os
 from pathlib import Path
 from secrets import token_hex
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -60,9 +61,12 @@ def chosen_database(request):
 
 
 @pytest.fixture(autouse=True)
-def no_installed_packages(tmp_path_factory, monkeypatch):
-    for name in ("KT_HOME", "KT_CONFIG_DIR"):
-        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / "home" / token_hex(4)))
+def own_environment(tmp_path_factory):
+    """With no packages installed, and put back afterwards, since a `.env` that is read stays."""
+    homes = tmp_path_factory.getbasetemp() / "home"
+    with patch.dict(os.environ):
+        os.environ.update({n: str(homes / token_hex(4)) for n in ("KT_HOME", "KT_CONFIG_DIR")})
+        yield
 
 
 @pytest.fixture

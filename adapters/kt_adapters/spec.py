@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
@@ -66,6 +67,8 @@ def installed_types() -> list[str]:
     return sorted(entry_points(group=_ENTRY_POINTS).names)
 
 
+@cache
 def find_spec(type_name: str) -> AdapterSpec:
+    """Raises `KeyError` if none has that name. That is not cached: one may yet be installed."""
     spec: AdapterSpec = entry_points(group=_ENTRY_POINTS)[type_name].load()
     return spec

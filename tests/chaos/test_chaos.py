@@ -10,6 +10,7 @@ from tests.chaos.round import play
 
 @pytest.mark.sqlite
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_the_promises_hold_across_kills_in_the_middle_of_work(tmp_path):
     async with Gateways() as gateways:
         records = await play(gateways, tmp_path, seed=1, kills=16)

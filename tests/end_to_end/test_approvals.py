@@ -28,6 +28,7 @@ async def request_in(world, place, count=1):
 
 
 @everywhere
+@pytest.mark.slow
 async def test_an_approval_survives_a_kill_and_only_an_approvers_press_counts(
     world, chat, model, gated
 ):

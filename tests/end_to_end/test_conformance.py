@@ -246,6 +246,7 @@ async def test_a_send_whose_answer_is_lost_is_found_or_marked_as_a_repeat(world,
     assert chat.texts(chat.dm(world.ben)) == ["re same", *once_or_marked(world, "re same")]
 
 
+@pytest.mark.slow
 async def test_a_kill_between_a_send_and_its_commit_leaves_no_unmarked_repeat(world, chat, model):
     world.configure()
     dm = chat.dm(world.ben)

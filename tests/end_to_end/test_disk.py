@@ -50,6 +50,7 @@ async def lived_in(world):
 
 @needs_prlimit
 @pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
+@pytest.mark.slow
 async def test_a_full_disk_takes_nothing_and_loses_nothing(world, chat, model):
     # Were each delivery of a message counted, `two` would be over the limit.
     world.configure(account={"rate_limit": "2/hour"}, webhooks={"h": hook()})
@@ -75,6 +76,7 @@ async def test_a_full_disk_takes_nothing_and_loses_nothing(world, chat, model):
 
 
 @needs_prlimit
+@pytest.mark.slow
 async def test_a_turn_that_meets_a_full_disk_waits_and_needs_no_traffic_to_go_on(
     world, chat, model
 ):
@@ -111,6 +113,7 @@ def leave_only_the_log(file):
 
 
 @pytest.mark.parametrize("damage", [spoil_header, cut_in_half, empty, leave_only_the_log])
+@pytest.mark.slow
 async def test_a_damaged_file_stops_the_start_and_is_left_as_it_is(world, chat, damage):
     damage(file := await lived_in(world))
     before = {path: path.read_bytes() for path in file.parent.glob("gateway.db*")}

@@ -59,6 +59,7 @@ async def test_it_is_served_in_slack_with_its_timers(helpdesk, world, chat, mode
 
 
 @in_slack
+@pytest.mark.slow
 async def test_check_lists_what_is_skipped_and_serve_logs_it_once(helpdesk, world):
     (helpdesk / "config.yaml").write_text(f"{HELPDESK}session_key: desk")
     (world.folder / "terrarium.yaml").write_text("creatures: [{name: one, config: ./helpdesk}]")

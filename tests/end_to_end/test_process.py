@@ -44,6 +44,7 @@ async def test_ten_chats_mid_turn_and_five_during_the_outage_are_each_answered_o
 
 
 @pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
+@pytest.mark.slow
 async def test_a_tool_cut_off_by_a_kill_ran_once_and_its_outcome_is_unknown(world, chat, model):
     world.configure()
     model.script(world.work.call, says("I will check."))
@@ -123,6 +124,7 @@ async def test_a_telegram_gateway_imports_no_other_sdk(world):
     assert not {"discord", "slack_sdk", "slack_bolt", "anthropic", "PIL", "pypdf"} & imported
 
 
+@pytest.mark.slow
 async def test_the_operators_commands_work_on_a_running_gateway(world, chat):
     world.configure(account={"allow": [world.cleo]})
     async with Process(world.folder) as gateway:
@@ -146,6 +148,7 @@ async def test_the_operators_commands_work_on_a_running_gateway(world, chat):
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 async def test_what_stops_a_start_is_named_with_no_traceback(tmp_path):
     gateway = Process(tmp_path)
     write_config(tmp_path, platform={})

@@ -33,6 +33,7 @@ async def go_on(chat, user, answer, text):
 
 
 @everywhere
+@pytest.mark.slow
 async def test_a_side_thread_from_question_to_merge(world, chat, model):
     world.configure(creatures=world.creature(tools=["write"]))
     async with Process(world.folder) as gateway:

@@ -25,6 +25,7 @@ def desk(world):
 
 
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
+@pytest.mark.slow
 async def test_a_team_that_is_killed_between_the_two_finishes_with_one_reply(
     world, chat, model, desk
 ):

@@ -17,6 +17,7 @@ ISSUE = {"number": 7, "title": "The export is empty"}
 
 
 @pytest.mark.parametrize("chat", [Slack], indirect=True)
+@pytest.mark.slow
 async def test_an_issue_is_posted_once_across_a_kill_and_its_thread_goes_on(world, chat, model):
     github = hook(
         verify="github",

@@ -83,6 +83,7 @@ async def talk_until(bench, condition):
     return number
 
 
+@pytest.mark.slow
 async def test_a_thousand_turns_on_a_small_model_with_a_summariser_that_hangs_and_dies(
     bench, model, small
 ):

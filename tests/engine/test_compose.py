@@ -252,6 +252,7 @@ async def test_a_creatures_own_file_can_bring_a_pipeline_of_creatures(model, tmp
     assert use.output == "You said: YOU SAID: HI"
 
 
+@pytest.mark.slow
 def test_mypy_follows_the_types_and_refuses_steps_that_do_not_fit():
     if not importlib.util.find_spec("mypy"):
         assert not os.environ.get("CI"), "mypy is not installed"

@@ -36,9 +36,6 @@ async def serve(world, tmp_path, monkeypatch):
             **values,
         )
         _fill_in(world.folder, variables)
-        for variable in re.findall(r"(?m)^(\w+)=", (world.folder / ".env").read_text()):
-            monkeypatch.setenv(variable, "")  # so that what the gateway loads is taken out again
-            monkeypatch.delenv(variable)
         urls = {key: url for key, url in world.chat.config().items() if key.endswith("_url")}
         sections = {f"  {world.chat.type}": urls}
         if speech_url:

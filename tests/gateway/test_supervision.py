@@ -63,6 +63,7 @@ async def test_a_hung_poll_is_rebuilt_and_health_shows_the_last_good_one(world, 
 
 
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
+@pytest.mark.slow
 async def test_a_crash_loop_cannot_use_up_discords_sessions(world, chat):
     await world.start()
     for _ in range(54):

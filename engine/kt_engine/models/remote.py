@@ -2,9 +2,11 @@
 
 import asyncio
 import itertools
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -101,6 +103,12 @@ def _unreadable_as_outage() -> Iterator[None]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         detail = f"the answer could not be read ({type(error).__name__})"
         raise ModelError(Fault.UNAVAILABLE, detail) from error
+
+
+@cache
+def certificates() -> ssl.SSLContext:
+    """One for all clients, since loading them takes 50 ms and a megabyte."""
+    return httpx2.create_ssl_context()
 
 
 def timeout(settings: ModelSettings) -> httpx2.Timeout:

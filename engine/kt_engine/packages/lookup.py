@@ -6,6 +6,8 @@ A name is sought among Python's entry points, then our own installs, then Kohaku
 import logging
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -22,14 +24,20 @@ _GROUP = "kt_engine.packages"
 
 
 def find_package(name: str) -> Package | None:
-    if name in (registered := entry_points(group=_GROUP)).names:
-        return Package(name, Path(registered[name].load().__file__).parent.resolve(), "python")
+    with suppress(KeyError):
+        return Package(name, _root_in_python(name), "python")
     if name in shelf.names() and (receipt := shelf.read_receipt(name)):
         return Package(name, receipt.root(name), "kt", receipt)
     if path := _of_kohakuterrarium().get(name):
         root = Path(read_text(path).strip()) if path.is_file() else path
         return Package(name, (path.parent / root).resolve(), "kohakuterrarium")
     return None
+
+
+@cache
+def _root_in_python(name: str) -> Path:
+    """Looking reads every distribution's metadata. A `KeyError` is not cached."""
+    return Path(entry_points(group=_GROUP)[name].load().__file__).parent.resolve()
 
 
 def get_package(name: str) -> Package:

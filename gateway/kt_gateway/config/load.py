@@ -142,13 +142,14 @@ def _account(name: str, keys: Mapping[str, object], document: Document) -> Accou
     at: Keys = ("platforms", name)
     if name == WEB or not re.fullmatch(r"[\w-]+", name):
         raise document.error(at, f"name an account with letters, digits, _ and -, and not `{WEB}`")
-    type_name, types = str(keys.get("type") or name), installed_types()
-    if type_name not in types:
+    try:
+        spec = find_spec(type_name := str(keys.get("type") or name))
+    except KeyError:
+        hint = nearest(type_name, installed_types())
         raise document.error(
             (*at, "type") if keys.get("type") else at,
-            f"no adapter is named `{type_name}`, so give a `type`. {nearest(type_name, types)}",
-        )
-    spec = find_spec(type_name)
+            f"no adapter is named `{type_name}`, so give a `type`. {hint}",
+        ) from None
     # As one schema, a misspelt key gets its nearest name from among both sets.
     schema: type[Policy] = type("Account", (Policy, spec.settings), {})
     both = document.read(schema, "platforms", name)

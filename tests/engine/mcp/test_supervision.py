@@ -130,6 +130,7 @@ async def test_a_child_gets_and_logs_no_secret_of_ours(rig, monkeypatch, caplog)
     await until(lambda: "MCP server toy: starting with [redacted]" in caplog.text)
 
 
+@pytest.mark.slow
 async def test_no_process_is_left_by_thirty_reconnects_or_by_stopping(rig):
     await rig.start(**WRAPPED)
     baseline = len(rig.processes())

@@ -61,6 +61,7 @@ async def test_a_model_is_kept_until_it_is_redefined(chat, connect):
     assert (await ask(first)).model == "test-model"
 
 
+@pytest.mark.slow
 async def test_an_sdk_is_loaded_by_get_and_neither_earlier_nor_later(api):
     output = await python(f"""
 import asyncio, concurrent.futures.thread, sys

@@ -126,6 +126,7 @@ def test_within_a_git_hook_the_users_repository_is_left_alone(tmp_path, monkeypa
     assert (version(), git(mine, "branch", "--show-current")) == ("1.0", "main")
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_package_or_the_new(tmp_path):
     source, seen = tmp_path / "source", set()
     command = [sys.executable, Path(__file__).with_name("dying.py"), source]

@@ -84,6 +84,7 @@ async def test_over_stdio_the_running_gateway_takes_the_turns(api, world, model)
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 async def test_with_no_gateway_it_runs_them_itself_until_one_starts(api, world, model):
     world.configure()
     async with over_stdio(world) as client:

@@ -219,6 +219,7 @@ async def test_the_browser_chat_forgets_its_history(world, model):
     assert holding(world) == []
 
 
+@pytest.mark.slow
 async def test_a_kill_half_way_delays_it_and_costs_no_later_message(world, chat, model):
     world.configure(creatures=world.creature(tools=TOOLS))
     dm, database = chat.dm(world.ben), world.folder / "data" / "gateway.db"

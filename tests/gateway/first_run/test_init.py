@@ -91,6 +91,7 @@ def mode(path):
     return stat.S_IMODE(Path(path).stat().st_mode)
 
 
+@pytest.mark.slow
 async def test_from_the_wizard_on_a_terminal_to_a_first_reply(tmp_path, chat):
     owner = chat.users[0]
     async with Vllm() as model:

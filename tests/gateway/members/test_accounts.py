@@ -156,6 +156,7 @@ async def test_the_audit_log_keeps_a_requests_text_to_one_line_and_off_the_page(
     assert "<b>x" not in (await site.script().get("/members")).text
 
 
+@pytest.mark.slow
 async def test_the_command_line_manages_all_this_while_the_gateway_runs(site):
     await site.start(routes=[{"platform": "telegram", "creature": "worker"}])
     run = Process(site.world.folder).run

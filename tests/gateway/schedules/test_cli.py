@@ -66,6 +66,7 @@ def test_schedules_can_be_managed_before_the_first_start(cli):
     ]
 
 
+@pytest.mark.slow
 async def test_a_run_that_is_asked_for_from_outside_survives_a_kill(world, chat, model):
     to = f"telegram:{chat.room.chat}"
     world.configure(schedules={"rare": {"cron": "0 0 29 2 *", "prompt": "Go", "deliver_to": to}})

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from kt_gateway.config.load import load_config
 from tests.databases import running_alone
 from tests.end_to_end.process import write_config
@@ -36,6 +38,7 @@ def year_of(at, zone, weekdays=range(7)):
     return [due for due in dues if START < due <= END]
 
 
+@pytest.mark.slow
 async def test_a_year_of_restarts_and_sleep_fires_every_occurrence_once(tmp_path):
     given, expected = {}, {}
     for zone, at in DAILY.items():

@@ -4,6 +4,8 @@ import asyncio
 import re
 from subprocess import DEVNULL, PIPE
 
+import pytest
+
 from tests.emulators.models import calls, dead, fails, says
 from tests.waiting import until
 from tests.world import heard, unsigned
@@ -75,6 +77,7 @@ async def test_a_conversation_streams_asks_stops_and_leaves(shell, model):
     assert await tty.process.wait() == 0
 
 
+@pytest.mark.slow
 async def test_a_killed_turn_is_finished_by_resume_which_only_one_terminal_can(shell, model):
     (shell.folder / "there").mkdir()
     model.script(says("An interim word.") + calls("whoami"), dead())

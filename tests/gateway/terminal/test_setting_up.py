@@ -79,6 +79,7 @@ def test_the_default_can_be_chosen_and_gives_way_to_the_environment_and_a_config
     assert list(load_config().models) == ["default"]
 
 
+@pytest.mark.slow
 async def test_run_uses_a_named_model_with_its_stored_key_and_resume_keeps_to_it(shell, model):
     kt("login vllm", model.key)
     kt("config llm add keyless --provider deepseek --model m")

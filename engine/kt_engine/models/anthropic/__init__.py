@@ -28,7 +28,9 @@ class AnthropicModel(remote.RemoteModel):
             base_url=(settings.base_url or HOME).rstrip("/").removesuffix("/v1"),
             max_retries=0,
             timeout=remote.timeout(settings),
-            http_client=anthropic.DefaultAioHttpClient(limits=remote.LIMITS),
+            http_client=anthropic.DefaultAioHttpClient(
+                limits=remote.LIMITS, verify=remote.certificates()
+            ),
         )
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:

@@ -30,7 +30,9 @@ class OpenAIModel(remote.RemoteModel):
             base_url=settings.base_url or HOME,
             max_retries=0,
             timeout=remote.timeout(settings),
-            http_client=openai.DefaultAioHttpClient(limits=remote.LIMITS),
+            http_client=openai.DefaultAioHttpClient(
+                limits=remote.LIMITS, verify=remote.certificates()
+            ),
         )
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
