@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
 
+# Some images set this, and each start of the gateway would then compile all of its source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-slow test-browser test-cluster lint bench chaos soak docs
 
 run: .venv/.run

@@ -55,7 +55,9 @@ def _on_signals() -> asyncio.Event:
 
 
 async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
-    gc.freeze()  # what start-up made is here to stay, so no collection need walk it again
+    gc.freeze()  # what start-up made is here to stay, so no collection need walk it
+    gc.set_threshold(10_000, 2, 30)  # by default it walks each turn in flight many times over
+    gc.enable()
     (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
     await stop.wait()
     log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")

@@ -43,7 +43,11 @@ _UNITS = {"": 1} | {
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        defer_build=True,
     )
     never_blank: ClassVar[tuple[str, ...]] = ()
     """Lists that narrow something, and must not widen it when their last item is commented out."""

@@ -12,6 +12,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 from kt_gateway.api.route import Reply, Route
 from kt_gateway.api.sse import Stream
 from kt_gateway.http.errors import ErrorBody
+from kt_gateway.json_schema.descriptions import Described
 
 Json = dict[str, Any]
 _Schemas = Mapping[tuple[Any, JsonSchemaMode], Json]
@@ -24,7 +25,9 @@ def describe(routes: Sequence[Route]) -> Json:
     for route in routes:
         models += [(model, "serialization") for model in _answers(route).values()]
         models += [(model, "validation") for part, model in route.takes.items() if part == "body"]
-    schemas, definitions = models_json_schema(models, ref_template="#/components/schemas/{model}")
+    schemas, definitions = models_json_schema(
+        models, ref_template="#/components/schemas/{model}", schema_generator=Described
+    )
     paths: Json = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
@@ -83,7 +86,7 @@ def _in_path(name: str) -> Json:
 
 
 def _parameters(model: type[BaseModel] | None, where: str) -> list[Json]:
-    whole = model.model_json_schema() if model else {}
+    whole = model.model_json_schema(schema_generator=Described) if model else {}
     return [
         {"name": name, "in": where, "required": name in whole.get("required", ()), "schema": schema}
         for name, schema in whole.get("properties", {}).items()

@@ -26,20 +26,16 @@ Time = Annotated[float, PlainSerializer(lambda at: datetime.fromtimestamp(at, UT
 class Given(BaseModel):
     """What a caller sends. A misspelt key is refused."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class View(BaseModel):
     """What a caller gets. `model_validate` takes it from any record with these fields."""
 
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
 
 
 class Page(View, Generic[T]):
-    model_config = ConfigDict(use_attribute_docstrings=False)  # it costs each `Page[X]` 40 ms
-
     items: list[T]
     next: str | None = Field(description="The `cursor` of the next page, if there is one.")
 

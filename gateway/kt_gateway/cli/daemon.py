@@ -42,8 +42,7 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    # By default the collector walks each import, and each turn in flight, many times over.
-    gc.set_threshold(10_000, 2, 30)
+    gc.disable()  # until it serves: imports make many objects, and little garbage
     import asyncio
 
     from kt_gateway.config.load import load_config

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from kt_gateway.json_schema.descriptions import descriptions
+from kt_gateway.json_schema.descriptions import Described
 
 Json = dict[str, Any]
 
@@ -30,7 +30,7 @@ _IN_QUOTES: dict[str, Json] = {
 _NOTES = ("default", "description")
 
 
-class AsWritten(GenerateJsonSchema):
+class AsWritten(Described):
     """Knows of the shorthands that validators take. `loosened` does the rest."""
 
     ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
@@ -52,9 +52,9 @@ class AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         made = super().model_schema(schema)
-        required, said = made.get("required", ()), descriptions(schema["cls"])
+        required = made.get("required", ())
         made["properties"] = {
-            key: (value if key in required else _or_blank(value)) | {"description": said[key]}
+            key: value if key in required else _or_blank(value)
             for key, value in made.get("properties", {}).items()
         }
         made["additionalProperties"] = _takes_any_key(schema["cls"])

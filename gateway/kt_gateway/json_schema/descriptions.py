@@ -1,4 +1,4 @@
-"""What each key does: the docstring under its field. Editors and the manual's reference show it.
+"""What each key does: the docstring under its field. Schemas and the manual's reference show it.
 
 They are read from the source when asked for. Pydantic can do that too, but at every import.
 """
@@ -10,6 +10,17 @@ from functools import cache
 from itertools import pairwise
 
 from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+
+class Described(GenerateJsonSchema):
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        made = super().model_schema(schema)
+        for key, text in descriptions(schema["cls"]).items():
+            if text and key in made.get("properties", ()):
+                made["properties"][key]["description"] = text
+        return made
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:

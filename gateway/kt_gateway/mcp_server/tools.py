@@ -15,6 +15,7 @@ from kt_engine.text import Text, redact
 from kt_gateway.api.questions import Question, Said
 from kt_gateway.api.route import parse
 from kt_gateway.api.shapes import Given, Name
+from kt_gateway.json_schema.descriptions import Described
 from kt_gateway.mcp_server.desk import Desk
 
 
@@ -27,7 +28,8 @@ class Arguments(Given):
 
 def build_server(desk: Desk) -> Server[Any]:
     hosted = desk.services.engine.creatures
-    creatures, schema = _by_tool_name(hosted), Arguments.model_json_schema()
+    creatures = _by_tool_name(hosted)
+    schema = Arguments.model_json_schema(schema_generator=Described)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         tools = [

@@ -42,6 +42,7 @@ async def said(client, tool="worker", error=False, **arguments):
 async def converse(client, model):
     [tool, *_] = (await client.list_tools()).tools
     assert (tool.name, "Has a tool for each" in tool.description) == ("worker", True)
+    assert "one conversation" in tool.input_schema["properties"]["session"]["description"]
     assert await said(client, message="one", session="s") == "re one"
     assert await said(client, message="two", session="s") == "re two"
     assert [text for _, text in model.requests[-1].messages] == ["one", "re one", "two"]

@@ -34,6 +34,7 @@ def filled(path, value):
 async def test_the_document_is_valid_and_the_answers_keep_to_it(api):
     await api.start(schedules={"rare": RARE})
     validate(document := await api.get("/api/openapi.json"))
+    assert "The last page's `next`" in str(document["paths"]["/api/sessions"])
     run = await api.send("hello")
     await api.post("/api/schedules/rare/run?wait=20", 202)
     names = {"creature": "worker", "model": "worker", "schedule": "rare"}
