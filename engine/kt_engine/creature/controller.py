@@ -28,7 +28,7 @@ class Controller(Section):
     llm: str | None = None
     """A name from `models`, or `echo`, `openai/ID` or `anthropic/ID`. Default: `default`."""
     llm_profile: str | None = None
-    """An older name for `llm`."""
+    """Another name for `llm`."""
     model: str | None = None
     """A name or an id from `models`. With any of the next three, the id of a model of its own."""
     provider: str | None = None
@@ -56,7 +56,7 @@ class Controller(Section):
     tool_doc_mode: DocMode | None = None
     """`brief` shows each tool's first sentence, and `full` adds its manual. Default: `standard`."""
     skill_mode: DocMode | None = None
-    """An older name for `tool_doc_mode`."""
+    """Another name for `tool_doc_mode`."""
     max_messages: NonNegativeInt | None = None
     """The most that the model is shown, tool results included. Default: 0, no limit."""
     ephemeral: bool | None = None
