@@ -91,6 +91,7 @@ SAVED = {
     "tab after a dash": CLEAN.replace("- creature", "-\tcreature"),
     "blank item": CLEAN + "  -\n",
     "braces for no items": CLEAN + "mcp_servers: {}\n",
+    "a comment hard by its mark": CLEAN + "watch_files: True #while I try it out\n",
     "merge key": CLEAN.replace("  port: 8751", "  <<: {port: 1}\n  port: 8751"),
 }
 
@@ -120,6 +121,21 @@ def test_a_variables_value_is_never_read_as_yaml_or_expanded_again(load):
     config = load("http:\n  token: ${KEY}\n  port: ${EMPTY:-1}\n  host: ${UNSET:::1}")
     http = config.settings.http
     assert (http.token.get_secret_value(), http.port, http.host) == ("a: b # ${HOME}", 1, "::1")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("请回答“你好”", "请回答“你好”"),
+        ("“你好”是问候", "“你好”是问候"),
+        ("|-\n      $HOME/notes has them.\n      Sum up.", "$HOME/notes has them.\nSum up."),
+        ("Read https://example.com/a#b in C#", "Read https://example.com/a#b in C#"),
+    ],
+)
+def test_prose_that_only_looks_like_a_slip_is_taken_as_written(load, written, meant):
+    os.environ["HOME"] = "/home/ana"
+    config = load(f"schedules:\n  daily:\n    every: 1d\n    prompt: {written}\n")
+    assert config.settings.schedules["daily"].prompt == meant
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))

@@ -109,7 +109,8 @@ class Document:
 
         if "\0" in text:
             raise self.error(keys, "in double quotes \\0 is an escape. Use single quotes")
-        if (bare := re.match(r"\$([A-Z_][A-Z0-9_]*)(/|$)", text)) and bare[1] in env:
+        bare = re.fullmatch(r"\$([A-Z_][A-Z0-9_]*)(/.*)?", text)  # several lines are no path
+        if bare and bare[1] in env:
             raise self.error(keys, f"to use a variable, write it with braces: ${{{bare[1]}}}")
         # Beyond the last brace, each `${` would be followed to the end in vain.
         head, brace, tail = well_formed(text).rpartition("}")

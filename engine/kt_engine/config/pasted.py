@@ -16,7 +16,7 @@ def trimmed(text: str) -> str:
 
 def is_in_curly_quotes(text: str) -> bool:
     """A word with one at either end, or prose that is in one pair from end to end."""
-    if " " not in text:
+    if not re.search(f"[ {_CURLY}]", text.strip(_CURLY)):  # some scripts' prose has no spaces
         return text.startswith(tuple(_CURLY)) or text.endswith(("”", "’"))
     return re.fullmatch("[“”„][^“”„]*[“”]|‘[^‘]*’", text) is not None
 

@@ -18,6 +18,7 @@ _HINTED = 300  # characters of a line. Some of the patterns take quadratic time,
 DEEPEST = 50
 TOO_DEEP = f"is nested too deeply. The limit is {DEEPEST} deep"
 _NULLS = ("", "~", "null", "Null", "NULL")
+_FLAGS = ("True", "False", "Yes", "No", "On", "Off")
 _HINTS = (
     (r"^```", "delete this line, which is Markdown and not YAML"),
     (r"^---", "a second `---` starts another document. Delete this line"),
@@ -73,7 +74,7 @@ def _doubt(node: yaml.Node) -> str | None:
         return CURLY_QUOTES
     if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
         return f"{text} can be read two ways. Write {text.replace('.', '')} or {text[:-4]}"
-    is_prose = re.fullmatch(r"[^\W\d]\S* .*|[A-Z][a-z]+", text)
+    is_prose = re.fullmatch(r"[^\W\d]\S* .*|[A-Z][a-z]+", text) and text not in _FLAGS
     if is_prose and re.match(r" #\w", (end.buffer or "")[end.pointer : end.pointer + 3]):
         return "` #` cuts this text short. Put it in quotes, or for a comment add a space after #"
     return None
