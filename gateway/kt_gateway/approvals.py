@@ -25,14 +25,14 @@ def ask_approval(
         return None
     if turn.address and account and (approvers := account.policy.who_approves):
         if not (origin and origin.standing.private) or origin.standing.matches(approvers):
-            return [(turn.address, _request("", turn.ref, ticket, proposal))]
+            return [(turn.address, _request(account, "", turn.ref, ticket, proposal))]
         candidates = [account]
     else:
         candidates = [] if turn.address else list(accounts.values())
     asker = literal(turn.principal.name)
     about = f" for {asker} in {describe(turn.address)}" if turn.address else f" for {asker}"
     posts = [
-        (dm_address(candidate.name, user), _request(about, "", ticket, proposal))
+        (dm_address(candidate.name, user), _request(candidate, about, "", ticket, proposal))
         for candidate in candidates
         for user in users_in(candidate.policy.who_approves)
     ]
@@ -42,7 +42,8 @@ def ask_approval(
     return posts or None
 
 
-def _request(about: str, ref: str, ticket: str, proposal: Proposal) -> Output:
+def _request(account: Account, about: str, ref: str, ticket: str, proposal: Proposal) -> Output:
+    mark = account.adapter.limits.command_mark
     always = [Choice("Always here", f"/approve {ticket} always")] if proposal.grantable else []
     choices = (
         Choice("Allow once", f"/approve {ticket}"),
@@ -52,8 +53,7 @@ def _request(about: str, ref: str, ticket: str, proposal: Proposal) -> Output:
     parts = [
         f"May I run {literal(proposal.action)}{about}?",
         *(_shown(name, value) for name, value in json.loads(proposal.arguments).items()),
-        # With `!`, which works everywhere. Slack refuses a slash command that it does not know.
-        " or ".join(f"`!{choice.command.removeprefix('/')}`" for choice in choices),
+        " or ".join(f"`{mark}{choice.command.removeprefix('/')}`" for choice in choices),
     ]
     return Output(redact("\n\n".join(parts)), ref, choices=choices, verbatim=True)
 

@@ -27,6 +27,17 @@ async def request_in(world, place, count=1):
     return (await until(lambda: [p for p in world.chat.seen(place) if p.buttons][count - 1 :]))[0]
 
 
+@pytest.mark.parametrize(("chat", "mark"), [(Telegram, "/"), (Slack, "!")], indirect=["chat"])
+async def test_a_request_gives_its_commands_in_the_form_that_reaches_us(
+    world, chat, model, gated, mark
+):
+    """Slack refuses a slash. In privacy mode, Telegram shows a bot nothing else."""
+    await world.start(**gated)
+    model.script(world.work.call)
+    place = world.answered_at(await chat.say(world.ben, chat.room, "deploy", mention=True))
+    assert f"{mark}deny " in (await request_in(world, place)).text
+
+
 @everywhere
 @pytest.mark.slow
 async def test_an_approval_survives_a_kill_and_only_an_approvers_press_counts(

@@ -105,10 +105,8 @@ def parse_command(message: Incoming) -> Invocation | None:
 
 async def run_command(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
     """Its answers name other commands as they are written on that platform."""
-    plan, mark = (
-        await _run(arrival, invocation, services),
-        arrival.account.adapter.limits.command_mark,
-    )
+    plan = await _run(arrival, invocation, services)
+    mark = arrival.account.adapter.limits.command_mark
     plan.posts = [
         (to, replace(post, text=_MENTION.sub(mark, post.text)) if to == arrival.address else post)
         for to, post in plan.posts

@@ -129,7 +129,7 @@ class Scheduler:
     ) -> None:
         notice = Output(
             f"I have paused the schedule {literal(schedule.id)}, because {why}.{detail}"
-            f" To go on with it, send me {literal(f'/schedules resume {schedule.id}')}"
+            f" To go on with it, send me {literal(f'!schedules resume {schedule.id}')}"
             + ("." if schedule.errand else " in a direct message.")
         )
         owners = self._orders.owners(schedule) if tell else []

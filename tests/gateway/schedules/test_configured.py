@@ -123,9 +123,10 @@ async def test_failures_in_a_row_pause_it_and_its_owner_is_told_once(world, chat
     assert await hours_pass(world, "check", 1, 4) == ["failed", "done", "failed", "failed"]
     told = await world.shows(chat.dm(world.owner), "paused the schedule check")
     assert "No such model" in told.text
+    assert "!schedules resume check" in told.text  # Slack would refuse it with a slash
     world.clock.skip(7200)
     await start(world, **settings)
-    assert "resumed" in await world.dm(world.owner, "/schedules resume check")
+    assert "resumed" in await world.dm(world.owner, "!schedules resume check")
     assert (await hours_pass(world, "check", 5, 6))[4:] == ["failed", "done"]
     assert sum("I have paused" in post.text for post in chat.posted) == 1
 
