@@ -60,7 +60,7 @@ async def stop_session(call: Call, session: str) -> Stopped:
     queued = await Listings(store.database).queued_runs(found.id)
     for run in queued:
         await services.runs.stop(run)
-    busy = await store.sessions.busy_family(found.id)  # one of those may have begun meanwhile
+    busy = await store.sessions.family_at_work(found.id)  # one of those may have begun meanwhile
     await services.engine.stop(found.id, Stop())
     return Stopped(stopping=bool(queued or busy))
 

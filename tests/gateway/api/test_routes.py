@@ -20,7 +20,7 @@ from kt_gateway.api.feeds import Feeds
 from kt_gateway.api.route import LARGEST_BODY
 from kt_gateway.api.routes import ROUTES
 from kt_gateway.http.caller import Caller
-from tests.emulators.models import fails
+from tests.emulators.models import dead, fails, says
 from tests.waiting import until
 from tests.world import heard, relay
 
@@ -136,6 +136,18 @@ async def test_a_fork_answers_while_its_parent_works_and_a_stop_ends_all_that_wa
     assert [(await api.ended(run["id"]))["status"] for run in (first, second)] == ["stopped"] * 2
     await world.settled()
     assert await api.post(f"{path}/stop") == {"stopping": False}
+
+
+async def test_a_stop_says_so_when_only_a_summary_was_under_way(api, world, chat, model):
+    await api.start()
+    for word in ("one", "two"):
+        await world.dm(world.owner, word)
+    [session] = await api.every("/api/sessions")
+    model.script(says("They said") + dead())
+    await chat.command(world.owner, chat.dm(world.owner), "compact")
+    await until(lambda: len(model.requests) == 3)
+    assert await api.post(f"/api/sessions/{session['id']}/stop") == {"stopping": True}
+    await world.shows(chat.dm(world.owner), "The summary was stopped")
 
 
 async def test_a_session_that_cannot_go_on_here_says_why(api, world):
