@@ -1,4 +1,4 @@
-"""Sub-agents, triggers, input and output that a Python caller gives a loaded creature."""
+"""Plugins, sub-agents, triggers, input and output that a Python caller gives a loaded creature."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.load import Loader
 from kt_engine.creature.subagents import with_subagents
-from kt_engine.creature.surfaces import Source, load_sources
+from kt_engine.creature.surfaces import INPUT_METHOD, TRIGGER_METHOD, Source, load_sources
 from kt_engine.creature.timers import Timer, load_timers
 from kt_engine.errors import ConfigError, ConflictError, NotFoundError
 from kt_engine.tools.tool import Tool
@@ -18,7 +18,11 @@ from kt_engine.tools.tool import Tool
 Subagent = str | Path | Mapping[str, object]
 """As an item of a config's `subagents`."""
 
-_INPUT, _TRIGGER = "get_input", "wait_for_trigger"
+
+def with_plugin(creature: Creature, plugin: object) -> Creature:
+    """Its sub-agents get it too, or they would be a way round a guard."""
+    subagents = tuple(with_plugin(child, plugin) for child in creature.subagents)
+    return replace(creature, plugins=creature.plugins.with_more([plugin]), subagents=subagents)
 
 
 def load_subagent(creature: Creature, item: Subagent, loader: Loader) -> tuple[Creature, Tool]:
@@ -41,7 +45,7 @@ def with_subagent(creature: Creature, child: Creature, tool: Tool) -> Creature:
 
 
 def triggers_of(creature: Creature) -> list[Source | Timer]:
-    return [*(source for source in creature.sources if source.method != _INPUT), *creature.timers]
+    return [*(source for source in creature.sources if not source.is_input), *creature.timers]
 
 
 def with_trigger(creature: Creature, trigger: object) -> tuple[Creature, str]:
@@ -53,7 +57,7 @@ def with_trigger(creature: Creature, trigger: object) -> tuple[Creature, str]:
             raise ConfigError("\n".join(lineage.skipped))
         new, is_named = loaded[0], bool(trigger.get("name"))
     else:
-        new, is_named = _source(trigger, _TRIGGER), False
+        new, is_named = _source(trigger, TRIGGER_METHOD), False
     taken, name, number = {other.name for other in triggers_of(creature)}, new.name, 1
     if is_named and name in taken:
         raise ConflictError(f"there is a trigger `{name}` already")
@@ -67,7 +71,7 @@ def with_trigger(creature: Creature, trigger: object) -> tuple[Creature, str]:
 def without_trigger(creature: Creature, name: str) -> Creature:
     if name not in (names := [trigger.name for trigger in triggers_of(creature)]):
         raise NotFoundError(f"there is no trigger `{name}`. {nearest(name, names)}")
-    sources = (s for s in creature.sources if s.name != name or s.method == _INPUT)
+    sources = (s for s in creature.sources if s.name != name or s.is_input)
     timers = (timer for timer in creature.timers if timer.name != name)
     return replace(creature, sources=tuple(sources), timers=tuple(timers))
 
@@ -75,8 +79,8 @@ def without_trigger(creature: Creature, name: str) -> Creature:
 def with_modules(creature: Creature, input: object | None, output: object | None) -> Creature:
     """Each that is given takes the place of the config's."""
     if input is not None:
-        triggers = (source for source in creature.sources if source.method != _INPUT)
-        creature = replace(creature, sources=(*triggers, _source(input, _INPUT)))
+        triggers = (source for source in creature.sources if not source.is_input)
+        creature = replace(creature, sources=(*triggers, _source(input, INPUT_METHOD)))
     if output is not None:
         _require_method(output, "write", "write_stream")
         creature = replace(creature, output=output)

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
@@ -13,45 +13,42 @@ from kt_engine.additions import (
     load_subagent,
     triggers_of,
     with_modules,
+    with_plugin,
     with_subagent,
     with_trigger,
     without_trigger,
 )
-from kt_engine.approver import Approve, answer_approvals
-from kt_engine.background import in_background
-from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io, with_plugin
+from kt_engine.approver import Approve
+from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.tools import as_tool
-from kt_engine.dialogue import CALLER, Dialogue
+from kt_engine.dialogue import Dialogue
 from kt_engine.engine import Engine
 from kt_engine.equipment import equipped
 from kt_engine.errors import (
     AgentNotRunningError,
     ConfigError,
     InvalidRequestError,
-    SessionLockedError,
 )
+from kt_engine.library_host import LIBRARY, approving, library_host, own_store
 from kt_engine.log_copy import LogCopy
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
-from kt_engine.store.sqlite import Sqlite
-from kt_engine.store.store import Store
 from kt_engine.surfaces import Surfaces
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
-from kt_engine.turn.host import Approvals, Host
 from kt_engine.turn.journal import Signal
 
-_AUDIENCE = Audience("service", "library")
+_AUDIENCE = Audience("service", LIBRARY)
 
 
 class Agent(Dialogue):
@@ -69,9 +66,7 @@ class Agent(Dialogue):
         self._loader = loader
         self._file = file
         self._approve = approve
-        approvals = Approvals(ask=lambda *_: ()) if approve else Approvals()
-        media = pwd / ".kt" / "media"
-        self._host = Host("library", lambda _: pwd, lambda _: media, approvals=approvals)
+        self._host = library_host(pwd, approve)
         self._stack = AsyncExitStack()
         self._log = LogCopy()
         self._stopped = asyncio.Event()
@@ -187,21 +182,16 @@ class Agent(Dialogue):
         async with AsyncExitStack() as stack:
             self._stopped = asyncio.Event()
             stack.callback(self._stopped.set)
-            if self._file:
-                stack.enter_context(only_user_of(self._file))
-            store = await Store.open(await Sqlite.open(self._file))
-            stack.push_async_callback(store.database.close)
+            store = await stack.enter_async_context(own_store(self._file))
             name = self.creature.name
-            self._session = await store.sessions.sole(name, self._host.name, _AUDIENCE)
+            self._session = await store.sessions.sole(name, LIBRARY, _AUDIENCE)
             engine = Engine(store, {name: self.creature}, self._loader.models, self._host)
             await stack.enter_async_context(self._log.following(engine, self._session))
             await stack.enter_async_context(engine.running(drain_seconds=5))
             self._surfaces = Surfaces(engine, self._session)
             stack.push_async_callback(self._surfaces.close)
             self._surfaces.follow(self.creature)
-            if self._approve:
-                approving = in_background(answer_approvals(engine, self._approve, CALLER))
-                await stack.enter_async_context(approving)
+            await stack.enter_async_context(approving(engine, self._approve))
             await engine.recover()
             self._engine, self._stack = engine, stack.pop_all()
 
@@ -258,13 +248,3 @@ class Agent(Dialogue):
         if self._engine and self._surfaces:
             self._engine.host_creature(creature)
             self._surfaces.follow(creature)
-
-
-def only_user_of(file: Path) -> AbstractContextManager[object]:
-    from filelock import FileLock, Timeout
-
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(f"{file}.lock").acquire(blocking=False)
-    except Timeout:
-        raise SessionLockedError(f"another agent is using {file}. Stop it first") from None

@@ -50,14 +50,8 @@ def with_io(creature: Creature, io: Io) -> Creature:
     _require_one_of("io", io, get_args(Io))
     if io == "config":
         return creature
-    triggers = tuple(source for source in creature.sources if source.method != "get_input")
+    triggers = tuple(source for source in creature.sources if not source.is_input)
     return replace(creature, sources=triggers, output=creature.output if io == "none" else None)
-
-
-def with_plugin(creature: Creature, plugin: object) -> Creature:
-    """Its sub-agents get it too, or they would be a way round a guard."""
-    subagents = tuple(with_plugin(child, plugin) for child in creature.subagents)
-    return replace(creature, plugins=creature.plugins.with_more([plugin]), subagents=subagents)
 
 
 def skipped_by(*creatures: Creature) -> list[str]:

@@ -22,6 +22,8 @@ from kt_engine.user_code import call_hook
 
 log = logging.getLogger(__name__)
 
+AddressOf = Callable[[Source], Address | None]
+
 _outlived: set[asyncio.Task[bool]] = set()
 
 _LONGEST_PAUSE = 300
@@ -33,20 +35,16 @@ async def run_surfaces(
     engine: Engine,
     creature: Creature,
     session: SessionId,
-    address_of: Callable[[Source], Address | None] | None = None,
+    address_of: AddressOf | None = None,
 ) -> None:
     """Until cancelled. A module that fails is logged, and stops nothing else.
 
     A host that delivers answers gives `address_of`. It keeps the timers itself, across restarts.
     """
-    timers = () if address_of else creature.timers
-    sources = [*creature.sources, *(_as_source(timer, engine.store.clock) for timer in timers)]
     async with asyncio.TaskGroup() as tasks:
-        if creature.output:
-            tasks.create_task(_feed(engine, creature.output, session))
-        for source in sources:
-            to = address_of(source) if address_of else None
-            tasks.create_task(_listen(engine, source, session, to))
+        for surface in _surfaces_of(creature):
+            if not (address_of and isinstance(surface, Timer)):
+                tasks.create_task(_run(engine, surface, session, address_of))
 
 
 class Surfaces:
@@ -58,12 +56,13 @@ class Surfaces:
         self._tasks: dict[int, tuple[object, asyncio.Task[None]]] = {}
 
     def follow(self, creature: Creature) -> None:
-        parts = [*filter(None, [creature.output]), *creature.sources, *creature.timers]
-        for key in self._tasks.keys() - map(id, parts):
+        surfaces = _surfaces_of(creature)
+        for key in self._tasks.keys() - map(id, surfaces):
             self._tasks.pop(key)[1].cancel()
-        for part in parts:
-            if id(part) not in self._tasks:
-                self._tasks[id(part)] = part, asyncio.create_task(self._run(part))
+        for surface in surfaces:
+            if id(surface) not in self._tasks:
+                task = asyncio.create_task(_run(self._engine, surface, self._session))
+                self._tasks[id(surface)] = surface, task
 
     async def close(self) -> None:
         if tasks := [task for _, task in self._tasks.values()]:
@@ -71,17 +70,21 @@ class Surfaces:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    async def _run(self, part: object) -> None:
-        if isinstance(part, Timer):
-            part = _as_source(part, self._engine.store.clock)
-        if isinstance(part, Source):
-            await _listen(self._engine, part, self._session, None)
-        else:
-            await _feed(self._engine, part, self._session)
+
+def _surfaces_of(creature: Creature) -> list[object]:
+    return [*filter(None, [creature.output]), *creature.sources, *creature.timers]
 
 
-def _as_source(timer: Timer, clock: Clock) -> Source:
-    return Source(timer.name, _Ticker(timer, clock), "wait", timer.prompt, timer.deliver_to)
+async def _run(
+    engine: Engine, surface: object, session: SessionId, address_of: AddressOf | None = None
+) -> None:
+    if isinstance(surface, Timer):
+        ticker = _Ticker(surface, engine.store.clock)
+        surface = Source(surface.name, ticker, "wait", surface.prompt, surface.deliver_to)
+    if isinstance(surface, Source):
+        await _listen(engine, surface, session, address_of(surface) if address_of else None)
+    else:
+        await _feed(engine, surface, session)
 
 
 class _Ticker:

@@ -34,7 +34,6 @@ from kt_adapters.telegram.webhook import Webhook
 
 log = logging.getLogger(__name__)
 
-# For a preview Telegram fetches the link, with whatever a model was talked into putting in it.
 _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/webp"})
 _MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
 _MENU_TIMEOUT = 5.0

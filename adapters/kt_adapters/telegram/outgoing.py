@@ -22,6 +22,7 @@ _ENTITY_TYPES: dict[Style, str] = {
     "quote": MessageEntity.BLOCKQUOTE,
 }
 _BUTTONS_PER_ROW = 3
+# For a preview Telegram fetches the link, with whatever a model was talked into putting in it.
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _EMOJI_STYLE = "\N{VARIATION SELECTOR-16}"
 _REACTIONS = {emoji.replace(_EMOJI_STYLE, ""): emoji.value for emoji in ReactionEmoji}

@@ -11,6 +11,8 @@ from kt_engine.errors import ConfigError
 from kt_engine.packages.lookup import find_entry, list_entries
 from kt_engine.packages.manifest import Kind
 
+INPUT_METHOD, TRIGGER_METHOD = "get_input", "wait_for_trigger"
+
 _A_TERMINALS = ("cli", "cli_nonblocking", "tui", "stdout", "stdout_prefixed", "none")
 _OWN = ("custom", "package", "")
 _LACKING = {
@@ -34,16 +36,21 @@ class Source:
     deliver_to: tuple[str, ...]
     """For the host to read."""
 
+    @property
+    def is_input(self) -> bool:
+        """Or else it is a trigger."""
+        return self.method == INPUT_METHOD
+
 
 def load_sources(lineage: Lineage) -> tuple[Source, ...]:
     sources = []
     for entry in lineage.joined("triggers", SourceSpec):
         if entry.spec.type not in TIMER_TYPES:
             with entry.loading():
-                sources.append(_source(entry, "triggers", "wait_for_trigger"))
+                sources.append(_source(entry, "triggers", TRIGGER_METHOD))
     for entry in _custom(lineage, "input"):
         with entry.loading():
-            sources.append(_source(entry, "io", "get_input"))
+            sources.append(_source(entry, "io", INPUT_METHOD))
     return tuple(sources)
 
 

@@ -8,31 +8,24 @@ from pathlib import Path
 from typing import Self
 from weakref import WeakSet
 
-from kt_engine.agent import only_user_of
-from kt_engine.approver import Approve, answer_approvals
-from kt_engine.background import in_background
+from kt_engine.approver import Approve
 from kt_engine.building import report_skipped
 from kt_engine.config.document import Document
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
-from kt_engine.dialogue import CALLER
 from kt_engine.engine import Engine
 from kt_engine.errors import ConflictError
+from kt_engine.library_host import LIBRARY, approving, library_host, own_store
 from kt_engine.models.model import Model
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.sqlite import Sqlite
-from kt_engine.store.store import Store
 from kt_engine.surfaces import run_surfaces
 from kt_engine.teams.graph import TOPOLOGY, Graph, Team
 from kt_engine.teams.live import LiveTeam
 from kt_engine.teams.load import Tools, enlisted, load_team
 from kt_engine.teams.news import EngineEvent, Subscription
 from kt_engine.teams.topology import Topology
-from kt_engine.turn.host import Approvals, Host
 from kt_engine.turn.journal import Signal
-
-_HOST = "library"
 
 
 @dataclass(slots=True)
@@ -50,20 +43,12 @@ class Habitat:
     async def open(
         cls, loader: Loader, pwd: Path, file: Path | None, approve: Approve | None
     ) -> Self:
-        approvals = Approvals(ask=lambda *_: ()) if approve else Approvals()
-        host = Host(_HOST, lambda _: pwd, lambda _: pwd / ".kt" / "media", approvals=approvals)
         async with AsyncExitStack() as stack:
-            if file:
-                stack.enter_context(only_user_of(file))
-            store = await Store.open(await Sqlite.open(file))
-            stack.push_async_callback(store.database.close)
-            engine = Engine(store, {}, loader.models, host)
+            store = await stack.enter_async_context(own_store(file))
+            engine = Engine(store, {}, loader.models, library_host(pwd, approve))
             equipment = await stack.enter_async_context(AsyncExitStack())
             await stack.enter_async_context(engine.running(drain_seconds=0))
-            if approve:
-                await stack.enter_async_context(
-                    in_background(answer_approvals(engine, approve, CALLER))
-                )
+            await stack.enter_async_context(approving(engine, approve))
             return cls(engine, loader, stack.pop_all(), equipment)
 
     async def close(self) -> None:
@@ -79,7 +64,7 @@ class Habitat:
         rows = await self.engine.store.database.query(
             "SELECT creature, topology FROM teams JOIN sessions ON id = session WHERE host = ?"
             " ORDER BY created_at",
-            _HOST,
+            LIBRARY,
         )
         return {name: TOPOLOGY.validate_json(topology) for name, topology in rows}
 
@@ -94,7 +79,7 @@ class Habitat:
         if team.name in self.teams:
             raise ConflictError(f"there is a team named `{team.name}` already")
         store = self.engine.store
-        home = await store.sessions.sole(team.name, _HOST, Audience("service", team.name))
+        home = await store.sessions.sole(team.name, LIBRARY, Audience("service", team.name))
         graph = Graph.around(await store.sessions.get(home), team, store)
         topology = await graph.topology()
         kinds = {creature.name: creature for creature in creatures.values()}
@@ -131,7 +116,7 @@ class Habitat:
                 ended.set()
 
         with self.engine.subscribed(notice):
-            while await self.engine.store.sessions.unfinished(_HOST):
+            while await self.engine.store.sessions.unfinished(LIBRARY):
                 await self.engine.store.clock.wait(ended, 0.2)
                 ended.clear()
 

@@ -51,6 +51,9 @@ class Report:
     data: object = None
     """The same, for `--json`."""
 
+    def print(self, as_json: bool) -> None:
+        typer.echo(json.dumps(self.data, indent=2) if as_json else "\n".join(self.lines))
+
 
 def report(
     file: Path | None,
@@ -70,7 +73,7 @@ def report(
 
     with plain_errors():
         made = asyncio.run(with_store())
-    typer.echo(json.dumps(made.data, indent=2) if as_json else "\n".join(made.lines))
+    made.print(as_json)
 
 
 def iso(at: float) -> str:

@@ -1,6 +1,5 @@
 """`kt-gateway hooks`."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -59,7 +58,7 @@ def test(
 
     with plain_errors():
         made, fits = trial(load_config(config), name, header or [], file.read())
-    typer.echo(json.dumps(made.data, indent=2) if as_json else "\n".join(made.lines))
+    made.print(as_json)
     raise typer.Exit(0 if fits else 1)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, iso, plain_errors, report
 
 commands = typer.Typer()
 sessions = typer.Typer(rich_markup_mode=None)
@@ -123,7 +123,6 @@ def restore(
     archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")], config: ConfigFile = None
 ) -> None:
     """Unpack a backup into the config's data folder, which must be empty."""
-    from kt_gateway.cli.common import iso
     from kt_gateway.config.load import load_config
     from kt_gateway.housekeeping.restore import restore
     from kt_gateway.storage import sqlite_folder
