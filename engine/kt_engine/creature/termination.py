@@ -91,4 +91,4 @@ class Termination(Rule):
 
 
 def _notice(why: str) -> str:
-    return f"{_ENDED}: {why}. Send `!new` to start another."
+    return f"{_ENDED}: {why}. Send `/new` or `!new` to start another."

@@ -145,10 +145,11 @@ def _account(name: str, keys: Mapping[str, object], document: Document) -> Accou
     try:
         spec = find_spec(type_name := str(keys.get("type") or name))
     except KeyError:
-        hint = nearest(type_name, installed_types())
+        if type_name in (types := installed_types()):  # it is the adapter's own bug
+            raise
         raise document.error(
             (*at, "type") if keys.get("type") else at,
-            f"no adapter is named `{type_name}`, so give a `type`. {hint}",
+            f"no adapter is named `{type_name}`, so give a `type`. {nearest(type_name, types)}",
         ) from None
     # As one schema, a misspelt key gets its nearest name from among both sets.
     schema: type[Policy] = type("Account", (Policy, spec.settings), {})

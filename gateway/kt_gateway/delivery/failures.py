@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 GivenUp = Literal["failed", "expired"]
 
-_THREAD_GONE = "A side thread is gone, so I could not answer there. Ask again with `!btw`."
+_THREAD_GONE = "A side thread is gone, so I could not answer there. Please ask it again."
 _UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
 _UNCONFIRMED = "My reply may not have reached you. Whoever runs me can find it in my outbox."
 

@@ -15,7 +15,7 @@ from kt_gateway.services import Services
 from kt_gateway.tables.ambient import AmbientTurns
 from kt_gateway.titles import title_of
 
-_AFTER_APPROVAL = "I will read that once an approver has said `!approve` or `!deny`."
+_AFTER_APPROVAL = "I will read that once an approver has said `{0}approve` or `{0}deny`."
 _LONGEST_QUOTE = 4000
 
 
@@ -55,7 +55,8 @@ async def hand_over(arrival: Arrival, services: Services) -> Plan:
         and not arrival.known.queued
         and await _awaits_approval(session, services)
     ):
-        plan.posts += arrival.answer(_AFTER_APPROVAL).posts
+        mark = arrival.account.adapter.limits.command_mark
+        plan.posts += arrival.answer(_AFTER_APPROVAL.format(mark)).posts
     plan.inputs.append((session, message))
     return plan
 
