@@ -5,6 +5,8 @@ import aiohttp
 import openai
 import pytest
 
+from tests.waiting import until
+
 TOKEN = "the-gateways-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -20,6 +22,12 @@ class Api:
         await self.world.start(http={"port": 0, "token": TOKEN, **dict(http)}, **sections)
         self.url = self.world.gateway.url
         self.openai.base_url = f"{self.url}/v1"
+
+        async def schedules_are_stored():  # by a chore, which a slow database may delay
+            stored = await self.world.store.database.query("SELECT id FROM schedules")
+            return {id for (id,) in stored} >= set(sections.get("schedules", ()))
+
+        await until(schedules_are_stored)
 
     def request(self, method, path, headers=(), **options):
         return self.http.request(method, self.url + path, headers=BEARER | dict(headers), **options)
