@@ -1,14 +1,15 @@
 """The daemon: runs the gateway until it is told to stop."""
 
 import asyncio
-import gc
 import logging
 import signal
 
+from kt_engine.background import in_background
 from kt_engine.building import skipped_by
 from kt_engine.errors import ConfigError
 from kt_gateway.config.load import Config
 from kt_gateway.gateway import running, working
+from kt_gateway.heap import tend_heap
 from kt_gateway.reloading import Reloader
 
 log = logging.getLogger(__name__)
@@ -55,11 +56,9 @@ def _on_signals() -> asyncio.Event:
 
 
 async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
-    gc.freeze()  # what start-up made is here to stay, so no collection need walk it
-    gc.set_threshold(10_000, 2)  # by default it walks each turn in flight many times over
-    gc.enable()
     (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
-    await stop.wait()
+    async with in_background(tend_heap()):
+        await stop.wait()
     log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
     for number in _SIGNALS:
         loop.remove_signal_handler(number)

@@ -42,7 +42,7 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    gc.disable()  # until it serves: imports make many objects, and little garbage
+    gc.disable()  # until `tend_heap`: imports make many objects, and little garbage
     import asyncio
 
     from kt_gateway.config.load import load_config
