@@ -98,7 +98,7 @@ async def measure(subject, folder, servers=()):
     }
 
 
-async def main(rounds=3):
+async def main(rounds=7):
     runs = {floor: [], gateway: []}
     for _ in range(rounds):
         for subject, results in runs.items():
