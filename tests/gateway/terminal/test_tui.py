@@ -4,6 +4,8 @@ import io
 from rich.console import Console
 from textual.widgets import Static
 
+from kt_engine.background import in_background
+from kt_gateway.terminal.sights import State
 from kt_gateway.terminal.tui.app import Tui
 from tests.emulators.models import calls, says
 from tests.gateway.terminal.seats import desk_in
@@ -86,3 +88,17 @@ async def test_it_stops_a_turn_and_moves_between_sessions(shell, model):
     await drive(shell.folder, "worker", steps)
     assert "apples" in heard(model.requests[-1])
     assert "pears" not in heard(model.requests[-1])
+
+
+async def test_leaving_while_news_still_comes_is_no_crash(shell):
+    async def screen(desk):
+        async def news():
+            while True:
+                desk.sights.put_nowait(State("working"))
+                await asyncio.sleep(0.001)
+
+        async with in_background(news()), Tui(desk).run_test() as pilot:
+            await until(lambda: "Working" in str(pilot.app.query_one("#status", Static).content))
+
+    async with desk_in(shell.folder, "@builtin/coder") as (desk, chat):
+        await desk.run(chat, screen)

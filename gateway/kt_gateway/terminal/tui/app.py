@@ -79,6 +79,8 @@ class Tui(App[None]):
         self._sessions.display = self.size.width >= _ROOM_FOR_SESSIONS
         self.query_one("#right").display = self.size.width >= _ROOM_FOR_TOOLS
         self._show_state(self._state)
+
+    def on_ready(self) -> None:
         self.run_worker(self._follow())
 
     def on_composer_sent(self, sent: Composer.Sent) -> None:
@@ -137,7 +139,10 @@ class Tui(App[None]):
 
     async def _follow(self) -> None:
         while True:
-            self._show(sight := await self._desk.sights.get())
+            sight = await self._desk.sights.get()
+            if not self.is_running:  # Textual takes the widgets down before it ends a worker
+                return
+            self._show(sight)
             if isinstance(sight, State):
                 await self._list_sessions()
 
