@@ -105,7 +105,7 @@ async def test_a_killed_turn_is_finished_by_resume_which_only_one_terminal_can(s
 
 async def test_a_key_is_typed_unseen(shell):
     tty = await shell.tty("login", "openai")
-    await tty.shows("API key for openai:")
+    await tty.shows("API key for openai: ")  # the space comes once echoing is off
     tty.enter("sk-typed-0123456789")
     await tty.shows("is stored")
     assert "sk-typed" not in tty.raw
