@@ -2,8 +2,9 @@
 
 import re
 
-from markdown_it import MarkdownIt, rules_block
+from markdown_it import MarkdownIt, rules_block, rules_core
 from markdown_it.rules_block import StateBlock
+from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
@@ -132,7 +133,11 @@ _standard = MarkdownIt("commonmark").enable("strikethrough")
 
 
 def block_tokens(markdown: str) -> list[Token]:
-    return _parser.parse(markdown)
+    """Their text is left for `inline_tokens`: to free a long reply's at once would stall chats."""
+    state = StateCore(markdown, _parser, {})
+    rules_core.normalize(state)
+    rules_core.block(state)
+    return state.tokens
 
 
 def inline_tokens(markdown: str) -> list[Token]:

@@ -64,7 +64,7 @@ def _blocks(
         case "inline":
             parent = tokens[index - 1]
             opens = index > 1 and tokens[index - 2].type == "list_item_open"
-            runs = trim(_runs(token.children or [], may_link))
+            runs = trim(_runs(inline_tokens(token.content), may_link))
             if not VISIBLE.search(text_of(runs)):
                 yield from _lone_number(path) if opens else ()
             elif parent.type == "paragraph_open":

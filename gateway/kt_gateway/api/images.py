@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -21,12 +21,21 @@ def _decoded(url: object) -> bytes:
     start = re.match(r"(?i)\s*data:[^,]{0,200};base64,", url) if isinstance(url, str) else None
     if not start:
         raise ValueError("images are not fetched. Send it as data:image/png;base64,...")
-    letters = "".join(start.string[start.end() :].split())
-    pieces = (letters[at : at + _PIECE] for at in range(0, len(letters), _PIECE))
     try:
-        return b"".join(base64.b64decode(piece + "==") for piece in pieces)
+        return b"".join(base64.b64decode(piece) for piece in _pieces(start.string, start.end()))
     except ValueError:
         raise ValueError("this is not base64. Encode the image's bytes again") from None
+
+
+def _pieces(url: str, start: int) -> Iterator[str]:
+    """Each decodes alone, whatever the line breaks, and whether or not the end was padded."""
+    letters = ""
+    for at in range(start, len(url), _PIECE):
+        letters += "".join(url[at : at + _PIECE].split())
+        whole = len(letters) - len(letters) % 4
+        yield letters[:whole] + "=="
+        letters = letters[whole:]
+    yield letters + "=="
 
 
 DataUrl = Annotated[

@@ -2,6 +2,8 @@
 
 import json
 
+from pydantic_core import from_json
+
 from kt_gateway.http.errors import ApiError
 
 _DEEPEST = 64
@@ -11,21 +13,29 @@ _MOST_MARKS = 250_000
 
 def check_marks(raw: bytes) -> None:
     """Before parsing, which nothing can interrupt. Those within text count too."""
-    if sum(map(raw.count, (b",", b"[", b"{"))) > _MOST_MARKS:
+    if sum(raw.count(mark) for mark in b",[{") > _MOST_MARKS:
         raise _too_large(f"{_MOST_MARKS:,} commas and opening brackets")
 
 
 def decoded(raw: bytes) -> object:
     check_marks(raw)
     try:
-        body = json.loads(raw.strip() or b"{}")
+        body = from_json(raw, cache_strings=False)  # several times as quick, with a picture in it
+    except ValueError:
+        body = _leniently(raw)
+    _check_shape(body)
+    return body
+
+
+def _leniently(raw: bytes) -> object:
+    """This takes an empty body too, a byte order mark, UTF-16, and half of a surrogate pair."""
+    try:
+        return json.loads(raw.strip() or b"{}")
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
         text = f"the body is not JSON ({error}). Send a JSON object, in UTF-8"
         raise ApiError(400, "invalid_request", text) from None
-    _check_shape(body)
-    return body
 
 
 def _check_shape(body: object) -> None:

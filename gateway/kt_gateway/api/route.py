@@ -18,6 +18,7 @@ from kt_engine.text import well_formed
 from kt_gateway.api import sse
 from kt_gateway.api.call import Call
 from kt_gateway.api.json_body import decoded
+from kt_gateway.http.body import read_body
 from kt_gateway.http.errors import ApiError
 
 T = TypeVar("T", bound=BaseModel)
@@ -76,26 +77,13 @@ def parse(model: type[T], given: object) -> T:
     raise ApiError(400, "invalid_request", f"{where}: {problem}", param=param[:100] or None)
 
 
-async def read_body(request: web.Request, limit: int = LARGEST_BODY) -> bytes:
-    try:
-        return await request.clone(client_max_size=limit).read()
-    except web.HTTPRequestEntityTooLarge:
-        text = f"the body is over the limit of {limit / 2**20:.2g} MB. Send less at a time"
-        raise ApiError(413, "too_large", text) from None
-    except (web.RequestPayloadError, ConnectionError):
-        request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash
-        request.protocol.close()
-        text = "the body is cut short, or not as its Content-Encoding says. Send it again"
-        raise ApiError(400, "invalid_request", text) from None
-
-
 async def _given(request: web.Request, part: str, model: type[T]) -> T:
     if part == "query":
         return parse(model, {name: value for name, value in request.query.items() if value})
     if part == "headers":
         names = [info.alias or name for name, info in model.model_fields.items()]
         return parse(model, {name: value for name in names if (value := request.headers.get(name))})
-    raw = await read_body(request)
+    raw = await read_body(request, LARGEST_BODY)
 
     def read() -> T:
         return parse(model, decoded(raw))

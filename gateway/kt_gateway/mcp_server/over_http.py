@@ -7,10 +7,11 @@ from typing import Any
 
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE
 
 from kt_gateway.api.call import Call
 from kt_gateway.api.json_body import check_marks
-from kt_gateway.api.route import read_body
+from kt_gateway.http.body import read_body
 from kt_gateway.http.errors import ApiError
 from kt_gateway.mcp_server.desk import Desk
 from kt_gateway.mcp_server.tools import build_server
@@ -21,7 +22,7 @@ _Message = MutableMapping[str, Any]
 async def answer(request: web.Request, call: Call) -> web.StreamResponse:
     server = build_server(Desk(call.services, call.caller))
     manager = StreamableHTTPSessionManager(server, stateless=True)
-    check_marks(body := await read_body(request))
+    check_marks(body := await read_body(request, DEFAULT_MAX_REQUEST_BODY_SIZE))
     bridge = _Bridge(request, body)
 
     async def serve() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import random
 
 import openai
 import pytest
@@ -14,6 +15,7 @@ from PIL import Image
 from kt_engine.session.silence import without_marker
 from kt_gateway.api.feeds import showable
 from kt_gateway.api.v1.answer import Appender, Words
+from kt_gateway.api.v1.request import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
 from tests.world import relay
 
@@ -272,6 +274,14 @@ async def test_images_come_as_data_and_are_never_fetched(api, world, model):
         with pytest.raises(openai.BadRequestError, match=fault):
             await create(api, [image(url)])
     assert len(list((world.folder / "data" / "media").rglob("*"))) == 4  # two folders, two files
+
+
+@pytest.mark.parametrize("size", [2**21, 2**21 + 1, 2**21 + 2])
+def test_a_large_image_decodes_with_or_without_line_breaks_and_padding(size):
+    data = random.Random(size).randbytes(size)
+    whole, wrapped = base64.b64encode(data).decode(), base64.encodebytes(data).decode()
+    for letters in (whole, whole.rstrip("="), wrapped, " " + wrapped.replace("\n", "\r\n")):
+        assert ImageUrl(url=f"data:image/png;base64,{letters}").url == data
 
 
 async def test_what_a_creature_cannot_do_is_refused_with_the_reason(api, model):

@@ -1,6 +1,7 @@
 """Creatures as tools, through the MCP SDK's own client."""
 
 import asyncio
+import io
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -70,6 +71,12 @@ async def test_a_client_calls_a_creature_over_http(api, world, model, mode):
         assert "blank" in await said(client, error=True, message=" ")
         if mode == "auto":  # the old protocol cancels by a message, which needs a stored session
             await cancel_a_call(client, world, model)
+
+
+async def test_a_body_that_the_sdk_would_not_take_is_refused_with_the_limit(api):
+    await api.start(http={"mcp": True})
+    refusal = await api.call("POST", "/mcp", 413, data=io.BytesIO(b" " * (4 * 2**20 + 1)))
+    assert "limit of 4 MB" in refusal["error"]["message"]
 
 
 @pytest.mark.sqlite

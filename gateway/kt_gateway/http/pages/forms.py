@@ -8,8 +8,8 @@ from aiohttp import web
 
 from kt_engine.errors import KTError
 from kt_engine.text import well_formed
-from kt_gateway.api.route import read_body
 from kt_gateway.config.schema import Settings
+from kt_gateway.http.body import read_body
 
 OUTCOME = web.RequestKey("outcome", str)
 """What the audit log says of a change, where its path does not tell it all."""
