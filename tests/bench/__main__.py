@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 PARTS = {
     "replies": "replies:main",
     "scale": "scale:scale_figures",
+    "pauses": "pauses:pause_figures",
     "engine": "engine:engine_figures",
     "compaction": "compaction:compaction_figures",
     "search": "search:search_figures",

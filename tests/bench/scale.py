@@ -1,10 +1,6 @@
-"""The real process with many conversations, many stored sessions, a flood, and large things."""
+"""The real process with many conversations, many stored sessions, and a flood."""
 
 import asyncio
-import base64
-import io
-import json
-import os
 import statistics
 import tempfile
 import time
@@ -13,12 +9,10 @@ from pathlib import Path
 
 import aiohttp
 import psutil
-from PIL import Image
 
 from kt_gateway.data_folder import DataFolder
 from tests.bench.engine import session_of
 from tests.emulators.models import ChatApi, says
-from tests.emulators.platform import File
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process, write_config
 from tests.waiting import until
@@ -53,7 +47,7 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig(folder=None, **sections):
+async def rig(folder=None, context_window=None, **sections):
     with tempfile.TemporaryDirectory() as scratch:
         async with Telegram() as chat, ChatApi() as model:
             folder, account = (
@@ -62,7 +56,7 @@ async def rig(folder=None, **sections):
             )
             write_config(
                 folder,
-                models={"default": model.config()},
+                models={"default": model.config(context_window=context_window)},
                 platforms={"telegram": account},
                 **sections,
             )
@@ -158,60 +152,6 @@ async def a_flood():
     }
 
 
-async def large_things():
-    """The longest that /healthz waits, asked every 2 ms, is how long the event loop was held."""
-    Image.frombytes("RGB", (2500, 2500), os.urandom(3 * 2500**2)).save(png := io.BytesIO(), "PNG")
-    huge = "A **line** of `text`, with a [link](https://example.com).\n\n" * 8000
-    url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-    requests = {
-        "that picture": [{"type": "image_url", "image_url": {"url": url}}],
-        "300,000 characters": "A line of text. " * 18_750,
-    }
-    async with rig(http={"port": 0, "token": SECRET}) as on, aiohttp.ClientSession() as http:
-        await on.ask(1, "Hello")
-
-        async def complete(body):
-            to, key = f"{on.gateway.url}/v1/chat/completions", {"Authorization": f"Bearer {SECRET}"}
-            async with http.post(to, data=io.BytesIO(body), headers=key) as response:
-                assert response.ok, await response.text()
-
-        async def finished(user, text, **options):
-            await on.ask(user, text, **options)
-            await until(lambda: any("The end." in post.text for post in on.chat.posted[-3:]), 120)
-
-        async def longest_wait(work):
-            waits, task = [], asyncio.create_task(work)
-            while not task.done():
-                began, ours = time.perf_counter(), time.process_time()
-                (await http.get(f"{on.gateway.url}/healthz")).release()
-                # The emulators are in this process, and what they take is not the gateway's.
-                waits.append(time.perf_counter() - began - (time.process_time() - ours))
-                await asyncio.sleep(0.002)
-            await task
-            return max(waits) * 1000
-
-        files = {
-            "file": File("a.bin", "application/octet-stream", os.urandom(20 * 10**6)),
-            "picture": File("a.png", "image/png", png.getvalue()),
-        }
-        figures = {
-            f"the event loop's longest pause: a 20 MB {name} (ms)": await longest_wait(
-                on.ask(user, "Here", files=[file])
-            )
-            for user, (name, file) in enumerate(files.items(), 2)
-        }
-        on.model.script(says(*(huge[at : at + 200] for at in range(0, len(huge), 200)), "The end."))
-        figures["  a reply of 470,000 characters (ms)"] = await longest_wait(finished(9, "Go"))
-        figures["  a search that finds it (ms)"] = await longest_wait(
-            on.ask(9, "/search line of text")
-        )
-        for name, content in requests.items():
-            asked = {"model": "assistant", "messages": [{"role": "user", "content": content}]}
-            work = complete(json.dumps(asked).encode())
-            figures[f"  an API request with {name} (ms)"] = await longest_wait(work)
-    return figures
-
-
 async def scale_figures():
-    parts = (large_things, a_flood, many_stored, many_conversations)
+    parts = (a_flood, many_stored, many_conversations)
     return {label: value for part in parts for label, value in (await part()).items()}

@@ -4,6 +4,7 @@ import json
 import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from io import StringIO
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -44,7 +45,7 @@ class Exchange(ABC):
         self.pictures = pictures
         self.host = urlsplit(settings.base_url or "").hostname or ""
         self.origin = f"{settings.model}@{self.host}{self.path}"
-        self.text = ""
+        self.text = StringIO()
         self.calls: list[DraftCall] = []
         self.usage = Usage()
         self.ending: Ending | None = None
@@ -76,7 +77,7 @@ class Exchange(ABC):
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._half_pair = text[:-1], text[-1]
         shown = self._tags.feed(well_formed(text))
-        self.text += shown
+        self.text.write(shown)
         return TextChunk(shown) if shown else Thinking(len(text))
 
     def finish(self) -> list[Delta]:
@@ -87,8 +88,10 @@ class Exchange(ABC):
             raise ModelError(Fault.REJECTED, "the provider refused to answer")
         truncated = self.ending == "truncated"
         rest = self._tags.feed(well_formed(self._half_pair)) + self._tags.flush(truncated=truncated)
-        self.text += rest
-        message = AssistantMessage(self.text, self._finished_calls(), self._kept_reasoning())
+        self.text.write(rest)
+        message = AssistantMessage(
+            self.text.getvalue(), self._finished_calls(), self._kept_reasoning()
+        )
         completion = Completion(message, self.settings.model, _credible(self.usage), truncated)
         return [TextChunk(rest), completion] if rest else [completion]
 
@@ -104,7 +107,7 @@ class Exchange(ABC):
         return tuple(calls.values())
 
     def _kept_reasoning(self) -> Reasoning | None:
-        data = self.reasoning() if self.text or self.calls else None
+        data = self.reasoning() if self.text.tell() or self.calls else None
         if not data:
             return None
         storable = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))

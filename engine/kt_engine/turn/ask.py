@@ -38,7 +38,7 @@ async def ask(
 
 
 def _answered(journal: Journal, role: Role, fitted: Fitted, end: Completion) -> ModelAnswered:
-    journal.partial, unreported, journal.unreported = "", journal.unreported, Usage()
+    journal.partial, unreported, journal.unreported = [], journal.unreported, Usage()
     withheld = role.withheld and not end.message.calls
     return ModelAnswered(
         end.message,

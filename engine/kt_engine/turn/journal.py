@@ -70,8 +70,8 @@ class Journal:
         self.session = claim.session
         self.history = History(claim.entries)
         self._inbox = {pending.id: pending for pending in claim.inbox}
-        self.partial = ""
-        """The text of the answer being written."""
+        self.partial: list[str] = []
+        """The pieces of the answer being written."""
         self.unreported = Usage()
         """What calls that broke off have cost, since the last that did not."""
         self._publish = publish
@@ -178,6 +178,9 @@ class Journal:
         return inbox
 
     def show(self, delta: TextChunk | Restart) -> None:
-        self.partial = self.partial + delta.text if isinstance(delta, TextChunk) else ""
+        if isinstance(delta, TextChunk):
+            self.partial.append(delta.text)
+        else:
+            self.partial.clear()
         if not self.turn.muted:
             self._publish(Signal(self.session.id, self.turn, self._head, delta))

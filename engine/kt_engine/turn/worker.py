@@ -61,7 +61,7 @@ class Worker:
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
-            partial, unreported = journal.partial, journal.unreported
+            partial, unreported = "".join(journal.partial), journal.unreported
             await self.store.database.commit()  # the stop may have left a commit under way
             journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):

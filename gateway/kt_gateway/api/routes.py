@@ -1,5 +1,6 @@
 """The HTTP API: every route, and what they need for as long as they are served."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib import import_module
 
@@ -95,7 +96,7 @@ def _marked(handler: Handler, route: Route) -> Handler:
 
 @for_members
 async def _openapi(request: web.Request) -> web.Response:
-    return web.json_response(describe(ROUTES))
+    return web.json_response(await asyncio.to_thread(describe, ROUTES))
 
 
 async def _mcp(request: web.Request, call: Call) -> web.StreamResponse:

@@ -129,10 +129,14 @@ class Access:
         elif error.code == "admin_password_required":
             note = "Nothing was changed. Give the admin password, and then try again."
             then = came_from(request, self._services.settings)
-            response = render(request, "access/unlock.html", status=403, problem=note, then=then)
+            response = await render(
+                request, "access/unlock.html", status=403, problem=note, then=then
+            )
         else:
             problem = sentence(error)
-            response = render(request, "access/refused.html", status=error.status, problem=problem)
+            response = await render(
+                request, "access/refused.html", status=error.status, problem=problem
+            )
         response.headers.update(error.headers)
         return response
 

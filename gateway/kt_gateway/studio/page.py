@@ -54,10 +54,12 @@ def handler_of(page: Page, services: Services) -> Handler:
                 arguments["query"] = parse(query, given)
             shown = await page(call, **arguments)
         except KTError as error:
-            return _refusal(request, ApiError.of(error))
+            return await _refusal(request, ApiError.of(error))
         if isinstance(shown, web.Response):
             return shown
-        return render(request, shown.template, status=200, times=times_of(call), **shown.given)
+        return await render(
+            request, shown.template, status=200, times=times_of(call), **shown.given
+        )
 
     return handle
 
@@ -66,9 +68,11 @@ def times_of(call: Call) -> Times:
     return Times(call.services.store.clock.now(), call.services.settings.timezone)
 
 
-def _refusal(request: web.Request, error: ApiError) -> web.Response:
+async def _refusal(request: web.Request, error: ApiError) -> web.Response:
     if request.method == "POST":  # from a button's script
         return error.response()
     # The API's own hints name its routes, which are no help here.
     cause = str(error).partition(". /api/")[0].replace("`", "")
-    return render(request, "problem.html", status=error.status, code=error.status, cause=cause)
+    return await render(
+        request, "problem.html", status=error.status, code=error.status, cause=cause
+    )

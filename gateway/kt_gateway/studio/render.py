@@ -4,6 +4,7 @@ Beside what it is given, a template has `caller` (None before signing in), `sect
 Begin each of Studio's own URLs with `root`, so that it works under a proxy's path prefix.
 """
 
+import asyncio
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,7 +41,7 @@ SECTIONS = (
 )
 
 
-def render(
+async def render(
     request: web.Request, template: str, /, *, status: int = 200, **given: object
 ) -> web.Response:
     caller, steps = request.get(CALLER), request.rel_url.raw_path.split("/")[1:]
@@ -53,8 +54,13 @@ def render(
         "is_operator": bool(caller and caller.is_operator),
         "is_locked": bool(caller and caller.is_operator and not caller.may_change),
     }
-    page = _environment().get_template(template).render(shared | given)
-    return web.Response(status=status, text=well_formed(page), content_type="text/html")
+    page = await asyncio.to_thread(_filled, template, shared | given)
+    return web.Response(status=status, text=page, content_type="text/html")
+
+
+def _filled(template: str, values: dict[str, object]) -> str:
+    """For a thread: a long page, or one that is not yet compiled, would hold up every chat."""
+    return well_formed(_environment().get_template(template).render(values))
 
 
 @cache

@@ -124,7 +124,7 @@ class Messages(Exchange):
         slot: Json
         match block["type"]:
             case "text":
-                slot = {"text": len(self.text)}
+                slot = {"text": self.text.tell()}
             case "tool_use":
                 slot = {"call": len(self.calls)}
                 whole = json.dumps(block["input"]) if block.get("input") else ""

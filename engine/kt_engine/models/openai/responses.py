@@ -89,8 +89,8 @@ class Responses(Exchange):
 
     def _read_text(self, text: str) -> Delta:
         if self._message_start is None:
-            self._message_start = len(self.text)
-            if self.text:  # a commentary came first
+            self._message_start = self.text.tell()
+            if self._message_start:  # a commentary came first
                 text = "\n\n" + text
         return self.write(text)
 

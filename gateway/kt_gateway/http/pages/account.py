@@ -83,7 +83,7 @@ class AccountPages:
         then = came_from(request, self._services.settings)
         if request[CALLER].may_change:
             return redirect(request, then)
-        return render(request, "access/unlock.html", problem="", then=then)
+        return await render(request, "access/unlock.html", problem="", then=then)
 
     @own_affairs
     async def _unlock(self, request: web.Request) -> web.Response:
@@ -94,7 +94,9 @@ class AccountPages:
         if not await self._credentials.is_admin_password(fields["password"]):
             await audit("refused")
             problem, then = "That is not the admin password.", fields["then"]
-            return render(request, "access/unlock.html", status=403, problem=problem, then=then)
+            return await render(
+                request, "access/unlock.html", status=403, problem=problem, then=then
+            )
         await audit()
         await self._sign_ins.unlock(browser.id)
         return redirect(request, fields["then"])
@@ -108,7 +110,7 @@ class AccountPages:
         self, request: web.Request, *, problem: str = "", note: str = "", token: str = ""
     ) -> web.Response:
         user = request[CALLER].user
-        return render(
+        return await render(
             request,
             "access/account.html",
             status=400 if problem else 200,

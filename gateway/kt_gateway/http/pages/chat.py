@@ -42,7 +42,7 @@ class ChatPages:
         choices += [(name, f"chat/{quote(name, safe='')}", name == own) for name in others]
         speakers = (own,) if own else routed
         about = self._services.engine.creatures[speakers[0]].description if chat else ""
-        return render(
+        return await render(
             request,
             "access/chat.html",
             creature=own or "",

@@ -49,7 +49,7 @@ class MembersPage:
         self, request: web.Request, *, problem: str = "", invited: str = "", link: str = ""
     ) -> web.Response:
         services = self._services
-        return render(
+        return await render(
             request,
             "access/members.html",
             status=400 if problem else 200,

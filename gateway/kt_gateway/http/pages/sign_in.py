@@ -112,7 +112,7 @@ class SignInPages:
         require_our_host(request, settings)
         if not (name := await self._roster.invited(code)):
             self._attempts.missed(address_of(request, settings))
-        return render(
+        return await render(
             request,
             "access/join.html",
             status=(400 if problem else 200) if name else 404,
@@ -138,7 +138,7 @@ async def sign_in_form(
 ) -> web.Response:
     """`then` is the page to go on to."""
     has_members = bool(await Roster(services.store).members())
-    return render(
+    return await render(
         request,
         "access/sign_in.html",
         status=status,

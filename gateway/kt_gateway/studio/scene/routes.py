@@ -26,4 +26,4 @@ def add_scene(app: web.Application, services: Services) -> None:
 
 
 async def _page(request: web.Request) -> web.Response:
-    return render(request, "terrarium.html")
+    return await render(request, "terrarium.html")
