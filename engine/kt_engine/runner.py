@@ -1,7 +1,6 @@
 """The Runner seam, which decides only where and when a session runs."""
 
 import asyncio
-import heapq
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -39,9 +38,9 @@ class LocalRunner:
         self._tasks: dict[SessionId, asyncio.Task[None]] = {}
         self._doorbells: dict[SessionId, asyncio.Event] = {}
         self._woken: set[SessionId] = set()
-        self._alarms: list[tuple[float, SessionId]] = []
-        self._known_alarms: set[tuple[float, SessionId]] = set()
-        self._alarm_set = asyncio.Event()
+        self._alarms: dict[SessionId, float] = {}
+        self._next_ring = 0.0
+        self._sooner = asyncio.Event()
         self._timer: asyncio.Task[None] | None = None
         self._draining = False
 
@@ -72,6 +71,7 @@ class LocalRunner:
         try:
             async with self._slots:  # taken for one turn at a time, so sessions go in rotation
                 self._woken.discard(session)
+                self._alarms.pop(session, None)
                 self._doorbells[session].clear()
                 if not self._draining:
                     due = await self._work(session, self._doorbells[session])
@@ -90,19 +90,22 @@ class LocalRunner:
             self.wake(session, due)
 
     def _set_alarm(self, session: SessionId, at: float) -> None:
-        if self._draining or (at, session) in self._known_alarms:
+        """A session needs only its earliest, since each of its turns says when the next is due."""
+        if self._draining:
             return
-        self._known_alarms.add((at, session))
-        heapq.heappush(self._alarms, (at, session))
-        self._alarm_set.set()
+        self._alarms[session] = min(at, self._alarms.get(session, at))
         if self._timer is None or self._timer.done():
             self._timer = asyncio.create_task(self._ring_alarms())
+        elif at < self._next_ring:
+            self._sooner.set()
 
     async def _ring_alarms(self) -> None:
         while self._alarms:
-            self._alarm_set.clear()
-            if (left := self._alarms[0][0] - self._clock.now()) > 0:
-                await self._clock.wait(self._alarm_set, left)
-            else:
-                self._known_alarms.remove(alarm := heapq.heappop(self._alarms))
-                self.wake(alarm[1])
+            self._sooner.clear()
+            self._next_ring, now = min(self._alarms.values()), self._clock.now()
+            if self._next_ring > now:
+                await self._clock.wait(self._sooner, self._next_ring - now)
+                continue
+            for session in [session for session, at in self._alarms.items() if at <= now]:
+                del self._alarms[session]
+                self.wake(session)
