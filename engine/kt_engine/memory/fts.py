@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from kt_engine.memory.scope import Scope
 from kt_engine.store.database import Database, Statement
 
-_MERGE_PAGES = 200
-_LONGEST_STRUCTURE = 1500  # bytes, of which each level takes two
+_REBUILD = Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
 
 # CROSS JOIN settles the order: the first table leads, and is read only as far back as need be.
 _ALL = """
@@ -72,30 +71,12 @@ def _by_fts5(scope: Scope, phrases: Sequence[str], most: int) -> Statement:
 async def scrub(database: Database) -> None:
     """Make the text of whatever has been deleted vanish from the database's files.
 
-    The index only marks words as deleted, until it is rewritten as one piece. That is FTS5's
-    `optimize`, done here in steps between which other commits go on. They do wait for
-    the purge, for about a second for each 100 MB. PostgreSQL has only its `purge`.
+    FTS5 only marks words as deleted, and since SQLite 3.43 even its `optimize` may keep the marks,
+    so the index is made anew. Commits wait meanwhile. PostgreSQL has only its `purge`.
     """
-    if database.dialect != "sqlite":
-        return await database.purge()
-    # Before SQLite 3.43, each rewrite adds a level, and an index of 2,000 levels is unreadable.
-    [(size,)] = await database.query("SELECT length(block) FROM passage_index_data WHERE id = 10")
-    if size > _LONGEST_STRUCTURE:
-        await database.commit(
-            Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
-        )
-    await _merge(database, -_MERGE_PAGES)  # the sign begins a merge of everything
-    while await _merge(database, _MERGE_PAGES):
-        pass
-    return await database.purge()
-
-
-async def _merge(database: Database, pages: int) -> bool:
-    """Returns whether there was anything to do."""
-    changes = Statement("SELECT total_changes()")
-    step = Statement("INSERT INTO passage_index (passage_index, rank) VALUES ('merge', ?)", [pages])
-    [(before,)], _, [(after,)] = await database.commit(changes, step, changes)
-    return bool(after - before > 1)
+    if database.dialect == "sqlite":
+        await database.commit(_REBUILD)
+    await database.purge()
 
 
 def _place(name: str) -> str:

@@ -19,7 +19,6 @@ from kt_engine.session.inputs import Handoff, Rewind
 from kt_engine.store.database import Statement
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
-from kt_engine.store.store import Store
 from tests.engine.conftest import ROOM
 from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark
 from tests.engine.memory.test_search import log
@@ -77,18 +76,6 @@ async def test_a_row_that_has_moved_between_pages_leaves_no_copy(memory):
         await memory.commit(memory.store.sessions.delete(gone := sessions.pop()))
         await scrub(memory.store.database)
         assert memory.on_disk(f"zq{gone}zq") == []
-
-
-async def test_the_index_outlasts_thousands_of_rewrites():
-    store = await Store.open(await Sqlite.open(None))
-    await store.database.commit(store.sessions.create("s", "c", "test", ROOM))
-    rewrite = Statement("INSERT INTO passage_index (passage_index) VALUES ('optimize')")
-    for number in range(2100):
-        await log(store, "s", ["tea"])
-        await move_mark(store)
-        await (store.database.commit(rewrite) if number % 100 else scrub(store.database))
-    assert await search(store, "tea", EVERYTHING)
-    await store.database.close()
 
 
 async def test_a_scrub_waits_for_an_outside_reader(memory):

@@ -115,7 +115,7 @@ def test_no_more_is_skipped_than_must_be(read):
         pytest.param(b"", "line 1 is not valid JSON", id="empty"),
         pytest.param(b"[]", "a pack is an object", id="list"),
         pytest.param(b'{"\xe9": 1}', "not UTF-8", id="latin-1"),
-        pytest.param(b"[" * 50_000, "nested too deeply", id="deep"),
+        pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
         pytest.param(b" " * 100_001, "larger than 100 kB", id="large"),
         pytest.param({f"key{n}": 1 for n in range(30)}, "more than 20 faults", id="not-a-pack"),
     ],

@@ -44,7 +44,7 @@ def mounts(workspace: Path, folders: Sequence[Folder], hidden: Sequence[Path]) -
     view |= dict.fromkeys(secret, _Access.NONE)
     view[workspace.resolve()] = _Access.WRITE
     view |= dict.fromkeys(_ways_down(view), _Access.WRITE)
-    return [*_links([*system, workspace]), *_layers(view)]
+    return [*_links([*system, workspace]), *_stand_ins(view), *_layers(view)]
 
 
 def _system() -> Iterator[Path]:
@@ -84,6 +84,13 @@ def _links(paths: Sequence[Path]) -> Iterator[str]:
     for path in sorted(aliases):
         if aliases.isdisjoint(path.parents):
             yield from ("--symlink", str(path.resolve()), str(path))
+
+
+def _stand_ins(view: Mapping[Path, _Access]) -> Iterator[str]:
+    """Empty folders for editable installs, whose absence Python 3.15 reports at each start."""
+    for path in map(Path, sys.path):
+        if path.is_dir() and path == path.resolve() and _around(path, view) is _Access.NONE:
+            yield from ("--dir", str(path))
 
 
 def _layers(view: Mapping[Path, _Access]) -> Iterator[str]:
