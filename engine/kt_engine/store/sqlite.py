@@ -1,7 +1,7 @@
 """The Database on SQLite.
 
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
-one sync for all of them, with a savepoint each. Queries have a connection of their own,
+one sync for all of them, though each fails alone. Queries have a connection of their own,
 and so have scans, from the first one on.
 
 After a write that the disk refused, no commit is kept until there is room to spare, so that work

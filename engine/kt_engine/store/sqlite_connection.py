@@ -16,6 +16,7 @@ Batch = Sequence[Statement]
 Results = list[list[Row]]
 
 _BUSY_SECONDS = 10
+_BATCH_ERRORS = (GuardError, sqlite3.Error, ValueError, OverflowError)
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
 
 
@@ -63,24 +64,44 @@ def truncate_log(connection: sqlite3.Connection) -> bool:
 def commit_group(
     group: list[Batch], connection: sqlite3.Connection, finale: Sequence[str]
 ) -> list[Results | Exception]:
-    outcomes: list[Results | Exception] = []
     connection.execute("BEGIN IMMEDIATE")
     try:
-        for batch in group:
-            connection.execute("SAVEPOINT batch")
-            try:
-                outcomes.append([_execute(connection, statement) for statement in batch])
-            except (GuardError, sqlite3.Error, ValueError, OverflowError) as error:
-                if trouble_of(error) or not connection.in_transaction:  # it is the whole group's
-                    raise
-                connection.execute("ROLLBACK TO batch")
-                outcomes.append(error)
-            connection.execute("RELEASE batch")
+        outcomes = _run_all(connection, group)
         for sql in (*finale, "COMMIT"):
             connection.execute(sql)
     finally:
         connection.rollback()
     return outcomes
+
+
+def _run_all(connection: sqlite3.Connection, group: list[Batch]) -> list[Results | Exception]:
+    """A savepoint copies each page that is changed, so there are none until a batch has failed."""
+    try:
+        return [_run(connection, batch) for batch in group]
+    except _BATCH_ERRORS as error:
+        if trouble_of(error):
+            raise
+    connection.rollback()
+    connection.execute("BEGIN IMMEDIATE")
+    return [_run_apart(connection, batch) for batch in group]
+
+
+def _run_apart(connection: sqlite3.Connection, batch: Batch) -> Results | Exception:
+    outcome: Results | Exception
+    connection.execute("SAVEPOINT batch")
+    try:
+        outcome = _run(connection, batch)
+    except _BATCH_ERRORS as error:
+        if trouble_of(error) or not connection.in_transaction:  # it is the whole group's
+            raise
+        connection.execute("ROLLBACK TO batch")
+        outcome = error
+    connection.execute("RELEASE batch")
+    return outcome
+
+
+def _run(connection: sqlite3.Connection, batch: Batch) -> Results:
+    return [_execute(connection, statement) for statement in batch]
 
 
 def _execute(connection: sqlite3.Connection, statement: Statement) -> list[Row]:
