@@ -4,7 +4,8 @@ import asyncio
 import ctypes
 import gc
 
-_TRIM_SECONDS = 20
+_TEND_SECONDS = 20
+_QUIET_TASKS = 200  # with more, a full collection would hold them all up for too long
 
 
 async def tend_heap() -> None:
@@ -14,6 +15,10 @@ async def tend_heap() -> None:
     gc.enable()
     # Unless it is asked, glibc keeps the gaps that requests of many sizes leave in its heap.
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    while trim:
-        await asyncio.sleep(_TRIM_SECONDS)
-        await asyncio.to_thread(trim, 0)
+    while True:
+        await asyncio.sleep(_TEND_SECONDS)
+        has_aged = gc.get_count()[2] > 0  # objects have become old since the last full collection
+        if has_aged and len(asyncio.all_tasks()) < _QUIET_TASKS:
+            gc.collect()  # at those thresholds, old garbage could wait for an hour
+        if trim:
+            await asyncio.to_thread(trim, 0)

@@ -31,6 +31,7 @@ _KEY = {"Authorization": f"Bearer {SECRET}"}
 @dataclass
 class Reading:
     megabytes: float
+    """Without the pages of files, whose dropping by the kernel would hide growth."""
     tasks: int
     files: int
     """With sockets."""
@@ -111,8 +112,9 @@ class Soak(Round):
         async with self._http.get(f"{self._gateways.url}/metrics", headers=_KEY) as response:
             tasks = re.search(r"(?m)^kt_tasks (\d+)", await response.text())[1]
         process = psutil.Process(self._gateways.pid)
+        memory = process.memory_info()
         return Reading(
-            round(process.memory_info().rss / 2**20, 1),
+            round((memory.rss - getattr(memory, "shared", 0)) / 2**20, 1),
             int(tasks),
             process.num_fds(),
             process.num_threads(),

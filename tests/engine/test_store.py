@@ -61,6 +61,17 @@ async def test_a_batch_that_fails_is_undone_alone(store):
     assert await store.database.query("SELECT n FROM t ORDER BY n") == [(1,), (5,)]
 
 
+async def test_a_query_that_fails_or_is_cancelled_spoils_none_beside_it(store):
+    await store.database.commit(insert(1), insert(2))
+    asked = ["SELECT MIN(n) FROM t", "SELECT 3", "SELECT nothing FROM t", "SELECT MAX(n) FROM t"]
+    queries = [asyncio.create_task(store.database.query(sql)) for sql in asked]
+    await asyncio.sleep(0)
+    queries[1].cancel()
+    least, cancelled, failed, most = await asyncio.gather(*queries, return_exceptions=True)
+    assert (least, most) == ([(1,)], [(2,)])
+    assert (type(cancelled), type(failed)) == (asyncio.CancelledError, StoreError)
+
+
 @pytest.mark.sqlite
 async def test_a_full_disk_stores_nothing_and_is_survived(store):
     commit = store.database.commit

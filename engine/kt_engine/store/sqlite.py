@@ -1,8 +1,8 @@
 """The Database on SQLite.
 
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
-one sync for all of them, though each fails alone. Queries have a connection of their own,
-and so have scans, from the first one on.
+one sync for all of them, though each fails alone. Queries share hops likewise, on a connection of
+their own. Scans have a third, from the first one on.
 
 After a write that the disk refused, no commit is kept until there is room to spare, so that work
 waits as a whole and is not half done again and again. A damaged file takes no more commits at all:
@@ -20,7 +20,15 @@ from typing import Self
 
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
-from kt_engine.store.sqlite_connection import Batch, Connection, Results, commit_group, truncate_log
+from kt_engine.store.grouped import Grouped
+from kt_engine.store.sqlite_connection import (
+    Batch,
+    Connection,
+    Results,
+    commit_group,
+    query_group,
+    truncate_log,
+)
 from kt_engine.store.sqlite_trouble import (
     DAMAGED,
     FileGoneError,
@@ -49,8 +57,8 @@ class Sqlite:
         self._writer = writer
         self._reader = reader
         self._scanner: asyncio.Task[Connection] | None = None
-        self._queue: list[tuple[Batch, asyncio.Future[Results]]] = []
-        self._flusher: asyncio.Task[None] | None = None
+        self._commits = Grouped[Batch, Results](self._commit_all)
+        self._queries = Grouped[Statement, list[Row]](partial(self._query_all, reader))
         self._file = None if name == _IN_MEMORY else Path(name).absolute()
         self._identity = self._file and identity(self._file)
         self._prober: asyncio.Task[None] | None = None
@@ -79,18 +87,14 @@ class Sqlite:
         return cls(name, writer, reader)
 
     async def commit(self, *batch: Statement) -> Results:
-        done: asyncio.Future[Results] = asyncio.get_running_loop().create_future()
-        self._queue.append((batch, done))
-        if self._flusher is None or self._flusher.done():
-            self._flusher = asyncio.create_task(self._flush())
-        return await done
+        return await self._commits.submit(batch)
 
     async def query(self, sql: str, *values: Value) -> list[Row]:
-        return await self._query_on(self._reader, sql, values)
+        return await self._queries.submit(Statement(sql, values))
 
     async def scan(self, sql: str, *values: Value) -> list[Row]:
         self._scanner = self._scanner or asyncio.create_task(self._open_scanner())
-        return await self._query_on(await asyncio.shield(self._scanner), sql, values)
+        return await self._query_on(await asyncio.shield(self._scanner), Statement(sql, values))
 
     async def purge(self) -> None:
         try:
@@ -111,7 +115,7 @@ class Sqlite:
         # On the writing connection, only the commits of other connections move this counter.
         seen = None
         while True:
-            version = await self._query_on(self._writer, "PRAGMA data_version", ())
+            version = await self._query_on(self._writer, Statement("PRAGMA data_version"))
             if version != seen:
                 seen = version
                 yield
@@ -120,8 +124,8 @@ class Sqlite:
     async def close(self) -> None:
         if self._prober:
             self._prober.cancel()
-        if self._flusher:
-            await self._flusher
+        await self._commits.finish()
+        await self._queries.finish()
         if self._scanner:
             await (await self._scanner).close()
         await self._reader.close()
@@ -136,37 +140,44 @@ class Sqlite:
             return self._reader
         return scanner
 
-    async def _query_on(self, on: Connection, sql: str, values: Sequence[Value]) -> list[Row]:
-        try:
-            return await on.run(lambda connection: connection.execute(sql, values).fetchall())
-        except (sqlite3.Error, ValueError) as error:
-            if trouble_of(error) is DAMAGED:
-                self._note(error)
-            raise StoreError(f"cannot read {self._name}: {explained(error)}") from error
+    async def _query_on(self, on: Connection, query: Statement) -> list[Row]:
+        [outcome] = await self._query_all(on, [query])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    async def _flush(self) -> None:
-        while self._queue:
-            group, self._queue = self._queue, []
-            outcomes: Sequence[Results | Exception]
-            try:
-                outcomes = await self._writer.run(partial(self._write, [b for b, _ in group]))
-            except Exception as error:  # whatever it is, everyone who waits must hear of it
-                outcomes = [error] * len(group)
-                self._note(error)
-            else:
-                if self.trouble and not self._damage:
-                    self.trouble = None
-                    log.warning("%s can be written again", self._name)
-            for (_, done), outcome in zip(group, outcomes, strict=True):
-                if done.cancelled():
-                    continue
-                if isinstance(outcome, GuardError):
-                    done.set_exception(outcome)
-                elif isinstance(outcome, Exception):
-                    problem = f"cannot write {self._name}: {explained(outcome)}"
-                    done.set_exception(StoreError(problem))
-                else:
-                    done.set_result(outcome)
+    async def _query_all(
+        self, on: Connection, group: list[Statement]
+    ) -> list[list[Row] | Exception]:
+        outcomes: Sequence[list[Row] | Exception]
+        try:
+            outcomes = await on.run(partial(query_group, group))
+        except Exception as error:  # whatever it is, everyone who waits must hear of it
+            outcomes = [error] * len(group)
+        return [self._unreadable(o) if isinstance(o, Exception) else o for o in outcomes]
+
+    def _unreadable(self, error: Exception) -> Exception:
+        if trouble_of(error) is DAMAGED:
+            self._note(error)
+        return StoreError(f"cannot read {self._name}: {explained(error)}")
+
+    async def _commit_all(self, group: list[Batch]) -> list[Results | Exception]:
+        outcomes: Sequence[Results | Exception]
+        try:
+            outcomes = await self._writer.run(partial(self._write, group))
+        except Exception as error:  # likewise
+            outcomes = [error] * len(group)
+            self._note(error)
+        else:
+            if self.trouble and not self._damage:
+                self.trouble = None
+                log.warning("%s can be written again", self._name)
+        return [self._unwritable(o) if isinstance(o, Exception) else o for o in outcomes]
+
+    def _unwritable(self, error: Exception) -> Exception:
+        if isinstance(error, GuardError):
+            return error
+        return StoreError(f"cannot write {self._name}: {explained(error)}")
 
     def _write(
         self, group: list[Batch], connection: sqlite3.Connection

@@ -16,7 +16,7 @@ Batch = Sequence[Statement]
 Results = list[list[Row]]
 
 _BUSY_SECONDS = 10
-_BATCH_ERRORS = (GuardError, sqlite3.Error, ValueError, OverflowError)
+_FAILURES = (GuardError, sqlite3.Error, ValueError, OverflowError)
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
 
 
@@ -61,6 +61,18 @@ def truncate_log(connection: sqlite3.Connection) -> bool:
     return not busy
 
 
+def query_group(
+    group: list[Statement], connection: sqlite3.Connection
+) -> list[list[Row] | Exception]:
+    outcomes: list[list[Row] | Exception] = []
+    for query in group:
+        try:
+            outcomes.append(connection.execute(query.sql, query.values).fetchall())
+        except _FAILURES as error:
+            outcomes.append(error)
+    return outcomes
+
+
 def commit_group(
     group: list[Batch], connection: sqlite3.Connection, finale: Sequence[str]
 ) -> list[Results | Exception]:
@@ -78,7 +90,7 @@ def _run_all(connection: sqlite3.Connection, group: list[Batch]) -> list[Results
     """A savepoint copies each page that is changed, so there are none until a batch has failed."""
     try:
         return [_run(connection, batch) for batch in group]
-    except _BATCH_ERRORS as error:
+    except _FAILURES as error:
         if trouble_of(error):
             raise
     connection.rollback()
@@ -91,7 +103,7 @@ def _run_apart(connection: sqlite3.Connection, batch: Batch) -> Results | Except
     connection.execute("SAVEPOINT batch")
     try:
         outcome = _run(connection, batch)
-    except _BATCH_ERRORS as error:
+    except _FAILURES as error:
         if trouble_of(error) or not connection.in_transaction:  # it is the whole group's
             raise
         connection.execute("ROLLBACK TO batch")

@@ -1,6 +1,7 @@
 """The subcommands that run the gateway and look after it."""
 
 import gc
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +44,7 @@ def worker(
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
     gc.disable()  # until `tend_heap`: imports make many objects, and little garbage
+    sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
     import asyncio
 
     from kt_gateway.config.load import load_config
