@@ -104,7 +104,7 @@ def _passage(stored: Row, creature: str) -> Passage | None:
 
 
 def _line(text: str) -> str:
-    return composed(re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip())
+    return composed(" ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split()))
 
 
 def _beginning(passage: Passage) -> Passage:

@@ -13,6 +13,7 @@ import aiohttp
 import httpx2
 from pydantic_core import to_json
 
+from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
 from kt_engine.models.images import Album, suspects
@@ -69,7 +70,9 @@ class RemoteModel(ABC):
     async def _deltas(
         self, exchange: Exchange, request: ModelRequest
     ) -> AsyncGenerator[Delta, None]:
-        merged = exchange.body(request) | self._settings.extra_body
+        is_large = len(request.messages) > MANY_RECORDS
+        written = await computed(lambda: exchange.body(request), is_large=is_large)
+        merged = written | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
         room, count = _LONGEST_ANSWER, itertools.count(1)
         with _unreadable_as_outage():

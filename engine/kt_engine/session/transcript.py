@@ -52,7 +52,9 @@ class Transcript:
         ]
 
     def unbind(self) -> None:
-        self.lines = [replace(line, message=unbound(line.message)) for line in self.lines]
+        for index, line in enumerate(self.lines):
+            if (message := unbound(line.message)) is not line.message:
+                self.lines[index] = replace(line, message=message)
 
     def apply(self, event: events.CompactionEvent) -> None:
         match event:

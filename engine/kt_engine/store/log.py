@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
+from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
 from kt_engine.session.events import Entry
@@ -65,11 +66,11 @@ class Log:
         self._database = database
 
     async def read(self, session: SessionId) -> list[Entry]:
-        return [_entry(row) for row in await self._database.query(_WHOLE, session)]
+        return await _entries(await self._database.query(_WHOLE, session))
 
     async def recent(self, session: SessionId) -> list[Entry]:
         """All that the last compaction left, which is all that the next turn needs."""
-        return [_entry(row) for row in await self._database.query(_RECENT, session, session)]
+        return await _entries(await self._database.query(_RECENT, session, session))
 
     async def claim(self, session: SessionId) -> Claim:
         found, entries, inbox = await self._database.commit(
@@ -81,11 +82,7 @@ class Log:
         )
         if not found:
             raise SessionNotFoundError(f"there is no session {session}")
-        return Claim(
-            Session.from_row(found[0]),
-            [_entry(row) for row in entries],
-            [Pending.from_row(row) for row in inbox],
-        )
+        return Claim(Session.from_row(found[0]), await _entries(entries), await _pending(inbox))
 
     async def append(
         self,
@@ -117,19 +114,19 @@ class Log:
             ],
             guard=True,
         )
+        changes = await computed(
+            lambda: [*(_insert(claimed.id, entry) for entry in entries), *map(_remove, taken)],
+            is_large=len(entries) > MANY_RECORDS,
+        )
         try:
             *_, inbox = await self._database.commit(
-                fence,
-                *(_insert(claimed.id, entry) for entry in entries),
-                *(Statement("DELETE FROM inbox WHERE id = ?", [item.id]) for item in taken),
-                *rows,
-                Statement(PENDING, [claimed.id]),
+                fence, *changes, *rows, Statement(PENDING, [claimed.id])
             )
         except GuardError as error:
             if error.statement is not fence:
                 raise OvertakenError(f"session {claimed.id} has input to see to first") from error
             raise SessionLockedError(f"session {claimed.id} has a new holder") from error
-        return [Pending.from_row(row) for row in inbox]
+        return await _pending(inbox)
 
     def keep_context(self, context: StoredContext) -> Statement:
         return Statement(
@@ -143,8 +140,18 @@ class Log:
         return _CONTEXT.validate_json(body)
 
 
-def _entry(row: Row) -> Entry:
-    return Entry(row[0], row[1], EVENTS.decode(*row[2:]))
+async def _entries(rows: list[Row]) -> list[Entry]:
+    decoded = (Entry(row[0], row[1], EVENTS.decode(*row[2:])) for row in rows)
+    return await computed(lambda: list(decoded), is_large=len(rows) > MANY_RECORDS)
+
+
+async def _pending(rows: list[Row]) -> list[Pending]:
+    decoded = map(Pending.from_row, rows)
+    return await computed(lambda: list(decoded), is_large=len(rows) > MANY_RECORDS)
+
+
+def _remove(pending: Pending) -> Statement:
+    return Statement("DELETE FROM inbox WHERE id = ?", [pending.id])
 
 
 def _insert(session: SessionId, entry: Entry) -> Statement:

@@ -1,5 +1,6 @@
 """How inputs become part of a turn."""
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
@@ -13,7 +14,7 @@ from kt_engine.turn.journal import Journal
 _GROUP_SECONDS = 1.0  # the parts of an album arrive one by one, with no word of how many
 
 
-def open_turn(journal: Journal, muted: bool = False) -> bool:
+async def open_turn(journal: Journal, muted: bool = False) -> bool:
     """Start a turn for the next message, which stays in the inbox until it is heard."""
     for pending in journal.inbox:
         match pending.input:
@@ -27,6 +28,7 @@ def open_turn(journal: Journal, muted: bool = False) -> bool:
             case Note() as note:
                 journal.take(pending)
                 journal.add(Noted(note))
+                await asyncio.sleep(0)  # an API caller's history can be thousands of these
             case Rewind(to=position):
                 journal.take(pending)
                 journal.add(Rewound(position))

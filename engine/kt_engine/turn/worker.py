@@ -4,8 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kt_engine.compaction.summaries import take_in
+from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
@@ -56,16 +58,16 @@ class Worker:
             return None
         if self._is_for_another(journal):
             return self.store.clock.now() + 1
-        if journal.history.turn is None and not self._open_turn(journal):
+        if journal.history.turn is None and not await self._open_turn(journal):
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
-            partial, unreported = "".join(journal.partial), journal.unreported
+            written, unreported = "".join(journal.partial), journal.unreported
             await self.store.database.commit()  # the stop may have left a commit under way
             journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
-                await _end_stopped(journal, stop, partial, unreported)
+                await _end_stopped(journal, stop, written, unreported)
         if turn := journal.history.turn:
             return turn.suspended_until or self.store.clock.now()
         return self.store.clock.now() if journal.inbox else None
@@ -77,19 +79,20 @@ class Worker:
         is_fresh = self.store.clock.now() < newest + self.host.config_lag
         return is_fresh and journal.session.creature not in self.creatures
 
-    def _open_turn(self, journal: Journal) -> bool:
+    async def _open_turn(self, journal: Journal) -> bool:
         if cast := self._cast(journal):
             take_in(cast)
         for pending in journal.inbox if not cast else ():
             if isinstance(pending.input, Summary | Compact):
                 journal.take(pending)
-        return open_turn(journal, muted=bool(cast and cast.creature.muted))
+        return await open_turn(journal, muted=bool(cast and cast.creature.muted))
 
     async def _claim(self, session: SessionId) -> Journal:
         claim, recorders = await self.store.log.claim(session), self.host.recorders
         if not claim.session.creature.endswith(SUMMARISER):  # it would be found twice
             recorders = (index, *recorders)
-        return Journal(self.store, claim, self.publish, self.wake, recorders)
+        replay = partial(Journal, self.store, claim, self.publish, self.wake, recorders)
+        return await computed(replay, is_large=len(claim.entries) > MANY_RECORDS)
 
     async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
         watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, doorbell))

@@ -1,14 +1,15 @@
 """From what a caller asks, by any route or over MCP, to the order for a run."""
 
-import asyncio
 import hashlib
 import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError
 from kt_engine.session.inputs import Note
@@ -93,8 +94,10 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
     media = DataFolder(services.config.data_dir).media(audience or order.audience)
     # A true repeat is known by the order's key, before this guard is tried.
     guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
+    is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
+    order = await computed(partial(_filled, order, question, media), is_large=is_large)
     try:
-        receipt = await services.runs.submit(await _filled(order, question, media), *guard)
+        receipt = await services.runs.submit(order, *guard)
     except GuardError:
         text = "this `Idempotency-Key` was used for a different request. Give each its own"
         raise ApiError(409, "idempotency_key_reused", text) from None
@@ -125,9 +128,9 @@ def _audience(caller: Caller, question: Question) -> Audience:
     return Audience("service", f"{caller.principal.id}/{own}")
 
 
-async def _filled(order: Order, question: Question, media: Path) -> Order:
+def _filled(order: Order, question: Question, media: Path) -> Order:
     pictures = question.pictures
-    kept = await asyncio.to_thread(images.keep, pictures, media) if pictures else {}
+    kept = images.keep(pictures, media) if pictures else {}
     history = [
         Note(
             said.text,

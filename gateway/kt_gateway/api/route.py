@@ -4,7 +4,6 @@ After the `Call`, a handler's parameters are the path's, and pydantic models nam
 `headers` and `body`. It returns a model, a `Reply` or a `Stream`. Its docstring is the summary.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
+from kt_engine.computing import computed
 from kt_engine.config.hints import nearest
 from kt_engine.text import well_formed
 from kt_gateway.api import sse
@@ -84,8 +84,4 @@ async def _given(request: web.Request, part: str, model: type[T]) -> T:
         names = [info.alias or name for name, info in model.model_fields.items()]
         return parse(model, {name: value for name in names if (value := request.headers.get(name))})
     raw = await read_body(request, LARGEST_BODY)
-
-    def read() -> T:
-        return parse(model, decoded(raw))
-
-    return await asyncio.to_thread(read) if len(raw) > _LARGE_BODY else read()
+    return await computed(lambda: parse(model, decoded(raw)), is_large=len(raw) > _LARGE_BODY)

@@ -1,6 +1,5 @@
 """Makes a chat show one outbox row: the one path for previews, replies and recovery."""
 
-import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +24,7 @@ from kt_adapters import (
     Upload,
     Uploads,
 )
+from kt_engine.computing import computed
 from kt_engine.session.events import File
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
@@ -87,7 +87,7 @@ class Posting:
         pings = self._marks.outlet.pings(origin) if final else Pings()  # or they would hear twice
         text = framed(text, origin, by_creature=self._row.session is not None, final=final)
         render = partial(limits.dialect, text, limits.text - len(REPEAT), pings)
-        chunks = await asyncio.to_thread(render) if len(text) > _LONG_TEXT else render()
+        chunks = await computed(render, is_large=len(text) > _LONG_TEXT)
         for number, chunk in enumerate(chunks):
             last = number == len(chunks) - 1
             message = Outgoing(

@@ -1,9 +1,8 @@
 """A request's body, within a limit."""
 
-import asyncio
-
 from aiohttp import web
 
+from kt_engine.computing import computed
 from kt_gateway.http.errors import ApiError
 
 _SLOW_TO_COPY = 2**20
@@ -23,4 +22,4 @@ async def read_body(request: web.Request, limit: int) -> bytes:
         request.protocol.close()
         text = "the body is cut short, or not as its Content-Encoding says. Send it again"
         raise ApiError(400, "invalid_request", text) from None
-    return await asyncio.to_thread(b"".join, pieces) if size > _SLOW_TO_COPY else b"".join(pieces)
+    return await computed(lambda: b"".join(pieces), is_large=size > _SLOW_TO_COPY)

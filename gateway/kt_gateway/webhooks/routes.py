@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from kt_adapters import Rate
+from kt_engine.computing import computed
 from kt_engine.errors import StoreError
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
@@ -85,7 +86,7 @@ class _Door:
         def read() -> Plan | Ignored:
             return hook.plan(parse(hook.settings, request.headers.items(), raw))
 
-        plan = await asyncio.to_thread(read) if len(raw) > _LARGE_BODY else read()
+        plan = await computed(read, is_large=len(raw) > _LARGE_BODY)
         if isinstance(plan, Ignored):
             return web.json_response({"status": "ignored", "reason": plan.reason})
         receipt = await self._intake.take(hook, plan)

@@ -82,6 +82,13 @@ async def test_an_article_becomes_markdown_without_its_surroundings(site, kind):
     assert not any(noise in text for noise in ("Shop", "track()", "rights reserved"))
 
 
+async def test_a_page_with_very_many_tags_reads_the_same(site):
+    site.serves(article := ARTICLE.replace("Food", "Föod"), "text/html")
+    expected = await site.read()
+    site.serves(article.replace("<nav>", "<nav>" + "<i></i>" * 11_000), "text/html")
+    assert "## Föod" in expected and await site.read() == expected
+
+
 @pytest.mark.parametrize(
     ("html", "text"),
     [

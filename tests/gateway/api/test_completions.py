@@ -276,6 +276,13 @@ async def test_images_come_as_data_and_are_never_fetched(api, world, model):
     assert len(list((world.folder / "data" / "media").rglob("*"))) == 4  # two folders, two files
 
 
+async def test_a_history_of_many_messages_reaches_the_model_whole_and_in_order(api, model):
+    await api.start()
+    talk = [(("user", "assistant")[n % 2], f"Line {n}") for n in range(701)]
+    await reply(api, *({"role": role, "content": text} for role, text in talk))
+    assert model.requests[0].messages == talk
+
+
 @pytest.mark.parametrize("size", [2**21, 2**21 + 1, 2**21 + 2])
 def test_a_large_image_decodes_with_or_without_line_breaks_and_padding(size):
     data = random.Random(size).randbytes(size)

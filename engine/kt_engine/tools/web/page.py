@@ -1,18 +1,23 @@
 """A reply's body as text for a model."""
 
+import asyncio
 import codecs
 import re
-import warnings
+import sys
 from contextlib import suppress
+from subprocess import CalledProcessError
+
+import anyio
 
 from kt_engine.text import well_formed
 from kt_engine.tools.tool import ToolError
+from kt_engine.tools.web import article
 from kt_engine.tools.web.transport import Reply
 
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript|sh)")
 _UNTYPED = (None, "application/octet-stream")
-_VISIBLE = "//body//text()[not(ancestor::script or ancestor::style or ancestor::template)]"
+_MOST_TAGS_FOR_A_THREAD = 20_000  # lxml keeps Python's lock while it copies or frees a whole tree
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -24,17 +29,12 @@ _DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?
 _MEANT = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "punycode": "utf-8"}
 
 
-# trafilatura imports urllib3's SOCKS module for its own downloader, which we do not use.
-warnings.filterwarnings("ignore", "SOCKS support in urllib3")
-
-
-def page_text(reply: Reply, url: str) -> str:
-    """Slow, the first time above all: call it in a thread."""
+async def page_text(reply: Reply, url: str) -> str:
     kind = reply.media_type
     if kind is None or kind in _UNTYPED or _TEXT.fullmatch(kind):
-        text = well_formed(_decode(reply))
+        text = await asyncio.to_thread(lambda: well_formed(_decode(reply)))
         if kind in _HTML or (kind in _UNTYPED and re.match(r"\s*<(!doctype )?html", text, re.I)):
-            return _main_text(text, url)
+            return await _main_text(text, url)
         if "\0" not in text:
             return text
     raise ToolError(f"{url} is not text ({kind or 'no type given'}), so it cannot be read here.")
@@ -54,14 +54,12 @@ def _decode(reply: Reply) -> str:
         return body.decode("cp1252", "replace")
 
 
-def _main_text(html: str, url: str) -> str:
-    import trafilatura
-
-    # The parser takes only what looks like a whole document.
-    tree = trafilatura.load_html(html if "<html" in html[:4096].lower() else f"<html>{html}</html>")
-    if tree is None:
-        return ""
-    title = " ".join((tree.findtext(".//title") or "").split())
-    text = trafilatura.extract(tree, url=url, output_format="markdown", include_links=True)
-    text = text or " ".join(" ".join(tree.xpath(_VISIBLE)).split())
-    return text if title in text[: len(title) + 10] else f"# {title}\n\n{text}".strip()
+async def _main_text(html: str, url: str) -> str:
+    if html.count("<") <= _MOST_TAGS_FOR_A_THREAD:
+        return await asyncio.to_thread(article.main_text, html, url)
+    command = [sys.executable, "-P", "-m", article.__name__]
+    try:
+        done = await anyio.run_process(command, input=f"{url}\n{html}".encode())
+    except (OSError, CalledProcessError) as error:
+        raise ToolError(f"{url} is too large a page to be read just now.") from error
+    return done.stdout.decode()

@@ -13,6 +13,7 @@ from kt_engine.session.replay import Logged
 from kt_engine.text import redact, well_formed
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_session
+from kt_gateway.http.caller import Caller
 from kt_gateway.studio.page import Query
 from kt_gateway.studio.wording import segment
 from kt_gateway.tables.listings import ListedSession
@@ -29,17 +30,21 @@ class Form(Query):
 async def download(call: Call, session: str, query: Form) -> web.Response:
     found = await find_session(call, session)
     log = await _log_upto(call, found, found.head)
-    log = [replace(e, event=call.caller.shown(e.event)) if isinstance(e, Entry) else e for e in log]
-    pieces = (
-        markdown(log, f"Session {found.id}", found.creature)
-        if query.format == "md"
-        else json_lines(log, found.id)
-    )
-    text = await asyncio.to_thread(lambda: well_formed(redact("".join(pieces))))
+    text = await asyncio.to_thread(_written, log, found, query, call.caller)
     saved_as = f'attachment; filename="session-{segment(found.id)}.{query.format}"'
     return web.Response(
         text=text, content_type=_TYPES[query.format], headers={"Content-Disposition": saved_as}
     )
+
+
+def _written(log: list[Logged], session: ListedSession, form: Form, caller: Caller) -> str:
+    log = [replace(e, event=caller.shown(e.event)) if isinstance(e, Entry) else e for e in log]
+    pieces = (
+        markdown(log, f"Session {session.id}", session.creature)
+        if form.format == "md"
+        else json_lines(log, session.id)
+    )
+    return well_formed(redact("".join(pieces)))
 
 
 async def _log_upto(call: Call, session: ListedSession, last: int) -> list[Logged]:
