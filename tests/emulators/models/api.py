@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 from PIL import Image
+from pydantic_core import to_json
 
 from tests.emulators.models.steps import Call, End, Failure, Frames, Text, Thought, says
 from tests.emulators.server import Server
@@ -129,7 +130,7 @@ class ModelApi(Server):
 
     def _parse(self, raw, headers):
         body = json.loads(raw, parse_constant=int)
-        json.dumps(body, ensure_ascii=False).encode()  # fails on half of a surrogate pair
+        to_json(body)  # fails on half of a surrogate pair
         require(not body.keys() - self.fields, f"Unknown parameter: {body.keys() - self.fields}")
         require(body["model"] and body["stream"] is True, "A model and stream=true are needed.")
         request = Request(body, headers.copy())
@@ -147,8 +148,9 @@ class ModelApi(Server):
         """A token is four characters, and the longest prefix seen before is cached."""
         tokens, prefix = Tokens(0, 0), body["model"]
         for unit in self.units(body):
-            prefix = digest(prefix, unit)
-            tokens.prompt += len(json.dumps(unit)) // 4
+            written = json.dumps(unit, sort_keys=True)
+            prefix = hash((prefix, written))
+            tokens.prompt += len(written) // 4
             if prefix in self._cache:
                 tokens.cached = tokens.prompt
             self._cache.add(prefix)
