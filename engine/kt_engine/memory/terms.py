@@ -47,7 +47,10 @@ FOLDING = _Folding()
 
 def terms_of(text: str) -> str:
     """Without case, accents or punctuation, and one space apart."""
-    return " ".join(composed(text).translate(FOLDING).split())
+    terms = composed(text).translate(FOLDING)
+    while "  " in terms:  # in Chinese, splitting would make an object of each character
+        terms = terms.replace("  ", " ")
+    return terms.strip()
 
 
 def phrases_of(query: str) -> list[str]:

@@ -9,11 +9,13 @@ from kt_gateway.http.errors import ApiError
 _DEEPEST = 64
 _MOST_VALUES = 50_000
 _MOST_MARKS = 250_000
+_PIECE = 2**20  # even in a thread, counting holds up every chat until it returns
 
 
 def check_marks(raw: bytes) -> None:
     """Before parsing, which nothing can interrupt. Those within text count too."""
-    if sum(raw.count(mark) for mark in b",[{") > _MOST_MARKS:
+    starts = range(0, len(raw), _PIECE)
+    if sum(raw.count(mark, at, at + _PIECE) for at in starts for mark in b",[{") > _MOST_MARKS:
         raise _too_large(f"{_MOST_MARKS:,} commas and opening brackets")
 
 
