@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 
 from kt_engine.errors import StoreError
 from kt_engine.memory.passages import passage_of
@@ -17,6 +18,7 @@ from kt_engine.turn.journal import Journal
 log = logging.getLogger(__name__)
 
 _BATCH = 100
+_SLOW_TO_FOLD = 50_000  # characters
 
 _ADD_PASSAGE = """
 INSERT INTO passages (id, session, position, audience, undoable, size, terms)
@@ -36,7 +38,11 @@ WHERE events.id <= ? ORDER BY events.id DESC LIMIT ?
 
 def index(journal: Journal, entry: Entry) -> None:
     turn = journal.history.last_turn
-    journal.write(*index_rows(journal.session.id, entry, turn.handoff if turn else None))
+    rows = partial(index_rows, journal.session.id, entry, turn.handoff if turn else None)
+    if (passage := passage_of(entry.event)) and len(passage.text) > _SLOW_TO_FOLD:
+        journal.write_slow(rows)
+    else:
+        journal.write(*rows())
 
 
 def index_rows(session: SessionId, entry: Entry, handoff: Handoff | None = None) -> list[Statement]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
@@ -48,6 +49,7 @@ class _Batch:
     entries: list[Entry] = field(default_factory=list)
     taken: list[Pending] = field(default_factory=list)
     rows: list[Statement] = field(default_factory=list)
+    slow_rows: list[Callable[[], list[Statement]]] = field(default_factory=list)
     posted: list[Posted] = field(default_factory=list)
     to_wake: list[SessionId] = field(default_factory=list)
 
@@ -102,6 +104,10 @@ class Journal:
     def write(self, *rows: Statement) -> None:
         self._batch.rows += rows
 
+    def write_slow(self, make: Callable[[], list[Statement]]) -> None:
+        """Rows that are made in a thread, just before the commit."""
+        self._batch.slow_rows.append(make)
+
     def add(self, event: Event) -> None:
         self._head += 1
         self._batch.entries.append(entry := Entry(self._head, self.store.clock.now(), event))
@@ -148,14 +154,14 @@ class Journal:
             batch, self._batch = self._batch, _Batch()
             before = self._head - len(batch.entries)
             # Even with nothing left to write, this fails if the commit that took it along did.
-            append = self.store.log.append(
+            append = partial(
+                self.store.log.append,
                 self.session,
                 batch.entries,
                 after=before,
                 turn=self.history.turn,
                 floor=self.history.transcript.floor,
                 taken=batch.taken,
-                rows=batch.rows,
             )
             # A stop may cancel the wait, but what is committed must still be made known.
             done = asyncio.create_task(self._announce(append, batch, before))
@@ -163,9 +169,11 @@ class Journal:
             self._inbox = {pending.id: pending for pending in await asyncio.shield(done)}
 
     async def _announce(
-        self, append: Awaitable[list[Pending]], batch: _Batch, before: int
+        self, append: Callable[..., Awaitable[list[Pending]]], batch: _Batch, before: int
     ) -> list[Pending]:
-        inbox = await append
+        for make in batch.slow_rows:
+            batch.rows += await asyncio.to_thread(make)
+        inbox = await append(rows=batch.rows)
         if turn := self.history.last_turn:
             for posted in batch.posted:
                 self._publish(Signal(self.session.id, turn, before, posted))
