@@ -35,7 +35,7 @@ class Bench:
         self.engine = None
         self.model_keys = {}
 
-    async def start(self, *tools, creature="plain", host="test"):
+    async def start(self, *tools, creature="plain", host="test", recorders=()):
         """If it was running, this cuts it off as a crash would."""
         first = self.engine is None
         await self.stop()
@@ -46,7 +46,7 @@ class Bench:
             self.store,
             creatures,
             models,
-            Host(host, lambda _: self.folder, lambda _: self.folder / "media"),
+            Host(host, lambda _: self.folder, lambda _: self.folder / "media", recorders=recorders),
         )
         if first:
             await self.store.database.commit(self.store.sessions.create("s", "c", "test", ROOM))

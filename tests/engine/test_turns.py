@@ -4,7 +4,13 @@ import threading
 import pytest
 
 import kt_engine as kt
-from kt_engine.session.events import Outcome, ToolFinished, ToolStarted, TurnSuspended
+from kt_engine.session.events import (
+    ModelAnswered,
+    Outcome,
+    ToolFinished,
+    ToolStarted,
+    TurnSuspended,
+)
 from kt_engine.session.inputs import Answer, Rewind, Stop
 from kt_engine.text import keep_secret
 from kt_engine.tools.tool import Wait
@@ -403,6 +409,26 @@ async def test_a_suspended_turn_holds_no_task_and_outlasts_any_number_of_restart
     await bench.engine.send("s", Answer(tickets[0], "yes", ANA))
     assert (await bench.ended()).status == "done"
     assert results(model.requests[1]) == ["yes"]
+
+
+@pytest.mark.parametrize("cut", ["stop", "restart"])
+async def test_an_answer_is_kept_if_its_turn_is_cut_off_while_its_commit_is_prepared(
+    bench, model, cut
+):
+    began, go_on = asyncio.Event(), threading.Event()
+
+    def slowly(journal, entry):
+        if isinstance(entry.event, ModelAnswered) and not began.is_set():
+            journal.write_slow(lambda: go_on.wait(20) and [])
+            began.set()
+
+    await bench.start(recorders=(slowly,))
+    await bench.say("go")
+    await began.wait()
+    asyncio.get_running_loop().call_later(0.3, go_on.set)
+    await (bench.engine.send("s", Stop()) if cut == "stop" else bench.start())
+    assert (await bench.ended()).status == "done"
+    assert len(await bench.events(ModelAnswered)) == len(model.requests) == 1
 
 
 async def test_a_suspended_turn_goes_on_at_its_deadline(bench, model):

@@ -159,7 +159,7 @@ class Sqlite:
     def _unreadable(self, error: Exception) -> Exception:
         if trouble_of(error) is DAMAGED:
             self._note(error)
-        return StoreError(f"cannot read {self._name}: {explained(error)}")
+        return self._failure("read", error)
 
     async def _commit_all(self, group: list[Batch]) -> list[Results | Exception]:
         outcomes: Sequence[Results | Exception]
@@ -175,9 +175,12 @@ class Sqlite:
         return [self._unwritable(o) if isinstance(o, Exception) else o for o in outcomes]
 
     def _unwritable(self, error: Exception) -> Exception:
-        if isinstance(error, GuardError):
-            return error
-        return StoreError(f"cannot write {self._name}: {explained(error)}")
+        return error if isinstance(error, GuardError) else self._failure("write", error)
+
+    def _failure(self, verb: str, cause: Exception) -> StoreError:
+        failure = StoreError(f"cannot {verb} {self._name}: {explained(cause)}")
+        failure.__cause__ = cause
+        return failure
 
     def _write(
         self, group: list[Batch], connection: sqlite3.Connection

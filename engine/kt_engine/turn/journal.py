@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from kt_engine.computing import in_thread
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
@@ -82,6 +83,7 @@ class Journal:
         self._head = claim.session.head
         self._lock = asyncio.Lock()
         self._batch = _Batch()
+        self._last_commit: asyncio.Task[list[Pending]] | None = None
 
     @property
     def inbox(self) -> list[Pending]:
@@ -164,15 +166,20 @@ class Journal:
                 taken=batch.taken,
             )
             # A stop may cancel the wait, but what is committed must still be made known.
-            done = asyncio.create_task(self._announce(append, batch, before))
+            done = self._last_commit = asyncio.create_task(self._announce(append, batch, before))
             done.add_done_callback(lambda task: task.cancelled() or task.exception())
             self._inbox = {pending.id: pending for pending in await asyncio.shield(done)}
+
+    async def settle(self, seconds: float) -> None:
+        """Give so long to a commit whose caller was cancelled."""
+        if self._last_commit and not self._last_commit.done():
+            await asyncio.wait([self._last_commit], timeout=seconds)
 
     async def _announce(
         self, append: Callable[..., Awaitable[list[Pending]]], batch: _Batch, before: int
     ) -> list[Pending]:
         for make in batch.slow_rows:
-            batch.rows += await asyncio.to_thread(make)
+            batch.rows += await in_thread(make)
         inbox = await append(rows=batch.rows)
         if turn := self.history.last_turn:
             for posted in batch.posted:

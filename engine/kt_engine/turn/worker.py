@@ -34,6 +34,7 @@ from kt_engine.turn.waits import interrupt
 log = logging.getLogger(__name__)
 
 _CANCEL_SECONDS = 1.0  # a tool that outstays this is left behind, and the epoch fences it off
+_COMMIT_SECONDS = 10.0  # likewise a commit
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +65,6 @@ class Worker:
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, doorbell):
             written, unreported = "".join(journal.partial), journal.unreported
-            await self.store.database.commit()  # the stop may have left a commit under way
             journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
                 await _end_stopped(journal, stop, written, unreported)
@@ -105,6 +105,7 @@ class Worker:
             if work.cancel():
                 work.add_done_callback(_left_behind)
                 await asyncio.wait([work], timeout=_CANCEL_SECONDS)
+                await journal.settle(_COMMIT_SECONDS)
 
     async def _watch(self, session: SessionId, turn: Turn, doorbell: asyncio.Event) -> Stop:
         while True:

@@ -4,7 +4,6 @@ Beside what it is given, a template has `caller` (None before signing in), `sect
 Begin each of Studio's own URLs with `root`, so that it works under a proxy's path prefix.
 """
 
-import asyncio
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
+from kt_engine.computing import in_thread
 from kt_engine.text import redact, well_formed
 from kt_gateway.http.caller import CALLER
 from kt_gateway.studio.wording import FILTERS
@@ -54,7 +54,7 @@ async def render(
         "is_operator": bool(caller and caller.is_operator),
         "is_locked": bool(caller and caller.is_operator and not caller.may_change),
     }
-    page = await asyncio.to_thread(_filled, template, shared | given)
+    page = await in_thread(lambda: _filled(template, shared | given))
     return web.Response(status=status, text=page, content_type="text/html")
 
 

@@ -44,7 +44,7 @@ def mounts(workspace: Path, folders: Sequence[Folder], hidden: Sequence[Path]) -
     view |= dict.fromkeys(secret, _Access.NONE)
     view[workspace.resolve()] = _Access.WRITE
     view |= dict.fromkeys(_ways_down(view), _Access.WRITE)
-    return [*_links([*system, workspace]), *_stand_ins(view), *_layers(view)]
+    return [*_links([*system, workspace]), *_stand_ins(view, secret), *_layers(view)]
 
 
 def _system() -> Iterator[Path]:
@@ -86,10 +86,11 @@ def _links(paths: Sequence[Path]) -> Iterator[str]:
             yield from ("--symlink", str(path.resolve()), str(path))
 
 
-def _stand_ins(view: Mapping[Path, _Access]) -> Iterator[str]:
+def _stand_ins(view: Mapping[Path, _Access], secret: Sequence[Path]) -> Iterator[str]:
     """Empty folders for editable installs, whose absence Python 3.15 reports at each start."""
     for path in map(Path, sys.path):
-        if path.is_dir() and path == path.resolve() and _around(path, view) is _Access.NONE:
+        unseen = path.is_dir() and path == path.resolve() and _around(path, view) is _Access.NONE
+        if unseen and not any(map(path.is_relative_to, secret)):
             yield from ("--dir", str(path))
 
 

@@ -1,4 +1,4 @@
-"""A web page's main text. Run as a module, it reads the page from stdin."""
+"""A web page's main text. Run as a script, it reads an address and then the page from stdin."""
 
 import sys
 import warnings

@@ -73,7 +73,7 @@ def web_fetch(
         if reply.status >= 300:
             said = await _explanation(reply, final)
             return ToolResult(said[: min(length, 1000)], f"{final} answered HTTP {reply.status}.")
-        text = await page_text(reply, str(final))
+        text = await asyncio.to_thread(page_text, reply, str(final))
         return ToolResult(_excerpt(text, offset, length, reply.cut))
 
     # The engine's limits leave room for the extraction, and for the note on how to read on.
@@ -95,7 +95,7 @@ def _follow(base: URL, target: str) -> tuple[URL, str]:
 
 async def _explanation(reply: Reply, url: URL) -> str:
     try:
-        return await page_text(reply, str(url))
+        return await asyncio.to_thread(page_text, reply, str(url))
     except ToolError:
         return ""
 

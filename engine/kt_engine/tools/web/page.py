@@ -1,23 +1,24 @@
 """A reply's body as text for a model."""
 
-import asyncio
 import codecs
+import logging
 import re
+import subprocess
 import sys
 from contextlib import suppress
-from subprocess import CalledProcessError
-
-import anyio
 
 from kt_engine.text import well_formed
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web import article
 from kt_engine.tools.web.transport import Reply
 
+log = logging.getLogger(__name__)
+
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript|sh)")
 _UNTYPED = (None, "application/octet-stream")
 _MOST_TAGS_FOR_A_THREAD = 20_000  # lxml keeps Python's lock while it copies or frees a whole tree
+_PATIENCE = 60  # seconds
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -29,12 +30,13 @@ _DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?
 _MEANT = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "punycode": "utf-8"}
 
 
-async def page_text(reply: Reply, url: str) -> str:
+def page_text(reply: Reply, url: str) -> str:
+    """Slow, the first time above all: call it in a thread."""
     kind = reply.media_type
     if kind is None or kind in _UNTYPED or _TEXT.fullmatch(kind):
-        text = await asyncio.to_thread(lambda: well_formed(_decode(reply)))
+        text = well_formed(_decode(reply))
         if kind in _HTML or (kind in _UNTYPED and re.match(r"\s*<(!doctype )?html", text, re.I)):
-            return await _main_text(text, url)
+            return _main_text(text, url)
         if "\0" not in text:
             return text
     raise ToolError(f"{url} is not text ({kind or 'no type given'}), so it cannot be read here.")
@@ -54,12 +56,18 @@ def _decode(reply: Reply) -> str:
         return body.decode("cp1252", "replace")
 
 
-async def _main_text(html: str, url: str) -> str:
+def _main_text(html: str, url: str) -> str:
     if html.count("<") <= _MOST_TAGS_FOR_A_THREAD:
-        return await asyncio.to_thread(article.main_text, html, url)
-    command = [sys.executable, "-P", "-m", article.__name__]
+        return article.main_text(html, url)
+    command, given = [sys.executable, "-P", article.__file__], f"{url}\n{html}".encode()
     try:
-        done = await anyio.run_process(command, input=f"{url}\n{html}".encode())
-    except (OSError, CalledProcessError) as error:
-        raise ToolError(f"{url} is too large a page to be read just now.") from error
+        done = subprocess.run(
+            command, input=given, capture_output=True, timeout=_PATIENCE, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        said = getattr(error, "stderr", None) or b""
+        log.warning(
+            "Could not read a large page: %s %s", error, said[-500:].decode(errors="replace")
+        )
+        raise ToolError(f"{url} is too large a page to be read.") from error
     return done.stdout.decode()
