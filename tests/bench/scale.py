@@ -109,7 +109,7 @@ async def many_stored():
                     names = map(str, range(first, min(first + 1000, count)))
                     await asyncio.gather(*(session_of(store, name, 5) for name in names))
         runs = {folder: [] for folder in folders}
-        for _ in range(5):
+        for _ in range(11):
             for folder, results in runs.items():
                 began = time.perf_counter()
                 async with rig(folder) as on:
