@@ -1,6 +1,5 @@
 """The subcommands that run the gateway and look after it."""
 
-import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -43,7 +42,9 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    gc.disable()  # until `tend_heap`: imports make many objects, and little garbage
+    from kt_gateway.heap import prepare_heap
+
+    prepare_heap()
     sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
     import asyncio
 
