@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from kt_adapters import MessageId, Place, UserId
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
+from kt_engine.store.codec import reader_of
 from kt_gateway.config.who import Standing
 
 CALLBACKS = "(url)"
@@ -97,7 +98,8 @@ class Origin:
 
     @staticmethod
     def from_ref(ref: str) -> "Origin | None":
-        return _ORIGIN.validate_json(ref) if ref else None
+        return _read_origin(ref) if ref else None
 
 
 _ORIGIN = TypeAdapter(Origin)
+_read_origin = reader_of(_ORIGIN)

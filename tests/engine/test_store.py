@@ -10,6 +10,7 @@ from kt_engine.errors import SessionLockedError, StoreError
 from kt_engine.session.events import ContextChanged, Entry
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
+from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.migrate import migrate
@@ -59,6 +60,12 @@ async def test_a_batch_that_fails_is_undone_alone(store):
         list,
     ]
     assert await store.database.query("SELECT n FROM t ORDER BY n") == [(1,), (5,)]
+
+
+def test_decoding_keeps_no_id_in_a_cache():
+    stored = INPUTS.encode(Message("Hello", ANA, ref="message 1"))
+    first, second = INPUTS.decode(*stored), INPUTS.decode(*stored)
+    assert first == second and first.ref is not second.ref
 
 
 async def test_a_query_that_fails_or_is_cancelled_spoils_none_beside_it(store):

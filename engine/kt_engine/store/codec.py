@@ -1,9 +1,10 @@
 """Records as rows. The kinds named here are the stored format, and never change."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import CoreConfig, SchemaValidator
 
 from kt_engine.errors import StoreError
 from kt_engine.session import events, inputs
@@ -13,10 +14,16 @@ T = TypeVar("T")
 VERSION = 1
 
 
+def reader_of(adapter: TypeAdapter[T]) -> Callable[[str], T]:
+    """Its `validate_json`, without the cache in which thousands of ids would stay."""
+    return SchemaValidator(adapter.core_schema, CoreConfig(cache_strings="keys")).validate_json
+
+
 class Codec(Generic[T]):
     def __init__(self, kinds: Mapping[str, type[T]]) -> None:
         self._kinds = {record: kind for kind, record in kinds.items()}
         self._adapters = {kind: TypeAdapter(record) for kind, record in kinds.items()}
+        self._readers = {kind: reader_of(adapter) for kind, adapter in self._adapters.items()}
 
     def encode(self, record: T) -> tuple[str, int, str]:
         kind = self._kinds[type(record)]
@@ -26,7 +33,7 @@ class Codec(Generic[T]):
         if kind not in self._adapters or version > VERSION:
             raise StoreError(f"a stored {kind!r} is from a later release. Upgrade kt-gateway")
         try:
-            return self._adapters[kind].validate_json(body)
+            return self._readers[kind](body)
         except ValidationError as error:
             raise StoreError(f"a stored {kind!r} is damaged. Restore a backup") from error
 

@@ -12,9 +12,11 @@ from pydantic import TypeAdapter
 from kt_engine.clock import Clock
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Database, Row, Statement, Value
 
 _OUTPUT = TypeAdapter(Output)
+_read_output = reader_of(_OUTPUT)
 _INSERT = "INSERT INTO outbox (outlet, target, session, state, body, queued_at)"
 _SELECT = "SELECT id, outlet, target, session, state, body, reason, queued_at FROM outbox"
 _DRAFT = "session = ? AND state = 'draft'"
@@ -32,7 +34,7 @@ class OutboxRow:
 
     @classmethod
     def from_row(cls, row: Row) -> "OutboxRow":
-        address, output = Address(row[1], row[2]), _OUTPUT.validate_json(row[5])
+        address, output = Address(row[1], row[2]), _read_output(row[5])
         return cls(row[0], address, row[3], row[4], output, row[6], row[7])
 
 

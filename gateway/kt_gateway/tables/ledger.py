@@ -9,6 +9,7 @@ from kt_engine.models.messages import Usage
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, PrincipalId, SessionId
+from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
 from kt_engine.text import redact, well_formed
@@ -17,6 +18,7 @@ Ending = Literal["done", "silent", "failed", "stopped", "missed"]
 Status = Literal["queued", "running", "waiting"] | Ending
 
 _MESSAGE = TypeAdapter(Message)
+_read_message = reader_of(_MESSAGE)
 _OUTPUT = TypeAdapter(Output)
 _UNDER_WAY = "status IN ('running', 'waiting')"
 _SELECT = (
@@ -198,7 +200,7 @@ class Ledger:
         )
         first = {session: (id, task) for id, session, task in reversed(rows)}
         return [
-            Queued(id, session, _MESSAGE.validate_json(task))
+            Queued(id, session, _read_message(task))
             for id, session, task in rows
             if first[session][0] == id
         ]
