@@ -20,6 +20,12 @@ async def until(condition, timeout=20):
         await asyncio.sleep(0.005)
 
 
+def tasks_running(*functions):
+    """It takes the functions and not their names, so a rename fails the test that seeks them."""
+    wanted = {function.__code__ for function in functions}
+    return [t for t in asyncio.all_tasks() if getattr(t.get_coro(), "cr_code", None) in wanted]
+
+
 class SkippingClock(Clock):
     """Runs like the real clock, and jumps ahead when told to."""
 

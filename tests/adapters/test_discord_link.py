@@ -1,20 +1,21 @@
 """Connecting, resuming and giving up."""
 
-import asyncio
 import subprocess
 import sys
 import threading
 
 import pytest
+from discord.state import ConnectionState
 from pydantic import ValidationError
 
 from kt_adapters import ChatGone, NeedsOperator, Unreachable
 from kt_adapters.discord import SPEC
+from kt_adapters.discord.listener import _Listener
 from tests.adapters.sink import RecordingSink, listening
 from tests.emulators.discord import Discord, fixtures
 from tests.emulators.discord.fixtures import ANA, adapter_for, outgoing, received, texts
 from tests.emulators.discord.gateway import RECONNECT
-from tests.waiting import until
+from tests.waiting import tasks_running, until
 
 discord, adapter, sink = fixtures.discord, fixtures.adapter, fixtures.sink
 
@@ -130,7 +131,7 @@ async def test_cancelling_leaves_no_socket_task_or_thread(discord, adapter, sink
         assert discord.connected
     await until(lambda: not discord.gateway.sockets)
     await until(lambda: not any("keep-alive" in each.name for each in threading.enumerate()))
-    assert not [each for each in asyncio.all_tasks() if "ready" in each.get_coro().__qualname__]
+    assert not tasks_running(ConnectionState._delay_ready, _Listener._get_ready)
 
 
 async def test_removal_from_the_server_ends_its_chats(discord, adapter, sink):

@@ -1,16 +1,17 @@
 import asyncio
 import json
-import re
 import shutil
 
 import pytest
 
+from kt_engine.runner import LocalRunner
+from kt_gateway.delivery.dispatcher import _Carrier
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
-from tests.waiting import until
+from tests.waiting import tasks_running, until
 from tests.world import relay, results
 
 everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
@@ -65,10 +66,12 @@ async def test_an_approval_survives_a_kill_and_only_an_approvers_press_counts(
 
 async def test_a_waiting_turn_holds_no_task_and_expires_with_a_notice(world, chat, model, gated):
     await world.start(**gated)
-    model.script(world.work.call)
+    model.script(says(hold := asyncio.Event()) + world.work.call)
     await chat.say(world.owner, dm := chat.dm(world.owner), "deploy")
+    await until(lambda: tasks_running(LocalRunner._run) and tasks_running(_Carrier._run))
+    hold.set()
     request = await request_in(world, dm)
-    await until(lambda: not re.search(r"(Runner|Dispatcher)\._run", repr(asyncio.all_tasks())))
+    await until(lambda: not tasks_running(LocalRunner._run, _Carrier._run))
     world.clock.skip(31 * 60)
     await world.shows(dm, "has expired")
     await world.shows(dm, "no one approved it in time")

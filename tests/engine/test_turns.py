@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import kt_engine as kt
+from kt_engine.runner import LocalRunner
 from kt_engine.session.events import (
     ModelAnswered,
     Outcome,
@@ -16,7 +17,7 @@ from kt_engine.text import keep_secret
 from kt_engine.tools.tool import Wait
 from tests.emulators.models import calls, cut, dead, fails, raw_call, says, thinks, truncated
 from tests.engine.conftest import ANA, BEN
-from tests.waiting import until
+from tests.waiting import tasks_running, until
 from tests.world import results
 
 
@@ -401,8 +402,9 @@ async def test_a_suspended_turn_holds_no_task_and_outlasts_any_number_of_restart
     await bench.start(ask)
     model.script(calls("ask"))
     await bench.say("go")
+    assert tasks_running(LocalRunner._run)
     await until(lambda: bench.events(TurnSuspended))
-    await until(lambda: not any("LocalRunner._run" in repr(task) for task in asyncio.all_tasks()))
+    await until(lambda: not tasks_running(LocalRunner._run))
     for _ in range(5):
         await bench.start(ask)
     await bench.engine.send("s", Answer("another ticket", "no", BEN))

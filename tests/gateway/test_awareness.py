@@ -1,15 +1,15 @@
-import asyncio
 import re
 
 import pytest
 import yaml
 
 from kt_adapters import Place
+from kt_gateway.rooms.ambient import Ambience
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, fails, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
-from tests.waiting import until
+from tests.waiting import tasks_running, until
 from tests.world import WORKER, heard, unsigned
 
 everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
@@ -94,7 +94,7 @@ def ambient(**limits):
 async def runs_out(world):
     """Let time fly until no creature is considering anything."""
     await world.settled()
-    await world.clock.skip_until(lambda: "Ambience._watch" not in repr(asyncio.all_tasks()), 5)
+    await world.clock.skip_until(lambda: not tasks_running(Ambience._watch), 5)
     await world.settled()
 
 
@@ -102,6 +102,7 @@ async def test_two_ambient_creatures_fall_silent_by_themselves(world, chat, mode
     model.respond = lambda request: says("And another thing!")
     await world.start(creatures=PAIR, route={"creature": ["pip", "moss"], **ambient()})
     await chat.say(world.ben, chat.room, "what a day")
+    await until(lambda: tasks_running(Ambience._watch))
     await runs_out(world)
     assert {text.split(":")[0] for text in chat.texts(chat.room)} == {"pip", "moss"}
     assert "And another thing!" in model.requests[-1].messages[-1][1]

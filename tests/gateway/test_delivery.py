@@ -8,13 +8,14 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
 from kt_gateway.addresses import address_of
+from kt_gateway.delivery.dispatcher import _Carrier
 from kt_gateway.delivery.pacer import Pacer
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.test_conformance import picture
-from tests.waiting import SkippingClock, until
+from tests.waiting import SkippingClock, tasks_running, until
 
 
 def made(chat, kind):
@@ -75,10 +76,11 @@ async def test_typing_ends_with_the_turn(world, chat, model, ending):
     model.respond = lambda request: fails(400)
     await chat.say(world.ben, dm := chat.dm(world.ben), "go")
     await world.clock.skip_until(lambda: made(chat, "typing"))
+    assert tasks_running(_Carrier._run)
     hold.set()
     await chat.say(world.ben, dm, "/stop")
     await world.settled()
-    await until(lambda: not any("Dispatcher._run" in repr(task) for task in asyncio.all_tasks()))
+    await until(lambda: not tasks_running(_Carrier._run))
 
 
 async def test_a_deleted_preview_does_not_take_the_reply_with_it(world, chat, model):
