@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 
 
 async def until(condition, timeout=20):

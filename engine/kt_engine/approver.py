@@ -15,7 +15,7 @@ from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal, SessionId
 from kt_engine.turn.approval import Verdict
 from kt_engine.turn.journal import Signal
-from kt_engine.user_code import call_safely
+from kt_engine.util.user_code import call_safely
 
 log = logging.getLogger(__name__)
 

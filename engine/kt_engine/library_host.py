@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
 from kt_engine.approver import Approve, answer_approvals
-from kt_engine.background import in_background
 from kt_engine.dialogue import CALLER
 from kt_engine.engine import Engine
 from kt_engine.errors import SessionLockedError
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
+from kt_engine.util.background import in_background
 
 LIBRARY = "library"
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
-from kt_engine.clock import Clock
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, SessionNotFoundError
 from kt_engine.memory.hits import Hit
@@ -24,7 +23,8 @@ from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.teams.graph import ChannelMessage
-from kt_engine.text import well_formed
+from kt_engine.util.clock import Clock
+from kt_engine.util.text import well_formed
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from kt_engine.clock import Clock
 from kt_engine.errors import SessionError, StoreError
 from kt_engine.session.parties import SessionId
+from kt_engine.util.clock import Clock
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine
 
-from kt_engine.clock import Clock
+from kt_engine.config.timing import next_due
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.surfaces import Source
 from kt_engine.creature.termination import ends_the_session
@@ -16,9 +16,9 @@ from kt_engine.models.model import TextChunk
 from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
-from kt_engine.timing import next_due
 from kt_engine.turn.journal import Signal
-from kt_engine.user_code import call_hook
+from kt_engine.util.clock import Clock
+from kt_engine.util.user_code import call_hook
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from kt_engine.session.events import Proposal
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin, describe, dm_address
 from kt_gateway.config.who import users_in

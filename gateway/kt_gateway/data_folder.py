@@ -12,14 +12,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from kt_engine.clock import Clock
 from kt_engine.errors import KTError, StoreError
 from kt_engine.session.parties import Audience
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.sqlite_trouble import DAMAGED, stray_log
 from kt_engine.store.store import Store
-from kt_engine.text import keep_secret
+from kt_engine.util.clock import Clock
+from kt_engine.util.text import keep_secret
 
 _MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
 

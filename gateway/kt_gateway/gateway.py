@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from kt_adapters.web import WebAdapter
-from kt_engine.background import in_background
-from kt_engine.clock import Clock
 from kt_engine.config.files import Stamp, noting_files
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
+from kt_engine.util.background import in_background
+from kt_engine.util.clock import Clock
 from kt_gateway.accounts.link import Links
 from kt_gateway.accounts.opening import open_accounts
 from kt_gateway.addresses import CALLBACKS

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 
 
 class _Readable(logging.Formatter):

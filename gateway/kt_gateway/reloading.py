@@ -14,7 +14,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.own_code import forget_own_code
 from kt_engine.errors import KTError, StoreError
 from kt_engine.models.catalog import Models
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.accounts.account import Account
 from kt_gateway.accounts.link import Links
 from kt_gateway.accounts.opening import open_accounts

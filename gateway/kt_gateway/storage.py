@@ -5,10 +5,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from kt_engine.clock import Clock
 from kt_engine.errors import ConfigError
 from kt_engine.store.migrate import migrate
 from kt_engine.store.store import Store
+from kt_engine.util.clock import Clock
 from kt_gateway.cluster.leases import holders
 from kt_gateway.config.load import Config
 from kt_gateway.data_folder import DataFolder

@@ -5,8 +5,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Protocol
 
-from kt_engine.background import in_background
 from kt_engine.store.store import Store
+from kt_engine.util.background import in_background
 
 
 @dataclass(frozen=True, slots=True)

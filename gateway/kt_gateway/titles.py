@@ -1,6 +1,6 @@
 """A text as the short name of a session or a thread."""
 
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 _LONGEST_TITLE = 60
 

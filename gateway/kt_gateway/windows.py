@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from kt_adapters import Rate
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 
 K = TypeVar("K")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from kt_engine.config.timing import Cron, next_due
 from kt_engine.session.parties import Audience, Principal
-from kt_engine.timing import Cron, next_due
 from kt_gateway.addresses import Target, dm_address
 from kt_gateway.config.who import Standing
 from kt_gateway.data_folder import DataFolder

@@ -13,8 +13,8 @@ from kt_engine.session.events import (
     TurnSuspended,
 )
 from kt_engine.session.inputs import Answer, Rewind, Stop
-from kt_engine.text import keep_secret
 from kt_engine.tools.tool import Wait
+from kt_engine.util.text import keep_secret
 from tests.emulators.models import calls, cut, dead, fails, raw_call, says, thinks, truncated
 from tests.engine.conftest import ANA, BEN
 from tests.waiting import tasks_running, until

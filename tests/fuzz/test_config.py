@@ -54,7 +54,9 @@ def load(folder, text, name="config.yaml"):
 @example(config=SOUND | {"data_dir": "~nobody-at-all"})
 @example(config=SOUND | {"timezone": "9" * 400})
 def test_a_gateways_config_loads_or_is_refused_by_name(tmp_path, monkeypatch, config):
-    monkeypatch.setattr("kt_engine.text._secrets", [])  # or other tests' text would be redacted
+    monkeypatch.setattr(
+        "kt_engine.util.text._secrets", []
+    )  # or other tests' text would be redacted
     (file := tmp_path / "gateway.yaml").write_text(yaml.safe_dump(config))
     try:
         check_webhooks(loaded := load_config(file))

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.api.routes import ROUTES
 from kt_gateway.commands.registry import COMMANDS
 from tests.fuzz.making import cases, json_of, spoilt, text_of

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from kt_engine.timing import Timing, local_time, shortest_gap
+from kt_engine.config.timing import Timing, local_time, shortest_gap
 from kt_gateway.schedules.phrases import parse_when
 from tests.fuzz.making import cases, text_of
 

@@ -7,8 +7,8 @@ import signal
 import aiohttp
 import pytest
 
-from kt_engine.background import in_background
 from kt_engine.store.store import Store
+from kt_engine.util.background import in_background
 from kt_gateway.tenure import SoleTenure
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says

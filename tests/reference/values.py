@@ -8,9 +8,9 @@ from pydantic import BaseModel, ByteSize, HttpUrl, SecretStr
 
 from kt_adapters import Rate
 from kt_engine.config.fields import Duration, FreeForm, Url
+from kt_engine.config.timing import Moment
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import Awareness
-from kt_engine.timing import Moment
 from kt_gateway.config.destinations import Destination
 from kt_gateway.config.retention import Lifetime
 from kt_gateway.config.who import Who

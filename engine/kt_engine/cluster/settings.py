@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, SecretStr
 
 from kt_engine.config.fields import Secret, Section, Url
-from kt_engine.text import keep_secret
+from kt_engine.util.text import keep_secret
 
 
 def _postgres_url(url: SecretStr) -> SecretStr:

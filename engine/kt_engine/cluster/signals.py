@@ -9,8 +9,8 @@ from kt_engine.session.events import TurnStarted
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.session.turn import Turn
 from kt_engine.store.codec import EVENTS
-from kt_engine.text import Text
 from kt_engine.turn.journal import Posted, Signal
+from kt_engine.util.text import Text
 
 
 @dataclass(frozen=True, slots=True)

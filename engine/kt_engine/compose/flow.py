@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 
 In = TypeVar("In")
 Out = TypeVar("Out")

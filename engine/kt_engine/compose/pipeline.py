@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, overload
 
-from kt_engine.clock import Clock
 from kt_engine.compose import flow
 from kt_engine.compose.flow import AsyncStep, Iteration
 from kt_engine.errors import InvalidRequestError
 from kt_engine.tools.function import FunctionTool, tool
-from kt_engine.user_code import call_safely
+from kt_engine.util.clock import Clock
+from kt_engine.util.user_code import call_safely
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)

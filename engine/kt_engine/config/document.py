@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails
 from kt_engine.config.files import read_text
 from kt_engine.config.yaml_text import DEEPEST, TOO_DEEP, Keys, parse_yaml
 from kt_engine.errors import ConfigError
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -22,7 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from kt_engine.config.hints import nearest
 from kt_engine.config.pasted import trimmed
-from kt_engine.text import keep_secret
+from kt_engine.util.text import keep_secret
 
 T = TypeVar("T")
 

@@ -20,7 +20,7 @@ from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
-from kt_engine.user_code import call_hook
+from kt_engine.util.user_code import call_hook
 
 log = logging.getLogger(__name__)
 

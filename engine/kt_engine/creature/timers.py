@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from kt_engine.config.fields import Duration, Section
+from kt_engine.config.timing import AtStart, Cron, CronLine, Every, Timing, zone_name
 from kt_engine.config.zones import Zone
 from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.spec import SourceSpec
 from kt_engine.errors import ConfigError
-from kt_engine.timing import AtStart, Cron, CronLine, Every, Timing, zone_name
 
 
 class TimerOptions(Section):

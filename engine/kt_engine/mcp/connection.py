@@ -27,8 +27,8 @@ from kt_engine.mcp.listing import RemoteTool
 from kt_engine.mcp.results import tool_result
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.mcp.transports import over_http, over_stdio
-from kt_engine.text import redact
 from kt_engine.tools.tool import ToolError, ToolResult
+from kt_engine.util.text import redact
 
 _UNKNOWN = "It may or may not have taken effect, and was not sent again."
 

@@ -9,8 +9,8 @@ from typing import assert_never
 import mcp_types as types
 
 from kt_engine.models.messages import Image
-from kt_engine.text import well_formed
 from kt_engine.tools.tool import ToolResult
+from kt_engine.util.text import well_formed
 
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 

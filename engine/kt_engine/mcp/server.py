@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
-from kt_engine.clock import Clock
 from kt_engine.config.hints import nearest
 from kt_engine.mcp.listing import RemoteTool
 from kt_engine.mcp.settings import ServerSettings
 from kt_engine.tools.tool import ArgumentError, ToolError, ToolResult
+from kt_engine.util.clock import Clock
 
 if TYPE_CHECKING:
     from kt_engine.mcp.connection import Connection

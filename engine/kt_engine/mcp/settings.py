@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, PositiveFloat, SecretStr, field_validator, model_validator
 
 from kt_engine.config.fields import Many, Secret, Section, Url
-from kt_engine.text import keep_secret
+from kt_engine.util.text import keep_secret
 
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")

@@ -17,7 +17,7 @@ from kt_engine.errors import LLMError
 from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.models.keys import api_key
 from kt_engine.models.settings import ModelSettings
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 
 Vectors = NDArray[np.float32]
 

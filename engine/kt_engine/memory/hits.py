@@ -13,7 +13,7 @@ from kt_engine.memory.terms import FOLDING
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, placeholders
-from kt_engine.text import composed
+from kt_engine.util.text import composed
 
 _SNIPPET = 300
 _CONTEXT = 160

@@ -13,7 +13,7 @@ from kt_engine.memory.search import MOST_HITS, ranked_loosely
 from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.memory.terms import phrases_of
 from kt_engine.store.store import Store
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from kt_engine.models.messages import ToolCall
 from kt_engine.session import events
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 Kind = Literal["message", "answer", "call", "result", "note"]
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from kt_engine.text import composed
+from kt_engine.util.text import composed
 
 _MOST_PHRASES = 16
 _LONGEST_QUERY = 1000

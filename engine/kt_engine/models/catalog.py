@@ -6,7 +6,6 @@ from importlib.metadata import EntryPoint, entry_points
 
 from pydantic import ValidationError
 
-from kt_engine.clock import Clock
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.models.facts import Facts, facts_of
@@ -16,6 +15,7 @@ from kt_engine.models.metered import Metered
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.text_calls import TextCalls
+from kt_engine.util.clock import Clock
 
 _ALWAYS_THERE = {"echo": ModelSettings(provider="echo")}
 

@@ -21,7 +21,7 @@ from kt_engine.models.model import (
 )
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.tags import TagFilter
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 Json = dict[str, Any]
 Ending = Literal["complete", "truncated", "refused"]

@@ -5,11 +5,11 @@ import random
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from kt_engine.clock import Clock
 from kt_engine.models.metered import Metered
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, Restart, TextChunk
 from kt_engine.models.settings import Retries
-from kt_engine.text import redact
+from kt_engine.util.clock import Clock
+from kt_engine.util.text import redact
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 
 from kt_engine.models.model import Fault, ModelError
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 
 _LONGEST_DETAIL = 400
 

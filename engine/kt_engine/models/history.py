@@ -20,7 +20,7 @@ from kt_engine.models.messages import (
     ToolMessage,
     UserMessage,
 )
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 IMAGE_NOTE = "[An image was attached here, but it cannot be shown to you.]"
 

@@ -4,7 +4,7 @@ import os
 
 from kt_engine.errors import ConfigError
 from kt_engine.models.settings import ModelSettings
-from kt_engine.text import keep_secret
+from kt_engine.util.text import keep_secret
 
 KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 

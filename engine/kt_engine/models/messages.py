@@ -5,7 +5,7 @@ from typing import NewType
 from pydantic import JsonValue
 from pydantic.dataclasses import dataclass
 
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 CallId = NewType("CallId", str)
 

@@ -13,12 +13,12 @@ import aiohttp
 import httpx2
 from pydantic_core import to_json
 
-from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
 from kt_engine.models.images import Album, suspects
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
+from kt_engine.util.threads import MANY_RECORDS, computed
 
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
 LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)

@@ -16,13 +16,13 @@ from kt_engine.config.fields import Secret, Section, Url
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError, StoreError
-from kt_engine.home import home
 from kt_engine.models.catalog import models_from_environment
 from kt_engine.models.keys import KEY_VARIABLES
 from kt_engine.models.presets import PRESETS, preset_name
 from kt_engine.models.settings import ModelSettings
-from kt_engine.text import keep_secret
-from kt_engine.whole_file import write_whole
+from kt_engine.util.atomic_write import write_whole
+from kt_engine.util.home import home
+from kt_engine.util.text import keep_secret
 
 
 def _variable(name: str) -> str:

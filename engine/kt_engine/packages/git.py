@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from kt_engine.errors import PackageError, PackageRefError
-from kt_engine.text import keep_secret, redact
+from kt_engine.util.text import keep_secret, redact
 
 _SECONDS = 600
 _REF = re.compile(r"\w[\w./+@-]*")

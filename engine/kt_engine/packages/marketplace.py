@@ -15,11 +15,11 @@ from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
-from kt_engine.home import home
 from kt_engine.packages import shelf
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Index, Listing
-from kt_engine.whole_file import write_whole
+from kt_engine.util.atomic_write import write_whole
+from kt_engine.util.home import home
 
 _VARIABLE = "KT_MARKETPLACE_SOURCES"
 _LARGEST = 8 * 2**20

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kt_engine.creature.locate import relative
 from kt_engine.errors import PackageError, PackageRefError
-from kt_engine.home import home
 from kt_engine.packages import git, shelf
 from kt_engine.packages.marketplace import find_listing
+from kt_engine.util.home import home
 
 _LISTED = re.compile(r"@(?P<listing>(?:[\w.-]+/)?(?P<name>[\w.-]+))(?:@(?P<version>\S+))?")
 _NOT_COPIED = (".git", ".venv", "venv", "__pycache__", "node_modules", ".env")

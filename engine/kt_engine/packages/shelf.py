@@ -15,8 +15,8 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kt_engine.errors import PackageError
-from kt_engine.home import home
-from kt_engine.whole_file import write_whole
+from kt_engine.util.atomic_write import write_whole
+from kt_engine.util.home import home
 
 
 class Receipt(BaseModel):

@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
 from kt_engine.session.inputs import Answer, Compact, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 
 @dataclass(frozen=True, slots=True)

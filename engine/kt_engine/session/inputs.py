@@ -6,7 +6,7 @@ from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import Image, Usage
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 
 @dataclass(frozen=True, slots=True)

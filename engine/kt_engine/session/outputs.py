@@ -13,7 +13,7 @@ from kt_engine.session.events import (
     Trimmed,
     TurnFinished,
 )
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 _TRIMMED = (
     "I have no summary of this conversation's older part yet, so for now I go by the recent part"

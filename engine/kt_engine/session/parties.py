@@ -4,7 +4,7 @@ from typing import Literal, NewType
 
 from pydantic.dataclasses import dataclass
 
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 SessionId = NewType("SessionId", str)
 PrincipalId = NewType("PrincipalId", str)

@@ -3,9 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 
-from kt_engine.clock import Clock
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.store.database import Database, Statement, Value
+from kt_engine.util.clock import Clock
 
 _THAT_ONE = "audience_kind = ? AND audience_id = ? AND creature = ? AND action = ?"
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kt_engine.clock import Clock
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
 from kt_engine.store.sessions import AT_WORK, FAMILY
+from kt_engine.util.clock import Clock
 
 PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
 

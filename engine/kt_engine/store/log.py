@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
 from kt_engine.session.events import Entry
@@ -16,6 +15,7 @@ from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
 from kt_engine.store.inbox import PENDING, Pending
 from kt_engine.store.sessions import COLUMNS, Session
+from kt_engine.util.threads import MANY_RECORDS, computed
 
 _CONTEXT = TypeAdapter(Context)
 

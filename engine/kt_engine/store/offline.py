@@ -10,7 +10,7 @@ from kt_engine.session.replay import Logged, Unreadable
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Row, Value
 from kt_engine.store.sessions import SUMMARISER
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 _LAST = 2**62
 _SESSIONS = f"""

@@ -9,11 +9,11 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from kt_engine.clock import Clock
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Database, Row, Statement, Value
+from kt_engine.util.clock import Clock
 
 _OUTPUT = TypeAdapter(Output)
 _read_output = reader_of(_OUTPUT)

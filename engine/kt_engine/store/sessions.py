@@ -3,12 +3,12 @@
 import secrets
 from dataclasses import dataclass
 
-from kt_engine.clock import Clock
 from kt_engine.errors import SessionNotFoundError
 from kt_engine.session.events import Forked
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement
+from kt_engine.util.clock import Clock
 
 SUMMARISER = "/~"
 """Ends the name of the child that summarises a creature's sessions."""

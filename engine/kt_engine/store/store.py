@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Self
 
-from kt_engine.clock import Clock
 from kt_engine.store.database import Database
 from kt_engine.store.grants import Grants
 from kt_engine.store.inbox import Inbox
@@ -12,6 +11,7 @@ from kt_engine.store.migrate import migrate
 from kt_engine.store.outbox import Outbox
 from kt_engine.store.sessions import Sessions
 from kt_engine.store.waits import Waits
+from kt_engine.util.clock import Clock
 
 
 class Store:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from kt_engine.clock import Clock
 from kt_engine.session.events import ToolWaiting
 from kt_engine.session.parties import Address, PrincipalId, SessionId
 from kt_engine.session.turn import Turn
 from kt_engine.store.database import Database, Statement
+from kt_engine.util.clock import Clock
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.sessions import Session
 from kt_engine.store.store import Store
 from kt_engine.teams.topology import Member, Topology
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 TOPOLOGY = TypeAdapter(Topology)
 

@@ -10,7 +10,7 @@ from pydantic.dataclasses import dataclass
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError, InvalidRequestError, NotFoundError
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 
 TO_ROOT = "report_to_root"
 

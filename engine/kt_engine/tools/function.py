@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
-from kt_engine.user_code import call_safely
+from kt_engine.util.user_code import call_safely
 
 Function = Callable[..., Any]
 

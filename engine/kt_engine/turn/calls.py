@@ -11,7 +11,6 @@ from kt_engine.creature.creature import BACKGROUND, Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.models.messages import ToolCall
 from kt_engine.session.events import Outcome, ToolFinished, ToolStarted, ToolWaiting, TurnSuspended
-from kt_engine.text import well_formed
 from kt_engine.tools.tool import (
     ArgumentError,
     Delegate,
@@ -29,6 +28,7 @@ from kt_engine.turn.host import Host
 from kt_engine.turn.journal import Journal
 from kt_engine.turn.outcome import conclude
 from kt_engine.turn.waits import begin_wait, end_waits
+from kt_engine.util.text import well_formed
 
 log = logging.getLogger(__name__)
 

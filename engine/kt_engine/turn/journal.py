@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from kt_engine.computing import in_thread
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
@@ -18,6 +17,7 @@ from kt_engine.store.database import Statement
 from kt_engine.store.inbox import Pending
 from kt_engine.store.log import Claim
 from kt_engine.store.store import Store
+from kt_engine.util.threads import in_thread
 
 
 @dataclass(frozen=True, slots=True)

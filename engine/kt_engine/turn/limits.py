@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kt_engine.models.model import Fault, ModelError
 from kt_engine.session.events import Outcome, TurnFinished
 from kt_engine.session.turn import Step, Turn
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 
 _MOST_OVERFLOWS = 8  # each is followed by a request that is much shorter
 _FAULT_NOTICES = {

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from kt_engine.session.events import Outcome, ToolFinished
 from kt_engine.session.outputs import Output
-from kt_engine.text import redact, well_formed
 from kt_engine.tools.tool import ToolError, ToolResult
 from kt_engine.turn.call import Call
+from kt_engine.util.text import redact, well_formed
 
 
 async def conclude(call: Call, result: ToolResult) -> ToolFinished:

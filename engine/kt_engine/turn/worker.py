@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kt_engine.compaction.summaries import take_in
-from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
@@ -21,7 +20,6 @@ from kt_engine.session.turn import Turn
 from kt_engine.store.log import OvertakenError
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
-from kt_engine.text import redact
 from kt_engine.turn.cast import Cast
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.host import Host, Refusal
@@ -30,6 +28,8 @@ from kt_engine.turn.journal import Journal, Signal
 from kt_engine.turn.limits import crash_loop, failure
 from kt_engine.turn.loop import run_turn
 from kt_engine.turn.waits import interrupt
+from kt_engine.util.text import redact
+from kt_engine.util.threads import MANY_RECORDS, computed
 
 log = logging.getLogger(__name__)
 

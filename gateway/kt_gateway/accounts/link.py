@@ -5,8 +5,8 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from kt_engine.background import in_background
 from kt_engine.errors import StoreError
+from kt_engine.util.background import in_background
 from kt_gateway.accounts.account import Account
 from kt_gateway.accounts.supervisor import Supervisor
 from kt_gateway.chores import report_trouble

@@ -10,7 +10,7 @@ from typing import Literal
 from kt_adapters import AdapterError, NeedsOperator, RateLimited, Sink
 from kt_engine.errors import StoreError
 from kt_engine.store.store import Store
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.accounts.account import Account
 from kt_gateway.tables.health import save_health
 

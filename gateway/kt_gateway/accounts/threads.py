@@ -1,7 +1,7 @@
 """Opens a thread for someone who is waiting, and so cannot leave it to the outbox."""
 
 from kt_adapters import ChatId, MessageId, Place, RateLimited, Threads, Uncertain, Unreachable
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 
 _PAUSES = (0.2, 1.0)
 _PATIENCE = 5  # seconds. The chat's later messages wait behind this one

@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.session.inputs import Answer
 from kt_engine.store.database import GuardError
-from kt_engine.text import Text, redact
 from kt_engine.turn.approval import Verdict
+from kt_engine.util.text import Text, redact
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_own_session
 from kt_gateway.api.shapes import BY_TIME, Given, Page, Paging, Time, View

@@ -14,8 +14,8 @@ from kt_engine.session.events import Entry
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.store import Store
-from kt_engine.text import well_formed
 from kt_engine.turn.journal import Posted, Signal
+from kt_engine.util.text import well_formed
 from kt_gateway.tables.log_pages import LogPages
 
 POLL_SECONDS = 1.0

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from kt_engine.computing import MANY_RECORDS, computed
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import GuardError
+from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.api import images
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.http.caller import OPERATOR, Caller

@@ -12,9 +12,9 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from kt_engine.computing import computed
 from kt_engine.config.hints import nearest
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
+from kt_engine.util.threads import computed
 from kt_gateway.api import sse
 from kt_gateway.api.call import Call
 from kt_gateway.api.json_body import decoded

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from kt_engine.errors import ConflictError, NotFoundError
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 from kt_gateway.api.call import Call
 from kt_gateway.api.images import DataUrl
 from kt_gateway.api.questions import Question, Said, ask

@@ -8,7 +8,7 @@ from kt_engine.memory.passages import Kind
 from kt_engine.memory.scope import Scope
 from kt_engine.memory.search import MOST_HITS, search
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 from kt_gateway.api.call import Call
 from kt_gateway.api.shapes import BY_NUMBER, Name, Page, Paging, Time, View
 

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 from aiohttp import web
 from pydantic import BaseModel
 
-from kt_engine.clock import Clock
 from kt_engine.errors import KTError
+from kt_engine.util.clock import Clock
 from kt_gateway.http.errors import ApiError
 
 T = TypeVar("T", bound=BaseModel)

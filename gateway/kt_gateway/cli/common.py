@@ -33,7 +33,7 @@ def plain_errors() -> Iterator[None]:
     import traceback
 
     from kt_engine.errors import ConfigError, KTError
-    from kt_engine.text import redact
+    from kt_engine.util.text import redact
 
     try:
         yield

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.addresses import address_of, describe
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.destinations import Callback

@@ -95,7 +95,7 @@ def list_models(as_json: AsJson = False) -> None:
     """List the models that you have named."""
     from kt_engine.models.presets import PRESETS
     from kt_engine.models.saved import Saved
-    from kt_engine.text import redact
+    from kt_engine.util.text import redact
 
     with plain_errors():
         saved = Saved.read()

@@ -7,11 +7,11 @@ from dataclasses import asdict, replace
 from itertools import islice
 from zoneinfo import ZoneInfo
 
+from kt_engine.config.timing import Every, Timing, instant_of, local_time, parse_moment
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
-from kt_engine.timing import Every, Timing, instant_of, local_time, parse_moment
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.creatures import load_creatures

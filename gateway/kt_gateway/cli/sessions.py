@@ -104,7 +104,7 @@ def backup(
     config: ConfigFile = None,
 ) -> None:
     """Write the database, workspaces and media to one archive. The gateway may be running."""
-    from kt_engine.clock import Clock
+    from kt_engine.util.clock import Clock
     from kt_gateway.config.load import load_config
     from kt_gateway.housekeeping.backup import back_up
     from kt_gateway.housekeeping.disk import size_in_words

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kt_engine.background import in_background
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Database, Dialect, GuardError, Row, Statement, Value
 from kt_engine.store.store import Store
+from kt_engine.util.background import in_background
 from kt_gateway.tenure import Duty, Hold
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from kt_engine.background import in_background
 from kt_engine.cluster.runner import TemporalRunner
 from kt_engine.cluster.settings import ClusterSettings
 from kt_engine.cluster.signals import FarSignal
@@ -20,6 +19,7 @@ from kt_engine.errors import StoreError
 from kt_engine.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.journal import Signal
+from kt_engine.util.background import in_background
 from kt_gateway.cluster.bus import Bus, Mail, News, Ring
 from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable
 from kt_gateway.cluster.leases import Leases, holders

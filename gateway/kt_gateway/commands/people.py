@@ -2,7 +2,7 @@
 
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Audience
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.addresses import dm_address
 from kt_gateway.config.schema import WEB
 from kt_gateway.inbound.arrival import Arrival, Plan

@@ -1,7 +1,7 @@
 """`/schedules` and `/timezone`."""
 
+from kt_engine.config.timing import local_time, zone_name
 from kt_engine.errors import ConflictError, NotFoundError
-from kt_engine.timing import local_time, zone_name
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.notices import literal
 from kt_gateway.schedules.service import Schedules

@@ -17,11 +17,11 @@ from kt_adapters import (
     Place,
     Threads,
 )
-from kt_engine.clock import Clock
 from kt_engine.session.inputs import Handoff, Message
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.sessions import new_session_id
+from kt_engine.util.clock import Clock
 from kt_gateway.accounts.threads import open_thread
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.hand_over import hand_over

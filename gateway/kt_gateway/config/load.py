@@ -16,10 +16,10 @@ from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError
-from kt_engine.home import home
 from kt_engine.models.saved import Saved
 from kt_engine.models.settings import ModelSettings
-from kt_engine.text import keep_secret
+from kt_engine.util.home import home
+from kt_engine.util.text import keep_secret
 from kt_gateway.config.destinations import Destination
 from kt_gateway.config.environment import load_dotenv, platforms_from_environment, unused_tokens
 from kt_gateway.config.runs import RunSettings

@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from kt_engine.config.fields import Duration, Section
-from kt_engine.config.zones import Zone
-from kt_engine.timing import (
+from kt_engine.config.timing import (
     Cron,
     CronLine,
     Every,
@@ -18,6 +17,7 @@ from kt_engine.timing import (
     instant_of,
     zone_name,
 )
+from kt_engine.config.zones import Zone
 from kt_gateway.config.runs import RunSettings
 
 

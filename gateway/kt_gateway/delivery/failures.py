@@ -10,7 +10,7 @@ from kt_engine.session.parties import Address
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.addresses import Origin, address_of, describe
 from kt_gateway.notices import literal
 from kt_gateway.tables.ledger import Ledger

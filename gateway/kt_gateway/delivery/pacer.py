@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from kt_adapters import Limits, Place, Rate
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 from kt_gateway.windows import Windows
 
 _SPARE = 0.7  # signs of work may use this much of a rate. The rest is kept for replies

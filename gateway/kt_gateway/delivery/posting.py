@@ -24,10 +24,10 @@ from kt_adapters import (
     Upload,
     Uploads,
 )
-from kt_engine.computing import computed
 from kt_engine.session.events import File
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
+from kt_engine.util.threads import computed
 from kt_gateway.addresses import Origin
 from kt_gateway.delivery.marks import Marks
 from kt_gateway.delivery.outlet import Outlet

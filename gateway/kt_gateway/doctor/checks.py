@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kt_adapters import Finding
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.config.load import Config
 
 

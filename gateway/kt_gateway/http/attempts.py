@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 
 from kt_adapters import Rate
-from kt_engine.clock import Clock
+from kt_engine.util.clock import Clock
 from kt_gateway.http.errors import ApiError
 from kt_gateway.windows import Windows
 

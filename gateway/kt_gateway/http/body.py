@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from kt_engine.computing import computed
+from kt_engine.util.threads import computed
 from kt_gateway.http.errors import ApiError
 
 _SLOW_TO_COPY = 2**20

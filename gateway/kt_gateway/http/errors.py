@@ -15,7 +15,7 @@ from kt_engine.errors import (
     SessionNotFoundError,
     StoreError,
 )
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.config.schema import Settings
 from kt_gateway.http.errors import ApiError
 

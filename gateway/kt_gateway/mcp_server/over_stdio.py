@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from mcp.server.stdio import stdio_server
 
-from kt_engine.background import in_background
 from kt_engine.errors import KTError
 from kt_engine.models.catalog import Models
 from kt_engine.session.parties import SessionId
+from kt_engine.util.background import in_background
 from kt_gateway.api.questions import Question
 from kt_gateway.config.load import Config
 from kt_gateway.creatures import load_creatures

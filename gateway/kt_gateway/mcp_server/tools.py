@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, KTError, NotFoundError, TurnError
-from kt_engine.text import Text, redact
+from kt_engine.util.text import Text, redact
 from kt_gateway.api.questions import Question, Said
 from kt_gateway.api.route import parse
 from kt_gateway.api.shapes import Given, Name

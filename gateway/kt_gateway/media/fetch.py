@@ -16,14 +16,14 @@ from pathlib import Path
 
 import kt_adapters
 from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
-from kt_engine.clock import Clock
 from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
 from kt_engine.session.parties import Audience
-from kt_engine.text import redact
 from kt_engine.tools.files.media import UnusableError
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.clock import Clock
+from kt_engine.util.text import redact
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Transcription
 from kt_gateway.data_folder import DataFolder

@@ -10,7 +10,7 @@ from kt_adapters import AdapterError, Author, Place, Room, RoomEvent, Surveys, T
 from kt_engine.creature.presence import Awareness
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import address_of
 from kt_gateway.delivery.wording import CHAIN_HINT

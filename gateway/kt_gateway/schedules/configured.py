@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kt_engine.config.hints import nearest
+from kt_engine.config.timing import Once, Timing, next_due, shortest_gap
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.timers import Timer
 from kt_engine.errors import ConfigError
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
-from kt_engine.timing import Once, Timing, next_due, shortest_gap
 from kt_gateway.config.destinations import Callback, Destination, parse_recipient
 from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings

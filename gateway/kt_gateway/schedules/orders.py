@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from kt_adapters import Place
 from kt_adapters.web import OPERATOR
+from kt_engine.config.timing import local_time
 from kt_engine.errors import ConflictError
 from kt_engine.session.parties import Address, Audience, Principal
 from kt_engine.store.store import Store
-from kt_engine.timing import local_time
 from kt_gateway.addresses import address_of, dm_address, target_of
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from kt_engine.timing import Once, Timing
+from kt_engine.config.timing import Once, Timing
 
 _MOST_COUNTED = 1000
 

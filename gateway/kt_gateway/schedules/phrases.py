@@ -5,7 +5,7 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from kt_engine.config.fields import seconds_in
-from kt_engine.timing import Cron, Every, Once, Timing, instant_of, parse_cron, parse_moment
+from kt_engine.config.timing import Cron, Every, Once, Timing, instant_of, parse_cron, parse_moment
 
 _EXAMPLES = (
     '"in 20m", "friday 09:00", "2027-03-01 09:00", "every 2h", "every day 07:15",'

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from contextlib import closing, suppress
 
+from kt_engine.config.timing import Once, next_due
 from kt_engine.errors import StoreError
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError, Statement
-from kt_engine.timing import Once, next_due
 from kt_engine.turn.journal import Signal
 from kt_gateway.config.load import Config
 from kt_gateway.notices import literal

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from kt_engine.config.timing import Once, next_due
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.session.parties import PrincipalId
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.store import Store
-from kt_engine.text import redact, well_formed
-from kt_engine.timing import Once, next_due
+from kt_engine.util.text import redact, well_formed
 from kt_gateway.addresses import address_of, describe
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config

@@ -7,9 +7,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import JsonValue
 
+from kt_engine.config.timing import (
+    Timing,
+    local_time,
+    next_due,
+    shortest_gap,
+    span_in_words,
+    zone_name,
+)
 from kt_engine.session.parties import Principal
 from kt_engine.store.database import GuardError
-from kt_engine.timing import Timing, local_time, next_due, shortest_gap, span_in_words, zone_name
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
 from kt_gateway.addresses import Origin, Target

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from kt_engine.config.timing import Once, local_time
 from kt_engine.session.parties import Audience, PrincipalId
-from kt_engine.timing import Once, local_time
 from kt_gateway.addresses import describe
 from kt_gateway.notices import literal
 from kt_gateway.services import Services

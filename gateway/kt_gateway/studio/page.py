@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from pydantic import ConfigDict
 
 from kt_engine.errors import KTError
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.api.call import Call
 from kt_gateway.api.feeds import Feeds
 from kt_gateway.api.route import parse

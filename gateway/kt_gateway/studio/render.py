@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from kt_engine.computing import in_thread
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
+from kt_engine.util.threads import in_thread
 from kt_gateway.http.caller import CALLER
 from kt_gateway.studio.wording import FILTERS
 

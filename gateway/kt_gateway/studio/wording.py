@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.config.budgets import dollars
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))

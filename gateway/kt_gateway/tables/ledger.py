@@ -12,7 +12,7 @@ from kt_engine.session.parties import Address, PrincipalId, SessionId
 from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 
 Ending = Literal["done", "silent", "failed", "stopped", "missed"]
 Status = Literal["queued", "running", "waiting"] | Ending

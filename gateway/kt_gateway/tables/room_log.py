@@ -7,7 +7,7 @@ from typing import Literal
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 
 KEPT = 30
 _LONGEST = 400

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
+from kt_engine.config.timing import Timing
 from kt_engine.session.parties import Principal, PrincipalId
 from kt_engine.store.database import Database, Statement, Value
-from kt_engine.timing import Timing
 from kt_gateway.addresses import Target
 
 _SOURCE = "schedule:"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TextIO
 
-from kt_engine.background import in_background
+from kt_engine.util.background import in_background
 from kt_gateway.terminal.desk import Desk
 from kt_gateway.terminal.looks import call_to_answer, tool_line
 from kt_gateway.terminal.sights import (

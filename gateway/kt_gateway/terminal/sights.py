@@ -6,7 +6,7 @@ from typing import Literal
 
 from kt_engine.session.events import Outcome
 from kt_engine.session.parties import SessionId
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -11,8 +11,8 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from kt_adapters import Rate
-from kt_engine.computing import computed
 from kt_engine.errors import StoreError
+from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.services import Services

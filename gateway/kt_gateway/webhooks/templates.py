@@ -7,7 +7,7 @@ from jinja2 import TemplateSyntaxError, meta, nodes
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
-from kt_engine.text import redact, well_formed
+from kt_engine.util.text import redact, well_formed
 from kt_gateway.webhooks.errors import RenderError
 from kt_gateway.webhooks.payload import Payload
 from kt_gateway.webhooks.sandbox import FieldsAsData, Sandbox

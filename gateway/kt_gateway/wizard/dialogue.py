@@ -9,7 +9,7 @@ import typer
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, KTError
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from kt_gateway.doctor.checks import Result, lines_of
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
-from kt_engine.whole_file import write_whole
+from kt_engine.util.atomic_write import write_whole
 from kt_gateway.schedules.tools import schedule_tools
 from kt_gateway.services import Later
 from kt_gateway.wizard.account_step import choose_accounts

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 
 from kt_engine.config.files import read_text
 from kt_engine.errors import ConfigError
-from kt_engine.text import keep_secret
+from kt_engine.util.text import keep_secret
 from kt_gateway.config.environment import load_dotenv
 from kt_gateway.wizard.dialogue import Dialogue
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from kt_engine.mcp.settings import ServerSettings
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 
 URL = "http://127.0.0.1/mcp"
 

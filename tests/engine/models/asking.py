@@ -3,9 +3,9 @@
 import pytest
 from pydantic import TypeAdapter
 
-from kt_engine.clock import Clock
 from kt_engine.models.messages import AssistantMessage, Context, ToolSchema, UserMessage
 from kt_engine.models.model import ModelError, ModelRequest, TextChunk
+from kt_engine.util.clock import Clock
 
 WEATHER = ToolSchema(
     "weather", "Today's weather.", {"type": "object", "properties": {"city": {"type": "string"}}}

@@ -10,7 +10,7 @@ from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.messages import AssistantMessage, UserMessage
 from kt_engine.models.settings import ModelSettings
-from kt_engine.text import redact
+from kt_engine.util.text import redact
 from tests.emulators.models import AnthropicApi, ChatApi, ResponsesApi
 from tests.engine.models.asking import HI, ask, reply, shown, stream
 

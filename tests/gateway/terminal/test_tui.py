@@ -4,7 +4,7 @@ import io
 from rich.console import Console
 from textual.widgets import Static
 
-from kt_engine.background import in_background
+from kt_engine.util.background import in_background
 from kt_gateway.terminal.sights import State
 from kt_gateway.terminal.tui.app import Tui
 from tests.emulators.models import calls, says

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from kt_engine.text import well_formed
 from kt_engine.tools.files.encoding import as_text, encoding_of, line_end
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import ROOM
 from kt_engine.tools.files.scope import Scope
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError
+from kt_engine.util.text import well_formed
 
 _Step = str | int
 _NEW_FILE = b"{\n  }\n"  # an empty object, which also sets the indent

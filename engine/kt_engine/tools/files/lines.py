@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from io import StringIO
 
-from kt_engine.text import well_formed
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.text import well_formed
 
 ROOM = 29_000
 """Characters of output, leaving space for a note under the cap on every tool."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kt_engine.text import well_formed
 from kt_engine.tools.files.encoding import stream_text
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import ROOM, Deadline, OutOfTimeError, numbered
@@ -12,6 +11,7 @@ from kt_engine.tools.files.patterns import Glob, searcher, split_glob
 from kt_engine.tools.files.scope import Entry, Scope
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError
+from kt_engine.util.text import well_formed
 
 _MOST_RESULTS = 500
 _EXCERPT = 300

@@ -7,10 +7,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from kt_engine.text import well_formed
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web import article
 from kt_engine.tools.web.transport import Reply
+from kt_engine.util.text import well_formed
 
 log = logging.getLogger(__name__)
 

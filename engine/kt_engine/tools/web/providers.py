@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 from yarl import URL
 
-from kt_engine.text import Text
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web.settings import SearchSettings
 from kt_engine.tools.web.transport import Reply, Request, get
+from kt_engine.util.text import Text
 
 _BRAVE = "https://api.search.brave.com"
 

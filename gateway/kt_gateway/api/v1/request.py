@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from kt_engine.errors import InvalidRequestError
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 from kt_gateway.api.images import DataUrl
 from kt_gateway.api.questions import Question, Said
 from kt_gateway.api.runs import Keyed

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from aiohttp import web
 
 from kt_engine.errors import KTError
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.config.schema import Settings
 from kt_gateway.http.body import read_body
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from kt_engine.session.parties import Audience
-from kt_engine.text import Text
+from kt_engine.util.text import Text
 from kt_gateway.api.call import Call
 from kt_gateway.api.questions import creatures_of
 from kt_gateway.api.search import SearchQuery, search_sessions

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
-from kt_engine.text import well_formed
+from kt_engine.util.text import well_formed
 from kt_gateway.config.load import Config
 from kt_gateway.studio.scene.pack import Gear, Pack, Theme
 
