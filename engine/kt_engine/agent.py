@@ -40,13 +40,13 @@ from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
 from kt_engine.surfaces import Surfaces
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
-from kt_engine.turn.journal import Signal
 
 _AUDIENCE = Audience("service", LIBRARY)
 

@@ -13,8 +13,8 @@ from kt_engine.session.events import ToolFinished, ToolWaiting
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal, SessionId
+from kt_engine.store.journal import Signal
 from kt_engine.turn.approval import Verdict
-from kt_engine.turn.journal import Signal
 from kt_engine.util.user_code import call_safely
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from kt_engine.session.events import Rewound
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Message, Rewind, Stop
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_engine.typed_output import OutputError, ask_for
 
 T = TypeVar("T")

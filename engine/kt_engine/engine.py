@@ -17,9 +17,9 @@ from kt_engine.models.catalog import Models
 from kt_engine.runner import LocalRunner, Runner, Work
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
+from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
-from kt_engine.turn.journal import Signal
 from kt_engine.turn.worker import Worker
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from kt_engine.models.messages import ModelMessage
 from kt_engine.session.events import Entry, Event
 from kt_engine.session.history import History
 from kt_engine.session.parties import SessionId
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 
 
 class LogCopy:

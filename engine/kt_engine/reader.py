@@ -11,15 +11,15 @@ from typing import Self, TypeVar
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, SessionNotFoundError
-from kt_engine.memory.hits import Hit
-from kt_engine.memory.indexing import backfill
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
 from kt_engine.models.messages import ModelMessage
 from kt_engine.session.history import History
 from kt_engine.session.replay import Logged, PastTurn, readable, turns_in
 from kt_engine.store.offline import SessionInfo, StoredSessions
 from kt_engine.store.read_only import ReadOnlySqlite
+from kt_engine.store.search.hits import Hit
+from kt_engine.store.search.indexing import backfill
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.teams.graph import ChannelMessage

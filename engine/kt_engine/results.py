@@ -7,19 +7,11 @@ from typing_extensions import TypeVar
 
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
-from kt_engine.session.events import Outcome
+from kt_engine.session.replay import ToolUse
 
 Out = TypeVar("Out", default=None)
 
 _NO_OUTPUT: Any = None
-
-
-@dataclass(frozen=True, slots=True)
-class ToolUse:
-    name: str
-    arguments: str
-    outcome: Outcome
-    output: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kt_engine.models.messages import CallId, ToolCall
 from kt_engine.models.model import Restart, TextChunk
-from kt_engine.results import Activity, StreamEvent, ToolUse, TurnResult
+from kt_engine.results import Activity, StreamEvent, TurnResult
 from kt_engine.session.events import (
     ModelAnswered,
     Outcome,
@@ -16,7 +16,8 @@ from kt_engine.session.events import (
     TurnStarted,
 )
 from kt_engine.session.parties import SessionId
-from kt_engine.turn.journal import Signal
+from kt_engine.session.replay import ToolUse
+from kt_engine.store.journal import Signal
 
 
 class Run:

@@ -16,7 +16,7 @@ from kt_engine.models.model import TextChunk
 from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_engine.util.clock import Clock
 from kt_engine.util.user_code import call_hook
 

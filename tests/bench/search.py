@@ -8,16 +8,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from kt_engine.memory.fts import scrub
 from kt_engine.memory.hybrid import hybrid_search
-from kt_engine.memory.indexing import index_rows
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
-from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Audience
+from kt_engine.store.search.fts import scrub
+from kt_engine.store.search.indexing import index_rows
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from tests.engine.conftest import ANA
@@ -73,7 +72,7 @@ async def measure(store):
     queries = {"common word": "w1", "rare word": "w9000", "phrase": '"w1 w2"'}
     queries["phrase that is rare, of common words"] = '"w1 w2 w1 w3 w2"'
     scopes = {"all sessions": Scope.everything()} | {
-        f"the {audience.id} person": Scope.of_conversation(audience, "c", MemorySettings(), None)
+        f"the {audience.id} person": Scope.of_conversation((audience,), "c", None)
         for audience in (BUSY, QUIET, EARLY)
     }
     figures = {}

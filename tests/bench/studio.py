@@ -11,12 +11,12 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from kt_engine.memory.indexing import index_rows
 from kt_engine.models.messages import AssistantMessage, ToolCall, Usage
 from kt_engine.session import events
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import Statement
+from kt_engine.store.search.indexing import index_rows
 from kt_engine.util.clock import Clock
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.tables.people import People, first_person_id

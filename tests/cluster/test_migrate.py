@@ -8,12 +8,12 @@ from importlib.resources import files
 import asyncpg
 import pytest
 
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import Statement
 from kt_engine.store.postgres import TABLES
 from kt_engine.store.read_only import ReadOnlySqlite
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.storage import postgres_store
 from tests.end_to_end.process import COMMAND, Process, write_config

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import pytest
 
-from kt_engine.memory.fts import scrub
-from kt_engine.memory.notes import Notes
-from kt_engine.memory.search import search
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.grants import Permit
+from kt_engine.store.notes import Notes
+from kt_engine.store.search.fts import scrub
+from kt_engine.store.search.words import search
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.deletion import remove
 from kt_gateway.storage import postgres_store

@@ -11,9 +11,9 @@ from markdown_it import MarkdownIt
 
 import kt_engine as kt
 from kt_engine.errors import InvalidRequestError, SessionNotFoundError, StoreError
-from kt_engine.export.json_lines import json_lines
-from kt_engine.export.markdown import markdown
 from kt_engine.store import store
+from kt_engine.store.export.json_lines import json_lines
+from kt_engine.store.export.markdown import markdown
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from tests.emulators.models import calls, says

@@ -9,7 +9,7 @@ from kt_engine.session.events import TurnStarted
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.session.turn import Turn
 from kt_engine.store.codec import EVENTS
-from kt_engine.turn.journal import Posted, Signal
+from kt_engine.store.journal import Posted, Signal
 from kt_engine.util.text import Text
 
 

@@ -9,7 +9,7 @@ from kt_engine.config.fields import Section
 from kt_engine.creature.creature import Creature
 from kt_engine.session.events import Noted, TurnFinished
 from kt_engine.session.inputs import Note
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 from kt_engine.turn.limits import failure
 from kt_engine.turn.rule import Rule
 

@@ -6,7 +6,7 @@ from kt_engine.compaction.cuts import cuts_in
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import Compacted
 from kt_engine.session.transcript import Line
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 from kt_engine.turn.rule import Rule
 
 _NO_SUMMARY = "(None is kept.)"

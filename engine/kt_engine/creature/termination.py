@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from kt_engine.config.fields import Many, Section
 from kt_engine.session.events import Entry, ModelAnswered, TurnFinished
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 from kt_engine.turn.rule import Rule
 
 _ENDED = "This conversation has ended"

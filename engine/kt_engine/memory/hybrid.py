@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from typing import Literal
 
 from kt_engine.errors import ConfigError, LLMError
-from kt_engine.memory.hits import Hit, read_hits
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import MOST_HITS, ranked_loosely
 from kt_engine.memory.settings import EmbeddingSettings
-from kt_engine.memory.terms import phrases_of
+from kt_engine.store.search.hits import Hit, read_hits
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.terms import phrases_of
+from kt_engine.store.search.words import MOST_HITS, ranked_loosely
 from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
 

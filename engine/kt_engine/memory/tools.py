@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from kt_engine.config.hints import nearest
-from kt_engine.memory.hits import Hit
 from kt_engine.memory.hybrid import Mode, hybrid_search, usable
-from kt_engine.memory.indexing import backfill
-from kt_engine.memory.notes import MemoryNote, Notes
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.terms import phrases_of, terms_of
+from kt_engine.store.notes import MemoryNote, Notes
+from kt_engine.store.search.hits import Hit
+from kt_engine.store.search.indexing import backfill
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.terms import phrases_of, terms_of
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError
@@ -38,7 +38,9 @@ def search_memory(setup: ToolSetup) -> Tool:
         """Search earlier conversations by keywords."""
         store, session, k = context.engine.store, context.session, min(max(k, 1), _MOST_HITS)
         await backfill(store)
-        scope = Scope.of_conversation(context.audience, context.agent_name, setup.memory, session)
+        scope = Scope.of_conversation(
+            setup.memory.readable_by(context.audience), context.agent_name, session
+        )
         found = await hybrid_search(store, query, scope, embedding, mode, k + 1)
         question = (session, await _last_heard(context))  # it would match best, and tell nothing
         hits = [hit for hit in found.hits if (hit.session, hit.position) != question][:k]

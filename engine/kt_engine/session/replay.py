@@ -5,10 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kt_engine.models.messages import CallId, Usage
-from kt_engine.results import ToolUse
 from kt_engine.session import events
-from kt_engine.session.events import Entry
+from kt_engine.session.events import Entry, Outcome
 from kt_engine.session.history import in_effect
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    name: str
+    arguments: str
+    outcome: Outcome
+    output: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,13 +19,13 @@ from kt_engine.library_host import LIBRARY, approving, library_host, own_store
 from kt_engine.models.model import Model
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.journal import Signal
 from kt_engine.surfaces import run_surfaces
 from kt_engine.teams.graph import TOPOLOGY, Graph, Team
 from kt_engine.teams.live import LiveTeam
 from kt_engine.teams.load import Tools, enlisted, load_team
 from kt_engine.teams.news import EngineEvent, Subscription
 from kt_engine.teams.topology import Topology
-from kt_engine.turn.journal import Signal
 
 
 @dataclass(slots=True)

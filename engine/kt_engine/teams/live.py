@@ -17,11 +17,11 @@ from kt_engine.session.events import ModelAnswered, Relayed, ToolFinished, TurnF
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
+from kt_engine.store.journal import Signal
 from kt_engine.teams.graph import ChannelMessage, Graph
 from kt_engine.teams.news import EngineEvent, EventKind, changes
 from kt_engine.teams.relay import for_member, heading, recipients
 from kt_engine.teams.topology import Topology
-from kt_engine.turn.journal import Signal
 
 Status = Literal["idle", "working", "stopped"]
 

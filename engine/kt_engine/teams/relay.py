@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from kt_engine.session.events import Relayed, TurnFinished
 from kt_engine.session.inputs import Message, Note
 from kt_engine.session.silence import without_marker
+from kt_engine.store.journal import Journal
 from kt_engine.teams.graph import Graph, Team
 from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
-from kt_engine.turn.journal import Journal
 from kt_engine.turn.rule import Rule
 
 _LIMIT = "(limit)"  # no channel can have this name

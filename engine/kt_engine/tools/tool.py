@@ -15,8 +15,8 @@ from kt_engine.session.events import File, WaitEnded
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Choice
 from kt_engine.session.parties import Address, Audience, Principal, SessionId
+from kt_engine.store.journal import Journal
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Journal
 
 
 @dataclass(frozen=True, slots=True)

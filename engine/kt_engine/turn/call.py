@@ -7,9 +7,9 @@ from pydantic import JsonValue
 from kt_engine.creature.creature import Creature
 from kt_engine.models.messages import ToolCall
 from kt_engine.session.events import Outcome, ToolFinished
+from kt_engine.store.journal import Journal
 from kt_engine.tools.tool import Action, Tool, ToolContext
 from kt_engine.turn.host import Host
-from kt_engine.turn.journal import Journal
 from kt_engine.util.text import redact
 
 

@@ -11,6 +11,7 @@ from kt_engine.creature.creature import BACKGROUND, Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.models.messages import ToolCall
 from kt_engine.session.events import Outcome, ToolFinished, ToolStarted, ToolWaiting, TurnSuspended
+from kt_engine.store.journal import Journal
 from kt_engine.tools.tool import (
     ArgumentError,
     Delegate,
@@ -25,7 +26,6 @@ from kt_engine.turn.approval import require_approval, require_read_only
 from kt_engine.turn.call import Call, finished
 from kt_engine.turn.children import delegate, send_to_background
 from kt_engine.turn.host import Host
-from kt_engine.turn.journal import Journal
 from kt_engine.turn.outcome import conclude
 from kt_engine.turn.waits import begin_wait, end_waits
 from kt_engine.util.text import well_formed

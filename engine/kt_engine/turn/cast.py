@@ -8,7 +8,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.facts import ASSUMED_WINDOW, Facts
 from kt_engine.models.messages import AssistantMessage
 from kt_engine.models.model import Model
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 
 _LONGEST_REPLY = 8192
 _AFTER_A_REFUSAL = 0.6

@@ -12,10 +12,10 @@ from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, TurnFin
 from kt_engine.session.inputs import Answer, Handoff, Message, Note, Summary
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import SessionId
+from kt_engine.store.journal import Journal
 from kt_engine.store.sessions import new_session_id
 from kt_engine.tools.tool import Delegate
 from kt_engine.turn.call import Call, finished
-from kt_engine.turn.journal import Journal
 
 _MOST_HOPS = 8  # a job's result wakes a turn that starts a job, and so on
 _MOST_JOBS = 8

@@ -10,7 +10,7 @@ from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.session.turn import Turn
-from kt_engine.turn.journal import Recorder
+from kt_engine.store.journal import Recorder
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]

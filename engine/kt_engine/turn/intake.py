@@ -8,8 +8,8 @@ from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
 from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
 from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import Pending
+from kt_engine.store.journal import Journal
 from kt_engine.turn.host import Host
-from kt_engine.turn.journal import Journal
 
 _GROUP_SECONDS = 1.0  # the parts of an album arrive one by one, with no word of how many
 

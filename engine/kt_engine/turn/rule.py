@@ -1,7 +1,7 @@
 """The seam through which a creature's config has a say in how its turns end."""
 
 from kt_engine.session.events import TurnFinished
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 
 
 class Rule:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, WaitEnded
 from kt_engine.session.inputs import Answer, Stop
 from kt_engine.session.outputs import Output
+from kt_engine.store.journal import Journal
 from kt_engine.tools.tool import Wait
 from kt_engine.turn.call import Call
 from kt_engine.turn.intake import own_messages
-from kt_engine.turn.journal import Journal
 
 _WINDING_UP = 60
 

@@ -10,21 +10,21 @@ from kt_engine.compaction.summaries import take_in
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.errors import SessionError, StoreError
-from kt_engine.memory.indexing import index
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
 from kt_engine.session.inputs import Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
 from kt_engine.session.turn import Turn
+from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.log import OvertakenError
+from kt_engine.store.search.indexing import index
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
 from kt_engine.turn.cast import Cast
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.host import Host, Refusal
 from kt_engine.turn.intake import open_turn, own_messages, stop_for
-from kt_engine.turn.journal import Journal, Signal
 from kt_engine.turn.limits import crash_loop, failure
 from kt_engine.turn.loop import run_turn
 from kt_engine.turn.waits import interrupt

@@ -13,8 +13,8 @@ from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Entry
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import MARKER, without_marker
+from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Posted, Signal
 from kt_engine.util.text import well_formed
 from kt_gateway.tables.log_pages import LogPages
 

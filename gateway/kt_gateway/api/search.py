@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kt_engine.memory.passages import Kind
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import MOST_HITS, search
 from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.search.passages import Kind
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import MOST_HITS, search
 from kt_engine.util.text import Text
 from kt_gateway.api.call import Call
 from kt_gateway.api.shapes import BY_NUMBER, Name, Page, Paging, Time, View

@@ -13,9 +13,9 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import InputKey
+from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Refusal
-from kt_engine.turn.journal import Journal, Signal
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import Origin
 from kt_gateway.budgets.purses import Payer

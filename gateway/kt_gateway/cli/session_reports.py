@@ -9,13 +9,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
-from kt_engine.export.json_lines import json_lines
-from kt_engine.export.markdown import markdown
-from kt_engine.memory.fts import scrub
 from kt_engine.session.parties import Audience
 from kt_engine.session.replay import PastTurn, turns_in
+from kt_engine.store.export.json_lines import json_lines
+from kt_engine.store.export.markdown import markdown
 from kt_engine.store.offline import SessionInfo, StoredSessions
 from kt_engine.store.read_only import ReadOnlySqlite
+from kt_engine.store.search.fts import scrub
 from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config, load_config

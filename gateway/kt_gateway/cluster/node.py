@@ -17,8 +17,8 @@ from kt_engine.cluster.signals import FarSignal
 from kt_engine.cluster.sweep import sweep
 from kt_engine.errors import StoreError
 from kt_engine.runner import Runner, Work
+from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Signal
 from kt_engine.util.background import in_background
 from kt_gateway.cluster.bus import Bus, Mail, News, Ring
 from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from kt_engine.memory.hits import Hit
-from kt_engine.memory.indexing import is_behind
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search as search_log
+from kt_engine.store.search.hits import Hit
+from kt_engine.store.search.indexing import is_behind
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search as search_log
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.notices import literal
 from kt_gateway.services import Services
@@ -19,7 +19,7 @@ async def search(arrival: Arrival, query: str, services: Services) -> Plan:
         return arrival.answer('Write `/search` and some words, or a "phrase in quotes".')
     creature = services.engine.creatures[arrival.conversation.creature]
     scope = Scope.of_conversation(
-        arrival.audience, creature.name, creature.memory, arrival.known.session
+        creature.memory.readable_by(arrival.audience), creature.name, arrival.known.session
     )
     hits = await search_log(services.store, query, scope, _LISTED)
     entries = [_entry(hit, arrival, services) for hit in hits] or ["I found nothing."]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
 from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
+from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import CALLBACKS, target_of
 from kt_gateway.delivery.callbacks import CallbackLane

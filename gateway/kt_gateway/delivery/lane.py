@@ -17,8 +17,8 @@ from kt_adapters import (
 from kt_engine.errors import StoreError
 from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinished, TurnSuspended
 from kt_engine.session.parties import Address, SessionId
+from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
-from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.addresses import Origin, describe
 from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.live import Live

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import ModelAnswered, ToolStarted
 from kt_engine.session.silence import without_marker
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_engine.util.text import well_formed
 from kt_gateway.delivery.posting import Posting
 

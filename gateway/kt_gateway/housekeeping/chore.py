@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from kt_engine.errors import StoreError
-from kt_engine.memory.indexing import backfill
+from kt_engine.store.search.indexing import backfill
 from kt_gateway.housekeeping.erasing import finish, take_up_erasures
 from kt_gateway.housekeeping.leftovers import prune_leftovers
 from kt_gateway.housekeeping.retention import apply_retention

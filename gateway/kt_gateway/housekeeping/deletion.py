@@ -7,11 +7,11 @@ import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 
-from kt_engine.memory.notes import Notes
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Statement, placeholders
+from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.trash import Trash

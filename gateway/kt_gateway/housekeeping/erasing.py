@@ -7,9 +7,9 @@ does the slow part: it removes the files, rewrites the database, and says that i
 import asyncio
 from contextlib import suppress
 
-from kt_engine.memory.fts import scrub
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError
+from kt_engine.store.search.fts import scrub
 from kt_gateway.data_folder import DataFolder
 from kt_gateway.housekeeping.deletion import delete_sessions, stop_sessions
 from kt_gateway.housekeeping.trash import Trash

@@ -8,7 +8,7 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.model import TextChunk
 from kt_engine.session import events
 from kt_engine.session.parties import SessionId
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_engine.util.clock import Clock
 
 BOUNDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, float("inf"))

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from kt_engine.engine import Engine
 from kt_engine.session.events import TurnFinished, TurnSuspended
 from kt_engine.store.database import Statement
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.runs.accept import Receipt, accept
 from kt_gateway.runs.order import Order

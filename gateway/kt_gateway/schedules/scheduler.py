@@ -9,7 +9,7 @@ from kt_engine.errors import StoreError
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError, Statement
-from kt_engine.turn.journal import Signal
+from kt_engine.store.journal import Signal
 from kt_gateway.config.load import Config
 from kt_gateway.notices import literal
 from kt_gateway.runs.accept import new_run_id

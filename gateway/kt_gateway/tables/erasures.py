@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from kt_adapters import ChatId, Place, UserId
-from kt_engine.memory.notes import Notes
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.database import Statement
+from kt_engine.store.notes import Notes
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_gateway.addresses import Origin, address_of, target_of

@@ -5,9 +5,9 @@ import secrets
 from dataclasses import dataclass
 
 from kt_adapters import ChatId, UserId
-from kt_engine.memory.notes import Notes
 from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import Statement
+from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
 from kt_gateway.tables.spending import Purse, Spending
 

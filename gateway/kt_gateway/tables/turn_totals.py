@@ -7,7 +7,7 @@ from itertools import pairwise
 from kt_engine.session.events import Entry, TurnFinished
 from kt_engine.session.turn import Step
 from kt_engine.store.database import Database, Statement
-from kt_engine.turn.journal import Journal
+from kt_engine.store.journal import Journal
 
 _QUARTER = 900
 

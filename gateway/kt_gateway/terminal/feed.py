@@ -10,9 +10,9 @@ from kt_engine.session import events
 from kt_engine.session.outputs import output_of
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.session.silence import without_marker
+from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Posted, Signal
 from kt_gateway.terminal.account import place_in
 from kt_gateway.terminal.chats import Chat
 from kt_gateway.terminal.reading import said, tool_use

@@ -1,10 +1,10 @@
 import pytest
 
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
 from kt_engine.session.events import ToolFinished, TurnFinished
 from kt_engine.session.parties import Audience
 from kt_engine.store.database import Statement
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from tests.emulators.models import calls, says
 from tests.engine.conftest import Bench
 

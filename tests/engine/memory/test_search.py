@@ -6,11 +6,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import kt_engine as kt
-from kt_engine.memory.indexing import index_rows
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
 from kt_engine.session.events import Entry, MessageHeard
 from kt_engine.session.inputs import Message
+from kt_engine.store.search.indexing import index_rows
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
 from tests.databases import open_database
 from tests.emulators.models import raw_call, says

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from kt_engine.errors import ConfigError
-from kt_engine.memory.fts import scrub
+from kt_engine.store.search.fts import scrub
 from tests.emulators.server import Server
 from tests.engine.memory.conftest import ANAS
 from tests.engine.memory.test_search import log

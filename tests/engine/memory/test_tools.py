@@ -1,12 +1,12 @@
 import pytest
 
 from kt_engine.errors import ConfigError
-from kt_engine.memory.notes import Notes
-from kt_engine.memory.search import search
 from kt_engine.session.events import ToolFinished, TurnStarted
 from kt_engine.session.inputs import Handoff, Note, Rewind
 from kt_engine.session.parties import Audience
 from kt_engine.store.database import Statement
+from kt_engine.store.notes import Notes
+from kt_engine.store.search.words import search
 from tests.emulators.models import calls, fails, says
 from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, TOOLS, move_mark
 

@@ -9,15 +9,14 @@ from importlib.resources import files
 import pytest
 
 from kt_engine.errors import StoreError
-from kt_engine.memory.fts import scrub
-from kt_engine.memory.indexing import backfill, is_behind
-from kt_engine.memory.notes import Notes
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.search import search
-from kt_engine.memory.settings import MemorySettings
 from kt_engine.session.inputs import Handoff, Rewind
 from kt_engine.store.database import Statement
 from kt_engine.store.migrate import migrate
+from kt_engine.store.notes import Notes
+from kt_engine.store.search.fts import scrub
+from kt_engine.store.search.indexing import backfill, is_behind
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from tests.engine.conftest import ROOM
 from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark
@@ -130,7 +129,7 @@ async def test_an_older_log_is_indexed_with_its_undoing_and_merging_across_kills
     assert await is_behind(memory.store)
     await asyncio.gather(backfill(memory.store), backfill(memory.store))
 
-    creatures = Scope.of_conversation(ROOM, "c", MemorySettings(), "s")
+    creatures = Scope.of_conversation((ROOM,), "c", "s")
     assert set(await memory.found("tea", creatures)) == {"tea first", "tea merged", "tea since"}
     assert len(await memory.found("tea")) == 5 and not await is_behind(memory.store)
     counted = "SELECT COUNT(*) FROM passages WHERE session = 'ben'"

@@ -6,10 +6,10 @@ from typing import Literal
 
 from aiohttp import web
 
-from kt_engine.export.json_lines import json_lines
-from kt_engine.export.markdown import markdown
 from kt_engine.session.events import Entry
 from kt_engine.session.replay import Logged
+from kt_engine.store.export.json_lines import json_lines
+from kt_engine.store.export.markdown import markdown
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_session

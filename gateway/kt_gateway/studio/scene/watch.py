@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import Relayed, TurnEvent, TurnFinished, TurnStarted
 from kt_engine.session.parties import SessionId
+from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Signal
 from kt_gateway.studio.scene.activity import Activity, Progress, State
 from kt_gateway.studio.scene.open_turns import OpenTurns
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from kt_engine.memory.scope import Scope
 from kt_engine.store.database import Database, Statement
+from kt_engine.store.search.scope import Scope
 
 _REBUILD = Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
 

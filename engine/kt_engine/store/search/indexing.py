@@ -5,15 +5,15 @@ from contextlib import suppress
 from functools import partial
 
 from kt_engine.errors import StoreError
-from kt_engine.memory.passages import passage_of
-from kt_engine.memory.terms import terms_of
 from kt_engine.session.events import Entry, Rewound, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Handoff
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
+from kt_engine.store.journal import Journal
+from kt_engine.store.search.passages import passage_of
+from kt_engine.store.search.terms import terms_of
 from kt_engine.store.store import Store
-from kt_engine.turn.journal import Journal
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import secrets
 from dataclasses import dataclass
 
-from kt_engine.memory.scope import of_audiences
 from kt_engine.session.parties import Audience
 from kt_engine.store.database import Statement
+from kt_engine.store.search.scope import of_audiences
 from kt_engine.store.store import Store
 
 _OF_AUDIENCE = "audience_kind = ? AND audience_id = ?"

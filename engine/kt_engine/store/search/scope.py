@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-from kt_engine.memory.settings import MemorySettings
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Statement, Value
 
@@ -42,11 +41,11 @@ class Scope:
 
     @classmethod
     def of_conversation(
-        cls, audience: Audience, creature: str, memory: MemorySettings, asker: SessionId | None
+        cls, readable: tuple[Audience, ...] | None, creature: str, asker: SessionId | None
     ) -> Self:
         """What a creature, or someone talking to it, may find from there."""
         family = creature.partition("/")[0]
-        return cls(memory.readable_by(audience), creature=family, whole_log=False, asker=asker)
+        return cls(readable, creature=family, whole_log=False, asker=asker)
 
     def condition(self) -> Statement:
         """On `passages p` and `sessions s`."""

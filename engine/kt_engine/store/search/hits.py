@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from kt_engine.memory.passages import Kind, Passage, passage_of
-from kt_engine.memory.scope import UNDONE, Scope
-from kt_engine.memory.terms import FOLDING
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, placeholders
+from kt_engine.store.search.passages import Kind, Passage, passage_of
+from kt_engine.store.search.scope import UNDONE, Scope
+from kt_engine.store.search.terms import FOLDING
 from kt_engine.util.text import composed
 
 _SNIPPET = 300

@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kt_engine.memory.fts import newest
-from kt_engine.memory.hits import Hit, read_hits
-from kt_engine.memory.scope import Scope
-from kt_engine.memory.terms import phrases_of
 from kt_engine.store.database import Database
+from kt_engine.store.search.fts import newest
+from kt_engine.store.search.hits import Hit, read_hits
+from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.terms import phrases_of
 from kt_engine.store.store import Store
 
 MOST_HITS = 200
