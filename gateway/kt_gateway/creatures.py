@@ -6,11 +6,11 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.load import Loader
 from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
-from kt_engine.mcp.server import Server
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import saved_file
 from kt_engine.session.silence import MARKER
 from kt_engine.teams.load import load_any
+from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.setup import Containment
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config

@@ -8,7 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from kt_engine.memory.hybrid import hybrid_search
 from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
@@ -19,6 +18,7 @@ from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
+from kt_engine.tools.memory.hybrid import hybrid_search
 from tests.engine.conftest import ANA
 
 WORDS = [f"w{rank}" for rank in range(1, 50_001)]

@@ -20,7 +20,7 @@ MODULES = """
     kt_gateway.cli kt_gateway.serve kt_gateway.logs kt_gateway.webhooks.hook
     kt_adapters.telegram.adapter kt_adapters.discord.adapter kt_adapters.slack.adapter
     kt_engine.models.openai.chat kt_engine.models.openai.responses
-    kt_engine.models.anthropic.messages kt_engine.tools.files kt_engine.memory.tools
+    kt_engine.models.anthropic.messages kt_engine.tools.files kt_engine.tools.memory.tools
     openai.resources.chat openai.resources.responses anthropic.resources
     apscheduler.schedulers.asyncio apscheduler.triggers.date apscheduler.executors.asyncio
     kt_gateway.webhooks.templates kt_adapters.markup.parse httpcore2 truststore

@@ -14,10 +14,10 @@ from kt_engine.creature.confinement import SandboxOptions
 from kt_engine.creature.gating import PermgateOptions
 from kt_engine.creature.presence import Ambient
 from kt_engine.creature.termination import TerminationSettings
-from kt_engine.mcp.settings import ServerSettings
-from kt_engine.memory.settings import EmbeddingSettings, MemorySettings
 from kt_engine.models.settings import ModelSettings, Price, Retries, Timeouts
 from kt_engine.teams import recipe
+from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.tools.memory.settings import EmbeddingSettings, MemorySettings
 from kt_engine.tools.session import AskOptions
 from kt_engine.tools.setup import ToolOptions
 from kt_engine.tools.shell.options import ShellOptions

@@ -10,12 +10,12 @@ from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.surfaces import Source
 from kt_engine.creature.timers import Timer
-from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model
 from kt_engine.models.tokens import context_tokens
 from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
+from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool, Toolset
 from kt_engine.turn.rule import Rule
 

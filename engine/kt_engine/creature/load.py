@@ -28,13 +28,13 @@ from kt_engine.creature.tool_names import our_names
 from kt_engine.creature.tools import as_tool, load_tools
 from kt_engine.creature.unsupported import skip_creature_keys
 from kt_engine.errors import ConfigError
-from kt_engine.mcp.server import Server
-from kt_engine.mcp.settings import ServerSettings
-from kt_engine.mcp.toolset import McpTools
-from kt_engine.memory.settings import MemorySettings
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.tools.function import Function
+from kt_engine.tools.mcp.server import Server
+from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.toolset import McpTools
+from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
 from kt_engine.tools.subagent import fork_tool
 from kt_engine.tools.tool import Tool

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from kt_engine.config.fields import typed
 from kt_engine.creature.lineage import Entry, Lineage
 from kt_engine.creature.spec import ModuleSpec, SubagentSpec
-from kt_engine.memory.settings import EmbeddingSettings
+from kt_engine.tools.memory.settings import EmbeddingSettings
 
 _NO_PRESETS = "models have no variations. Set `reasoning_effort` or `extra_body`"
 _NO_SECTIONS = "the prompt has no generated sections. Tools go to the model as schemas"

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from kt_engine.config.fields import Section
-from kt_engine.memory.settings import MemorySettings
+from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
 

@@ -9,13 +9,13 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
-from kt_engine.memory.hybrid import Mode, hybrid_search, usable
-from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill, is_behind
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
+from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
+from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 

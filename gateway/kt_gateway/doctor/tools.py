@@ -9,8 +9,8 @@ from kt_adapters import Finding
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
-from kt_engine.mcp.calls import MetaCall
-from kt_engine.mcp.server import Server
+from kt_engine.tools.mcp.calls import MetaCall
+from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.setup import Containment, SandboxMode, ToolSetup
 from kt_engine.tools.shell.options import ShellOptions
 from kt_engine.tools.shell.sandbox import find_sandbox

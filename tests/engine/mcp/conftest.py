@@ -6,9 +6,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kt_engine.mcp.server import Server
-from kt_engine.mcp.settings import ServerSettings
-from kt_engine.mcp.toolset import McpTools
+from kt_engine.tools.mcp.server import Server
+from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.toolset import McpTools
 from tests.engine.tools.calling import context_in
 from tests.waiting import SkippingClock, until
 

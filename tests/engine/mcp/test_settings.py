@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from kt_engine.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.util.text import redact
 
 URL = "http://127.0.0.1/mcp"
@@ -44,8 +44,8 @@ def test_credentials_are_secret_and_paths_are_not():
 def test_the_sdk_is_not_imported_before_a_server_starts():
     code = """
 import pathlib, sys
-from kt_engine.mcp.server import Server, ServerSettings
-from kt_engine.mcp.toolset import McpTools
+from kt_engine.tools.mcp.server import Server, ServerSettings
+from kt_engine.tools.mcp.toolset import McpTools
 assert len(McpTools([Server(ServerSettings(name="a", command="x"), pathlib.Path())]).tools()) == 4
 assert not {"mcp", "mcp_types", "httpx2", "jsonschema"} & set(sys.modules)
 """

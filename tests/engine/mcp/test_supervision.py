@@ -151,7 +151,7 @@ async def test_no_process_is_left_by_thirty_reconnects_or_by_stopping(rig):
 async def test_no_process_outlives_a_kill_of_ours(rig):
     code = f"""
 import asyncio, pathlib
-from kt_engine.mcp.server import Server, ServerSettings
+from kt_engine.tools.mcp.server import Server, ServerSettings
 async def main():
     server = Server(ServerSettings(name="toy", **{WRAPPED!r}), pathlib.Path({str(rig.folder)!r}))
     await server.start()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kt_engine.mcp.direct import UnfitSchemaError, direct_schema
-from kt_engine.mcp.toolset import McpTools
+from kt_engine.tools.mcp.direct import UnfitSchemaError, direct_schema
+from kt_engine.tools.mcp.toolset import McpTools
 from kt_engine.tools.tool import Action, ArgumentError, ToolError
 from tests.engine.mcp.toy import OBJECT, entry
 from tests.waiting import until

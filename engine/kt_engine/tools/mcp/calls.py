@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from kt_engine.config.hints import nearest
-from kt_engine.mcp.server import Server
 from kt_engine.models.messages import ToolSchema
+from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.tool import Action, ArgumentError, Tool, ToolContext, ToolResult
 
 _CALL = ToolSchema(

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from typing import Literal
 
 from kt_engine.errors import ConfigError, LLMError
-from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.store.search.hits import Hit, read_hits
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.terms import phrases_of
 from kt_engine.store.search.words import MOST_HITS, ranked_loosely
 from kt_engine.store.store import Store
+from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_engine.util.text import well_formed
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ async def hybrid_search(
     phrases, limit = phrases_of(query), max(min(limit, MOST_HITS), 0)
     rankings, caveat, depth = [], "", max(limit, _FUSED)
     if embedding and mode != "fts" and phrases:
-        from kt_engine.memory.vectors import ranked_by_meaning
+        from kt_engine.tools.memory.vectors import ranked_by_meaning
 
         try:
             ids, left = await ranked_by_meaning(store, scope, well_formed(query), depth, embedding)

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from kt_engine.config.hints import nearest
-from kt_engine.mcp.listing import RemoteTool
-from kt_engine.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.listing import RemoteTool
+from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.tool import ArgumentError, ToolError, ToolResult
 from kt_engine.util.clock import Clock
 
 if TYPE_CHECKING:
-    from kt_engine.mcp.connection import Connection
+    from kt_engine.tools.mcp.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class Server:
     async def _supervise(self) -> None:
         try:
             # The SDK takes a second to import.
-            module = await asyncio.to_thread(import_module, "kt_engine.mcp.connection")
+            module = await asyncio.to_thread(import_module, "kt_engine.tools.mcp.connection")
             delay = 1.0
             while self._users:
                 began = self._clock.now()

@@ -22,11 +22,11 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import JsonValue
 
-from kt_engine.mcp.discovery import Discovery
-from kt_engine.mcp.listing import RemoteTool
-from kt_engine.mcp.results import tool_result
-from kt_engine.mcp.settings import ServerSettings
-from kt_engine.mcp.transports import over_http, over_stdio
+from kt_engine.tools.mcp.discovery import Discovery
+from kt_engine.tools.mcp.listing import RemoteTool
+from kt_engine.tools.mcp.results import tool_result
+from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.transports import over_http, over_stdio
 from kt_engine.tools.tool import ToolError, ToolResult
 from kt_engine.util.text import redact
 

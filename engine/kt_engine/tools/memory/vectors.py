@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from kt_engine.errors import LLMError
-from kt_engine.memory.embedders import Embedder, Vectors, embedder_for
-from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement, placeholders
 from kt_engine.store.search.fts import newest
 from kt_engine.store.search.passages import passage_of
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.store import Store
+from kt_engine.tools.memory.embedders import Embedder, Vectors, embedder_for
+from kt_engine.tools.memory.settings import EmbeddingSettings
 
 _COMPARED = 20_000
 _CATCH_UP_SECONDS = 5

@@ -10,9 +10,9 @@ from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
-from kt_engine.mcp.direct import UnfitSchemaError, direct_schema
-from kt_engine.mcp.listing import RemoteTool
-from kt_engine.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.direct import UnfitSchemaError, direct_schema
+from kt_engine.tools.mcp.listing import RemoteTool
+from kt_engine.tools.mcp.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from kt_engine.errors import LLMError
-from kt_engine.memory.settings import EmbeddingSettings
 from kt_engine.models.keys import api_key
 from kt_engine.models.settings import ModelSettings
+from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_engine.util.text import redact
 
 Vectors = NDArray[np.float32]

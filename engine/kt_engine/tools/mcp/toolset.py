@@ -5,10 +5,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from kt_engine.mcp.calls import DirectCall, MetaCall, named
-from kt_engine.mcp.listing import RemoteTool, describe_tool, describe_tools
-from kt_engine.mcp.server import Server
 from kt_engine.tools.function import tool
+from kt_engine.tools.mcp.calls import DirectCall, MetaCall, named
+from kt_engine.tools.mcp.listing import RemoteTool, describe_tool, describe_tools
+from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.tool import Tool
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from kt_engine.config.hints import nearest
-from kt_engine.memory.hybrid import Mode, hybrid_search, usable
 from kt_engine.store.notes import MemoryNote, Notes
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.terms import phrases_of, terms_of
 from kt_engine.tools.function import tool
+from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
 from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError
 

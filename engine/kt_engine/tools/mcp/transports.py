@@ -18,7 +18,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from kt_engine.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.util.text import redact
 
 log = logging.getLogger(__name__)
