@@ -7,11 +7,10 @@ from pydantic import BeforeValidator, NonNegativeFloat, model_validator
 
 from kt_engine.config.fields import Section
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.rule import Rule, failure
 from kt_engine.session.events import Noted, TurnFinished
 from kt_engine.session.inputs import Note
 from kt_engine.store.journal import Journal
-from kt_engine.turn.limits import failure
-from kt_engine.turn.rule import Rule
 
 _WRAP_UP = "[Your budget for the request above is nearly used up. Finish, and answer now.]"
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
+from kt_engine.creature.rule import Rule
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.surfaces import Source
 from kt_engine.creature.timers import Timer
@@ -17,7 +18,6 @@ from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool, Toolset
-from kt_engine.turn.rule import Rule
 
 BACKGROUND = "background"
 _FORK_STEPS = 8

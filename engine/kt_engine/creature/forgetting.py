@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from kt_engine.compaction.cuts import cuts_in
+from kt_engine.creature.rule import Rule
 from kt_engine.models.messages import Usage
+from kt_engine.session.cuts import cuts_in
 from kt_engine.session.events import Compacted
 from kt_engine.session.transcript import Line
 from kt_engine.store.journal import Journal
-from kt_engine.turn.rule import Rule
 
 _NO_SUMMARY = "(None is kept.)"
 

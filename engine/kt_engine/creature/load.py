@@ -17,6 +17,7 @@ from kt_engine.creature.model_choice import choose_model, choose_steps, model_id
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Awareness
 from kt_engine.creature.prompt import render_prompt
+from kt_engine.creature.rule import Rule
 from kt_engine.creature.skills import find_skills, skill_index, skill_tool
 from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.creature.steps import CompactSettings, Steps
@@ -38,7 +39,6 @@ from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
 from kt_engine.tools.subagent import fork_tool
 from kt_engine.tools.tool import Tool
-from kt_engine.turn.rule import Rule
 
 _MAX_STEPS = 40
 _DEEPEST = 3  # creatures within creatures

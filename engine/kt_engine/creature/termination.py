@@ -5,9 +5,9 @@ from dataclasses import replace
 from pydantic import NonNegativeFloat, NonNegativeInt
 
 from kt_engine.config.fields import Many, Section
+from kt_engine.creature.rule import Rule
 from kt_engine.session.events import Entry, ModelAnswered, TurnFinished
 from kt_engine.store.journal import Journal
-from kt_engine.turn.rule import Rule
 
 _ENDED = "This conversation has ended"
 

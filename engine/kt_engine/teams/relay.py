@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kt_engine.creature.rule import Rule
 from kt_engine.session.events import Relayed, TurnFinished
 from kt_engine.session.inputs import Message, Note
 from kt_engine.session.silence import without_marker
 from kt_engine.store.journal import Journal
 from kt_engine.teams.graph import Graph, Team
 from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
-from kt_engine.turn.rule import Rule
 
 _LIMIT = "(limit)"  # no channel can have this name
 _MESSAGES_PER_HOP = 5  # hops alone would let a broadcast double at each of them

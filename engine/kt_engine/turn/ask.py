@@ -3,14 +3,14 @@
 from contextlib import aclosing
 from functools import partial
 
-from kt_engine.compaction.fitting import Fitted
 from kt_engine.creature.creature import Creature
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest, Restart, TextChunk
 from kt_engine.session.events import ModelAnswered
 from kt_engine.store.journal import Journal
-from kt_engine.turn.cast import Role
+from kt_engine.turn.compaction.fitting import Fitted
 from kt_engine.turn.host import Host
+from kt_engine.turn.model_selector import Role
 
 
 async def ask(

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from kt_engine.creature.rule import failure
 from kt_engine.models.model import Fault, ModelError
 from kt_engine.session.events import Outcome, TurnFinished
 from kt_engine.session.turn import Step, Turn
-from kt_engine.util.text import redact
 
 _MOST_OVERFLOWS = 8  # each is followed by a request that is much shorter
 _FAULT_NOTICES = {
@@ -17,10 +17,6 @@ _FAULT_NOTICES = {
     Fault.OVERFLOW: "This conversation has grown too long for the model. Please start a new one.",
     Fault.REJECTED: "The model's provider refused this request.",
 }
-
-
-def failure(notice: str, error: str = "") -> TurnFinished:
-    return TurnFinished("failed", notice, redact(error or notice))
 
 
 def model_failure(error: ModelError) -> TurnFinished:

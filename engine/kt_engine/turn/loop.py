@@ -1,15 +1,15 @@
 """The turn loop. It goes on from whatever the log says, so starting and resuming are one."""
 
-from kt_engine.compaction.fitting import Fitted, fit
-from kt_engine.compaction.summaries import take_in
 from kt_engine.models.model import Fault, ModelError
 from kt_engine.session.events import ContextChanged, Overflowed, TurnFinished, TurnSuspended
 from kt_engine.turn.ask import ask
 from kt_engine.turn.calls import settle
-from kt_engine.turn.cast import Cast
+from kt_engine.turn.compaction.fitting import Fitted, fit
+from kt_engine.turn.compaction.summaries import take_in
 from kt_engine.turn.host import Host
 from kt_engine.turn.intake import hear
 from kt_engine.turn.limits import model_failure, runaway
+from kt_engine.turn.model_selector import Cast
 
 _TRUNCATED = "(The answer was cut short by the model's output limit.)"
 

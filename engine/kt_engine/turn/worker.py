@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kt_engine.compaction.summaries import take_in
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
+from kt_engine.creature.rule import failure
 from kt_engine.errors import SessionError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
@@ -21,12 +21,13 @@ from kt_engine.store.log import OvertakenError
 from kt_engine.store.search.indexing import index
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
-from kt_engine.turn.cast import Cast
 from kt_engine.turn.children import report_to_parent
+from kt_engine.turn.compaction.summaries import take_in
 from kt_engine.turn.host import Host, Refusal
 from kt_engine.turn.intake import open_turn, own_messages, stop_for
-from kt_engine.turn.limits import crash_loop, failure
+from kt_engine.turn.limits import crash_loop
 from kt_engine.turn.loop import run_turn
+from kt_engine.turn.model_selector import Cast
 from kt_engine.turn.waits import interrupt
 from kt_engine.util.text import redact
 from kt_engine.util.threads import MANY_RECORDS, computed

@@ -2,6 +2,7 @@
 
 from kt_engine.session.events import TurnFinished
 from kt_engine.store.journal import Journal
+from kt_engine.util.text import redact
 
 
 class Rule:
@@ -14,3 +15,7 @@ class Rule:
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
         """Unless the turn was stopped. What this adds to the journal is committed with the end."""
         return end
+
+
+def failure(notice: str, error: str = "") -> TurnFinished:
+    return TurnFinished("failed", notice, redact(error or notice))

@@ -8,13 +8,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kt_engine.compaction.cuts import Cut, cuts_in, material
 from kt_engine.models.tokens import clipped, history_tokens, tokens_in
+from kt_engine.session.cuts import Cut, cuts_in, material
 from kt_engine.session.events import Compacted, CompactionBegan, CompactionFailed, Overflowed
 from kt_engine.session.inputs import Compact, Handoff, Message, Summary
 from kt_engine.session.outputs import Output
 from kt_engine.store.sessions import new_session_id
-from kt_engine.turn.cast import Cast
+from kt_engine.turn.model_selector import Cast
 
 log = logging.getLogger(__name__)
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from kt_engine.compaction.cuts import Cut, best_cut, cuts_in, squeezed
-from kt_engine.compaction.summaries import begin, summary_tokens
+from kt_engine.creature.rule import failure
 from kt_engine.models.messages import ModelMessage, UserMessage
 from kt_engine.models.tokens import history_tokens
+from kt_engine.session.cuts import Cut, best_cut, cuts_in, squeezed
 from kt_engine.session.events import Trimmed, TurnFinished, TurnSuspended
 from kt_engine.session.transcript import unbound
-from kt_engine.turn.cast import Cast, Role
-from kt_engine.turn.limits import failure
+from kt_engine.turn.compaction.summaries import begin, summary_tokens
+from kt_engine.turn.model_selector import Cast, Role
 
 _PATIENCE = 3  # summarisers that may fail in a row before turns stop waiting for them
 _WORTH_A_CALL = 0.1  # of the room
