@@ -18,7 +18,7 @@ import pytest
 import yaml
 
 import kt_engine as kt
-from kt_engine.creature.tool_names import built_in_tools
+from kt_engine.loader.compat.tool_names import built_in_tools
 from kt_gateway.cli.check import check_creature, check_gateway
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.schema import Settings

@@ -7,12 +7,13 @@ from pathlib import Path
 from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.load import Loader
-from kt_engine.creature.subagents import with_subagents
-from kt_engine.creature.surfaces import INPUT_METHOD, TRIGGER_METHOD, Source, load_sources
-from kt_engine.creature.timers import Timer, load_timers
+from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, Source
+from kt_engine.creature.timers import Timer
 from kt_engine.errors import ConfigError, ConflictError, NotFoundError
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.io_modules import load_sources, load_timers
+from kt_engine.loader.load import Loader
+from kt_engine.loader.subagents import with_subagents
 from kt_engine.tools.tool import Tool
 
 Subagent = str | Path | Mapping[str, object]

@@ -21,11 +21,8 @@ from kt_engine.additions import (
 from kt_engine.approver import Approve
 from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.termination import ends_the_session
-from kt_engine.creature.tools import as_tool
 from kt_engine.dialogue import Dialogue
 from kt_engine.engine import Engine
 from kt_engine.equipment import equipped
@@ -35,6 +32,9 @@ from kt_engine.errors import (
     InvalidRequestError,
 )
 from kt_engine.library_host import LIBRARY, approving, library_host, own_store
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
+from kt_engine.loader.tools import as_tool
 from kt_engine.log_copy import LogCopy
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model

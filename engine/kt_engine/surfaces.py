@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 from kt_engine.config.timing import next_due
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.surfaces import Source
+from kt_engine.creature.io_modules import Source
 from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.timers import Timer
 from kt_engine.engine import Engine

@@ -11,11 +11,11 @@ from kt_engine.building import catalog_of
 from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
-from kt_engine.creature.spec import CreatureSpec
 from kt_engine.errors import LLMNotConfiguredError
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
+from kt_engine.loader.spec import CreatureSpec
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.messages import Context, UserMessage
 from kt_engine.models.model import Completion, Fault, Model, ModelError, ModelRequest

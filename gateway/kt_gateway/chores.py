@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 
-from kt_engine.creature.surfaces import Source
+from kt_engine.creature.io_modules import Source
 from kt_engine.errors import StoreError
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience

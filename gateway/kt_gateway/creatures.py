@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import saved_file
 from kt_engine.session.silence import MARKER

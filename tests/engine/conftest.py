@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 import kt_engine as kt
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.engine import Engine
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.inputs import Message

@@ -1,8 +1,8 @@
 import pytest
 
 import kt_engine as kt
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from tests.emulators.models import calls
 from tests.engine.conftest import settings_of

@@ -9,11 +9,12 @@ from kt_adapters.discord import DiscordSettings
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.telegram.settings import TelegramSettings
 from kt_engine.cluster.settings import ClusterSettings
-from kt_engine.creature import budget, controller, spec, steps, timers, tools
-from kt_engine.creature.confinement import SandboxOptions
-from kt_engine.creature.gating import PermgateOptions
+from kt_engine.creature import budget, steps, timers
 from kt_engine.creature.presence import Ambient
 from kt_engine.creature.termination import TerminationSettings
+from kt_engine.loader import controller, spec, tools
+from kt_engine.loader.compat.permgate import PermgateOptions
+from kt_engine.loader.compat.sandbox import SandboxOptions
 from kt_engine.models.settings import ModelSettings, Price, Retries, Timeouts
 from kt_engine.teams import recipe
 from kt_engine.tools.mcp.settings import ServerSettings

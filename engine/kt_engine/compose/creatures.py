@@ -8,8 +8,8 @@ from kt_engine.additions import Subagent
 from kt_engine.agent import Agent
 from kt_engine.approver import Approve
 from kt_engine.compose.pipeline import Pipeline
-from kt_engine.creature.locate import locate
 from kt_engine.errors import TurnError
+from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.function import Function

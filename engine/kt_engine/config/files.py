@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -62,3 +63,8 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise ConfigError(f"{path}: this is not UTF-8 text. Save the file as UTF-8")
     return text.rstrip("\x1a")  # a DOS end-of-file mark is no content
+
+
+def relative(text: str) -> Path:
+    """A path from a config, which may have been written on Windows."""
+    return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (it never raises)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from kt_engine.creature.io_modules import Source
 from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.rule import Rule
 from kt_engine.creature.steps import CompactSettings, Steps
-from kt_engine.creature.surfaces import Source
 from kt_engine.creature.timers import Timer
 from kt_engine.models.messages import Context, ToolSchema
 from kt_engine.models.model import Model

@@ -6,9 +6,6 @@ from zoneinfo import ZoneInfo
 from kt_engine.config.fields import Duration, Section
 from kt_engine.config.timing import AtStart, Cron, CronLine, Every, Timing, zone_name
 from kt_engine.config.zones import Zone
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.spec import SourceSpec
-from kt_engine.errors import ConfigError
 
 
 class TimerOptions(Section):
@@ -63,34 +60,3 @@ class Timer:
             case _CronOptions(cron=line):
                 return Cron(line, zone)
         return AtStart(zone)
-
-
-def load_timers(lineage: Lineage) -> tuple[Timer, ...]:
-    entries = [e for e in lineage.joined("triggers", SourceSpec) if e.spec.type in TIMER_TYPES]
-    timers, taken = [], {entry.spec.name for entry in entries}
-    for entry in entries:
-        with entry.blamed():
-            name = entry.spec.name or _unused(entry.spec.type, taken)
-            timers.append(_timer(name, entry.spec.type, entry.spec))
-    for layer in reversed(lineage.giving("startup_trigger")):
-        if spec := layer.spec.startup_trigger:
-            with layer.document.blamed("startup_trigger"):
-                if spec.type not in ("", "startup"):
-                    raise ConfigError("it takes no `type`. List other kinds under `triggers`")
-                return (*timers, _timer(_unused(spec.name or "startup", taken), "startup", spec))
-    return tuple(timers)
-
-
-def _timer(name: str, kind: str, spec: SourceSpec) -> Timer:
-    if spec.module or spec.attribute:
-        raise ConfigError(f"a `{kind}` trigger has no module. For your own, write `type: custom`")
-    prompt = spec.prompt.strip() or f"{name} has fired."
-    return Timer(name, prompt, spec.deliver_to, TIMER_TYPES[kind].model_validate(spec.options))
-
-
-def _unused(stem: str, taken: set[str]) -> str:
-    name, number = stem, 1
-    while name in taken:
-        name = f"{stem}-{(number := number + 1)}"
-    taken.add(name)
-    return name

@@ -8,14 +8,14 @@ from filecmp import cmp
 from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
-from kt_engine.packages import shelf
+from kt_engine.packages import installed as shelf
 from kt_engine.packages.dependencies import install_dependencies, missing_dependencies
 from kt_engine.packages.git import without_password
+from kt_engine.packages.installed import Receipt
 from kt_engine.packages.lookup import find_package, get_package
 from kt_engine.packages.manifest import KINDS, read_manifest
 from kt_engine.packages.origin import Origin
 from kt_engine.packages.package import Package
-from kt_engine.packages.shelf import Receipt
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import KTError, PackageNotInstalledError, PackageRefError
-from kt_engine.packages import shelf
+from kt_engine.packages import installed as shelf
 from kt_engine.packages.manifest import Kind
 from kt_engine.packages.package import Package, Provided
 

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from kt_engine.config.files import read_text
+from kt_engine.config.files import read_text, relative
 from kt_engine.config.hints import nearest
-from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
-from kt_engine.packages import shelf
+from kt_engine.packages import installed as shelf
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Index, Listing
 from kt_engine.util.atomic_write import write_whole

@@ -5,9 +5,10 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from kt_engine.creature.locate import relative
+from kt_engine.config.files import relative
 from kt_engine.errors import PackageError, PackageRefError
-from kt_engine.packages import git, shelf
+from kt_engine.packages import git
+from kt_engine.packages import installed as shelf
 from kt_engine.packages.marketplace import find_listing
 from kt_engine.util.home import home
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from kt_engine.errors import PackagePathNotFoundError, PackageRefError
+from kt_engine.packages.installed import Receipt
 from kt_engine.packages.manifest import Entry, Kind, Manifest, read_manifest
-from kt_engine.packages.shelf import Receipt
 
 
 @dataclass(frozen=True)

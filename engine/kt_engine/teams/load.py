@@ -9,9 +9,9 @@ from pathlib import Path
 from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.load import Loader
 from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
 from kt_engine.packages.manifest import RECIPE_FILES
 from kt_engine.teams.graph import TOPOLOGY, Team

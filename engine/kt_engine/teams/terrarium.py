@@ -9,9 +9,6 @@ from typing import Self, TypedDict, Unpack
 from kt_engine.approver import Approve
 from kt_engine.building import catalog_of, containment_of
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.errors import (
     AgentNotRunningError,
     ConflictError,
@@ -20,6 +17,9 @@ from kt_engine.errors import (
     SessionNotResumableError,
     TurnTimeoutError,
 )
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.results import TurnResult

@@ -56,7 +56,8 @@ def update(
     no_deps: NoDeps = False,
 ) -> None:
     """Install packages again from where they came."""
-    from kt_engine.packages import installer, shelf
+    from kt_engine.packages import installed as shelf
+    from kt_engine.packages import installer
     from kt_gateway.cli import package_reports as reports
 
     if bool(names) == every:

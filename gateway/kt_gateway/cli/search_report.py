@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 import typer
 
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.locate import locate
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill, is_behind
 from kt_engine.store.search.scope import Scope

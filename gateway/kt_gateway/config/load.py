@@ -11,10 +11,9 @@ from pydantic import SecretStr
 from kt_adapters import AdapterSettings, AdapterSpec
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.document import Document
-from kt_engine.config.files import Stamp, noting_files
+from kt_engine.config.files import Stamp, noting_files, relative
 from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
-from kt_engine.creature.locate import relative
 from kt_engine.errors import ConfigError
 from kt_engine.models.saved import Saved
 from kt_engine.models.settings import ModelSettings

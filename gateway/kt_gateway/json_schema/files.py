@@ -7,8 +7,8 @@ from pydantic.json_schema import models_json_schema
 
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.hints import nearest
-from kt_engine.creature.spec import CreatureSpec, SubagentSpec
 from kt_engine.errors import ConfigError
+from kt_engine.loader.spec import CreatureSpec, SubagentSpec
 from kt_engine.teams.recipe import Recipe, Seat
 from kt_gateway.config.schema import Policy, Settings
 from kt_gateway.json_schema.as_written import VARIABLE, AsWritten, Json, loosened

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import Saved, saved_file
 from kt_engine.teams.load import load_any

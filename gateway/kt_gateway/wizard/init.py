@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.load import Loader
-from kt_engine.creature.locate import locate
 from kt_engine.errors import ConfigError, KTError
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
 from kt_engine.teams.load import load_any

@@ -3,8 +3,8 @@
 import pytest
 
 import kt_engine as kt
-from kt_engine.creature.load import Loader
 from kt_engine.errors import ConfigError
+from kt_engine.loader.load import Loader
 from kt_engine.models.catalog import Models
 from kt_engine.teams.load import load_any
 

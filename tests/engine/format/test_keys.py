@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import kt_engine as kt
-from kt_engine.creature.load import Loader
+from kt_engine.loader.load import Loader
 from kt_engine.models.catalog import Models
 from kt_engine.session.inputs import Note
 from tests.emulators.models import AnthropicApi, calls, fails, says

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from kt_engine import errors
-from kt_engine.creature.locate import locate
+from kt_engine.loader.locate import locate
 from kt_engine.packages import ensure, get_package, list_packages
+from kt_engine.packages.installed import files_folder
 from kt_engine.packages.installer import install, uninstall, update
-from kt_engine.packages.shelf import files_folder
 from tests.engine.packages.making import git, offline_pip, pack, release, write
 from tests.engine.packages.test_references import never
 

@@ -4,7 +4,7 @@ import pytest
 
 import kt_engine as kt
 from kt_engine import errors
-from kt_engine.creature.locate import in_package, locate
+from kt_engine.loader.locate import in_package, locate
 from kt_engine.packages import ensure, find_entry, get_package, list_packages
 from kt_engine.packages.installer import install, uninstall
 from tests.engine.packages.making import pack, write

@@ -19,7 +19,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from kt_engine.packages.shelf import files_folder
+from kt_engine.packages.installed import files_folder
 from kt_engine.tools.setup import Folder
 from kt_engine.tools.tool import ToolError
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
-from kt_engine.packages.shelf import files_folder
+from kt_engine.packages.installed import files_folder
 from kt_engine.tools.setup import Folder
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")

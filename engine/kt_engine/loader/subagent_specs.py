@@ -6,11 +6,11 @@ from kt_engine.config.document import Document
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Lacking, Layer
-from kt_engine.creature.locate import in_package
-from kt_engine.creature.own_code import find_code
-from kt_engine.creature.spec import ModuleSpec, SubagentSpec
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Lacking, Layer
+from kt_engine.loader.locate import in_package
+from kt_engine.loader.own_code import find_code
+from kt_engine.loader.spec import ModuleSpec, SubagentSpec
 
 _BUILT_IN = "@builtin/subagents"
 _LACKING = {

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from kt_engine.config.fields import Section, typed
 from kt_engine.config.hints import nearest
-from kt_engine.creature import tool_names
-from kt_engine.creature.controller import DocMode
-from kt_engine.creature.lineage import Entry, Lacking, Lineage
-from kt_engine.creature.own_code import Code, find_code
-from kt_engine.creature.spec import ModuleSpec
-from kt_engine.creature.tool_names import built_in_tools
-from kt_engine.creature.unsupported import without_unsupported_options
 from kt_engine.errors import ConfigError
+from kt_engine.loader.compat import tool_names
+from kt_engine.loader.compat.tool_names import built_in_tools
+from kt_engine.loader.compat.unsupported import without_unsupported_options
+from kt_engine.loader.config_chain import Entry, Lacking, Lineage
+from kt_engine.loader.controller import DocMode
+from kt_engine.loader.own_code import Code, find_code
+from kt_engine.loader.spec import ModuleSpec
 from kt_engine.tools.function import Function, tool
 from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import Tool

@@ -9,12 +9,13 @@ from typing import Any, Generic, TypeVar
 
 from kt_engine.config.document import Document
 from kt_engine.config.fields import Section
+from kt_engine.config.files import relative
 from kt_engine.config.hints import nearest
 from kt_engine.config.yaml_text import Keys
-from kt_engine.creature.controller import OLD_NAMES
-from kt_engine.creature.locate import in_package, locate, relative
-from kt_engine.creature.spec import CreatureSpec
 from kt_engine.errors import ConfigError
+from kt_engine.loader.controller import OLD_NAMES
+from kt_engine.loader.locate import in_package, locate
+from kt_engine.loader.spec import CreatureSpec
 
 S = TypeVar("S", covariant=True)
 T = TypeVar("T")

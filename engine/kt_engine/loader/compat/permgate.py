@@ -8,9 +8,9 @@ from pydantic import NonNegativeFloat
 from kt_engine.config.fields import Many, Section
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.lineage import Entry, Lineage
-from kt_engine.creature.tool_names import is_known, our_names, skipped_tools, team_tools
 from kt_engine.errors import ConfigError
+from kt_engine.loader.compat.tool_names import is_known, our_names, skipped_tools, team_tools
+from kt_engine.loader.config_chain import Entry, Lineage
 
 _ANY_OF_MCP = "*.*"
 

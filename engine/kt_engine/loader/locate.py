@@ -1,8 +1,8 @@
 """Finds a creature's config file, or a team's recipe, from the way that it is named."""
 
-import os
 from pathlib import Path
 
+from kt_engine.config.files import relative
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigNotFoundError, PackagePathNotFoundError
 from kt_engine.packages.lookup import get_package
@@ -23,11 +23,6 @@ def locate(reference: str | Path, folder: Path) -> Path:
     if file := _config_at(path):
         return file.resolve()
     raise ConfigNotFoundError(_absence(path, _siblings(path)))
-
-
-def relative(text: str) -> Path:
-    """A path from a config, which may have been written on Windows."""
-    return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111 (it never raises)
 
 
 def in_package(reference: str, folder: Path | None = None) -> Path:

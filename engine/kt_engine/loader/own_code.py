@@ -14,9 +14,9 @@ from types import ModuleType
 from kt_engine.config.fields import typed
 from kt_engine.config.files import depend_on
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Lacking, Layer
-from kt_engine.creature.spec import ModuleSpec
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Lacking, Layer
+from kt_engine.loader.spec import ModuleSpec
 from kt_engine.packages.lookup import find_entry, list_entries, list_packages
 from kt_engine.packages.manifest import Entry, Kind
 from kt_engine.packages.package import Package, Provided

@@ -6,9 +6,9 @@ from pydantic import SecretStr, TypeAdapter
 
 from kt_engine.config.fields import Secret
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Lineage
 from kt_engine.creature.steps import Steps
 from kt_engine.errors import LLMNotConfiguredError
+from kt_engine.loader.config_chain import Lineage
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.keys import KEY_VARIABLES
 from kt_engine.models.model import Model

@@ -14,10 +14,10 @@ from pydantic import (
 )
 
 from kt_engine.config.fields import Many, Section
-from kt_engine.creature.controller import Controller
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.termination import TerminationSettings
+from kt_engine.loader.controller import Controller
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.memory.settings import MemorySettings

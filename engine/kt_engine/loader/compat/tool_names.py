@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.spec import ModuleSpec
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.spec import ModuleSpec
 
 COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
 HOSTED = ("add_schedule", "list_schedules", "delete_schedule")  # they need a host that stays up

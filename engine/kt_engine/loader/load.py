@@ -7,28 +7,27 @@ from pathlib import Path
 
 from kt_engine.config.document import Document
 from kt_engine.creature.budget import budgets_of
-from kt_engine.creature.confinement import confined
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.fittings import Fittings
 from kt_engine.creature.forgetting import Forgetting
-from kt_engine.creature.gating import check_approvals, check_guarded
-from kt_engine.creature.lineage import Lineage
-from kt_engine.creature.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Awareness
-from kt_engine.creature.prompt import render_prompt
 from kt_engine.creature.rule import Rule
-from kt_engine.creature.skills import find_skills, skill_index, skill_tool
-from kt_engine.creature.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.creature.steps import CompactSettings, Steps
-from kt_engine.creature.subagents import with_subagents
-from kt_engine.creature.surfaces import load_output, load_sources
 from kt_engine.creature.termination import Termination
-from kt_engine.creature.timers import load_timers
-from kt_engine.creature.tool_names import our_names
-from kt_engine.creature.tools import as_tool, load_tools
-from kt_engine.creature.unsupported import skip_creature_keys
 from kt_engine.errors import ConfigError
+from kt_engine.loader.compat.permgate import check_approvals, check_guarded
+from kt_engine.loader.compat.sandbox import confined
+from kt_engine.loader.compat.tool_names import our_names
+from kt_engine.loader.compat.unsupported import skip_creature_keys
+from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.io_modules import load_output, load_sources, load_timers
+from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
+from kt_engine.loader.plugins import Fittings
+from kt_engine.loader.prompt import render_prompt
+from kt_engine.loader.skills import find_skills, skill_index, skill_tool
+from kt_engine.loader.spec import FolderSpec, ModuleSpec, SubagentSpec
+from kt_engine.loader.subagents import with_subagents
+from kt_engine.loader.tools import as_tool, load_tools
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.tools.function import Function

@@ -10,8 +10,8 @@ from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.config.pasted import trimmed
 from kt_engine.config.yaml_text import parse_yaml
-from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Layer, Lineage
 from kt_engine.packages.lookup import find_entry, list_entries
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import Tool, ToolError

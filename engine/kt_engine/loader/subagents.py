@@ -6,19 +6,19 @@ from pathlib import Path
 
 from kt_engine.config.hints import nearest
 from kt_engine.creature.budget import budgets_of
-from kt_engine.creature.confinement import Confinement
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.fittings import Fittings
-from kt_engine.creature.gating import check_guarded
-from kt_engine.creature.lineage import Entry, Lineage
-from kt_engine.creature.locate import locate
-from kt_engine.creature.model_choice import model_id
-from kt_engine.creature.spec import SubagentSpec
 from kt_engine.creature.steps import Steps
-from kt_engine.creature.subagent_specs import completed
-from kt_engine.creature.tool_names import our_names, skipped_tools, team_tools
-from kt_engine.creature.unsupported import skip_subagent_keys
 from kt_engine.errors import ConfigError
+from kt_engine.loader.compat.permgate import check_guarded
+from kt_engine.loader.compat.sandbox import Confinement
+from kt_engine.loader.compat.tool_names import our_names, skipped_tools, team_tools
+from kt_engine.loader.compat.unsupported import skip_subagent_keys
+from kt_engine.loader.config_chain import Entry, Lineage
+from kt_engine.loader.locate import locate
+from kt_engine.loader.model_choice import model_id
+from kt_engine.loader.plugins import Fittings
+from kt_engine.loader.spec import SubagentSpec
+from kt_engine.loader.subagent_specs import completed
 from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.subagent import subagent_tool

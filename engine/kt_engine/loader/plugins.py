@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 from kt_engine.config.hints import nearest
 from kt_engine.creature.budget import Budget, BudgetOptions
-from kt_engine.creature.confinement import Confinement, SandboxOptions
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.gating import PermgateOptions
-from kt_engine.creature.lineage import Entry, Lacking
-from kt_engine.creature.own_code import Code, find_code, instantiate
 from kt_engine.creature.plugins import reach_of
-from kt_engine.creature.spec import ModuleSpec
-from kt_engine.creature.tool_names import our_names
 from kt_engine.errors import ConfigError
+from kt_engine.loader.compat.permgate import PermgateOptions
+from kt_engine.loader.compat.sandbox import Confinement, SandboxOptions
+from kt_engine.loader.compat.tool_names import our_names
+from kt_engine.loader.config_chain import Entry, Lacking
+from kt_engine.loader.own_code import Code, find_code, instantiate
+from kt_engine.loader.spec import ModuleSpec
 from kt_engine.packages.lookup import find_entry, list_entries
 
 _BUILT_IN = ("budget", "permgate", "sandbox", "compact.auto", "goal")

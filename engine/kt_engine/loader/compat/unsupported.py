@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from kt_engine.config.fields import typed
-from kt_engine.creature.lineage import Entry, Lineage
-from kt_engine.creature.spec import ModuleSpec, SubagentSpec
+from kt_engine.loader.config_chain import Entry, Lineage
+from kt_engine.loader.spec import ModuleSpec, SubagentSpec
 from kt_engine.tools.memory.settings import EmbeddingSettings
 
 _NO_PRESETS = "models have no variations. Set `reasoning_effort` or `extra_body`"

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from kt_engine.config.fields import Many, Section
-from kt_engine.creature.locate import relative
+from kt_engine.config.files import relative
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.tools.setup import Containment
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Layer, Lineage
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Layer, Lineage
 from kt_engine.packages.lookup import find_entry
 
 

@@ -1,20 +1,21 @@
-"""A creature's own ways in and out: its custom triggers, input and output."""
-
-from dataclasses import dataclass
+"""Loads a creature's own triggers, input and output."""
 
 from kt_engine.config.hints import nearest
-from kt_engine.creature.lineage import Entry, Lacking, Lineage
-from kt_engine.creature.own_code import find_code, instantiate
-from kt_engine.creature.spec import ModuleSpec, SourceSpec
-from kt_engine.creature.timers import TIMER_TYPES
+from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, Source
+from kt_engine.creature.timers import TIMER_TYPES, Timer
 from kt_engine.errors import ConfigError
+from kt_engine.loader.config_chain import Entry, Lacking, Lineage
+from kt_engine.loader.own_code import find_code, instantiate
+from kt_engine.loader.spec import ModuleSpec, SourceSpec
 from kt_engine.packages.lookup import find_entry, list_entries
 from kt_engine.packages.manifest import Kind
 
-INPUT_METHOD, TRIGGER_METHOD = "get_input", "wait_for_trigger"
-
 _A_TERMINALS = ("cli", "cli_nonblocking", "tui", "stdout", "stdout_prefixed", "none")
+
+
 _OWN = ("custom", "package", "")
+
+
 _LACKING = {
     "triggers": {
         "context": "nothing here fires when a context changes",
@@ -24,22 +25,6 @@ _LACKING = {
     },
     "io": dict.fromkeys(("console_tts", "dummy_tts"), "there is no speech here"),
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    name: str
-    module: object
-    method: str
-    prompt: str
-    """Put before whatever the method returns."""
-    deliver_to: tuple[str, ...]
-    """For the host to read."""
-
-    @property
-    def is_input(self) -> bool:
-        """Or else it is a trigger."""
-        return self.method == INPUT_METHOD
 
 
 def load_sources(lineage: Lineage) -> tuple[Source, ...]:
@@ -86,3 +71,34 @@ def _module(entry: Entry[ModuleSpec], kind: Kind, *methods: str) -> object:
     elif not spec.module and spec.type != "package":
         raise ConfigError("give the `module` (a Python file) and the `class` in it")
     return instantiate(find_code(spec, entry.layer, kind), spec.options, *methods)
+
+
+def load_timers(lineage: Lineage) -> tuple[Timer, ...]:
+    entries = [e for e in lineage.joined("triggers", SourceSpec) if e.spec.type in TIMER_TYPES]
+    timers, taken = [], {entry.spec.name for entry in entries}
+    for entry in entries:
+        with entry.blamed():
+            name = entry.spec.name or _unused(entry.spec.type, taken)
+            timers.append(_timer(name, entry.spec.type, entry.spec))
+    for layer in reversed(lineage.giving("startup_trigger")):
+        if spec := layer.spec.startup_trigger:
+            with layer.document.blamed("startup_trigger"):
+                if spec.type not in ("", "startup"):
+                    raise ConfigError("it takes no `type`. List other kinds under `triggers`")
+                return (*timers, _timer(_unused(spec.name or "startup", taken), "startup", spec))
+    return tuple(timers)
+
+
+def _timer(name: str, kind: str, spec: SourceSpec) -> Timer:
+    if spec.module or spec.attribute:
+        raise ConfigError(f"a `{kind}` trigger has no module. For your own, write `type: custom`")
+    prompt = spec.prompt.strip() or f"{name} has fired."
+    return Timer(name, prompt, spec.deliver_to, TIMER_TYPES[kind].model_validate(spec.options))
+
+
+def _unused(stem: str, taken: set[str]) -> str:
+    name, number = stem, 1
+    while name in taken:
+        name = f"{stem}-{(number := number + 1)}"
+    taken.add(name)
+    return name
