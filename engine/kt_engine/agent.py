@@ -24,8 +24,6 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.termination import ends_the_session
 from kt_engine.dialogue import Dialogue
-from kt_engine.engine import Engine
-from kt_engine.equipment import equipped
 from kt_engine.errors import (
     AgentNotRunningError,
     ConfigError,
@@ -39,10 +37,12 @@ from kt_engine.log_copy import LogCopy
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
+from kt_engine.runtime.engine import Engine
+from kt_engine.runtime.io_modules import Surfaces
+from kt_engine.runtime.resources import equipped
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
-from kt_engine.surfaces import Surfaces
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool

@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from kt_engine.engine import Engine
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import ToolFinished, ToolWaiting
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Answer

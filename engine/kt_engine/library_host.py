@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kt_engine.approver import Approve, answer_approvals
 from kt_engine.dialogue import CALLER
-from kt_engine.engine import Engine
 from kt_engine.errors import SessionLockedError
+from kt_engine.runtime.engine import Engine
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host

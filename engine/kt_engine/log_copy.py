@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from kt_engine.engine import Engine
 from kt_engine.models.messages import ModelMessage
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import Entry, Event
 from kt_engine.session.history import History
 from kt_engine.session.parties import SessionId

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 from kt_engine.creature.io_modules import Source
 from kt_engine.errors import StoreError
+from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
-from kt_engine.surfaces import run_surfaces
 from kt_engine.util.background import in_background
 from kt_gateway.accounts.account import Account
 from kt_gateway.addresses import address_of

@@ -7,7 +7,7 @@ from typing import Protocol
 from aiohttp import web
 
 from kt_engine.errors import ConfigError
-from kt_engine.runner import Runner, Work
+from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config

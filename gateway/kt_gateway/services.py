@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from kt_engine.engine import Engine
+from kt_engine.runtime.engine import Engine
 from kt_engine.store.store import Store
 from kt_gateway.accounts.account import Account
 from kt_gateway.budgets.budgets import Budgets

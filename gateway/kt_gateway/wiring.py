@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from kt_engine.creature.creature import Creature
-from kt_engine.engine import Engine
 from kt_engine.models.catalog import Models
-from kt_engine.runner import Runner, Work
+from kt_engine.runtime.engine import Engine
+from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.accounts.account import Account

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kt_engine.runner import LocalRunner
+from kt_engine.runtime.runner import LocalRunner
 from kt_gateway.delivery.dispatcher import _Carrier
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says

@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 import kt_engine as kt
-from kt_engine.engine import Engine
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Audience, Principal

@@ -3,7 +3,7 @@
 import asyncio
 import weakref
 
-from kt_engine.runner import LocalRunner
+from kt_engine.runtime.runner import LocalRunner
 from tests.waiting import SkippingClock, until
 
 

@@ -9,7 +9,7 @@ import pytest
 import kt_engine as kt
 from kt_engine.config.timing import Cron, parse_cron
 from kt_engine.errors import ConfigError
-from kt_engine.surfaces import run_surfaces
+from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.util.background import in_background
 from tests.engine.conftest import settings_of
 from tests.waiting import until

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import kt_engine as kt
-from kt_engine.runner import LocalRunner
+from kt_engine.runtime.runner import LocalRunner
 from kt_engine.session.events import (
     ModelAnswered,
     Outcome,

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from kt_adapters.discord import DiscordSettings
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.telegram.settings import TelegramSettings
-from kt_engine.cluster.settings import ClusterSettings
 from kt_engine.creature import budget, steps, timers
 from kt_engine.creature.presence import Ambient
 from kt_engine.creature.termination import TerminationSettings
@@ -16,6 +15,7 @@ from kt_engine.loader import controller, spec, tools
 from kt_engine.loader.compat.permgate import PermgateOptions
 from kt_engine.loader.compat.sandbox import SandboxOptions
 from kt_engine.models.settings import ModelSettings, Price, Retries, Timeouts
+from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.teams import recipe
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.memory.settings import EmbeddingSettings, MemorySettings

@@ -12,15 +12,15 @@ from kt_engine.approver import Approve
 from kt_engine.building import report_skipped
 from kt_engine.config.document import Document
 from kt_engine.creature.creature import Creature
-from kt_engine.engine import Engine
 from kt_engine.errors import ConflictError
 from kt_engine.library_host import LIBRARY, approving, library_host, own_store
 from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
+from kt_engine.runtime.engine import Engine
+from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
-from kt_engine.surfaces import run_surfaces
 from kt_engine.teams.graph import TOPOLOGY, Graph, Team
 from kt_engine.teams.live import LiveTeam
 from kt_engine.teams.load import Tools, enlisted, load_team

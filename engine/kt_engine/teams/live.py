@@ -9,10 +9,10 @@ from functools import partial
 from typing import Literal
 
 from kt_engine.dialogue import CALLER, Dialogue
-from kt_engine.engine import Engine
 from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.models.model import TextChunk
 from kt_engine.results import TurnResult
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import ModelAnswered, Relayed, ToolFinished, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import SessionId

@@ -14,8 +14,8 @@ import asyncpg
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
-from kt_engine.cluster.signals import FarSignal
 from kt_engine.errors import StoreError
+from kt_engine.runtime.cluster.signals import FarSignal
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Database, Statement
 

@@ -11,12 +11,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from kt_engine.cluster.runner import TemporalRunner
-from kt_engine.cluster.settings import ClusterSettings
-from kt_engine.cluster.signals import FarSignal
-from kt_engine.cluster.sweep import sweep
 from kt_engine.errors import StoreError
-from kt_engine.runner import Runner, Work
+from kt_engine.runtime.cluster.runner import TemporalRunner
+from kt_engine.runtime.cluster.settings import ClusterSettings
+from kt_engine.runtime.cluster.signals import FarSignal
+from kt_engine.runtime.cluster.sweep import sweep
+from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background

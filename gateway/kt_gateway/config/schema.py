@@ -16,11 +16,11 @@ from pydantic import (
 )
 
 from kt_adapters import Rate
-from kt_engine.cluster.settings import ClusterSettings
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.models.settings import ModelSettings
+from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.web.settings import SearchSettings

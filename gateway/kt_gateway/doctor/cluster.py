@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from kt_adapters import Finding
-from kt_engine.cluster.settings import ClusterSettings
+from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_gateway.doctor.checks import Check, Installation
 
 _SERVERS = (("PostgreSQL", "asyncpg", "postgres"), ("Temporal", "temporalio", "temporal"))

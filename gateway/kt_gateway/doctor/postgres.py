@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 import asyncpg
 
 from kt_adapters import Finding
-from kt_engine.cluster.settings import ClusterSettings
+from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.store.postgres_pool import address_of
 from kt_gateway.doctor.releases import VERSIONS, release_finding
 

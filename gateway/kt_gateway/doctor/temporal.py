@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from kt_adapters import Finding
-from kt_engine.cluster.settings import ClusterSettings
+from kt_engine.runtime.cluster.settings import ClusterSettings
 
 _PATIENCE = timedelta(seconds=5)  # as long as a node waits
 _REACH = "Start the server, or check `temporal`, `temporal_tls` and `temporal_api_key` in `cluster`"

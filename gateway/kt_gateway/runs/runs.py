@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import tzinfo
 from weakref import WeakValueDictionary
 
-from kt_engine.engine import Engine
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import TurnFinished, TurnSuspended
 from kt_engine.store.database import Statement
 from kt_engine.store.journal import Signal

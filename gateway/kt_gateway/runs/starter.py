@@ -8,8 +8,8 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from kt_engine.engine import Engine
 from kt_engine.errors import StoreError
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address

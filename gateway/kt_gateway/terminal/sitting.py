@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from kt_adapters import Author, Incoming, MessageId, Place, ThreadId, UserId
+from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
-from kt_engine.surfaces import run_surfaces
 from kt_engine.util.background import in_background
 from kt_gateway.commands.registry import parse_command
 from kt_gateway.hosts import TERMINAL, TERMINAL_HOST

@@ -13,10 +13,10 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from kt_engine.cluster.settings import ClusterSettings
-from kt_engine.cluster.workflow import TURN, WAKE, SessionWorkflow
 from kt_engine.errors import SessionLockedError, SessionNotFoundError, StoreError
-from kt_engine.runner import Work
+from kt_engine.runtime.cluster.settings import ClusterSettings
+from kt_engine.runtime.cluster.workflow import TURN, WAKE, SessionWorkflow
+from kt_engine.runtime.runner import Work
 from kt_engine.session.parties import SessionId
 from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock

@@ -11,8 +11,8 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.io_modules import Source
 from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.timers import Timer
-from kt_engine.engine import Engine
 from kt_engine.models.model import TextChunk
+from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId

@@ -2,8 +2,8 @@
 
 import logging
 
-from kt_engine.cluster.runner import TemporalRunner
 from kt_engine.errors import StoreError
+from kt_engine.runtime.cluster.runner import TemporalRunner
 from kt_engine.store.store import Store
 
 log = logging.getLogger(__name__)

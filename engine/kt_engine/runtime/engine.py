@@ -12,9 +12,9 @@ from contextlib import (
 )
 
 from kt_engine.creature.creature import Creature
-from kt_engine.equipment import equipped
 from kt_engine.models.catalog import Models
-from kt_engine.runner import LocalRunner, Runner, Work
+from kt_engine.runtime.resources import equipped
+from kt_engine.runtime.runner import LocalRunner, Runner, Work
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Signal
