@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kt_engine import compose, errors, packages, testing, validate
-    from kt_engine.agent import Agent
     from kt_engine.creature.plugins import PluginBlockError
+    from kt_engine.library.agent import Agent
+    from kt_engine.library.live_team import Teammate
+    from kt_engine.library.reader import SessionReader
+    from kt_engine.library.results import Activity, TurnEnded, TurnResult
+    from kt_engine.library.team_events import EngineEvent, EventFilter, EventKind
+    from kt_engine.library.terrarium import Terrarium
+    from kt_engine.library.typed_output import OutputError
     from kt_engine.models.messages import (
         AssistantMessage,
         Image,
@@ -20,18 +26,12 @@ if TYPE_CHECKING:
     )
     from kt_engine.models.model import Completion, Model, ModelRequest, Restart, TextChunk
     from kt_engine.models.settings import ModelSettings
-    from kt_engine.reader import SessionReader
-    from kt_engine.results import Activity, TurnEnded, TurnResult
     from kt_engine.session.events import File
     from kt_engine.teams.graph import ChannelMessage
-    from kt_engine.teams.live import Teammate
-    from kt_engine.teams.news import EngineEvent, EventFilter, EventKind
-    from kt_engine.teams.terrarium import Terrarium
     from kt_engine.tools.function import FunctionTool, tool
     from kt_engine.tools.setup import ToolSetup
     from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
     from kt_engine.tools.web.settings import SearchSettings
-    from kt_engine.typed_output import OutputError
 
 __all__ = [
     "Activity",
@@ -76,7 +76,7 @@ __all__ = [
 
 _MODULES = ("compose", "errors", "packages", "testing", "validate")
 _HOMES = {
-    "agent": ("Agent",),
+    "library.agent": ("Agent",),
     "creature.plugins": ("PluginBlockError",),
     "models.messages": (
         "AssistantMessage",
@@ -88,18 +88,18 @@ _HOMES = {
     ),
     "models.model": ("Completion", "Model", "ModelRequest", "Restart", "TextChunk"),
     "models.settings": ("ModelSettings",),
-    "reader": ("SessionReader",),
-    "results": ("Activity", "TurnEnded", "TurnResult"),
+    "library.reader": ("SessionReader",),
+    "library.results": ("Activity", "TurnEnded", "TurnResult"),
     "session.events": ("File",),
     "teams.graph": ("ChannelMessage",),
-    "teams.live": ("Teammate",),
-    "teams.news": ("EngineEvent", "EventFilter", "EventKind"),
-    "teams.terrarium": ("Terrarium",),
+    "library.live_team": ("Teammate",),
+    "library.team_events": ("EngineEvent", "EventFilter", "EventKind"),
+    "library.terrarium": ("Terrarium",),
     "tools.function": ("FunctionTool", "tool"),
     "tools.setup": ("ToolSetup",),
     "tools.tool": ("ToolContext", "ToolError", "ToolResult"),
     "tools.web.settings": ("SearchSettings",),
-    "typed_output": ("OutputError",),
+    "library.typed_output": ("OutputError",),
 }
 
 

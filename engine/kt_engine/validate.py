@@ -7,11 +7,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
-from kt_engine.building import catalog_of
 from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import LLMNotConfiguredError
+from kt_engine.library.building import catalog_of
 from kt_engine.loader.config_chain import Lineage
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate

@@ -8,10 +8,10 @@ from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
 
-from kt_engine.building import skipped_by
 from kt_engine.config.files import Stamp, noting_files, stamp_of
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import KTError, StoreError
+from kt_engine.library.building import skipped_by
 from kt_engine.loader.own_code import forget_own_code
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import signal
 
-from kt_engine.building import skipped_by
 from kt_engine.errors import ConfigError
+from kt_engine.library.building import skipped_by
 from kt_engine.util.background import in_background
 from kt_gateway.config.load import Config
 from kt_gateway.gateway import running, working

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from kt_engine.json_in_prose import candidates
+from kt_engine.library.json_in_prose import candidates
 from kt_engine.models.anthropic.messages import Messages
 from kt_engine.models.call_markup import find_attempt, read_calls
 from kt_engine.models.messages import AssistantMessage, Usage

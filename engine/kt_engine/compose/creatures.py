@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
-from kt_engine.additions import Subagent
-from kt_engine.agent import Agent
-from kt_engine.approver import Approve
 from kt_engine.compose.pipeline import Pipeline
 from kt_engine.errors import TurnError
+from kt_engine.library.additions import Subagent
+from kt_engine.library.agent import Agent
+from kt_engine.library.approver import Approve
 from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings

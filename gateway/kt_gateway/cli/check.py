@@ -3,8 +3,8 @@
 from pathlib import Path
 from textwrap import indent
 
-from kt_engine.building import skipped_by
 from kt_engine.creature.creature import Creature
+from kt_engine.library.building import skipped_by
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.teams.load import load_any

@@ -9,8 +9,8 @@ from pathlib import Path
 import typer
 
 from kt_adapters import Finding
-from kt_engine.building import skipped_by
 from kt_engine.errors import ConfigError
+from kt_engine.library.building import skipped_by
 from kt_engine.models.catalog import Models
 from kt_gateway.checking import check
 from kt_gateway.config.load import Config, load_config

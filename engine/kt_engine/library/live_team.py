@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from kt_engine.dialogue import CALLER, Dialogue
 from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
+from kt_engine.library.results import TurnResult
+from kt_engine.library.session_client import CALLER, Dialogue
+from kt_engine.library.team_events import EngineEvent, EventKind, changes
 from kt_engine.models.model import TextChunk
-from kt_engine.results import TurnResult
 from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import ModelAnswered, Relayed, ToolFinished, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message, Stop
@@ -19,7 +20,6 @@ from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.store.journal import Signal
 from kt_engine.teams.graph import ChannelMessage, Graph
-from kt_engine.teams.news import EngineEvent, EventKind, changes
 from kt_engine.teams.relay import for_member, heading, recipients
 from kt_engine.teams.topology import Topology
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Self
 from weakref import WeakSet
 
-from kt_engine.approver import Approve
-from kt_engine.building import report_skipped
 from kt_engine.config.document import Document
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError
-from kt_engine.library_host import LIBRARY, approving, library_host, own_store
+from kt_engine.library.approver import Approve
+from kt_engine.library.building import report_skipped
+from kt_engine.library.host import LIBRARY, approving, library_host, own_store
+from kt_engine.library.live_team import LiveTeam
+from kt_engine.library.team_events import EngineEvent, Subscription
 from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
 from kt_engine.runtime.engine import Engine
@@ -22,9 +24,7 @@ from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.teams.graph import TOPOLOGY, Graph, Team
-from kt_engine.teams.live import LiveTeam
 from kt_engine.teams.load import Tools, enlisted, load_team
-from kt_engine.teams.news import EngineEvent, Subscription
 from kt_engine.teams.topology import Topology
 
 

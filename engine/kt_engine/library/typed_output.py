@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from kt_engine.errors import InvalidRequestError, TurnError
-from kt_engine.json_in_prose import candidates, form_of
-from kt_engine.results import TurnResult
+from kt_engine.library.json_in_prose import candidates, form_of
+from kt_engine.library.results import TurnResult
 from kt_engine.session.inputs import Message
 
 T = TypeVar("T")

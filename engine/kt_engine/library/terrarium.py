@@ -6,8 +6,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
 
-from kt_engine.approver import Approve
-from kt_engine.building import catalog_of, containment_of
 from kt_engine.config.hints import nearest
 from kt_engine.errors import (
     AgentNotRunningError,
@@ -17,16 +15,18 @@ from kt_engine.errors import (
     SessionNotResumableError,
     TurnTimeoutError,
 )
+from kt_engine.library.approver import Approve
+from kt_engine.library.building import catalog_of, containment_of
+from kt_engine.library.live_team import LiveChannel, LiveTeam, Status, Teammate
+from kt_engine.library.results import TurnResult
+from kt_engine.library.team_events import EventFilter, Subscription
+from kt_engine.library.team_runtime import Habitat
 from kt_engine.loader.config_chain import Lineage
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
-from kt_engine.results import TurnResult
-from kt_engine.teams.habitat import Habitat
-from kt_engine.teams.live import LiveChannel, LiveTeam, Status, Teammate
 from kt_engine.teams.load import Tools, enlisted
-from kt_engine.teams.news import EventFilter, Subscription
 from kt_engine.teams.topology import Channel, Member, Topology, Wire
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode

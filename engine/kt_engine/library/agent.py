@@ -8,7 +8,15 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self
 
-from kt_engine.additions import (
+from kt_engine.creature.creature import Creature
+from kt_engine.creature.plugins import Plugins
+from kt_engine.creature.termination import ends_the_session
+from kt_engine.errors import (
+    AgentNotRunningError,
+    ConfigError,
+    InvalidRequestError,
+)
+from kt_engine.library.additions import (
     Subagent,
     load_subagent,
     triggers_of,
@@ -18,22 +26,14 @@ from kt_engine.additions import (
     with_trigger,
     without_trigger,
 )
-from kt_engine.approver import Approve
-from kt_engine.building import Io, catalog_of, containment_of, report_skipped, with_io
-from kt_engine.creature.creature import Creature
-from kt_engine.creature.plugins import Plugins
-from kt_engine.creature.termination import ends_the_session
-from kt_engine.dialogue import Dialogue
-from kt_engine.errors import (
-    AgentNotRunningError,
-    ConfigError,
-    InvalidRequestError,
-)
-from kt_engine.library_host import LIBRARY, approving, library_host, own_store
+from kt_engine.library.approver import Approve
+from kt_engine.library.building import Io, catalog_of, containment_of, report_skipped, with_io
+from kt_engine.library.host import LIBRARY, approving, library_host, own_store
+from kt_engine.library.log_copy import LogCopy
+from kt_engine.library.session_client import Dialogue
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.loader.tools import as_tool
-from kt_engine.log_copy import LogCopy
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings

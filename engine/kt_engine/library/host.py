@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
-from kt_engine.approver import Approve, answer_approvals
-from kt_engine.dialogue import CALLER
 from kt_engine.errors import SessionLockedError
+from kt_engine.library.approver import Approve, answer_approvals
+from kt_engine.library.session_client import CALLER
 from kt_engine.runtime.engine import Engine
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store

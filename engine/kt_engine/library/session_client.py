@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from kt_engine.errors import AgentNotRunningError, InvalidRequestError, TurnError, TurnTimeoutError
+from kt_engine.library.results import StreamEvent, TurnEnded, TurnResult
+from kt_engine.library.rewinding import turn_to_take_back
+from kt_engine.library.turn_follower import Run
+from kt_engine.library.typed_output import OutputError, ask_for
 from kt_engine.models.messages import Image, ModelMessage
-from kt_engine.results import StreamEvent, TurnEnded, TurnResult
-from kt_engine.rewinding import turn_to_take_back
-from kt_engine.run import Run
 from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import Rewound
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Message, Rewind, Stop
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.store.journal import Signal
-from kt_engine.typed_output import OutputError, ask_for
 
 T = TypeVar("T")
 

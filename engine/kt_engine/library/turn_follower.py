@@ -4,9 +4,9 @@ import asyncio
 import secrets
 from dataclasses import replace
 
+from kt_engine.library.results import Activity, StreamEvent, TurnResult
 from kt_engine.models.messages import CallId, ToolCall
 from kt_engine.models.model import Restart, TextChunk
-from kt_engine.results import Activity, StreamEvent, TurnResult
 from kt_engine.session.events import (
     ModelAnswered,
     Outcome,
