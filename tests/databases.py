@@ -12,8 +12,8 @@ from dataclasses import replace
 import pytest
 
 from kt_engine.store.sqlite import Sqlite
+from kt_gateway.db.storage import open_store
 from kt_gateway.gateway import running
-from kt_gateway.storage import open_store
 
 _server = None
 _urls = {}

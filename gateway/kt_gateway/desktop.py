@@ -13,7 +13,7 @@ from yarl import URL
 
 from kt_engine.errors import ConfigError, KTError
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,12 @@ from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock
 from kt_gateway.accounts.link import Links
 from kt_gateway.accounts.opening import open_accounts
-from kt_gateway.addresses import CALLBACKS
 from kt_gateway.checking import check
 from kt_gateway.chores import run_own_modules, take_up_stored_work
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.addresses import CALLBACKS
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.storage import open_store
 from kt_gateway.housekeeping.chore import keep_house
 from kt_gateway.http.app import build_hooks_app
 from kt_gateway.http.listener import listening
@@ -28,7 +29,6 @@ from kt_gateway.node import Node, node_for
 from kt_gateway.reloading import Reloader
 from kt_gateway.schedules.scheduler import keep_schedules
 from kt_gateway.services import Later, Services
-from kt_gateway.storage import open_store
 from kt_gateway.tenure import Hold
 from kt_gateway.wiring import join
 

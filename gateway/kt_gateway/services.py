@@ -9,13 +9,13 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
+from kt_gateway.db.conversations import Conversations
+from kt_gateway.db.people import People
+from kt_gateway.db.side_threads import SideThreads
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.routing import Router
 from kt_gateway.runs.runs import Runs
 from kt_gateway.runs.targets import Targets
-from kt_gateway.tables.conversations import Conversations
-from kt_gateway.tables.people import People
-from kt_gateway.tables.side_threads import SideThreads
 
 
 @dataclass(slots=True)

@@ -10,17 +10,21 @@ from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.accounts.account import Account
-from kt_gateway.addresses import callback_address
 from kt_gateway.approvals import ask_approval
 from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.creatures import router_for
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.addresses import callback_address
+from kt_gateway.db.conversations import Conversations
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.hosts import HOST, Hosting
+from kt_gateway.db.people import People
+from kt_gateway.db.side_threads import SideThreads
+from kt_gateway.db.turn_totals import record_turn
 from kt_gateway.delivery.dispatcher import Dispatcher
 from kt_gateway.delivery.rules import DeliveryRules
-from kt_gateway.hosts import HOST, Hosting
 from kt_gateway.media.fetch import Fetcher
 from kt_gateway.runs.pools import pool_limit
 from kt_gateway.runs.record import record_run
@@ -28,10 +32,6 @@ from kt_gateway.runs.runs import Runs
 from kt_gateway.runs.targets import Targets
 from kt_gateway.schedules.configured import trigger_recipients
 from kt_gateway.services import Services
-from kt_gateway.tables.conversations import Conversations
-from kt_gateway.tables.people import People
-from kt_gateway.tables.side_threads import SideThreads
-from kt_gateway.tables.turn_totals import record_turn
 
 
 def join(

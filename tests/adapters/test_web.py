@@ -24,8 +24,8 @@ from kt_adapters import (
 from kt_adapters.web import OPERATOR, WebAdapter
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
-from kt_gateway import tables
-from kt_gateway.tables.transcript import StoredTranscript
+from kt_gateway import db as tables
+from kt_gateway.db.transcript import StoredTranscript
 from tests.adapters.sink import RecordingSink, listening
 from tests.waiting import until
 

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from kt_gateway.cluster.move_in import move_in
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.storage import postgres_store
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.storage import postgres_store
 from tests.bench.search import fill, measure
 from tests.cluster.servers import PostgresServer
 

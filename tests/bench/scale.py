@@ -10,7 +10,7 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from tests.bench.engine import session_of
 from tests.emulators.models import ChatApi, says
 from tests.emulators.telegram import Telegram

@@ -11,10 +11,10 @@ import psutil
 
 from kt_engine.config.timing import Cron, next_due
 from kt_engine.session.parties import Audience, Principal
-from kt_gateway.addresses import Target, dm_address
 from kt_gateway.config.who import Standing
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.tables.schedules import Errand, Schedule, ScheduleTable
+from kt_gateway.db.addresses import Target, dm_address
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.schedules import Errand, Schedule, ScheduleTable
 from tests.end_to_end.process import Process, write_config
 
 COUNT = 10_000

@@ -18,9 +18,9 @@ from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import Statement
 from kt_engine.store.search.indexing import index_rows
 from kt_engine.util.clock import Clock
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.tables.people import People, first_person_id
-from kt_gateway.tables.spending import Purse, Spending
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.people import People, first_person_id
+from kt_gateway.db.spending import Purse, Spending
 from tests.bench.search import WORDS, ZIPF
 from tests.end_to_end.process import Process, write_config
 

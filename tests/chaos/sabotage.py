@@ -37,7 +37,7 @@ def take_every_tool_for_repeatable():
 
 
 def forget_the_marks():
-    from kt_gateway.tables.parts import Parts
+    from kt_gateway.db.parts import Parts
 
     async def none(self, row):
         return {}
@@ -60,7 +60,7 @@ def give_no_result_for_a_call_that_was_cut_off():
 
 
 def share_one_workspace():
-    from kt_gateway.data_folder import DataFolder
+    from kt_gateway.db.data_folder import DataFolder
 
     DataFolder.workspace = lambda self, audience: self.workspaces / "shared"
 

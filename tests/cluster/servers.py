@@ -18,7 +18,7 @@ from secrets import token_hex
 import asyncpg
 import psutil
 
-from kt_gateway.storage import postgres_store
+from kt_gateway.db.storage import postgres_store
 from tests.waiting import until
 
 PASSWORD = "not-for-any-log"

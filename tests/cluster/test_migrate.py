@@ -14,8 +14,8 @@ from kt_engine.store.postgres import TABLES
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.storage import postgres_store
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.storage import postgres_store
 from tests.end_to_end.process import COMMAND, Process, write_config
 from tests.end_to_end.test_approvals import request_in
 from tests.engine.conftest import HERE, ROOM

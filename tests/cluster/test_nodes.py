@@ -9,7 +9,7 @@ import pytest
 
 from kt_engine.store.database import Statement
 from kt_gateway.cluster.leases import LeaseLostError, Leases
-from kt_gateway.storage import postgres_store
+from kt_gateway.db.storage import postgres_store
 from tests.cluster.nodes import Node, Nodes, Worker
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, says

@@ -11,7 +11,7 @@ from kt_engine.errors import ConfigError, StoreError
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.postgres import Postgres
 from kt_engine.store.sqlite import Sqlite
-from kt_gateway.storage import postgres_store
+from kt_gateway.db.storage import postgres_store
 from tests.cluster.servers import PASSWORD
 from tests.end_to_end.process import Process, write_config
 from tests.waiting import until

@@ -11,11 +11,11 @@ from kt_engine.store.grants import Permit
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.words import search
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.room_log import Line, RoomLog
+from kt_gateway.db.runs import Ledger, NewRun
+from kt_gateway.db.storage import postgres_store
 from kt_gateway.housekeeping.deletion import remove
-from kt_gateway.storage import postgres_store
-from kt_gateway.tables.ledger import Ledger, NewRun
-from kt_gateway.tables.room_log import Line, RoomLog
 from tests.engine.conftest import ANA, HERE, ROOM
 from tests.engine.memory.conftest import EVERYTHING
 from tests.engine.memory.test_search import log

@@ -9,7 +9,7 @@ import socket
 import aiohttp
 import pytest
 
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from tests.emulators.discord import Discord
 from tests.emulators.models import dead, fails, says
 from tests.emulators.slack import Slack

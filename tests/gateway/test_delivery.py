@@ -7,7 +7,7 @@ from kt_adapters import Limits, Place, Rate, RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
-from kt_gateway.addresses import address_of
+from kt_gateway.db.addresses import address_of
 from kt_gateway.delivery.dispatcher import _Carrier
 from kt_gateway.delivery.pacer import Pacer
 from tests.emulators.discord import Discord

@@ -11,7 +11,7 @@ from pathlib import Path
 from kt_engine.models.messages import Usage
 from kt_engine.session import inputs
 from kt_engine.session.parties import Audience, Principal
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.housekeeping.backup import back_up
 from tests.emulators.models import ChatApi, calls, dead, fails, overflows, says
 from tests.emulators.telegram import Telegram

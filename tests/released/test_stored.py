@@ -13,7 +13,7 @@ import pytest
 import kt_engine as kt
 from kt_engine.session.events import Entry
 from kt_engine.store.codec import EVENTS, INPUTS
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.housekeeping.restore import restore
 from tests.emulators.models import calls
 from tests.gateway.data.helpers import SECRET

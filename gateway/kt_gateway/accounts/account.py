@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from kt_adapters import Adapter
 from kt_gateway.config.schema import Policy
-from kt_gateway.tables.health import Health
-from kt_gateway.tables.moves import Moves
+from kt_gateway.db.health import Health
+from kt_gateway.db.moves import Moves
 
 
 @dataclass(slots=True)

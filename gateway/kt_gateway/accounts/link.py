@@ -10,9 +10,9 @@ from kt_engine.util.background import in_background
 from kt_gateway.accounts.account import Account
 from kt_gateway.accounts.supervisor import Supervisor
 from kt_gateway.chores import report_trouble
+from kt_gateway.db.moves import Moves
 from kt_gateway.inbound.reception import Reception
 from kt_gateway.services import Services
-from kt_gateway.tables.moves import Moves
 from kt_gateway.tenure import Hold, Tenure
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, Policy
 from kt_gateway.config.who import roles_in
 from kt_gateway.creatures import router_for
+from kt_gateway.db.health import Health, read_health
+from kt_gateway.db.moves import Moves
 from kt_gateway.rooms.presence import keenest
-from kt_gateway.tables.health import Health, read_health
-from kt_gateway.tables.moves import Moves
 
 
 async def open_accounts(

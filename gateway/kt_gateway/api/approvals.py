@@ -13,8 +13,8 @@ from kt_engine.util.text import Text, redact
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_own_session
 from kt_gateway.api.shapes import BY_TIME, Given, Page, Paging, Time, View
-from kt_gateway.tables.listings import Listings
-from kt_gateway.tables.log_pages import proposal_of
+from kt_gateway.db.listings import Listings
+from kt_gateway.db.log_pages import proposal_of
 
 
 class ApprovalView(View):

@@ -16,7 +16,7 @@ from kt_gateway.api.feeds import CaughtUp, Writing
 from kt_gateway.api.sessions import find_session
 from kt_gateway.api.shapes import BY_NUMBER, Given, Page, Paging, Position, Time, View
 from kt_gateway.api.sse import Frame, Stream
-from kt_gateway.tables.log_pages import LogPages
+from kt_gateway.db.log_pages import LogPages
 
 _UNSHOWN = ("reasoning", "ref")
 

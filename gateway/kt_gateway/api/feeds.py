@@ -16,7 +16,7 @@ from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
-from kt_gateway.tables.log_pages import LogPages
+from kt_gateway.db.log_pages import LogPages
 
 POLL_SECONDS = 1.0
 _AT_A_TIME = 100

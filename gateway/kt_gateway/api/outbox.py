@@ -7,11 +7,11 @@ from pydantic import TypeAdapter
 from kt_engine.errors import NotFoundError
 from kt_engine.store.database import GuardError
 from kt_engine.store.outbox import OutboxRow
-from kt_gateway.addresses import describe
 from kt_gateway.api.call import Call
 from kt_gateway.api.shapes import BY_NUMBER, Page, Paging, Position, Time, View
-from kt_gateway.tables.listings import Listings
-from kt_gateway.tables.parts import Parts
+from kt_gateway.db.addresses import describe
+from kt_gateway.db.listings import Listings
+from kt_gateway.db.parts import Parts
 
 
 class OutputView(View):

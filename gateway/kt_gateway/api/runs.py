@@ -12,7 +12,7 @@ from kt_gateway.api.images import DataUrl
 from kt_gateway.api.questions import Question, Said, ask
 from kt_gateway.api.sessions import find_own_session
 from kt_gateway.api.shapes import Given, Name, Time, View
-from kt_gateway.tables.ledger import Run, Status
+from kt_gateway.db.runs import Run, Status
 
 
 class RunView(View):

@@ -7,8 +7,8 @@ from kt_engine.store.database import GuardError
 from kt_engine.store.sessions import new_session_id
 from kt_gateway.api.call import Call
 from kt_gateway.api.shapes import BY_TIME, Name, Page, Paging, Time, View
-from kt_gateway.hosts import HOST
-from kt_gateway.tables.listings import ListedSession, Listings, SessionFilter, SessionState
+from kt_gateway.db.hosts import HOST
+from kt_gateway.db.listings import ListedSession, Listings, SessionFilter, SessionState
 
 
 class SessionView(View):

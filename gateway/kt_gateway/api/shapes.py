@@ -8,8 +8,8 @@ from typing import Annotated, Generic, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter
 
 from kt_engine.util.text import well_formed
+from kt_gateway.db.log_pages import NO_END
 from kt_gateway.http.errors import ApiError
-from kt_gateway.tables.log_pages import NO_END
 
 T = TypeVar("T")
 K = TypeVar("K")

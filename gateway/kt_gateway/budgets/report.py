@@ -8,8 +8,8 @@ from kt_gateway.budgets.purses import TOTAL
 from kt_gateway.budgets.wording import name_of
 from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
-from kt_gateway.tables.people import People
-from kt_gateway.tables.spending import Purse, Spending, Spent
+from kt_gateway.db.people import People
+from kt_gateway.db.spending import Purse, Spending, Spent
 
 
 @dataclass(frozen=True, slots=True)

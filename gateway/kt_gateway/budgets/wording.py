@@ -3,8 +3,8 @@
 from datetime import date, timedelta
 
 from kt_gateway.config.budgets import Cap, Scope, dollars
-from kt_gateway.tables.people import People
-from kt_gateway.tables.spending import Purse, Spent
+from kt_gateway.db.people import People
+from kt_gateway.db.spending import Purse, Spent
 
 REFUSAL = "the budget "
 """How the error of a turn that a cap refused begins."""

@@ -64,7 +64,7 @@ def report(
     import asyncio
 
     from kt_gateway.config.load import load_config
-    from kt_gateway.storage import open_store
+    from kt_gateway.db.storage import open_store
 
     async def with_store() -> Report:
         config = load_config(file)

@@ -66,7 +66,7 @@ def test(
 def secret(config: ConfigFile = None) -> None:
     """Print the key that signs POSTs to a `deliver_to` URL."""
     from kt_gateway.config.load import load_config
-    from kt_gateway.data_folder import DataFolder
+    from kt_gateway.db.data_folder import DataFolder
 
     with plain_errors():
         loaded = load_config(config)

@@ -28,8 +28,8 @@ async def _migrate(config: "Config") -> str:
     from rich.progress import MofNCompleteColumn, Progress
 
     from kt_engine.errors import ConfigError, ConflictError
-    from kt_gateway.data_folder import DataFolder
-    from kt_gateway.storage import open_store
+    from kt_gateway.db.data_folder import DataFolder
+    from kt_gateway.db.storage import open_store
 
     folder = DataFolder(config.data_dir)
     if not config.settings.cluster:

@@ -5,19 +5,19 @@ from dataclasses import asdict
 
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
-from kt_gateway.addresses import describe
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.hosts import HOST
+from kt_gateway.db.addresses import describe
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.erasures import Erasures
+from kt_gateway.db.health import read_health
+from kt_gateway.db.hosts import HOST
+from kt_gateway.db.parts import Parts
+from kt_gateway.db.people import People
+from kt_gateway.db.storage import server_of
+from kt_gateway.db.titles import title_of
 from kt_gateway.housekeeping.disk import disk_use
 from kt_gateway.inbound.pairing import let_in
-from kt_gateway.storage import server_of
-from kt_gateway.tables.erasures import Erasures
-from kt_gateway.tables.health import read_health
-from kt_gateway.tables.parts import Parts
-from kt_gateway.tables.people import People
-from kt_gateway.titles import title_of
 
 
 async def status(config: Config, store: Store) -> Report:

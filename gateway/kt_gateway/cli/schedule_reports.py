@@ -15,13 +15,13 @@ from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.creatures import load_creatures
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.runs import Run
+from kt_gateway.db.schedules import ScheduleTable
+from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.schedules.configured import Declarations, check_schedules
 from kt_gateway.schedules.service import ScheduleInfo, Schedules
 from kt_gateway.services import Later
-from kt_gateway.storage import open_store, server_of
-from kt_gateway.tables.ledger import Run
-from kt_gateway.tables.schedules import ScheduleTable
 
 _ALL = 2**31 - 1
 

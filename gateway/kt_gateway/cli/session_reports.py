@@ -19,11 +19,11 @@ from kt_engine.store.search.fts import scrub
 from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config, load_config
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.hosts import HOST
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.hosts import HOST
+from kt_gateway.db.storage import open_store, server_of
+from kt_gateway.db.titles import title_of
 from kt_gateway.housekeeping.deletion import remove, stop_sessions
-from kt_gateway.storage import open_store, server_of
-from kt_gateway.titles import title_of
 
 
 def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) -> str:

@@ -106,9 +106,9 @@ def backup(
     """Write the database, workspaces and media to one archive. The gateway may be running."""
     from kt_engine.util.clock import Clock
     from kt_gateway.config.load import load_config
+    from kt_gateway.db.storage import sqlite_folder
     from kt_gateway.housekeeping.backup import back_up
     from kt_gateway.housekeeping.disk import size_in_words
-    from kt_gateway.storage import sqlite_folder
 
     with plain_errors():
         made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
@@ -124,8 +124,8 @@ def restore(
 ) -> None:
     """Unpack a backup into the config's data folder, which must be empty."""
     from kt_gateway.config.load import load_config
+    from kt_gateway.db.storage import sqlite_folder
     from kt_gateway.housekeeping.restore import restore
-    from kt_gateway.storage import sqlite_folder
 
     with plain_errors():
         folder = sqlite_folder(load_config(config))

@@ -12,6 +12,7 @@ from kt_engine.errors import StoreError
 from kt_engine.store.database import Database, Dialect, GuardError, Row, Statement, Value
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
+from kt_gateway.db.leases import NOW, holders
 from kt_gateway.tenure import Duty, Hold
 
 log = logging.getLogger(__name__)
@@ -19,33 +20,18 @@ log = logging.getLogger(__name__)
 _LASTS = 8.0
 _MARGIN = 1.0  # a holder gives up this long before anyone else may take over
 _RENEW_EVERY = 1.5
-_NOW = "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
 _TAKE = f"""
 INSERT INTO leases (name, node, url, epoch, expires_at) VALUES
-    (?, ?, ?, 1, {_NOW} + {_LASTS}) ON CONFLICT (name) DO UPDATE
+    (?, ?, ?, 1, {NOW} + {_LASTS}) ON CONFLICT (name) DO UPDATE
 SET node = excluded.node, url = excluded.url, epoch = leases.epoch + 1,
     expires_at = excluded.expires_at
-WHERE leases.expires_at < {_NOW} RETURNING epoch
+WHERE leases.expires_at < {NOW} RETURNING epoch
 """
 _OURS = "name = ? AND epoch = ?"
 
 
 class LeaseLostError(StoreError):
     pass
-
-
-@dataclass(frozen=True, slots=True)
-class Holder:
-    node: str
-    url: str
-    last_contact: float | None
-
-
-async def holders(database: Database) -> dict[str, Holder]:
-    rows = await database.query(
-        f"SELECT name, node, url, last_contact FROM leases WHERE expires_at > {_NOW}"
-    )
-    return {name: Holder(*holder) for name, *holder in rows}
 
 
 @dataclass(slots=True)
@@ -105,7 +91,7 @@ class Leases:
         await asyncio.sleep(_RENEW_EVERY)
         began = time.monotonic()
         values = (self.last_contact(lease.name), lease.name, lease.epoch)
-        sql = f"UPDATE leases SET expires_at = {_NOW} + {_LASTS}, last_contact = ? WHERE {_OURS}"
+        sql = f"UPDATE leases SET expires_at = {NOW} + {_LASTS}, last_contact = ? WHERE {_OURS}"
         [rows] = await self._database.commit(Statement(f"{sql} RETURNING epoch", values))
         lease.sure_until = began + _LASTS - _MARGIN if rows else 0
 

@@ -14,7 +14,7 @@ from kt_engine.store.postgres import TABLES, Postgres
 from kt_engine.store.postgres_pool import Link
 from kt_engine.store.postgres_values import to_stored
 from kt_engine.store.read_only import ReadOnlySqlite
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 
 Progress = Callable[[int, int], None]
 """Is told how many rows have been copied, and how many there are."""

@@ -22,10 +22,11 @@ from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_gateway.cluster.bus import Bus, Mail, News, Ring
 from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable
-from kt_gateway.cluster.leases import Leases, holders
+from kt_gateway.cluster.leases import Leases
 from kt_gateway.config.schema import Settings
+from kt_gateway.db.health import read_health
+from kt_gateway.db.leases import holders
 from kt_gateway.services import Services
-from kt_gateway.tables.health import read_health
 from kt_gateway.tenure import Hold
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Rewind, Stop
 from kt_engine.session.parties import PrincipalId, SessionId
-from kt_gateway.addresses import dm_address
+from kt_gateway.db.addresses import dm_address
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.services import Services
 

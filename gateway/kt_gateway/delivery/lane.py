@@ -19,7 +19,7 @@ from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinish
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
-from kt_gateway.addresses import Origin, describe
+from kt_gateway.db.addresses import Origin, describe
 from kt_gateway.delivery.failures import give_up
 from kt_gateway.delivery.live import Live
 from kt_gateway.delivery.outlet import Outlet

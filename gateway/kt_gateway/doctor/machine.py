@@ -15,7 +15,7 @@ from kt_engine.errors import StoreError
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_gateway.config.http import Listener
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.doctor.checks import Check, Installation
 from kt_gateway.doctor.releases import VERSIONS, release_finding
 from kt_gateway.housekeeping.disk import size_in_words

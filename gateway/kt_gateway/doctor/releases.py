@@ -8,7 +8,7 @@ from kt_engine.store.database import Row
 
 VERSIONS = "SELECT package, COUNT(*) FROM migrations GROUP BY package"
 
-_OWNERS = {"kt_engine": "kt_engine.store", "kt_gateway": "kt_gateway.tables"}
+_OWNERS = {"kt_engine": "kt_engine.store", "kt_gateway": "kt_gateway.db"}
 
 
 def release_finding(rows: Iterable[Row]) -> Finding:

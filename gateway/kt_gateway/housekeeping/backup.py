@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from pydantic import TypeAdapter
 
 from kt_engine.errors import ConfigError, StoreError
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.housekeeping.files import Found, walk
 from kt_gateway.housekeeping.snapshot import take_snapshot
 

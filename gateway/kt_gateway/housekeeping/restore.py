@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from pydantic import ValidationError
 
 from kt_engine.errors import ConfigError, ConflictError, StoreError
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.housekeeping.backup import MANIFEST, MANIFESTS, Manifest
 from kt_gateway.housekeeping.snapshot import settle_snapshot
 

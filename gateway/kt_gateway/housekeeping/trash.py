@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kt_engine.session.parties import Audience
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 
 PREFIX = ".trash-"
 

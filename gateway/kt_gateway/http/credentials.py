@@ -8,7 +8,7 @@ from aiohttp import web
 from kt_adapters import UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.util.text import keep_secret
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.http.attempts import Attempts
 from kt_gateway.http.caller import OPERATOR, Caller
 from kt_gateway.http.origins import address_of, host_of, is_our_host

@@ -8,15 +8,15 @@ from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import parse_command
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
+from kt_gateway.db.conversations import Conversation
+from kt_gateway.db.parts import Parts
+from kt_gateway.db.posts import Posts
+from kt_gateway.db.side_threads import Side
 from kt_gateway.delivery.wording import CHAIN_HINT
 from kt_gateway.inbound.arrival import Arrival, Invocation
 from kt_gateway.rooms.presence import keenest, presence_of
 from kt_gateway.routing import named_creature
 from kt_gateway.services import Services
-from kt_gateway.tables.conversations import Conversation
-from kt_gateway.tables.parts import Parts
-from kt_gateway.tables.posts import Posts
-from kt_gateway.tables.side_threads import Side
 
 
 class Lookup:

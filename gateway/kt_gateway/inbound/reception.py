@@ -10,6 +10,8 @@ from kt_adapters import AdapterError, ChatId, Cursor, Incoming, Place, RoomEvent
 from kt_gateway.accounts.account import Account
 from kt_gateway.accounts.threads import open_thread
 from kt_gateway.commands.registry import run_command
+from kt_gateway.db import cursors
+from kt_gateway.db.titles import title_of
 from kt_gateway.inbound.albums import LooseAlbums
 from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.inbound.gates import Gates
@@ -18,8 +20,6 @@ from kt_gateway.inbound.lookup import Lookup
 from kt_gateway.rooms.ambient import Ambience
 from kt_gateway.rooms.perception import note_event, overhear
 from kt_gateway.services import Services
-from kt_gateway.tables import cursors
-from kt_gateway.titles import title_of
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from kt_engine.util.clock import Clock
 from kt_engine.util.text import redact
 from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Transcription
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.media.read import Content, read_file
 from kt_gateway.media.speech import transcribe
 from kt_gateway.notices import literal

@@ -14,8 +14,8 @@ from kt_engine.session.parties import PrincipalId
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
+from kt_gateway.db.people import People, new_code
 from kt_gateway.members import passwords
-from kt_gateway.tables.people import People, new_code
 
 INVITATION_DAYS = 7
 

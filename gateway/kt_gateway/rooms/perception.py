@@ -12,13 +12,13 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.util.text import well_formed
 from kt_gateway.accounts.account import Account
-from kt_gateway.addresses import address_of
+from kt_gateway.db.addresses import address_of
+from kt_gateway.db.parts import Parts
+from kt_gateway.db.room_log import Line, Perceived, RoomLog
+from kt_gateway.db.side_threads import SIDE_TITLE
 from kt_gateway.delivery.wording import CHAIN_HINT
 from kt_gateway.inbound.arrival import Arrival
 from kt_gateway.services import Services
-from kt_gateway.tables.parts import Parts
-from kt_gateway.tables.room_log import Line, Perceived, RoomLog
-from kt_gateway.tables.side_threads import SIDE_TITLE
 
 log = logging.getLogger(__name__)
 

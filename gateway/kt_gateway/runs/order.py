@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kt_engine.models.messages import Image
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
-from kt_gateway.addresses import Target
+from kt_gateway.db.addresses import Target
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
-from kt_gateway.addresses import Origin, RunMark, Target
+from kt_gateway.db.addresses import Origin, RunMark, Target
 
 
 def posts_for(

@@ -8,14 +8,14 @@ from kt_adapters import Place, UserId
 from kt_adapters.web import user_of
 from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.store import Store
-from kt_gateway.addresses import NO_ONE, Target, address_of, callback_address, dm_address
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import Standing, users_in
-from kt_gateway.tables.conversations import Conversations
-from kt_gateway.tables.moves import Moves
-from kt_gateway.tables.people import People, first_person_id
+from kt_gateway.db.addresses import NO_ONE, Target, address_of, callback_address, dm_address
+from kt_gateway.db.conversations import Conversations
+from kt_gateway.db.moves import Moves
+from kt_gateway.db.people import People, first_person_id
 
 _REMEMBERED_SECONDS = 5  # a flood of webhooks should not cost a look-up each
 

@@ -11,6 +11,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.journal import Signal
 from kt_gateway.config.load import Config
+from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.notices import literal
 from kt_gateway.runs.accept import new_run_id
 from kt_gateway.runs.pools import SCHEDULES
@@ -19,7 +20,6 @@ from kt_gateway.schedules.configured import Declarations
 from kt_gateway.schedules.orders import CannotRunError, Orders
 from kt_gateway.schedules.overdue import overdue
 from kt_gateway.services import Services
-from kt_gateway.tables.schedules import Schedule, ScheduleTable, source_of
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Literal
 
 from kt_engine.store.database import Database
 from kt_gateway.config.budgets import dollars
+from kt_gateway.db.turn_totals import Totals, totals_between
 from kt_gateway.studio.wording import Times, cost, count, counted, duration
-from kt_gateway.tables.turn_totals import Totals, totals_between
 
 Span = Literal["day", "month"]
 

@@ -15,8 +15,8 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
-from kt_gateway.hosts import TERMINAL
-from kt_gateway.tables.conversations import Conversation, Conversations, PastSession
+from kt_gateway.db.conversations import Conversation, Conversations, PastSession
+from kt_gateway.db.hosts import TERMINAL
 
 _CHATS = (
     "SELECT o.chat, c.value, s.id, o.title, s.updated_at FROM session_origins o"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from kt_engine.errors import ConfigError
 from kt_gateway.config.load import Config
-from kt_gateway.storage import open_store
+from kt_gateway.db.storage import open_store
 from kt_gateway.terminal.asking import Attendance
 from kt_gateway.terminal.chats import Chat, Chats
 from kt_gateway.terminal.desk import Desk, Screen, new_chat

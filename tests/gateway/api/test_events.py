@@ -6,7 +6,7 @@ import json
 from kt_engine.session.events import Entry, Noted
 from kt_engine.session.inputs import Note
 from kt_gateway.config.load import load_config
-from kt_gateway.storage import open_store
+from kt_gateway.db.storage import open_store
 from tests.emulators.models import cut, says, thinks
 
 

@@ -13,7 +13,7 @@ from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from kt_gateway.config.load import load_config
-from kt_gateway.storage import open_store
+from kt_gateway.db.storage import open_store
 from tests.emulators.models import fails
 from tests.end_to_end.process import COMMAND
 from tests.gateway.api.conftest import BEARER

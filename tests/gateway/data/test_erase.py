@@ -10,8 +10,8 @@ import pytest
 
 from kt_engine.session.parties import Audience
 from kt_gateway.commands.registry import COMMANDS
-from kt_gateway.data_folder import DataFolder
-from kt_gateway.tables.people import first_person_id
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.people import first_person_id
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, says
 from tests.emulators.platform import File, Hold

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from tests.emulators.discord import Discord
 from tests.emulators.models import AnthropicApi, calls, dead, fails, says
 from tests.emulators.models.local_servers import LlamaCpp, OldOllama, Ollama, OpenRouter, Vllm

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from kt_gateway.cli import app
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from tests.end_to_end.process import write_config
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from kt_engine.session.parties import Audience, Principal
 from kt_engine.tools.tool import ToolContext
-from kt_gateway.addresses import Origin, address_of
 from kt_gateway.config.who import Standing
-from kt_gateway.tables.people import first_person_id
+from kt_gateway.db.addresses import Origin, address_of
+from kt_gateway.db.people import first_person_id
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack

@@ -3,7 +3,7 @@
 import re
 
 from kt_engine.session.outputs import Output
-from kt_gateway.addresses import address_of
+from kt_gateway.db.addresses import address_of
 from kt_gateway.members import admin_password
 from kt_gateway.members.roster import Roster
 from kt_gateway.members.sign_ins import SignIns

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kt_gateway.config.load import load_config
-from kt_gateway.storage import open_store
+from kt_gateway.db.storage import open_store
 from kt_gateway.terminal.asking import Attendance
 from kt_gateway.terminal.desk import Desk, new_chat
 from kt_gateway.terminal.loading import launch_of

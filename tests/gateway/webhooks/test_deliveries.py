@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
 from tests.emulators.discord import Discord
 from tests.emulators.models import fails
 from tests.emulators.server import Server

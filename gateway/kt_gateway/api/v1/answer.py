@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import Entry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
-from kt_gateway.addresses import Origin
 from kt_gateway.api.call import Call
 from kt_gateway.api.feeds import CaughtUp, Writing
 from kt_gateway.api.runs import find_run
+from kt_gateway.db.addresses import Origin
+from kt_gateway.db.log_pages import position_before
+from kt_gateway.db.runs import Run
 from kt_gateway.http.errors import ApiError
-from kt_gateway.tables.ledger import Run
-from kt_gateway.tables.log_pages import position_before
 
 _RESTARTED = (
     "the model broke off, and its new answer differs from what was sent already. Discard that,"

@@ -7,11 +7,11 @@ from aiohttp import web
 
 from kt_adapters import ChatId
 from kt_adapters.web import Visitor, WebAdapter, chat_with, creature_of
+from kt_gateway.db.transcript import StoredTranscript
 from kt_gateway.http.caller import CALLER, Caller, for_members, own_affairs
 from kt_gateway.http.credentials import Credentials
 from kt_gateway.http.errors import ApiError
 from kt_gateway.studio.render import render
-from kt_gateway.tables.transcript import StoredTranscript
 
 _DECIDING = ("approve", "deny")
 _MANAGING = ("grants", "pair", "schedules")  # with no argument, these only list

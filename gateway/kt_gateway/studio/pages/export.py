@@ -13,11 +13,11 @@ from kt_engine.store.export.markdown import markdown
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_session
+from kt_gateway.db.listings import ListedSession
+from kt_gateway.db.log_stretches import LogStretches
 from kt_gateway.http.caller import Caller
 from kt_gateway.studio.page import Query
 from kt_gateway.studio.wording import segment
-from kt_gateway.tables.listings import ListedSession
-from kt_gateway.tables.log_stretches import LogStretches
 
 _AT_A_TIME = 1000  # so that a long log holds up no turn
 _TYPES = {"md": "text/markdown", "jsonl": "application/jsonl"}

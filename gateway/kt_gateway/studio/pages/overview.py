@@ -6,13 +6,13 @@ from kt_engine.session.parties import Audience
 from kt_gateway.api.call import Call
 from kt_gateway.api.outbox import OutboxQuery, list_outbox
 from kt_gateway.config.schema import WEB
-from kt_gateway.hosts import HOST
+from kt_gateway.db.backlog import read_backlog
+from kt_gateway.db.health import Health, read_health
+from kt_gateway.db.hosts import HOST
+from kt_gateway.db.session_cards import SessionCards
+from kt_gateway.db.spending import Purse
 from kt_gateway.studio.page import Query, Shown, times_of
 from kt_gateway.studio.plots import Span, plots_for
-from kt_gateway.tables.backlog import read_backlog
-from kt_gateway.tables.health import Health, read_health
-from kt_gateway.tables.session_cards import SessionCards
-from kt_gateway.tables.spending import Purse
 
 _LISTED = 5
 

@@ -5,8 +5,8 @@ from kt_gateway.api.shapes import BY_NUMBER
 from kt_gateway.budgets.purses import TOTAL
 from kt_gateway.budgets.report import Spender
 from kt_gateway.budgets.wording import name_of
+from kt_gateway.db.directory import Directory
 from kt_gateway.studio.page import Query, Shown
-from kt_gateway.tables.directory import Directory
 
 _OTHERS = 10
 

@@ -4,8 +4,8 @@ from itertools import islice
 
 from kt_gateway.api.call import Call
 from kt_gateway.api.schedules import get_schedule, list_schedule_runs, list_schedules
+from kt_gateway.db.schedules import ScheduleTable, source_of
 from kt_gateway.studio.page import Query, Shown
-from kt_gateway.tables.schedules import ScheduleTable, source_of
 
 _AHEAD = 5
 

@@ -3,11 +3,11 @@
 from kt_gateway.api.call import Call
 from kt_gateway.api.sessions import find_session
 from kt_gateway.api.shapes import Position
-from kt_gateway.hosts import HOST
+from kt_gateway.db.hosts import HOST
+from kt_gateway.db.log_stretches import LogStretches
+from kt_gateway.db.session_cards import SessionCards
 from kt_gateway.studio.page import Query, Shown
 from kt_gateway.studio.transcript import arrange
-from kt_gateway.tables.log_stretches import LogStretches
-from kt_gateway.tables.session_cards import SessionCards
 
 _EVENTS = 100
 _CHILDREN = 12

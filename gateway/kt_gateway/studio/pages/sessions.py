@@ -11,9 +11,9 @@ from kt_gateway.api.questions import creatures_of
 from kt_gateway.api.search import SearchQuery, search_sessions
 from kt_gateway.api.sessions import find_session
 from kt_gateway.api.shapes import BY_TIME, Name
+from kt_gateway.db.listings import Listings, SessionFilter
+from kt_gateway.db.session_cards import SessionCards
 from kt_gateway.studio.page import Query, Shown
-from kt_gateway.tables.listings import Listings, SessionFilter
-from kt_gateway.tables.session_cards import SessionCards
 
 _HITS = 20
 

@@ -9,7 +9,7 @@ from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
-from kt_gateway.tables.spending import Purse, Spending
+from kt_gateway.db.spending import Purse, Spending
 
 PAIRING_HOURS = 24
 LINK_MINUTES = 10

@@ -9,11 +9,11 @@ from kt_engine.errors import ConfigError
 from kt_engine.store.migrate import migrate
 from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
-from kt_gateway.cluster.leases import holders
 from kt_gateway.config.load import Config
-from kt_gateway.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.leases import holders
 
-_MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
+_MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 def open_store(config: Config, clock: Clock | None = None) -> AbstractAsyncContextManager[Store]:

@@ -21,7 +21,7 @@ from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import keep_secret
 
-_MIGRATIONS = Path(__file__).parent / "tables" / "migrations"
+_MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 class AlreadyServingError(KTError):

@@ -7,8 +7,8 @@ from datetime import date
 
 from kt_engine.session.parties import PrincipalId
 from kt_engine.store.database import Database, placeholders
-from kt_gateway.tables.session_cards import first_turn
-from kt_gateway.tables.spending import Purse, Spending, Spent
+from kt_gateway.db.session_cards import first_turn
+from kt_gateway.db.spending import Purse, Spending, Spent
 
 _RANKED = """
 SELECT id FROM people LEFT JOIN (

@@ -10,11 +10,11 @@ from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
-from kt_gateway.addresses import Origin, address_of, target_of
 from kt_gateway.config.schema import WEB
-from kt_gateway.tables import transcript
-from kt_gateway.tables.people import People
-from kt_gateway.tables.schedules import ScheduleTable, source_of
+from kt_gateway.db import transcript
+from kt_gateway.db.addresses import Origin, address_of, target_of
+from kt_gateway.db.people import People
+from kt_gateway.db.schedules import ScheduleTable, source_of
 
 _DOOMED = "SELECT session FROM erased_sessions WHERE erasure = ?"
 _IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"

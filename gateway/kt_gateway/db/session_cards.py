@@ -9,7 +9,7 @@ from kt_engine.session.parties import Audience, Principal, SessionId
 from kt_engine.store.database import Database, Row, Value, placeholders
 from kt_engine.store.offline import logged
 from kt_engine.store.sessions import SUMMARISER
-from kt_gateway.tables.listings import ListedSession, Listings
+from kt_gateway.db.listings import ListedSession, Listings
 
 Role = Literal["", "side thread", "fork", "sub-agent", "job", "summary", "team member"]
 

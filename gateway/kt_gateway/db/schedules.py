@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from kt_engine.config.timing import Timing
 from kt_engine.session.parties import Principal, PrincipalId
 from kt_engine.store.database import Database, Statement, Value
-from kt_gateway.addresses import Target
+from kt_gateway.db.addresses import Target
 
 _SOURCE = "schedule:"
 _LAST_RUN = "(SELECT COALESCE(MAX(number), 0) FROM runs)"
