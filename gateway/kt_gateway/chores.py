@@ -9,12 +9,12 @@ from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.util.background import in_background
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.destinations import parse_destination
+from kt_gateway.core.account import Account
+from kt_gateway.core.notices import operator_addresses
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.hosts import HOST
-from kt_gateway.notices import operator_addresses
-from kt_gateway.services import Services
 
 log = logging.getLogger(__name__)
 

@@ -18,6 +18,8 @@ from kt_gateway.accounts.opening import open_accounts
 from kt_gateway.checking import check
 from kt_gateway.chores import run_own_modules, take_up_stored_work
 from kt_gateway.config.load import Config
+from kt_gateway.core.leases import Hold
+from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
@@ -28,8 +30,6 @@ from kt_gateway.http.site import browser_chat, build_site
 from kt_gateway.node import Node, node_for
 from kt_gateway.reloading import Reloader
 from kt_gateway.schedules.scheduler import keep_schedules
-from kt_gateway.services import Later, Services
-from kt_gateway.tenure import Hold
 from kt_gateway.wiring import join
 
 

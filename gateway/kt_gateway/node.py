@@ -11,8 +11,8 @@ from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
-from kt_gateway.services import Services
-from kt_gateway.tenure import SoleTenure, Tenure
+from kt_gateway.core.leases import SoleTenure, Tenure
+from kt_gateway.core.services import Services
 
 
 class Node(Protocol):

@@ -9,12 +9,19 @@ from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
-from kt_gateway.accounts.account import Account
-from kt_gateway.approvals import ask_approval
-from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
+from kt_gateway.core.account import Account
+from kt_gateway.core.approvals import ask_approval
+from kt_gateway.core.budgets.budgets import Budgets
+from kt_gateway.core.delivery.dispatcher import Dispatcher
+from kt_gateway.core.delivery.rules import DeliveryRules
+from kt_gateway.core.runs.pools import pool_limit
+from kt_gateway.core.runs.record import record_run
+from kt_gateway.core.runs.runs import Runs
+from kt_gateway.core.runs.targets import Targets
+from kt_gateway.core.services import Services
 from kt_gateway.creatures import router_for
 from kt_gateway.db.addresses import callback_address
 from kt_gateway.db.conversations import Conversations
@@ -23,15 +30,8 @@ from kt_gateway.db.hosts import HOST, Hosting
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
 from kt_gateway.db.turn_totals import record_turn
-from kt_gateway.delivery.dispatcher import Dispatcher
-from kt_gateway.delivery.rules import DeliveryRules
 from kt_gateway.media.fetch import Fetcher
-from kt_gateway.runs.pools import pool_limit
-from kt_gateway.runs.record import record_run
-from kt_gateway.runs.runs import Runs
-from kt_gateway.runs.targets import Targets
 from kt_gateway.schedules.configured import trigger_recipients
-from kt_gateway.services import Services
 
 
 def join(

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kt_engine.runtime.runner import LocalRunner
-from kt_gateway.delivery.dispatcher import _Carrier
+from kt_gateway.core.delivery.dispatcher import _Carrier
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack

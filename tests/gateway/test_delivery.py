@@ -7,9 +7,9 @@ from kt_adapters import Limits, Place, Rate, RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
+from kt_gateway.core.delivery.dispatcher import _Carrier
+from kt_gateway.core.delivery.pacer import Pacer
 from kt_gateway.db.addresses import address_of
-from kt_gateway.delivery.dispatcher import _Carrier
-from kt_gateway.delivery.pacer import Pacer
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.slack import Slack

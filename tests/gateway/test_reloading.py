@@ -9,7 +9,7 @@ import pytest
 
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.tenure import SoleTenure
+from kt_gateway.core.leases import SoleTenure
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says
 from tests.end_to_end.process import Process

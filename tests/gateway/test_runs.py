@@ -8,7 +8,7 @@ from standardwebhooks import Webhook
 
 from kt_engine.session.parties import Principal
 from kt_gateway.config.destinations import parse_recipient
-from kt_gateway.runs.order import Order
+from kt_gateway.core.runs.request import Order
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.server import Server

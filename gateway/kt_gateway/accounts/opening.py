@@ -6,11 +6,11 @@ from kt_adapters import Adapter, Setup
 from kt_adapters.web import OPERATOR
 from kt_engine.creature.creature import Creature
 from kt_engine.store.database import Database
-from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, Policy
 from kt_gateway.config.who import roles_in
+from kt_gateway.core.account import Account
 from kt_gateway.creatures import router_for
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.moves import Moves

@@ -11,7 +11,7 @@ from kt_adapters import AdapterError, NeedsOperator, RateLimited, Sink
 from kt_engine.errors import StoreError
 from kt_engine.store.store import Store
 from kt_engine.util.text import redact
-from kt_gateway.accounts.account import Account
+from kt_gateway.core.account import Account
 from kt_gateway.db.health import save_health
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kt_gateway.api.feeds import POLL_SECONDS, Feeds
+from kt_gateway.core.services import Services
 from kt_gateway.http.caller import Caller
-from kt_gateway.services import Services
 
 T = TypeVar("T")
 

@@ -16,14 +16,14 @@ from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import GuardError
 from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.api import images
+from kt_gateway.core.runs.pools import CALLERS
+from kt_gateway.core.runs.request import Order
+from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.request_keys import use_up
 from kt_gateway.db.runs import Run
 from kt_gateway.http.caller import OPERATOR, Caller
 from kt_gateway.http.errors import ApiError
-from kt_gateway.runs.order import Order
-from kt_gateway.runs.pools import CALLERS
-from kt_gateway.services import Services
 
 _BACKLOG = 1000
 _MOST_CHARACTERS = 4_000_000  # about what the largest models take in

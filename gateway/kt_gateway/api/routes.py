@@ -13,10 +13,10 @@ from kt_gateway.api.feeds import Feeds
 from kt_gateway.api.openapi import describe
 from kt_gateway.api.route import Route
 from kt_gateway.api.v1 import completions
+from kt_gateway.core.services import Services
 from kt_gateway.http.caller import CALLER, for_members, own_affairs
 from kt_gateway.http.errors import ApiError
 from kt_gateway.metrics.meter import Meter
-from kt_gateway.services import Services
 
 _Answer = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
 

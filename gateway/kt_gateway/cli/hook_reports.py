@@ -12,10 +12,10 @@ from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
+from kt_gateway.core.runs.pools import webhook_pool
 from kt_gateway.db.addresses import address_of, describe
 from kt_gateway.db.runs import Ledger
 from kt_gateway.db.titles import title_of
-from kt_gateway.runs.pools import webhook_pool
 from kt_gateway.webhooks.errors import RefusedError
 from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
 from kt_gateway.webhooks.payload import check_size, parse

@@ -14,6 +14,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
+from kt_gateway.core.services import Later
 from kt_gateway.creatures import load_creatures
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
@@ -21,7 +22,6 @@ from kt_gateway.db.schedules import ScheduleTable
 from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.schedules.configured import Declarations, check_schedules
 from kt_gateway.schedules.service import ScheduleInfo, Schedules
-from kt_gateway.services import Later
 
 _ALL = 2**31 - 1
 

@@ -27,8 +27,8 @@ def usage(
     """Show what was spent today and this month, and by whom."""
     from dataclasses import asdict
 
-    from kt_gateway.budgets.report import spenders
-    from kt_gateway.budgets.wording import summary
+    from kt_gateway.core.budgets.report import spenders
+    from kt_gateway.core.budgets.wording import summary
 
     async def listing(config: "Config", store: "Store") -> Report:
         found = await spenders(config.settings, store, day.date() if day else None, top)

@@ -12,8 +12,8 @@ from kt_engine.errors import StoreError
 from kt_engine.store.database import Database, Dialect, GuardError, Row, Statement, Value
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
+from kt_gateway.core.leases import Duty, Hold
 from kt_gateway.db.leases import NOW, holders
-from kt_gateway.tenure import Duty, Hold
 
 log = logging.getLogger(__name__)
 

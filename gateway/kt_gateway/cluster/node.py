@@ -24,10 +24,10 @@ from kt_gateway.cluster.bus import Bus, Mail, News, Ring
 from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable
 from kt_gateway.cluster.leases import Leases
 from kt_gateway.config.schema import Settings
+from kt_gateway.core.leases import Hold
+from kt_gateway.core.services import Services
 from kt_gateway.db.health import read_health
 from kt_gateway.db.leases import holders
-from kt_gateway.services import Services
-from kt_gateway.tenure import Hold
 
 
 class ClusterNode:

@@ -20,8 +20,8 @@ from kt_gateway.commands import (
     turns,
     usage,
 )
+from kt_gateway.core.services import Services
 from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
-from kt_gateway.services import Services
 
 _SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
 

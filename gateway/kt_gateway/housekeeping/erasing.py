@@ -10,11 +10,11 @@ from contextlib import suppress
 from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError
 from kt_engine.store.search.fts import scrub
+from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasure, Erasures
 from kt_gateway.housekeeping.deletion import delete_sessions, stop_sessions
 from kt_gateway.housekeeping.trash import Trash
-from kt_gateway.services import Services
 
 _DONE = "It is done: our private conversations, my notes, your files and your schedules are erased."
 

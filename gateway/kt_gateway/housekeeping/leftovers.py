@@ -3,7 +3,7 @@
 from kt_engine.session.events import ContextChanged
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Statement, Value
-from kt_gateway.services import Services
+from kt_gateway.core.services import Services
 
 # Far beyond any platform's redelivery, and the month for which a budget's warning has its key.
 _KEPT_SECONDS = 180 * 86400

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Row
+from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.housekeeping.deletion import is_for_one_call, remove, unindex
 from kt_gateway.housekeeping.files import remove_older
 from kt_gateway.housekeeping.leftovers import prune_runs, prune_undelivered
-from kt_gateway.services import Services
 
 log = logging.getLogger(__name__)
 

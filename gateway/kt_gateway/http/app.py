@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from aiohttp import web
 
 from kt_adapters import TakesRequests
-from kt_gateway.accounts.account import Account
+from kt_gateway.core.account import Account
+from kt_gateway.core.services import Services
 from kt_gateway.http.access import Access
 from kt_gateway.http.errors import json_errors
 from kt_gateway.http.headers import add_security_headers
-from kt_gateway.services import Services
 
 
 def build_app(

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from kt_adapters import Rate
 from kt_engine.util.clock import Clock
+from kt_gateway.core.rate_limiter import Windows
 from kt_gateway.http.errors import ApiError
-from kt_gateway.windows import Windows
 
 _BY_GUESSER = Rate(10, 600)
 _BY_TARGET = Rate(100, 3600)  # more than one guesser can use up

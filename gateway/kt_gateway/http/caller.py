@@ -14,7 +14,7 @@ from kt_adapters import UserId
 from kt_adapters.web import OPERATOR as OPERATORS_ID
 from kt_engine.session.events import CompactionFailed, TurnFinished
 from kt_engine.session.parties import Audience, Principal, PrincipalId
-from kt_gateway.budgets.wording import REFUSAL
+from kt_gateway.core.budgets.wording import REFUSAL
 
 H = TypeVar("H")
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from kt_adapters import UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.util.text import keep_secret
+from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.http.attempts import Attempts
 from kt_gateway.http.caller import OPERATOR, Caller
@@ -16,7 +17,6 @@ from kt_gateway.members import admin_password, passwords
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import Roster
 from kt_gateway.members.sign_ins import BROWSER_SECONDS, TOKEN_PREFIX, SignIn, SignIns
-from kt_gateway.services import Services
 
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
 

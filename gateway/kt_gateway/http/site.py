@@ -9,6 +9,7 @@ from kt_adapters.web import WebAdapter
 from kt_engine.store.store import Store
 from kt_gateway.api.routes import add_api
 from kt_gateway.commands.registry import MENU
+from kt_gateway.core.services import Services
 from kt_gateway.db.transcript import StoredTranscript
 from kt_gateway.http.access import Access
 from kt_gateway.http.app import build_app
@@ -17,7 +18,6 @@ from kt_gateway.http.pages.account import AccountPages
 from kt_gateway.http.pages.chat import ChatPages
 from kt_gateway.http.pages.members import MembersPage
 from kt_gateway.http.pages.sign_in import SignInPages
-from kt_gateway.services import Services
 from kt_gateway.studio.routes import add_studio
 from kt_gateway.studio.scene.routes import add_scene
 from kt_gateway.webhooks.routes import hook_routes

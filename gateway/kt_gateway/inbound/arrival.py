@@ -12,9 +12,9 @@ from kt_engine.store.database import Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.schema import Route, Settings
 from kt_gateway.config.who import Standing
+from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.conversations import Conversation, Conversations, Known
 from kt_gateway.db.hosts import HOST, TERMINAL, TERMINAL_HOST

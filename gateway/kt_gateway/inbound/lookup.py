@@ -4,19 +4,19 @@ import json
 
 from kt_adapters import Incoming, Place
 from kt_engine.store.inbox import InputKey
-from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import parse_command
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
+from kt_gateway.core.account import Account
+from kt_gateway.core.delivery.wording import CHAIN_HINT
+from kt_gateway.core.routing import named_creature
+from kt_gateway.core.services import Services
 from kt_gateway.db.conversations import Conversation
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.posts import Posts
 from kt_gateway.db.side_threads import Side
-from kt_gateway.delivery.wording import CHAIN_HINT
 from kt_gateway.inbound.arrival import Arrival, Invocation
 from kt_gateway.rooms.presence import keenest, presence_of
-from kt_gateway.routing import named_creature
-from kt_gateway.services import Services
 
 
 class Lookup:

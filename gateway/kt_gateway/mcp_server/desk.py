@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from kt_gateway.api.questions import Question, ask
+from kt_gateway.core.services import Services
 from kt_gateway.db.runs import Run
 from kt_gateway.http.caller import Caller
-from kt_gateway.services import Services
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ from kt_engine.session.parties import SessionId
 from kt_engine.util.background import in_background
 from kt_gateway.api.questions import Question
 from kt_gateway.config.load import Config
+from kt_gateway.core.runs.pools import CALLERS, pool_limit
+from kt_gateway.core.runs.runs import Runs
+from kt_gateway.core.services import Later
 from kt_gateway.creatures import load_creatures
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
@@ -21,9 +24,6 @@ from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.http.caller import OPERATOR
 from kt_gateway.mcp_server.desk import Desk
 from kt_gateway.mcp_server.tools import build_server
-from kt_gateway.runs.pools import CALLERS, pool_limit
-from kt_gateway.runs.runs import Runs
-from kt_gateway.services import Later
 from kt_gateway.wiring import join
 
 log = logging.getLogger(__name__)

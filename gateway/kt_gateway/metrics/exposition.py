@@ -10,12 +10,12 @@ from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.backlog import read_backlog
 from kt_gateway.db.hosts import HOST
 from kt_gateway.metrics.meter import BOUNDS, Meter
-from kt_gateway.runs.pools import CALLERS, SCHEDULES
-from kt_gateway.services import Services
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -14,9 +14,9 @@ from kt_gateway.config.destinations import Callback, Destination, parse_recipien
 from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings
 from kt_gateway.config.schema import WEB
+from kt_gateway.core.runs.accept import new_run_id
 from kt_gateway.db.runs import Ledger
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.runs.accept import new_run_id
 
 
 @dataclass(frozen=True, slots=True)

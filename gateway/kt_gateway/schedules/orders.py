@@ -12,16 +12,16 @@ from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
+from kt_gateway.core.routing import Router
+from kt_gateway.core.runs.pools import SCHEDULES
+from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.targets import Targets
 from kt_gateway.db.addresses import address_of, dm_address, target_of
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.people import People
 from kt_gateway.db.posts import Posts
 from kt_gateway.db.schedules import Errand, Schedule, source_of
 from kt_gateway.members.roster import Roster
-from kt_gateway.routing import Router
-from kt_gateway.runs.order import Order
-from kt_gateway.runs.pools import SCHEDULES
-from kt_gateway.runs.targets import Targets
 from kt_gateway.schedules.configured import Declarations
 
 

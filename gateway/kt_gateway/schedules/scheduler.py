@@ -11,15 +11,15 @@ from kt_engine.session.outputs import Output
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.journal import Signal
 from kt_gateway.config.load import Config
+from kt_gateway.core.notices import literal
+from kt_gateway.core.runs.accept import new_run_id
+from kt_gateway.core.runs.pools import SCHEDULES
+from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.notices import literal
-from kt_gateway.runs.accept import new_run_id
-from kt_gateway.runs.pools import SCHEDULES
 from kt_gateway.schedules.alarm import Alarm
 from kt_gateway.schedules.configured import Declarations
 from kt_gateway.schedules.orders import CannotRunError, Orders
 from kt_gateway.schedules.overdue import overdue
-from kt_gateway.services import Services
 
 log = logging.getLogger(__name__)
 

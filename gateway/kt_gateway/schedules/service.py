@@ -13,13 +13,13 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
+from kt_gateway.core.runs.accept import Receipt, accept
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of, describe
 from kt_gateway.db.runs import Ledger, Run
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.runs.accept import Receipt, accept
 from kt_gateway.schedules.configured import Declarations
 from kt_gateway.schedules.orders import CannotRunError, Orders
-from kt_gateway.services import Services
 
 
 @dataclass(frozen=True, slots=True)

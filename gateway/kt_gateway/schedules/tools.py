@@ -19,12 +19,12 @@ from kt_engine.session.parties import Principal
 from kt_engine.store.database import GuardError
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
+from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import Origin, Target
 from kt_gateway.db.schedules import Errand, Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.phrases import parse_when
 from kt_gateway.schedules.viewer import Viewer, in_words
 from kt_gateway.schedules.zones import find_zone
-from kt_gateway.services import Later, Services
 
 _LONGEST_TASK = 4000
 # Forms and not examples, which a small model would copy. A refusal gives some.

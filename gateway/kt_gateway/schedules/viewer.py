@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from kt_engine.config.timing import Once, local_time
 from kt_engine.session.parties import Audience, PrincipalId
+from kt_gateway.core.notices import literal
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import describe
 from kt_gateway.db.schedules import Schedule, ScheduleTable
-from kt_gateway.notices import literal
-from kt_gateway.services import Services
 
 _LONGEST_GIST = 120
 

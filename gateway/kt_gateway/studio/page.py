@@ -17,9 +17,9 @@ from kt_gateway.api.call import Call
 from kt_gateway.api.feeds import Feeds
 from kt_gateway.api.route import parse
 from kt_gateway.api.shapes import Paging
+from kt_gateway.core.services import Services
 from kt_gateway.http.caller import CALLER
 from kt_gateway.http.errors import ApiError
-from kt_gateway.services import Services
 from kt_gateway.studio.render import render
 from kt_gateway.studio.wording import Times
 

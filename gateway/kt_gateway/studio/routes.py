@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
+from kt_gateway.core.services import Services
 from kt_gateway.http.caller import for_members
-from kt_gateway.services import Services
 from kt_gateway.studio import assets
 from kt_gateway.studio.page import Page, handler_of
 from kt_gateway.studio.pages import (

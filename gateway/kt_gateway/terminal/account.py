@@ -9,16 +9,16 @@ from kt_adapters import ChatId, Limits, MessageId, Outgoing, Place, Refused, Sin
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
-from kt_gateway.accounts.account import Account
 from kt_gateway.commands.registry import MENU
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Policy, Route
+from kt_gateway.core.account import Account
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import target_of
 from kt_gateway.db.health import Health
 from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST, Hosting
 from kt_gateway.db.moves import Moves
-from kt_gateway.services import Services
 from kt_gateway.terminal.chats import Chat, Chats, FreeConversations
 from kt_gateway.terminal.loading import Loaded
 from kt_gateway.wiring import join

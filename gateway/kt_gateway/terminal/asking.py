@@ -9,8 +9,8 @@ from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal
 from kt_engine.store.waits import OpenWait
 from kt_engine.turn.approval import Verdict
-from kt_gateway.approvals import ask_approval
-from kt_gateway.services import Services
+from kt_gateway.core.approvals import ask_approval
+from kt_gateway.core.services import Services
 from kt_gateway.terminal.sights import Remark, Said, Sight
 
 _NO_ONE = "no one is here to answer"

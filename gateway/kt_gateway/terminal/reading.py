@@ -14,7 +14,7 @@ from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.store import Store
-from kt_gateway.notices import literal
+from kt_gateway.core.notices import literal
 from kt_gateway.terminal.sights import Heard, Remark, Said, Sight, ToolUse
 
 _RECENT_MESSAGES = 10

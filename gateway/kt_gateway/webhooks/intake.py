@@ -7,14 +7,14 @@ from kt_adapters import Rate
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.store.database import Statement
-from kt_gateway.notices import literal, operator_addresses
-from kt_gateway.runs.accept import Receipt, new_run_id
-from kt_gateway.runs.order import Order
-from kt_gateway.runs.pools import webhook_pool
-from kt_gateway.services import Services
+from kt_gateway.core.notices import literal, operator_addresses
+from kt_gateway.core.rate_limiter import Windows
+from kt_gateway.core.runs.accept import Receipt, new_run_id
+from kt_gateway.core.runs.pools import webhook_pool
+from kt_gateway.core.runs.request import Order
+from kt_gateway.core.services import Services
 from kt_gateway.webhooks.errors import BackloggedError
 from kt_gateway.webhooks.hook import Hook, Plan
-from kt_gateway.windows import Windows
 
 log = logging.getLogger(__name__)
 

@@ -15,14 +15,14 @@ from kt_engine.errors import StoreError
 from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
+from kt_gateway.core.rate_limiter import Windows
+from kt_gateway.core.services import Services
 from kt_gateway.db.runs import Run
-from kt_gateway.services import Services
 from kt_gateway.webhooks.errors import RefusedError
 from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
 from kt_gateway.webhooks.intake import Intake
 from kt_gateway.webhooks.payload import check_size, parse
 from kt_gateway.webhooks.signatures import verify
-from kt_gateway.windows import Windows
 
 log = logging.getLogger(__name__)
 

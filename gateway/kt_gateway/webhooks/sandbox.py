@@ -14,7 +14,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from kt_gateway.notices import literal
+from kt_gateway.core.notices import literal
 
 _FIELD = "(field)"  # a filter that no template can spell
 _LONGEST_REPEAT = 100_000

@@ -16,8 +16,8 @@ from kt_engine.models.settings import ModelSettings
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
 from kt_engine.util.atomic_write import write_whole
+from kt_gateway.core.services import Later
 from kt_gateway.schedules.tools import schedule_tools
-from kt_gateway.services import Later
 from kt_gateway.wizard.account_step import choose_accounts
 from kt_gateway.wizard.config_text import Keys, config_text
 from kt_gateway.wizard.dialogue import Dialogue

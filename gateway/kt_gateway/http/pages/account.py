@@ -6,6 +6,7 @@ from functools import partial
 from aiohttp import web
 
 from kt_engine.errors import InvalidRequestError
+from kt_gateway.core.services import Services
 from kt_gateway.http.attempts import Attempts
 from kt_gateway.http.caller import CALLER, for_members, own_affairs
 from kt_gateway.http.credentials import IDENTITY, Credentials
@@ -14,7 +15,6 @@ from kt_gateway.http.pages.forms import came_from, fields_of, redirect, sentence
 from kt_gateway.members import admin_password, passwords
 from kt_gateway.members.roster import Member, Roster
 from kt_gateway.members.sign_ins import UNLOCKED_MINUTES, SignIn, SignIns
-from kt_gateway.services import Services
 from kt_gateway.studio.render import render
 
 

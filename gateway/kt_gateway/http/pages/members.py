@@ -5,11 +5,11 @@ from functools import partial
 from aiohttp import web
 
 from kt_engine.errors import ConflictError, InvalidRequestError, NotFoundError
+from kt_gateway.core.services import Services
 from kt_gateway.http.pages.account import when
 from kt_gateway.http.pages.forms import OUTCOME, fields_of, redirect, sentence
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import INVITATION_DAYS, Roster, name_of
-from kt_gateway.services import Services
 from kt_gateway.studio.render import render
 
 _RECORDS = 50

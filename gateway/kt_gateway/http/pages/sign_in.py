@@ -9,6 +9,7 @@ from aiohttp import web
 from kt_adapters import UserId
 from kt_adapters.web import OPERATOR
 from kt_engine.errors import InvalidRequestError, NotFoundError
+from kt_gateway.core.services import Services
 from kt_gateway.http.attempts import Attempts
 from kt_gateway.http.credentials import Credentials
 from kt_gateway.http.errors import ApiError
@@ -16,7 +17,6 @@ from kt_gateway.http.origins import address_of, require_our_host, require_our_pa
 from kt_gateway.http.pages.forms import fields_of, redirect, sentence
 from kt_gateway.members import passwords
 from kt_gateway.members.roster import Roster, name_of
-from kt_gateway.services import Services
 from kt_gateway.studio.render import render
 
 log = logging.getLogger(__name__)

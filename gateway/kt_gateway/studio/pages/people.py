@@ -2,9 +2,9 @@
 
 from kt_gateway.api.call import Call
 from kt_gateway.api.shapes import BY_NUMBER
-from kt_gateway.budgets.purses import TOTAL
-from kt_gateway.budgets.report import Spender
-from kt_gateway.budgets.wording import name_of
+from kt_gateway.core.budgets.keys import TOTAL
+from kt_gateway.core.budgets.report import Spender
+from kt_gateway.core.budgets.wording import name_of
 from kt_gateway.db.directory import Directory
 from kt_gateway.studio.page import Query, Shown
 

@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from kt_gateway.api import sse
-from kt_gateway.services import Services
+from kt_gateway.core.services import Services
 from kt_gateway.studio.render import render
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from kt_gateway.api.sse import Frame
-from kt_gateway.services import Services
+from kt_gateway.core.services import Services
 from kt_gateway.studio.scene.characters import Character, characters
 from kt_gateway.studio.scene.wardrobe import list_packs, read_wardrobe
 from kt_gateway.studio.scene.watch import Watch

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from kt_engine.session.events import TurnFinished
 from kt_engine.store.codec import EVENTS
-from kt_gateway.services import Services
+from kt_gateway.core.services import Services
 
 Sky = Literal["clear", "cloudy", "rain", "storm"]
 _Trouble = tuple[Sky, str]

@@ -28,12 +28,12 @@ from kt_engine.session.events import File
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.threads import computed
+from kt_gateway.core.delivery.marks import Marks
+from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.delivery.wording import REPEAT, final_text, framed, obstacle
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.parts import Part
 from kt_gateway.db.room_log import Line
-from kt_gateway.delivery.marks import Marks
-from kt_gateway.delivery.outlet import Outlet
-from kt_gateway.delivery.wording import REPEAT, final_text, framed, obstacle
 
 _LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
 

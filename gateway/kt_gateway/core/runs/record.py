@@ -7,9 +7,9 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal
+from kt_gateway.core.runs.posts import posts_for
 from kt_gateway.db.addresses import Origin, RunMark
 from kt_gateway.db.runs import Ledger
-from kt_gateway.runs.posts import posts_for
 
 
 def run_of(turn: Turn | None) -> RunMark | None:

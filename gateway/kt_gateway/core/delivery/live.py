@@ -7,7 +7,7 @@ from kt_engine.session.events import ModelAnswered, ToolStarted
 from kt_engine.session.silence import without_marker
 from kt_engine.store.journal import Signal
 from kt_engine.util.text import well_formed
-from kt_gateway.delivery.posting import Posting
+from kt_gateway.core.delivery.posting import Posting
 
 
 @dataclass(slots=True)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from kt_adapters import ChatId, OpensDms, Pings, Place
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.who import roles_in
+from kt_gateway.core.account import Account
+from kt_gateway.core.delivery.pacer import Pacer
+from kt_gateway.core.delivery.rules import DeliveryRules
+from kt_gateway.core.leases import Hold
 from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.room_log import RoomLog
-from kt_gateway.delivery.pacer import Pacer
-from kt_gateway.delivery.rules import DeliveryRules
-from kt_gateway.tenure import Hold
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,10 @@ from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
 from kt_engine.util.text import redact
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.who import users_in
+from kt_gateway.core.account import Account
+from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, describe, dm_address
-from kt_gateway.notices import literal
 
 
 def ask_approval(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kt_engine.session.parties import Address
 from kt_gateway.config.destinations import Callback
-from kt_gateway.routing import Router
+from kt_gateway.core.routing import Router
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from kt_adapters import Adapter, Uploads
 from kt_engine.session.events import File
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import without_marker
+from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin
-from kt_gateway.notices import literal
 
 REPEAT = "\n\n(possible repeat)"
 CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"

@@ -10,12 +10,12 @@ from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import TurnFinished, TurnSuspended
 from kt_engine.store.database import Statement
 from kt_engine.store.journal import Signal
+from kt_gateway.core.delivery.dispatcher import Dispatcher
+from kt_gateway.core.runs.accept import Receipt, accept
+from kt_gateway.core.runs.record import run_of
+from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.starter import Starter
 from kt_gateway.db.runs import Ledger, Run
-from kt_gateway.delivery.dispatcher import Dispatcher
-from kt_gateway.runs.accept import Receipt, accept
-from kt_gateway.runs.order import Order
-from kt_gateway.runs.record import run_of
-from kt_gateway.runs.starter import Starter
 
 _POLL_SECONDS = 1.0
 

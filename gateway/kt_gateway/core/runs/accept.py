@@ -12,11 +12,11 @@ from kt_engine.store.database import Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
+from kt_gateway.core.runs.posts import posts_for
+from kt_gateway.core.runs.request import Order
 from kt_gateway.db.addresses import NO_ONE, Origin, RunMark
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.runs import Ledger, NewRun
-from kt_gateway.runs.order import Order
-from kt_gateway.runs.posts import posts_for
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.store.database import GuardError
+from kt_gateway.core.notices import literal
 from kt_gateway.db.runs import Ledger, Queued
-from kt_gateway.notices import literal
 
 log = logging.getLogger(__name__)
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 from kt_engine.runtime.engine import Engine
 from kt_engine.store.store import Store
-from kt_gateway.accounts.account import Account
-from kt_gateway.budgets.budgets import Budgets
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
+from kt_gateway.core.account import Account
+from kt_gateway.core.budgets.budgets import Budgets
+from kt_gateway.core.delivery.dispatcher import Dispatcher
+from kt_gateway.core.routing import Router
+from kt_gateway.core.runs.runs import Runs
+from kt_gateway.core.runs.targets import Targets
 from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
-from kt_gateway.delivery.dispatcher import Dispatcher
-from kt_gateway.routing import Router
-from kt_gateway.runs.runs import Runs
-from kt_gateway.runs.targets import Targets
 
 
 @dataclass(slots=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 from kt_engine.store.store import Store
-from kt_gateway.budgets.purses import TOTAL
-from kt_gateway.budgets.wording import name_of
 from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
+from kt_gateway.core.budgets.keys import TOTAL
+from kt_gateway.core.budgets.wording import name_of
 from kt_gateway.db.people import People
 from kt_gateway.db.spending import Purse, Spending, Spent
 

@@ -11,9 +11,9 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_engine.util.text import redact
+from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, address_of, describe
 from kt_gateway.db.runs import Ledger
-from kt_gateway.notices import literal
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
-from kt_gateway.accounts.account import Account
+from kt_gateway.core.account import Account
+from kt_gateway.core.delivery.callbacks import CallbackLane
+from kt_gateway.core.delivery.failures import give_up
+from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.delivery.pacer import Pacer
+from kt_gateway.core.delivery.rules import DeliveryRules
+from kt_gateway.core.delivery.worker import Lane
+from kt_gateway.core.leases import Hold
 from kt_gateway.db.addresses import CALLBACKS, target_of
 from kt_gateway.db.hosts import is_gateways
-from kt_gateway.delivery.callbacks import CallbackLane
-from kt_gateway.delivery.failures import give_up
-from kt_gateway.delivery.lane import Lane
-from kt_gateway.delivery.outlet import Outlet
-from kt_gateway.delivery.pacer import Pacer
-from kt_gateway.delivery.rules import DeliveryRules
-from kt_gateway.tenure import Hold
 
 _LAST_REPLIES_SECONDS = 1.5
 

@@ -16,15 +16,15 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Refusal
-from kt_gateway.accounts.account import Account
-from kt_gateway.budgets.purses import Payer
-from kt_gateway.budgets.wording import REFUSAL, name_of, refusal
 from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
+from kt_gateway.core.account import Account
+from kt_gateway.core.budgets.keys import Payer
+from kt_gateway.core.budgets.wording import REFUSAL, name_of, refusal
+from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.people import People
 from kt_gateway.db.spending import Purse, Spending
-from kt_gateway.notices import literal, operator_addresses
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from kt_engine.session.parties import Address
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.destinations import Destination
 from kt_gateway.config.who import users_in
+from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import address_of, dm_address
 
 

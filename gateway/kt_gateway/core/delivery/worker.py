@@ -19,12 +19,12 @@ from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinish
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
+from kt_gateway.core.delivery.failures import give_up
+from kt_gateway.core.delivery.live import Live
+from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.delivery.posting import Posting
+from kt_gateway.core.delivery.run_posts import RunPost
 from kt_gateway.db.addresses import Origin, describe
-from kt_gateway.delivery.failures import give_up
-from kt_gateway.delivery.live import Live
-from kt_gateway.delivery.outlet import Outlet
-from kt_gateway.delivery.posting import Posting
-from kt_gateway.delivery.run_posts import RunPost
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kt_adapters import Place
 from kt_engine.session.parties import Address, Principal
-from kt_gateway.accounts.account import Account
 from kt_gateway.config.budgets import BudgetSettings
+from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.spending import Purse
 

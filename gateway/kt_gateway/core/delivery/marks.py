@@ -21,9 +21,9 @@ from kt_adapters import (
 )
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
+from kt_gateway.core.delivery.failures import Unconfirmed
+from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.db.parts import Part
-from kt_gateway.delivery.failures import Unconfirmed
-from kt_gateway.delivery.outlet import Outlet
 
 _MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
 _MOST_TRIES = 10  # so would a crash loop. But a crash may come before the send leaves, so try more

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from kt_adapters import Limits, Place, Rate
 from kt_engine.util.clock import Clock
-from kt_gateway.windows import Windows
+from kt_gateway.core.rate_limiter import Windows
 
 _SPARE = 0.7  # signs of work may use this much of a rate. The rest is kept for replies
 _SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would take a whole core
