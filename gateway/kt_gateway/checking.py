@@ -2,7 +2,7 @@
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_gateway.commands.registry import MENU
+from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.check import require_prices
 from kt_gateway.core.services import Later

@@ -12,13 +12,13 @@ from kt_engine.session.silence import MARKER
 from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.setup import Containment
+from kt_gateway.chat.rooms.presence import presence_of
+from kt_gateway.chat.rooms.tool import RoomActions
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.routing import Router
 from kt_gateway.core.services import Later
-from kt_gateway.rooms.presence import presence_of
-from kt_gateway.rooms.tool import RoomActions
 from kt_gateway.schedules.tools import schedule_tools
 
 _CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."

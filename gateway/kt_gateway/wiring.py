@@ -9,6 +9,7 @@ from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
+from kt_gateway.chat.media.fetch import Fetcher
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
@@ -30,7 +31,6 @@ from kt_gateway.db.hosts import HOST, Hosting
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
 from kt_gateway.db.turn_totals import record_turn
-from kt_gateway.media.fetch import Fetcher
 from kt_gateway.schedules.configured import trigger_recipients
 
 

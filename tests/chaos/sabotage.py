@@ -8,7 +8,7 @@ from dataclasses import replace
 
 
 def acknowledge_before_storing():
-    from kt_gateway.inbound.reception import Reception
+    from kt_gateway.chat.inbound.handler import Reception
 
     receive, waiting = Reception.receive, set()
 

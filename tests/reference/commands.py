@@ -4,8 +4,8 @@ from enum import Enum
 
 import typer.main
 
+from kt_gateway.chat.commands.registry import COMMANDS, MENU
 from kt_gateway.cli import app
-from kt_gateway.commands.registry import COMMANDS, MENU
 from tests.reference.markdown import anchor, page, table, with_default
 
 _INTRODUCTION = """\

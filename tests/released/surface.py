@@ -17,8 +17,8 @@ from pydantic import BaseModel
 import kt_adapters
 import kt_adapters.markup
 import kt_engine
+from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.cli import app
-from kt_gateway.commands.registry import COMMANDS
 from kt_gateway.config.load import load_config
 from kt_gateway.gateway import running
 from kt_gateway.http.site import build_site

@@ -6,10 +6,10 @@ from typing import Any
 
 from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
 from kt_gateway.accounts.opening import roles_named
+from kt_gateway.chat.rooms.presence import keenest
 from kt_gateway.config.schema import Policy
 from kt_gateway.creatures import router_for
 from kt_gateway.doctor.checks import Check, Installation
-from kt_gateway.rooms.presence import keenest
 
 
 def account_checks(installation: Installation) -> Iterator[Check]:

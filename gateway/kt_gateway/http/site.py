@@ -8,7 +8,7 @@ from aiohttp import web
 from kt_adapters.web import WebAdapter
 from kt_engine.store.store import Store
 from kt_gateway.api.routes import add_api
-from kt_gateway.commands.registry import MENU
+from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.core.services import Services
 from kt_gateway.db.transcript import StoredTranscript
 from kt_gateway.http.access import Access

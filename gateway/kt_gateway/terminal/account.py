@@ -9,7 +9,7 @@ from kt_adapters import ChatId, Limits, MessageId, Outgoing, Place, Refused, Sin
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
-from kt_gateway.commands.registry import MENU
+from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Policy, Route

@@ -12,13 +12,13 @@ from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
 from kt_engine.util.background import in_background
-from kt_gateway.commands.registry import parse_command
+from kt_gateway.chat.commands.registry import parse_command
+from kt_gateway.chat.inbound.handler import Reception
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.conversations import Conversation
 from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST
 from kt_gateway.db.people import first_person_id
-from kt_gateway.inbound.reception import Reception
 from kt_gateway.terminal.account import LEFT_OUT, USER, place_in, user_name
 from kt_gateway.terminal.asking import Asking, Attendance
 from kt_gateway.terminal.chats import Chat, Chats

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from kt_engine.session.parties import Audience
-from kt_gateway.commands.registry import COMMANDS
+from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.people import first_person_id
 from tests.emulators.discord import Discord

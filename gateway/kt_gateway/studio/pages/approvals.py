@@ -5,10 +5,10 @@ from aiohttp import web
 from kt_engine.errors import NotFoundError
 from kt_gateway.api.approvals import list_approvals
 from kt_gateway.api.call import Call
+from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
 from kt_gateway.db.directory import Directory
 from kt_gateway.db.people import Pairing
-from kt_gateway.inbound.pairing import let_in
 from kt_gateway.studio.page import Query, Shown
 
 

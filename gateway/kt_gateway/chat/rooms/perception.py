@@ -11,6 +11,7 @@ from kt_engine.creature.presence import Awareness
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.util.text import well_formed
+from kt_gateway.chat.inbound.message import Arrival
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.wording import CHAIN_HINT
 from kt_gateway.core.services import Services
@@ -18,7 +19,6 @@ from kt_gateway.db.addresses import address_of
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.room_log import Line, Perceived, RoomLog
 from kt_gateway.db.side_threads import SIDE_TITLE
-from kt_gateway.inbound.arrival import Arrival
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from kt_engine.store.database import Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
+from kt_gateway.chat.rooms.presence import Presence
 from kt_gateway.config.schema import Route, Settings
 from kt_gateway.config.who import Standing
 from kt_gateway.core.account import Account
@@ -20,7 +21,6 @@ from kt_gateway.db.conversations import Conversation, Conversations, Known
 from kt_gateway.db.hosts import HOST, TERMINAL, TERMINAL_HOST
 from kt_gateway.db.people import first_person_id
 from kt_gateway.db.side_threads import Side
-from kt_gateway.rooms.presence import Presence
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,9 @@
 """`/usage`."""
 
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.budgets.keys import TOTAL, Payer
 from kt_gateway.core.budgets.wording import summary
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 
 async def usage(arrival: Arrival, argument: str, services: Services) -> Plan:

@@ -4,11 +4,11 @@ import logging
 
 from kt_adapters import Place
 from kt_engine.session.outputs import Choice, Output
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.notices import literal, owner_addresses
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.people import PAIRING_HOURS, Pairing, People, new_code
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 log = logging.getLogger(__name__)
 

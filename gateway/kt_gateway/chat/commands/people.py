@@ -3,13 +3,13 @@
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Audience
 from kt_engine.util.text import well_formed
+from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import dm_address
 from kt_gateway.db.people import LINK_MINUTES, LinkOffer, new_code
-from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.pairing import let_in
 
 
 async def pair(arrival: Arrival, argument: str, services: Services) -> Plan:

@@ -6,9 +6,9 @@ from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import is_behind
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search as search_log
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 _LISTED = 5
 _SHORT_ID = 6

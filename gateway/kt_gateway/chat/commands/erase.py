@@ -4,13 +4,13 @@ import secrets
 from dataclasses import replace
 
 from kt_engine.session.outputs import Choice, Output
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.erasures import Erasure, Erasures
 from kt_gateway.housekeeping.erasing import clear
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from kt_engine.config.hints import nearest
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Choice
-from kt_gateway.commands.turns import BUSY
+from kt_gateway.chat.commands.turns import BUSY
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 _LISTED = 10
 _SHORT_ID = 6

@@ -6,13 +6,13 @@ from collections import OrderedDict
 
 from kt_adapters import Place, Rate, Threads, UserId
 from kt_engine.store.inbox import InputKey
+from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.pairing import offer_pairing
 from kt_gateway.config.schema import Policy
 from kt_gateway.core.account import Account
 from kt_gateway.core.rate_limiter import Windows
 from kt_gateway.core.routing import named_creature
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.pairing import offer_pairing
 
 log = logging.getLogger(__name__)
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from kt_adapters import AdapterError, ChatId, Cursor, Incoming, Place, RoomEvent, Threads
-from kt_gateway.accounts.threads import open_thread
-from kt_gateway.commands.registry import run_command
+from kt_gateway.chat.commands.registry import run_command
+from kt_gateway.chat.inbound.albums import LooseAlbums
+from kt_gateway.chat.inbound.gates import Gates
+from kt_gateway.chat.inbound.hand_over import hand_over
+from kt_gateway.chat.inbound.lookup import Lookup
+from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.rooms.ambient import Ambience
+from kt_gateway.chat.rooms.perception import note_event, overhear
+from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.account import Account
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.titles import title_of
-from kt_gateway.inbound.albums import LooseAlbums
-from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.gates import Gates
-from kt_gateway.inbound.hand_over import hand_over
-from kt_gateway.inbound.lookup import Lookup
-from kt_gateway.rooms.ambient import Ambience
-from kt_gateway.rooms.perception import note_event, overhear
 
 log = logging.getLogger(__name__)
 

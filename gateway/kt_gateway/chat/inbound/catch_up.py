@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import SessionId
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.services import Services
 from kt_gateway.db.posts import Posts
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 _MOST_CHARACTERS = 8000
 _FRESH_SECONDS = 86400  # a new thread is not about what its channel was told before that

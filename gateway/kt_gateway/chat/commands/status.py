@@ -2,8 +2,8 @@
 
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import ModelAnswered
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 
 async def status(arrival: Arrival, argument: str, services: Services) -> Plan:

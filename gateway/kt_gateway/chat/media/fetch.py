@@ -24,12 +24,12 @@ from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import redact
+from kt_gateway.chat.media.read import Content, read_file
+from kt_gateway.chat.media.speech import transcribe
 from kt_gateway.config.schema import Transcription
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.media.read import Content, read_file
-from kt_gateway.media.speech import transcribe
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from kt_adapters import Quote
 from kt_engine.session.inputs import Attachment, Message, Stop
 from kt_engine.session.parties import SessionId
+from kt_gateway.chat.inbound.catch_up import catch_up
+from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.rooms.perception import overhear, perceive
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.titles import title_of
-from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.inbound.catch_up import catch_up
-from kt_gateway.rooms.perception import overhear, perceive
 
 _AFTER_APPROVAL = "I will read that once an approver has said `{0}approve` or `{0}deny`."
 _LONGEST_QUOTE = 4000

@@ -4,7 +4,9 @@ import json
 
 from kt_adapters import Incoming, Place
 from kt_engine.store.inbox import InputKey
-from kt_gateway.commands.registry import parse_command
+from kt_gateway.chat.commands.registry import parse_command
+from kt_gateway.chat.inbound.message import Arrival, Invocation
+from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.config.schema import Route
 from kt_gateway.config.who import Standing
 from kt_gateway.core.account import Account
@@ -15,8 +17,6 @@ from kt_gateway.db.conversations import Conversation
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.posts import Posts
 from kt_gateway.db.side_threads import Side
-from kt_gateway.inbound.arrival import Arrival, Invocation
-from kt_gateway.rooms.presence import keenest, presence_of
 
 
 class Lookup:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.commands import (
+from kt_gateway.chat.commands import (
     approvals,
     erase,
     people,
@@ -20,8 +20,8 @@ from kt_gateway.commands import (
     turns,
     usage,
 )
+from kt_gateway.chat.inbound.message import Arrival, Invocation, Plan
 from kt_gateway.core.services import Services
-from kt_gateway.inbound.arrival import Arrival, Invocation, Plan
 
 _SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId
 from kt_engine.session.silence import MARKER
+from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.rooms.perception import perceive
+from kt_gateway.chat.rooms.presence import presence_of
 from kt_gateway.core.services import Services
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.room_log import RoomLog
-from kt_gateway.inbound.arrival import Arrival, Plan
-from kt_gateway.rooms.perception import perceive
-from kt_gateway.rooms.presence import presence_of
 
 log = logging.getLogger(__name__)
 

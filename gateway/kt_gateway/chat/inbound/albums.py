@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kt_adapters import Attachment, Incoming
-from kt_gateway.inbound.arrival import Arrival
+from kt_gateway.chat.inbound.message import Arrival
 
 _MOST_ALBUMS = 50
 

@@ -2,10 +2,10 @@
 
 from kt_engine.config.timing import local_time, zone_name
 from kt_engine.errors import ConflictError, NotFoundError
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable
-from kt_gateway.inbound.arrival import Arrival, Plan
 from kt_gateway.schedules.service import Schedules
 from kt_gateway.schedules.viewer import Viewer, in_words
 from kt_gateway.schedules.zones import find_zone

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from kt_engine.session.inputs import Answer
 from kt_engine.store.waits import OpenWait
 from kt_engine.turn.approval import Verdict
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.posts import Posts
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 _NOT_AN_APPROVER = "Only an approver can answer that."
 _NOT_OPEN = "That is no longer waiting for an answer."

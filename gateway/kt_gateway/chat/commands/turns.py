@@ -6,9 +6,9 @@ from dataclasses import replace
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Rewind, Stop
 from kt_engine.session.parties import PrincipalId, SessionId
+from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import dm_address
-from kt_gateway.inbound.arrival import Arrival, Plan
 
 BUSY = "I am still at work here. Wait, or `/stop` me first."
 
