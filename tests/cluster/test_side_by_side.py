@@ -15,7 +15,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.room_log import Line, RoomLog
 from kt_gateway.db.runs import Ledger, NewRun
 from kt_gateway.db.storage import postgres_store
-from kt_gateway.housekeeping.deletion import remove
+from kt_gateway.maintenance.deletion import remove
 from tests.engine.conftest import ANA, HERE, ROOM
 from tests.engine.memory.conftest import EVERYTHING
 from tests.engine.memory.test_search import log

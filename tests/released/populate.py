@@ -12,7 +12,7 @@ from kt_engine.models.messages import Usage
 from kt_engine.session import inputs
 from kt_engine.session.parties import Audience, Principal
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.backup import back_up
+from kt_gateway.maintenance.backup import back_up
 from tests.emulators.models import ChatApi, calls, dead, fails, overflows, says
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.test_conformance import picture

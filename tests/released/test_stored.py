@@ -14,7 +14,7 @@ import kt_engine as kt
 from kt_engine.session.events import Entry
 from kt_engine.store.codec import EVENTS, INPUTS
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.restore import restore
+from kt_gateway.maintenance.restore import restore
 from tests.emulators.models import calls
 from tests.gateway.data.helpers import SECRET
 from tests.released.populate import deliver_hook, settings

@@ -17,7 +17,7 @@ from kt_gateway.db.parts import Parts
 from kt_gateway.db.people import People
 from kt_gateway.db.storage import server_of
 from kt_gateway.db.titles import title_of
-from kt_gateway.housekeeping.disk import disk_use
+from kt_gateway.maintenance.disk import disk_use
 
 
 async def status(config: Config, store: Store) -> Report:

@@ -23,7 +23,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.db.titles import title_of
-from kt_gateway.housekeeping.deletion import remove, stop_sessions
+from kt_gateway.maintenance.deletion import remove, stop_sessions
 
 
 def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) -> str:

@@ -107,8 +107,8 @@ def backup(
     from kt_engine.util.clock import Clock
     from kt_gateway.config.load import load_config
     from kt_gateway.db.storage import sqlite_folder
-    from kt_gateway.housekeeping.backup import back_up
-    from kt_gateway.housekeeping.disk import size_in_words
+    from kt_gateway.maintenance.backup import back_up
+    from kt_gateway.maintenance.disk import size_in_words
 
     with plain_errors():
         made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
@@ -125,7 +125,7 @@ def restore(
     """Unpack a backup into the config's data folder, which must be empty."""
     from kt_gateway.config.load import load_config
     from kt_gateway.db.storage import sqlite_folder
-    from kt_gateway.housekeeping.restore import restore
+    from kt_gateway.maintenance.restore import restore
 
     with plain_errors():
         folder = sqlite_folder(load_config(config))

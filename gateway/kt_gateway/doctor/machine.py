@@ -18,7 +18,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.doctor.checks import Check, Installation
 from kt_gateway.doctor.releases import VERSIONS, release_finding
-from kt_gateway.housekeeping.disk import size_in_words
+from kt_gateway.maintenance.disk import size_in_words
 
 _FULL, _LOW = 50 * 10**6, 10**9
 _RESTORE = "Stop the gateway, move the data folder aside, and run `kt-gateway restore` on a backup"

@@ -18,8 +18,8 @@ from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.alarm import Alarm
 from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.orders import CannotRunError, Orders
 from kt_gateway.schedules.overdue import overdue
+from kt_gateway.schedules.requests import CannotRunError, Orders
 
 log = logging.getLogger(__name__)
 

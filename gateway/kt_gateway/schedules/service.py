@@ -19,7 +19,7 @@ from kt_gateway.db.addresses import address_of, describe
 from kt_gateway.db.runs import Ledger, Run
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.orders import CannotRunError, Orders
+from kt_gateway.schedules.requests import CannotRunError, Orders
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.erasures import Erasure, Erasures
-from kt_gateway.housekeeping.erasing import clear
+from kt_gateway.maintenance.erasing import clear
 
 _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
 

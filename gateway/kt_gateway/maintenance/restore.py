@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from kt_engine.errors import ConfigError, ConflictError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.backup import MANIFEST, MANIFESTS, Manifest
-from kt_gateway.housekeeping.snapshot import settle_snapshot
+from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, Manifest
+from kt_gateway.maintenance.snapshot import settle_snapshot
 
 _DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValidationError)
 

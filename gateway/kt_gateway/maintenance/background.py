@@ -9,9 +9,9 @@ from kt_engine.errors import StoreError
 from kt_engine.store.search.indexing import backfill
 from kt_gateway.core.services import Services
 from kt_gateway.db.erasures import Erasures
-from kt_gateway.housekeeping.erasing import finish, take_up_erasures
-from kt_gateway.housekeeping.leftovers import prune_leftovers
-from kt_gateway.housekeeping.retention import apply_retention
+from kt_gateway.maintenance.erasing import finish, take_up_erasures
+from kt_gateway.maintenance.leftovers import prune_leftovers
+from kt_gateway.maintenance.retention import apply_retention
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Row
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.deletion import is_for_one_call, remove, unindex
-from kt_gateway.housekeeping.files import remove_older
-from kt_gateway.housekeeping.leftovers import prune_runs, prune_undelivered
+from kt_gateway.maintenance.deletion import is_for_one_call, remove, unindex
+from kt_gateway.maintenance.files import remove_older
+from kt_gateway.maintenance.leftovers import prune_runs, prune_undelivered
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kt_gateway.housekeeping import trash
+from kt_gateway.maintenance import trash
 
 _DEEPEST = 200
 

@@ -14,7 +14,7 @@ from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.trash import Trash
+from kt_gateway.maintenance.trash import Trash
 
 _AT_ONCE = 500
 _LOOK_SECONDS = 0.02

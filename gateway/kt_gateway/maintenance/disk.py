@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.files import walk
+from kt_gateway.maintenance.files import walk
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,8 +13,8 @@ from kt_engine.store.search.fts import scrub
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasure, Erasures
-from kt_gateway.housekeeping.deletion import delete_sessions, stop_sessions
-from kt_gateway.housekeeping.trash import Trash
+from kt_gateway.maintenance.deletion import delete_sessions, stop_sessions
+from kt_gateway.maintenance.trash import Trash
 
 _DONE = "It is done: our private conversations, my notes, your files and your schedules are erased."
 

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 
 from kt_engine.errors import ConfigError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.housekeeping.files import Found, walk
-from kt_gateway.housekeeping.snapshot import take_snapshot
+from kt_gateway.maintenance.files import Found, walk
+from kt_gateway.maintenance.snapshot import take_snapshot
 
 MANIFEST = "backup.json"
 
