@@ -23,13 +23,12 @@ from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
-from kt_gateway.http.app import build_hooks_app
-from kt_gateway.http.listener import listening
-from kt_gateway.http.site import browser_chat, build_site
 from kt_gateway.maintenance.background import keep_house
 from kt_gateway.node import Node, node_for
 from kt_gateway.reloading import Reloader
 from kt_gateway.schedules.scheduler import keep_schedules
+from kt_gateway.web.server.listener import listening
+from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
 from kt_gateway.wiring import join
 
 

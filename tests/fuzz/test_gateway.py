@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kt_engine.util.text import well_formed
-from kt_gateway.api.routes import ROUTES
 from kt_gateway.chat.commands.registry import COMMANDS
+from kt_gateway.web.api.routes import ROUTES
 from tests.fuzz.making import cases, json_of, spoilt, text_of
 from tests.gateway.api import conftest
 

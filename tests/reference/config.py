@@ -27,13 +27,13 @@ from kt_engine.tools.web.search import SearchOptions
 from kt_engine.tools.web.settings import SearchSettings
 from kt_gateway.config import schema
 from kt_gateway.config.budgets import BudgetSettings, Caps
+from kt_gateway.config.descriptions import descriptions
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.http import Http, Listener
 from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
 from kt_gateway.config.studio import StudioSettings
 from kt_gateway.config.webhooks import WebhookSettings
-from kt_gateway.json_schema.descriptions import descriptions
 from tests.reference.markdown import anchor, page, table, with_default
 from tests.reference.values import default_of, type_of
 

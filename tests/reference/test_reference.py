@@ -4,7 +4,7 @@ import pytest
 
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.fields import Section
-from kt_gateway.json_schema.descriptions import descriptions
+from kt_gateway.config.descriptions import descriptions
 from tests.reference.commands import command_lines
 from tests.reference.config import TABLES
 from tests.reference.markdown import with_default

@@ -14,7 +14,7 @@ def mcp(config: ConfigFile = None) -> None:
 
     from kt_gateway.config.load import load_config
     from kt_gateway.logs import configure_logs
-    from kt_gateway.mcp_server.over_stdio import serve
+    from kt_gateway.web.mcp.over_stdio import serve
 
     configure_logs("info", as_json=False)
     with plain_errors():

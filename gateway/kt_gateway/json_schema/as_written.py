@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from kt_gateway.json_schema.descriptions import Described
+from kt_gateway.config.descriptions import Described
 
 Json = dict[str, Any]
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kt_engine.session.silence import without_marker
-from kt_gateway.api.feeds import showable
-from kt_gateway.api.v1.answer import Appender, Words
-from kt_gateway.api.v1.request import ImageUrl
+from kt_gateway.web.api.feeds import showable
+from kt_gateway.web.api.v1.answer import Appender, Words
+from kt_gateway.web.api.v1.request import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
 from tests.world import relay
 

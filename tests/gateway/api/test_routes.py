@@ -13,13 +13,13 @@ from kt_engine.errors import NotFoundError
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import Statement
-from kt_gateway.api import runs, search, sessions
-from kt_gateway.api.call import Call
-from kt_gateway.api.feeds import Feeds
-from kt_gateway.api.route import LARGEST_BODY
-from kt_gateway.api.routes import ROUTES
 from kt_gateway.db.addresses import address_of
-from kt_gateway.http.caller import Caller
+from kt_gateway.web.api import runs, search, sessions
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.feeds import Feeds
+from kt_gateway.web.api.route import LARGEST_BODY
+from kt_gateway.web.api.routes import ROUTES
+from kt_gateway.web.server.caller import Caller
 from tests.emulators.models import dead, fails, says
 from tests.waiting import until
 from tests.world import heard, relay

@@ -5,11 +5,11 @@ import json
 import re
 from dataclasses import dataclass
 
-from kt_gateway.http.caller import is_for_members
-from kt_gateway.http.site import build_site
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.sign_ins import SignIns
+from kt_gateway.web.server.caller import is_for_members
+from kt_gateway.web.site import build_site
 from tests.visitors import PAGE, PASSWORD
 
 SECRET = "marzipan"

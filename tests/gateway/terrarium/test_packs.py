@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kt_gateway.config.load import load_config
-from kt_gateway.studio.scene.wardrobe import Listing, PackFile, list_packs, read_wardrobe
+from kt_gateway.web.studio.scene.pack_loader import Listing, PackFile, list_packs, read_wardrobe
 from tests.end_to_end.process import write_config
 
 DOT = {"ellipse": [0, 0, 5, 5], "fill": "#F00"}

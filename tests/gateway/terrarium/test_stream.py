@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kt_gateway.studio.scene.stream import FRAME_SECONDS
+from kt_gateway.web.studio.scene.stream import FRAME_SECONDS
 from tests.databases import require_sqlite
 from tests.waiting import until
 
@@ -166,7 +166,7 @@ async def test_a_closed_page_leaves_no_subscriber(tank, world):
 def test_its_modules_are_not_imported_until_someone_looks():
     code = "import sys, kt_gateway.gateway; print(*(m for m in sys.modules if '.scene.' in m))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["kt_gateway.studio.scene.routes"]
+    assert done.stdout.split() == ["kt_gateway.web.studio.scene.routes"]
 
 
 @pytest.mark.parametrize("path", ["/terrarium", "/terrarium/events"])

@@ -1,0 +1,85 @@
+"""/api/approvals"""
+
+from dataclasses import asdict, replace
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from kt_engine.errors import ConflictError, NotFoundError
+from kt_engine.session.inputs import Answer
+from kt_engine.store.database import GuardError
+from kt_engine.turn.approval import Verdict
+from kt_engine.util.text import Text, redact
+from kt_gateway.db.listings import Listings
+from kt_gateway.db.log_pages import proposal_of
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.sessions import find_own_session
+from kt_gateway.web.api.shapes import BY_TIME, Given, Page, Paging, Time, View
+
+
+class ApprovalView(View):
+    ticket: str
+    session: str
+    creature: str
+    principal: str
+    """Whose turn it is."""
+    action: str
+    arguments: str
+    """Exactly what would run, as JSON."""
+    grantable: bool
+    """Whether it may be approved `always`."""
+    deadline: Time
+
+
+class Decision(Given):
+    verdict: Verdict
+    reason: Annotated[Text, Field(max_length=2000)] = ""
+    """For the model, when it is denied."""
+
+    @model_validator(mode="after")
+    def _reason_denies(self) -> Self:
+        if self.reason and self.verdict is not Verdict.DENY:
+            raise ValueError("a `reason` goes only with the verdict `deny`")
+        return self
+
+
+class Decided(View):
+    ticket: str
+    session: str
+    verdict: Verdict
+
+
+async def list_approvals(call: Call, query: Paging) -> Page[ApprovalView]:
+    """List the tool calls that wait for approval, the most pressing first."""
+    store = call.services.store
+    after = max(BY_TIME.read(query) or (0, ""), (store.clock.now(), ""))
+    fetched = await Listings(store.database).approvals(after, query.to_fetch)
+    waits, more = BY_TIME.cut(fetched, query, lambda wait: (wait.deadline, wait.ticket))
+    items = [
+        ApprovalView(
+            **asdict(wait), arguments=redact(proposal.arguments), grantable=proposal.grantable
+        )
+        for wait in waits
+        if (proposal := await proposal_of(store.database, wait.session, wait.ticket))
+    ]
+    return Page(items=items, next=more)
+
+
+async def decide_approval(call: Call, ticket: str, body: Decision) -> Decided:
+    """Allow a waiting call once or always, or deny it."""
+    store = call.services.store
+    gone = NotFoundError(f"no call waits with ticket {ticket[:100]}. /api/approvals lists them")
+    wait = next((w for w in await store.waits.open() if w.ticket == ticket and w.action), None)
+    if not wait:
+        raise gone
+    await find_own_session(call, wait.session)
+    if body.verdict is Verdict.ALWAYS and not wait.grantable:
+        raise ConflictError(f"`{wait.action}` has no sandbox here, so allow it `once` each time")
+    text = f"they said: {body.reason}" if body.reason else body.verdict
+    answer = store.inbox.put(wait.session, Answer(ticket, text, call.caller.principal))
+    try:
+        await store.database.commit(replace(store.waits.remove(ticket), guard=True), answer)
+    except GuardError:  # someone else was first
+        raise gone from None
+    call.services.engine.runner.wake(wait.session)
+    return Decided(ticket=ticket, session=wait.session, verdict=body.verdict)

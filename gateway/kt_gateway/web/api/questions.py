@@ -1,0 +1,145 @@
+"""From what a caller asks, by any route or over MCP, to the order for a run."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from kt_engine.config.hints import nearest
+from kt_engine.errors import ConflictError
+from kt_engine.session.inputs import Note
+from kt_engine.session.parties import Audience, PrincipalId, SessionId
+from kt_engine.store.database import GuardError
+from kt_engine.util.threads import MANY_RECORDS, computed
+from kt_gateway.core.runs.pools import CALLERS
+from kt_gateway.core.runs.request import Order
+from kt_gateway.core.services import Services
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.request_keys import use_up
+from kt_gateway.db.runs import Run
+from kt_gateway.web.api import images
+from kt_gateway.web.server.caller import OPERATOR, Caller
+from kt_gateway.web.server.errors import ApiError
+
+_BACKLOG = 1000
+_MOST_CHARACTERS = 4_000_000  # about what the largest models take in
+_INSTRUCTIONS = "[Instructions from the program that calls you:]"
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    text: str
+    pictures: tuple[bytes, ...] = ()
+    role: Literal["user", "assistant", "system"] = "user"
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text.strip() and not self.pictures
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    creature: str
+    said: Said
+    history: Sequence[Said] = ()
+    session_name: str | None = None
+    session: SessionId | None = None
+    """One that exists, in place of a name."""
+    user: str | None = None
+    """The caller's own name for whomever it asks for."""
+    key: str | None = None
+
+    @property
+    def pictures(self) -> list[bytes]:
+        return [picture for said in (*self.history, self.said) for picture in said.pictures]
+
+    @property
+    def fingerprint(self) -> str:
+        talk = [(s.role, s.text, len(s.pictures)) for s in (*self.history, self.said)]
+        pictures = [hashlib.sha256(picture).hexdigest() for picture in self.pictures]
+        facts = [self.creature, self.session_name, self.session, self.user, talk, pictures]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def order_for(caller: Caller, question: Question) -> Order:
+    """Without its history and images, which `ask` adds."""
+    return Order(
+        principal=caller.principal,
+        own_audience=caller.audience or _audience(caller, question),
+        creature=question.creature,
+        pool=CALLERS,
+        prompt=question.said.text,
+        session_name=question.session_name,
+        session=question.session,
+        key=question.key and f"{question.fingerprint} {question.key}",
+        payer=PrincipalId(caller.audience.id) if caller.audience else None,
+    )
+
+
+async def ask(services: Services, caller: Caller, question: Question) -> Run:
+    """Store the question, to be answered. For a repeat of its key, this is the first one's run."""
+    require_creature(services, question.creature, caller)
+    if sum(len(said.text) for said in (*question.history, question.said)) > _MOST_CHARACTERS:
+        text = f"there are over {_MOST_CHARACTERS:,} characters of text. Send less at a time"
+        raise ApiError(413, "too_large", text)
+    store, order = services.store, order_for(caller, question)
+    if not await services.runs.has_room(order, _BACKLOG):
+        text = f"{_BACKLOG} requests are waiting already. Try again in a while"
+        raise ApiError(503, "overloaded", text, retry=True)
+    audience = (await store.sessions.get(order.session)).audience if order.session else None
+    media = DataFolder(services.config.data_dir).media(audience or order.audience)
+    # A true repeat is known by the order's key, before this guard is tried.
+    guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
+    is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
+    order = await computed(partial(_filled, order, question, media), is_large=is_large)
+    try:
+        receipt = await services.runs.submit(order, *guard)
+    except GuardError:
+        text = "this `Idempotency-Key` was used for a different request. Give each its own"
+        raise ApiError(409, "idempotency_key_reused", text) from None
+    if not receipt.run or not (run := await services.runs.ledger.get(receipt.run)):
+        raise ConflictError("this was asked before, and its session is deleted. Use a new key")
+    return run
+
+
+def creatures_of(services: Services, caller: Caller) -> list[str]:
+    return services.router.open_to(caller.user, services.engine.creatures)
+
+
+def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -> None:
+    """One that is not routed to a member is as good as missing."""
+    if name not in (creatures := creatures_of(services, caller)):
+        text = f"there is no creature `{name[:100]}`. {nearest(name[:100], creatures)}"
+        raise ApiError(404, "model_not_found", text)
+
+
+def _audience(caller: Caller, question: Question) -> Audience:
+    """Who shares a workspace, notes and search: one user, or else one session, or else no one."""
+    if question.user:
+        own = f"user/{question.user}"
+    elif question.session_name:
+        own = f"session/{question.session_name}"
+    else:
+        own = f"once/{secrets.token_hex(8)}"
+    return Audience("service", f"{caller.principal.id}/{own}")
+
+
+def _filled(order: Order, question: Question, media: Path) -> Order:
+    pictures = question.pictures
+    kept = images.keep(pictures, media) if pictures else {}
+    history = [
+        Note(
+            said.text,
+            _INSTRUCTIONS if said.role == "system" else "",
+            is_own=said.role == "assistant",
+            images=tuple(kept[picture] for picture in said.pictures),
+        )
+        for said in question.history
+        if not said.is_empty
+    ]
+    own = tuple(kept[picture] for picture in question.said.pictures)
+    return replace(order, history=history, images=own)

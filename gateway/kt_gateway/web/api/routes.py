@@ -1,0 +1,118 @@
+"""The HTTP API: every route, and what they need for as long as they are served."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from importlib import import_module
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from kt_gateway.core.services import Services
+from kt_gateway.web.api import (
+    approvals,
+    creatures,
+    events,
+    outbox,
+    runs,
+    schedules,
+    search,
+    sessions,
+)
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.feeds import Feeds
+from kt_gateway.web.api.openapi import describe
+from kt_gateway.web.api.route import Route
+from kt_gateway.web.api.v1 import completions
+from kt_gateway.web.metrics.meter import Meter
+from kt_gateway.web.server.caller import CALLER, for_members, own_affairs
+from kt_gateway.web.server.errors import ApiError
+
+_Answer = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
+
+ROUTES = (
+    Route("GET", "/v1/models", completions.list_models, for_all=True),
+    Route("GET", "/v1/models/{model}", completions.get_model, for_all=True),
+    Route("POST", "/v1/chat/completions", completions.complete_chat, own_affair=True),
+    Route("GET", "/api/creatures", creatures.list_creatures, for_all=True),
+    Route("GET", "/api/creatures/{creature}", creatures.get_creature, for_all=True),
+    Route(
+        "POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, own_affair=True
+    ),
+    Route("GET", "/api/sessions", sessions.list_sessions, for_all=True),
+    Route("GET", "/api/sessions/{session}", sessions.get_session, for_all=True),
+    Route("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
+    Route("POST", "/api/sessions/{session}/stop", sessions.stop_session, for_all=True),
+    Route("POST", "/api/sessions/{session}/fork", sessions.fork_session, 201, for_all=True),
+    Route("GET", "/api/sessions/{session}/log", events.read_log, for_all=True),
+    Route("GET", "/api/sessions/{session}/events", events.follow_events, for_all=True),
+    Route("GET", "/api/runs/{run}", runs.get_run, for_all=True),
+    Route("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
+    Route("GET", "/api/search", search.search_sessions, for_all=True),
+    Route("GET", "/api/schedules", schedules.list_schedules),
+    Route("GET", "/api/schedules/{schedule}", schedules.get_schedule),
+    Route("DELETE", "/api/schedules/{schedule}", schedules.delete_schedule),
+    Route("GET", "/api/schedules/{schedule}/runs", schedules.list_schedule_runs),
+    Route("POST", "/api/schedules/{schedule}/run", schedules.run_schedule, 202),
+    Route("POST", "/api/schedules/{schedule}/pause", schedules.pause_schedule),
+    Route("POST", "/api/schedules/{schedule}/resume", schedules.resume_schedule),
+    Route("GET", "/api/approvals", approvals.list_approvals),
+    Route("POST", "/api/approvals/{ticket}", approvals.decide_approval),
+    Route("GET", "/api/outbox", outbox.list_outbox),
+    Route("POST", "/api/outbox/{id}/retry", outbox.retry_output),
+)
+
+
+def add_api(app: web.Application, services: Services) -> None:
+    engine = services.engine
+    feeds, meter = Feeds(services.store), Meter(services.store.clock)
+
+    def handler(answer: _Answer) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            call = Call(services, feeds, request[CALLER], lambda: request.transport is None)
+            return await answer(request, call)
+
+        return handle
+
+    async def metrics(request: web.Request) -> web.Response:
+        from kt_gateway.web.metrics.exposition import CONTENT_TYPE, scrape
+
+        body = await scrape(services, meter)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    async def subscribed(app: web.Application) -> AsyncIterator[None]:
+        with engine.subscribed(feeds.hear), engine.subscribed(meter.hear):
+            yield
+
+    async def end_streams(app: web.Application) -> None:
+        feeds.close()
+
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, _marked(handler(route.answer), route))
+    app.router.add_get("/api/openapi.json", _openapi)
+    app.router.add_get("/metrics", metrics)
+    app.router.add_route("*", "/mcp", own_affairs(handler(_mcp)))
+    app.cleanup_ctx.append(subscribed)
+    app.on_shutdown.append(end_streams)
+    if services.settings.http.mcp:
+        import_module("kt_gateway.web.mcp.over_http")  # now, or it would hold up a request
+
+
+def _marked(handler: Handler, route: Route) -> Handler:
+    if route.own_affair:
+        return own_affairs(handler)
+    return for_members(handler) if route.for_all else handler
+
+
+@for_members
+async def _openapi(request: web.Request) -> web.Response:
+    return web.json_response(await asyncio.to_thread(describe, ROUTES))
+
+
+async def _mcp(request: web.Request, call: Call) -> web.StreamResponse:
+    if not call.caller.is_operator:
+        raise ApiError(403, "forbidden", "MCP is for the gateway's operator alone")
+    if not call.services.settings.http.mcp:
+        raise ApiError(404, "no_such_route", "MCP is off. Set `http.mcp: true` in gateway.yaml")
+    from kt_gateway.web.mcp.over_http import answer
+
+    return await answer(request, call)

@@ -1,0 +1,113 @@
+"""Sending a message, and the run that answers it."""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from kt_engine.errors import ConflictError, NotFoundError
+from kt_engine.util.text import Text
+from kt_gateway.db.runs import Run, Status
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.images import DataUrl
+from kt_gateway.web.api.questions import Question, Said, ask
+from kt_gateway.web.api.sessions import find_own_session
+from kt_gateway.web.api.shapes import Given, Name, Time, View
+
+
+class RunView(View):
+    id: str
+    source: str
+    session: str | None
+    status: Status
+    reply: str
+    error: str
+    tokens: int
+    usd: float
+    due_at: Time
+    finished_at: Time | None
+    """Null until it is over."""
+
+
+class Message(Given):
+    text: Text = ""
+    images: tuple[DataUrl, ...] = ()
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.said.is_empty:
+            raise ValueError("give a `text` that is not blank, or `images`")
+        return self
+
+    @property
+    def said(self) -> Said:
+        return Said(self.text, self.images)
+
+
+class AddressedMessage(Message):
+    session_name: Name | None = None
+    """Messages with one name share a session. With none, it is a new one."""
+    user: Name | None = None
+    """Messages with one user share a workspace, notes and search."""
+
+
+class Waiting(Given):
+    wait: Annotated[float, Field(ge=0, le=3600)] = 0
+    """How many seconds to wait for the run to end."""
+
+
+class Keyed(Given):
+    key: Annotated[Name | None, Field(alias="Idempotency-Key")] = None
+    """Requests with one key run once."""
+
+
+async def send_to_creature(
+    call: Call, creature: str, query: Waiting, headers: Keyed, body: AddressedMessage
+) -> RunView:
+    """Send a message to a creature, in a new or a named session."""
+    question = Question(
+        creature=creature,
+        said=body.said,
+        session_name=body.session_name,
+        user=body.user,
+        key=headers.key,
+    )
+    return await waited_for(call, await ask(call.services, call.caller, question), query)
+
+
+async def send_to_session(
+    call: Call, session: str, query: Waiting, headers: Keyed, body: Message
+) -> RunView:
+    """Send a message to a session. It waits for any turn under way, and no chat gets the reply."""
+    found = await find_own_session(call, session)
+    if found.creature not in call.services.engine.creatures:
+        raise ConflictError(
+            f"`{found.creature}` is a sub-agent, or has left the config. Choose another session"
+        )
+    question = Question(creature=found.creature, said=body.said, session=found.id, key=headers.key)
+    return await waited_for(call, await ask(call.services, call.caller, question), query)
+
+
+async def get_run(call: Call, run: str, query: Waiting) -> RunView:
+    """Show a run."""
+    return await waited_for(call, await find_run(call, run), query)
+
+
+async def stop_run(call: Call, run: str, query: Waiting) -> RunView:
+    """Stop a run, whether it has begun or not."""
+    await call.services.runs.stop((await find_run(call, run)).id)
+    return await get_run(call, run, query)
+
+
+async def find_run(call: Call, id: str) -> Run:
+    run, caller = await call.services.runs.ledger.get(id), call.caller
+    if not run or (caller.audience and run.source != caller.principal.id):
+        raise NotFoundError(f"there is no run {id[:100]}. Give the `id` that sending returned")
+    return run
+
+
+async def waited_for(call: Call, run: Run, waiting: Waiting) -> RunView:
+    if waiting.wait and not run.is_over:
+        later = await call.while_it_lasts(call.services.runs.result(run.id, waiting.wait))
+        run = later or await find_run(call, run.id)
+    return RunView.model_validate(replace(run, error=call.caller.error(run.error)))

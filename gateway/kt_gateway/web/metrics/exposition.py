@@ -1,0 +1,108 @@
+"""The metrics as Prometheus reads them. Gauges are read from the database for each scrape."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, product
+from typing import TypeVar
+
+from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+
+from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
+from kt_gateway.core.services import Services
+from kt_gateway.db.addresses import CALLBACKS
+from kt_gateway.db.backlog import read_backlog
+from kt_gateway.db.hosts import HOST
+from kt_gateway.web.metrics.meter import BOUNDS, Meter
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+F = TypeVar("F", CounterMetricFamily, GaugeMetricFamily)
+K = TypeVar("K", bound=Sequence[str])
+
+_SOURCES = ("person", "schedule", "webhook", "caller")
+
+
+@dataclass(frozen=True, slots=True)
+class _Scrape:
+    metrics: Sequence[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.metrics
+
+
+async def scrape(services: Services, meter: Meter) -> bytes:
+    metrics = [*_counted(meter), *_links(services), *await _queues(services)]
+    tasks = GaugeMetricFamily("kt_tasks", "Tasks of the event loop.", len(asyncio.all_tasks()))
+    return generate_latest(_Scrape([*metrics, tasks, *PROCESS_COLLECTOR.collect()]))
+
+
+def _counted(meter: Meter) -> Iterator[Metric]:
+    # A series that first appears at 1 has no increase to alert on.
+    turns = {key: meter.turns[key] for key in product(_SOURCES, ("done", "failed", "stopped"))}
+    yield _with(CounterMetricFamily("kt_turns", "Turns ended.", labels=["source", "status"]), turns)
+    seconds = HistogramMetricFamily("kt_turn_seconds", "How long turns took.", labels=["source"])
+    for source in _SOURCES:
+        durations = meter.durations[source]
+        buckets = zip(map(floatToGoString, BOUNDS), accumulate(durations.counts), strict=True)
+        seconds.add_metric([source], list(buckets), durations.total)
+    yield seconds
+    tokens = {
+        (model, kind): count
+        for model, usage in meter.usage.items()
+        for kind, count in [
+            ("prompt", usage.prompt_tokens - usage.cached_tokens),
+            ("cached", usage.cached_tokens),
+            ("completion", usage.completion_tokens),
+        ]
+    }
+    yield _with(CounterMetricFamily("kt_tokens", "Tokens used.", labels=["model", "kind"]), tokens)
+    yield _with(
+        CounterMetricFamily("kt_cost_usd", "What models have cost.", labels=["model"]),
+        {(model,): usage.usd for model, usage in meter.usage.items()},
+    )
+    yield _with(
+        CounterMetricFamily("kt_tool_calls", "Tool calls ended.", labels=["outcome"]),
+        {(outcome,): count for outcome, count in meter.tool_calls.items()},
+    )
+
+
+def _links(services: Services) -> Iterator[Metric]:
+    accounts = services.accounts.items()
+    yield _with(
+        GaugeMetricFamily("kt_link_up", "Whether the link is up.", labels=["account"]),
+        {(name,): account.health.state == "up" for name, account in accounts},
+    )
+    yield _with(
+        GaugeMetricFamily(
+            "kt_link_last_contact_timestamp_seconds", "When it was last heard.", labels=["account"]
+        ),
+        {(name,): account.last_contact for name, account in accounts if account.last_contact},
+    )
+
+
+async def _queues(services: Services) -> list[Metric]:
+    backlog = await read_backlog(services.store.database, HOST)
+    pools = {CALLERS: 0, SCHEDULES: 0} | await services.runs.ledger.backlogs()
+    outlets = product([*services.accounts, CALLBACKS], ("pending", "failed", "expired"))
+    return [
+        GaugeMetricFamily("kt_turns_running", "Turns at work.", backlog.running),
+        GaugeMetricFamily("kt_turns_waiting", "Turns that are suspended.", backlog.waiting),
+        GaugeMetricFamily("kt_inbox_depth", "Inputs that no turn has taken.", backlog.inputs),
+        _with(
+            GaugeMetricFamily("kt_runs_queued", "Runs that wait to start.", labels=["pool"]),
+            {(pool,): count for pool, count in pools.items()},
+        ),
+        _with(
+            GaugeMetricFamily("kt_outbox", "Undelivered replies.", labels=["account", "state"]),
+            dict.fromkeys(outlets, 0) | backlog.outbox,
+        ),
+    ]
+
+
+def _with(family: F, values: Mapping[K, float]) -> F:
+    for labels, value in values.items():
+        family.add_metric(labels, value)
+    return family

@@ -1,0 +1,118 @@
+"""From a request's token or cookie to who has made it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from aiohttp import web
+
+from kt_adapters import UserId
+from kt_engine.session.parties import Audience, Principal, PrincipalId
+from kt_engine.util.text import keep_secret
+from kt_gateway.core.services import Services
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.members import admin_password, passwords
+from kt_gateway.members.audit import AuditLog
+from kt_gateway.members.roster import Roster
+from kt_gateway.members.sign_ins import BROWSER_SECONDS, TOKEN_PREFIX, SignIn, SignIns
+from kt_gateway.web.server.attempts import Attempts
+from kt_gateway.web.server.caller import OPERATOR, Caller
+from kt_gateway.web.server.origins import address_of, host_of, is_our_host
+
+_BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    caller: Caller
+    browser: SignIn | None = None
+    """None for a token."""
+
+
+IDENTITY = web.RequestKey("identity", Identity)
+
+
+class Credentials:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self._sign_ins = SignIns(services.store)
+        self._admin_attempts = Attempts(services.store.clock)
+        keep_secret(self.host_token)  # which also makes its file, for the operator to find
+
+    @property
+    def host_token(self) -> str:
+        given = self.services.settings.http.token
+        return (given and given.get_secret_value().strip()) or self._token_in_folder
+
+    async def identify(self, request: web.Request) -> Identity | None:
+        """As things stand now. It can be asked again for as long as the request lasts."""
+        token = bearer_of(request)
+        if passwords.same(token, self.host_token):
+            return Identity(await self._operator(unlocked=False))
+        if token.startswith(TOKEN_PREFIX):
+            sign_in = await self._sign_ins.by_token(token)
+        else:
+            sign_in = await self._browser(request)
+        if not sign_in or not (caller := await self._holder(sign_in)):
+            return None
+        return Identity(caller, sign_in if sign_in.kind == "browser" else None)
+
+    async def is_admin_password(self, given: str) -> bool:
+        """Only someone who is in as the operator gets to try, so no stranger can use this up."""
+        stored = await admin_password.stored(self.services.store.database)
+        return await self._admin_attempts.make("", "", partial(passwords.matches, stored, given))
+
+    async def sign_in(self, request: web.Request, response: web.Response, user: UserId) -> None:
+        if before := await self._browser(request):
+            await self._sign_ins.revoke(before.user, before.id)
+        agent, settings = request.headers.get("User-Agent", ""), self.services.settings
+        browser = next((name for mark, name in _BROWSERS.items() if mark in agent), "A browser")
+        label = f"{browser} at {address_of(request, settings)}"
+        await self.audit(request, user, "sign in")
+        response.set_cookie(
+            self.cookie_name,
+            await self._sign_ins.add_browser(user, label, host_of(request), self.host_token),
+            max_age=BROWSER_SECONDS,
+            httponly=True,
+            samesite="Lax",  # with Strict, a link from another site would arrive signed out
+            secure=request.secure or (settings.http.public_url or "").lower().startswith("https"),
+        )
+
+    async def audit(
+        self, request: web.Request, user: UserId, action: str, outcome: str = "done"
+    ) -> int:
+        address = address_of(request, self.services.settings)
+        return await AuditLog(self.services.store).write(user, address, action, outcome)
+
+    @property
+    def cookie_name(self) -> str:
+        """Browsers share cookies between the ports of a host, so each gateway needs its own."""
+        return f"kt_{passwords.digest('kt-gateway cookie name', self.host_token)[:12]}"
+
+    @cached_property
+    def _token_in_folder(self) -> str:
+        return DataFolder(self.services.config.data_dir).token()
+
+    async def _browser(self, request: web.Request) -> SignIn | None:
+        """Under a name that we do not know, only one that the token itself let in there."""
+        cookie = request.cookies.get(self.cookie_name)
+        found = await self._sign_ins.by_cookie(cookie, self.host_token) if cookie else None
+        is_at_home = found and found.host == host_of(request)
+        return found if is_at_home or is_our_host(request, self.services.settings) else None
+
+    async def _holder(self, sign_in: SignIn) -> Caller | None:
+        store, user = self.services.store, sign_in.user
+        if user == OPERATOR.user:
+            return await self._operator(unlocked=sign_in.unlocked_until > store.clock.now())
+        if not (member := await Roster(store).member(user)):
+            return None
+        principal = Principal("caller", PrincipalId(f"caller:member:{user}"), user)
+        return Caller(principal, Audience("person", member.person), user, user, may_change=False)
+
+    async def _operator(self, *, unlocked: bool) -> Caller:
+        may_change = unlocked or not await admin_password.stored(self.services.store.database)
+        return replace(OPERATOR, may_change=may_change)
+
+
+def bearer_of(request: web.Request) -> str:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return given.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,78 @@
+"""What Studio's pages have in common.
+
+A page is a function that takes the API's `Call`, the path's parameters and perhaps a `query`,
+and returns what to show.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import get_type_hints
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import ConfigDict
+
+from kt_engine.errors import KTError
+from kt_engine.util.text import well_formed
+from kt_gateway.core.services import Services
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.feeds import Feeds
+from kt_gateway.web.api.route import parse
+from kt_gateway.web.api.shapes import Paging
+from kt_gateway.web.server.caller import CALLER
+from kt_gateway.web.server.errors import ApiError
+from kt_gateway.web.studio.render import render
+from kt_gateway.web.studio.wording import Times
+
+
+class Shown:
+    def __init__(self, template: str, /, **given: object) -> None:
+        self.template, self.given = template, given
+
+
+class Query(Paging):
+    """Links pick up parameters of others' on their way, so unknown ones are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    @property
+    def paging(self) -> Paging:
+        return Paging(cursor=self.cursor, limit=self.limit)
+
+
+Page = Callable[..., Awaitable[Shown | web.Response]]
+
+
+def handler_of(page: Page, services: Services) -> Handler:
+    query = get_type_hints(page).get("query")
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        call = Call(services, Feeds(services.store), request[CALLER])
+        arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
+        try:
+            if query:
+                given = {name: value for name, value in request.query.items() if value.strip()}
+                arguments["query"] = parse(query, given)
+            shown = await page(call, **arguments)
+        except KTError as error:
+            return await _refusal(request, ApiError.of(error))
+        if isinstance(shown, web.Response):
+            return shown
+        return await render(
+            request, shown.template, status=200, times=times_of(call), **shown.given
+        )
+
+    return handle
+
+
+def times_of(call: Call) -> Times:
+    return Times(call.services.store.clock.now(), call.services.settings.timezone)
+
+
+async def _refusal(request: web.Request, error: ApiError) -> web.Response:
+    if request.method == "POST":  # from a button's script
+        return error.response()
+    # The API's own hints name its routes, which are no help here.
+    cause = str(error).partition(". /api/")[0].replace("`", "")
+    return await render(
+        request, "problem.html", status=error.status, code=error.status, cause=cause
+    )

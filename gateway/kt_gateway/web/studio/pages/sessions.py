@@ -1,0 +1,42 @@
+"""The list of sessions, and search."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from kt_engine.session.parties import Audience
+from kt_engine.util.text import Text
+from kt_gateway.db.listings import Listings, SessionFilter
+from kt_gateway.db.session_cards import SessionCards
+from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.questions import creatures_of
+from kt_gateway.web.api.search import SearchQuery, search_sessions
+from kt_gateway.web.api.sessions import find_session
+from kt_gateway.web.api.shapes import BY_TIME, Name
+from kt_gateway.web.studio.page import Query, Shown
+
+_HITS = 20
+
+
+class SessionsQuery(Query):
+    q: Annotated[Text, Field(max_length=2000)] = ""
+    creature: Name | None = None
+    session: Name | None = None
+    """The one to search in or, with no words, whose children to list."""
+    person: Name | None = None
+
+
+async def show(call: Call, query: SessionsQuery) -> Shown:
+    within = await find_session(call, query.session) if query.session else None
+    creatures = sorted(creatures_of(call.services, call.caller))
+    shared = {"query": query, "within": within, "creatures": creatures}
+    if query.q:
+        words = query.model_dump(include={"q", "creature", "session", "cursor"})
+        hits = await search_sessions(call, SearchQuery(**words, limit=_HITS))
+        return Shown("search.html", hits=hits.items, more=hits.next, **shared)
+    database = call.services.store.database
+    audience = call.caller.audience or (Audience("person", query.person) if query.person else None)
+    wanted = SessionFilter(audience, query.creature, query.session)
+    fetched = await Listings(database).sessions(wanted, BY_TIME.read(query), query.to_fetch)
+    rows, more = BY_TIME.cut(fetched, query, lambda row: (row.created_at, row.id))
+    return Shown("sessions.html", cards=await SessionCards(database).of(rows), more=more, **shared)

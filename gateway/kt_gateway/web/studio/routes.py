@@ -1,0 +1,48 @@
+"""Studio's pages. What their buttons do is mostly the API's."""
+
+from aiohttp import web
+
+from kt_gateway.core.services import Services
+from kt_gateway.web.server.caller import for_members
+from kt_gateway.web.studio import assets
+from kt_gateway.web.studio.page import Page, handler_of
+from kt_gateway.web.studio.pages import (
+    approvals,
+    creatures,
+    export,
+    overview,
+    people,
+    schedules,
+    session,
+    sessions,
+)
+
+_FOR_ALL: dict[str, Page] = {
+    "/": overview.show,
+    "/sessions": sessions.show,
+    "/sessions/{session}": session.show,
+    "/sessions/{session}/export": export.download,
+    "/creatures": creatures.show_all,
+    "/creatures/{creature}": creatures.show,
+}
+_FOR_THE_OPERATOR: dict[str, Page] = {
+    "/schedules": schedules.show_all,
+    "/schedules/{schedule}": schedules.show,
+    "/approvals": approvals.show,
+    "/people": people.show,
+}
+_ACTIONS: dict[str, Page] = {
+    "/pairings/{code}/approve": approvals.pair,
+    "/pairings/{code}/revoke": approvals.unpair,
+    "/grants/{grant}/revoke": approvals.revoke_grant,
+}
+
+
+def add_studio(app: web.Application, services: Services) -> None:
+    app.router.add_get(assets.PATH, assets.serve)
+    for path, page in _FOR_ALL.items():
+        app.router.add_get(path, for_members(handler_of(page, services)))
+    for path, page in _FOR_THE_OPERATOR.items():
+        app.router.add_get(path, handler_of(page, services))
+    for path, action in _ACTIONS.items():
+        app.router.add_post(path, handler_of(action, services))

@@ -1,0 +1,29 @@
+"""The terrarium's page and its stream."""
+
+import asyncio
+
+from aiohttp import web
+
+from kt_gateway.core.services import Services
+from kt_gateway.web.api import sse
+from kt_gateway.web.studio.render import render
+
+
+def add_scene(app: web.Application, services: Services) -> None:
+    closing = asyncio.Event()
+
+    async def events(request: web.Request) -> web.StreamResponse:
+        from kt_gateway.web.studio.scene.stream import frames  # not until someone looks
+
+        return await sse.send(request, sse.Stream(frames(services, closing)), services.store.clock)
+
+    async def end_streams(app: web.Application) -> None:
+        closing.set()
+
+    app.router.add_get("/terrarium", _page)
+    app.router.add_get("/terrarium/events", events, allow_head=False)
+    app.on_shutdown.append(end_streams)
+
+
+async def _page(request: web.Request) -> web.Response:
+    return await render(request, "terrarium.html")
