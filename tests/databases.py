@@ -12,8 +12,8 @@ from dataclasses import replace
 import pytest
 
 from kt_engine.store.sqlite import Sqlite
+from kt_gateway.app.gateway import running
 from kt_gateway.db.storage import open_store
-from kt_gateway.gateway import running
 
 _server = None
 _urls = {}

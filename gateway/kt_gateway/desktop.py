@@ -58,7 +58,7 @@ def gateway_for(config: Config) -> Iterator[str]:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
         yield str(URL.build(scheme="http", host=host, port=http.port))
         return
-    from kt_gateway.gateway import running
+    from kt_gateway.app.gateway import running
 
     with (
         start_blocking_portal() as portal,

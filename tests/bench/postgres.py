@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from kt_gateway.cluster.move_in import move_in
+from kt_gateway.app.cluster.move_in import move_in
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import postgres_store
 from tests.bench.search import fill, measure

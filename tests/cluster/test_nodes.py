@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from kt_engine.store.database import Statement
-from kt_gateway.cluster.leases import LeaseLostError, Leases
+from kt_gateway.app.cluster.leases import LeaseLostError, Leases
 from kt_gateway.db.storage import postgres_store
 from tests.cluster.nodes import Node, Nodes, Worker
 from tests.emulators.discord import Discord

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
-from kt_gateway.checking import check
+from kt_gateway.app.checking import check
 from kt_gateway.cli import app
 from kt_gateway.config.load import load_config
 

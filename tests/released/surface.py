@@ -17,10 +17,10 @@ from pydantic import BaseModel
 import kt_adapters
 import kt_adapters.markup
 import kt_engine
+from kt_gateway.app.gateway import running
 from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.cli import app
 from kt_gateway.config.load import load_config
-from kt_gateway.gateway import running
 from kt_gateway.web.site import build_site
 from tests.end_to_end.process import write_config
 from tests.reference.commands import command_lines

@@ -8,9 +8,9 @@ from kt_engine.library.building import skipped_by
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.teams.load import load_any
-from kt_gateway.checking import check
+from kt_gateway.app.checking import check
+from kt_gateway.app.creatures import loader_for
 from kt_gateway.config.load import load_config
-from kt_gateway.creatures import loader_for
 
 
 def check_gateway(file: Path | None) -> list[str]:

@@ -42,15 +42,15 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    from kt_gateway.heap import prepare_heap
+    from kt_gateway.app.heap import prepare_heap
 
     prepare_heap()
     sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
     import asyncio
 
+    from kt_gateway.app.logs import configure_logs
+    from kt_gateway.app.serve import serve, work
     from kt_gateway.config.load import load_config
-    from kt_gateway.logs import configure_logs
-    from kt_gateway.serve import serve, work
 
     configure_logs(level, as_json=as_json)
     with plain_errors():

@@ -12,8 +12,8 @@ def mcp(config: ConfigFile = None) -> None:
     """Offer each creature as a tool, over MCP on standard input and output."""
     import asyncio
 
+    from kt_gateway.app.logs import configure_logs
     from kt_gateway.config.load import load_config
-    from kt_gateway.logs import configure_logs
     from kt_gateway.web.mcp.over_stdio import serve
 
     configure_logs("info", as_json=False)

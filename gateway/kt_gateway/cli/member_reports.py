@@ -5,9 +5,9 @@ from dataclasses import asdict
 from kt_adapters import UserId
 from kt_engine.errors import NotFoundError
 from kt_engine.store.store import Store
+from kt_gateway.app.creatures import router_for
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
-from kt_gateway.creatures import router_for
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import INVITATION_DAYS, Roster, name_of

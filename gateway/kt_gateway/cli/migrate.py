@@ -40,7 +40,7 @@ async def _migrate(config: "Config") -> str:
         raise ConflictError(f"a gateway ({server}) is serving {folder.path}. Stop it first")
     async with open_store(config) as store:  # it says what to install, so it comes first
         from kt_engine.store.postgres import Postgres
-        from kt_gateway.cluster.move_in import move_in
+        from kt_gateway.app.cluster.move_in import move_in
 
         target = store.database
         assert isinstance(target, Postgres)

@@ -12,10 +12,10 @@ from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
+from kt_gateway.app.creatures import load_creatures
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.core.services import Later
-from kt_gateway.creatures import load_creatures
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.db.schedules import ScheduleTable

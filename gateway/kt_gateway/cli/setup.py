@@ -59,7 +59,7 @@ def init(
     timeout: _Timeout = 90,
 ) -> None:
     """Ask for a model and for bots' tokens, try each, and write gateway.yaml and .env."""
-    from kt_gateway.logs import configure_logs
+    from kt_gateway.app.logs import configure_logs
     from kt_gateway.wizard.dialogue import Dialogue
     from kt_gateway.wizard.init import init
     from kt_gateway.wizard.options import Options
@@ -94,8 +94,8 @@ def doctor(config: ConfigFile = None, as_json: AsJson = False, timeout: _Timeout
     """Try the config, database, bots, models and tools, and give the fix for each fault."""
     import asyncio
 
+    from kt_gateway.app.logs import configure_logs
     from kt_gateway.doctor.examine import doctor
-    from kt_gateway.logs import configure_logs
 
     configure_logs("error", as_json=False)
     with plain_errors():
@@ -106,9 +106,9 @@ def doctor(config: ConfigFile = None, as_json: AsJson = False, timeout: _Timeout
 @commands.command()
 def app(config: ConfigFile = None) -> None:
     """Open Studio in a window. If no gateway is running, one runs until the window is closed."""
+    from kt_gateway.app.logs import configure_logs
     from kt_gateway.config.load import load_config
     from kt_gateway.desktop import open_window
-    from kt_gateway.logs import configure_logs
 
     configure_logs("info", as_json=False)
     with plain_errors():

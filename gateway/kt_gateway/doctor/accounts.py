@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
-from kt_gateway.accounts.opening import roles_named
+from kt_gateway.app.accounts.opening import roles_named
+from kt_gateway.app.creatures import router_for
 from kt_gateway.chat.rooms.presence import keenest
 from kt_gateway.config.schema import Policy
-from kt_gateway.creatures import router_for
 from kt_gateway.doctor.checks import Check, Installation
 
 

@@ -12,7 +12,7 @@ from kt_adapters import Finding
 from kt_engine.errors import ConfigError
 from kt_engine.library.building import skipped_by
 from kt_engine.models.catalog import Models
-from kt_gateway.checking import check
+from kt_gateway.app.checking import check
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.doctor.accounts import account_checks
 from kt_gateway.doctor.checks import Check, Installation, Result, lines_of, result_of, run_check

@@ -9,6 +9,7 @@ from kt_adapters import ChatId, Limits, MessageId, Outgoing, Place, Refused, Sin
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
+from kt_gateway.app.wiring import join
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import Config
@@ -21,7 +22,6 @@ from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST, Hosting
 from kt_gateway.db.moves import Moves
 from kt_gateway.terminal.chats import Chat, Chats, FreeConversations
 from kt_gateway.terminal.loading import Loaded
-from kt_gateway.wiring import join
 
 USER = UserId("local")
 LEFT_OUT = frozenset({"pause", "schedules", "link", "pair", "erase"})

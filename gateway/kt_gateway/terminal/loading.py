@@ -12,8 +12,8 @@ from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import Saved, saved_file
 from kt_engine.teams.load import load_any
+from kt_gateway.app.creatures import loader_for
 from kt_gateway.config.load import Config
-from kt_gateway.creatures import loader_for
 from kt_gateway.terminal.chats import Launch
 
 _PROMPT = "You are in a terminal, which shows Markdown. Your workspace is the user's folder {}."

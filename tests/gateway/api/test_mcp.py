@@ -106,5 +106,7 @@ async def test_with_no_gateway_it_runs_them_itself_until_one_starts(api, world, 
 
 
 def test_the_gateway_loads_neither_sdk_until_it_is_used():
-    check = "import sys, kt_gateway.gateway; print({'mcp', 'prometheus_client'} & set(sys.modules))"
+    check = (
+        "import sys, kt_gateway.app.gateway; print({'mcp', 'prometheus_client'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"

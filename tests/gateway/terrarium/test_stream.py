@@ -164,7 +164,7 @@ async def test_a_closed_page_leaves_no_subscriber(tank, world):
 
 
 def test_its_modules_are_not_imported_until_someone_looks():
-    code = "import sys, kt_gateway.gateway; print(*(m for m in sys.modules if '.scene.' in m))"
+    code = "import sys, kt_gateway.app.gateway; print(*(m for m in sys.modules if '.scene.' in m))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["kt_gateway.web.studio.scene.routes"]
 

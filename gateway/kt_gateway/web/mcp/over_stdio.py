@@ -12,11 +12,12 @@ from kt_engine.errors import KTError
 from kt_engine.models.catalog import Models
 from kt_engine.session.parties import SessionId
 from kt_engine.util.background import in_background
+from kt_gateway.app.creatures import load_creatures
+from kt_gateway.app.wiring import join
 from kt_gateway.config.load import Config
 from kt_gateway.core.runs.pools import CALLERS, pool_limit
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.services import Later
-from kt_gateway.creatures import load_creatures
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.db.storage import open_store, server_of
@@ -24,7 +25,6 @@ from kt_gateway.web.api.questions import Question
 from kt_gateway.web.mcp.run_client import Desk
 from kt_gateway.web.mcp.tools import build_server
 from kt_gateway.web.server.caller import OPERATOR
-from kt_gateway.wiring import join
 
 log = logging.getLogger(__name__)
 

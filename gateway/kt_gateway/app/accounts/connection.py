@@ -7,9 +7,9 @@ from functools import partial
 
 from kt_engine.errors import StoreError
 from kt_engine.util.background import in_background
-from kt_gateway.accounts.supervisor import Supervisor
+from kt_gateway.app.accounts.supervisor import Supervisor
+from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.chat.inbound.handler import Reception
-from kt_gateway.chores import report_trouble
 from kt_gateway.core.account import Account
 from kt_gateway.core.leases import Hold, Tenure
 from kt_gateway.core.services import Services

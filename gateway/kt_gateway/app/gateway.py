@@ -13,10 +13,13 @@ from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock
-from kt_gateway.accounts.link import Links
-from kt_gateway.accounts.opening import open_accounts
-from kt_gateway.checking import check
-from kt_gateway.chores import run_own_modules, take_up_stored_work
+from kt_gateway.app.accounts.connection import Links
+from kt_gateway.app.accounts.opening import open_accounts
+from kt_gateway.app.background_tasks import run_own_modules, take_up_stored_work
+from kt_gateway.app.checking import check
+from kt_gateway.app.node import Node, node_for
+from kt_gateway.app.reloading import Reloader
+from kt_gateway.app.wiring import join
 from kt_gateway.config.load import Config
 from kt_gateway.core.leases import Hold
 from kt_gateway.core.services import Later, Services
@@ -24,12 +27,9 @@ from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
 from kt_gateway.maintenance.background import keep_house
-from kt_gateway.node import Node, node_for
-from kt_gateway.reloading import Reloader
 from kt_gateway.schedules.scheduler import keep_schedules
 from kt_gateway.web.server.listener import listening
 from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
-from kt_gateway.wiring import join
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,13 @@ from kt_adapters import Adapter, Setup
 from kt_adapters.web import OPERATOR
 from kt_engine.creature.creature import Creature
 from kt_engine.store.database import Database
+from kt_gateway.app.creatures import router_for
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.chat.rooms.presence import keenest
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, Policy
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
-from kt_gateway.creatures import router_for
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.moves import Moves
 

@@ -9,6 +9,7 @@ from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
+from kt_gateway.app.creatures import router_for
 from kt_gateway.chat.media.fetch import Fetcher
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
@@ -23,7 +24,6 @@ from kt_gateway.core.runs.record import record_run
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.runs.targets import Targets
 from kt_gateway.core.services import Services
-from kt_gateway.creatures import router_for
 from kt_gateway.db.addresses import callback_address
 from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.data_folder import DataFolder

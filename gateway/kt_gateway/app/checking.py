@@ -2,11 +2,11 @@
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
+from kt_gateway.app.creatures import load_creatures
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.check import require_prices
 from kt_gateway.core.services import Later
-from kt_gateway.creatures import load_creatures
 from kt_gateway.schedules.configured import check_schedules
 from kt_gateway.webhooks.routes import check_webhooks
 

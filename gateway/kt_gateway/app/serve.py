@@ -7,10 +7,10 @@ import signal
 from kt_engine.errors import ConfigError
 from kt_engine.library.building import skipped_by
 from kt_engine.util.background import in_background
+from kt_gateway.app.gateway import running, working
+from kt_gateway.app.heap import tend_heap
+from kt_gateway.app.reloading import Reloader
 from kt_gateway.config.load import Config
-from kt_gateway.gateway import running, working
-from kt_gateway.heap import tend_heap
-from kt_gateway.reloading import Reloader
 
 log = logging.getLogger(__name__)
 

@@ -20,9 +20,9 @@ from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.cluster.bus import Bus, Mail, News, Ring
-from kt_gateway.cluster.forward import FORWARDED, account_of, forward, unavailable
-from kt_gateway.cluster.leases import Leases
+from kt_gateway.app.cluster.bus import Bus, Mail, News, Ring
+from kt_gateway.app.cluster.forward import FORWARDED, account_of, forward, unavailable
+from kt_gateway.app.cluster.leases import Leases
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.leases import Hold
 from kt_gateway.core.services import Services

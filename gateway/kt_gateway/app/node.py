@@ -69,7 +69,7 @@ def node_for(config: Config, store: Store) -> Node:
     if not (cluster := config.settings.cluster):
         return SoleNode(store)
     try:
-        from kt_gateway.cluster.node import ClusterNode
+        from kt_gateway.app.cluster.node import ClusterNode
     except ModuleNotFoundError as error:
         raise ConfigError(
             f"`cluster:` needs {error.name}. Install kt-gateway with its `cluster` extra"

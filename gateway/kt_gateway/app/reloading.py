@@ -15,17 +15,17 @@ from kt_engine.library.building import skipped_by
 from kt_engine.loader.own_code import forget_own_code
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
-from kt_gateway.accounts.link import Links
-from kt_gateway.accounts.opening import open_accounts
-from kt_gateway.checking import check
-from kt_gateway.chores import report_trouble
+from kt_gateway.app.accounts.connection import Links
+from kt_gateway.app.accounts.opening import open_accounts
+from kt_gateway.app.background_tasks import report_trouble
+from kt_gateway.app.checking import check
+from kt_gateway.app.wiring import rejoin
 from kt_gateway.config.environment import dotenv_kept_on_failure
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Later
-from kt_gateway.wiring import rejoin
 
 log = logging.getLogger(__name__)
 
