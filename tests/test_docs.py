@@ -20,7 +20,7 @@ import yaml
 import kt_engine as kt
 from kt_engine.loader.compat.tool_names import built_in_tools
 from kt_gateway.chat.commands.registry import MENU
-from kt_gateway.cli.check import check_creature, check_gateway
+from kt_gateway.cli.reports.check import check_creature, check_gateway
 from kt_gateway.config.schema import Settings
 from tests.emulators.models import calls
 from tests.end_to_end.process import Process, write_config

@@ -69,6 +69,8 @@ async def test_an_issue_is_posted_once_across_a_kill_and_its_thread_goes_on(worl
 
 def test_a_gateway_with_no_webhooks_does_not_import_their_templates(tmp_path):
     write_config(tmp_path)
-    code = "import sys, kt_gateway.cli.check as c; c.check_gateway(None); print(*sys.modules)"
+    code = (
+        "import sys, kt_gateway.cli.reports.check as c; c.check_gateway(None); print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert "kt_gateway.webhooks.routes" in modules and "jinja2" not in modules

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from kt_engine.errors import ConfigError
-from kt_gateway.cli.check import check_gateway
+from kt_gateway.cli.reports.check import check_gateway
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.platform import File
 from tests.engine.test_compaction import SmallModel

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli import (
+from kt_gateway.cli.commands import (
     daemon,
     hooks,
     mcp,

@@ -8,9 +8,9 @@ from urllib.request import urlopen
 
 import pytest
 
+from kt_gateway.cli.desktop import gateway_for
 from kt_gateway.config.load import load_config
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.desktop import gateway_for
 from tests.end_to_end.process import write_config
 
 

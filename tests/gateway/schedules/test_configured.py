@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kt_engine.errors import ConfigError, ConflictError
-from kt_gateway.cli.check import check_gateway
+from kt_gateway.cli.reports.check import check_gateway
 from kt_gateway.schedules.scheduler import Scheduler
 from tests.emulators.models import fails, says
 from tests.emulators.slack import Slack

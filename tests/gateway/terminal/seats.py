@@ -4,12 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from kt_gateway.cli.terminal.asking import Attendance
+from kt_gateway.cli.terminal.controller import Desk, new_chat
+from kt_gateway.cli.terminal.display import Remark, Said, State
+from kt_gateway.cli.terminal.loading import launch_of
 from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
-from kt_gateway.terminal.asking import Attendance
-from kt_gateway.terminal.desk import Desk, new_chat
-from kt_gateway.terminal.loading import launch_of
-from kt_gateway.terminal.sights import Remark, Said, State
 from tests.waiting import until
 
 

@@ -5,8 +5,8 @@ import yaml
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
+from kt_gateway.cli.terminal.display import Draft, Heard, Opened, Said, ToolUse
 from kt_gateway.db.hosts import TERMINAL
-from kt_gateway.terminal.sights import Draft, Heard, Opened, Said, ToolUse
 from tests.emulators.models import calls, dead, says
 from tests.gateway.terminal.seats import seated
 from tests.waiting import until

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from kt_engine.errors import ConfigError
 from kt_engine.models.saved import saved_file
 from kt_gateway.cli import app
+from kt_gateway.cli.terminal.start import screen_for
 from kt_gateway.config.load import load_config
-from kt_gateway.terminal.start import screen_for
 
 KEY = "sk-stored-0123456789"
 

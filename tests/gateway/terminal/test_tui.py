@@ -5,8 +5,8 @@ from rich.console import Console
 from textual.widgets import Static
 
 from kt_engine.util.background import in_background
-from kt_gateway.terminal.sights import State
-from kt_gateway.terminal.tui.app import Tui
+from kt_gateway.cli.terminal.display import State
+from kt_gateway.cli.terminal.tui.app import Tui
 from tests.emulators.models import calls, says
 from tests.gateway.terminal.seats import desk_in
 from tests.waiting import until

@@ -1,0 +1,108 @@
+"""`kt-gateway members`, `admin-password` and `audit`."""
+
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, report
+
+commands = typer.Typer()
+members = typer.Typer(rich_markup_mode=None)
+commands.add_typer(members, name="members")
+
+Name = Annotated[str, typer.Argument(help="The name that they sign in with.")]
+
+
+@members.callback(invoke_without_command=True)
+def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Invite people to Studio, list or remove them, and manage their API tokens."""
+    hand_down(context, config, as_json)
+    if context.invoked_subcommand is None:
+        list_members(config, as_json)
+
+
+@members.command("list")
+def list_members(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List the members, and the open invitations."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    report(config, member_reports.listing, as_json)
+
+
+@members.command()
+def invite(
+    name: Name,
+    again: Annotated[
+        bool, typer.Option("--again", help="They have joined before, and need a new password.")
+    ] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a link with which someone chooses a password and joins."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    report(config, partial(member_reports.invite, name, again), as_json)
+
+
+@members.command()
+def remove(name: Name, config: ConfigFile = None) -> None:
+    """End a member's sign-ins and tokens, or withdraw an invitation. Their sessions stay."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    report(config, partial(member_reports.remove, name))
+
+
+@members.command()
+def tokens(
+    name: Name,
+    add: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Make one, and print it.")
+    ] = None,
+    revoke: Annotated[str | None, typer.Option(metavar="ID", help="End this one.")] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a member's API tokens, make one or revoke one."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    if add is not None and revoke is not None:
+        raise typer.BadParameter("give --add or --revoke, and not both")
+    if add is not None:
+        command = partial(member_reports.add_token, name, add)
+    elif revoke is not None:
+        command = partial(member_reports.revoke_token, name, revoke)
+    else:
+        command = partial(member_reports.tokens, name)
+    report(config, command, as_json)
+
+
+@commands.command("admin-password")
+def admin_password(
+    remove: Annotated[bool, typer.Option("--remove", help="Ask for none any more.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Set the password that changes over HTTP need. It is asked for, or read from a pipe."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    password = None if remove else _read_password()
+    report(config, partial(member_reports.set_admin_password, password))
+
+
+@commands.command()
+def audit(
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to show.")] = 50,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest sign-ins and changes."""
+    from kt_gateway.cli.reports import members as member_reports
+
+    report(config, partial(member_reports.audit, limit), as_json)
+
+
+def _read_password() -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("Admin password", hide_input=True, confirmation_prompt=True))
+    return sys.stdin.readline().removeprefix("\ufeff")

@@ -1,0 +1,133 @@
+"""`kt-gateway sessions`, `backup` and `restore`."""
+
+import sys
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, iso, plain_errors, report
+
+commands = typer.Typer()
+sessions = typer.Typer(rich_markup_mode=None)
+commands.add_typer(sessions, name="sessions")
+
+Id = Annotated[str, typer.Argument(help="A session's id, or the start of it.")]
+
+
+class Format(StrEnum):
+    MARKDOWN = "markdown"
+    MD = "md"
+    JSONL = "jsonl"
+
+
+@sessions.callback(invoke_without_command=True)
+def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List, show, export and delete sessions."""
+    hand_down(context, config, as_json)
+    if context.invoked_subcommand is None:
+        listing(config=config, as_json=as_json)
+
+
+@sessions.command("list")
+def listing(
+    creature: Annotated[str | None, typer.Option(help="Only this creature's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many.")] = 50,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List sessions, the last used first."""
+    from kt_gateway.cli.reports import sessions as reports
+
+    with plain_errors():
+        text = reports.listing(config, creature, limit, as_json)
+    typer.echo(text)
+
+
+@sessions.command()
+def show(session: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Show whose a session is, its forks and sub-agents, and its turns."""
+    from kt_gateway.cli.reports import sessions as reports
+
+    with plain_errors():
+        text = reports.show(config, session, as_json)
+    typer.echo(text)
+
+
+@sessions.command()
+def export(
+    session: Id,
+    format: Annotated[
+        Format | None,
+        typer.Option(
+            "--format", "-f", help="The form to write. Default: by the file's name, or markdown."
+        ),
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write out a session's whole log."""
+    from kt_gateway.cli.reports import sessions as reports
+
+    as_lines = format is Format.JSONL if format else bool(output and output.suffix == ".jsonl")
+    with plain_errors():
+        text = reports.export(config, session, as_lines)
+        if output:
+            return reports.save(text, output)
+    return typer.echo(text.encode(), nl=False)
+
+
+@sessions.command()
+def delete(
+    ids: Annotated[list[str], typer.Argument(help="Sessions' ids, or the starts of them.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    scrub: Annotated[
+        bool, typer.Option("--scrub", help="Rewrite the database, so that no trace stays in it.")
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Delete sessions for good, with their forks and sub-agents."""
+    from kt_gateway.cli.reports import sessions as reports
+
+    with plain_errors():
+        chosen = reports.find(config, ids)
+    if not yes and sys.stdin.isatty():
+        typer.confirm("\n".join([*map(reports.line, chosen), "Delete for good?"]), abort=True)
+    report(config, partial(reports.delete, chosen, scrub))
+
+
+@commands.command()
+def backup(
+    to: Annotated[Path, typer.Argument(help="A folder, or a name that ends in .tar.gz.")] = Path(),
+    config: ConfigFile = None,
+) -> None:
+    """Write the database, workspaces and media to one archive. The gateway may be running."""
+    from kt_engine.util.clock import Clock
+    from kt_gateway.config.load import load_config
+    from kt_gateway.db.storage import sqlite_folder
+    from kt_gateway.maintenance.backup import back_up
+    from kt_gateway.maintenance.disk import size_in_words
+
+    with plain_errors():
+        made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
+    for reason in made.skipped:
+        typer.echo(f"Left out {reason!r}", err=True)
+    size = size_in_words(made.path.stat().st_size)
+    typer.echo(f"Wrote {made.path} ({size}): the database and {made.files} files.")
+
+
+@commands.command()
+def restore(
+    archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")], config: ConfigFile = None
+) -> None:
+    """Unpack a backup into the config's data folder, which must be empty."""
+    from kt_gateway.config.load import load_config
+    from kt_gateway.db.storage import sqlite_folder
+    from kt_gateway.maintenance.restore import restore
+
+    with plain_errors():
+        folder = sqlite_folder(load_config(config))
+        manifest = restore(folder, archive)
+    typer.echo(f"Restored the backup of {iso(manifest.made_at)} to {folder.path}.")

@@ -1,0 +1,87 @@
+"""What the creatures' tools stand on: MCP servers and the sandbox."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+
+from kt_adapters import Finding
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import ConfigError
+from kt_engine.tools.mcp.calls import MetaCall
+from kt_engine.tools.mcp.server import Server
+from kt_engine.tools.setup import Containment, SandboxMode, ToolSetup
+from kt_engine.tools.shell.options import ShellOptions
+from kt_engine.tools.shell.sandbox import find_sandbox
+from kt_engine.tools.tool import ToolError
+from kt_gateway.cli.doctor.checks import Check, Installation
+
+_SHELL_TOOLS = {"bash", "python"}
+
+
+def mcp_checks(installation: Installation) -> Iterator[Check]:
+    rules: dict[Server, set[str]] = {}
+    for kin in installation.family():
+        for server in _servers_of(kin):
+            its = (rule for rule in kin.require_approval if rule.startswith(f"{server.name}."))
+            rules.setdefault(server, set()).update(its)
+    for server in rules:
+        yield Check(f"MCP server {server.name}", partial(_server, server, rules[server]))
+
+
+def sandbox_checks(installation: Installation) -> Iterator[Check]:
+    users = {kin.family_name for kin in installation.family() if _SHELL_TOOLS & kin.tools.keys()}
+    if installation.creatures:
+        yield Check("sandbox", partial(_sandbox, installation.config.settings.sandbox, users))
+
+
+def _servers_of(creature: Creature) -> Iterator[Server]:
+    for tool in creature.current().tools.values():
+        if isinstance(tool, MetaCall):
+            yield from tool.servers.values()
+
+
+async def _server(server: Server, rules: set[str]) -> AsyncIterator[Finding]:
+    await server.start()
+    try:
+        await server.connect()
+    except ToolError:
+        local = server.settings.transport == "stdio"
+        keys = "`command`, `args` and `env`" if local else "`url`, `transport` and `headers`"
+        fix = f"Check its {keys}. If it is slow to start, raise its `connect_timeout`"
+        finding = Finding("fault", server.status, fix)
+    else:
+        fix = "" if server.tools else "Check that its `tools` patterns match some that it has"
+        finding = Finding("warning" if fix else "ok", server.status, fix)
+    finally:
+        await server.stop()
+    yield finding
+    # Start-up cannot tell a misspelt rule, since it does not wait for the server's tools.
+    names = [f"{server.name}.{tool}" for tool in server.tools]
+    for rule in sorted(rules):
+        if names and not any(fnmatchcase(name, rule) for name in names):
+            cause = (
+                f"`{rule}` under `require_approval` matches none of its tools, so guards nothing"
+            )
+            yield Finding("warning", cause, nearest(rule, names))
+
+
+async def _sandbox(mode: SandboxMode, users: set[str]) -> AsyncIterator[Finding]:
+    names = ", ".join(sorted(users))
+    if not users:
+        yield Finding("ok", "no creature runs commands, so none is needed")
+    elif mode == "off":
+        cause = f"it is off, so {names} can run commands with all the rights of the gateway"
+        yield Finding("warning", cause, "Set `sandbox: auto`, unless a container confines them")
+    else:
+        yield await asyncio.to_thread(_try_bubblewrap, names)
+
+
+def _try_bubblewrap(users: str) -> Finding:
+    try:
+        find_sandbox(ToolSetup(containment=Containment("required")), ShellOptions())
+    except ConfigError as error:
+        cause, _, fix = str(error).removeprefix("`sandbox: required`, but ").rpartition(". ")
+        return Finding("warning", f"{cause}, so each command of {users} needs approval", fix)
+    return Finding("ok", f"bubblewrap works, and confines the commands of {users}")

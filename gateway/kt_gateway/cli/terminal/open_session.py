@@ -1,0 +1,186 @@
+"""One session, open in this terminal."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from kt_adapters import Author, Incoming, MessageId, Place, ThreadId, UserId
+from kt_engine.runtime.io_modules import run_surfaces
+from kt_engine.session.inputs import Stop
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.sessions import new_session_id
+from kt_engine.util.background import in_background
+from kt_gateway.chat.commands.registry import parse_command
+from kt_gateway.chat.inbound.handler import Reception
+from kt_gateway.cli.terminal.account import LEFT_OUT, USER, place_in, user_name
+from kt_gateway.cli.terminal.asking import Asking, Attendance
+from kt_gateway.cli.terminal.chats import Chat, Chats
+from kt_gateway.cli.terminal.display import Remark, Sight, State
+from kt_gateway.cli.terminal.feed import Feed
+from kt_gateway.cli.terminal.reading import recent_history
+from kt_gateway.core.services import Services
+from kt_gateway.db import cursors
+from kt_gateway.db.conversations import Conversation
+from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST
+from kt_gateway.db.people import first_person_id
+
+_LOOK_AGAIN_SECONDS = 0.25  # an input can be dealt with, and cause no signal
+_STOP_SECONDS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Typed:
+    text: str
+    aside: bool = False
+    """Whether it is for the latest side thread."""
+
+
+class Sitting:
+    def __init__(
+        self,
+        services: Services,
+        chats: Chats,
+        chat: Chat,
+        attendance: Attendance,
+        show: Callable[[Sight], None],
+        bell: asyncio.Event,
+    ) -> None:
+        [self._creature] = services.engine.creatures.values()
+        self.chat = chat
+        self.session = chat.session
+        self._services = services
+        self._store = services.store
+        self._chats = chats
+        self._attended = attendance.attended
+        self._show = show
+        self._bell = bell
+        self._conversation = Conversation(TERMINAL, Place(chat.id), None, self._creature.name)
+        self._reception = Reception(services.accounts[TERMINAL], services, alive=lambda: None)
+        self._feed = Feed(services.store, chat, show, bell)
+        self._asking = Asking(services, attendance, show)
+        self._side: ThreadId | None = None
+        self._state: State | None = None
+        self._is_stale = True
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        """Takes up what the session has left to do, and on leaving stops what it is doing."""
+        engine, creature = self._services.engine, self._creature
+        async with AsyncExitStack() as stack:
+            stack.enter_context(engine.subscribed(self._feed.follow))
+            await stack.enter_async_context(engine.running(drain_seconds=0))
+            if self.session:
+                await self._take_up(self.session)
+            async with AsyncExitStack() as own_modules:
+                if self._attended and (creature.sources or creature.timers or creature.output):
+                    surfaces = run_surfaces(engine, creature, self.session or await self._begin())
+                    await own_modules.enter_async_context(in_background(surfaces))
+                yield
+            await self._stop_work()
+
+    async def hear(self, typed: Typed) -> SessionId | None:
+        """Returns the session that the conversation is then bound to."""
+        self._state, self._is_stale = None, True  # screens prompt again when they are told it
+        text, id = self._asking.in_full(typed.text), MessageId(secrets.token_hex(8))
+        command = parse_command(self._message(id, text))
+        name, wait = command.name if command else "", self._asking.current
+        if name in LEFT_OUT:
+            self._show(Remark(f"/{name} is for chats on the gateway.", "warning"))
+            return self.session
+        thread = self._side if typed.aside or name == "merge" else None
+        if wait and not wait.action and not (command or typed.aside):  # it answers the question
+            thread = place.thread if (place := place_in(self.chat, wait.address)) else None
+        if typed.aside and not thread and not command:
+            text, name = f"/btw {text}", "btw"
+        await self._reception.receive(self._message(id, text, thread))
+        opened = Place(self.chat.id, ThreadId(id))
+        if name == "btw" and await self._services.side_threads.in_thread(TERMINAL, opened):
+            self._side = opened.thread
+        bound = await self._chats.bound(self._conversation)
+        if not self.session and name != "resume":
+            self.session = bound
+        return bound
+
+    async def attend(self, has_more: Callable[[], bool]) -> None:
+        """Show what happens, until there is more to hear."""
+        while True:
+            self._bell.clear()
+            self._is_stale |= await self._feed.catch_up()
+            if self._is_stale:
+                self._is_stale = not await self._settle(has_more)
+            if has_more():
+                return
+            idle = self._state and self._state.activity != "working" and not self._is_stale
+            try:
+                await asyncio.wait_for(self._bell.wait(), None if idle else _LOOK_AGAIN_SECONDS)
+            except TimeoutError:
+                self._is_stale = True
+
+    async def stay(self) -> None:
+        """Undo a command's move to another session."""
+        bind = self._services.conversations.bind(self._conversation, self.session)
+        await self._store.database.commit(bind)
+
+    async def _settle(self, has_more: Callable[[], bool]) -> bool:
+        """Say how things stand, unless they have moved on meanwhile."""
+        busy = await self._chats.at_work(self.session)
+        if not await self._feed.deliver_rest():
+            return False
+        await self._asking.review()
+        state = State("working" if busy else "idle", self.session)
+        if wait := self._asking.current:
+            action = wait.action or ""
+            state = State(
+                "approval" if action else "question", self.session, action, wait.grantable
+            )
+        if self._feed.is_behind or has_more():
+            return False
+        if state != self._state:
+            self._show(state)
+        self._state = state
+        return True
+
+    async def _take_up(self, session: SessionId) -> None:
+        await self.stay()
+        if self._attended:
+            members = await self._chats.members(session, {m.name for m in self._creature.team})
+            for sight in (history := await recent_history(self._store, [session, *members])):
+                self._show(sight)
+            await self._feed.deliver_rest(shown=history)
+        for busy in await self._chats.at_work(session):
+            self._services.engine.runner.wake(busy.session)
+
+    async def _begin(self) -> SessionId:
+        """A creature's own triggers do not wait for a first message."""
+        session, name = new_session_id(), self._creature.name
+        person, conversations = first_person_id(TERMINAL, USER), self._services.conversations
+        await self._store.database.commit(
+            self._store.sessions.create(session, name, TERMINAL_HOST, Audience("person", person)),
+            conversations.record_origin(self._conversation, session, person, name),
+            conversations.bind(self._conversation, session),
+            cursors.advance(TERMINAL, self.chat.cursor),
+        )
+        self.session = session
+        return session
+
+    async def _stop_work(self) -> None:
+        """Or it would be taken for cut off, and go on at the next `resume`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                told: set[SessionId] = set()
+                while busy := await self._stoppable():
+                    for session in busy - told:
+                        await self._services.engine.send(session, Stop())
+                    told |= busy
+                    await asyncio.sleep(0.02)
+        await self._feed.catch_up()
+        await self._feed.deliver_rest()
+
+    async def _stoppable(self) -> set[SessionId]:
+        return {b.session for b in await self._chats.at_work(self.session) if not b.is_summariser}
+
+    def _message(self, id: MessageId, text: str, thread: ThreadId | None = None) -> Incoming:
+        place, author = Place(self.chat.id, thread), Author(USER, user_name())
+        return Incoming(id, UserId(""), place, author, text, private=True, cursor=self.chat.cursor)

@@ -1,0 +1,160 @@
+"""The screens with no escape sequences: `--mode plain`, and the one for scripts."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TextIO
+
+from kt_engine.util.background import in_background
+from kt_gateway.cli.terminal.controller import Desk
+from kt_gateway.cli.terminal.display import (
+    Draft,
+    Ended,
+    Heard,
+    Opened,
+    Remark,
+    Said,
+    Sight,
+    State,
+    ToolUse,
+)
+from kt_gateway.cli.terminal.render import call_to_answer, tool_line
+
+_WIDEST_TOOL_LINE = 120
+_INTERRUPTED = 130
+
+
+@dataclass
+class Script:
+    """Prints the answers to what the desk has been told, and returns when all work is done."""
+
+    answers: TextIO
+    status: int = 0
+
+    async def __call__(self, desk: Desk) -> None:
+        with _on_interrupt(lambda: self._interrupt(desk)):
+            while True:
+                match sight := await desk.sights.get():
+                    case State(activity="idle"):
+                        return
+                    case Ended(ok=False) | Remark(level="error"):
+                        self.status = self.status or 1
+                self._show(sight)
+
+    def _show(self, sight: Sight) -> None:
+        match sight:
+            case Said(kind="answer"):
+                self._answer(sight.text)
+            case Said(kind="notice") | Remark(level="warning" | "error"):
+                print(sight.text, file=sys.stderr)
+            case Said() | Remark() if sys.stderr.isatty():
+                print(sight.text, file=sys.stderr)
+            case ToolUse() if sys.stderr.isatty():
+                print(tool_line(sight).plain[:_WIDEST_TOOL_LINE], file=sys.stderr)
+
+    def _answer(self, text: str) -> None:
+        try:
+            print(text, file=self.answers, flush=True)
+        except BrokenPipeError:  # the reader has had enough, as `head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.answers.fileno())
+
+    def _interrupt(self, desk: Desk) -> None:
+        self.status = _INTERRUPTED
+        desk.show(State("idle"))  # leaving stops the work
+
+
+class Plain:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._left = asyncio.Event()
+        self._state = State("idle")
+        self._typed = b""
+        self._streamed = ""
+        self._mid_line = False
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_reader(sys.stdin, self._read)
+        try:
+            with _on_interrupt(self._stop):
+                async with in_background(self._follow()):
+                    await self._left.wait()
+        finally:
+            loop.remove_reader(sys.stdin)
+        self._line("")
+
+    def _read(self) -> None:
+        if not (data := os.read(sys.stdin.fileno(), 65536)):
+            return self._left.set()
+        *lines, self._typed = (self._typed + data).split(b"\n")
+        for text in (line.decode(errors="replace") for line in lines):
+            self._mid_line = False
+            if text.strip() in ("/exit", "/quit"):
+                return self._left.set()
+            self._desk.type(text)
+            if not text.strip():
+                self._show(self._state)
+        return None
+
+    def _stop(self) -> None:
+        self._mid_line = True  # the terminal has echoed ^C
+        self._desk.type("/stop")
+
+    async def _follow(self) -> None:
+        while True:
+            self._show(await self._desk.sights.get())
+
+    def _show(self, sight: Sight) -> None:
+        match sight:
+            case Opened():
+                self._line(f"{sight.creature} · {sight.model} · {sight.folder}")
+                self._line("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
+            case Heard():
+                self._line(f"> {sight.text}")
+            case Draft(aside=False):
+                self._stream(sight.text)
+            case Said(aside=False) if self._streamed and sight.text.startswith(self._streamed):
+                self._stream(sight.text)
+                self._stream("")
+            case Said() | Remark():
+                self._line("(aside) " * (isinstance(sight, Said) and sight.aside) + sight.text)
+            case ToolUse():
+                self._line(tool_line(sight).plain[:_WIDEST_TOOL_LINE])
+            case State():
+                self._state = sight
+                if sight.activity != "working":
+                    self._line(call_to_answer(sight))
+                    self._write("> ")
+
+    def _stream(self, draft: str) -> None:
+        if not (self._streamed and draft.startswith(self._streamed)):
+            self._line("")
+            self._streamed = ""
+        self._write(draft[len(self._streamed) :])
+        self._streamed = draft
+
+    def _line(self, text: str) -> None:
+        self._write("\n" * self._mid_line + (text and f"{text}\n"))
+
+    def _write(self, text: str) -> None:
+        if text:
+            print(text, end="", flush=True)
+            self._mid_line = not text.endswith("\n")
+
+
+async def plain(desk: Desk) -> None:
+    await Plain(desk).run()
+
+
+@contextmanager
+def _on_interrupt(act: Callable[[], None]) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, act)
+    try:
+        yield
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)

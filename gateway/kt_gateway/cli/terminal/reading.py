@@ -1,0 +1,86 @@
+"""Outputs, tool calls and stored history, as things to show."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from kt_engine.models.messages import ToolCall
+from kt_engine.session import events
+from kt_engine.session.events import Entry
+from kt_engine.session.history import History, in_effect
+from kt_engine.session.outputs import Output, output_of
+from kt_engine.session.parties import SessionId
+from kt_engine.session.silence import without_marker
+from kt_engine.session.turn import Turn
+from kt_engine.store.store import Store
+from kt_gateway.cli.terminal.display import Heard, Remark, Said, Sight, ToolUse
+from kt_gateway.core.notices import literal
+
+_RECENT_MESSAGES = 10
+_LONGEST_DETAIL = 2000
+
+
+def said(output: Output, aside: bool = False) -> Said | None:
+    text = output.text if output.verbatim else without_marker(output.text, finished=True)
+    files = (f"File: {literal(file.path)}" for file in output.files)
+    if not (text := "\n\n".join(filter(None, [output.reaction, text, *files]))):
+        return None
+    kind: Literal["answer", "interim"] = "interim" if output.is_interim else "answer"
+    if output.reaction and not output.text:
+        kind = "interim"
+    return Said(text, "notice" if output.is_notice else kind, aside)
+
+
+def tool_use(
+    session: SessionId, turn: Turn, event: events.ToolStarted | events.ToolFinished
+) -> ToolUse:
+    # An id may recur in a later step, which the turn may have reached by now.
+    calls = (call for step in reversed(turn.steps) for call in step.message.calls)
+    call = next((call for call in calls if call.id == event.call), None)
+    use = ToolUse(f"{session} {event.call}", event.name, _arguments(call) if call else "")
+    if isinstance(event, events.ToolFinished):
+        return replace(use, outcome=event.outcome, result=event.text[:_LONGEST_DETAIL])
+    return use
+
+
+async def recent_history(store: Store, sessions: Iterable[SessionId]) -> list[Sight]:
+    """Of a session, or of all of a team's."""
+    timed: list[tuple[float, Sight]] = []
+    for session in sessions:
+        timed += _replay(session, await store.log.read(session))
+    sights = [sight for _, sight in sorted(timed, key=lambda pair: pair[0])]
+    starts = [at for at, sight in enumerate(sights) if isinstance(sight, Heard)]
+    if (earlier := len(starts) - _RECENT_MESSAGES) <= 0:
+        return sights
+    return [Remark(f"Earlier messages not shown: {earlier}"), *sights[starts[earlier] :]]
+
+
+def _replay(session: SessionId, entries: list[Entry]) -> Iterator[tuple[float, Sight]]:
+    history = History()
+    for entry in in_effect(entries):
+        history.apply(entry.position, event := entry.event)
+        if not (turn := history.last_turn):
+            continue
+        if isinstance(event, events.MessageHeard) and not event.message.hops:
+            yield entry.at, Heard(event.message.text)
+        elif isinstance(event, events.ToolFinished):
+            yield entry.at, tool_use(session, turn, event)
+        output = output_of(event, "", is_child=turn.handoff is not None, muted=turn.muted)
+        if output and (sight := said(output)):
+            yield entry.at, sight
+    if (turn := history.turn) and turn.steps:
+        for call in turn.open_calls:
+            if (wait := turn.steps[-1].waiting.get(call.id)) and wait.asked_at:
+                yield wait.asked_at, Said(_arguments(call), "interim")  # a question, still open
+
+
+def _arguments(call: ToolCall) -> str:
+    """The values alone, which say more in one line than the names would."""
+    try:
+        given = json.loads(call.arguments)
+    except ValueError:
+        given = call.arguments
+    values = given.values() if isinstance(given, dict) else [given]
+    words = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
+    return ", ".join(words)[:_LONGEST_DETAIL]

@@ -1,0 +1,140 @@
+"""From the command line's options to a desk with a screen."""
+
+import asyncio
+import codecs
+import logging
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+from kt_engine.errors import ConfigError
+from kt_gateway.cli.terminal.asking import Attendance
+from kt_gateway.cli.terminal.chats import Chat, Chats
+from kt_gateway.cli.terminal.controller import Desk, Screen, new_chat
+from kt_gateway.cli.terminal.display import Remark, safe
+from kt_gateway.cli.terminal.loading import launch_of
+from kt_gateway.cli.terminal.plain import Script, plain
+from kt_gateway.config.load import Config
+from kt_gateway.db.storage import open_store
+
+_NO_SESSIONS = "there is no terminal session in {}. `kt run` begins one"
+_SHORT_ID = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    config: Config
+    text: str | None
+    mode: str
+    llm: str | None
+    pwd: Path | None
+    allowed: list[str]
+    sandbox: bool
+
+
+async def run(creature: str, options: Options) -> int:
+    launch = launch_of(
+        options.config, creature, options.pwd or Path(), options.llm, options.sandbox
+    )
+
+    async def begin(_: Chats) -> Chat:
+        return new_chat(launch)
+
+    if (task := _task(options.text)) == "":
+        raise ConfigError("there is nothing to answer. Give `-p TEXT`, or pipe some text in")
+    return await _sit_down(begin, task, options)
+
+
+async def resume(id: str | None, options: Options) -> int:
+    """With no id, the latest. The options replace what the session was begun with."""
+
+    async def find(chats: Chats) -> Chat:
+        if not (found := await chats.latest(1) if id is None else [await chats.find(id)]):
+            raise ConfigError(_NO_SESSIONS.format(options.config.data_dir))
+        was = found[0].launch
+        folder = str(options.pwd.expanduser().resolve()) if options.pwd else was.folder
+        now = replace(
+            was, folder=folder, llm=options.llm or was.llm, sandbox=options.sandbox or was.sandbox
+        )
+        return replace(found[0], launch=now)
+
+    return await _sit_down(find, _task(options.text), options)
+
+
+async def listing(config: Config) -> str:
+    async with open_store(config) as store:
+        if not (chats := await Chats(store, config.data_dir).latest(20)):
+            raise ConfigError(_NO_SESSIONS.format(config.data_dir))
+    lines = [
+        f"{(chat.session or '')[:_SHORT_ID]}"
+        f"  {datetime.fromtimestamp(chat.updated_at, UTC).astimezone():%d %b %H:%M}"
+        f"  {chat.launch.folder}  {chat.title or '(untitled)'}"
+        for chat in chats
+    ]
+    return safe("\n".join([*lines, "", "`kt resume ID` goes on with one."]))
+
+
+async def _sit_down(
+    choose: Callable[[Chats], Awaitable[Chat]], task: str | None, options: Options
+) -> int:
+    config, script, attended = options.config, Script(sys.stdout), task is None
+    screen = screen_for(options.mode) if attended else script
+    async with open_store(config) as store:
+        desk = Desk(config, store, Attendance(attended, options.allowed))
+        _log_to(desk)
+        desk.type(task or "")
+        # What a creature's own code prints is no part of the answer.
+        with nullcontext() if attended else redirect_stdout(sys.stderr):
+            await desk.run(await choose(desk.chats), screen)
+    if attended and desk.session:
+        print(f"To go on: kt resume {desk.session[:_SHORT_ID]}")
+    return script.status
+
+
+def _task(text: str | None) -> str | None:
+    """What a script asks. None if there is a person to talk to."""
+    if not sys.stdin or sys.stdin.isatty():
+        return text.strip() if text is not None else None
+    data = sys.stdin.buffer.read()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    piped = data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+    if "\0" in piped:
+        raise ConfigError("what was piped in is not text. Name the file in `-p` instead")
+    return "\n\n".join(part.strip("\n") for part in (text or "", piped) if part.strip())
+
+
+def screen_for(mode: str) -> Screen:
+    if mode == "tui" and not find_spec("textual"):
+        raise ConfigError("`--mode tui` needs Textual: pip install 'kt-gateway[tui]'")
+    if mode == "plain" or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return plain
+    if mode == "tui":
+        from kt_gateway.cli.terminal.tui.app import tui
+
+        return tui
+    from kt_gateway.cli.terminal.prompt import prompt
+
+    return prompt
+
+
+def _log_to(desk: Desk) -> None:
+    """Written straight to the terminal, a warning would tear the screen."""
+    loop = asyncio.get_running_loop()
+
+    class Remarks(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            is_retry = record.name.startswith("kt_engine.models.")  # the turn tells how it ends
+            remark = Remark(self.format(record), "hint" if is_retry else "warning")
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(desk.show, remark)
+
+    logging.basicConfig(
+        level=logging.WARNING, format="%(message)s", handlers=[Remarks()], force=True
+    )
+    logging.captureWarnings(True)
+    logging.getLogger("kt_engine.turn.worker").setLevel(logging.ERROR)  # the feed tells of these

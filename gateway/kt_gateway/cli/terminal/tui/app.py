@@ -1,0 +1,199 @@
+"""`--mode tui`: the conversation, with sessions to its left, and tools and asides to its right."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Button, Footer, OptionList, Static
+
+from kt_gateway.cli.terminal.chats import Chat
+from kt_gateway.cli.terminal.controller import Desk
+from kt_gateway.cli.terminal.display import (
+    Draft,
+    Heard,
+    Opened,
+    Remark,
+    Said,
+    Sight,
+    State,
+    ToolUse,
+    safe,
+)
+from kt_gateway.cli.terminal.render import call_to_answer
+from kt_gateway.cli.terminal.tui.widgets import Composer, Trace, Transcript
+
+_LISTED = 50
+_ROOM_FOR_SESSIONS = 110
+_ROOM_FOR_TOOLS = 80
+
+
+class Tui(App[None]):
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = "#composer"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "stop", "Stop", priority=True),
+        Binding("ctrl+n", "new", "New", priority=True),
+        Binding("f2", "pane('sessions')", "Sessions", priority=True),
+        Binding("f3", "pane('right')", "Tools", priority=True),
+        Binding("f4", "aside", "Ask aside", priority=True),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("pagedown", "page(1)", show=False, priority=True),
+        Binding("ctrl+d", "leave", "Leave", priority=True),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+        self._state = State("idle")
+        self._chats: list[Chat] = []
+        self._main, self._side = Transcript(id="main"), Transcript(id="side")
+        self._trace = Trace(id="trace")
+        self._sessions = OptionList(id="sessions", markup=False)
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="about")
+        with Horizontal():
+            yield self._sessions
+            with Vertical(id="middle"):
+                yield self._main
+                with Horizontal(id="bar"):
+                    yield Static(id="status")
+                    yield Button("Yes", "success", id="yes", compact=True)
+                    yield Button("Always", "warning", id="always", compact=True)
+                    yield Button("No", "error", id="no", compact=True)
+                yield Composer("Write here. /help lists the commands", id="composer")
+            with Vertical(id="right"):
+                yield self._trace
+                yield self._side
+                yield Composer("Ask aside, or /merge", id="aside", aside=True)
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._sessions.border_title, self._trace.border_title = "Sessions", "Tools"
+        self._side.border_title = "Side questions"
+        self._sessions.display = self.size.width >= _ROOM_FOR_SESSIONS
+        self.query_one("#right").display = self.size.width >= _ROOM_FOR_TOOLS
+        self._show_state(self._state)
+
+    def on_ready(self) -> None:
+        self.run_worker(self._follow())
+
+    def on_composer_sent(self, sent: Composer.Sent) -> None:
+        word, _, question = sent.text.strip().partition(" ")
+        if word in ("/exit", "/quit"):
+            return self.exit()
+        if word == "/btw" and question:
+            self._show(Heard(question, aside=True))
+        else:
+            self._show(Heard(sent.text, sent.aside))
+        return self._desk.type(sent.text, aside=sent.aside)
+
+    def on_button_pressed(self, pressed: Button.Pressed) -> None:
+        self._desk.type(pressed.button.id or "")
+        self._show_state(replace(self._state, activity="working"))  # a second press is no message
+        self.query_one("#composer").focus()
+
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        if self._state.activity == "idle":
+            self._desk.open(self._chats[selected.option_index])
+        else:
+            self._show(Remark("This session is still at work. Wait, or stop it first.", "warning"))
+        self.query_one("#composer").focus()
+
+    def action_stop(self) -> None:
+        if self._state.activity != "idle":
+            self._desk.type("/stop")
+        elif selected := self.screen.get_selected_text():
+            self.copy_to_clipboard(selected)
+        elif isinstance(self.focused, Composer):
+            self.focused.clear()
+
+    def action_new(self) -> None:
+        self._desk.type("/new")
+
+    def action_aside(self) -> None:
+        self.query_one("#right").display = True
+        aside = self.query_one("#aside")
+        self.set_focus(self.query_one("#composer") if self.focused is aside else aside)
+
+    def action_page(self, direction: int) -> None:
+        pane = self._side if self.focused is self.query_one("#aside") else self._main
+        (pane.scroll_page_down if direction > 0 else pane.scroll_page_up)(animate=False)
+
+    def action_pane(self, id: str) -> None:
+        pane = self.query_one(f"#{id}")
+        pane.display = not pane.display
+        self.set_focus(pane if pane.display and pane.can_focus else self.query_one("#composer"))
+
+    def action_leave(self) -> None:
+        """As in a shell, with text at hand it deletes a character."""
+        if isinstance(self.focused, Composer) and self.focused.text:
+            self.focused.action_delete_right()
+        else:
+            self.exit()
+
+    async def _follow(self) -> None:
+        while True:
+            sight = await self._desk.sights.get()
+            if not self.is_running:  # Textual takes the widgets down before it ends a worker
+                return
+            self._show(sight)
+            if isinstance(sight, State):
+                await self._list_sessions()
+
+    def _show(self, sight: Sight) -> None:
+        match sight:
+            case Opened():
+                about = (sight.creature, "bold"), f" · {sight.model} · {sight.folder}"
+                self.query_one("#about", Static).update(Text.assemble(*about))
+                for pane in (self._main, self._side, self._trace):
+                    pane.clear()
+            case Draft():
+                self._transcript(sight.aside).draft = sight.text
+            case Heard() | Said():
+                self._transcript(sight.aside).add(sight)
+            case Remark():
+                self._main.add(sight)
+            case ToolUse():
+                self._trace.add(sight)
+                if sight.outcome and not self.query_one("#right").display:
+                    self._main.add(sight)
+            case State():
+                self._show_state(sight)
+
+    def _transcript(self, aside: bool) -> Transcript:
+        if aside:
+            self.query_one("#right").display = True
+        return self._side if aside else self._main
+
+    def _show_state(self, state: State) -> None:
+        self._state = state
+        status = Text("Working…" if state.activity == "working" else "", "dim")
+        if call := call_to_answer(state):
+            status = Text(call, "bold yellow")
+        self.query_one("#status", Static).update(status)
+        for button in self.query(Button):
+            offered = state.grantable or button.id != "always"
+            button.display = state.activity == "approval" and offered
+
+    async def _list_sessions(self) -> None:
+        self._chats = await self._desk.chats.latest(_LISTED)
+        self._sessions.set_options(map(self._entry, self._chats))
+        sessions = [chat.session for chat in self._chats]
+        if self._state.session in sessions:
+            self._sessions.highlighted = sessions.index(self._state.session)
+
+    def _entry(self, chat: Chat) -> Text:
+        at = datetime.fromtimestamp(chat.updated_at, UTC).astimezone()
+        title = Text(safe(chat.title) or "(untitled)")
+        title.truncate(23, overflow="ellipsis")
+        return title.append(f"\n{at:%d %b %H:%M}  {(chat.session or '')[:6]}", "dim")
+
+
+async def tui(desk: Desk) -> None:
+    await Tui(desk).run_async()

@@ -1,0 +1,117 @@
+"""`kt-gateway init`. Nothing is written until every question is answered."""
+
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from kt_engine.creature.creature import Creature
+from kt_engine.errors import ConfigError, KTError
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
+from kt_engine.models.catalog import Models
+from kt_engine.models.settings import ModelSettings
+from kt_engine.teams.load import load_any
+from kt_engine.tools.setup import Containment
+from kt_engine.util.atomic_write import write_whole
+from kt_gateway.cli.wizard.account_step import choose_accounts
+from kt_gateway.cli.wizard.config_text import Keys, config_text
+from kt_gateway.cli.wizard.env_file import HEADER, with_values
+from kt_gateway.cli.wizard.model_step import choose_model
+from kt_gateway.cli.wizard.options import Options, Wizard
+from kt_gateway.cli.wizard.prompter import Dialogue
+from kt_gateway.cli.wizard.secrets import Secrets
+from kt_gateway.core.services import Later
+from kt_gateway.schedules.tools import schedule_tools
+
+
+def init(options: Options, dialogue: Dialogue) -> None:
+    file = options.file
+    if file.is_dir() or file.suffix not in (".yaml", ".yml"):
+        raise ConfigError(f"--config names the YAML file to write, such as {file / 'gateway.yaml'}")
+    secrets = Secrets(file.with_name(".env"), options.secrets, dialogue)
+    wizard = Wizard(options, dialogue, secrets)
+    if file.exists():
+        _require_leave(wizard, f"{file} exists")
+    creature = _load(options.creature)
+    model = choose_model(wizard, creature)
+    accounts = choose_accounts(wizard)
+    if secrets.unused:
+        wanted = ", ".join(secrets.chosen) or "none"
+        raise ConfigError(f"a secret was given under a name that is not needed. Needed: {wanted}")
+    if secrets.replaced:
+        _require_leave(wizard, f"{secrets.file} has another {', '.join(secrets.replaced)}")
+
+    name = re.sub(r"[^\w-]+", "-", creature.name)
+    text = config_text(model, (name, _seen_from(file, options.creature)), accounts, options.port)
+    try:
+        dialogue.say("", *_write(file, text, secrets))
+    except OSError as error:
+        raise KTError(f"cannot write to {file.parent.absolute()}: {error.strerror}") from None
+    dialogue.say("", *_what_next(wizard, accounts))
+
+
+def _require_leave(wizard: Wizard, problem: str) -> None:
+    question = f"{problem}. Replace it, and keep a copy?"
+    if not (wizard.options.force or wizard.dialogue.confirm(question)):
+        raise ConfigError(
+            f"{problem}, so nothing was written. --force replaces it, and keeps a copy"
+        )
+
+
+def _load(reference: str) -> Creature:
+    models = Models({"default": ModelSettings(provider="echo")})
+    loader = Loader(models, Containment(tools=schedule_tools(Later())))
+    return load_any(loader, locate(reference, Path.cwd()))
+
+
+def _seen_from(file: Path, reference: str) -> str:
+    """A path in the config is relative to the config."""
+    if reference.startswith(("@", "~", "/")):
+        return reference
+    return f"./{os.path.relpath(Path(reference).resolve(), file.parent.resolve())}"
+
+
+def _write(file: Path, text: str, secrets: Secrets) -> Iterator[str]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if secrets.replaced:
+        yield f"Kept the old {secrets.file} as {_keep_a_copy(secrets.file)}."
+    if secrets.changed:
+        write_whole(secrets.file, with_values(secrets.text or HEADER, secrets.changed).encode())
+        yield f"Wrote {', '.join(secrets.changed)} to {secrets.file}, which only you can read."
+    if file.exists():
+        yield f"Kept the old {file} as {_keep_a_copy(file)}."
+    write_whole(file, text.encode(), 0o644)
+    yield f"Wrote {file}."
+
+
+def _what_next(wizard: Wizard, accounts: Mapping[str, Keys]) -> Iterator[str]:
+    file = wizard.options.file
+    is_found = file.absolute() == Path("gateway.yaml").absolute()
+    config = "" if is_found else f" --config {shlex.quote(str(file))}"
+    for name, keys in accounts.items():
+        if keys["owners"]:
+            yield f"On {name}: once the gateway runs, send the bot a DM. It knows you by your id."
+        else:
+            yield f"On {name}: once the gateway runs, send the bot a DM. It answers with a code."
+            yield f"  `kt-gateway pair CODE{config}` lets you in, and prints your id."
+            yield f"  To be the owner, put that id under `owners` in {file}."
+    yield "In the browser: open the link that the gateway prints."
+    if not wizard.options.verify:
+        yield f"Nothing was tried. When you are online, run `kt-gateway doctor{config}`."
+    if shadowed := wizard.secrets.shadowed:
+        yield "Your shell has other values for some secrets, which would win over .env."
+    yield from ("", "Now run:")
+    if shadowed:
+        yield f"  unset {' '.join(shadowed)}"
+    yield f"  kt-gateway serve{config}"
+
+
+def _keep_a_copy(file: Path) -> Path:
+    """A private one, under a name that is not taken."""
+    names = (f"{file.name}.bak{number or ''}" for number in itertools.count())
+    copy = next(path for path in map(file.with_name, names) if not os.path.lexists(path))
+    write_whole(copy, file.read_bytes())
+    return copy
