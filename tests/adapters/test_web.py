@@ -24,7 +24,7 @@ from kt_adapters import (
 from kt_adapters.web import OPERATOR, WebAdapter
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
-from kt_gateway import db as tables
+from kt_gateway import db
 from kt_gateway.db.transcript import StoredTranscript
 from tests.adapters.sink import RecordingSink, listening
 from tests.waiting import until
@@ -84,7 +84,7 @@ async def serving(database):
 @pytest.fixture
 async def database():
     database = await Sqlite.open(None)
-    await migrate(database, "kt_gateway", Path(tables.__file__).with_name("migrations"))
+    await migrate(database, "kt_gateway", Path(db.__file__).with_name("migrations"))
     yield database
     await database.close()
 

@@ -3,8 +3,8 @@
 import asyncio
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Self
 
@@ -29,7 +29,6 @@ from kt_engine.library.additions import (
 from kt_engine.library.approver import Approve
 from kt_engine.library.building import Io, catalog_of, containment_of, report_skipped, with_io
 from kt_engine.library.host import LIBRARY, approving, library_host, own_store
-from kt_engine.library.log_copy import LogCopy
 from kt_engine.library.session_client import Dialogue
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
@@ -40,6 +39,8 @@ from kt_engine.models.settings import ModelSettings
 from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.io_modules import Surfaces
 from kt_engine.runtime.resources import equipped
+from kt_engine.session.events import Entry, Event
+from kt_engine.session.history import History
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
@@ -49,6 +50,26 @@ from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
 
 _AUDIENCE = Audience("service", LIBRARY)
+
+
+class LogCopy:
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+
+    def messages(self) -> list[ModelMessage]:
+        return History(self._entries).messages
+
+    @asynccontextmanager
+    async def following(self, engine: Engine, session: SessionId) -> AsyncIterator[None]:
+        """Enter it while the session is at rest."""
+
+        def notice(signal: Signal) -> None:
+            if signal.session == session and isinstance(signal.event, Event):
+                self._entries.append(Entry(signal.head, engine.store.clock.now(), signal.event))
+
+        self._entries = await engine.store.log.read(session)
+        with engine.subscribed(notice):
+            yield
 
 
 class Agent(Dialogue):

@@ -29,7 +29,7 @@ class Receipt(BaseModel):
     ref: str | None = None
     commit: str | None = None
     slot: str | None = None
-    """Its folder on the shelf. An editable package has none, and stays at its `location`."""
+    """The folder that it was copied to. An editable package stays at its `location`."""
     previous_slot: str | None = None
     """Kept, since a running gateway still reads the files that it started with."""
 

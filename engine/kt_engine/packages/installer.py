@@ -8,7 +8,7 @@ from filecmp import cmp
 from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
-from kt_engine.packages import installed as shelf
+from kt_engine.packages import installed
 from kt_engine.packages.dependencies import install_dependencies, missing_dependencies
 from kt_engine.packages.git import without_password
 from kt_engine.packages.installed import Receipt
@@ -43,7 +43,7 @@ def install(
     origin = Origin.of(source)
     if editable and origin.is_git:
         raise PackageRefError("only a folder can be editable. Clone the repository first")
-    with shelf.changing():
+    with installed.changing():
         package, receipt = _stage(origin, name, editable)
         present = find_package(package.name)
         if present and if_absent:
@@ -57,7 +57,7 @@ def update(name: str, consent: Consent) -> Outcome:
     """Install it again from its source. A version that was asked for stays as it is."""
     before = _own_receipt(name)
     origin = Origin.of(before.source, refresh=True)
-    with shelf.changing():
+    with installed.changing():
         if (current := _own_receipt(name)).source != before.source:
             raise ConflictError(f"`{name}` was installed anew meanwhile. Run the update again")
         package, receipt = _stage(origin, name, current.editable)
@@ -69,17 +69,17 @@ def update(name: str, consent: Consent) -> Outcome:
 
 def uninstall(name: str) -> None:
     """An editable package's own folder, and any Python dependencies, stay."""
-    with shelf.changing():
-        if name not in shelf.names():  # if it is, even a damaged receipt can go
+    with installed.changing():
+        if name not in installed.names():  # if it is, even a damaged receipt can go
             _own_receipt(name)
-        shelf.remove_receipt(name)
+        installed.remove_receipt(name)
 
 
 def _stage(origin: Origin, name: str | None, editable: bool) -> tuple[Package, Receipt]:
     receipt = Receipt(source=origin.source, location=origin.location, ref=origin.ref)
     root = Path(origin.location)
     if not editable:
-        root = shelf.new_slot() / ".incoming"
+        root = installed.new_slot() / ".incoming"
         receipt = receipt.model_copy(
             update={"commit": origin.fetch(root), "slot": root.parent.name}
         )
@@ -124,20 +124,20 @@ def _place(location: str) -> str:
     return without_password(location).removeprefix("file://").rstrip("/").removesuffix(".git")
 
 
-def _same_files(installed: Path, fetched: Path) -> bool:
+def _same_files(present: Path, fetched: Path) -> bool:
     """Python's caches aside, the two have the same files."""
     ours, theirs = (
         [p.relative_to(root) for p in sorted(root.rglob("*")) if p.is_file() and p.suffix != ".pyc"]
-        for root in (installed, fetched)
+        for root in (present, fetched)
     )
-    return ours == theirs and all(cmp(installed / p, fetched / p, shallow=False) for p in ours)
+    return ours == theirs and all(cmp(present / p, fetched / p, shallow=False) for p in ours)
 
 
 def _publish(package: Package, receipt: Receipt, consent: Consent) -> Outcome:
     missing = _settle_dependencies(package, consent)
-    if old := shelf.read_receipt(package.name):
+    if old := installed.read_receipt(package.name):
         receipt = receipt.model_copy(update={"previous_slot": old.slot})
-    shelf.write_receipt(package.name, receipt)
+    installed.write_receipt(package.name, receipt)
     return Outcome(replace(package, receipt=receipt), missing=missing)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import KTError, PackageNotInstalledError, PackageRefError
-from kt_engine.packages import installed as shelf
+from kt_engine.packages import installed
 from kt_engine.packages.manifest import Kind
 from kt_engine.packages.package import Package, Provided
 
@@ -26,7 +26,7 @@ _GROUP = "kt_engine.packages"
 def find_package(name: str) -> Package | None:
     with suppress(KeyError):
         return Package(name, _root_in_python(name), "python")
-    if name in shelf.names() and (receipt := shelf.read_receipt(name)):
+    if name in installed.names() and (receipt := installed.read_receipt(name)):
         return Package(name, receipt.root(name), "kt", receipt)
     if path := _of_kohakuterrarium().get(name):
         root = Path(read_text(path).strip()) if path.is_file() else path
@@ -82,7 +82,7 @@ def _sound_packages() -> Iterator[Package]:
 
 
 def _names() -> list[str]:
-    return sorted({*entry_points(group=_GROUP).names, *shelf.names(), *_of_kohakuterrarium()})
+    return sorted({*entry_points(group=_GROUP).names, *installed.names(), *_of_kohakuterrarium()})
 
 
 def _of_kohakuterrarium() -> dict[str, Path]:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from kt_engine.config.files import read_text, relative
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRefError
-from kt_engine.packages import installed as shelf
+from kt_engine.packages import installed
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Index, Listing
 from kt_engine.util.atomic_write import write_whole
@@ -60,7 +60,7 @@ class Source:
                 return Index.parse(read_text(cache), cache)
         data = _download(self.location)
         index = Index.parse(data.decode("utf-8-sig", "replace"), Path("registry.yaml"))
-        with shelf.changing():
+        with installed.changing():
             write_whole(cache, data)
         return index
 
@@ -86,7 +86,7 @@ def add_source(location: str, name: str | None = None) -> Source:
     if not re.fullmatch(r"[\w.-]+", source.name):
         raise PackageRefError("an index's name may hold only letters, digits, `.`, `_` and `-`")
     source.index(refresh=True)
-    with shelf.changing():
+    with installed.changing():
         if source in sources():
             return source
         if any(other.name == source.name for other in sources()):
@@ -96,7 +96,7 @@ def add_source(location: str, name: str | None = None) -> Source:
 
 
 def remove_source(name: str) -> None:
-    with shelf.changing():
+    with installed.changing():
         kept = [source for source in _added() if name not in (source.name, source.location)]
         if kept == _added():
             _named(name)
@@ -105,7 +105,7 @@ def remove_source(name: str) -> None:
 
 
 def reset_sources() -> None:
-    with shelf.changing():
+    with installed.changing():
         _save([])
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from kt_engine.config.files import relative
 from kt_engine.errors import PackageError, PackageRefError
-from kt_engine.packages import git
-from kt_engine.packages import installed as shelf
+from kt_engine.packages import git, installed
 from kt_engine.packages.marketplace import find_listing
 from kt_engine.util.home import home
 
@@ -73,7 +72,7 @@ def parse_listed(source: str) -> re.Match[str]:
 
 
 def _copy(folder: Path, target: Path) -> None:
-    ours = (home().resolve(), shelf.files_folder().resolve())  # either may lie in the folder
+    ours = (home().resolve(), installed.files_folder().resolve())  # either may lie in the folder
 
     def ignored(parent: str, names: list[str]) -> list[str]:
         return [name for name in names if name in _NOT_COPIED or Path(parent, name) in ours]

@@ -12,15 +12,14 @@ they would be lost when a backup takes its place.
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
-from kt_engine.store.grouped import Grouped
 from kt_engine.store.sqlite_connection import (
     Batch,
     Connection,
@@ -47,6 +46,40 @@ _POLL_SECONDS = 0.5
 _PROBE_SECONDS = 2
 _PURGE_TRIES = 40
 _ROOM_TO_SPARE = ("CREATE TABLE room AS SELECT zeroblob(1048576)", "DROP TABLE room")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Grouped(Generic[Job, Result]):
+    def __init__(self, do: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]]) -> None:
+        """`do` raises nothing: it gives each job's result or error, in order."""
+        self._do = do
+        self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, job: Job) -> asyncio.Future[Result]:
+        """The job is done even if the wait for it is cancelled."""
+        done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, done))
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._work())
+        return done
+
+    async def finish(self) -> None:
+        if self._task:
+            await self._task
+
+    async def _work(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            outcomes = await self._do([job for job, _ in group])
+            for (_, done), outcome in zip(group, outcomes, strict=True):
+                if done.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    done.set_exception(outcome)
+                else:
+                    done.set_result(outcome)
 
 
 class Sqlite:

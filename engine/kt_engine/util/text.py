@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would blank out ordinary words
 _PILE = re.compile(r"([^\w\s]{64})")
 _secrets: list[str] = []
+_LONGEST_TITLE = 60
 
 
 def well_formed(text: str) -> str:
@@ -40,3 +41,8 @@ def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, "[redacted]")
     return text
+
+
+def title_of(text: str) -> str:
+    words = well_formed(" ".join(text.split()))
+    return words if len(words) <= _LONGEST_TITLE else words[: _LONGEST_TITLE - 1] + "…"

@@ -18,7 +18,7 @@ from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.budgets.budgets import Budgets
 from kt_gateway.core.delivery.dispatcher import Dispatcher
-from kt_gateway.core.delivery.rules import DeliveryRules
+from kt_gateway.core.delivery.outlet import DeliveryRules
 from kt_gateway.core.runs.pools import pool_limit
 from kt_gateway.core.runs.record import record_run
 from kt_gateway.core.runs.runs import Runs

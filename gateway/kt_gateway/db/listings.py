@@ -8,7 +8,7 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Value
 from kt_engine.store.outbox import OutboxRow
-from kt_gateway.db.titles import title_of
+from kt_engine.util.text import title_of
 
 _TITLE_FROM = 1000
 

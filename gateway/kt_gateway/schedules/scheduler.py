@@ -2,9 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
+from typing import Any
 
-from kt_engine.config.timing import Once, next_due
+from kt_engine.config.timing import Once, Timing, next_due
 from kt_engine.errors import StoreError
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.outputs import Output
@@ -16,9 +21,7 @@ from kt_gateway.core.runs.accept import new_run_id
 from kt_gateway.core.runs.pools import SCHEDULES
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.schedules.alarm import Alarm
 from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.overdue import overdue
 from kt_gateway.schedules.requests import CannotRunError, Orders
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,46 @@ _RETRY_SECONDS = 5
 _LATE_SECONDS = 60
 _AT_ONCE = 50
 _OVERLAP = "The run before had not ended."
+_MOST_COUNTED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue:
+    to_run: float | None
+    missed: str
+    """For the ledger, or empty if none was."""
+
+
+class Alarm:
+    def __init__(self, bell: asyncio.Event) -> None:
+        self._bell = bell
+        self._scheduler: Any = None
+
+    def ring_in(self, seconds: float) -> None:
+        """This takes the place of whatever it was set for."""
+        if not self._scheduler:
+            from apscheduler.schedulers.asyncio import (  # type: ignore[import-untyped]
+                AsyncIOScheduler,
+            )
+
+            self._scheduler = AsyncIOScheduler(timezone=UTC)
+            self._scheduler.start()
+        self._scheduler.add_job(
+            self._ring,
+            "date",
+            run_date=datetime.now(UTC) + timedelta(seconds=seconds),
+            id="alarm",
+            replace_existing=True,
+            misfire_grace_time=None,  # by default, it drops a job that is a second late
+            max_instances=2,  # it may be set again before it has noted the last ring
+        )
+
+    def close(self) -> None:
+        if self._scheduler:
+            self._scheduler.shutdown(wait=False)
+
+    async def _ring(self) -> None:
+        self._bell.set()
 
 
 async def keep_schedules(services: Services) -> None:
@@ -144,3 +187,22 @@ class Scheduler:
     def _missed(self, schedule: Schedule, why: str, due: float) -> Statement:
         ledger = self._services.runs.ledger
         return ledger.add_unrun(new_run_id(), source_of(schedule.id), "missed", why, due)
+
+
+def overdue(timing: Timing, first: float, now: float, grace: float) -> Overdue:
+    """Only the latest runs, and only within the grace. A one-off always does."""
+    if isinstance(timing, Once):
+        return Overdue(first, "")
+
+    def since(instant: float) -> Iterator[float]:
+        return takewhile(lambda due: due <= now, timing.after(instant))
+
+    dues = [first, *islice(since(first), _MOST_COUNTED)]
+    latest = max(since(max(dues[-1], now - grace)), default=dues[-1])
+    to_run = latest if now - latest <= grace else None
+    if not (count := len(dues) - (to_run == dues[-1])):
+        return Overdue(to_run, "")
+    runs = (
+        f"Over {_MOST_COUNTED} runs" if count > _MOST_COUNTED else f"{count} run{'s' * (count > 1)}"
+    )
+    return Overdue(to_run, f"{runs} fell due while the gateway was down or asleep.")

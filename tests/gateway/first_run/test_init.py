@@ -11,7 +11,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from kt_gateway.cli.wizard.env_file import with_values
+from kt_gateway.cli.wizard.secrets import with_values
 from kt_gateway.config.environment import load_dotenv
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says

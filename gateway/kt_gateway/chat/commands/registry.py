@@ -18,7 +18,6 @@ from kt_gateway.chat.commands import (
     side_threads,
     status,
     turns,
-    usage,
 )
 from kt_gateway.chat.inbound.message import Arrival, Invocation, Plan
 from kt_gateway.core.services import Services
@@ -56,7 +55,7 @@ COMMANDS = {
     "compact": Command("Summarise the older part of this conversation", turns.compact, "session"),
     "undo": Command("Forget the last exchange", turns.undo, "session"),
     "retry": Command("Answer the last message afresh", turns.retry, "session"),
-    "usage": Command("Show what has been spent, and the budgets", usage.usage),
+    "usage": Command("Show what has been spent, and the budgets", status.usage),
     "search": Command("Search what was said here before", search.search, takes="WORDS"),
     "sessions": Command("List earlier conversations", sessions.listing),
     "resume": Command(

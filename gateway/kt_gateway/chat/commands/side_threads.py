@@ -22,13 +22,13 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.sessions import new_session_id
 from kt_engine.util.clock import Clock
+from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.message import Arrival, Plan
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.side_threads import SIDE_TITLE, Side
-from kt_gateway.db.titles import title_of
 
 log = logging.getLogger(__name__)
 

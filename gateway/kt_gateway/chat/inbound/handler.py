@@ -6,9 +6,18 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from kt_adapters import AdapterError, ChatId, Cursor, Incoming, Place, RoomEvent, Threads
+from kt_adapters import (
+    AdapterError,
+    Attachment,
+    ChatId,
+    Cursor,
+    Incoming,
+    Place,
+    RoomEvent,
+    Threads,
+)
+from kt_engine.util.text import title_of
 from kt_gateway.chat.commands.registry import run_command
-from kt_gateway.chat.inbound.albums import LooseAlbums
 from kt_gateway.chat.inbound.gates import Gates
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.lookup import Lookup
@@ -19,9 +28,24 @@ from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.account import Account
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
-from kt_gateway.db.titles import title_of
 
 log = logging.getLogger(__name__)
+_MOST_ALBUMS = 50
+
+
+class LooseAlbums:
+    def __init__(self) -> None:
+        self._parts: dict[str, tuple[Attachment, ...]] = {}
+
+    def set_aside(self, arrival: Arrival) -> None:
+        if (album := arrival.message.album) and not arrival.known.seen:
+            self._parts[album] = self._parts.get(album, ()) + arrival.message.attachments
+            if len(self._parts) > _MOST_ALBUMS:
+                del self._parts[next(iter(self._parts))]
+
+    def completed(self, message: Incoming) -> Incoming:
+        earlier = self._parts.pop(message.album or "", ())
+        return replace(message, attachments=earlier + message.attachments) if earlier else message
 
 
 class Reception:

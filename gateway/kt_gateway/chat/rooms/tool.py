@@ -8,12 +8,12 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolResult
+from kt_engine.util.text import title_of
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import Origin, address_of, target_of
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.conversations import Conversation
-from kt_gateway.db.titles import title_of
 
 _DONE = f"Done. Unless you have more to say here, answer just {MARKER}."
 

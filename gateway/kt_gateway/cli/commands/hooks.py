@@ -24,9 +24,9 @@ def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson =
 @hooks.command("list")
 def list_hooks(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the webhooks, with each one's backlog and last run."""
-    from kt_gateway.cli.reports import hooks as hook_reports
+    from kt_gateway.cli.reports import hooks as reports
 
-    report(config, hook_reports.listing, as_json)
+    report(config, reports.listing, as_json)
 
 
 @hooks.command()
@@ -37,9 +37,9 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List a webhook's runs, the latest first."""
-    from kt_gateway.cli.reports import hooks as hook_reports
+    from kt_gateway.cli.reports import hooks as reports
 
-    report(config, lambda c, s: hook_reports.history(c, s, name, limit), as_json)
+    report(config, lambda c, s: reports.history(c, s, name, limit), as_json)
 
 
 @hooks.command()

@@ -26,9 +26,9 @@ def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson =
 @members.command("list")
 def list_members(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the members, and the open invitations."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
-    report(config, member_reports.listing, as_json)
+    report(config, reports.listing, as_json)
 
 
 @members.command()
@@ -41,17 +41,17 @@ def invite(
     as_json: AsJson = False,
 ) -> None:
     """Print a link with which someone chooses a password and joins."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
-    report(config, partial(member_reports.invite, name, again), as_json)
+    report(config, partial(reports.invite, name, again), as_json)
 
 
 @members.command()
 def remove(name: Name, config: ConfigFile = None) -> None:
     """End a member's sign-ins and tokens, or withdraw an invitation. Their sessions stay."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
-    report(config, partial(member_reports.remove, name))
+    report(config, partial(reports.remove, name))
 
 
 @members.command()
@@ -65,16 +65,16 @@ def tokens(
     as_json: AsJson = False,
 ) -> None:
     """List a member's API tokens, make one or revoke one."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
     if add is not None and revoke is not None:
         raise typer.BadParameter("give --add or --revoke, and not both")
     if add is not None:
-        command = partial(member_reports.add_token, name, add)
+        command = partial(reports.add_token, name, add)
     elif revoke is not None:
-        command = partial(member_reports.revoke_token, name, revoke)
+        command = partial(reports.revoke_token, name, revoke)
     else:
-        command = partial(member_reports.tokens, name)
+        command = partial(reports.tokens, name)
     report(config, command, as_json)
 
 
@@ -84,10 +84,10 @@ def admin_password(
     config: ConfigFile = None,
 ) -> None:
     """Set the password that changes over HTTP need. It is asked for, or read from a pipe."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
     password = None if remove else _read_password()
-    report(config, partial(member_reports.set_admin_password, password))
+    report(config, partial(reports.set_admin_password, password))
 
 
 @commands.command()
@@ -97,9 +97,9 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show the latest sign-ins and changes."""
-    from kt_gateway.cli.reports import members as member_reports
+    from kt_gateway.cli.reports import members as reports
 
-    report(config, partial(member_reports.audit, limit), as_json)
+    report(config, partial(reports.audit, limit), as_json)
 
 
 def _read_password() -> str:

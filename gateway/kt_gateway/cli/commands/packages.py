@@ -56,14 +56,13 @@ def update(
     no_deps: NoDeps = False,
 ) -> None:
     """Install packages again from where they came."""
-    from kt_engine.packages import installed as shelf
-    from kt_engine.packages import installer
+    from kt_engine.packages import installed, installer
     from kt_gateway.cli.reports import packages as reports
 
     if bool(names) == every:
         raise typer.BadParameter("give names, or --all")
     consent, code = reports.consent(yes, no_deps), 0
-    if not (chosen := names or shelf.names()):
+    if not (chosen := names or installed.names()):
         typer.echo("No package has been installed.")
     for name in chosen:
         try:

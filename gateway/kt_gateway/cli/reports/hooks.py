@@ -7,7 +7,7 @@ from dataclasses import asdict
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
-from kt_engine.util.text import well_formed
+from kt_engine.util.text import title_of, well_formed
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
@@ -15,7 +15,6 @@ from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.core.runs.pools import webhook_pool
 from kt_gateway.db.addresses import address_of, describe
 from kt_gateway.db.runs import Ledger
-from kt_gateway.db.titles import title_of
 from kt_gateway.webhooks.errors import RefusedError
 from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
 from kt_gateway.webhooks.payload import check_size, parse

@@ -17,12 +17,12 @@ from kt_engine.store.offline import SessionInfo, StoredSessions
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.store import Store
+from kt_engine.util.text import title_of
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.storage import open_store, server_of
-from kt_gateway.db.titles import title_of
 from kt_gateway.maintenance.deletion import remove, stop_sessions
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
+from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
@@ -16,7 +17,6 @@ from kt_gateway.db.hosts import HOST
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.people import People
 from kt_gateway.db.storage import server_of
-from kt_gateway.db.titles import title_of
 from kt_gateway.maintenance.disk import disk_use
 
 

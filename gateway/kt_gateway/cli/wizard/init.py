@@ -18,11 +18,10 @@ from kt_engine.tools.setup import Containment
 from kt_engine.util.atomic_write import write_whole
 from kt_gateway.cli.wizard.account_step import choose_accounts
 from kt_gateway.cli.wizard.config_text import Keys, config_text
-from kt_gateway.cli.wizard.env_file import HEADER, with_values
 from kt_gateway.cli.wizard.model_step import choose_model
 from kt_gateway.cli.wizard.options import Options, Wizard
 from kt_gateway.cli.wizard.prompter import Dialogue
-from kt_gateway.cli.wizard.secrets import Secrets
+from kt_gateway.cli.wizard.secrets import HEADER, Secrets, with_values
 from kt_gateway.core.services import Later
 from kt_gateway.schedules.tools import schedule_tools
 

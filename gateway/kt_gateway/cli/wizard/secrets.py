@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ from kt_gateway.cli.wizard.prompter import Dialogue
 from kt_gateway.config.environment import load_dotenv
 
 _WITHOUT_ASKING = ". Set that variable, or use --secrets-stdin"
+HEADER = "# The secrets that the gateway's config refers to. Keep this out of version control.\n"
 
 
 class Secrets:
@@ -110,3 +111,29 @@ def _unquoted(value: str) -> str:
     value = value.strip().strip("\ufeff\u200b")
     value = re.sub(r"\x1b\[20[01]~", "", value)  # a terminal's marks round a paste
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
+
+
+def with_values(text: str, values: Mapping[str, str]) -> str:
+    """Every other line stays as it is."""
+    left, pieces = dict(values), []
+    for binding in parse_stream(io.StringIO(text)):
+        piece = binding.original.string
+        if binding.key is not None and binding.key in values:
+            blank_lines = piece[: len(piece) - len(piece.lstrip())]
+            piece = blank_lines + _line(binding.key, values[binding.key])
+            left.pop(binding.key, None)
+        pieces.append(piece)
+    kept = "".join(pieces)
+    ending = "\n" if kept and not kept.endswith("\n") else ""
+    return kept + ending + "".join(_line(name, value) for name, value in left.items())
+
+
+def _line(name: str, value: str) -> str:
+    if re.fullmatch(r"[\w.,:/+=@%-]*", value, re.ASCII):
+        return f"{name}={value}\n"
+    # `${` is expanded even in quotes, and has no escape. A nameless variable's default is one.
+    value = value.replace("\\", "\\\\").replace("${", "${:-$}{")
+    if re.search("['\r\n]", value):
+        escaped = value.replace('"', '\\"').replace("\r", "\\r").replace("\n", "\\n")
+        return f'{name}="{escaped}"\n'
+    return f"{name}='{value}'\n"

@@ -12,7 +12,7 @@ from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.core.delivery.failures import GivenUp, give_up
-from kt_gateway.core.delivery.rules import DeliveryRules
+from kt_gateway.core.delivery.outlet import DeliveryRules
 from kt_gateway.core.leases import Hold
 from kt_gateway.db.addresses import describe
 

@@ -13,9 +13,8 @@ from kt_engine.store.store import Store
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.callbacks import CallbackLane
 from kt_gateway.core.delivery.failures import give_up
-from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet
 from kt_gateway.core.delivery.pacer import Pacer
-from kt_gateway.core.delivery.rules import DeliveryRules
 from kt_gateway.core.delivery.worker import Lane
 from kt_gateway.core.leases import Hold
 from kt_gateway.db.addresses import CALLBACKS, target_of

@@ -1,20 +1,32 @@
-"""An account, as delivery sees it."""
+"""An account and the config, as delivery sees them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from kt_adapters import ChatId, OpensDms, Pings, Place
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
+from kt_gateway.config.destinations import Callback
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.pacer import Pacer
-from kt_gateway.core.delivery.rules import DeliveryRules
 from kt_gateway.core.leases import Hold
+from kt_gateway.core.routing import Router
 from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.room_log import RoomLog
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryRules:
+    router: Router
+    accounts: Collection[str]
+    callbacks: Mapping[Address, Callback]
+    own_secret: Callable[[], str]
+    retry_seconds: float
+    config_lag: float = 0
+    """For how many seconds an account that is unknown here may be known to another node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,12 @@ from kt_adapters import MessageId, Place, Refused, Threads
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
+from kt_engine.util.text import title_of
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.delivery.posting import Posting
 from kt_gateway.db.addresses import Origin, RunMark
 from kt_gateway.db.conversations import Conversation, Conversations
 from kt_gateway.db.posts import Anchor, Posts
-from kt_gateway.db.titles import title_of
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,12 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
-from kt_engine.store.database import GuardError
+from kt_engine.store.database import GuardError, Statement
 from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.core.runs.request import Order
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.db.request_keys import use_up
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api import images
 from kt_gateway.web.server.caller import OPERATOR, Caller
@@ -143,3 +142,12 @@ def _filled(order: Order, question: Question, media: Path) -> Order:
     ]
     own = tuple(kept[picture] for picture in question.said.pictures)
     return replace(order, history=history, images=own)
+
+
+def use_up(caller: PrincipalId, key: str, now: float) -> Statement:
+    """A guard, which fails if they have used the key before."""
+    return Statement(
+        "INSERT INTO input_keys VALUES (?, '(request)', ?) ON CONFLICT DO NOTHING",
+        [json.dumps([caller, key]), now],
+        guard=True,
+    )

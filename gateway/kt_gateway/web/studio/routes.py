@@ -1,10 +1,11 @@
 """Studio's pages. What their buttons do is mostly the API's."""
 
+from pathlib import Path
+
 from aiohttp import web
 
 from kt_gateway.core.services import Services
 from kt_gateway.web.server.caller import for_members
-from kt_gateway.web.studio import assets
 from kt_gateway.web.studio.page import Page, handler_of
 from kt_gateway.web.studio.pages import (
     approvals,
@@ -36,13 +37,24 @@ _ACTIONS: dict[str, Page] = {
     "/pairings/{code}/revoke": approvals.unpair,
     "/grants/{grant}/revoke": approvals.revoke_grant,
 }
+_ASSET = r"/static/{name:[\w-]+\.(css|js|svg)}"
+_FOLDER = Path(__file__).with_name("static")
+# Not from `mimetypes`, which on some systems calls a script plain text.
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def add_studio(app: web.Application, services: Services) -> None:
-    app.router.add_get(assets.PATH, assets.serve)
+    app.router.add_get(_ASSET, _serve_asset)
     for path, page in _FOR_ALL.items():
         app.router.add_get(path, for_members(handler_of(page, services)))
     for path, page in _FOR_THE_OPERATOR.items():
         app.router.add_get(path, handler_of(page, services))
     for path, action in _ACTIONS.items():
         app.router.add_post(path, handler_of(action, services))
+
+
+@for_members
+async def _serve_asset(request: web.Request) -> web.StreamResponse:
+    file = _FOLDER / request.match_info["name"]
+    headers = {"Content-Type": f"{_TYPES[file.suffix]}; charset=utf-8", "Cache-Control": "no-cache"}
+    return web.FileResponse(file, headers=headers)
