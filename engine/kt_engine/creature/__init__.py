@@ -1,0 +1,1 @@
+"""A loaded creature, with its plugins and rules."""

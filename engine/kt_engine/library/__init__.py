@@ -1,0 +1,1 @@
+"""The Python API: `Agent`, `Terrarium` and `SessionReader`."""

@@ -1,0 +1,1 @@
+"""From a creature's files to a `Creature`."""

@@ -1,0 +1,1 @@
+"""The `Model` interface, its providers, and retries and fallbacks."""

@@ -1,0 +1,1 @@
+"""The engine, and the runners that decide where and when a session takes its turn."""

@@ -1,0 +1,1 @@
+"""The engine's tables, and all SQL on them."""

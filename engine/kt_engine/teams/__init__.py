@@ -1,0 +1,1 @@
+"""Teams: creatures that work together, each in a child session."""

@@ -1,0 +1,1 @@
+"""The `Tool` interface, and the built-in tools."""

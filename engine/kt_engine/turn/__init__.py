@@ -1,0 +1,1 @@
+"""One turn of one session. Start reading at `loop.py`."""

@@ -1,0 +1,1 @@
+"""The daemon: start-up, reloading, and the supervision of accounts."""

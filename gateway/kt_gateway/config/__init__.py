@@ -1,0 +1,1 @@
+"""The schema of `gateway.yaml`, and loading it."""

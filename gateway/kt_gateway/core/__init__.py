@@ -1,0 +1,1 @@
+"""What every feature shares: accounts, runs, delivery, budgets and approvals."""

@@ -1,0 +1,1 @@
+"""Erasing, retention, backup and restore."""

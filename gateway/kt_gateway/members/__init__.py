@@ -1,0 +1,1 @@
+"""People who sign in to the browser, and the audit log."""

@@ -1,0 +1,1 @@
+"""All that is served over HTTP."""

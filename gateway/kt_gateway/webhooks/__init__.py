@@ -1,0 +1,1 @@
+"""Runs that another service starts."""

@@ -1,0 +1,1 @@
+"""KohakuTerrarium's keys, tool names and built-in plugins, in our terms."""

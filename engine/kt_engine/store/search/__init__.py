@@ -1,0 +1,1 @@
+"""The search index over what was said and done."""

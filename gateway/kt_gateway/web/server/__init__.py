@@ -1,0 +1,1 @@
+"""What all routes share: callers, credentials, errors and the listener."""
