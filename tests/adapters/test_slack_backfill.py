@@ -6,7 +6,7 @@ import pytest
 
 from kt_adapters import Place, Unreachable
 from tests.adapters.sink import listening
-from tests.adapters.test_slack import ANA, BEN, WithSlack, calls, heard
+from tests.adapters.slack_helpers import ANA, BEN, WithSlack, calls, heard
 from tests.emulators.platform import Hold
 from tests.waiting import until
 

@@ -9,7 +9,7 @@ import pytest
 from kt_adapters import Button, NeedsOperator, Unreachable
 from kt_adapters.slack import listener, socket_mode
 from tests.adapters.sink import RecordingSink, listening
-from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard, outgoing
+from tests.adapters.slack_helpers import ANA, BEN, WithSlack, built, calls, heard, outgoing
 from tests.emulators.server import Server
 from tests.waiting import until
 

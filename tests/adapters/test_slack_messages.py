@@ -5,7 +5,7 @@ import pytest
 from kt_adapters import Author, Button, Place, Quote
 from kt_adapters.slack import lookups
 from tests.adapters.sink import listening
-from tests.adapters.test_slack import ANA, BEN, WithSlack, built, calls, heard, outgoing
+from tests.adapters.slack_helpers import ANA, BEN, WithSlack, built, calls, heard, outgoing
 from tests.emulators.platform import File, Hold
 from tests.waiting import until
 

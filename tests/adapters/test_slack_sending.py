@@ -22,7 +22,7 @@ from kt_adapters import (
     Upload,
 )
 from tests.adapters.sink import listening
-from tests.adapters.test_slack import ANA, WithSlack, built, calls, outgoing
+from tests.adapters.slack_helpers import ANA, WithSlack, built, calls, outgoing
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.waiting import until

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from tests.emulators.models import ChatApi
-from tests.engine.conftest import ROOM, Bench
-from tests.engine.test_compaction import PADDING, SmallModel, size, summarising
+from tests.engine.harness import ROOM, Bench
+from tests.engine.small_model import PADDING, SmallModel, size, summarising
 
 WINDOW = 1500  # a request is then at its usual size by the tenth turn
 PAIRS = 60

@@ -10,7 +10,7 @@ from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from tests.emulators.models import ChatApi, calls, says
-from tests.engine.conftest import ANA, ROOM, Bench
+from tests.engine.harness import ANA, ROOM, Bench
 
 
 async def five_sub_agents(bench, model):

@@ -17,8 +17,8 @@ from PIL import Image
 from tests.bench.scale import SECRET, rig
 from tests.emulators.models import calls, says
 from tests.emulators.platform import File
-from tests.engine.tools.test_web_fetch import Site
-from tests.gateway.test_media import pdf
+from tests.emulators.website import Site
+from tests.samples import pdf
 from tests.waiting import until
 
 LINE = "A **line** of `text`, with a [link](https://example.com).\n"

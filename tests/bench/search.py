@@ -19,7 +19,7 @@ from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.hybrid import hybrid_search
-from tests.engine.conftest import ANA
+from tests.engine.harness import ANA
 
 WORDS = [f"w{rank}" for rank in range(1, 50_001)]
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))

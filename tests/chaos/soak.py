@@ -22,7 +22,7 @@ from tests.chaos.crowd import SECRET
 from tests.chaos.gateways import Gateways
 from tests.chaos.round import Round
 from tests.emulators.models import ChatApi, calls, says
-from tests.engine.mcp.conftest import TOY
+from tests.samples import TOY
 
 _SPELLS = 20
 _KEY = {"Authorization": f"Bearer {SECRET}"}

@@ -16,10 +16,10 @@ from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import postgres_store
+from tests.end_to_end.helpers import request_in
 from tests.end_to_end.process import COMMAND, Process, write_config
-from tests.end_to_end.test_approvals import request_in
-from tests.engine.conftest import HERE, ROOM
-from tests.engine.memory.test_search import log
+from tests.engine.harness import HERE, ROOM
+from tests.engine.memory.helpers import log
 from tests.waiting import until
 from tests.world import heard, relay
 

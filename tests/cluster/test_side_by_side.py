@@ -16,9 +16,8 @@ from kt_gateway.db.room_log import Line, RoomLog
 from kt_gateway.db.runs import Ledger, NewRun
 from kt_gateway.db.storage import postgres_store
 from kt_gateway.maintenance.deletion import remove
-from tests.engine.conftest import ANA, HERE, ROOM
-from tests.engine.memory.conftest import EVERYTHING
-from tests.engine.memory.test_search import log
+from tests.engine.harness import ANA, HERE, ROOM
+from tests.engine.memory.helpers import EVERYTHING, log
 from tests.waiting import until
 
 PAUSE = Statement("SELECT pg_sleep(0.3)")

@@ -10,6 +10,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.end_to_end.helpers import request_in
 from tests.end_to_end.process import Process
 from tests.waiting import tasks_running, until
 from tests.world import relay, results
@@ -22,10 +23,6 @@ def gated(world, model):
     world.work.finish()
     model.respond = relay
     return {"creatures": world.creature(require_approval="work")}
-
-
-async def request_in(world, place, count=1):
-    return (await until(lambda: [p for p in world.chat.seen(place) if p.buttons][count - 1 :]))[0]
 
 
 @pytest.mark.parametrize(("chat", "mark"), [(Telegram, "/"), (Slack, "!")], indirect=["chat"])

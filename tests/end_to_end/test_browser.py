@@ -1,76 +1,16 @@
 """The chat page in Chromium, against the real `kt-gateway serve`."""
 
 import asyncio
-import shutil
-import socket
 
 import pytest
 
 from tests.emulators.models import ChatApi, dead, says
+from tests.end_to_end.browser import MARKUP, Chat, free_port
 from tests.end_to_end.process import COMMAND, Process, write_config
 from tests.waiting import until
 from tests.world import heard
 
 pytestmark = pytest.mark.browser
-
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-domain-reliability",
-    "--disable-sync",
-    "--no-pings",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
-
-
-class Chat:
-    """A tab's main chat, or its side panel, as the user sees it."""
-
-    def __init__(self, page, role="region"):
-        self.page = page
-        self.pane = page.get_by_role(role)
-        self.box = self.pane.get_by_role("textbox", name="Message")
-
-    async def say(self, text):
-        await self.box.fill(text)
-        await self.box.press("Enter")
-
-    async def press(self, name):
-        await self.page.get_by_role("button", name=name).click()
-
-    async def sees(self, text):
-        await self.page.get_by_text(text).first.wait_for()
-
-    async def shows(self, *messages):
-        """Wait until the conversation is exactly this."""
-        from playwright.async_api import expect
-
-        await expect(self.pane.locator(".log .body")).to_have_text(list(messages), timeout=30_000)
-
-
-@pytest.fixture
-def expected_errors():
-    """Chromium itself logs each failed request. A test that causes some names them here."""
-    return []
-
-
-@pytest.fixture
-async def browser(expected_errors):
-    from playwright.async_api import async_playwright
-
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "these tests need `chromium` on PATH"
-    errors = []
-    async with async_playwright() as playwright:
-        chromium = await playwright.chromium.launch(executable_path=program, args=OFFLINE)
-        context = await chromium.new_context()
-        context.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        context.on("weberror", lambda error: errors.append(str(error.error)))
-        yield context
-        await chromium.close()
-    assert [error for error in errors if not any(part in error for part in expected_errors)] == []
 
 
 @pytest.fixture
@@ -104,11 +44,6 @@ async def open_chat(browser, url):
     await page.goto(url)
     await page.get_by_text("Connected", exact=True).wait_for()
     return Chat(page)
-
-
-def free_port(wanted=0):
-    with socket.create_server(("127.0.0.1", wanted)) as server:
-        return server.getsockname()[1]
 
 
 async def test_with_no_config_the_printed_link_signs_in_and_echo_answers(tmp_path, browser):

@@ -1,11 +1,9 @@
 """What holds on every platform, through its real SDK."""
 
 import asyncio
-import io
 import re
 
 import pytest
-from PIL import Image
 
 from kt_adapters import FindsSends
 from tests.emulators.discord import Discord
@@ -14,15 +12,11 @@ from tests.emulators.platform import File, Hold
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
+from tests.samples import picture
 from tests.waiting import until
 from tests.world import heard
 
 pytestmark = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
-
-
-def picture(size=(8, 8), name="photo.png"):
-    Image.new("RGB", size, "red").save(data := io.BytesIO(), "PNG")
-    return File(name, "image/png", data.getvalue())
 
 
 async def test_a_dm_is_answered_once_and_no_other_person_hears_of_it(world, chat, model):

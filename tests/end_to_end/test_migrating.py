@@ -6,7 +6,7 @@ import kt_engine as kt
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.end_to_end.process import Process
-from tests.engine.test_teams import cast, turns_of
+from tests.engine.team_scripts import cast, turns_of
 from tests.waiting import until
 from tests.world import heard, relay
 

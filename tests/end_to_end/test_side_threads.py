@@ -8,8 +8,8 @@ from tests.emulators.models import calls, says
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.end_to_end.helpers import request_in
 from tests.end_to_end.process import Process
-from tests.end_to_end.test_approvals import request_in
 from tests.waiting import until
 from tests.world import WORKER, heard, last_word, results
 

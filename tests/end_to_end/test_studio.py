@@ -11,8 +11,8 @@ from aiohttp.test_utils import TestServer
 
 from tests.emulators.models import calls, says
 from tests.end_to_end import test_browser
+from tests.end_to_end.browser import MARKUP, Chat, free_port
 from tests.end_to_end.process import Process, write_config
-from tests.end_to_end.test_browser import MARKUP, Chat, free_port
 from tests.world import WORKER
 
 pytestmark = pytest.mark.browser

@@ -5,8 +5,8 @@ import pytest
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.end_to_end.process import Process
-from tests.engine.test_teams import cast, turns_of, who
-from tests.gateway.test_runs import result, submit
+from tests.engine.team_scripts import cast, turns_of, who
+from tests.gateway.running import result, submit
 from tests.waiting import until
 from tests.world import WORKER, heard
 

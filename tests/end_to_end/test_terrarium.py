@@ -5,13 +5,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.end_to_end.browser import MARKUP, free_port
 from tests.end_to_end.process import Process, write_config
-from tests.end_to_end.test_browser import MARKUP, browser, expected_errors, free_port
 from tests.gateway.terrarium.menagerie import creatures, obedient
 from tests.waiting import until
 from tests.world import Work, heard
-
-__all__ = ["browser", "expected_errors"]
 
 pytestmark = pytest.mark.browser
 

@@ -1,8 +1,6 @@
 """Tools on the gateway: what they can reach, and what they do in a chat."""
 
 import json
-import os
-import shutil
 import sys
 
 import psutil
@@ -12,15 +10,11 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.end_to_end.helpers import request_in, sandboxed
 from tests.end_to_end.process import Process
-from tests.end_to_end.test_approvals import request_in
-from tests.end_to_end.test_conformance import picture
+from tests.samples import picture
 from tests.waiting import until
 from tests.world import WORKER, relay, results
-
-sandboxed = pytest.mark.skipif(
-    not shutil.which("bwrap") and "CI" not in os.environ, reason="bubblewrap is not installed"
-)
 
 
 @sandboxed

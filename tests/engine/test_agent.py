@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 import kt_engine as kt
 from tests.emulators.models import calls, dead, fails, says
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.waiting import until
 
 

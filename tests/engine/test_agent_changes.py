@@ -7,8 +7,8 @@ import pytest
 import kt_engine as kt
 from tests.emulators.models import calls, dead, says
 from tests.emulators.search import Searxng
-from tests.engine.conftest import settings_of
-from tests.engine.test_compaction import PADDING, summarising
+from tests.engine.harness import settings_of
+from tests.engine.small_model import PADDING, summarising
 from tests.waiting import until
 from tests.world import results
 

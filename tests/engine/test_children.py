@@ -10,7 +10,7 @@ import kt_engine as kt
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.inputs import Stop
 from tests.emulators.models import calls, dead, fails, says
-from tests.engine.test_turns import Gate, add
+from tests.engine.sample_tools import Gate, add
 from tests.waiting import until
 from tests.world import heard, relay, results
 

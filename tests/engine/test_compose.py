@@ -13,7 +13,7 @@ import kt_engine as kt
 from kt_engine.compose import agent, factory, pure
 from kt_engine.testing import ScriptedModel
 from tests.emulators.models import ChatApi, calls, dead, fails, says
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.waiting import SkippingClock, until
 
 ASSISTANT = "@builtin/assistant"

@@ -5,7 +5,7 @@ from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from tests.emulators.models import calls
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 
 TOOLS = """
 import asyncio

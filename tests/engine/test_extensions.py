@@ -8,8 +8,8 @@ import pytest
 
 import kt_engine as kt
 from tests.emulators.models import calls, says
-from tests.engine.conftest import settings_of
-from tests.engine.test_turns import add
+from tests.engine.harness import settings_of
+from tests.engine.sample_tools import add
 from tests.waiting import until
 from tests.world import heard, relay, results
 

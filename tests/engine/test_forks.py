@@ -4,8 +4,8 @@ import pytest
 
 import kt_engine as kt
 from tests.emulators.models import AnthropicApi, ChatApi, ResponsesApi, calls, dead, says, thinks
-from tests.engine.conftest import settings_of
-from tests.engine.test_turns import Gate, add
+from tests.engine.harness import settings_of
+from tests.engine.sample_tools import Gate, add
 from tests.waiting import until
 from tests.world import heard, relay, results
 

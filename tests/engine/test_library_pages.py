@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.test_docs import DOCS, FILE_NAME, blocks
+from tests.manual import DOCS, FILE_NAME, blocks
 
 
 def python(*arguments, cwd):

@@ -16,10 +16,10 @@ from tests.emulators.models import (
     says,
     thinks,
 )
-from tests.end_to_end.test_conformance import picture
-from tests.engine.conftest import settings_of
-from tests.engine.test_compaction import SmallModel, size, summarising, talk
-from tests.engine.test_turns import Gate, add
+from tests.engine.harness import settings_of
+from tests.engine.sample_tools import Gate, add
+from tests.engine.small_model import SmallModel, size, summarising, talk
+from tests.samples import picture
 from tests.world import heard, results
 
 

@@ -17,7 +17,7 @@ from kt_engine.store.export.markdown import markdown
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from tests.emulators.models import calls, says
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 
 
 @kt.tool

@@ -17,7 +17,7 @@ from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from tests.databases import open_database
-from tests.engine.conftest import ANA, HERE, ROOM
+from tests.engine.harness import ANA, HERE, ROOM
 
 
 @pytest.fixture(params=["file", "memory"])

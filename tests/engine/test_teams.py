@@ -1,5 +1,4 @@
 import asyncio
-import re
 
 import pytest
 import yaml
@@ -7,23 +6,10 @@ import yaml
 import kt_engine as kt
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.search import Searxng
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
+from tests.engine.team_scripts import cast, turns_of, who
 from tests.waiting import until
 from tests.world import heard, results
-
-
-def who(request):
-    return re.findall(r"You are ([\w-]+)", f"{request.system}\n{heard(request)}")[-1]
-
-
-def cast(model, **parts):
-    """Each member plays its steps in turn, and after those says its name."""
-    parts = {name: iter(steps) for name, steps in parts.items()}
-    model.respond = lambda r: next(parts.get(who(r), iter(())), says(f"by {who(r)}"))
-
-
-def turns_of(model, name):
-    return [request for request in model.requests if who(request) == name]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from kt_engine.config.timing import Cron, parse_cron
 from kt_engine.errors import ConfigError
 from kt_engine.runtime.io_modules import run_surfaces
 from kt_engine.util.background import in_background
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.waiting import until
 from tests.world import last_word, parrot
 

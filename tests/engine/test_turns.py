@@ -16,35 +16,10 @@ from kt_engine.session.inputs import Answer, Rewind, Stop
 from kt_engine.tools.tool import Wait
 from kt_engine.util.text import keep_secret
 from tests.emulators.models import calls, cut, dead, fails, raw_call, says, thinks, truncated
-from tests.engine.conftest import ANA, BEN
+from tests.engine.harness import ANA, BEN
+from tests.engine.sample_tools import Gate, add
 from tests.waiting import tasks_running, until
 from tests.world import results
-
-
-class Gate:
-    """A tool that stays open until it is let go."""
-
-    def __init__(self, name="slow", repeatable=False):
-        self.runs = self.cancelled = 0
-        self.release = asyncio.Event()
-        self.tool = kt.tool(name=name, repeatable=repeatable)(self._run)
-
-    async def _run(self, n: int = 0):
-        self.runs += 1
-        try:
-            await self.release.wait()
-        except asyncio.CancelledError:
-            self.cancelled += 1
-            raise
-        return "released"
-
-    async def reached(self, runs=1):
-        await until(lambda: self.runs >= runs)
-
-
-@kt.tool
-def add(a: int, b: int) -> int:
-    return a + b
 
 
 async def test_calls_run_side_by_side_and_their_results_keep_the_calls_order(bench, model):

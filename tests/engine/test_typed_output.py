@@ -9,7 +9,7 @@ import kt_engine as kt
 from kt_engine import testing
 from kt_engine.testing import ScriptedModel
 from tests.emulators.models import AnthropicApi, ChatApi, ResponsesApi, says
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.waiting import until
 
 

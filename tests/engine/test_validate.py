@@ -2,7 +2,7 @@ import pytest
 
 import kt_engine as kt
 from tests.emulators.models import dead, fails, says
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 
 
 def test_checking_a_config_runs_none_of_its_code_and_checking_the_creature_does(tmp_path):

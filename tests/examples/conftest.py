@@ -1,14 +1,13 @@
 """Sets an example up as its page says: copy the folder, fill in `.env`, and serve."""
 
 import os
-import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+from tests.examples.helpers import EXAMPLES
 
 
 def files_in(folder):
@@ -66,20 +65,3 @@ def _add_keys(file, sections):
         assert f"\n{heading}:\n" in text
         text = text.replace(f"\n{heading}:\n", f"\n{heading}:\n{lines}")
     file.write_text(text + "http: {port: 0}\n")
-
-
-def folder_in(request):
-    """As a model would learn of it: from its prompt."""
-    [path] = re.findall(r"(?m)^- (/.*) \(read-only\)$", request.system)
-    return path
-
-
-def follow(model, *steps):
-    """A script in which a step may be a function of the request."""
-    waiting = list(steps)
-
-    def respond(request):
-        step = waiting.pop(0)
-        return step(request) if callable(step) else step
-
-    model.respond = respond

@@ -2,7 +2,7 @@ import pytest
 
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
-from tests.examples.conftest import folder_in, follow
+from tests.examples.helpers import folder_in, follow
 from tests.world import heard, results
 
 pytestmark = [pytest.mark.sqlite, pytest.mark.parametrize("chat", [Discord], indirect=True)]

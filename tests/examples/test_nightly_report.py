@@ -6,7 +6,7 @@ import pytest
 
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
-from tests.examples.conftest import follow
+from tests.examples.helpers import follow
 from tests.gateway.schedules.helpers import ended, listed, travel
 from tests.world import heard, results
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
-from tests.examples.conftest import EXAMPLES, folder_in, follow
+from tests.examples.helpers import EXAMPLES, folder_in, follow
 from tests.gateway.webhooks.sending import SECRET, post
 from tests.waiting import until
 from tests.world import heard, results

@@ -4,7 +4,7 @@ from aiohttp import web
 from tests.emulators.models import calls, says
 from tests.emulators.platform import File
 from tests.emulators.server import Server
-from tests.examples.conftest import follow
+from tests.examples.helpers import follow
 from tests.gateway.schedules.helpers import travel
 from tests.world import heard, results
 

@@ -10,7 +10,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
-from tests.end_to_end.test_conformance import picture
+from tests.samples import picture
 from tests.waiting import until
 from tests.world import WORKER, heard
 

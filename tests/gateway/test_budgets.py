@@ -12,9 +12,10 @@ from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import load_config
 from tests.emulators.models import calls, cut, dead, ends_early, fails, frames, says, thinks
 from tests.emulators.slack import Slack
+from tests.emulators.transcriber import Transcriber
 from tests.end_to_end.process import Process
-from tests.gateway.test_media import VOICE, Transcriber
-from tests.gateway.test_runs import result, submit
+from tests.gateway.running import result, submit
+from tests.samples import VOICE
 from tests.waiting import until
 from tests.world import heard
 

@@ -14,7 +14,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
-from tests.end_to_end.test_conformance import picture
+from tests.samples import picture
 from tests.waiting import SkippingClock, tasks_running, until
 
 

@@ -9,7 +9,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
-from tests.gateway.test_runs import submit
+from tests.gateway.running import submit
 
 
 @pytest.mark.parametrize("chat", [Discord], indirect=True)

@@ -3,47 +3,15 @@ import io
 import random
 
 import pytest
-from aiohttp import web
 from PIL import Image
 
 from kt_adapters import Limits
 from tests.emulators.platform import File
-from tests.emulators.server import Server
 from tests.emulators.slack import Slack
+from tests.emulators.transcriber import Transcriber
+from tests.samples import VOICE, pdf
 from tests.waiting import until
 from tests.world import heard
-
-VOICE = File("voice.ogg", "audio/ogg", b"OggS some sound")
-
-
-class Transcriber(Server):
-    def __init__(self):
-        super().__init__()
-        self.status = 200
-        self.app.router.add_post("/v1/audio/transcriptions", self._transcribe)
-
-    async def _transcribe(self, request):
-        form = await request.post()
-        assert (request.headers["Authorization"], form["model"]) == ("Bearer key", "ears")
-        assert form["file"].filename.endswith(".ogg") and form["file"].file.read() == VOICE.data
-        return web.json_response({"text": "buy milk"}, status=self.status)
-
-
-def pdf(text):
-    stream = f"BT /F1 12 Tf 10 10 Td ({text}) Tj ET"
-    font = "<< /Font << /F1 << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-    objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
-        f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 99 99] /Contents 4 0 R /Resources {font} >>",
-        f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream",
-    ]
-    body, table = "%PDF-1.4\n", "xref\n0 5\n0000000000 65535 f \n"
-    for number, content in enumerate(objects, 1):
-        table += f"{len(body):010} 00000 n \n"
-        body += f"{number} 0 obj\n{content}\nendobj\n"
-    end = f"trailer\n<< /Size 5 /Root 1 0 R >>\nstartxref\n{len(body)}\n%%EOF"
-    return (body + table + end).encode()
 
 
 async def test_a_voice_note_is_transcribed_or_its_sender_told(world, model):

@@ -13,9 +13,9 @@ import kt_engine as kt
 from kt_engine.packages import ensure, get_package
 from kt_gateway.cli import app
 from tests.emulators.models import calls
+from tests.end_to_end.helpers import sandboxed
 from tests.end_to_end.process import COMMAND
-from tests.end_to_end.test_tools import sandboxed
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.engine.packages.making import index, offline_pip, pack, release, write
 from tests.world import results
 

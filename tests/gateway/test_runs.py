@@ -6,14 +6,13 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from kt_engine.session.parties import Principal
 from kt_gateway.config.destinations import parse_recipient
-from kt_gateway.core.runs.request import Order
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.server import Server
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.gateway.running import result, submit
 from tests.waiting import until
 from tests.world import WORKER, heard, relay
 
@@ -21,22 +20,6 @@ everywhere = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirec
 with_threads = pytest.mark.parametrize("chat", [Discord, Slack], indirect=True)
 ALERT = {"session_name": "disk", "shares_thread": True}
 SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
-
-
-async def submit(world, *to, **fields):
-    services = world.gateway.services
-    named = [t if isinstance(t, str) else f"{world.chat.type}:{t.chat}" for t in to]
-    targets = await services.targets.resolve(map(parse_recipient, named))
-    defaults = {"creature": "worker", "pool": "schedules", "thread": True}
-    principal = Principal("webhook", "webhook:alerts", "alerts")
-    order = Order(principal=principal, targets=targets, **defaults | fields)
-    return (await services.runs.submit(order)).run
-
-
-async def result(world, run):
-    run = await world.gateway.services.runs.result(run, 20)
-    assert run.is_over
-    return run
 
 
 @with_threads

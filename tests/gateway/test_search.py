@@ -3,12 +3,12 @@ import json
 import pytest
 
 from tests.emulators.discord import Discord
+from tests.emulators.embeddings import Embeddings, require_numpy
 from tests.emulators.models import calls
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
-from tests.engine.memory.conftest import TOOLS
-from tests.engine.memory.test_semantic import Embeddings, require_numpy
+from tests.engine.memory.helpers import TOOLS
 from tests.world import relay, results
 
 NOTHING = "I found nothing."

@@ -9,7 +9,7 @@ from kt_engine.errors import ConfigError
 from kt_gateway.cli.reports.check import check_gateway
 from tests.emulators.models import calls, dead, fails, says
 from tests.emulators.platform import File
-from tests.engine.test_compaction import SmallModel
+from tests.engine.small_model import SmallModel
 from tests.waiting import until
 from tests.world import heard
 

@@ -15,9 +15,9 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.backup import back_up
 from tests.emulators.models import ChatApi, calls, dead, fails, overflows, says
 from tests.emulators.telegram import Telegram
-from tests.end_to_end.test_conformance import picture
-from tests.engine.test_compaction import summarising
+from tests.engine.small_model import summarising
 from tests.gateway.data.helpers import TOOLS, planting
+from tests.samples import picture
 from tests.visitors import visiting
 from tests.waiting import until
 from tests.world import World, parrot

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import kt_engine as kt
-from tests.engine.conftest import settings_of
+from tests.engine.harness import settings_of
 from tests.world import relay
 
 

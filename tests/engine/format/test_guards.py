@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import kt_engine as kt
 from kt_engine.loader.compat.permgate import PermgateOptions
 from tests.emulators.models import calls, says
-from tests.engine.test_turns import add
+from tests.engine.sample_tools import add
 from tests.world import heard
 
 

@@ -10,8 +10,8 @@ from kt_engine.loader.load import Loader
 from kt_engine.models.catalog import Models
 from kt_engine.session.inputs import Note
 from tests.emulators.models import AnthropicApi, calls, fails, says
-from tests.engine.conftest import settings_of
-from tests.engine.test_turns import add
+from tests.engine.harness import settings_of
+from tests.engine.sample_tools import add
 from tests.waiting import until
 from tests.world import heard, parrot
 

@@ -1,7 +1,6 @@
 import json
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -10,9 +9,8 @@ from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.mcp.toolset import McpTools
 from tests.engine.tools.calling import context_in
+from tests.samples import TOY
 from tests.waiting import SkippingClock, until
-
-TOY = str(Path(__file__).with_name("toy.py"))
 
 
 class Rig:

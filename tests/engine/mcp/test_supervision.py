@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from kt_engine.tools.tool import ToolError
-from tests.engine.mcp.conftest import TOY
+from tests.samples import TOY
 from tests.waiting import until
 
 WRAPPED = {"command": "sh", "args": ["-c", f'"{sys.executable}" -S "{TOY}"; true']}

@@ -1,32 +1,9 @@
 import pytest
 
 from kt_engine.session.events import ToolFinished, TurnFinished
-from kt_engine.session.parties import Audience
-from kt_engine.store.database import Statement
-from kt_engine.store.search.scope import Scope
-from kt_engine.store.search.words import search
 from tests.emulators.models import calls, says
-from tests.engine.conftest import Bench
-
-ANAS, BENS = Audience("person", "ana"), Audience("person", "ben")
-TOOLS = ["search_memory", "remember", "recall", "forget"]
-EVERYTHING = Scope.everything()
-
-
-async def move_mark(store):
-    """Put the newest passages in FTS5, as some more turns would."""
-    if store.database.dialect != "sqlite":
-        return
-    newest = "(SELECT seq FROM sqlite_sequence WHERE name = 'events')"
-    await store.database.commit(Statement(f"UPDATE index_mark SET newest = {newest}"))
-
-
-async def search_twice(store, *arguments):
-    """The newest passages are found in another way than the rest, and the two must agree."""
-    hits = await search(store, *arguments)
-    await move_mark(store)
-    assert await search(store, *arguments) == hits
-    return hits
+from tests.engine.harness import Bench
+from tests.engine.memory.helpers import ANAS, BENS, EVERYTHING, TOOLS, search_twice
 
 
 class Memory(Bench):

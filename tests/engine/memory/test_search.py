@@ -6,25 +6,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import kt_engine as kt
-from kt_engine.session.events import Entry, MessageHeard
-from kt_engine.session.inputs import Message
-from kt_engine.store.search.indexing import index_rows
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
 from tests.databases import open_database
 from tests.emulators.models import raw_call, says
-from tests.engine.conftest import ANA, ROOM
-from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark, search_twice
-
-
-async def log(store, session, texts):
-    """Messages, indexed as a turn's are, but many at once."""
-    session = await store.sessions.get(session)
-    numbered = enumerate(texts, session.head + 1)
-    entries = [Entry(n, 0, MessageHeard(Message(text, ANA))) for n, text in numbered]
-    rows = [row for entry in entries for row in index_rows(session.id, entry)]
-    await store.log.append(session, entries, after=session.head, turn=None, rows=rows)
+from tests.engine.harness import ROOM
+from tests.engine.memory.helpers import ANAS, BENS, EVERYTHING, log, move_mark, search_twice
 
 
 async def test_messages_calls_results_and_answers_are_found_with_their_neighbours(memory, model):

@@ -1,6 +1,5 @@
 """Search by meaning. The local model is never downloaded here: docs/memory.md has the command."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,50 +8,8 @@ from aiohttp import web
 
 from kt_engine.errors import ConfigError
 from kt_engine.store.search.fts import scrub
-from tests.emulators.server import Server
-from tests.engine.memory.conftest import ANAS
-from tests.engine.memory.test_search import log
-
-TOPICS = ({"dog", "puppy"}, {"car", "vehicle"}, {"tea", "drink"})
-
-
-def require(present, what):
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-
-def require_numpy():
-    require(find_spec("numpy"), "the `semantic` extra")
-
-
-class Embeddings(Server):
-    """OpenAI's `/embeddings`, with a dimension for each of three topics."""
-
-    key = "fake-embeddings-key"
-
-    def __init__(self):
-        super().__init__()
-        self.texts, self.fault = [], None
-        self.before = lambda: None
-        self.app.router.add_post("/v1/embeddings", self._embed)
-
-    @property
-    def settings(self):
-        return {"provider": "api", "base_url": f"{self.url}/v1/", "model": "m", "api_key": self.key}
-
-    async def _embed(self, request):
-        self.before()
-        body = await request.json()
-        if request.headers.get("Authorization") != f"Bearer {self.key}":
-            return web.json_response({"error": {"code": "invalid_api_key"}}, status=401)
-        if body["model"] != "m" or not body["input"] or not all(body["input"]):
-            self.violations.append(body)
-        self.texts += body["input"]
-        data = [
-            {"index": n, "embedding": [len(topic & set(text.split())) for topic in TOPICS]}
-            for n, text in enumerate(body["input"])
-        ]
-        return self.fault() if self.fault else web.json_response({"data": data[::-1]})
+from tests.emulators.embeddings import Embeddings, require, require_numpy
+from tests.engine.memory.helpers import ANAS, log
 
 
 @pytest.fixture

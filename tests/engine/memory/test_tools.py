@@ -8,7 +8,7 @@ from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.words import search
 from tests.emulators.models import calls, fails, says
-from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, TOOLS, move_mark
+from tests.engine.memory.helpers import ANAS, BENS, EVERYTHING, TOOLS, move_mark
 
 NOTHING = "Nothing was found."
 

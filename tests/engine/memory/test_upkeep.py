@@ -18,9 +18,8 @@ from kt_engine.store.search.indexing import backfill, is_behind
 from kt_engine.store.search.scope import Scope
 from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
-from tests.engine.conftest import ROOM
-from tests.engine.memory.conftest import ANAS, BENS, EVERYTHING, move_mark
-from tests.engine.memory.test_search import log
+from tests.engine.harness import ROOM
+from tests.engine.memory.helpers import ANAS, BENS, EVERYTHING, log, move_mark
 
 pytestmark = pytest.mark.sqlite
 

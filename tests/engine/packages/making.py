@@ -2,8 +2,12 @@
 
 import subprocess
 import zipfile
+from pathlib import Path
 
 import yaml
+
+from kt_engine.loader.locate import locate
+from kt_engine.packages import get_package
 
 
 def write(folder, files):
@@ -61,3 +65,14 @@ def offline_pip(folder):
         "PIP_FIND_LINKS": str(folder / "wheels"),
         "PIP_TARGET": str(folder / "site"),
     }
+
+
+def never(requirements):
+    return False
+
+
+def version():
+    """Of `desk`, whose files must all agree on it."""
+    prompt = locate("@desk/clerk", Path.cwd()).with_name("prompt.md").read_text()
+    assert prompt == f"Version {get_package('desk').manifest.version}"
+    return prompt.split()[1]

@@ -11,18 +11,10 @@ import pytest
 
 from kt_engine import errors
 from kt_engine.loader.locate import locate
-from kt_engine.packages import ensure, get_package, list_packages
+from kt_engine.packages import ensure, list_packages
 from kt_engine.packages.installed import files_folder
 from kt_engine.packages.installer import install, uninstall, update
-from tests.engine.packages.making import git, offline_pip, pack, release, write
-from tests.engine.packages.test_references import never
-
-
-def version():
-    """Of `desk`, whose files must all agree on it."""
-    prompt = locate("@desk/clerk", Path.cwd()).with_name("prompt.md").read_text()
-    assert prompt == f"Version {get_package('desk').manifest.version}"
-    return prompt.split()[1]
+from tests.engine.packages.making import git, never, offline_pip, pack, release, version, write
 
 
 def snapshot(folder):

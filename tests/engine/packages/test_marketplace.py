@@ -9,9 +9,7 @@ from kt_engine import errors
 from kt_engine.packages import ensure, get_package, list_packages, marketplace
 from kt_engine.packages.installer import install, update
 from tests.emulators.server import Server
-from tests.engine.packages.making import git, index, release, write
-from tests.engine.packages.test_installing import version
-from tests.engine.packages.test_references import never
+from tests.engine.packages.making import git, index, never, release, version, write
 
 
 class Site(Server):

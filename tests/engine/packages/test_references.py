@@ -7,11 +7,7 @@ from kt_engine import errors
 from kt_engine.loader.locate import in_package, locate
 from kt_engine.packages import ensure, find_entry, get_package, list_packages
 from kt_engine.packages.installer import install, uninstall
-from tests.engine.packages.making import pack, write
-
-
-def never(requirements):
-    return False
+from tests.engine.packages.making import never, pack, write
 
 
 async def test_an_installed_creature_runs_by_its_path_and_by_its_name(tmp_path):

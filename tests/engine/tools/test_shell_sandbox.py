@@ -16,7 +16,7 @@ from kt_engine.tools.shell.options import ShellOptions
 from kt_engine.tools.shell.sandbox import Sandbox
 from tests.emulators.server import Server
 from tests.engine.tools.calling import context_in
-from tests.engine.tools.test_shell import Sleepers, need_bubblewrap, start_host
+from tests.engine.tools.shell_helpers import Sleepers, need_bubblewrap, start_host
 from tests.waiting import until
 
 SECRET = "fake-secret"

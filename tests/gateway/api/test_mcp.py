@@ -16,7 +16,7 @@ from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
 from tests.emulators.models import fails
 from tests.end_to_end.process import COMMAND
-from tests.gateway.api.conftest import BEARER
+from tests.gateway.api.client import BEARER
 from tests.waiting import until
 from tests.world import WORKER
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.emulators.models import calls
 from tests.end_to_end.process import Process, write_config
-from tests.end_to_end.test_conformance import picture
 from tests.gateway.data.helpers import SECRET, TOOLS, kt
+from tests.samples import picture
 from tests.world import heard
 
 pytestmark = pytest.mark.sqlite

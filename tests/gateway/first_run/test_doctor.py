@@ -16,7 +16,7 @@ from tests.emulators.models.local_servers import LlamaCpp, OldOllama, Ollama, Op
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import write_config
-from tests.engine.mcp.conftest import TOY
+from tests.samples import TOY
 from tests.waiting import until
 
 on = pytest.mark.parametrize

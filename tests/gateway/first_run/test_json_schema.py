@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from kt_gateway.cli import app
 from kt_gateway.config.schema import Settings
-from tests.test_docs import DOCS, PAGES, ROOT, TOKENS, blocks, examples
+from tests.manual import DOCS, PAGES, ROOT, TOKENS, blocks, examples
 
 __all__ = ["examples"]
 on = pytest.mark.parametrize

@@ -4,9 +4,7 @@ from urllib.parse import urljoin
 import aiohttp
 import pytest
 
-from tests.gateway.api.conftest import Api
-
-MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
+from tests.gateway.api.client import Api
 
 
 class Page(HTMLParser):

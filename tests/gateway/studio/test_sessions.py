@@ -7,8 +7,8 @@ import pytest
 
 from kt_engine.store.database import Statement
 from tests.emulators.models import calls, fails, says
-from tests.engine.test_teams import cast
-from tests.gateway.studio.conftest import MARKUP
+from tests.engine.team_scripts import cast
+from tests.samples import MARKUP
 from tests.waiting import until
 
 SCOUT = {"name": "scout", "description": "Looks.", "system_prompt": "Look."}

@@ -4,10 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.gateway.api.conftest import api
 from tests.gateway.terrarium.menagerie import creatures, obedient
-
-__all__ = ["api"]
 
 
 class View:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from kt_engine.tools.files import lines, reading
 from kt_engine.tools.tool import ToolError
-from tests.gateway.test_media import pdf
+from tests.samples import pdf
 
 
 async def test_a_range_of_lines_says_how_to_go_on(call, workspace):
