@@ -21,9 +21,10 @@ test-browser: .venv/.ci
 
 # The tests start PostgreSQL and Temporal themselves. The second line is other suites, on PostgreSQL.
 ON_POSTGRES := tests/end_to_end/test_teams.py \
-	$(addprefix tests/engine/,test_store.py test_turns.py test_forks.py memory/test_search.py) \
-	$(addprefix tests/gateway/,test_budgets.py test_commands.py test_delivery.py test_runs.py) \
-	$(addprefix tests/gateway/,api/test_routes.py data/test_erase.py data/test_sessions_cli.py) \
+	$(addprefix tests/engine/,store turn/test_turns.py turn/test_forks.py tools/memory/test_search.py) \
+	$(addprefix tests/gateway/core/,test_budgets.py test_delivery.py test_runs.py) \
+	$(addprefix tests/gateway/maintenance/,test_erase.py test_sessions_cli.py) \
+	$(addprefix tests/gateway/,chat/test_commands.py web/api/test_routes.py) \
 	tests/gateway/schedules/test_from_chat.py
 
 test-cluster: .venv/.ci

@@ -1,15 +1,19 @@
 import gc
 import os
+import tomllib
 from pathlib import Path
 from secrets import token_hex
 from unittest.mock import patch
 
+import aiohttp
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.databases import on_postgres
 from tests.emulators.models import ChatApi
 from tests.emulators.telegram import Telegram
+from tests.gateway.web.api.client import Api
+from tests.manual import DOCS, FILE_NAME, PAGES, blocks
 from tests.world import World
 
 settings.register_profile(
@@ -90,3 +94,26 @@ async def world(tmp_path, chat, model, caplog):
     yield world
     await world.stop()
     assert [record.exc_info[1] for record in caplog.get_records("call") if record.exc_info] == []
+
+
+@pytest.fixture
+def examples(tmp_path):
+    """A folder with every file that the pages show, and their adapter installed in it."""
+    for code in (code for page in PAGES for code in blocks(page)):
+        if name := FILE_NAME.match(code):
+            (tmp_path / name[1]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name[1]).write_text(code, encoding="utf-8")
+    (tmp_path / "runbooks").mkdir()
+    [project] = blocks(DOCS / "adapters.md", "toml")
+    [(group, entries)] = tomllib.loads(project)["project"]["entry-points"].items()
+    (info := tmp_path / "kt_lines-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: kt-lines\nVersion: 1.0\n")
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines))
+    return tmp_path
+
+
+@pytest.fixture
+async def api(world):
+    async with aiohttp.ClientSession() as http, (api := Api(world, http)).openai:
+        yield api

@@ -10,7 +10,7 @@ import pytest
 from tests.cluster.nodes import Nodes, Worker
 from tests.cluster.servers import PASSWORD
 from tests.end_to_end.process import write_config
-from tests.gateway.first_run import conftest as first_run
+from tests.gateway.cli import conftest as first_run
 from tests.waiting import until
 
 kt = first_run.kt

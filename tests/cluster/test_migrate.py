@@ -19,7 +19,7 @@ from kt_gateway.db.storage import postgres_store
 from tests.end_to_end.helpers import request_in
 from tests.end_to_end.process import COMMAND, Process, write_config
 from tests.engine.harness import HERE, ROOM
-from tests.engine.memory.helpers import log
+from tests.engine.tools.memory.helpers import log
 from tests.waiting import until
 from tests.world import heard, relay
 

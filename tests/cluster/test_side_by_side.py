@@ -17,7 +17,7 @@ from kt_gateway.db.runs import Ledger, NewRun
 from kt_gateway.db.storage import postgres_store
 from kt_gateway.maintenance.deletion import remove
 from tests.engine.harness import ANA, HERE, ROOM
-from tests.engine.memory.helpers import EVERYTHING, log
+from tests.engine.tools.memory.helpers import EVERYTHING, log
 from tests.waiting import until
 
 PAUSE = Statement("SELECT pg_sleep(0.3)")

@@ -10,13 +10,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.emulators.models import calls, says
-from tests.end_to_end import test_browser
 from tests.end_to_end.browser import MARKUP, Chat, free_port
 from tests.end_to_end.process import Process, write_config
 from tests.world import WORKER
 
 pytestmark = pytest.mark.browser
-browser, expected_errors = test_browser.browser, test_browser.expected_errors
 
 TOKEN = "the-gateways-token"
 PAGES = ("Overview", "Sessions", "Creatures", "Schedules", "Approvals", "People")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.end_to_end.browser import MARKUP, free_port
 from tests.end_to_end.process import Process, write_config
-from tests.gateway.terrarium.menagerie import creatures, obedient
+from tests.gateway.web.terrarium.menagerie import creatures, obedient
 from tests.waiting import until
 from tests.world import Work, heard
 

@@ -12,9 +12,6 @@ from kt_engine.util.text import well_formed
 from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.web.api.routes import ROUTES
 from tests.fuzz.making import cases, json_of, spoilt, text_of
-from tests.gateway.api import conftest
-
-api = conftest.api
 
 SEARCH = ["walrus", " AND ", " NOT ", "NEAR(", '"', "*", "^", "terms:", "(", "_", "'; --", "ｗ"]
 ARGUMENTS = ["off", "delete ", "pause ", "revoke ", "default", "Europe/", "../", "0badcafe ", "1 "]

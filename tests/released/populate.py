@@ -16,7 +16,7 @@ from kt_gateway.maintenance.backup import back_up
 from tests.emulators.models import ChatApi, calls, dead, fails, overflows, says
 from tests.emulators.telegram import Telegram
 from tests.engine.small_model import summarising
-from tests.gateway.data.helpers import TOOLS, planting
+from tests.gateway.maintenance.helpers import TOOLS, planting
 from tests.samples import picture
 from tests.visitors import visiting
 from tests.waiting import until

@@ -16,7 +16,7 @@ from kt_engine.store.codec import EVENTS, INPUTS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.restore import restore
 from tests.emulators.models import calls
-from tests.gateway.data.helpers import SECRET
+from tests.gateway.maintenance.helpers import SECRET
 from tests.released.populate import deliver_hook, settings
 from tests.visitors import PASSWORD, visiting
 from tests.world import heard, relay, results
