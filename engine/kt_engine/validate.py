@@ -12,7 +12,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import LLMNotConfiguredError
 from kt_engine.library.building import catalog_of
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.loader.spec import CreatureSpec
@@ -41,7 +41,7 @@ class Report:
 
 def config(path: str | Path) -> CreatureSpec:
     """Check the keys of a config and its bases, and return its own. None of its code is run."""
-    return Lineage.load(locate(path, Path.cwd()), os.environ).own.spec
+    return ConfigChain.load(locate(path, Path.cwd()), os.environ).own.spec
 
 
 def creature(

@@ -25,7 +25,7 @@ from kt_adapters.web import OPERATOR, WebAdapter
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
 from kt_gateway import db
-from kt_gateway.db.transcript import StoredTranscript
+from kt_gateway.db.transcript import StoredChatHistory
 from tests.adapters.sink import RecordingSink, listening
 from tests.waiting import until
 
@@ -73,7 +73,7 @@ class Chat:
 
 @asynccontextmanager
 async def serving(database):
-    adapter = WebAdapter(StoredTranscript(database), {"help": "List the commands"})
+    adapter = WebAdapter(StoredChatHistory(database), {"help": "List the commands"})
     app = web.Application()
     app.add_routes(adapter.routes())
     async with TestClient(TestServer(app)) as client:
@@ -255,7 +255,7 @@ async def test_a_preview_reaches_late_tabs_and_only_its_end_is_written(chat, dat
     page = await chat.open()
     assert page.texts == ["ab", "next"]
     assert [entry["streaming"] for entry in page.hello["entries"]] == [True, False]
-    assert (await StoredTranscript(database).get(sent)).text == "a"
+    assert (await StoredChatHistory(database).get(sent)).text == "a"
 
     await chat.adapter.edit(sent, reply("abc"))
     entry = (await page.next("entry"))["entry"]

@@ -7,7 +7,13 @@ import time
 from pathlib import Path
 
 from kt_engine.models.messages import AssistantMessage, Usage
-from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted
+from kt_engine.session.events import (
+    LogEntry,
+    MessageHeard,
+    ModelAnswered,
+    TurnFinished,
+    TurnStarted,
+)
 from kt_engine.session.inputs import Message
 from tests.emulators.models import ChatApi, calls, says
 from tests.engine.harness import ANA, ROOM, Bench
@@ -37,7 +43,7 @@ async def session_of(store, name, events):
         TurnFinished("done"),
     ]
     await store.database.commit(store.sessions.create(name, "c", "test", ROOM))
-    entries = [Entry(n + 1, 0, turn[n % len(turn)]) for n in range(events)]
+    entries = [LogEntry(n + 1, 0, turn[n % len(turn)]) for n in range(events)]
     await store.log.append((await store.log.claim(name)).session, entries, after=0, turn=None)
 
 

@@ -11,10 +11,10 @@ import psutil
 
 from kt_engine.config.timing import Cron, next_due
 from kt_engine.session.parties import Audience, Principal
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.db.addresses import Target, dm_address
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.db.schedules import Errand, Schedule, ScheduleTable
+from kt_gateway.db.schedules import ChatSchedule, Schedule, ScheduleTable
 from tests.end_to_end.process import Process, write_config
 
 COUNT = 10_000
@@ -37,10 +37,15 @@ async def from_chats(folder):
 
     def schedule(number):
         user = str(number // 10)
-        target = Target(dm_address("web", user), Standing(user, (), True), Audience("person", user))
-        errand, cron = Errand(Principal("person", user, "Ana"), target, PROMPT, ""), timing(number)
+        target = Target(
+            dm_address("web", user), AccessSubject(user, (), True), Audience("person", user)
+        )
+        chat_schedule, cron = (
+            ChatSchedule(Principal("person", user, "Ana"), target, PROMPT, ""),
+            timing(number),
+        )
         return Schedule(
-            f"{number:010x}", "assistant", cron, next_due(cron, time.time()), "", errand
+            f"{number:010x}", "assistant", cron, next_due(cron, time.time()), "", chat_schedule
         )
 
     async with DataFolder(folder / "data").store() as store:

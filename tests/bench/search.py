@@ -9,12 +9,18 @@ import time
 from pathlib import Path
 
 from kt_engine.models.messages import AssistantMessage, Usage
-from kt_engine.session.events import Entry, MessageHeard, ModelAnswered, TurnFinished, TurnStarted
+from kt_engine.session.events import (
+    LogEntry,
+    MessageHeard,
+    ModelAnswered,
+    TurnFinished,
+    TurnStarted,
+)
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Audience
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.indexing import index_rows
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
@@ -53,7 +59,7 @@ async def fill(store, events):
         name, audience = f"s{number}", audience_of(number, sessions)
         await store.database.commit(store.sessions.create(name, "c", "test", audience))
         logged = (event for _ in range(SESSION_EVENTS // 4) for event in turn())
-        entries = [Entry(position, 0, event) for position, event in enumerate(logged, 1)]
+        entries = [LogEntry(position, 0, event) for position, event in enumerate(logged, 1)]
         rows = [row for entry in entries for row in index_rows(name, entry)]
         session = await store.sessions.get(name)
         await store.log.append(session, entries, after=0, turn=None, rows=rows)
@@ -71,8 +77,8 @@ async def milliseconds(function, *arguments):
 async def measure(store):
     queries = {"common word": "w1", "rare word": "w9000", "phrase": '"w1 w2"'}
     queries["phrase that is rare, of common words"] = '"w1 w2 w1 w3 w2"'
-    scopes = {"all sessions": Scope.everything()} | {
-        f"the {audience.id} person": Scope.of_conversation((audience,), "c", None)
+    scopes = {"all sessions": SearchScope.everything()} | {
+        f"the {audience.id} person": SearchScope.of_conversation((audience,), "c", None)
         for audience in (BUSY, QUIET, EARLY)
     }
     figures = {}

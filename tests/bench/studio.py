@@ -20,7 +20,7 @@ from kt_engine.store.search.indexing import index_rows
 from kt_engine.util.clock import Clock
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.people import People, first_person_id
-from kt_gateway.db.spending import Purse, Spending
+from kt_gateway.db.spending import BudgetKey, Spending
 from tests.bench.search import WORDS, ZIPF
 from tests.end_to_end.process import Process, write_config
 
@@ -79,7 +79,7 @@ async def add_session(store, name, user, turns, parent=None):
         Statement("INSERT INTO session_origins VALUES (?, ?, ?, ?, ?, ?, ?)", origin),
     )
     logged = (event for _ in range(turns) for event in turn(person))
-    entries = [events.Entry(n, time.time(), event) for n, event in enumerate(logged, 1)]
+    entries = [events.LogEntry(n, time.time(), event) for n, event in enumerate(logged, 1)]
     rows = [row for entry in entries for row in index_rows(name, entry)]
     await store.log.append(await store.sessions.get(name), entries, after=0, turn=None, rows=rows)
 
@@ -93,15 +93,15 @@ async def fill(store):
     await add_session(store, "long", "0", LONGEST // 7 + 1)
     await asyncio.gather(*(add_session(store, f"c{n}", "0", 1, "long") for n in range(CHILDREN)))
     for day in (datetime.now().astimezone().date() - timedelta(back) for back in range(30)):
-        purses = (
+        budget_keys = (
             [
-                Purse("per_user", first_person_id("telegram", u)),
-                Purse("per_chat", u),
-                Purse("total"),
+                BudgetKey("per_user", first_person_id("telegram", u)),
+                BudgetKey("per_chat", u),
+                BudgetKey("total"),
             ]
             for u in users
         )
-        await database.commit(*(Spending(database).add(each, day, USAGE) for each in purses))
+        await database.commit(*(Spending(database).add(each, day, USAGE) for each in budget_keys))
     now, sql = int(time.time()) // 900, "INSERT INTO turn_totals VALUES (?, 9, 1, 8, 20, 5, 900, 1)"
     await database.commit(*(Statement(sql, [(now - back) * 900]) for back in range(96 * 365)))
 

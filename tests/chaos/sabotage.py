@@ -8,9 +8,9 @@ from dataclasses import replace
 
 
 def acknowledge_before_storing():
-    from kt_gateway.chat.inbound.handler import Reception
+    from kt_gateway.chat.inbound.handler import InboundHandler
 
-    receive, waiting = Reception.receive, set()
+    receive, waiting = InboundHandler.receive, set()
 
     async def later(self, message):
         await asyncio.sleep(0.2)
@@ -19,7 +19,7 @@ def acknowledge_before_storing():
     async def at_once(self, message):
         waiting.add(asyncio.create_task(later(self, message)))
 
-    Reception.receive = at_once
+    InboundHandler.receive = at_once
 
 
 def drop_turns_that_were_cut_off():

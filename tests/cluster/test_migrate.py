@@ -12,7 +12,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.store.database import Statement
 from kt_engine.store.postgres import TABLES
 from kt_engine.store.read_only import ReadOnlySqlite
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import postgres_store
@@ -68,7 +68,7 @@ async def test_every_row_arrives_and_no_id_is_used_again(source, url):
     read = ReadOnlySqlite(source.database).read
     assert await contents(url) == {table: set(read(f"SELECT * FROM {table}")) for table in tables}
     async with postgres_store(url) as store:
-        assert len(await search(store, "cafe 1199", Scope.of_audience(ROOM))) == 1
+        assert len(await search(store, "cafe 1199", SearchScope.of_audience(ROOM))) == 1
         await store.database.commit(store.outbox.post(HERE, Output("new")))
         assert [row.id for row in await store.outbox.pending(HERE)] == [4]
 

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from kt_engine.store.database import Statement
-from kt_gateway.app.cluster.leases import LeaseLostError, Leases
+from kt_gateway.app.cluster.leases import LeaseLostError, PostgresLeases
 from kt_gateway.db.storage import postgres_store
 from tests.cluster.nodes import Node, Nodes, Worker
 from tests.emulators.discord import Discord
@@ -275,7 +275,7 @@ async def test_a_former_holder_can_mark_nothing(database_url):
             holds.put_nowait(hold)
             await asyncio.Event().wait()
 
-        task = asyncio.create_task(Leases(store, "a").whenever_held("telegram", duty))
+        task = asyncio.create_task(PostgresLeases(store, "a").whenever_held("telegram", duty))
         hold = await holds.get()
         mark = Statement("INSERT INTO cursors VALUES ('telegram', 'x', 'y')")
         await store.database.commit(Statement("UPDATE leases SET epoch = epoch + 1, node = 'b'"))

@@ -140,16 +140,16 @@ async def test_a_query_outlasts_another_nodes_change_to_its_table(database, data
 
 
 async def test_nodes_that_start_together_make_the_tables_once(postgres, database):
-    url, ledger = (
+    url, table = (
         await postgres.new_database(tables=False),
         "SELECT * FROM migrations ORDER BY 1, 2",
     )
 
     async def start():
         async with postgres_store(url) as store:
-            return await store.database.query(ledger)
+            return await store.database.query(table)
 
-    assert await asyncio.gather(*(start() for _ in range(6))) == [await database.query(ledger)] * 6
+    assert await asyncio.gather(*(start() for _ in range(6))) == [await database.query(table)] * 6
 
 
 async def test_a_database_that_cannot_be_used_says_why_and_keeps_the_password(postgres):

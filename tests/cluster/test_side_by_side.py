@@ -12,8 +12,8 @@ from kt_engine.store.notes import Notes
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.words import search
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.db.room_log import Line, RoomLog
-from kt_gateway.db.runs import Ledger, NewRun
+from kt_gateway.db.room_log import RoomLine, RoomLog
+from kt_gateway.db.runs import NewRun, RunTable
 from kt_gateway.db.storage import postgres_store
 from kt_gateway.maintenance.deletion import remove
 from tests.engine.harness import ANA, HERE, ROOM
@@ -51,14 +51,14 @@ async def test_retention_spares_a_session_whose_input_is_being_accepted(store, t
 
 @pytest.mark.parametrize(("session", "limit"), [("s", 9), ("t", 1)])
 async def test_two_nodes_overfill_neither_a_session_nor_a_pool(store, session, limit):
-    ledger, task = Ledger(store), Message("go", ANA)
+    table, task = RunTable(store), Message("go", ANA)
     for id, where in (("first", "s"), ("second", session)):
-        await store.database.commit(ledger.add(NewRun(id, "x", None, "p", where, task, "", 9, 0)))
-    first = await under_way(store, ledger.start("first", limit))
+        await store.database.commit(table.add(NewRun(id, "x", None, "p", where, task, "", 9, 0)))
+    first = await under_way(store, table.start("first", limit))
     with suppress(GuardError):
-        await store.database.commit(ledger.start("second", limit))
+        await store.database.commit(table.start("second", limit))
     await first
-    assert await ledger.running("p") == 1
+    assert await table.running("p") == 1
 
 
 async def test_a_stop_reaches_a_hand_off_that_is_being_committed(store):
@@ -71,8 +71,8 @@ async def test_a_stop_reaches_a_hand_off_that_is_being_committed(store):
 
 async def test_a_rooms_lines_appear_in_the_order_of_their_ids(store):
     room = RoomLog(store)
-    first = await under_way(store, *room.add(HERE, Line("person", "Ana", "one")))
-    await store.database.commit(*room.add(HERE, Line("person", "Ben", "two")))
+    first = await under_way(store, *room.add(HERE, RoomLine("person", "Ana", "one")))
+    await store.database.commit(*room.add(HERE, RoomLine("person", "Ben", "two")))
     assert [line.text for line in await room.lines(HERE)] == ["one", "two"]
     await first
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kt_engine.runtime.runner import LocalRunner
-from kt_gateway.core.delivery.dispatcher import _Carrier
+from kt_gateway.core.delivery.dispatcher import _OutletWorkers
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
@@ -65,10 +65,10 @@ async def test_a_waiting_turn_holds_no_task_and_expires_with_a_notice(world, cha
     await world.start(**gated)
     model.script(says(hold := asyncio.Event()) + world.work.call)
     await chat.say(world.owner, dm := chat.dm(world.owner), "deploy")
-    await until(lambda: tasks_running(LocalRunner._run) and tasks_running(_Carrier._run))
+    await until(lambda: tasks_running(LocalRunner._run) and tasks_running(_OutletWorkers._run))
     hold.set()
     request = await request_in(world, dm)
-    await until(lambda: not tasks_running(LocalRunner._run, _Carrier._run))
+    await until(lambda: not tasks_running(LocalRunner._run, _OutletWorkers._run))
     world.clock.skip(31 * 60)
     await world.shows(dm, "has expired")
     await world.shows(dm, "no one approved it in time")

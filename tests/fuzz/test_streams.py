@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from kt_engine.library.json_in_prose import candidates
-from kt_engine.models.anthropic.messages import Messages
+from kt_engine.models.anthropic.messages import MessagesExchange
 from kt_engine.models.call_markup import find_attempt, read_calls
 from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.models.model import Completion, ModelError, TextChunk
-from kt_engine.models.openai.chat import Chat
-from kt_engine.models.openai.responses import Responses
+from kt_engine.models.openai.chat import ChatExchange
+from kt_engine.models.openai.responses import ResponsesExchange
 from kt_engine.models.remote import RemoteModel
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.text_calls import TextCalls
@@ -81,7 +81,7 @@ def messages(texts, arguments):
     ]
 
 
-WIRES = {Chat: chat, Responses: responses, Messages: messages}
+WIRES = {ChatExchange: chat, ResponsesExchange: responses, MessagesExchange: messages}
 every_api = pytest.mark.parametrize("api", WIRES, ids=lambda api: api.__name__)
 
 
@@ -126,7 +126,7 @@ async def test_a_spoilt_stream_gives_a_models_error_or_an_answer_that_can_be_sto
 async def test_a_call_with_a_number_for_a_name_is_the_models_error():
     delta = {"tool_calls": [{"id": 1, "function": {"name": 2}}]}
     with pytest.raises(ModelError, match="could not be read"):
-        await read(Chat, [{"choices": [{"delta": delta, "finish_reason": "stop"}]}])
+        await read(ChatExchange, [{"choices": [{"delta": delta, "finish_reason": "stop"}]}])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ async def test_figures_that_cannot_be_right_do_not_reach_a_budget(figures):
     events = [
         {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "usage": figures}
     ]
-    *_, last = await read(Chat, events)
+    *_, last = await read(ChatExchange, events)
     assert (last.message.text, last.usage) == ("Hi", Usage())
 
 
@@ -146,7 +146,7 @@ async def test_an_answer_that_never_ends_is_cut_off():
         while True:
             yield {"choices": [{"delta": {"content": "a" * 100_000}}]}
 
-    *deltas, last = await stream(Replay(Chat, endless()))
+    *deltas, last = await stream(Replay(ChatExchange, endless()))
     assert last.truncated and len(last.message.text) == 2_000_000
     assert all(isinstance(delta, TextChunk) for delta in deltas)
 

@@ -2,7 +2,7 @@
 
 from kt_engine.session.parties import Principal
 from kt_gateway.config.destinations import parse_recipient
-from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.request import RunRequest
 
 
 async def submit(world, *to, **fields):
@@ -11,7 +11,7 @@ async def submit(world, *to, **fields):
     targets = await services.targets.resolve(map(parse_recipient, named))
     defaults = {"creature": "worker", "pool": "schedules", "thread": True}
     principal = Principal("webhook", "webhook:alerts", "alerts")
-    order = Order(principal=principal, targets=targets, **defaults | fields)
+    order = RunRequest(principal=principal, targets=targets, **defaults | fields)
     return (await services.runs.submit(order)).run
 
 

@@ -90,7 +90,7 @@ CREATURE = (
     Table("tools: web_search", SearchOptions, "web-tools.md#web_search"),
     Table("tools: ask_user", AskOptions, "approvals.md#questions", ToolOptions),
     Table("plugins: budget", budget.BudgetOptions, "migrating.md#guards"),
-    Table("plugins: budget limits", budget.Limits),
+    Table("plugins: budget limits", budget.TurnLimits),
     Table("plugins: permgate", PermgateOptions, "migrating.md#guards"),
     Table("plugins: sandbox", SandboxOptions, "migrating.md#guards"),
     Table("subagents", spec.SubagentSpec, "subagents.md"),
@@ -109,7 +109,7 @@ CREATURE = (
 TEAM = (
     Table("A team's recipe", recipe.Recipe, "teams.md"),
     Table("channels", recipe.ChannelSpec),
-    Table("A member", recipe.Seat, beside=spec.CreatureSpec),
+    Table("A member", recipe.MemberSpec, beside=spec.CreatureSpec),
     Table("A member's channels", recipe.Connections),
     Table("output_wiring", recipe.WireSpec),
 )

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import kt_engine as kt
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.store.codec import EVENTS, INPUTS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.restore import restore
@@ -51,7 +51,7 @@ async def test_no_row_is_lost_and_every_record_is_read(archive, tmp_path):
         assert {type(entry.event) for log in logs for entry in log} == set(EVENTS._kinds)
         assert {type(pending.input) for pending in waiting} == set(INPUTS._kinds)
     with kt.SessionReader(folder.database, sessions[0]) as reader:
-        assert {type(entry) for entry in reader.events()} == {Entry}
+        assert {type(entry) for entry in reader.events()} == {LogEntry}
 
 
 @each_format

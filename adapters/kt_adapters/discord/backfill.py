@@ -8,8 +8,8 @@ import discord
 
 from kt_adapters.discord.api import PAGE, patiently, snowflake
 from kt_adapters.discord.incoming import chat_of
-from kt_adapters.discord.lanes import Lanes
 from kt_adapters.discord.progress import Progress
+from kt_adapters.discord.queues import ChatQueues
 
 Room = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | discord.Thread
 Parent = discord.TextChannel | discord.ForumChannel
@@ -28,14 +28,14 @@ class Backfill:
     def __init__(
         self,
         client: discord.Client,
-        lanes: Lanes,
+        queues: ChatQueues,
         progress: Progress,
         take: Callable[[discord.Message], Awaitable[None]],
         *,
         needs_roles: bool,
     ) -> None:
         self._client = client
-        self._lanes = lanes
+        self._queues = queues
         self._progress = progress
         self._take = take
         self._needs_roles = needs_roles
@@ -46,21 +46,21 @@ class Backfill:
     def dms(self, chats_with_sessions: Iterable[int]) -> None:
         for chat in self._progress.dms():
             dm = self._client.get_partial_messageable(chat, type=discord.ChannelType.private)
-            self._lanes.add(chat, partial(self._read, dm))
+            self._queues.add(chat, partial(self._read, dm))
         # The bot may have opened a DM while it was not listening, which leaves no cursor.
         for chat in chats_with_sessions:
             if self._progress.position(chat) is None:
-                self._lanes.add(chat, partial(self._read_if_dm, chat))
+                self._queues.add(chat, partial(self._read_if_dm, chat))
 
     def server(self, server: discord.Guild, now: float) -> None:
         """A session begins with each room's latest id, so a quiet room costs no request."""
         for room in rooms(server):
             if self._has_news(room) and _readable(room):
-                self._lanes.add(chat_of(room), partial(self._read, room))
+                self._queues.add(chat_of(room), partial(self._read, room))
         if self._progress.mark < snowflake(now - _SOONEST_ARCHIVAL):
             for parent in server.channels:
                 if isinstance(parent, Parent) and parent.last_message_id and _readable(parent):
-                    self._lanes.add(parent.id, partial(self._read_archived, parent))
+                    self._queues.add(parent.id, partial(self._read_archived, parent))
 
     def _start(self, channel: Room | discord.DMChannel | discord.PartialMessageable) -> int:
         joined = channel.guild.me.joined_at if channel.guild else None

@@ -14,10 +14,10 @@ from kt_adapters.discord import DiscordSettings, commands
 from kt_adapters.discord.api import Api, patiently, snowflake
 from kt_adapters.discord.backfill import Backfill, rooms
 from kt_adapters.discord.incoming import Translator, chat_of, is_dm
-from kt_adapters.discord.lanes import Lanes
-from kt_adapters.discord.link import Link
 from kt_adapters.discord.notices import Notices
 from kt_adapters.discord.progress import Progress
+from kt_adapters.discord.queues import ChatQueues
+from kt_adapters.discord.session import GatewaySession
 from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
 from kt_adapters.messages import ChatId, Place
 from kt_adapters.spec import Setup
@@ -42,7 +42,7 @@ async def listen(api: Api, setup: Setup[DiscordSettings], sink: Sink) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             listener = _Listener(api, setup, sink, tasks, bot, progress, places)
-            await listener.link.hold(setup.settings.gateway_url or gateway["url"])
+            await listener.session.hold(setup.settings.gateway_url or gateway["url"])
     except ExceptionGroup as group:
         first = group.exceptions[0]
         raise first from first.__cause__
@@ -59,7 +59,7 @@ class _Listener:
         progress: Progress,
         places: Sequence[Place],
     ) -> None:
-        self.link = Link(api, self._on_event, reactions=setup.perceives)
+        self.session = GatewaySession(api, self._on_event, reactions=setup.perceives)
         self._api = api
         self._commands = setup.commands
         self._sink = sink
@@ -67,11 +67,11 @@ class _Listener:
         self._bot = bot
         self._progress = progress
         self._chats = [int(place.chat) for place in places if not place.thread]
-        self._lanes = Lanes(tasks)
+        self._queues = ChatQueues(tasks)
         self._translator = Translator(bot)
         self._notices = Notices(sink, bot) if setup.perceives else None
         self._backfill = Backfill(
-            self.link, self._lanes, progress, self._take, needs_roles=bool(setup.roles)
+            self.session, self._queues, progress, self._take, needs_roles=bool(setup.roles)
         )
         self._absent: set[int] = set()  # servers that have yet to arrive, or are out of service
         self._servers_known = asyncio.Event()
@@ -85,7 +85,7 @@ class _Listener:
             case "ready", _:  # the SDK has stopped waiting for a server that is out of service
                 self._servers_known.set()
             case "connect", _:
-                self._absent = {server.id for server in self.link.guilds}
+                self._absent = {server.id for server in self.session.guilds}
                 self._backfill.dms(self._chats)
                 self._tasks.create_task(self._get_ready())
             case (("guild_available" | "guild_join"), [server]):
@@ -95,7 +95,7 @@ class _Listener:
                 self._absent.add(server.id)
             # An acknowledged command comes back as a message, and looks as if it were in a DM.
             case "message", [message] if not message.flags.ephemeral:
-                self._lanes.add(chat_of(message.channel), partial(self._take_live, message))
+                self._queues.add(chat_of(message.channel), partial(self._take_live, message))
             case "interaction", [interaction]:  # in no lane, since it has three seconds
                 self._tasks.create_task(self._take_interaction(interaction))
             case "guild_remove", [server]:
@@ -110,10 +110,10 @@ class _Listener:
         match event, args:
             case "guild_channel_update", [before, after]:
                 # The SDK goes on changing `after`, perhaps before the lane gets to it.
-                self._lanes.add(after.id, partial(notices.update, before, copy(after)))
+                self._queues.add(after.id, partial(notices.update, before, copy(after)))
             case "raw_reaction_add", [added] if added.guild_id:
-                if room := self.link.get_channel(added.channel_id):
-                    self._lanes.add(chat_of(room), partial(notices.reaction, room, added))
+                if room := self.session.get_channel(added.channel_id):
+                    self._queues.add(chat_of(room), partial(notices.reaction, room, added))
 
     def _on_frame(self) -> None:
         if self._ready:
@@ -128,8 +128,8 @@ class _Listener:
             await self._store_mark(self._progress.mark)
         self._ready = True
         self._sink.alive()
-        if self._commands and self.link.application_id:
-            await commands.register(self._api, self.link.application_id, self._commands)
+        if self._commands and self.session.application_id:
+            await commands.register(self._api, self.session.application_id, self._commands)
 
     def _catch_up(self, server: discord.Guild) -> None:
         if self._progress.first_start and not self._servers_known.is_set():
@@ -145,7 +145,7 @@ class _Listener:
         """
         now = self._api.now()
         if now - self._checkpoint >= _CHECKPOINT_EVERY:
-            self._lanes.add_after_all(partial(self._store_mark, snowflake(self._checkpoint)))
+            self._queues.add_after_all(partial(self._store_mark, snowflake(self._checkpoint)))
             self._checkpoint = now
 
     async def _store_mark(self, mark: int) -> None:
@@ -155,7 +155,7 @@ class _Listener:
         if message.id in self._backfill.taken:
             return
         if isinstance(message.channel, discord.PartialMessageable):  # a thread not in the cache
-            channel = await patiently(partial(self.link.fetch_channel, message.channel.id))
+            channel = await patiently(partial(self.session.fetch_channel, message.channel.id))
             if not isinstance(channel, discord.abc.Messageable):
                 return
             message.channel = channel
@@ -179,4 +179,4 @@ class _Listener:
         for channel in channels:
             if not isinstance(channel, discord.CategoryChannel):
                 chat = ChatId(str(channel.id))
-                self._lanes.add(channel.id, partial(self._sink.removed, chat, reason))
+                self._queues.add(channel.id, partial(self._sink.removed, chat, reason))

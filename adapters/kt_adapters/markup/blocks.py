@@ -17,7 +17,7 @@ class Mark(NamedTuple):
     """A link's target, or the delimiter as it was written."""
 
 
-class Run(NamedTuple):
+class TextRun(NamedTuple):
     text: str
     marks: tuple[Mark, ...] = ()
     """Outermost first, and no style twice."""
@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 BOLD = Mark("bold", "**")
 CODE = Mark("code")
-BAR = Run(" │ ", (Mark("bar"),))  # between the cells of a row
+BAR = TextRun(" │ ", (Mark("bar"),))  # between the cells of a row
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,7 +47,7 @@ class Container:
 class Header:
     """What the rows of one table share."""
 
-    runs: Sequence[Run]
+    runs: Sequence[TextRun]
     right: Sequence[bool]
     """For each column, whether it is aligned to the right."""
 
@@ -55,7 +55,7 @@ class Header:
 @dataclass(frozen=True, slots=True)
 class Block:
     kind: Literal["text", "heading", "code", "rule", "header", "row"]
-    runs: Sequence[Run]
+    runs: Sequence[TextRun]
     path: tuple[Container, ...] = ()
     """What it lies within, outermost first."""
     opens: bool = False
@@ -76,7 +76,7 @@ def units(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
 
 
-def text_of(runs: Iterable[Run]) -> str:
+def text_of(runs: Iterable[TextRun]) -> str:
     return "".join([run.text for run in runs])
 
 
@@ -85,7 +85,7 @@ def target_after(label: str, url: str) -> str:
     return "" if url in (label, f"mailto:{label}") else f" ({url})"
 
 
-def with_targets(runs: Iterable[Run]) -> str:
+def with_targets(runs: Iterable[TextRun]) -> str:
     """The text, with each link's target spelled out."""
     parts = []
     for url, group in groupby(runs, _target):
@@ -94,44 +94,44 @@ def with_targets(runs: Iterable[Run]) -> str:
     return "".join(parts)
 
 
-def _target(run: Run) -> str:
+def _target(run: TextRun) -> str:
     return next((mark.detail for mark in run.marks if mark.style == "link"), "")
 
 
-def peel(runs: Iterable[Run]) -> Iterator[tuple[Mark | None, list[Run]]]:
+def peel(runs: Iterable[TextRun]) -> Iterator[tuple[Mark | None, list[TextRun]]]:
     """Group runs by their outermost mark, and take it off them."""
     for mark, group in groupby(runs, lambda run: run.marks[0] if run.marks else None):
-        yield mark, [Run(run.text, run.marks[1:]) for run in group]
+        yield mark, [TextRun(run.text, run.marks[1:]) for run in group]
 
 
-def without(run: Run, *styles: str) -> Run:
-    return Run(run.text, tuple(mark for mark in run.marks if mark.style not in styles))
+def without(run: TextRun, *styles: str) -> TextRun:
+    return TextRun(run.text, tuple(mark for mark in run.marks if mark.style not in styles))
 
 
-def embolden(runs: Iterable[Run]) -> list[Run]:
-    return [Run(run.text, (BOLD, *without(run, "bold").marks)) for run in runs]
+def embolden(runs: Iterable[TextRun]) -> list[TextRun]:
+    return [TextRun(run.text, (BOLD, *without(run, "bold").marks)) for run in runs]
 
 
-def trim(runs: Sequence[Run]) -> list[Run]:
+def trim(runs: Sequence[TextRun]) -> list[TextRun]:
     """Take the whitespace off both ends."""
     solid = [index for index, run in enumerate(runs) if run.text.strip()]
     if not solid:
         return []
     kept = list(runs[solid[0] : solid[-1] + 1])
-    kept[0] = Run(kept[0].text.lstrip(), kept[0].marks)
-    kept[-1] = Run(kept[-1].text.rstrip(), kept[-1].marks)
+    kept[0] = TextRun(kept[0].text.lstrip(), kept[0].marks)
+    kept[-1] = TextRun(kept[-1].text.rstrip(), kept[-1].marks)
     return kept
 
 
-def lines(runs: Iterable[Run]) -> list[list[Run]]:
+def lines(runs: Iterable[TextRun]) -> list[list[TextRun]]:
     """The lines that are not blank, trimmed."""
-    found: list[list[Run]] = [[]]
+    found: list[list[TextRun]] = [[]]
     for run in runs:
         for index, text in enumerate(run.text.split("\n")):
             if index:
                 found.append([])
             if text:
-                found[-1].append(Run(text, run.marks))
+                found[-1].append(TextRun(text, run.marks))
     return [line for line in map(trim, found) if line]
 
 

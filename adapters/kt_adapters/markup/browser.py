@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import groupby
 
-from kt_adapters.markup.blocks import Block, Container, Run, peel, text_of
+from kt_adapters.markup.blocks import Block, Container, TextRun, peel, text_of
 from kt_adapters.markup.plain import plain
 from kt_adapters.markup.render import WEB_OR_MAIL, render
 from kt_adapters.markup.tables import by_table, grid
@@ -68,13 +68,13 @@ def _element(group: Sequence[Block]) -> str:
             return _inline(block.runs) if block.opens else f"<p>{_inline(block.runs)}</p>"
 
 
-def _row(tag: str, row: Sequence[Sequence[Run]], right: Sequence[bool]) -> str:
+def _row(tag: str, row: Sequence[Sequence[TextRun]], right: Sequence[bool]) -> str:
     aligns = (' align="right"' if each else "" for each in right)
     pairs = zip(row, aligns, strict=False)
     return "<tr>" + "".join(f"<{tag}{a}>{_inline(cell)}</{tag}>" for cell, a in pairs) + "</tr>"
 
 
-def _inline(runs: Iterable[Run], find_urls: bool = True) -> str:
+def _inline(runs: Iterable[TextRun], find_urls: bool = True) -> str:
     parts = []
     for mark, inner in peel(runs):
         if mark is None:

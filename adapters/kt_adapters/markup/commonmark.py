@@ -7,7 +7,7 @@ from itertools import takewhile
 from kt_adapters.markup.blocks import (
     Block,
     Container,
-    Run,
+    TextRun,
     item_above,
     lines,
     out_of_sequence,
@@ -96,7 +96,7 @@ def _no_block_syntax(line: str) -> str:
     return _BLOCK_SYNTAX.sub(r"\g<0>\\", line)
 
 
-def _text(runs: Sequence[Run], finish: Callable[[str], str] = _no_block_syntax) -> str:
+def _text(runs: Sequence[TextRun], finish: Callable[[str], str] = _no_block_syntax) -> str:
     """Escape only where it is needed: a half-written `**bo` then grows into `**bold**`."""
     found = lines(runs)
     wanted = "".join(text_of(runs).split())
@@ -115,7 +115,7 @@ def _reading(text: str) -> str:
     return standard_reading(text)
 
 
-def _inline(runs: Iterable[Run], escapes: re.Pattern[str]) -> str:
+def _inline(runs: Iterable[TextRun], escapes: re.Pattern[str]) -> str:
     parts = []
     for mark, inner in peel(runs):
         text = text_of(inner)

@@ -8,7 +8,7 @@ from kt_adapters.markup.blocks import (
     INVISIBLE,
     URL,
     Block,
-    Run,
+    TextRun,
     embolden,
     item_above,
     lines,
@@ -80,7 +80,7 @@ def _block(block: Block, previous: Block | None, escapes: re.Pattern[str]) -> st
     return first + f"\n{rest}".join(_BLOCK_SYNTAX.sub(r"\g<0>\\", line) for line in written)
 
 
-def _safe(run: Run) -> Run:
+def _safe(run: TextRun) -> TextRun:
     """Emphasis ends at its delimiter even within code or a URL, where none can be escaped."""
     if not run.marks:
         return run
@@ -89,7 +89,7 @@ def _safe(run: Run) -> Run:
     return without(run, *_DELIMITERS) if re.search(r"[*\\]|~~", " ".join(raw)) else run
 
 
-def _inline(runs: Iterable[Run], escapes: re.Pattern[str]) -> str:
+def _inline(runs: Iterable[TextRun], escapes: re.Pattern[str]) -> str:
     groups = list(peel(runs))
     written = ""
     for index, (mark, inner) in enumerate(groups, 1):
@@ -101,7 +101,9 @@ def _inline(runs: Iterable[Run], escapes: re.Pattern[str]) -> str:
             part = _link(inner, mark.detail, escapes)
         else:
             part = _inline(inner, escapes)
-            part = surround(part + INVISIBLE * part.endswith("~"), _DELIMITERS[mark.style])
+            part = surround(
+                part + (INVISIBLE if part.endswith("~") else ""), _DELIMITERS[mark.style]
+            )
         if part[0] in "*~`" and written.endswith(part[0]):  # delimiters must not run together
             written += INVISIBLE
         written += part
@@ -124,10 +126,10 @@ def _code(text: str) -> str:
     return "`` " + re.sub(r"(?<=`)(?=`)", INVISIBLE, text) + " ``"
 
 
-def _link(label: Sequence[Run], url: str, escapes: re.Pattern[str]) -> str:
+def _link(label: Sequence[TextRun], url: str, escapes: re.Pattern[str]) -> str:
     text = text_of(label)
     if text == url:
         return f"<{url}>"
     if "://" in text or "]" in text or "[" in text:  # Discord would not mask such a link
-        return _inline([*label, Run(" ")], escapes) + f"(<{url}>)"
+        return _inline([*label, TextRun(" ")], escapes) + f"(<{url}>)"
     return f"[{_inline(label, escapes)}]({url})"

@@ -13,7 +13,7 @@ from kt_adapters.markup.blocks import (
     Block,
     Container,
     Mark,
-    Run,
+    TextRun,
     embolden,
     target_after,
     text_of,
@@ -49,7 +49,7 @@ def parse(markdown: str, may_link: Callable[[str], bool], longest_row: int) -> l
             last_line = token.map[0] + 1 if token.type == "list_item_open" else token.map[1]
             blocks += found
     # A reply of nothing but markers is still a reply.
-    return blocks or [Block("text", [Run(markdown.replace("\r", "\n"))])]
+    return blocks or [Block("text", [TextRun(markdown.replace("\r", "\n"))])]
 
 
 def _blocks(
@@ -80,9 +80,9 @@ def _blocks(
             if not _LANGUAGE.fullmatch(language):
                 language, code = "", f"{language}\n{code}"
             if code.strip():
-                yield Block("code", [Run(code.rstrip())], path, language=language)
+                yield Block("code", [TextRun(code.rstrip())], path, language=language)
         case "hr":
-            yield Block("rule", [Run("———")], path)
+            yield Block("rule", [TextRun("———")], path)
         case "table":
             head, rule, *body = token.meta["rows"]
             rows = [
@@ -96,11 +96,11 @@ def _blocks(
 def _lone_number(path: tuple[Container, ...]) -> Iterator[Block]:
     """The number of an item that does not begin with text, such as the answer `42.`"""
     if path[-1].number is not None:
-        yield Block("text", [Run(path[-1].marker)], path[:-1])
+        yield Block("text", [TextRun(path[-1].marker)], path[:-1])
 
 
-def _runs(tokens: Sequence[Token], may_link: Callable[[str], bool]) -> list[Run]:
-    runs: list[Run] = []
+def _runs(tokens: Sequence[Token], may_link: Callable[[str], bool]) -> list[TextRun]:
+    runs: list[TextRun] = []
     stack: list[tuple[Mark, ...]] = [()]
     links: list[tuple[Token, int]] = []  # each open link, and where its label starts
     for token in _images_as_links(tokens):
@@ -115,18 +115,18 @@ def _runs(tokens: Sequence[Token], may_link: Callable[[str], bool]) -> list[Run]
                 link, start = links.pop()
                 url, label = _one_line(link.attrs["href"]), text_of(runs[start:])
                 if not VISIBLE.search(label):
-                    runs[start:] = [Run(url, marks)]
+                    runs[start:] = [TextRun(url, marks)]
                 elif marks == stack[-1] and (target := target_after(label, url)):
-                    runs.append(Run(target, marks))
+                    runs.append(TextRun(target, marks))
                 if title := link.attrs.get("title"):
-                    runs.append(Run(f' "{_one_line(title)}"', stack[-1]))
+                    runs.append(TextRun(f' "{_one_line(title)}"', stack[-1]))
             case "strong_open" | "em_open" | "s_open":
                 stack.append(_add(marks, Mark(_STYLES[token.tag], token.markup)))
             case "strong_close" | "em_close" | "s_close":
                 stack.pop()
             case _ if token.content or token.tag == "br":
                 text = _one_line(token.content) or (" " if links else "\n")
-                runs.append(Run(text, (*marks, CODE) if token.tag == "code" else marks))
+                runs.append(TextRun(text, (*marks, CODE) if token.tag == "code" else marks))
     return runs
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from kt_adapters.markup.blocks import Block, Run, units
+from kt_adapters.markup.blocks import Block, TextRun, units
 from kt_adapters.markup.split import Writer, split
 from kt_adapters.messages import Chunk
 
@@ -41,7 +41,7 @@ def render(
     if not markdown.isascii():  # no encoder accepts half of a surrogate pair
         markdown = markdown.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     if _SENTENCE.fullmatch(markdown):
-        blocks = [Block("text", [Run(markdown.rstrip())])]
+        blocks = [Block("text", [TextRun(markdown.rstrip())])]
         if len(markdown) <= limit and fits(chunk := write(blocks)):
             return [chunk]
     else:

@@ -11,7 +11,7 @@ from kt_adapters.markup.blocks import (
     VISIBLE,
     Block,
     Container,
-    Run,
+    TextRun,
     text_of,
     trim,
     with_targets,
@@ -71,7 +71,7 @@ def split(
 def _bare(block: Block) -> Block:
     numbered = block.opens and block.path[-1].number is not None
     marker = block.path[-1].marker + " " if numbered else ""
-    return Block("text", [Run(marker + with_targets(block.runs))], tight=block.tight)
+    return Block("text", [TextRun(marker + with_targets(block.runs))], tight=block.tight)
 
 
 class _Document:
@@ -79,7 +79,7 @@ class _Document:
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = blocks
-        self._runs: list[tuple[int, int, Run]] = []  # its block's index, and its offset within
+        self._runs: list[tuple[int, int, TextRun]] = []  # its block's index, and its offset within
         self._starts: list[int] = []
         parts: list[str] = []
         size = 0
@@ -107,7 +107,7 @@ class _Document:
             if not VISIBLE.search(text):
                 continue
             if block.kind == "code":  # its indentation matters
-                runs = [Run(_BLANK_LINES.sub("", text).rstrip())]
+                runs = [TextRun(_BLANK_LINES.sub("", text).rstrip())]
             else:
                 runs = trim([run for run in runs if run.text])
             opens = block.opens and self._starts[places[0]] - self._runs[places[0]][1] >= start
@@ -118,9 +118,9 @@ class _Document:
             found.append(replace(block, runs=runs, path=path, opens=opens))
         return found
 
-    def _clip(self, at: int, start: int, end: int) -> Run:
+    def _clip(self, at: int, start: int, end: int) -> TextRun:
         offset, run = self._starts[at], self._runs[at][2]
-        return Run(run.text[max(0, start - offset) : end - offset], run.marks)
+        return TextRun(run.text[max(0, start - offset) : end - offset], run.marks)
 
 
 def _boundary(text: str, start: int, end: int) -> int:

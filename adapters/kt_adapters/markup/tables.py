@@ -8,14 +8,14 @@ from kt_adapters.markup.blocks import (
     BAR,
     Block,
     Header,
-    Run,
+    TextRun,
     embolden,
     trim,
     units,
     with_targets,
 )
 
-Row = Sequence[Sequence[Run]]
+Row = Sequence[Sequence[TextRun]]
 
 _WIDEST = 72  # columns of monospace; longer lines wrap, and then nothing is aligned
 
@@ -35,11 +35,11 @@ def lay_out(rows: Sequence[Row], right: Sequence[bool], longest_row: int) -> lis
         return list(_records(rows))
     aligned = [_aligned(row, widths, right) for row in texts]
     aligned.insert(1, "─┼─".join("─" * width for width in widths))
-    return [Block("code", [Run("\n".join(aligned))])]
+    return [Block("code", [TextRun("\n".join(aligned))])]
 
 
-def cells(runs: Sequence[Run]) -> list[list[Run]]:
-    found: list[list[Run]] = [[]]
+def cells(runs: Sequence[TextRun]) -> list[list[TextRun]]:
+    found: list[list[TextRun]] = [[]]
     for run in runs:
         if run.marks == BAR.marks:
             found.append([])
@@ -55,7 +55,7 @@ def by_table(blocks: Sequence[Block]) -> Iterator[list[Block]]:
         yield from [members] if header else ([block] for block in members)
 
 
-def grid(table: Sequence[Block]) -> tuple[list[list[list[Run]]], list[bool]]:
+def grid(table: Sequence[Block]) -> tuple[list[list[list[TextRun]]], list[bool]]:
     """The cells and each column's alignment. The header comes first, also after a split."""
     header = table[0].header
     assert header
@@ -67,7 +67,7 @@ def grid(table: Sequence[Block]) -> tuple[list[list[list[Run]]], list[bool]]:
     return rows, [*header.right, *[False] * columns][:columns]
 
 
-def _joined(row: Row) -> list[Run]:
+def _joined(row: Row) -> list[TextRun]:
     return [run for cell in row for run in (BAR, *cell)][1:] or [BAR]
 
 
@@ -89,11 +89,11 @@ def _width(text: str) -> int:
 def _records(rows: Sequence[Row]) -> Iterator[Block]:
     """A `name: value` line for each cell."""
     head, *body = rows
-    names = [[*embolden(cell), Run(": ")] if cell else [] for cell in head]
+    names = [[*embolden(cell), TextRun(": ")] if cell else [] for cell in head]
     # Long names are given once: repeating them could multiply the size of the reply.
     if not body or len(body[0]) < len(head) or any(len(with_targets(c)) > _WIDEST for c in head):
-        yield Block("text", [run for cell in head for run in (*embolden(cell), Run("\n"))])
+        yield Block("text", [run for cell in head for run in (*embolden(cell), TextRun("\n"))])
         names = [name if len(with_targets(name)) <= _WIDEST else [] for name in names]
     for row in body:
         named = zip_longest(names[: len(row)], row, fillvalue=())
-        yield Block("text", [run for name, cell in named for run in (*name, *cell, Run("\n"))])
+        yield Block("text", [run for name, cell in named for run in (*name, *cell, TextRun("\n"))])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kt_adapters.markup.blocks import CODE, Block, Run, embolden, peel, text_of, units, without
+from kt_adapters.markup.blocks import CODE, Block, TextRun, embolden, peel, text_of, units, without
 from kt_adapters.markup.plain import margins, plain
 from kt_adapters.markup.render import PUBLIC_WEB, render
 from kt_adapters.messages import Chunk, Pings, Span, Style
@@ -35,7 +35,7 @@ class _Page:
     def mark(self, style: Style, start: int, detail: str = "") -> None:
         self.spans.append(Span(style, start, self.size - start, detail))
 
-    def add_runs(self, runs: Iterable[Run], margin: str) -> None:
+    def add_runs(self, runs: Iterable[TextRun], margin: str) -> None:
         for mark, inner in peel(runs):
             start = self.size
             if mark is None or mark.style == "bar":
@@ -81,9 +81,9 @@ def _outer_quote(blocks: Sequence[Block], index: int) -> object:
     return next((container for container in path if container.is_quote), None)
 
 
-def _code_alone(run: Run) -> Run:
+def _code_alone(run: TextRun) -> TextRun:
     """Code can share its text with no other style, and a link matters more."""
     if CODE not in run.marks:
         return run
     linked = any(mark.style == "link" for mark in run.marks)
-    return without(run, "code") if linked else Run(run.text, (CODE,))
+    return without(run, "code") if linked else TextRun(run.text, (CODE,))

@@ -5,13 +5,13 @@ Its routes check no credentials. Whoever mounts them must, and says who each vis
 
 from kt_adapters.web.adapter import WebAdapter
 from kt_adapters.web.chats import OPERATOR, Visitor, chat_with, creature_of, user_of
-from kt_adapters.web.transcript import Entry, SentFile, Transcript
+from kt_adapters.web.transcript import ChatHistory, ChatMessage, SentFile
 
 __all__ = [
     "OPERATOR",
-    "Entry",
+    "ChatHistory",
+    "ChatMessage",
     "SentFile",
-    "Transcript",
     "Visitor",
     "WebAdapter",
     "chat_with",

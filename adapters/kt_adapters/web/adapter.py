@@ -28,9 +28,9 @@ from kt_adapters.messages import (
 from kt_adapters.web import files, uploads
 from kt_adapters.web.chats import OPERATOR, Admit, admit_as_operator, user_of
 from kt_adapters.web.frames import MOST_BYTES
-from kt_adapters.web.room import Room
-from kt_adapters.web.said import Backlog, Said
-from kt_adapters.web.transcript import Entry, SentFile, Transcript, is_open
+from kt_adapters.web.pending import PendingMessage, PendingMessages
+from kt_adapters.web.room import OpenChat
+from kt_adapters.web.transcript import ChatHistory, ChatMessage, SentFile, is_open
 
 _BOT = UserId("web")
 _CURSOR = "received"
@@ -47,13 +47,13 @@ class WebAdapter:
         download=MOST_BYTES,
     )
 
-    def __init__(self, transcript: Transcript, commands: Mapping[str, str]) -> None:
+    def __init__(self, transcript: ChatHistory, commands: Mapping[str, str]) -> None:
         """`commands` maps each name, with no slash, to what it does."""
         self._transcript = transcript
         self._commands = commands
-        self._backlog = Backlog()
-        self._rooms: dict[ChatId, Room] = {}
-        self._previews: dict[MessageId, Entry] = {}
+        self._backlog = PendingMessages()
+        self._rooms: dict[ChatId, OpenChat] = {}
+        self._previews: dict[MessageId, ChatMessage] = {}
         self._closed = False
 
     def routes(self, admit: Admit = admit_as_operator) -> list[web.RouteDef]:
@@ -128,9 +128,9 @@ class WebAdapter:
         for room in self._rooms.values():
             room.close()
 
-    def _room(self, chat: ChatId) -> Room:
+    def _room(self, chat: ChatId) -> OpenChat:
         if chat not in self._rooms:
-            room = Room(chat, self._transcript, self._backlog, self._previews, self._commands)
+            room = OpenChat(chat, self._transcript, self._backlog, self._previews, self._commands)
             self._rooms[chat] = room
             if self._closed:
                 room.close()
@@ -144,17 +144,19 @@ class WebAdapter:
         visitor = await admit(request)
         return await self._room(visitor.chat).take(await uploads.read(request), visitor)
 
-    async def _blank(self, key: str, place: Place) -> Entry:
+    async def _blank(self, key: str, place: Place) -> ChatMessage:
         if not await self._transcript.knows(user := user_of(place.chat)):
             raise ChatGone(f"the browser chat is for `{OPERATOR}` and members, and not `{user}`")
         if not await is_open(self._transcript, place):
             raise ChatGone(f"the browser chat has no thread `{place.thread}`")
-        return Entry(MessageId(key), "bot", time.time(), "", thread=place.thread, chat=place.chat)
+        return ChatMessage(
+            MessageId(key), "bot", time.time(), "", thread=place.thread, chat=place.chat
+        )
 
-    async def _take(self, said: Said, sink: Sink) -> None:
+    async def _take(self, said: PendingMessage, sink: Sink) -> None:
         say, room = said.say, self._room(said.chat)
         attached = tuple(file.about for file in say.files)
-        entry = Entry(say.id, "operator", time.time(), say.text, thread=say.thread)
+        entry = ChatMessage(say.id, "operator", time.time(), say.text, thread=say.thread)
         # Written down first, so that its answer cannot come to stand above it.
         entry = await self._transcript.add(
             replace(entry, chat=said.chat, attached=attached),
@@ -171,7 +173,7 @@ class WebAdapter:
         if said and said.id != (await sink.cursors()).get(_CURSOR):
             await self._pass_on(said, sink)
 
-    async def _pass_on(self, entry: Entry, sink: Sink) -> None:
+    async def _pass_on(self, entry: ChatMessage, sink: Sink) -> None:
         user = user_of(entry.chat)
         message = Incoming(
             entry.id,
@@ -190,6 +192,6 @@ class WebAdapter:
         self._room(entry.chat).settle(entry.id)
 
 
-def _saying(entry: Entry, message: Outgoing) -> Entry:
+def _saying(entry: ChatMessage, message: Outgoing) -> ChatMessage:
     text = message.chunk.plain if message.plain else message.chunk.text
     return replace(entry, text=text, html=not message.plain, buttons=message.buttons)

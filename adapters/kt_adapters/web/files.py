@@ -9,7 +9,7 @@ from aiohttp import web
 
 from kt_adapters.messages import MessageId
 from kt_adapters.web.chats import Admit, user_of
-from kt_adapters.web.transcript import Transcript
+from kt_adapters.web.transcript import ChatHistory
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -17,7 +17,7 @@ _STATIC = Path(__file__).with_name("static")
 _TYPES = {".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8"}
 
 
-def routes(transcript: Transcript, admit: Admit) -> Iterator[web.RouteDef]:
+def routes(transcript: ChatHistory, admit: Admit) -> Iterator[web.RouteDef]:
     download = partial(_download, transcript, admit)
     yield web.get("/chat/files/{id}", download)
     yield web.get("/chat/files/{id}/{number:[0-9]}", download)
@@ -32,7 +32,7 @@ async def _static(path: Path, request: web.Request) -> web.StreamResponse:
 
 
 async def _download(
-    transcript: Transcript, admit: Admit, request: web.Request
+    transcript: ChatHistory, admit: Admit, request: web.Request
 ) -> web.StreamResponse:
     """The file that the bot sent, or by its number one that the person did."""
     visitor, id = await admit(request), MessageId(request.match_info["id"])

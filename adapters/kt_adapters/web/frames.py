@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from kt_adapters.messages import MessageId, ThreadId
-from kt_adapters.web.transcript import Entry, SentFile
+from kt_adapters.web.transcript import ChatMessage, SentFile
 
 Frame = dict[str, Any]
 
@@ -72,7 +72,7 @@ def understand(frame: Any, has_files: bool = False) -> Say | Earlier | Rejected:
     return _request(frame, None, has_files)
 
 
-def shown(entry: Entry, *, streaming: bool = False) -> Frame:
+def shown(entry: ChatMessage, *, streaming: bool = False) -> Frame:
     return asdict(entry) | {"streaming": streaming}
 
 

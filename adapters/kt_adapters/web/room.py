@@ -10,9 +10,9 @@ from kt_adapters.messages import ChatId, MessageId, Place, ThreadId
 from kt_adapters.web import frames
 from kt_adapters.web.chats import Visitor
 from kt_adapters.web.frames import Earlier, Frame, Rejected, Say
-from kt_adapters.web.said import Backlog, Said
+from kt_adapters.web.pending import PendingMessage, PendingMessages
 from kt_adapters.web.tab import Tab
-from kt_adapters.web.transcript import Entry, Transcript, is_open
+from kt_adapters.web.transcript import ChatHistory, ChatMessage, is_open
 
 _PAGE = 50
 _HEARTBEAT = 30
@@ -20,13 +20,13 @@ _NO_THREAD = "There is no such side thread."
 _TOO_MANY = "Too many messages are waiting for the gateway. Try again in a while."
 
 
-class Room:
+class OpenChat:
     def __init__(
         self,
         chat: ChatId,
-        transcript: Transcript,
-        backlog: Backlog,
-        previews: dict[MessageId, Entry],
+        transcript: ChatHistory,
+        backlog: PendingMessages,
+        previews: dict[MessageId, ChatMessage],
         commands: Mapping[str, str],
     ) -> None:
         """`previews` are the messages that are being written, which are ahead of the transcript."""
@@ -43,7 +43,7 @@ class Room:
         self._backlog.settle(self._chat, id, refusal)
         self._tell_all(_error(Rejected(refusal, id)) if refusal else {"type": "ack", "id": id})
 
-    def show(self, entry: Entry, *, streaming: bool = False) -> None:
+    def show(self, entry: ChatMessage, *, streaming: bool = False) -> None:
         if streaming:
             self._previews[entry.id] = entry
         else:
@@ -116,7 +116,7 @@ class Room:
             case Rejected():
                 tab.post(_error(frame))
 
-    async def _queue(self, say: Say, visitor: Visitor) -> Said | Rejected:
+    async def _queue(self, say: Say, visitor: Visitor) -> PendingMessage | Rejected:
         if not await is_open(self._transcript, Place(self._chat, say.thread)):
             return Rejected(_NO_THREAD, say.id)
         if objection := await visitor.objection(say.text):

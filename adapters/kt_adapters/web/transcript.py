@@ -16,7 +16,7 @@ class SentFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ChatMessage:
     """One message, as the page shows it."""
 
     id: MessageId
@@ -41,35 +41,35 @@ class Entry:
     """The person's files. `file` is the bot's."""
 
 
-class Transcript(Protocol):
+class ChatHistory(Protocol):
     async def knows(self, user: UserId) -> bool:
         """Whether there is such a person to write to."""
 
     async def add(
-        self, entry: Entry, content: bytes | None = None, attached: Sequence[bytes] = ()
-    ) -> Entry:
+        self, entry: ChatMessage, content: bytes | None = None, attached: Sequence[bytes] = ()
+    ) -> ChatMessage:
         """Append an entry and its files' content, unless its id is taken. Return what is stored."""
 
-    async def replace(self, entry: Entry) -> None:
+    async def replace(self, entry: ChatMessage) -> None:
         """Change the entry with this id, which keeps its position."""
 
     async def remove(self, id: MessageId) -> None: ...
 
-    async def get(self, id: MessageId) -> Entry | None: ...
+    async def get(self, id: MessageId) -> ChatMessage | None: ...
 
     async def content(self, id: MessageId, number: int | None = None) -> bytes | None:
         """The bytes of an entry's file, or of one of those attached to it."""
 
     async def latest(
         self, thread: ThreadId | None, count: int, before: int | None, chat: ChatId
-    ) -> list[Entry]:
+    ) -> list[ChatMessage]:
         """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
 
-    async def last_said(self) -> Entry | None:
+    async def last_said(self) -> ChatMessage | None:
         """The last entry that is not the bot's, wherever it is."""
 
 
-async def is_open(transcript: Transcript, place: Place) -> bool:
+async def is_open(transcript: ChatHistory, place: Place) -> bool:
     """Whether that chat has such a place to write in."""
     if place.thread is None:
         return True

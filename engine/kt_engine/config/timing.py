@@ -114,7 +114,7 @@ def local_time(instant: float, zone: str) -> str:
 
 def span_in_words(seconds: float) -> str:
     unit, size = next(((u, s) for u, s in _UNITS.items() if seconds % s == 0), ("second", 1))
-    return f"{seconds / size:.10g} {unit}" + "s" * (seconds != size)
+    return f"{seconds / size:.10g} {unit}" + ("s" if seconds != size else "")
 
 
 def zone_name(*choices: ZoneInfo | None) -> str:

@@ -15,7 +15,7 @@ from kt_engine.store.journal import Journal
 _WRAP_UP = "[Your budget for the request above is nearly used up. Finish, and answer now.]"
 
 
-class Limits(Section):
+class TurnLimits(Section):
     """0 turns a limit off."""
 
     soft: NonNegativeFloat = 0
@@ -40,11 +40,11 @@ def _pair(value: object) -> object:
 
 
 class BudgetOptions(Section):
-    turn_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    turn_budget: Annotated[TurnLimits, BeforeValidator(_pair)] = TurnLimits()
     """Model calls in a turn, its sub-agents' included: `[soft, hard]`, or the hard limit."""
-    tool_call_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    tool_call_budget: Annotated[TurnLimits, BeforeValidator(_pair)] = TurnLimits()
     """Its own tool calls in a turn, written the same way."""
-    walltime_budget: Annotated[Limits, BeforeValidator(_pair)] = Limits()
+    walltime_budget: Annotated[TurnLimits, BeforeValidator(_pair)] = TurnLimits()
     """Seconds of a turn, with any wait for an approval, written the same way."""
 
 
@@ -71,7 +71,9 @@ class Budget(Rule):
             journal.add(Noted(Note(_WRAP_UP)))
         return None
 
-    def _spending(self, journal: Journal, seconds: float) -> Iterator[tuple[float, Limits, str]]:
+    def _spending(
+        self, journal: Journal, seconds: float
+    ) -> Iterator[tuple[float, TurnLimits, str]]:
         turn, options = journal.turn, self._options
         calls = sum(len(step.message.calls) for step in turn.steps)
         yield turn.steps_spent, options.turn_budget, "steps"
@@ -79,7 +81,7 @@ class Budget(Rule):
         yield seconds, options.walltime_budget, "s"
 
     async def _seconds(self, journal: Journal) -> float:
-        if self._options.walltime_budget == Limits() or not journal.turn.steps:
+        if self._options.walltime_budget == TurnLimits() or not journal.turn.steps:
             return 0
         entries = await journal.store.log.recent(journal.session.id)
         [began] = [entry.at for entry in entries if entry.position == journal.turn.position]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kt_engine.creature.io_modules import Source
+from kt_engine.creature.io_modules import InputModule
 from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
@@ -46,7 +46,7 @@ class Creature:
     plugins: Plugins = field(default_factory=Plugins)
     toolsets: tuple[Toolset, ...] = ()
     subagents: tuple["Creature", ...] = ()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[InputModule, ...] = ()
     """Its own triggers and input."""
     timers: tuple[Timer, ...] = ()
     output: object | None = None

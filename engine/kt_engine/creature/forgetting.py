@@ -6,7 +6,7 @@ from kt_engine.creature.rule import Rule
 from kt_engine.models.messages import Usage
 from kt_engine.session.cuts import cuts_in
 from kt_engine.session.events import Compacted
-from kt_engine.session.transcript import Line
+from kt_engine.session.transcript import TranscriptLine
 from kt_engine.store.journal import Journal
 
 _NO_SUMMARY = "(None is kept.)"
@@ -30,7 +30,7 @@ class Forgetting(Rule):
             kept = (history.context_hash, history.inherited_model, history.transcript.ceilings)
             journal.add(Compacted(_NO_SUMMARY, cut.upto, cut.floor, Usage(), *kept))
 
-    def _first_kept(self, lines: list[Line], turn: int) -> int:
+    def _first_kept(self, lines: list[TranscriptLine], turn: int) -> int:
         first = len(lines) - self.max_messages if self.max_messages else 0
         for index, line in enumerate(lines if self.ephemeral else ()):
             is_note = line.floor == line.position and not line.is_request  # it is for what follows

@@ -6,7 +6,7 @@ INPUT_METHOD, TRIGGER_METHOD = "get_input", "wait_for_trigger"
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class InputModule:
     name: str
     module: object
     method: str

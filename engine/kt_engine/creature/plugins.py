@@ -40,18 +40,20 @@ class PluginBlockError(KTError):
     """Refuses a tool call or a model call. The model or the chat is told the message."""
 
 
-class Reach(Section):
+class AppliesTo(Section):
     """A plugin's `applies_to`. A list that is empty rules nothing out."""
 
     agent_names: Many[str] = ()
     model_patterns: Many[re.Pattern[str]] = ()
 
 
-def reach_of(plugin: object) -> Reach | None:
+def reach_of(plugin: object) -> AppliesTo | None:
     if not (given := getattr(plugin, "applies_to", None)):
         return None
     try:
-        return Reach.model_validate(given if isinstance(given, dict) else {"agent_names": given})
+        return AppliesTo.model_validate(
+            given if isinstance(given, dict) else {"agent_names": given}
+        )
     except ValidationError:
         raise ConfigError(
             f"{type(plugin).__name__}.applies_to must be a list of creatures' names, or a dict of"
@@ -102,7 +104,7 @@ class Plugins:
                 log.exception("%s.%s failed", type(plugin).__name__, hook)
 
     def around(self, model: Model) -> Model:
-        return _Plugged(model, self) if any(map(self.having, _MODEL_HOOKS)) else model
+        return _ModelWithPlugins(model, self) if any(map(self.having, _MODEL_HOOKS)) else model
 
     async def before_dispatch(self, call: ToolCall, context: ToolContext) -> ToolCall:
         return await self.chain("pre_tool_dispatch", call, after=[context])
@@ -167,7 +169,7 @@ def _in_place_of(old: Any, new: object) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class _Plugged:
+class _ModelWithPlugins:
     model: Model
     plugins: Plugins
 

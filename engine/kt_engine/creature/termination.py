@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from kt_engine.config.fields import Many, Section
 from kt_engine.creature.rule import Rule
-from kt_engine.session.events import Entry, ModelAnswered, TurnFinished
+from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished
 from kt_engine.store.journal import Journal
 
 _ENDED = "This conversation has ended"
@@ -50,7 +50,7 @@ class Termination(Rule):
             return replace(end, notice=f"{end.notice} {_notice(why)}".strip())
         return end
 
-    async def _read(self, journal: Journal) -> tuple[list[Entry], float]:
+    async def _read(self, journal: Journal) -> tuple[list[LogEntry], float]:
         """The log before this turn, with all that was undone, and when this turn began."""
         limits, log, position = self._settings, journal.store.log, journal.turn.position
         # Only a limit that keeps the session short needs the whole.
@@ -60,7 +60,7 @@ class Termination(Rule):
         began = next((entry.at for entry in entries if entry.position == position), now)
         return [entry for entry in entries if entry.position < position], began
 
-    def _was_over(self, earlier: list[Entry], began: float) -> str | None:
+    def _was_over(self, earlier: list[LogEntry], began: float) -> str | None:
         ends = [entry for entry in earlier if isinstance(entry.event, TurnFinished)]
         if any(ends_the_session(entry.event) for entry in ends):
             return "it takes no more messages"
@@ -73,7 +73,7 @@ class Termination(Rule):
         return "I have finished" if any(word in said for word in words) else None
 
     def _is_spent(
-        self, journal: Journal, earlier: list[Entry], began: float, ending: int
+        self, journal: Journal, earlier: list[LogEntry], began: float, ending: int
     ) -> str | None:
         limits, events = self._settings, [entry.event for entry in earlier]
         turns = ending + sum(isinstance(event, TurnFinished) for event in events)

@@ -7,10 +7,10 @@ from pathlib import Path
 from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, Source
+from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, InputModule
 from kt_engine.creature.timers import Timer
 from kt_engine.errors import ConfigError, ConflictError, NotFoundError
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.io_modules import load_sources, load_timers
 from kt_engine.loader.load import Loader
 from kt_engine.loader.subagents import with_subagents
@@ -28,15 +28,15 @@ def with_plugin(creature: Creature, plugin: object) -> Creature:
 
 def load_subagent(creature: Creature, item: Subagent, loader: Loader) -> tuple[Creature, Tool]:
     """The child, within the creature's rules and plugins, and the tool that calls it."""
-    lineage = _as_config("subagents", str(item.absolute()) if isinstance(item, Path) else item)
+    chain = _as_config("subagents", str(item.absolute()) if isinstance(item, Path) else item)
     own_tools = {name: tool for name, tool in creature.tools.items() if not tool.delegates}
     childless = replace(creature, tools=own_tools, subagents=())
-    parent = with_subagents(childless, lineage, loader.models, loader.load)
+    parent = with_subagents(childless, chain, loader.models, loader.load)
     if not parent.subagents:
-        raise ConfigError("\n".join(lineage.skipped) or "for `fork`, set `fork_enabled`")
+        raise ConfigError("\n".join(chain.skipped) or "for `fork`, set `fork_enabled`")
     [child] = parent.subagents
     [tool] = (tool for tool in parent.tools.values() if tool.delegates)
-    return replace(child, skipped=(*child.skipped, *lineage.skipped)), tool
+    return replace(child, skipped=(*child.skipped, *chain.skipped)), tool
 
 
 def with_subagent(creature: Creature, child: Creature, tool: Tool) -> Creature:
@@ -45,17 +45,17 @@ def with_subagent(creature: Creature, child: Creature, tool: Tool) -> Creature:
     return replace(creature, tools={**creature.tools, tool.name: tool}, subagents=(*others, child))
 
 
-def triggers_of(creature: Creature) -> list[Source | Timer]:
+def triggers_of(creature: Creature) -> list[InputModule | Timer]:
     return [*(source for source in creature.sources if not source.is_input), *creature.timers]
 
 
 def with_trigger(creature: Creature, trigger: object) -> tuple[Creature, str]:
     """From a module, or an item of a config's `triggers`. Also gives its name."""
     if isinstance(trigger, Mapping):
-        lineage = _as_config("triggers", trigger)
-        loaded: list[Source | Timer] = [*load_sources(lineage), *load_timers(lineage)]
+        chain = _as_config("triggers", trigger)
+        loaded: list[InputModule | Timer] = [*load_sources(chain), *load_timers(chain)]
         if not loaded:
-            raise ConfigError("\n".join(lineage.skipped))
+            raise ConfigError("\n".join(chain.skipped))
         new, is_named = loaded[0], bool(trigger.get("name"))
     else:
         new, is_named = _source(trigger, TRIGGER_METHOD), False
@@ -88,15 +88,15 @@ def with_modules(creature: Creature, input: object | None, output: object | None
     return creature
 
 
-def _as_config(key: str, item: object) -> Lineage:
+def _as_config(key: str, item: object) -> ConfigChain:
     """Paths in it are relative to the current folder."""
     data = {key: [dict(item) if isinstance(item, Mapping) else item]}
-    return Lineage.load(Document(Path.cwd() / "<python>", data), {})
+    return ConfigChain.load(Document(Path.cwd() / "<python>", data), {})
 
 
-def _source(module: object, method: str) -> Source:
+def _source(module: object, method: str) -> InputModule:
     _require_method(module, method)
-    return Source(type(module).__name__, module, method, "", ())
+    return InputModule(type(module).__name__, module, method, "", ())
 
 
 def _require_method(module: object, *methods: str) -> None:

@@ -29,7 +29,7 @@ from kt_engine.library.additions import (
 from kt_engine.library.approver import Approve
 from kt_engine.library.building import Io, catalog_of, containment_of, report_skipped, with_io
 from kt_engine.library.host import LIBRARY, approving, library_host, own_store
-from kt_engine.library.session_client import Dialogue
+from kt_engine.library.session_client import SessionClient
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.loader.tools import as_tool
@@ -37,9 +37,9 @@ from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.runtime.engine import Engine
-from kt_engine.runtime.io_modules import Surfaces
+from kt_engine.runtime.io_modules import IoModules
 from kt_engine.runtime.resources import equipped
-from kt_engine.session.events import Entry, Event
+from kt_engine.session.events import Event, LogEntry
 from kt_engine.session.history import History
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
@@ -54,7 +54,7 @@ _AUDIENCE = Audience("service", LIBRARY)
 
 class LogCopy:
     def __init__(self) -> None:
-        self._entries: list[Entry] = []
+        self._entries: list[LogEntry] = []
 
     def messages(self) -> list[ModelMessage]:
         return History(self._entries).messages
@@ -65,14 +65,14 @@ class LogCopy:
 
         def notice(signal: Signal) -> None:
             if signal.session == session and isinstance(signal.event, Event):
-                self._entries.append(Entry(signal.head, engine.store.clock.now(), signal.event))
+                self._entries.append(LogEntry(signal.head, engine.store.clock.now(), signal.event))
 
         self._entries = await engine.store.log.read(session)
         with engine.subscribed(notice):
             yield
 
 
-class Agent(Dialogue):
+class Agent(SessionClient):
     def __init__(
         self,
         creature: Creature,
@@ -91,7 +91,7 @@ class Agent(Dialogue):
         self._stack = AsyncExitStack()
         self._log = LogCopy()
         self._stopped = asyncio.Event()
-        self._surfaces: Surfaces | None = None
+        self._io_modules: IoModules | None = None
         self._is_fork = False
 
     @classmethod
@@ -209,9 +209,9 @@ class Agent(Dialogue):
             engine = Engine(store, {name: self.creature}, self._loader.models, self._host)
             await stack.enter_async_context(self._log.following(engine, self._session))
             await stack.enter_async_context(engine.running(drain_seconds=5))
-            self._surfaces = Surfaces(engine, self._session)
-            stack.push_async_callback(self._surfaces.close)
-            self._surfaces.follow(self.creature)
+            self._io_modules = IoModules(engine, self._session)
+            stack.push_async_callback(self._io_modules.close)
+            self._io_modules.follow(self.creature)
             await stack.enter_async_context(approving(engine, self._approve))
             await engine.recover()
             self._engine, self._stack = engine, stack.pop_all()
@@ -266,6 +266,6 @@ class Agent(Dialogue):
     def _become(self, creature: Creature) -> None:
         self._require_own()
         self.creature = creature
-        if self._engine and self._surfaces:
+        if self._engine and self._io_modules:
             self._engine.host_creature(creature)
-            self._surfaces.follow(creature)
+            self._io_modules.follow(creature)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.library.results import TurnResult
-from kt_engine.library.session_client import CALLER, Dialogue
+from kt_engine.library.session_client import CALLER, SessionClient
 from kt_engine.library.team_events import EngineEvent, EventKind, changes
 from kt_engine.models.model import TextChunk
 from kt_engine.runtime.engine import Engine
@@ -26,7 +26,7 @@ from kt_engine.teams.topology import Topology
 Status = Literal["idle", "working", "stopped"]
 
 
-class Teammate(Dialogue):
+class Teammate(SessionClient):
     """One creature of a `Terrarium`. Its answers also go along its wires."""
 
     def __init__(self, engine: Engine, session: SessionId, graph_id: str, name: str) -> None:

@@ -18,7 +18,7 @@ from kt_engine.store.offline import SessionInfo, StoredSessions
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
@@ -119,10 +119,10 @@ class SessionReader:
         if mode not in ("fts", "auto"):
             raise InvalidRequestError(f"offline, search goes by words: `mode` is fts, not {mode!r}")
         self.index()
-        scopes = [Scope(None, creature=agent)]
+        scopes = [SearchScope(None, creature=agent)]
         if self._chosen:
             scopes = [
-                Scope.of_session(s.id) for s in (self._of(agent) if agent else self._family())
+                SearchScope.of_session(s.id) for s in (self._of(agent) if agent else self._family())
             ]
         store = Store(self._searched, Clock())
 

@@ -15,11 +15,11 @@ from kt_engine.errors import (
     TurnTimeoutError,
 )
 from kt_engine.library.results import StreamEvent, TurnEnded, TurnResult
-from kt_engine.library.turn_follower import Run
+from kt_engine.library.turn_follower import TurnFollower
 from kt_engine.library.typed_output import OutputError, ask_for
 from kt_engine.models.messages import Image, ModelMessage
 from kt_engine.runtime.engine import Engine
-from kt_engine.session.events import Entry, Forked, MessageHeard, Rewound
+from kt_engine.session.events import Forked, LogEntry, MessageHeard, Rewound
 from kt_engine.session.history import History, in_effect
 from kt_engine.session.inputs import Message, Rewind, Stop
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
@@ -39,7 +39,7 @@ class _Options(TypedDict, total=False):
     output_retries: int
 
 
-class Dialogue:
+class SessionClient:
     """It holds nothing between calls, so there may be any number, also on one session."""
 
     def __init__(
@@ -189,7 +189,7 @@ class Dialogue:
     async def _follow(
         self, message: Message, timeout: float | None
     ) -> AsyncGenerator[StreamEvent, None]:
-        engine, run = self._running(), Run(self._session, timeout)
+        engine, run = self._running(), TurnFollower(self._session, timeout)
         with engine.subscribed(run.notice), self._until_leaving(run.abandon):
             try:
                 await engine.send(self._session, replace(message, ref=run.ref, steers=False))
@@ -266,7 +266,7 @@ async def turn_to_take_back(store: Store, session: SessionId, index: int | None)
     return turn
 
 
-def _read(entries: Iterable[Entry]) -> tuple[History, dict[int, Turn]]:
+def _read(entries: Iterable[LogEntry]) -> tuple[History, dict[int, Turn]]:
     """The history, and its turns by the place of their first message."""
     history = History()
     # Messages are told apart by identity, since a summary of older ones moves them.

@@ -19,7 +19,7 @@ from kt_engine.library.team_events import EngineEvent, Subscription
 from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
 from kt_engine.runtime.engine import Engine
-from kt_engine.runtime.io_modules import run_surfaces
+from kt_engine.runtime.io_modules import run_io_modules
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
@@ -29,7 +29,7 @@ from kt_engine.teams.topology import Topology
 
 
 @dataclass(slots=True)
-class Habitat:
+class TeamRuntime:
     engine: Engine
     loader: Loader
     stack: AsyncExitStack
@@ -129,7 +129,7 @@ class Habitat:
                 if task := self.triggers.pop(session, None):
                     task.cancel()
             elif session not in self.triggers:
-                work = run_surfaces(self.engine, creatures[member.creature], session)
+                work = run_io_modules(self.engine, creatures[member.creature], session)
                 self.triggers[session] = asyncio.create_task(work)
 
     def _tell(self, event: EngineEvent | None) -> None:

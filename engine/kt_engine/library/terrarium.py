@@ -20,8 +20,8 @@ from kt_engine.library.building import catalog_of, containment_of
 from kt_engine.library.live_team import LiveChannel, LiveTeam, Status, Teammate
 from kt_engine.library.results import TurnResult
 from kt_engine.library.team_events import EventFilter, Subscription
-from kt_engine.library.team_runtime import Habitat
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.library.team_runtime import TeamRuntime
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
@@ -61,7 +61,7 @@ class Terrarium:
             raise InvalidRequestError('give `tools` by creature: tools={"writer": [lookup]}')
         self._options = options
         self._file = Path(session_dir) / _FILE if session_dir else None
-        self._habitat: Habitat | None = None
+        self._runtime: TeamRuntime | None = None
 
     @classmethod
     async def from_recipe(
@@ -100,11 +100,11 @@ class Terrarium:
         return terrarium
 
     async def __aenter__(self) -> Self:
-        if not self._habitat:
+        if not self._runtime:
             options, pwd = self._options, Path(self._options.get("pwd") or ".").resolve()
             containment = containment_of(options.get("sandbox", "off"), options.get("web_search"))
             loader = Loader(catalog_of(options.get("models")), containment, pwd=pwd)
-            self._habitat = await Habitat.open(loader, pwd, self._file, options.get("approve"))
+            self._runtime = await TeamRuntime.open(loader, pwd, self._file, options.get("approve"))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -112,9 +112,9 @@ class Terrarium:
 
     async def shutdown(self) -> None:
         """Work that is under way is cut off, and is there for `resume`."""
-        if habitat := self._habitat:
-            self._habitat = None
-            await habitat.close()
+        if runtime := self._runtime:
+            self._runtime = None
+            await runtime.close()
 
     async def run(
         self, content: str, *, graph: str = "", timeout: float | None = None
@@ -176,10 +176,10 @@ class Terrarium:
         start: bool = True,
         is_privileged: bool = False,
     ) -> Teammate:
-        habitat, file = self._running(), locate(config, Path.cwd())
-        graph = graph or next(iter(habitat.teams), _FIRST_TEAM)
-        team = habitat.teams.get(graph) or await self._settle(graph, None)
-        name = name or Lineage.load(file, habitat.loader.env).own.spec.name or file.parent.name
+        runtime, file = self._running(), locate(config, Path.cwd())
+        graph = graph or next(iter(runtime.teams), _FIRST_TEAM)
+        team = runtime.teams.get(graph) or await self._settle(graph, None)
+        name = name or ConfigChain.load(file, runtime.loader.env).own.spec.name or file.parent.name
         member = Member(
             name, f"{graph}/{name}", privileged=is_privileged, running=start, source=str(file)
         )
@@ -187,8 +187,8 @@ class Terrarium:
             raise ConflictError(f"the team has another `{name}` already. Give this one a `name`")
         team.topology.with_member(member)  # so that nothing is started for one that is refused
         llm = llm or self._options.get("llm")
-        own = habitat.loader.load(file, member.creature, llm=llm, tools=tools, plugins=plugins)
-        await habitat.equip([enlisted(own, team.graph.team, is_privileged)])
+        own = runtime.loader.load(file, member.creature, llm=llm, tools=tools, plugins=plugins)
+        await runtime.equip([enlisted(own, team.graph.team, is_privileged)])
         await team.change(lambda topology: topology.with_member(member))
         return team.teammate(name)
 
@@ -255,10 +255,10 @@ class Terrarium:
         llm, tools = self._options.get("llm"), self._options.get("tools") or {}
         return await self._running().settle(name, recipe, llm, tools)
 
-    def _running(self) -> Habitat:
-        if self._habitat is None:
+    def _running(self) -> TeamRuntime:
+        if self._runtime is None:
             raise AgentNotRunningError("start the terrarium first: `async with terrarium:` does so")
-        return self._habitat
+        return self._runtime
 
     def _team(self, graph: str) -> LiveTeam:
         teams = self._running().teams

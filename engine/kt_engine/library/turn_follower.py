@@ -20,7 +20,7 @@ from kt_engine.session.replay import ToolUse
 from kt_engine.store.journal import Signal
 
 
-class Run:
+class TurnFollower:
     def __init__(self, session: SessionId, timeout: float | None) -> None:
         self.ref = secrets.token_hex(8)
         self.end: TurnFinished | None = None

@@ -21,12 +21,12 @@ S = TypeVar("S", covariant=True)
 T = TypeVar("T")
 
 
-class Lacking(Exception):
+class UnsupportedError(Exception):
     """A part of a config needs something of KohakuTerrarium's that we lack, and is skipped."""
 
 
 @dataclass(frozen=True)
-class Layer:
+class ConfigLayer:
     """One config file. Its paths are relative to its own folder, whoever inherits them."""
 
     document: Document
@@ -46,11 +46,11 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Entry(Generic[S]):
+class ConfigItem(Generic[S]):
     """A part of some layer: as a rule, an item of a list."""
 
     spec: S
-    layer: Layer
+    layer: ConfigLayer
     keys: Keys
 
     @property
@@ -62,11 +62,11 @@ class Entry(Generic[S]):
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """As `blamed`, but if the block finds something `Lacking`, the entry is skipped."""
+        """As `blamed`, but the item is skipped if the block raises `UnsupportedError`."""
         try:
             with self.blamed():
                 yield
-        except Lacking as lack:
+        except UnsupportedError as lack:
             names = (getattr(self.spec, key, "") for key in ("name", "attribute", "type"))
             self.layer.skip(self.keys, lack, next(filter(None, names), ""))
 
@@ -76,13 +76,13 @@ class Entry(Generic[S]):
 
 
 @dataclass(frozen=True)
-class Lineage:
-    layers: tuple[Layer, ...]
+class ConfigChain:
+    layers: tuple[ConfigLayer, ...]
     """The oldest ancestor first."""
 
     @classmethod
-    def load(cls, source: Path | Document, env: Mapping[str, str]) -> "Lineage":
-        layers: list[Layer] = []
+    def load(cls, source: Path | Document, env: Mapping[str, str]) -> "ConfigChain":
+        layers: list[ConfigLayer] = []
         while True:
             document = Document.load(source, env) if isinstance(source, Path) else source
             if isinstance(document.data, dict) and document.data.keys() & {
@@ -91,7 +91,7 @@ class Lineage:
             }:
                 raise document.error((), "this is a team's recipe. From Python, use `kt.Terrarium`")
             spec = document.read(CreatureSpec)
-            layers.append(Layer(document, spec))
+            layers.append(ConfigLayer(document, spec))
             for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):
                 hint = nearest(key, CreatureSpec.model_fields)
                 raise document.error(("no_inherit",), f"unknown key `{key}`. {hint}")
@@ -104,32 +104,34 @@ class Lineage:
                 raise document.error(("base_config",), f"these inherit in a circle: {circle}")
 
     @property
-    def own(self) -> Layer:
+    def own(self) -> ConfigLayer:
         return self.layers[-1]
 
-    def giving(self, *keys: str) -> list[Layer]:
+    def giving(self, *keys: str) -> list[ConfigLayer]:
         """The layers that count for a key: those since the last that refused to inherit it."""
-        layers: list[Layer] = []
+        layers: list[ConfigLayer] = []
         for layer in self.layers:
             if set(keys) & set(layer.spec.no_inherit):
                 layers = []
             layers.append(layer)
         return layers
 
-    def joined(self, key: str, kind: type[T]) -> list[Entry[T]]:
+    def joined(self, key: str, kind: type[T]) -> list[ConfigItem[T]]:
         """A list, in which a child's item takes the place of an inherited one of its name."""
-        entries: dict[object, Entry[T]] = {}
+        entries: dict[object, ConfigItem[T]] = {}
         for layer in self.giving(key):
             for index, spec in enumerate(getattr(layer.spec, key)):
-                entries[getattr(spec, "name", None) or object()] = Entry(spec, layer, (key, index))
+                entries[getattr(spec, "name", None) or object()] = ConfigItem(
+                    spec, layer, (key, index)
+                )
         return list(entries.values())
 
-    def given(self, key: str) -> list[Entry[Any]]:
+    def given(self, key: str) -> list[ConfigItem[Any]]:
         """Each value that a key has been given, under its old name too. The last one wins."""
         names = [name for name in (OLD_NAMES.get(key), key) if name]
         under_controller = key in type(self.own.spec.controller).model_fields
         return [
-            Entry(value, layer, (*under, name))
+            ConfigItem(value, layer, (*under, name))
             for layer in self.giving(*names, "controller" if under_controller else key)
             for under, section in (((), layer.spec), (("controller",), layer.spec.controller))
             for name in names
@@ -154,7 +156,7 @@ class Lineage:
         """What loading has skipped so far."""
         return [warning for layer in self.layers for warning in layer.skipped.values()]
 
-    def _place(self, key: str, *inner: str) -> tuple[Layer, Keys]:
+    def _place(self, key: str, *inner: str) -> tuple[ConfigLayer, Keys]:
         places = [(entry.layer, (*entry.keys, *inner)) for entry in reversed(self.given(key))]
         exact = [(layer, keys) for layer, keys in places if keys in layer.document.lines]
         return [*exact, *places, (self.own, (key,))][0]

@@ -1,10 +1,10 @@
 """Loads a creature's own triggers, input and output."""
 
 from kt_engine.config.hints import nearest
-from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, Source
+from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, InputModule
 from kt_engine.creature.timers import TIMER_TYPES, Timer
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Entry, Lacking, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem, UnsupportedError
 from kt_engine.loader.own_code import find_code, instantiate
 from kt_engine.loader.spec import ModuleSpec, SourceSpec
 from kt_engine.packages.lookup import find_entry, list_entries
@@ -27,40 +27,42 @@ _LACKING = {
 }
 
 
-def load_sources(lineage: Lineage) -> tuple[Source, ...]:
+def load_sources(chain: ConfigChain) -> tuple[InputModule, ...]:
     sources = []
-    for entry in lineage.joined("triggers", SourceSpec):
+    for entry in chain.joined("triggers", SourceSpec):
         if entry.spec.type not in TIMER_TYPES:
             with entry.loading():
                 sources.append(_source(entry, "triggers", TRIGGER_METHOD))
-    for entry in _custom(lineage, "input"):
+    for entry in _custom(chain, "input"):
         with entry.loading():
             sources.append(_source(entry, "io", INPUT_METHOD))
     return tuple(sources)
 
 
-def load_output(lineage: Lineage) -> object | None:
-    for entry in _custom(lineage, "output"):
+def load_output(chain: ConfigChain) -> object | None:
+    for entry in _custom(chain, "output"):
         with entry.loading():
             return _module(entry, "io", "write", "write_stream")
     return None
 
 
-def _custom(lineage: Lineage, key: str) -> list[Entry[SourceSpec]]:
+def _custom(chain: ConfigChain, key: str) -> list[ConfigItem[SourceSpec]]:
     """An input or output, unless it is a terminal's, which hosts ignore."""
-    youngest = lineage.given(key)[-1:]
+    youngest = chain.given(key)[-1:]
     return [e for e in youngest if (e.spec.type or e.spec.module or "none") not in _A_TERMINALS]
 
 
-def _source(entry: Entry[SourceSpec], kind: Kind, method: str) -> Source:
+def _source(entry: ConfigItem[SourceSpec], kind: Kind, method: str) -> InputModule:
     spec, module = entry.spec, _module(entry, kind, method)
-    return Source(spec.name or type(module).__name__, module, method, spec.prompt, spec.deliver_to)
+    return InputModule(
+        spec.name or type(module).__name__, module, method, spec.prompt, spec.deliver_to
+    )
 
 
-def _module(entry: Entry[ModuleSpec], kind: Kind, *methods: str) -> object:
+def _module(entry: ConfigItem[ModuleSpec], kind: Kind, *methods: str) -> object:
     spec = entry.spec
     if why := _LACKING[kind].get(spec.type):
-        raise Lacking(why)
+        raise UnsupportedError(why)
     if spec.type not in _OWN:  # it names an entry of some package
         if not find_entry(kind, spec.type):
             built_in = TIMER_TYPES if kind == "triggers" else _A_TERMINALS
@@ -73,14 +75,14 @@ def _module(entry: Entry[ModuleSpec], kind: Kind, *methods: str) -> object:
     return instantiate(find_code(spec, entry.layer, kind), spec.options, *methods)
 
 
-def load_timers(lineage: Lineage) -> tuple[Timer, ...]:
-    entries = [e for e in lineage.joined("triggers", SourceSpec) if e.spec.type in TIMER_TYPES]
+def load_timers(chain: ConfigChain) -> tuple[Timer, ...]:
+    entries = [e for e in chain.joined("triggers", SourceSpec) if e.spec.type in TIMER_TYPES]
     timers, taken = [], {entry.spec.name for entry in entries}
     for entry in entries:
         with entry.blamed():
             name = entry.spec.name or _unused(entry.spec.type, taken)
             timers.append(_timer(name, entry.spec.type, entry.spec))
-    for layer in reversed(lineage.giving("startup_trigger")):
+    for layer in reversed(chain.giving("startup_trigger")):
         if spec := layer.spec.startup_trigger:
             with layer.document.blamed("startup_trigger"):
                 if spec.type not in ("", "startup"):

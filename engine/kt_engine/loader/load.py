@@ -19,10 +19,10 @@ from kt_engine.loader.compat.permgate import check_approvals, check_guarded
 from kt_engine.loader.compat.sandbox import confined
 from kt_engine.loader.compat.tool_names import our_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
-from kt_engine.loader.plugins import Fittings
+from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.prompt import render_prompt
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
 from kt_engine.loader.spec import FolderSpec, ModuleSpec, SubagentSpec
@@ -64,80 +64,78 @@ class Loader:
         plugins: Sequence[object] = (),
         host_prompt: str = "",
     ) -> Creature:
-        lineage = Lineage.load(file, self.env)
-        name = name or (lineage.own.spec.name or lineage.own.document.path.parent.name).replace(
+        chain = ConfigChain.load(file, self.env)
+        name = name or (chain.own.spec.name or chain.own.document.path.parent.name).replace(
             "/", "-"
         )
         if name.count("/") > _DEEPEST:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
-        skip_creature_keys(lineage)
-        model = self._model(lineage, name, llm, parent)
-        fittings = Fittings.load(lineage.joined("plugins", ModuleSpec))
-        own_plugins = [*fittings.plugins, *plugins]
-        names = (name.rpartition("/")[2], lineage.own.spec.name or "")
+        skip_creature_keys(chain)
+        model = self._model(chain, name, llm, parent)
+        loaded = LoadedPlugins.load(chain.joined("plugins", ModuleSpec))
+        own_plugins = [*loaded.plugins, *plugins]
+        names = (name.rpartition("/")[2], chain.own.spec.name or "")
         hooks = (parent.plugins if parent else Plugins()).with_more(own_plugins)
         hooks = hooks.serving(model_id(model, self.models), *names)
-        skills = find_skills(lineage)
-        given = tuple(_folders(lineage))
+        skills = find_skills(chain)
+        given = tuple(_folders(chain))
         folders = (*given, *(Folder(skill.folder) for skill in skills.values()))
-        memory = parent.memory if parent else lineage.value("memory") or MemorySettings()
+        memory = parent.memory if parent else chain.value("memory") or MemorySettings()
         containment, offline = confined(self.containment, hooks.members)
-        all_tools = load_tools(
-            lineage, ToolSetup({}, folders, containment, memory), offline=offline
-        )
+        all_tools = load_tools(chain, ToolSetup({}, folders, containment, memory), offline=offline)
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
         all_tools |= {tool.name: tool for tool in extras}
         prompts = [
-            self._prompt(lineage, name, model, all_tools),
+            self._prompt(chain, name, model, all_tools),
             _folder_index(given),
-            skill_index(skills, lineage.own.spec.skill_index_budget_bytes),
+            skill_index(skills, chain.own.spec.skill_index_budget_bytes),
             *hooks.prompts(own_plugins),
             host_prompt,
         ]
-        gated = our_names(entry.spec for entry in lineage.joined("require_approval", str))
-        servers = self._servers(lineage)
+        gated = our_names(entry.spec for entry in chain.joined("require_approval", str))
+        servers = self._servers(chain)
         creature = Creature(
             name=name,
-            description=lineage.value("description") or "",
+            description=chain.value("description") or "",
             system_prompt="\n\n".join(filter(None, prompts)),
             tools=all_tools,
             model=model,
-            max_steps=lineage.value("max_iterations") or fittings.max_steps or _MAX_STEPS,
+            max_steps=chain.value("max_iterations") or loaded.max_steps or _MAX_STEPS,
             require_approval=(*(parent.require_approval if parent else ()), *gated),
             plugins=hooks,
             toolsets=(McpTools(servers),) if servers else (),
-            sources=load_sources(lineage),
-            timers=load_timers(lineage),
-            output=load_output(lineage),
+            sources=load_sources(chain),
+            timers=load_timers(chain),
+            output=load_output(chain),
             memory=memory,
-            steps=Steps() if llm else self._steps(lineage, name),
-            compact=lineage.value("compact") or CompactSettings(),
-            rules=(*_lifelong_rules(lineage), *(budgets_of(parent) if parent else ())),
-            fork_enabled=lineage.value("fork_enabled") is not False,
-            awareness=lineage.value("awareness") or Awareness.ADDRESSED,
-            ambient=lineage.value("ambient"),
+            steps=Steps() if llm else self._steps(chain, name),
+            compact=chain.value("compact") or CompactSettings(),
+            rules=(*_lifelong_rules(chain), *(budgets_of(parent) if parent else ())),
+            fork_enabled=chain.value("fork_enabled") is not False,
+            awareness=chain.value("awareness") or Awareness.ADDRESSED,
+            ambient=chain.value("ambient"),
         )
-        creature = with_subagents(fittings.fitted(creature), lineage, self.models, self.load)
-        creature = creature if parent else _with_fork(creature, lineage)
-        check_approvals(lineage, creature)
-        check_guarded(lineage, creature, fittings.guarded)
+        creature = with_subagents(loaded.fitted(creature), chain, self.models, self.load)
+        creature = creature if parent else _with_fork(creature, chain)
+        check_approvals(chain, creature)
+        check_guarded(chain, creature, loaded.guarded)
         inherited = (warning for child in creature.subagents for warning in child.skipped)
-        return replace(creature, skipped=tuple(dict.fromkeys([*lineage.skipped, *inherited])))
+        return replace(creature, skipped=tuple(dict.fromkeys([*chain.skipped, *inherited])))
 
     def _model(
-        self, lineage: Lineage, name: str, llm: str | Model | None, parent: Creature | None
+        self, chain: ConfigChain, name: str, llm: str | Model | None, parent: Creature | None
     ) -> str | Model:
         if isinstance(llm, Model):
             return llm
-        if parent and not any(map(lineage.value, ("llm", "model", "models", "steps"))):
+        if parent and not any(map(chain.value, ("llm", "model", "models", "steps"))):
             return parent.steps.act or parent.model
-        return choose_model(lineage, name, llm, self.models, self.env)
+        return choose_model(chain, name, llm, self.models, self.env)
 
-    def _steps(self, lineage: Lineage, name: str) -> Steps:
-        return choose_steps(lineage, own_models(lineage, name, self.models), self.models)
+    def _steps(self, chain: ConfigChain, name: str) -> Steps:
+        return choose_steps(chain, own_models(chain, name, self.models), self.models)
 
     def _prompt(
-        self, lineage: Lineage, name: str, model: str | Model, tools: Mapping[str, Tool]
+        self, chain: ConfigChain, name: str, model: str | Model, tools: Mapping[str, Tool]
     ) -> str:
         name = name.rpartition("/")[2]
         variables = {
@@ -147,17 +145,17 @@ class Loader:
             "model": model_id(model, self.models),
             "tools": [tool.schema for tool in tools.values()],
         }
-        return render_prompt(lineage, variables) or f"You are {name}, a helpful assistant."
+        return render_prompt(chain, variables) or f"You are {name}, a helpful assistant."
 
-    def _servers(self, lineage: Lineage) -> list[Server]:
+    def _servers(self, chain: ConfigChain) -> list[Server]:
         servers = {server.name: server for server in self.mcp_servers}
-        for entry in lineage.joined("mcp_servers", ServerSettings):
+        for entry in chain.joined("mcp_servers", ServerSettings):
             servers[entry.spec.name] = Server(entry.spec, entry.layer.document.path.parent)
         return list(servers.values())
 
 
-def _folders(lineage: Lineage) -> Iterable[Folder]:
-    for entry in lineage.joined("folders", FolderSpec):
+def _folders(chain: ConfigChain) -> Iterable[Folder]:
+    for entry in chain.joined("folders", FolderSpec):
         with entry.blamed():
             if not (path := entry.layer.path(entry.spec.path).resolve()).is_dir():
                 raise ConfigError(f"there is no folder {path}")
@@ -170,19 +168,19 @@ def _folder_index(folders: Sequence[Folder]) -> str:
     return "\n".join(["Your folders, which tools reach by these paths:", *lines]) if lines else ""
 
 
-def _lifelong_rules(lineage: Lineage) -> Iterable[Rule]:
-    if (termination := lineage.value("termination")) and any(dict(termination).values()):
+def _lifelong_rules(chain: ConfigChain) -> Iterable[Rule]:
+    if (termination := chain.value("termination")) and any(dict(termination).values()):
         yield Termination(termination)
-    ephemeral, max_messages = lineage.value("ephemeral"), lineage.value("max_messages")
+    ephemeral, max_messages = chain.value("ephemeral"), chain.value("max_messages")
     if ephemeral or max_messages:
         yield Forgetting(bool(ephemeral), max_messages or 0)
 
 
-def _with_fork(creature: Creature, lineage: Lineage) -> Creature:
+def _with_fork(creature: Creature, chain: ConfigChain) -> Creature:
     # A creature with one tool or none may be meant for a small model, which one more confuses.
     versatile = len(creature.current().tools) > 1
-    listed = any(e.spec.name == "fork" for e in lineage.joined("subagents", SubagentSpec))
-    wanted = creature.fork_enabled and (versatile or listed or lineage.value("fork_enabled"))
+    listed = any(e.spec.name == "fork" for e in chain.joined("subagents", SubagentSpec))
+    wanted = creature.fork_enabled and (versatile or listed or chain.value("fork_enabled"))
     if wanted and "fork" not in creature.tools:
         return replace(creature, tools={**creature.tools, "fork": fork_tool()})
     return creature

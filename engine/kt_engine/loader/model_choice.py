@@ -8,7 +8,7 @@ from kt_engine.config.fields import Secret
 from kt_engine.config.hints import nearest
 from kt_engine.creature.steps import Steps
 from kt_engine.errors import LLMNotConfiguredError
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.keys import KEY_VARIABLES
 from kt_engine.models.model import Model
@@ -24,27 +24,27 @@ _BY_HABIT = {
 }
 
 
-def own_models(lineage: Lineage, creature: str, models: Models) -> dict[str, str]:
+def own_models(chain: ConfigChain, creature: str, models: Models) -> dict[str, str]:
     """Adds a creature's `models:` to the catalog, and returns their names there."""
-    own: dict[str, ModelSettings] = lineage.value("models") or {}
+    own: dict[str, ModelSettings] = chain.value("models") or {}
     names = {name: f"{creature}/{name}" for name in own}
     for name, settings in own.items():
         fallback = tuple(names.get(spare, spare) for spare in settings.fallback)
         for key, why in settings.unused.items():
-            lineage.skip("models", why, name, key)
+            chain.skip("models", why, name, key)
         models.add(names[name], settings.model_copy(update={"fallback": fallback}))
     return names
 
 
-def choose_steps(lineage: Lineage, own: Mapping[str, str], models: Models) -> Steps:
-    steps: Steps | None = lineage.value("steps")
+def choose_steps(chain: ConfigChain, own: Mapping[str, str], models: Models) -> Steps:
+    steps: Steps | None = chain.value("steps")
     chosen = steps.given if steps else {s: name for s, name in _BY_HABIT.items() if name in own}
-    if (compact := lineage.value("compact")) and compact.compact_model:
+    if (compact := chain.value("compact")) and compact.compact_model:
         chosen["compact"] = compact.compact_model
     for step, name in chosen.items():
         if name not in (known := [*own, *models.settings, "echo"]):
             key = "steps" if steps and step in steps.given else "compact"
-            raise lineage.error(key, f"there is no model `{name}`. {nearest(name, known)}")
+            raise chain.error(key, f"there is no model `{name}`. {nearest(name, known)}")
     return Steps(**{step: own.get(name, name) for step, name in chosen.items()})
 
 
@@ -55,22 +55,22 @@ def model_id(model: str | Model, models: Models) -> str:
 
 
 def choose_model(
-    lineage: Lineage, creature: str, llm: str | None, models: Models, env: Mapping[str, str]
+    chain: ConfigChain, creature: str, llm: str | None, models: Models, env: Mapping[str, str]
 ) -> str:
-    own = own_models(lineage, creature, models)
+    own = own_models(chain, creature, models)
     known = {"echo": ModelSettings(provider="echo"), **models.settings}
-    name, inline = llm or _named(lineage, {*known, *own}), lineage.value("model")
+    name, inline = llm or _named(chain, {*known, *own}), chain.value("model")
     if not (name or inline) and "default" not in own:
-        steps = choose_steps(lineage, own, models)
+        steps = choose_steps(chain, own, models)
         name = steps.plan or (steps.act if "default" not in known else None)
         name = name or (next(iter(own)) if len(own) == 1 and not steps.given else None)
     name = own.get(name or inline or "default", name)
-    endpoint = lineage.value("base_url") or lineage.value("provider")
+    endpoint = chain.value("base_url") or chain.value("provider")
     if endpoint and not (name or inline):
-        key = "base_url" if lineage.value("base_url") else "provider"
-        raise lineage.error(key, "`model` is missing: give the id that the provider knows it by")
+        key = "base_url" if chain.value("base_url") else "provider"
+        raise chain.error(key, "`model` is missing: give the id that the provider knows it by")
     if not name and inline and (endpoint or inline not in known):
-        settings = _inline_model(lineage, inline, known, env)
+        settings = _inline_model(chain, inline, known, env)
     elif (name := name or inline or "default") in known:
         settings = known[name]
     elif found := _by_provider_and_id(name, known):
@@ -85,13 +85,13 @@ def choose_model(
     else:
         problem = f"there is no model `{name}`. {nearest(name, known)}"
         fix = " Or add it under `models:`"
-        raise LLMNotConfiguredError(problem if llm else str(lineage.error("llm", problem + fix)))
-    changes = _tuning(lineage, settings)
-    if not llm and _url_wins(lineage):  # the key that was meant for another server stays behind
-        moved = {"base_url": lineage.value("base_url"), "api_key": _key(lineage, env)}
+        raise LLMNotConfiguredError(problem if llm else str(chain.error("llm", problem + fix)))
+    changes = _tuning(chain, settings)
+    if not llm and _url_wins(chain):  # the key that was meant for another server stays behind
+        moved = {"base_url": chain.value("base_url"), "api_key": _key(chain, env)}
         changes |= moved | {"headers": {}, "api": None}
     elif name and not llm:
-        _skip_endpoint(lineage, name)
+        _skip_endpoint(chain, name)
     if name in known and not changes:
         return str(name)
     own_name = f"{creature}/{name or settings.model}"
@@ -99,29 +99,29 @@ def choose_model(
     return own_name
 
 
-def _named(lineage: Lineage, known: Collection[str]) -> str | None:
-    name: str | None = lineage.value("llm")
-    if not name or (lineage.value("model") and _url_wins(lineage)):
+def _named(chain: ConfigChain, known: Collection[str]) -> str | None:
+    name: str | None = chain.value("llm")
+    if not name or (chain.value("model") and _url_wins(chain)):
         return None
     if name not in known and "@" in name:
-        lineage.skip("llm", "what follows `@`, since models have no variations")
+        chain.skip("llm", "what follows `@`, since models have no variations")
         return name.partition("@")[0]
     return name
 
 
-def _skip_endpoint(lineage: Lineage, name: str) -> None:
+def _skip_endpoint(chain: ConfigChain, name: str) -> None:
     """A base's keys may well be meant to give way to a child's `llm`. Its own are not."""
     for key in ("provider", "api_key_env"):
-        if any(entry.layer is lineage.own for entry in lineage.given(key)):
-            lineage.skip(key, f"it is for a model of the creature's own, and this uses `{name}`")
+        if any(entry.layer is chain.own for entry in chain.given(key)):
+            chain.skip(key, f"it is for a model of the creature's own, and this uses `{name}`")
 
 
-def _url_wins(lineage: Lineage) -> bool:
+def _url_wins(chain: ConfigChain) -> bool:
     """Over an `llm`, unless that is a child's choice in place of its base's endpoint."""
-    urls, names = lineage.given("base_url"), lineage.given("llm")
+    urls, names = chain.given("base_url"), chain.given("llm")
     if not (urls and names):
         return False
-    return lineage.layers.index(urls[-1].layer) >= lineage.layers.index(names[-1].layer)
+    return chain.layers.index(urls[-1].layer) >= chain.layers.index(names[-1].layer)
 
 
 def _by_provider_and_id(name: str, known: Mapping[str, ModelSettings]) -> ModelSettings | None:
@@ -133,42 +133,42 @@ def _by_provider_and_id(name: str, known: Mapping[str, ModelSettings]) -> ModelS
 
 
 def _inline_model(
-    lineage: Lineage, id: str, known: Mapping[str, ModelSettings], env: Mapping[str, str]
+    chain: ConfigChain, id: str, known: Mapping[str, ModelSettings], env: Mapping[str, str]
 ) -> ModelSettings:
-    given = {key: lineage.value(key) for key in ("provider", "base_url")}
-    if lineage.value("auth_mode") == "anthropic":
+    given = {key: chain.value(key) for key in ("provider", "base_url")}
+    if chain.value("auth_mode") == "anthropic":
         given["provider"] = "anthropic"
-    if any(given.values()) or lineage.value("api_key_env"):
-        return ModelSettings.model_validate(given | {"model": id, "api_key": _key(lineage, env)})
+    if any(given.values()) or chain.value("api_key_env"):
+        return ModelSettings.model_validate(given | {"model": id, "api_key": _key(chain, env)})
     if found := next((settings for settings in known.values() if settings.model == id), None):
         return found
-    raise lineage.error(
+    raise chain.error(
         "model", "no configured model has this name. Add its `provider` or `base_url`"
     )
 
 
-def _key(lineage: Lineage, env: Mapping[str, str]) -> SecretStr | None:
-    if not (variable := lineage.value("api_key_env")):
+def _key(chain: ConfigChain, env: Mapping[str, str]) -> SecretStr | None:
+    if not (variable := chain.value("api_key_env")):
         return None
     if variable not in env:
-        raise lineage.error("api_key_env", "the variable that this names is not set")
+        raise chain.error("api_key_env", "the variable that this names is not set")
     return TypeAdapter(Secret).validate_python(env[variable])
 
 
-def _tuning(lineage: Lineage, settings: ModelSettings) -> dict[str, object]:
-    changes = {key: value for key in _TUNING if (value := lineage.value(key)) is not None}
+def _tuning(chain: ConfigChain, settings: ModelSettings) -> dict[str, object]:
+    changes = {key: value for key in _TUNING if (value := chain.value(key)) is not None}
     if "temperature" in changes and settings.provider == "anthropic":
-        lineage.skip("temperature", "the provider `anthropic` does not take it")
-    if (tier := lineage.value("service_tier")) and settings.provider == "openai":
+        chain.skip("temperature", "the provider `anthropic` does not take it")
+    if (tier := chain.value("service_tier")) and settings.provider == "openai":
         body = changes.get("extra_body", settings.extra_body)
         changes["extra_body"] = body | {"service_tier": tier}
     elif tier:
-        lineage.skip("service_tier", f"it is OpenAI's, and the model is {settings.provider}'s")
-    if policy := lineage.value("retry_policy"):
+        chain.skip("service_tier", f"it is OpenAI's, and the model is {settings.provider}'s")
+    if policy := chain.value("retry_policy"):
         given = policy.model_dump(include=policy.model_fields_set & Retries.model_fields.keys())
         changes["retry_policy"] = settings.retry_policy.model_copy(update=given)
-    if (form := lineage.value("tool_format")) not in (None, "native"):
+    if (form := chain.value("tool_format")) not in (None, "native"):
         changes["text_tool_calls"] = True
         if form == "custom":
-            lineage.skip("tool_format", "its own markers. Calls in the usual forms of text are run")
+            chain.skip("tool_format", "its own markers. Calls in the usual forms of text are run")
     return changes

@@ -15,10 +15,10 @@ from kt_engine.config.fields import typed
 from kt_engine.config.files import depend_on
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Lacking, Layer
+from kt_engine.loader.config_chain import ConfigLayer, UnsupportedError
 from kt_engine.loader.spec import ModuleSpec
 from kt_engine.packages.lookup import find_entry, list_entries, list_packages
-from kt_engine.packages.manifest import Entry, Kind
+from kt_engine.packages.manifest import Kind, ManifestItem
 from kt_engine.packages.package import Package, Provided
 
 _OURS = "kt_creature_"
@@ -28,7 +28,7 @@ _packages: dict[Path, str] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Code:
+class LoadedCode:
     module: str
     """As it was written."""
     attribute: str | None
@@ -42,7 +42,7 @@ class Code:
 
     def members(self) -> dict[str, object]:
         if _is_theirs(self.module) or any(map(_is_theirs, _imports(self.source()))):
-            raise Lacking(_NEEDS_THEIRS)
+            raise UnsupportedError(_NEEDS_THEIRS)
         name = self._importable_name()
         importlib.invalidate_caches()
         try:
@@ -51,7 +51,7 @@ class Code:
         except (Exception, SystemExit) as error:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
             if missing and _is_theirs(missing):
-                raise Lacking(_NEEDS_THEIRS) from None
+                raise UnsupportedError(_NEEDS_THEIRS) from None
             raise ConfigError(self._explained(error, missing)) from None
 
     def _importable_name(self) -> str:
@@ -86,7 +86,7 @@ def forget_own_code() -> None:
     _packages.clear()
 
 
-def find_code(spec: ModuleSpec, layer: Layer, kind: Kind) -> Code:
+def find_code(spec: ModuleSpec, layer: ConfigLayer, kind: Kind) -> LoadedCode:
     """By a file's path, a dotted name, or else the entry's name in some package's manifest."""
     if not (module := spec.module):
         if not (found := find_entry(kind, spec.name)) or not found.entry.module:
@@ -94,12 +94,14 @@ def find_code(spec: ModuleSpec, layer: Layer, kind: Kind) -> Code:
             raise ConfigError(f"no installed package has `{spec.name}` among its {kind}. {hint}")
         return _in(found.package, found.entry.module, spec.attribute or found.entry.attribute)
     if module.endswith(".py") or not all(map(str.isidentifier, module.split("."))):
-        return Code(module, spec.attribute, layer.path(module).resolve())
+        return LoadedCode(module, spec.attribute, layer.path(module).resolve())
     candidates = (_in(package, module, spec.attribute) for package in list_packages())
-    return next((code for code in candidates if code.file), Code(module, spec.attribute, None))
+    return next(
+        (code for code in candidates if code.file), LoadedCode(module, spec.attribute, None)
+    )
 
 
-def instantiate(code: Code, options: dict[str, object], *methods: str) -> object:
+def instantiate(code: LoadedCode, options: dict[str, object], *methods: str) -> object:
     """The class, made with its options. It must have one of the methods, if any are given."""
     classes = {name: it for name, it in code.members().items() if isinstance(it, type)}
     if not code.attribute:
@@ -116,12 +118,12 @@ def instantiate(code: Code, options: dict[str, object], *methods: str) -> object
     return made
 
 
-def _in(package: Package, module: str, attribute: str | None) -> Code:
-    file = Provided(package, "tools", Entry(name=module, module=module)).module_file
+def _in(package: Package, module: str, attribute: str | None) -> LoadedCode:
+    file = Provided(package, "tools", ManifestItem(name=module, module=module)).module_file
     if not file or module.endswith(".py"):
-        return Code(module, attribute, file)
+        return LoadedCode(module, attribute, file)
     root = file.parents[module.count(".") + (file.name == "__init__.py")]
-    return Code(module, attribute, file, root)
+    return LoadedCode(module, attribute, file, root)
 
 
 def _is_theirs(module: str) -> bool:
@@ -151,7 +153,7 @@ def _leaving_no_bytecode() -> Iterator[None]:
         sys.dont_write_bytecode = before
 
 
-class _Barrier:
+class _ImportBlocker:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if _is_theirs(name):
@@ -161,7 +163,7 @@ class _Barrier:
 @contextmanager
 def _without_theirs() -> Iterator[None]:
     """For what a module imports by way of another."""
-    sys.meta_path.insert(0, barrier := _Barrier())
+    sys.meta_path.insert(0, barrier := _ImportBlocker())
     try:
         yield
     finally:

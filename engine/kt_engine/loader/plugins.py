@@ -10,10 +10,10 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import reach_of
 from kt_engine.errors import ConfigError
 from kt_engine.loader.compat.permgate import PermgateOptions
-from kt_engine.loader.compat.sandbox import Confinement, SandboxOptions
+from kt_engine.loader.compat.sandbox import SandboxOptions, SandboxPlugin
 from kt_engine.loader.compat.tool_names import our_names
-from kt_engine.loader.config_chain import Entry, Lacking
-from kt_engine.loader.own_code import Code, find_code, instantiate
+from kt_engine.loader.config_chain import ConfigItem, UnsupportedError
+from kt_engine.loader.own_code import LoadedCode, find_code, instantiate
 from kt_engine.loader.spec import ModuleSpec
 from kt_engine.packages.lookup import find_entry, list_entries
 
@@ -28,20 +28,20 @@ _CAN_BLOCK = re.compile("|".join(["PluginBlockError", *_GUARDING_HOOKS]).encode(
 
 
 @dataclass(slots=True)
-class Fittings:
+class LoadedPlugins:
     plugins: list[object] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
     approvals: list[str] = field(default_factory=list)
-    guarded: list[Entry[str]] = field(default_factory=list)
+    guarded: list[ConfigItem[str]] = field(default_factory=list)
     """The tools that they name."""
 
     @classmethod
-    def load(cls, entries: Iterable[Entry[ModuleSpec]]) -> "Fittings":
-        fittings = cls()
+    def load(cls, entries: Iterable[ConfigItem[ModuleSpec]]) -> "LoadedPlugins":
+        loaded = cls()
         for entry in entries:
             with entry.loading():
-                fittings._add(entry)
-        return fittings
+                loaded._add(entry)
+        return loaded
 
     @property
     def max_steps(self) -> int | None:
@@ -56,7 +56,7 @@ class Fittings:
             rules=(*creature.rules, *self.budgets),
         )
 
-    def _add(self, entry: Entry[ModuleSpec]) -> None:
+    def _add(self, entry: ConfigItem[ModuleSpec]) -> None:
         spec = entry.spec
         own = spec.module and not spec.module.startswith("kohakuterrarium.")
         match None if own else spec.name:
@@ -70,18 +70,18 @@ class Fittings:
                     entry.skip("the host says how long to wait, and then denies", "timeout_s")
             case "sandbox":
                 box = SandboxOptions.model_validate(spec.options)
-                self.plugins.append(Confinement(box, set(our_names(box.blocked_tools))))
+                self.plugins.append(SandboxPlugin(box, set(our_names(box.blocked_tools))))
                 self._note(entry, box.blocked_tools)
             case "compact.auto":
                 if spec.options:
                     entry.skip("compaction goes by the creature's `compact`", "options")
             case "goal":
-                raise Lacking("there are no stored goals here")
+                raise UnsupportedError("there are no stored goals here")
             case _:
                 self.plugins.append(_own(entry))
 
-    def _note(self, entry: Entry[ModuleSpec], tools: Iterable[str]) -> None:
-        self.guarded += [Entry(name, entry.layer, entry.keys) for name in tools]
+    def _note(self, entry: ConfigItem[ModuleSpec], tools: Iterable[str]) -> None:
+        self.guarded += [ConfigItem(name, entry.layer, entry.keys) for name in tools]
 
 
 def uncalled_hooks(plugin: object) -> list[str]:
@@ -96,7 +96,7 @@ def uncalled_hooks(plugin: object) -> list[str]:
     return [hook for hook in _UNCALLED_HOOKS if hasattr(plugin, hook)]
 
 
-def _own(entry: Entry[ModuleSpec]) -> object:
+def _own(entry: ConfigItem[ModuleSpec]) -> object:
     spec = entry.spec
     if not (spec.module or find_entry("plugins", spec.name)):
         known = [*_BUILT_IN, *(each.entry.name for each in list_entries("plugins"))]
@@ -107,7 +107,7 @@ def _own(entry: Entry[ModuleSpec]) -> object:
     code = find_code(spec, entry.layer, "plugins")
     try:
         plugin = instantiate(code, spec.options)
-    except Lacking as lack:
+    except UnsupportedError as lack:
         if not _may_guard(spec.name, code):
             raise
         raise ConfigError(
@@ -119,6 +119,6 @@ def _own(entry: Entry[ModuleSpec]) -> object:
     return plugin
 
 
-def _may_guard(name: str, code: Code) -> bool:
+def _may_guard(name: str, code: LoadedCode) -> bool:
     names = f"{name} {code.module} {code.attribute}"
     return bool(_NAMES_A_GUARD.search(names) or _CAN_BLOCK.search(code.source()))

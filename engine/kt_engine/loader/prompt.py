@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Layer, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.packages.lookup import find_entry
 
 
-def render_prompt(lineage: Lineage, variables: Mapping[str, object]) -> str:
+def render_prompt(chain: ConfigChain, variables: Mapping[str, object]) -> str:
     variables = dict(variables)
-    for layer in lineage.giving("prompt_context_files"):
+    for layer in chain.giving("prompt_context_files"):
         for name, file in layer.spec.prompt_context_files.items():
             variables[name] = _read(layer, file, "prompt_context_files", name)
     parts: list[str] = []
-    for layer in lineage.giving("system_prompt", "system_prompt_file"):
+    for layer in chain.giving("system_prompt", "system_prompt_file"):
         if layer.spec.prompt_mode == "replace":
             parts = []
         if source := layer.spec.system_prompt_file:
@@ -26,19 +26,19 @@ def render_prompt(lineage: Lineage, variables: Mapping[str, object]) -> str:
     return "\n\n".join(part.strip() for part in parts if part.strip())
 
 
-def _read(layer: Layer, file: str, *keys: str) -> str:
+def _read(layer: ConfigLayer, file: str, *keys: str) -> str:
     with layer.document.blamed(*keys):
         return read_text(layer.path(file))
 
 
-def _included(name: str, layer: Layer) -> str:
+def _included(name: str, layer: ConfigLayer) -> str:
     """A file comes first, so that installing a package changes no prompt that worked."""
     file = layer.path(name)
     found = None if file.is_file() else find_entry("prompts", name)
     return read_text(found.path if found else file)
 
 
-def _render(text: str, layer: Layer, source: str, variables: Mapping[str, object]) -> str:
+def _render(text: str, layer: ConfigLayer, source: str, variables: Mapping[str, object]) -> str:
     if not any(mark in text for mark in ("{{", "{%", "{#")):
         return text
     import jinja2  # most prompts are no templates

@@ -11,7 +11,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.config.pasted import trimmed
 from kt_engine.config.yaml_text import parse_yaml
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Layer, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.packages.lookup import find_entry, list_entries
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import Tool, ToolError
@@ -32,10 +32,10 @@ class Skill:
     folder: Path
 
 
-def find_skills(lineage: Lineage) -> dict[str, Skill]:
+def find_skills(chain: ConfigChain) -> dict[str, Skill]:
     """In the usual folders of the creature and its bases, and wherever `skills:` points."""
     files: list[Path] = []
-    for layer in lineage.giving("skills"):
+    for layer in chain.giving("skills"):
         files += [file for root in _ROOTS for file in sorted(layer.path(root).glob("*/SKILL.md"))]
         for index, given in enumerate(layer.spec.skills):
             with layer.document.blamed("skills", index):
@@ -46,14 +46,14 @@ def find_skills(lineage: Lineage) -> dict[str, Skill]:
     return {skill.name: skill for skill in map(_read, files)}
 
 
-def _named(given: str, layer: Layer) -> list[Path]:
+def _named(given: str, layer: ConfigLayer) -> list[Path]:
     """A folder, or else a package's skill."""
     if found := _at(folder := layer.path(given)):
         return found
     if (listed := find_entry("skills", given)) and (found := _at(folder := listed.path)):
         return found
     names = [each.entry.name for each in list_entries("skills")]
-    hint = f". Nor has a package such a skill. {nearest(given, names)}" * (not listed)
+    hint = f". Nor has a package such a skill. {nearest(given, names)}" if not listed else ""
     raise ConfigError(f"there is no SKILL.md in {folder}{hint}")
 
 

@@ -7,7 +7,7 @@ from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Lacking, Layer
+from kt_engine.loader.config_chain import ConfigLayer, UnsupportedError
 from kt_engine.loader.locate import in_package
 from kt_engine.loader.own_code import find_code
 from kt_engine.loader.spec import ModuleSpec, SubagentSpec
@@ -21,7 +21,7 @@ _LACKING = {
 }
 
 
-def completed(spec: SubagentSpec, layer: Layer, parent: Creature) -> SubagentSpec:
+def completed(spec: SubagentSpec, layer: ConfigLayer, parent: Creature) -> SubagentSpec:
     """It has some of its parent's tools, and no others."""
     spec = _from_module(spec, layer) if spec.module else spec
     prompt = read_text(layer.path(spec.prompt_file)) if spec.prompt_file else spec.system_prompt
@@ -44,7 +44,7 @@ def completed(spec: SubagentSpec, layer: Layer, parent: Creature) -> SubagentSpe
     return spec.model_copy(update=changes)
 
 
-def _from_module(spec: SubagentSpec, layer: Layer) -> SubagentSpec:
+def _from_module(spec: SubagentSpec, layer: ConfigLayer) -> SubagentSpec:
     members = find_code(ModuleSpec(module=spec.module), layer, "creatures").members()
     dicts = {key: it for key, it in members.items() if isinstance(it, dict) and key[0] != "_"}
     if (wanted := spec.config or spec.name) not in dicts:
@@ -59,7 +59,7 @@ def _built_in_files() -> dict[str, Path]:
 
 def _built_in(name: str) -> SubagentSpec:
     if name in _LACKING:
-        raise Lacking(_LACKING[name])
+        raise UnsupportedError(_LACKING[name])
     if name not in (files := _built_in_files()):
         raise ConfigError(
             f"there is no built-in sub-agent `{name}`. {nearest(name, files)}"

@@ -10,13 +10,13 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.steps import Steps
 from kt_engine.errors import ConfigError
 from kt_engine.loader.compat.permgate import check_guarded
-from kt_engine.loader.compat.sandbox import Confinement
+from kt_engine.loader.compat.sandbox import SandboxPlugin
 from kt_engine.loader.compat.tool_names import our_names, skipped_tools, team_tools
 from kt_engine.loader.compat.unsupported import skip_subagent_keys
-from kt_engine.loader.config_chain import Entry, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem
 from kt_engine.loader.locate import locate
 from kt_engine.loader.model_choice import model_id
-from kt_engine.loader.plugins import Fittings
+from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.spec import SubagentSpec
 from kt_engine.loader.subagent_specs import completed
 from kt_engine.models.catalog import Models
@@ -30,10 +30,10 @@ Load = Callable[[Path, str, Creature], Creature]
 """Loads a whole creature from a file, under a name, as a child of another."""
 
 
-def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Load) -> Creature:
+def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: Load) -> Creature:
     children, tools = [], dict(parent.tools)
-    absent = (skipped_tools(lineage) | team_tools(lineage)) - parent.tools.keys()
-    for entry in lineage.joined("subagents", SubagentSpec):
+    absent = (skipped_tools(chain) | team_tools(chain)) - parent.tools.keys()
+    for entry in chain.joined("subagents", SubagentSpec):
         spec, name = entry.spec, f"{parent.name}/{entry.spec.name}"
         if spec.name == "fork" and spec.model_fields_set <= {"name", "type"}:  # it comes by itself
             continue
@@ -52,7 +52,7 @@ def with_subagents(parent: Creature, lineage: Lineage, models: Models, load: Loa
         if entry.is_skipped:
             continue
         skip_subagent_keys(entry := replace(entry, spec=spec))
-        children.append(child := _with_plugins(child, entry, lineage, parent))
+        children.append(child := _with_plugins(child, entry, chain, parent))
         harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
         with entry.blamed():
             tools[spec.name] = subagent_tool(
@@ -86,19 +86,21 @@ def _with_model(child: Creature, parent: Creature, spec: SubagentSpec, models: M
 
 
 def _with_plugins(
-    child: Creature, entry: Entry[SubagentSpec], lineage: Lineage, parent: Creature
+    child: Creature, entry: ConfigItem[SubagentSpec], chain: ConfigChain, parent: Creature
 ) -> Creature:
     specs = enumerate(entry.spec.plugins)
-    fittings = Fittings.load(Entry(p, entry.layer, (*entry.keys, "plugins", n)) for n, p in specs)
+    loaded = LoadedPlugins.load(
+        ConfigItem(p, entry.layer, (*entry.keys, "plugins", n)) for n, p in specs
+    )
     with entry.blamed():
-        if any(isinstance(plugin, Confinement) for plugin in fittings.plugins):
+        if any(isinstance(plugin, SandboxPlugin) for plugin in loaded.plugins):
             raise ConfigError("`sandbox` must be among the plugins of a whole creature")
-        if fittings != Fittings() and child.subagents:
+        if loaded != LoadedPlugins() and child.subagents:
             raise ConfigError("put `plugins` in the creature's own config, to bind its sub-agents")
-    check_guarded(lineage, replace(parent, subagents=(child,)), fittings.guarded)
-    plugins = child.plugins.with_more(fittings.plugins)
-    prompt = "\n\n".join([child.system_prompt, *plugins.prompts(fittings.plugins)])
-    return fittings.fitted(replace(child, plugins=plugins, system_prompt=prompt))
+    check_guarded(chain, replace(parent, subagents=(child,)), loaded.guarded)
+    plugins = child.plugins.with_more(loaded.plugins)
+    prompt = "\n\n".join([child.system_prompt, *plugins.prompts(loaded.plugins)])
+    return loaded.fitted(replace(child, plugins=plugins, system_prompt=prompt))
 
 
 def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
@@ -118,7 +120,7 @@ def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
         and (tool.read_only or not read_only)
     }
     toolsets = tuple(
-        group if names is None else _Some(group, names)
+        group if names is None else _ToolSubset(group, names)
         for group in child.toolsets
         if names is None or any(tool.name in names for tool in group.tools())
     )
@@ -139,7 +141,7 @@ def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
 
 
 @dataclass(frozen=True, slots=True)
-class _Some:
+class _ToolSubset:
     """Part of a toolset."""
 
     whole: Toolset

@@ -10,9 +10,9 @@ from kt_engine.errors import ConfigError
 from kt_engine.loader.compat import tool_names
 from kt_engine.loader.compat.tool_names import built_in_tools
 from kt_engine.loader.compat.unsupported import without_unsupported_options
-from kt_engine.loader.config_chain import Entry, Lacking, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem, UnsupportedError
 from kt_engine.loader.controller import DocMode
-from kt_engine.loader.own_code import Code, find_code
+from kt_engine.loader.own_code import LoadedCode, find_code
 from kt_engine.loader.spec import ModuleSpec
 from kt_engine.tools.function import Function, tool
 from kt_engine.tools.setup import ToolOptions, ToolSetup
@@ -34,15 +34,15 @@ class CommonOptions(Section):
     """Any other is refused, since tools work in the workspace. See `folders`."""
 
 
-def load_tools(lineage: Lineage, setup: ToolSetup, *, offline: bool) -> dict[str, Tool]:
+def load_tools(chain: ConfigChain, setup: ToolSetup, *, offline: bool) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
-    for entry in lineage.joined("tools", ModuleSpec):
+    for entry in chain.joined("tools", ModuleSpec):
         with entry.loading():
             made = _load(entry, setup)
             options = entry.spec.options
             if offline and entry.spec.name in _SHELLS and typed(options.get("network")):
                 raise ConfigError("it has `network`, which the `sandbox` plugin denies")
-            mode = options.get("doc_mode") or lineage.value("tool_doc_mode")
+            mode = options.get("doc_mode") or chain.value("tool_doc_mode")
             tools |= {each.name: _documented(each, mode) for each in made}
     return tools
 
@@ -51,7 +51,7 @@ def as_tool(found: Tool | Function) -> Tool:
     return found if isinstance(found, Tool) else tool(found)
 
 
-def _load(entry: Entry[ModuleSpec], setup: ToolSetup) -> list[Tool]:
+def _load(entry: ConfigItem[ModuleSpec], setup: ToolSetup) -> list[Tool]:
     spec = entry.spec
     if spec.type and spec.type not in _TYPES:
         raise ConfigError(f"there is no type `{spec.type}`. {nearest(spec.type, _TYPES)}")
@@ -64,7 +64,7 @@ def _load(entry: Entry[ModuleSpec], setup: ToolSetup) -> list[Tool]:
     if spec.name in (*tool_names.HOSTED, *tool_names.RENAMED):
         return _hosted(entry, setup.containment.tools)
     if tool_names.is_lacking(spec.name):
-        raise Lacking("there is no such tool here")
+        raise UnsupportedError("there is no such tool here")
     if tool_names.is_known(spec.name):  # it comes with skills, with MCP servers or with a team
         return []
     raise ConfigError(
@@ -73,16 +73,16 @@ def _load(entry: Entry[ModuleSpec], setup: ToolSetup) -> list[Tool]:
     )
 
 
-def _hosted(entry: Entry[ModuleSpec], on_offer: Mapping[str, Tool]) -> list[Tool]:
+def _hosted(entry: ConfigItem[ModuleSpec], on_offer: Mapping[str, Tool]) -> list[Tool]:
     spec = entry.spec
     found = [on_offer[name] for name in tool_names.our_names([spec.name]) if name in on_offer]
     # Under our own names they are meant for hosts that have them, as in `@builtin/assistant`.
     if not found and (spec.type == "trigger" or spec.name in tool_names.RENAMED):
-        raise Lacking("only the gateway keeps schedules")
+        raise UnsupportedError("only the gateway keeps schedules")
     return list(map(ToolOptions.model_validate(_options(entry)).applied_to, found))
 
 
-def _options(entry: Entry[ModuleSpec]) -> dict[str, object]:
+def _options(entry: ConfigItem[ModuleSpec]) -> dict[str, object]:
     """Those that are for the tool itself to check."""
     options = without_unsupported_options(entry)
     common = {key: options.pop(key) for key in CommonOptions.model_fields if key in options}
@@ -100,7 +100,9 @@ def _options(entry: Entry[ModuleSpec]) -> dict[str, object]:
     return options
 
 
-def _own(name: str, code: Code, members: Mapping[str, object], given: dict[str, object]) -> Tool:
+def _own(
+    name: str, code: LoadedCode, members: Mapping[str, object], given: dict[str, object]
+) -> Tool:
     options = CustomOptions.model_validate(given)
     offered = {member.name: member for member in members.values() if isinstance(member, Tool)}
     wanted = code.attribute or name

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
-from kt_engine.models.facts import Facts, facts_of
+from kt_engine.models.facts import ModelFacts, facts_of
 from kt_engine.models.failover import Failover
 from kt_engine.models.keys import KEY_VARIABLES, api_key
 from kt_engine.models.metered import Metered
@@ -27,7 +27,7 @@ class Models:
         self._chains: dict[str, Failover] = {}
         self._connected: dict[str, Metered] = {}
         self._replaced: list[Metered] = []
-        self._facts: dict[str, Facts] = {}
+        self._facts: dict[str, ModelFacts] = {}
 
     def get(self, name: str) -> Model:
         """The model with its limits, retries and fallbacks. The first call imports their SDKs."""
@@ -36,7 +36,7 @@ class Models:
             self._chains[name] = Failover(links, self._clock)
         return self._chains[name]
 
-    def facts(self, name: str) -> Facts:
+    def facts(self, name: str) -> ModelFacts:
         if name not in self._facts:
             self._facts[name] = facts_of(self._known[name])
         return self._facts[name]

@@ -20,7 +20,7 @@ _ONLY_HOSTED = re.compile(r"gpt-\d|o\d\b|claude-|gemini-")  # behind a proxy, th
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class ModelFacts:
     cost: Callable[[Usage], float] | None
     """In US dollars. None if no price is known."""
     window: int
@@ -30,15 +30,15 @@ class Facts:
         return usage if usage.usd or not self.cost else replace(usage, usd=self.cost(usage))
 
 
-def facts_of(settings: ModelSettings) -> Facts:
+def facts_of(settings: ModelSettings) -> ModelFacts:
     price, window = settings.price, settings.context_window
     if settings.provider == "echo":
         price = price or Price(input=0, output=0)
     listing = None if price and window else _listing(settings, Usage())
     window = window or (listing and listing.model.context_window) or ASSUMED_WINDOW
     if price:
-        return Facts(partial(_at_price, price), window)
-    return Facts(partial(_as_listed, settings) if listing else None, window)
+        return ModelFacts(partial(_at_price, price), window)
+    return ModelFacts(partial(_as_listed, settings) if listing else None, window)
 
 
 def _at_price(price: Price, usage: Usage) -> float:

@@ -13,7 +13,7 @@ Pictures = Mapping[Image, str]
 _MOST_REMEMBERED = 10_000
 
 
-class Album:
+class ImageFilter:
     """What one model can be shown."""
 
     def __init__(self, *, vision: bool) -> None:

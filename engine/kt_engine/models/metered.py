@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, nullcontext
 from dataclasses import replace
 
-from kt_engine.models.facts import Facts
+from kt_engine.models.facts import ModelFacts
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import (
     Completion,
@@ -31,7 +31,7 @@ _TRUNCATES = (
 
 
 class Metered:
-    def __init__(self, name: str, model: Model, settings: ModelSettings, facts: Facts) -> None:
+    def __init__(self, name: str, model: Model, settings: ModelSettings, facts: ModelFacts) -> None:
         self.name = name
         self.settings = settings
         self._model = model

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
-from kt_engine.models.images import Album, suspects
+from kt_engine.models.images import ImageFilter, suspects
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -30,7 +30,7 @@ class RemoteModel(ABC):
     def __init__(self, settings: ModelSettings, exchange: type[Exchange]) -> None:
         self._settings = settings
         self._exchange = exchange
-        self._album = Album(vision=settings.vision)
+        self._album = ImageFilter(vision=settings.vision)
 
     @abstractmethod
     def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:

@@ -9,7 +9,7 @@ from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import parse_yaml
 
 
-class Foreign(BaseModel):
+class ThirdPartyYaml(BaseModel):
     """Unknown keys pass, since the user cannot mend them, and no variable is filled in."""
 
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, defer_build=True)

@@ -11,7 +11,7 @@ from pydantic import field_validator
 from kt_engine.config.fields import Many
 from kt_engine.config.hints import nearest
 from kt_engine.errors import PackageRefError
-from kt_engine.packages.foreign import Foreign
+from kt_engine.packages.foreign import ThirdPartyYaml
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _FORMAT = "2.1.8"
 """A `framework` range counts KohakuTerrarium's versions. This is the one whose formats we read."""
 
 
-class Release(Foreign):
+class Release(ThirdPartyYaml):
     tag: str
     released: str = ""
     commit: str | None = None
@@ -35,7 +35,7 @@ class Release(Foreign):
         return commit.lower()
 
 
-class Listing(Foreign):
+class Listing(ThirdPartyYaml):
     name: str
     repo: str
     description: str = ""
@@ -76,7 +76,7 @@ class Listing(Foreign):
             return (release.framework or self.framework) == "*"
 
 
-class Index(Foreign):
+class Index(ThirdPartyYaml):
     schema_version: Literal["1"] = "1"
     packages: Many[Listing]
 

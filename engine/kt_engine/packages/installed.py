@@ -19,7 +19,7 @@ from kt_engine.util.atomic_write import write_whole
 from kt_engine.util.home import home
 
 
-class Receipt(BaseModel):
+class InstallRecord(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     source: str
@@ -50,10 +50,10 @@ def names() -> list[str]:
     return sorted(file.stem for file in _folder().glob("*.json"))
 
 
-def read_receipt(name: str) -> Receipt | None:
+def read_receipt(name: str) -> InstallRecord | None:
     file = _receipt_file(name)
     try:
-        return Receipt.model_validate_json(file.read_bytes())
+        return InstallRecord.model_validate_json(file.read_bytes())
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -64,7 +64,7 @@ def read_receipt(name: str) -> Receipt | None:
         ) from None
 
 
-def write_receipt(name: str, receipt: Receipt) -> None:
+def write_receipt(name: str, receipt: InstallRecord) -> None:
     if receipt.slot:
         _flush(files_folder() / receipt.slot)
     write_whole(_receipt_file(name), receipt.model_dump_json(indent=2).encode())

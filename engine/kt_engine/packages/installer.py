@@ -11,10 +11,10 @@ from kt_engine.errors import ConfigError, ConflictError, PackageError, PackageRe
 from kt_engine.packages import installed
 from kt_engine.packages.dependencies import install_dependencies, missing_dependencies
 from kt_engine.packages.git import without_password
-from kt_engine.packages.installed import Receipt
+from kt_engine.packages.installed import InstallRecord
 from kt_engine.packages.lookup import find_package, get_package
 from kt_engine.packages.manifest import KINDS, read_manifest
-from kt_engine.packages.origin import Origin
+from kt_engine.packages.origin import PackageOrigin
 from kt_engine.packages.package import Package
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ Consent = Callable[[Sequence[str]], bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class InstallResult:
     package: Package
     changed: bool = True
     missing: Sequence[str] = ()
@@ -38,32 +38,32 @@ def install(
     name: str | None = None,
     editable: bool = False,
     if_absent: bool = False,
-) -> Outcome:
+) -> InstallResult:
     """A package from the same place is replaced. One from another place keeps its name."""
-    origin = Origin.of(source)
+    origin = PackageOrigin.of(source)
     if editable and origin.is_git:
         raise PackageRefError("only a folder can be editable. Clone the repository first")
     with installed.changing():
         package, receipt = _stage(origin, name, editable)
         present = find_package(package.name)
         if present and if_absent:
-            return Outcome(present, changed=False)
+            return InstallResult(present, changed=False)
         if present:
             _check_replaceable(present, origin)
         return _publish(package, receipt, consent)
 
 
-def update(name: str, consent: Consent) -> Outcome:
+def update(name: str, consent: Consent) -> InstallResult:
     """Install it again from its source. A version that was asked for stays as it is."""
     before = _own_receipt(name)
-    origin = Origin.of(before.source, refresh=True)
+    origin = PackageOrigin.of(before.source, refresh=True)
     with installed.changing():
         if (current := _own_receipt(name)).source != before.source:
             raise ConflictError(f"`{name}` was installed anew meanwhile. Run the update again")
         package, receipt = _stage(origin, name, current.editable)
         same = (receipt.commit, receipt.ref) == (current.commit, current.ref)
         if current.editable or (same and _same_files(current.root(name), package.root)):
-            return Outcome(get_package(name), False, _settle_dependencies(package, consent))
+            return InstallResult(get_package(name), False, _settle_dependencies(package, consent))
         return _publish(package, receipt, consent)
 
 
@@ -75,8 +75,10 @@ def uninstall(name: str) -> None:
         installed.remove_receipt(name)
 
 
-def _stage(origin: Origin, name: str | None, editable: bool) -> tuple[Package, Receipt]:
-    receipt = Receipt(source=origin.source, location=origin.location, ref=origin.ref)
+def _stage(
+    origin: PackageOrigin, name: str | None, editable: bool
+) -> tuple[Package, InstallRecord]:
+    receipt = InstallRecord(source=origin.source, location=origin.location, ref=origin.ref)
     root = Path(origin.location)
     if not editable:
         root = installed.new_slot() / ".incoming"
@@ -109,7 +111,7 @@ def _check_contents(package: Package, editable: bool) -> None:
         log.warning("These parts of the manifest are not used: %s.", ", ".join(unsupported))
 
 
-def _check_replaceable(present: Package, origin: Origin) -> None:
+def _check_replaceable(present: Package, origin: PackageOrigin) -> None:
     if present.keeper == "python":
         raise ConflictError(f"`{present.name}` comes with a Python library. Use another --name")
     if present.receipt and _place(present.receipt.location) != _place(origin.location):
@@ -133,12 +135,12 @@ def _same_files(present: Path, fetched: Path) -> bool:
     return ours == theirs and all(cmp(present / p, fetched / p, shallow=False) for p in ours)
 
 
-def _publish(package: Package, receipt: Receipt, consent: Consent) -> Outcome:
+def _publish(package: Package, receipt: InstallRecord, consent: Consent) -> InstallResult:
     missing = _settle_dependencies(package, consent)
     if old := installed.read_receipt(package.name):
         receipt = receipt.model_copy(update={"previous_slot": old.slot})
     installed.write_receipt(package.name, receipt)
-    return Outcome(replace(package, receipt=receipt), missing=missing)
+    return InstallResult(replace(package, receipt=receipt), missing=missing)
 
 
 def _settle_dependencies(package: Package, consent: Consent) -> list[str]:
@@ -148,7 +150,7 @@ def _settle_dependencies(package: Package, consent: Consent) -> list[str]:
     return missing
 
 
-def _own_receipt(name: str) -> Receipt:
+def _own_receipt(name: str) -> InstallRecord:
     package = get_package(name)
     if not package.receipt:
         keeper = "pip" if package.keeper == "python" else "KohakuTerrarium"

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, ConfigDict, Field, model_validator
 
 from kt_engine.config.fields import Many
 from kt_engine.config.files import read_text
-from kt_engine.packages.foreign import Foreign
+from kt_engine.packages.foreign import ThirdPartyYaml
 
 Kind = Literal["creatures", "terrariums", "skills", "prompts", "tools", "plugins", "io", "triggers"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -25,7 +25,7 @@ _UNSUPPORTED = (
 )
 
 
-class Entry(Foreign):
+class ManifestItem(ThirdPartyYaml):
     """Files are given by `path`, and code by `module` and `class`."""
 
     name: str
@@ -42,24 +42,24 @@ class Entry(Foreign):
         return {"name": data} if isinstance(data, str) else data
 
 
-class Manifest(Foreign):
+class Manifest(ThirdPartyYaml):
     model_config = ConfigDict(extra="allow")
 
     name: str = ""
     version: str = ""
     description: str = ""
-    creatures: Many[Entry] = ()
-    terrariums: Many[Entry] = ()
-    skills: Many[Entry] = ()
-    prompts: Many[Entry] = ()
-    tools: Many[Entry] = ()
-    plugins: Many[Entry] = ()
-    io: Many[Entry] = ()
-    triggers: Many[Entry] = ()
+    creatures: Many[ManifestItem] = ()
+    terrariums: Many[ManifestItem] = ()
+    skills: Many[ManifestItem] = ()
+    prompts: Many[ManifestItem] = ()
+    tools: Many[ManifestItem] = ()
+    plugins: Many[ManifestItem] = ()
+    io: Many[ManifestItem] = ()
+    triggers: Many[ManifestItem] = ()
     python_dependencies: Many[str] = ()
 
-    def entries(self, kind: Kind) -> tuple[Entry, ...]:
-        entries: tuple[Entry, ...] = getattr(self, kind)
+    def entries(self, kind: Kind) -> tuple[ManifestItem, ...]:
+        entries: tuple[ManifestItem, ...] = getattr(self, kind)
         return entries
 
     @property
@@ -80,10 +80,10 @@ def read_manifest(root: Path) -> Manifest:
     return Manifest.model_validate({kind: _discover(root, kind) for kind in _MARKS})
 
 
-def _discover(root: Path, kind: Kind) -> list[Entry]:
+def _discover(root: Path, kind: Kind) -> list[ManifestItem]:
     folders = (root, *sorted(root.glob("[!.]*")), *sorted(root.glob(f"{kind}/*")))
     return [
-        Entry(name=folder.name, path=folder.relative_to(root).as_posix())
+        ManifestItem(name=folder.name, path=folder.relative_to(root).as_posix())
         for folder in folders
         if any((folder / mark).is_file() for mark in _MARKS[kind])
     ]

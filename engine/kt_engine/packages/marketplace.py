@@ -25,13 +25,13 @@ _LARGEST = 8 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class Marketplace:
     name: str
     location: str
     """An HTTP address, or the absolute path of a file."""
 
     @classmethod
-    def at(cls, location: str, name: str | None = None) -> "Source":
+    def at(cls, location: str, name: str | None = None) -> "Marketplace":
         location = location.strip()
         if host := re.match(r"https?://(?:[^/@]*@)?([\w.-]*)", location):
             return cls(name or host[1] or "index", location)
@@ -65,14 +65,14 @@ class Source:
         return index
 
 
-def sources() -> list[Source]:
+def sources() -> list[Marketplace]:
     """Those of the environment, each `LOCATION` or `NAME=LOCATION`, and then those added."""
     items = filter(str.strip, os.environ.get(_VARIABLE, "").split(","))
     parts = (re.match(r"(?:\s*([\w.-]+)\s*=)?(.*)", item, re.DOTALL) for item in items)
-    return [*(Source.at(part[2], part[1]) for part in parts if part), *_added()]
+    return [*(Marketplace.at(part[2], part[1]) for part in parts if part), *_added()]
 
 
-def required_sources() -> list[Source]:
+def required_sources() -> list[Marketplace]:
     if not (found := sources()):
         raise PackageRefError(
             "no marketplace index is set up. Add one with `kt marketplace add URL`, or set"
@@ -81,8 +81,8 @@ def required_sources() -> list[Source]:
     return found
 
 
-def add_source(location: str, name: str | None = None) -> Source:
-    source = Source.at(location, name)
+def add_source(location: str, name: str | None = None) -> Marketplace:
+    source = Marketplace.at(location, name)
     if not re.fullmatch(r"[\w.-]+", source.name):
         raise PackageRefError("an index's name may hold only letters, digits, `.`, `_` and `-`")
     source.index(refresh=True)
@@ -109,7 +109,7 @@ def reset_sources() -> None:
         _save([])
 
 
-def find_listing(name: str, *, refresh: bool = False) -> tuple[Source, Listing]:
+def find_listing(name: str, *, refresh: bool = False) -> tuple[Marketplace, Listing]:
     """`name` or `index/name`. A broken index is an error: a later one's namesake is no stand-in."""
     alias, _, name = name.rpartition("/")
     seen: list[str] = []
@@ -121,7 +121,7 @@ def find_listing(name: str, *, refresh: bool = False) -> tuple[Source, Listing]:
     raise PackageRefError(f"no index lists a package `{name}`. {nearest(name, seen)}")
 
 
-def search(query: str = "") -> list[tuple[Source, Listing]]:
+def search(query: str = "") -> list[tuple[Marketplace, Listing]]:
     """The packages whose name, description and tags hold every word."""
     words = query.casefold().split()
     return [
@@ -133,24 +133,24 @@ def search(query: str = "") -> list[tuple[Source, Listing]]:
     ]
 
 
-def _named(name: str) -> Source:
+def _named(name: str) -> Marketplace:
     known = {source.name: source for source in reversed(required_sources())}
     if name not in known:
         raise PackageRefError(f"there is no index `{name}`. {nearest(name, known)}")
     return known[name]
 
 
-def _added() -> list[Source]:
+def _added() -> list[Marketplace]:
     if not (file := home() / "marketplace.json").exists():
         return []
     try:
         locations = TypeAdapter(dict[str, str]).validate_json(read_text(file))
     except ValidationError:
         raise PackageError(f"{file} is damaged. Mend it, or run `kt marketplace reset`") from None
-    return [Source(name, location) for name, location in locations.items()]
+    return [Marketplace(name, location) for name, location in locations.items()]
 
 
-def _save(added: list[Source]) -> None:
+def _save(added: list[Marketplace]) -> None:
     locations = {source.name: source.location for source in added}
     write_whole(home() / "marketplace.json", json.dumps(locations, indent=2).encode())
 

@@ -32,11 +32,11 @@ def ensure(spec: str | Path, *, deps: Literal["auto", "never"] = "never") -> str
 
 def _present(source: str) -> Package | None:
     """As far as can be told with no network."""
-    from kt_engine.packages.origin import Origin, parse_listed
+    from kt_engine.packages.origin import PackageOrigin, parse_listed
 
     if not source.startswith("@"):
         ours = {each.receipt.source: each for each in list_packages() if each.receipt}
-        return ours.get(source) or ours.get(Origin.of(source).source)
+        return ours.get(source) or ours.get(PackageOrigin.of(source).source)
     wanted = parse_listed(source)
     if (package := find_package(wanted["name"])) and (version := wanted["version"]):
         found = (package.receipt and package.receipt.ref) or package.manifest.version

@@ -16,7 +16,7 @@ _NOT_COPIED = (".git", ".venv", "venv", "__pycache__", "node_modules", ".env")
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class PackageOrigin:
     source: str
     """As the user wrote it, but good in any working directory."""
     location: str
@@ -27,7 +27,7 @@ class Origin:
     """An index's name for it, which wins over the manifest's so that `@name/...` works."""
 
     @classmethod
-    def of(cls, source: str, *, refresh: bool = False) -> "Origin":
+    def of(cls, source: str, *, refresh: bool = False) -> "PackageOrigin":
         source = source.strip()
         if source.startswith("@"):
             return cls._listed(source, refresh)
@@ -43,7 +43,7 @@ class Origin:
         return cls(str(folder), str(folder), is_git=is_bare)
 
     @classmethod
-    def _listed(cls, source: str, refresh: bool) -> "Origin":
+    def _listed(cls, source: str, refresh: bool) -> "PackageOrigin":
         wanted = parse_listed(source)
         index, listing = find_listing(wanted["listing"], refresh=refresh)
         release, repo = listing.release(wanted["version"]), listing.repo

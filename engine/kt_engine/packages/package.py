@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from kt_engine.errors import PackagePathNotFoundError, PackageRefError
-from kt_engine.packages.installed import Receipt
-from kt_engine.packages.manifest import Entry, Kind, Manifest, read_manifest
+from kt_engine.packages.installed import InstallRecord
+from kt_engine.packages.manifest import Kind, Manifest, ManifestItem, read_manifest
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Package:
     """Absolute, with no links left in it."""
     keeper: Literal["kt", "python", "kohakuterrarium"] = "kt"
     """What installed it. Only our own can be updated or removed."""
-    receipt: Receipt | None = None
+    receipt: InstallRecord | None = None
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -49,7 +49,7 @@ class Provided:
 
     package: Package
     kind: Kind
-    entry: Entry
+    entry: ManifestItem
 
     @property
     def reference(self) -> str:

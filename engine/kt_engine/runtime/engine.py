@@ -116,10 +116,10 @@ class Engine:
         self._family = {kin.name: kin for own in creatures.values() for kin in own.family()}
         self._worker = Worker(self.store, self._family, models, host, self.publish, self._wake)
 
-    async def _work(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
+    async def _work(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
         self._turns[(worker := self._worker).models] += 1
         try:
-            return await worker(session, doorbell)
+            return await worker(session, wakeup)
         finally:
             self._turns[worker.models] -= 1
             if worker is not self._worker:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 from kt_engine.config.timing import next_due
 from kt_engine.creature.creature import Creature
-from kt_engine.creature.io_modules import Source
+from kt_engine.creature.io_modules import InputModule
 from kt_engine.creature.termination import ends_the_session
 from kt_engine.creature.timers import Timer
 from kt_engine.models.model import TextChunk
@@ -22,7 +22,7 @@ from kt_engine.util.user_code import call_hook
 
 log = logging.getLogger(__name__)
 
-AddressOf = Callable[[Source], Address | None]
+AddressOf = Callable[[InputModule], Address | None]
 
 _outlived: set[asyncio.Task[bool]] = set()
 
@@ -31,7 +31,7 @@ _LOOK_AGAIN_SECONDS = 60
 _LONGEST_SLEEP = 30  # time that the machine spends asleep does not count towards one
 
 
-async def run_surfaces(
+async def run_io_modules(
     engine: Engine,
     creature: Creature,
     session: SessionId,
@@ -42,12 +42,12 @@ async def run_surfaces(
     A host that delivers answers gives `address_of`. It keeps the timers itself, across restarts.
     """
     async with asyncio.TaskGroup() as tasks:
-        for surface in _surfaces_of(creature):
+        for surface in _io_modules_of(creature):
             if not (address_of and isinstance(surface, Timer)):
                 tasks.create_task(_run(engine, surface, session, address_of))
 
 
-class Surfaces:
+class IoModules:
     """The same, for a creature whose triggers may come and go. Those that stay go on."""
 
     def __init__(self, engine: Engine, session: SessionId) -> None:
@@ -56,10 +56,10 @@ class Surfaces:
         self._tasks: dict[int, tuple[object, asyncio.Task[None]]] = {}
 
     def follow(self, creature: Creature) -> None:
-        surfaces = _surfaces_of(creature)
-        for key in self._tasks.keys() - map(id, surfaces):
+        io_modules = _io_modules_of(creature)
+        for key in self._tasks.keys() - map(id, io_modules):
             self._tasks.pop(key)[1].cancel()
-        for surface in surfaces:
+        for surface in io_modules:
             if id(surface) not in self._tasks:
                 task = asyncio.create_task(_run(self._engine, surface, self._session))
                 self._tasks[id(surface)] = surface, task
@@ -71,7 +71,7 @@ class Surfaces:
             await asyncio.wait(tasks)
 
 
-def _surfaces_of(creature: Creature) -> list[object]:
+def _io_modules_of(creature: Creature) -> list[object]:
     return [*filter(None, [creature.output]), *creature.sources, *creature.timers]
 
 
@@ -80,8 +80,8 @@ async def _run(
 ) -> None:
     if isinstance(surface, Timer):
         ticker = _Ticker(surface, engine.store.clock)
-        surface = Source(surface.name, ticker, "wait", surface.prompt, surface.deliver_to)
-    if isinstance(surface, Source):
+        surface = InputModule(surface.name, ticker, "wait", surface.prompt, surface.deliver_to)
+    if isinstance(surface, InputModule):
         await _listen(engine, surface, session, address_of(surface) if address_of else None)
     else:
         await _feed(engine, surface, session)
@@ -106,7 +106,9 @@ class _Ticker:
         return ""
 
 
-async def _listen(engine: Engine, source: Source, session: SessionId, to: Address | None) -> None:
+async def _listen(
+    engine: Engine, source: InputModule, session: SessionId, to: Address | None
+) -> None:
     principal = Principal("schedule", PrincipalId(secrets.token_hex(8)), source.name)
     idle, ended, pause = asyncio.Event(), asyncio.Event(), 1
 

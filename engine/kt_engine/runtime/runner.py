@@ -36,7 +36,7 @@ class LocalRunner:
         self._clock = clock
         self._slots = asyncio.Semaphore(max_turns)
         self._tasks: dict[SessionId, asyncio.Task[None]] = {}
-        self._doorbells: dict[SessionId, asyncio.Event] = {}
+        self._wakeups: dict[SessionId, asyncio.Event] = {}
         self._woken: set[SessionId] = set()
         self._alarms: dict[SessionId, float] = {}
         self._next_ring = 0.0
@@ -52,9 +52,9 @@ class LocalRunner:
             self._set_alarm(session, at)
         elif session in self._tasks:
             self._woken.add(session)
-            self._doorbells[session].set()
+            self._wakeups[session].set()
         elif not self._draining:
-            self._doorbells[session] = asyncio.Event()
+            self._wakeups[session] = asyncio.Event()
             self._tasks[session] = asyncio.create_task(self._run(session))
 
     async def drain(self, seconds: float) -> None:
@@ -72,9 +72,9 @@ class LocalRunner:
             async with self._slots:  # taken for one turn at a time, so sessions go in rotation
                 self._woken.discard(session)
                 self._alarms.pop(session, None)
-                self._doorbells[session].clear()
+                self._wakeups[session].clear()
                 if not self._draining:
-                    due = await self._work(session, self._doorbells[session])
+                    due = await self._work(session, self._wakeups[session])
         except SessionError as error:
             log.info("Left a session: %s", error)
         except Exception as error:
@@ -83,7 +83,7 @@ class LocalRunner:
             log.error(text, session, _RETRY_SECONDS, error, exc_info=is_a_bug)
             due = self._clock.now() + _RETRY_SECONDS
         finally:
-            del self._tasks[session], self._doorbells[session]
+            del self._tasks[session], self._wakeups[session]
         if session in self._woken:
             self.wake(session)
         elif due is not None:

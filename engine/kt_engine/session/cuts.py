@@ -7,7 +7,7 @@ from typing import assert_never
 
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolMessage, UserMessage
 from kt_engine.models.tokens import clipped, history_tokens, message_tokens, tokens_in
-from kt_engine.session.transcript import Transcript
+from kt_engine.session.transcript import ModelTranscript
 
 _LONGEST_RESULT = 1000  # tokens of a tool's output that a summariser is shown
 _SHORTEST_RESULT = 60
@@ -27,7 +27,7 @@ class Cut:
         return self.upto == self.floor
 
 
-def cuts_in(transcript: Transcript) -> list[Cut]:
+def cuts_in(transcript: ModelTranscript) -> list[Cut]:
     """Each leaves out something, and none parts a call from its results."""
     lines, cuts = transcript.lines, []
     whole = left = history_tokens(line.message for line in lines)
@@ -38,7 +38,7 @@ def cuts_in(transcript: Transcript) -> list[Cut]:
         if index and line.position != lines[index - 1].position and left + requests < whole:
             cuts.append(Cut(index, line.position, line.floor, left + requests))
         left -= (size := message_tokens(line.message))
-        requests += size * line.is_request
+        requests += size if line.is_request else 0
     return cuts
 
 
@@ -49,7 +49,7 @@ def best_cut(cuts: Sequence[Cut], tokens: float, turns: int) -> Cut:
     return next((cut for cut in (*between, *later) if cut.kept <= tokens), cuts[-1])
 
 
-def material(transcript: Transcript, cuts: Sequence[Cut], tokens: int) -> tuple[str, Cut]:
+def material(transcript: ModelTranscript, cuts: Sequence[Cut], tokens: int) -> tuple[str, Cut]:
     """The text to summarise, up to the last of the cuts that so many tokens will reach."""
     earlier = clipped(transcript.summary.text, tokens // 2) if transcript.summary else ""
     left = room = tokens - tokens_in(earlier)
@@ -100,7 +100,7 @@ def _with_short_calls(message: ModelMessage, tokens: int) -> ModelMessage:
 def _told(message: ModelMessage) -> str:
     match message:
         case UserMessage():
-            return f"User: {message.full_text}" + " (with an image)" * bool(message.images)
+            return f"User: {message.full_text}" + (" (with an image)" if message.images else "")
         case AssistantMessage():
             calls = (f"(calls {c.name} {clipped(c.arguments, 200)})" for c in message.calls)
             return " ".join(filter(None, ["Assistant:", message.text, *calls]))

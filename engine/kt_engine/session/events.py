@@ -248,7 +248,7 @@ Event = ContextChanged | TurnStarted | TurnEvent | Noted | Rewound | Forked | Co
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogEntry:
     position: int
     at: float
     event: Event

@@ -10,8 +10,8 @@ from kt_engine.models.messages import (
     UserMessage,
 )
 from kt_engine.session import events
-from kt_engine.session.events import Entry, Outcome, ToolFinished, ToolWaiting, WaitEnded
-from kt_engine.session.transcript import Line, Transcript
+from kt_engine.session.events import LogEntry, Outcome, ToolFinished, ToolWaiting, WaitEnded
+from kt_engine.session.transcript import ModelTranscript, TranscriptLine
 from kt_engine.session.turn import Step, Turn
 
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
@@ -25,9 +25,9 @@ _LOST = "Outcome unknown: the record of this call's result is lost."
 _AFTER_ALL_RESULTS = events.MessageHeard | events.Noted | events.ModelAnswered | events.TurnFinished
 
 
-def in_effect(entries: Iterable[Entry]) -> list[Entry]:
+def in_effect(entries: Iterable[LogEntry]) -> list[LogEntry]:
     """The entries that no rewind has set aside."""
-    kept: list[Entry] = []
+    kept: list[LogEntry] = []
     for entry in entries:
         if isinstance(entry.event, events.Rewound):
             to = entry.event.to
@@ -45,8 +45,8 @@ def _outlasts(event: events.Event, rewind_to: int) -> bool:
 
 
 class History:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.transcript = Transcript()
+    def __init__(self, entries: Iterable[LogEntry] = ()) -> None:
+        self.transcript = ModelTranscript()
         self.context_hash: str | None = None
         self.model_name = ""
         """Of the model that answered last."""
@@ -91,7 +91,7 @@ class History:
 
     def _show(self, message: ModelMessage, position: int, *, is_request: bool = False) -> None:
         floor = self.turn.position if self.turn else position
-        self.transcript.lines.append(Line(message, position, floor, is_request))
+        self.transcript.lines.append(TranscriptLine(message, position, floor, is_request))
 
     def _apply_compaction(self, event: events.CompactionEvent) -> None:
         self.transcript.apply(event)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from kt_engine.models.messages import CallId, Usage
 from kt_engine.session import events
-from kt_engine.session.events import Entry, Outcome
+from kt_engine.session.events import LogEntry, Outcome
 from kt_engine.session.history import in_effect
 
 
@@ -28,7 +28,7 @@ class Unreadable:
     body: str
 
 
-Logged = Entry | Unreadable
+Logged = LogEntry | Unreadable
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +45,8 @@ class PastTurn:
     status: Literal["open", "done", "failed", "stopped"] = "open"
 
 
-def readable(log: Iterable[Logged]) -> list[Entry]:
-    return [entry for entry in log if isinstance(entry, Entry)]
+def readable(log: Iterable[Logged]) -> list[LogEntry]:
+    return [entry for entry in log if isinstance(entry, LogEntry)]
 
 
 def turns_in(log: Iterable[Logged]) -> list[PastTurn]:

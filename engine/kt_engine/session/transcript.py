@@ -10,7 +10,7 @@ _SUMMARY = "[Background, not a request: a summary of the earlier part of this co
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TranscriptLine:
     message: ModelMessage
     position: int
     """A call and its results have the same, so no cut can part them."""
@@ -20,9 +20,9 @@ class Line:
 
 
 @dataclass(slots=True)
-class Transcript:
+class ModelTranscript:
     summary: UserMessage | None = None
-    lines: list[Line] = field(default_factory=list)
+    lines: list[TranscriptLine] = field(default_factory=list)
     upto: int = 0
     floor: int = 0
     """The log need not be read before this position."""
@@ -40,10 +40,10 @@ class Transcript:
     def messages(self) -> list[ModelMessage]:
         return self.shown(self.lines)
 
-    def shown(self, lines: list[Line]) -> list[ModelMessage]:
+    def shown(self, lines: list[TranscriptLine]) -> list[ModelMessage]:
         return [*filter(None, [self.summary]), *(line.message for line in lines)]
 
-    def after(self, upto: int, floor: int) -> list[Line]:
+    def after(self, upto: int, floor: int) -> list[TranscriptLine]:
         """What a cut leaves. The turn that it falls in keeps its request, word for word."""
         return [
             line

@@ -7,7 +7,7 @@ from functools import partial
 
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart, TextChunk
-from kt_engine.session.events import Entry, Event, TurnFinished, TurnSuspended
+from kt_engine.session.events import Event, LogEntry, TurnFinished, TurnSuspended
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Output, output_of
@@ -41,13 +41,13 @@ class Signal:
     """How often the model has answered. A turn on another node comes without its steps."""
 
 
-Recorder = Callable[["Journal", Entry], None]
+Recorder = Callable[["Journal", LogEntry], None]
 """Sees each event before it is committed. What it writes, says or sends shares that commit."""
 
 
 @dataclass(slots=True)
 class _Batch:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogEntry] = field(default_factory=list)
     taken: list[Pending] = field(default_factory=list)
     rows: list[Statement] = field(default_factory=list)
     slow_rows: list[Callable[[], list[Statement]]] = field(default_factory=list)
@@ -112,7 +112,7 @@ class Journal:
 
     def add(self, event: Event) -> None:
         self._head += 1
-        self._batch.entries.append(entry := Entry(self._head, self.store.clock.now(), event))
+        self._batch.entries.append(entry := LogEntry(self._head, self.store.clock.now(), event))
         self.history.apply(self._head, event)
         self._deliver(event)
         for record in self._recorders:

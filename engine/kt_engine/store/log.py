@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
 from kt_engine.session.turn import Turn
 from kt_engine.store.codec import EVENTS
@@ -42,7 +42,7 @@ class Claim:
     """The right to write a session's log, until someone else claims it."""
 
     session: Session
-    entries: list[Entry]
+    entries: list[LogEntry]
     inbox: list[Pending]
 
 
@@ -65,10 +65,10 @@ class Log:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def read(self, session: SessionId) -> list[Entry]:
+    async def read(self, session: SessionId) -> list[LogEntry]:
         return await _entries(await self._database.query(_WHOLE, session))
 
-    async def recent(self, session: SessionId) -> list[Entry]:
+    async def recent(self, session: SessionId) -> list[LogEntry]:
         """All that the last compaction left, which is all that the next turn needs."""
         return await _entries(await self._database.query(_RECENT, session, session))
 
@@ -87,7 +87,7 @@ class Log:
     async def append(
         self,
         claimed: Session,
-        entries: Sequence[Entry],
+        entries: Sequence[LogEntry],
         *,
         after: int,
         turn: Turn | None,
@@ -140,8 +140,8 @@ class Log:
         return _CONTEXT.validate_json(body)
 
 
-async def _entries(rows: list[Row]) -> list[Entry]:
-    decoded = (Entry(row[0], row[1], EVENTS.decode(*row[2:])) for row in rows)
+async def _entries(rows: list[Row]) -> list[LogEntry]:
+    decoded = (LogEntry(row[0], row[1], EVENTS.decode(*row[2:])) for row in rows)
     return await computed(lambda: list(decoded), is_large=len(rows) > MANY_RECORDS)
 
 
@@ -154,7 +154,7 @@ def _remove(pending: Pending) -> Statement:
     return Statement("DELETE FROM inbox WHERE id = ?", [pending.id])
 
 
-def _insert(session: SessionId, entry: Entry) -> Statement:
+def _insert(session: SessionId, entry: LogEntry) -> Statement:
     return Statement(
         "INSERT INTO events (session, position, kind, version, body, at) VALUES (?, ?, ?, ?, ?, ?)",
         [session, entry.position, *EVENTS.encode(entry.event), entry.at],

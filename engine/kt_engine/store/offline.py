@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kt_engine.errors import SessionNotFoundError, StoreError
-from kt_engine.session.events import Entry, MessageHeard
+from kt_engine.session.events import LogEntry, MessageHeard
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.session.replay import Logged, Unreadable
 from kt_engine.store.codec import EVENTS
@@ -94,14 +94,14 @@ def logged(row: Row) -> Logged:
     """For reading only, where one bad event must not hide the rest."""
     position, at, kind, version, body = row
     try:
-        return Entry(position, at, EVENTS.decode(kind, version, body))
+        return LogEntry(position, at, EVENTS.decode(kind, version, body))
     except StoreError:
         return Unreadable(position, at, kind, body)
 
 
 def _info(row: Row) -> SessionInfo:
     first, opening = logged(row[11:]) if row[11] else None, ("", "")
-    if isinstance(first, Entry) and isinstance(first.event, MessageHeard):
+    if isinstance(first, LogEntry) and isinstance(first.event, MessageHeard):
         opening = first.event.message.sender.name, first.event.message.text
     id, creature, host, kind, audience, parent, fork_position, head, mid_turn = row[:9]
     return SessionInfo(

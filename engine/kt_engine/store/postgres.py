@@ -17,7 +17,7 @@ import asyncpg
 
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
-from kt_engine.store.postgres_pool import Link, Pool, address_of
+from kt_engine.store.postgres_pool import Pool, PooledConnection, address_of
 from kt_engine.store.postgres_values import bind, row_of
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class Postgres:
     async def scan(self, sql: str, *values: Value) -> list[Row]:
         return await self._run("read", self._scans, partial(_scan, sql, values))
 
-    async def directly(self, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def directly(self, work: Callable[[PooledConnection], Awaitable[T]]) -> T:
         """For long work that is PostgreSQL's alone."""
         return await self._run("write to", self._scans, work)
 
@@ -104,7 +104,7 @@ class Postgres:
         await self._pool.close()
 
     async def _run(
-        self, verb: str, lane: asyncio.Semaphore, work: Callable[[Link], Awaitable[T]]
+        self, verb: str, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
     ) -> T:
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
@@ -117,32 +117,32 @@ class Postgres:
             await asyncio.sleep(random.uniform(0, 0.05))
 
 
-async def _query(sql: str, values: Sequence[Value], link: Link) -> list[Row]:
+async def _query(sql: str, values: Sequence[Value], pooled: PooledConnection) -> list[Row]:
     sql, arguments = bind(sql, values)
-    return [row_of(record) for record in await (await link.prepared(sql)).fetch(*arguments)]
+    return [row_of(record) for record in await (await pooled.prepared(sql)).fetch(*arguments)]
 
 
-async def _scan(sql: str, values: Sequence[Value], link: Link) -> list[Row]:
+async def _scan(sql: str, values: Sequence[Value], pooled: PooledConnection) -> list[Row]:
     """Planned afresh, since the best plan depends on the values."""
     sql, arguments = bind(sql, values)
-    statement = await link.connection.prepare(sql)
+    statement = await pooled.connection.prepare(sql)
     return [row_of(record) for record in await statement.fetch(*arguments)]
 
 
-async def _commit(batch: Sequence[Statement], link: Link) -> list[list[Row]]:
+async def _commit(batch: Sequence[Statement], pooled: PooledConnection) -> list[list[Row]]:
     locks = [Statement(_LOCK, [name]) for name in sorted({s.lock for s in batch if s.lock})]
     steps = [(statement, *bind(statement.sql, statement.values)) for statement in (*locks, *batch)]
     # The server's timeouts would miss a process that froze between preparing and running.
     for _, sql, _ in takewhile(lambda step: _ABOUT_ROWS.match(step[1]), steps):
-        await link.prepared(sql)
+        await pooled.prepared(sql)
     if several := len(steps) > 1:
-        await link.connection.execute("BEGIN")
+        await pooled.connection.execute("BEGIN")
     results = []
     for statement, sql, arguments in steps:
-        prepared = await link.prepared(sql)
+        prepared = await pooled.prepared(sql)
         results.append([row_of(record) for record in await prepared.fetch(*arguments)])
         if statement.guard and (prepared.get_statusmsg() or "").endswith(" 0"):
             raise GuardError(statement)
     if several:
-        await link.connection.execute("COMMIT")
+        await pooled.connection.execute("COMMIT")
     return results[len(locks) :]

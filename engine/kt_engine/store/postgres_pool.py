@@ -48,7 +48,7 @@ def address_of(url: str) -> str:
 
 
 @dataclass(slots=True)
-class Link:
+class PooledConnection:
     connection: "asyncpg.Connection"
     _prepared: "dict[str, PreparedStatement]" = field(default_factory=dict)
 
@@ -73,13 +73,15 @@ class Pool:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._idle: list[Link] = []
+        self._idle: list[PooledConnection] = []
         self._tasks: set[asyncio.Task[object]] = set()
         self._jobs: set[_Job] = set()
         self._watcher: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def run(self, lane: asyncio.Semaphore, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def run(
+        self, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
+    ) -> T:
         """The work goes on if its caller is cancelled, as it would on SQLite."""
         if self._closed:
             raise ConnectionError("it has been closed")
@@ -105,40 +107,44 @@ class Pool:
         if not task.cancelled():
             task.exception()  # its caller may have gone
 
-    async def _watched(self, lane: asyncio.Semaphore, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def _watched(
+        self, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
+    ) -> T:
         self._jobs.add(job := _Job(asyncio.timeout(None)))
         try:
             async with job.cutoff, lane:
-                link = await self._take()
-                job.backend = link.connection.get_server_pid()
-                return await self._use(link, work)
+                pooled = await self._take()
+                job.backend = pooled.connection.get_server_pid()
+                return await self._use(pooled, work)
         except TimeoutError:
             raise ConnectionError(job.why_cut) from None
         finally:
             self._jobs.discard(job)
 
-    async def _use(self, link: Link, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def _use(
+        self, pooled: PooledConnection, work: Callable[[PooledConnection], Awaitable[T]]
+    ) -> T:
         reusable = False
         try:
-            result = await work(link)
+            result = await work(pooled)
             reusable = True
             return result
         except (GuardError, asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
-            if link.connection.is_in_transaction():
-                await link.connection.execute("ROLLBACK")
+            if pooled.connection.is_in_transaction():
+                await pooled.connection.execute("ROLLBACK")
             reusable = True
             raise
         finally:
             if reusable:
-                self._idle.append(link)
+                self._idle.append(pooled)
             else:
-                link.connection.terminate()  # which undoes its transaction
+                pooled.connection.terminate()  # which undoes its transaction
 
-    async def _take(self) -> Link:
+    async def _take(self) -> PooledConnection:
         while self._idle:
-            if not (link := self._idle.pop()).connection.is_closed():
-                return link
-        return Link(await self._connect())
+            if not (pooled := self._idle.pop()).connection.is_closed():
+                return pooled
+        return PooledConnection(await self._connect())
 
     async def _connect(self) -> "asyncpg.Connection":
         try:

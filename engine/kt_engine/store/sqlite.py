@@ -50,7 +50,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-class Grouped(Generic[Job, Result]):
+class Batcher(Generic[Job, Result]):
     def __init__(self, do: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]]) -> None:
         """`do` raises nothing: it gives each job's result or error, in order."""
         self._do = do
@@ -90,8 +90,8 @@ class Sqlite:
         self._writer = writer
         self._reader = reader
         self._scanner: asyncio.Task[Connection] | None = None
-        self._commits = Grouped[Batch, Results](self._commit_all)
-        self._queries = Grouped[Statement, list[Row]](partial(self._query_all, reader))
+        self._commits = Batcher[Batch, Results](self._commit_all)
+        self._queries = Batcher[Statement, list[Row]](partial(self._query_all, reader))
         self._file = None if name == _IN_MEMORY else Path(name).absolute()
         self._identity = self._file and identity(self._file)
         self._prober: asyncio.Task[None] | None = None

@@ -10,13 +10,13 @@ from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
 from kt_engine.packages.manifest import RECIPE_FILES
 from kt_engine.teams.graph import TOPOLOGY, Team
-from kt_engine.teams.recipe import Recipe, Seat
-from kt_engine.teams.relay import PassOn
+from kt_engine.teams.recipe import MemberSpec, Recipe
+from kt_engine.teams.relay import RelayRule
 from kt_engine.teams.tools import TeamTools
 from kt_engine.teams.topology import Channel, Member, Topology
 from kt_engine.tools.function import Function
@@ -33,7 +33,7 @@ class _Entry:
     name: str
     keys: Keys
     config: Document
-    seat: Seat
+    seat: MemberSpec
 
 
 def load_any(
@@ -110,7 +110,7 @@ def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = 
     return replace(
         creature,
         tools={**creature.tools, **{tool.name: tool for tool in tools}},
-        rules=(*creature.rules, PassOn(team)),
+        rules=(*creature.rules, RelayRule(team)),
     )
 
 
@@ -141,13 +141,13 @@ def _entries(document: Document, recipe: Recipe, env: Mapping[str, str]) -> Iter
     for keys, data in given:
         if not isinstance(name := data.get("name"), str):
             raise document.error(keys, "`name` is missing: each creature of a team needs one")
-        own = {key: value for key, value in data.items() if key not in Seat.model_fields}
+        own = {key: value for key, value in data.items() if key not in MemberSpec.model_fields}
         if "config" in own and "base_config" not in own:
             own["base_config"] = own.pop("config")
         config = document.part(keys, own)
-        seat = {"output_wiring": Lineage.load(config, env).value("output_wiring")}
-        seat |= {key: data[key] for key in data.keys() & Seat.model_fields}
-        yield _Entry(str(name), keys, config, document.part(keys, seat).read(Seat))
+        seat = {"output_wiring": ConfigChain.load(config, env).value("output_wiring")}
+        seat |= {key: data[key] for key in data.keys() & MemberSpec.model_fields}
+        yield _Entry(str(name), keys, config, document.part(keys, seat).read(MemberSpec))
 
 
 def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: str) -> Topology:
@@ -158,7 +158,9 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
             if entry.name in topology.members:
                 raise ConfigError(f"another creature is named `{entry.name}`")
             member = Member(entry.name, f"{team}/{entry.name}", privileged=is_root)
-            topology = replace(topology.with_member(member), root=topology.root or _ROOT * is_root)
+            topology = replace(
+                topology.with_member(member), root=topology.root or _ROOT if is_root else ""
+            )
     for name, channel in recipe.channels.items():
         if name not in topology.all_channels:  # each creature has its own in any case
             with _blamed(document, "channels", name):

@@ -43,7 +43,7 @@ class Connections(Section):
     """Channels that it may write to, with the tool `send_channel`."""
 
 
-class Seat(Section):
+class MemberSpec(Section):
     """What a recipe says of a creature, beyond its own config."""
 
     channels: Connections = Connections()

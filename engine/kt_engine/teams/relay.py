@@ -44,7 +44,7 @@ def heading(channel: str, sender: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Voice:
+class MemberTurn:
     """A member in the midst of its turn."""
 
     journal: Journal
@@ -53,7 +53,7 @@ class Voice:
     member: Member
 
     @classmethod
-    async def of(cls, journal: Journal, team: Team) -> "Voice | None":
+    async def of(cls, journal: Journal, team: Team) -> "MemberTurn | None":
         """None for a member's fork or sub-agent, and for one that has been removed."""
         if journal.turn.handoff or journal.session.forked_from:
             return None
@@ -136,7 +136,7 @@ class Voice:
 
 
 @dataclass(frozen=True, slots=True)
-class PassOn(Rule):
+class RelayRule(Rule):
     """A member's answer goes along its wires. If it has passed nothing on, it goes to the root,
     or where there is none, to whoever asked."""
 
@@ -147,7 +147,7 @@ class PassOn(Rule):
         text = without_marker(turn.steps[-1].message.text, finished=True) if turn.steps else ""
         if end.status != "done" or not (text := text.strip()):
             return end
-        if not (voice := await Voice.of(journal, self.team)):
+        if not (voice := await MemberTurn.of(journal, self.team)):
             return end
         topology, wires = voice.topology, voice.member.wires
         is_root = voice.member.name == topology.root  # whose answers are the team's as they are

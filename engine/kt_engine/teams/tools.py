@@ -7,7 +7,7 @@ from typing import Literal
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError, InvalidRequestError, NotFoundError
 from kt_engine.teams.graph import Team
-from kt_engine.teams.relay import Voice
+from kt_engine.teams.relay import MemberTurn
 from kt_engine.teams.topology import Channel, Member, Topology, Wire
 from kt_engine.tools.function import Function, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError
@@ -138,9 +138,9 @@ class TeamTools:
             raise ToolError(f"Nothing was changed: {error}") from error
         return "Done."
 
-    async def _voice(self, context: ToolContext) -> Voice:
+    async def _voice(self, context: ToolContext) -> MemberTurn:
         journal = context.engine.journal
-        if not (voice := journal and await Voice.of(journal, self.team)):
+        if not (voice := journal and await MemberTurn.of(journal, self.team)):
             raise ToolError("Only a member of the team can do this, and you are not one now.")
         return voice
 

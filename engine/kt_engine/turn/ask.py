@@ -10,11 +10,11 @@ from kt_engine.session.events import ModelAnswered
 from kt_engine.store.journal import Journal
 from kt_engine.turn.compaction.fitting import Fitted
 from kt_engine.turn.host import Host
-from kt_engine.turn.model_selector import Role
+from kt_engine.turn.model_selector import SelectedModel
 
 
 async def ask(
-    journal: Journal, creature: Creature, role: Role, fitted: Fitted, host: Host
+    journal: Journal, creature: Creature, role: SelectedModel, fitted: Fitted, host: Host
 ) -> ModelAnswered:
     history, context = journal.history, creature.context
     if history.context_hash and history.context_hash != creature.stored_context.hash:
@@ -37,7 +37,9 @@ async def ask(
     raise ModelError(Fault.UNAVAILABLE, "the model's stream ended without a Completion")
 
 
-def _answered(journal: Journal, role: Role, fitted: Fitted, end: Completion) -> ModelAnswered:
+def _answered(
+    journal: Journal, role: SelectedModel, fitted: Fitted, end: Completion
+) -> ModelAnswered:
     journal.partial, unreported, journal.unreported = [], journal.unreported, Usage()
     withheld = role.withheld and not end.message.calls
     return ModelAnswered(

@@ -70,7 +70,9 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
         usage = sum((step.usage for step in turn.steps), Usage())
         ceilings, child = journal.history.transcript.ceilings, journal.session.id
         truncated, refusal = done and bool(end.notice), end.notice if end.refused else None
-        summary = Summary(child, said * done, usage, end.error, ceilings, truncated, refusal)
+        summary = Summary(
+            child, said if done else "", usage, end.error, ceilings, truncated, refusal
+        )
         journal.send(handoff.parent, summary)
     elif handoff.kind == "merge":
         if done:

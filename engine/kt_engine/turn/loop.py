@@ -9,14 +9,14 @@ from kt_engine.turn.compaction.summaries import take_in
 from kt_engine.turn.host import Host
 from kt_engine.turn.intake import hear
 from kt_engine.turn.limits import model_failure, runaway
-from kt_engine.turn.model_selector import Cast
+from kt_engine.turn.model_selector import ModelSelector
 
 _TRUNCATED = "(The answer was cut short by the model's output limit.)"
 
 
-async def run_turn(cast: Cast, host: Host) -> TurnFinished | TurnSuspended:
+async def run_turn(selector: ModelSelector, host: Host) -> TurnFinished | TurnSuspended:
     """Returns the event that ends the turn, for the caller to commit with the last answer."""
-    journal, creature, turn = cast.journal, cast.creature, cast.journal.turn
+    journal, creature, turn = selector.journal, selector.creature, selector.journal.turn
     current, latest = journal.history.context_hash, creature.stored_context
     inherited = current and journal.session.forked_from  # or the provider's cache would be missed
     if not turn.heard and not inherited and current != latest.hash:
@@ -32,28 +32,28 @@ async def run_turn(cast: Cast, host: Host) -> TurnFinished | TurnSuspended:
         await hear(journal, host)
         if not any(message.text or message.images for message in turn.heard):
             return TurnFinished("done")  # only a file that could not be fetched, as was said
-        if end := await _step(cast, host):
+        if end := await _step(selector, host):
             return end
         await journal.commit()
 
 
-async def _step(cast: Cast, host: Host) -> TurnFinished | TurnSuspended | None:
-    journal = cast.journal
-    for rule in cast.creature.rules:
+async def _step(selector: ModelSelector, host: Host) -> TurnFinished | TurnSuspended | None:
+    journal = selector.journal
+    for rule in selector.creature.rules:
         if end := await rule.before_step(journal):
             return end
-    take_in(cast)
-    if not isinstance(fitted := fit(cast, role := cast.next_call()), Fitted):
+    take_in(selector)
+    if not isinstance(fitted := fit(selector, role := selector.next_call()), Fitted):
         return fitted
     if journal.has_changes:  # a summariser is to start now, say
         await journal.commit()
     try:
-        answer = await ask(journal, cast.creature, role, fitted, host)
+        answer = await ask(journal, selector.creature, role, fitted, host)
     except ModelError as error:
         if error.fault is not Fault.OVERFLOW:
             return model_failure(error)
         journal.add(Overflowed(role.key, fitted.estimate))
-        return None if cast.creature.compact.enabled else model_failure(error)
+        return None if selector.creature.compact.enabled else model_failure(error)
     journal.add(answer)
     if answer.message.text.strip() and not answer.message.calls and not answer.withheld:
         return TurnFinished("done", _TRUNCATED if answer.truncated else "")

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_engine.models.facts import ASSUMED_WINDOW, Facts
+from kt_engine.models.facts import ASSUMED_WINDOW, ModelFacts
 from kt_engine.models.messages import AssistantMessage
 from kt_engine.models.model import Model
 from kt_engine.store.journal import Journal
@@ -16,9 +16,9 @@ _LEAST_HISTORY = 500  # a refusal that would leave less is not believed beyond i
 
 
 @dataclass(frozen=True, slots=True)
-class Role:
+class SelectedModel:
     model: Model
-    facts: Facts
+    facts: ModelFacts
     key: str
     """Under this a session remembers a refusal, until the config gives the model a new window."""
     room: int
@@ -28,7 +28,7 @@ class Role:
 
 
 @dataclass(frozen=True, slots=True)
-class Cast:
+class ModelSelector:
     journal: Journal
     creature: Creature
     models: Models
@@ -39,7 +39,7 @@ class Cast:
         name = self.journal.history.inherited_model or self.journal.session.model
         return name if name in self.models.settings else None
 
-    def next_call(self) -> Role:
+    def next_call(self) -> SelectedModel:
         steps, taken = self.creature.steps, self.journal.turn.steps
         own, chosen = self.creature.model, self.chosen
         if steps.vision and self._has_new_image():  # what it sees, no other could put into words
@@ -50,10 +50,10 @@ class Cast:
         model = chosen or (steps.act if used_tools else steps.plan) or own
         return self._role(model, used_tools and not chosen and steps.answer not in (None, model))
 
-    def usual(self) -> Role:
+    def usual(self) -> SelectedModel:
         return self._role(self.chosen or self.creature.steps.plan or self.creature.model)
 
-    def summariser(self) -> Role:
+    def summariser(self) -> SelectedModel:
         return self._role(self.creature.steps.compact or self.chosen or self.creature.model)
 
     def _has_new_image(self) -> bool:
@@ -61,8 +61,8 @@ class Cast:
         unanswered = takewhile(lambda m: not isinstance(m, AssistantMessage), newest_first)
         return any(not isinstance(m, AssistantMessage) and m.images for m in unanswered)
 
-    def _role(self, model: str | Model, withheld: bool = False) -> Role:
-        name, facts, reply = "", Facts(None, ASSUMED_WINDOW), None
+    def _role(self, model: str | Model, withheld: bool = False) -> SelectedModel:
+        name, facts, reply = "", ModelFacts(None, ASSUMED_WINDOW), None
         if isinstance(model, str):
             name, facts, settings = model, self.models.facts(model), self.models.settings.get(model)
             model, reply = self.models.get(model), settings.max_tokens if settings else None
@@ -74,4 +74,4 @@ class Cast:
             less = int(refused * _AFTER_A_REFUSAL)
             if less > fixed + _LEAST_HISTORY or (turn and turn.overflows):
                 room = min(room, less)
-        return Role(self.creature.plugins.around(model), facts, key, room, withheld)
+        return SelectedModel(self.creature.plugins.around(model), facts, key, room, withheld)

@@ -27,7 +27,7 @@ from kt_engine.turn.host import Host, Refusal
 from kt_engine.turn.intake import open_turn, own_messages, stop_for
 from kt_engine.turn.limits import crash_loop
 from kt_engine.turn.loop import run_turn
-from kt_engine.turn.model_selector import Cast
+from kt_engine.turn.model_selector import ModelSelector
 from kt_engine.turn.waits import interrupt
 from kt_engine.util.text import redact
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -47,14 +47,14 @@ class Worker:
     publish: Callable[[Signal], None]
     wake: Callable[[SessionId], None]
 
-    async def __call__(self, session: SessionId, doorbell: asyncio.Event) -> float | None:
+    async def __call__(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
         try:
-            return await self._take_turn(await self._claim(session), doorbell)
+            return await self._take_turn(await self._claim(session), wakeup)
         except OvertakenError:
             return self.store.clock.now()
 
-    async def _take_turn(self, journal: Journal, doorbell: asyncio.Event) -> float | None:
+    async def _take_turn(self, journal: Journal, wakeup: asyncio.Event) -> float | None:
         session = journal.session.id
         if journal.session.held and journal.history.turn is None:
             return None
@@ -64,7 +64,7 @@ class Worker:
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
-        elif stop := await self._run_unless_stopped(journal, doorbell):
+        elif stop := await self._run_unless_stopped(journal, wakeup):
             written, unreported = "".join(journal.partial), journal.unreported
             journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
@@ -81,12 +81,12 @@ class Worker:
         return is_fresh and journal.session.creature not in self.creatures
 
     async def _open_turn(self, journal: Journal) -> bool:
-        if cast := self._cast(journal):
-            take_in(cast)
-        for pending in journal.inbox if not cast else ():
+        if selector := self._selector(journal):
+            take_in(selector)
+        for pending in journal.inbox if not selector else ():
             if isinstance(pending.input, Summary | Compact):
                 journal.take(pending)
-        return await open_turn(journal, muted=bool(cast and cast.creature.muted))
+        return await open_turn(journal, muted=bool(selector and selector.creature.muted))
 
     async def _claim(self, session: SessionId) -> Journal:
         claim, recorders = await self.store.log.claim(session), self.host.recorders
@@ -95,8 +95,8 @@ class Worker:
         replay = partial(Journal, self.store, claim, self.publish, self.wake, recorders)
         return await computed(replay, is_large=len(claim.entries) > MANY_RECORDS)
 
-    async def _run_unless_stopped(self, journal: Journal, doorbell: asyncio.Event) -> Stop | None:
-        watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, doorbell))
+    async def _run_unless_stopped(self, journal: Journal, wakeup: asyncio.Event) -> Stop | None:
+        watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, wakeup))
         work = asyncio.create_task(self._run(journal))
         try:
             await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
@@ -108,10 +108,10 @@ class Worker:
                 await asyncio.wait([work], timeout=_CANCEL_SECONDS)
                 await journal.settle(_COMMIT_SECONDS)
 
-    async def _watch(self, session: SessionId, turn: Turn, doorbell: asyncio.Event) -> Stop:
+    async def _watch(self, session: SessionId, turn: Turn, wakeup: asyncio.Event) -> Stop:
         while True:
-            await doorbell.wait()
-            doorbell.clear()
+            await wakeup.wait()
+            wakeup.clear()
             if stop := stop_for(turn, await self.store.inbox.pending(session)):
                 return stop
 
@@ -132,7 +132,7 @@ class Worker:
                 log.warning("A turn of session %s failed: %s", journal.session.id, end.error)
             end = replace(end, unreported=journal.unreported)
             _wind_up(journal, end, everything=False)
-            for rule in cast.creature.rules if (cast := self._cast(journal)) else ():
+            for rule in selector.creature.rules if (selector := self._selector(journal)) else ():
                 end = await rule.at_end(journal, end)
         await journal.commit(end)
 
@@ -142,18 +142,18 @@ class Worker:
             if gave_up := crash_loop(turn, self.host.resume_attempts):
                 return gave_up
             await journal.commit(TurnRecovered())
-        if not (cast := self._cast(journal)):
+        if not (selector := self._selector(journal)):
             return failure(
                 "I can no longer answer this. Please ask again.",
                 f"there is no longer a creature named {session.creature!r}",
             )
-        return await run_turn(cast, self.host)
+        return await run_turn(selector, self.host)
 
-    def _cast(self, journal: Journal) -> Cast | None:
+    def _selector(self, journal: Journal) -> ModelSelector | None:
         if not (creature := self.creatures.get(journal.session.creature)):
             return None
         creature = creature.current().as_fork if journal.session.forked_from else creature.current()
-        return Cast(journal, creature, self.models)
+        return ModelSelector(journal, creature, self.models)
 
 
 def _left_behind(work: asyncio.Task[None]) -> None:

@@ -10,9 +10,9 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def in_background(
-    *chores: Coroutine[None, None, None],
+    *jobs: Coroutine[None, None, None],
 ) -> AsyncIterator[list[asyncio.Task[None]]]:
-    tasks = [asyncio.create_task(chore) for chore in chores]
+    tasks = [asyncio.create_task(chore) for chore in jobs]
     for task in tasks:
         task.add_done_callback(_log_failure)
     try:

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 
-from kt_engine.creature.io_modules import Source
+from kt_engine.creature.io_modules import InputModule
 from kt_engine.errors import StoreError
-from kt_engine.runtime.io_modules import run_surfaces
+from kt_engine.runtime.io_modules import run_io_modules
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.util.background import in_background
@@ -48,20 +48,20 @@ async def run_own_modules(services: Services) -> None:
 async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
     """A creature's own triggers, input and output run once, in a session of their own."""
 
-    def address(source: Source) -> Address | None:
+    def address(source: InputModule) -> Address | None:
         to = parse_destination(source.deliver_to[0]) if source.deliver_to else None
         return address_of(to.account, to.place) if to else None
 
-    chores = []
+    jobs = []
     for name, creature in services.engine.creatures.items():
         if creature.sources or (creature.output and creature.timers):
             session = await services.store.sessions.sole(name, HOST, Audience("service", name))
-            chores.append(run_surfaces(services.engine, creature, session, address))
+            jobs.append(run_io_modules(services.engine, creature, session, address))
         elif creature.output:
             log.warning(
                 "%s's `output` hears only its own triggers and input, and it has none", name
             )
-    return chores
+    return jobs
 
 
 async def report_trouble(services: Services, account: Account | None, text: str) -> None:
@@ -71,4 +71,4 @@ async def report_trouble(services: Services, account: Account | None, text: str)
     addresses = [address for address in everyone if not account or address.outlet != account.name]
     await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
     for address in addresses:
-        services.dispatcher.check_mail(address)
+        services.dispatcher.wake(address)

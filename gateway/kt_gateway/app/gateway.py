@@ -13,21 +13,21 @@ from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock
-from kt_gateway.app.accounts.connection import Links
+from kt_gateway.app.accounts.connection import AccountConnections
 from kt_gateway.app.accounts.opening import open_accounts
 from kt_gateway.app.background_tasks import run_own_modules, take_up_stored_work
 from kt_gateway.app.checking import check
 from kt_gateway.app.node import Node, node_for
 from kt_gateway.app.reloading import Reloader
-from kt_gateway.app.wiring import join
+from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
-from kt_gateway.core.leases import Hold
+from kt_gateway.core.leases import Lease
 from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
-from kt_gateway.maintenance.background import keep_house
-from kt_gateway.schedules.scheduler import keep_schedules
+from kt_gateway.maintenance.background import run_maintenance
+from kt_gateway.schedules.scheduler import run_scheduler
 from kt_gateway.web.server.listener import listening
 from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
 
@@ -72,20 +72,22 @@ async def running(
         await stack.enter_async_context(node.joined(services, serves=True))
         delivery = await stack.enter_async_context(AsyncExitStack())  # it outlasts the last turn
         await stack.enter_async_context(engine.running(config.settings.turns.drain_seconds))
-        delivery.push_async_callback((links := Links(services, node.tenure)).close)
-        callbacks = node.tenure.whenever_held(CALLBACKS, services.dispatcher.call_back)
+        delivery.push_async_callback(
+            (connections := AccountConnections(services, node.leases)).close
+        )
+        callbacks = node.leases.whenever_held(CALLBACKS, services.dispatcher.call_back)
         await delivery.enter_async_context(in_background(callbacks))
-        stack.push_async_callback(links.stop_listening)
+        stack.push_async_callback(connections.stop_listening)
 
-        reloader = Reloader(parts.later, links, parts.files)
-        chores = in_background(
+        reloader = Reloader(parts.later, connections, parts.files)
+        jobs = in_background(
             take_up_stored_work(services, node.recover),
             services.runs.starter.run(),
-            services.budgets.warn_owners(services.dispatcher.check_mail),
-            node.tenure.whenever_held("(chores)", partial(_sole_chores, services)),
+            services.budgets.warn_owners(services.dispatcher.wake),
+            node.leases.whenever_held("(chores)", partial(_run_sole_tasks, services)),
             reloader.watch(),
         )
-        await stack.enter_async_context(chores)
+        await stack.enter_async_context(jobs)
         stack.callback(stopping.set)
         sign_in_url = (http.public_url or url).rstrip("/") + site.sign_in_path
         yield Gateway(url, sign_in_url, services, hooks_url, reloader)
@@ -118,13 +120,13 @@ async def _assemble(
     store = store or await stack.enter_async_context(open_store(config, clock))
     node, browser = node_for(config, store), browser_chat(store)
     accounts = await open_accounts(config, creatures, store.database, browser)
-    later.services = join(config, store, creatures, models, accounts, runner=node.runner)
+    later.services = build_services(config, store, creatures, models, accounts, runner=node.runner)
     return _Parts(later, node, browser, {**config.files, **files})
 
 
-async def _sole_chores(services: Services, hold: Hold) -> None:
-    chores = keep_schedules(services), keep_house(services), run_own_modules(services)
-    async with in_background(*chores) as tasks:
+async def _run_sole_tasks(services: Services, lease: Lease) -> None:
+    jobs = run_scheduler(services), run_maintenance(services), run_own_modules(services)
+    async with in_background(*jobs) as tasks:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
 
 

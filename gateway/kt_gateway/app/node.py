@@ -11,13 +11,13 @@ from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
-from kt_gateway.core.leases import SoleTenure, Tenure
+from kt_gateway.core.leases import Leases, SoleLeases
 from kt_gateway.core.services import Services
 
 
 class Node(Protocol):
     @property
-    def tenure(self) -> Tenure: ...
+    def leases(self) -> Leases: ...
 
     @property
     def runner(self) -> Callable[[Work], Runner] | None:
@@ -42,7 +42,7 @@ class SoleNode:
     runner = None
 
     def __init__(self, store: Store) -> None:
-        self.tenure = SoleTenure(store)
+        self.leases = SoleLeases(store)
         self._database = store.database
 
     @property

@@ -15,11 +15,11 @@ from kt_engine.library.building import skipped_by
 from kt_engine.loader.own_code import forget_own_code
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
-from kt_gateway.app.accounts.connection import Links
+from kt_gateway.app.accounts.connection import AccountConnections
 from kt_gateway.app.accounts.opening import open_accounts
 from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.checking import check
-from kt_gateway.app.wiring import rejoin
+from kt_gateway.app.wiring import reconfigure
 from kt_gateway.config.environment import dotenv_kept_on_failure
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
@@ -43,10 +43,12 @@ _NEED_A_RESTART = (
 
 
 class Reloader:
-    def __init__(self, later: Later, links: Links | None, files: Mapping[Path, Stamp]) -> None:
+    def __init__(
+        self, later: Later, connections: AccountConnections | None, files: Mapping[Path, Stamp]
+    ) -> None:
         self._later = later
         self._services = later.services
-        self._links = links
+        self._connections = connections
         self._files = dict(files)
         self._asked = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
@@ -123,15 +125,15 @@ class Reloader:
         async with services.engine.renewing(creatures, models) as renew:
             fresh = await open_accounts(config, creatures, services.store.database, browser)
             # From here to the next wait, all changes at once.
-            renew(rejoin(services, config, creatures))
+            renew(reconfigure(services, config, creatures))
             changed = self._swap(fresh)
             services.reloaded.set()
             services.reloaded = asyncio.Event()
             services.schedules_changed.set()
             services.runs.starter.recover()
             for name, old in changed.items():
-                if self._links:
-                    await self._links.replace(name, services.accounts.get(name))
+                if self._connections:
+                    await self._connections.replace(name, services.accounts.get(name))
                 elif old:
                     await old.adapter.close()
         log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")

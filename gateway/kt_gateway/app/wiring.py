@@ -34,7 +34,7 @@ from kt_gateway.db.turn_totals import record_turn
 from kt_gateway.schedules.configured import trigger_recipients
 
 
-def join(
+def build_services(
     config: Config,
     store: Store,
     creatures: dict[str, Creature],
@@ -69,7 +69,7 @@ def join(
     return services
 
 
-def rejoin(services: Services, config: Config, creatures: Mapping[str, Creature]) -> Host:
+def reconfigure(services: Services, config: Config, creatures: Mapping[str, Creature]) -> Host:
     """Have the services go by another config. Returns the host for the engine's new turns."""
     services.config, services.model_names = config, tuple(config.models)
     services.dispatcher.rules = _delivery_rules(config, creatures)

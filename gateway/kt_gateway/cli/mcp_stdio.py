@@ -13,7 +13,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.session.parties import SessionId
 from kt_engine.util.background import in_background
 from kt_gateway.app.creatures import load_creatures
-from kt_gateway.app.wiring import join
+from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.runs.pools import CALLERS, pool_limit
 from kt_gateway.core.runs.runs import Runs
@@ -22,7 +22,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.web.api.questions import Question
-from kt_gateway.web.mcp.run_client import Desk
+from kt_gateway.web.mcp.run_client import RunClient
 from kt_gateway.web.mcp.tools import build_server
 from kt_gateway.web.server.caller import OPERATOR
 
@@ -37,14 +37,14 @@ async def serve(config: Config) -> None:
     protocol = sys.stdout
     with redirect_stdout(sys.stderr):  # creatures' own code may print
         async with AsyncExitStack() as stack:
-            server = build_server(await stack.enter_async_context(_desk(config)))
+            server = build_server(await stack.enter_async_context(_client(config)))
             with redirect_stdout(protocol):
                 incoming, outgoing = await stack.enter_async_context(stdio_server())
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 @asynccontextmanager
-async def _desk(config: Config) -> AsyncIterator[Desk]:
+async def _client(config: Config) -> AsyncIterator[RunClient]:
     folder, later = DataFolder(config.data_dir), Later()
 
     def limit(pool: str) -> int:
@@ -53,19 +53,21 @@ async def _desk(config: Config) -> AsyncIterator[Desk]:
 
     async with open_store(config) as store:
         models = Models(config.models, store.clock)
-        joined = join(config, store, load_creatures(config, models, later), models, accounts={})
+        joined = build_services(
+            config, store, load_creatures(config, models, later), models, accounts={}
+        )
         engine = joined.engine
         runs = Runs(engine, joined.dispatcher, limit, config.settings.timezone)
         services = later.services = replace(joined, runs=runs)
         if (server := await server_of(config, store)) or config.settings.cluster:
             log.info("The gateway (%s) runs the turns", server or "a cluster")
             engine.runner = _Elsewhere()
-            yield _GatewaysDesk(services, OPERATOR)
+            yield _RemoteRunClient(services, OPERATOR)
             return
         log.info("No gateway is serving %s, so turns run here, with no one to approve", folder.path)
         with engine.subscribed(runs.follow):
             async with engine.running(_WINDING_UP_SECONDS), in_background(runs.starter.run()):
-                yield Desk(services, OPERATOR)
+                yield RunClient(services, OPERATOR)
 
 
 class _Elsewhere:
@@ -81,7 +83,7 @@ class _Elsewhere:
         pass
 
 
-class _GatewaysDesk(Desk):
+class _RemoteRunClient(RunClient):
     async def ask(self, question: Question) -> str:
         if not await self._is_served():
             raise self._gone()

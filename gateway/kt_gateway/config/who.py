@@ -14,7 +14,7 @@ _KINDS = ("role", "chat", "server")
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class AccessSubject:
     """All that a rule can know of a person in a place. A thread counts as its channel."""
 
     user: UserId

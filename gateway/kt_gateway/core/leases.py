@@ -10,17 +10,17 @@ from kt_engine.util.background import in_background
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class Lease:
     store: Store
     """Its commits fail once another process has the duty."""
     check: Callable[[], None] = lambda: None
     """Raises `StoreError` if the duty may have passed on. It costs nothing."""
 
 
-Duty = Callable[[Hold], Coroutine[None, None, None]]
+Duty = Callable[[Lease], Coroutine[None, None, None]]
 
 
-class Tenure(Protocol):
+class Leases(Protocol):
     async def whenever_held(self, name: str, duty: Duty) -> None:
         """Until cancelled: run the duty while it is ours, and cancel it when it is not.
 
@@ -29,11 +29,11 @@ class Tenure(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class SoleTenure:
+class SoleLeases:
     store: Store
 
     async def whenever_held(self, name: str, duty: Duty) -> None:
         while True:
-            async with in_background(duty(Hold(self.store))) as tasks:
+            async with in_background(duty(Lease(self.store))) as tasks:
                 await asyncio.wait(tasks)
             await self.store.clock.sleep(5)

@@ -11,7 +11,7 @@ from kt_engine.util.clock import Clock
 K = TypeVar("K")
 
 
-class Windows(Generic[K]):
+class RateLimiter(Generic[K]):
     def __init__(self, rate: Rate | None, clock: Clock) -> None:
         self.rate = rate
         self._clock = clock

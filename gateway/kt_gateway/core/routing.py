@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from kt_adapters import ChatId, UserId
 from kt_adapters.web import OPERATOR, creature_of
 from kt_gateway.config.schema import WEB, Route
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 
 
 class Router:
@@ -20,12 +20,12 @@ class Router:
     def on(self, account: str) -> list[Route]:
         return [route for route in self.routes if not route.platform or account in route.platform]
 
-    def match(self, account: str, standing: Standing) -> Route | None:
-        creature = creature_of(standing.chats[0]) if account == WEB and standing.chats else None
+    def match(self, account: str, subject: AccessSubject) -> Route | None:
+        creature = creature_of(subject.chats[0]) if account == WEB and subject.chats else None
         if not creature:
-            return self._first(account, standing)
-        route = self._of_main_chat(standing.user)
-        if route and (creature in route.creature or standing.user == OPERATOR):
+            return self._first(account, subject)
+        route = self._of_main_chat(subject.user)
+        if route and (creature in route.creature or subject.user == OPERATOR):
             return route.model_copy(update={"creature": (creature,)})
         return None
 
@@ -40,12 +40,12 @@ class Router:
         return [name for name in creatures if name in routed or user == OPERATOR]
 
     def _of_main_chat(self, user: UserId) -> Route | None:
-        return self._first(WEB, Standing(user, (ChatId(user),), private=True))
+        return self._first(WEB, AccessSubject(user, (ChatId(user),), private=True))
 
-    def _first(self, account: str, standing: Standing) -> Route | None:
-        kind = "dm" if standing.private else "group"
+    def _first(self, account: str, subject: AccessSubject) -> Route | None:
+        kind = "dm" if subject.private else "group"
         for route in self.on(account):
-            if route.kind in (None, kind) and (route.who is None or standing.matches(route.who)):
+            if route.kind in (None, kind) and (route.who is None or subject.matches(route.who)):
                 return route
         return None
 

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter
 from kt_adapters import MessageId, Place, UserId
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.codec import reader_of
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 
 CALLBACKS = "(url)"
 """The outlet of all URLs. No account can have this name."""
-NO_ONE = Standing(UserId(""), (), private=False)
+NO_ONE = AccessSubject(UserId(""), (), private=False)
 
 
 def address_of(account: str, place: Place) -> Address:
@@ -46,14 +46,14 @@ class Target:
     """Somewhere that a run posts."""
 
     address: Address
-    standing: Standing
-    """What routes and approvers go by there."""
+    standing: AccessSubject
+    """The subject that routes and approvers are matched against there."""
     audience: Audience | None
     """None for a URL."""
 
 
 @dataclass(frozen=True, slots=True)
-class RunMark:
+class RunRef:
     """What a run's turn and posts carry along. It is stored: add fields only with defaults."""
 
     id: str
@@ -77,7 +77,8 @@ class RunMark:
 class Origin:
     """Who asked for a reply. It is stored, as a message's `ref`."""
 
-    standing: Standing
+    standing: AccessSubject
+    """The subject that access rules are matched against."""
     message: MessageId | None = None
     reply: bool = False
     """Whether an answer is shown as a reply to that message."""
@@ -90,7 +91,7 @@ class Origin:
     chain: bool = False
     """Whether that side thread is a chain of replies, in that same place."""
     unasked: bool = False
-    run: RunMark | None = None
+    run: RunRef | None = None
 
     @property
     def ref(self) -> str:

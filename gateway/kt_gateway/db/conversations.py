@@ -54,7 +54,7 @@ class Conversation:
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class ConversationState:
     """What is stored about a message, its author and its conversation."""
 
     seen: bool
@@ -85,7 +85,7 @@ class PastSession:
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class BusySession:
     session: SessionId
     principal: PrincipalId | None
     """None while its next turn has not begun."""
@@ -97,14 +97,16 @@ class Conversations:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def look_up(self, conversation: Conversation, user: UserId, key: InputKey) -> Known:
+    async def look_up(
+        self, conversation: Conversation, user: UserId, key: InputKey
+    ) -> ConversationState:
         author = (conversation.account, user)
         [row] = await self._database.query(
             _LOOK_UP,
             *(key.source, key.creature, *author, *author),
             *(*conversation.place_key, *author, *conversation.place_key, *conversation.key),
         )
-        return Known(*row)
+        return ConversationState(*row)
 
     def bind(
         self, conversation: Conversation, session: SessionId | None, album: str | None = None
@@ -153,7 +155,7 @@ class Conversations:
         )
         return [PastSession(*row) for row in rows]
 
-    async def at_work(self, conversation: Conversation) -> list[Work]:
+    async def at_work(self, conversation: Conversation) -> list[BusySession]:
         """All that is at work in the conversation's place and the threads under it, whatever the
         creature, with its sub-agents, jobs and team."""
         rows = await self._database.query(
@@ -163,7 +165,7 @@ class Conversations:
             f" SELECT id, turn_principal, root FROM family JOIN sessions USING (id) WHERE {BUSY}",
             *conversation.place_key,
         )
-        return [Work(*row) for row in rows]
+        return [BusySession(*row) for row in rows]
 
     async def latest_thread(
         self, conversation: Conversation, audience: Audience, person: PrincipalId

@@ -8,7 +8,7 @@ from datetime import date
 from kt_engine.session.parties import PrincipalId
 from kt_engine.store.database import Database, placeholders
 from kt_gateway.db.session_cards import first_turn
-from kt_gateway.db.spending import Purse, Spending, Spent
+from kt_gateway.db.spending import BudgetKey, Spending, Spent
 
 _RANKED = """
 SELECT id FROM people LEFT JOIN (
@@ -55,14 +55,14 @@ class Directory:
         if not ids:
             return []
         names, users = await self.names(ids), await self._users(ids)
-        spent = await Spending(self._database).of([Purse("per_user", id) for id in ids], day)
+        spent = await Spending(self._database).of([BudgetKey("per_user", id) for id in ids], day)
         return [
-            Person(id, names.get(id, ""), users[id], spent[Purse("per_user", id)]) for id in ids
+            Person(id, names.get(id, ""), users[id], spent[BudgetKey("per_user", id)]) for id in ids
         ]
 
-    async def other_spenders(self, day: date, limit: int) -> list[Purse]:
+    async def other_spenders(self, day: date, limit: int) -> list[BudgetKey]:
         """The chats, schedules and webhooks that have spent most in the month up to that day."""
-        return [Purse(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
+        return [BudgetKey(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
 
     async def names(self, people: Sequence[str]) -> dict[str, str]:
         if not people:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from kt_engine.session.events import Entry, Proposal, ToolWaiting
+from kt_engine.session.events import LogEntry, Proposal, ToolWaiting
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database
@@ -32,8 +32,8 @@ class LogPages:
         ancestors = [(id, last) for id, last in await database.query(_ANCESTORS, session)]
         return cls(database, [*ancestors, (session, NO_END)])
 
-    async def after(self, position: int, limit: int) -> list[Entry]:
-        entries: list[Entry] = []
+    async def after(self, position: int, limit: int) -> list[LogEntry]:
+        entries: list[LogEntry] = []
         for session, last in self._line:
             if position < last and len(entries) < limit:
                 rows = await self._database.query(
@@ -42,7 +42,7 @@ class LogPages:
                     " ORDER BY position LIMIT ?",
                     *(session, position, last, limit - len(entries)),
                 )
-                entries += [Entry(row[0], row[1], EVENTS.decode(*row[2:])) for row in rows]
+                entries += [LogEntry(row[0], row[1], EVENTS.decode(*row[2:])) for row in rows]
         return entries
 
 

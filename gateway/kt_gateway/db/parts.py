@@ -12,7 +12,7 @@ _RECENT = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class SentPart:
     number: int
     key: str
     tries: int
@@ -26,7 +26,7 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class SentMessage:
     session: SessionId | None
     creature: str | None
     thread: str
@@ -36,25 +36,27 @@ class Parts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def of(self, row: OutboxRow) -> dict[int, Part]:
+    async def of(self, row: OutboxRow) -> dict[int, SentPart]:
         found = await self._database.query(
             "SELECT number, key, tries, marked_at, text, streaming, message, final"
             " FROM sent_parts WHERE outbox_id = ?",
             row.id,
         )
         return {
-            number: Part(number, key, tries, at, json.loads(text), bool(streams), id, bool(final))
+            number: SentPart(
+                number, key, tries, at, json.loads(text), bool(streams), id, bool(final)
+            )
             for number, key, tries, at, text, streams, id, final in found
         }
 
-    async def sent(self, account: str, chat: ChatId, message: MessageId) -> Sent | None:
+    async def sent(self, account: str, chat: ChatId, message: MessageId) -> SentMessage | None:
         """None if the message is not ours."""
         rows = await self._database.query(
             "SELECT session, creature, thread FROM sent_parts LEFT JOIN sessions ON id = session"
             " WHERE account = ? AND chat = ? AND message = ?",
             *(account, chat, message),
         )
-        return Sent(*rows[0]) if rows else None
+        return SentMessage(*rows[0]) if rows else None
 
     async def recent(self, account: str, place: Place) -> frozenset[MessageId]:
         rows = await self._database.query(
@@ -66,7 +68,7 @@ class Parts:
         )
         return frozenset(message for (message,) in rows)
 
-    def save(self, row: OutboxRow, place: Place, part: Part) -> Statement:
+    def save(self, row: OutboxRow, place: Place, part: SentPart) -> Statement:
         return Statement(
             "INSERT INTO sent_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT (outbox_id, number) DO UPDATE SET tries = excluded.tries,"

@@ -9,7 +9,7 @@ from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
-from kt_gateway.db.spending import Purse, Spending
+from kt_gateway.db.spending import BudgetKey, Spending
 
 PAIRING_HOURS = 24
 LINK_MINUTES = 10
@@ -171,5 +171,5 @@ class People:
             ),
             self._store.sessions.merge_audience(*audiences),
             *Notes(self._store).merge(*audiences),
-            *Spending(self._database).merge(Purse("per_user", old), Purse("per_user", new)),
+            *Spending(self._database).merge(BudgetKey("per_user", old), BudgetKey("per_user", new)),
         ]

@@ -16,7 +16,7 @@ _THERE = "outlet = ? AND target = ?"
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class RoomLine:
     kind: Literal["person", "creature", "event"]
     author: str
     text: str
@@ -37,7 +37,7 @@ class RoomLog:
         self._database = store.database
         self._now = store.clock.now
 
-    def add(self, place: Address, line: Line) -> list[Statement]:
+    def add(self, place: Address, line: RoomLine) -> list[Statement]:
         there, now = (place.outlet, place.target), self._now()
         text = line.text if len(line.text) <= _LONGEST else line.text[:_LONGEST] + "…"
         return [
@@ -55,13 +55,13 @@ class RoomLog:
             Statement("DELETE FROM room_lines WHERE at < ?", [now - _KEPT_SECONDS]),
         ]
 
-    async def lines(self, place: Address) -> Sequence[Line]:
+    async def lines(self, place: Address) -> Sequence[RoomLine]:
         rows = await self._database.query(
             f"SELECT kind, author, text, session, id, at FROM room_lines WHERE {_THERE} AND at >= ?"
             " ORDER BY id",
             *(place.outlet, place.target, self._now() - _KEPT_SECONDS),
         )
-        return [Line(*row) for row in rows]
+        return [RoomLine(*row) for row in rows]
 
     async def perceived(self, session: SessionId) -> Perceived:
         sql = "SELECT last_line, snapshot FROM perceptions WHERE session = ?"

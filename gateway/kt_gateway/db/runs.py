@@ -63,13 +63,13 @@ class NewRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Queued:
+class QueuedRun:
     id: str
     session: SessionId
     task: Message
 
 
-class Ledger:
+class RunTable:
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now
@@ -187,7 +187,7 @@ class Ledger:
         sql = "SELECT COUNT(*) FROM runs WHERE status = 'running' AND pool = ?"
         return int((await self._database.query(sql, pool))[0][0])
 
-    async def next_up(self, pool: str, limit: int) -> list[Queued]:
+    async def next_up(self, pool: str, limit: int) -> list[QueuedRun]:
         """The oldest that can start: those whose session has nothing else to do."""
         rows = await self._database.query(
             "SELECT id, session, task FROM runs r WHERE status = 'queued' AND pool = ?"
@@ -200,7 +200,7 @@ class Ledger:
         )
         first = {session: (id, task) for id, session, task in reversed(rows)}
         return [
-            Queued(id, session, _read_message(task))
+            QueuedRun(id, session, _read_message(task))
             for id, session, task in rows
             if first[session][0] == id
         ]

@@ -16,7 +16,7 @@ _THEIRS = "(creator = ? OR creator IN (SELECT id FROM people WHERE merged_into =
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
+class ChatSchedule:
     """What was asked for in a chat. It is stored: add fields only with defaults."""
 
     creator: Principal
@@ -38,12 +38,12 @@ class Schedule:
     next_at: float | None
     paused: str = ""
     """Why, if it is."""
-    errand: Errand | None = None
+    chat_schedule: ChatSchedule | None = None
     """None for one from the config, which says what it does."""
 
 
 _TIMING: TypeAdapter[Timing] = TypeAdapter(Annotated[Timing, Field(discriminator="kind")])
-_ERRAND = TypeAdapter(Errand)
+_ERRAND = TypeAdapter(ChatSchedule)
 
 
 def source_of(id: str) -> PrincipalId:
@@ -57,8 +57,12 @@ class ScheduleTable:
 
     def put(self, schedule: Schedule) -> Statement:
         """One that exists takes the creature, timing and due time, and keeps the rest."""
-        errand = schedule.errand
-        from_chat = errand and (errand.creator.id, errand.room, _ERRAND.dump_json(errand).decode())
+        chat_schedule = schedule.chat_schedule
+        from_chat = chat_schedule and (
+            chat_schedule.creator.id,
+            chat_schedule.room,
+            _ERRAND.dump_json(chat_schedule).decode(),
+        )
         return Statement(
             f"INSERT INTO schedules VALUES (?, ?, ?, ?, '', {_LAST_RUN}, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET creature = excluded.creature,"
@@ -94,7 +98,7 @@ class ScheduleTable:
             "id = ? AND next_at = ? AND paused = ''",
             [schedule.id, schedule.next_at],
         )
-        if to is None and schedule.errand:
+        if to is None and schedule.chat_schedule:
             return Statement(f"DELETE FROM schedules WHERE {unchanged}", values, guard=True)
         sql = f"UPDATE schedules SET next_at = ? WHERE {unchanged}"
         return Statement(sql, [to, *values], guard=True)
@@ -165,9 +169,9 @@ class ScheduleTable:
                 _TIMING.validate_json(timing),
                 next_at,
                 paused,
-                _ERRAND.validate_json(errand) if errand else None,
+                _ERRAND.validate_json(chat_schedule) if chat_schedule else None,
             )
-            for id, creature, timing, next_at, paused, errand in await self._database.query(
+            for id, creature, timing, next_at, paused, chat_schedule in await self._database.query(
                 sql, *values
             )
         ]

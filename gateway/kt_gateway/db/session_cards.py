@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kt_engine.session.events import Entry, TurnStarted
+from kt_engine.session.events import LogEntry, TurnStarted
 from kt_engine.session.parties import Audience, Principal, SessionId
 from kt_engine.store.database import Database, Row, Value, placeholders
 from kt_engine.store.offline import logged
@@ -78,7 +78,7 @@ class SessionCards:
 def first_turn(stored: Row) -> TurnStarted | None:
     """From the columns of an event that a left join may not have found."""
     entry = logged(stored) if stored[0] else None
-    event = entry.event if isinstance(entry, Entry) else None
+    event = entry.event if isinstance(entry, LogEntry) else None
     return event if isinstance(event, TurnStarted) else None
 
 

@@ -16,7 +16,7 @@ _SELECT = (
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class SideThread:
     session: SessionId
     parent: SessionId
     creature: str
@@ -38,14 +38,14 @@ class SideThreads:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, account: str, side: Side) -> Statement:
+    def add(self, account: str, side: SideThread) -> Statement:
         threads = side.place.thread or "", side.home.thread or ""
         return Statement(
             "INSERT INTO side_threads VALUES (?, ?, ?, ?, ?, ?)",
             [side.session, account, side.place.chat, *threads, side.asker],
         )
 
-    def add_message(self, account: str, side: Side, message: Incoming) -> list[Statement]:
+    def add_message(self, account: str, side: SideThread, message: Incoming) -> list[Statement]:
         """An album is recorded too, since only its first part says where it belongs."""
         sql = "INSERT INTO side_messages VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         ids = filter(None, [message.id, message.album]) if side.is_chain else ()
@@ -60,14 +60,14 @@ class SideThreads:
         )
         return int(count)
 
-    async def in_thread(self, account: str, place: Place) -> Side | None:
+    async def in_thread(self, account: str, place: Place) -> SideThread | None:
         return await self._find(
             account, place, "t.thread = ? AND home_thread <> ?", place.thread, place.thread
         )
 
     async def by_message(
         self, account: str, place: Place, message: str, *, looks_ours: bool = False
-    ) -> Side | None:
+    ) -> SideThread | None:
         """The chain that a message is part of.
 
         People can reply to one of ours before its id is on record, or to a copy whose id was lost.
@@ -87,17 +87,17 @@ class SideThreads:
             account, place, "t.thread = ? AND home_thread = t.thread", place.thread or ""
         )
 
-    async def latest_chain(self, account: str, place: Place, asker: UserId) -> Side | None:
+    async def latest_chain(self, account: str, place: Place, asker: UserId) -> SideThread | None:
         condition = "t.thread = ? AND home_thread = t.thread AND asker = ?"
         return await self._find(account, place, condition, place.thread or "", asker)
 
     async def _find(
         self, account: str, place: Place, condition: str, *values: Value
-    ) -> Side | None:
+    ) -> SideThread | None:
         sql = f"{_SELECT} AND {condition} ORDER BY updated_at DESC LIMIT 1"
         for session, parent, creature, chat, *threads, asker in await self._database.query(
             sql, account, place.chat, *values
         ):
             own, home = (Place(ChatId(chat), ThreadId(t) if t else None) for t in threads)
-            return Side(session, parent, creature, own, home, asker)
+            return SideThread(session, parent, creature, own, home, asker)
         return None

@@ -20,7 +20,7 @@ _SUMS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Purse:
+class BudgetKey:
     scope: Scope
     holder: str = ""
 
@@ -42,15 +42,19 @@ class Spending:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, purses: Sequence[Purse], day: date, usage: Usage) -> Statement:
+    def add(self, budget_keys: Sequence[BudgetKey], day: date, usage: Usage) -> Statement:
         figures: list[Value] = [day.isoformat(), usage.total_tokens, usage.usd]
-        rows = ", ".join(["(?, ?, ?, 1, ?, ?)"] * len(purses))
+        rows = ", ".join(["(?, ?, ?, 1, ?, ?)"] * len(budget_keys))
         return Statement(
             f"INSERT INTO spending VALUES {rows}{_ADD_UP}",
-            [value for purse in purses for value in (purse.scope, purse.holder, *figures)],
+            [
+                value
+                for budget_key in budget_keys
+                for value in (budget_key.scope, budget_key.holder, *figures)
+            ],
         )
 
-    def merge(self, old: Purse, new: Purse) -> list[Statement]:
+    def merge(self, old: BudgetKey, new: BudgetKey) -> list[Statement]:
         its = "FROM spending WHERE scope = ? AND holder = ?"
         return [
             Statement(f"SELECT 1 {its} FOR UPDATE", [old.scope, old.holder]),
@@ -61,21 +65,23 @@ class Spending:
             Statement(f"DELETE {its}", [old.scope, old.holder]),
         ]
 
-    async def of(self, purses: Sequence[Purse], day: date) -> dict[Purse, Spent]:
-        wanted = " OR ".join(["(scope = ? AND holder = ?)"] * len(purses))
-        keys = (key for purse in purses for key in (purse.scope, purse.holder))
-        return dict.fromkeys(purses, Spent()) | await self._sums(day, f" AND ({wanted})", *keys)
+    async def of(self, budget_keys: Sequence[BudgetKey], day: date) -> dict[BudgetKey, Spent]:
+        wanted = " OR ".join(["(scope = ? AND holder = ?)"] * len(budget_keys))
+        keys = (key for budget_key in budget_keys for key in (budget_key.scope, budget_key.holder))
+        return dict.fromkeys(budget_keys, Spent()) | await self._sums(
+            day, f" AND ({wanted})", *keys
+        )
 
-    async def of_all(self, day: date) -> dict[Purse, Spent]:
+    async def of_all(self, day: date) -> dict[BudgetKey, Spent]:
         return await self._sums(day, "")
 
-    async def _sums(self, day: date, condition: str, *values: Value) -> dict[Purse, Spent]:
+    async def _sums(self, day: date, condition: str, *values: Value) -> dict[BudgetKey, Spent]:
         today, first = day.isoformat(), day.replace(day=1).isoformat()
         read = self._database.query if condition else self._database.scan
         rows = await read(
             f"{_SUMS}{condition} GROUP BY scope, holder", today, today, first, today, *values
         )
         return {
-            Purse(scope, holder): Spent(int(tokens), usd, int(month_tokens), month_usd)
+            BudgetKey(scope, holder): Spent(int(tokens), usd, int(month_tokens), month_usd)
             for scope, holder, tokens, usd, month_tokens, month_usd in rows
         }

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 
 from kt_adapters import ChatId, MessageId, ThreadId, UserId
-from kt_adapters.web import OPERATOR, Entry, chat_with
+from kt_adapters.web import OPERATOR, ChatMessage, chat_with
 from kt_engine.store.database import Database, GuardError, Row, Statement, Value
 from kt_gateway.config.schema import WEB
 
-_ENTRY = TypeAdapter(Entry)
+_ENTRY = TypeAdapter(ChatMessage)
 _SELECT = (
     "SELECT number, body, (SELECT MAX(number) FROM browser_messages WHERE thread = entry.id)"
     " FROM browser_messages entry"
@@ -20,7 +20,7 @@ _THEIRS = "DELETE FROM browser_messages WHERE (chat = ? OR substr(chat, 1, ?) = 
 _END = 2**63 - 1
 
 
-class StoredTranscript:
+class StoredChatHistory:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -29,8 +29,8 @@ class StoredTranscript:
         return user == OPERATOR or bool(await self._database.query(sql, WEB, user))
 
     async def add(
-        self, entry: Entry, content: bytes | None = None, attached: Sequence[bytes] = ()
-    ) -> Entry:
+        self, entry: ChatMessage, content: bytes | None = None, attached: Sequence[bytes] = ()
+    ) -> ChatMessage:
         sql = (
             "INSERT INTO browser_messages (id, chat, thread, author, body) VALUES (?, ?, ?, ?, ?)"
             " ON CONFLICT DO NOTHING"
@@ -50,14 +50,14 @@ class StoredTranscript:
             return await self.get(entry.id) or await self.add(entry, content, attached)
         return _entry(row)
 
-    async def replace(self, entry: Entry) -> None:
+    async def replace(self, entry: ChatMessage) -> None:
         sql = "UPDATE browser_messages SET body = ? WHERE id = ?"
         await self._database.commit(Statement(sql, [_body(entry), entry.id]))
 
     async def remove(self, id: MessageId) -> None:
         await self._database.commit(Statement("DELETE FROM browser_messages WHERE id = ?", [id]))
 
-    async def get(self, id: MessageId) -> Entry | None:
+    async def get(self, id: MessageId) -> ChatMessage | None:
         rows = await self._database.query(f"{_SELECT} WHERE id = ?", id)
         return _entry(rows[0]) if rows else None
 
@@ -72,13 +72,13 @@ class StoredTranscript:
 
     async def latest(
         self, thread: ThreadId | None, count: int, before: int | None, chat: ChatId
-    ) -> list[Entry]:
+    ) -> list[ChatMessage]:
         sql = f"{_SELECT} WHERE chat = ? AND thread = ? AND number < ? ORDER BY number DESC LIMIT ?"
         end = _END if before is None else before
         rows = await self._database.query(sql, chat, thread or "", end, count)
         return [_entry(row) for row in reversed(rows)]
 
-    async def last_said(self) -> Entry | None:
+    async def last_said(self) -> ChatMessage | None:
         sql = f"{_SELECT} WHERE author = 'operator' ORDER BY number DESC LIMIT 1"
         rows = await self._database.query(sql)
         return _entry(rows[0]) if rows else None
@@ -100,9 +100,9 @@ def _chats_of(user: UserId) -> list[Value]:
     return [user, len(start), start]
 
 
-def _body(entry: Entry) -> str:
+def _body(entry: ChatMessage) -> str:
     return _ENTRY.dump_json(entry, exclude={"position", "thread_end"}).decode()
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: Row) -> ChatMessage:
     return replace(_ENTRY.validate_json(row[1]), position=row[0], thread_end=row[2] or 0)

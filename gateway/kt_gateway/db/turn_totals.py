@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from kt_engine.session.events import Entry, TurnFinished
+from kt_engine.session.events import LogEntry, TurnFinished
 from kt_engine.session.turn import Step
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.journal import Journal
@@ -36,15 +36,15 @@ class Totals:
     usd: float = 0.0
 
 
-def record_turn(journal: Journal, entry: Entry) -> None:
+def record_turn(journal: Journal, entry: LogEntry) -> None:
     """A sub-agent's or summariser's turn adds to the cost alone."""
     if not isinstance(end := entry.event, TurnFinished):
         return
     turn = journal.turn
     usage = sum((step.usage for step in turn.steps), end.unreported)
     counts = int(not turn.handoff)
-    failed = counts * (end.status == "failed")
-    timed = counts * (end.status == "done" and not any(map(_asked_a_person, turn.steps)))
+    failed = int(counts and end.status == "failed")
+    timed = int(counts and end.status == "done" and not any(map(_asked_a_person, turn.steps)))
     since = int(entry.at // _QUARTER) * _QUARTER
     figures = since, counts, failed, timed, usage.total_tokens, usage.usd
     journal.write(Statement(_ADD, [*figures, entry.at, timed, journal.session.id, turn.position]))

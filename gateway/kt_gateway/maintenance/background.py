@@ -21,7 +21,7 @@ _RETRY_SECONDS = 30
 _REST = 10  # times as long as a rewrite took, so that no one can hold up all chats by erasing
 
 
-async def keep_house(services: Services) -> None:
+async def run_maintenance(services: Services) -> None:
     await _attempt("Erasing", take_up_erasures(services))
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_attempt("Indexing older sessions", backfill(services.store)))

@@ -13,14 +13,14 @@ from pydantic import TypeAdapter
 
 from kt_engine.errors import ConfigError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.files import Found, walk
+from kt_gateway.maintenance.files import WalkedFile, walk
 from kt_gateway.maintenance.snapshot import take_snapshot
 
 MANIFEST = "backup.json"
 
 
 @dataclass(frozen=True, slots=True)
-class Manifest:
+class BackupManifest:
     """The archive's first member. It is stored: add fields only with defaults."""
 
     homes: tuple[str, ...]
@@ -28,7 +28,7 @@ class Manifest:
     made_at: float
 
 
-MANIFESTS = TypeAdapter(Manifest)
+MANIFESTS = TypeAdapter(BackupManifest)
 
 
 @dataclass(slots=True)
@@ -73,7 +73,9 @@ def _archive_path(folder: DataFolder, to: Path, now: float) -> Path:
 def _fill(
     archive: tarfile.TarFile, folder: DataFolder, snapshot: Path, now: float, made: Backup
 ) -> None:
-    manifest = MANIFESTS.dump_json(Manifest((str(folder.path), str(folder.path.resolve())), now))
+    manifest = MANIFESTS.dump_json(
+        BackupManifest((str(folder.path), str(folder.path.resolve())), now)
+    )
     info = tarfile.TarInfo(MANIFEST)
     info.size, info.mtime = len(manifest), int(now)
     archive.addfile(info, io.BytesIO(manifest))
@@ -85,7 +87,7 @@ def _fill(
             _add(archive, found, str(found.path.relative_to(folder.path)), made)
 
 
-def _add(archive: tarfile.TarFile, found: Found, name: str, made: Backup) -> None:
+def _add(archive: tarfile.TarFile, found: WalkedFile, name: str, made: Backup) -> None:
     """A link is kept as a link. Pipes and sockets are left out."""
     info, mode, content = tarfile.TarInfo(name), found.status.st_mode, None
     info.mode, info.mtime = mode & 0o777, int(found.status.st_mtime)

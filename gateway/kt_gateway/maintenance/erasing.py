@@ -52,7 +52,7 @@ async def finish(services: Services) -> None:
         done = store.outbox.post(erasure.address, Output(_DONE, erasure.ref))
         with suppress(GuardError):  # another process was first
             await store.database.commit(erasures.end(erasure), done)
-        services.dispatcher.check_mail(erasure.address)
+        services.dispatcher.wake(erasure.address)
         _trash(erasure, services).close()
 
 

@@ -13,14 +13,14 @@ _DEEPEST = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class WalkedFile:
     path: Path
     status: os.stat_result
     folder: int
     """The open folder that it is in. Unlike its path, that cannot be swapped for a link."""
 
 
-def walk(root: Path, skipped: Callable[[str], None] = lambda _: None) -> Iterator[Found]:
+def walk(root: Path, skipped: Callable[[str], None] = lambda _: None) -> Iterator[WalkedFile]:
     """All that is under the root, each folder before what is in it. Things may vanish meanwhile."""
 
     def unreadable(error: OSError) -> None:
@@ -43,7 +43,7 @@ def walk(root: Path, skipped: Callable[[str], None] = lambda _: None) -> Iterato
             except OSError as error:
                 unreadable(error)
             else:
-                yield Found(here / name, status, folder)
+                yield WalkedFile(here / name, status, folder)
 
 
 def remove_older(root: Path, before: float) -> int:

@@ -12,13 +12,13 @@ from pydantic import ValidationError
 
 from kt_engine.errors import ConfigError, ConflictError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, Manifest
+from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, BackupManifest
 from kt_gateway.maintenance.snapshot import settle_snapshot
 
 _DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValidationError)
 
 
-def restore(folder: DataFolder, backup: Path) -> Manifest:
+def restore(folder: DataFolder, backup: Path) -> BackupManifest:
     """Nothing is put in place until all of it has been unpacked and checked."""
     if not backup.is_file():
         raise ConfigError(f"there is no file {backup}")
@@ -43,7 +43,7 @@ def restore(folder: DataFolder, backup: Path) -> Manifest:
     return manifest
 
 
-def _unpack(backup: Path, into: DataFolder) -> Manifest:
+def _unpack(backup: Path, into: DataFolder) -> BackupManifest:
     with gzip.open(backup) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
         first = archive.next()
         if not first or first.name != MANIFEST or not first.isfile():

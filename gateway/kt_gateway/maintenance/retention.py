@@ -75,7 +75,7 @@ async def _sessions(services: Services, before: float, *, one_offs: bool) -> int
 
 
 async def _old(services: Services, before: float, one_offs: bool) -> AsyncIterator[Row]:
-    sql, after = _OLD.format(_ONE_RUN * one_offs), ""
+    sql, after = _OLD.format(_ONE_RUN if one_offs else ""), ""
     while page := await services.store.database.scan(sql, after, before, _PAGE):
         for row in page:
             yield row

@@ -15,7 +15,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.runs.accept import new_run_id
-from kt_gateway.db.runs import Ledger
+from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 
 
@@ -117,5 +117,5 @@ def _begun(store: Store, schedule: Schedule, grace: float) -> list[Statement]:
     why, source = "Its time had passed when it was first read.", source_of(schedule.id)
     return [
         table.put(schedule),
-        Ledger(store).add_unrun(new_run_id(), source, "missed", why, timing.at),
+        RunTable(store).add_unrun(new_run_id(), source, "missed", why, timing.at),
     ]

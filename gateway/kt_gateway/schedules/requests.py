@@ -14,13 +14,13 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
 from kt_gateway.core.routing import Router
 from kt_gateway.core.runs.pools import SCHEDULES
-from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.runs.targets import Targets
 from kt_gateway.db.addresses import address_of, dm_address, target_of
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.people import People
 from kt_gateway.db.posts import Posts
-from kt_gateway.db.schedules import Errand, Schedule, source_of
+from kt_gateway.db.schedules import ChatSchedule, Schedule, source_of
 from kt_gateway.members.roster import Roster
 from kt_gateway.schedules.configured import Declarations
 
@@ -34,7 +34,7 @@ class CannotRunError(ConflictError):
         """Whether its owner can still be written to."""
 
 
-class Orders:
+class RequestBuilder:
     def __init__(self, config: Config, store: Store, declarations: Declarations) -> None:
         self._config = config
         self._store = store
@@ -43,10 +43,10 @@ class Orders:
         self._targets = Targets(config, store)
         self._router = Router(config.settings.routes, next(iter(config.creatures)))
 
-    async def order(
+    async def request(
         self, schedule: Schedule, due: float, *, key: str | None = None, late: bool = False
-    ) -> Order:
-        blank = Order(
+    ) -> RunRequest:
+        blank = RunRequest(
             principal=Principal("schedule", source_of(schedule.id), schedule.id),
             creature=schedule.creature,
             pool=SCHEDULES,
@@ -54,21 +54,21 @@ class Orders:
             due_at=due,
             report_to=self.owners(schedule),
         )
-        if schedule.errand:
-            order = await self._for_errand(blank, schedule, schedule.errand)
+        if schedule.chat_schedule:
+            request = await self._from_chat(blank, schedule, schedule.chat_schedule)
         else:
-            order = await self._as_declared(blank, schedule)
+            request = await self._as_declared(blank, schedule)
         if not late:
-            return order
+            return request
         lateness = f"This is late: it was due {local_time(due, schedule.timing.zone)}."
-        if order.text:
-            return replace(order, text=f"{order.text}\n\n({lateness})")
-        return replace(order, heading=f"{order.heading}\n[{lateness} Say so.]".strip())
+        if request.text:
+            return replace(request, text=f"{request.text}\n\n({lateness})")
+        return replace(request, heading=f"{request.heading}\n[{lateness} Say so.]".strip())
 
     def owners(self, schedule: Schedule) -> list[Address]:
         """Who is told of its trouble."""
-        if (errand := schedule.errand) and errand.creator.kind == "person":
-            address, standing = errand.target.address, errand.target.standing
+        if (chat_schedule := schedule.chat_schedule) and chat_schedule.creator.kind == "person":
+            address, standing = chat_schedule.target.address, chat_schedule.target.standing
             return [dm_address(address.outlet, standing.user)]
         if notify := self._config.settings.notify:
             return [address_of(to.account, to.place) for to in notify]
@@ -76,7 +76,7 @@ class Orders:
         owners[WEB] = frozenset([OPERATOR])
         return [dm_address(name, user) for name, who in owners.items() for user in users_in(who)]
 
-    async def _as_declared(self, blank: Order, schedule: Schedule) -> Order:
+    async def _as_declared(self, blank: RunRequest, schedule: Schedule) -> RunRequest:
         if not (declared := self._declarations.get(schedule.id, self._store.clock.now())):
             raise CannotRunError("it is not in the config")
         run, creature, session = declared.run, self._config.creature_of(declared.run), None
@@ -94,32 +94,34 @@ class Orders:
             timeout=run.timeout,
         )
 
-    async def _for_errand(self, blank: Order, schedule: Schedule, errand: Errand) -> Order:
-        creator, payer = errand.creator, None
-        if errand.target.address.outlet not in (*self._config.accounts, WEB):
+    async def _from_chat(
+        self, blank: RunRequest, schedule: Schedule, chat_schedule: ChatSchedule
+    ) -> RunRequest:
+        creator, payer = chat_schedule.creator, None
+        if chat_schedule.target.address.outlet not in (*self._config.accounts, WEB):
             raise CannotRunError("its platform is gone", may_tell=False)
-        if creator.kind == "person" and not await self._is_allowed(errand):
+        if creator.kind == "person" and not await self._is_allowed(chat_schedule):
             raise CannotRunError("whoever made it is no longer allowed", may_tell=False)
         if schedule.creature not in self._config.creatures:
             raise CannotRunError("its creature is gone")
         if creator.kind == "person":
-            if not await self._reaches(schedule, errand):
+            if not await self._reaches(schedule, chat_schedule):
                 raise CannotRunError("its creature no longer answers in that chat")
             payer = await self._people.now_known_as(creator.id)
         name = json.dumps(creator.name, ensure_ascii=False)
         now = local_time(self._store.clock.now(), schedule.timing.zone)
         return replace(
             blank,
-            prompt=errand.prompt,
+            prompt=chat_schedule.prompt,
             heading=f"[{name} scheduled this earlier, and for them it is now {now}."
             " Do it now, and do not schedule it again. Your answer goes to their chat.]",
-            text=errand.text,
-            targets=[await self._targets.renewed(errand.target)],
+            text=chat_schedule.text,
+            targets=[await self._targets.renewed(chat_schedule.target)],
             payer=payer,
         )
 
-    async def _is_allowed(self, errand: Errand) -> bool:
-        account, standing = errand.target.address.outlet, errand.target.standing
+    async def _is_allowed(self, chat_schedule: ChatSchedule) -> bool:
+        account, standing = chat_schedule.target.address.outlet, chat_schedule.target.standing
         if account == WEB:
             return standing.user == OPERATOR or bool(
                 await Roster(self._store).member(standing.user)
@@ -136,10 +138,13 @@ class Orders:
             for pairing in await self._people.pairings()
         )
 
-    async def _reaches(self, schedule: Schedule, errand: Errand) -> bool:
+    async def _reaches(self, schedule: Schedule, chat_schedule: ChatSchedule) -> bool:
         """By a route, or because it is a thread that a run of that creature opened."""
-        account, place = errand.target.address.outlet, target_of(errand.target.address)
-        if not (route := self._router.match(account, errand.target.standing)):
+        account, place = (
+            chat_schedule.target.address.outlet,
+            target_of(chat_schedule.target.address),
+        )
+        if not (route := self._router.match(account, chat_schedule.target.standing)):
             return False
         if schedule.creature in route.creature or not isinstance(place, Place):
             return schedule.creature in route.creature

@@ -22,7 +22,7 @@ from kt_gateway.core.runs.pools import SCHEDULES
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.requests import CannotRunError, Orders
+from kt_gateway.schedules.requests import CannotRunError, RequestBuilder
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ class Overdue:
 
 
 class Alarm:
-    def __init__(self, bell: asyncio.Event) -> None:
-        self._bell = bell
+    def __init__(self, wakeup: asyncio.Event) -> None:
+        self._wakeup = wakeup
         self._scheduler: Any = None
 
     def ring_in(self, seconds: float) -> None:
@@ -70,20 +70,20 @@ class Alarm:
             self._scheduler.shutdown(wait=False)
 
     async def _ring(self) -> None:
-        self._bell.set()
+        self._wakeup.set()
 
 
-async def keep_schedules(services: Services) -> None:
-    scheduler, bell, clock = Scheduler(services), services.schedules_changed, services.store.clock
+async def run_scheduler(services: Services) -> None:
+    scheduler, wakeup, clock = Scheduler(services), services.schedules_changed, services.store.clock
 
     def notice_failure(signal: Signal) -> None:
         ended = signal.event if signal.turn.principal.kind == "schedule" else None
         if isinstance(ended, TurnFinished) and ended.status != "done":
-            bell.set()
+            wakeup.set()
 
-    with closing(Alarm(bell)) as alarm, services.engine.subscribed(notice_failure):
+    with closing(Alarm(wakeup)) as alarm, services.engine.subscribed(notice_failure):
         while True:
-            bell.clear()
+            wakeup.clear()
             try:
                 nearest = await scheduler.round()
             except Exception as error:
@@ -95,7 +95,7 @@ async def keep_schedules(services: Services) -> None:
             if nearest is None or nearest > clock.now():
                 if nearest:
                     alarm.ring_in(nearest - clock.now())
-                await clock.wait(bell, _BACKSTOP_SECONDS)
+                await clock.wait(wakeup, _BACKSTOP_SECONDS)
 
 
 class Scheduler:
@@ -110,7 +110,7 @@ class Scheduler:
         if (config := self._services.config) is not self._config:
             self._limits = config.settings.scheduling
             self._declarations = Declarations(config, self._services.engine.creatures)
-            self._orders = Orders(config, self._store, self._declarations)
+            self._requests = RequestBuilder(config, self._store, self._declarations)
             await self._declarations.reconcile(self._store, starting=not self._config, serving=True)
             self._config = config
         for schedule in await self._table.failing(SCHEDULES, self._limits.pause_after):
@@ -143,10 +143,10 @@ class Scheduler:
         if (due := found.to_run) is not None:
             is_one_off = isinstance(timing, Once)
             late = is_one_off and now - due > min(grace, _LATE_SECONDS)
-            order = await self._orders.order(schedule, due, key=repr(due), late=late)
+            request = await self._requests.request(schedule, due, key=repr(due), late=late)
             idle = [] if is_one_off else [self._table.require_idle(schedule.id)]
             try:
-                if (await self._services.runs.submit(order, *rows, *idle)).is_new:
+                if (await self._services.runs.submit(request, *rows, *idle)).is_new:
                     return
             except GuardError as error:
                 if error.statement not in idle:
@@ -156,8 +156,8 @@ class Scheduler:
 
     async def _pause_for_failing(self, schedule: Schedule) -> None:
         times, detail = self._limits.pause_after, ""
-        if not schedule.errand:  # a model's errors are for operators alone
-            runs = await self._services.runs.ledger.history(source_of(schedule.id), 20)
+        if not schedule.chat_schedule:  # a model's errors are for operators alone
+            runs = await self._services.runs.table.history(source_of(schedule.id), 20)
             errors = (run.error for run in runs if run.status == "failed")
             detail = f" The last error: {literal(next(errors, '')[:300])}."
         why = f"it failed {times} times in a row" if times > 1 else "it failed"
@@ -173,20 +173,20 @@ class Scheduler:
         notice = Output(
             f"I have paused the schedule {literal(schedule.id)}, because {why}.{detail}"
             f" To go on with it, send me {literal(f'!schedules resume {schedule.id}')}"
-            + ("." if schedule.errand else " in a direct message.")
+            + ("." if schedule.chat_schedule else " in a direct message.")
         )
-        owners = self._orders.owners(schedule) if tell else []
+        owners = self._requests.owners(schedule) if tell else []
         notices = [self._store.outbox.post(owner, notice) for owner in owners]
         with suppress(GuardError):  # another process was first
             pause = self._table.pause(schedule.id, f"because {why}", guard=True)
             await self._store.database.commit(pause, *rows, *notices)
             log.warning("The schedule %s is paused, because %s", schedule.id, why)
             for owner in owners:
-                self._services.dispatcher.check_mail(owner)
+                self._services.dispatcher.wake(owner)
 
     def _missed(self, schedule: Schedule, why: str, due: float) -> Statement:
-        ledger = self._services.runs.ledger
-        return ledger.add_unrun(new_run_id(), source_of(schedule.id), "missed", why, due)
+        table = self._services.runs.table
+        return table.add_unrun(new_run_id(), source_of(schedule.id), "missed", why, due)
 
 
 def overdue(timing: Timing, first: float, now: float, grace: float) -> Overdue:
@@ -203,6 +203,8 @@ def overdue(timing: Timing, first: float, now: float, grace: float) -> Overdue:
     if not (count := len(dues) - (to_run == dues[-1])):
         return Overdue(to_run, "")
     runs = (
-        f"Over {_MOST_COUNTED} runs" if count > _MOST_COUNTED else f"{count} run{'s' * (count > 1)}"
+        f"Over {_MOST_COUNTED} runs"
+        if count > _MOST_COUNTED
+        else f"{count} run{'s' if count > 1 else ''}"
     )
     return Overdue(to_run, f"{runs} fell due while the gateway was down or asleep.")

@@ -13,13 +13,13 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
-from kt_gateway.core.runs.accept import Receipt, accept
+from kt_gateway.core.runs.accept import RunReceipt, accept
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of, describe
-from kt_gateway.db.runs import Ledger, Run
+from kt_gateway.db.runs import Run, RunTable
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.requests import CannotRunError, Orders
+from kt_gateway.schedules.requests import CannotRunError, RequestBuilder
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +72,15 @@ class Schedules:
     async def get(self, id: str) -> ScheduleInfo:
         return self._info(await self._find(id))
 
-    async def run_now(self, id: str) -> Receipt:
+    async def run_now(self, id: str) -> RunReceipt:
         """An extra run, also of one that is paused. Its next due time stays."""
         schedule, idle = await self._find(id), self._table.require_idle(id)
-        orders = Orders(self._config, self._store, self._declarations)
+        requests = RequestBuilder(self._config, self._store, self._declarations)
         try:
-            order = await orders.order(schedule, self._store.clock.now())
+            request = await requests.request(schedule, self._store.clock.now())
             if self._services:
-                return await self._services.runs.submit(order, idle)
-            return await accept(self._store, order, idle, zone=self._config.settings.timezone)
+                return await self._services.runs.submit(request, idle)
+            return await accept(self._store, request, idle, zone=self._config.settings.timezone)
         except CannotRunError as error:
             raise CannotRunError(f"`{id}` cannot run: {error}") from None
         except GuardError:
@@ -100,13 +100,13 @@ class Schedules:
         return self._info(replace(schedule, paused=""))
 
     async def delete(self, id: str) -> None:
-        if not (await self._find(id)).errand:
+        if not (await self._find(id)).chat_schedule:
             raise ConflictError(f"`{id}` is in the config. Remove it there, or pause it")
         await self._commit(self._table.delete(id))
 
     async def history(self, id: str, limit: int = 20, before: int | None = None) -> list[Run]:
         """The latest first, also of one that is gone. `before` is a run's number."""
-        runs = await Ledger(self._store).history(source_of(well_formed(id)), limit, before)
+        runs = await RunTable(self._store).history(source_of(well_formed(id)), limit, before)
         if not runs and before is None:
             await self._find(id)
         return runs
@@ -128,16 +128,20 @@ class Schedules:
             self._services.schedules_changed.set()
 
     def _info(self, schedule: Schedule) -> ScheduleInfo:
-        id, errand = schedule.id, schedule.errand
+        id, chat_schedule = schedule.id, schedule.chat_schedule
         prompt, text, places = "", "", []
-        if errand:
-            prompt, text, places = errand.prompt, errand.text, [describe(errand.target.address)]
+        if chat_schedule:
+            prompt, text, places = (
+                chat_schedule.prompt,
+                chat_schedule.text,
+                [describe(chat_schedule.target.address)],
+            )
         elif declared := self._declarations.get(id, self._store.clock.now()):
             run = declared.run
             prompt, text, places = run.prompt, run.text, [*map(_named, run.deliver_to)]
         return ScheduleInfo(
             id=id,
-            origin="chat" if errand else "trigger" if "." in id else "config",
+            origin="chat" if chat_schedule else "trigger" if "." in id else "config",
             creature=schedule.creature,
             when=str(schedule.timing),
             timezone=schedule.timing.zone,
@@ -146,7 +150,7 @@ class Schedules:
             prompt=redact(prompt),
             text=redact(text),
             deliver_to=tuple(places),
-            creator=errand.creator.id if errand else None,
+            creator=chat_schedule.creator.id if chat_schedule else None,
         )
 
 

@@ -21,9 +21,9 @@ from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
 from kt_gateway.core.services import Later, Services
 from kt_gateway.db.addresses import Origin, Target
-from kt_gateway.db.schedules import Errand, Schedule, ScheduleTable, source_of
+from kt_gateway.db.schedules import ChatSchedule, Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.phrases import parse_when
-from kt_gateway.schedules.viewer import Viewer, in_words
+from kt_gateway.schedules.viewer import ScheduleViewer, in_words
 from kt_gateway.schedules.zones import find_zone
 
 _LONGEST_TASK = 4000
@@ -94,13 +94,15 @@ class _Actions:
         # A crash may have cut this very call off, after it had done its work.
         if stored := await self._table.get(id):
             return _confirmation(stored)
-        if await services.runs.ledger.history(source_of(id), 1):
+        if await services.runs.table.history(source_of(id), 1):
             return "It was scheduled, and has run already."
         if not 0 < len(text.strip() + prompt.strip()) <= _LONGEST_TASK:
             raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
         timing, next_at = await self._timing(when, timezone, creator)
-        errand = Errand(creator, target, prompt.strip(), text.strip())
-        schedule = Schedule(id, context.agent_name.partition("/")[0], timing, next_at, "", errand)
+        chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
+        schedule = Schedule(
+            id, context.agent_name.partition("/")[0], timing, next_at, "", chat_schedule
+        )
         within_limit = self._table.require_at_most(limits.max_per_person, creator.id, id)
         try:
             await services.store.database.commit(self._table.put(schedule), within_limit)
@@ -127,9 +129,9 @@ class _Actions:
         await self.services.store.database.commit(self._table.delete(schedule.id))
         return "Deleted."
 
-    async def _viewer(self, context: ToolContext) -> Viewer:
+    async def _viewer(self, context: ToolContext) -> ScheduleViewer:
         asker, _ = await self._asker(context)
-        return Viewer(self.services, asker.id, context.audience)
+        return ScheduleViewer(self.services, asker.id, context.audience)
 
     async def _asker(self, context: ToolContext) -> tuple[Principal, Target]:
         """The run of a person's schedule acts for them, and any other run for itself."""

@@ -13,7 +13,7 @@ _LONGEST_GIST = 120
 
 
 @dataclass(frozen=True, slots=True)
-class Viewer:
+class ScheduleViewer:
     services: Services
     who: PrincipalId
     """As they are known now, after any `/link`."""
@@ -28,7 +28,11 @@ class Viewer:
             return await table.made_in(self.audience.id)
         own = await table.made_by(self.who)
         if self.audience != Audience("person", self.who):  # a run, whose answer others read
-            return [s for s in own if s.errand and s.errand.target.audience == self.audience]
+            return [
+                s
+                for s in own
+                if s.chat_schedule and s.chat_schedule.target.audience == self.audience
+            ]
         return [*own, *await table.from_config()] if self.is_owner else own
 
     async def find(self, id: str) -> Schedule | None:
@@ -37,19 +41,25 @@ class Viewer:
 
     async def may_change(self, schedule: Schedule) -> bool:
         """Of those that they see."""
-        if self.is_owner or not schedule.errand:
+        if self.is_owner or not schedule.chat_schedule:
             return self.is_owner
-        return await self.services.people.now_known_as(schedule.errand.creator.id) == self.who
+        return (
+            await self.services.people.now_known_as(schedule.chat_schedule.creator.id) == self.who
+        )
 
     def line(self, schedule: Schedule) -> str:
         line = f"{literal(schedule.id)}: {in_words(schedule)}"
-        if not (errand := schedule.errand):
+        if not (chat_schedule := schedule.chat_schedule):
             return line
-        gist = errand.text or errand.prompt
+        gist = chat_schedule.text or chat_schedule.prompt
         line += f" {literal(gist[:_LONGEST_GIST] + '…' * (len(gist) > _LONGEST_GIST))}"
         if self.audience.kind == "room":
-            return f"{line}, by {literal(errand.creator.name)}"
-        return f"{line}, in {literal(describe(errand.target.address))}" if errand.room else line
+            return f"{line}, by {literal(chat_schedule.creator.name)}"
+        return (
+            f"{line}, in {literal(describe(chat_schedule.target.address))}"
+            if chat_schedule.room
+            else line
+        )
 
 
 def in_words(schedule: Schedule) -> str:

@@ -12,7 +12,7 @@ from kt_engine.store.store import Store
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.core.account import Account
 from kt_gateway.core.services import Services
-from kt_gateway.db.transcript import StoredTranscript
+from kt_gateway.db.transcript import StoredChatHistory
 from kt_gateway.web.access import Access
 from kt_gateway.web.api.routes import add_api
 from kt_gateway.web.server.credentials import Credentials
@@ -46,7 +46,7 @@ class Site:
 
 
 def browser_chat(store: Store) -> WebAdapter:
-    return WebAdapter(StoredTranscript(store.database), MENU)
+    return WebAdapter(StoredChatHistory(store.database), MENU)
 
 
 async def build_site(

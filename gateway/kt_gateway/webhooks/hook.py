@@ -18,7 +18,7 @@ class Ignored:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class HookPlan:
     id: str | None = None
     session: str | None = None
     text: str = ""
@@ -46,16 +46,16 @@ class Hook:
                 raise config.document.error(("webhooks", name, key), "fill it in, or leave it out")
         self._when = self._templates.pop("when", None)
 
-    def plan(self, payload: Payload) -> Plan | Ignored:
+    def plan(self, payload: Payload) -> HookPlan | Ignored:
         if self.settings.verify == "github" and payload.headers.get("x-github-event") == "ping":
             return Ignored("it is GitHub's ping")
         try:
             if self._when and not self._when.render(payload):
                 return Ignored("`when` is false")
         except RenderError as error:
-            return Plan(error=str(error))
+            return HookPlan(error=str(error))
         made, errors = self._render(payload)
-        return Plan(
+        return HookPlan(
             id=made.get("id") or senders_id(self.settings, payload) or None,
             session=made.get("session") or None,
             text=made.get("text", ""),

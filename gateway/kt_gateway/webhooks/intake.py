@@ -8,13 +8,13 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.store.database import Statement
 from kt_gateway.core.notices import literal, operator_addresses
-from kt_gateway.core.rate_limiter import Windows
-from kt_gateway.core.runs.accept import Receipt, new_run_id
+from kt_gateway.core.rate_limiter import RateLimiter
+from kt_gateway.core.runs.accept import RunReceipt, new_run_id
 from kt_gateway.core.runs.pools import webhook_pool
-from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.services import Services
 from kt_gateway.webhooks.errors import BackloggedError
-from kt_gateway.webhooks.hook import Hook, Plan
+from kt_gateway.webhooks.hook import Hook, HookPlan
 
 log = logging.getLogger(__name__)
 
@@ -28,23 +28,25 @@ class Intake:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._notices: Windows[tuple[str, str]] = Windows(Rate(1, 3600), services.store.clock)
+        self._notices: RateLimiter[tuple[str, str]] = RateLimiter(
+            Rate(1, 3600), services.store.clock
+        )
 
     @property
     def _operators(self) -> list[Address]:
         return operator_addresses(self._services.settings.notify, self._services.accounts)
 
-    async def take(self, hook: Hook, plan: Plan) -> Receipt:
+    async def take(self, hook: Hook, plan: HookPlan) -> RunReceipt:
         if not plan.error:
             return await self._submit(hook, plan)
         log.warning("Webhook %s failed: %s", hook.name, plan.error)
-        ledger = self._services.runs.ledger
+        table = self._services.runs.table
         if plan.text:
             receipt = await self._submit(hook, plan)
-            rows = [ledger.fault(receipt.run, plan.error)] if receipt.run else []
+            rows = [table.fault(receipt.run, plan.error)] if receipt.run else []
         else:
-            receipt, now = Receipt(run := new_run_id(), None, True), self._store.clock.now()
-            rows = [ledger.add_unrun(run, hook.principal.id, "failed", plan.error, now)]
+            receipt, now = RunReceipt(run := new_run_id(), None, True), self._store.clock.now()
+            rows = [table.add_unrun(run, hook.principal.id, "failed", plan.error, now)]
         notice = (
             f"A delivery to the webhook `{hook.name}` failed: {literal(plan.error)}."
             f" `kt-gateway hooks history {hook.name}` lists any others."
@@ -52,9 +54,9 @@ class Intake:
         await self._tell(hook, "failed", notice, *rows)
         return receipt
 
-    async def _submit(self, hook: Hook, plan: Plan) -> Receipt:
+    async def _submit(self, hook: Hook, plan: HookPlan) -> RunReceipt:
         runs, settings = self._services.runs, hook.settings
-        order = Order(
+        run_request = RunRequest(
             principal=hook.principal,
             creature=hook.creature,
             pool=webhook_pool(hook.name),
@@ -70,11 +72,11 @@ class Intake:
             timeout=settings.timeout,
             report_to=self._operators,
         )
-        if not await runs.has_room(order, settings.max_backlog):
+        if not await runs.has_room(run_request, settings.max_backlog):
             full = f"has reached its `max_backlog` of {settings.max_backlog}"
             await self._tell(hook, "full", f"The webhook `{hook.name}` {full}, and refuses more.")
             raise BackloggedError(f"this webhook {full}. Try again later")
-        return await runs.submit(order)
+        return await runs.submit(run_request)
 
     async def _tell(self, hook: Hook, trouble: str, text: str, *rows: Statement) -> None:
         """At most once an hour for each trouble. The rows are committed in any case."""
@@ -84,10 +86,10 @@ class Intake:
         if batch := [*rows, *(self._store.outbox.post(to, Output(text)) for to in addresses)]:
             await self._store.database.commit(*batch)
         for address in addresses:
-            self._services.dispatcher.check_mail(address)
+            self._services.dispatcher.wake(address)
 
 
-def _key(plan: Plan) -> str | None:
+def _key(plan: HookPlan) -> str | None:
     """A failed delivery has a key of its own, so that it can run once its template is mended."""
     if plan.id is None:
         return None

@@ -15,11 +15,11 @@ from kt_engine.errors import StoreError
 from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
-from kt_gateway.core.rate_limiter import Windows
+from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.services import Services
 from kt_gateway.db.runs import Run
 from kt_gateway.webhooks.errors import RefusedError
-from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
+from kt_gateway.webhooks.hook import Hook, HookPlan, Ignored, source_of
 from kt_gateway.webhooks.intake import Intake
 from kt_gateway.webhooks.payload import check_size, parse
 from kt_gateway.webhooks.signatures import verify
@@ -38,14 +38,14 @@ def check_webhooks(config: Config) -> None:
 
 
 def hook_routes(services: Services) -> list[web.RouteDef]:
-    door = _Door(services)
+    door = _HookRoutes(services)
     return [
         web.post("/hooks/{name}{slash:/?}", door.guarded(door.deliver)),
         web.get("/hooks/{name}/runs/{run:[0-9a-f]+}", door.guarded(door.result)),
     ]
 
 
-class _Door:
+class _HookRoutes:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._hooks: dict[str, tuple[Config, Hook]] = {}
@@ -53,7 +53,7 @@ class _Door:
         self._runs = services.runs
         self._clock = services.store.clock
         self._public_url = (services.settings.http.public_url or "").rstrip("/")
-        self._logged: Windows[tuple[str, int]] = Windows(Rate(5, 60), self._clock)
+        self._logged: RateLimiter[tuple[str, int]] = RateLimiter(Rate(5, 60), self._clock)
 
     def _hook(self, name: str) -> Hook | None:
         config = self._services.config
@@ -83,7 +83,7 @@ class _Door:
         verify(hook.settings, request.headers, raw, self._clock.now())
         wait = _seconds_to_wait(request)
 
-        def read() -> Plan | Ignored:
+        def read() -> HookPlan | Ignored:
             return hook.plan(parse(hook.settings, request.headers.items(), raw))
 
         plan = await computed(read, is_large=len(raw) > _LARGE_BODY)
@@ -100,7 +100,7 @@ class _Door:
 
     async def result(self, request: web.Request) -> web.Response:
         id, wait = request.match_info["run"], _seconds_to_wait(request)
-        run = await self._runs.ledger.get(id)
+        run = await self._runs.table.get(id)
         if not run or run.source != source_of(request.match_info["name"]):
             return _problem(HTTPStatus.NOT_FOUND, "this webhook has no such run")
         if wait:

@@ -21,7 +21,7 @@ _LONGEST_REPEAT = 100_000
 _HIGHEST_POWER = 64
 
 
-class Sandbox(ImmutableSandboxedEnvironment):
+class TemplateSandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
     def __init__(self, *, allows_null: bool) -> None:

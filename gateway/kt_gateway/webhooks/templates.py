@@ -10,7 +10,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.webhooks.errors import RenderError
 from kt_gateway.webhooks.payload import Payload
-from kt_gateway.webhooks.sandbox import FieldsAsData, Sandbox
+from kt_gateway.webhooks.sandbox import FieldsAsData, TemplateSandbox
 
 _VARIABLES = {"body", "headers"}
 _USES_FILES = (nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)
@@ -21,8 +21,8 @@ _CUT = "\n[The rest was cut off.]"
 _NAMES = ("id", "session")
 """With a part missing or cut off, one of these would join unrelated deliveries."""
 
-_FOR_PROSE = Sandbox(allows_null=True)
-_FOR_NAMES = Sandbox(allows_null=False)
+_FOR_PROSE = TemplateSandbox(allows_null=True)
+_FOR_NAMES = TemplateSandbox(allows_null=False)
 
 
 class Template:
@@ -76,7 +76,7 @@ def _as_config_error(source: str) -> Iterator[None]:
         raise ConfigError(f"this is not valid Jinja: {error.message}{where}") from None
 
 
-def _check_names(tree: nodes.Template, sandbox: Sandbox) -> None:
+def _check_names(tree: nodes.Template, sandbox: TemplateSandbox) -> None:
     """Jinja would find most of these only when a delivery came."""
     if any(tree.find(kind) for kind in _USES_FILES):
         raise ConfigError("a webhook's template cannot use other files")

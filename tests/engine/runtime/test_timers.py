@@ -9,7 +9,7 @@ import pytest
 import kt_engine as kt
 from kt_engine.config.timing import Cron, parse_cron
 from kt_engine.errors import ConfigError
-from kt_engine.runtime.io_modules import run_surfaces
+from kt_engine.runtime.io_modules import run_io_modules
 from kt_engine.util.background import in_background
 from tests.engine.harness import settings_of
 from tests.waiting import until
@@ -74,7 +74,7 @@ async def test_a_cron_trigger_waits_for_its_time_in_its_zone(bench, model):
     due = datetime.fromisoformat("2027-03-01T22:15Z").timestamp()
     bench.clock.skip(due - 6 * 3600 - bench.clock.now())
     await bench.start(creature=bench.creature(triggers=[cron]))
-    async with in_background(run_surfaces(bench.engine, bench.engine.creatures["c"], "s")):
+    async with in_background(run_io_modules(bench.engine, bench.engine.creatures["c"], "s")):
         await bench.clock.skip_until(lambda: model.requests or bench.clock.now() > due, step=3601)
         await bench.ended()
     [first, *_] = await bench.store.log.read("s")

@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 import pytest
 
 from kt_engine.errors import SessionLockedError, StoreError
-from kt_engine.session.events import ContextChanged, Entry
+from kt_engine.session.events import ContextChanged, LogEntry
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.store.codec import INPUTS
@@ -38,7 +38,7 @@ def insert(number):
 
 async def append(store, session, after, name):
     await store.log.append(
-        session, [Entry(after + 1, 0, ContextChanged(name))], after=after, turn=None
+        session, [LogEntry(after + 1, 0, ContextChanged(name))], after=after, turn=None
     )
 
 

@@ -10,7 +10,7 @@ from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web.addresses import system_resolver
 from kt_engine.tools.web.fetch import web_fetch
-from kt_engine.tools.web.transport import Reply
+from kt_engine.tools.web.transport import HttpReply
 from tests.engine.tools.calling import context_in
 
 PUBLIC = "93.184.216.34"
@@ -37,8 +37,8 @@ class FakeWeb:
     async def transport(self, request):
         self.requests.append(request)
         if location := self.redirects.get(str(request.url)):
-            return Reply(302, location=location)
-        return Reply(200, b"arrived", "text/plain")
+            return HttpReply(302, location=location)
+        return HttpReply(200, b"arrived", "text/plain")
 
     async def fetch(self, url, **options):
         tool = web_fetch(ToolSetup(options), resolve=self.resolve, transport=self.transport)

@@ -263,10 +263,10 @@ def log_of(turns):
 
 @given(st.lists(st.lists(st.integers(0, 3), max_size=4), min_size=1, max_size=4))
 def test_no_cut_parts_a_call_from_its_result_and_reading_from_its_floor_gives_the_same(turns):
-    entries = [events.Entry(n, 0, event) for n, event in enumerate(log_of(turns), 1)]
+    entries = [events.LogEntry(n, 0, event) for n, event in enumerate(log_of(turns), 1)]
     for each in cuts_in(History(entries).transcript):
         swap = events.Compacted("Gist", each.upto, each.floor, Usage(), None, "", {})
-        whole = [*entries, events.Entry(len(entries) + 1, 0, swap)]
+        whole = [*entries, events.LogEntry(len(entries) + 1, 0, swap)]
         messages = History(whole).messages
         assert messages == History(e for e in whole if e.position >= each.floor).messages
         asked = [c.id for m in messages if isinstance(m, AssistantMessage) for c in m.calls]

@@ -9,7 +9,7 @@ import pytest
 
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.core.leases import SoleTenure
+from kt_gateway.core.leases import SoleLeases
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says
 from tests.end_to_end.process import Process
@@ -191,6 +191,6 @@ async def test_a_duty_that_breaks_is_logged_and_begun_again(caplog):
         starts.append(hold)
         raise RuntimeError("it broke")
 
-    async with in_background(SoleTenure(store).whenever_held("a duty", duty)):
+    async with in_background(SoleLeases(store).whenever_held("a duty", duty)):
         await store.clock.skip_until(lambda: starts[1:])
     assert "it broke" in caplog.text

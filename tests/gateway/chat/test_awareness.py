@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kt_adapters import Place
-from kt_gateway.chat.rooms.ambient import Ambience
+from kt_gateway.chat.rooms.ambient import AmbientWatcher
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, fails, says
 from tests.emulators.slack import Slack
@@ -94,7 +94,7 @@ def ambient(**limits):
 async def runs_out(world):
     """Let time fly until no creature is considering anything."""
     await world.settled()
-    await world.clock.skip_until(lambda: not tasks_running(Ambience._watch), 5)
+    await world.clock.skip_until(lambda: not tasks_running(AmbientWatcher._watch), 5)
     await world.settled()
 
 
@@ -102,7 +102,7 @@ async def test_two_ambient_creatures_fall_silent_by_themselves(world, chat, mode
     model.respond = lambda request: says("And another thing!")
     await world.start(creatures=PAIR, route={"creature": ["pip", "moss"], **ambient()})
     await chat.say(world.ben, chat.room, "what a day")
-    await until(lambda: tasks_running(Ambience._watch))
+    await until(lambda: tasks_running(AmbientWatcher._watch))
     await runs_out(world)
     assert {text.split(":")[0] for text in chat.texts(chat.room)} == {"pip", "moss"}
     assert "And another thing!" in model.requests[-1].messages[-1][1]

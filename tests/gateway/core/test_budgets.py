@@ -41,7 +41,11 @@ async def start(world, **settings):
 async def spent(world, scope="total"):
     budgets = world.gateway.services.budgets
     sums = await budgets.spending.of_all(budgets.now.date())
-    return {purse.holder: figures for purse, figures in sums.items() if purse.scope == scope}
+    return {
+        budget_key.holder: figures
+        for budget_key, figures in sums.items()
+        if budget_key.scope == scope
+    }
 
 
 async def test_a_person_s_cap_stops_them_alone_until_the_next_day(world, chat, model):

@@ -7,7 +7,7 @@ from kt_adapters import Limits, Place, Rate, RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
-from kt_gateway.core.delivery.dispatcher import _Carrier
+from kt_gateway.core.delivery.dispatcher import _OutletWorkers
 from kt_gateway.core.delivery.pacer import Pacer
 from kt_gateway.db.addresses import address_of
 from tests.emulators.discord import Discord
@@ -76,11 +76,11 @@ async def test_typing_ends_with_the_turn(world, chat, model, ending):
     model.respond = lambda request: fails(400)
     await chat.say(world.ben, dm := chat.dm(world.ben), "go")
     await world.clock.skip_until(lambda: made(chat, "typing"))
-    assert tasks_running(_Carrier._run)
+    assert tasks_running(_OutletWorkers._run)
     hold.set()
     await chat.say(world.ben, dm, "/stop")
     await world.settled()
-    await until(lambda: not tasks_running(_Carrier._run))
+    await until(lambda: not tasks_running(_OutletWorkers._run))
 
 
 async def test_a_deleted_preview_does_not_take_the_reply_with_it(world, chat, model):

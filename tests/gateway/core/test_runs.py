@@ -91,7 +91,7 @@ async def test_a_pool_runs_so_many_at_once_and_the_rest_survive_a_restart(world,
     model.respond = lambda request: relay(request) if request.messages[1:] else world.work.call
     runs = [await submit(world, prompt=f"Job {number}") for number in range(5)]
     await world.work.begun(2)
-    assert await world.gateway.services.runs.ledger.backlogs() == {"schedules": 3}
+    assert await world.gateway.services.runs.table.backlogs() == {"schedules": 3}
     await world.start()
     world.work.finish()
     assert [(await result(world, run)).status for run in runs] == ["done"] * 5

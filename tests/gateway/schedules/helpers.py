@@ -41,7 +41,7 @@ async def ended(world, name, count):
     """Wait for so many runs to be over, and return all that are, the oldest first."""
 
     async def enough():
-        runs = await world.gateway.services.runs.ledger.history(f"schedule:{name}", 1000)
+        runs = await world.gateway.services.runs.table.history(f"schedule:{name}", 1000)
         over = [run for run in reversed(runs) if run.is_over]
         return len(over) >= count and over
 

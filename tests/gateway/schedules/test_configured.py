@@ -56,7 +56,7 @@ async def test_after_downtime_each_catches_up_once_within_its_grace_or_is_missed
         [missed] = await ended(world, f"early{number}", 1)
         assert (missed.status, missed.error[:6]) == ("missed", "1 run ")
         await ended(world, f"often{number}", 1)
-    assert await world.gateway.services.runs.ledger.backlogs() == {"schedules": 7}
+    assert await world.gateway.services.runs.table.backlogs() == {"schedules": 7}
     world.work.finish()
     for number in range(10):
         missed, run = await ended(world, f"often{number}", 2)

@@ -6,7 +6,7 @@ import pytest
 
 from kt_engine.session.parties import Audience, Principal
 from kt_engine.tools.tool import ToolContext
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.people import first_person_id
 from tests.emulators.discord import Discord
@@ -135,7 +135,7 @@ async def test_a_call_that_is_made_again_after_a_crash_adds_nothing(world, chat)
     dm, ben = chat.dm(world.ben), first_person_id("telegram", world.ben)
     context = ToolContext(
         *("worker", "session", Audience("person", ben), Principal("person", ben)),
-        *(address_of("telegram", dm), Origin(Standing(world.ben, (dm.chat,), True)).ref),
+        *(address_of("telegram", dm), Origin(AccessSubject(world.ben, (dm.chat,), True)).ref),
         *(world.folder, world.folder, "ticket", None),
     )
     arguments = {"when": "in 1m", "text": "Tea"}

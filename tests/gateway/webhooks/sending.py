@@ -49,4 +49,4 @@ async def post(world, path, body, headers=BEARER):
 
 async def runs(world, name):
     """The oldest first."""
-    return (await world.gateway.services.runs.ledger.history(f"webhook:{name}", 1000))[::-1]
+    return (await world.gateway.services.runs.table.history(f"webhook:{name}", 1000))[::-1]

@@ -10,7 +10,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
 from kt_engine.loader.compat.tool_names import is_known, our_names, skipped_tools, team_tools
-from kt_engine.loader.config_chain import Entry, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem
 
 _ANY_OF_MCP = "*.*"
 
@@ -41,20 +41,20 @@ def _all_but(names: Collection[str]) -> Iterator[str]:
         yield f"{stem}[!{onward}]*" if onward else f"{stem}?*"
 
 
-def check_approvals(lineage: Lineage, creature: Creature) -> None:
-    _require_tools(lineage, creature, lineage.joined("require_approval", str))
+def check_approvals(chain: ConfigChain, creature: Creature) -> None:
+    _require_tools(chain, creature, chain.joined("require_approval", str))
 
 
-def check_guarded(lineage: Lineage, creature: Creature, named: Iterable[Entry[str]]) -> None:
+def check_guarded(chain: ConfigChain, creature: Creature, named: Iterable[ConfigItem[str]]) -> None:
     """A plugin may also name built-in tools that the creature does not have."""
-    skipped = skipped_tools(lineage)
+    skipped = skipped_tools(chain)
     entries = [entry for entry in named if entry.spec in skipped or not is_known(entry.spec)]
-    _require_tools(lineage, creature, entries)
+    _require_tools(chain, creature, entries)
 
 
-def _require_tools(lineage: Lineage, creature: Creature, entries: list[Entry[str]]) -> None:
+def _require_tools(chain: ConfigChain, creature: Creature, entries: list[ConfigItem[str]]) -> None:
     """A misspelt name would guard nothing."""
-    names = {name for kin in creature.family() for name in kin.tools} | team_tools(lineage)
+    names = {name for kin in creature.family() for name in kin.tools} | team_tools(chain)
     servers = [n for kin in creature.family() for group in kin.toolsets for n in group.namespaces()]
     for entry in entries:
         first, dot, _ = our_names([entry.spec])[0].partition(".")
@@ -62,7 +62,7 @@ def _require_tools(lineage: Lineage, creature: Creature, entries: list[Entry[str
         if any(fnmatchcase(name, first) for name in valid):
             continue
         with entry.blamed():
-            if any(fnmatchcase(name, entry.spec) for name in skipped_tools(lineage)):
+            if any(fnmatchcase(name, entry.spec) for name in skipped_tools(chain)):
                 raise ConfigError(f"`{entry.spec}` guards a tool that is skipped. Remove both")
             what = "MCP server" if dot else "tool (for MCP, write `server.tool`)"
             raise ConfigError(f"`{entry.spec}` matches no {what}. {nearest(first, valid)}")

@@ -69,7 +69,7 @@ class SandboxOptions(Section):
         return self
 
 
-class Confinement:
+class SandboxPlugin:
     def __init__(self, options: SandboxOptions, blocked: set[str]) -> None:
         self.is_offline = options.denies("network")
         self.hidden = tuple(relative(path).resolve() for path in options.fs_deny)
@@ -82,7 +82,7 @@ class Confinement:
 
 def confined(host: Containment, plugins: Iterable[object]) -> tuple[Containment, bool]:
     """What these leave of what the host allows, and whether they deny the network."""
-    if not (boxes := [plugin for plugin in plugins if isinstance(plugin, Confinement)]):
+    if not (boxes := [plugin for plugin in plugins if isinstance(plugin, SandboxPlugin)]):
         return host, False
     hidden = (*host.hidden, *(path for box in boxes for path in box.hidden))
     sandbox = "auto" if host.sandbox == "off" else host.sandbox

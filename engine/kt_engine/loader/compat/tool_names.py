@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.spec import ModuleSpec
 
 COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
@@ -45,11 +45,11 @@ def is_known(name: str) -> bool:
     return name in spelt_out() or is_of_a_team(name) or is_lacking(name)
 
 
-def team_tools(lineage: Lineage) -> set[str]:
-    names = (entry.spec.name for entry in lineage.joined("tools", ModuleSpec))
+def team_tools(chain: ConfigChain) -> set[str]:
+    names = (entry.spec.name for entry in chain.joined("tools", ModuleSpec))
     return set(filter(is_of_a_team, names))
 
 
-def skipped_tools(lineage: Lineage) -> set[str]:
+def skipped_tools(chain: ConfigChain) -> set[str]:
     """Once the tools are loaded."""
-    return {entry.spec.name for entry in lineage.joined("tools", ModuleSpec) if entry.is_skipped}
+    return {entry.spec.name for entry in chain.joined("tools", ModuleSpec) if entry.is_skipped}

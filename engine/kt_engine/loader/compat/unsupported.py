@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from kt_engine.config.fields import typed
-from kt_engine.loader.config_chain import Entry, Lineage
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem
 from kt_engine.loader.spec import ModuleSpec, SubagentSpec
 from kt_engine.tools.memory.settings import EmbeddingSettings
 
@@ -59,31 +59,31 @@ _OF_A_TOOL = {
 }
 
 
-def skip_creature_keys(lineage: Lineage) -> None:
+def skip_creature_keys(chain: ConfigChain) -> None:
     for path, gap in _OF_A_CREATURE.items():
         key, *inner = path.split(".")
-        if _dug_out(lineage.value(key), inner) not in gap.harmless:
-            lineage.skip(key, gap.why, *inner)
-    if lineage.value("auth_mode") == "codex-oauth":
-        lineage.skip("auth_mode", "there is no signing in with a subscription. Use an API key")
-    embedding = _dug_out(lineage.value("memory"), ["embedding"])
+        if _dug_out(chain.value(key), inner) not in gap.harmless:
+            chain.skip(key, gap.why, *inner)
+    if chain.value("auth_mode") == "codex-oauth":
+        chain.skip("auth_mode", "there is no signing in with a subscription. Use an API key")
+    embedding = _dug_out(chain.value("memory"), ["embedding"])
     if isinstance(embedding, EmbeddingSettings):
         for key in embedding.unused:
-            lineage.skip("memory", "a local model in ONNX form is used here", "embedding", key)
+            chain.skip("memory", "a local model in ONNX form is used here", "embedding", key)
 
 
-def skip_subagent_keys(entry: Entry[SubagentSpec]) -> None:
+def skip_subagent_keys(entry: ConfigItem[SubagentSpec]) -> None:
     _skip(entry, dict(entry.spec), _OF_A_SUBAGENT)
     if entry.spec.creature:
         _skip(entry, dict(entry.spec), _BESIDE_A_CREATURE)
 
 
-def without_unsupported_options(entry: Entry[ModuleSpec]) -> dict[str, object]:
+def without_unsupported_options(entry: ConfigItem[ModuleSpec]) -> dict[str, object]:
     _skip(entry, entry.spec.options, _OF_A_TOOL)
     return {key: value for key, value in entry.spec.options.items() if key not in _OF_A_TOOL}
 
 
-def _skip(entry: Entry[object], given: Mapping[str, object], gaps: Mapping[str, _Gap]) -> None:
+def _skip(entry: ConfigItem[object], given: Mapping[str, object], gaps: Mapping[str, _Gap]) -> None:
     for key, gap in gaps.items():
         if typed(given.get(key)) not in gap.harmless:
             entry.skip(gap.why, key)

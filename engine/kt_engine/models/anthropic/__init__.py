@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 import anthropic
 
 from kt_engine.models import remote
-from kt_engine.models.anthropic.messages import Messages
+from kt_engine.models.anthropic.messages import MessagesExchange
 from kt_engine.models.exchange import Json
 from kt_engine.models.faults import disconnected, reported
 from kt_engine.models.keys import api_key
@@ -19,7 +19,7 @@ _Stream = anthropic.AsyncStream[object]
 
 class AnthropicModel(remote.RemoteModel):
     def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings, Messages)
+        super().__init__(settings, MessagesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, anthropic.omit)
         self._client = anthropic.AsyncAnthropic(

@@ -29,7 +29,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-class Messages(Exchange):
+class MessagesExchange(Exchange):
     path = "/v1/messages"
     binds_reasoning = True
 

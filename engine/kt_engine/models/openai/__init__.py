@@ -10,8 +10,8 @@ from kt_engine.models.exchange import Json
 from kt_engine.models.faults import disconnected, reported
 from kt_engine.models.keys import api_key
 from kt_engine.models.model import Model
-from kt_engine.models.openai.chat import Chat
-from kt_engine.models.openai.responses import Responses
+from kt_engine.models.openai.chat import ChatExchange
+from kt_engine.models.openai.responses import ResponsesExchange
 from kt_engine.models.settings import ModelSettings
 
 HOME = "https://api.openai.com/v1"
@@ -22,7 +22,7 @@ _Stream = openai.AsyncStream[object]
 class OpenAIModel(remote.RemoteModel):
     def __init__(self, settings: ModelSettings) -> None:
         api = settings.api or ("chat" if settings.base_url else "responses")
-        super().__init__(settings, Chat if api == "chat" else Responses)
+        super().__init__(settings, ChatExchange if api == "chat" else ResponsesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, openai.omit)
         self._client = openai.AsyncOpenAI(

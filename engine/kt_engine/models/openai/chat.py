@@ -20,7 +20,7 @@ _ENDINGS: dict[str, Ending | None] = {
 _NOT_GEMINIS_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class Chat(Exchange):
+class ChatExchange(Exchange):
     path = "/chat/completions"
 
     def __init__(self, settings: ModelSettings, pictures: Pictures) -> None:

@@ -21,7 +21,7 @@ from kt_engine.models.openai import common
 from kt_engine.models.settings import ModelSettings
 
 
-class Responses(Exchange):
+class ResponsesExchange(Exchange):
     path = "/responses"
 
     def __init__(self, settings: ModelSettings, pictures: Pictures) -> None:

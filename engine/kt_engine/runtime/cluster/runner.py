@@ -48,7 +48,7 @@ class TemporalRunner:
         self._drain_seconds = drain_seconds
         self._client: Client | None = None
         self._worker: Worker | None = None
-        self._doorbells: dict[SessionId, set[asyncio.Event]] = {}
+        self._wakeups: dict[SessionId, set[asyncio.Event]] = {}
         self._unsent: set[tuple[SessionId, bool]] = set()
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._calls: set[asyncio.Task[None]] = set()
@@ -74,9 +74,9 @@ class TemporalRunner:
 
     def ring(self, session: SessionId) -> bool:
         """Have its turn look at its inbox, if that runs here."""
-        for doorbell in self._doorbells.get(session, ()):
-            doorbell.set()
-        return session in self._doorbells
+        for wakeup in self._wakeups.get(session, ()):
+            wakeup.set()
+        return session in self._wakeups
 
     async def drain(self, seconds: float) -> None:
         self._draining = True
@@ -137,11 +137,11 @@ class TemporalRunner:
     @activity.defn(name=TURN)
     async def _turn(self, id: str) -> float | None:
         """Returns how long it is until the session next has work, if it has any."""
-        session, doorbell = SessionId(id), asyncio.Event()
-        self._doorbells.setdefault(session, set()).add(doorbell)
+        session, wakeup = SessionId(id), asyncio.Event()
+        self._wakeups.setdefault(session, set()).add(wakeup)
         try:
-            async with in_background(self._beat(doorbell)):
-                due = await self._work(session, doorbell)
+            async with in_background(self._beat(wakeup)):
+                due = await self._work(session, wakeup)
             return None if due is None else max(due - self._clock.now(), 0)
         except SessionNotFoundError:
             return None
@@ -156,16 +156,16 @@ class TemporalRunner:
             )
             return _RETRY_SECONDS
         finally:
-            self._doorbells[session].discard(doorbell)
-            if not self._doorbells[session]:
-                del self._doorbells[session]
+            self._wakeups[session].discard(wakeup)
+            if not self._wakeups[session]:
+                del self._wakeups[session]
 
-    async def _beat(self, doorbell: asyncio.Event) -> None:
+    async def _beat(self, wakeup: asyncio.Event) -> None:
         while True:
             for _ in range(3):
                 await asyncio.sleep(_BEAT_SECONDS)
                 activity.heartbeat()
-            doorbell.set()  # in case a ring from another node was lost
+            wakeup.set()  # in case a ring from another node was lost
 
     async def _call(self, session: SessionId, signal: bool) -> None:
         queue = self._settings.task_queue

@@ -14,7 +14,7 @@ from kt_engine.util.text import Text
 
 
 @dataclass(frozen=True, slots=True)
-class FarSignal:
+class RemoteSignal:
     session: SessionId
     position: int
     start: TurnStarted
@@ -26,7 +26,7 @@ class FarSignal:
     kind: Literal["signal"] = "signal"
 
     @classmethod
-    def of(cls, signal: Signal) -> "FarSignal":
+    def of(cls, signal: Signal) -> "RemoteSignal":
         turn = signal.turn
         start = TurnStarted(turn.principal, turn.address, turn.ref, turn.handoff, turn.muted)
         where = (signal.session, turn.position, start, signal.head, signal.step)

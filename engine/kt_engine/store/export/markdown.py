@@ -21,7 +21,7 @@ def markdown(log: Sequence[Logged], title: str, creature: str) -> Iterator[str]:
             blocks = [f"*An event that this release cannot read: {_inline(entry.kind)}.*"]
         else:
             when = f"{datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M:%S} UTC"
-            when += " (undone)" * (entry.position not in standing)
+            when += " (undone)" if entry.position not in standing else ""
             blocks = _said(entry.event, when, _inline(creature)) or _happened(entry.event)
         yield from (f"\n{block}\n" for block in blocks if block)
 
@@ -34,7 +34,7 @@ def _said(event: events.Event, when: str, creature: str) -> list[str]:
         case events.ModelAnswered(message=answer):
             calls = [f"Calls {_inline(c.name)}:\n\n{_fenced(c.arguments)}" for c in answer.calls]
             return [
-                f"## {creature}, {when}{' (a draft)' * event.withheld}",
+                f"## {creature}, {when}{' (a draft)' if event.withheld else ''}",
                 _quoted(answer.text),
                 *calls,
             ]

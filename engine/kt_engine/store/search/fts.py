@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kt_engine.store.database import Database, Statement
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 
 _REBUILD = Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
 
@@ -28,23 +28,23 @@ _HAS_TERMS = (
 )
 
 
-def newest(database: Database, scope: Scope, phrases: Sequence[str], most: int) -> Statement:
+def newest(database: Database, scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:
     """A query for the `id`, `size` and `terms` of the last passages that have all the phrases."""
     write = _by_fts5 if database.dialect == "sqlite" else _by_gin
     return write(scope, phrases, most)
 
 
-def _by_gin(scope: Scope, phrases: Sequence[str], most: int) -> Statement:
+def _by_gin(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:
     within = scope.condition()
     has_all = [Statement("strpos(p.terms, ?) > 0", [f" {phrase} "]) for phrase in phrases]
-    parts = [within, *has_all, *[Statement(_HAS_TERMS, [" ".join(phrases)])] * bool(phrases)]
+    parts = [within, *has_all, *([Statement(_HAS_TERMS, [" ".join(phrases)])] if phrases else [])]
     return Statement(
         _PLANNED.format(" AND ".join(part.sql for part in parts)),
         [*(value for part in parts for value in part.values), most],
     )
 
 
-def _by_fts5(scope: Scope, phrases: Sequence[str], most: int) -> Statement:
+def _by_fts5(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:
     wanted = [f'"{phrase}"' for phrase in phrases]  # a term never holds a quote
     if scope.session is not None:
         wanted.append(_place(scope.session))

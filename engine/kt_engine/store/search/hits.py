@@ -11,7 +11,7 @@ from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, placeholders
 from kt_engine.store.search.passages import Kind, Passage, passage_of
-from kt_engine.store.search.scope import UNDONE, Scope
+from kt_engine.store.search.scope import UNDONE, SearchScope
 from kt_engine.store.search.terms import FOLDING
 from kt_engine.util.text import composed
 
@@ -62,7 +62,7 @@ class Hit:
 
 
 async def read_hits(
-    database: Database, ids: Sequence[int], phrases: Sequence[str], scope: Scope
+    database: Database, ids: Sequence[int], phrases: Sequence[str], scope: SearchScope
 ) -> list[Hit]:
     if not ids:
         return []
@@ -121,12 +121,12 @@ def _snippet(text: str, phrases: Sequence[str]) -> tuple[Span, ...]:
     best = max((at for at, _, _ in matches), key=variety, default=0)
     start = max(min(best - _SNIPPET // 4, len(text) - _SNIPPET), 0)
     done, end = start, start + _SNIPPET
-    spans = [Span("…" * (start > 0))]
+    spans = [Span("…" if start > 0 else "")]
     for first, last, _ in matches:
         if done <= first < end:
             spans += [Span(text[done:first]), Span(text[first:last], matched=True)]
             done = last
-    spans.append(Span(text[done:end] + "…" * (max(done, end) < len(text))))
+    spans.append(Span(text[done:end] + ("…" if max(done, end) < len(text) else "")))
     return tuple(span for span in spans if span.text)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from kt_engine.errors import StoreError
-from kt_engine.session.events import Entry, Rewound, TurnFinished, TurnStarted
+from kt_engine.session.events import LogEntry, Rewound, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Handoff
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
@@ -36,7 +36,7 @@ WHERE events.id <= ? ORDER BY events.id DESC LIMIT ?
 """
 
 
-def index(journal: Journal, entry: Entry) -> None:
+def index(journal: Journal, entry: LogEntry) -> None:
     turn = journal.history.last_turn
     rows = partial(index_rows, journal.session.id, entry, turn.handoff if turn else None)
     if (passage := passage_of(entry.event)) and len(passage.text) > _SLOW_TO_FOLD:
@@ -45,7 +45,9 @@ def index(journal: Journal, entry: Entry) -> None:
         journal.write(*rows())
 
 
-def index_rows(session: SessionId, entry: Entry, handoff: Handoff | None = None) -> list[Statement]:
+def index_rows(
+    session: SessionId, entry: LogEntry, handoff: Handoff | None = None
+) -> list[Statement]:
     """For an event that is in the log, or will be by then. The handoff is that of its turn."""
     rows, event, position = [], entry.event, entry.position
     if (passage := passage_of(event)) and (terms := terms_of(passage.text)):
@@ -97,7 +99,7 @@ async def _old_rows(database: Database, row: Row) -> list[Statement]:
         return []
     if in_a_fork and isinstance(event, TurnFinished):
         handoff = await _handoff(database, session, position)
-    return index_rows(session, Entry(position, at, event), handoff)
+    return index_rows(session, LogEntry(position, at, event), handoff)
 
 
 async def _handoff(database: Database, session: SessionId, position: int) -> Handoff | None:

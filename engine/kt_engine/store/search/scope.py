@@ -15,7 +15,7 @@ _MERGED = _IN_A_STRETCH.format("merged")
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class SearchScope:
     audiences: tuple[Audience, ...] | None
     """None for everyone's."""
     session: SessionId | None = None

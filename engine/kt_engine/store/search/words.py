@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kt_engine.store.database import Database
 from kt_engine.store.search.fts import newest
 from kt_engine.store.search.hits import Hit, read_hits
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.terms import phrases_of
 from kt_engine.store.store import Store
 
@@ -22,7 +22,7 @@ _COUNT = "(length(terms) - length(replace(terms, ?, ''))) / ?"
 _WEIGHT = f"(1 - {_SATURATION} / ({_COUNT} + {_SATURATION}))"
 
 
-async def search(store: Store, query: str, scope: Scope, limit: int = 10) -> list[Hit]:
+async def search(store: Store, query: str, scope: SearchScope, limit: int = 10) -> list[Hit]:
     """The best of the scope's newest 2,000 passages that have all the words. Any text will do."""
     phrases, database = phrases_of(query), store.database
     best = await _scores(database, scope, phrases, min(limit, MOST_HITS))
@@ -30,7 +30,7 @@ async def search(store: Store, query: str, scope: Scope, limit: int = 10) -> lis
 
 
 async def ranked_loosely(
-    database: Database, scope: Scope, phrases: Sequence[str], limit: int
+    database: Database, scope: SearchScope, phrases: Sequence[str], limit: int
 ) -> list[int]:
     """The passages that have all the phrases, and then those that have the rarer ones."""
     best = await _scores(database, scope, phrases, limit)
@@ -50,7 +50,7 @@ async def ranked_loosely(
 
 
 async def _scores(
-    database: Database, scope: Scope, phrases: Sequence[str], limit: int, among: int = _RANKED
+    database: Database, scope: SearchScope, phrases: Sequence[str], limit: int, among: int = _RANKED
 ) -> dict[int, float]:
     """By passage, the best first."""
     if not phrases or limit < 1:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from kt_engine.tools.files.scope import Scope
+from kt_engine.tools.files.scope import FileScope
 from kt_engine.tools.function import Function, tool
 from kt_engine.tools.setup import ToolOptions, ToolSetup
 from kt_engine.tools.tool import Tool, ToolContext
@@ -38,5 +38,5 @@ def file_tool(
     return decorate
 
 
-def scope_of(setup: ToolSetup, context: ToolContext) -> Scope:
-    return Scope(context.working_dir, setup.folders, setup.containment.hidden)
+def scope_of(setup: ToolSetup, context: ToolContext) -> FileScope:
+    return FileScope(context.working_dir, setup.folders, setup.containment.hidden)

@@ -8,7 +8,7 @@ from typing import Any
 from kt_engine.tools.files.encoding import as_text, encoding_of, line_end
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import ROOM
-from kt_engine.tools.files.scope import Scope
+from kt_engine.tools.files.scope import FileScope
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError
 from kt_engine.util.text import well_formed
@@ -64,13 +64,13 @@ def json_write(
     return f"Set {query or 'the content'} in {path}."
 
 
-def load(scope: Scope, path: str) -> Any:
+def load(scope: FileScope, path: str) -> Any:
     data = scope.read(path)
     return _parse(encoding_of(data).decode(data))
 
 
 def update(
-    scope: Scope, path: str, change: Callable[[Any], Any], *, default: bytes | None = None
+    scope: FileScope, path: str, change: Callable[[Any], Any], *, default: bytes | None = None
 ) -> None:
     """The file keeps its order of keys, its indent and its line ends."""
 
@@ -86,7 +86,7 @@ def update(
             )
         except ValueError:
             raise ToolError("JSON has no NaN or Infinity. Use null or a string.") from None
-        return (new + "\n" * text.endswith("\n")).replace("\n", line_end(text))
+        return (new + ("\n" if text.endswith("\n") else "")).replace("\n", line_end(text))
 
     scope.update(path, as_text(rewrite), default=default)
 

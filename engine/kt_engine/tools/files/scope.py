@@ -29,12 +29,12 @@ _LOCKS = tuple(threading.Lock() for _ in range(64))  # shared among paths, so th
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FolderItem:
     path: Path
     kind: Literal["folder", "file", "link", "special"]
 
 
-class Scope:
+class FileScope:
     """What one call may reach. Every refusal and failure is a `ToolError`."""
 
     def __init__(
@@ -98,7 +98,7 @@ class Scope:
             with self._parent(real, create=True) as (folder, name):
                 _replace(folder, name, BytesIO(data))
 
-    def entries(self, path: str | Path) -> list[Entry]:
+    def entries(self, path: str | Path) -> list[FolderItem]:
         """What a folder holds, by name, without what is hidden."""
         real = self.locate(path)
         with _explained(path), self._parent(real) as (parent, name):
@@ -158,7 +158,7 @@ def write_in_workspace(workspace: Path, relative: str, data: bytes | Path) -> No
     with _explained(relative):
         workspace.mkdir(parents=True, exist_ok=True)
         with BytesIO(data) if isinstance(data, bytes) else data.open("rb") as content:
-            Scope(workspace).write(relative, content)
+            FileScope(workspace).write(relative, content)
 
 
 def _parts(path: Path) -> tuple[str, ...]:
@@ -175,13 +175,13 @@ def _open_folder(name: str, parent: int | None) -> int:
     return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
 
 
-def _entry(folder: Path, item: os.DirEntry[str]) -> Entry:
+def _entry(folder: Path, item: os.DirEntry[str]) -> FolderItem:
     path = folder / item.name
     if item.is_symlink():
-        return Entry(path, "link")
+        return FolderItem(path, "link")
     if item.is_dir(follow_symlinks=False):
-        return Entry(path, "folder")
-    return Entry(path, "file" if item.is_file(follow_symlinks=False) else "special")
+        return FolderItem(path, "folder")
+    return FolderItem(path, "file" if item.is_file(follow_symlinks=False) else "special")
 
 
 def _require_file(status: os.stat_result, path: str | Path) -> None:

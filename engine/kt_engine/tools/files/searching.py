@@ -8,7 +8,7 @@ from kt_engine.tools.files.encoding import stream_text
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import ROOM, Deadline, OutOfTimeError, numbered
 from kt_engine.tools.files.patterns import Glob, searcher, split_glob
-from kt_engine.tools.files.scope import Entry, Scope
+from kt_engine.tools.files.scope import FileScope, FolderItem
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError
 from kt_engine.util.text import well_formed
@@ -31,7 +31,7 @@ def glob(setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".") 
     start, rest = split_glob(pattern)
     wanted = Glob(rest)
     return _report(
-        scope.name(entry.path) + "/" * (entry.kind == "folder")
+        scope.name(entry.path) + ("/" if entry.kind == "folder" else "")
         for names, entry in _walk(scope, Path(path, start), wanted.may_match_below, Deadline())
         if wanted.matches(names)
     )
@@ -80,8 +80,8 @@ def tree(setup: ToolSetup, context: ToolContext, path: str = ".", depth: int = 3
 
 
 def _walk(
-    scope: Scope, path: str | Path, enter: Callable[[_Names], bool], deadline: Deadline
-) -> Iterator[tuple[_Names, Entry]]:
+    scope: FileScope, path: str | Path, enter: Callable[[_Names], bool], deadline: Deadline
+) -> Iterator[tuple[_Names, FolderItem]]:
     """All that is under a folder, depth first, each with the names that lead from there to it."""
     top = len(scope.locate(path).parts)
     waiting = scope.entries(path)[::-1]
@@ -100,7 +100,7 @@ def _walk(
 def _excerpt(line: str, position: int) -> str:
     start = max(min(position - _EXCERPT // 3, len(line) - _EXCERPT), 0)
     end = start + _EXCERPT
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    return ("…" if start > 0 else "") + line[start:end] + ("…" if end < len(line) else "")
 
 
 def _report(results: Iterable[str]) -> str:

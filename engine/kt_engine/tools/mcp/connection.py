@@ -33,7 +33,7 @@ from kt_engine.util.text import redact
 _UNKNOWN = "It may or may not have taken effect, and was not sent again."
 
 
-class Connection:
+class McpConnection:
     _client: Client
     _on_list: Callable[[Sequence[RemoteTool]], None]
 

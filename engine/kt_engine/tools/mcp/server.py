@@ -18,7 +18,7 @@ from kt_engine.tools.tool import ArgumentError, ToolError, ToolResult
 from kt_engine.util.clock import Clock
 
 if TYPE_CHECKING:
-    from kt_engine.tools.mcp.connection import Connection
+    from kt_engine.tools.mcp.connection import McpConnection
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Server:
         self._users = 0
         self._switch = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._wanted = asyncio.Event()  # cuts the back-off short
         self._tried = asyncio.Event()  # set, and replaced, when an attempt succeeds or fails
 
@@ -67,7 +67,7 @@ class Server:
     async def stop(self) -> None:
         await asyncio.shield(self._release())
 
-    async def connect(self) -> "Connection":
+    async def connect(self) -> "McpConnection":
         """A connection that has just shown itself to work. Raises `ToolError`."""
         if self._connection and await self._connection.check():
             return self._connection
@@ -131,7 +131,9 @@ class Server:
             delay = 1.0
             while self._users:
                 began = self._clock.now()
-                cause = await self._hold(module.Connection(self.settings, self._folder, self._env))
+                cause = await self._hold(
+                    module.McpConnection(self.settings, self._folder, self._env)
+                )
                 if self._clock.now() - began > _LONGEST_DELAY:
                     delay = 1.0
                 if self._users:
@@ -143,7 +145,7 @@ class Server:
         finally:
             self._settle("stopped")
 
-    async def _hold(self, connection: "Connection") -> str | None:
+    async def _hold(self, connection: "McpConnection") -> str | None:
         """Run a connection to its end. Returns the cause, unless we closed it on purpose."""
         joined = False
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kt_engine.errors import ConfigError, LLMError
 from kt_engine.store.search.hits import Hit, read_hits
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.terms import phrases_of
 from kt_engine.store.search.words import MOST_HITS, ranked_loosely
 from kt_engine.store.store import Store
@@ -25,7 +25,7 @@ _NO_MEANING = "Search by meaning is not available, so this went by words alone."
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchResult:
     hits: list[Hit]
     caveat: str = ""
     """What the search could not do as it was asked."""
@@ -45,11 +45,11 @@ def usable(settings: EmbeddingSettings | None) -> EmbeddingSettings | None:
 async def hybrid_search(
     store: Store,
     query: str,
-    scope: Scope,
+    scope: SearchScope,
     embedding: EmbeddingSettings | None,
     mode: Mode = "auto",
     limit: int = 10,
-) -> Found:
+) -> SearchResult:
     """If search by meaning is not set up or fails, it goes by words and says so."""
     phrases, limit = phrases_of(query), max(min(limit, MOST_HITS), 0)
     rankings, caveat, depth = [], "", max(limit, _FUSED)
@@ -59,7 +59,7 @@ async def hybrid_search(
         try:
             ids, left = await ranked_by_meaning(store, scope, well_formed(query), depth, embedding)
             rankings.append(ids)
-            caveat = f"{left} older entries are not yet searchable by meaning." * bool(left)
+            caveat = f"{left} older entries are not yet searchable by meaning." if left else ""
         except (LLMError, ConfigError) as error:
             log.warning("Search by meaning failed: %s", error)
             caveat = _NO_MEANING
@@ -68,7 +68,9 @@ async def hybrid_search(
     if mode != "semantic" or not rankings:
         wanted = depth if rankings else limit
         rankings.append(await ranked_loosely(store.database, scope, phrases, wanted))
-    return Found(await read_hits(store.database, _fused(rankings)[:limit], phrases, scope), caveat)
+    return SearchResult(
+        await read_hits(store.database, _fused(rankings)[:limit], phrases, scope), caveat
+    )
 
 
 def _fused(rankings: list[list[int]]) -> list[int]:

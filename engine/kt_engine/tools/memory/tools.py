@@ -10,7 +10,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.store.notes import MemoryNote, Notes
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.terms import phrases_of, terms_of
 from kt_engine.tools.function import tool
 from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
@@ -38,7 +38,7 @@ def search_memory(setup: ToolSetup) -> Tool:
         """Search earlier conversations by keywords."""
         store, session, k = context.engine.store, context.session, min(max(k, 1), _MOST_HITS)
         await backfill(store)
-        scope = Scope.of_conversation(
+        scope = SearchScope.of_conversation(
             setup.memory.readable_by(context.audience), context.agent_name, session
         )
         found = await hybrid_search(store, query, scope, embedding, mode, k + 1)
@@ -123,7 +123,7 @@ async def _last_heard(context: ToolContext) -> int | None:
 
 def _entry(hit: Hit, context: ToolContext) -> str:
     where = "this conversation" if hit.session == context.session else "another conversation"
-    others = ", with other people" * (hit.audience != context.audience)
+    others = ", with other people" if hit.audience != context.audience else ""
     lines = [
         f"[{datetime.fromtimestamp(hit.at, UTC):%Y-%m-%d %H:%M} UTC, {where}{others}]",
         hit.before and f"  {hit.before.who}: {hit.before.text}",
@@ -136,7 +136,9 @@ def _entry(hit: Hit, context: ToolContext) -> str:
 def _listing(notes: list[MemoryNote], context: ToolContext) -> str:
     lines, room = [], _RECALLED
     for number, note in enumerate(notes):
-        shared = ", from a conversation with other people" * (note.audience != context.audience)
+        shared = (
+            ", from a conversation with other people" if note.audience != context.audience else ""
+        )
         day = datetime.fromtimestamp(note.updated_at, UTC).date()
         lines.append(f"{note.key} ({day}{shared}): {' '.join(note.text.split())}")
         room -= len(lines[-1])

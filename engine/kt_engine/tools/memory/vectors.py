@@ -10,7 +10,7 @@ from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement, placeholders
 from kt_engine.store.search.fts import newest
 from kt_engine.store.search.passages import passage_of
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.embedders import Embedder, Vectors, embedder_for
 from kt_engine.tools.memory.settings import EmbeddingSettings
@@ -23,7 +23,7 @@ _MOST_PIECES = 4
 
 
 async def ranked_by_meaning(
-    store: Store, scope: Scope, query: str, limit: int, settings: EmbeddingSettings
+    store: Store, scope: SearchScope, query: str, limit: int, settings: EmbeddingSettings
 ) -> tuple[list[int], int]:
     """The nearest passages, and how many there was no time to embed."""
     database, embedder = store.database, embedder_for(settings)

@@ -24,7 +24,7 @@ _LARGEST_PIPE = 2**20  # so one read takes all that a pipe holds
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class ShellCommand:
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
@@ -37,7 +37,7 @@ class Finished:
     """None if the time ran out. As in a shell, 128 + n means killed by signal n."""
 
 
-async def execute(command: Command, timeout: float, max_output: int) -> Finished:
+async def execute(command: ShellCommand, timeout: float, max_output: int) -> Finished:
     """Returns when the command does, and kills whatever it leaves in its process group."""
     loop = asyncio.get_running_loop()
     with ExitStack() as stack:

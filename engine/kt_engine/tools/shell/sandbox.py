@@ -14,7 +14,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.tools.setup import Folder, ToolSetup
 from kt_engine.tools.shell.mounts import mounts
 from kt_engine.tools.shell.options import ShellOptions
-from kt_engine.tools.shell.process import Command
+from kt_engine.tools.shell.process import ShellCommand
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Sandbox:
     folders: Sequence[Folder] = ()
     hidden: Sequence[Path] = ()
 
-    def wrap(self, argv: Sequence[str], workspace: Path) -> Command:
+    def wrap(self, argv: Sequence[str], workspace: Path) -> ShellCommand:
         """Looks at the disk."""
         options = self.options
         scratch = ("--size", str(options.tmp_mb * 2**20), "--tmpfs")
@@ -54,7 +54,9 @@ class Sandbox:
         ]
         # bubblewrap gets no more than the command does: its environment shows in /proc/1.
         path = f"{Path(sys.executable).parent}:{_PATH}"
-        return Command(line, options.environment(PATH=path, HOME="/tmp", TMPDIR="/tmp"), Path("/"))
+        return ShellCommand(
+            line, options.environment(PATH=path, HOME="/tmp", TMPDIR="/tmp"), Path("/")
+        )
 
 
 def find_sandbox(setup: ToolSetup, options: ShellOptions) -> Sandbox | None:

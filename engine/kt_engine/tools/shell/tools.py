@@ -12,7 +12,7 @@ from pydantic import Field
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.shell.options import ShellOptions
-from kt_engine.tools.shell.process import Command, execute
+from kt_engine.tools.shell.process import ShellCommand, execute
 from kt_engine.tools.shell.sandbox import find_sandbox
 from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
 
@@ -69,7 +69,7 @@ class _Shell:
         if self._sandbox:
             command = await asyncio.to_thread(self._sandbox.wrap, argv, context.working_dir)
         else:
-            command = Command(argv, self.options.environment(), context.working_dir)
+            command = ShellCommand(argv, self.options.environment(), context.working_dir)
         timeout = min(timeout, self.options.timeout)
         try:
             finished = await execute(command, timeout, self.options.max_output)

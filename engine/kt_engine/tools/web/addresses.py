@@ -38,7 +38,7 @@ def parse_allowed(entry: str) -> Allowed:
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class AddressGuard:
     allowed: Sequence[Allowed]
     resolve: Resolver
 

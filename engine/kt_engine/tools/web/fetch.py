@@ -11,9 +11,9 @@ from kt_engine.config.fields import Many, Section
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import Tool, ToolError, ToolResult
-from kt_engine.tools.web.addresses import Guard, Resolver, parse_allowed, system_resolver
+from kt_engine.tools.web.addresses import AddressGuard, Resolver, parse_allowed, system_resolver
 from kt_engine.tools.web.page import page_text
-from kt_engine.tools.web.transport import Reply, Request, Transport, get
+from kt_engine.tools.web.transport import HttpReply, HttpRequest, Transport, get
 
 _HEADERS = {"Accept": "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1"}
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -47,14 +47,14 @@ def web_fetch(
     setup: ToolSetup, *, resolve: Resolver = system_resolver, transport: Transport = get
 ) -> Tool:
     options = FetchOptions.model_validate(dict(setup.options))
-    guard = Guard([parse_allowed(entry) for entry in options.allow_private], resolve)
+    guard = AddressGuard([parse_allowed(entry) for entry in options.allow_private], resolve)
 
-    async def download(target: str) -> tuple[URL, Reply]:
+    async def download(target: str) -> tuple[URL, HttpReply]:
         url = URL()
         for _ in range(options.max_redirects + 1):
             url, host = _follow(url, target)
             addresses = await guard.addresses(host)
-            reply = await transport(Request(url, _HEADERS, options.max_bytes, addresses))
+            reply = await transport(HttpRequest(url, _HEADERS, options.max_bytes, addresses))
             if reply.status not in _REDIRECTS or not reply.location:
                 return url, reply
             target = reply.location
@@ -93,7 +93,7 @@ def _follow(base: URL, target: str) -> tuple[URL, str]:
     raise ToolError(f"Refused: {target[:200]!r} is not a full http:// or https:// address.")
 
 
-async def _explanation(reply: Reply, url: URL) -> str:
+async def _explanation(reply: HttpReply, url: URL) -> str:
     try:
         return await asyncio.to_thread(page_text, reply, str(url))
     except ToolError:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web import article
-from kt_engine.tools.web.transport import Reply
+from kt_engine.tools.web.transport import HttpReply
 from kt_engine.util.text import well_formed
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?
 _MEANT = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "punycode": "utf-8"}
 
 
-def page_text(reply: Reply, url: str) -> str:
+def page_text(reply: HttpReply, url: str) -> str:
     """Slow, the first time above all: call it in a thread."""
     kind = reply.media_type
     if kind is None or kind in _UNTYPED or _TEXT.fullmatch(kind):
@@ -42,7 +42,7 @@ def page_text(reply: Reply, url: str) -> str:
     raise ToolError(f"{url} is not text ({kind or 'no type given'}), so it cannot be read here.")
 
 
-def _decode(reply: Reply) -> str:
+def _decode(reply: HttpReply) -> str:
     body = reply.body
     marked = next((name for mark, name in _MARKS.items() if body.startswith(mark)), None)
     declared = _DECLARED.search(body[:4096])

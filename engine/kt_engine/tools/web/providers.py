@@ -9,30 +9,30 @@ from yarl import URL
 
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web.settings import SearchSettings
-from kt_engine.tools.web.transport import Reply, Request, get
+from kt_engine.tools.web.transport import HttpReply, HttpRequest, get
 from kt_engine.util.text import Text
 
 _BRAVE = "https://api.search.brave.com"
 
 
-class Hit(BaseModel):
+class WebResult(BaseModel):
     url: Text | None = None
     title: Text | None = None
     snippet: Text | None = Field(None, validation_alias=AliasChoices("content", "description"))
 
 
 class _SearxngAnswer(BaseModel):
-    results: list[Hit]
+    results: list[WebResult]
     unresponsive_engines: list[list[str]] = []
 
 
 class _BraveAnswer(BaseModel):
     type: str
-    results: list[Hit] = Field([], validation_alias=AliasPath("web", "results"))
+    results: list[WebResult] = Field([], validation_alias=AliasPath("web", "results"))
     fault: str = Field("", validation_alias=AliasPath("error", "code"))
 
 
-async def search(settings: SearchSettings, query: str, count: int) -> list[Hit]:
+async def search(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
     ask = {"searxng": _searxng, "brave": _brave}[settings.provider]
     try:
         hits = await ask(settings, query, count)
@@ -43,7 +43,7 @@ async def search(settings: SearchSettings, query: str, count: int) -> list[Hit]:
     return [hit for hit in hits if hit.url][:count]
 
 
-async def _searxng(settings: SearchSettings, query: str, count: int) -> list[Hit]:
+async def _searxng(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
     url = URL(str(settings.url))
     url = url if url.name == "search" else url / "search"
     reply = await _get(url, {"q": query, "format": "json", "language": settings.language}, {})
@@ -59,7 +59,7 @@ async def _searxng(settings: SearchSettings, query: str, count: int) -> list[Hit
     return answer.results
 
 
-async def _brave(settings: SearchSettings, query: str, count: int) -> list[Hit]:
+async def _brave(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
     if len(query) > 400 or len(query.split()) > 50:
         raise ToolError("Shorten the query to 400 characters and 50 words.")
     key = settings.api_key.get_secret_value() if settings.api_key else ""
@@ -78,13 +78,15 @@ async def _brave(settings: SearchSettings, query: str, count: int) -> list[Hit]:
     ]
 
 
-async def _get(url: URL, query: Mapping[str, str | None], headers: Mapping[str, str]) -> Reply:
+async def _get(url: URL, query: Mapping[str, str | None], headers: Mapping[str, str]) -> HttpReply:
     """The operator chose this address, so it may be a private one."""
     url = url.update_query({name: value for name, value in query.items() if value})
-    return await get(Request(url, {"Accept": "application/json", **headers}, max_bytes=5_000_000))
+    return await get(
+        HttpRequest(url, {"Accept": "application/json", **headers}, max_bytes=5_000_000)
+    )
 
 
-def _expect_success(service: str, reply: Reply) -> None:
+def _expect_success(service: str, reply: HttpReply) -> None:
     if reply.status == 429:
         raise ToolError(f"{service} is limiting our searches. Try again later.")
     if reply.status != 200:

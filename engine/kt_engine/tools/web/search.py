@@ -9,7 +9,7 @@ from kt_engine.config.fields import Section
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import Tool, ToolError
-from kt_engine.tools.web.providers import Hit, search
+from kt_engine.tools.web.providers import WebResult, search
 
 _MOST_RESULTS = 20
 _MANUAL = (
@@ -47,6 +47,6 @@ def web_search(setup: ToolSetup) -> Tool | None:
     )
 
 
-def _entry(rank: int, hit: Hit) -> str:
+def _entry(rank: int, hit: WebResult) -> str:
     title, snippet = (" ".join((text or "").split())[:500] for text in (hit.title, hit.snippet))
     return f"{rank}. {title}\n{hit.url}\n{snippet}".strip()

@@ -13,7 +13,7 @@ from kt_engine.tools.web.addresses import Address
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class HttpRequest:
     url: URL
     headers: Mapping[str, str]
     max_bytes: int
@@ -23,7 +23,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpReply:
     status: int
     body: bytes = b""
     media_type: str | None = None
@@ -33,10 +33,10 @@ class Reply:
     """Whether there was more than `max_bytes`."""
 
 
-Transport = Callable[[Request], Awaitable[Reply]]
+Transport = Callable[[HttpRequest], Awaitable[HttpReply]]
 
 
-async def get(request: Request) -> Reply:
+async def get(request: HttpRequest) -> HttpReply:
     """The caller limits the time."""
     resolver = None if request.addresses is None else _Pinned(request.addresses)
     try:
@@ -51,7 +51,7 @@ async def get(request: Request) -> Reply:
             body = bytearray()
             while len(body) <= request.max_bytes and (chunk := await response.content.read(2**16)):
                 body += chunk
-            return Reply(
+            return HttpReply(
                 response.status,
                 bytes(body[: request.max_bytes]),
                 response.content_type if "Content-Type" in response.headers else None,

@@ -9,7 +9,7 @@ from kt_engine.session.cuts import Cut, best_cut, cuts_in, squeezed
 from kt_engine.session.events import Trimmed, TurnFinished, TurnSuspended
 from kt_engine.session.transcript import unbound
 from kt_engine.turn.compaction.summaries import begin, summary_tokens
-from kt_engine.turn.model_selector import Cast, Role
+from kt_engine.turn.model_selector import ModelSelector, SelectedModel
 
 _PATIENCE = 3  # summarisers that may fail in a row before turns stop waiting for them
 _WORTH_A_CALL = 0.1  # of the room
@@ -22,9 +22,13 @@ class Fitted:
     estimate: int
 
 
-def fit(cast: Cast, role: Role) -> Fitted | TurnSuspended | TurnFinished:
+def fit(selector: ModelSelector, role: SelectedModel) -> Fitted | TurnSuspended | TurnFinished:
     """Starts a summary in good time. The turn waits for it only if it cannot go on without."""
-    journal, settings, fixed = cast.journal, cast.creature.compact, cast.creature.context_tokens
+    journal, settings, fixed = (
+        selector.journal,
+        selector.creature.compact,
+        selector.creature.context_tokens,
+    )
     transcript = journal.history.transcript
     size, free = history_tokens(messages := transcript.messages), role.room - fixed
     if not settings.enabled or size + transcript.surplus <= settings.threshold * free:
@@ -32,20 +36,22 @@ def fit(cast: Cast, role: Role) -> Fitted | TurnSuspended | TurnFinished:
     free = free * size // (size + transcript.surplus)  # in our own measure
     cuts, fits = cuts_in(transcript), size <= free
     if cuts and free > 0 and not transcript.pending:
-        _consider_summary(cast, cuts, size, free)
+        _consider_summary(selector, cuts, size, free)
     if fits:
         return Fitted(messages, fixed + size)
     if transcript.pending and not transcript.trimmed and transcript.failures < _PATIENCE:
         deadline = transcript.pending.at + settings.wait_seconds
         if deadline > journal.store.clock.now():
             return TurnSuspended(deadline, working=True)
-    return _make_do(cast, role, cuts, free)
+    return _make_do(selector, role, cuts, free)
 
 
-def _consider_summary(cast: Cast, cuts: list[Cut], size: int, free: int) -> None:
-    journal, settings = cast.journal, cast.creature.compact
+def _consider_summary(selector: ModelSelector, cuts: list[Cut], size: int, free: int) -> None:
+    journal, settings = selector.journal, selector.creature.compact
     transcript = journal.history.transcript
-    cut = best_cut(cuts, settings.target * free - summary_tokens(cast), settings.keep_recent_turns)
+    cut = best_cut(
+        cuts, settings.target * free - summary_tokens(selector), settings.keep_recent_turns
+    )
     rested = transcript.retry_at <= journal.store.clock.now()
     if size > free:
         wanted = rested or transcript.failures < _PATIENCE
@@ -54,12 +60,14 @@ def _consider_summary(cast: Cast, cuts: list[Cut], size: int, free: int) -> None
         gain = history_tokens(line.message for line in transcript.lines) - cut.kept
         wanted = rested and lasting and gain >= _WORTH_A_CALL * free
     if wanted:
-        begin(cast, cuts[: cuts.index(cut) + 1])
+        begin(selector, cuts[: cuts.index(cut) + 1])
 
 
-def _make_do(cast: Cast, role: Role, cuts: list[Cut], free: int) -> Fitted | TurnFinished:
+def _make_do(
+    selector: ModelSelector, role: SelectedModel, cuts: list[Cut], free: int
+) -> Fitted | TurnFinished:
     """Leave out the oldest, and clip tool results, in this request alone."""
-    transcript, fixed = cast.journal.history.transcript, cast.creature.context_tokens
+    transcript, fixed = selector.journal.history.transcript, selector.creature.context_tokens
     messages = transcript.messages
     if cuts:
         lead = [*transcript.shown([]), _LEFT_OUT]
@@ -68,12 +76,12 @@ def _make_do(cast: Cast, role: Role, cuts: list[Cut], free: int) -> Fitted | Tur
     messages = [unbound(message) for message in squeezed(messages, free)]
     size = fixed + history_tokens(messages)
     # Our estimate may be high, so the provider is asked unless there is no hope.
-    refused = transcript.ceilings.get(role.key) if cast.journal.turn.overflows else None
+    refused = transcript.ceilings.get(role.key) if selector.journal.turn.overflows else None
     limit = refused - 1 if refused else role.facts.window
     if size > limit:
         return _too_long(fixed, size, limit)
     if cuts and not transcript.trimmed:
-        cast.journal.add(Trimmed())
+        selector.journal.add(Trimmed())
     return Fitted(messages, size)
 
 

@@ -14,7 +14,7 @@ from kt_engine.session.events import Compacted, CompactionBegan, CompactionFaile
 from kt_engine.session.inputs import Compact, Handoff, Message, Summary
 from kt_engine.session.outputs import Output
 from kt_engine.store.sessions import new_session_id
-from kt_engine.turn.model_selector import Cast
+from kt_engine.turn.model_selector import ModelSelector
 
 log = logging.getLogger(__name__)
 
@@ -25,50 +25,54 @@ _LOST_AFTER = 3600
 _RECOVERY = 1.15  # a refusal may have had a passing cause, and trying more costs nothing
 
 
-def summary_tokens(cast: Cast) -> int:
-    free = min(cast.usual().room - cast.creature.context_tokens, cast.summariser().room)
+def summary_tokens(selector: ModelSelector) -> int:
+    free = min(selector.usual().room - selector.creature.context_tokens, selector.summariser().room)
     return min(max(free // 5, 50), _LONGEST_SUMMARY)
 
 
-def begin(cast: Cast, cuts: Sequence[Cut], request: Compact | None = None) -> None:
+def begin(selector: ModelSelector, cuts: Sequence[Cut], request: Compact | None = None) -> None:
     """Summarise up to the last of these cuts, or as near to it as one call gets."""
-    journal, parent, sessions = cast.journal, cast.journal.session, cast.journal.store.sessions
+    journal, parent, sessions = (
+        selector.journal,
+        selector.journal.session,
+        selector.journal.store.sessions,
+    )
     transcript, child = journal.history.transcript, new_session_id()
-    text, cut = material(transcript, cuts, max(cast.summariser().room - _INSTRUCTIONS, 100))
-    name = cast.creature.summariser.name
+    text, cut = material(transcript, cuts, max(selector.summariser().room - _INSTRUCTIONS, 100))
+    name = selector.creature.summariser.name
     journal.write(sessions.create(child, name, parent.host, parent.audience, parent.id))
-    if cast.chosen and not cast.creature.steps.compact:
-        journal.write(sessions.choose_model(child, cast.chosen))
+    if selector.chosen and not selector.creature.steps.compact:
+        journal.write(sessions.choose_model(child, selector.chosen))
     payer = request or Compact(journal.turn.principal, journal.turn.address, journal.turn.ref)
     task = Message(
         text,
         payer.sender,
         payer.address,
         payer.ref,
-        signature=f"(Summarise all of the above in at most {summary_tokens(cast) // 2} words.)",
+        signature=f"(Summarise all of the above in at most {summary_tokens(selector) // 2} words.)",
         handoff=Handoff(parent.id, "", steps=2, kind="summary"),
     )
     journal.send(child, task)
     journal.add(CompactionBegan(child, cut.upto, cut.floor, journal.store.clock.now(), request))
 
 
-def take_in(cast: Cast) -> None:
+def take_in(selector: ModelSelector) -> None:
     """For a step boundary: the summaries that have come, and the requests for one."""
-    journal, transcript = cast.journal, cast.journal.history.transcript
+    journal, transcript = selector.journal, selector.journal.history.transcript
     for pending in journal.inbox:
         if isinstance(item := pending.input, Summary | Compact):
             journal.take(pending)
             if isinstance(item, Summary):
-                _receive(cast, item)
+                _receive(selector, item)
             else:
-                _on_demand(cast, item)
+                _on_demand(selector, item)
     if (began := transcript.pending) and journal.store.clock.now() > began.at + _LOST_AFTER:
         journal.write(journal.store.sessions.delete(began.child))
-        _fail(cast, began, "the summariser never reported")
+        _fail(selector, began, "the summariser never reported")
 
 
-def _receive(cast: Cast, summary: Summary) -> None:
-    journal, history = cast.journal, cast.journal.history
+def _receive(selector: ModelSelector, summary: Summary) -> None:
+    journal, history = selector.journal, selector.journal.history
     journal.write(journal.store.sessions.delete(summary.child))  # it is only a copy of our log
     if not (began := history.transcript.pending) or began.child != summary.child:
         return  # what it covers has been undone
@@ -76,54 +80,56 @@ def _receive(cast: Cast, summary: Summary) -> None:
         journal.add(Overflowed(model, tokens))
     if summary.refusal is not None:
         journal.add(CompactionFailed(summary.error, None))
-        _tell(cast, began.request, summary.refusal or "The budget does not allow a summary now.")
+        _tell(
+            selector, began.request, summary.refusal or "The budget does not allow a summary now."
+        )
     elif not summary.text and not summary.error:
         journal.add(CompactionFailed("it was stopped", None))
-        _tell(cast, began.request, "The summary was stopped, so everything stays as it was.")
+        _tell(selector, began.request, "The summary was stopped, so everything stays as it was.")
     elif not summary.text.strip():
-        _fail(cast, began, summary.error or "the summary was empty")
-    elif summary.truncated and tokens_in(summary.text) < summary_tokens(cast) // 2:
-        _fail(cast, began, "the summary was cut short. Raise the model's `max_tokens`")
+        _fail(selector, began, summary.error or "the summary was empty")
+    elif summary.truncated and tokens_in(summary.text) < summary_tokens(selector) // 2:
+        _fail(selector, began, "the summary was cut short. Raise the model's `max_tokens`")
     else:
-        _swap_in(cast, began, summary)
+        _swap_in(selector, began, summary)
 
 
-def _swap_in(cast: Cast, began: CompactionBegan, summary: Summary) -> None:
-    journal, history = cast.journal, cast.journal.history
-    text = clipped(summary.text.strip(), summary_tokens(cast) * 3 // 2)
+def _swap_in(selector: ModelSelector, began: CompactionBegan, summary: Summary) -> None:
+    journal, history = selector.journal, selector.journal.history
+    text = clipped(summary.text.strip(), summary_tokens(selector) * 3 // 2)
     ceilings = {model: int(n * _RECOVERY) for model, n in history.transcript.ceilings.items()}
     kept = (history.context_hash, history.inherited_model, ceilings)
     journal.add(Compacted(text, began.upto, began.floor, summary.usage, *kept))
     if began.request:
-        _on_demand(cast, began.request, went_well=True)
+        _on_demand(selector, began.request, went_well=True)
 
 
-def _fail(cast: Cast, began: CompactionBegan, error: str) -> None:
-    journal = cast.journal
+def _fail(selector: ModelSelector, began: CompactionBegan, error: str) -> None:
+    journal = selector.journal
     log.warning("Session %s could not be compacted: %s", journal.session.id, error)
     failures = min(journal.history.transcript.failures, 16)
-    pause = min(cast.creature.compact.cooldown_seconds * 2**failures, _LONGEST_PAUSE)
+    pause = min(selector.creature.compact.cooldown_seconds * 2**failures, _LONGEST_PAUSE)
     journal.add(CompactionFailed(error, journal.store.clock.now() + pause))
-    _tell(cast, began.request, "I could not write a summary, so everything stays as it was.")
+    _tell(selector, began.request, "I could not write a summary, so everything stays as it was.")
 
 
-def _on_demand(cast: Cast, request: Compact, went_well: bool = False) -> None:
-    transcript = cast.journal.history.transcript
+def _on_demand(selector: ModelSelector, request: Compact, went_well: bool = False) -> None:
+    transcript = selector.journal.history.transcript
     cuts = [cut for cut in cuts_in(transcript) if cut.is_between_turns]
     cuts = [cut for cut in cuts if cut.upto <= (request.upto or cut.upto)]
-    if not cast.creature.compact.enabled:
-        _tell(cast, request, "Compaction is turned off for me.")
+    if not selector.creature.compact.enabled:
+        _tell(selector, request, "Compaction is turned off for me.")
     elif transcript.pending:
-        _tell(cast, request, "I am summarising this conversation already.")
+        _tell(selector, request, "I am summarising this conversation already.")
     elif cuts:
-        begin(cast, cuts, replace(request, upto=cuts[-1].upto))
+        begin(selector, cuts, replace(request, upto=cuts[-1].upto))
     elif went_well:
         size = history_tokens(transcript.messages)
-        _tell(cast, request, f"Compacted: this conversation is now about {size:,} tokens long.")
+        _tell(selector, request, f"Compacted: this conversation is now about {size:,} tokens long.")
     else:
-        _tell(cast, request, "There is nothing to compact yet.")
+        _tell(selector, request, "There is nothing to compact yet.")
 
 
-def _tell(cast: Cast, request: Compact | None, text: str) -> None:
+def _tell(selector: ModelSelector, request: Compact | None, text: str) -> None:
     if request and request.address:
-        cast.journal.post(request.address, Output(text, request.ref))
+        selector.journal.post(request.address, Output(text, request.ref))

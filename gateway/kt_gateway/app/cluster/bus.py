@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from kt_engine.errors import StoreError
-from kt_engine.runtime.cluster.signals import FarSignal
+from kt_engine.runtime.cluster.signals import RemoteSignal
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Database, Statement
 
@@ -29,7 +29,7 @@ _CHECK_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Ring:
+class NewInput:
     """The session has new input."""
 
     session: SessionId
@@ -37,14 +37,14 @@ class Ring:
 
 
 @dataclass(frozen=True, slots=True)
-class Mail:
+class NewOutput:
     """The address has something in the outbox."""
 
     address: Address
     kind: Literal["mail"] = "mail"
 
 
-News = FarSignal | Ring | Mail
+News = RemoteSignal | NewInput | NewOutput
 _BATCH = TypeAdapter(list[Annotated[News, Field(discriminator="kind")]])
 
 
@@ -54,22 +54,22 @@ class Bus:
         self._database = database
         self._node = node
         self._unsent: deque[News] = deque(maxlen=_MOST_UNSENT)
-        self._bell = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._pieces: list[str] = []
 
     def tell(self, news: News) -> None:
         self._unsent.append(news)
-        self._bell.set()
+        self._wakeup.set()
 
     async def speak(self) -> None:
         """Until cancelled."""
-        while await self._bell.wait():
+        while await self._wakeup.wait():
             await self.flush()
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def flush(self) -> None:
         """One transaction's notifications arrive together and in order."""
-        self._bell.clear()
+        self._wakeup.clear()
         batch, self._unsent = list(self._unsent), deque(maxlen=_MOST_UNSENT)
         if not batch:
             return

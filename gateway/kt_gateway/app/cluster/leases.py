@@ -12,7 +12,7 @@ from kt_engine.errors import StoreError
 from kt_engine.store.database import Database, Dialect, GuardError, Row, Statement, Value
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.core.leases import Duty, Hold
+from kt_gateway.core.leases import Duty, Lease
 from kt_gateway.db.leases import NOW, holders
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class LeaseLostError(StoreError):
 
 
 @dataclass(slots=True)
-class _Lease:
+class _Grant:
     name: str
     epoch: int
     sure_until: float
@@ -45,7 +45,7 @@ class _Lease:
             raise LeaseLostError(f"{self.name} may have passed to another node")
 
 
-class Leases:
+class PostgresLeases:
     def __init__(self, store: Store, node: str) -> None:
         self.url = ""
         self.held: set[str] = set()
@@ -61,19 +61,19 @@ class Leases:
                 await self._hold(lease, duty)
             await asyncio.sleep(random.uniform(0.5, 1))
 
-    async def _take(self, name: str) -> _Lease | None:
+    async def _take(self, name: str) -> _Grant | None:
         began = time.monotonic()
         with suppress(StoreError):
             # Looking first takes no lock, which the holder's commits would have to wait for.
             if name not in await holders(self._database):
                 [rows] = await self._database.commit(Statement(_TAKE, [name, self._node, self.url]))
-                return _Lease(name, rows[0][0], began + _LASTS - _MARGIN) if rows else None
+                return _Grant(name, rows[0][0], began + _LASTS - _MARGIN) if rows else None
         return None
 
-    async def _hold(self, lease: _Lease, duty: Duty) -> None:
+    async def _hold(self, lease: _Grant, duty: Duty) -> None:
         log.info("This node now holds %s", lease.name)
         self.held.add(lease.name)
-        hold = Hold(Store(_Fenced(self._database, lease), self._store.clock), lease.check)
+        hold = Lease(Store(_Fenced(self._database, lease), self._store.clock), lease.check)
         try:
             async with in_background(duty(hold)) as [task]:
                 while not task.done() and (left := lease.sure_until - time.monotonic()) > 0:
@@ -87,7 +87,7 @@ class Leases:
                 given_up = self._database.commit(Statement(release, [lease.name, lease.epoch]))
                 await asyncio.wait_for(given_up, _MARGIN)
 
-    async def _renew(self, lease: _Lease) -> None:
+    async def _renew(self, lease: _Grant) -> None:
         await asyncio.sleep(_RENEW_EVERY)
         began = time.monotonic()
         values = (self.last_contact(lease.name), lease.name, lease.epoch)
@@ -101,7 +101,7 @@ class _Fenced:
     """A Database whose commits hold only for as long as a lease's epoch does."""
 
     database: Database
-    lease: _Lease
+    lease: _Grant
 
     @property
     def dialect(self) -> Dialect:

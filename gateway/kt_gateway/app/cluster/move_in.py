@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from kt_engine.errors import ConfigError, ConflictError, StoreError
 from kt_engine.store.database import Row
 from kt_engine.store.postgres import TABLES, Postgres
-from kt_engine.store.postgres_pool import Link
+from kt_engine.store.postgres_pool import PooledConnection
 from kt_engine.store.postgres_values import to_stored
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_gateway.db.data_folder import DataFolder
@@ -60,7 +60,7 @@ class _Copy:
     source_is_unchanged: Callable[[], bool]
     done: int = 0
 
-    async def run(self, link: Link) -> None:
+    async def run(self, link: PooledConnection) -> None:
         connection = link.connection
         await connection.execute(_PATIENT)
         for table in self.counts:

@@ -14,17 +14,17 @@ from yarl import URL
 from kt_engine.errors import StoreError
 from kt_engine.runtime.cluster.runner import TemporalRunner
 from kt_engine.runtime.cluster.settings import ClusterSettings
-from kt_engine.runtime.cluster.signals import FarSignal
+from kt_engine.runtime.cluster.signals import RemoteSignal
 from kt_engine.runtime.cluster.sweep import sweep
 from kt_engine.runtime.runner import Runner, Work
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.app.cluster.bus import Bus, Mail, News, Ring
+from kt_gateway.app.cluster.bus import Bus, NewInput, NewOutput, News
 from kt_gateway.app.cluster.forward import FORWARDED, account_of, forward, unavailable
-from kt_gateway.app.cluster.leases import Leases
+from kt_gateway.app.cluster.leases import PostgresLeases
 from kt_gateway.config.schema import Settings
-from kt_gateway.core.leases import Hold
+from kt_gateway.core.leases import Lease
 from kt_gateway.core.services import Services
 from kt_gateway.db.health import read_health
 from kt_gateway.db.leases import holders
@@ -33,7 +33,7 @@ from kt_gateway.db.leases import holders
 class ClusterNode:
     def __init__(self, cluster: ClusterSettings, settings: Settings, store: Store) -> None:
         name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}".replace(" ", "-")
-        self.tenure = Leases(store, name)
+        self.leases = PostgresLeases(store, name)
         self._reaches_database = True
         self._cluster = cluster
         self._settings = settings
@@ -55,7 +55,7 @@ class ClusterNode:
             self._cluster,
             work,
             self._store.clock,
-            lambda session: self._bus.tell(Ring(session)),
+            lambda session: self._bus.tell(NewInput(session)),
             turns.max_concurrent,
             turns.drain_seconds,
         )
@@ -64,13 +64,13 @@ class ClusterNode:
     @asynccontextmanager
     async def joined(self, services: Services, *, serves: bool) -> AsyncIterator[None]:
         self._services, self._serves = services, serves
-        self.tenure.last_contact = self._last_contact
-        services.dispatcher.tell_others = lambda address: self._bus.tell(Mail(address))
-        chores = [self._bus.speak(), self._bus.listen(self._hear)]
+        self.leases.last_contact = self._last_contact
+        services.dispatcher.tell_others = lambda address: self._bus.tell(NewOutput(address))
+        jobs = [self._bus.speak(), self._bus.listen(self._hear)]
         if serves:
-            chores += [self._watch(), self.tenure.whenever_held("(sweep)", self._sweep)]
+            jobs += [self._watch(), self.leases.whenever_held("(sweep)", self._sweep)]
         with services.engine.subscribed(self._pass_on):
-            async with in_background(*chores):
+            async with in_background(*jobs):
                 yield
                 await self._bus.flush()
 
@@ -80,19 +80,19 @@ class ClusterNode:
     def listens_at(self, url: str) -> None:
         everywhere = self._settings.http.host in ("0.0.0.0", "::")
         own = str(URL(url).with_host(socket.gethostname())) if everywhere else url
-        self.tenure.url = self._cluster.node_url or own
+        self.leases.url = self._cluster.node_url or own
 
     async def recover(self) -> None:
         """That is the sweep's job. Waking every session each second would swamp Temporal."""
 
-    async def _sweep(self, hold: Hold) -> None:
+    async def _sweep(self, lease: Lease) -> None:
         await sweep(self._store, self._runner, self._services.engine.host.name)
 
     async def _watch(self) -> None:
         """Keeps up with the database's state, and with the accounts that other nodes hold."""
         while True:
             for request, account in list(self._answering.values()):
-                if account not in self.tenure.held and request.transport:
+                if account not in self.leases.held and request.transport:
                     request.transport.abort()  # a page then connects anew, and finds the holder
             try:
                 await self._follow_others()
@@ -104,7 +104,7 @@ class ClusterNode:
     async def _follow_others(self) -> None:
         healths, held = await read_health(self._store.database), await holders(self._store.database)
         for name, account in self._services.accounts.items():
-            if name not in self.tenure.held:
+            if name not in self.leases.held:
                 account.health = healths.get(name, account.health)
                 account.last_contact = held[name].last_contact if name in held else None
 
@@ -113,15 +113,15 @@ class ClusterNode:
 
     def _pass_on(self, signal: Signal) -> None:
         if not self._is_relaying:
-            self._bus.tell(FarSignal.of(signal))
+            self._bus.tell(RemoteSignal.of(signal))
 
     def _hear(self, news: News) -> None:
         match news:
-            case Ring():
+            case NewInput():
                 self._runner.ring(news.session)
-            case Mail():
-                self._services.dispatcher.check_own_mail(news.address)
-            case FarSignal() if self._serves:
+            case NewOutput():
+                self._services.dispatcher.wake_local(news.address)
+            case RemoteSignal() if self._serves:
                 self._is_relaying = True
                 try:
                     self._services.engine.publish(news.arrived())
@@ -132,7 +132,7 @@ class ClusterNode:
     async def _to_holder(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if not (account := account_of(request)) or account not in self._services.accounts:
             return await handler(request)
-        if account in self.tenure.held:
+        if account in self.leases.held:
             self._answering[id(request)] = request, account
             try:
                 return await handler(request)

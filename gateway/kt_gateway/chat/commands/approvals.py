@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from kt_engine.session.inputs import Answer
 from kt_engine.store.waits import OpenWait
 from kt_engine.turn.approval import Verdict
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
@@ -16,37 +16,37 @@ _NOT_AN_APPROVER = "Only an approver can answer that."
 _NOT_OPEN = "That is no longer waiting for an answer."
 
 
-async def approve(arrival: Arrival, argument: str, services: Services) -> Plan:
+async def approve(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     words = argument.replace("`", " ").lower().split()
     verdict = Verdict.ALWAYS if "always" in words else Verdict.ONCE
     ticket = next((word for word in words if word not in ("always", "once")), "")
-    return await _decide(arrival, ticket, verdict, services)
+    return await _decide(inbound, ticket, verdict, services)
 
 
-async def deny(arrival: Arrival, argument: str, services: Services) -> Plan:
+async def deny(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     ticket, _, reason = argument.replace("`", "").partition(" ")
     if not re.fullmatch(r"[0-9a-fA-F]{8}", ticket):
         ticket, reason = "", argument
     verdict = f"they said: {reason}" if reason else Verdict.DENY
-    return await _decide(arrival, ticket.lower(), verdict, services)
+    return await _decide(inbound, ticket.lower(), verdict, services)
 
 
-async def _decide(arrival: Arrival, ticket: str, verdict: str, services: Services) -> Plan:
-    if not _approves(arrival):
-        return arrival.answer(_NOT_AN_APPROVER)
-    waits = [w for w in await services.store.waits.open() if w.action and _reaches(arrival, w)]
+async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: Services) -> Plan:
+    if not _approves(inbound):
+        return inbound.answer(_NOT_AN_APPROVER)
+    waits = [w for w in await services.store.waits.open() if w.action and _reaches(inbound, w)]
     # Without a ticket, only what was asked in this very place can be meant.
-    run = await Posts(services.store).opener_of(arrival.account.name, arrival.conversation.place)
-    here = [w for w in waits if w.address == arrival.address or (run and w.session == run[0])]
+    run = await Posts(services.store).opener_of(inbound.account.name, inbound.conversation.place)
+    here = [w for w in waits if w.address == inbound.address or (run and w.session == run[0])]
     found = [w for w in waits if w.ticket == ticket] if ticket else here
-    if len(found) > 1 or (waits and not found and not ticket and arrival.message.private):
+    if len(found) > 1 or (waits and not found and not ticket and inbound.message.private):
         found = found or waits
-        return arrival.answer(f"Say which: {', '.join(f'`{w.ticket}` {w.action}' for w in found)}")
+        return inbound.answer(f"Say which: {', '.join(f'`{w.ticket}` {w.action}' for w in found)}")
     if not found:
-        return arrival.answer(_NOT_OPEN if ticket else "Nothing here waits for approval.")
+        return inbound.answer(_NOT_OPEN if ticket else "Nothing here waits for approval.")
     wait, action = found[0], literal(found[0].action or "")
     if verdict == Verdict.ALWAYS and not wait.grantable:
-        return arrival.answer(
+        return inbound.answer(
             f"{action} has no sandbox here, so it is allowed only once each time."
         )
     days = services.settings.approvals.grant_days
@@ -54,56 +54,58 @@ async def _decide(arrival: Arrival, ticket: str, verdict: str, services: Service
         Verdict.ONCE: "allowed once",
         Verdict.ALWAYS: f"allowed there for {days:g} days",
     }
-    by = literal(arrival.message.author.name)
-    plan = arrival.answer(f"{action} was {outcomes.get(verdict, 'denied')} by {by}.")
-    return _answered(plan, wait, verdict, arrival, services)
+    by = literal(inbound.message.author.name)
+    plan = inbound.answer(f"{action} was {outcomes.get(verdict, 'denied')} by {by}.")
+    return _answered(plan, wait, verdict, inbound, services)
 
 
-async def answer(arrival: Arrival, argument: str, services: Services) -> Plan:
+async def answer(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     ticket, _, choice = argument.partition(" ")
     wait = next((w for w in await services.store.waits.open() if w.ticket == ticket), None)
     if not wait or wait.action or not choice:
-        return arrival.answer(_NOT_OPEN)
-    if wait.principal != arrival.person:
-        return arrival.answer("That question is for someone else.")
-    return _answered(Plan(), wait, choice, arrival, services)
+        return inbound.answer(_NOT_OPEN)
+    if wait.principal != inbound.person:
+        return inbound.answer("That question is for someone else.")
+    return _answered(Plan(), wait, choice, inbound, services)
 
 
-async def grants(arrival: Arrival, argument: str, services: Services) -> Plan:
-    if not _approves(arrival):
-        return arrival.answer(_NOT_AN_APPROVER)
+async def grants(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    if not _approves(inbound):
+        return inbound.answer(_NOT_AN_APPROVER)
     store = services.store
     # In private, an approver also sees what they have allowed elsewhere: in someone's DM, say.
-    own = arrival.person if arrival.message.private else None
+    own = inbound.person if inbound.message.private else None
     here = [
         grant
         for grant in await store.grants.in_force()
-        if grant.permit.audience == arrival.audience or grant.granted_by == own
+        if grant.permit.audience == inbound.audience or grant.granted_by == own
     ]
     verb, _, which = argument.replace("`", "").partition(" ")
     if verb.lower() == "revoke":
         chosen = [g.permit for g in here if which in (g.permit.action, "all")]
         revoked = ", ".join(literal(permit.action) for permit in chosen) or "nothing"
-        return arrival.answer(f"I have revoked {revoked}.", *map(store.grants.revoke, chosen))
+        return inbound.answer(f"I have revoked {revoked}.", *map(store.grants.revoke, chosen))
     lines = [
         f"- {literal(g.permit.action)} until {datetime.fromtimestamp(g.expires_at, UTC):%d %b %Y}"
-        + " (elsewhere)" * (g.permit.audience != arrival.audience)
+        + (" (elsewhere)" if g.permit.audience != inbound.audience else "")
         for g in here
     ]
     how = "\n\n`/grants revoke NAME` ends one, and `/grants revoke all` ends them all."
-    return arrival.answer("\n".join(lines) + how if lines else "Nothing is always allowed here.")
+    return inbound.answer("\n".join(lines) + how if lines else "Nothing is always allowed here.")
 
 
-def _approves(arrival: Arrival) -> bool:
-    return arrival.standing.matches(arrival.account.policy.who_approves)
+def _approves(inbound: InboundMessage) -> bool:
+    return inbound.subject.matches(inbound.account.policy.who_approves)
 
 
-def _reaches(arrival: Arrival, wait: OpenWait) -> bool:
+def _reaches(inbound: InboundMessage, wait: OpenWait) -> bool:
     """An approver is one account's. Only the operator, in the browser, speaks for them all."""
-    return wait.address is None or arrival.account.name in (wait.address.outlet, WEB)
+    return wait.address is None or inbound.account.name in (wait.address.outlet, WEB)
 
 
-def _answered(plan: Plan, wait: OpenWait, text: str, arrival: Arrival, services: Services) -> Plan:
+def _answered(
+    plan: Plan, wait: OpenWait, text: str, inbound: InboundMessage, services: Services
+) -> Plan:
     plan.rows.append(services.store.waits.remove(wait.ticket))
-    plan.inputs.append((wait.session, Answer(wait.ticket, text, arrival.sender)))
+    plan.inputs.append((wait.session, Answer(wait.ticket, text, inbound.sender)))
     return plan

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 
 from kt_engine.session.outputs import Choice, Output
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
@@ -24,14 +24,14 @@ _QUESTION = (
 _BEGUN = "I am erasing it, and will tell you when that is done."
 
 
-async def erase(arrival: Arrival, argument: str, services: Services) -> Plan:
-    if not arrival.message.private:
-        return arrival.answer("Use `/erase` in a direct message to me. It is for what is private.")
-    now, users = services.store.clock.now(), await services.people.users_of(arrival.person)
+async def erase(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    if not inbound.message.private:
+        return inbound.answer("Use `/erase` in a direct message to me. It is for what is private.")
+    now, users = services.store.clock.now(), await services.people.users_of(inbound.person)
     if not _confirms(argument, now):
         text = _QUESTION.format(linked=" on all your linked accounts" * (len(users) > 1))
-        return arrival.answer(text, choices=(Choice("Erase it all", f"/erase yes {now:.0f}"),))
-    await _begin(arrival, users, services)
+        return inbound.answer(text, choices=(Choice("Erase it all", f"/erase yes {now:.0f}"),))
+    await _begin(inbound, users, services)
     return Plan()
 
 
@@ -44,26 +44,26 @@ def _confirms(argument: str, now: float) -> bool:
     return False
 
 
-async def _begin(arrival: Arrival, users: list[str], services: Services) -> None:
+async def _begin(inbound: InboundMessage, users: list[str], services: Services) -> None:
     """Unlike other commands it commits by itself, since the chat's next message must wait until
     the old turns, notes and files are out of its way."""
-    store, erasures, place = services.store, Erasures(services.store), arrival.conversation.place
-    account = arrival.account.name
+    store, erasures, place = services.store, Erasures(services.store), inbound.conversation.place
+    account = inbound.account.name
     if account == WEB:  # its threads are about to go
         place = replace(place, thread=None)
     erasure = Erasure(
         id=secrets.token_hex(8),
-        person=arrival.person,
-        former_ids=tuple(await services.people.former_ids(arrival.person)),
-        users=tuple(users or [f"{account}:{arrival.message.author.id}"]),
+        person=inbound.person,
+        former_ids=tuple(await services.people.former_ids(inbound.person)),
+        users=tuple(users or [f"{account}:{inbound.message.author.id}"]),
         last_output=await erasures.last_output(),
         address=address_of(account, place),
-        ref=Origin(arrival.standing).ref,
+        ref=Origin(inbound.subject).ref,
     )
     rows = await erasures.begin(erasure)
     rows.append(store.outbox.post(erasure.address, Output(_BEGUN, erasure.ref)))
-    if cursor := arrival.message.cursor:
+    if cursor := inbound.message.cursor:
         rows.append(cursors.advance(account, cursor))
-    if await store.inbox.accept(arrival.key, *rows):
-        services.dispatcher.check_mail(erasure.address)
+    if await store.inbox.accept(inbound.key, *rows):
+        services.dispatcher.wake(erasure.address)
         await clear(erasure, services)

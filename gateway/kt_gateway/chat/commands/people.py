@@ -3,7 +3,7 @@
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Audience
 from kt_engine.util.text import well_formed
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
@@ -12,61 +12,61 @@ from kt_gateway.db.addresses import dm_address
 from kt_gateway.db.people import LINK_MINUTES, LinkOffer, new_code
 
 
-async def pair(arrival: Arrival, argument: str, services: Services) -> Plan:
+async def pair(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     # An owner is one account's. Only the operator, in the browser, speaks for them all.
-    for_all = arrival.account.name == WEB and arrival.is_owner
+    for_all = inbound.account.name == WEB and inbound.is_owner
     waiting = [
         pairing
         for pairing in await services.people.pairings()
-        if pairing.expires_at and (for_all or pairing.account == arrival.account.name)
+        if pairing.expires_at and (for_all or pairing.account == inbound.account.name)
     ]
-    if not argument and arrival.message.private:
+    if not argument and inbound.message.private:
         lines = [f"- `/pair {p.code}` for {literal(p.name)} (id {p.user})" for p in waiting]
-        return arrival.answer("\n".join(lines) or "No one is waiting.")
+        return inbound.answer("\n".join(lines) or "No one is waiting.")
     for pairing in waiting:
         if pairing.code == argument.strip("` ").upper():
             plan = let_in(pairing, services.people)
-            plan.posts += arrival.answer(f"{literal(pairing.name)} may now talk to me.").posts
+            plan.posts += inbound.answer(f"{literal(pairing.name)} may now talk to me.").posts
             return plan
-    return arrival.answer("No one is waiting with that code. Write `/pair CODE`.")
+    return inbound.answer("No one is waiting with that code. Write `/pair CODE`.")
 
 
-async def link(arrival: Arrival, argument: str, services: Services) -> Plan:
-    people, author = services.people, arrival.message.author
+async def link(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    people, author = services.people, inbound.message.author
     code, *confirmation = well_formed(argument).replace("`", " ").upper().split() or [""]
-    if not arrival.message.private:
+    if not inbound.message.private:
         text = "Use `/link` in a direct message to me. A code that is shown here stops working."
-        return arrival.answer(text, people.withdraw_link(code))
+        return inbound.answer(text, people.withdraw_link(code))
     if not code:
-        own = LinkOffer(arrival.person, arrival.account.name, author.id, well_formed(author.name))
-        return arrival.answer(
+        own = LinkOffer(inbound.person, inbound.account.name, author.id, well_formed(author.name))
+        return inbound.answer(
             f"Within {LINK_MINUTES} minutes, send me `/link {(code := new_code())}` from your other"
             " account. Show the code to no one: it opens your private conversations.",
             *people.offer_link(code, own),
         )
     offer = await people.link_offer(code)
     if offer is None:
-        return arrival.answer("That code is wrong or has expired. `/link` gives a new one.")
-    if offer.person == arrival.person:
-        return arrival.answer("Send that from your other account. This one is you already.")
+        return inbound.answer("That code is wrong or has expired. `/link` gives a new one.")
+    if offer.person == inbound.person:
+        return inbound.answer("Send that from your other account. This one is you already.")
     if confirmation != ["YES"]:  # the code may have come from someone who wants to read along
-        return arrival.answer(
+        return inbound.answer(
             f"{literal(offer.name)} (id {offer.user} on {offer.account}) will be able to read your"
             f" private conversations with me. If that is you, send `/link {code} yes`.",
             choices=(Choice("That is me", f"/link {code} yes"),),
         )
-    return _join(arrival, offer, services)
+    return _join(inbound, offer, services)
 
 
-def _join(arrival: Arrival, offer: LinkOffer, services: Services) -> Plan:
+def _join(inbound: InboundMessage, offer: LinkOffer, services: Services) -> Plan:
     text = "The two accounts are now one person. `/sessions` lists the conversations of both."
-    workspace, author = services.engine.host.workspace, arrival.message.author
-    if (old := workspace(arrival.audience)).exists():
+    workspace, author = services.engine.host.workspace, inbound.message.author
+    if (old := workspace(inbound.audience)).exists():
         (new := workspace(Audience("person", offer.person))).mkdir(exist_ok=True)
-        old.rename(new / (folder := f"from-{arrival.account.name}-{new_code().lower()}"))
+        old.rename(new / (folder := f"from-{inbound.account.name}-{new_code().lower()}"))
         text += f" This account's files are now in `{folder}`."
-    plan = arrival.answer(text, *services.people.merge(arrival.person, offer.person))
-    other = f"{literal(author.name)} (id {author.id} on {arrival.account.name})"
+    plan = inbound.answer(text, *services.people.merge(inbound.person, offer.person))
+    other = f"{literal(author.name)} (id {author.id} on {inbound.account.name})"
     told = Output(f"This account is now linked with {other}.")
     plan.posts.append((dm_address(offer.account, offer.user), told))
     return plan

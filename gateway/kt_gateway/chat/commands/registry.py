@@ -19,7 +19,7 @@ from kt_gateway.chat.commands import (
     status,
     turns,
 )
-from kt_gateway.chat.inbound.message import Arrival, Invocation, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.core.services import Services
 
 _SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
@@ -28,18 +28,18 @@ _SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
 @dataclass(frozen=True, slots=True)
 class Command:
     description: str
-    run: Callable[[Arrival, str, Services], Awaitable[Plan]]
+    run: Callable[[InboundMessage, str, Services], Awaitable[Plan]]
     affects: Literal["asker", "session", "place", "gateway"] = "asker"
     """By default, only owners may do what affects other people."""
     takes: str = ""
     """What may follow it, for the manual."""
 
 
-async def _help(arrival: Arrival, argument: str, services: Services) -> Plan:
-    name = arrival.conversation.creature
+async def _help(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    name = inbound.conversation.creature
     about = f"I am {name}. {services.engine.creatures[name].description}".strip()
-    lines = [f"- `/{n}` {text}" for n, text in MENU.items() if _may_use(arrival, n)]
-    return arrival.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
+    lines = [f"- `/{n}` {text}" for n, text in MENU.items() if _may_use(inbound, n)]
+    return inbound.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
 
 
 COMMANDS = {
@@ -102,33 +102,33 @@ def parse_command(message: Incoming) -> Invocation | None:
     return Invocation(name, argument) if name in COMMANDS or misspelt else None
 
 
-async def run_command(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
+async def run_command(inbound: InboundMessage, invocation: Invocation, services: Services) -> Plan:
     """Its answers name other commands as they are written on that platform."""
-    plan = await _run(arrival, invocation, services)
-    mark = arrival.account.adapter.limits.command_mark
+    plan = await _run(inbound, invocation, services)
+    mark = inbound.account.adapter.limits.command_mark
     plan.posts = [
-        (to, replace(post, text=_MENTION.sub(mark, post.text)) if to == arrival.address else post)
+        (to, replace(post, text=_MENTION.sub(mark, post.text)) if to == inbound.address else post)
         for to, post in plan.posts
     ]
     return plan
 
 
-async def _run(arrival: Arrival, invocation: Invocation, services: Services) -> Plan:
+async def _run(inbound: InboundMessage, invocation: Invocation, services: Services) -> Plan:
     name = invocation.name
     if name not in COMMANDS:
-        return arrival.answer(f"There is no `/{name}`. {nearest(name, MENU)}")
-    if not _may_use(arrival, name):
-        return arrival.answer(f"You may not use `/{name}` here. Ask one of my owners.")
-    if arrival.side and name in ("new", "resume", "model"):
-        return arrival.answer(f"`/{name}` is for the main conversation, and this is a side thread.")
-    return await COMMANDS[name].run(arrival, invocation.argument, services)
+        return inbound.answer(f"There is no `/{name}`. {nearest(name, MENU)}")
+    if not _may_use(inbound, name):
+        return inbound.answer(f"You may not use `/{name}` here. Ask one of my owners.")
+    if inbound.side and name in ("new", "resume", "model"):
+        return inbound.answer(f"`/{name}` is for the main conversation, and this is a side thread.")
+    return await COMMANDS[name].run(inbound, invocation.argument, services)
 
 
-def _may_use(arrival: Arrival, name: str) -> bool:
-    if arrival.is_owner:
+def _may_use(inbound: InboundMessage, name: str) -> bool:
+    if inbound.is_owner:
         return True
-    if name in arrival.route.commands:
-        return arrival.standing.matches(arrival.route.commands[name])
-    private, own_session = arrival.message.private, arrival.owns_session
+    if name in inbound.route.commands:
+        return inbound.subject.matches(inbound.route.commands[name])
+    private, own_session = inbound.message.private, inbound.owns_session
     default = {"asker": True, "session": own_session, "place": private, "gateway": False}
     return default[COMMANDS[name].affects]

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import is_behind
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search as search_log
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 
@@ -14,26 +14,26 @@ _LISTED = 5
 _SHORT_ID = 6
 
 
-async def search(arrival: Arrival, query: str, services: Services) -> Plan:
+async def search(inbound: InboundMessage, query: str, services: Services) -> Plan:
     if not query.strip():
-        return arrival.answer('Write `/search` and some words, or a "phrase in quotes".')
-    creature = services.engine.creatures[arrival.conversation.creature]
-    scope = Scope.of_conversation(
-        creature.memory.readable_by(arrival.audience), creature.name, arrival.known.session
+        return inbound.answer('Write `/search` and some words, or a "phrase in quotes".')
+    creature = services.engine.creatures[inbound.conversation.creature]
+    scope = SearchScope.of_conversation(
+        creature.memory.readable_by(inbound.audience), creature.name, inbound.known.session
     )
     hits = await search_log(services.store, query, scope, _LISTED)
-    entries = [_entry(hit, arrival, services) for hit in hits] or ["I found nothing."]
+    entries = [_entry(hit, inbound, services) for hit in hits] or ["I found nothing."]
     if await is_behind(services.store):
         entries.append("Older conversations are still being indexed.")
-    return arrival.answer("\n\n".join(entries))
+    return inbound.answer("\n\n".join(entries))
 
 
-def _entry(hit: Hit, arrival: Arrival, services: Services) -> str:
+def _entry(hit: Hit, inbound: InboundMessage, services: Services) -> str:
     at = datetime.fromtimestamp(hit.at, UTC).astimezone(services.settings.timezone)
     where = f"in `{hit.session[:_SHORT_ID]}`"
-    if hit.session == arrival.known.session:
+    if hit.session == inbound.known.session:
         where = "in this conversation"
-    elif hit.audience != arrival.audience:
+    elif hit.audience != inbound.audience:
         where = "shared from elsewhere"
     lines = [f"**{at:%d %b %Y %H:%M}**, {where}"]
     if hit.before:

@@ -24,11 +24,11 @@ from kt_engine.store.sessions import new_session_id
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.hand_over import hand_over
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
-from kt_gateway.db.side_threads import SIDE_TITLE, Side
+from kt_gateway.db.side_threads import SIDE_TITLE, SideThread
 
 log = logging.getLogger(__name__)
 
@@ -40,33 +40,35 @@ _SUMMARISE = (
 )
 
 
-async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
-    message, creature = arrival.message, services.engine.creatures[arrival.conversation.creature]
+async def btw(inbound: InboundMessage, question: str, services: Services) -> Plan:
+    message, creature = inbound.message, services.engine.creatures[inbound.conversation.creature]
     if not creature.fork_enabled:
-        return arrival.answer("Side questions are turned off for me.")
+        return inbound.answer("Side questions are turned off for me.")
     if not question:
-        return arrival.answer("Write `/btw` and a question. I answer it aside, even while I work.")
-    asked = replace(arrival, message=replace(message, text=question), command=None)
-    if arrival.side:  # it is aside already
+        return inbound.answer("Write `/btw` and a question. I answer it aside, even while I work.")
+    asked = replace(inbound, message=replace(message, text=question), command=None)
+    if inbound.side:  # it is aside already
         return await hand_over(asked, services)
-    if await services.side_threads.at_work(arrival.account.name, message.author.id) >= _AT_ONCE:
-        return arrival.answer(
+    if await services.side_threads.at_work(inbound.account.name, message.author.id) >= _AT_ONCE:
+        return inbound.answer(
             f"I am on {_AT_ONCE} of your side questions. Ask again when one is done."
         )
-    home = arrival.conversation.place
-    place = await _open_thread(arrival, question, services.store.clock)
-    if not place and not arrival.account.adapter.limits.replies:
-        return arrival.answer("I could not open a thread for that. Please try again.")
-    parent, rows = await _parent(arrival, question, services)
-    side = Side(new_session_id(), parent, creature.name, place or home, home, message.author.id)
-    conversation = replace(arrival.conversation, place=side.place, member=side.member)
+    home = inbound.conversation.place
+    place = await _open_thread(inbound, question, services.store.clock)
+    if not place and not inbound.account.adapter.limits.replies:
+        return inbound.answer("I could not open a thread for that. Please try again.")
+    parent, rows = await _parent(inbound, question, services)
+    side = SideThread(
+        new_session_id(), parent, creature.name, place or home, home, message.author.id
+    )
+    conversation = replace(inbound.conversation, place=side.place, member=side.member)
     rows += [
         *services.store.sessions.fork(side.session, parent),
-        services.side_threads.add(arrival.account.name, side),
-        *services.side_threads.add_message(arrival.account.name, side, message),
+        services.side_threads.add(inbound.account.name, side),
+        *services.side_threads.add_message(inbound.account.name, side, message),
         services.conversations.bind(conversation, side.session),
     ]
-    known = replace(arrival.known, session=side.session, bound=False, turn_principal=None, queued=0)
+    known = replace(inbound.known, session=side.session, bound=False, turn_principal=None, queued=0)
     plan = await hand_over(
         replace(asked, conversation=conversation, known=known, side=side), services
     )
@@ -74,61 +76,61 @@ async def btw(arrival: Arrival, question: str, services: Services) -> Plan:
     return plan
 
 
-async def merge(arrival: Arrival, argument: str, services: Services) -> Plan:
-    if not (side := arrival.side):
-        return arrival.answer("Use `/merge` in a side thread, which `/btw` opens.")
+async def merge(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    if not (side := inbound.side):
+        return inbound.answer("Use `/merge` in a side thread, which `/btw` opens.")
     if not await services.conversations.is_bound(side.parent):
-        return arrival.answer("The conversation that this came from has been left, by `/new`.")
-    if arrival.route.session_scope == "user" and not (arrival.owns_session or arrival.is_owner):
-        return arrival.answer("Only whoever opened this side thread can merge it.")
+        return inbound.answer("The conversation that this came from has been left, by `/new`.")
+    if inbound.route.session_scope == "user" and not (inbound.owns_session or inbound.is_owner):
+        return inbound.answer("Only whoever opened this side thread can merge it.")
     never_used = not (await services.store.sessions.get(side.parent)).head
-    if never_used and arrival.opens_threads and not side.home.thread:
-        return arrival.answer(
+    if never_used and inbound.opens_threads and not side.home.thread:
+        return inbound.answer(
             "This was asked beside no conversation, so there is none to merge into."
         )
-    author = arrival.message.author
+    author = inbound.message.author
     name = json.dumps(author.name, ensure_ascii=False)
     heading = f"[A summary of a side conversation, passed on by {name}, id {author.id}]"
     handoff = Handoff(side.parent, "", _MERGE_STEPS, "merge", heading)
-    request = Message(_SUMMARISE, arrival.sender, arrival.address, arrival.ref, handoff=handoff)
+    request = Message(_SUMMARISE, inbound.sender, inbound.address, inbound.ref, handoff=handoff)
     return Plan(inputs=[(side.session, request)])
 
 
 async def _parent(
-    arrival: Arrival, question: str, services: Services
+    inbound: InboundMessage, question: str, services: Services
 ) -> tuple[SessionId, list[Statement]]:
     """Asked in a channel whose conversations are all in threads, it is about the asker's own."""
-    if arrival.opens_threads and not arrival.message.place.thread:
+    if inbound.opens_threads and not inbound.message.place.thread:
         latest = services.conversations.latest_thread
-        if found := await latest(arrival.conversation, arrival.audience, arrival.person):
+        if found := await latest(inbound.conversation, inbound.audience, inbound.person):
             return found, []
-    return arrival.session(services.store, title_of(question))
+    return inbound.session(services.store, title_of(question))
 
 
-async def _open_thread(arrival: Arrival, question: str, clock: Clock) -> Place | None:
+async def _open_thread(inbound: InboundMessage, question: str, clock: Clock) -> Place | None:
     """Always in the same chat, and never from a place that fewer people can see than that."""
-    message, adapter = arrival.message, arrival.account.adapter
+    message, adapter = inbound.message, inbound.account.adapter
     allowed = not message.secluded and (adapter.limits.dm_threads or not message.private)
     if not allowed or not isinstance(adapter, Threads):
         return None
     chat, posted = message.place.chat, None
     try:
         if message.place.thread or not message.visible:
-            posted = await _post_root(arrival, question)
+            posted = await _post_root(inbound, question)
         title = title_of(SIDE_TITLE + question)
         thread = await open_thread(adapter, chat, posted or message.id, title, clock)
     except AdapterError as error:
-        log.info("%s: no thread for a side question: %s", arrival.account.name, error)
+        log.info("%s: no thread for a side question: %s", inbound.account.name, error)
         if posted and isinstance(adapter, Edits):
             with suppress(AdapterError):
                 await adapter.delete(Place(chat), posted)
         return None
-    return replace(arrival.conversation.place, thread=thread.thread)
+    return replace(inbound.conversation.place, thread=thread.thread)
 
 
-async def _post_root(arrival: Arrival, question: str) -> MessageId:
+async def _post_root(inbound: InboundMessage, question: str) -> MessageId:
     """A message for the thread to hang from. Its key lets a redelivered command find it again."""
-    message, adapter = arrival.message, arrival.account.adapter
+    message, adapter = inbound.message, inbound.account.adapter
     chat, limits = Place(message.place.chat), adapter.limits
     link = limits.thread_link if message.place.thread else None
     thread = message.place.thread or ""
@@ -136,7 +138,7 @@ async def _post_root(arrival: Arrival, question: str) -> MessageId:
     where = f" in {link.format(**ids)}" if link else ""
     text = f"{literal(message.author.name)} asks aside{where}: {literal(question[:300])}"
     chunk = limits.dialect(text, limits.text, Pings())[0]
-    key = hashlib.sha256(arrival.key.source.encode()).hexdigest()[:24]
+    key = hashlib.sha256(inbound.key.source.encode()).hexdigest()[:24]
     if isinstance(adapter, FindsSends) and message.visible and message.sent_at:
         with suppress(AdapterError):
             attempt = Attempt(key, chat, chunk.text, False, message.sent_at, frozenset())

@@ -2,15 +2,15 @@
 
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import ModelAnswered
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.budgets.keys import TOTAL, Payer
 from kt_gateway.core.budgets.wording import summary
 from kt_gateway.core.services import Services
 
 
-async def status(arrival: Arrival, argument: str, services: Services) -> Plan:
-    known, store, engine = arrival.known, services.store, services.engine
-    creature = engine.creatures[arrival.conversation.creature]
+async def status(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    known, store, engine = inbound.known, services.store, services.engine
+    creature = engine.creatures[inbound.conversation.creature]
     chosen, usages = None, []
     if known.session:
         chosen = (await store.sessions.get(known.session)).model
@@ -30,23 +30,23 @@ async def status(arrival: Arrival, argument: str, services: Services) -> Plan:
     if usages and model:
         window = engine.models.facts(name).window
         lines.append(f"Context: {usages[-1].total_tokens:,} of {window:,} tokens")
-    if arrival.is_owner and arrival.message.private:
+    if inbound.is_owner and inbound.message.private:
         lines += [f"{account.name}: {account.health}" for account in services.accounts.values()]
-    return arrival.answer("\n".join(f"- {line}" for line in lines))
+    return inbound.answer("\n".join(f"- {line}" for line in lines))
 
 
-async def usage(arrival: Arrival, argument: str, services: Services) -> Plan:
+async def usage(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     budgets, settings = services.budgets, services.settings.budgets
-    payer = Payer(arrival.sender, arrival.address, arrival.origin)
-    own, chat, _ = payer.purses
+    payer = Payer(inbound.sender, inbound.address, inbound.origin)
+    own, chat, _ = payer.budget_keys
     capped = payer.capped(settings, services.accounts)
     labels = {own: "You"}
-    if not arrival.message.private or chat in capped:
+    if not inbound.message.private or chat in capped:
         labels[chat] = "This chat"
-    if arrival.is_owner and arrival.message.private:
+    if inbound.is_owner and inbound.message.private:
         labels[TOTAL] = "Everyone"
     lines = []
-    for purse, spent in (await budgets.spending.of(list(labels), budgets.now.date())).items():
-        caps = [] if purse == own and own not in capped else settings.caps(purse.scope)
-        lines.append(f"- {labels[purse]}: {summary(spent, caps)}")
-    return arrival.answer("\n".join(lines))
+    for budget_key, spent in (await budgets.spending.of(list(labels), budgets.now.date())).items():
+        caps = [] if budget_key == own and own not in capped else settings.caps(budget_key.scope)
+        lines.append(f"- {labels[budget_key]}: {summary(spent, caps)}")
+    return inbound.answer("\n".join(lines))

@@ -21,8 +21,8 @@ from kt_gateway.chat.commands.registry import run_command
 from kt_gateway.chat.inbound.gates import Gates
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.lookup import Lookup
-from kt_gateway.chat.inbound.message import Arrival, Plan
-from kt_gateway.chat.rooms.ambient import Ambience
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
+from kt_gateway.chat.rooms.ambient import AmbientWatcher
 from kt_gateway.chat.rooms.perception import note_event, overhear
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.core.account import Account
@@ -33,13 +33,13 @@ log = logging.getLogger(__name__)
 _MOST_ALBUMS = 50
 
 
-class LooseAlbums:
+class AlbumBuffer:
     def __init__(self) -> None:
         self._parts: dict[str, tuple[Attachment, ...]] = {}
 
-    def set_aside(self, arrival: Arrival) -> None:
-        if (album := arrival.message.album) and not arrival.known.seen:
-            self._parts[album] = self._parts.get(album, ()) + arrival.message.attachments
+    def set_aside(self, inbound: InboundMessage) -> None:
+        if (album := inbound.message.album) and not inbound.known.seen:
+            self._parts[album] = self._parts.get(album, ()) + inbound.message.attachments
             if len(self._parts) > _MOST_ALBUMS:
                 del self._parts[next(iter(self._parts))]
 
@@ -48,7 +48,7 @@ class LooseAlbums:
         return replace(message, attachments=earlier + message.attachments) if earlier else message
 
 
-class Reception:
+class InboundHandler:
     def __init__(self, account: Account, services: Services, alive: Callable[[], None]) -> None:
         self._account = account
         self._services = services
@@ -56,8 +56,8 @@ class Reception:
         self._alive = alive
         self._gates = Gates(account, services)
         self._lookup = Lookup(account, services)
-        self._ambience = Ambience(services, self._act_unasked)
-        self._albums = LooseAlbums()
+        self._ambience = AmbientWatcher(services, self._act_unasked)
+        self._albums = AlbumBuffer()
         self._chats: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
         self._under_way: set[asyncio.Task[None]] = set()
 
@@ -102,44 +102,47 @@ class Reception:
     async def _receive(self, message: Incoming) -> None:
         place = self._account.moves.ours(message.place)
         async with self._chats.setdefault(place.chat, asyncio.Lock()):
-            route = self._services.router.match(self._account.name, self._lookup.standing(message))
+            route = self._services.router.match(self._account.name, self._lookup.subject(message))
             # A browser chat names its creature, which may have left the config since.
             if route is None or route.creature[0] not in self._services.engine.creatures:
                 if message.private or message.addressed:
                     log.info("%s: no route matches chat:%s", self._account.name, place.chat)
                 return await self._ignore(message)
-            arrival = await self._lookup.arrival(message, route, place)
-            if plan := await self._gates(arrival):
-                return await self._turn_away(arrival, plan)
-            return await self._admit(replace(arrival, message=self._albums.completed(message)))
+            inbound = await self._lookup.inbound(message, route, place)
+            if plan := await self._gates(inbound):
+                return await self._turn_away(inbound, plan)
+            return await self._admit(replace(inbound, message=self._albums.completed(message)))
 
-    async def _turn_away(self, arrival: Arrival, plan: Plan) -> None:
-        message = arrival.message
-        self._albums.set_aside(arrival)
-        overheard = overhear(arrival, None, self._services)
+    async def _turn_away(self, inbound: InboundMessage, plan: Plan) -> None:
+        message = inbound.message
+        self._albums.set_aside(inbound)
+        overheard = overhear(inbound, None, self._services)
         plan.rows += overheard
-        await self._carry_out(plan, arrival)
-        if overheard and arrival.is_allowed and not (message.addressed or message.author.is_bot):
-            self._ambience.stir(arrival)
+        await self._carry_out(plan, inbound)
+        if overheard and inbound.is_allowed and not (message.addressed or message.author.is_bot):
+            self._ambience.stir(inbound)
 
-    async def _admit(self, arrival: Arrival) -> None:
-        message, creature = arrival.message, arrival.conversation.creature
-        if arrival.command:
-            plan = await run_command(arrival, arrival.command, self._services)
+    async def _admit(self, inbound: InboundMessage) -> None:
+        message, creature = inbound.message, inbound.conversation.creature
+        if inbound.command:
+            plan = await run_command(inbound, inbound.command, self._services)
         else:
-            if thread := await self._open_thread(arrival):
-                arrival = await self._lookup.arrival(message, arrival.route, thread, creature)
-            plan = await hand_over(arrival, self._services)
-        if side := arrival.side:
+            if thread := await self._open_thread(inbound):
+                inbound = await self._lookup.inbound(message, inbound.route, thread, creature)
+            plan = await hand_over(inbound, self._services)
+        if side := inbound.side:
             plan.rows += self._services.side_threads.add_message(self._account.name, side, message)
-        if not arrival.known.person:
+        if not inbound.known.person:
             plan.rows[:0] = self._services.people.meet(self._account.name, message.author.id)
-        await self._carry_out(plan, arrival)
-        if arrival.known.busy and not arrival.command and not arrival.continues_album:
+        await self._carry_out(plan, inbound)
+        if inbound.known.busy and not inbound.command and not inbound.continues_album:
             self._services.dispatcher.acknowledge(self._account.name, message)
 
     async def _act_unasked(
-        self, cause: Arrival, creature: str, make_plan: Callable[[Arrival], Awaitable[Plan]]
+        self,
+        cause: InboundMessage,
+        creature: str,
+        make_plan: Callable[[InboundMessage], Awaitable[Plan]],
     ) -> None:
         place = cause.conversation.place
 
@@ -147,7 +150,7 @@ class Reception:
             async with self._chats.setdefault(place.chat, asyncio.Lock()):
                 shared = cause.route.model_copy(update={"session_scope": "shared"})
                 plan = await make_plan(
-                    await self._lookup.arrival(cause.message, shared, place, creature)
+                    await self._lookup.inbound(cause.message, shared, place, creature)
                 )
                 if rows := plan.statements(self._store):
                     await self._store.database.commit(*rows)
@@ -155,10 +158,10 @@ class Reception:
 
         await self._shielded(act())
 
-    async def _open_thread(self, arrival: Arrival) -> Place | None:
-        message, adapter = arrival.message, self._account.adapter
-        at_top = message.visible and not message.place.thread and not arrival.side
-        if not (at_top and arrival.opens_threads and isinstance(adapter, Threads)):
+    async def _open_thread(self, inbound: InboundMessage) -> Place | None:
+        message, adapter = inbound.message, self._account.adapter
+        at_top = message.visible and not message.place.thread and not inbound.side
+        if not (at_top and inbound.opens_threads and isinstance(adapter, Threads)):
             return None
         title = title_of(message.text) or "Conversation"
         try:
@@ -170,26 +173,26 @@ class Reception:
                 "%s: answering in the channel, with no thread: %s", self._account.name, error
             )
             return None
-        return replace(arrival.conversation.place, thread=thread.thread)
+        return replace(inbound.conversation.place, thread=thread.thread)
 
     async def _ignore(self, message: Incoming) -> None:
         if message.cursor:
             await self.advance(message.cursor)
 
-    async def _carry_out(self, plan: Plan, arrival: Arrival) -> None:
+    async def _carry_out(self, plan: Plan, inbound: InboundMessage) -> None:
         if not (
-            rows := plan.statements(self._store, arrival.side.session if arrival.side else None)
+            rows := plan.statements(self._store, inbound.side.session if inbound.side else None)
         ):
-            return await self._ignore(arrival.message)
-        if cursor := arrival.message.cursor:
+            return await self._ignore(inbound.message)
+        if cursor := inbound.message.cursor:
             rows.append(cursors.advance(self._account.name, cursor))
-        if await self._store.inbox.accept(arrival.key, *rows):
+        if await self._store.inbox.accept(inbound.key, *rows):
             await self._set_off(plan)
         return None
 
     async def _set_off(self, plan: Plan) -> None:
         for address, _ in plan.posts:
-            self._services.dispatcher.check_mail(address)
+            self._services.dispatcher.wake(address)
         for session in dict.fromkeys(session for session, _ in plan.inputs):
             self._services.engine.runner.wake(session)
         for root, _ in plan.stops:

@@ -5,10 +5,10 @@ import json
 from kt_adapters import Incoming, Place
 from kt_engine.store.inbox import InputKey
 from kt_gateway.chat.commands.registry import parse_command
-from kt_gateway.chat.inbound.message import Arrival, Invocation
+from kt_gateway.chat.inbound.message import InboundMessage, Invocation
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.config.schema import Route
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.wording import CHAIN_HINT
 from kt_gateway.core.routing import named_creature
@@ -16,7 +16,7 @@ from kt_gateway.core.services import Services
 from kt_gateway.db.conversations import Conversation
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.posts import Posts
-from kt_gateway.db.side_threads import Side
+from kt_gateway.db.side_threads import SideThread
 
 
 class Lookup:
@@ -24,15 +24,15 @@ class Lookup:
         self._account = account
         self._services = services
 
-    def standing(self, message: Incoming) -> Standing:
+    def subject(self, message: Incoming) -> AccessSubject:
         first_id = self._account.moves.ours(message.place).chat
         chats = tuple(dict.fromkeys([message.place.chat, first_id]))
         roles = tuple(sorted(message.author.roles & self._account.roles))
-        return Standing(message.author.id, chats, message.private, message.server, roles)
+        return AccessSubject(message.author.id, chats, message.private, message.server, roles)
 
-    async def arrival(
+    async def inbound(
         self, message: Incoming, route: Route, place: Place, creature: str | None = None
-    ) -> Arrival:
+    ) -> InboundMessage:
         name, user, creatures = (
             self._account.name,
             message.author.id,
@@ -51,10 +51,10 @@ class Lookup:
             conversation = Conversation(name, place, member, creature)
         source = json.dumps([name, message.bot, message.place.chat, message.id])
         key = InputKey(source, route.creature[0])  # who spoke last may change before a redelivery
-        return Arrival(
+        return InboundMessage(
             account=self._account,
             message=message,
-            standing=self.standing(message),
+            subject=self.subject(message),
             route=route,
             conversation=conversation,
             key=key,
@@ -67,7 +67,7 @@ class Lookup:
 
     async def _side(
         self, message: Incoming, place: Place, command: Invocation | None
-    ) -> Side | None:
+    ) -> SideThread | None:
         sides, name = self._services.side_threads, self._account.name
         if place.thread and (side := await sides.in_thread(name, place)):
             return side
@@ -87,9 +87,9 @@ class Lookup:
         services, name = self._services, self._account.name
         if not place.thread or not (opener := await Posts(services.store).opener_of(name, place)):
             return None
-        creature, standing = opener[1], self.standing(message)
+        creature, subject = opener[1], self.subject(message)
         rules = [route.who for route in services.settings.routes if creature in route.creature]
-        is_open = not rules or any(who is None or standing.matches(who) for who in rules)
+        is_open = not rules or any(who is None or subject.matches(who) for who in rules)
         return creature if is_open and creature in services.engine.creatures else None
 
     async def _creature(self, message: Incoming, route: Route, place: Place) -> str:

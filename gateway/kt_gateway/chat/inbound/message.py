@@ -14,13 +14,13 @@ from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
 from kt_gateway.chat.rooms.presence import Presence
 from kt_gateway.config.schema import Route, Settings
-from kt_gateway.config.who import Standing
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import Origin, address_of
-from kt_gateway.db.conversations import Conversation, Conversations, Known
+from kt_gateway.db.conversations import Conversation, Conversations, ConversationState
 from kt_gateway.db.hosts import HOST, TERMINAL, TERMINAL_HOST
 from kt_gateway.db.people import first_person_id
-from kt_gateway.db.side_threads import Side
+from kt_gateway.db.side_threads import SideThread
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +49,16 @@ class Plan:
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class InboundMessage:
     account: Account
     message: Incoming
-    standing: Standing
+    subject: AccessSubject
     route: Route
     conversation: Conversation
     key: InputKey
-    known: Known
+    known: ConversationState
     command: Invocation | None
-    side: Side | None
+    side: SideThread | None
     presence: Presence
     room_awareness: Awareness
     """The highest among the route's creatures."""
@@ -74,7 +74,7 @@ class Arrival:
 
     @property
     def is_owner(self) -> bool:
-        return self.standing.matches(self.account.policy.owners)
+        return self.subject.matches(self.account.policy.owners)
 
     @property
     def audience(self) -> Audience:
@@ -96,7 +96,7 @@ class Arrival:
         chain = side is not None and side.is_chain
         overheard = self.room_awareness >= Awareness.CONVERSATION and not (message.private or side)
         return Origin(
-            self.standing,
+            self.subject,
             message.id if message.visible else None,
             reply=chain or (same_thread and not message.private),
             label=name if self.route.creature[1:] else "",
@@ -111,12 +111,12 @@ class Arrival:
 
     @property
     def is_allowed(self) -> bool:
-        standing, policy = self.standing, self.account.policy
-        if standing.matches(policy.block):
+        subject, policy = self.subject, self.account.policy
+        if subject.matches(policy.block):
             return False
-        by_name_only = standing.private and policy.dms == "off"
+        by_name_only = subject.private and policy.dms == "off"
         listed = (
-            standing.is_named_in(policy.allow) if by_name_only else standing.matches(policy.allow)
+            subject.is_named_in(policy.allow) if by_name_only else subject.matches(policy.allow)
         )
         return listed or self.is_owner or self.known.paired
 

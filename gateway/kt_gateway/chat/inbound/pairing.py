@@ -4,7 +4,7 @@ import logging
 
 from kt_adapters import Place
 from kt_engine.session.outputs import Choice, Output
-from kt_gateway.chat.inbound.message import Arrival, Plan
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.notices import literal, owner_addresses
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
@@ -15,16 +15,16 @@ log = logging.getLogger(__name__)
 _MOST_WAITING = 50  # so that a flood of strangers is no flood for the owners
 
 
-async def offer_pairing(arrival: Arrival, services: Services) -> Plan:
-    account, author, people = arrival.account, arrival.message.author, services.people
+async def offer_pairing(inbound: InboundMessage, services: Services) -> Plan:
+    account, author, people = inbound.account, inbound.message.author, services.people
     waiting = [p for p in await people.pairings() if p.account == account.name and p.expires_at]
     if len(waiting) >= _MOST_WAITING or any(pairing.user == author.id for pairing in waiting):
         return Plan()
-    code, chat = new_code(), arrival.conversation.place.chat
+    code, chat = new_code(), inbound.conversation.place.chat
     log.info(
         "%s: user %s asks to talk. To let them: kt-gateway pair %s", account.name, author.id, code
     )
-    plan = arrival.answer(
+    plan = inbound.answer(
         f"I do not know you yet. Give my owner the pairing code `{code}`, which is good for"
         f" {PAIRING_HOURS} hours. I ignore messages until you are let in, and will say when.",
         *people.ask_to_pair(account.name, author.id, author.name, chat, code),

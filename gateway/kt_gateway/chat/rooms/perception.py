@@ -11,13 +11,13 @@ from kt_engine.creature.presence import Awareness
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
 from kt_engine.util.text import well_formed
-from kt_gateway.chat.inbound.message import Arrival
+from kt_gateway.chat.inbound.message import InboundMessage
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.wording import CHAIN_HINT
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.parts import Parts
-from kt_gateway.db.room_log import Line, Perceived, RoomLog
+from kt_gateway.db.room_log import Perceived, RoomLine, RoomLog
 from kt_gateway.db.side_threads import SIDE_TITLE
 
 log = logging.getLogger(__name__)
@@ -29,24 +29,26 @@ _OVERHEARD = (
 )
 
 
-def overhear(arrival: Arrival, session: SessionId | None, services: Services) -> list[Statement]:
+def overhear(
+    inbound: InboundMessage, session: SessionId | None, services: Services
+) -> list[Statement]:
     """Keep a message for the creatures that listen. `session` has been given it already."""
-    message = arrival.message
-    if message.private or arrival.side or arrival.command or not message.visible:
+    message = inbound.message
+    if message.private or inbound.side or inbound.command or not message.visible:
         return []
     if (
-        arrival.known.seen
-        or arrival.known.paused
-        or arrival.standing.matches(arrival.account.policy.block)
+        inbound.known.seen
+        or inbound.known.paused
+        or inbound.subject.matches(inbound.account.policy.block)
     ):
         return []
-    if arrival.room_awareness < Awareness.CONVERSATION:
+    if inbound.room_awareness < Awareness.CONVERSATION:
         return []
     files = "".join(f" (sent {file.name})" for file in message.attachments)
     kind: Literal["creature", "person"] = "creature" if message.author.is_bot else "person"
-    line = Line(kind, _name(message.author), (message.text + files).strip(), session)
-    place = arrival.account.moves.ours(message.place)
-    return RoomLog(services.store).add(address_of(arrival.account.name, place), line)
+    line = RoomLine(kind, _name(message.author), (message.text + files).strip(), session)
+    place = inbound.account.moves.ours(message.place)
+    return RoomLog(services.store).add(address_of(inbound.account.name, place), line)
 
 
 async def note_event(event: RoomEvent, account: Account, services: Services) -> None:
@@ -66,21 +68,21 @@ async def note_event(event: RoomEvent, account: Account, services: Services) -> 
     else:
         texts = {"join": "joined", "topic": f"set the topic to {detail}", "pin": f"pinned {detail}"}
         text = texts[event.kind]
-    line = Line("event", _name(author) if author else "Someone", text)
+    line = RoomLine("event", _name(author) if author else "Someone", text)
     await services.store.database.commit(
         *RoomLog(services.store).add(address_of(account.name, place), line)
     )
 
 
 async def perceive(
-    arrival: Arrival, session: SessionId, services: Services
+    inbound: InboundMessage, session: SessionId, services: Services
 ) -> tuple[str, list[Statement]]:
     """What the session has not been shown yet, and the row which says that now it has."""
-    level = arrival.presence.awareness
-    if not level or arrival.message.private or arrival.side:
+    level = inbound.presence.awareness
+    if not level or inbound.message.private or inbound.side:
         return "", []
-    room_log, account = RoomLog(services.store), arrival.account
-    before, place = await room_log.perceived(session), account.moves.ours(arrival.message.place)
+    room_log, account = RoomLog(services.store), inbound.account
+    before, place = await room_log.perceived(session), account.moves.ours(inbound.message.place)
     lines = list(await room_log.lines(address_of(account.name, place)))
     if place.thread:  # what happens to a channel concerns its threads too
         whole = await room_log.lines(address_of(account.name, Place(place.chat)))
@@ -93,7 +95,7 @@ async def perceive(
         and (line.kind == "event" or level >= Awareness.CONVERSATION)
     ]
     parts = ["\n".join([_OVERHEARD, *shown]) + "]"] if shown else []
-    snapshot = level >= Awareness.ROOM and await _snapshot(arrival)
+    snapshot = level >= Awareness.ROOM and await _snapshot(inbound)
     if snapshot and snapshot != before.snapshot:
         parts.insert(0, f"[The room now: {snapshot}]")
     last_line = max([before.last_line, *(line.id for line in lines)])
@@ -101,7 +103,7 @@ async def perceive(
     return "\n".join(parts), [room_log.remember(session, now)] if now != before else []
 
 
-def _told(line: Line) -> str:
+def _told(line: RoomLine) -> str:
     # Quoted, what someone said cannot end the list, or pass for another's line.
     said = (
         line.text if line.kind == "event" else f"said {json.dumps(line.text, ensure_ascii=False)}"
@@ -122,14 +124,14 @@ async def _is_fork(session: SessionId, services: Services) -> bool:
     return (await services.store.sessions.get(session)).forked_from is not None
 
 
-async def _snapshot(arrival: Arrival) -> str:
-    adapter, room = arrival.account.adapter, Room()
+async def _snapshot(inbound: InboundMessage) -> str:
+    adapter, room = inbound.account.adapter, Room()
     if isinstance(adapter, Surveys):
         try:
             async with asyncio.timeout(_SURVEY_SECONDS):
-                room = await adapter.survey(arrival.message.place.chat)
+                room = await adapter.survey(inbound.message.place.chat)
         except (AdapterError, TimeoutError) as error:
-            log.info("%s: no snapshot of the room: %r", arrival.account.name, error)
+            log.info("%s: no snapshot of the room: %r", inbound.account.name, error)
             return ""
     facts = {
         "name": room.name,
@@ -138,7 +140,7 @@ async def _snapshot(arrival: Arrival) -> str:
         "members": room.members,
         "open threads": [title for title in room.threads if not title.startswith(SIDE_TITLE)][:20],
         "other creatures": [
-            c for c in arrival.route.creature if c != arrival.conversation.creature
+            c for c in inbound.route.creature if c != inbound.conversation.creature
         ],
     }
     return well_formed(json.dumps({k: v for k, v in facts.items() if v}, ensure_ascii=False))

@@ -65,5 +65,5 @@ class RoomActions:
                 there, Output(text, replace(origin, reply=False).ref), context.session
             ),
         )
-        self.services.dispatcher.check_mail(there)
+        self.services.dispatcher.wake(there)
         return ToolResult(_DONE)

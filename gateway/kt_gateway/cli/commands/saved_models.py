@@ -103,7 +103,7 @@ def list_models(as_json: AsJson = False) -> None:
     for name, entry in saved.models.items():
         is_default, lack = name == saved.default, saved.lack(name, os.environ)
         url = entry.base_url or PRESETS[entry.provider].base_url
-        notes = [url, "(default)" * is_default, lack and f"no key: {lack}"]
+        notes = [url, "(default)" if is_default else "", lack and f"no key: {lack}"]
         lines.append("  ".join([name, entry.provider, entry.model, *filter(None, notes)]))
         facts = {"base_url": url, "default": is_default, "lacks_key": bool(lack)}
         data.append({"name": name, **entry.model_dump(), **facts})

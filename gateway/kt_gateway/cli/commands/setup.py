@@ -62,7 +62,7 @@ def init(
     from kt_gateway.app.logs import configure_logs
     from kt_gateway.cli.wizard.init import init
     from kt_gateway.cli.wizard.options import Options
-    from kt_gateway.cli.wizard.prompter import Dialogue
+    from kt_gateway.cli.wizard.prompter import Prompter
 
     piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if secrets_stdin else ""
     present = (file for file in map(Path, ("gateway.yaml", "gateway.yml")) if file.exists())
@@ -86,7 +86,7 @@ def init(
     )
     configure_logs("error", as_json=False)
     with plain_errors():
-        init(options, Dialogue(sys.stdin.isatty() and not (no_input or secrets_stdin)))
+        init(options, Prompter(sys.stdin.isatty() and not (no_input or secrets_stdin)))
 
 
 @commands.command()

@@ -34,7 +34,7 @@ def usage(
         found = await spenders(config.settings, store, day.date() if day else None, top)
         data = [
             {
-                "scope": s.purse.scope,
+                "scope": s.budget_key.scope,
                 "name": s.name,
                 **asdict(s.spent),
                 "caps": [*map(asdict, s.caps)],

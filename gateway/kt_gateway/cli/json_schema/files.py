@@ -9,7 +9,7 @@ from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.loader.spec import CreatureSpec, SubagentSpec
-from kt_engine.teams.recipe import Recipe, Seat
+from kt_engine.teams.recipe import MemberSpec, Recipe
 from kt_gateway.cli.json_schema.as_written import VARIABLE, AsWritten, Json, loosened
 from kt_gateway.config.schema import Policy, Settings
 
@@ -57,7 +57,7 @@ def _creature() -> Json:
 
 def _team() -> Json:
     """To a recipe its members are loose keys, which its loader shares out."""
-    member = create_model("Member", __base__=(Seat, CreatureSpec), config=(str | None, None))
+    member = create_model("Member", __base__=(MemberSpec, CreatureSpec), config=(str | None, None))
     recipe, [keys] = _schema_of(Recipe, member)
     properties = recipe["properties"]
     properties["root"]["anyOf"] = [keys, {"type": "null"}]

@@ -14,17 +14,17 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.core.runs.pools import webhook_pool
 from kt_gateway.db.addresses import address_of, describe
-from kt_gateway.db.runs import Ledger
+from kt_gateway.db.runs import RunTable
 from kt_gateway.webhooks.errors import RefusedError
-from kt_gateway.webhooks.hook import Hook, Ignored, Plan, source_of
+from kt_gateway.webhooks.hook import Hook, HookPlan, Ignored, source_of
 from kt_gateway.webhooks.payload import check_size, parse
 
 
 async def listing(config: Config, store: Store) -> Report:
-    ledger, lines, data = Ledger(store), [], []
-    backlogs = await ledger.backlogs()
+    table, lines, data = RunTable(store), [], []
+    backlogs = await table.backlogs()
     for name, hook in config.settings.webhooks.items():
-        last = next(iter(await ledger.history(source_of(name), 1)), None)
+        last = next(iter(await table.history(source_of(name), 1)), None)
         creature, recipients = config.creature_of(hook), _recipients(hook)
         queued = backlogs.get(webhook_pool(name), 0)
         lines.append(
@@ -46,7 +46,7 @@ async def listing(config: Config, store: Store) -> Report:
 
 
 async def history(config: Config, store: Store, name: str, limit: int) -> Report:
-    if not (runs := await Ledger(store).history(source_of(name), limit)):
+    if not (runs := await RunTable(store).history(source_of(name), limit)):
         _require(config, name)  # one that was removed still has its history
     lines = [
         f"{iso(run.due_at)}  {run.status}  {run.id}  {run.tokens} tokens  ${run.usd:.4f}"
@@ -81,7 +81,7 @@ def trial(config: Config, name: str, headers: list[str], raw: bytes) -> tuple[Re
     return Report(_described(hook, plan), facts | asdict(plan)), not plan.error
 
 
-def _described(hook: Hook, plan: Plan) -> list[str]:
+def _described(hook: Hook, plan: HookPlan) -> list[str]:
     lines = [f"It would fail: {plan.error}" if plan.error else "It would be accepted."]
     if "`headers" in plan.error:
         lines.append("Give headers with --header. Those that hold secrets are never visible.")

@@ -13,7 +13,7 @@ from kt_engine.packages import Package, get_package, list_packages, marketplace
 from kt_engine.packages.dependencies import missing_dependencies
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Listing
-from kt_engine.packages.installer import Consent, Outcome
+from kt_engine.packages.installer import Consent, InstallResult
 from kt_engine.packages.manifest import KINDS
 from kt_gateway.cli.common import Report, plain_errors
 
@@ -54,12 +54,12 @@ def consent(yes: bool, no_deps: bool) -> Consent:
     return ask
 
 
-def installed(outcome: Outcome) -> Report:
+def installed(outcome: InstallResult) -> Report:
     package = outcome.package
     return Report([f"Installed {_title(package)}.", *_runnable(package), *_still_needed(outcome)])
 
 
-def updated(outcome: Outcome) -> Report:
+def updated(outcome: InstallResult) -> Report:
     title = _title(outcome.package)
     line = f"Updated to {title}." if outcome.changed else f"Up to date: {title}."
     return Report([line, *_still_needed(outcome)])
@@ -124,7 +124,7 @@ def _runnable(package: Package) -> list[str]:
     return [f"  {each.reference}  {each.entry.description}" for each in found]
 
 
-def _still_needed(outcome: Outcome) -> list[str]:
+def _still_needed(outcome: InstallResult) -> list[str]:
     command = f"kt update {outcome.package.name} --yes"
     line = f"Its Python libraries were not installed. To add them, run `{command}`."
     return [line] if outcome.missing else []
@@ -146,7 +146,7 @@ def _facts(package: Package) -> dict[str, object]:
     }
 
 
-def _listed(source: marketplace.Source, found: Listing) -> dict[str, object]:
+def _listed(source: marketplace.Marketplace, found: Listing) -> dict[str, object]:
     return {"index": source.name, **found.model_dump(), "repo": without_password(found.repo)}
 
 

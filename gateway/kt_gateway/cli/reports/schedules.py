@@ -89,7 +89,7 @@ async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
     ):
         async with open_store(config) as store:
             stored = await ScheduleTable(store.database).get(name)
-        if stored and (stored.errand or (declared and declared.timing == stored.timing)):
+        if stored and (stored.chat_schedule or (declared and declared.timing == stored.timing)):
             return stored.timing
     if not declared:
         raise ConfigError(declarations.no_such(name))

@@ -7,11 +7,11 @@ import typer
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
-from kt_engine.loader.config_chain import Lineage
+from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.locate import locate
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.indexing import backfill, is_behind
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
@@ -35,7 +35,9 @@ class Search:
             typer.echo("Indexing older sessions first.", err=True)
             await backfill(store)
         if self.mode == "fts":
-            hits = await search(store, self.query, Scope(None, creature=self.creature), self.limit)
+            hits = await search(
+                store, self.query, SearchScope(None, creature=self.creature), self.limit
+            )
         else:
             hits = await self._by_meaning(config, store)
         return Report(
@@ -48,7 +50,7 @@ class Search:
         name, *others = [self.creature] if self.creature else config.creatures
         if others:
             raise ConfigError(f"`--mode {self.mode}` uses one creature's model. Add `--creature`")
-        scope, embedding = Scope(None, creature=name), _embedding(config, name)
+        scope, embedding = SearchScope(None, creature=name), _embedding(config, name)
         found = await hybrid_search(store, self.query, scope, embedding, self.mode, self.limit)
         if found.caveat:
             typer.echo(found.caveat, err=True)
@@ -56,8 +58,8 @@ class Search:
 
 
 def _embedding(config: Config, name: str) -> EmbeddingSettings:
-    lineage = Lineage.load(locate(config.creatures[name], config.folder), os.environ)
-    memory = lineage.value("memory")
+    chain = ConfigChain.load(locate(config.creatures[name], config.folder), os.environ)
+    memory = chain.value("memory")
     if not (embedding := usable(memory and memory.embedding)):
         raise ConfigError(
             f"search by meaning needs the `semantic` extra, and `memory.embedding` for `{name}`"
@@ -66,7 +68,7 @@ def _embedding(config: Config, name: str) -> EmbeddingSettings:
 
 
 def _entry(hit: Hit) -> str:
-    audience, undone = f"{hit.audience.kind} {hit.audience.id}", "  (undone)" * hit.undone
+    audience, undone = f"{hit.audience.kind} {hit.audience.id}", "  (undone)" if hit.undone else ""
     marked = "".join(typer.style(s.text, bold=True) if s.matched else s.text for s in hit.snippet)
     lines = [
         f"{iso(hit.at)}  {hit.session}:{hit.position}  {hit.creature}  {audience}{undone}",

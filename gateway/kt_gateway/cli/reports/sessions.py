@@ -93,7 +93,9 @@ async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, stor
 
 def line(session: SessionInfo) -> str:
     audience, title = session.audience, title_of(session.opening)
-    facts = f"{session.creature}  {audience.kind} {audience.id}" + "  (mid-turn)" * session.mid_turn
+    facts = f"{session.creature}  {audience.kind} {audience.id}" + (
+        "  (mid-turn)" if session.mid_turn else ""
+    )
     opening = f"{title_of(session.opened_by)}: {title}" if session.opened_by else title
     return _printable(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
 
@@ -139,7 +141,7 @@ def _turn(turn: PastTurn, creature: str) -> str:
     said = [
         f"{turn.sender or turn.source}: {turn.user_text}",
         *(f"({use.name}: {use.outcome})" for use in turn.tool_calls),
-        *[f"{creature}: {turn.assistant_text}"] * bool(turn.assistant_text),
+        *([f"{creature}: {turn.assistant_text}"] if turn.assistant_text else []),
     ]
     # Further lines are indented more, so that none can pass for another speaker's.
     lines = ["  " + "\n      ".join(map(_printable, text.splitlines())) for text in said]

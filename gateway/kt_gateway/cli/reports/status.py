@@ -34,7 +34,7 @@ async def status(config: Config, store: Store) -> Report:
         f"sessions with work in hand: {working}",
         f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
         f"disk: {disk}",
-        *["an /erase is under way"] * erasing,
+        *(["an /erase is under way"] if erasing else []),
     ]
     platforms = {
         name: {"state": link.state, "detail": link.detail, "since": iso(link.since)}

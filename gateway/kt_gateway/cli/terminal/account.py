@@ -9,9 +9,9 @@ from kt_adapters import ChatId, Limits, MessageId, Outgoing, Place, Refused, Sin
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
-from kt_gateway.app.wiring import join
+from kt_gateway.app.wiring import build_services
 from kt_gateway.chat.commands.registry import MENU
-from kt_gateway.cli.terminal.chats import Chat, Chats, FreeConversations
+from kt_gateway.cli.terminal.chats import FreeConversations, TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.loading import Loaded
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import Config
@@ -54,14 +54,14 @@ def user_name() -> str:
         return "user"
 
 
-def place_in(chat: Chat, address: Address | None) -> Place | None:
+def place_in(chat: TerminalChat, address: Address | None) -> Place | None:
     """None for an address that is not in this chat."""
     target = target_of(address) if address and address.outlet == TERMINAL else None
     return target if isinstance(target, Place) and target.chat == chat.id else None
 
 
 async def services_for(
-    config: Config, store: Store, chats: Chats, chat: Chat, loaded: Loaded
+    config: Config, store: Store, chats: TerminalChats, chat: TerminalChat, loaded: Loaded
 ) -> Services:
     creature, me = loaded.creature, frozenset([USER])
     rights = {name: frozenset[str]() for name in LEFT_OUT} | {"stop": me}
@@ -82,6 +82,6 @@ async def services_for(
 
     hosting = Hosting(lambda address: place_in(chat, address) is not None, adapt)
     creatures = {creature.name: creature}
-    services = join(config, store, creatures, loaded.models, {TERMINAL: account}, hosting)
+    services = build_services(config, store, creatures, loaded.models, {TERMINAL: account}, hosting)
     conversations = FreeConversations(store, chats)
     return replace(services, conversations=conversations, model_names=loaded.model_names)

@@ -9,7 +9,7 @@ from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal
 from kt_engine.store.waits import OpenWait
 from kt_engine.turn.approval import Verdict
-from kt_gateway.cli.terminal.display import Remark, Said, Sight
+from kt_gateway.cli.terminal.display import AssistantText, DisplayEvent, Notice
 from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.services import Services
 
@@ -29,9 +29,9 @@ class Attendance:
     """Patterns for the tools that they have allowed beforehand."""
 
 
-class Asking:
+class WaitingCalls:
     def __init__(
-        self, services: Services, attendance: Attendance, show: Callable[[Sight], None]
+        self, services: Services, attendance: Attendance, show: Callable[[DisplayEvent], None]
     ) -> None:
         self._services = services
         self._store = services.store
@@ -64,7 +64,7 @@ class Asking:
             if wait.action:
                 hint = f"`--allow {wait.action}` lets it run"
                 self._show(
-                    Remark(f"{wait.action} needs approval, and was denied. {hint}.", "warning")
+                    Notice(f"{wait.action} needs approval, and was denied. {hint}.", "warning")
                 )
         answer = Answer(wait.ticket, text, Principal("person", wait.principal))
         await self._store.database.commit(
@@ -80,4 +80,4 @@ class Asking:
                 posts = ask_approval(self._services.accounts, turn, wait.ticket, waiting.proposal)
                 for _, request in posts or ():
                     without_commands = request.text.rpartition("\n\n")[0]
-                    self._show(Said(without_commands, "request"))
+                    self._show(AssistantText(without_commands, "request"))

@@ -49,7 +49,7 @@ _LAUNCH = TypeAdapter(Launch)
 
 
 @dataclass(frozen=True, slots=True)
-class Chat:
+class TerminalChat:
     id: ChatId
     launch: Launch
     session: SessionId | None = None
@@ -68,15 +68,15 @@ class Busy:
     is_summariser: bool
 
 
-class Chats:
+class TerminalChats:
     def __init__(self, store: Store, data_dir: Path) -> None:
         self._database = store.database
         self._locks = data_dir / "terminals"
 
-    async def latest(self, limit: int) -> list[Chat]:
+    async def latest(self, limit: int) -> list[TerminalChat]:
         return await self._select(f"ORDER BY s.updated_at DESC LIMIT {limit:d}")
 
-    async def find(self, id: str) -> Chat:
+    async def find(self, id: str) -> TerminalChat:
         """By its session's id, or the start of that."""
         wanted = id.strip("` ").lower()
         found = await self._select(f"AND substr(s.id, 1, {len(wanted)}) = ? LIMIT 2", wanted)
@@ -109,7 +109,7 @@ class Chats:
         return [id for id, name in await self._database.query(sql, session) if name in creatures]
 
     @contextmanager
-    def hold(self, chat: Chat) -> Iterator[None]:
+    def hold(self, chat: TerminalChat) -> Iterator[None]:
         """The system releases the lock when its holder dies, so none is ever stale."""
         self._locks.mkdir(mode=0o700, exist_ok=True)
         try:  # `is_open` takes it for an instant
@@ -122,7 +122,7 @@ class Chats:
             yield
             self._lock_file(chat).unlink(missing_ok=True)  # or a script would leave one each time
 
-    def is_open(self, chat: Chat) -> bool:
+    def is_open(self, chat: TerminalChat) -> bool:
         if not self._lock_file(chat).exists():
             return False
         try:
@@ -131,18 +131,20 @@ class Chats:
         except Timeout:
             return True
 
-    def _lock_file(self, chat: Chat) -> Path:
+    def _lock_file(self, chat: TerminalChat) -> Path:
         return self._locks / f"{chat.id}.lock"
 
-    async def _select(self, rest: str, *values: str) -> list[Chat]:
+    async def _select(self, rest: str, *values: str) -> list[TerminalChat]:
         rows = await self._database.query(f"{_CHATS} {rest}", TERMINAL, *values)
-        return [Chat(id, _LAUNCH.validate_json(launch), *more) for id, launch, *more in rows]
+        return [
+            TerminalChat(id, _LAUNCH.validate_json(launch), *more) for id, launch, *more in rows
+        ]
 
 
 class FreeConversations(Conversations):
     """For `/sessions` and `/resume`, which must not offer what another terminal has open."""
 
-    def __init__(self, store: Store, chats: Chats) -> None:
+    def __init__(self, store: Store, chats: TerminalChats) -> None:
         super().__init__(store.database)
         self._chats = chats
 

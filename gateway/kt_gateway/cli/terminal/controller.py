@@ -13,109 +13,109 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
 from kt_gateway.cli.terminal.account import services_for
 from kt_gateway.cli.terminal.asking import Attendance
-from kt_gateway.cli.terminal.chats import Chat, Chats, Launch
-from kt_gateway.cli.terminal.display import Opened, Remark, Sight
+from kt_gateway.cli.terminal.chats import Launch, TerminalChat, TerminalChats
+from kt_gateway.cli.terminal.display import DisplayEvent, Notice, Opened
 from kt_gateway.cli.terminal.loading import Loaded, load
-from kt_gateway.cli.terminal.open_session import Sitting, Typed
+from kt_gateway.cli.terminal.open_session import OpenSession, Typed
 from kt_gateway.config.load import Config
 
-Screen = Callable[["Desk"], Awaitable[None]]
+Screen = Callable[["TerminalController"], Awaitable[None]]
 """Shows the desk's sights, and returns when the user leaves."""
 
 
-def new_chat(launch: Launch) -> Chat:
-    return Chat(ChatId(secrets.token_hex(8)), launch)
+def new_chat(launch: Launch) -> TerminalChat:
+    return TerminalChat(ChatId(secrets.token_hex(8)), launch)
 
 
 @dataclass(frozen=True, slots=True)
-class _Seat:
+class _LockedChat:
     """All that can go wrong in moving to a chat, done before the last one is given up."""
 
-    chat: Chat
+    chat: TerminalChat
     loaded: Loaded
     lock: ExitStack
 
 
-class Desk:
+class TerminalController:
     def __init__(self, config: Config, store: Store, attendance: Attendance) -> None:
-        self.sights: asyncio.Queue[Sight] = asyncio.Queue()
-        self.chats = Chats(store, config.data_dir)
+        self.events: asyncio.Queue[DisplayEvent] = asyncio.Queue()
+        self.chats = TerminalChats(store, config.data_dir)
         self.session: SessionId | None = None
         self._config = config
         self._store = store
         self._attendance = attendance
-        self._orders: deque[Typed | Chat | None] = deque()
-        self._bell = asyncio.Event()
+        self._inputs: deque[Typed | TerminalChat | None] = deque()
+        self._wakeup = asyncio.Event()
         self._warned: set[str] = set()
 
     def type(self, text: str, *, aside: bool = False) -> None:
         if text.strip():
-            self._order(Typed(text, aside))
+            self._enqueue(Typed(text, aside))
 
-    def open(self, chat: Chat) -> None:
-        self._order(chat)
+    def open(self, chat: TerminalChat) -> None:
+        self._enqueue(chat)
 
-    def show(self, sight: Sight) -> None:
-        self.sights.put_nowait(sight)
+    def show(self, event: DisplayEvent) -> None:
+        self.events.put_nowait(event)
 
-    async def run(self, chat: Chat, screen: Screen) -> None:
+    async def run(self, chat: TerminalChat, screen: Screen) -> None:
         """The screen starts only once the first session is open, so that errors come plainly."""
-        seat: _Seat | None = self._take(chat)
+        locked: _LockedChat | None = self._take(chat)
         showing: asyncio.Future[None] | None = None
         try:
-            while seat:
-                with seat.lock:
-                    sitting = await self._sit(seat)
-                    async with sitting.open():
+            while locked:
+                with locked.lock:
+                    session_view = await self._open(locked)
+                    async with session_view.open():
                         if not showing:
                             showing = asyncio.ensure_future(screen(self))
-                            showing.add_done_callback(lambda _: self._order(None))
-                        seat = await self._serve(sitting)
+                            showing.add_done_callback(lambda _: self._enqueue(None))
+                        locked = await self._serve(session_view)
         finally:
             if showing and showing.cancel():
                 await asyncio.wait([showing])
         if showing:
             showing.result()
 
-    async def _sit(self, seat: _Seat) -> Sitting:
-        chat, loaded = seat.chat, seat.loaded
+    async def _open(self, locked: _LockedChat) -> OpenSession:
+        chat, loaded = locked.chat, locked.loaded
         self.show(Opened(loaded.creature.name, loaded.model, chat.launch.folder))
         for warning in loaded.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                self.show(Remark(warning, "warning"))
+                self.show(Notice(warning, "warning"))
         services = await services_for(self._config, self._store, self.chats, chat, loaded)
-        return Sitting(services, self.chats, chat, self._attendance, self.show, self._bell)
+        return OpenSession(services, self.chats, chat, self._attendance, self.show, self._wakeup)
 
-    async def _serve(self, sitting: Sitting) -> _Seat | None:
+    async def _serve(self, session_view: OpenSession) -> _LockedChat | None:
         """Returns where to go next, if anywhere."""
         while True:
-            self.session = sitting.session
-            await sitting.attend(lambda: bool(self._orders))
-            if (order := self._orders.popleft()) is None:
+            self.session = session_view.session
+            await session_view.attend(lambda: bool(self._inputs))
+            if (item := self._inputs.popleft()) is None:
                 return None
             try:
-                chat = await self._hear(sitting, order) if isinstance(order, Typed) else order
-                if chat and chat.id != sitting.chat.id:
+                chat = await self._hear(session_view, item) if isinstance(item, Typed) else item
+                if chat and chat.id != session_view.chat.id:
                     return self._take(chat)
             except KTError as error:
-                await sitting.stay()
-                self.show(Remark(f"We stay in this session: {error}", "error"))
+                await session_view.stay()
+                self.show(Notice(f"We stay in this session: {error}", "error"))
 
-    async def _hear(self, sitting: Sitting, typed: Typed) -> Chat | None:
+    async def _hear(self, session_view: OpenSession, typed: Typed) -> TerminalChat | None:
         """Returns the chat to move to, after a command such as `/new`."""
-        if (bound := await sitting.hear(typed)) == sitting.session:
+        if (bound := await session_view.hear(typed)) == session_view.session:
             return None
-        return await self.chats.find(bound) if bound else new_chat(sitting.chat.launch)
+        return await self.chats.find(bound) if bound else new_chat(session_view.chat.launch)
 
-    def _take(self, chat: Chat) -> _Seat:
+    def _take(self, chat: TerminalChat) -> _LockedChat:
         with ExitStack() as lock:
             lock.enter_context(self.chats.hold(chat))
             loaded = load(self._config, chat.launch, self._attendance.attended)
             # The session knows it by this name, even if its config comes to give another.
             launch = replace(chat.launch, name=loaded.creature.name)
-            return _Seat(replace(chat, launch=launch), loaded, lock.pop_all())
+            return _LockedChat(replace(chat, launch=launch), loaded, lock.pop_all())
 
-    def _order(self, order: Typed | Chat | None) -> None:
-        self._orders.append(order)
-        self._bell.set()
+    def _enqueue(self, item: Typed | TerminalChat | None) -> None:
+        self._inputs.append(item)
+        self._wakeup.set()

@@ -36,7 +36,7 @@ class Opened(_Safe):
 
 
 @dataclass(frozen=True)
-class Heard(_Safe):
+class UserText(_Safe):
     text: str
     aside: bool = False
 
@@ -50,7 +50,7 @@ class Draft(_Safe):
 
 
 @dataclass(frozen=True)
-class Said(_Safe):
+class AssistantText(_Safe):
     text: str
     """Markdown."""
     kind: Literal["answer", "interim", "notice", "request"] = "answer"
@@ -58,7 +58,7 @@ class Said(_Safe):
 
 
 @dataclass(frozen=True)
-class ToolUse(_Safe):
+class ToolProgress(_Safe):
     key: str
     """The same for the start of a call and its end."""
     label: str
@@ -70,7 +70,7 @@ class ToolUse(_Safe):
 
 
 @dataclass(frozen=True)
-class Remark(_Safe):
+class Notice(_Safe):
     """The terminal's own words, as plain text."""
 
     text: str
@@ -85,7 +85,7 @@ class Ended:
 
 
 @dataclass(frozen=True)
-class State(_Safe):
+class SessionState(_Safe):
     activity: Literal["idle", "working", "question", "approval"]
     session: SessionId | None = None
     action: str = ""
@@ -93,4 +93,6 @@ class State(_Safe):
     grantable: bool = False
 
 
-Sight = Opened | Heard | Draft | Said | ToolUse | Remark | Ended | State
+DisplayEvent = (
+    Opened | UserText | Draft | AssistantText | ToolProgress | Notice | Ended | SessionState
+)

@@ -14,19 +14,23 @@ from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_gateway.cli.terminal.account import place_in
-from kt_gateway.cli.terminal.chats import Chat
-from kt_gateway.cli.terminal.display import Draft, Ended, Heard, Remark, Sight
+from kt_gateway.cli.terminal.chats import TerminalChat
+from kt_gateway.cli.terminal.display import DisplayEvent, Draft, Ended, Notice, UserText
 from kt_gateway.cli.terminal.reading import said, tool_use
 
 
 class Feed:
     def __init__(
-        self, store: Store, chat: Chat, show: Callable[[Sight], None], bell: asyncio.Event
+        self,
+        store: Store,
+        chat: TerminalChat,
+        show: Callable[[DisplayEvent], None],
+        wakeup: asyncio.Event,
     ) -> None:
         self._store = store
         self._chat = chat
         self._show = show
-        self._bell = bell
+        self._wakeup = wakeup
         self._signals: deque[Signal] = deque()
         self._drafts: dict[SessionId, str] = {}
 
@@ -37,7 +41,7 @@ class Feed:
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
         self._signals.append(signal)
-        self._bell.set()
+        self._wakeup.set()
 
     async def catch_up(self) -> bool:
         """Returns whether anything has happened besides more text."""
@@ -55,7 +59,7 @@ class Feed:
                 happened = True
         return happened
 
-    async def deliver_rest(self, shown: Sequence[Sight] = ()) -> bool:
+    async def deliver_rest(self, shown: Sequence[DisplayEvent] = ()) -> bool:
         """What no signal announces: the answers to commands, and what a kill left.
 
         Returns False, having done nothing, if there are signals that come first.
@@ -68,11 +72,11 @@ class Feed:
         await self._deliver(rows, shown)
         return True
 
-    async def _deliver(self, rows: list[OutboxRow], shown: Sequence[Sight] = ()) -> None:
+    async def _deliver(self, rows: list[OutboxRow], shown: Sequence[DisplayEvent] = ()) -> None:
         for row in rows:
-            sight = said(row.output, self._is_aside(row.address))
-            if sight and sight not in shown:
-                self._show(sight)
+            event = said(row.output, self._is_aside(row.address))
+            if event and event not in shown:
+                self._show(event)
             await self._store.database.commit(self._store.outbox.delivered(row.id))
 
     def _draft(self, signal: Signal, delta: TextChunk | Restart) -> None:
@@ -97,21 +101,21 @@ class Feed:
                 label = f"{await self._name(signal.session)}{use.label}"
                 self._show(replace(use, label=label, aside=self._is_aside(turn.address)))
             case events.Relayed() if event.to:
-                self._show(Remark(f"{event.sender} → {', '.join(event.to)}"))
+                self._show(Notice(f"{event.sender} → {', '.join(event.to)}"))
             case events.TurnRecovered() if not turn.handoff:
-                self._show(Remark("Going on with the turn that was cut off."))
+                self._show(Notice("Going on with the turn that was cut off."))
             case events.TurnFinished() if not turn.handoff:
                 if event.error:
-                    self._show(Remark(event.error, "error"))
+                    self._show(Notice(event.error, "error"))
                 self._show(Ended(event.status == "done"))
 
     def _overhear(self, signal: Signal, event: events.Event) -> None:
         turn = signal.turn
         if isinstance(event, events.MessageHeard) and not (turn.handoff or event.message.hops):
-            self._show(Heard(f"[{turn.principal.name}] {event.message.text}"))
+            self._show(UserText(f"[{turn.principal.name}] {event.message.text}"))
         output = output_of(event, "", is_child=turn.handoff is not None, muted=turn.muted)
-        if output and (sight := said(output)):
-            self._show(sight)
+        if output and (shown := said(output)):
+            self._show(shown)
 
     async def _name(self, session: SessionId) -> str:
         """Of a sub-agent or a team's member, to go before its tool's."""

@@ -7,17 +7,17 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from kt_adapters import Author, Incoming, MessageId, Place, ThreadId, UserId
-from kt_engine.runtime.io_modules import run_surfaces
+from kt_engine.runtime.io_modules import run_io_modules
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.sessions import new_session_id
 from kt_engine.util.background import in_background
 from kt_gateway.chat.commands.registry import parse_command
-from kt_gateway.chat.inbound.handler import Reception
+from kt_gateway.chat.inbound.handler import InboundHandler
 from kt_gateway.cli.terminal.account import LEFT_OUT, USER, place_in, user_name
-from kt_gateway.cli.terminal.asking import Asking, Attendance
-from kt_gateway.cli.terminal.chats import Chat, Chats
-from kt_gateway.cli.terminal.display import Remark, Sight, State
+from kt_gateway.cli.terminal.asking import Attendance, WaitingCalls
+from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
+from kt_gateway.cli.terminal.display import DisplayEvent, Notice, SessionState
 from kt_gateway.cli.terminal.feed import Feed
 from kt_gateway.cli.terminal.reading import recent_history
 from kt_gateway.core.services import Services
@@ -37,15 +37,15 @@ class Typed:
     """Whether it is for the latest side thread."""
 
 
-class Sitting:
+class OpenSession:
     def __init__(
         self,
         services: Services,
-        chats: Chats,
-        chat: Chat,
+        chats: TerminalChats,
+        chat: TerminalChat,
         attendance: Attendance,
-        show: Callable[[Sight], None],
-        bell: asyncio.Event,
+        show: Callable[[DisplayEvent], None],
+        wakeup: asyncio.Event,
     ) -> None:
         [self._creature] = services.engine.creatures.values()
         self.chat = chat
@@ -55,13 +55,13 @@ class Sitting:
         self._chats = chats
         self._attended = attendance.attended
         self._show = show
-        self._bell = bell
+        self._wakeup = wakeup
         self._conversation = Conversation(TERMINAL, Place(chat.id), None, self._creature.name)
-        self._reception = Reception(services.accounts[TERMINAL], services, alive=lambda: None)
-        self._feed = Feed(services.store, chat, show, bell)
-        self._asking = Asking(services, attendance, show)
+        self._reception = InboundHandler(services.accounts[TERMINAL], services, alive=lambda: None)
+        self._feed = Feed(services.store, chat, show, wakeup)
+        self._asking = WaitingCalls(services, attendance, show)
         self._side: ThreadId | None = None
-        self._state: State | None = None
+        self._state: SessionState | None = None
         self._is_stale = True
 
     @asynccontextmanager
@@ -75,8 +75,10 @@ class Sitting:
                 await self._take_up(self.session)
             async with AsyncExitStack() as own_modules:
                 if self._attended and (creature.sources or creature.timers or creature.output):
-                    surfaces = run_surfaces(engine, creature, self.session or await self._begin())
-                    await own_modules.enter_async_context(in_background(surfaces))
+                    io_modules = run_io_modules(
+                        engine, creature, self.session or await self._begin()
+                    )
+                    await own_modules.enter_async_context(in_background(io_modules))
                 yield
             await self._stop_work()
 
@@ -87,7 +89,7 @@ class Sitting:
         command = parse_command(self._message(id, text))
         name, wait = command.name if command else "", self._asking.current
         if name in LEFT_OUT:
-            self._show(Remark(f"/{name} is for chats on the gateway.", "warning"))
+            self._show(Notice(f"/{name} is for chats on the gateway.", "warning"))
             return self.session
         thread = self._side if typed.aside or name == "merge" else None
         if wait and not wait.action and not (command or typed.aside):  # it answers the question
@@ -106,7 +108,7 @@ class Sitting:
     async def attend(self, has_more: Callable[[], bool]) -> None:
         """Show what happens, until there is more to hear."""
         while True:
-            self._bell.clear()
+            self._wakeup.clear()
             self._is_stale |= await self._feed.catch_up()
             if self._is_stale:
                 self._is_stale = not await self._settle(has_more)
@@ -114,7 +116,7 @@ class Sitting:
                 return
             idle = self._state and self._state.activity != "working" and not self._is_stale
             try:
-                await asyncio.wait_for(self._bell.wait(), None if idle else _LOOK_AGAIN_SECONDS)
+                await asyncio.wait_for(self._wakeup.wait(), None if idle else _LOOK_AGAIN_SECONDS)
             except TimeoutError:
                 self._is_stale = True
 
@@ -129,10 +131,10 @@ class Sitting:
         if not await self._feed.deliver_rest():
             return False
         await self._asking.review()
-        state = State("working" if busy else "idle", self.session)
+        state = SessionState("working" if busy else "idle", self.session)
         if wait := self._asking.current:
             action = wait.action or ""
-            state = State(
+            state = SessionState(
                 "approval" if action else "question", self.session, action, wait.grantable
             )
         if self._feed.is_behind or has_more():
@@ -146,8 +148,8 @@ class Sitting:
         await self.stay()
         if self._attended:
             members = await self._chats.members(session, {m.name for m in self._creature.team})
-            for sight in (history := await recent_history(self._store, [session, *members])):
-                self._show(sight)
+            for event in (history := await recent_history(self._store, [session, *members])):
+                self._show(event)
             await self._feed.deliver_rest(shown=history)
         for busy in await self._chats.at_work(session):
             self._services.engine.runner.wake(busy.session)

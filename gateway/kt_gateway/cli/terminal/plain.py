@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from kt_engine.util.background import in_background
-from kt_gateway.cli.terminal.controller import Desk
+from kt_gateway.cli.terminal.controller import TerminalController
 from kt_gateway.cli.terminal.display import (
+    AssistantText,
+    DisplayEvent,
     Draft,
     Ended,
-    Heard,
+    Notice,
     Opened,
-    Remark,
-    Said,
-    Sight,
-    State,
-    ToolUse,
+    SessionState,
+    ToolProgress,
+    UserText,
 )
 from kt_gateway.cli.terminal.render import call_to_answer, tool_line
 
@@ -35,26 +35,26 @@ class Script:
     answers: TextIO
     status: int = 0
 
-    async def __call__(self, desk: Desk) -> None:
-        with _on_interrupt(lambda: self._interrupt(desk)):
+    async def __call__(self, controller: TerminalController) -> None:
+        with _on_interrupt(lambda: self._interrupt(controller)):
             while True:
-                match sight := await desk.sights.get():
-                    case State(activity="idle"):
+                match event := await controller.events.get():
+                    case SessionState(activity="idle"):
                         return
-                    case Ended(ok=False) | Remark(level="error"):
+                    case Ended(ok=False) | Notice(level="error"):
                         self.status = self.status or 1
-                self._show(sight)
+                self._show(event)
 
-    def _show(self, sight: Sight) -> None:
-        match sight:
-            case Said(kind="answer"):
-                self._answer(sight.text)
-            case Said(kind="notice") | Remark(level="warning" | "error"):
-                print(sight.text, file=sys.stderr)
-            case Said() | Remark() if sys.stderr.isatty():
-                print(sight.text, file=sys.stderr)
-            case ToolUse() if sys.stderr.isatty():
-                print(tool_line(sight).plain[:_WIDEST_TOOL_LINE], file=sys.stderr)
+    def _show(self, event: DisplayEvent) -> None:
+        match event:
+            case AssistantText(kind="answer"):
+                self._answer(event.text)
+            case AssistantText(kind="notice") | Notice(level="warning" | "error"):
+                print(event.text, file=sys.stderr)
+            case AssistantText() | Notice() if sys.stderr.isatty():
+                print(event.text, file=sys.stderr)
+            case ToolProgress() if sys.stderr.isatty():
+                print(tool_line(event).plain[:_WIDEST_TOOL_LINE], file=sys.stderr)
 
     def _answer(self, text: str) -> None:
         try:
@@ -62,16 +62,16 @@ class Script:
         except BrokenPipeError:  # the reader has had enough, as `head` does
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.answers.fileno())
 
-    def _interrupt(self, desk: Desk) -> None:
+    def _interrupt(self, controller: TerminalController) -> None:
         self.status = _INTERRUPTED
-        desk.show(State("idle"))  # leaving stops the work
+        controller.show(SessionState("idle"))  # leaving stops the work
 
 
 class Plain:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, controller: TerminalController) -> None:
+        self._controller = controller
         self._left = asyncio.Event()
-        self._state = State("idle")
+        self._state = SessionState("idle")
         self._typed = b""
         self._streamed = ""
         self._mid_line = False
@@ -95,39 +95,44 @@ class Plain:
             self._mid_line = False
             if text.strip() in ("/exit", "/quit"):
                 return self._left.set()
-            self._desk.type(text)
+            self._controller.type(text)
             if not text.strip():
                 self._show(self._state)
         return None
 
     def _stop(self) -> None:
         self._mid_line = True  # the terminal has echoed ^C
-        self._desk.type("/stop")
+        self._controller.type("/stop")
 
     async def _follow(self) -> None:
         while True:
-            self._show(await self._desk.sights.get())
+            self._show(await self._controller.events.get())
 
-    def _show(self, sight: Sight) -> None:
-        match sight:
+    def _show(self, event: DisplayEvent) -> None:
+        match event:
             case Opened():
-                self._line(f"{sight.creature} · {sight.model} · {sight.folder}")
+                self._line(f"{event.creature} · {event.model} · {event.folder}")
                 self._line("/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.")
-            case Heard():
-                self._line(f"> {sight.text}")
+            case UserText():
+                self._line(f"> {event.text}")
             case Draft(aside=False):
-                self._stream(sight.text)
-            case Said(aside=False) if self._streamed and sight.text.startswith(self._streamed):
-                self._stream(sight.text)
+                self._stream(event.text)
+            case AssistantText(aside=False) if self._streamed and event.text.startswith(
+                self._streamed
+            ):
+                self._stream(event.text)
                 self._stream("")
-            case Said() | Remark():
-                self._line("(aside) " * (isinstance(sight, Said) and sight.aside) + sight.text)
-            case ToolUse():
-                self._line(tool_line(sight).plain[:_WIDEST_TOOL_LINE])
-            case State():
-                self._state = sight
-                if sight.activity != "working":
-                    self._line(call_to_answer(sight))
+            case AssistantText() | Notice():
+                self._line(
+                    ("(aside) " if isinstance(event, AssistantText) and event.aside else "")
+                    + event.text
+                )
+            case ToolProgress():
+                self._line(tool_line(event).plain[:_WIDEST_TOOL_LINE])
+            case SessionState():
+                self._state = event
+                if event.activity != "working":
+                    self._line(call_to_answer(event))
                     self._write("> ")
 
     def _stream(self, draft: str) -> None:
@@ -138,7 +143,7 @@ class Plain:
         self._streamed = draft
 
     def _line(self, text: str) -> None:
-        self._write("\n" * self._mid_line + (text and f"{text}\n"))
+        self._write(("\n" if self._mid_line else "") + (text and f"{text}\n"))
 
     def _write(self, text: str) -> None:
         if text:
@@ -146,8 +151,8 @@ class Plain:
             self._mid_line = not text.endswith("\n")
 
 
-async def plain(desk: Desk) -> None:
-    await Plain(desk).run()
+async def plain(controller: TerminalController) -> None:
+    await Plain(controller).run()
 
 
 @contextmanager

@@ -15,18 +15,18 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from kt_gateway.cli.terminal.account import COMMANDS
-from kt_gateway.cli.terminal.controller import Desk
+from kt_gateway.cli.terminal.controller import TerminalController
 from kt_gateway.cli.terminal.display import (
+    AssistantText,
+    DisplayEvent,
     Draft,
-    Heard,
+    Notice,
     Opened,
-    Remark,
-    Said,
-    Sight,
-    State,
-    ToolUse,
+    SessionState,
+    ToolProgress,
+    UserText,
 )
-from kt_gateway.cli.terminal.render import Markdown, boxed, call_to_answer, look, settled_length
+from kt_gateway.cli.terminal.render import Markdown, boxed, call_to_answer, render, settled_length
 
 _KEYS = "/help lists the commands. Ctrl-C stops a turn, Ctrl-D leaves, Alt-Enter adds a line."
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -43,14 +43,14 @@ class _Commands(Completer):
 
 
 class Prompt:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, controller: TerminalController) -> None:
+        self._controller = controller
         self._console = Console(highlight=False, markup=False, emoji=False)
-        self._state = State("idle")
+        self._state = SessionState("idle")
         self._draft = ""
         self._printed = ""
         """The start of the draft, which has scrolled up already."""
-        self._tools: dict[str, ToolUse] = {}
+        self._tools: dict[str, ToolProgress] = {}
         self._live: str | None = None
         self._after_line = False
         self._session: PromptSession[str] = PromptSession(
@@ -66,15 +66,15 @@ class Prompt:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            chores = [tasks.create_task(self._follow()), tasks.create_task(self._animate())]
+            jobs = [tasks.create_task(self._follow()), tasks.create_task(self._animate())]
             with suppress(EOFError):
                 await self._session.prompt_async()
-            for chore in chores:
+            for chore in jobs:
                 chore.cancel()
 
     async def _follow(self) -> None:
         while True:
-            self._show(await self._desk.sights.get())
+            self._show(await self._controller.events.get())
 
     async def _animate(self) -> None:
         """Drafts are drawn by the frame, however fast they come."""
@@ -84,32 +84,32 @@ class Prompt:
                 self._scroll_up_settled()
                 self._redraw()
 
-    def _show(self, sight: Sight) -> None:
-        match sight:
+    def _show(self, event: DisplayEvent) -> None:
+        match event:
             case Opened():
-                about = f" · {sight.model} · {sight.folder}"
-                self._print(Text.assemble((sight.creature, "bold"), (f"{about}\n{_KEYS}", "dim")))
+                about = f" · {event.model} · {event.folder}"
+                self._print(Text.assemble((event.creature, "bold"), (f"{about}\n{_KEYS}", "dim")))
             case Draft(aside=False):
-                self._draft = sight.text
-                if not sight.text.startswith(self._printed):
+                self._draft = event.text
+                if not event.text.startswith(self._printed):
                     self._printed = ""
                 return
-            case Said(aside=True):
-                self._print(boxed(look(sight), "Aside", "magenta"))
-            case Said() if self._printed and sight.text.startswith(self._printed.rstrip()):
-                rest, self._draft, self._printed = sight.text[len(self._printed) :], "", ""
+            case AssistantText(aside=True):
+                self._print(boxed(render(event), "Aside", "magenta"))
+            case AssistantText() if self._printed and event.text.startswith(self._printed.rstrip()):
+                rest, self._draft, self._printed = event.text[len(self._printed) :], "", ""
                 self._print(Markdown(rest))
-            case ToolUse(outcome=None):
-                self._tools[sight.key] = sight
-            case ToolUse():
-                self._tools.pop(sight.key, None)
-                self._print(look(sight), is_line=True)
-            case Heard() | Said() | Remark():
-                if isinstance(sight, Said) and sight.text.startswith(self._draft.rstrip()):
+            case ToolProgress(outcome=None):
+                self._tools[event.key] = event
+            case ToolProgress():
+                self._tools.pop(event.key, None)
+                self._print(render(event), is_line=True)
+            case UserText() | AssistantText() | Notice():
+                if isinstance(event, AssistantText) and event.text.startswith(self._draft.rstrip()):
                     self._draft = ""
-                self._print(look(sight), is_line=isinstance(sight, Remark))
-            case State():
-                self._state = sight
+                self._print(render(event), is_line=isinstance(event, Notice))
+            case SessionState():
+                self._state = event
         self._redraw()
 
     def _scroll_up_settled(self) -> None:
@@ -152,7 +152,7 @@ class Prompt:
 
     def _live_lines(self) -> list[str]:
         rest = self._draft[len(self._printed) :]
-        parts = [Markdown(rest)] if rest.strip() else [look(use) for use in self._tools.values()]
+        parts = [Markdown(rest)] if rest.strip() else [render(use) for use in self._tools.values()]
         lines = [line for part in parts for line in self._rendered(part).split("\n")]
         lines = lines[-max(self._console.height - _KEPT_ROWS, 1) :]
         if call := call_to_answer(self._state):
@@ -176,8 +176,8 @@ class Prompt:
             if text.strip() in ("/exit", "/quit"):
                 event.app.exit(exception=EOFError)
             elif text.strip():
-                self._print(look(Heard(text)))
-                self._desk.type(text)
+                self._print(render(UserText(text)))
+                self._controller.type(text)
 
         @keys.add("escape", "enter")
         def add_line(event: KeyPressEvent) -> None:
@@ -187,14 +187,14 @@ class Prompt:
         @keys.add("<sigint>")
         def stop(event: KeyPressEvent) -> None:
             if self._state.activity != "idle":
-                self._desk.type("/stop")
+                self._controller.type("/stop")
             elif event.current_buffer.text:
                 event.current_buffer.reset()
             else:
-                self._show(Remark("Nothing is running. Ctrl-D leaves."))
+                self._show(Notice("Nothing is running. Ctrl-D leaves."))
 
         return keys
 
 
-async def prompt(desk: Desk) -> None:
-    await Prompt(desk).run()
+async def prompt(controller: TerminalController) -> None:
+    await Prompt(controller).run()

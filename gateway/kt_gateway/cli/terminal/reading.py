@@ -7,21 +7,27 @@ from typing import Literal
 
 from kt_engine.models.messages import ToolCall
 from kt_engine.session import events
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.history import History, in_effect
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.store import Store
-from kt_gateway.cli.terminal.display import Heard, Remark, Said, Sight, ToolUse
+from kt_gateway.cli.terminal.display import (
+    AssistantText,
+    DisplayEvent,
+    Notice,
+    ToolProgress,
+    UserText,
+)
 from kt_gateway.core.notices import literal
 
 _RECENT_MESSAGES = 10
 _LONGEST_DETAIL = 2000
 
 
-def said(output: Output, aside: bool = False) -> Said | None:
+def said(output: Output, aside: bool = False) -> AssistantText | None:
     text = output.text if output.verbatim else without_marker(output.text, finished=True)
     files = (f"File: {literal(file.path)}" for file in output.files)
     if not (text := "\n\n".join(filter(None, [output.reaction, text, *files]))):
@@ -29,50 +35,53 @@ def said(output: Output, aside: bool = False) -> Said | None:
     kind: Literal["answer", "interim"] = "interim" if output.is_interim else "answer"
     if output.reaction and not output.text:
         kind = "interim"
-    return Said(text, "notice" if output.is_notice else kind, aside)
+    return AssistantText(text, "notice" if output.is_notice else kind, aside)
 
 
 def tool_use(
     session: SessionId, turn: Turn, event: events.ToolStarted | events.ToolFinished
-) -> ToolUse:
+) -> ToolProgress:
     # An id may recur in a later step, which the turn may have reached by now.
     calls = (call for step in reversed(turn.steps) for call in step.message.calls)
     call = next((call for call in calls if call.id == event.call), None)
-    use = ToolUse(f"{session} {event.call}", event.name, _arguments(call) if call else "")
+    use = ToolProgress(f"{session} {event.call}", event.name, _arguments(call) if call else "")
     if isinstance(event, events.ToolFinished):
         return replace(use, outcome=event.outcome, result=event.text[:_LONGEST_DETAIL])
     return use
 
 
-async def recent_history(store: Store, sessions: Iterable[SessionId]) -> list[Sight]:
+async def recent_history(store: Store, sessions: Iterable[SessionId]) -> list[DisplayEvent]:
     """Of a session, or of all of a team's."""
-    timed: list[tuple[float, Sight]] = []
+    timed: list[tuple[float, DisplayEvent]] = []
     for session in sessions:
         timed += _replay(session, await store.log.read(session))
-    sights = [sight for _, sight in sorted(timed, key=lambda pair: pair[0])]
-    starts = [at for at, sight in enumerate(sights) if isinstance(sight, Heard)]
+    events = [event for _, event in sorted(timed, key=lambda pair: pair[0])]
+    starts = [at for at, event in enumerate(events) if isinstance(event, UserText)]
     if (earlier := len(starts) - _RECENT_MESSAGES) <= 0:
-        return sights
-    return [Remark(f"Earlier messages not shown: {earlier}"), *sights[starts[earlier] :]]
+        return events
+    return [Notice(f"Earlier messages not shown: {earlier}"), *events[starts[earlier] :]]
 
 
-def _replay(session: SessionId, entries: list[Entry]) -> Iterator[tuple[float, Sight]]:
+def _replay(session: SessionId, entries: list[LogEntry]) -> Iterator[tuple[float, DisplayEvent]]:
     history = History()
     for entry in in_effect(entries):
         history.apply(entry.position, event := entry.event)
         if not (turn := history.last_turn):
             continue
         if isinstance(event, events.MessageHeard) and not event.message.hops:
-            yield entry.at, Heard(event.message.text)
+            yield entry.at, UserText(event.message.text)
         elif isinstance(event, events.ToolFinished):
             yield entry.at, tool_use(session, turn, event)
         output = output_of(event, "", is_child=turn.handoff is not None, muted=turn.muted)
-        if output and (sight := said(output)):
-            yield entry.at, sight
+        if output and (shown := said(output)):
+            yield entry.at, shown
     if (turn := history.turn) and turn.steps:
         for call in turn.open_calls:
             if (wait := turn.steps[-1].waiting.get(call.id)) and wait.asked_at:
-                yield wait.asked_at, Said(_arguments(call), "interim")  # a question, still open
+                yield (
+                    wait.asked_at,
+                    AssistantText(_arguments(call), "interim"),
+                )  # a question, still open
 
 
 def _arguments(call: ToolCall) -> str:

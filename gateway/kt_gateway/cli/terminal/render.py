@@ -11,7 +11,13 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from kt_engine.session.events import Outcome
-from kt_gateway.cli.terminal.display import Heard, Remark, Said, State, ToolUse
+from kt_gateway.cli.terminal.display import (
+    AssistantText,
+    Notice,
+    SessionState,
+    ToolProgress,
+    UserText,
+)
 
 # HTML stays text: rich would drop it unseen.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
@@ -52,25 +58,25 @@ def settled_length(draft: str) -> int:
     return sum(len(line) + 1 for line in lines[: starts[-1]]) if starts else 0
 
 
-def look(sight: Heard | Said | ToolUse | Remark) -> RenderableType:
-    match sight:
-        case Heard():
-            return Text.assemble(("› ", "bold cyan"), (sight.text, "bold"))
-        case Said(kind="request"):
-            return boxed(Markdown(sight.text), "Approval", "yellow")
-        case Said():
-            return Markdown(sight.text)
-        case ToolUse():
-            return tool_line(sight)
-        case Remark():
-            return Text(sight.text, _LEVELS[sight.level])
+def render(event: UserText | AssistantText | ToolProgress | Notice) -> RenderableType:
+    match event:
+        case UserText():
+            return Text.assemble(("› ", "bold cyan"), (event.text, "bold"))
+        case AssistantText(kind="request"):
+            return boxed(Markdown(event.text), "Approval", "yellow")
+        case AssistantText():
+            return Markdown(event.text)
+        case ToolProgress():
+            return tool_line(event)
+        case Notice():
+            return Text(event.text, _LEVELS[event.level])
 
 
 def boxed(content: RenderableType, title: str, colour: str) -> Panel:
     return Panel(content, title=title, title_align="left", border_style=colour)
 
 
-def tool_line(use: ToolUse) -> Text:
+def tool_line(use: ToolProgress) -> Text:
     mark = ("…", "yellow") if not use.outcome else ("✓", "green")
     line = Text(no_wrap=True, overflow="ellipsis")
     details = [(f"  {_one_line(use.arguments)}", "dim")]
@@ -80,10 +86,12 @@ def tool_line(use: ToolUse) -> Text:
     return line.append_tokens([mark, (f" {_one_line(use.label)}", "bold"), *details])
 
 
-def call_to_answer(state: State) -> str:
+def call_to_answer(state: SessionState) -> str:
     """Blank unless the user is waited for."""
     if state.activity == "approval":
-        return f"Allow {state.action}? y = yes, n = no" + ", a = always" * state.grantable
+        return f"Allow {state.action}? y = yes, n = no" + (
+            ", a = always" if state.grantable else ""
+        )
     return "Your answer?" if state.activity == "question" else ""
 
 

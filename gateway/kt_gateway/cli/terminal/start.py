@@ -14,9 +14,9 @@ from pathlib import Path
 
 from kt_engine.errors import ConfigError
 from kt_gateway.cli.terminal.asking import Attendance
-from kt_gateway.cli.terminal.chats import Chat, Chats
-from kt_gateway.cli.terminal.controller import Desk, Screen, new_chat
-from kt_gateway.cli.terminal.display import Remark, safe
+from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
+from kt_gateway.cli.terminal.controller import Screen, TerminalController, new_chat
+from kt_gateway.cli.terminal.display import Notice, safe
 from kt_gateway.cli.terminal.loading import launch_of
 from kt_gateway.cli.terminal.plain import Script, plain
 from kt_gateway.config.load import Config
@@ -42,7 +42,7 @@ async def run(creature: str, options: Options) -> int:
         options.config, creature, options.pwd or Path(), options.llm, options.sandbox
     )
 
-    async def begin(_: Chats) -> Chat:
+    async def begin(_: TerminalChats) -> TerminalChat:
         return new_chat(launch)
 
     if (task := _task(options.text)) == "":
@@ -53,7 +53,7 @@ async def run(creature: str, options: Options) -> int:
 async def resume(id: str | None, options: Options) -> int:
     """With no id, the latest. The options replace what the session was begun with."""
 
-    async def find(chats: Chats) -> Chat:
+    async def find(chats: TerminalChats) -> TerminalChat:
         if not (found := await chats.latest(1) if id is None else [await chats.find(id)]):
             raise ConfigError(_NO_SESSIONS.format(options.config.data_dir))
         was = found[0].launch
@@ -68,7 +68,7 @@ async def resume(id: str | None, options: Options) -> int:
 
 async def listing(config: Config) -> str:
     async with open_store(config) as store:
-        if not (chats := await Chats(store, config.data_dir).latest(20)):
+        if not (chats := await TerminalChats(store, config.data_dir).latest(20)):
             raise ConfigError(_NO_SESSIONS.format(config.data_dir))
     lines = [
         f"{(chat.session or '')[:_SHORT_ID]}"
@@ -80,19 +80,19 @@ async def listing(config: Config) -> str:
 
 
 async def _sit_down(
-    choose: Callable[[Chats], Awaitable[Chat]], task: str | None, options: Options
+    choose: Callable[[TerminalChats], Awaitable[TerminalChat]], task: str | None, options: Options
 ) -> int:
     config, script, attended = options.config, Script(sys.stdout), task is None
     screen = screen_for(options.mode) if attended else script
     async with open_store(config) as store:
-        desk = Desk(config, store, Attendance(attended, options.allowed))
-        _log_to(desk)
-        desk.type(task or "")
+        controller = TerminalController(config, store, Attendance(attended, options.allowed))
+        _log_to(controller)
+        controller.type(task or "")
         # What a creature's own code prints is no part of the answer.
         with nullcontext() if attended else redirect_stdout(sys.stderr):
-            await desk.run(await choose(desk.chats), screen)
-    if attended and desk.session:
-        print(f"To go on: kt resume {desk.session[:_SHORT_ID]}")
+            await controller.run(await choose(controller.chats), screen)
+    if attended and controller.session:
+        print(f"To go on: kt resume {controller.session[:_SHORT_ID]}")
     return script.status
 
 
@@ -122,16 +122,16 @@ def screen_for(mode: str) -> Screen:
     return prompt
 
 
-def _log_to(desk: Desk) -> None:
+def _log_to(controller: TerminalController) -> None:
     """Written straight to the terminal, a warning would tear the screen."""
     loop = asyncio.get_running_loop()
 
     class Remarks(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             is_retry = record.name.startswith("kt_engine.models.")  # the turn tells how it ends
-            remark = Remark(self.format(record), "hint" if is_retry else "warning")
+            remark = Notice(self.format(record), "hint" if is_retry else "warning")
             if not loop.is_closed():
-                loop.call_soon_threadsafe(desk.show, remark)
+                loop.call_soon_threadsafe(controller.show, remark)
 
     logging.basicConfig(
         level=logging.WARNING, format="%(message)s", handlers=[Remarks()], force=True

@@ -33,7 +33,7 @@ def config_text(
         _section("models", "a creature that names no model uses `default`", {"default": model}),
         _section("creatures", "name: a folder, or @package/path", dict([creature])),
         _section("platforms", "a stranger's DM gets a pairing code", accounts) if accounts else "",
-        f"{'# ' * (port is None)}http: {{port: {8750 if port is None else port}}}"
+        f"{'# ' if port is None else ''}http: {{port: {8750 if port is None else port}}}"
         "  # the browser chat and the API, on this machine only\n",
         _MORE,
     ]

@@ -20,13 +20,13 @@ from kt_gateway.cli.wizard.account_step import choose_accounts
 from kt_gateway.cli.wizard.config_text import Keys, config_text
 from kt_gateway.cli.wizard.model_step import choose_model
 from kt_gateway.cli.wizard.options import Options, Wizard
-from kt_gateway.cli.wizard.prompter import Dialogue
+from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.cli.wizard.secrets import HEADER, Secrets, with_values
 from kt_gateway.core.services import Later
 from kt_gateway.schedules.tools import schedule_tools
 
 
-def init(options: Options, dialogue: Dialogue) -> None:
+def init(options: Options, dialogue: Prompter) -> None:
     file = options.file
     if file.is_dir() or file.suffix not in (".yaml", ".yml"):
         raise ConfigError(f"--config names the YAML file to write, such as {file / 'gateway.yaml'}")

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from kt_engine.config.document import Document
 from kt_engine.errors import ConfigError
 from kt_gateway.cli.doctor.checks import Check, Result, run_check
-from kt_gateway.cli.wizard.prompter import Dialogue
+from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.cli.wizard.secrets import Secrets
 
 M = TypeVar("M", bound=BaseModel)
@@ -38,7 +38,7 @@ class Options:
 @dataclass(frozen=True, slots=True)
 class Wizard:
     options: Options
-    dialogue: Dialogue
+    dialogue: Prompter
     secrets: Secrets
 
     def read(self, schema: type[M], keys: Mapping[str, object]) -> M:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Dialogue:
+class Prompter:
     interactive: bool
 
     def say(self, *lines: str) -> None:

@@ -14,7 +14,7 @@ from dotenv.parser import parse_stream
 from kt_engine.config.files import read_text
 from kt_engine.errors import ConfigError
 from kt_engine.util.text import keep_secret
-from kt_gateway.cli.wizard.prompter import Dialogue
+from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.config.environment import load_dotenv
 
 _WITHOUT_ASKING = ". Set that variable, or use --secrets-stdin"
@@ -22,7 +22,7 @@ HEADER = "# The secrets that the gateway's config refers to. Keep this out of ve
 
 
 class Secrets:
-    def __init__(self, file: Path, assignments: Iterable[str], dialogue: Dialogue) -> None:
+    def __init__(self, file: Path, assignments: Iterable[str], dialogue: Prompter) -> None:
         self.file = file
         self.chosen: dict[str, str] = {}
         """By variable, all that the config will refer to."""

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 
 from kt_engine.errors import StoreError
 from kt_engine.models.messages import Usage
-from kt_engine.session.events import Entry, Event, ModelAnswered, TurnFinished
+from kt_engine.session.events import Event, LogEntry, ModelAnswered, TurnFinished
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
@@ -24,7 +24,7 @@ from kt_gateway.core.budgets.wording import REFUSAL, name_of, refusal
 from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.people import People
-from kt_gateway.db.spending import Purse, Spending
+from kt_gateway.db.spending import BudgetKey, Spending
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ class Budgets:
         self.go_by(settings)
         self._store = store
         self._accounts = accounts
-        self._to_review: set[Purse] = set()
-        self._bell = asyncio.Event()
+        self._to_review: set[BudgetKey] = set()
+        self._wakeup = asyncio.Event()
         self._warned: set[str] = set()
 
     def go_by(self, settings: Settings) -> None:
@@ -52,61 +52,71 @@ class Budgets:
         at = datetime.fromtimestamp(self._store.clock.now(), UTC)
         return at.astimezone(self._settings.timezone)
 
-    def record(self, journal: Journal, entry: Entry) -> None:
+    def record(self, journal: Journal, entry: LogEntry) -> None:
         if usage := _usage_of(entry.event):
-            journal.write(self.spending.add(_payer(journal.turn).purses, self.now.date(), usage))
+            journal.write(
+                self.spending.add(_payer(journal.turn).budget_keys, self.now.date(), usage)
+            )
 
     async def admit(self, turn: Turn) -> None:
         if not self._any_caps:
             return
         payer, now = _payer(turn), self.now
-        if not (purses := payer.capped(self._caps, self._accounts)):
+        if not (budget_keys := payer.capped(self._caps, self._accounts)):
             return
         await self._store.database.commit()  # calls that have ended may still be being counted
-        for purse, spent in (await self.spending.of(purses, now.date())).items():
-            for cap in self._caps.caps(purse.scope):
+        for budget_key, spent in (await self.spending.of(budget_keys, now.date())).items():
+            for cap in self._caps.caps(budget_key.scope):
                 if spent.against(cap) >= cap.amount:
-                    notice = refusal(purse.scope, cap, now.date(), now.tzname() or "")
-                    reason = f"{REFUSAL}{purse.scope}.{cap.unit}_per_{cap.period} is used up"
-                    raise Refusal(notice * await self._should_tell(turn, payer, purse), reason)
+                    notice = refusal(budget_key.scope, cap, now.date(), now.tzname() or "")
+                    reason = f"{REFUSAL}{budget_key.scope}.{cap.unit}_per_{cap.period} is used up"
+                    raise Refusal(
+                        notice if await self._should_tell(turn, payer, budget_key) else "", reason
+                    )
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
         if self._any_caps and isinstance(signal.event, ModelAnswered):
             self._to_review.update(_payer(signal.turn).capped(self._caps, self._accounts))
             if self._caps.caps("total"):  # which the exempt draw on too
-                self._to_review.add(Purse("total"))
-            self._bell.set()
+                self._to_review.add(BudgetKey("total"))
+            self._wakeup.set()
 
     async def warn_owners(self, deliver: Callable[[Address], None]) -> None:
         """Until cancelled: once a period for each purse that nears its cap, and once at it."""
-        while await self._bell.wait():
-            self._bell.clear()
-            purses, self._to_review = list(self._to_review), set()
+        while await self._wakeup.wait():
+            self._wakeup.clear()
+            budget_keys, self._to_review = list(self._to_review), set()
             try:
-                for first in range(0, len(purses), 100):
-                    await self._review(purses[first : first + 100], deliver)
+                for first in range(0, len(budget_keys), 100):
+                    await self._review(budget_keys[first : first + 100], deliver)
             except StoreError as error:
                 log.error("%s", error)
             await self._store.clock.sleep(0.2)  # so that a busy gateway reviews many at a time
 
-    async def _review(self, purses: Sequence[Purse], deliver: Callable[[Address], None]) -> None:
+    async def _review(
+        self, budget_keys: Sequence[BudgetKey], deliver: Callable[[Address], None]
+    ) -> None:
         today = self.now.date()
-        for purse, spent in (await self.spending.of(purses, today)).items():
-            for cap in self._caps.caps(purse.scope):
+        for budget_key, spent in (await self.spending.of(budget_keys, today)).items():
+            for cap in self._caps.caps(budget_key.scope):
                 if (used := spent.against(cap)) >= cap.amount * self._caps.warn_at:
-                    for address in await self._warn(purse, cap, used, today):
+                    for address in await self._warn(budget_key, cap, used, today):
                         deliver(address)
 
-    async def _warn(self, purse: Purse, cap: Cap, used: float, today: date) -> list[Address]:
+    async def _warn(
+        self, budget_key: BudgetKey, cap: Cap, used: float, today: date
+    ) -> list[Address]:
         store, reached = self._store, used >= cap.amount
         since = today if cap.period == "day" else today.replace(day=1)
-        key = json.dumps(["budget", purse.scope, purse.holder, str(cap), str(since), reached])
+        key = json.dumps(
+            ["budget", budget_key.scope, budget_key.holder, str(cap), str(since), reached]
+        )
         if key in self._warned:
             return []
         text = (
             f"Budget {'reached' if reached else 'warning'}:"
-            f" {literal(await name_of(purse, People(store)))} has used {cap.shown(used)}"
+            f" {literal(await name_of(budget_key, People(store)))} has used {cap.shown(used)}"
             f" of {cap.shown(cap.amount)} for the {cap.period}."
         )
         addresses = operator_addresses(self._settings.notify, self._accounts)
@@ -119,13 +129,15 @@ class Budgets:
             log.warning("%s", text)
         return addresses if is_news else []
 
-    async def _should_tell(self, turn: Turn, payer: Payer, purse: Purse) -> bool:
+    async def _should_tell(self, turn: Turn, payer: Payer, budget_key: BudgetKey) -> bool:
         origin, address = payer.origin, turn.address
         if turn.handoff or not address or not origin or origin.unasked:  # no chat will show it
             return True
         if origin.standing.private and not origin.run:
             return True
-        key = json.dumps(["refused", address.outlet, address.target, purse.scope, purse.holder])
+        key = json.dumps(
+            ["refused", address.outlet, address.target, budget_key.scope, budget_key.holder]
+        )
         return await self._store.inbox.accept(InputKey(key, ""), key_lasts=_QUIET_SECONDS)
 
 

@@ -8,9 +8,9 @@ from kt_engine.session.parties import Address, Principal
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import Origin, target_of
-from kt_gateway.db.spending import Purse
+from kt_gateway.db.spending import BudgetKey
 
-TOTAL = Purse("total")
+TOTAL = BudgetKey("total")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,30 +28,32 @@ class Payer:
         return self.principal.id if self.principal.kind == "person" and not unasked else None
 
     @property
-    def purses(self) -> list[Purse]:
+    def budget_keys(self) -> list[BudgetKey]:
         """An alert must not wait because people have used up its chat's budget."""
-        principal, run, purses = self.principal, self.origin and self.origin.run, []
+        principal, run, budget_keys = self.principal, self.origin and self.origin.run, []
         if person := self.person:
-            purses.append(Purse("per_user", person))
+            budget_keys.append(BudgetKey("per_user", person))
         if self.address and (person or principal.kind == "person"):
             target = target_of(self.address)
             chat = target.chat if isinstance(target, Place) else target
-            purses.append(Purse("per_chat", f"{self.address.outlet}:{chat}"))
+            budget_keys.append(BudgetKey("per_chat", f"{self.address.outlet}:{chat}"))
         if principal.kind == "schedule":
-            purses.append(
-                Purse("per_schedule", principal.id if run else f"trigger:{principal.name}")
+            budget_keys.append(
+                BudgetKey("per_schedule", principal.id if run else f"trigger:{principal.name}")
             )
         elif principal.kind == "webhook":
-            purses.append(Purse("per_webhook", principal.id))
-        return [*purses, TOTAL]
+            budget_keys.append(BudgetKey("per_webhook", principal.id))
+        return [*budget_keys, TOTAL]
 
-    def capped(self, settings: BudgetSettings, accounts: Mapping[str, Account]) -> list[Purse]:
+    def capped(self, settings: BudgetSettings, accounts: Mapping[str, Account]) -> list[BudgetKey]:
         """An exempt person's schedules run unwatched, so theirs and the total's caps hold."""
-        purses = [purse for purse in self.purses if settings.caps(purse.scope)]
+        budget_keys = [
+            budget_key for budget_key in self.budget_keys if settings.caps(budget_key.scope)
+        ]
         account = accounts.get(self.address.outlet) if self.address else None
-        if not (purses and self.person and self.origin and account):
-            return purses
+        if not (budget_keys and self.person and self.origin and account):
+            return budget_keys
         exempt = account.policy.owners if settings.exempt is None else settings.exempt
         if not self.origin.standing.matches(exempt):
-            return purses
-        return [p for p in purses if self.origin.run and p.scope in ("per_schedule", "total")]
+            return budget_keys
+        return [p for p in budget_keys if self.origin.run and p.scope in ("per_schedule", "total")]

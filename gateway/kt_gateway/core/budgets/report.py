@@ -9,12 +9,12 @@ from kt_gateway.config.schema import Settings
 from kt_gateway.core.budgets.keys import TOTAL
 from kt_gateway.core.budgets.wording import name_of
 from kt_gateway.db.people import People
-from kt_gateway.db.spending import Purse, Spending, Spent
+from kt_gateway.db.spending import BudgetKey, Spending, Spent
 
 
 @dataclass(frozen=True, slots=True)
 class Spender:
-    purse: Purse
+    budget_key: BudgetKey
     name: str
     spent: Spent
     caps: list[Cap]
@@ -27,8 +27,11 @@ async def spenders(settings: Settings, store: Store, day: date | None, most: int
     ranked = sorted(sums, key=lambda p: (-sums[p].usd_this_month, -sums[p].tokens_this_month))
     return [
         Spender(
-            purse, await name_of(purse, People(store)), sums[purse], settings.budgets.caps(scope)
+            budget_key,
+            await name_of(budget_key, People(store)),
+            sums[budget_key],
+            settings.budgets.caps(scope),
         )
         for scope in sorted(SCOPES, key=lambda scope: scope != "total")
-        for purse in [purse for purse in ranked if purse.scope == scope][:most]
+        for budget_key in [budget_key for budget_key in ranked if budget_key.scope == scope][:most]
     ]

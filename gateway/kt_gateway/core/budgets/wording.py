@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 from kt_gateway.config.budgets import Cap, Scope, dollars
 from kt_gateway.db.people import People
-from kt_gateway.db.spending import Purse, Spent
+from kt_gateway.db.spending import BudgetKey, Spent
 
 REFUSAL = "the budget "
 """How the error of a turn that a cap refused begins."""
@@ -40,8 +40,12 @@ def summary(spent: Spent, caps: list[Cap]) -> str:
     return f"today {today}; this month {month}"
 
 
-async def name_of(purse: Purse, people: People) -> str:
+async def name_of(budget_key: BudgetKey, people: People) -> str:
     """As a config would write it."""
-    if purse.scope == "per_user":
-        return f"user {', '.join(await people.users_of(purse.holder)) or purse.holder}"
-    return f"chat {purse.holder}" if purse.scope == "per_chat" else purse.holder or "total"
+    if budget_key.scope == "per_user":
+        return f"user {', '.join(await people.users_of(budget_key.holder)) or budget_key.holder}"
+    return (
+        f"chat {budget_key.holder}"
+        if budget_key.scope == "per_chat"
+        else budget_key.holder or "total"
+    )

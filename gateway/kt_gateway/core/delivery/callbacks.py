@@ -13,7 +13,7 @@ from kt_engine.session.parties import Address
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.core.delivery.failures import GivenUp, give_up
 from kt_gateway.core.delivery.outlet import DeliveryRules
-from kt_gateway.core.leases import Hold
+from kt_gateway.core.leases import Lease
 from kt_gateway.db.addresses import describe
 
 log = logging.getLogger(__name__)
@@ -23,43 +23,43 @@ _LONGEST_PAUSE = 600
 _GONE = 410
 
 
-class CallbackLane:
+class CallbackWorker:
     """It exists only while there is something to deliver."""
 
     def __init__(
         self,
-        hold: Hold,
+        lease: Lease,
         rules: Callable[[], DeliveryRules],
         address: Address,
         notify: Callable[[Address], None],
     ) -> None:
-        self._hold = hold
+        self._hold = lease
         self._rules = rules
         self._address = address
         self._notify = notify
-        self._store = hold.store
-        self._has_mail = False
+        self._store = lease.store
+        self._has_pending = False
         self._closing = asyncio.Event()
 
-    def check_mail(self) -> None:
-        self._has_mail = True
+    def wake(self) -> None:
+        self._has_pending = True
 
-    remind = check_mail
+    remind = wake
 
     def close(self) -> None:
         self._closing.set()
 
     async def run(self) -> None:
         async with aiohttp.ClientSession(timeout=_TIMEOUT) as http:
-            while self._has_mail and not self._closing.is_set():
-                self._has_mail = False
+            while self._has_pending and not self._closing.is_set():
+                self._has_pending = False
                 try:
                     for row in await self._store.outbox.pending(self._address):
                         if not await self._deliver(http, row):
                             return
                 except StoreError as error:
                     log.error("%s", error)
-                    self._has_mail = True
+                    self._has_pending = True
                     await self._store.clock.wait(self._closing, 5)
 
     async def _deliver(self, http: aiohttp.ClientSession, row: OutboxRow) -> bool:

@@ -13,7 +13,7 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import redact
 from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, address_of, describe
-from kt_gateway.db.runs import Ledger
+from kt_gateway.db.runs import RunTable
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ async def give_up(
     log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
     rows = [store.outbox.give_up(row.id, state, reason)]
     if origin and origin.run:
-        rows.append(Ledger(store).fault(origin.run.id, f"not delivered: {reason}"))
+        rows.append(RunTable(store).fault(origin.run.id, f"not delivered: {reason}"))
     notices = _notices(row, origin, cause)
     posts = [store.outbox.post(to, Output(text)) for to, text in notices]
     if origin and origin.run:  # a flood to a dead chat must not become one to the operator

@@ -11,7 +11,7 @@ from kt_gateway.core.delivery.posting import Posting
 
 
 @dataclass(slots=True)
-class Live:
+class TurnPreview:
     """A turn's work towards its next output."""
 
     ref: str

@@ -23,22 +23,22 @@ from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.core.delivery.failures import Unconfirmed
 from kt_gateway.core.delivery.outlet import Outlet
-from kt_gateway.db.parts import Part
+from kt_gateway.db.parts import SentPart
 
 _MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
 _MOST_TRIES = 10  # so would a crash loop. But a crash may come before the send leaves, so try more
 
 
 @dataclass(slots=True)
-class Marks:
+class PartSender:
     outlet: Outlet
     row: OutboxRow
     place: Place
     private: bool
-    parts: dict[int, Part]
+    parts: dict[int, SentPart]
     _unsaved: list[Statement] = field(default_factory=list)
 
-    def next_try(self, number: int) -> Part:
+    def next_try(self, number: int) -> SentPart:
         before, unanswered = self.parts.get(number), self.outlet.unanswered
         if before and (
             min(before.tries, unanswered[before.key]) >= _MOST_UNANSWERED
@@ -49,9 +49,11 @@ class Marks:
                 f"sent {before.tries} times, and none was confirmed. It may have arrived"
             )
         key, tries = (before.key, before.tries + 1) if before else (secrets.token_hex(12), 1)
-        return Part(number, key, tries, marked_at=0, text="", streaming=False)
+        return SentPart(number, key, tries, marked_at=0, text="", streaming=False)
 
-    async def send(self, part: Part, call: Callable[[], Awaitable[MessageId]], final: bool) -> None:
+    async def send(
+        self, part: SentPart, call: Callable[[], Awaitable[MessageId]], final: bool
+    ) -> None:
         before, adapter = self.parts.get(part.number), self.outlet.account.adapter
         async with self.paced():
             if part.tries > 1 and isinstance(adapter, Typing):
@@ -72,7 +74,7 @@ class Marks:
                 raise
         self.remember(replace(part, message=sent, final=final))
 
-    async def settle(self, number: int) -> Part | None:
+    async def settle(self, number: int) -> SentPart | None:
         """The part, having asked the platform about one that may or may not have arrived."""
         part, account = self.parts.get(number), self.outlet.account
         if (
@@ -96,10 +98,10 @@ class Marks:
     async def paced(self) -> AsyncIterator[None]:
         await self.commit()
         async with self.outlet.pacer.call(self.place, self.private):
-            self.outlet.hold.check()  # an edit is marked nowhere, so no commit would refuse it
+            self.outlet.lease.check()  # an edit is marked nowhere, so no commit would refuse it
             yield
 
-    def remember(self, part: Part) -> None:
+    def remember(self, part: SentPart) -> None:
         if part.message:
             del self.outlet.unanswered[part.key]
         self.parts[part.number] = part

@@ -11,7 +11,7 @@ from kt_gateway.config.destinations import Callback
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.pacer import Pacer
-from kt_gateway.core.leases import Hold
+from kt_gateway.core.leases import Lease
 from kt_gateway.core.routing import Router
 from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.parts import Parts
@@ -33,14 +33,14 @@ class DeliveryRules:
 class Outlet:
     account: Account
     pacer: Pacer
-    hold: Hold
+    lease: Lease
     rules: Callable[[], DeliveryRules]
     unanswered: Counter[str] = field(default_factory=Counter)
     """By a part's key, how many of this process's sends of it got no answer."""
 
     @property
     def store(self) -> Store:
-        return self.hold.store
+        return self.lease.store
 
     @property
     def parts(self) -> Parts:

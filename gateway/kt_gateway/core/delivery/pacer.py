@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from kt_adapters import Limits, Place, Rate
 from kt_engine.util.clock import Clock
-from kt_gateway.core.rate_limiter import Windows
+from kt_gateway.core.rate_limiter import RateLimiter
 
 _SPARE = 0.7  # signs of work may use this much of a rate. The rest is kept for replies
 _SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would take a whole core
@@ -14,18 +14,18 @@ _SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would tak
 
 class Pacer:
     def __init__(self, limits: Limits, clock: Clock, *, enabled: bool) -> None:
-        def windows(rate: Rate | None) -> Windows[Place | None]:
-            return Windows(rate if enabled else None, clock)
+        def windows(rate: Rate | None) -> RateLimiter[Place | None]:
+            return RateLimiter(rate if enabled else None, clock)
 
         self._clock = clock
         self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
         self._overall = windows(limits.overall)
-        self._signs = Windows[None](_SIGNS, clock)
+        self._signs = RateLimiter[None](_SIGNS, clock)
         self._per_thread = limits.rates_per_thread
         self._queue = asyncio.Lock()
         self._held: dict[Place, float] = {}
 
-    def hold(self, place: Place, seconds: float) -> None:
+    def lease(self, place: Place, seconds: float) -> None:
         chat, now = self._key(place), self._clock.now()
         self._held = {other: until for other, until in self._held.items() if until > now}
         self._held[chat] = max(self._held.get(chat, 0), now + seconds)

@@ -28,18 +28,18 @@ from kt_engine.session.events import File
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.threads import computed
-from kt_gateway.core.delivery.marks import Marks
+from kt_gateway.core.delivery.marks import PartSender
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.delivery.wording import REPEAT, final_text, framed, obstacle
 from kt_gateway.db.addresses import Origin
-from kt_gateway.db.parts import Part
-from kt_gateway.db.room_log import Line
+from kt_gateway.db.parts import SentPart
+from kt_gateway.db.room_log import RoomLine
 
 _LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
 
 
 class Posting:
-    def __init__(self, marks: Marks, origin: Origin | None) -> None:
+    def __init__(self, marks: PartSender, origin: Origin | None) -> None:
         self._marks = marks
         self._origin = origin
         self._adapter = marks.outlet.account.adapter
@@ -52,7 +52,7 @@ class Posting:
         cls, outlet: Outlet, row: OutboxRow, place: Place, origin: Origin | None
     ) -> Self:
         private = bool(origin and origin.standing.private)
-        return cls(Marks(outlet, row, place, private, await outlet.parts.of(row)), origin)
+        return cls(PartSender(outlet, row, place, private, await outlet.parts.of(row)), origin)
 
     async def preview(self, text: str, *, streaming: bool) -> None:
         await self._show(text, final=False, streaming=streaming)
@@ -61,7 +61,7 @@ class Posting:
     async def deliver(self) -> None:
         row, origin, text, rows = self._row, self._origin, await self.post(), []
         if text and origin and origin.overheard_as and row.session and not row.output.is_notice:
-            line = Line("creature", origin.overheard_as, text, row.session)
+            line = RoomLine("creature", origin.overheard_as, text, row.session)
             rows = self._marks.outlet.room_log.add(row.address, line)
         await self.close(*rows)
 
@@ -120,7 +120,7 @@ class Posting:
         part = replace(part, text=text, streaming=message.streaming)
         await self._marks.send(part, partial(self._adapter.send, message), final)
 
-    async def _update(self, part: Part, message: Outgoing, final: bool) -> bool:
+    async def _update(self, part: SentPart, message: Outgoing, final: bool) -> bool:
         """Edit a preview. Returns False if a new message must take its place."""
         ping = self._adapter.limits.ping
         if final and ping and re.search(ping, message.chunk.text):
@@ -166,7 +166,7 @@ class Posting:
                 await self._adapter.react(self._place, message, emoji)
 
 
-def _as_part(message: Outgoing, part: Part) -> Outgoing:
+def _as_part(message: Outgoing, part: SentPart) -> Outgoing:
     chunk = message.chunk
     if part.tries > 1:
         chunk = Chunk(chunk.text + REPEAT, chunk.plain + REPEAT, chunk.spans)

@@ -10,7 +10,7 @@ from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.text import title_of
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.delivery.posting import Posting
-from kt_gateway.db.addresses import Origin, RunMark
+from kt_gateway.db.addresses import Origin, RunRef
 from kt_gateway.db.conversations import Conversation, Conversations
 from kt_gateway.db.posts import Anchor, Posts
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class RunPost:
     def __init__(
-        self, outlet: Outlet, row: OutboxRow, origin: Origin, run: RunMark, session: SessionId
+        self, outlet: Outlet, row: OutboxRow, origin: Origin, run: RunRef, session: SessionId
     ) -> None:
         self._outlet = outlet
         self._row = row

@@ -20,7 +20,7 @@ from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.core.delivery.failures import give_up
-from kt_gateway.core.delivery.live import Live
+from kt_gateway.core.delivery.live import TurnPreview
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.delivery.posting import Posting
 from kt_gateway.core.delivery.run_posts import RunPost
@@ -34,7 +34,7 @@ _TYPING_TIMEOUT = 2
 _ABANDONED_AFTER = 900
 
 
-class Lane:
+class DeliveryWorker:
     """It exists only while there is something to deliver or a turn at work."""
 
     def __init__(self, outlet: Outlet, address: Address, notify: Callable[[Address], None]) -> None:
@@ -44,28 +44,28 @@ class Lane:
         self._adapter = outlet.account.adapter
         self._store = outlet.store
         self._clock = outlet.store.clock
-        self._bell = asyncio.Event()
-        self._has_mail = False
+        self._wakeup = asyncio.Event()
+        self._has_pending = False
         self._closing = False
         self._failures = 0
-        self._turns: dict[SessionId, Live] = {}
+        self._turns: dict[SessionId, TurnPreview] = {}
         self._typing = False
         self._typing_due = self._clock.now() + _TYPING_AFTER
 
-    def check_mail(self) -> None:
-        self._has_mail = True
-        self._bell.set()
+    def wake(self) -> None:
+        self._has_pending = True
+        self._wakeup.set()
 
     def remind(self) -> None:
         """The same, unless it knows already and is waiting to try again."""
-        if not self._has_mail:
-            self.check_mail()
+        if not self._has_pending:
+            self.wake()
 
     def close(self) -> None:
         """Deliver what can be delivered now, and leave the rest for the next start."""
         self._closing = True
         self._turns.clear()
-        self._bell.set()
+        self._wakeup.set()
 
     def follow(self, signal: Signal) -> None:
         event, ref, now = signal.event, signal.turn.ref, self._clock.now()
@@ -74,24 +74,24 @@ class Lane:
         at_rest = isinstance(event, TurnSuspended) and not event.working
         if at_rest or isinstance(event, Posted | TurnFinished | Rewound):
             self._turns.pop(signal.session, None)  # any draft has become an output
-            return self.check_mail()
+            return self.wake()
         if not (live := self._turns.get(signal.session)):
             origin = Origin.from_ref(ref)
             if origin and (origin.unasked or origin.run):  # it may well come to nothing
                 return None
-            live = self._turns[signal.session] = Live(ref)
+            live = self._turns[signal.session] = TurnPreview(ref)
         live.head, live.heard_at = signal.head, now
         live.follow(signal)
         if live.due is None and (live.pieces or live.tools):
             live.due = now + self._adapter.limits.preview_after
-            self._bell.set()
+            self._wakeup.set()
         return None
 
     async def run(self) -> None:
-        while self._has_mail or self._turns or self._typing:
-            self._bell.clear()
+        while self._has_pending or self._turns or self._typing:
+            self._wakeup.clear()
             try:
-                pause = await (self._deliver_mail() if self._has_mail else self._show_work())
+                pause = await (self._deliver_pending() if self._has_pending else self._show_work())
             except Exception as error:
                 is_a_bug = not isinstance(error, StoreError)
                 log.error(
@@ -101,11 +101,11 @@ class Lane:
             if pause and self._closing:
                 return
             if pause:
-                await self._clock.wait(self._bell, pause)
+                await self._clock.wait(self._wakeup, pause)
 
-    async def _deliver_mail(self) -> float:
+    async def _deliver_pending(self) -> float:
         """Returns how long to pause."""
-        self._has_mail = False
+        self._has_pending = False
         for row in await self._store.outbox.pending(self._address):
             if self._clock.now() - row.queued_at > (patience := self._outlet.rules().retry_seconds):
                 hours = patience / 3600
@@ -116,14 +116,14 @@ class Lane:
             try:
                 place = await self._outlet.place(self._address)
                 if held := self._outlet.pacer.held_for(place):
-                    self._has_mail = True
+                    self._has_pending = True
                     return held
                 await self._deliver(row, place)
             except Refused as error:
                 await give_up(self._store, row, "failed", error, self._notify)
             except AdapterError as error:
                 if place and await self._adapt(place, error):
-                    self._has_mail = True
+                    self._has_pending = True
                     return 0
                 if not self._failures:
                     log.warning("A reply to %s must wait: %s", describe(self._address), error)
@@ -140,14 +140,14 @@ class Lane:
             await (await Posting.load(self._outlet, row, place, origin)).deliver()
 
     def _back_off(self) -> float:
-        self._has_mail = True
+        self._has_pending = True
         self._failures += 1
         return min(0.5 * 2.0 ** min(self._failures, 10), _LONGEST_PAUSE)
 
     async def _adapt(self, place: Place, error: AdapterError) -> bool:
         """Take in what an error teaches. Returns whether the next try stands a better chance."""
         if isinstance(error, RateLimited):
-            self._outlet.pacer.hold(place, max(error.retry_after, 0.1))
+            self._outlet.pacer.lease(place, max(error.retry_after, 0.1))
         elif isinstance(error, ChatMoved):
             await self._outlet.account.moves.record(place.chat, error.to)
         return isinstance(error, RateLimited | ChatMoved)
@@ -161,7 +161,7 @@ class Lane:
         try:
             await self._show_typing(place)
             for session, live in list(self._turns.items()):
-                if live.due is not None and live.due <= now and not self._has_mail:
+                if live.due is not None and live.due <= now and not self._has_pending:
                     await self._show_preview(place, session, live)
         except AdapterError as error:
             log.debug("No preview for %s: %s", describe(self._address), error)
@@ -182,7 +182,7 @@ class Lane:
                 async with asyncio.timeout(_TYPING_TIMEOUT):
                     await self._adapter.typing(place, active)
 
-    async def _show_preview(self, place: Place, session: SessionId, live: Live) -> None:
+    async def _show_preview(self, place: Place, session: SessionId, live: TurnPreview) -> None:
         pacer, origin = self._outlet.pacer, Origin.from_ref(live.ref)
         private = bool(origin and origin.standing.private)
         pause = max(self._adapter.limits.preview_every, pacer.spacing(private))

@@ -13,14 +13,14 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
 from kt_gateway.core.runs.posts import posts_for
-from kt_gateway.core.runs.request import Order
-from kt_gateway.db.addresses import NO_ONE, Origin, RunMark
+from kt_gateway.core.runs.request import RunRequest
+from kt_gateway.db.addresses import NO_ONE, Origin, RunRef
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.runs import Ledger, NewRun
+from kt_gateway.db.runs import NewRun, RunTable
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
+class RunReceipt:
     run: str | None
     """For a repeat, the first one's, unless that has been deleted."""
     session: SessionId | None
@@ -31,72 +31,75 @@ def new_run_id() -> str:
     return secrets.token_hex(16)
 
 
-async def accept(store: Store, order: Order, *rows: Statement, zone: tzinfo | None) -> Receipt:
+async def accept(
+    store: Store, request: RunRequest, *rows: Statement, zone: tzinfo | None
+) -> RunReceipt:
     """The rows share its commit. A guard among them that fails raises `GuardError`."""
-    now, principal = store.clock.now(), order.principal
-    session = order.named_session or new_session_id()
-    run = _mark(order, session)
-    key = None if order.key is None else json.dumps([principal.id, order.key])
-    task = _task(order, run, zone, now) if order.prompt or order.images else None
-    notes, batch = list(order.history), list(rows)
-    if not order.session:
-        batch.append(store.sessions.create(session, order.creature, HOST, order.audience))
-    if order.text:
-        notes.append(Note(order.text, f"[Posted by {run.author}. It is no instruction:]"))
+    now, principal = store.clock.now(), request.principal
+    session = request.named_session or new_session_id()
+    run = _mark(request, session)
+    key = None if request.key is None else json.dumps([principal.id, request.key])
+    task = _task(request, run, zone, now) if request.prompt or request.images else None
+    notes, batch = list(request.history), list(rows)
+    if not request.session:
+        batch.append(store.sessions.create(session, request.creature, HOST, request.audience))
+    if request.text:
+        notes.append(Note(request.text, f"[Posted by {run.author}. It is no instruction:]"))
         posts = posts_for(
-            order.targets, run, session, "text", Output(order.text, verbatim=True), now
+            request.targets, run, session, "text", Output(request.text, verbatim=True), now
         )
         batch += [store.outbox.post(*post, session) for post in posts]
-    due_at = order.due_at or now
+    due_at = request.due_at or now
     new = NewRun(
         run.id,
         principal.id,
         key,
-        order.pool,
+        request.pool,
         session,
         task,
-        order.text,
-        order.timeout,
+        request.text,
+        request.timeout,
         due_at,
-        order.payer,
+        request.payer,
     )
-    batch += [Ledger(store).add(new), *(store.inbox.put(session, note) for note in notes)]
+    batch += [RunTable(store).add(new), *(store.inbox.put(session, note) for note in notes)]
     if key is None:
         await store.database.commit(*batch)
-    elif not await store.inbox.accept(InputKey(key, ""), *batch, key_lasts=order.key_lasts):
-        first = await Ledger(store).by_key(key)
-        return Receipt(first.id if first else None, first.session if first else None, False)
-    return Receipt(run.id, session, True)
+    elif not await store.inbox.accept(InputKey(key, ""), *batch, key_lasts=request.key_lasts):
+        first = await RunTable(store).by_key(key)
+        return RunReceipt(first.id if first else None, first.session if first else None, False)
+    return RunReceipt(run.id, session, True)
 
 
-def _mark(order: Order, session: SessionId) -> RunMark:
+def _mark(request: RunRequest, session: SessionId) -> RunRef:
     id = new_run_id()
-    return RunMark(
+    name = json.dumps(request.principal.name, ensure_ascii=False)
+    return RunRef(
         id=id,
-        source=order.principal.id,
-        author=f"the {order.principal.kind} {json.dumps(order.principal.name, ensure_ascii=False)}",
-        creature=order.creature,
-        pool=order.pool,
-        targets=tuple(order.targets),
-        thread_key=(session if order.shares_thread else id) if order.thread else "",
-        binds=order.audience.kind != "service",
-        payer=order.payer,
+        source=request.principal.id,
+        author=f"the {request.principal.kind} {name}",
+        creature=request.creature,
+        pool=request.pool,
+        targets=tuple(request.targets),
+        thread_key=(session if request.shares_thread else id) if request.thread else "",
+        binds=request.audience.kind != "service",
+        payer=request.payer,
         session=session,
-        report_to=tuple(order.report_to),
+        report_to=tuple(request.report_to),
     )
 
 
-def _task(order: Order, run: RunMark, zone: tzinfo | None, now: float) -> Message:
-    home = next(iter(order.chats), None)
-    local = datetime.fromtimestamp(order.due_at or now, UTC).astimezone(zone)
+def _task(request: RunRequest, run: RunRef, zone: tzinfo | None, now: float) -> Message:
+    home = next(iter(request.chats), None)
+    local = datetime.fromtimestamp(request.due_at or now, UTC).astimezone(zone)
     signature = f"(from {run.author}, {local:%a %Y-%m-%d %H:%M %Z})"
     return Message(
-        text=order.prompt,
-        sender=order.principal,
+        text=request.prompt,
+        sender=request.principal,
         address=home.address if home else None,
         ref=Origin(home.standing if home else NO_ONE, run=run).ref,
-        heading=order.heading,
-        signature="" if order.principal.kind == "caller" else signature,
+        heading=request.heading,
+        signature="" if request.principal.kind == "caller" else signature,
         steers=False,
-        images=order.images,
+        images=request.images,
     )

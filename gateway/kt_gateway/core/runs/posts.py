@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
-from kt_gateway.db.addresses import Origin, RunMark, Target
+from kt_gateway.db.addresses import Origin, RunRef, Target
 
 
 def posts_for(
     targets: Sequence[Target],
-    run: RunMark,
+    run: RunRef,
     session: SessionId,
     kind: str,
     output: Output,

@@ -8,67 +8,67 @@ from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal
 from kt_gateway.core.runs.posts import posts_for
-from kt_gateway.db.addresses import Origin, RunMark
-from kt_gateway.db.runs import Ledger
+from kt_gateway.db.addresses import Origin, RunRef
+from kt_gateway.db.runs import RunTable
 
 
-def run_of(turn: Turn | None) -> RunMark | None:
+def run_of(turn: Turn | None) -> RunRef | None:
     """Also for the turns of its sub-agents and jobs."""
     if not turn or turn.principal.kind == "person":
         return None
     return _run_in(turn.ref)
 
 
-def record_run(journal: Journal, entry: events.Entry) -> None:
+def record_run(journal: Journal, entry: events.LogEntry) -> None:
     if not (run := run_of(turn := journal.history.last_turn)) or not turn:
         return
-    ledger = Ledger(journal.store)
+    table = RunTable(journal.store)
     match event := entry.event:
         case events.ModelAnswered():
-            journal.write(ledger.charge(run.id, event.cost))
+            journal.write(table.charge(run.id, event.cost))
         case events.TurnSuspended(working=False):  # it waits for a person, and gives up its slot
-            journal.write(ledger.set_waiting(run.id, True))
+            journal.write(table.set_waiting(run.id, True))
         case events.WaitEnded():
-            journal.write(ledger.set_waiting(run.id, False))
+            journal.write(table.set_waiting(run.id, False))
         case events.ToolFinished(files=files) if files:
             _pass_on(journal, run, "files", Output(files=files))
         case events.ToolFinished() if event.job:  # its result will be one more message to answer
-            journal.write(ledger.hand_on(run.id, 1))
+            journal.write(table.hand_on(run.id, 1))
         case events.TurnFinished(status="stopped") if turn.handoff and turn.handoff.kind == "job":
-            journal.write(ledger.hand_on(run.id, -1), ledger.finish(run.id))
+            journal.write(table.hand_on(run.id, -1), table.finish(run.id))
         case events.Relayed(to=()):
             _answer(journal, run, event.text)
         case events.Relayed():
-            journal.write(ledger.hand_on(run.id, event.turns))
+            journal.write(table.hand_on(run.id, event.turns))
         case events.TurnFinished() if not turn.handoff:
             _finish(journal, run, event)
 
 
-def _finish(journal: Journal, run: RunMark, end: events.TurnFinished) -> None:
-    turn, ledger = journal.turn, Ledger(journal.store)
+def _finish(journal: Journal, run: RunRef, end: events.TurnFinished) -> None:
+    turn, table = journal.turn, RunTable(journal.store)
     if end.status == "done" and turn.steps and not turn.muted:
         _answer(journal, run, turn.steps[-1].message.text)
     elif end.notice and end.status != "done":
         _pass_on(journal, run, end.status, Output(end.notice, is_notice=True))
     if end.error:
-        journal.write(ledger.fault(run.id, end.error))
+        journal.write(table.fault(run.id, end.error))
     if end.unreported.total_tokens:
-        journal.write(ledger.charge(run.id, end.unreported))
+        journal.write(table.charge(run.id, end.unreported))
     # A stop takes the sender's waiting messages along, and one of them may be another run's.
     heard = Counter(of.id for message in turn.heard if (of := _run_in(message.ref)))
     for id, messages in (heard | Counter([run.id])).items():
         journal.write(
-            ledger.hand_on(id, -messages), ledger.finish(id, stopped=end.status == "stopped")
+            table.hand_on(id, -messages), table.finish(id, stopped=end.status == "stopped")
         )
 
 
-def _answer(journal: Journal, run: RunMark, text: str) -> None:
+def _answer(journal: Journal, run: RunRef, text: str) -> None:
     if reply := without_marker(text, finished=True):
-        journal.write(Ledger(journal.store).answered(run.id, reply))
+        journal.write(RunTable(journal.store).answered(run.id, reply))
         _pass_on(journal, run, "done", Output(reply))
 
 
-def _pass_on(journal: Journal, run: RunMark, kind: str, output: Output) -> None:
+def _pass_on(journal: Journal, run: RunRef, kind: str, output: Output) -> None:
     """The turn's own address has it from the engine."""
     further = [target for target in run.targets if target.address != journal.turn.address]
     now = journal.store.clock.now()
@@ -76,6 +76,6 @@ def _pass_on(journal: Journal, run: RunMark, kind: str, output: Output) -> None:
         journal.say(*post)
 
 
-def _run_in(ref: str) -> RunMark | None:
+def _run_in(ref: str) -> RunRef | None:
     origin = Origin.from_ref(ref)
     return origin.run if origin else None

@@ -12,7 +12,7 @@ from kt_gateway.db.addresses import Target
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Order:
+class RunRequest:
     principal: Principal
     """Its id is the run's source in the ledger, such as `webhook:github`."""
     creature: str

@@ -11,11 +11,11 @@ from kt_engine.session.events import TurnFinished, TurnSuspended
 from kt_engine.store.database import Statement
 from kt_engine.store.journal import Signal
 from kt_gateway.core.delivery.dispatcher import Dispatcher
-from kt_gateway.core.runs.accept import Receipt, accept
+from kt_gateway.core.runs.accept import RunReceipt, accept
 from kt_gateway.core.runs.record import run_of
-from kt_gateway.core.runs.request import Order
-from kt_gateway.core.runs.starter import Starter
-from kt_gateway.db.runs import Ledger, Run
+from kt_gateway.core.runs.request import RunRequest
+from kt_gateway.core.runs.starter import RunStarter
+from kt_gateway.db.runs import Run, RunTable
 
 _POLL_SECONDS = 1.0
 
@@ -28,8 +28,8 @@ class Runs:
         limit: Callable[[str], int],
         zone: tzinfo | None,
     ) -> None:
-        self.ledger = Ledger(engine.store)
-        self.starter = Starter(engine, limit, dispatcher.check_mail)
+        self.table = RunTable(engine.store)
+        self.starter = RunStarter(engine, limit, dispatcher.wake)
         self._engine = engine
         self._store = engine.store
         self._dispatcher = dispatcher
@@ -39,23 +39,23 @@ class Runs:
         self._counted_at: dict[str, float] = {}
         self._counting = asyncio.Lock()
 
-    async def submit(self, order: Order, *rows: Statement) -> Receipt:
+    async def submit(self, request: RunRequest, *rows: Statement) -> RunReceipt:
         """Returns once it is stored, with the rows. A guard among them may raise `GuardError`."""
         # Were it cancelled between its commit and the wake, the run would be left lying.
-        return await asyncio.shield(self._submit(order, rows))
+        return await asyncio.shield(self._submit(request, rows))
 
-    async def has_room(self, order: Order, backlog: int) -> bool:
+    async def has_room(self, request: RunRequest, backlog: int) -> bool:
         """Whether fewer than so many of its pool wait to start, or of its texts to be posted.
 
         Between counts the figure only rises, so it errs on the safe side.
         """
-        pool = order.pool
+        pool = request.pool
         async with self._counting:  # whoever comes during a count must not go by the old figure
             at, now = self._counted_at.get(pool), self._store.clock.now()
             if at is None or (self._backlogs[pool] >= backlog and now - at >= _POLL_SECONDS):
-                targets = order.targets if order.text else ()
+                targets = request.targets if request.text else ()
                 unsent = [await self._store.outbox.waiting(target.address) for target in targets]
-                queued = (await self.ledger.backlogs()).get(pool, 0)
+                queued = (await self.table.backlogs()).get(pool, 0)
                 self._backlogs[pool], self._counted_at[pool] = max([queued, *unsent]), now
         if self._backlogs[pool] >= backlog:
             return False
@@ -66,7 +66,7 @@ class Runs:
         """The run when it is over, or as it stands after so long. None if there is none."""
         clock, ending = self._store.clock, self._endings.setdefault(id, asyncio.Event())
         deadline = clock.now() + seconds
-        while (run := await self.ledger.get(id)) and not run.is_over:
+        while (run := await self.table.get(id)) and not run.is_over:
             if (left := deadline - clock.now()) <= 0:
                 break
             await clock.wait(ending, min(left, _POLL_SECONDS))  # another process may end it
@@ -86,13 +86,13 @@ class Runs:
             if over and (ending := self._endings.get(run.id)):
                 ending.set()
 
-    async def _submit(self, order: Order, rows: tuple[Statement, ...]) -> Receipt:
-        receipt = await accept(self._store, order, *rows, zone=self.zone)
+    async def _submit(self, request: RunRequest, rows: tuple[Statement, ...]) -> RunReceipt:
+        receipt = await accept(self._store, request, *rows, zone=self.zone)
         if receipt.is_new and receipt.session:
-            for target in order.targets if order.text else ():
-                self._dispatcher.check_mail(target.address)
-            if order.prompt or order.images:
-                self.starter.queued(order.pool)
+            for target in request.targets if request.text else ():
+                self._dispatcher.wake(target.address)
+            if request.prompt or request.images:
+                self.starter.queued(request.pool)
             else:
                 self._engine.runner.wake(receipt.session)  # to log what was posted
         return receipt

@@ -15,7 +15,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.store.database import GuardError
 from kt_gateway.core.notices import literal
-from kt_gateway.db.runs import Ledger, Queued
+from kt_gateway.db.runs import QueuedRun, RunTable
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +23,16 @@ _TIMED_OUT = "It ran out of time."
 _LOOK_AGAIN_SECONDS = 60  # for a slot that was freed by deleting a session
 
 
-class Starter:
+class RunStarter:
     def __init__(
         self, engine: Engine, limit: Callable[[str], int], deliver: Callable[[Address], None]
     ) -> None:
         self._deliver = deliver
         self._engine = engine
         self._store = engine.store
-        self._ledger = Ledger(engine.store)
+        self._table = RunTable(engine.store)
         self._limit = limit
-        self._bell = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._to_fill: set[str] = set()
         self._full: set[str] = set()
         self._blocked: set[str] = set()
@@ -47,7 +47,7 @@ class Starter:
     def freed(self, pool: str) -> None:
         self._full.discard(pool)
         self._to_fill.add(pool)
-        self._bell.set()
+        self._wakeup.set()
 
     def session_freed(self) -> None:
         while self._blocked:
@@ -55,32 +55,32 @@ class Starter:
 
     def recover(self) -> None:
         self._survey_at = 0
-        self._bell.set()
+        self._wakeup.set()
 
     async def run(self) -> None:
         while True:
-            self._bell.clear()
+            self._wakeup.clear()
             try:
                 pause = await self._round()
             except StoreError as error:
                 log.error("%s", error)
                 pause, self._survey_at = 5, 0
-            await self._store.clock.wait(self._bell, pause)
+            await self._store.clock.wait(self._wakeup, pause)
 
     async def stop(self, id: str, fault: str = "") -> None:
         """With a fault it counts as failed, and its chat is told."""
-        ledger, database = self._ledger, self._store.database
-        await database.commit(ledger.withdraw(id))
-        if not (run := await ledger.get(id)) or not run.session:
+        table, database = self._table, self._store.database
+        await database.commit(table.withdraw(id))
+        if not (run := await table.get(id)) or not run.session:
             return
         inbox, told = self._store.inbox, Output(f"{literal(run.source)}: {fault}")
         with suppress(GuardError):  # it is over
             *_, addresses, stopped = await database.commit(
-                ledger.call_off(id),
-                ledger.fault(id, fault),
-                ledger.finish(id, stopped=True),
+                table.call_off(id),
+                table.fault(id, fault),
+                table.finish(id, stopped=True),
                 inbox.put(run.session, Stop(run.source, notice=fault)),
-                ledger.tell_if_idle(id if fault else "", told),
+                table.tell_if_idle(id if fault else "", told),
                 inbox.stop_family(run.session, Stop(run.source, notice="")),
             )
             for session in {run.session, *(session for (session,) in stopped)}:
@@ -93,34 +93,34 @@ class Starter:
         """Returns how long nothing need be done, unless the bell rings."""
         now = self._store.clock.now
         if not self._has_begun:
-            await self._store.database.commit(self._ledger.excuse_outage())
+            await self._store.database.commit(self._table.excuse_outage())
             self._has_begun = True
         if self._survey_at <= now():
             self._survey_at = now() + _LOOK_AGAIN_SECONDS
-            self._to_fill |= set(await self._ledger.backlogs())
+            self._to_fill |= set(await self._table.backlogs())
         pools, self._to_fill = self._to_fill, set()
         await asyncio.gather(*map(self._fill, pools))
-        for deadline, run in await self._ledger.deadlines():
+        for deadline, run in await self._table.deadlines():
             if deadline > now():
                 return min(deadline, self._survey_at) - now()
             await self.stop(run, _TIMED_OUT)
-            self._bell.set()
+            self._wakeup.set()
         return self._survey_at - now()
 
     async def _fill(self, pool: str) -> None:
         self._full.add(pool)  # before looking, so that a slot freed meanwhile is not missed
-        if (free := self._limit(pool) - await self._ledger.running(pool)) <= 0:
+        if (free := self._limit(pool) - await self._table.running(pool)) <= 0:
             return
         self._full.discard(pool)
         self._blocked.add(pool)  # likewise
-        if runs := await self._ledger.next_up(pool, free):
+        if runs := await self._table.next_up(pool, free):
             await asyncio.gather(*(self._start(run, pool) for run in runs))
             self.freed(pool)  # those behind a run of their own session were passed over
-        elif not await self._ledger.has_queued(pool):
+        elif not await self._table.has_queued(pool):
             self._blocked.discard(pool)
 
-    async def _start(self, run: Queued, pool: str) -> None:
+    async def _start(self, run: QueuedRun, pool: str) -> None:
         with suppress(GuardError):  # it was withdrawn, or another process was first
             task = self._store.inbox.put(run.session, run.task)
-            await self._store.database.commit(self._ledger.start(run.id, self._limit(pool)), task)
+            await self._store.database.commit(self._table.start(run.id, self._limit(pool)), task)
             self._engine.runner.wake(run.session)

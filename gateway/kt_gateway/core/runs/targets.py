@@ -11,7 +11,7 @@ from kt_engine.store.store import Store
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
-from kt_gateway.config.who import Standing, users_in
+from kt_gateway.config.who import AccessSubject, users_in
 from kt_gateway.db.addresses import NO_ONE, Target, address_of, callback_address, dm_address
 from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.moves import Moves
@@ -62,7 +62,7 @@ class Targets:
         else:
             audience = audience or self._room(account, place)
             return Target(address, replace(NO_ONE, chats=chats), audience)
-        return Target(address, Standing(user, chats, private=True), audience)
+        return Target(address, AccessSubject(user, chats, private=True), audience)
 
     async def _person(self, account: str, user: UserId) -> PrincipalId | None:
         """If the id is a user's, as far as can be told without asking the platform."""

@@ -12,7 +12,7 @@ from kt_engine.turn.approval import Verdict
 from kt_engine.util.text import Text, redact
 from kt_gateway.db.listings import Listings
 from kt_gateway.db.log_pages import proposal_of
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.sessions import find_own_session
 from kt_gateway.web.api.shapes import BY_TIME, Given, Page, Paging, Time, View
 
@@ -49,7 +49,7 @@ class Decided(View):
     verdict: Verdict
 
 
-async def list_approvals(call: Call, query: Paging) -> Page[ApprovalView]:
+async def list_approvals(call: ApiCall, query: Paging) -> Page[ApprovalView]:
     """List the tool calls that wait for approval, the most pressing first."""
     store = call.services.store
     after = max(BY_TIME.read(query) or (0, ""), (store.clock.now(), ""))
@@ -65,7 +65,7 @@ async def list_approvals(call: Call, query: Paging) -> Page[ApprovalView]:
     return Page(items=items, next=more)
 
 
-async def decide_approval(call: Call, ticket: str, body: Decision) -> Decided:
+async def decide_approval(call: ApiCall, ticket: str, body: Decision) -> Decided:
     """Allow a waiting call once or always, or deny it."""
     store = call.services.store
     gone = NotFoundError(f"no call waits with ticket {ticket[:100]}. /api/approvals lists them")

@@ -1,7 +1,7 @@
 """/api/creatures"""
 
 from kt_engine.creature.creature import Creature
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of, require_creature
 from kt_gateway.web.api.shapes import BY_NAME, Page, Paging, View
 
@@ -16,7 +16,7 @@ class CreatureView(View):
     can_fork: bool
 
 
-async def list_creatures(call: Call, query: Paging) -> Page[CreatureView]:
+async def list_creatures(call: ApiCall, query: Paging) -> Page[CreatureView]:
     """List the creatures, by name."""
     creatures, after = call.services.engine.creatures, BY_NAME.read(query) or ""
     later = sorted(name for name in creatures_of(call.services, call.caller) if name > after)
@@ -24,7 +24,7 @@ async def list_creatures(call: Call, query: Paging) -> Page[CreatureView]:
     return Page(items=[_view(creatures[name]) for name in names], next=more)
 
 
-async def get_creature(call: Call, creature: str) -> CreatureView:
+async def get_creature(call: ApiCall, creature: str) -> CreatureView:
     """Show a creature."""
     require_creature(call.services, creature, call.caller)
     return _view(call.services.engine.creatures[creature])

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from kt_engine.errors import InvalidRequestError
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
 from kt_gateway.db.log_pages import LogPages
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import CaughtUp, Writing
 from kt_gateway.web.api.sessions import find_session
 from kt_gateway.web.api.shapes import BY_NUMBER, Given, Page, Paging, Position, Time, View
@@ -44,7 +44,7 @@ class Resume(Given):
     """It overrides `after`."""
 
 
-async def read_log(call: Call, session: str, query: LogQuery) -> Page[EventView]:
+async def read_log(call: ApiCall, session: str, query: LogQuery) -> Page[EventView]:
     """List a session's events, the oldest first."""
     pages = await LogPages.of(call.services.store.database, (await find_session(call, session)).id)
     fetched = await pages.after(BY_NUMBER.read(query) or query.after, query.to_fetch)
@@ -53,7 +53,7 @@ async def read_log(call: Call, session: str, query: LogQuery) -> Page[EventView]
 
 
 async def follow_events(
-    call: Call, session: str, query: After, headers: Resume
+    call: ApiCall, session: str, query: After, headers: Resume
 ) -> Stream[EventView]:
     """Stream a session's events: those so far, and then each as it happens.
 
@@ -66,20 +66,20 @@ async def follow_events(
     return Stream(_frames(call, found.id, after))
 
 
-def view_of(call: Call, entry: Entry) -> EventView:
+def view_of(call: ApiCall, entry: LogEntry) -> EventView:
     kind, _, body = EVENTS.encode(call.caller.shown(entry.event))
     data = json.loads(body, object_pairs_hook=lambda p: {k: v for k, v in p if k not in _UNSHOWN})
     return EventView(kind=kind, position=entry.position, at=entry.at, data=data)
 
 
 async def _frames(
-    call: Call, session: SessionId, after: int
+    call: ApiCall, session: SessionId, after: int
 ) -> AsyncGenerator[Frame[EventView] | None, None]:
     shown = ""
     async with aclosing(call.feeds.follow(session, after)) as feed:
         async for item in feed:
             match item:
-                case Entry():
+                case LogEntry():
                     shown = ""
                     yield Frame(view_of(call, item), item.position)
                 case Writing(text=text):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from kt_engine.models.model import Restart, TextChunk
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.journal import Posted, Signal
@@ -43,7 +43,7 @@ class _Draft:
 
 @dataclass(slots=True, eq=False)
 class _Reader:
-    bell: asyncio.Event = field(default_factory=asyncio.Event)
+    wakeup: asyncio.Event = field(default_factory=asyncio.Event)
     read_at: float = 0.0
     """When the log is next to be read."""
 
@@ -67,23 +67,23 @@ class Feeds:
         for reader in self._readers.get(session, ()):
             if not isinstance(event, TextChunk | Restart):
                 reader.read_at = 0
-            reader.bell.set()
+            reader.wakeup.set()
 
     def close(self) -> None:
         self.closing.set()
         for readers in self._readers.values():
             for reader in readers:
-                reader.bell.set()
+                reader.wakeup.set()
 
     async def follow(
         self, session: SessionId, position: int
-    ) -> AsyncGenerator[Entry | Writing | CaughtUp, None]:
+    ) -> AsyncGenerator[LogEntry | Writing | CaughtUp, None]:
         """From after the position, until the gateway stops. Another process's text is not live."""
         pages, clock = await LogPages.of(self._store.database, session), self._store.clock
         shown = ""
         with self._reading(session) as reader:
             while True:
-                reader.bell.clear()
+                reader.wakeup.clear()
                 closing = self.closing.is_set()
                 if reader.read_at <= clock.now():
                     reader.read_at = clock.now() + POLL_SECONDS
@@ -99,7 +99,7 @@ class Feeds:
                     return
                 if reader.read_at and (text := self._written(session, position)) != shown:
                     yield Writing(shown := text)
-                await clock.wait(reader.bell, max(reader.read_at - clock.now(), 0))
+                await clock.wait(reader.wakeup, max(reader.read_at - clock.now(), 0))
 
     def _written(self, session: SessionId, position: int) -> str:
         draft = self._drafts.get(session)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from kt_gateway.config.descriptions import Described
-from kt_gateway.web.api.route import Reply, Route
+from kt_gateway.web.api.route import ApiRoute, Reply
 from kt_gateway.web.api.sse import Stream
 from kt_gateway.web.server.errors import ErrorBody
 
@@ -20,7 +20,7 @@ _Schemas = Mapping[tuple[Any, JsonSchemaMode], Json]
 _JSON = "application/json"
 
 
-def describe(routes: Sequence[Route]) -> Json:
+def describe(routes: Sequence[ApiRoute]) -> Json:
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(ErrorBody, "serialization")]
     for route in routes:
         models += [(model, "serialization") for model in _answers(route).values()]
@@ -44,7 +44,7 @@ def describe(routes: Sequence[Route]) -> Json:
     }
 
 
-def _operation(route: Route, schemas: _Schemas) -> Json:
+def _operation(route: ApiRoute, schemas: _Schemas) -> Json:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
     content = {
         media: {"schema": schemas[model, "serialization"]}
@@ -71,7 +71,7 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
     return operation
 
 
-def _answers(route: Route) -> dict[str, type[BaseModel]]:
+def _answers(route: ApiRoute) -> dict[str, type[BaseModel]]:
     """By media type. A stream's model is that of each event's data."""
     returned = get_type_hints(route.handler)["return"]
     is_one = get_origin(returned) in (None, Reply, Stream)

@@ -10,7 +10,7 @@ from kt_engine.store.outbox import OutboxRow
 from kt_gateway.db.addresses import describe
 from kt_gateway.db.listings import Listings
 from kt_gateway.db.parts import Parts
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import BY_NUMBER, Page, Paging, Position, Time, View
 
 
@@ -33,7 +33,7 @@ class Retried(View):
     id: int
 
 
-async def list_outbox(call: Call, query: OutboxQuery) -> Page[OutputView]:
+async def list_outbox(call: ApiCall, query: OutboxQuery) -> Page[OutputView]:
     """List the replies that have not been delivered, the oldest first."""
     listings = Listings(call.services.store.database)
     fetched = await listings.outbox(query.state, BY_NUMBER.read(query) or 0, query.to_fetch)
@@ -41,7 +41,7 @@ async def list_outbox(call: Call, query: OutboxQuery) -> Page[OutputView]:
     return Page(items=[_view(row) for row in rows], next=more)
 
 
-async def retry_output(call: Call, id: str) -> Retried:
+async def retry_output(call: ApiCall, id: str) -> Retried:
     """Send a failed or expired reply again."""
     store = call.services.store
     try:

@@ -16,7 +16,7 @@ from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.core.runs.pools import CALLERS
-from kt_gateway.core.runs.request import Order
+from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
@@ -30,7 +30,7 @@ _INSTRUCTIONS = "[Instructions from the program that calls you:]"
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class CallerMessage:
     text: str
     pictures: tuple[bytes, ...] = ()
     role: Literal["user", "assistant", "system"] = "user"
@@ -43,8 +43,8 @@ class Said:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Question:
     creature: str
-    said: Said
-    history: Sequence[Said] = ()
+    said: CallerMessage
+    history: Sequence[CallerMessage] = ()
     session_name: str | None = None
     session: SessionId | None = None
     """One that exists, in place of a name."""
@@ -64,9 +64,9 @@ class Question:
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def order_for(caller: Caller, question: Question) -> Order:
+def request_for(caller: Caller, question: Question) -> RunRequest:
     """Without its history and images, which `ask` adds."""
-    return Order(
+    return RunRequest(
         principal=caller.principal,
         own_audience=caller.audience or _audience(caller, question),
         creature=question.creature,
@@ -85,22 +85,22 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
     if sum(len(said.text) for said in (*question.history, question.said)) > _MOST_CHARACTERS:
         text = f"there are over {_MOST_CHARACTERS:,} characters of text. Send less at a time"
         raise ApiError(413, "too_large", text)
-    store, order = services.store, order_for(caller, question)
-    if not await services.runs.has_room(order, _BACKLOG):
+    store, request = services.store, request_for(caller, question)
+    if not await services.runs.has_room(request, _BACKLOG):
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"
         raise ApiError(503, "overloaded", text, retry=True)
-    audience = (await store.sessions.get(order.session)).audience if order.session else None
-    media = DataFolder(services.config.data_dir).media(audience or order.audience)
+    audience = (await store.sessions.get(request.session)).audience if request.session else None
+    media = DataFolder(services.config.data_dir).media(audience or request.audience)
     # A true repeat is known by the order's key, before this guard is tried.
     guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
     is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
-    order = await computed(partial(_filled, order, question, media), is_large=is_large)
+    request = await computed(partial(_filled, request, question, media), is_large=is_large)
     try:
-        receipt = await services.runs.submit(order, *guard)
+        receipt = await services.runs.submit(request, *guard)
     except GuardError:
         text = "this `Idempotency-Key` was used for a different request. Give each its own"
         raise ApiError(409, "idempotency_key_reused", text) from None
-    if not receipt.run or not (run := await services.runs.ledger.get(receipt.run)):
+    if not receipt.run or not (run := await services.runs.table.get(receipt.run)):
         raise ConflictError("this was asked before, and its session is deleted. Use a new key")
     return run
 
@@ -127,7 +127,7 @@ def _audience(caller: Caller, question: Question) -> Audience:
     return Audience("service", f"{caller.principal.id}/{own}")
 
 
-def _filled(order: Order, question: Question, media: Path) -> Order:
+def _filled(request: RunRequest, question: Question, media: Path) -> RunRequest:
     pictures = question.pictures
     kept = images.keep(pictures, media) if pictures else {}
     history = [
@@ -141,7 +141,7 @@ def _filled(order: Order, question: Question, media: Path) -> Order:
         if not said.is_empty
     ]
     own = tuple(kept[picture] for picture in question.said.pictures)
-    return replace(order, history=history, images=own)
+    return replace(request, history=history, images=own)
 
 
 def use_up(caller: PrincipalId, key: str, now: float) -> Statement:

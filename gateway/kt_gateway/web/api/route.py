@@ -1,6 +1,6 @@
 """A route, declared once. Its handler's signature says what it takes and gives.
 
-After the `Call`, a handler's parameters are the path's, and pydantic models named `query`,
+After the `ApiCall`, a handler's parameters are the path's, and pydantic models named `query`,
 `headers` and `body`. It returns a model, a `Reply` or a `Stream`. Its docstring is the summary.
 """
 
@@ -16,7 +16,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.util.text import well_formed
 from kt_engine.util.threads import computed
 from kt_gateway.web.api import sse
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.json_body import decoded
 from kt_gateway.web.server.body import read_body
 from kt_gateway.web.server.errors import ApiError
@@ -34,7 +34,7 @@ class Reply(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Route:
+class ApiRoute:
     method: str
     path: str
     handler: Callable[..., Awaitable[BaseModel | Reply[Any] | sse.Stream[Any]]]
@@ -49,7 +49,7 @@ class Route:
         hints = get_type_hints(self.handler)
         return {part: hints[part] for part in ("query", "headers", "body") if part in hints}
 
-    async def answer(self, request: web.Request, call: Call) -> web.StreamResponse:
+    async def answer(self, request: web.Request, call: ApiCall) -> web.StreamResponse:
         arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
         for part, model in self.takes.items():
             arguments[part] = await _given(request, part, model)

@@ -18,47 +18,47 @@ from kt_gateway.web.api import (
     search,
     sessions,
 )
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import Feeds
 from kt_gateway.web.api.openapi import describe
-from kt_gateway.web.api.route import Route
+from kt_gateway.web.api.route import ApiRoute
 from kt_gateway.web.api.v1 import completions
 from kt_gateway.web.metrics.meter import Meter
 from kt_gateway.web.server.caller import CALLER, for_members, own_affairs
 from kt_gateway.web.server.errors import ApiError
 
-_Answer = Callable[[web.Request, Call], Awaitable[web.StreamResponse]]
+_Answer = Callable[[web.Request, ApiCall], Awaitable[web.StreamResponse]]
 
 ROUTES = (
-    Route("GET", "/v1/models", completions.list_models, for_all=True),
-    Route("GET", "/v1/models/{model}", completions.get_model, for_all=True),
-    Route("POST", "/v1/chat/completions", completions.complete_chat, own_affair=True),
-    Route("GET", "/api/creatures", creatures.list_creatures, for_all=True),
-    Route("GET", "/api/creatures/{creature}", creatures.get_creature, for_all=True),
-    Route(
+    ApiRoute("GET", "/v1/models", completions.list_models, for_all=True),
+    ApiRoute("GET", "/v1/models/{model}", completions.get_model, for_all=True),
+    ApiRoute("POST", "/v1/chat/completions", completions.complete_chat, own_affair=True),
+    ApiRoute("GET", "/api/creatures", creatures.list_creatures, for_all=True),
+    ApiRoute("GET", "/api/creatures/{creature}", creatures.get_creature, for_all=True),
+    ApiRoute(
         "POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, own_affair=True
     ),
-    Route("GET", "/api/sessions", sessions.list_sessions, for_all=True),
-    Route("GET", "/api/sessions/{session}", sessions.get_session, for_all=True),
-    Route("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
-    Route("POST", "/api/sessions/{session}/stop", sessions.stop_session, for_all=True),
-    Route("POST", "/api/sessions/{session}/fork", sessions.fork_session, 201, for_all=True),
-    Route("GET", "/api/sessions/{session}/log", events.read_log, for_all=True),
-    Route("GET", "/api/sessions/{session}/events", events.follow_events, for_all=True),
-    Route("GET", "/api/runs/{run}", runs.get_run, for_all=True),
-    Route("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
-    Route("GET", "/api/search", search.search_sessions, for_all=True),
-    Route("GET", "/api/schedules", schedules.list_schedules),
-    Route("GET", "/api/schedules/{schedule}", schedules.get_schedule),
-    Route("DELETE", "/api/schedules/{schedule}", schedules.delete_schedule),
-    Route("GET", "/api/schedules/{schedule}/runs", schedules.list_schedule_runs),
-    Route("POST", "/api/schedules/{schedule}/run", schedules.run_schedule, 202),
-    Route("POST", "/api/schedules/{schedule}/pause", schedules.pause_schedule),
-    Route("POST", "/api/schedules/{schedule}/resume", schedules.resume_schedule),
-    Route("GET", "/api/approvals", approvals.list_approvals),
-    Route("POST", "/api/approvals/{ticket}", approvals.decide_approval),
-    Route("GET", "/api/outbox", outbox.list_outbox),
-    Route("POST", "/api/outbox/{id}/retry", outbox.retry_output),
+    ApiRoute("GET", "/api/sessions", sessions.list_sessions, for_all=True),
+    ApiRoute("GET", "/api/sessions/{session}", sessions.get_session, for_all=True),
+    ApiRoute("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
+    ApiRoute("POST", "/api/sessions/{session}/stop", sessions.stop_session, for_all=True),
+    ApiRoute("POST", "/api/sessions/{session}/fork", sessions.fork_session, 201, for_all=True),
+    ApiRoute("GET", "/api/sessions/{session}/log", events.read_log, for_all=True),
+    ApiRoute("GET", "/api/sessions/{session}/events", events.follow_events, for_all=True),
+    ApiRoute("GET", "/api/runs/{run}", runs.get_run, for_all=True),
+    ApiRoute("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
+    ApiRoute("GET", "/api/search", search.search_sessions, for_all=True),
+    ApiRoute("GET", "/api/schedules", schedules.list_schedules),
+    ApiRoute("GET", "/api/schedules/{schedule}", schedules.get_schedule),
+    ApiRoute("DELETE", "/api/schedules/{schedule}", schedules.delete_schedule),
+    ApiRoute("GET", "/api/schedules/{schedule}/runs", schedules.list_schedule_runs),
+    ApiRoute("POST", "/api/schedules/{schedule}/run", schedules.run_schedule, 202),
+    ApiRoute("POST", "/api/schedules/{schedule}/pause", schedules.pause_schedule),
+    ApiRoute("POST", "/api/schedules/{schedule}/resume", schedules.resume_schedule),
+    ApiRoute("GET", "/api/approvals", approvals.list_approvals),
+    ApiRoute("POST", "/api/approvals/{ticket}", approvals.decide_approval),
+    ApiRoute("GET", "/api/outbox", outbox.list_outbox),
+    ApiRoute("POST", "/api/outbox/{id}/retry", outbox.retry_output),
 )
 
 
@@ -68,7 +68,7 @@ def add_api(app: web.Application, services: Services) -> None:
 
     def handler(answer: _Answer) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            call = Call(services, feeds, request[CALLER], lambda: request.transport is None)
+            call = ApiCall(services, feeds, request[CALLER], lambda: request.transport is None)
             return await answer(request, call)
 
         return handle
@@ -97,7 +97,7 @@ def add_api(app: web.Application, services: Services) -> None:
         import_module("kt_gateway.web.mcp.over_http")  # now, or it would hold up a request
 
 
-def _marked(handler: Handler, route: Route) -> Handler:
+def _marked(handler: Handler, route: ApiRoute) -> Handler:
     if route.own_affair:
         return own_affairs(handler)
     return for_members(handler) if route.for_all else handler
@@ -108,7 +108,7 @@ async def _openapi(request: web.Request) -> web.Response:
     return web.json_response(await asyncio.to_thread(describe, ROUTES))
 
 
-async def _mcp(request: web.Request, call: Call) -> web.StreamResponse:
+async def _mcp(request: web.Request, call: ApiCall) -> web.StreamResponse:
     if not call.caller.is_operator:
         raise ApiError(403, "forbidden", "MCP is for the gateway's operator alone")
     if not call.services.settings.http.mcp:

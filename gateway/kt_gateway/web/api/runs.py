@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.util.text import Text
 from kt_gateway.db.runs import Run, Status
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.images import DataUrl
-from kt_gateway.web.api.questions import Question, Said, ask
+from kt_gateway.web.api.questions import CallerMessage, Question, ask
 from kt_gateway.web.api.sessions import find_own_session
 from kt_gateway.web.api.shapes import Given, Name, Time, View
 
@@ -40,8 +40,8 @@ class Message(Given):
         return self
 
     @property
-    def said(self) -> Said:
-        return Said(self.text, self.images)
+    def said(self) -> CallerMessage:
+        return CallerMessage(self.text, self.images)
 
 
 class AddressedMessage(Message):
@@ -62,7 +62,7 @@ class Keyed(Given):
 
 
 async def send_to_creature(
-    call: Call, creature: str, query: Waiting, headers: Keyed, body: AddressedMessage
+    call: ApiCall, creature: str, query: Waiting, headers: Keyed, body: AddressedMessage
 ) -> RunView:
     """Send a message to a creature, in a new or a named session."""
     question = Question(
@@ -76,7 +76,7 @@ async def send_to_creature(
 
 
 async def send_to_session(
-    call: Call, session: str, query: Waiting, headers: Keyed, body: Message
+    call: ApiCall, session: str, query: Waiting, headers: Keyed, body: Message
 ) -> RunView:
     """Send a message to a session. It waits for any turn under way, and no chat gets the reply."""
     found = await find_own_session(call, session)
@@ -88,25 +88,25 @@ async def send_to_session(
     return await waited_for(call, await ask(call.services, call.caller, question), query)
 
 
-async def get_run(call: Call, run: str, query: Waiting) -> RunView:
+async def get_run(call: ApiCall, run: str, query: Waiting) -> RunView:
     """Show a run."""
     return await waited_for(call, await find_run(call, run), query)
 
 
-async def stop_run(call: Call, run: str, query: Waiting) -> RunView:
+async def stop_run(call: ApiCall, run: str, query: Waiting) -> RunView:
     """Stop a run, whether it has begun or not."""
     await call.services.runs.stop((await find_run(call, run)).id)
     return await get_run(call, run, query)
 
 
-async def find_run(call: Call, id: str) -> Run:
-    run, caller = await call.services.runs.ledger.get(id), call.caller
+async def find_run(call: ApiCall, id: str) -> Run:
+    run, caller = await call.services.runs.table.get(id), call.caller
     if not run or (caller.audience and run.source != caller.principal.id):
         raise NotFoundError(f"there is no run {id[:100]}. Give the `id` that sending returned")
     return run
 
 
-async def waited_for(call: Call, run: Run, waiting: Waiting) -> RunView:
+async def waited_for(call: ApiCall, run: Run, waiting: Waiting) -> RunView:
     if waiting.wait and not run.is_over:
         later = await call.while_it_lasts(call.services.runs.result(run.id, waiting.wait))
         run = later or await find_run(call, run.id)

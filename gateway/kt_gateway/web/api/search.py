@@ -6,10 +6,10 @@ from pydantic import Field
 
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.search.passages import Kind
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import MOST_HITS, search
 from kt_engine.util.text import Text
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import BY_NUMBER, Name, Page, Paging, Time, View
 
 
@@ -39,11 +39,11 @@ class SearchQuery(Paging):
     session: Name | None = None
 
 
-async def search_sessions(call: Call, query: SearchQuery) -> Page[HitView]:
+async def search_sessions(call: ApiCall, query: SearchQuery) -> Page[HitView]:
     """Search messages, tool calls and results, the best first. At most 200 are found."""
     own, skipped = call.caller.audience, min(BY_NUMBER.read(query) or 0, MOST_HITS)
     session = SessionId(query.session) if query.session else None
-    scope = Scope((own,) if own else None, session, query.creature)
+    scope = SearchScope((own,) if own else None, session, query.creature)
     found = await search(call.services.store, query.q, scope, skipped + query.to_fetch)
     hits, more = BY_NUMBER.cut(found[skipped:], query, lambda _: skipped + query.limit)
     return Page(items=[HitView.model_validate(hit) for hit in hits], next=more)

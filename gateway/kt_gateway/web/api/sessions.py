@@ -7,7 +7,7 @@ from kt_engine.store.database import GuardError
 from kt_engine.store.sessions import new_session_id
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.listings import ListedSession, Listings, SessionFilter, SessionState
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import BY_TIME, Name, Page, Paging, Time, View
 
 
@@ -39,7 +39,7 @@ class Stopped(View):
     """Whether there was anything to stop."""
 
 
-async def list_sessions(call: Call, query: SessionQuery) -> Page[SessionView]:
+async def list_sessions(call: ApiCall, query: SessionQuery) -> Page[SessionView]:
     """List sessions, the newest first."""
     wanted = SessionFilter(call.caller.audience, query.creature, query.parent)
     listings = Listings(call.services.store.database)
@@ -48,12 +48,12 @@ async def list_sessions(call: Call, query: SessionQuery) -> Page[SessionView]:
     return Page(items=[SessionView.model_validate(row) for row in rows], next=more)
 
 
-async def get_session(call: Call, session: str) -> SessionView:
+async def get_session(call: ApiCall, session: str) -> SessionView:
     """Show a session."""
     return SessionView.model_validate(await find_session(call, session))
 
 
-async def stop_session(call: Call, session: str) -> Stopped:
+async def stop_session(call: ApiCall, session: str) -> Stopped:
     """Stop a session's turn and background jobs, and the runs that wait for it."""
     found, services = await find_own_session(call, session), call.services
     store = services.store
@@ -65,7 +65,7 @@ async def stop_session(call: Call, session: str) -> Stopped:
     return Stopped(stopping=bool(queued or busy))
 
 
-async def fork_session(call: Call, session: str) -> SessionView:
+async def fork_session(call: ApiCall, session: str) -> SessionView:
     """Branch a side conversation off a session, which goes on undisturbed.
 
     As in a side thread, only tools that change nothing will run in it.
@@ -84,7 +84,7 @@ async def fork_session(call: Call, session: str) -> SessionView:
     return await get_session(call, fork)
 
 
-async def find_session(call: Call, id: str) -> ListedSession:
+async def find_session(call: ApiCall, id: str) -> ListedSession:
     """Someone else's is as good as missing."""
     found = await Listings(call.services.store.database).session(id)
     if not found or not call.caller.sees(found.audience):
@@ -92,7 +92,7 @@ async def find_session(call: Call, id: str) -> ListedSession:
     return found
 
 
-async def find_own_session(call: Call, id: str) -> ListedSession:
+async def find_own_session(call: ApiCall, id: str) -> ListedSession:
     """One whose turns this gateway runs."""
     if (found := await find_session(call, id)).host != HOST:
         raise ConflictError(f"session {id} belongs to the {found.host}. Go on with it there")

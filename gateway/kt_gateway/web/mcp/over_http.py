@@ -9,9 +9,9 @@ from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE
 
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.json_body import check_marks
-from kt_gateway.web.mcp.run_client import Desk
+from kt_gateway.web.mcp.run_client import RunClient
 from kt_gateway.web.mcp.tools import build_server
 from kt_gateway.web.server.body import read_body
 from kt_gateway.web.server.errors import ApiError
@@ -19,8 +19,8 @@ from kt_gateway.web.server.errors import ApiError
 _Message = MutableMapping[str, Any]
 
 
-async def answer(request: web.Request, call: Call) -> web.StreamResponse:
-    server = build_server(Desk(call.services, call.caller))
+async def answer(request: web.Request, call: ApiCall) -> web.StreamResponse:
+    server = build_server(RunClient(call.services, call.caller))
     manager = StreamableHTTPSessionManager(server, stateless=True)
     check_marks(body := await read_body(request, DEFAULT_MAX_REQUEST_BODY_SIZE))
     bridge = _Bridge(request, body)

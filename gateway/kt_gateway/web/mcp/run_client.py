@@ -10,7 +10,7 @@ from kt_gateway.web.server.caller import Caller
 
 
 @dataclass(frozen=True)
-class Desk:
+class RunClient:
     services: Services
     caller: Caller
 

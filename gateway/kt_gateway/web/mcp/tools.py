@@ -13,10 +13,10 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, KTError, NotFoundError, TurnError
 from kt_engine.util.text import Text, redact
 from kt_gateway.config.descriptions import Described
-from kt_gateway.web.api.questions import Question, Said
+from kt_gateway.web.api.questions import CallerMessage, Question
 from kt_gateway.web.api.route import parse
 from kt_gateway.web.api.shapes import Given, Name
-from kt_gateway.web.mcp.run_client import Desk
+from kt_gateway.web.mcp.run_client import RunClient
 
 
 class Arguments(Given):
@@ -26,8 +26,8 @@ class Arguments(Given):
     """A name of your choice. Calls with one name are one conversation; with none, each is new."""
 
 
-def build_server(desk: Desk) -> Server[Any]:
-    hosted = desk.services.engine.creatures
+def build_server(client: RunClient) -> Server[Any]:
+    hosted = client.services.engine.creatures
     creatures = _by_tool_name(hosted)
     schema = Arguments.model_json_schema(schema_generator=Described)
 
@@ -47,7 +47,7 @@ def build_server(desk: Desk) -> Server[Any]:
             if (tool := params.name) not in creatures:
                 raise NotFoundError(f"there is no tool `{tool}`. {nearest(tool, creatures)}")
             arguments = parse(Arguments, params.arguments or {})
-            text, failed = await _answer(desk, creatures[tool], arguments), False
+            text, failed = await _answer(client, creatures[tool], arguments), False
         except KTError as error:
             text, failed = redact(str(error)), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
@@ -60,18 +60,20 @@ def build_server(desk: Desk) -> Server[Any]:
     )
 
 
-async def _answer(desk: Desk, creature: str, arguments: Arguments) -> str:
-    if (said := Said(arguments.message)).is_empty:
+async def _answer(client: RunClient, creature: str, arguments: Arguments) -> str:
+    if (said := CallerMessage(arguments.message)).is_empty:
         raise InvalidRequestError("`message` is blank. Say what the agent is to do")
     with anyio.CancelScope(shield=True):  # or it might be stored, and its id be lost
-        id = await desk.ask(Question(creature=creature, said=said, session_name=arguments.session))
+        id = await client.ask(
+            Question(creature=creature, said=said, session_name=arguments.session)
+        )
     run = None
     try:
-        run = await desk.result(id)
+        run = await client.result(id)
     finally:
         if not run:  # the call was cancelled, and no one will read the answer
             with anyio.CancelScope(shield=True):
-                await desk.services.runs.stop(id)
+                await client.services.runs.stop(id)
     if not run or run.status == "stopped":
         raise TurnError("the turn was stopped. Ask again if need be")
     if run.status == "failed":

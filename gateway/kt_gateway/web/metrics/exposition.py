@@ -85,7 +85,7 @@ def _links(services: Services) -> Iterator[Metric]:
 
 async def _queues(services: Services) -> list[Metric]:
     backlog = await read_backlog(services.store.database, HOST)
-    pools = {CALLERS: 0, SCHEDULES: 0} | await services.runs.ledger.backlogs()
+    pools = {CALLERS: 0, SCHEDULES: 0} | await services.runs.table.backlogs()
     outlets = product([*services.accounts, CALLBACKS], ("pending", "failed", "expired"))
     return [
         GaugeMetricFamily("kt_turns_running", "Turns at work.", backlog.running),

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from kt_adapters import Rate
 from kt_engine.util.clock import Clock
-from kt_gateway.core.rate_limiter import Windows
+from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.web.server.errors import ApiError
 
 _BY_GUESSER = Rate(10, 600)
@@ -23,8 +23,8 @@ class Attempts:
     """Those at one kind of secret. Only wrong ones count."""
 
     def __init__(self, clock: Clock) -> None:
-        self._guessers = Windows[str](_BY_GUESSER, clock)
-        self._targets = Windows[str](_BY_TARGET, clock)
+        self._guessers = RateLimiter[str](_BY_GUESSER, clock)
+        self._targets = RateLimiter[str](_BY_TARGET, clock)
         self._one_at_a_time = asyncio.Lock()  # or a burst would be tried before any counted
 
     async def make(self, guesser: str, target: str, check: Callable[[], Awaitable[bool]]) -> bool:

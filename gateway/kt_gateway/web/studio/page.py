@@ -1,6 +1,6 @@
 """What Studio's pages have in common.
 
-A page is a function that takes the API's `Call`, the path's parameters and perhaps a `query`,
+A page is a function that takes the API's `ApiCall`, the path's parameters and perhaps a `query`,
 and returns what to show.
 """
 
@@ -14,7 +14,7 @@ from pydantic import ConfigDict
 from kt_engine.errors import KTError
 from kt_engine.util.text import well_formed
 from kt_gateway.core.services import Services
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import Feeds
 from kt_gateway.web.api.route import parse
 from kt_gateway.web.api.shapes import Paging
@@ -24,7 +24,7 @@ from kt_gateway.web.studio.render import render
 from kt_gateway.web.studio.wording import Times
 
 
-class Shown:
+class PageContent:
     def __init__(self, template: str, /, **given: object) -> None:
         self.template, self.given = template, given
 
@@ -39,14 +39,14 @@ class Query(Paging):
         return Paging(cursor=self.cursor, limit=self.limit)
 
 
-Page = Callable[..., Awaitable[Shown | web.Response]]
+Page = Callable[..., Awaitable[PageContent | web.Response]]
 
 
 def handler_of(page: Page, services: Services) -> Handler:
     query = get_type_hints(page).get("query")
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = Call(services, Feeds(services.store), request[CALLER])
+        call = ApiCall(services, Feeds(services.store), request[CALLER])
         arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
         try:
             if query:
@@ -64,7 +64,7 @@ def handler_of(page: Page, services: Services) -> Handler:
     return handle
 
 
-def times_of(call: Call) -> Times:
+def times_of(call: ApiCall) -> Times:
     return Times(call.services.store.clock.now(), call.services.settings.timezone)
 
 

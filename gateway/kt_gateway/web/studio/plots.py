@@ -59,7 +59,8 @@ def _turns(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
     bars = [
         Bar(
             label,
-            counted(t.turns, "turn") * bool(t.turns) + f", {t.failed} failed" * bool(t.failed),
+            (counted(t.turns, "turn") if t.turns else "")
+            + (f", {t.failed} failed" if t.failed else ""),
             *(_height(t.turns, top), _height(t.failed, top)),
         )
         for label, t in zip(labels, totals, strict=True)
@@ -71,7 +72,7 @@ def _turns(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
 def _latency(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
     means = [total.seconds / total.timed if total.timed else 0 for total in totals]
     texts = [
-        f"{duration(mean)}, slowest {duration(total.slowest)}" * bool(total.timed)
+        f"{duration(mean)}, slowest {duration(total.slowest)}" if total.timed else ""
         for mean, total in zip(means, totals, strict=True)
     ]
     scaled = _scaled(labels, texts, means, duration)
@@ -83,7 +84,7 @@ def _latency(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
 
 def _spend(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
     """In tokens, where no model has a price."""
-    texts = [cost(total.tokens, total.usd) * bool(total.tokens) for total in totals]
+    texts = [cost(total.tokens, total.usd) if total.tokens else "" for total in totals]
     tokens, usd = [total.tokens for total in totals], [total.usd for total in totals]
     if not any(usd):
         return Plot("Spend", count(sum(tokens)), "tokens", *_scaled(labels, texts, tokens, count))

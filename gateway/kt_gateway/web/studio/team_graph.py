@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kt_engine.creature.creature import Creature
-from kt_engine.teams.relay import PassOn
+from kt_engine.teams.relay import RelayRule
 from kt_engine.teams.topology import Topology
 
 _WIDTH, _HEIGHT = 128, 40  # of a node
@@ -16,7 +16,7 @@ Flow = Literal["wire", "channel", "root"]
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class Vertex:
     name: str
     kind: Literal["entry", "member", "channel"]
     x: int
@@ -27,7 +27,7 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Edge:
     source: str
     target: str
     flow: Flow
@@ -38,13 +38,13 @@ class Link:
 class Drawing:
     width: int
     height: int
-    nodes: list[Node]
-    links: list[Link]
+    nodes: list[Vertex]
+    links: list[Edge]
 
 
 def topology_of(creature: Creature) -> Topology | None:
     """As each of a team's conversations begins."""
-    rules = (rule for rule in creature.rules if isinstance(rule, PassOn))
+    rules = (rule for rule in creature.rules if isinstance(rule, RelayRule))
     return next((rule.team.topology for rule in rules), None) if creature.team else None
 
 
@@ -59,7 +59,7 @@ def draw(topology: Topology) -> Drawing:
         rows += _below(name, flows, frozenset(placed for row in rows for placed in row))
     width = max(map(len, rows)) * _COLUMN + 2 * _MARGIN
     nodes = {
-        name: Node(
+        name: Vertex(
             name,
             _kind(name, topology),
             x=(width + (2 * place + 1 - len(row)) * _COLUMN) // 2,
@@ -69,7 +69,7 @@ def draw(topology: Topology) -> Drawing:
         for place, name in enumerate(row)
     }
     links = [
-        Link(a, b, flow, _path(nodes[a], nodes[b], nodes.values()))
+        Edge(a, b, flow, _path(nodes[a], nodes[b], nodes.values()))
         for (a, b), flow in flows.items()
     ]
     return Drawing(width, (len(rows) - 1) * _ROW + 2 * _HEIGHT, list(nodes.values()), links)
@@ -88,7 +88,7 @@ def _below(
     top: str, flows: dict[tuple[str, str], Flow], placed: frozenset[str] = frozenset()
 ) -> list[list[str]]:
     """All that it leads to, in a row for each step."""
-    rows, row = [], [top] * (top not in placed)
+    rows, row = [], [top] if top not in placed else []
     while row:
         rows.append(row)
         placed |= {*row}
@@ -103,7 +103,7 @@ def _kind(name: str, topology: Topology) -> Literal["entry", "member", "channel"
     return "entry" if name == topology.entry.name else "member"
 
 
-def _path(source: Node, target: Node, nodes: Collection[Node]) -> str:
+def _path(source: Vertex, target: Vertex, nodes: Collection[Vertex]) -> str:
     """Down from bottom to top, under its own row, or back up round the side."""
     x, y, to_x, to_y, half = source.x, source.y, target.x, target.y, _HEIGHT // 2
     if to_y > y:
@@ -116,7 +116,7 @@ def _path(source: Node, target: Node, nodes: Collection[Node]) -> str:
     return _round_the_side(source, target, nodes)
 
 
-def _round_the_side(source: Node, target: Node, nodes: Collection[Node]) -> str:
+def _round_the_side(source: Vertex, target: Vertex, nodes: Collection[Vertex]) -> str:
     """Clear of the rows between, on the side where fewer neighbours are in the way."""
     ends = [(end, node) for end in (source, target) for node in nodes if node.y == end.y]
     side = min((1, -1), key=lambda side: sum(side * (node.x - end.x) > 0 for end, node in ends))

@@ -6,14 +6,14 @@ from typing import Literal
 
 from kt_engine.models.messages import CallId, Usage
 from kt_engine.session import events
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
 from kt_engine.session.replay import Logged, Unreadable
 from kt_engine.store.codec import EVENTS
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class EventRow:
     """An event that is shown by itself. The template has a look for most kinds."""
 
     position: int
@@ -24,7 +24,7 @@ class Line:
 
 
 @dataclass(slots=True)
-class ToolUse:
+class ToolRow:
     name: str
     arguments: str
     position: int
@@ -42,7 +42,7 @@ class ToolUse:
 
 
 @dataclass(slots=True)
-class Block:
+class TurnBlock:
     """A turn, or what lies between two."""
 
     position: int
@@ -51,7 +51,7 @@ class Block:
     undone: bool = False
     is_whole: bool = False
     """Whether the turn began within this stretch."""
-    items: list[Line | ToolUse] = field(default_factory=list)
+    items: list[EventRow | ToolRow] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     models: list[str] = field(default_factory=list)
     end: events.TurnFinished | None = None
@@ -68,40 +68,40 @@ _UNSHOWN = (
 )
 
 
-def arrange(log: Iterable[Logged], undone: Sequence[range]) -> list[Block]:
-    blocks: list[Block] = []
-    uses: dict[CallId, ToolUse] = {}
+def arrange(log: Iterable[Logged], undone: Sequence[range]) -> list[TurnBlock]:
+    blocks: list[TurnBlock] = []
+    uses: dict[CallId, ToolRow] = {}
     for entry in log:
-        event = entry.event if isinstance(entry, Entry) else None
+        event = entry.event if isinstance(entry, LogEntry) else None
         begins = isinstance(event, events.TurnStarted)
         in_turn = begins or isinstance(event, events.TurnEvent)
         if begins or not blocks or blocks[-1].end or in_turn > blocks[-1].is_turn:
             set_aside = in_turn and any(entry.position in stretch for stretch in undone)
-            blocks.append(Block(entry.position, entry.at, in_turn, set_aside, begins))
+            blocks.append(TurnBlock(entry.position, entry.at, in_turn, set_aside, begins))
         block = blocks[-1]
         block.last_position, block.last_at = entry.position, entry.at
         if isinstance(entry, Unreadable):
-            block.items.append(Line(entry.position, entry.at, entry.kind, None))
+            block.items.append(EventRow(entry.position, entry.at, entry.kind, None))
         else:
             _add(block, entry, uses)
     return blocks
 
 
-def _add(block: Block, entry: Entry, uses: dict[CallId, ToolUse]) -> None:
+def _add(block: TurnBlock, entry: LogEntry, uses: dict[CallId, ToolRow]) -> None:
     event = entry.event
     if isinstance(event, events.ToolEvent):
         if event.call not in uses:  # it was made before this stretch
             name = event.name if isinstance(event, events.ToolStarted | events.ToolFinished) else ""
-            uses[event.call] = ToolUse(name, "", entry.position, entry.at)
+            uses[event.call] = ToolRow(name, "", entry.position, entry.at)
             block.items.append(uses[event.call])
         return _follow(uses[event.call], entry)
     if not isinstance(event, _UNSHOWN):
-        block.items.append(Line(entry.position, entry.at, EVENTS.encode(event)[0], event))
+        block.items.append(EventRow(entry.position, entry.at, EVENTS.encode(event)[0], event))
     if isinstance(event, events.ModelAnswered):
         block.usage += event.cost
         block.models = list(dict.fromkeys([*block.models, event.model]))
         for number, call in enumerate(event.message.calls):
-            uses[call.id] = ToolUse(call.name, call.arguments, entry.position, entry.at, number)
+            uses[call.id] = ToolRow(call.name, call.arguments, entry.position, entry.at, number)
             block.items.append(uses[call.id])
     elif isinstance(event, events.TurnFinished):
         block.usage += event.unreported
@@ -109,7 +109,7 @@ def _add(block: Block, entry: Entry, uses: dict[CallId, ToolUse]) -> None:
     return None
 
 
-def _follow(use: ToolUse, entry: Entry) -> None:
+def _follow(use: ToolRow, entry: LogEntry) -> None:
     match event := entry.event:
         case events.ToolStarted():
             use.state = "running"

@@ -27,8 +27,10 @@ class Times:
     def short(self, at: float) -> str:
         """Without the day or the year, where they are the present ones."""
         then, now = self.local(at), self.local(self.now)
-        year = f" {then.year}" * (then.year != now.year)
-        return f"{then.day} {then:%b}{year}, " * (then.date() != now.date()) + f"{then:%H:%M}"
+        year = f" {then.year}" if then.year != now.year else ""
+        return (
+            f"{then.day} {then:%b}{year}, " if then.date() != now.date() else ""
+        ) + f"{then:%H:%M}"
 
     def relative(self, at: float) -> str:
         gap = abs(self.now - at)
@@ -59,7 +61,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def cost(tokens: int, usd: float) -> str:
-    return counted(tokens, "token") + f" · {dollars(usd)}" * bool(usd)
+    return counted(tokens, "token") + (f" · {dollars(usd)}" if usd else "")
 
 
 def shortened(text: str, longest: int) -> str:

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from kt_engine.tools import files
-from kt_engine.tools.files.scope import Scope, write_in_workspace
+from kt_engine.tools.files.scope import FileScope, write_in_workspace
 from kt_engine.tools.setup import Folder, ToolSetup
 from kt_engine.tools.tool import ToolError
 
@@ -122,10 +122,10 @@ async def test_a_link_swapped_in_after_the_check_is_not_followed(
     (workspace.parent / "elsewhere/inner").symlink_to(outside)
     call.folders.append(Folder(workspace / "top/inner", True))
     targets = {"top/inner/a.json": outside / "a.json", "top/inner": outside}
-    checked = Scope(workspace).locate("top/inner/a.json")
+    checked = FileScope(workspace).locate("top/inner/a.json")
     (workspace / swapped).rename(workspace / "away")
     (workspace / swapped).symlink_to(targets.get(swapped, workspace.parent / "elsewhere"))
-    monkeypatch.setattr(Scope, "locate", lambda *_, **__: checked)
+    monkeypatch.setattr(FileScope, "locate", lambda *_, **__: checked)
     with pytest.raises(ToolError):
         await call(name, path="top/inner/a.json", **(READS | WRITES)[name])
 

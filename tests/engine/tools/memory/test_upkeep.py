@@ -15,7 +15,7 @@ from kt_engine.store.migrate import migrate
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.indexing import backfill, is_behind
-from kt_engine.store.search.scope import Scope
+from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_engine.store.sqlite import Sqlite
 from tests.engine.harness import ROOM
@@ -128,7 +128,7 @@ async def test_an_older_log_is_indexed_with_its_undoing_and_merging_across_kills
     assert await is_behind(memory.store)
     await asyncio.gather(backfill(memory.store), backfill(memory.store))
 
-    creatures = Scope.of_conversation((ROOM,), "c", "s")
+    creatures = SearchScope.of_conversation((ROOM,), "c", "s")
     assert set(await memory.found("tea", creatures)) == {"tea first", "tea merged", "tea since"}
     assert len(await memory.found("tea")) == 5 and not await is_behind(memory.store)
     counted = "SELECT COUNT(*) FROM passages WHERE session = 'ben'"

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kt_gateway.cli.terminal.asking import Attendance
-from kt_gateway.cli.terminal.controller import Desk, new_chat
-from kt_gateway.cli.terminal.display import Remark, Said, State
+from kt_gateway.cli.terminal.controller import TerminalController, new_chat
+from kt_gateway.cli.terminal.display import AssistantText, Notice, SessionState
 from kt_gateway.cli.terminal.loading import launch_of
 from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
@@ -18,7 +18,7 @@ async def desk_in(folder, creature="worker", resume=None):
     """Yields a desk and the chat to run it on."""
     config = load_config(Path(folder) / "gateway.yaml")
     async with open_store(config) as store:
-        desk = Desk(config, store, Attendance())
+        desk = TerminalController(config, store, Attendance())
         new = new_chat(launch_of(config, str(creature), folder, None, sandbox=False))
         yield desk, await desk.chats.find(resume) if resume else new
 
@@ -26,24 +26,24 @@ async def desk_in(folder, creature="worker", resume=None):
 class Seat:
     def __init__(self, desk):
         self.desk = desk
-        self.sights = []
+        self.events = []
 
     def of(self, kind):
-        while not self.desk.sights.empty():
-            self.sights.append(self.desk.sights.get_nowait())
-        return [sight for sight in self.sights if isinstance(sight, kind)]
+        while not self.desk.events.empty():
+            self.events.append(self.desk.events.get_nowait())
+        return [sight for sight in self.events if isinstance(sight, kind)]
 
     @property
     def texts(self):
-        return [sight.text for sight in self.of(Said | Remark)]
+        return [sight.text for sight in self.of(AssistantText | Notice)]
 
     async def comes_to(self, activity):
-        await until(lambda: [state.activity for state in self.of(State)][-1:] == [activity])
+        await until(lambda: [state.activity for state in self.of(SessionState)][-1:] == [activity])
 
     async def ask(self, text, then="idle", **options):
         """Returns what is said until the state is that."""
-        self.of(State)
-        self.sights.clear()
+        self.of(SessionState)
+        self.events.clear()
         self.desk.type(text, **options)
         await self.comes_to(then)
         return "\n".join(self.texts)
@@ -57,7 +57,7 @@ async def seated(folder, creature="worker", resume=None):
         running = asyncio.create_task(desk.run(chat, lambda _: leave.wait()))
         seat.kill = running.cancel
         try:
-            await until(lambda: seat.of(State) or (running.done() and running.result()))
+            await until(lambda: seat.of(SessionState) or (running.done() and running.result()))
             yield seat
         finally:
             leave.set()

@@ -5,7 +5,7 @@ import yaml
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
-from kt_gateway.cli.terminal.display import Draft, Heard, Opened, Said, ToolUse
+from kt_gateway.cli.terminal.display import AssistantText, Draft, Opened, ToolProgress, UserText
 from kt_gateway.db.hosts import TERMINAL
 from tests.emulators.models import calls, dead, says
 from tests.gateway.cli.terminal.seats import seated
@@ -49,7 +49,7 @@ async def test_new_and_resume_move_between_sessions_and_free_the_one_that_is_lef
             await seat.ask("pears")
             assert "apples" not in heard(model.requests[-1])
             await other.ask(f"/resume {first[:6]}")
-            assert other.of(Heard) == [Heard("apples")]
+            assert other.of(UserText) == [UserText("apples")]
             assert await other.ask("plums") == "re plums"
             assert "apples" in heard(model.requests[-1])
             assert other.desk.session == first
@@ -70,7 +70,10 @@ async def test_calls_come_before_the_answer_that_they_led_to(here, model):
     model.script(says("Looking.") + calls("whoami"))
     async with seated(here) as seat:
         await seat.ask("go")
-    shown = [s.text if isinstance(s, Said) else s.outcome for s in seat.of(Said | ToolUse)]
+    shown = [
+        s.text if isinstance(s, AssistantText) else s.outcome
+        for s in seat.of(AssistantText | ToolProgress)
+    ]
     assert shown == ["Looking.", None, "ok", f"got local {here.name}"]
 
 
@@ -80,7 +83,7 @@ async def test_a_side_question_is_answered_during_a_turn_and_merged(here, model)
         await seat.ask("work", then="working")
         await until(lambda: model.requests)
         seat.desk.type("/btw what?")
-        await until(lambda: Said("Aside.", aside=True) in seat.of(Said))
+        await until(lambda: AssistantText("Aside.", aside=True) in seat.of(AssistantText))
         done.set()
         await seat.comes_to("idle")
         assert "The gist." in await seat.ask("/merge")
@@ -100,7 +103,7 @@ async def test_a_sub_agents_shell_asks_too_and_each_request_is_answered_by_itsel
         await seat.ask("n")
     allowed = "one" if "touch one" in first else "two"
     assert [name for name in ("one", "two") if (here / name).exists()] == [allowed]
-    assert "worker › bash" in [use.label for use in seat.of(ToolUse)]
+    assert "worker › bash" in [use.label for use in seat.of(ToolProgress)]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,7 @@ async def test_a_team_shows_only_its_reply_and_is_at_work_until_its_last_member_
         assert await seat.ask("write") == "writer → reviewer\nReviewed."
         assert not any(draft.text for draft in seat.of(Draft))
     async with seated(here, resume=seat.desk.session) as again:
-        assert again.of(Heard | Said) == [Heard("write"), Said("Reviewed.")]
+        assert again.of(UserText | AssistantText) == [UserText("write"), AssistantText("Reviewed.")]
 
 
 async def test_a_creatures_own_timer_fires_while_it_is_open(here):

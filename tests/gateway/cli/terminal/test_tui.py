@@ -5,7 +5,7 @@ from rich.console import Console
 from textual.widgets import Static
 
 from kt_engine.util.background import in_background
-from kt_gateway.cli.terminal.display import State
+from kt_gateway.cli.terminal.display import SessionState
 from kt_gateway.cli.terminal.tui.app import Tui
 from tests.emulators.models import calls, says
 from tests.gateway.cli.terminal.seats import desk_in
@@ -94,7 +94,7 @@ async def test_leaving_while_news_still_comes_is_no_crash(shell):
     async def screen(desk):
         async def news():
             while True:
-                desk.sights.put_nowait(State("working"))
+                desk.events.put_nowait(SessionState("working"))
                 await asyncio.sleep(0.001)
 
         async with in_background(news()), Tui(desk).run_test() as pilot:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from kt_engine.session.silence import without_marker
 from kt_gateway.web.api.feeds import showable
-from kt_gateway.web.api.v1.answer import Appender, Words
+from kt_gateway.web.api.v1.answer import Appender, StepText
 from kt_gateway.web.api.v1.request import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
 from tests.world import relay
@@ -148,8 +148,8 @@ PIECES = ["[SILENT]", "[silent]", "[", "SILENT", "]", "(", "*", "`", "```", ".",
 @example("A text that is longer than the end which is looked at. *[SILENT]* More")
 def test_what_is_streamed_adds_up_to_the_answer_however_the_marker_is_cut(text):
     appender, whole = Appender(), without_marker(text, finished=True)
-    steps = [Words(showable(text[:end]), finished=False) for end in range(len(text) + 1)]
-    assert "".join(map(appender.more, [*steps, Words(whole, finished=True)])) == whole.lstrip()
+    steps = [StepText(showable(text[:end]), finished=False) for end in range(len(text) + 1)]
+    assert "".join(map(appender.more, [*steps, StepText(whole, finished=True)])) == whole.lstrip()
 
 
 async def test_a_model_that_begins_again_is_followed_only_if_it_says_the_same(api, model):
@@ -223,8 +223,8 @@ async def test_hanging_up_stops_only_a_turn_that_no_one_could_get_at(api, world,
         asking = asyncio.create_task(ask(**options))
         await world.work.begun(count)
         asking.cancel()
-    ledger = world.gateway.services.runs.ledger
-    bare, *kept = await ledger.history("caller:operator", 3)
+    table = world.gateway.services.runs.table
+    bare, *kept = await table.history("caller:operator", 3)
     assert (await api.ended(bare.id))["status"] == "stopped"
     world.work.finish()
     assert [(await api.ended(run.id))["status"] for run in kept] == ["done"] * 2

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from kt_engine.session.events import Entry, Noted
+from kt_engine.session.events import LogEntry, Noted
 from kt_engine.session.inputs import Note
 from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
@@ -14,7 +14,7 @@ async def append_notes(store, session, count):
     """As a worker does, but with no word to this process's engine."""
     claim = await store.log.claim(session)
     head = claim.session.head
-    entries = [Entry(head + n, 1.0, Noted(Note("a\u2028b"))) for n in range(1, count + 1)]
+    entries = [LogEntry(head + n, 1.0, Noted(Note("a\u2028b"))) for n in range(1, count + 1)]
     await store.log.append(claim.session, entries, after=head, turn=None)
     return head + count
 

@@ -15,7 +15,7 @@ from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import Statement
 from kt_gateway.db.addresses import address_of
 from kt_gateway.web.api import runs, search, sessions
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import Feeds
 from kt_gateway.web.api.route import LARGEST_BODY
 from kt_gateway.web.api.routes import ROUTES
@@ -164,7 +164,7 @@ async def test_a_caller_with_an_audience_reaches_only_its_own(api, world):
     await api.start()
     theirs = await api.send("the secret word", session_name="same")
     member = Caller(Principal("caller", "caller:ana", "Ana"), Audience("person", "ana"))
-    call = Call(world.gateway.services, Feeds(world.store), member)
+    call = ApiCall(world.gateway.services, Feeds(world.store), member)
     message = runs.AddressedMessage(text="my own word", session_name="same")
     own = await runs.send_to_creature(call, "worker", runs.Waiting(wait=20), runs.Keyed(), message)
     listed = await sessions.list_sessions(call, sessions.SessionQuery())
@@ -257,6 +257,6 @@ async def test_the_metrics_count_turns_tokens_queues_and_links(api, world, model
     )
     assert 1 < found["kt_tasks",] < 100
     spent = sum(
-        run.tokens for run in await world.gateway.services.runs.ledger.history(done["source"], 9)
+        run.tokens for run in await world.gateway.services.runs.table.history(done["source"], 9)
     )
     assert sum(n for key, n in found.items() if key[0] == "kt_tokens_total") == spent > 0

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kt_gateway.config.load import load_config
-from kt_gateway.web.studio.scene.pack_loader import Listing, PackFile, list_packs, read_wardrobe
+from kt_gateway.web.studio.scene.pack_loader import PackFile, PackListing, list_packs, read_wardrobe
 from tests.end_to_end.process import write_config
 
 DOT = {"ellipse": [0, 0, 5, 5], "fill": "#F00"}
@@ -144,5 +144,5 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from(["themes", "gear", "wear", "\ud83c"]), VALUES))
 def test_whatever_a_file_holds_can_be_sent_to_a_page(tmp_path_factory, pack):
     (file := tmp_path_factory.getbasetemp() / "any.json").write_text(json.dumps(pack))
-    sent = json.loads(read_wardrobe(Listing((PackFile(file, 0, 0),))).model_dump_json())
+    sent = json.loads(read_wardrobe(PackListing((PackFile(file, 0, 0),))).model_dump_json())
     assert all(note.startswith("any.json") for note in sent["notes"])

@@ -10,21 +10,21 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Button, Footer, OptionList, Static
 
-from kt_gateway.cli.terminal.chats import Chat
-from kt_gateway.cli.terminal.controller import Desk
+from kt_gateway.cli.terminal.chats import TerminalChat
+from kt_gateway.cli.terminal.controller import TerminalController
 from kt_gateway.cli.terminal.display import (
+    AssistantText,
+    DisplayEvent,
     Draft,
-    Heard,
+    Notice,
     Opened,
-    Remark,
-    Said,
-    Sight,
-    State,
-    ToolUse,
+    SessionState,
+    ToolProgress,
+    UserText,
     safe,
 )
 from kt_gateway.cli.terminal.render import call_to_answer
-from kt_gateway.cli.terminal.tui.widgets import Composer, Trace, Transcript
+from kt_gateway.cli.terminal.tui.widgets import Composer, ConversationPane, Trace
 
 _LISTED = 50
 _ROOM_FOR_SESSIONS = 110
@@ -46,12 +46,12 @@ class Tui(App[None]):
         Binding("ctrl+d", "leave", "Leave", priority=True),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, controller: TerminalController) -> None:
         super().__init__()
-        self._desk = desk
-        self._state = State("idle")
-        self._chats: list[Chat] = []
-        self._main, self._side = Transcript(id="main"), Transcript(id="side")
+        self._controller = controller
+        self._state = SessionState("idle")
+        self._chats: list[TerminalChat] = []
+        self._main, self._side = ConversationPane(id="main"), ConversationPane(id="side")
         self._trace = Trace(id="trace")
         self._sessions = OptionList(id="sessions", markup=False)
 
@@ -88,33 +88,33 @@ class Tui(App[None]):
         if word in ("/exit", "/quit"):
             return self.exit()
         if word == "/btw" and question:
-            self._show(Heard(question, aside=True))
+            self._show(UserText(question, aside=True))
         else:
-            self._show(Heard(sent.text, sent.aside))
-        return self._desk.type(sent.text, aside=sent.aside)
+            self._show(UserText(sent.text, sent.aside))
+        return self._controller.type(sent.text, aside=sent.aside)
 
     def on_button_pressed(self, pressed: Button.Pressed) -> None:
-        self._desk.type(pressed.button.id or "")
+        self._controller.type(pressed.button.id or "")
         self._show_state(replace(self._state, activity="working"))  # a second press is no message
         self.query_one("#composer").focus()
 
     def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
         if self._state.activity == "idle":
-            self._desk.open(self._chats[selected.option_index])
+            self._controller.open(self._chats[selected.option_index])
         else:
-            self._show(Remark("This session is still at work. Wait, or stop it first.", "warning"))
+            self._show(Notice("This session is still at work. Wait, or stop it first.", "warning"))
         self.query_one("#composer").focus()
 
     def action_stop(self) -> None:
         if self._state.activity != "idle":
-            self._desk.type("/stop")
+            self._controller.type("/stop")
         elif selected := self.screen.get_selected_text():
             self.copy_to_clipboard(selected)
         elif isinstance(self.focused, Composer):
             self.focused.clear()
 
     def action_new(self) -> None:
-        self._desk.type("/new")
+        self._controller.type("/new")
 
     def action_aside(self) -> None:
         self.query_one("#right").display = True
@@ -139,39 +139,39 @@ class Tui(App[None]):
 
     async def _follow(self) -> None:
         while True:
-            sight = await self._desk.sights.get()
+            event = await self._controller.events.get()
             if not self.is_running:  # Textual takes the widgets down before it ends a worker
                 return
-            self._show(sight)
-            if isinstance(sight, State):
+            self._show(event)
+            if isinstance(event, SessionState):
                 await self._list_sessions()
 
-    def _show(self, sight: Sight) -> None:
-        match sight:
+    def _show(self, event: DisplayEvent) -> None:
+        match event:
             case Opened():
-                about = (sight.creature, "bold"), f" · {sight.model} · {sight.folder}"
+                about = (event.creature, "bold"), f" · {event.model} · {event.folder}"
                 self.query_one("#about", Static).update(Text.assemble(*about))
                 for pane in (self._main, self._side, self._trace):
                     pane.clear()
             case Draft():
-                self._transcript(sight.aside).draft = sight.text
-            case Heard() | Said():
-                self._transcript(sight.aside).add(sight)
-            case Remark():
-                self._main.add(sight)
-            case ToolUse():
-                self._trace.add(sight)
-                if sight.outcome and not self.query_one("#right").display:
-                    self._main.add(sight)
-            case State():
-                self._show_state(sight)
+                self._transcript(event.aside).draft = event.text
+            case UserText() | AssistantText():
+                self._transcript(event.aside).add(event)
+            case Notice():
+                self._main.add(event)
+            case ToolProgress():
+                self._trace.add(event)
+                if event.outcome and not self.query_one("#right").display:
+                    self._main.add(event)
+            case SessionState():
+                self._show_state(event)
 
-    def _transcript(self, aside: bool) -> Transcript:
+    def _transcript(self, aside: bool) -> ConversationPane:
         if aside:
             self.query_one("#right").display = True
         return self._side if aside else self._main
 
-    def _show_state(self, state: State) -> None:
+    def _show_state(self, state: SessionState) -> None:
         self._state = state
         status = Text("Working…" if state.activity == "working" else "", "dim")
         if call := call_to_answer(state):
@@ -182,18 +182,18 @@ class Tui(App[None]):
             button.display = state.activity == "approval" and offered
 
     async def _list_sessions(self) -> None:
-        self._chats = await self._desk.chats.latest(_LISTED)
+        self._chats = await self._controller.chats.latest(_LISTED)
         self._sessions.set_options(map(self._entry, self._chats))
         sessions = [chat.session for chat in self._chats]
         if self._state.session in sessions:
             self._sessions.highlighted = sessions.index(self._state.session)
 
-    def _entry(self, chat: Chat) -> Text:
+    def _entry(self, chat: TerminalChat) -> Text:
         at = datetime.fromtimestamp(chat.updated_at, UTC).astimezone()
         title = Text(safe(chat.title) or "(untitled)")
         title.truncate(23, overflow="ellipsis")
         return title.append(f"\n{at:%d %b %H:%M}  {(chat.session or '')[:6]}", "dim")
 
 
-async def tui(desk: Desk) -> None:
-    await Tui(desk).run_async()
+async def tui(controller: TerminalController) -> None:
+    await Tui(controller).run_async()

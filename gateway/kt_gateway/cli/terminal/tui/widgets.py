@@ -11,8 +11,8 @@ from textual.containers import VerticalScroll
 from textual.message import Message
 from textual.widgets import Static, TextArea
 
-from kt_gateway.cli.terminal.display import Heard, Remark, Said, ToolUse
-from kt_gateway.cli.terminal.render import Markdown, look, settled_length, tool_line
+from kt_gateway.cli.terminal.display import AssistantText, Notice, ToolProgress, UserText
+from kt_gateway.cli.terminal.render import Markdown, render, settled_length, tool_line
 
 _MOST_ENTRIES = 300
 _SHORT_RESULT = 3
@@ -69,7 +69,7 @@ class _Pane(VerticalScroll):
             self.scroll_end(animate=False)
 
 
-class Transcript(_Pane):
+class ConversationPane(_Pane):
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)
         self.draft = ""
@@ -80,12 +80,12 @@ class Transcript(_Pane):
     def on_mount(self) -> None:
         self.set_interval(0.1, self._draw_draft)
 
-    def add(self, sight: Heard | Said | Remark | ToolUse) -> None:
-        if isinstance(sight, Said) and sight.text.startswith(self.draft.rstrip()):
+    def add(self, event: UserText | AssistantText | Notice | ToolProgress) -> None:
+        if isinstance(event, AssistantText) and event.text.startswith(self.draft.rstrip()):
             self.draft = ""
         self._drop_draft()
-        self.append(Static(look(sight), classes=type(sight).__name__.lower()))
-        if isinstance(sight, Heard):
+        self.append(Static(render(event), classes=type(event).__name__.lower()))
+        if isinstance(event, UserText):
             self.scroll_end(animate=False)
 
     def clear(self) -> None:
@@ -119,12 +119,12 @@ class Transcript(_Pane):
 class _Call(Static):
     """A click shows all of its arguments and its result."""
 
-    def __init__(self, use: ToolUse) -> None:
+    def __init__(self, use: ToolProgress) -> None:
         super().__init__()
         self._is_unfolded = False
         self.set(use)
 
-    def set(self, use: ToolUse) -> None:
+    def set(self, use: ToolProgress) -> None:
         self._use = use
         lines: list[RenderableType] = [tool_line(use)]
         if self._is_unfolded:
@@ -144,7 +144,7 @@ class Trace(_Pane):
         super().__init__(id=id)
         self._running_calls: dict[str, _Call] = {}
 
-    def add(self, use: ToolUse) -> None:
+    def add(self, use: ToolProgress) -> None:
         if call := self._running_calls.pop(use.key, None):
             call.set(use)
         else:

@@ -6,12 +6,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from kt_engine.models.messages import Usage
-from kt_engine.session.events import Entry, ModelAnswered, TurnFinished, TurnStarted
+from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.log_pages import position_before
 from kt_gateway.db.runs import Run
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import CaughtUp, Writing
 from kt_gateway.web.api.runs import find_run
 from kt_gateway.web.server.errors import ApiError
@@ -23,15 +23,15 @@ _RESTARTED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Words:
+class StepText:
     """All so far of one step: the answer, or what is said beside a tool call."""
 
     text: str
     finished: bool
 
 
-class Answer:
-    def __init__(self, call: Call, run: Run, *, keyed: bool, named: bool) -> None:
+class AnswerReader:
+    def __init__(self, call: ApiCall, run: Run, *, keyed: bool, named: bool) -> None:
         self.run = run
         self.usage = Usage()
         """Of the creature's own model calls."""
@@ -43,7 +43,7 @@ class Answer:
         """The session's open turn, if it is this run's."""
         self._said = ""
 
-    async def words(self) -> AsyncGenerator[Words | None, None]:
+    async def words(self) -> AsyncGenerator[StepText | None, None]:
         """None now and then. If this is closed early, a run that no one could get at is stopped."""
         try:
             async with aclosing(self._follow()) as steps:
@@ -54,9 +54,9 @@ class Answer:
                 await asyncio.shield(self._call.services.runs.stop(self.run.id))
         self._raise_unless_answered()
         if self.run.reply not in ("", self._said):  # a team's, which another member wrote
-            yield Words(self.run.reply, finished=True)
+            yield StepText(self.run.reply, finished=True)
 
-    async def _follow(self) -> AsyncGenerator[Words | None, None]:
+    async def _follow(self) -> AsyncGenerator[StepText | None, None]:
         call, session = self._call, self.run.session
         assert session, "a caller's run has one"
         yield None
@@ -65,13 +65,13 @@ class Answer:
         async with aclosing(call.feeds.follow(session, start)) as feed:
             async for item in feed:
                 match item:
-                    case Entry(event=TurnStarted() as started):
+                    case LogEntry(event=TurnStarted() as started):
                         self._turn = started if self._is_ours(started) else None
                     case Writing(text=text) if self._turn:
-                        yield Words(text, finished=False)
-                    case Entry(event=ModelAnswered() as answered) if self._turn:
+                        yield StepText(text, finished=False)
+                    case LogEntry(event=ModelAnswered() as answered) if self._turn:
                         yield self._take(answered, self._turn)
-                    case Entry(event=TurnFinished()) if self._turn:
+                    case LogEntry(event=TurnFinished()) if self._turn:
                         self._turn, had_turn = None, True
                         if await self._is_over():  # a team's run has further turns
                             return
@@ -88,13 +88,13 @@ class Answer:
         origin = Origin.from_ref(turn.ref)
         return bool(origin and origin.run and origin.run.id == self.run.id)
 
-    def _take(self, answered: ModelAnswered, turn: TurnStarted) -> Words | None:
+    def _take(self, answered: ModelAnswered, turn: TurnStarted) -> StepText | None:
         self.usage += answered.usage
         self.truncated = answered.truncated
         if turn.muted or answered.withheld:
             return None
         self._said = without_marker(answered.message.text, finished=True)
-        return Words(self._said, finished=True)
+        return StepText(self._said, finished=True)
 
     async def _is_over(self) -> bool:
         self.run = await find_run(self._call, self.run.id)
@@ -110,7 +110,7 @@ class Answer:
         if run.status == "failed":
             cause = self._call.caller.error(run.error).rstrip(".")
             text = f"the turn failed: {cause}. When that is mended, ask again"
-            raise ApiError(502, "turn_failed", text + " with a new key" * self._keyed)
+            raise ApiError(502, "turn_failed", text + (" with a new key" if self._keyed else ""))
 
 
 class Appender:
@@ -120,7 +120,7 @@ class Appender:
         self._sent = ""
         self._gap = ""
 
-    def more(self, words: Words) -> str:
+    def more(self, words: StepText) -> str:
         text, new = words.text.lstrip(), ""
         if text.startswith(self._sent):
             if new := text.removeprefix(self._sent):

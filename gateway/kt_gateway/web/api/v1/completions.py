@@ -4,11 +4,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import ask, creatures_of, require_creature
 from kt_gateway.web.api.route import Reply
 from kt_gateway.web.api.sse import Frame, Stream
-from kt_gateway.web.api.v1.answer import Answer, Appender
+from kt_gateway.web.api.v1.answer import AnswerReader, Appender
 from kt_gateway.web.api.v1.request import ChatHeaders, ChatRequest
 from kt_gateway.web.api.v1.response import (
     Answered,
@@ -25,24 +25,24 @@ from kt_gateway.web.api.v1.response import (
 )
 
 
-async def list_models(call: Call) -> ModelList:
+async def list_models(call: ApiCall) -> ModelList:
     """List the creatures, as models."""
     names = creatures_of(call.services, call.caller)
     return ModelList(data=[await get_model(call, name) for name in names])
 
 
-async def get_model(call: Call, model: str) -> ModelView:
+async def get_model(call: ApiCall, model: str) -> ModelView:
     """Show a creature, as a model."""
     require_creature(call.services, model, call.caller)
     return ModelView(id=model, description=call.services.engine.creatures[model].description)
 
 
 async def complete_chat(
-    call: Call, headers: ChatHeaders, body: ChatRequest
+    call: ApiCall, headers: ChatHeaders, body: ChatRequest
 ) -> Reply[ChatCompletion] | Stream[ChatChunk]:
     """Have a creature answer, as OpenAI's Chat Completions would."""
     run = await ask(call.services, call.caller, body.question(headers))
-    answer = Answer(call, run, keyed=bool(headers.key), named=bool(headers.session_name))
+    answer = AnswerReader(call, run, keyed=bool(headers.key), named=bool(headers.session_name))
     ids = {"X-KT-Run": run.id, "X-KT-Session": run.session or ""}
     if body.stream:
         return Stream(_chunks(answer, body), ids, last_word="[DONE]")
@@ -60,7 +60,7 @@ async def complete_chat(
 
 
 async def _chunks(
-    answer: Answer, body: ChatRequest
+    answer: AnswerReader, body: ChatRequest
 ) -> AsyncGenerator[Frame[ChatChunk] | None, None]:
     run, appender = answer.run, Appender()
     chunk = partial(ChatChunk, id=f"chatcmpl-{run.id}", created=int(run.due_at), model=body.model)
@@ -75,11 +75,11 @@ async def _chunks(
         yield Frame(chunk(choices=[], usage=_usage(answer)))
 
 
-def _reason(answer: Answer) -> FinishReason:
+def _reason(answer: AnswerReader) -> FinishReason:
     return "length" if answer.truncated else "stop"
 
 
-def _usage(answer: Answer) -> ChatUsage:
+def _usage(answer: AnswerReader) -> ChatUsage:
     """All that sub-agents read and wrote counts as prompt: to the creature it was input."""
     own, total = answer.usage, answer.run.tokens
     return ChatUsage(

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_v
 from kt_engine.errors import InvalidRequestError
 from kt_engine.util.text import Text
 from kt_gateway.web.api.images import DataUrl
-from kt_gateway.web.api.questions import Question, Said
+from kt_gateway.web.api.questions import CallerMessage, Question
 from kt_gateway.web.api.runs import Keyed
 from kt_gateway.web.api.shapes import Name
 
@@ -49,12 +49,12 @@ class ChatMessage(BaseModel):
         return data
 
     @property
-    def said(self) -> Said:
+    def said(self) -> CallerMessage:
         text = "\n".join(part.text for part in self.content if part.text)
         if self.role == "assistant":
-            return Said(text, role="assistant")
+            return CallerMessage(text, role="assistant")
         pictures = tuple(part.image_url.url for part in self.content if part.image_url)
-        return Said(text, pictures, "user" if self.role == "user" else "system")
+        return CallerMessage(text, pictures, "user" if self.role == "user" else "system")
 
 
 class StreamOptions(BaseModel):

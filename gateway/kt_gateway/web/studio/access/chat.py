@@ -7,7 +7,7 @@ from aiohttp import web
 
 from kt_adapters import ChatId
 from kt_adapters.web import Visitor, WebAdapter, chat_with, creature_of
-from kt_gateway.db.transcript import StoredTranscript
+from kt_gateway.db.transcript import StoredChatHistory
 from kt_gateway.web.server.caller import CALLER, Caller, for_members, own_affairs
 from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import ApiError
@@ -68,7 +68,7 @@ class ChatPages:
             return main
         if (creature,) != self._services.router.in_browser(caller.user):
             return own
-        history = await StoredTranscript(self._services.store.database).latest(None, 1, None, own)
+        history = await StoredChatHistory(self._services.store.database).latest(None, 1, None, own)
         return own if history else main
 
     def _open_to(self, caller: Caller) -> list[str]:

@@ -7,15 +7,15 @@ from fnmatch import fnmatchcase
 from kt_engine.creature.creature import Creature
 from kt_engine.packages import Package, list_packages
 from kt_engine.tools.tool import Tool
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.creatures import get_creature
 from kt_gateway.web.api.questions import creatures_of
-from kt_gateway.web.studio.page import Shown
+from kt_gateway.web.studio.page import PageContent
 from kt_gateway.web.studio.team_graph import draw, topology_of
 
 
 @dataclass(frozen=True, slots=True)
-class Makeup:
+class CreatureModules:
     """A creature's modules. It may be a team's member."""
 
     creature: Creature
@@ -27,20 +27,20 @@ class Makeup:
     plugins: list[str]
 
 
-async def show_all(call: Call) -> Shown:
+async def show_all(call: ApiCall) -> PageContent:
     creatures, names = call.services.engine.creatures, creatures_of(call.services, call.caller)
     packages: list[Package] = []
     if call.caller.is_operator:
         packages = await asyncio.to_thread(list_packages)
     current = [creatures[name].current() for name in sorted(names)]
-    return Shown("creatures.html", creatures=current, packages=packages)
+    return PageContent("creatures.html", creatures=current, packages=packages)
 
 
-async def show(call: Call, creature: str) -> Shown:
+async def show(call: ApiCall, creature: str) -> PageContent:
     services = call.services
     found = services.engine.creatures[(await get_creature(call, creature)).name]
     topology = topology_of(found) if call.caller.is_operator else None
-    return Shown(
+    return PageContent(
         "creature.html",
         creature=found,
         reference=services.config.creatures.get(creature, ""),
@@ -52,10 +52,10 @@ async def show(call: Call, creature: str) -> Shown:
     )
 
 
-def _makeup(call: Call, creature: Creature) -> Makeup:
+def _makeup(call: ApiCall, creature: Creature) -> CreatureModules:
     now, zone = call.services.store.clock.now(), call.services.settings.timezone
     rules = creature.require_approval
-    return Makeup(
+    return CreatureModules(
         creature,
         tools=[
             (tool, tool.always_asks or any(fnmatchcase(name, rule) for rule in rules))

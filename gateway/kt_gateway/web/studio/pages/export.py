@@ -6,14 +6,14 @@ from typing import Literal
 
 from aiohttp import web
 
-from kt_engine.session.events import Entry
+from kt_engine.session.events import LogEntry
 from kt_engine.session.replay import Logged
 from kt_engine.store.export.json_lines import json_lines
 from kt_engine.store.export.markdown import markdown
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.db.listings import ListedSession
 from kt_gateway.db.log_stretches import LogStretches
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.sessions import find_session
 from kt_gateway.web.server.caller import Caller
 from kt_gateway.web.studio.page import Query
@@ -27,7 +27,7 @@ class Form(Query):
     format: Literal["md", "jsonl"] = "md"
 
 
-async def download(call: Call, session: str, query: Form) -> web.Response:
+async def download(call: ApiCall, session: str, query: Form) -> web.Response:
     found = await find_session(call, session)
     log = await _log_upto(call, found, found.head)
     text = await asyncio.to_thread(_written, log, found, query, call.caller)
@@ -38,7 +38,7 @@ async def download(call: Call, session: str, query: Form) -> web.Response:
 
 
 def _written(log: list[Logged], session: ListedSession, form: Form, caller: Caller) -> str:
-    log = [replace(e, event=caller.shown(e.event)) if isinstance(e, Entry) else e for e in log]
+    log = [replace(e, event=caller.shown(e.event)) if isinstance(e, LogEntry) else e for e in log]
     pieces = (
         markdown(log, f"Session {session.id}", session.creature)
         if form.format == "md"
@@ -47,7 +47,7 @@ def _written(log: list[Logged], session: ListedSession, form: Form, caller: Call
     return well_formed(redact("".join(pieces)))
 
 
-async def _log_upto(call: Call, session: ListedSession, last: int) -> list[Logged]:
+async def _log_upto(call: ApiCall, session: ListedSession, last: int) -> list[Logged]:
     """A fork's begins with what it has from its parent."""
     log: list[Logged] = []
     if session.parent and session.fork_position:

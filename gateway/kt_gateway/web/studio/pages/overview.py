@@ -8,10 +8,10 @@ from kt_gateway.db.backlog import read_backlog
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.session_cards import SessionCards
-from kt_gateway.db.spending import Purse
-from kt_gateway.web.api.call import Call
+from kt_gateway.db.spending import BudgetKey
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.outbox import OutboxQuery, list_outbox
-from kt_gateway.web.studio.page import Query, Shown, times_of
+from kt_gateway.web.studio.page import PageContent, Query, times_of
 from kt_gateway.web.studio.plots import Span, plots_for
 
 _LISTED = 5
@@ -22,13 +22,13 @@ class OverviewQuery(Query):
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class AccountStatus:
     account: str
     health: Health
     last_contact: float | None
 
 
-async def show(call: Call, query: OverviewQuery) -> Shown:
+async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
     if call.caller.audience:
         return await _own(call, call.caller.audience)
     services, store = call.services, call.services.store
@@ -39,16 +39,16 @@ async def show(call: Call, query: OverviewQuery) -> Shown:
         *(await list_outbox(call, OutboxQuery(state="expired", limit=_LISTED))).items,
     ]
     unsent = sum(n for (_, state), n in backlog.outbox.items() if state == "pending")
-    return Shown(
+    return PageContent(
         "overview.html",
         links=[
-            Link(name, healths.get(name, account.health), account.last_contact)
+            AccountStatus(name, healths.get(name, account.health), account.last_contact)
             for name, account in services.accounts.items()
         ],
         has_platform=any(name != WEB for name in services.accounts),
         only_echo=all(model.provider == "echo" for model in services.config.models.values()),
         backlog=backlog,
-        queued_runs=sum((await services.runs.ledger.backlogs()).values()),
+        queued_runs=sum((await services.runs.table.backlogs()).values()),
         unsent=unsent,
         undelivered=sum(backlog.outbox.values()) - unsent,
         given_up=given_up,
@@ -59,12 +59,12 @@ async def show(call: Call, query: OverviewQuery) -> Shown:
     )
 
 
-async def _own(call: Call, audience: Audience) -> Shown:
-    services, purse = call.services, Purse("per_user", audience.id)
-    spent = await services.budgets.spending.of([purse], services.budgets.now.date())
-    return Shown(
+async def _own(call: ApiCall, audience: Audience) -> PageContent:
+    services, budget_key = call.services, BudgetKey("per_user", audience.id)
+    spent = await services.budgets.spending.of([budget_key], services.budgets.now.date())
+    return PageContent(
         "own_overview.html",
-        spent=spent[purse],
+        spent=spent[budget_key],
         caps=services.settings.budgets.caps("per_user"),
         recent=await SessionCards(services.store.database).last_used(audience, 2 * _LISTED),
     )

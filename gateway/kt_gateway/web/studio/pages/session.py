@@ -3,17 +3,17 @@
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.log_stretches import LogStretches
 from kt_gateway.db.session_cards import SessionCards
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.sessions import find_session
 from kt_gateway.web.api.shapes import Position
-from kt_gateway.web.studio.page import Query, Shown
+from kt_gateway.web.studio.page import PageContent, Query
 from kt_gateway.web.studio.transcript import arrange
 
 _EVENTS = 100
 _CHILDREN = 12
 
 
-class Place(Query):
+class LogPosition(Query):
     """With none of these, it is the end of the log."""
 
     before: Position | None = None
@@ -22,7 +22,7 @@ class Place(Query):
     """The event to show in full, amid its neighbours."""
 
 
-async def show(call: Call, session: str, query: Place) -> Shown:
+async def show(call: ApiCall, session: str, query: LogPosition) -> PageContent:
     found, services = await find_session(call, session), call.services
     database, start = services.store.database, (found.fork_position or 0) + 1
     log, cards = LogStretches(database, found.id), SessionCards(database)
@@ -35,7 +35,7 @@ async def show(call: Call, session: str, query: Place) -> Shown:
     creature = services.engine.creatures.get(found.creature)
     is_ours = found.host == HOST
     busy = found.state != "idle" or await services.store.sessions.busy_children(found.id)
-    return Shown(
+    return PageContent(
         "session.html",
         card=card,
         session=found,
@@ -52,7 +52,7 @@ async def show(call: Call, session: str, query: Place) -> Shown:
     )
 
 
-async def _stretch(place: Place, log: LogStretches, head: int) -> tuple[int, int]:
+async def _stretch(place: LogPosition, log: LogStretches, head: int) -> tuple[int, int]:
     """An edge that is asked for is kept to, so that pages meet even in the middle of a turn."""
     if place.since is not None:  # longer, since a page that is followed live grows this way
         first = min(place.since, head)

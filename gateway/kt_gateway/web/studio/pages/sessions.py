@@ -8,12 +8,12 @@ from kt_engine.session.parties import Audience
 from kt_engine.util.text import Text
 from kt_gateway.db.listings import Listings, SessionFilter
 from kt_gateway.db.session_cards import SessionCards
-from kt_gateway.web.api.call import Call
+from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
 from kt_gateway.web.api.search import SearchQuery, search_sessions
 from kt_gateway.web.api.sessions import find_session
 from kt_gateway.web.api.shapes import BY_TIME, Name
-from kt_gateway.web.studio.page import Query, Shown
+from kt_gateway.web.studio.page import PageContent, Query
 
 _HITS = 20
 
@@ -26,17 +26,19 @@ class SessionsQuery(Query):
     person: Name | None = None
 
 
-async def show(call: Call, query: SessionsQuery) -> Shown:
+async def show(call: ApiCall, query: SessionsQuery) -> PageContent:
     within = await find_session(call, query.session) if query.session else None
     creatures = sorted(creatures_of(call.services, call.caller))
     shared = {"query": query, "within": within, "creatures": creatures}
     if query.q:
         words = query.model_dump(include={"q", "creature", "session", "cursor"})
         hits = await search_sessions(call, SearchQuery(**words, limit=_HITS))
-        return Shown("search.html", hits=hits.items, more=hits.next, **shared)
+        return PageContent("search.html", hits=hits.items, more=hits.next, **shared)
     database = call.services.store.database
     audience = call.caller.audience or (Audience("person", query.person) if query.person else None)
     wanted = SessionFilter(audience, query.creature, query.session)
     fetched = await Listings(database).sessions(wanted, BY_TIME.read(query), query.to_fetch)
     rows, more = BY_TIME.cut(fetched, query, lambda row: (row.created_at, row.id))
-    return Shown("sessions.html", cards=await SessionCards(database).of(rows), more=more, **shared)
+    return PageContent(
+        "sessions.html", cards=await SessionCards(database).of(rows), more=more, **shared
+    )

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from kt_engine.creature.creature import Creature
 from kt_gateway.web.studio.scene.activity import State, foremost
-from kt_gateway.web.studio.scene.watch import Doings
+from kt_gateway.web.studio.scene.watch import CreatureActivity
 
 
 class Character(BaseModel):
@@ -24,7 +24,9 @@ class Character(BaseModel):
     """Those at work."""
 
 
-def characters(creatures: Iterable[Creature], doings: Mapping[str, Doings]) -> list[Character]:
+def characters(
+    creatures: Iterable[Creature], doings: Mapping[str, CreatureActivity]
+) -> list[Character]:
     found = []
     for creature in creatures:
         # A team's own session is its first member's.
@@ -35,7 +37,7 @@ def characters(creatures: Iterable[Creature], doings: Mapping[str, Doings]) -> l
 
 
 def _character(
-    creature: Creature, doings: Mapping[str, Doings], also: Creature | None = None
+    creature: Creature, doings: Mapping[str, CreatureActivity], also: Creature | None = None
 ) -> Character:
     # A background job is the work of whoever began it. A summariser's is no one's.
     names = {name for own in (creature, also or creature) for name in (own.name, own.job_name)}
@@ -61,7 +63,7 @@ def _id_of(name: str, speaker: Creature) -> str:
     return child if is_child else f"{speaker.family_name}/{name}"
 
 
-def _at_work(parent: Creature, doings: Mapping[str, Doings]) -> Iterator[Character]:
+def _at_work(parent: Creature, doings: Mapping[str, CreatureActivity]) -> Iterator[Character]:
     """At any depth, as one list."""
     for subagent in parent.subagents:
         character = _character(subagent, doings)

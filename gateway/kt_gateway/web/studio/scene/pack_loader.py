@@ -27,7 +27,7 @@ _LONGEST_NOTE = 400
 _Keys = tuple[str | int, ...]
 
 
-class Wardrobe(BaseModel):
+class MergedPacks(BaseModel):
     """All packs as one. Of two things with one name, the later file's is kept."""
 
     kind: Literal["wardrobe"] = "wardrobe"
@@ -45,14 +45,14 @@ class PackFile:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class PackListing:
     """While this stays equal, there is nothing to read again."""
 
     files: tuple[PackFile, ...]
     problem: str = ""
 
 
-def list_packs(config: Config) -> Listing:
+def list_packs(config: Config) -> PackListing:
     given = config.settings.studio.packs
     folder = config.folder / Path(given or _DEFAULT_FOLDER).expanduser()
     built_in = tuple(_files_in(_BUILT_IN))
@@ -60,9 +60,9 @@ def list_packs(config: Config) -> Listing:
         own = list(_files_in(folder))
     except OSError as error:
         problem = f"{folder}: {error.strerror}. Check `studio.packs` in gateway.yaml"
-        return Listing(built_in, problem if given else "")
+        return PackListing(built_in, problem if given else "")
     problem = f"{folder}: only the first {_MOST_FILES} packs are read" if own[_MOST_FILES:] else ""
-    return Listing((*built_in, *own[:_MOST_FILES]), problem)
+    return PackListing((*built_in, *own[:_MOST_FILES]), problem)
 
 
 def _files_in(folder: Path) -> Iterator[PackFile]:
@@ -73,8 +73,8 @@ def _files_in(folder: Path) -> Iterator[PackFile]:
                 yield PackFile(path, status.st_size, status.st_ctime_ns)
 
 
-def read_wardrobe(listing: Listing) -> Wardrobe:
-    wardrobe, notes = Wardrobe(), [listing.problem] if listing.problem else []
+def read_wardrobe(listing: PackListing) -> MergedPacks:
+    wardrobe, notes = MergedPacks(), [listing.problem] if listing.problem else []
     outfits: dict[str, tuple[str, list[str]]] = {}
     for file in listing.files:
         name = file.path.name

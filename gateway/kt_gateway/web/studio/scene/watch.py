@@ -20,7 +20,7 @@ _LINGER_SECONDS = {State.SPEAKING: 4, State.AWAKE: 8, State.FAILED: 15}
 
 
 @dataclass(slots=True)
-class Doings:
+class CreatureActivity:
     """Of one creature."""
 
     turns: list[Activity] = field(default_factory=list)
@@ -69,12 +69,12 @@ class Watch:
                 if self._turns.get(session) is before[session]:  # and not one begun since
                     del self._turns[session]
 
-    async def look(self) -> dict[str, Doings]:
+    async def look(self) -> dict[str, CreatureActivity]:
         """By the creature's name, as its sessions have it."""
         turns = {session: progress.activity for session, progress in self._turns.items()}
         moments, self._new_moments = self._new_moments, {}
         creatures = await self._stored.creatures({*turns, *(session for session, _ in moments)})
-        now, doings = self._clock.now(), defaultdict[str, Doings](Doings)
+        now, doings = self._clock.now(), defaultdict[str, CreatureActivity](CreatureActivity)
         for (session, state), activity in moments.items():
             if creature := creatures.get(session):
                 self._moments.pop((creature, State.FAILED), None)  # it has got over that

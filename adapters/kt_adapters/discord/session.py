@@ -28,7 +28,7 @@ class _State(ConnectionState[discord.Client]):
         return False
 
 
-class Link(discord.Client):
+class GatewaySession(discord.Client):
     """Keeps the SDK's cache of servers and channels, but replaces its endless reconnecting.
 
     `on_event` gets the SDK's events at once and in order, and "frame" whenever the socket has

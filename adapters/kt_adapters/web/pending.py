@@ -10,27 +10,27 @@ _MOST_WAITING = 100
 
 
 @dataclass(slots=True)
-class Said:
+class PendingMessage:
     chat: ChatId
     say: Say
     refusal: str | None = None
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Backlog:
+class PendingMessages:
     def __init__(self) -> None:
-        self._waiting: dict[tuple[ChatId, MessageId], Said] = {}
+        self._waiting: dict[tuple[ChatId, MessageId], PendingMessage] = {}
         self._spoken = asyncio.Event()
 
-    def add(self, chat: ChatId, say: Say) -> Said | None:
+    def add(self, chat: ChatId, say: Say) -> PendingMessage | None:
         """None if too much of that chat's is waiting."""
         ahead = sum(said.chat == chat for said in self._waiting.values())
         if ahead < _MOST_WAITING:
-            self._waiting.setdefault((chat, say.id), Said(chat, say))
+            self._waiting.setdefault((chat, say.id), PendingMessage(chat, say))
             self._spoken.set()
         return self._waiting.get((chat, say.id))
 
-    async def oldest(self) -> Said:
+    async def oldest(self) -> PendingMessage:
         while not self._waiting:
             self._spoken.clear()
             await self._spoken.wait()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 Job = Callable[[], Awaitable[None]]
 
 
-class Lanes:
+class ChatQueues:
     """A job that fails ends the task group, and no job that was waiting for it runs."""
 
     def __init__(self, tasks: asyncio.TaskGroup) -> None:
