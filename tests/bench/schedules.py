@@ -49,7 +49,7 @@ async def from_chats(folder):
         )
 
     async with DataFolder(folder / "data").store() as store:
-        table = ScheduleTable(store.database)
+        table = ScheduleTable(store)
         await store.database.commit(*(table.put(schedule(number)) for number in range(COUNT)))
 
 

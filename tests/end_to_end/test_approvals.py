@@ -222,3 +222,36 @@ async def test_a_question_is_answered_by_its_askers_button_or_next_message(world
     await request_in(world, place, 2)
     await chat.say(world.ben, place, "just water", mention=True)
     await world.shows(place, "got just water")
+
+
+@pytest.mark.parametrize("order", [("approve", "deny"), ("deny", "approve")])
+async def test_of_two_answers_at_once_the_first_wins_and_the_other_hears_it(
+    world, chat, model, gated, order, monkeypatch
+):
+    approvers = [world.ben, world.cleo]
+    await world.start(**gated, account={"approvers": approvers})
+    model.script(world.work.call)
+    await chat.say(world.owner, chat.dm(world.owner), "deploy")
+    [wait] = await until(world.store.waits.open)
+    for approver in approvers:
+        await request_in(world, chat.dm(approver))
+
+    both_have_looked, look = asyncio.Barrier(2), world.store.waits.open
+
+    async def look_together():
+        if waits := await look():
+            await both_have_looked.wait()
+        return waits
+
+    monkeypatch.setattr(world.store.waits, "open", look_together)
+    answers = await asyncio.gather(
+        *(
+            world.dm(who, f"/{verb} {wait.ticket}")
+            for who, verb in zip(approvers, order, strict=True)
+        )
+    )
+    await world.shows(chat.dm(world.owner), "got ")
+    decision = "allowed once" if world.work.runs else "denied"
+    assert all(f"was {decision} by" in answer for answer in answers)
+    assert sum("no longer waiting" in answer for answer in answers) == 1
+    assert f"was {decision} by" in await world.dm(world.ben, f"/approve {wait.ticket}")

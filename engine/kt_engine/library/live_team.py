@@ -105,8 +105,7 @@ class LiveTeam:
         return self._teammates[name]
 
     async def change(self, edit: Callable[[Topology], Topology]) -> None:
-        for session in await self.graph.change(edit):
-            self._engine.runner.wake(session)
+        await self.graph.change(edit)
 
     async def send(self, channel: str, message: ChannelMessage) -> None:
         graph, topology, store = self.graph, self.topology, self._engine.store
@@ -129,8 +128,6 @@ class LiveTeam:
             *(store.inbox.put(*item) for item in inputs.items()),
         )
         self._announce(EventKind.CHANNEL_MESSAGE, message.sender, message.content, channel)
-        for session in inputs:
-            self._engine.runner.wake(session)
 
     async def run(self, content: str, timeout: float | None) -> TurnResult:
         if not content.strip():

@@ -28,6 +28,8 @@ Subscriber = Callable[[Signal], None]
 
 
 class Engine:
+    """Runs the turns of any number of sessions, and tells subscribers what happens in them."""
+
     def __init__(
         self,
         store: Store,
@@ -45,6 +47,7 @@ class Engine:
         self.runner = (
             runner(self._work) if runner else LocalRunner(self._work, store.clock, host.max_turns)
         )
+        store.wakeups.session = lambda session: self.runner.wake(session)
 
     @asynccontextmanager
     async def running(self, drain_seconds: float) -> AsyncIterator[None]:
@@ -82,13 +85,10 @@ class Engine:
     async def send(self, session: SessionId, item: Input) -> None:
         """Store an input and see to it. For one that may arrive twice, see `Inbox.accept`."""
         await self.store.database.commit(self.store.inbox.put(session, item))
-        self.runner.wake(session)
 
     async def stop(self, session: SessionId, stop: Stop) -> None:
         """End its turn, and those of all that work for it."""
-        [family] = await self.store.database.commit(self.store.inbox.stop_family(session, stop))
-        for (each,) in family:
-            self.runner.wake(each)
+        await self.store.database.commit(self.store.inbox.stop_family(session, stop))
 
     async def recover(self) -> None:
         """Take up whatever this host's sessions have left to do. Safe to repeat."""
@@ -114,7 +114,7 @@ class Engine:
     def _take_on(self, creatures: Mapping[str, Creature], models: Models, host: Host) -> None:
         self.creatures, self.models, self.host = dict(creatures), models, host
         self._family = {kin.name: kin for own in creatures.values() for kin in own.family()}
-        self._worker = Worker(self.store, self._family, models, host, self.publish, self._wake)
+        self._worker = Worker(self.store, self._family, models, host, self.publish)
 
     async def _work(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
         self._turns[(worker := self._worker).models] += 1
@@ -136,6 +136,3 @@ class Engine:
             if (everything or unused) and (stack := self._equipment.pop(models, None)):
                 del self._turns[models]
                 await stack.aclose()
-
-    def _wake(self, session: SessionId) -> None:
-        self.runner.wake(session)

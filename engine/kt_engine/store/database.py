@@ -1,6 +1,6 @@
 """The Database seam: atomic batches of statements, and queries."""
 
-from collections.abc import AsyncIterator, Sequence, Sized
+from collections.abc import AsyncIterator, Callable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -25,11 +25,19 @@ class Statement:
 
     For a statement that counts before it writes, or whose ids must commit in order.
     """
+    on_commit: Callable[[list[Row]], None] | None = None
+    """The database calls this with the statement's rows, once its batch is durable."""
 
 
 def placeholders(values: Sized) -> str:
     """For `IN (...)`."""
     return ", ".join("?" * len(values))
+
+
+def run_commit_hooks(batch: Sequence[Statement], results: Sequence[list[Row]]) -> None:
+    for statement, rows in zip(batch, results, strict=True):
+        if statement.on_commit:
+            statement.on_commit(rows)
 
 
 class GuardError(Exception):
@@ -46,7 +54,7 @@ class Database(Protocol):
         """For the few things that have a form for each database."""
 
     async def commit(self, *batch: Statement) -> list[list[Row]]:
-        """Run all or none, durably, and return each statement's rows.
+        """Run all or none, durably, call each `on_commit`, and return each statement's rows.
 
         A caller that is cancelled cannot know whether its batch ran. With no statements, this
         waits for the commits that this process has under way.

@@ -8,6 +8,7 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
 from kt_engine.store.sessions import AT_WORK, FAMILY
+from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
@@ -33,24 +34,33 @@ class Pending:
 
 
 class Inbox:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
+        self._wakeups = wakeups
 
     def put(self, session: SessionId, item: Input) -> Statement:
         return Statement(
             "INSERT INTO inbox (session, kind, version, body, accepted_at) VALUES (?, ?, ?, ?, ?)",
             [session, *INPUTS.encode(item), self._clock.now()],
+            on_commit=lambda _: self._wakeups.session(session),
         )
 
     def stop_family(self, session: SessionId, stop: Stop) -> Statement:
         """For all that work for a session as this is committed, so that no hand-off slips by."""
-        return Statement(
-            "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
-            f" FROM sessions WHERE id IN ({FAMILY}) AND {AT_WORK} RETURNING session",
-            [*INPUTS.encode(stop), self._clock.now(), session],
-            lock="hand-offs",
-        )
+        return self._stop_where(f"id IN ({FAMILY}) AND {AT_WORK}", session, stop)
+
+    def halt(self, session: SessionId) -> list[Statement]:
+        """Drop all that waits for a session that is to be deleted, and stop its turn."""
+        return [
+            Statement("DELETE FROM inbox WHERE session = ?", [session]),
+            # This fences off a worker that has read a message, and not yet begun its turn.
+            Statement(
+                "UPDATE sessions SET epoch = epoch + 1 WHERE id = ? AND turn_principal IS NULL",
+                [session],
+            ),
+            self._stop_where("id = ? AND turn_principal IS NOT NULL", session, Stop(notice="")),
+        ]
 
     def unless_stopped(self, session: SessionId, seen: Sequence[Pending]) -> Statement:
         """A guard that fails if a stop has come since the inbox was last seen."""
@@ -82,3 +92,16 @@ class Inbox:
 
     async def pending(self, session: SessionId) -> list[Pending]:
         return [Pending.from_row(row) for row in await self._database.query(PENDING, session)]
+
+    def _stop_where(self, condition: str, session: SessionId, stop: Stop) -> Statement:
+        def wake(rows: list[Row]) -> None:
+            for (stopped,) in rows:
+                self._wakeups.session(stopped)
+
+        return Statement(
+            "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
+            f" FROM sessions WHERE {condition} RETURNING session",
+            [*INPUTS.encode(stop), self._clock.now(), session],
+            lock="hand-offs",
+            on_commit=wake,
+        )

@@ -52,7 +52,6 @@ class _Batch:
     rows: list[Statement] = field(default_factory=list)
     slow_rows: list[Callable[[], list[Statement]]] = field(default_factory=list)
     posted: list[Posted] = field(default_factory=list)
-    to_wake: list[SessionId] = field(default_factory=list)
 
 
 class Journal:
@@ -66,7 +65,6 @@ class Journal:
         store: Store,
         claim: Claim,
         publish: Callable[[Signal], None],
-        wake: Callable[[SessionId], None],
         recorders: Sequence[Recorder] = (),
     ) -> None:
         self.store = store
@@ -78,7 +76,6 @@ class Journal:
         self.unreported = Usage()
         """What calls that broke off have cost, since the last that did not."""
         self._publish = publish
-        self._wake = wake
         self._recorders = recorders
         self._head = claim.session.head
         self._lock = asyncio.Lock()
@@ -143,11 +140,6 @@ class Journal:
     def send(self, session: SessionId, item: Input) -> None:
         """An input for another session: a child's task, or its outcome."""
         self.write(self.store.inbox.put(session, item))
-        self.wake(session)
-
-    def wake(self, session: SessionId) -> None:
-        """After the next commit."""
-        self._batch.to_wake.append(session)
 
     async def commit(self, *events: Event) -> None:
         for event in events:
@@ -188,8 +180,6 @@ class Journal:
                 self._publish(
                     Signal(self.session.id, turn, entry.position, entry.event, len(turn.steps))
                 )
-        for session in batch.to_wake:
-            self._wake(session)
         return inbox
 
     def show(self, delta: TextChunk | Restart) -> None:

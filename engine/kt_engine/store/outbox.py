@@ -13,6 +13,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Database, Row, Statement, Value
+from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 _OUTPUT = TypeAdapter(Output)
@@ -39,16 +40,31 @@ class OutboxRow:
 
 
 class Outbox:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
+        self._wakeups = wakeups
 
     def post(self, address: Address, output: Output, session: SessionId | None = None) -> Statement:
         """An output that is no turn's reply: a command's answer, say."""
-        values = self._new(address, session, "pending", output)
-        return Statement(f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)", values)
+        return Statement(
+            f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?)",
+            self._new(address, session, "pending", output),
+            on_commit=lambda _: self._wakeups.address(address),
+        )
+
+    def post_unless_mid_turn(
+        self, address: Address, output: Output, session: SessionId
+    ) -> Statement:
+        idle = "FROM sessions WHERE id = ? AND turn_principal IS NULL"
+        return Statement(
+            f"{_INSERT} SELECT ?, ?, ?, ?, ?, ? {idle}",
+            [*self._new(address, None, "pending", output), session],
+            on_commit=lambda _: self._wakeups.address(address),
+        )
 
     def reply(self, session: SessionId, address: Address, output: Output) -> list[Statement]:
+        """It takes over the session's draft. Delivery hears of it through the turn's signals."""
         return [
             Statement(
                 f"{_INSERT} SELECT ?, ?, ?, ?, ?, ?"
@@ -91,9 +107,10 @@ class Outbox:
     def retry(self, row: int) -> Statement:
         return Statement(
             "UPDATE outbox SET state = 'pending', reason = '', queued_at = ?"
-            " WHERE id = ? AND state IN ('failed', 'expired')",
+            " WHERE id = ? AND state IN ('failed', 'expired') RETURNING outlet, target",
             [self._clock.now(), row],
             guard=True,
+            on_commit=lambda rows: self._wakeups.address(Address(*rows[0])),
         )
 
     async def pending(self, address: Address) -> list[OutboxRow]:

@@ -16,7 +16,7 @@ from typing import Self, TypeVar
 import asyncpg
 
 from kt_engine.errors import StoreError
-from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
+from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value, run_commit_hooks
 from kt_engine.store.postgres_pool import Pool, PooledConnection, address_of
 from kt_engine.store.postgres_values import bind, row_of
 
@@ -145,4 +145,5 @@ async def _commit(batch: Sequence[Statement], pooled: PooledConnection) -> list[
             raise GuardError(statement)
     if several:
         await pooled.connection.execute("COMMIT")
+    run_commit_hooks(batch, results[len(locks) :])
     return results[len(locks) :]

@@ -8,6 +8,7 @@ from kt_engine.session.events import Forked
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Row, Statement
+from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 SUMMARISER = "/~"
@@ -59,9 +60,10 @@ def new_session_id() -> SessionId:
 
 
 class Sessions:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
+        self._wakeups = wakeups
 
     def create(
         self,
@@ -105,7 +107,11 @@ class Sessions:
         return Statement("UPDATE sessions SET model = ? WHERE id = ?", [model, session])
 
     def hold(self, session: SessionId, held: bool) -> Statement:
-        return Statement("UPDATE sessions SET held = ? WHERE id = ?", [int(held), session])
+        return Statement(
+            "UPDATE sessions SET held = ? WHERE id = ?",
+            [int(held), session],
+            on_commit=lambda _: self._wakeups.session(session),
+        )
 
     def merge_audience(self, old: Audience, new: Audience) -> Statement:
         """For two audiences that have turned out to be the same people."""

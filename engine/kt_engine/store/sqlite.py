@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 from kt_engine.errors import StoreError
-from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value
+from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value, run_commit_hooks
 from kt_engine.store.sqlite_connection import (
     Batch,
     Connection,
@@ -205,6 +205,9 @@ class Sqlite:
             if self.trouble and not self._damage:
                 self.trouble = None
                 log.warning("%s can be written again", self._name)
+        for batch, outcome in zip(group, outcomes, strict=True):
+            if not isinstance(outcome, Exception):
+                run_commit_hooks(batch, outcome)  # also if its caller has been cancelled
         return [self._unwritable(o) if isinstance(o, Exception) else o for o in outcomes]
 
     def _unwritable(self, error: Exception) -> Exception:

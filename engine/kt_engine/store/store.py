@@ -11,19 +11,23 @@ from kt_engine.store.migrate import migrate
 from kt_engine.store.outbox import Outbox
 from kt_engine.store.sessions import Sessions
 from kt_engine.store.waits import Waits
+from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 
 class Store:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    """The engine's tables. A method that returns statements leaves the commit to its caller."""
+
+    def __init__(self, database: Database, clock: Clock, wakeups: Wakeups | None = None) -> None:
         self.database = database
         self.clock = clock
-        self.sessions = Sessions(database, clock)
-        self.inbox = Inbox(database, clock)
+        self.wakeups = wakeups or Wakeups()
+        self.sessions = Sessions(database, clock, self.wakeups)
+        self.inbox = Inbox(database, clock, self.wakeups)
         self.log = Log(database)
-        self.waits = Waits(database, clock)
+        self.waits = Waits(database, clock, self.inbox)
         self.grants = Grants(database, clock)
-        self.outbox = Outbox(database, clock)
+        self.outbox = Outbox(database, clock, self.wakeups)
 
     @classmethod
     async def open(cls, database: Database, clock: Clock | None = None) -> Self:

@@ -73,8 +73,8 @@ class Graph:
     async def topology(self) -> Topology:
         return (await self._read())[0]
 
-    async def change(self, edit: Callable[[Topology], Topology]) -> list[SessionId]:
-        """Returns the sessions to wake. Changes that race are made one after the other."""
+    async def change(self, edit: Callable[[Topology], Topology]) -> None:
+        """Changes that race are made one after the other."""
         while True:
             old, version = await self._read()
             save = Statement(
@@ -93,7 +93,7 @@ class Graph:
                 )
                 for watch in self.team.watchers:
                     watch(old, new)
-                return [self.session_of(name, new) for name in changed]
+                return
 
     def keep(self, channel: str, sender: str, text: str, ref: str, hops: int) -> Statement:
         return Statement(

@@ -132,8 +132,7 @@ class TeamTools:
     async def _change(self, context: ToolContext, edit: Callable[[Topology], Topology]) -> str:
         voice = await self._voice(context)
         try:
-            for session in await voice.graph.change(edit):
-                voice.journal.wake(session)
+            await voice.graph.change(edit)
         except (ConflictError, InvalidRequestError, NotFoundError) as error:
             raise ToolError(f"Nothing was changed: {error}") from error
         return "Done."

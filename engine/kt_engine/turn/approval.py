@@ -2,22 +2,14 @@
 
 import hashlib
 import json
-from enum import StrEnum
 from fnmatch import fnmatchcase
 
 from kt_engine.session.events import Outcome, Proposal, ToolFinished, ToolWaiting
 from kt_engine.session.inputs import Answer
 from kt_engine.session.outputs import Output
 from kt_engine.store.grants import Permit
+from kt_engine.store.waits import Verdict
 from kt_engine.turn.call import Call, finished
-
-
-class Verdict(StrEnum):
-    """The text of an approver's `Answer`. Any other text denies too, and is the reason."""
-
-    ONCE = "once"
-    ALWAYS = "always"
-    DENY = "deny"
 
 
 async def require_read_only(call: Call) -> ToolFinished | None:
@@ -50,7 +42,7 @@ def _ask(call: Call, proposal: Proposal) -> ToolFinished | ToolWaiting:
     if (posts := approvals.ask(journal.turn, ticket, proposal)) is None:
         return _denied(call, "it needs approval, and there is no one to ask")
     wait = ToolWaiting(call.request.id, ticket, call.deadline(approvals.wait_seconds), proposal)
-    journal.write(journal.store.waits.add(journal.session.id, journal.turn, wait))
+    journal.write(*journal.store.waits.add(journal.session.id, journal.turn, wait))
     for address, output in posts:
         journal.say(address, output)
     return wait

@@ -19,7 +19,7 @@ def begin_wait(call: Call, wait: Wait) -> ToolWaiting:
     event = ToolWaiting(
         call.request.id, call.context.ticket, call.deadline(wait.seconds), asked_at=asked_at
     )
-    journal.write(journal.store.waits.add(journal.session.id, turn, event))
+    journal.write(*journal.store.waits.add(journal.session.id, turn, event))
     if wait.question and turn.address:
         journal.say(turn.address, Output(wait.question, turn.ref, choices=wait.choices))
     return event
@@ -34,7 +34,7 @@ def end_waits(journal: Journal) -> None:
             journal.send(wait.child, Stop(notice="It timed out."))
             journal.add(replace(wait, deadline=now + _WINDING_UP))
         else:
-            journal.write(journal.store.waits.remove(wait.ticket))
+            journal.write(journal.store.waits.end(wait.ticket))
             journal.add(WaitEnded(wait.call, answer))
 
 
@@ -43,7 +43,7 @@ def interrupt(journal: Journal) -> None:
     for call in journal.turn.open_calls:
         step = journal.turn.steps[-1]
         if wait := step.waiting.get(call.id):
-            journal.write(journal.store.waits.remove(wait.ticket))
+            journal.write(journal.store.waits.end(wait.ticket))
             if wait.child:
                 journal.send(wait.child, Stop(notice=""))
         began = call.id in step.running or call.id in step.waited or (wait and not wait.proposal)

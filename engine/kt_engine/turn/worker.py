@@ -45,7 +45,6 @@ class Worker:
     models: Models
     host: Host
     publish: Callable[[Signal], None]
-    wake: Callable[[SessionId], None]
 
     async def __call__(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. The doorbell rings on input."""
@@ -92,7 +91,7 @@ class Worker:
         claim, recorders = await self.store.log.claim(session), self.host.recorders
         if not claim.session.creature.endswith(SUMMARISER):  # it would be found twice
             recorders = (index, *recorders)
-        replay = partial(Journal, self.store, claim, self.publish, self.wake, recorders)
+        replay = partial(Journal, self.store, claim, self.publish, recorders)
         return await computed(replay, is_large=len(claim.entries) > MANY_RECORDS)
 
     async def _run_unless_stopped(self, journal: Journal, wakeup: asyncio.Event) -> Stop | None:

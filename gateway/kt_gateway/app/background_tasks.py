@@ -15,6 +15,7 @@ from kt_gateway.core.notices import operator_addresses
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.hosts import HOST
+from kt_gateway.db.schedules import ScheduleTable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ async def take_up_stored_work(services: Services, recover: Callable[[], Awaitabl
                 await recover()
                 await services.dispatcher.recover()
                 services.runs.starter.recover()
-                services.schedules_changed.set()
+                ScheduleTable(services.store).changed.set()
         except StoreError as error:
             log.error("%s", error)
             await services.store.clock.sleep(2)
@@ -70,5 +71,3 @@ async def report_trouble(services: Services, account: Account | None, text: str)
     everyone = operator_addresses(services.settings.notify, services.accounts)
     addresses = [address for address in everyone if not account or address.outlet != account.name]
     await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))
-    for address in addresses:
-        services.dispatcher.wake(address)

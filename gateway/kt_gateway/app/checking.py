@@ -8,16 +8,15 @@ from kt_gateway.app.creatures import load_creatures
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
-from kt_gateway.core.services import Later
 from kt_gateway.schedules.configured import check_schedules
 from kt_gateway.webhooks.routes import check_webhooks
 
 
-def check(config: Config, models: Models, later: Later | None = None) -> dict[str, Creature]:
+def check(config: Config, models: Models) -> dict[str, Creature]:
     for index, route in enumerate(config.settings.routes):
         for name in route.commands:
             config.require(name, MENU, "command", "routes", index, "commands", name)
-    creatures = load_creatures(config, models, later or Later())
+    creatures = load_creatures(config, models)
     check_schedules(config, creatures)
     check_webhooks(config)
     require_prices(config, creatures, models)

@@ -1,7 +1,5 @@
 """Loads the creatures that a config names, for life in a chat."""
 
-from dataclasses import replace
-
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
 from kt_engine.loader.load import Loader
@@ -12,13 +10,10 @@ from kt_engine.session.silence import MARKER
 from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.setup import Containment
-from kt_gateway.chat.rooms.presence import presence_of
-from kt_gateway.chat.rooms.tool import RoomActions
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.routing import Router
-from kt_gateway.core.services import Later
 from kt_gateway.schedules.tools import schedule_tools
 
 _CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."
@@ -28,32 +23,27 @@ def router_for(config: Config) -> Router:
     return Router(config.settings.routes, first_creature=next(iter(config.creatures)))
 
 
-def loader_for(config: Config, models: Models, later: Later | None = None) -> Loader:
+def loader_for(config: Config, models: Models) -> Loader:
     settings = config.settings
     hidden = (config.data_dir, config.document.path, config.folder / ".env", saved_file())
     containment = Containment(
         settings.sandbox,
         tuple(path.resolve() for path in hidden),
         settings.web_search,
-        schedule_tools(later or Later()),
+        schedule_tools(settings),
     )
     servers = [Server(server, config.folder) for server in settings.mcp_servers]
     return Loader(models, containment, servers)
 
 
-def load_creatures(config: Config, models: Models, later: Later) -> dict[str, Creature]:
-    loader, creatures = loader_for(config, models, later), {}
-    room_tool = RoomActions(later).as_tool()
+def load_creatures(config: Config, models: Models) -> dict[str, Creature]:
+    loader, creatures = loader_for(config, models), {}
     for name, reference in config.creatures.items():
         with config.document.blamed("creatures", name):
             if "/" in name:
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
         creatures[name] = load_any(loader, file, name, _CHAT_PROMPT)
-        routes = [route for route in router_for(config).routes if name in route.creature]
-        if any(presence_of(creatures[name], route).ambient for route in routes):
-            tools = {**creatures[name].tools, room_tool.name: room_tool}
-            creatures[name] = replace(creatures[name], tools=tools)
         for source in creatures[name].sources:
             if source.deliver_to[1:]:
                 problem = f"`deliver_to`: {source.name} is a module, and can have only one"

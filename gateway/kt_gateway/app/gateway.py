@@ -22,7 +22,7 @@ from kt_gateway.app.reloading import Reloader
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.leases import Lease
-from kt_gateway.core.services import Later, Services
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
@@ -43,7 +43,7 @@ class Gateway:
 
 @dataclass(frozen=True, slots=True)
 class _Parts:
-    later: Later
+    services: Services
     node: Node
     browser: WebAdapter
     files: Mapping[Path, Stamp]
@@ -56,7 +56,7 @@ async def running(
     """Serve for the length of the block. Leaving it lets running turns finish, for a while."""
     async with AsyncExitStack() as stack:
         parts = await _assemble(stack, config, clock or Clock(), store)
-        services, node, http = parts.later.services, parts.node, config.settings.http
+        services, node, http = parts.services, parts.node, config.settings.http
         engine, stopping = services.engine, asyncio.Event()
 
         site = await build_site(services, parts.browser, partial(_not_ready, parts, stopping))
@@ -79,11 +79,11 @@ async def running(
         await delivery.enter_async_context(in_background(callbacks))
         stack.push_async_callback(connections.stop_listening)
 
-        reloader = Reloader(parts.later, connections, parts.files)
+        reloader = Reloader(services, connections, parts.files)
         jobs = in_background(
             take_up_stored_work(services, node.recover),
             services.runs.starter.run(),
-            services.budgets.warn_owners(services.dispatcher.wake),
+            services.budgets.warn_owners(),
             node.leases.whenever_held("(chores)", partial(_run_sole_tasks, services)),
             reloader.watch(),
         )
@@ -98,13 +98,13 @@ async def working(config: Config) -> AsyncIterator[Reloader]:
     """Take a cluster's turns for the length of the block, and do nothing else."""
     async with AsyncExitStack() as stack:
         parts = await _assemble(stack, config, Clock(), None)
-        services = parts.later.services
+        services = parts.services
         stack.push_async_callback(_close_adapters, services)
         await stack.enter_async_context(parts.node.joined(services, serves=False))
         await stack.enter_async_context(
             services.engine.running(config.settings.turns.drain_seconds)
         )
-        reloader = Reloader(parts.later, None, parts.files)
+        reloader = Reloader(services, None, parts.files)
         async with in_background(reloader.watch()):
             yield reloader
 
@@ -112,16 +112,16 @@ async def working(config: Config) -> AsyncIterator[Reloader]:
 async def _assemble(
     stack: AsyncExitStack, config: Config, clock: Clock, store: Store | None
 ) -> _Parts:
-    folder, models, later = DataFolder(config.data_dir), Models(config.models, clock), Later()
+    folder, models = DataFolder(config.data_dir), Models(config.models, clock)
     with noting_files() as files:
-        creatures = check(config, models, later)
+        creatures = check(config, models)
     if not config.settings.cluster:
         stack.enter_context(folder.serving())
     store = store or await stack.enter_async_context(open_store(config, clock))
     node, browser = node_for(config, store), browser_chat(store)
     accounts = await open_accounts(config, creatures, store.database, browser)
-    later.services = build_services(config, store, creatures, models, accounts, runner=node.runner)
-    return _Parts(later, node, browser, {**config.files, **files})
+    services = build_services(config, store, creatures, models, accounts, runner=node.runner)
+    return _Parts(services, node, browser, {**config.files, **files})
 
 
 async def _run_sole_tasks(services: Services, lease: Lease) -> None:
@@ -137,5 +137,5 @@ async def _close_adapters(services: Services) -> None:
 def _not_ready(parts: _Parts, stopping: asyncio.Event) -> str | None:
     if stopping.is_set():
         return "stopping"
-    states = (account.health.state for account in parts.later.services.accounts.values())
+    states = (account.health.state for account in parts.services.accounts.values())
     return parts.node.trouble or ("starting" if "connecting" in states else None)

@@ -19,13 +19,16 @@ from kt_gateway.app.accounts.connection import AccountConnections
 from kt_gateway.app.accounts.opening import open_accounts
 from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.checking import check
+from kt_gateway.app.creatures import router_for
 from kt_gateway.app.wiring import reconfigure
+from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.config.environment import dotenv_kept_on_failure
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
-from kt_gateway.core.services import Later
+from kt_gateway.core.services import Services
+from kt_gateway.db.schedules import ScheduleTable
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +47,12 @@ _NEED_A_RESTART = (
 
 class Reloader:
     def __init__(
-        self, later: Later, connections: AccountConnections | None, files: Mapping[Path, Stamp]
+        self,
+        services: Services,
+        connections: AccountConnections | None,
+        files: Mapping[Path, Stamp],
     ) -> None:
-        self._later = later
-        self._services = later.services
+        self._services = services
         self._connections = connections
         self._files = dict(files)
         self._asked = asyncio.Event()
@@ -109,7 +114,8 @@ class Reloader:
                 raise config.document.error(tuple(key.split(".")), "changing this takes a restart")
         forget_own_code()
         models = Models(config.models, self._services.store.clock)
-        creatures = check(config, models, self._later)
+        accounts = self._services.accounts
+        creatures = with_room_tool(check(config, models), router_for(config), accounts)
         for name in {
             name for own in creatures.values() for kin in own.family() for name in kin.model_names
         }:
@@ -129,7 +135,7 @@ class Reloader:
             changed = self._swap(fresh)
             services.reloaded.set()
             services.reloaded = asyncio.Event()
-            services.schedules_changed.set()
+            ScheduleTable(services.store).changed.set()
             services.runs.starter.recover()
             for name, old in changed.items():
                 if self._connections:

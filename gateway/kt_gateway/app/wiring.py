@@ -11,6 +11,7 @@ from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.app.creatures import router_for
 from kt_gateway.chat.media.fetch import Fetcher
+from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
@@ -50,7 +51,9 @@ def build_services(
     store = hosting.share_of(store)
     budgets = Budgets(config.settings, store, accounts)
     host = hosting.adapt(_host(config, store, accounts, budgets))
-    engine = Engine(store, creatures, models, host, runner)
+    engine = Engine(
+        store, with_room_tool(creatures, router_for(config), accounts), models, host, runner
+    )
     dispatcher = Dispatcher(store, _delivery_rules(config, creatures))
     services = Services(
         config=config,
@@ -62,7 +65,7 @@ def build_services(
         conversations=Conversations(store.database),
         people=People(store),
         side_threads=SideThreads(store.database),
-        runs=Runs(engine, dispatcher, limit, config.settings.timezone),
+        runs=Runs(store, limit, config.settings.timezone),
         targets=Targets(config, store),
         budgets=budgets,
     )

@@ -17,7 +17,6 @@ from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.runs.pools import CALLERS, pool_limit
 from kt_gateway.core.runs.runs import Runs
-from kt_gateway.core.services import Later
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.db.storage import open_store, server_of
@@ -45,7 +44,7 @@ async def serve(config: Config) -> None:
 
 @asynccontextmanager
 async def _client(config: Config) -> AsyncIterator[RunClient]:
-    folder, later = DataFolder(config.data_dir), Later()
+    folder = DataFolder(config.data_dir)
 
     def limit(pool: str) -> int:
         """Schedules and webhooks wait for a gateway. So does all else, once there is one."""
@@ -53,12 +52,10 @@ async def _client(config: Config) -> AsyncIterator[RunClient]:
 
     async with open_store(config) as store:
         models = Models(config.models, store.clock)
-        joined = build_services(
-            config, store, load_creatures(config, models, later), models, accounts={}
-        )
+        joined = build_services(config, store, load_creatures(config, models), models, accounts={})
         engine = joined.engine
-        runs = Runs(engine, joined.dispatcher, limit, config.settings.timezone)
-        services = later.services = replace(joined, runs=runs)
+        runs = Runs(joined.store, limit, config.settings.timezone)
+        services = replace(joined, runs=runs)
         if (server := await server_of(config, store)) or config.settings.cluster:
             log.info("The gateway (%s) runs the turns", server or "a cluster")
             engine.runner = _Elsewhere()

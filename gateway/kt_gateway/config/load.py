@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from kt_adapters import AdapterSettings, AdapterSpec
 from kt_adapters.spec import find_spec, installed_types
+from kt_adapters.web import OPERATOR
 from kt_engine.config.document import Document
 from kt_engine.config.files import Stamp, noting_files, relative
 from kt_engine.config.hints import nearest
@@ -30,6 +31,10 @@ _DEFAULT_CREATURES = {"assistant": "@builtin/assistant"}
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE|SECRET)_?KEY)$")
 
 
+# The limit is named, so that it holds for members although sends are not paced.
+_BROWSER = Policy.model_validate({"owners": OPERATOR, "pacing": False, "rate_limit": "30/minute"})
+
+
 @dataclass(frozen=True, slots=True)
 class AccountConfig:
     spec: AdapterSpec
@@ -43,6 +48,12 @@ class Config:
     settings: Settings
     folder: Path
     """What relative paths start from."""
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        """Of every account, the browser chat included."""
+        return {name: account.policy for name, account in self.accounts.items()} | {WEB: _BROWSER}
+
     data_dir: Path
     models: Mapping[str, ModelSettings]
     creatures: Mapping[str, str]

@@ -31,7 +31,7 @@ from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
 from kt_gateway.config.studio import StudioSettings
 from kt_gateway.config.webhooks import WebhookSettings
-from kt_gateway.config.who import Who
+from kt_gateway.config.who import AccessSubject, Who
 
 WEB = "web"
 """The browser chat's account, which is always there."""
@@ -79,6 +79,14 @@ class Policy(Section):
     @property
     def who_approves(self) -> frozenset[str]:
         return self.owners if self.approvers is None else self.approvers
+
+    def allows(self, subject: AccessSubject, *, paired: bool) -> bool:
+        """Whether someone may talk to the bot there. A member counts as paired."""
+        if subject.matches(self.block):
+            return False
+        by_name_only = subject.private and self.dms == "off"
+        listed = subject.is_named_in if by_name_only else subject.matches
+        return listed(self.allow) or subject.matches(self.owners) or paired
 
     @property
     def rate_per_person(self) -> Rate | None:

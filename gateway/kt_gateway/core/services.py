@@ -1,4 +1,4 @@
-"""The running gateway's parts, as admission and commands reach them."""
+"""The running gateway's parts."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -14,13 +14,18 @@ from kt_gateway.core.routing import Router
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.runs.targets import Targets
 from kt_gateway.db.conversations import Conversations
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
 
 
 @dataclass(slots=True)
 class Services:
-    """A reload changes its fields, so read them when they are needed."""
+    """For entry points: the inbound handler, commands, HTTP handlers and background tasks.
+
+    They pass on only the parts that a function uses. A reload changes its fields, so read them
+    when they are needed.
+    """
 
     config: Config
     model_names: tuple[str, ...]
@@ -35,7 +40,6 @@ class Services:
     runs: Runs
     targets: Targets
     budgets: Budgets
-    schedules_changed: asyncio.Event = field(default_factory=asyncio.Event)
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
 
@@ -47,8 +51,6 @@ class Services:
     def router(self) -> Router:
         return self.dispatcher.rules.router
 
-
-class Later:
-    """The services, for the tools that need them. Creatures are loaded before there are any."""
-
-    services: Services
+    @property
+    def folder(self) -> DataFolder:
+        return DataFolder(self.config.data_dir)

@@ -138,7 +138,7 @@ class Erasures:
                 ),
                 Statement("DELETE FROM schedules WHERE room IS NULL AND errand LIKE ?", [named]),
             ]
-        return [*rows, ScheduleTable(self._database).delete_all_of(erasure.person)]
+        return [*rows, ScheduleTable(self._store).delete_all_of(erasure.person)]
 
 
 def _kept_of_chat(account: str, chat: str) -> list[Statement]:

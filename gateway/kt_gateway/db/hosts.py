@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kt_engine.session.parties import Address
+from kt_engine.store.database import Value
 from kt_engine.store.store import Store
-from kt_engine.store.waits import OpenWait, Waits
+from kt_engine.store.waits import WaitingCall, Waits
 from kt_engine.turn.host import Host
 
 HOST = "gateway"
@@ -37,8 +38,9 @@ class Hosting:
 
 class _OwnWaits(Waits):
     def __init__(self, store: Store, owns: Owns) -> None:
-        super().__init__(store.database, store.clock)
+        super().__init__(store.database, store.clock, store.inbox)
         self._owns = owns
 
-    async def open(self) -> list[OpenWait]:
-        return [wait for wait in await super().open() if self._owns(wait.address)]
+    async def _select(self, condition: str, *values: Value) -> list[WaitingCall]:
+        waits = await super()._select(condition, *values)
+        return [wait for wait in waits if self._owns(wait.address)]

@@ -96,6 +96,10 @@ class People:
         )
         return [Pairing(*row) for row in rows]
 
+    async def is_paired(self, account: str, user: UserId) -> bool:
+        sql = "SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL"
+        return bool(await self._database.query(sql, account, user))
+
     def ask_to_pair(
         self, account: str, user: UserId, name: str, chat: ChatId, code: str
     ) -> list[Statement]:

@@ -7,7 +7,6 @@ from pydantic import TypeAdapter
 
 from kt_engine.models.messages import Usage
 from kt_engine.session.inputs import Message
-from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, PrincipalId, SessionId
 from kt_engine.store.codec import reader_of
 from kt_engine.store.database import Statement
@@ -19,7 +18,6 @@ Status = Literal["queued", "running", "waiting"] | Ending
 
 _MESSAGE = TypeAdapter(Message)
 _read_message = reader_of(_MESSAGE)
-_OUTPUT = TypeAdapter(Output)
 _UNDER_WAY = "status IN ('running', 'waiting')"
 _SELECT = (
     "SELECT number, id, source, session, status, due_at, finished_at, reply, error, tokens, usd"
@@ -147,16 +145,6 @@ class RunTable:
         sql = f"UPDATE runs SET open_turns = 0 WHERE id = ? AND {_UNDER_WAY}"
         return Statement(sql, [run], guard=True)
 
-    def tell_if_idle(self, run: str, output: Output) -> Statement:
-        """A run's own turn says that it was stopped. Its job's or its team's may not."""
-        return Statement(
-            "INSERT INTO outbox (outlet, target, state, body, queued_at)"
-            " SELECT outlet, target, 'pending', ?, ? FROM runs JOIN sessions s ON s.id = session"
-            " WHERE runs.id = ? AND outlet <> '' AND turn_principal IS NULL"
-            " RETURNING outlet, target",
-            [_OUTPUT.dump_json(output).decode(), self._now(), run],
-        )
-
     def withdraw(self, run: str) -> Statement:
         return Statement(
             "UPDATE runs SET status = 'stopped', task = NULL, finished_at = ?"
@@ -167,6 +155,11 @@ class RunTable:
     async def get(self, run: str) -> Run | None:
         rows = await self._database.query(f"{_SELECT} WHERE id = ?", run)
         return Run(*rows[0]) if rows else None
+
+    async def address_of(self, run: str) -> Address | None:
+        """Where its turn answers, if anywhere."""
+        sql = "SELECT outlet, target FROM runs WHERE id = ? AND outlet <> ''"
+        return next((Address(*row) for row in await self._database.query(sql, run)), None)
 
     async def by_key(self, key: str) -> Run | None:
         sql = f"{_SELECT} WHERE key = ? ORDER BY number DESC LIMIT 1"

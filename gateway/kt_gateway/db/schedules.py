@@ -7,7 +7,8 @@ from pydantic import Field, TypeAdapter
 
 from kt_engine.config.timing import Timing
 from kt_engine.session.parties import Principal, PrincipalId
-from kt_engine.store.database import Database, Statement, Value
+from kt_engine.store.database import Statement, Value
+from kt_engine.store.store import Store
 from kt_gateway.db.addresses import Target
 
 _SOURCE = "schedule:"
@@ -52,8 +53,10 @@ def source_of(id: str) -> PrincipalId:
 
 
 class ScheduleTable:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+        self.changed = store.wakeups.tables["schedules"]
+        """Set when a schedule may have become due sooner. The scheduler waits on it."""
 
     def put(self, schedule: Schedule) -> Statement:
         """One that exists takes the creature, timing and due time, and keeps the rest."""
@@ -71,6 +74,7 @@ class ScheduleTable:
                 *(schedule.id, schedule.creature, _TIMING.dump_json(schedule.timing).decode()),
                 *(schedule.next_at, *(from_chat or (None, None, None))),
             ],
+            on_commit=lambda _: self.changed.set(),
         )
 
     def require_at_most(self, limit: int, creator: PrincipalId, added: str) -> Statement:
@@ -93,7 +97,10 @@ class ScheduleTable:
         )
 
     def advance(self, schedule: Schedule, to: float | None) -> Statement:
-        """Of two processes that find it due, one gets through. A finished errand is deleted."""
+        """Of two processes that find it due, one gets through.
+
+        A schedule from a chat is deleted when nothing more is due.
+        """
         unchanged, values = (
             "id = ? AND next_at = ? AND paused = ''",
             [schedule.id, schedule.next_at],
@@ -112,6 +119,7 @@ class ScheduleTable:
             f"UPDATE schedules SET paused = '', next_at = ?, counted_from = {_LAST_RUN}"
             " WHERE id = ? AND paused <> ''",
             [next_at, id],
+            on_commit=lambda _: self.changed.set(),
         )
 
     def delete(self, id: str) -> Statement:

@@ -6,10 +6,11 @@ import time
 from collections.abc import Awaitable, Callable
 
 from kt_engine.errors import StoreError
-from kt_engine.store.search.indexing import backfill
+from kt_engine.store.store import Store
+from kt_engine.util.clock import Clock
 from kt_gateway.core.services import Services
 from kt_gateway.db.erasures import Erasures
-from kt_gateway.maintenance.erasing import finish, take_up_erasures
+from kt_gateway.maintenance.erasing import Eraser
 from kt_gateway.maintenance.leftovers import prune_leftovers
 from kt_gateway.maintenance.retention import apply_retention
 
@@ -22,33 +23,37 @@ _REST = 10  # times as long as a rewrite took, so that no one can hold up all ch
 
 
 async def run_maintenance(services: Services) -> None:
-    await _attempt("Erasing", take_up_erasures(services))
+    store, eraser = services.store, Eraser(services.store, services.folder, services.runs)
+    sweeps = {
+        "Retention": (3600, lambda: apply_retention(store, services.config)),
+        "Pruning": (86400, lambda: prune_leftovers(store, services.settings)),
+    }
+    await _attempt("Erasing", eraser.take_up())
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(_attempt("Indexing older sessions", backfill(services.store)))
-        tasks.create_task(_finish_erasures(services))
-        tasks.create_task(_every(3600, "Retention", apply_retention, services))
-        tasks.create_task(_every(86400, "Pruning", prune_leftovers, services))
+        tasks.create_task(_finish_erasures(store, eraser))
+        for name, (seconds, sweep) in sweeps.items():
+            tasks.create_task(_every(store.clock, seconds, name, sweep))
 
 
-async def _finish_erasures(services: Services) -> None:
+async def _finish_erasures(store: Store, eraser: Eraser) -> None:
     async def look() -> None:
-        if await Erasures(services.store).any_under_way():
+        if await Erasures(store).any_under_way():
             began = time.monotonic()
-            await finish(services)
-            await services.store.clock.sleep(_REST * (time.monotonic() - began))
+            await eraser.finish()
+            await store.clock.sleep(_REST * (time.monotonic() - began))
 
     while True:
         went_well = await _attempt("Erasing", look())
-        await services.store.clock.sleep(_LOOK_SECONDS if went_well else _RETRY_SECONDS)
+        await store.clock.sleep(_LOOK_SECONDS if went_well else _RETRY_SECONDS)
 
 
 async def _every(
-    seconds: float, name: str, sweep: Callable[[Services], Awaitable[None]], services: Services
+    clock: Clock, seconds: float, name: str, sweep: Callable[[], Awaitable[None]]
 ) -> None:
-    await services.store.clock.sleep(_FIRST_SWEEP_SECONDS)
+    await clock.sleep(_FIRST_SWEEP_SECONDS)
     while True:
-        await _attempt(name, sweep(services))
-        await services.store.clock.sleep(seconds)
+        await _attempt(name, sweep())
+        await clock.sleep(seconds)
 
 
 async def _attempt(name: str, work: Awaitable[None]) -> bool:

@@ -5,11 +5,9 @@ A session goes with its forks, its sub-agents and every row that refers to one o
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
@@ -42,9 +40,7 @@ SELECT 1 FROM family JOIN sessions s USING (id) WHERE updated_at >= ? OR {_AT_WO
 """
 
 
-async def stop_sessions(
-    store: Store, sessions: Sequence[SessionId], wake: Callable[[SessionId], None]
-) -> None:
+async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
     """Drop what waits for them, and wait a while for their turns to end and their previews to go.
 
     A turn whose session merely vanished would let its tool run on.
@@ -61,8 +57,6 @@ async def stop_sessions(
             return
         if working:  # again each time, since a turn may have begun a child meanwhile
             await store.database.commit(*(row for id in working for row in _halt(store, id)))
-        for session in working:
-            wake(session)
         await asyncio.sleep(pause := max(_LOOK_SECONDS, waited / 4))
         waited += pause
 
@@ -126,18 +120,7 @@ def is_for_one_call(audience: Audience) -> bool:
 def _halt(store: Store, session: SessionId) -> list[Statement]:
     return [
         Statement("DELETE FROM runs WHERE session = ? AND status = 'queued'", [session]),
-        Statement("DELETE FROM inbox WHERE session = ?", [session]),
-        # A worker that has read a message, and not yet begun its turn, is fenced off.
-        Statement(
-            "UPDATE sessions SET epoch = epoch + 1 WHERE id = ? AND turn_principal IS NULL",
-            [session],
-        ),
-        # A summariser's session, for one, may be gone by now.
-        Statement(
-            "INSERT INTO inbox (session, kind, version, body, accepted_at)"
-            " SELECT id, ?, ?, ?, ? FROM sessions WHERE id = ? AND turn_principal IS NOT NULL",
-            [*INPUTS.encode(Stop(notice="")), store.clock.now(), session],
-        ),
+        *store.inbox.halt(session),
     ]
 
 

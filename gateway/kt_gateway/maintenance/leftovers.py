@@ -3,16 +3,17 @@
 from kt_engine.session.events import ContextChanged
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Statement, Value
-from kt_gateway.core.services import Services
+from kt_engine.store.store import Store
+from kt_gateway.config.schema import Settings
 
 # Far beyond any platform's redelivery, and the month for which a budget's warning has its key.
 _KEPT_SECONDS = 180 * 86400
 _BATCH = 200
 
 
-async def prune_leftovers(services: Services) -> None:
-    database, now = services.store.database, services.store.clock.now()
-    windows = [2 * hook.dedupe_for for hook in services.settings.webhooks.values()]
+async def prune_leftovers(store: Store, settings: Settings) -> None:
+    database, now = store.database, store.clock.now()
+    windows = [2 * hook.dedupe_for for hook in settings.webhooks.values()]
     forgotten = now - max([_KEPT_SECONDS, *windows])
     await _prune(database, "input_keys", ("source", "creature"), "accepted_at < ?", forgotten)
     await _prune(

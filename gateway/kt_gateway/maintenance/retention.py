@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator
 
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Row
-from kt_gateway.core.services import Services
+from kt_engine.store.store import Store
+from kt_gateway.config.load import Config
+from kt_gateway.config.schema import Settings
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.deletion import is_for_one_call, remove, unindex
 from kt_gateway.maintenance.files import remove_older
@@ -38,14 +40,14 @@ AND NOT EXISTS (SELECT 1 FROM run_threads t JOIN session_origins o ON o.account 
 """
 
 
-async def apply_retention(services: Services) -> None:
-    store, kept = services.store, services.settings.retention
-    folder, now, counts = DataFolder(services.config.data_dir), store.clock.now(), {}
+async def apply_retention(store: Store, config: Config) -> None:
+    kept = config.settings.retention
+    folder, now, counts = DataFolder(config.data_dir), store.clock.now(), {}
     if kept.runs:
-        counts["sessions of runs"] = await _sessions(services, now - kept.runs, one_offs=True)
+        counts["sessions of runs"] = await _sessions(store, config, now - kept.runs, one_offs=True)
         await prune_runs(store.database, now - kept.runs)
     if kept.sessions:
-        counts["sessions"] = await _sessions(services, now - kept.sessions, one_offs=False)
+        counts["sessions"] = await _sessions(store, config, now - kept.sessions, one_offs=False)
     if kept.undelivered:
         before = now - kept.undelivered
         counts["undelivered replies"] = await prune_undelivered(store.database, before)
@@ -59,12 +61,12 @@ async def apply_retention(services: Services) -> None:
         log.info("Retention has deleted %s", ", ".join(deleted))
 
 
-async def _sessions(services: Services, before: float, *, one_offs: bool) -> int:
-    store, folder = services.store, DataFolder(services.config.data_dir)
+async def _sessions(store: Store, config: Config, before: float, *, one_offs: bool) -> int:
+    folder = DataFolder(config.data_dir)
     batch: list[SessionId] = []
     events = count = 0
-    async for session, head, kind, audience, source in _old(services, before, one_offs):
-        if one_offs and _may_go_on(services, Audience(kind, audience), source):
+    async for session, head, kind, audience, source in _old(store, before, one_offs):
+        if one_offs and _may_go_on(config.settings, Audience(kind, audience), source):
             continue
         await unindex(store, session, head, before)
         batch.append(session)
@@ -74,19 +76,18 @@ async def _sessions(services: Services, before: float, *, one_offs: bool) -> int
     return count + (await remove(store, folder, batch, before) if batch else 0)
 
 
-async def _old(services: Services, before: float, one_offs: bool) -> AsyncIterator[Row]:
+async def _old(store: Store, before: float, one_offs: bool) -> AsyncIterator[Row]:
     sql, after = _OLD.format(_ONE_RUN if one_offs else ""), ""
-    while page := await services.store.database.scan(sql, after, before, _PAGE):
+    while page := await store.database.scan(sql, after, before, _PAGE):
         for row in page:
             yield row
         after = page[-1][0]
 
 
-def _may_go_on(services: Services, audience: Audience, source: str) -> bool:
+def _may_go_on(settings: Settings, audience: Audience, source: str) -> bool:
     """Whether a later run may come back to the session, which makes it a conversation."""
     kind, _, name = source.partition(":")
     if kind not in ("schedule", "webhook"):
         return not is_for_one_call(audience)
-    settings = services.settings
     declared = settings.schedules.get(name) if kind == "schedule" else settings.webhooks.get(name)
     return bool(declared and declared.session)

@@ -63,7 +63,7 @@ class Declarations:
 
     async def reconcile(self, store: Store, *, starting: bool, serving: bool = False) -> None:
         """Bring the table into line. Only a gateway removes rows. Only its start makes any due."""
-        table, now = ScheduleTable(store.database), store.clock.now()
+        table, now = ScheduleTable(store), store.clock.now()
         stored = {schedule.id: schedule for schedule in await table.from_config()}
         rows: list[Statement] = []
         for id in self:
@@ -109,7 +109,7 @@ def _run_of(creature: Creature, timer: Timer) -> RunSettings:
 
 def _begun(store: Store, schedule: Schedule, grace: float) -> list[Statement]:
     """An old `at` that was left in the file must not go off in a new data folder."""
-    table, timing, now = ScheduleTable(store.database), schedule.timing, store.clock.now()
+    table, timing, now = ScheduleTable(store), schedule.timing, store.clock.now()
     if not isinstance(timing, Once):
         return [table.put(replace(schedule, next_at=next_due(timing, now)))]
     if now - timing.at <= grace:

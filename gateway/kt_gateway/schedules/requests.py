@@ -4,13 +4,11 @@ import json
 from dataclasses import replace
 
 from kt_adapters import Place
-from kt_adapters.web import OPERATOR
 from kt_engine.config.timing import local_time
 from kt_engine.errors import ConflictError
 from kt_engine.session.parties import Address, Audience, Principal
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
-from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
 from kt_gateway.core.routing import Router
 from kt_gateway.core.runs.pools import SCHEDULES
@@ -21,7 +19,6 @@ from kt_gateway.db.hosts import HOST
 from kt_gateway.db.people import People
 from kt_gateway.db.posts import Posts
 from kt_gateway.db.schedules import ChatSchedule, Schedule, source_of
-from kt_gateway.members.roster import Roster
 from kt_gateway.schedules.configured import Declarations
 
 
@@ -72,8 +69,7 @@ class RequestBuilder:
             return [dm_address(address.outlet, standing.user)]
         if notify := self._config.settings.notify:
             return [address_of(to.account, to.place) for to in notify]
-        owners = {name: given.policy.owners for name, given in self._config.accounts.items()}
-        owners[WEB] = frozenset([OPERATOR])
+        owners = {name: policy.owners for name, policy in self._config.policies.items()}
         return [dm_address(name, user) for name, who in owners.items() for user in users_in(who)]
 
     async def _as_declared(self, blank: RunRequest, schedule: Schedule) -> RunRequest:
@@ -98,7 +94,7 @@ class RequestBuilder:
         self, blank: RunRequest, schedule: Schedule, chat_schedule: ChatSchedule
     ) -> RunRequest:
         creator, payer = chat_schedule.creator, None
-        if chat_schedule.target.address.outlet not in (*self._config.accounts, WEB):
+        if chat_schedule.target.address.outlet not in self._config.policies:
             raise CannotRunError("its platform is gone", may_tell=False)
         if creator.kind == "person" and not await self._is_allowed(chat_schedule):
             raise CannotRunError("whoever made it is no longer allowed", may_tell=False)
@@ -121,22 +117,9 @@ class RequestBuilder:
         )
 
     async def _is_allowed(self, chat_schedule: ChatSchedule) -> bool:
-        account, standing = chat_schedule.target.address.outlet, chat_schedule.target.standing
-        if account == WEB:
-            return standing.user == OPERATOR or bool(
-                await Roster(self._store).member(standing.user)
-            )
-        policy = self._config.accounts[account].policy
-        if standing.matches(policy.block):
-            return False
-        by_name_only = standing.private and policy.dms == "off"
-        listed = standing.is_named_in if by_name_only else standing.matches
-        if listed(policy.allow) or standing.matches(policy.owners):
-            return True
-        return any(
-            (pairing.account, pairing.user, pairing.expires_at) == (account, standing.user, None)
-            for pairing in await self._people.pairings()
-        )
+        account, subject = chat_schedule.target.address.outlet, chat_schedule.target.standing
+        paired = await self._people.is_paired(account, subject.user)
+        return self._config.policies[account].allows(subject, paired=paired)
 
     async def _reaches(self, schedule: Schedule, chat_schedule: ChatSchedule) -> bool:
         """By a route, or because it is a thread that a run of that creature opened."""

@@ -74,7 +74,11 @@ class Alarm:
 
 
 async def run_scheduler(services: Services) -> None:
-    scheduler, wakeup, clock = Scheduler(services), services.schedules_changed, services.store.clock
+    scheduler, wakeup, clock = (
+        Scheduler(services),
+        ScheduleTable(services.store).changed,
+        services.store.clock,
+    )
 
     def notice_failure(signal: Signal) -> None:
         ended = signal.event if signal.turn.principal.kind == "schedule" else None
@@ -102,7 +106,7 @@ class Scheduler:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._table = ScheduleTable(services.store.database)
+        self._table = ScheduleTable(services.store)
         self._config: Config | None = None
 
     async def round(self) -> float | None:
@@ -181,8 +185,6 @@ class Scheduler:
             pause = self._table.pause(schedule.id, f"because {why}", guard=True)
             await self._store.database.commit(pause, *rows, *notices)
             log.warning("The schedule %s is paused, because %s", schedule.id, why)
-            for owner in owners:
-                self._services.dispatcher.wake(owner)
 
     def _missed(self, schedule: Schedule, why: str, due: float) -> Statement:
         table = self._services.runs.table

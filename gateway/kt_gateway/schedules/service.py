@@ -8,12 +8,13 @@ from kt_engine.config.timing import Once, next_due
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.session.parties import PrincipalId
-from kt_engine.store.database import GuardError, Statement
+from kt_engine.store.database import GuardError
 from kt_engine.store.store import Store
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
 from kt_gateway.core.runs.accept import RunReceipt, accept
+from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of, describe
 from kt_gateway.db.runs import Run, RunTable
@@ -50,20 +51,22 @@ class Schedules:
     """
 
     def __init__(
-        self, config: Config, store: Store, creatures: Mapping[str, Creature] | None = None
+        self,
+        config: Config,
+        store: Store,
+        creatures: Mapping[str, Creature] | None = None,
+        runs: Runs | None = None,
     ) -> None:
         self._config = config
         self._store = store
-        self._table = ScheduleTable(store.database)
+        self._table = ScheduleTable(store)
         self._declarations = Declarations(config, creatures or {})
-        self._services: Services | None = None
+        self._runs = runs
 
     @classmethod
     def serving(cls, services: Services) -> Self:
-        """For use within the serving process, which is told of each change at once."""
-        schedules = cls(services.config, services.store, services.engine.creatures)
-        schedules._services = services
-        return schedules
+        """For use within the serving process, where a run starts at once."""
+        return cls(services.config, services.store, services.engine.creatures, services.runs)
 
     async def page(self, limit: int = 100, after: str = "") -> list[ScheduleInfo]:
         """In order of id. `after` is the last id of the page before."""
@@ -78,8 +81,8 @@ class Schedules:
         requests = RequestBuilder(self._config, self._store, self._declarations)
         try:
             request = await requests.request(schedule, self._store.clock.now())
-            if self._services:
-                return await self._services.runs.submit(request, idle)
+            if self._runs:
+                return await self._runs.submit(request, idle)
             return await accept(self._store, request, idle, zone=self._config.settings.timezone)
         except CannotRunError as error:
             raise CannotRunError(f"`{id}` cannot run: {error}") from None
@@ -88,7 +91,7 @@ class Schedules:
 
     async def pause(self, id: str) -> ScheduleInfo:
         await self._find(id)
-        await self._commit(self._table.pause(id, "on request"))
+        await self._store.database.commit(self._table.pause(id, "on request"))
         return await self.get(id)
 
     async def resume(self, id: str) -> ScheduleInfo:
@@ -96,13 +99,13 @@ class Schedules:
         schedule = await self._find(id)
         if schedule.paused and not isinstance(schedule.timing, Once):
             schedule = replace(schedule, next_at=next_due(schedule.timing, self._store.clock.now()))
-        await self._commit(self._table.resume(id, schedule.next_at))
+        await self._store.database.commit(self._table.resume(id, schedule.next_at))
         return self._info(replace(schedule, paused=""))
 
     async def delete(self, id: str) -> None:
         if not (await self._find(id)).chat_schedule:
             raise ConflictError(f"`{id}` is in the config. Remove it there, or pause it")
-        await self._commit(self._table.delete(id))
+        await self._store.database.commit(self._table.delete(id))
 
     async def history(self, id: str, limit: int = 20, before: int | None = None) -> list[Run]:
         """The latest first, also of one that is gone. `before` is a run's number."""
@@ -111,21 +114,12 @@ class Schedules:
             await self._find(id)
         return runs
 
-    def delete_all_of(self, person: PrincipalId) -> Statement:
-        """It goes by the table of people, so put it before any statement that deletes them."""
-        return self._table.delete_all_of(person)
-
     async def _find(self, id: str) -> Schedule:
         if schedule := await self._table.get(id := well_formed(id)):
             return schedule
         if id in self._declarations:
             raise NotFoundError(f"`{id}` is new in the config. Restart the gateway to take it up")
         raise NotFoundError(self._declarations.no_such(id))
-
-    async def _commit(self, statement: Statement) -> None:
-        await self._store.database.commit(statement)
-        if self._services:
-            self._services.schedules_changed.set()
 
     def _info(self, schedule: Schedule) -> ScheduleInfo:
         id, chat_schedule = schedule.id, schedule.chat_schedule

@@ -17,10 +17,13 @@ from kt_engine.config.timing import (
 )
 from kt_engine.session.parties import Principal
 from kt_engine.store.database import GuardError
+from kt_engine.store.store import Store
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
-from kt_gateway.core.services import Later, Services
+from kt_gateway.config.schema import Settings
 from kt_gateway.db.addresses import Origin, Target
+from kt_gateway.db.people import People
+from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import ChatSchedule, Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.phrases import parse_when
 from kt_gateway.schedules.viewer import ScheduleViewer, in_words
@@ -42,8 +45,8 @@ _OTHER_WORDS_FOR_WHEN = {
 }
 
 
-def schedule_tools(later: Later) -> dict[str, Tool]:
-    actions = _Actions(later)
+def schedule_tools(settings: Settings) -> dict[str, Tool]:
+    actions = _Actions(settings)
     add = tool(repeatable=True)(actions.add_schedule)
     tools = [
         _Lenient(**{field.name: getattr(add, field.name) for field in fields(add)}),
@@ -66,16 +69,8 @@ class _Lenient(FunctionTool):
 
 
 class _Actions:
-    def __init__(self, later: Later) -> None:
-        self._later = later
-
-    @property
-    def services(self) -> Services:
-        return self._later.services
-
-    @property
-    def _table(self) -> ScheduleTable:
-        return ScheduleTable(self.services.store.database)
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     async def add_schedule(
         self,
@@ -86,32 +81,30 @@ class _Actions:
         timezone: Annotated[str, "Only if the user names one"] = "",
     ) -> str:
         """Schedule a reminder or a task in this chat, once or repeating."""
-        services, id = self.services, context.ticket
-        limits = services.settings.scheduling
+        store, id, limits = context.engine.store, context.ticket, self._settings.scheduling
+        table = ScheduleTable(store)
         if context.sender.kind != "person" and not limits.runs_may_add:
             raise ToolError("Only a person in a chat can have a schedule added.")
         creator, target = await self._asker(context)
         # A crash may have cut this very call off, after it had done its work.
-        if stored := await self._table.get(id):
+        if stored := await table.get(id):
             return _confirmation(stored)
-        if await services.runs.table.history(source_of(id), 1):
+        if await RunTable(store).history(source_of(id), 1):
             return "It was scheduled, and has run already."
         if not 0 < len(text.strip() + prompt.strip()) <= _LONGEST_TASK:
             raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
-        timing, next_at = await self._timing(when, timezone, creator)
+        timing, next_at = await self._timing(store, when, timezone, creator)
         chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
         schedule = Schedule(
             id, context.agent_name.partition("/")[0], timing, next_at, "", chat_schedule
         )
-        within_limit = self._table.require_at_most(limits.max_per_person, creator.id, id)
+        within_limit = table.require_at_most(limits.max_per_person, creator.id, id)
         try:
-            await services.store.database.commit(self._table.put(schedule), within_limit)
+            await store.database.commit(table.put(schedule), within_limit)
         except GuardError:
             raise ToolError(
                 f"Not scheduled: one person may have {limits.max_per_person}. Delete one first."
             ) from None
-        finally:  # also if the turn is stopped during the commit
-            services.schedules_changed.set()
         return _confirmation(schedule)
 
     async def list_schedules(self, context: ToolContext) -> str:
@@ -126,12 +119,12 @@ class _Actions:
             raise ToolError("There is no such schedule here, or no longer. See list_schedules.")
         if not await viewer.may_change(schedule):
             raise ToolError("Only whoever made that schedule can have it deleted.")
-        await self.services.store.database.commit(self._table.delete(schedule.id))
+        await viewer.store.database.commit(ScheduleTable(viewer.store).delete(schedule.id))
         return "Deleted."
 
     async def _viewer(self, context: ToolContext) -> ScheduleViewer:
         asker, _ = await self._asker(context)
-        return ScheduleViewer(self.services, asker.id, context.audience)
+        return ScheduleViewer(context.engine.store, asker.id, context.audience)
 
     async def _asker(self, context: ToolContext) -> tuple[Principal, Target]:
         """The run of a person's schedule acts for them, and any other run for itself."""
@@ -141,11 +134,14 @@ class _Actions:
         target = Target(address, origin.standing, context.audience)
         if origin.run and origin.run.payer:
             asker = Principal("person", origin.run.payer, asker.name, origin.standing.user)
-        return replace(asker, id=await self.services.people.now_known_as(asker.id)), target
+        known_as = await People(context.engine.store).now_known_as(asker.id)
+        return replace(asker, id=known_as), target
 
-    async def _timing(self, when: str, timezone: str, creator: Principal) -> tuple[Timing, float]:
-        settings, now = self.services.settings, self.services.store.clock.now()
-        own = await self.services.people.timezone(creator.id)
+    async def _timing(
+        self, store: Store, when: str, timezone: str, creator: Principal
+    ) -> tuple[Timing, float]:
+        settings, now = self._settings, store.clock.now()
+        own = await People(store).timezone(creator.id)
         try:
             named = find_zone(timezone) if timezone.strip() else None
             zone = zone_name(named, ZoneInfo(own) if own else None, settings.timezone)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from kt_engine.config.timing import Once, local_time
 from kt_engine.session.parties import Audience, PrincipalId
+from kt_engine.store.store import Store
 from kt_gateway.core.notices import literal
-from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import describe
+from kt_gateway.db.people import People
 from kt_gateway.db.schedules import Schedule, ScheduleTable
 
 _LONGEST_GIST = 120
@@ -14,7 +15,7 @@ _LONGEST_GIST = 120
 
 @dataclass(frozen=True, slots=True)
 class ScheduleViewer:
-    services: Services
+    store: Store
     who: PrincipalId
     """As they are known now, after any `/link`."""
     audience: Audience
@@ -23,7 +24,7 @@ class ScheduleViewer:
 
     async def sees(self) -> list[Schedule]:
         """A room sees those made in it. In private, it is one's own from everywhere."""
-        table = ScheduleTable(self.services.store.database)
+        table = ScheduleTable(self.store)
         if self.audience.kind == "room":
             return await table.made_in(self.audience.id)
         own = await table.made_by(self.who)
@@ -43,9 +44,7 @@ class ScheduleViewer:
         """Of those that they see."""
         if self.is_owner or not schedule.chat_schedule:
             return self.is_owner
-        return (
-            await self.services.people.now_known_as(schedule.chat_schedule.creator.id) == self.who
-        )
+        return await People(self.store).now_known_as(schedule.chat_schedule.creator.id) == self.who
 
     def line(self, schedule: Schedule) -> str:
         line = f"{literal(schedule.id)}: {in_words(schedule)}"

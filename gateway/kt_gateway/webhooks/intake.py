@@ -85,8 +85,6 @@ class Intake:
             self._notices.count((hook.name, trouble))
         if batch := [*rows, *(self._store.outbox.post(to, Output(text)) for to in addresses)]:
             await self._store.database.commit(*batch)
-        for address in addresses:
-            self._services.dispatcher.wake(address)
 
 
 def _key(plan: HookPlan) -> str | None:

@@ -22,8 +22,8 @@ async def after(world, days):
     """One whole sweep, that much later."""
     await world.settled()
     world.clock.skip(days * DAY)
-    await apply_retention(world.gateway.services)
-    await prune_leftovers(world.gateway.services)
+    await apply_retention(world.store, world.gateway.services.config)
+    await prune_leftovers(world.store, world.gateway.services.settings)
 
 
 async def openings(world):
@@ -99,7 +99,7 @@ async def test_old_sessions_go_but_none_at_work_or_with_a_live_fork(world, chat,
 
     world.clock.skip(11 * DAY)
     await until(is_gone)  # the gateway's own sweep
-    await apply_retention(world.gateway.services)
+    await apply_retention(world.store, world.gateway.services.config)
     assert await openings(world) == {"forked", "waiting"}
     assert "re forked" in await world.dm(world.ben, "/search forked")
     assert await world.dm(world.cleo, "back") == "re back"

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from kt_adapters import Adapter, Setup
-from kt_adapters.web import OPERATOR
 from kt_engine.creature.creature import Creature
 from kt_engine.store.database import Database
 from kt_gateway.app.creatures import router_for
@@ -37,9 +36,7 @@ async def open_accounts(
         await add(
             name, adapter, given.policy, (given.spec, own, roles, perceives, given.policy.pacing)
         )
-    # Named, the limit on members' messages holds though sends are not paced.
-    rules = {"owners": OPERATOR, "pacing": False, "rate_limit": "30/minute"}
-    await add(WEB, browser, Policy.model_validate(rules))
+    await add(WEB, browser, config.policies[WEB])
     return accounts
 
 

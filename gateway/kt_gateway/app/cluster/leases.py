@@ -57,8 +57,8 @@ class PostgresLeases:
 
     async def whenever_held(self, name: str, duty: Duty) -> None:
         while True:
-            if lease := await self._take(name):
-                await self._hold(lease, duty)
+            if grant := await self._take(name):
+                await self._hold(grant, duty)
             await asyncio.sleep(random.uniform(0.5, 1))
 
     async def _take(self, name: str) -> _Grant | None:
@@ -70,30 +70,30 @@ class PostgresLeases:
                 return _Grant(name, rows[0][0], began + _LASTS - _MARGIN) if rows else None
         return None
 
-    async def _hold(self, lease: _Grant, duty: Duty) -> None:
-        log.info("This node now holds %s", lease.name)
-        self.held.add(lease.name)
-        hold = Lease(Store(_Fenced(self._database, lease), self._store.clock), lease.check)
+    async def _hold(self, grant: _Grant, duty: Duty) -> None:
+        log.info("This node now holds %s", grant.name)
+        self.held.add(grant.name)
+        fenced = Store(_Fenced(self._database, grant), self._store.clock, self._store.wakeups)
         try:
-            async with in_background(duty(hold)) as [task]:
-                while not task.done() and (left := lease.sure_until - time.monotonic()) > 0:
+            async with in_background(duty(Lease(fenced, grant.check))) as [task]:
+                while not task.done() and (left := grant.sure_until - time.monotonic()) > 0:
                     with suppress(TimeoutError, StoreError):
-                        await asyncio.wait_for(self._renew(lease), left)
-                log.warning("This node has lost %s", lease.name)
+                        await asyncio.wait_for(self._renew(grant), left)
+                log.warning("This node has lost %s", grant.name)
         finally:
-            self.held.discard(lease.name)
+            self.held.discard(grant.name)
             release = f"UPDATE leases SET expires_at = 0 WHERE {_OURS}"
             with suppress(TimeoutError, StoreError):
-                given_up = self._database.commit(Statement(release, [lease.name, lease.epoch]))
+                given_up = self._database.commit(Statement(release, [grant.name, grant.epoch]))
                 await asyncio.wait_for(given_up, _MARGIN)
 
-    async def _renew(self, lease: _Grant) -> None:
+    async def _renew(self, grant: _Grant) -> None:
         await asyncio.sleep(_RENEW_EVERY)
         began = time.monotonic()
-        values = (self.last_contact(lease.name), lease.name, lease.epoch)
+        values = (self.last_contact(grant.name), grant.name, grant.epoch)
         sql = f"UPDATE leases SET expires_at = {NOW} + {_LASTS}, last_contact = ? WHERE {_OURS}"
         [rows] = await self._database.commit(Statement(f"{sql} RETURNING epoch", values))
-        lease.sure_until = began + _LASTS - _MARGIN if rows else 0
+        grant.sure_until = began + _LASTS - _MARGIN if rows else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +101,7 @@ class _Fenced:
     """A Database whose commits hold only for as long as a lease's epoch does."""
 
     database: Database
-    lease: _Grant
+    grant: _Grant
 
     @property
     def dialect(self) -> Dialect:
@@ -110,14 +110,14 @@ class _Fenced:
     async def commit(self, *batch: Statement) -> list[list[Row]]:
         # This lock holds up a takeover, which changes the epoch, but no renewal.
         sql = f"SELECT 1 FROM leases WHERE {_OURS} FOR KEY SHARE"
-        fence = Statement(sql, [self.lease.name, self.lease.epoch], guard=True)
+        fence = Statement(sql, [self.grant.name, self.grant.epoch], guard=True)
         try:
             return (await self.database.commit(fence, *batch))[1:]
         except GuardError as error:
             if error.statement is not fence:
                 raise
-            self.lease.sure_until = 0
-            raise LeaseLostError(f"{self.lease.name} has passed to another node") from None
+            self.grant.sure_until = 0
+            raise LeaseLostError(f"{self.grant.name} has passed to another node") from None
 
     async def query(self, sql: str, *values: Value) -> list[Row]:
         return await self.database.query(sql, *values)

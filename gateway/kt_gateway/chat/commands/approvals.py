@@ -3,9 +3,9 @@
 import re
 from datetime import UTC, datetime
 
-from kt_engine.session.inputs import Answer
-from kt_engine.store.waits import OpenWait
-from kt_engine.turn.approval import Verdict
+from kt_engine.errors import ConflictError
+from kt_engine.store.waits import Verdict, WaitingCall, Waits, denial
+from kt_engine.util.text import well_formed
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
@@ -27,8 +27,7 @@ async def deny(inbound: InboundMessage, argument: str, services: Services) -> Pl
     ticket, _, reason = argument.replace("`", "").partition(" ")
     if not re.fullmatch(r"[0-9a-fA-F]{8}", ticket):
         ticket, reason = "", argument
-    verdict = f"they said: {reason}" if reason else Verdict.DENY
-    return await _decide(inbound, ticket.lower(), verdict, services)
+    return await _decide(inbound, ticket.lower(), denial(reason), services)
 
 
 async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: Services) -> Plan:
@@ -43,9 +42,11 @@ async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: 
         found = found or waits
         return inbound.answer(f"Say which: {', '.join(f'`{w.ticket}` {w.action}' for w in found)}")
     if not found:
-        return inbound.answer(_NOT_OPEN if ticket else "Nothing here waits for approval.")
+        return inbound.answer(await _too_late(inbound, ticket, services.store.waits))
     wait, action = found[0], literal(found[0].action or "")
-    if verdict == Verdict.ALWAYS and not wait.grantable:
+    try:
+        rows = services.store.waits.answering(wait, verdict, inbound.sender)
+    except ConflictError:
         return inbound.answer(
             f"{action} has no sandbox here, so it is allowed only once each time."
         )
@@ -55,18 +56,25 @@ async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: 
         Verdict.ALWAYS: f"allowed there for {days:g} days",
     }
     by = literal(inbound.message.author.name)
-    plan = inbound.answer(f"{action} was {outcomes.get(verdict, 'denied')} by {by}.")
-    return _answered(plan, wait, verdict, inbound, services)
+    return inbound.answer(f"{action} was {outcomes.get(verdict, 'denied')} by {by}.", *rows)
+
+
+async def _too_late(inbound: InboundMessage, ticket: str, waits: Waits) -> str:
+    late = await waits.find(well_formed(ticket))
+    if not (late and late.action and late.answer and _reaches(inbound, late)):
+        return _NOT_OPEN if ticket else "Nothing here waits for approval."
+    by = literal(late.answered_by or "")
+    return f"{_NOT_OPEN} {literal(late.action)} was {late.decision} by {by}."
 
 
 async def answer(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     ticket, _, choice = argument.partition(" ")
-    wait = next((w for w in await services.store.waits.open() if w.ticket == ticket), None)
-    if not wait or wait.action or not choice:
+    wait = await services.store.waits.find(well_formed(ticket))
+    if not wait or wait.action or wait.answer or not choice:
         return inbound.answer(_NOT_OPEN)
     if wait.principal != inbound.person:
         return inbound.answer("That question is for someone else.")
-    return _answered(Plan(), wait, choice, inbound, services)
+    return Plan(services.store.waits.answering(wait, choice, inbound.sender))
 
 
 async def grants(inbound: InboundMessage, argument: str, services: Services) -> Plan:
@@ -98,14 +106,6 @@ def _approves(inbound: InboundMessage) -> bool:
     return inbound.subject.matches(inbound.account.policy.who_approves)
 
 
-def _reaches(inbound: InboundMessage, wait: OpenWait) -> bool:
+def _reaches(inbound: InboundMessage, wait: WaitingCall) -> bool:
     """An approver is one account's. Only the operator, in the browser, speaks for them all."""
     return wait.address is None or inbound.account.name in (wait.address.outlet, WEB)
-
-
-def _answered(
-    plan: Plan, wait: OpenWait, text: str, inbound: InboundMessage, services: Services
-) -> Plan:
-    plan.rows.append(services.store.waits.remove(wait.ticket))
-    plan.inputs.append((wait.session, Answer(wait.ticket, text, inbound.sender)))
-    return plan

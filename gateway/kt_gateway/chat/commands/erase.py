@@ -10,7 +10,7 @@ from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.erasures import Erasure, Erasures
-from kt_gateway.maintenance.erasing import clear
+from kt_gateway.maintenance.erasing import Eraser
 
 _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
 
@@ -65,5 +65,4 @@ async def _begin(inbound: InboundMessage, users: list[str], services: Services) 
     if cursor := inbound.message.cursor:
         rows.append(cursors.advance(account, cursor))
     if await store.inbox.accept(inbound.key, *rows):
-        services.dispatcher.wake(erasure.address)
-        await clear(erasure, services)
+        await Eraser(store, services.folder, services.runs).clear(erasure)

@@ -1,9 +1,13 @@
-"""The commands in chat, and who may use which. They skip the queue and never reach a model."""
+"""The commands in chat, and who may use which. They skip a session's queue.
+
+A `Command` holds all of its own policy, and its defaults are the strictest.
+"""
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Literal
 
 from kt_adapters import Incoming
@@ -28,11 +32,20 @@ _SYNTAX = re.compile(r"([/!])([A-Za-z]{2,32})(?:\s+(.*))?", re.DOTALL)
 @dataclass(frozen=True, slots=True)
 class Command:
     description: str
+    """For `/help` and the platforms' menus. With none, only buttons send it."""
     run: Callable[[InboundMessage, str, Services], Awaitable[Plan]]
-    affects: Literal["asker", "session", "place", "gateway"] = "asker"
-    """By default, only owners may do what affects other people."""
+    _: KW_ONLY
     takes: str = ""
     """What may follow it, for the manual."""
+    affects: Literal["asker", "session", "place", "gateway"] = "gateway"
+    """Unless a route says otherwise, only owners may do what affects other people."""
+    admin: Literal["always", "with_argument", "never"] = "always"
+    """When, in the operator's browser, it needs the admin password and is audited."""
+    calls_model: bool = True
+    """If so, only owners may use it where the bot is paused."""
+    in_side_thread: bool = True
+    in_terminal: bool = True
+    """False if it is about other people, or needs a host that stays up."""
 
 
 async def _help(inbound: InboundMessage, argument: str, services: Services) -> Plan:
@@ -42,48 +55,84 @@ async def _help(inbound: InboundMessage, argument: str, services: Services) -> P
     return inbound.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
 
 
+# It touches nothing but the asker's own conversation, and costs nothing.
+_harmless = partial(Command, affects="asker", admin="never", calls_model=False)
+_on_session = partial(_harmless, affects="session")
+_managing = partial(Command, affects="asker", calls_model=False)
+
 COMMANDS = {
-    "help": Command("List the commands", _help),
-    "new": Command("Start a new conversation", sessions.new, "session"),
-    "stop": Command("Stop the work in hand", turns.stop),
-    "btw": Command(
-        "Ask something aside, without disturbing the work", side_threads.btw, takes="QUESTION"
+    "help": _harmless("List the commands", _help),
+    "new": _on_session("Start a new conversation", sessions.new, in_side_thread=False),
+    "stop": _harmless("Stop the work in hand", turns.stop),
+    "btw": _harmless(
+        "Ask something aside, without disturbing the work",
+        side_threads.btw,
+        takes="QUESTION",
+        calls_model=True,
     ),
-    "merge": Command("Pass a side thread's gist on to its conversation", side_threads.merge),
-    "status": Command("Show the model, the work in hand and the tokens used", status.status),
-    "model": Command("Choose this conversation's model", sessions.model, "session", takes="[NAME]"),
-    "compact": Command("Summarise the older part of this conversation", turns.compact, "session"),
-    "undo": Command("Forget the last exchange", turns.undo, "session"),
-    "retry": Command("Answer the last message afresh", turns.retry, "session"),
-    "usage": Command("Show what has been spent, and the budgets", status.usage),
-    "search": Command("Search what was said here before", search.search, takes="WORDS"),
-    "sessions": Command("List earlier conversations", sessions.listing),
-    "resume": Command(
-        "Go back to an earlier conversation", sessions.resume, "session", takes="[ID]"
+    "merge": _harmless(
+        "Pass a side thread's gist on to its conversation", side_threads.merge, calls_model=True
     ),
-    "schedules": Command(
-        "List, pause or delete schedules", schedules.schedules, takes="[pause|resume|delete ID]"
+    "status": _harmless("Show the model, the work in hand and the tokens used", status.status),
+    "model": _on_session(
+        "Choose this conversation's model", sessions.model, takes="[NAME]", in_side_thread=False
     ),
-    "timezone": Command("Show or set your time zone", schedules.timezone, takes="[ZONE|default]"),
-    "pause": Command(
-        "Keep quiet here, until it is turned off", turns.pause, "place", takes="[off]"
+    "compact": _on_session(
+        "Summarise the older part of this conversation", turns.compact, calls_model=True
     ),
-    "approve": Command(
+    "undo": _on_session("Forget the last exchange", turns.undo),
+    "retry": _on_session("Answer the last message afresh", turns.retry, calls_model=True),
+    "usage": _harmless("Show what has been spent, and the budgets", status.usage),
+    "search": _harmless("Search what was said here before", search.search, takes="WORDS"),
+    "sessions": _harmless("List earlier conversations", sessions.listing),
+    "resume": _on_session(
+        "Go back to an earlier conversation", sessions.resume, takes="[ID]", in_side_thread=False
+    ),
+    "schedules": _managing(
+        "List, pause or delete schedules",
+        schedules.schedules,
+        takes="[pause|resume|delete ID]",
+        admin="with_argument",
+        in_terminal=False,
+    ),
+    "timezone": _harmless("Show or set your time zone", schedules.timezone, takes="[ZONE|default]"),
+    "pause": _harmless(
+        "Keep quiet here, until it is turned off",
+        turns.pause,
+        takes="[off]",
+        affects="place",
+        in_terminal=False,
+    ),
+    "approve": _managing(
         "Allow a tool call that is waiting", approvals.approve, takes="[TICKET] [always]"
     ),
-    "deny": Command(
+    "deny": _managing(
         "Refuse a tool call that is waiting", approvals.deny, takes="[TICKET] [REASON]"
     ),
-    "grants": Command(
-        "List or revoke what is always allowed here", approvals.grants, takes="[revoke NAME|all]"
+    "grants": _managing(
+        "List or revoke what is always allowed here",
+        approvals.grants,
+        takes="[revoke NAME|all]",
+        admin="with_argument",
     ),
-    "answer": Command("", approvals.answer),  # only buttons say this
-    "link": Command("Link your accounts on two platforms", people.link, takes="[CODE]"),
-    "erase": Command(
-        "Delete all that I keep of our private conversations", erase.erase, takes="[yes]"
+    "answer": _harmless("", approvals.answer),
+    "link": _managing(
+        "Link your accounts on two platforms", people.link, takes="[CODE]", in_terminal=False
     ),
-    "pair": Command(
-        "Let in someone who has a pairing code", people.pair, "gateway", takes="[CODE]"
+    "erase": _managing(
+        "Delete all that I keep of our private conversations",
+        erase.erase,
+        takes="[yes]",
+        admin="with_argument",
+        in_terminal=False,
+    ),
+    "pair": _managing(
+        "Let in someone who has a pairing code",
+        people.pair,
+        takes="[CODE]",
+        affects="gateway",
+        admin="with_argument",
+        in_terminal=False,
     ),
 }
 MENU = {name: command.description for name, command in COMMANDS.items() if command.description}
@@ -100,6 +149,13 @@ def parse_command(message: Incoming) -> Invocation | None:
         return Invocation("help", "")
     misspelt = for_us and (not message.visible or get_close_matches(name, MENU, cutoff=0.75))
     return Invocation(name, argument) if name in COMMANDS or misspelt else None
+
+
+def needs_admin(text: str) -> bool:
+    if not (match := _SYNTAX.fullmatch(text.strip())) or match[2].lower() not in COMMANDS:
+        return False
+    admin = COMMANDS[match[2].lower()].admin
+    return admin == "always" or (admin == "with_argument" and bool(match[3]))
 
 
 async def run_command(inbound: InboundMessage, invocation: Invocation, services: Services) -> Plan:
@@ -119,7 +175,7 @@ async def _run(inbound: InboundMessage, invocation: Invocation, services: Servic
         return inbound.answer(f"There is no `/{name}`. {nearest(name, MENU)}")
     if not _may_use(inbound, name):
         return inbound.answer(f"You may not use `/{name}` here. Ask one of my owners.")
-    if inbound.side and name in ("new", "resume", "model"):
+    if inbound.side and not COMMANDS[name].in_side_thread:
         return inbound.answer(f"`/{name}` is for the main conversation, and this is a side thread.")
     return await COMMANDS[name].run(inbound, invocation.argument, services)
 

@@ -15,7 +15,7 @@ _MOST_LISTED = 50
 
 
 async def schedules(inbound: InboundMessage, argument: str, services: Services) -> Plan:
-    viewer = ScheduleViewer(services, inbound.person, inbound.audience, inbound.is_owner)
+    viewer = ScheduleViewer(services.store, inbound.person, inbound.audience, inbound.is_owner)
     verb, id = [*argument.split(maxsplit=1), "", ""][:2]
     if verb.lower() in ("", "list"):
         return inbound.answer(await _listing(viewer))
@@ -71,5 +71,5 @@ async def _change(verb: str, schedule: Schedule, services: Services) -> str:
         await manager.pause(schedule.id)
         return f"{name} is paused."
     await manager.resume(schedule.id)
-    resumed = await ScheduleTable(services.store.database).get(schedule.id)
+    resumed = await ScheduleTable(services.store).get(schedule.id)
     return f"{name} is resumed. {in_words(resumed) if resumed else ''}".strip()

@@ -48,7 +48,7 @@ async def btw(inbound: InboundMessage, question: str, services: Services) -> Pla
         return inbound.answer("Write `/btw` and a question. I answer it aside, even while I work.")
     asked = replace(inbound, message=replace(message, text=question), command=None)
     if inbound.side:  # it is aside already
-        return await hand_over(asked, services)
+        return await hand_over(asked, services.store, services.settings)
     if await services.side_threads.at_work(inbound.account.name, message.author.id) >= _AT_ONCE:
         return inbound.answer(
             f"I am on {_AT_ONCE} of your side questions. Ask again when one is done."
@@ -70,7 +70,9 @@ async def btw(inbound: InboundMessage, question: str, services: Services) -> Pla
     ]
     known = replace(inbound.known, session=side.session, bound=False, turn_principal=None, queued=0)
     plan = await hand_over(
-        replace(asked, conversation=conversation, known=known, side=side), services
+        replace(asked, conversation=conversation, known=known, side=side),
+        services.store,
+        services.settings,
     )
     plan.rows[:0] = rows
     return plan

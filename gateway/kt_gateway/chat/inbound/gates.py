@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 from kt_adapters import Place, Rate, Threads, UserId
 from kt_engine.store.inbox import InputKey
+from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.inbound.pairing import offer_pairing
 from kt_gateway.config.schema import Policy
@@ -98,7 +99,7 @@ class Gates:
         if inbound.is_allowed or approver:
             return None
         if subject.private and policy.dms == "pair" and not inbound.message.author.is_bot:
-            return await offer_pairing(inbound, self._services)
+            return await offer_pairing(inbound, self._services.people)
         account, chat, _ = inbound.conversation.place_key
         log.info("%s: ignored user %s in chat:%s, who is not allowed", account, subject.user, chat)
         return Plan()
@@ -123,8 +124,8 @@ class Gates:
             return None
         if not inbound.command:
             return Plan()
-        asks_the_model = inbound.command.name in ("btw", "merge", "retry", "compact")
-        return Plan() if asks_the_model and not inbound.is_owner else None
+        command = COMMANDS.get(inbound.command.name)
+        return Plan() if command and command.calls_model and not inbound.is_owner else None
 
     async def _limit_rate(self, inbound: InboundMessage) -> Plan | None:
         user, at = inbound.subject.user, inbound.message.sent_at

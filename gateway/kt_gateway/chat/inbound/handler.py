@@ -16,6 +16,7 @@ from kt_adapters import (
     RoomEvent,
     Threads,
 )
+from kt_engine.store.database import GuardError
 from kt_engine.util.text import title_of
 from kt_gateway.chat.commands.registry import run_command
 from kt_gateway.chat.inbound.gates import Gates
@@ -86,14 +87,14 @@ class InboundHandler:
         await self._services.dispatcher.end_deliveries(self._account.name, ours, reason)
 
     async def perceive(self, event: RoomEvent) -> None:
-        await note_event(event, self._account, self._services)
+        await note_event(event, self._account, self._store)
 
     async def drain(self) -> None:
         await asyncio.gather(*self._under_way, return_exceptions=True)
         await self._ambience.stop()
 
     async def _shielded(self, work: Coroutine[None, None, None]) -> None:
-        """Were it cancelled between its commit and the wake, no one would answer."""
+        """A message that is half handled, such as an `/erase`, is finished at shutdown too."""
         task = asyncio.create_task(work)
         self._under_way.add(task)
         task.add_done_callback(self._under_way.discard)
@@ -111,12 +112,16 @@ class InboundHandler:
             inbound = await self._lookup.inbound(message, route, place)
             if plan := await self._gates(inbound):
                 return await self._turn_away(inbound, plan)
-            return await self._admit(replace(inbound, message=self._albums.completed(message)))
+            inbound = replace(inbound, message=self._albums.completed(message))
+            try:
+                return await self._admit(inbound)
+            except GuardError:  # what the plan went by has just changed, so it is made again
+                return await self._admit(inbound)
 
     async def _turn_away(self, inbound: InboundMessage, plan: Plan) -> None:
         message = inbound.message
         self._albums.set_aside(inbound)
-        overheard = overhear(inbound, None, self._services)
+        overheard = overhear(inbound, None, self._store)
         plan.rows += overheard
         await self._carry_out(plan, inbound)
         if overheard and inbound.is_allowed and not (message.addressed or message.author.is_bot):
@@ -129,7 +134,7 @@ class InboundHandler:
         else:
             if thread := await self._open_thread(inbound):
                 inbound = await self._lookup.inbound(message, inbound.route, thread, creature)
-            plan = await hand_over(inbound, self._services)
+            plan = await hand_over(inbound, self._store, self._services.settings)
         if side := inbound.side:
             plan.rows += self._services.side_threads.add_message(self._account.name, side, message)
         if not inbound.known.person:
@@ -154,7 +159,6 @@ class InboundHandler:
                 )
                 if rows := plan.statements(self._store):
                     await self._store.database.commit(*rows)
-                    await self._set_off(plan)
 
         await self._shielded(act())
 
@@ -186,15 +190,5 @@ class InboundHandler:
             return await self._ignore(inbound.message)
         if cursor := inbound.message.cursor:
             rows.append(cursors.advance(self._account.name, cursor))
-        if await self._store.inbox.accept(inbound.key, *rows):
-            await self._set_off(plan)
+        await self._store.inbox.accept(inbound.key, *rows)
         return None
-
-    async def _set_off(self, plan: Plan) -> None:
-        for address, _ in plan.posts:
-            self._services.dispatcher.wake(address)
-        for session in dict.fromkeys(session for session, _ in plan.inputs):
-            self._services.engine.runner.wake(session)
-        for root, _ in plan.stops:
-            for working in await self._store.sessions.family_at_work(root):
-                self._services.engine.runner.wake(working.id)

@@ -111,14 +111,7 @@ class InboundMessage:
 
     @property
     def is_allowed(self) -> bool:
-        subject, policy = self.subject, self.account.policy
-        if subject.matches(policy.block):
-            return False
-        by_name_only = subject.private and policy.dms == "off"
-        listed = (
-            subject.is_named_in(policy.allow) if by_name_only else subject.matches(policy.allow)
-        )
-        return listed or self.is_owner or self.known.paired
+        return self.account.policy.allows(self.subject, paired=self.known.paired)
 
     @property
     def owns_session(self) -> bool:

@@ -6,7 +6,6 @@ from kt_adapters import Place
 from kt_engine.session.outputs import Choice, Output
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.notices import literal, owner_addresses
-from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.people import PAIRING_HOURS, Pairing, People, new_code
 
@@ -15,8 +14,8 @@ log = logging.getLogger(__name__)
 _MOST_WAITING = 50  # so that a flood of strangers is no flood for the owners
 
 
-async def offer_pairing(inbound: InboundMessage, services: Services) -> Plan:
-    account, author, people = inbound.account, inbound.message.author, services.people
+async def offer_pairing(inbound: InboundMessage, people: People) -> Plan:
+    account, author = inbound.account, inbound.message.author
     waiting = [p for p in await people.pairings() if p.account == account.name and p.expires_at]
     if len(waiting) >= _MOST_WAITING or any(pairing.user == author.id for pairing in waiting):
         return Plan()

@@ -94,7 +94,7 @@ class AmbientWatcher:
         if not any(ln.session is None or ln.session != known.session for ln in news):
             return Plan()
         session, rows = inbound.session(self._services.store)
-        heading, remembered = await perceive(inbound, session, self._services)
+        heading, remembered = await perceive(inbound, session, self._services.store)
         message = Message(
             _PROMPT,
             Principal("schedule", PrincipalId(f"ambient {name}"), name),

@@ -10,12 +10,13 @@ from kt_adapters import AdapterError, Author, Place, Room, RoomEvent, Surveys, T
 from kt_engine.creature.presence import Awareness
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
 from kt_gateway.chat.inbound.message import InboundMessage
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.wording import CHAIN_HINT
-from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
+from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.room_log import Perceived, RoomLine, RoomLog
 from kt_gateway.db.side_threads import SIDE_TITLE
@@ -29,9 +30,7 @@ _OVERHEARD = (
 )
 
 
-def overhear(
-    inbound: InboundMessage, session: SessionId | None, services: Services
-) -> list[Statement]:
+def overhear(inbound: InboundMessage, session: SessionId | None, store: Store) -> list[Statement]:
     """Keep a message for the creatures that listen. `session` has been given it already."""
     message = inbound.message
     if message.private or inbound.side or inbound.command or not message.visible:
@@ -48,20 +47,22 @@ def overhear(
     kind: Literal["creature", "person"] = "creature" if message.author.is_bot else "person"
     line = RoomLine(kind, _name(message.author), (message.text + files).strip(), session)
     place = inbound.account.moves.ours(message.place)
-    return RoomLog(services.store).add(address_of(inbound.account.name, place), line)
+    return RoomLog(store).add(address_of(inbound.account.name, place), line)
 
 
-async def note_event(event: RoomEvent, account: Account, services: Services) -> None:
+async def note_event(event: RoomEvent, account: Account, store: Store) -> None:
     author, place = event.author, account.moves.ours(event.place)
     if author and (author.id in account.policy.block or _has_blocked_role(author, account)):
         return
-    if CHAIN_HINT in event.detail or await services.conversations.is_paused(account.name, place):
+    if CHAIN_HINT in event.detail or await Conversations(store.database).is_paused(
+        account.name, place
+    ):
         return
     detail = json.dumps(event.detail, ensure_ascii=False)
     if event.kind == "reaction":
-        parts = Parts(services.store.database)
+        parts = Parts(store.database)
         sent = event.message and await parts.sent(account.name, event.place.chat, event.message)
-        if not sent or (sent.session and await _is_fork(sent.session, services)):
+        if not sent or (sent.session and await _is_fork(sent.session, store)):
             return
         place = replace(place, thread=ThreadId(sent.thread) if sent.thread else None)
         text = f"reacted with {detail} to a message from {sent.creature or 'the bot'}"
@@ -69,19 +70,17 @@ async def note_event(event: RoomEvent, account: Account, services: Services) -> 
         texts = {"join": "joined", "topic": f"set the topic to {detail}", "pin": f"pinned {detail}"}
         text = texts[event.kind]
     line = RoomLine("event", _name(author) if author else "Someone", text)
-    await services.store.database.commit(
-        *RoomLog(services.store).add(address_of(account.name, place), line)
-    )
+    await store.database.commit(*RoomLog(store).add(address_of(account.name, place), line))
 
 
 async def perceive(
-    inbound: InboundMessage, session: SessionId, services: Services
+    inbound: InboundMessage, session: SessionId, store: Store
 ) -> tuple[str, list[Statement]]:
     """What the session has not been shown yet, and the row which says that now it has."""
     level = inbound.presence.awareness
     if not level or inbound.message.private or inbound.side:
         return "", []
-    room_log, account = RoomLog(services.store), inbound.account
+    room_log, account = RoomLog(store), inbound.account
     before, place = await room_log.perceived(session), account.moves.ours(inbound.message.place)
     lines = list(await room_log.lines(address_of(account.name, place)))
     if place.thread:  # what happens to a channel concerns its threads too
@@ -120,8 +119,8 @@ def _has_blocked_role(author: Author, account: Account) -> bool:
     return any(f"role:{role}" in account.policy.block for role in author.roles)
 
 
-async def _is_fork(session: SessionId, services: Services) -> bool:
-    return (await services.store.sessions.get(session)).forked_from is not None
+async def _is_fork(session: SessionId, store: Store) -> bool:
+    return (await store.sessions.get(session)).forked_from is not None
 
 
 async def _snapshot(inbound: InboundMessage) -> str:

@@ -15,7 +15,6 @@ from kt_engine.store.store import Store
 from kt_gateway.app.creatures import load_creatures
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
-from kt_gateway.core.services import Later
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.db.schedules import ScheduleTable
@@ -88,7 +87,7 @@ async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
         not declared or (as_stored and isinstance(declared.timing, Every))
     ):
         async with open_store(config) as store:
-            stored = await ScheduleTable(store.database).get(name)
+            stored = await ScheduleTable(store).get(name)
         if stored and (stored.chat_schedule or (declared and declared.timing == stored.timing)):
             return stored.timing
     if not declared:
@@ -105,7 +104,7 @@ async def _schedules(config: Config, store: Store) -> Schedules:
 
 
 def _creatures(config: Config) -> Mapping[str, Creature]:
-    creatures = load_creatures(config, Models(config.models), Later())
+    creatures = load_creatures(config, Models(config.models))
     check_schedules(config, creatures)
     return creatures
 

@@ -84,7 +84,7 @@ async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, stor
     for session in chosen:
         await _require_free(session, served, store)
     if served or any(session.host != HOST for session in chosen):
-        await stop_sessions(store, ids, lambda _: None)  # their host notices our commits
+        await stop_sessions(store, ids)  # their host notices our commits
     await remove(store, folder, ids)
     if thorough:
         await scrub(store.database)

@@ -10,6 +10,7 @@ from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Host
 from kt_gateway.app.wiring import build_services
+from kt_gateway.chat.commands import registry
 from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.cli.terminal.chats import FreeConversations, TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.loading import Loaded
@@ -24,8 +25,7 @@ from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST, Hosting
 from kt_gateway.db.moves import Moves
 
 USER = UserId("local")
-LEFT_OUT = frozenset({"pause", "schedules", "link", "pair", "erase"})
-"""The commands that are about other people, or need a host that stays up."""
+LEFT_OUT = {name for name, command in registry.COMMANDS.items() if not command.in_terminal}
 COMMANDS = {name: text for name, text in MENU.items() if name not in LEFT_OUT} | {"exit": "Leave"}
 
 

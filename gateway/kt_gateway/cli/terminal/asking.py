@@ -1,17 +1,17 @@
 """The calls that wait for the user: which are answered for them, and which they are asked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from kt_engine.session.history import History
-from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Principal
-from kt_engine.store.waits import OpenWait
-from kt_engine.turn.approval import Verdict
+from kt_engine.store.store import Store
+from kt_engine.store.waits import NotWaitingError, Verdict, WaitingCall
 from kt_gateway.cli.terminal.display import AssistantText, DisplayEvent, Notice
+from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
-from kt_gateway.core.services import Services
 
 _NO_ONE = "no one is here to answer"
 _SHORT_ANSWERS = {
@@ -29,15 +29,19 @@ class Attendance:
     """Patterns for the tools that they have allowed beforehand."""
 
 
-class WaitingCalls:
+class PendingQuestions:
     def __init__(
-        self, services: Services, attendance: Attendance, show: Callable[[DisplayEvent], None]
+        self,
+        store: Store,
+        accounts: Mapping[str, Account],
+        attendance: Attendance,
+        show: Callable[[DisplayEvent], None],
     ) -> None:
-        self._services = services
-        self._store = services.store
+        self._store = store
+        self._accounts = accounts
         self._attendance = attendance
         self._show = show
-        self.current: OpenWait | None = None
+        self.current: WaitingCall | None = None
         """What the user has before them. One at a time, so that "y" can mean only one thing."""
 
     def in_full(self, text: str) -> str:
@@ -54,7 +58,7 @@ class WaitingCalls:
         if self.current and self.current.action:
             await self._request(self.current)
 
-    async def _settled(self, wait: OpenWait) -> bool:
+    async def _settled(self, wait: WaitingCall) -> bool:
         if wait.action and any(fnmatchcase(wait.action, p) for p in self._attendance.allowed):
             text: str = Verdict.ONCE
         elif self._attendance.attended:
@@ -66,18 +70,15 @@ class WaitingCalls:
                 self._show(
                     Notice(f"{wait.action} needs approval, and was denied. {hint}.", "warning")
                 )
-        answer = Answer(wait.ticket, text, Principal("person", wait.principal))
-        await self._store.database.commit(
-            self._store.waits.remove(wait.ticket), self._store.inbox.put(wait.session, answer)
-        )
-        self._services.engine.runner.wake(wait.session)
+        with suppress(NotWaitingError):
+            await self._store.waits.answer(wait, text, Principal("person", wait.principal))
         return True
 
-    async def _request(self, wait: OpenWait) -> None:
+    async def _request(self, wait: WaitingCall) -> None:
         turn = History(await self._store.log.recent(wait.session)).turn
         for waiting in turn.steps[-1].waiting.values() if turn else ():
             if turn and waiting.ticket == wait.ticket and waiting.proposal:
-                posts = ask_approval(self._services.accounts, turn, wait.ticket, waiting.proposal)
+                posts = ask_approval(self._accounts, turn, wait.ticket, waiting.proposal)
                 for _, request in posts or ():
                     without_commands = request.text.rpartition("\n\n")[0]
                     self._show(AssistantText(without_commands, "request"))

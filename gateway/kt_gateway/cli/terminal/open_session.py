@@ -15,7 +15,7 @@ from kt_engine.util.background import in_background
 from kt_gateway.chat.commands.registry import parse_command
 from kt_gateway.chat.inbound.handler import InboundHandler
 from kt_gateway.cli.terminal.account import LEFT_OUT, USER, place_in, user_name
-from kt_gateway.cli.terminal.asking import Attendance, WaitingCalls
+from kt_gateway.cli.terminal.asking import Attendance, PendingQuestions
 from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.display import DisplayEvent, Notice, SessionState
 from kt_gateway.cli.terminal.feed import Feed
@@ -59,7 +59,7 @@ class OpenSession:
         self._conversation = Conversation(TERMINAL, Place(chat.id), None, self._creature.name)
         self._reception = InboundHandler(services.accounts[TERMINAL], services, alive=lambda: None)
         self._feed = Feed(services.store, chat, show, wakeup)
-        self._asking = WaitingCalls(services, attendance, show)
+        self._asking = PendingQuestions(services.store, services.accounts, attendance, show)
         self._side: ThreadId | None = None
         self._state: SessionState | None = None
         self._is_stale = True

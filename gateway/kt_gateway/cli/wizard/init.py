@@ -22,7 +22,7 @@ from kt_gateway.cli.wizard.model_step import choose_model
 from kt_gateway.cli.wizard.options import Options, Wizard
 from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.cli.wizard.secrets import HEADER, Secrets, with_values
-from kt_gateway.core.services import Later
+from kt_gateway.config.schema import Settings
 from kt_gateway.schedules.tools import schedule_tools
 
 
@@ -62,7 +62,7 @@ def _require_leave(wizard: Wizard, problem: str) -> None:
 
 def _load(reference: str) -> Creature:
     models = Models({"default": ModelSettings(provider="echo")})
-    loader = Loader(models, Containment(tools=schedule_tools(Later())))
+    loader = Loader(models, Containment(tools=schedule_tools(Settings())))
     return load_any(loader, locate(reference, Path.cwd()))
 
 

@@ -3,14 +3,13 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 
 from kt_engine.errors import StoreError
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import Event, LogEntry, ModelAnswered, TurnFinished
 from kt_engine.session.outputs import Output
-from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Journal, Signal
@@ -82,38 +81,33 @@ class Budgets:
                 self._to_review.add(BudgetKey("total"))
             self._wakeup.set()
 
-    async def warn_owners(self, deliver: Callable[[Address], None]) -> None:
+    async def warn_owners(self) -> None:
         """Until cancelled: once a period for each purse that nears its cap, and once at it."""
         while await self._wakeup.wait():
             self._wakeup.clear()
             budget_keys, self._to_review = list(self._to_review), set()
             try:
                 for first in range(0, len(budget_keys), 100):
-                    await self._review(budget_keys[first : first + 100], deliver)
+                    await self._review(budget_keys[first : first + 100])
             except StoreError as error:
                 log.error("%s", error)
             await self._store.clock.sleep(0.2)  # so that a busy gateway reviews many at a time
 
-    async def _review(
-        self, budget_keys: Sequence[BudgetKey], deliver: Callable[[Address], None]
-    ) -> None:
+    async def _review(self, budget_keys: Sequence[BudgetKey]) -> None:
         today = self.now.date()
         for budget_key, spent in (await self.spending.of(budget_keys, today)).items():
             for cap in self._caps.caps(budget_key.scope):
                 if (used := spent.against(cap)) >= cap.amount * self._caps.warn_at:
-                    for address in await self._warn(budget_key, cap, used, today):
-                        deliver(address)
+                    await self._warn(budget_key, cap, used, today)
 
-    async def _warn(
-        self, budget_key: BudgetKey, cap: Cap, used: float, today: date
-    ) -> list[Address]:
+    async def _warn(self, budget_key: BudgetKey, cap: Cap, used: float, today: date) -> None:
         store, reached = self._store, used >= cap.amount
         since = today if cap.period == "day" else today.replace(day=1)
         key = json.dumps(
             ["budget", budget_key.scope, budget_key.holder, str(cap), str(since), reached]
         )
         if key in self._warned:
-            return []
+            return
         text = (
             f"Budget {'reached' if reached else 'warning'}:"
             f" {literal(await name_of(budget_key, People(store)))} has used {cap.shown(used)}"
@@ -127,7 +121,6 @@ class Budgets:
         self._warned.add(key)
         if is_news:
             log.warning("%s", text)
-        return addresses if is_news else []
 
     async def _should_tell(self, turn: Turn, payer: Payer, budget_key: BudgetKey) -> bool:
         origin, address = payer.origin, turn.address

@@ -31,12 +31,10 @@ class CallbackWorker:
         lease: Lease,
         rules: Callable[[], DeliveryRules],
         address: Address,
-        notify: Callable[[Address], None],
     ) -> None:
-        self._hold = lease
+        self._lease = lease
         self._rules = rules
         self._address = address
-        self._notify = notify
         self._store = lease.store
         self._has_pending = False
         self._closing = asyncio.Event()
@@ -72,7 +70,7 @@ class CallbackWorker:
                 return True
             if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
                 state: GivenUp = "failed" if status == _GONE else "expired"
-                await give_up(self._store, row, state, problem, self._notify)
+                await give_up(self._store, row, state, problem)
                 return True
             if pause == 1:
                 log.warning("A POST to %s must wait: %s", describe(self._address), problem)
@@ -83,7 +81,7 @@ class CallbackWorker:
     async def _post(self, http: aiohttp.ClientSession, row: OutboxRow) -> tuple[int, str]:
         from standardwebhooks import Webhook
 
-        self._hold.check()
+        self._lease.check()
         if not (callback := self._rules().callbacks.get(self._address)):
             return _GONE, "the config no longer has this URL"
         body = row.output.text

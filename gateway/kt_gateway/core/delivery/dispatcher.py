@@ -1,4 +1,4 @@
-"""Gives each address that has work a lane, for as long as it has."""
+"""Gives each address that has work a worker, for as long as it has."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -25,7 +25,7 @@ _LAST_REPLIES_SECONDS = 1.5
 
 @dataclass(slots=True)
 class _OutletWorkers:
-    """The lanes of one outlet for which this process delivers."""
+    """The workers of one outlet for which this process delivers."""
 
     new_worker: Callable[[Address], DeliveryWorker | CallbackWorker]
     outlet: Outlet | None = None
@@ -61,24 +61,25 @@ class _OutletWorkers:
 
 
 class Dispatcher:
+    """Starts a delivery worker for an address when it has work, and passes signals to it."""
+
     def __init__(self, store: Store, rules: DeliveryRules) -> None:
         self.rules = rules
         self.tell_others: Callable[[Address], None] = lambda address: None
-        """Of mail that is another node's to deliver."""
+        """Called when another node holds an address, so that node can deliver to it."""
         self._store = store
+        store.wakeups.address = self._wake
         self._outlets: dict[str, _OutletWorkers] = {}
 
     def delivering(self, account: Account, lease: Lease) -> AbstractAsyncContextManager[None]:
         pacer = Pacer(account.adapter.limits, self._store.clock, enabled=account.policy.pacing)
         outlet = Outlet(account, pacer, lease, lambda: self.rules)
-        workers = _OutletWorkers(lambda address: DeliveryWorker(outlet, address, self.wake), outlet)
+        workers = _OutletWorkers(lambda address: DeliveryWorker(outlet, address), outlet)
         return self._carrying(account.name, workers)
 
     async def call_back(self, lease: Lease) -> None:
         """Deliver to URLs, until cancelled."""
-        workers = _OutletWorkers(
-            lambda to: CallbackWorker(lease, lambda: self.rules, to, self.wake)
-        )
+        workers = _OutletWorkers(lambda to: CallbackWorker(lease, lambda: self.rules, to))
         async with self._carrying(CALLBACKS, workers):
             await asyncio.Event().wait()
 
@@ -86,13 +87,13 @@ class Dispatcher:
         """The engine's subscriber."""
         event, address = signal.event, signal.turn.address
         if isinstance(event, Posted) and not event.replaces_preview:
-            self.wake_local(event.address)
-        elif address and not signal.turn.handoff and address.outlet in self._outlets:
+            return  # its commit has woken delivery already
+        if address and not signal.turn.handoff and address.outlet in self._outlets:
             worker = self._outlets[address.outlet].worker(address)
             assert isinstance(worker, DeliveryWorker)
             worker.follow(signal)
 
-    def wake(self, address: Address) -> None:
+    def _wake(self, address: Address) -> None:
         if not self.wake_local(address):
             self.tell_others(address)
 
@@ -149,4 +150,4 @@ class Dispatcher:
     async def _fail(self, address: Address, reason: str, min_age: float = 0) -> None:
         for row in await self._store.outbox.pending(address):
             if not min_age or row.queued_at + min_age < self._store.clock.now():
-                await give_up(self._store, row, "failed", reason, self.wake)
+                await give_up(self._store, row, "failed", reason)

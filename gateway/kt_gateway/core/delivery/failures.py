@@ -1,7 +1,6 @@
 """Giving up on an output, and telling whoever should know."""
 
 import logging
-from collections.abc import Callable
 from typing import Literal
 
 from kt_adapters import ChatGone, Refused
@@ -28,13 +27,7 @@ class Unconfirmed(Refused):
     """It was sent as often as is fair, and the platform never said whether it arrived."""
 
 
-async def give_up(
-    store: Store,
-    row: OutboxRow,
-    state: GivenUp,
-    cause: str | Refused,
-    notify: Callable[[Address], None],
-) -> None:
+async def give_up(store: Store, row: OutboxRow, state: GivenUp, cause: str | Refused) -> None:
     reason, origin = redact(str(cause)), Origin.from_ref(row.output.ref)
     log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
     rows = [store.outbox.give_up(row.id, state, reason)]
@@ -47,8 +40,6 @@ async def give_up(
         await store.inbox.accept(key, *posts, key_lasts=3600)
         posts = []
     await store.database.commit(*rows, *posts)
-    for address, _ in notices:
-        notify(address)
 
 
 def _notices(

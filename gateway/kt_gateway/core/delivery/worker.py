@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
 from kt_adapters import (
@@ -37,8 +36,7 @@ _ABANDONED_AFTER = 900
 class DeliveryWorker:
     """It exists only while there is something to deliver or a turn at work."""
 
-    def __init__(self, outlet: Outlet, address: Address, notify: Callable[[Address], None]) -> None:
-        self._notify = notify
+    def __init__(self, outlet: Outlet, address: Address) -> None:
         self._outlet = outlet
         self._address = address
         self._adapter = outlet.account.adapter
@@ -110,7 +108,7 @@ class DeliveryWorker:
             if self._clock.now() - row.queued_at > (patience := self._outlet.rules().retry_seconds):
                 hours = patience / 3600
                 reason = f"not delivered within {hours:g} h"
-                await give_up(self._store, row, "expired", reason, self._notify)
+                await give_up(self._store, row, "expired", reason)
                 continue
             place = None
             try:
@@ -120,7 +118,7 @@ class DeliveryWorker:
                     return held
                 await self._deliver(row, place)
             except Refused as error:
-                await give_up(self._store, row, "failed", error, self._notify)
+                await give_up(self._store, row, "failed", error)
             except AdapterError as error:
                 if place and await self._adapt(place, error):
                     self._has_pending = True

@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 
 from kt_engine.session.inputs import Message, Note
@@ -32,9 +33,16 @@ def new_run_id() -> str:
 
 
 async def accept(
-    store: Store, request: RunRequest, *rows: Statement, zone: tzinfo | None
+    store: Store,
+    request: RunRequest,
+    *rows: Statement,
+    zone: tzinfo | None,
+    queued: Callable[[str], None] = lambda pool: None,
 ) -> RunReceipt:
-    """The rows share its commit. A guard among them that fails raises `GuardError`."""
+    """The rows share its commit. A guard among them that fails raises `GuardError`.
+
+    `queued` is called with the pool, once a run that needs a turn has been stored.
+    """
     now, principal = store.clock.now(), request.principal
     session = request.named_session or new_session_id()
     run = _mark(request, session)
@@ -62,7 +70,10 @@ async def accept(
         due_at,
         request.payer,
     )
-    batch += [RunTable(store).add(new), *(store.inbox.put(session, note) for note in notes)]
+    add = RunTable(store).add(new)
+    if task:
+        add = replace(add, on_commit=lambda _: queued(request.pool))
+    batch += [add, *(store.inbox.put(session, note) for note in notes)]
     if key is None:
         await store.database.commit(*batch)
     elif not await store.inbox.accept(InputKey(key, ""), *batch, key_lasts=request.key_lasts):

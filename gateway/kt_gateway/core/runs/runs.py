@@ -6,11 +6,10 @@ from collections.abc import Callable
 from datetime import tzinfo
 from weakref import WeakValueDictionary
 
-from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import TurnFinished, TurnSuspended
 from kt_engine.store.database import Statement
 from kt_engine.store.journal import Signal
-from kt_gateway.core.delivery.dispatcher import Dispatcher
+from kt_engine.store.store import Store
 from kt_gateway.core.runs.accept import RunReceipt, accept
 from kt_gateway.core.runs.record import run_of
 from kt_gateway.core.runs.request import RunRequest
@@ -21,18 +20,12 @@ _POLL_SECONDS = 1.0
 
 
 class Runs:
-    def __init__(
-        self,
-        engine: Engine,
-        dispatcher: Dispatcher,
-        limit: Callable[[str], int],
-        zone: tzinfo | None,
-    ) -> None:
-        self.table = RunTable(engine.store)
-        self.starter = RunStarter(engine, limit, dispatcher.wake)
-        self._engine = engine
-        self._store = engine.store
-        self._dispatcher = dispatcher
+    """Takes requests for runs, and lets callers wait for a run or stop it."""
+
+    def __init__(self, store: Store, limit: Callable[[str], int], zone: tzinfo | None) -> None:
+        self.table = RunTable(store)
+        self.starter = RunStarter(store, limit)
+        self._store = store
         self.zone = zone
         self._endings: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._backlogs: Counter[str] = Counter()
@@ -41,8 +34,7 @@ class Runs:
 
     async def submit(self, request: RunRequest, *rows: Statement) -> RunReceipt:
         """Returns once it is stored, with the rows. A guard among them may raise `GuardError`."""
-        # Were it cancelled between its commit and the wake, the run would be left lying.
-        return await asyncio.shield(self._submit(request, rows))
+        return await accept(self._store, request, *rows, zone=self.zone, queued=self.starter.queued)
 
     async def has_room(self, request: RunRequest, backlog: int) -> bool:
         """Whether fewer than so many of its pool wait to start, or of its texts to be posted.
@@ -85,14 +77,3 @@ class Runs:
             over = isinstance(signal.event, TurnFinished) and not signal.turn.handoff
             if over and (ending := self._endings.get(run.id)):
                 ending.set()
-
-    async def _submit(self, request: RunRequest, rows: tuple[Statement, ...]) -> RunReceipt:
-        receipt = await accept(self._store, request, *rows, zone=self.zone)
-        if receipt.is_new and receipt.session:
-            for target in request.targets if request.text else ():
-                self._dispatcher.wake(target.address)
-            if request.prompt or request.images:
-                self.starter.queued(request.pool)
-            else:
-                self._engine.runner.wake(receipt.session)  # to log what was posted
-        return receipt

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from kt_engine.errors import StoreError
-from kt_engine.runtime.engine import Engine
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Output
-from kt_engine.session.parties import Address
 from kt_engine.store.database import GuardError
+from kt_engine.store.store import Store
 from kt_gateway.core.notices import literal
 from kt_gateway.db.runs import QueuedRun, RunTable
 
@@ -24,13 +23,9 @@ _LOOK_AGAIN_SECONDS = 60  # for a slot that was freed by deleting a session
 
 
 class RunStarter:
-    def __init__(
-        self, engine: Engine, limit: Callable[[str], int], deliver: Callable[[Address], None]
-    ) -> None:
-        self._deliver = deliver
-        self._engine = engine
-        self._store = engine.store
-        self._table = RunTable(engine.store)
+    def __init__(self, store: Store, limit: Callable[[str], int]) -> None:
+        self._store = store
+        self._table = RunTable(store)
         self._limit = limit
         self._wakeup = asyncio.Event()
         self._to_fill: set[str] = set()
@@ -73,24 +68,24 @@ class RunStarter:
         await database.commit(table.withdraw(id))
         if not (run := await table.get(id)) or not run.session:
             return
-        inbox, told = self._store.inbox, Output(f"{literal(run.source)}: {fault}")
+        inbox, notices = self._store.inbox, []
+        # A run's own turn says that it was stopped, but its job or its team does not.
+        if fault and (address := await table.address_of(id)):
+            told = Output(f"{literal(run.source)}: {fault}")
+            notices.append(self._store.outbox.post_unless_mid_turn(address, told, run.session))
         with suppress(GuardError):  # it is over
-            *_, addresses, stopped = await database.commit(
+            await database.commit(
                 table.call_off(id),
                 table.fault(id, fault),
                 table.finish(id, stopped=True),
                 inbox.put(run.session, Stop(run.source, notice=fault)),
-                table.tell_if_idle(id if fault else "", told),
+                *notices,
                 inbox.stop_family(run.session, Stop(run.source, notice="")),
             )
-            for session in {run.session, *(session for (session,) in stopped)}:
-                self._engine.runner.wake(session)
-            for address in addresses:
-                self._deliver(Address(*address))
             self.recover()  # its slot is free
 
     async def _round(self) -> float:
-        """Returns how long nothing need be done, unless the bell rings."""
+        """Returns how long nothing need be done, unless it is woken."""
         now = self._store.clock.now
         if not self._has_begun:
             await self._store.database.commit(self._table.excuse_outage())
@@ -123,4 +118,3 @@ class RunStarter:
         with suppress(GuardError):  # it was withdrawn, or another process was first
             task = self._store.inbox.put(run.session, run.task)
             await self._store.database.commit(self._table.start(run.id, self._limit(pool)), task)
-            self._engine.runner.wake(run.session)

@@ -1,14 +1,12 @@
 """/api/approvals"""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from kt_engine.errors import ConflictError, NotFoundError
-from kt_engine.session.inputs import Answer
-from kt_engine.store.database import GuardError
-from kt_engine.turn.approval import Verdict
+from kt_engine.errors import NotFoundError
+from kt_engine.store.waits import Verdict, denial
 from kt_engine.util.text import Text, redact
 from kt_gateway.db.listings import Listings
 from kt_gateway.db.log_pages import proposal_of
@@ -67,19 +65,10 @@ async def list_approvals(call: ApiCall, query: Paging) -> Page[ApprovalView]:
 
 async def decide_approval(call: ApiCall, ticket: str, body: Decision) -> Decided:
     """Allow a waiting call once or always, or deny it."""
-    store = call.services.store
-    gone = NotFoundError(f"no call waits with ticket {ticket[:100]}. /api/approvals lists them")
-    wait = next((w for w in await store.waits.open() if w.ticket == ticket and w.action), None)
-    if not wait:
-        raise gone
+    waits = call.services.store.waits
+    if not (wait := await waits.find(ticket)) or not wait.action:
+        raise NotFoundError(f"no call waits with ticket {ticket[:100]}. /api/approvals lists them")
     await find_own_session(call, wait.session)
-    if body.verdict is Verdict.ALWAYS and not wait.grantable:
-        raise ConflictError(f"`{wait.action}` has no sandbox here, so allow it `once` each time")
-    text = f"they said: {body.reason}" if body.reason else body.verdict
-    answer = store.inbox.put(wait.session, Answer(ticket, text, call.caller.principal))
-    try:
-        await store.database.commit(replace(store.waits.remove(ticket), guard=True), answer)
-    except GuardError:  # someone else was first
-        raise gone from None
-    call.services.engine.runner.wake(wait.session)
+    text = denial(body.reason) if body.verdict is Verdict.DENY else body.verdict
+    await waits.answer(wait, text, call.caller.principal)
     return Decided(ticket=ticket, session=wait.session, verdict=body.verdict)

@@ -52,7 +52,6 @@ async def retry_output(call: ApiCall, id: str) -> Retried:
     except (ValueError, GuardError):
         text = f"no reply {id[:100]} has failed or expired. /api/outbox lists them"
         raise NotFoundError(text) from None
-    await call.services.dispatcher.recover()
     return Retried(id=row)
 
 

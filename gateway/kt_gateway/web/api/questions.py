@@ -18,7 +18,6 @@ from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.services import Services
-from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api import images
 from kt_gateway.web.server.caller import OPERATOR, Caller
@@ -90,7 +89,7 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"
         raise ApiError(503, "overloaded", text, retry=True)
     audience = (await store.sessions.get(request.session)).audience if request.session else None
-    media = DataFolder(services.config.data_dir).media(audience or request.audience)
+    media = services.folder.media(audience or request.audience)
     # A true repeat is known by the order's key, before this guard is tried.
     guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
     is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS

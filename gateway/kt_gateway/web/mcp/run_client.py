@@ -1,4 +1,4 @@
-"""Where the MCP server's questions go."""
+"""Submits the MCP server's questions as runs, and waits for their results."""
 
 import math
 from dataclasses import dataclass

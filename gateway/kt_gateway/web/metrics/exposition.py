@@ -10,11 +10,13 @@ from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from kt_engine.store.store import Store
+from kt_gateway.core.account import Account
 from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
-from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.backlog import read_backlog
 from kt_gateway.db.hosts import HOST
+from kt_gateway.db.runs import RunTable
 from kt_gateway.web.metrics.meter import BOUNDS, Meter
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,8 +35,8 @@ class _Scrape:
         return self.metrics
 
 
-async def scrape(services: Services, meter: Meter) -> bytes:
-    metrics = [*_counted(meter), *_links(services), *await _queues(services)]
+async def scrape(store: Store, accounts: Mapping[str, Account], meter: Meter) -> bytes:
+    metrics = [*_counted(meter), *_links(accounts), *await _queues(store, accounts)]
     tasks = GaugeMetricFamily("kt_tasks", "Tasks of the event loop.", len(asyncio.all_tasks()))
     return generate_latest(_Scrape([*metrics, tasks, *PROCESS_COLLECTOR.collect()]))
 
@@ -69,24 +71,27 @@ def _counted(meter: Meter) -> Iterator[Metric]:
     )
 
 
-def _links(services: Services) -> Iterator[Metric]:
-    accounts = services.accounts.items()
+def _links(accounts: Mapping[str, Account]) -> Iterator[Metric]:
     yield _with(
         GaugeMetricFamily("kt_link_up", "Whether the link is up.", labels=["account"]),
-        {(name,): account.health.state == "up" for name, account in accounts},
+        {(name,): account.health.state == "up" for name, account in accounts.items()},
     )
     yield _with(
         GaugeMetricFamily(
             "kt_link_last_contact_timestamp_seconds", "When it was last heard.", labels=["account"]
         ),
-        {(name,): account.last_contact for name, account in accounts if account.last_contact},
+        {
+            (name,): account.last_contact
+            for name, account in accounts.items()
+            if account.last_contact
+        },
     )
 
 
-async def _queues(services: Services) -> list[Metric]:
-    backlog = await read_backlog(services.store.database, HOST)
-    pools = {CALLERS: 0, SCHEDULES: 0} | await services.runs.table.backlogs()
-    outlets = product([*services.accounts, CALLBACKS], ("pending", "failed", "expired"))
+async def _queues(store: Store, accounts: Iterable[str]) -> list[Metric]:
+    backlog = await read_backlog(store.database, HOST)
+    pools = {CALLERS: 0, SCHEDULES: 0} | await RunTable(store).backlogs()
+    outlets = product([*accounts, CALLBACKS], ("pending", "failed", "expired"))
     return [
         GaugeMetricFamily("kt_turns_running", "Turns at work.", backlog.running),
         GaugeMetricFamily("kt_turns_waiting", "Turns that are suspended.", backlog.waiting),

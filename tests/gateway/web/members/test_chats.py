@@ -6,6 +6,7 @@ import pytest
 from aiohttp import WSServerHandshakeError
 
 from kt_engine.store.database import Statement
+from kt_gateway.chat.commands.registry import COMMANDS, Command
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
@@ -98,6 +99,19 @@ async def test_a_members_gated_call_waits_for_the_operator_and_their_admin_passw
     await ana.hears("got ")
     [record] = await AuditLog(site.world.store).latest(1)
     assert (record.who, record.action, record.outcome) == ("operator", allow, "passed on")
+
+
+@pytest.mark.parametrize("text", ["/erase yes", "/link", "/link ABCDEFGH yes", "/brandnew"])
+async def test_a_locked_operators_command_changes_nothing_and_is_audited(site, text, monkeypatch):
+    monkeypatch.setitem(COMMANDS, "brandnew", Command("It names no policy", COMMANDS["new"].run))
+    await site.start()
+    await admin_password.change(site.world.store.database, PASSWORD)
+    page = await (await site.operator()).chat()
+    await page.ask("one", "re one")
+    await page.ask(text, "needs the admin password")
+    [record] = await AuditLog(site.world.store).latest(1)
+    assert (record.action, record.outcome) == (text, "refused")
+    await page.ask("/sessions", "one")
 
 
 async def test_the_chat_and_the_api_draw_on_one_budget_which_is_the_members_own(site):

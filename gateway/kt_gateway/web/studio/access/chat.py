@@ -7,14 +7,13 @@ from aiohttp import web
 
 from kt_adapters import ChatId
 from kt_adapters.web import Visitor, WebAdapter, chat_with, creature_of
+from kt_gateway.chat.commands.registry import needs_admin
 from kt_gateway.db.transcript import StoredChatHistory
 from kt_gateway.web.server.caller import CALLER, Caller, for_members, own_affairs
 from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.studio.render import render
 
-_DECIDING = ("approve", "deny")
-_MANAGING = ("grants", "pair", "schedules")  # with no argument, these only list
 _UNROUTED = "no route on `web` gives you a creature. Ask the gateway's operator for one"
 
 
@@ -90,14 +89,8 @@ class ChatPages:
             self._require_open(caller, creature_of(chat))
         except ApiError:
             return "This creature no longer answers you here. Reload the page."
-        if not caller.is_operator or not _administers(text):
+        if not caller.is_operator or not needs_admin(text):
             return None
         outcome = "passed on" if caller.may_change else "refused"
         await self._credentials.audit(request, caller.user, text.strip(), outcome)
         return None if caller.may_change else "That needs the admin password. Press Unlock first."
-
-
-def _administers(text: str) -> bool:
-    command, *arguments = text.lower().split() or [""]
-    name = command[1:] if command.startswith(("/", "!")) else ""
-    return name in _DECIDING or (name in _MANAGING and bool(arguments))

@@ -32,8 +32,6 @@ async def pair(call: ApiCall, code: str) -> web.Response:
     services = call.services
     plan = let_in(await _pairing(call, code), services.people)
     await services.store.database.commit(*plan.statements(services.store))
-    for address, _ in plan.posts:
-        services.dispatcher.wake(address)
     return web.json_response({"paired": True})
 
 

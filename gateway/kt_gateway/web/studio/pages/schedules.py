@@ -21,7 +21,7 @@ async def show_all(call: ApiCall, query: Query) -> PageContent:
 async def show(call: ApiCall, schedule: str, query: Query) -> PageContent:
     found = await get_schedule(call, schedule)
     runs = await list_schedule_runs(call, schedule, query.paging)
-    stored = await ScheduleTable(call.services.store.database).get(schedule)
+    stored = await ScheduleTable(call.services.store).get(schedule)
     ahead = []
     if stored and found.next_at:
         ahead = [found.next_at, *islice(stored.timing.after(found.next_at), _AHEAD - 1)]
