@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from kt_engine.models.model import Completion, Model, ModelRequest, Restart, TextChunk
     from kt_engine.models.settings import ModelSettings
     from kt_engine.session.events import File
-    from kt_engine.teams.graph import ChannelMessage
+    from kt_engine.store.teams import ChannelMessage
     from kt_engine.tools.function import FunctionTool, tool
     from kt_engine.tools.setup import ToolSetup
     from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
@@ -91,7 +91,7 @@ _HOMES = {
     "library.reader": ("SessionReader",),
     "library.results": ("Activity", "TurnEnded", "TurnResult"),
     "session.events": ("File",),
-    "teams.graph": ("ChannelMessage",),
+    "store.teams": ("ChannelMessage",),
     "library.live_team": ("Teammate",),
     "library.team_events": ("EngineEvent", "EventFilter", "EventKind"),
     "library.terrarium": ("Terrarium",),

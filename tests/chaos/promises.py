@@ -5,14 +5,14 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.chaos.events import CANNOT_TELL, GAVE_UP, Sights
 from tests.chaos.records import thoughts
+from tests.chaos.sights import CANNOT_TELL, GAVE_UP, Sights
 
 UNKNOWN = "Outcome unknown"
 CRASHES = 3
 
 
-def stored_first_and_counted_once(records, events):
+def stored_first_and_counted_once(records, sights):
     for number, kill in enumerate(records.kills):
         for name in kill.acknowledged - kill.stored.inputs:
             yield f"{name} was acknowledged, and not stored by kill {number}"
@@ -25,20 +25,20 @@ def stored_first_and_counted_once(records, events):
             yield from (f"the model heard {name} twice" for name in counts if counts[name] > 1)
 
 
-def answered_in_order(records, events):
+def answered_in_order(records, sights):
     conversations, loose = defaultdict(list), defaultdict(list)
     for ask in records.asks.values():
-        answer = events.answers.get(ask.name)
+        answer = sights.answers.get(ask.name)
         if answer and not _belongs(answer, ask, records):
             yield f"{ask.name} was answered in the wrong place: {answer}"
         if ask.source == "chat":
             conversations[ask.chat, ask.place].append(ask)
-        elif ask.name not in events.answers:
+        elif ask.name not in sights.answers:
             loose[ask.chat, ask.place.chat].append(ask)
-    spare = [sight for sight in events.all if GAVE_UP in sight.post.text]
+    spare = [sight for sight in sights.all if GAVE_UP in sight.post.text]
     for asks in conversations.values():
-        yield from _out_of_order(asks, records, events)
-        yield from _without_notice(asks, records, events, spare)
+        yield from _out_of_order(asks, records, sights)
+        yield from _without_notice(asks, records, sights, spare)
     for ask in (ask for asks in loose.values() for ask in asks):
         if not _take_notice(ask, records, spare, -1, float("inf")):
             yield f"{ask.name} ({ask.source}, {ask.chat.type}) got neither an answer nor a notice"
@@ -46,7 +46,7 @@ def answered_in_order(records, events):
         if count < CRASHES:
             yield f"a turn was given up after {count} crashes with no progress"
     for step, (result, ask) in _reminders(records).items():
-        if not any(f"reminder {step} " in s.post.text for s in events.at(ask.chat, ask.place)):
+        if not any(f"reminder {step} " in s.post.text for s in sights.at(ask.chat, ask.place)):
             yield f"the reminder {step} never came, though the model was told {result!r}"
 
 
@@ -61,27 +61,27 @@ def _belongs(sight, ask, records):
     return place == ask.place or ask.source == "aside"
 
 
-def _out_of_order(asks, records, events):
+def _out_of_order(asks, records, sights):
     """A message that steers its sender's turn may overtake other people's."""
     for user in {ask.user for ask in asks} if records.steers else [None]:
-        shown = [a for a in asks if events.answers.get(a.name) and user in (None, a.user)]
+        shown = [a for a in asks if sights.answers.get(a.name) and user in (None, a.user)]
         for first, second in pairwise(shown):
-            if events.answers[first.name].index > events.answers[second.name].index:
+            if sights.answers[first.name].index > sights.answers[second.name].index:
                 yield f"{second.name} was answered before {first.name} on {first.chat.type}"
 
 
-def _without_notice(asks, records, events, spare):
+def _without_notice(asks, records, sights, spare):
     """A notice must stand where the answer would have. Only steering lets inputs share one."""
     openers = {}
     for position, ask in enumerate(asks):
-        if ask.name in events.answers:
+        if ask.name in sights.answers:
             openers.pop(ask.user, None)
             continue
         # One that joins a turn shares its notice, for crashes that may have come before it.
         opener = openers.setdefault(ask.user, ask) if records.steers else ask
         peers = [a if a.user == ask.user or not records.steers else None for a in asks]
         shown = [
-            sight.index if (sight := a and events.answers.get(a.name)) else None for a in peers
+            sight.index if (sight := a and sights.answers.get(a.name)) else None for a in peers
         ]
         after = max((index for index in shown[:position] if index is not None), default=-1)
         before = min((index for index in shown[position:] if index is not None), default=1e9)
@@ -122,7 +122,7 @@ def _reminders(records):
     return found
 
 
-def never_repeated(records, events):
+def never_repeated(records, sights):
     committed = records.at_end.answers.union(*(kill.stored.answers for kill in records.kills))
     settled = {}
     for exchange in records.exchanges:
@@ -155,36 +155,36 @@ def _untrue_results(records):
             yield f"the outcome of {tool} for {step} was called unknown with no cause"
 
 
-def delivered_once(records, events):
-    unmarked = Counter(name for s in events.all if not s.is_marked for name in s.contents)
+def delivered_once(records, sights):
+    unmarked = Counter(name for s in sights.all if not s.is_marked for name in s.contents)
     yield from (f"{name} is shown {n} times, unmarked" for name, n in unmarked.items() if n > 1)
-    for sight in events.all:
+    for sight in sights.all:
         # Slack streams only in threads.
         blind = sight.chat.type == "telegram" or (
             sight.chat.type == "slack" and sight.post.place.thread
         )
         if sight.is_marked and not blind and sight.where not in records.unreadable:
             yield f"{sight} is marked as a possible repeat, though the platform could tell"
-        later = (s for s in events.at(sight.chat, sight.post.place) if s.index > sight.index)
+        later = (s for s in sights.at(sight.chat, sight.post.place) if s.index > sight.index)
         if sight.is_unfinished and not any(other.is_marked for other in later):
             yield f"{sight} is a preview that was left behind"
-    for name, shown in events.paragraphs.items():
+    for name, shown in sights.paragraphs.items():
         if any(shown[a].index > shown[b].index for a, b in pairwise(sorted(shown))):
             yield f"the parts of {name} are out of order"
-    yield from _surplus_notices(records, events)
+    yield from _surplus_notices(records, sights)
 
 
-def _surplus_notices(records, events):
+def _surplus_notices(records, sights):
     """Notices name no input, so they are counted against their causes."""
     committed = [e for e in records.exchanges if e.covers and e.name in records.at_end.answers]
     unanswered = records.asks.keys() - {exchange.covers[-1] for exchange in committed}
     for notice, causes in ((GAVE_UP, unanswered), (CANNOT_TELL, records.cut_off)):
-        count = sum(notice in s.post.text and not s.is_marked for s in events.all)
+        count = sum(notice in s.post.text and not s.is_marked for s in sights.all)
         if count > len(causes):
             yield f"{notice!r} is shown {count} times, unmarked, for {len(causes)} causes"
 
 
-def history_is_valid(records, events):
+def history_is_valid(records, sights):
     for api, model in records.models.items():
         yield from (f"the {api} API refused a request: {why}" for why in model.violations)
     for exchange in records.exchanges:
@@ -198,7 +198,7 @@ def history_is_valid(records, events):
                 yield f"event {position} of session {session} was rewritten"
 
 
-def private_stays_private(records, events):
+def private_stays_private(records, sights):
     def mentioned(text):
         names = map(str.upper, re.findall(r"\b[Qq]\d+\b", text))
         return [records.asks[name] for name in names if name in records.asks]
@@ -237,7 +237,7 @@ PROMISES = {
 
 def breaches(records):
     """By the promise's number. Under 0 is whatever else went wrong."""
-    events = Sights(records)
-    found = {number: sorted({*check(records, events)}) for number, check in PROMISES.items()}
+    sights = Sights(records)
+    found = {number: sorted({*check(records, sights)}) for number, check in PROMISES.items()}
     found[0] = records.mishaps + [f"{c.type}: {why}" for c in records.chats for why in c.violations]
     return {number: lines for number, lines in found.items() if lines}

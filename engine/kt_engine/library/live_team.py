@@ -19,7 +19,8 @@ from kt_engine.session.inputs import Message, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.store.journal import Signal
-from kt_engine.teams.graph import ChannelMessage, Graph
+from kt_engine.store.teams import ChannelMessage
+from kt_engine.teams.graph import Graph
 from kt_engine.teams.relay import for_member, heading, recipients
 from kt_engine.teams.topology import Topology
 
@@ -124,7 +125,7 @@ class LiveTeam:
             graph.session_of(m.name, topology): for_member(said, m, topology) for m in members
         }
         await store.database.commit(
-            graph.keep(channel, message.sender, message.content, ref, 0),
+            store.teams.add_message(graph.home, channel, message, ref, 0),
             *(store.inbox.put(*item) for item in inputs.items()),
         )
         self._announce(EventKind.CHANNEL_MESSAGE, message.sender, message.content, channel)
@@ -214,4 +215,4 @@ class LiveChannel:
         await self.team.send(self.name, said)
 
     async def history(self) -> list[ChannelMessage]:
-        return await self.team.graph.messages(self.name)
+        return await self.team.graph.store.teams.messages(self.team.graph.home, self.name)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
 from kt_engine.config.hints import nearest
@@ -14,17 +13,14 @@ from kt_engine.errors import InvalidRequestError, SessionNotFoundError
 from kt_engine.models.messages import ModelMessage
 from kt_engine.session.history import History
 from kt_engine.session.replay import Logged, PastTurn, readable, turns_in
-from kt_engine.store.offline import SessionInfo, StoredSessions
+from kt_engine.store.listing import SessionInfo
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.hits import Hit
-from kt_engine.store.search.indexing import backfill
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
-from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
-from kt_engine.teams.graph import ChannelMessage
+from kt_engine.store.teams import ChannelMessage
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import well_formed
 
 T = TypeVar("T")
 
@@ -45,10 +41,9 @@ class SessionReader:
         if not (path := Path(store).expanduser()).is_file():
             hint = "Give a session file, or the `gateway.db` in a data folder"
             raise SessionNotFoundError(f"there is no file {path}. {hint}")
-        self._file = self._searched = ReadOnlySqlite(path)
-        self._stored = StoredSessions(self._file.read)
-        self._chosen = None if session is None else self._stored.find(session)
-        self._scratch: TemporaryDirectory[str] | None = None
+        self._store = Store(ReadOnlySqlite(path), Clock())
+        self.sessions(limit=0)  # it raises if the file is no store
+        self._chosen = None if session is None else _run(self._store.listing.find(session))
 
     def __enter__(self) -> Self:
         return self
@@ -57,13 +52,11 @@ class SessionReader:
         self.close()
 
     def close(self) -> None:
-        if self._scratch:
-            self._scratch.cleanup()
-        self._scratch, self._searched = None, self._file
+        """Nothing is held open between reads, so there is nothing to do."""
 
     def sessions(self, creature: str | None = None, limit: int | None = None) -> list[SessionInfo]:
         """All in the store but forks and sub-agents, the last used first."""
-        return self._stored.roots(creature, limit)
+        return _run(self._store.listing.page("used", limit, creature=creature))
 
     @cached_property
     def meta(self) -> SessionInfo:
@@ -74,7 +67,7 @@ class SessionReader:
     @property
     def children(self) -> list[SessionInfo]:
         """Its forks, sub-agents and team members, and theirs, the oldest first."""
-        return self._stored.descendants(self.meta.id)
+        return _run(self._store.listing.descendants(self.meta.id))
 
     @property
     def agents(self) -> list[str]:
@@ -82,35 +75,19 @@ class SessionReader:
 
     def events(self, agent: str | None = None) -> list[Logged]:
         """The session's whole log, or else those of one of its `agents`, one after another."""
-        return [entry for session in self._of(agent) for entry in self._stored.log(session)]
+        return [entry for session in self._of(agent) for entry in self._log(session)]
 
     def turns(self, agent: str | None = None) -> list[PastTurn]:
-        turns = [
-            turn for session in self._of(agent) for turn in turns_in(self._stored.log(session))
-        ]
+        turns = [turn for session in self._of(agent) for turn in turns_in(self._log(session))]
         return [replace(turn, index=index) for index, turn in enumerate(turns)]
 
     def conversation(self, agent: str | None = None) -> list[ModelMessage]:
         """What a model would be shown next: of a child agent, in its latest session."""
-        return History(readable(self._stored.log(self._of(agent)[-1]))).messages
+        return History(readable(self._log(self._of(agent)[-1]))).messages
 
     def channel_messages(self, channel: str) -> list[ChannelMessage]:
         """Of the session's team, the oldest first."""
-        if not self._file.has_table("channel_messages"):
-            return []
-        sql = "SELECT sender, text FROM channel_messages WHERE team = ? AND channel = ? ORDER BY id"
-        rows = self._file.read(sql, self.meta.parent or self.meta.id, well_formed(channel))
-        return [ChannelMessage(*row) for row in rows]
-
-    def index(self) -> None:
-        """`search` calls this. A store from before there was an index is indexed in a copy."""
-        file = self._searched
-        if file.has_table("index_backlog") and not file.read("SELECT 1 FROM index_backlog"):
-            return
-        self._scratch = TemporaryDirectory(prefix="kt-reader-")
-        self._file.copy_to(copy := Path(self._scratch.name, "copy.db"))
-        _run(_bring_up_to_date(copy))
-        self._searched = ReadOnlySqlite(copy)
+        return _run(self._store.teams.messages(self.meta.parent or self.meta.id, channel))
 
     def search(
         self, query: str, *, mode: str = "fts", k: int = 10, agent: str | None = None
@@ -118,18 +95,19 @@ class SessionReader:
         """The best first. A session's own come before its children's."""
         if mode not in ("fts", "auto"):
             raise InvalidRequestError(f"offline, search goes by words: `mode` is fts, not {mode!r}")
-        self.index()
         scopes = [SearchScope(None, creature=agent)]
         if self._chosen:
             scopes = [
                 SearchScope.of_session(s.id) for s in (self._of(agent) if agent else self._family())
             ]
-        store = Store(self._searched, Clock())
 
         async def hits() -> list[Hit]:
-            return [hit for scope in scopes for hit in await search(store, query, scope, k)]
+            return [hit for scope in scopes for hit in await search(self._store, query, scope, k)]
 
         return _run(hits())[:k]
+
+    def _log(self, session: SessionInfo) -> list[Logged]:
+        return _run(self._store.log.browse(session.id))
 
     def _family(self) -> list[SessionInfo]:
         return [self.meta, *self.children]
@@ -145,14 +123,6 @@ class SessionReader:
         if not theirs:
             raise SessionNotFoundError(f"no {agent!r} took part. {nearest(agent, self.agents)}")
         return theirs
-
-
-async def _bring_up_to_date(copy: Path) -> None:
-    store = await Store.open(await Sqlite.open(copy))
-    try:
-        await backfill(store)
-    finally:
-        await store.database.close()
 
 
 def _run(work: Coroutine[None, None, T]) -> T:

@@ -61,11 +61,7 @@ class TeamRuntime:
         self._tell(None)
 
     async def stored(self) -> dict[str, Topology]:
-        rows = await self.engine.store.database.query(
-            "SELECT creature, topology FROM teams JOIN sessions ON id = session WHERE host = ?"
-            " ORDER BY created_at",
-            LIBRARY,
-        )
+        rows = await self.engine.store.teams.of_host(LIBRARY)
         return {name: TOPOLOGY.validate_json(topology) for name, topology in rows}
 
     async def settle(
@@ -95,8 +91,8 @@ class TeamRuntime:
         self.stack.enter_context(self.engine.subscribed(live.follow))
         team.watchers.append(lambda old, new: self._tend_triggers(graph, old, new))
         self._tend_triggers(graph, replace(topology, members={}), topology)
-        for child in await store.sessions.descendants(home):
-            self.engine.runner.wake(child)
+        for child in await store.sessions.unsettled(home):
+            self.engine.runner.wake(child.id)
         return live
 
     async def equip(self, creatures: Iterable[Creature]) -> None:

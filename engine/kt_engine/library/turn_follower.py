@@ -5,7 +5,6 @@ import secrets
 from dataclasses import replace
 
 from kt_engine.library.results import Activity, StreamEvent, TurnResult
-from kt_engine.models.messages import CallId, ToolCall
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import (
     ModelAnswered,
@@ -32,7 +31,6 @@ class TurnFollower:
         self._ended: dict[SessionId, asyncio.Event] = {}
         """For the session, and for each child that has begun work on this turn."""
         self._events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
-        self._calls: dict[CallId, ToolCall] = {}
         self._so_far = TurnResult("ok")
 
     def notice(self, signal: Signal) -> None:
@@ -62,15 +60,13 @@ class TurnFollower:
             case ModelAnswered(withheld=True):
                 self._so_far = replace(so_far, usage=so_far.usage + event.usage)
             case ModelAnswered(message=message):
-                self._calls = {call.id: call for call in message.calls}
                 text = f"{so_far.text}\n\n{message.text}".strip()
                 usage = so_far.usage + event.usage
                 self._so_far = replace(so_far, text=text, answer=message.text, usage=usage)
             case ToolStarted():
                 self._note(Activity("tool_start", event.name))
             case ToolFinished():
-                arguments = self._calls[event.call].arguments if event.call in self._calls else ""
-                use = ToolUse(event.name, arguments, event.outcome, event.text)
+                use = ToolUse.of(event, signal.turn.calls)
                 self._so_far = replace(so_far, tool_calls=(*so_far.tool_calls, use))
                 ok = event.outcome is Outcome.OK
                 self._note(Activity("tool_done" if ok else "tool_error", event.name))

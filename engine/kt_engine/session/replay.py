@@ -1,10 +1,10 @@
 """A log as people read it, turn by turn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
-from kt_engine.models.messages import CallId, Usage
+from kt_engine.models.messages import CallId, ToolCall, Usage
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry, Outcome
 from kt_engine.session.history import in_effect
@@ -16,6 +16,15 @@ class ToolUse:
     arguments: str
     outcome: Outcome
     output: str
+
+    @classmethod
+    def of(cls, result: events.ToolFinished, calls: Sequence[ToolCall]) -> Self:
+        return cls(result.name, arguments_of(result.call, calls), result.outcome, result.text)
+
+
+def arguments_of(id: CallId, calls: Sequence[ToolCall]) -> str:
+    """Of the latest call with that id, since a later step may use it again."""
+    return next((call.arguments for call in reversed(calls) if call.id == id), "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,19 +61,19 @@ def readable(log: Iterable[Logged]) -> list[LogEntry]:
 def turns_in(log: Iterable[Logged]) -> list[PastTurn]:
     """Those that were not undone, whether or not they have been summarised."""
     turns: list[PastTurn] = []
-    arguments: dict[CallId, str] = {}
+    calls: Sequence[ToolCall] = ()
     for entry in in_effect(readable(log)):
         if isinstance(event := entry.event, events.TurnStarted):
             who = event.principal
             turns.append(PastTurn(len(turns), entry.at, who.kind, who.name))
         elif turns:
             if isinstance(event, events.ModelAnswered):
-                arguments = {call.id: call.arguments for call in event.message.calls}
-            turns[-1] = _after(turns[-1], event, arguments)
+                calls = event.message.calls
+            turns[-1] = _after(turns[-1], event, calls)
     return turns
 
 
-def _after(turn: PastTurn, event: events.Event, arguments: dict[CallId, str]) -> PastTurn:
+def _after(turn: PastTurn, event: events.Event, calls: Sequence[ToolCall]) -> PastTurn:
     match event:
         case events.MessageHeard(message=message):
             return replace(turn, user_text=_joined(turn.user_text, message.text))
@@ -72,8 +81,7 @@ def _after(turn: PastTurn, event: events.Event, arguments: dict[CallId, str]) ->
             text = _joined(turn.assistant_text, "" if event.withheld else event.message.text)
             return replace(turn, assistant_text=text, usage=turn.usage + event.usage)
         case events.ToolFinished():
-            use = ToolUse(event.name, arguments.get(event.call, ""), event.outcome, event.text)
-            return replace(turn, tool_calls=(*turn.tool_calls, use))
+            return replace(turn, tool_calls=(*turn.tool_calls, ToolUse.of(event, calls)))
         case events.TurnFinished():
             text = _joined(turn.assistant_text, event.partial)
             return replace(turn, assistant_text=text, status=event.status)

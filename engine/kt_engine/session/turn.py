@@ -68,6 +68,10 @@ class Turn:
         return self.steps[-1].open_calls if self.steps else []
 
     @property
+    def calls(self) -> list[ToolCall]:
+        return [call for step in self.steps for call in step.message.calls]
+
+    @property
     def hops(self) -> int:
         return min((message.hops for message in self.heard), default=0)
 

@@ -8,6 +8,9 @@ from pydantic_core import CoreConfig, SchemaValidator
 
 from kt_engine.errors import StoreError
 from kt_engine.session import events, inputs
+from kt_engine.session.events import LogEntry
+from kt_engine.session.replay import Logged, Unreadable
+from kt_engine.store.database import Row
 
 T = TypeVar("T")
 
@@ -74,3 +77,12 @@ EVENTS = Codec[events.Event](
         "relayed": events.Relayed,
     }
 )
+
+
+def logged(row: Row) -> Logged:
+    """For reading only, where one bad event must not hide the rest."""
+    position, at, kind, version, body = row
+    try:
+        return LogEntry(position, at, EVENTS.decode(kind, version, body))
+    except StoreError:
+        return Unreadable(position, at, kind, body)

@@ -47,6 +47,10 @@ class Grants:
     def revoke(self, permit: Permit) -> Statement:
         return Statement(f"DELETE FROM grants WHERE {_THAT_ONE}", permit.key)
 
+    def erase(self, audience: Audience) -> Statement:
+        sql = "DELETE FROM grants WHERE audience_kind = ? AND audience_id = ?"
+        return Statement(sql, [audience.kind, audience.id])
+
     async def holds(self, permit: Permit) -> bool:
         sql = f"SELECT 1 FROM grants WHERE {_THAT_ONE} AND expires_at > ?"
         return bool(await self._database.query(sql, *permit.key, self._clock.now()))

@@ -7,10 +7,11 @@ from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
-from kt_engine.store.sessions import AT_WORK, FAMILY
+from kt_engine.store.sessions import AT_WORK, family
 from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
+KEY_IS_USED = "EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?)"
 PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
 
 
@@ -48,7 +49,9 @@ class Inbox:
 
     def stop_family(self, session: SessionId, stop: Stop) -> Statement:
         """For all that work for a session as this is committed, so that no hand-off slips by."""
-        return self._stop_where(f"id IN ({FAMILY}) AND {AT_WORK}", session, stop)
+        return self._stop_where(
+            f"id IN ({family()} SELECT id FROM family) AND {AT_WORK}", session, stop
+        )
 
     def halt(self, session: SessionId) -> list[Statement]:
         """Drop all that waits for a session that is to be deleted, and stop its turn."""
@@ -73,15 +76,19 @@ class Inbox:
             lock="hand-offs",
         )
 
-    async def accept(self, key: InputKey, *rows: Statement, key_lasts: float | None = None) -> bool:
-        """Commit the rows, unless the key has been seen before. Returns whether it was new."""
+    def first_use(self, key: InputKey, key_lasts: float | None = None) -> Statement:
+        """A guard that fails if the key has been used, or used within so many seconds."""
         now = self._clock.now()
-        first_time = Statement(
+        return Statement(
             "INSERT INTO input_keys VALUES (?, ?, ?) ON CONFLICT (source, creature)"
             " DO UPDATE SET accepted_at = excluded.accepted_at WHERE input_keys.accepted_at < ?",
             [key.source, key.creature, now, 0 if key_lasts is None else now - key_lasts],
             guard=True,
         )
+
+    async def accept(self, key: InputKey, *rows: Statement, key_lasts: float | None = None) -> bool:
+        """Commit the rows, unless the key has been seen before. Returns whether it was new."""
+        first_time = self.first_use(key, key_lasts)
         try:
             await self._database.commit(first_time, *rows)
         except GuardError as error:

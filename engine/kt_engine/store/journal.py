@@ -12,6 +12,7 @@ from kt_engine.session.history import History
 from kt_engine.session.inputs import Input
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import Address, SessionId
+from kt_engine.session.streamed import StreamedText
 from kt_engine.session.turn import Turn
 from kt_engine.store.database import Statement
 from kt_engine.store.inbox import Pending
@@ -71,8 +72,7 @@ class Journal:
         self.session = claim.session
         self.history = History(claim.entries)
         self._inbox = {pending.id: pending for pending in claim.inbox}
-        self.partial: list[str] = []
-        """The pieces of the answer being written."""
+        self.partial = StreamedText()
         self.unreported = Usage()
         """What calls that broke off have cost, since the last that did not."""
         self._publish = publish
@@ -183,9 +183,6 @@ class Journal:
         return inbox
 
     def show(self, delta: TextChunk | Restart) -> None:
-        if isinstance(delta, TextChunk):
-            self.partial.append(delta.text)
-        else:
-            self.partial.clear()
+        self.partial.follow(delta)
         if not self.turn.muted:
             self._publish(Signal(self.session.id, self.turn, self._head, delta))

@@ -8,33 +8,55 @@ from pydantic import TypeAdapter
 
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
-from kt_engine.session.events import LogEntry
+from kt_engine.session.events import Event, LogEntry, Proposal, ToolWaiting
 from kt_engine.session.parties import SessionId
+from kt_engine.session.replay import Logged
 from kt_engine.session.turn import Turn
-from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, GuardError, Row, Statement
+from kt_engine.store.codec import EVENTS, logged
+from kt_engine.store.database import Database, GuardError, Row, Statement, Value
 from kt_engine.store.inbox import PENDING, Pending
 from kt_engine.store.sessions import COLUMNS, Session
 from kt_engine.util.threads import MANY_RECORDS, computed
 
 _CONTEXT = TypeAdapter(Context)
 
-# A fork's log is its own events after those of each ancestor, up to where the line branched off.
+NO_END = 2**62
+
+# A fork's log is its own events after those of each ancestor, up to where it branched off.
 _ENTRIES = """
-WITH RECURSIVE line (id, parent, fork_position, last) AS (
-    SELECT id, parent, fork_position, head FROM sessions WHERE id = ?
+WITH RECURSIVE line (id, parent, fork_position, first, last) AS (
+    SELECT id, parent, fork_position, COALESCE(?, floor_position), CAST(? AS BIGINT)
+    FROM sessions WHERE id = ?
     UNION ALL
-    SELECT up.id, up.parent, up.fork_position, line.fork_position
-    FROM line JOIN sessions up ON up.id = line.parent WHERE line.fork_position IS NOT NULL
+    SELECT up.id, up.parent, up.fork_position, first,
+        CASE WHEN line.fork_position < last THEN line.fork_position ELSE last END
+    FROM line JOIN sessions up ON up.id = line.parent WHERE line.fork_position >= first
 )
 SELECT position, at, kind, version, body
-FROM line JOIN events ON events.session = line.id AND position <= line.last
+FROM line JOIN events ON events.session = line.id AND position BETWEEN first AND last
+ORDER BY position
 """
-_WHOLE = f"{_ENTRIES} ORDER BY position"
-_RECENT = (
-    f"{_ENTRIES} AND position >= (SELECT floor_position FROM sessions WHERE id = ?)"
-    " ORDER BY position"
+EVENT_TIME = "(SELECT at FROM events WHERE session = ? AND position = ?)"
+HAD_A_PERSONS_TURN = """EXISTS (SELECT 1 FROM events WHERE session = sessions.id
+    AND kind = 'turn_started' AND body LIKE '{"principal":{"kind":"person"%')"""
+
+# Events have no index by time, so only the newest are looked through.
+_LAST_ENDS = """
+SELECT kind, version, body FROM events
+WHERE id > (SELECT MAX(id) FROM events) - 2000 AND kind = 'turn_finished' AND at > ?
+AND (SELECT host FROM sessions WHERE sessions.id = session) = ? ORDER BY id DESC LIMIT 20
+"""
+_OPEN_TURNS = """
+SELECT sessions.id, kind, version, body
+FROM sessions JOIN events ON session = sessions.id AND position >= (
+    SELECT began.position FROM events began
+    WHERE began.session = sessions.id AND began.kind = 'turn_started'
+    ORDER BY began.position DESC LIMIT 1
 )
+WHERE host = ? AND turn_principal IS NOT NULL
+AND kind IN ('turn_started', 'tool_started', 'tool_waiting', 'wait_ended', 'tool_finished')
+ORDER BY sessions.id, position
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,22 +84,76 @@ class StoredContext:
 
 
 class Log:
+    """Reads a log through its forks, and appends to it for whoever holds the claim."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def read(self, session: SessionId) -> list[LogEntry]:
-        return await _entries(await self._database.query(_WHOLE, session))
+    async def read(
+        self, session: SessionId, first: int | None = 1, last: int = NO_END
+    ) -> list[LogEntry]:
+        """Positions count from 1, with no gaps."""
+        return await _entries(await self._database.query(_ENTRIES, first, last, session))
 
     async def recent(self, session: SessionId) -> list[LogEntry]:
         """All that the last compaction left, which is all that the next turn needs."""
-        return await _entries(await self._database.query(_RECENT, session, session))
+        return await self.read(session, first=None)
+
+    async def browse(self, session: SessionId, first: int = 1, last: int = NO_END) -> list[Logged]:
+        """For people to read: it holds up no turn, and one bad event does not hide the rest."""
+        rows = await self._database.scan(_ENTRIES, first, last, session)
+        return await computed(lambda: [*map(logged, rows)], is_large=len(rows) > MANY_RECORDS)
+
+    async def position_before(self, session: SessionId, at: float) -> int:
+        """Where the log stood at a time. It is read from its end, so a recent time is quick."""
+        entry = await self._last(session, "at < ?", at)
+        return entry.position if entry else 0
+
+    async def last_heard(self, session: SessionId) -> int | None:
+        entry = await self._last(session, "kind = ?", "message_heard")
+        return entry.position if entry else None
+
+    async def proposal(self, session: SessionId, ticket: str) -> Proposal | None:
+        condition = "kind = 'tool_waiting' AND body LIKE ?"
+        match await self._last(session, condition, f'%"ticket":"{ticket}"%'):
+            case LogEntry(event=ToolWaiting(proposal=proposal)):
+                return proposal
+        return None
+
+    async def turn_starts(self, session: SessionId, first: int, last: int) -> list[int]:
+        rows = await self._database.query(
+            "SELECT position FROM events"
+            " WHERE session = ? AND position BETWEEN ? AND ? AND kind = 'turn_started'",
+            *(session, first, last),
+        )
+        return [position for (position,) in rows]
+
+    async def undone(self, session: SessionId, first: int, last: int) -> list[range]:
+        """The stretches that a rewind has set aside, and that reach into this one."""
+        rows = await self._database.query(
+            "SELECT first_position, last_position FROM stretches WHERE session = ?"
+            " AND fate = 'undone' AND last_position >= ? AND first_position <= ?",
+            *(session, first, last),
+        )
+        return [range(*row) for row in rows]
+
+    async def last_ends(self, host: str, since: float) -> list[Event]:
+        """How the host's latest few turns ended."""
+        return [EVENTS.decode(*row) for row in await self._database.scan(_LAST_ENDS, since, host)]
+
+    async def open_turns(self, host: str) -> list[tuple[SessionId, Event]]:
+        """The start and the tool events of each turn that has not finished."""
+        return [
+            (row[0], EVENTS.decode(*row[1:]))
+            for row in await self._database.scan(_OPEN_TURNS, host)
+        ]
 
     async def claim(self, session: SessionId) -> Claim:
         found, entries, inbox = await self._database.commit(
             Statement(
                 f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}", [session]
             ),
-            Statement(_RECENT, [session, session]),
+            Statement(_ENTRIES, [None, NO_END, session]),
             Statement(PENDING, [session]),
         )
         if not found:
@@ -138,6 +214,14 @@ class Log:
     async def context(self, hash: str) -> Context:
         [(body,)] = await self._database.query("SELECT body FROM contexts WHERE hash = ?", hash)
         return _CONTEXT.validate_json(body)
+
+    async def _last(self, session: SessionId, condition: str, value: Value) -> Logged | None:
+        rows = await self._database.query(
+            "SELECT position, at, kind, version, body FROM events"
+            f" WHERE session = ? AND {condition} ORDER BY position DESC LIMIT 1",
+            *(session, value),
+        )
+        return logged(rows[0]) if rows else None
 
 
 async def _entries(rows: list[Row]) -> list[LogEntry]:

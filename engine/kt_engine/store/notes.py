@@ -3,8 +3,8 @@
 import secrets
 from dataclasses import dataclass
 
-from kt_engine.session.parties import Audience
-from kt_engine.store.database import Statement
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.database import Database, Statement
 from kt_engine.store.search.scope import of_audiences
 from kt_engine.store.store import Store
 
@@ -95,3 +95,25 @@ class Notes:
                 [*news, *olds],
             ),
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class Scratchpad:
+    """Working notes that last only as long as their session."""
+
+    _database: Database
+    _session: SessionId
+
+    async def read(self) -> dict[str, str]:
+        sql = "SELECT key, value FROM scratchpad WHERE session = ? ORDER BY key"
+        return dict(await self._database.query(sql, self._session))
+
+    async def set(self, key: str, value: str) -> None:
+        sql = "INSERT INTO scratchpad VALUES (?, ?, ?) ON CONFLICT (session, key)"
+        put = Statement(f"{sql} DO UPDATE SET value = excluded.value", [self._session, key, value])
+        await self._database.commit(put)
+
+    async def delete(self, key: str | None) -> None:
+        """With no key, all of them."""
+        sql = "DELETE FROM scratchpad WHERE session = ? AND key = COALESCE(?, key)"
+        await self._database.commit(Statement(sql, [self._session, key]))

@@ -20,6 +20,7 @@ _OUTPUT = TypeAdapter(Output)
 _read_output = reader_of(_OUTPUT)
 _INSERT = "INSERT INTO outbox (outlet, target, session, state, body, queued_at)"
 _SELECT = "SELECT id, outlet, target, session, state, body, reason, queued_at FROM outbox"
+OUTBOX_IDS = "(SELECT id FROM outbox)"
 _DRAFT = "session = ? AND state = 'draft'"
 
 
@@ -96,7 +97,7 @@ class Outbox:
         )
         return OutboxRow.from_row(rows[0]) if rows else None
 
-    def delivered(self, row: int) -> Statement:
+    def remove(self, row: int) -> Statement:
         return Statement("DELETE FROM outbox WHERE id = ?", [row])
 
     def give_up(self, row: int, state: Literal["failed", "expired"], reason: str) -> Statement:
@@ -130,9 +131,26 @@ class Outbox:
         sql = "SELECT DISTINCT outlet, target FROM outbox WHERE state = 'pending'"
         return [Address(*row) for row in await self._database.query(sql)]
 
-    async def undelivered(self) -> list[OutboxRow]:
-        rows = await self._database.query(f"{_SELECT} WHERE state <> 'draft' ORDER BY id")
+    async def undelivered(
+        self, state: str | None = None, after: int = 0, limit: int = 2**62
+    ) -> list[OutboxRow]:
+        """The oldest first, from after a row's id."""
+        rows = await self._database.scan(
+            f"{_SELECT} WHERE id > ? AND state {'=' if state else '<>'} ? ORDER BY id LIMIT ?",
+            *(after, state or "draft", limit),
+        )
         return [OutboxRow.from_row(row) for row in rows]
+
+    async def last_id(self) -> int:
+        return int((await self._database.query("SELECT COALESCE(MAX(id), 0) FROM outbox"))[0][0])
+
+    async def count_given_up(self, failed_since: float, expired_since: float) -> int:
+        [(count,)] = await self._database.scan(
+            "SELECT COUNT(*) FROM outbox"
+            " WHERE state = 'failed' AND queued_at > ? OR state = 'expired' AND queued_at > ?",
+            *(failed_since, expired_since),
+        )
+        return int(count)
 
     def _new(
         self, address: Address, session: SessionId | None, state: str, output: Output

@@ -1,13 +1,14 @@
 """The sessions themselves. Methods that return statements are for a caller's own transaction."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kt_engine.errors import SessionNotFoundError
 from kt_engine.session.events import Forked
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, Row, Statement
+from kt_engine.store.database import Database, Row, Statement, Value, placeholders
 from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
@@ -20,12 +21,18 @@ AT_WORK = (
 )
 BUSY = f"creature NOT LIKE '%{SUMMARISER}' AND {AT_WORK}"
 """A summariser keeps no session busy, though a stop reaches it."""
-FAMILY = (
-    "WITH RECURSIVE family (id) AS (SELECT id FROM sessions WHERE id = ? UNION ALL SELECT s.id"
-    " FROM sessions s JOIN family ON s.parent = family.id WHERE s.fork_position IS NULL)"
-    " SELECT id FROM family"
+HAS_INPUT = "EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id)"
+HAS_OUTPUT = "EXISTS (SELECT 1 FROM outbox WHERE session = sessions.id AND state = 'pending')"
+QUEUED_MESSAGES = "(SELECT COUNT(*) FROM inbox WHERE session = sessions.id AND kind = 'message')"
+"""A host's own queries may join `sessions`, and use these for the other tables."""
+
+# A running turn looks at its inbox by itself, and one that has just been suspended has seen it.
+_UNHEARD = """
+SELECT DISTINCT s.id FROM inbox JOIN sessions s ON s.id = session
+WHERE host = ? AND accepted_at < ? AND (
+    turn_principal IS NULL AND held = 0 OR wake_at IS NOT NULL AND accepted_at > updated_at - ?
 )
-"""A session, and all that works for it at any depth."""
+"""
 
 COLUMNS = (
     "id, creature, host, audience_kind, audience_id, model, epoch, head, turn_principal,"
@@ -57,6 +64,16 @@ class Session:
 
 def new_session_id() -> SessionId:
     return SessionId(secrets.token_hex(8))
+
+
+def family(roots: str = "?", *, forks: bool = False) -> str:
+    """SQL that defines `family (id, root)`: some sessions, and their children at any depth."""
+    only_workers = "" if forks else " WHERE child.fork_position IS NULL"
+    return (
+        f"WITH RECURSIVE family (id, root) AS (SELECT id, id FROM sessions WHERE id IN ({roots})"
+        " UNION ALL SELECT child.id, root FROM family"
+        f" JOIN sessions child ON child.parent = family.id{only_workers})"
+    )
 
 
 class Sessions:
@@ -120,41 +137,55 @@ class Sessions:
             [new.id, old.kind, old.id],
         )
 
-    def delete(self, session: SessionId) -> Statement:
-        """Its log, inputs, outputs and descendants go with it."""
-        return Statement("DELETE FROM sessions WHERE id = ?", [session])
+    def delete(self, session: SessionId, unless: Statement | None = None) -> Statement:
+        """Its log, inputs, outputs and descendants go with it. It returns its audience."""
+        unless = unless or Statement("FALSE")
+        sql = f"DELETE FROM sessions WHERE id = ? AND NOT {unless.sql}"
+        return Statement(f"{sql} RETURNING audience_kind, audience_id", [session, *unless.values])
+
+    def lock_family(self, session: SessionId) -> Statement:
+        """It waits for an input that is being accepted, which a check for use would miss."""
+        ids = f"{family(forks=True)} SELECT id FROM family"
+        return Statement(f"SELECT 1 FROM sessions WHERE id IN ({ids}) FOR UPDATE", [session])
+
+    def share_model(self, source: SessionId, session: SessionId) -> Statement:
+        sql = "UPDATE sessions SET model = (SELECT model FROM sessions WHERE id = ?) WHERE id = ?"
+        return Statement(sql, [source, session])
+
+    def set_childs_creature(self, session: SessionId, creature: str) -> Statement:
+        sql = "UPDATE sessions SET creature = ? WHERE id = ? AND parent IS NOT NULL"
+        return Statement(sql, [creature, session])
 
     async def get(self, session: SessionId) -> Session:
-        rows = await self._database.query(f"SELECT {COLUMNS} FROM sessions WHERE id = ?", session)
-        if not rows:
+        if not (found := await self._select("id = ?", session)):
             raise SessionNotFoundError(f"there is no session {session}")
-        return Session.from_row(rows[0])
+        return found[0]
 
-    async def of_audience(self, audience: Audience, creature: str, limit: int) -> list[Session]:
-        """The latest first, without forks and children."""
-        rows = await self._database.query(
-            f"SELECT {COLUMNS} FROM sessions WHERE audience_id = ? AND audience_kind = ?"
-            " AND creature = ? AND parent IS NULL ORDER BY updated_at DESC LIMIT ?",
-            audience.id,
-            audience.kind,
-            creature,
-            limit,
-        )
-        return [Session.from_row(row) for row in rows]
+    async def get_many(self, ids: Sequence[SessionId]) -> list[Session]:
+        """Without those that have been deleted."""
+        return await self._select(f"id IN ({placeholders(ids)})", *ids)
+
+    async def mid_turn(self, host: str) -> set[SessionId]:
+        sql = "SELECT id FROM sessions WHERE host = ? AND turn_principal IS NOT NULL"
+        return {id for (id,) in await self._database.scan(sql, host)}
+
+    async def any_of(self, audience: Audience) -> bool:
+        return bool(await self._select("audience_id = ? LIMIT 1", audience.id))
 
     async def sole(self, creature: str, host: str, audience: Audience) -> SessionId:
         """The session of an audience that has just one with a creature, begun if need be."""
-        if found := await self.of_audience(audience, creature, limit=1):
+        if found := await self._select(
+            "audience_id = ? AND audience_kind = ? AND creature = ? AND parent IS NULL"
+            " ORDER BY updated_at DESC LIMIT 1",
+            *(audience.id, audience.kind, creature),
+        ):
             return found[0].id
         await self._database.commit(self.create(new := new_session_id(), creature, host, audience))
         return new
 
     async def busy_children(self, parent: SessionId) -> list[Session]:
         """Sub-agents, jobs and team members, but neither forks nor summarisers."""
-        sql = (
-            f"SELECT {COLUMNS} FROM sessions WHERE parent = ? AND fork_position IS NULL AND {BUSY}"
-        )
-        return [Session.from_row(row) for row in await self._database.query(sql, parent)]
+        return await self._select(f"parent = ? AND fork_position IS NULL AND {BUSY}", parent)
 
     async def busy_family(self, session: SessionId) -> list[Session]:
         """The same at any depth, and itself too."""
@@ -168,17 +199,21 @@ class Sessions:
         """Both of those, which is all that a stop reaches."""
         return await self._family(session, AT_WORK)
 
-    async def _family(self, session: SessionId, condition: str) -> list[Session]:
-        sql = f"SELECT {COLUMNS} FROM sessions WHERE id IN ({FAMILY}) AND {condition}"
-        return [Session.from_row(row) for row in await self._database.query(sql, session)]
+    async def unsettled(self, session: SessionId | None) -> list[Session]:
+        """Those with a turn or any input, among a session and all its descendants.
 
-    async def descendants(self, session: SessionId) -> list[SessionId]:
-        rows = await self._database.query(
-            "WITH RECURSIVE below (id) AS (SELECT id FROM sessions WHERE parent = ?"
-            " UNION ALL SELECT s.id FROM sessions s JOIN below ON s.parent = below.id)"
-            " SELECT id FROM below",
-            session,
+        It is read behind the writes, so the signals of all that it reflects have been sent.
+        """
+        sql = (
+            f"{family(forks=True)} SELECT {COLUMNS} FROM family JOIN sessions USING (id)"
+            f" WHERE turn_principal IS NOT NULL OR held = 0 AND {HAS_INPUT}"
         )
+        [rows] = await self._database.commit(Statement(sql, [session]))
+        return [Session.from_row(row) for row in rows]
+
+    async def unheard(self, host: str, grace: float) -> list[SessionId]:
+        """Those whose input has waited so many seconds, and that no runner seems to know of."""
+        rows = await self._database.query(_UNHEARD, host, self._clock.now() - grace, grace)
         return [id for (id,) in rows]
 
     async def unfinished(self, host: str) -> list[tuple[SessionId, float | None]]:
@@ -191,3 +226,12 @@ class Sessions:
             host,
         )
         return [(session, at) for session, at in rows]
+
+    async def _family(self, session: SessionId, condition: str) -> list[Session]:
+        return await self._select(
+            f"id IN ({family()} SELECT id FROM family) AND {condition}", session
+        )
+
+    async def _select(self, where: str, *values: Value) -> list[Session]:
+        rows = await self._database.query(f"SELECT {COLUMNS} FROM sessions WHERE {where}", *values)
+        return [Session.from_row(row) for row in rows]

@@ -6,10 +6,12 @@ from typing import Self
 from kt_engine.store.database import Database
 from kt_engine.store.grants import Grants
 from kt_engine.store.inbox import Inbox
+from kt_engine.store.listing import Listing
 from kt_engine.store.log import Log
 from kt_engine.store.migrate import migrate
 from kt_engine.store.outbox import Outbox
 from kt_engine.store.sessions import Sessions
+from kt_engine.store.teams import Teams
 from kt_engine.store.waits import Waits
 from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
@@ -25,6 +27,8 @@ class Store:
         self.sessions = Sessions(database, clock, self.wakeups)
         self.inbox = Inbox(database, clock, self.wakeups)
         self.log = Log(database)
+        self.listing = Listing(database)
+        self.teams = Teams(database, clock)
         self.waits = Waits(database, clock, self.inbox)
         self.grants = Grants(database, clock)
         self.outbox = Outbox(database, clock, self.wakeups)

@@ -13,7 +13,6 @@ from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.sessions import Session
 from kt_engine.store.store import Store
 from kt_engine.teams.topology import Member, Topology
-from kt_engine.util.text import well_formed
 
 TOPOLOGY = TypeAdapter(Topology)
 
@@ -27,12 +26,6 @@ class Team:
     """As each of them begins."""
     watchers: list[Callable[[Topology, Topology], None]] = field(default_factory=list)
     """Each is told of a change, with what was and what is."""
-
-
-@dataclass(frozen=True, slots=True)
-class ChannelMessage:
-    sender: str
-    content: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +58,6 @@ class Graph:
             session, member.creature, ours.host, ours.audience, parent
         )
 
-    def share_model(self, session: SessionId) -> Statement:
-        """One that is chosen for the conversation is chosen for all its members."""
-        sql = "UPDATE sessions SET model = (SELECT model FROM sessions WHERE id = ?) WHERE id = ?"
-        return Statement(sql, [self.home, session])
-
     async def topology(self) -> Topology:
         return (await self._read())[0]
 
@@ -77,13 +65,8 @@ class Graph:
         """Changes that race are made one after the other."""
         while True:
             old, version = await self._read()
-            save = Statement(
-                "INSERT INTO teams VALUES (?, ?, ?) ON CONFLICT (session) DO UPDATE"
-                " SET version = excluded.version, topology = excluded.topology"
-                " WHERE teams.version = ?",
-                [self.home, version + 1, TOPOLOGY.dump_json(new := edit(old)).decode(), version],
-                guard=True,
-            )
+            new = edit(old)
+            save = self.store.teams.save(self.home, TOPOLOGY.dump_json(new).decode(), version)
             changed = [
                 name for name in old.members | new.members if _state(old, name) != _state(new, name)
             ]
@@ -95,47 +78,10 @@ class Graph:
                     watch(old, new)
                 return
 
-    def keep(self, channel: str, sender: str, text: str, ref: str, hops: int) -> Statement:
-        return Statement(
-            "INSERT INTO channel_messages (team, channel, sender, text, cause, hops, at)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [
-                self.home,
-                channel,
-                sender,
-                well_formed(text),
-                _cause(ref),
-                hops,
-                self.store.clock.now(),
-            ],
-        )
-
-    async def messages(self, channel: str) -> list[ChannelMessage]:
-        sql = "SELECT sender, text FROM channel_messages WHERE team = ? AND channel = ? ORDER BY id"
-        rows = await self.store.database.query(sql, self.home, channel)
-        return [ChannelMessage(*row) for row in rows]
-
-    async def count(self, channel: str) -> int:
-        sql = "SELECT COUNT(*) FROM channel_messages WHERE team = ? AND channel = ?"
-        return int((await self.store.database.query(sql, self.home, channel))[0][0])
-
-    async def channels_since_asked(self, ref: str) -> list[str]:
-        """Of each message that has come of one request. All of a trigger's have the same ref."""
-        rows = await self.store.database.query(
-            "SELECT channel FROM channel_messages WHERE team = ? AND cause = ? AND id >"
-            " (SELECT COALESCE(MAX(id), 0) FROM channel_messages"
-            " WHERE team = ? AND cause = ? AND hops <= 1)",
-            *(self.home, _cause(ref)) * 2,
-        )
-        return [channel for (channel,) in rows]
-
     async def _read(self) -> tuple[Topology, int]:
-        sql = "SELECT topology, version FROM teams WHERE session = ?"
-        rows = await self.store.database.query(sql, self.home)
-        if not rows:
-            return self.team.topology, 0
-        stored, fresh = TOPOLOGY.validate_json(rows[0][0]), self.team.topology
-        return stored if stored.edition == fresh.edition else fresh, rows[0][1]
+        (body, version), fresh = await self.store.teams.load(self.home), self.team.topology
+        stored = TOPOLOGY.validate_json(body) if body else fresh
+        return stored if stored.edition == fresh.edition else fresh, version
 
     def _follow(self, name: str, old: Topology, new: Topology) -> list[Statement]:
         """What a member's session must do when it is added, removed, started or stopped."""
@@ -147,12 +93,7 @@ class Graph:
         if not member:
             return [*rows, self.store.inbox.put(session, Stop(notice=""))]
         # A name may be given anew to another kind of creature.
-        sql = "UPDATE sessions SET creature = ? WHERE id = ? AND parent IS NOT NULL"
-        return [*rows, Statement(sql, [member.creature, session])]
-
-
-def _cause(ref: str) -> str:
-    return hashlib.sha256(ref.encode()).hexdigest()[:16]
+        return [*rows, self.store.sessions.set_childs_creature(session, member.creature)]
 
 
 def _state(topology: Topology, name: str) -> bool | None:

@@ -159,7 +159,7 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
                 raise ConfigError(f"another creature is named `{entry.name}`")
             member = Member(entry.name, f"{team}/{entry.name}", privileged=is_root)
             topology = replace(
-                topology.with_member(member), root=topology.root or _ROOT if is_root else ""
+                topology.with_member(member), root=topology.root or (_ROOT if is_root else "")
             )
     for name, channel in recipe.channels.items():
         if name not in topology.all_channels:  # each creature has its own in any case

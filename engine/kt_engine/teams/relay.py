@@ -8,7 +8,9 @@ from kt_engine.creature.rule import Rule
 from kt_engine.session.events import Relayed, TurnFinished
 from kt_engine.session.inputs import Message, Note
 from kt_engine.session.silence import without_marker
+from kt_engine.store.database import Statement
 from kt_engine.store.journal import Journal
+from kt_engine.store.teams import ChannelMessage
 from kt_engine.teams.graph import Graph, Team
 from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
 
@@ -31,7 +33,10 @@ async def recipients(
     listeners = topology.listeners(channel, sender)
     if listeners and (declared := topology.channels.get(channel)) and declared.deliver_one:
         listeners = [member for member in listeners if member.running] or listeners
-        names, next_one = [member.name for member in listeners], await graph.count(channel)
+        names, next_one = (
+            [member.name for member in listeners],
+            await graph.store.teams.count(graph.home, channel),
+        )
         for relay in sent:
             if relay.channel == channel and relay.to and relay.to[0] in names:
                 next_one = names.index(relay.to[0]) + 1
@@ -65,11 +70,7 @@ class MemberTurn:
         hops, most = self.journal.turn.hops, self.topology.max_hops
         if not hops:
             return False
-        return (
-            hops >= most
-            or len(await self.graph.channels_since_asked(self.journal.turn.ref))
-            >= most * _MESSAGES_PER_HOP
-        )
+        return hops >= most or len(await self._channels_so_far()) >= most * _MESSAGES_PER_HOP
 
     async def send(self, channel: str, text: str, ticket: str = "") -> list[str]:
         """Returns who will answer. A root that is not among them overhears it."""
@@ -106,11 +107,9 @@ class MemberTurn:
 
     async def give_up(self, text: str, end: TurnFinished) -> TurnFinished:
         """Of many that reach the limit, only the first answers with what it has."""
-        if _LIMIT in await self.graph.channels_since_asked(self.journal.turn.ref):
+        if _LIMIT in await self._channels_so_far():
             return end
-        self.journal.write(
-            self.graph.keep(_LIMIT, self.member.name, "", self.journal.turn.ref, hops=2)
-        )
+        self.journal.write(self._kept(_LIMIT, "", hops=2))
         if text:
             self.answer(text)
         return replace(
@@ -124,15 +123,23 @@ class MemberTurn:
         self.journal.write(
             self.journal.store.inbox.unless_stopped(self.journal.session.id, self.journal.inbox),
             self.graph.seat(member, topology),
-            self.graph.share_model(session),
+            self.journal.store.sessions.share_model(self.graph.home, session),
         )
         self.journal.send(session, for_member(message, member, topology))
 
     def _log(self, channel: str, to: list[str], text: str, ticket: str = "") -> None:
         name, turn = self.member.name, self.journal.turn
         held = tuple(each for each in to if not self.topology.members[each].running)
-        self.journal.write(self.graph.keep(channel, name, text, turn.ref, turn.hops + 1))
+        self.journal.write(self._kept(channel, text, turn.hops + 1))
         self.journal.add(Relayed(name, channel, tuple(to), text, ticket, held))
+
+    def _kept(self, channel: str, text: str, hops: int) -> Statement:
+        message, ref = ChannelMessage(self.member.name, text), self.journal.turn.ref
+        return self.journal.store.teams.add_message(self.graph.home, channel, message, ref, hops)
+
+    async def _channels_so_far(self) -> list[str]:
+        teams = self.journal.store.teams
+        return await teams.channels_since_asked(self.graph.home, self.journal.turn.ref)
 
 
 @dataclass(frozen=True, slots=True)

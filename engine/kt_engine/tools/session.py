@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 from kt_engine.config.hints import nearest
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Choice
-from kt_engine.store.database import Statement
+from kt_engine.store.notes import Scratchpad
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import Factory, ToolOptions, ToolSetup
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolResult, Wait
@@ -67,27 +67,20 @@ async def _scratchpad(
     value: str = "",
 ) -> str:
     """Keep working notes for this conversation."""
-    database, session = context.engine.store.database, context.session
+    pad = Scratchpad(context.engine.store.database, context.session)
     if not key and action in ("set", "get", "delete"):
         raise ArgumentError(f"`{action}` needs a key")
     if action == "set" and len(key) > _LONGEST_KEY:
         raise ArgumentError(f"give a key of at most {_LONGEST_KEY} characters")
     if action in ("get", "list"):
-        sql = "SELECT key, value FROM scratchpad WHERE session = ? ORDER BY key"
-        notes: dict[str, str] = dict(await database.query(sql, session))
+        notes = await pad.read()
         if action == "get" and key not in notes:
             raise ToolError(f"There is no note {key!r}. {nearest(key, notes)}")
         return notes[key] if action == "get" else "\n".join(notes) or "There are no notes."
-    rows = [
-        Statement(
-            "DELETE FROM scratchpad WHERE session = ? AND (key = ? OR ? = 'clear')",
-            [session, key, action],
-            lock=f"scratchpad {session}",
-        )
-    ]
     if action == "set":
-        rows.append(Statement("INSERT INTO scratchpad VALUES (?, ?, ?)", [session, key, value]))
-    await database.commit(*rows)
+        await pad.set(key, value)
+    else:
+        await pad.delete(None if action == "clear" else key)
     return "Done."
 
 

@@ -40,7 +40,8 @@ async def ask(
 def _answered(
     journal: Journal, role: SelectedModel, fitted: Fitted, end: Completion
 ) -> ModelAnswered:
-    journal.partial, unreported, journal.unreported = [], journal.unreported, Usage()
+    journal.partial.follow(Restart())
+    unreported, journal.unreported = journal.unreported, Usage()
     withheld = role.withheld and not end.message.calls
     return ModelAnswered(
         end.message,

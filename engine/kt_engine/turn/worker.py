@@ -64,7 +64,7 @@ class Worker:
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         elif stop := await self._run_unless_stopped(journal, wakeup):
-            written, unreported = "".join(journal.partial), journal.unreported
+            written, unreported = journal.partial.whole, journal.unreported
             journal = await self._claim(session)
             if journal.history.turn and stop_for(journal.turn, journal.inbox):
                 await _end_stopped(journal, stop, written, unreported)

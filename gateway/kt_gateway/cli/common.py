@@ -1,12 +1,12 @@
 """What the subcommands share. Like them, it imports little until it is called."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kt_engine.store.store import Store
     from kt_gateway.config.load import Config
 
+T = TypeVar("T")
 ConfigFile = Annotated[
     Path | None,
     typer.Option(
@@ -55,25 +56,28 @@ class Report:
         typer.echo(json.dumps(self.data, indent=2) if as_json else "\n".join(self.lines))
 
 
+def with_config(file: Path | None, command: Callable[["Config"], Coroutine[None, None, T]]) -> T:
+    import asyncio
+
+    from kt_gateway.config.load import load_config
+
+    with plain_errors():
+        return asyncio.run(command(load_config(file)))
+
+
 def report(
     file: Path | None,
     command: Callable[["Config", "Store"], Awaitable[Report]],
     as_json: bool = False,
 ) -> None:
     """Run a command on the database, whether or not a gateway is serving it, and print."""
-    import asyncio
-
-    from kt_gateway.config.load import load_config
     from kt_gateway.db.storage import open_store
 
-    async def with_store() -> Report:
-        config = load_config(file)
+    async def with_store(config: "Config") -> Report:
         async with open_store(config) as store:
             return await command(config, store)
 
-    with plain_errors():
-        made = asyncio.run(with_store())
-    made.print(as_json)
+    with_config(file, with_store).print(as_json)
 
 
 def iso(at: float) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from kt_adapters import ChatId, Place, ThreadId, UserId
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import Database, Statement
-from kt_engine.store.inbox import InputKey
-from kt_engine.store.sessions import BUSY
+from kt_engine.store.inbox import KEY_IS_USED, InputKey
+from kt_engine.store.sessions import BUSY, QUEUED_MESSAGES, family
 
 _MOST_PLACES = 500
 
@@ -18,12 +18,11 @@ _PAUSED = (
 # All that admission needs to know, in one trip to the database.
 _LOOK_UP = f"""
 SELECT
-    EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?),
+    {KEY_IS_USED},
     (SELECT person FROM platform_users WHERE account = ? AND user_id = ?),
     EXISTS (SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL),
     ({_PAUSED}) IS TRUE,
-    b.creature IS NOT NULL, b.session, b.album, s.turn_principal,
-    (SELECT COUNT(*) FROM inbox WHERE session = b.session AND kind = 'message'),
+    b.creature IS NOT NULL, b.session, b.album, turn_principal, {QUEUED_MESSAGES},
     (SELECT timezone FROM people JOIN platform_users ON person = id
         WHERE account = ? AND user_id = ?),
     COALESCE(b.last_post, 0),
@@ -32,7 +31,7 @@ SELECT
 FROM (SELECT 1) one
 LEFT JOIN bindings b
     ON b.account = ? AND b.chat = ? AND b.thread = ? AND b.member = ? AND b.creature = ?
-LEFT JOIN sessions s ON s.id = b.session
+LEFT JOIN sessions ON sessions.id = b.session
 """
 
 
@@ -158,11 +157,10 @@ class Conversations:
     async def at_work(self, conversation: Conversation) -> list[BusySession]:
         """All that is at work in the conversation's place and the threads under it, whatever the
         creature, with its sub-agents, jobs and team."""
+        bound = "SELECT session FROM bindings WHERE account = ? AND chat = ? AND ? IN (thread, '')"
         rows = await self._database.query(
-            "WITH RECURSIVE family (id, root) AS (SELECT session, session FROM bindings"
-            " WHERE account = ? AND chat = ? AND ? IN (thread, '') UNION SELECT s.id, root"
-            " FROM sessions s JOIN family ON s.parent = family.id WHERE s.fork_position IS NULL)"
-            f" SELECT id, turn_principal, root FROM family JOIN sessions USING (id) WHERE {BUSY}",
+            f"{family(bound)} SELECT id, turn_principal, root"
+            f" FROM family JOIN sessions USING (id) WHERE {BUSY}",
             *conversation.place_key,
         )
         return [BusySession(*row) for row in rows]

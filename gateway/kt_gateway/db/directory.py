@@ -7,7 +7,7 @@ from datetime import date
 
 from kt_engine.session.parties import PrincipalId
 from kt_engine.store.database import Database, placeholders
-from kt_gateway.db.session_cards import first_turn
+from kt_engine.store.listing import Listing
 from kt_gateway.db.spending import BudgetKey, Spending, Spent
 
 _RANKED = """
@@ -22,16 +22,6 @@ _OTHERS = """
 SELECT scope, holder FROM spending
 WHERE scope IN ('per_chat', 'per_schedule', 'per_webhook') AND day BETWEEN ? AND ?
 GROUP BY scope, holder ORDER BY SUM(usd) DESC, SUM(tokens) DESC LIMIT ?
-"""
-# A name is kept nowhere but in what a person has said, so that erasing them takes it along.
-_OPENINGS = """
-SELECT person, position, at, kind, version, body
-FROM (
-    SELECT person, MAX(session) AS session FROM session_origins WHERE person IN ({}) GROUP BY person
-) begun JOIN events ON events.id = (
-    SELECT id FROM events WHERE session = begun.session AND kind = 'turn_started'
-    ORDER BY position LIMIT 1
-)
 """
 
 
@@ -65,11 +55,14 @@ class Directory:
         return [BudgetKey(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
 
     async def names(self, people: Sequence[str]) -> dict[str, str]:
+        """A name is kept only in what a person has said, so that erasing them takes it along."""
         if not people:
             return {}
-        rows = await self._database.scan(_OPENINGS.format(placeholders(people)), *people)
-        turns = ((row[0], first_turn(row[1:])) for row in rows)
-        return {id: t.principal.name for id, t in turns if t and t.principal.kind == "person"}
+        sql = "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
+        rows = await self._database.scan(sql.format(placeholders(people)), *people)
+        begun: dict[str, str] = dict(rows)
+        sessions = await Listing(self._database).get(*begun)
+        return {begun[s.id]: s.opened_by for s in sessions if s.opener_kind == "person"}
 
     async def _users(self, people: Sequence[str]) -> dict[str, list[str]]:
         users: dict[str, list[str]] = defaultdict(list)

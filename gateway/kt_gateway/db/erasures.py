@@ -8,7 +8,7 @@ from kt_adapters import ChatId, Place, UserId
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
-from kt_engine.store.outbox import OutboxRow
+from kt_engine.store.outbox import OUTBOX_IDS, OutboxRow
 from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
 from kt_gateway.db import transcript
@@ -54,10 +54,6 @@ class Erasures:
         self._store = store
         self._database = store.database
 
-    async def last_output(self) -> int:
-        [(last,)] = await self._database.query("SELECT COALESCE(MAX(id), 0) FROM outbox")
-        return int(last)
-
     async def begin(self, erasure: Erasure) -> list[Statement]:
         """From this commit on, their next message begins a new session."""
         id, body = erasure.id, _ERASURE.dump_json(erasure).decode()
@@ -71,7 +67,7 @@ class Erasures:
             *(Statement(doom, [id, audience.id]) for audience in erasure.audiences),
             Statement(f"UPDATE bindings SET session = NULL WHERE session IN ({_DOOMED})", [id]),
             *(row for chat in await self._chats(erasure) for row in _kept_of_chat(*chat)),
-            *(Statement("DELETE FROM outbox WHERE id = ?", [row.id]) for row in unsent),
+            *(self._store.outbox.remove(row.id) for row in unsent),
             *map(transcript.erase, erasure.in_browser),
             *People(self._store).forget(erasure.person),
             *self._made_by_tools(erasure),
@@ -90,8 +86,7 @@ class Erasures:
         """What delivery had in hand when its outbox row was deleted."""
         late = [transcript.erase_sent(user, erasure.last_output) for user in erasure.in_browser]
         unconfirmed = Statement(
-            "DELETE FROM sent_parts"
-            " WHERE message IS NULL AND outbox_id NOT IN (SELECT id FROM outbox)"
+            f"DELETE FROM sent_parts WHERE message IS NULL AND outbox_id NOT IN {OUTBOX_IDS}"
         )
         return [*late, unconfirmed]
 
@@ -123,14 +118,11 @@ class Erasures:
         """A turn may add to these until it has been stopped, so they are deleted twice."""
         rows = []
         for audience in erasure.audiences:
-            # An errand names its maker and its chat's audience. A run can make one in their chat.
+            # A schedule names its maker and its chat's audience. A run can make one in their chat.
             named = f'%"id":"{audience.id}"%'
             rows += [
                 Notes(self._store).erase(audience),
-                Statement(
-                    "DELETE FROM grants WHERE audience_kind = 'person' AND audience_id = ?",
-                    [audience.id],
-                ),
+                self._store.grants.erase(audience),
                 Statement(
                     "DELETE FROM runs WHERE session IS NULL"
                     " AND source IN (SELECT ? || id FROM schedules WHERE errand LIKE ?)",

@@ -202,6 +202,10 @@ class RunTable:
         sql = "SELECT 1 FROM runs WHERE status = 'queued' AND pool = ? LIMIT 1"
         return bool(await self._database.query(sql, pool))
 
+    async def queued_in(self, session: SessionId) -> list[str]:
+        sql = "SELECT id FROM runs WHERE session = ? AND status = 'queued'"
+        return [id for (id,) in await self._database.query(sql, session)]
+
     async def under_way_at(self, address: Address) -> list[tuple[str, PrincipalId | None]]:
         """Each with the person that it is for, if any."""
         sql = f"SELECT id, payer FROM runs WHERE {_UNDER_WAY} AND outlet = ? AND target = ?"

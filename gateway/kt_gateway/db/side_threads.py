@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kt_adapters import ChatId, Incoming, Place, ThreadId, UserId
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Statement, Value
+from kt_engine.store.sessions import HAS_INPUT
 
 SIDE_TITLE = "btw: "
 """How a side thread's title begins."""
@@ -53,9 +54,9 @@ class SideThreads:
 
     async def at_work(self, account: str, asker: UserId) -> int:
         [(count,)] = await self._database.query(
-            "SELECT COUNT(*) FROM side_threads WHERE account = ? AND asker = ? AND session IN"
-            " (SELECT id FROM sessions WHERE turn_principal IS NOT NULL AND wake_at IS NULL"
-            " UNION SELECT session FROM inbox)",
+            "SELECT COUNT(*) FROM side_threads JOIN sessions ON id = session"
+            " WHERE account = ? AND asker = ?"
+            f" AND (turn_principal IS NOT NULL AND wake_at IS NULL OR {HAS_INPUT})",
             *(account, asker),
         )
         return int(count)

@@ -8,13 +8,14 @@ from kt_engine.session.events import LogEntry, TurnFinished
 from kt_engine.session.turn import Step
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.journal import Journal
+from kt_engine.store.log import EVENT_TIME
 
 _QUARTER = 900
 
 # Only the log knows when the turn began, since another process may have begun it.
-_ADD = """
+_ADD = f"""
 INSERT INTO turn_totals SELECT ?, ?, ?, ?, seconds, seconds, ?, ?
-FROM (SELECT (? - at) * ? AS seconds FROM events WHERE session = ? AND position = ?) turn WHERE TRUE
+FROM (SELECT (? - {EVENT_TIME}) * ? AS seconds) turn WHERE TRUE
 ON CONFLICT (since) DO UPDATE SET
     turns = turn_totals.turns + excluded.turns, failed = turn_totals.failed + excluded.failed,
     timed = turn_totals.timed + excluded.timed, seconds = turn_totals.seconds + excluded.seconds,
@@ -47,7 +48,7 @@ def record_turn(journal: Journal, entry: LogEntry) -> None:
     timed = int(counts and end.status == "done" and not any(map(_asked_a_person, turn.steps)))
     since = int(entry.at // _QUARTER) * _QUARTER
     figures = since, counts, failed, timed, usage.total_tokens, usage.usd
-    journal.write(Statement(_ADD, [*figures, entry.at, timed, journal.session.id, turn.position]))
+    journal.write(Statement(_ADD, [*figures, entry.at, journal.session.id, turn.position, timed]))
 
 
 async def totals_between(database: Database, edges: Sequence[int]) -> list[Totals]:

@@ -14,7 +14,7 @@ from kt_engine.store.store import Store
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasure, Erasures
-from kt_gateway.maintenance.deletion import delete_sessions, stop_sessions
+from kt_gateway.maintenance.deletion import stop_sessions
 from kt_gateway.maintenance.trash import Trash
 
 _DONE = "It is done: our private conversations, my notes, your files and your schedules are erased."
@@ -40,7 +40,9 @@ class Eraser:
             await stop_sessions(store, sessions)
         self._trash(erasure).take(erasure.audiences)
         with suppress(GuardError):  # the command and the background task have both got to it
-            await store.database.commit(*self._erasures.clear(erasure), *delete_sessions(sessions))
+            await store.database.commit(
+                *self._erasures.clear(erasure), *map(store.sessions.delete, sessions)
+            )
         self._runs.starter.recover()  # a slot may have come free
 
     async def finish(self) -> None:

@@ -6,13 +6,15 @@ from collections.abc import AsyncIterator
 
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Row
+from kt_engine.store.log import HAD_A_PERSONS_TURN
+from kt_engine.store.pruning import prune_undelivered
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.deletion import is_for_one_call, remove, unindex
+from kt_gateway.maintenance.deletion import is_for_one_call, remove, unindex_idle
 from kt_gateway.maintenance.files import remove_older
-from kt_gateway.maintenance.leftovers import prune_runs, prune_undelivered
+from kt_gateway.maintenance.leftovers import prune_runs
 
 log = logging.getLogger(__name__)
 
@@ -21,22 +23,22 @@ _EVENTS_AT_ONCE = 500  # other commits wait for each of ours
 
 # A creature's own triggers hold on to their session, whose audience has the creature's name.
 _OLD = """
-SELECT id, head, audience_kind, audience_id, (SELECT MIN(source) FROM runs WHERE session = s.id)
-FROM sessions s WHERE id > ? AND parent IS NULL AND updated_at < ?
+SELECT id, head, audience_kind, audience_id,
+    (SELECT MIN(source) FROM runs WHERE session = sessions.id)
+FROM sessions WHERE id > ? AND parent IS NULL AND updated_at < ?
 AND NOT (audience_kind = 'service' AND audience_id = creature) {} ORDER BY id LIMIT ?
 """
 # One run and nothing else: no person has written in it, in a fork of it, or in its thread.
-_ONE_RUN = """
-AND (SELECT COUNT(*) FROM runs WHERE session = s.id) = 1
-AND NOT EXISTS (SELECT 1 FROM events WHERE session = s.id AND kind = 'turn_started'
-    AND body LIKE '{"principal":{"kind":"person"%')
+_ONE_RUN = f"""
+AND (SELECT COUNT(*) FROM runs WHERE session = sessions.id) = 1
+AND NOT {HAD_A_PERSONS_TURN}
 AND NOT EXISTS (SELECT 1 FROM session_origins JOIN people ON people.id = person
-    WHERE session = s.id)
+    WHERE session = sessions.id)
 AND NOT EXISTS (SELECT 1 FROM sessions fork JOIN side_threads t ON t.session = fork.id
-    WHERE fork.parent = s.id)
+    WHERE fork.parent = sessions.id)
 AND NOT EXISTS (SELECT 1 FROM run_threads t JOIN session_origins o ON o.account = t.outlet
-    AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = s.id AND t.thread <> ''
-    AND o.session <> s.id)
+    AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = sessions.id AND t.thread <> ''
+    AND o.session <> sessions.id)
 """
 
 
@@ -68,7 +70,7 @@ async def _sessions(store: Store, config: Config, before: float, *, one_offs: bo
     async for session, head, kind, audience, source in _old(store, before, one_offs):
         if one_offs and _may_go_on(config.settings, Audience(kind, audience), source):
             continue
-        await unindex(store, session, head, before)
+        await unindex_idle(store, session, head, before)
         batch.append(session)
         if (events := events + head + 1) >= _EVENTS_AT_ONCE:
             count += await remove(store, folder, batch, before)

@@ -1,9 +1,7 @@
 import asyncio
 import json
-import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,11 +9,8 @@ from markdown_it import MarkdownIt
 
 import kt_engine as kt
 from kt_engine.errors import InvalidRequestError, SessionNotFoundError, StoreError
-from kt_engine.store import store
 from kt_engine.store.export.json_lines import json_lines
 from kt_engine.store.export.markdown import markdown
-from kt_engine.store.migrate import migrate
-from kt_engine.store.sqlite import Sqlite
 from tests.emulators.models import calls, says
 from tests.engine.harness import settings_of
 
@@ -93,27 +88,6 @@ async def test_a_teams_channels_are_read(tmp_path, model):
     reader = kt.SessionReader(database)
     assert reader.channel_messages("done") == [kt.ChannelMessage("writer", "Final")]
     assert "## writer to done" in "".join(markdown(reader.events("writer"), "Desk", "writer"))
-
-
-async def test_a_store_from_before_the_index_is_searched_in_a_copy(agent, file, tmp_path):
-    await agent.stop()
-    (first := tmp_path / "first").mkdir()
-    shutil.copy(Path(store.__file__).with_name("migrations") / "001_sessions.sql", first)
-    (tmp_path / "old").mkdir()
-    await migrate(
-        database := await Sqlite.open(old := tmp_path / "old" / "a.db"), "kt_engine", first
-    )
-    await database.close()
-    with closing(sqlite3.connect(old)) as connection, connection:
-        columns = ", ".join(row[1] for row in connection.execute("PRAGMA table_info(sessions)"))
-        connection.execute("ATTACH ? AS new", [str(file)])
-        connection.execute(f"INSERT INTO sessions SELECT {columns} FROM new.sessions")
-        connection.execute("INSERT INTO events SELECT * FROM new.events")
-    before = files_beside(old)
-    with kt.SessionReader(old) as reader:
-        assert len(reader.turns()) == 1 and len(reader.search("quince")) == 3
-        assert reader.channel_messages("any") == []
-    assert files_beside(old) == before
 
 
 async def test_an_event_from_a_later_release_is_passed_through(agent, file):

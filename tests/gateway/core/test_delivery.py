@@ -7,6 +7,7 @@ from kt_adapters import Limits, Place, Rate, RateLimited
 from kt_engine.session.outputs import Output
 from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
+from kt_engine.store.store import Store
 from kt_gateway.core.delivery.dispatcher import _OutletWorkers
 from kt_gateway.core.delivery.pacer import Pacer
 from kt_gateway.db.addresses import address_of
@@ -99,7 +100,8 @@ async def test_a_start_sends_nothing_that_was_sent_refused_or_is_stale(world, ch
     chat.inject("send", "refuse")
     await world.dm(world.ben, "refused")
     await world.settled()
-    outbox, dm = world.store.outbox, chat.dm(world.ben)
+    # This store wakes no one, so the rows stay for the next start.
+    outbox, dm = Store(world.store.database, world.clock).outbox, chat.dm(world.ben)
     await world.store.database.commit(
         outbox.post(address_of("telegram", dm), Output("stale")),
         outbox.post(address_of("removed", dm), Output("homeless")),

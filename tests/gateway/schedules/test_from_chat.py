@@ -5,10 +5,11 @@ import re
 import pytest
 
 from kt_engine.session.parties import Audience, Principal
-from kt_engine.tools.tool import ToolContext
+from kt_engine.tools.tool import EngineAccess, ToolContext
 from kt_gateway.config.who import AccessSubject
 from kt_gateway.db.addresses import Origin, address_of
 from kt_gateway.db.people import first_person_id
+from kt_gateway.db.schedules import ScheduleTable
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
@@ -136,7 +137,7 @@ async def test_a_call_that_is_made_again_after_a_crash_adds_nothing(world, chat)
     context = ToolContext(
         *("worker", "session", Audience("person", ben), Principal("person", ben)),
         *(address_of("telegram", dm), Origin(AccessSubject(world.ben, (dm.chat,), True)).ref),
-        *(world.folder, world.folder, "ticket", None),
+        *(world.folder, world.folder, "ticket", EngineAccess(world.store, {}, None)),
     )
     arguments = {"when": "in 1m", "text": "Tea"}
     first = await tool.run(arguments, context)
@@ -190,7 +191,7 @@ async def test_linked_accounts_share_their_schedules_and_are_erased_together(wor
     [run] = await ended(world, id, 1)
     ben = first_person_id("telegram", world.ben)
     assert (await world.store.sessions.get(run.session)).audience == Audience("person", ben)
-    await world.store.database.commit(schedules(world).delete_all_of(ben))
+    await world.store.database.commit(ScheduleTable(world.store).delete_all_of(ben))
     assert [info.id for info in await schedules(world).page()] == [owners]
 
 

@@ -12,22 +12,13 @@ _EVERY_SECONDS = 2
 _THOROUGH_EVERY = 15  # rounds
 _GRACE_SECONDS = 2
 
-# A running turn looks at its inbox by itself, and one that has just been suspended has seen it.
-_UNHEARD = """
-SELECT DISTINCT s.id FROM inbox JOIN sessions s ON s.id = session
-WHERE host = ? AND accepted_at < ? AND (
-    turn_principal IS NULL AND held = 0 OR wake_at IS NOT NULL AND accepted_at > updated_at - ?
-)
-"""
-
 
 async def sweep(store: Store, runner: TemporalRunner, host: str) -> None:
     """Until cancelled. One node's is enough."""
     rounds = 0
     while True:
         try:
-            before = store.clock.now() - _GRACE_SECONDS
-            for (session,) in await store.database.query(_UNHEARD, host, before, _GRACE_SECONDS):
+            for session in await store.sessions.unheard(host, _GRACE_SECONDS):
                 runner.wake(session)
             if not rounds % _THOROUGH_EVERY:  # after a migration, or if Temporal lost its data
                 for session, _ in await store.sessions.unfinished(host):

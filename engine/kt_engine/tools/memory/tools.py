@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from kt_engine.config.hints import nearest
 from kt_engine.store.notes import MemoryNote, Notes
 from kt_engine.store.search.hits import Hit
-from kt_engine.store.search.indexing import backfill
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.terms import phrases_of, terms_of
 from kt_engine.tools.function import tool
@@ -37,12 +36,11 @@ def search_memory(setup: ToolSetup) -> Tool:
     async def run(context: ToolContext, query: str, mode: Mode = "auto", k: int = 5) -> str:
         """Search earlier conversations by keywords."""
         store, session, k = context.engine.store, context.session, min(max(k, 1), _MOST_HITS)
-        await backfill(store)
         scope = SearchScope.of_conversation(
             setup.memory.readable_by(context.audience), context.agent_name, session
         )
         found = await hybrid_search(store, query, scope, embedding, mode, k + 1)
-        question = (session, await _last_heard(context))  # it would match best, and tell nothing
+        question = (session, await store.log.last_heard(session))  # it would match best
         hits = [hit for hit in found.hits if (hit.session, hit.position) != question][:k]
         entries = [_entry(hit, context) for hit in hits] or ["Nothing was found."]
         return "\n\n".join([*entries, found.caveat]).strip()
@@ -110,15 +108,6 @@ def _family(context: ToolContext) -> str:
 
 def _key(key: str) -> str:
     return " ".join(key.lower().split())
-
-
-async def _last_heard(context: ToolContext) -> int | None:
-    rows = await context.engine.store.database.query(
-        "SELECT position FROM events WHERE session = ? AND kind = 'message_heard'"
-        " ORDER BY position DESC LIMIT 1",
-        context.session,
-    )
-    return rows[0][0] if rows else None
 
 
 def _entry(hit: Hit, context: ToolContext) -> str:

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kt_engine.errors import LLMError
-from kt_engine.store.codec import EVENTS
-from kt_engine.store.database import Database, Row, Statement, placeholders
-from kt_engine.store.search.fts import newest
-from kt_engine.store.search.passages import passage_of
+from kt_engine.store.database import Database, Row
 from kt_engine.store.search.scope import SearchScope
+from kt_engine.store.search.vectors import newest_vectors, passage_texts, save_vectors
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.embedders import Embedder, Vectors, embedder_for
 from kt_engine.tools.memory.settings import EmbeddingSettings
@@ -28,13 +26,7 @@ async def ranked_by_meaning(
     """The nearest passages, and how many there was no time to embed."""
     database, embedder = store.database, embedder_for(settings)
     [wanted] = _unit(await embedder.embed([query[:_PIECE]]))
-    within = newest(database, scope, (), _COMPARED)
-    rows = await database.scan(
-        f"SELECT id, pieces FROM ({within.sql}) recent"
-        " LEFT JOIN vectors ON passage = id AND model = ? ORDER BY id DESC",
-        *within.values,
-        embedder.name,
-    )
+    rows = await newest_vectors(database, scope, embedder.name, _COMPARED)
     known = [(id, pieces) for id, pieces in rows if pieces]
     missing = [id for id, pieces in rows if not pieces]
     deadline = store.clock.now() + _CATCH_UP_SECONDS
@@ -47,20 +39,13 @@ async def ranked_by_meaning(
 
 
 async def _embed(database: Database, embedder: Embedder, ids: Sequence[int]) -> list[Row]:
-    marks = placeholders(ids)
-    sql = f"SELECT id, kind, version, body FROM events WHERE id IN ({marks})"
-    pieces = {
-        id: _pieces(passage.text)
-        for id, *stored in await database.scan(sql, *ids)
-        if (passage := passage_of(EVENTS.decode(*stored)))
-    }
+    pieces = {id: _pieces(text) for id, text in (await passage_texts(database, ids)).items()}
     if not pieces:  # their session has been deleted meanwhile
         return []
     texts = [piece for each in pieces.values() for piece in each]
     vectors = iter(_unit(await embedder.embed(texts)).astype("<f2"))
     made = [(id, b"".join(next(vectors).tobytes() for _ in each)) for id, each in pieces.items()]
-    add = "INSERT INTO vectors SELECT id, ?, ? FROM passages WHERE id = ? ON CONFLICT DO NOTHING"
-    await database.commit(*(Statement(add, [embedder.name, blob, id]) for id, blob in made))
+    await save_vectors(database, embedder.name, made)
     return made
 
 

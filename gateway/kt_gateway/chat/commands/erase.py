@@ -56,7 +56,7 @@ async def _begin(inbound: InboundMessage, users: list[str], services: Services) 
         person=inbound.person,
         former_ids=tuple(await services.people.former_ids(inbound.person)),
         users=tuple(users or [f"{account}:{inbound.message.author.id}"]),
-        last_output=await erasures.last_output(),
+        last_output=await store.outbox.last_id(),
         address=address_of(account, place),
         ref=Origin(inbound.subject).ref,
     )

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from kt_engine.store.search.hits import Hit
-from kt_engine.store.search.indexing import is_behind
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search as search_log
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
@@ -23,8 +22,6 @@ async def search(inbound: InboundMessage, query: str, services: Services) -> Pla
     )
     hits = await search_log(services.store, query, scope, _LISTED)
     entries = [_entry(hit, inbound, services) for hit in hits] or ["I found nothing."]
-    if await is_behind(services.store):
-        entries.append("Older conversations are still being indexed.")
     return inbound.answer("\n\n".join(entries))
 
 

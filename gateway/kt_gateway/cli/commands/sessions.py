@@ -8,7 +8,15 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, iso, plain_errors, report
+from kt_gateway.cli.common import (
+    AsJson,
+    ConfigFile,
+    hand_down,
+    iso,
+    plain_errors,
+    report,
+    with_config,
+)
 
 commands = typer.Typer()
 sessions = typer.Typer(rich_markup_mode=None)
@@ -41,9 +49,7 @@ def listing(
     """List sessions, the last used first."""
     from kt_gateway.cli.reports import sessions as reports
 
-    with plain_errors():
-        text = reports.listing(config, creature, limit, as_json)
-    typer.echo(text)
+    with_config(config, partial(reports.listing, creature=creature, limit=limit)).print(as_json)
 
 
 @sessions.command()
@@ -51,9 +57,7 @@ def show(session: Id, config: ConfigFile = None, as_json: AsJson = False) -> Non
     """Show whose a session is, its forks and sub-agents, and its turns."""
     from kt_gateway.cli.reports import sessions as reports
 
-    with plain_errors():
-        text = reports.show(config, session, as_json)
-    typer.echo(text)
+    with_config(config, partial(reports.show, id=session)).print(as_json)
 
 
 @sessions.command()
@@ -72,9 +76,9 @@ def export(
     from kt_gateway.cli.reports import sessions as reports
 
     as_lines = format is Format.JSONL if format else bool(output and output.suffix == ".jsonl")
-    with plain_errors():
-        text = reports.export(config, session, as_lines)
-        if output:
+    text = with_config(config, partial(reports.export, id=session, as_lines=as_lines))
+    if output:
+        with plain_errors():
             return reports.save(text, output)
     return typer.echo(text.encode(), nl=False)
 
@@ -91,8 +95,7 @@ def delete(
     """Delete sessions for good, with their forks and sub-agents."""
     from kt_gateway.cli.reports import sessions as reports
 
-    with plain_errors():
-        chosen = reports.find(config, ids)
+    chosen = with_config(config, partial(reports.find, ids=ids))
     if not yes and sys.stdin.isatty():
         typer.confirm("\n".join([*map(reports.line, chosen), "Delete for good?"]), abort=True)
     report(config, partial(reports.delete, chosen, scrub))

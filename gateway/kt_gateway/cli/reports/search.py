@@ -10,7 +10,6 @@ from kt_engine.errors import ConfigError
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.locate import locate
 from kt_engine.store.search.hits import Hit
-from kt_engine.store.search.indexing import backfill, is_behind
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
@@ -31,9 +30,6 @@ class Search:
         if self.creature and self.creature not in config.creatures:
             hint = nearest(self.creature, config.creatures)
             raise ConfigError(f"there is no creature `{self.creature}`. {hint}")
-        if await is_behind(store):
-            typer.echo("Indexing older sessions first.", err=True)
-            await backfill(store)
         if self.mode == "fts":
             hits = await search(
                 store, self.query, SearchScope(None, creature=self.creature), self.limit

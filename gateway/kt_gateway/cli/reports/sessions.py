@@ -1,10 +1,8 @@
 """What `sessions` does."""
 
-import asyncio
-import json
 import re
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,40 +11,39 @@ from kt_engine.session.parties import Audience
 from kt_engine.session.replay import PastTurn, turns_in
 from kt_engine.store.export.json_lines import json_lines
 from kt_engine.store.export.markdown import markdown
-from kt_engine.store.offline import SessionInfo, StoredSessions
+from kt_engine.store.listing import SessionInfo
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.store import Store
+from kt_engine.util.clock import Clock
 from kt_engine.util.text import title_of
 from kt_gateway.cli.common import Report, iso
-from kt_gateway.config.load import Config, load_config
+from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.storage import open_store, server_of
 from kt_gateway.maintenance.deletion import remove, stop_sessions
 
 
-def listing(file: Path | None, creature: str | None, limit: int, as_json: bool) -> str:
-    config, found = load_config(file), []
-    if _has_database(config):
-        with _stored(config) as stored:
-            found = stored.roots(creature, limit + 1)
-    if as_json:
-        return json.dumps([_facts(session) for session in found[:limit]], indent=2)
-    more = ["There are more. Raise `--limit`."] * (len(found) > limit)
-    return "\n".join([*map(line, found[:limit]), *more]) or "There are no sessions."
+async def listing(config: Config, creature: str | None, limit: int) -> Report:
+    found = []
+    if config.settings.cluster or DataFolder(config.data_dir).database.exists():
+        async with _reading(config) as store:
+            found = await store.listing.page("used", limit + 1, creature=creature)
+    more = ["There are more. Raise `--limit`."] if len(found) > limit else []
+    lines = [*map(line, found[:limit]), *more] or ["There are no sessions."]
+    return Report(lines, [_facts(session) for session in found[:limit]])
 
 
-def show(file: Path | None, id: str, as_json: bool) -> str:
-    with _stored(load_config(file)) as stored:
-        session = stored.find(id)
-        children, turns = stored.descendants(session.id), turns_in(stored.log(session))
-    if as_json:
-        details = {
-            "children": [_facts(child) for child in children],
-            "turns": [asdict(turn) | {"ts": iso(turn.ts)} for turn in turns],
-        }
-        return json.dumps(_facts(session) | details, indent=2)
+async def show(config: Config, id: str) -> Report:
+    async with _reading(config) as store:
+        session = await store.listing.find(id)
+        children = await store.listing.descendants(session.id)
+        turns = turns_in(await store.log.browse(session.id))
+    details = {
+        "children": [_facts(child) for child in children],
+        "turns": [asdict(turn) | {"ts": iso(turn.ts)} for turn in turns],
+    }
     tokens = sum(turn.usage.total_tokens for turn in turns)
     lines = [
         line(session),
@@ -54,12 +51,14 @@ def show(file: Path | None, id: str, as_json: bool) -> str:
         f" tokens: {tokens:,}" + (f", parent: {session.parent}" if session.parent else ""),
         *(f"{'fork' if c.fork_position is not None else 'child'}: {line(c)}" for c in children),
     ]
-    return "\n".join([*lines, *(_turn(turn, session.creature) for turn in turns)])
+    lines += [_turn(turn, session.creature) for turn in turns]
+    return Report(lines, _facts(session) | details)
 
 
-def export(file: Path | None, id: str, as_lines: bool) -> str:
-    with _stored(load_config(file)) as stored:
-        log = stored.log(session := stored.find(id))
+async def export(config: Config, id: str, as_lines: bool) -> str:
+    async with _reading(config) as store:
+        session = await store.listing.find(id)
+        log = await store.log.browse(session.id)
     if as_lines:
         return "".join(json_lines(log, session.id))
     return "".join(markdown(log, f"Session {session.id}", session.creature))
@@ -73,9 +72,9 @@ def save(text: str, file: Path) -> None:
         raise ConfigError(f"cannot write {file}: {error.strerror}") from None
 
 
-def find(file: Path | None, ids: list[str]) -> list[SessionInfo]:
-    with _stored(load_config(file)) as stored:
-        return list(dict.fromkeys(map(stored.find, ids)))
+async def find(config: Config, ids: list[str]) -> list[SessionInfo]:
+    async with _reading(config) as store:
+        return list(dict.fromkeys([await store.listing.find(id) for id in ids]))
 
 
 async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, store: Store) -> Report:
@@ -110,26 +109,18 @@ async def _require_free(session: SessionInfo, served: bool, store: Store) -> Non
         raise ConflictError(f"a creature's own triggers use {session.id}. Stop the gateway first")
 
 
-def _has_database(config: Config) -> bool:
-    return bool(config.settings.cluster) or DataFolder(config.data_dir).database.exists()
-
-
-@contextmanager
-def _stored(config: Config) -> Iterator[StoredSessions]:
-    if not _has_database(config):
+@asynccontextmanager
+async def _reading(config: Config) -> AsyncIterator[Store]:
+    """SQLite's file is left as it is, even if a later release wrote it."""
+    file = DataFolder(config.data_dir).database
+    if not (config.settings.cluster or file.exists()):
         raise ConfigError(f"there are no sessions in {config.data_dir}. Give the right `--config`")
-    with asyncio.Runner() as loop:
-        stack = AsyncExitStack()
-        try:
-            if config.settings.cluster:
-                database = loop.run(stack.enter_async_context(open_store(config))).database
-                yield StoredSessions(lambda *query: loop.run(database.scan(*query)))
-            else:
-                yield StoredSessions(ReadOnlySqlite(DataFolder(config.data_dir).database).read)
-        except SessionNotFoundError as error:
-            raise ConfigError(f"{error}. `kt-gateway sessions` lists them") from None
-        finally:
-            loop.run(stack.aclose())
+    read_only = nullcontext(Store(ReadOnlySqlite(file), Clock()))
+    try:
+        async with open_store(config) if config.settings.cluster else read_only as store:
+            yield store
+    except SessionNotFoundError as error:
+        raise ConfigError(f"{error}. `kt-gateway sessions` lists them") from None
 
 
 def _facts(session: SessionInfo) -> dict[str, object]:

@@ -12,8 +12,6 @@ from pydantic import TypeAdapter
 from kt_adapters import ChatId, Cursor
 from kt_engine.errors import ConfigError, SessionLockedError
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.database import Statement
-from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
 from kt_gateway.db.conversations import Conversation, Conversations, PastSession
 from kt_gateway.db.hosts import TERMINAL
@@ -23,14 +21,6 @@ _CHATS = (
     " JOIN sessions s ON s.id = o.session"
     " JOIN cursors c ON c.account = o.account AND c.name = o.chat WHERE o.account = ?"
 )
-_AT_WORK = """
-WITH RECURSIVE family (id) AS (
-    SELECT id FROM sessions WHERE id = ?
-    UNION ALL SELECT child.id FROM sessions child JOIN family ON child.parent = family.id
-)
-SELECT s.id, creature FROM family JOIN sessions s ON s.id = family.id
-WHERE turn_principal IS NOT NULL OR (held = 0 AND EXISTS (SELECT 1 FROM inbox WHERE session = s.id))
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,12 +52,6 @@ class TerminalChat:
         return Cursor(self.id, _LAUNCH.dump_json(self.launch).decode())
 
 
-@dataclass(frozen=True, slots=True)
-class Busy:
-    session: SessionId
-    is_summariser: bool
-
-
 class TerminalChats:
     def __init__(self, store: Store, data_dir: Path) -> None:
         self._database = store.database
@@ -95,18 +79,6 @@ class TerminalChats:
             *conversation.key,
         )
         return rows[0][0] if rows else None
-
-    async def at_work(self, session: SessionId | None) -> list[Busy]:
-        """Among a session and all its descendants.
-
-        It is read behind the writes, so the signals of all that it reflects have been sent.
-        """
-        [rows] = await self._database.commit(Statement(_AT_WORK, [session]))
-        return [Busy(id, creature.endswith(SUMMARISER)) for id, creature in rows]
-
-    async def members(self, session: SessionId, creatures: set[str]) -> list[SessionId]:
-        sql = "SELECT id, creature FROM sessions WHERE parent = ? AND fork_position IS NULL"
-        return [id for id, name in await self._database.query(sql, session) if name in creatures]
 
     @contextmanager
     def hold(self, chat: TerminalChat) -> Iterator[None]:

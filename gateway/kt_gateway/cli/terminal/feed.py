@@ -9,7 +9,7 @@ from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session import events
 from kt_engine.session.outputs import output_of
 from kt_engine.session.parties import Address, SessionId
-from kt_engine.session.silence import without_marker
+from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
@@ -32,7 +32,7 @@ class Feed:
         self._show = show
         self._wakeup = wakeup
         self._signals: deque[Signal] = deque()
-        self._drafts: dict[SessionId, str] = {}
+        self._drafts: dict[SessionId, StreamedText] = {}
 
     @property
     def is_behind(self) -> bool:
@@ -77,16 +77,13 @@ class Feed:
             event = said(row.output, self._is_aside(row.address))
             if event and event not in shown:
                 self._show(event)
-            await self._store.database.commit(self._store.outbox.delivered(row.id))
+            await self._store.database.commit(self._store.outbox.remove(row.id))
 
     def _draft(self, signal: Signal, delta: TextChunk | Restart) -> None:
         if signal.turn.handoff or signal.turn.muted:
             return
-        text = self._drafts.pop(signal.session, "")
-        if isinstance(delta, TextChunk):
-            self._drafts[signal.session] = text + delta.text
-        text = without_marker(self._drafts.get(signal.session, ""), finished=False)
-        self._show(Draft(text, self._is_aside(signal.turn.address)))
+        (draft := self._drafts.setdefault(signal.session, StreamedText())).follow(delta)
+        self._show(Draft(draft.showable, self._is_aside(signal.turn.address)))
 
     async def _note(self, signal: Signal) -> None:
         event, turn = signal.event, signal.turn

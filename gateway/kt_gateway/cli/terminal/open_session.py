@@ -10,7 +10,7 @@ from kt_adapters import Author, Incoming, MessageId, Place, ThreadId, UserId
 from kt_engine.runtime.io_modules import run_io_modules
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.sessions import new_session_id
+from kt_engine.store.sessions import SUMMARISER, new_session_id
 from kt_engine.util.background import in_background
 from kt_gateway.chat.commands.registry import parse_command
 from kt_gateway.chat.inbound.handler import InboundHandler
@@ -127,7 +127,7 @@ class OpenSession:
 
     async def _settle(self, has_more: Callable[[], bool]) -> bool:
         """Say how things stand, unless they have moved on meanwhile."""
-        busy = await self._chats.at_work(self.session)
+        busy = await self._store.sessions.unsettled(self.session)
         if not await self._feed.deliver_rest():
             return False
         await self._asking.review()
@@ -147,12 +147,14 @@ class OpenSession:
     async def _take_up(self, session: SessionId) -> None:
         await self.stay()
         if self._attended:
-            members = await self._chats.members(session, {m.name for m in self._creature.team})
+            team = {member.name for member in self._creature.team}
+            children = await self._store.listing.children(session, None)
+            members = [c.id for c in children if c.creature in team and c.fork_position is None]
             for event in (history := await recent_history(self._store, [session, *members])):
                 self._show(event)
             await self._feed.deliver_rest(shown=history)
-        for busy in await self._chats.at_work(session):
-            self._services.engine.runner.wake(busy.session)
+        for busy in await self._store.sessions.unsettled(session):
+            self._services.engine.runner.wake(busy.id)
 
     async def _begin(self) -> SessionId:
         """A creature's own triggers do not wait for a first message."""
@@ -181,7 +183,8 @@ class OpenSession:
         await self._feed.deliver_rest()
 
     async def _stoppable(self) -> set[SessionId]:
-        return {b.session for b in await self._chats.at_work(self.session) if not b.is_summariser}
+        busy = await self._store.sessions.unsettled(self.session)
+        return {session.id for session in busy if not session.creature.endswith(SUMMARISER)}
 
     def _message(self, id: MessageId, text: str, thread: ThreadId | None = None) -> Incoming:
         place, author = Place(self.chat.id, thread), Author(USER, user_name())

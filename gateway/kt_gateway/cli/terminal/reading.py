@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
-from kt_engine.models.messages import ToolCall
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry
 from kt_engine.session.history import History, in_effect
 from kt_engine.session.outputs import Output, output_of
 from kt_engine.session.parties import SessionId
+from kt_engine.session.replay import arguments_of
 from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.store import Store
@@ -41,10 +41,8 @@ def said(output: Output, aside: bool = False) -> AssistantText | None:
 def tool_use(
     session: SessionId, turn: Turn, event: events.ToolStarted | events.ToolFinished
 ) -> ToolProgress:
-    # An id may recur in a later step, which the turn may have reached by now.
-    calls = (call for step in reversed(turn.steps) for call in step.message.calls)
-    call = next((call for call in calls if call.id == event.call), None)
-    use = ToolProgress(f"{session} {event.call}", event.name, _arguments(call) if call else "")
+    arguments = _arguments(arguments_of(event.call, turn.calls))
+    use = ToolProgress(f"{session} {event.call}", event.name, arguments)
     if isinstance(event, events.ToolFinished):
         return replace(use, outcome=event.outcome, result=event.text[:_LONGEST_DETAIL])
     return use
@@ -80,16 +78,16 @@ def _replay(session: SessionId, entries: list[LogEntry]) -> Iterator[tuple[float
             if (wait := turn.steps[-1].waiting.get(call.id)) and wait.asked_at:
                 yield (
                     wait.asked_at,
-                    AssistantText(_arguments(call), "interim"),
+                    AssistantText(_arguments(call.arguments), "interim"),
                 )  # a question, still open
 
 
-def _arguments(call: ToolCall) -> str:
+def _arguments(arguments: str) -> str:
     """The values alone, which say more in one line than the names would."""
     try:
-        given = json.loads(call.arguments)
+        given = json.loads(arguments)
     except ValueError:
-        given = call.arguments
+        given = arguments
     values = given.values() if isinstance(given, dict) else [given]
     words = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
     return ", ".join(words)[:_LONGEST_DETAIL]

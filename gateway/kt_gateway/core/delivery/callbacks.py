@@ -66,7 +66,7 @@ class CallbackWorker:
         while not self._closing.is_set():
             status, problem = await self._post(http, row)
             if 200 <= status < 300:
-                await self._store.database.commit(self._store.outbox.delivered(row.id))
+                await self._store.database.commit(self._store.outbox.remove(row.id))
                 return True
             if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
                 state: GivenUp = "failed" if status == _GONE else "expired"

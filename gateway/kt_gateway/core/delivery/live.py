@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import ModelAnswered, ToolStarted
-from kt_engine.session.silence import without_marker
+from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Signal
-from kt_engine.util.text import well_formed
 from kt_gateway.core.delivery.posting import Posting
 
 
@@ -17,7 +16,7 @@ class TurnPreview:
     ref: str
     head: int = 0
     heard_at: float = 0.0
-    pieces: list[str] = field(default_factory=list)
+    answer: StreamedText = field(default_factory=StreamedText)
     tools: list[str] = field(default_factory=list)
     step: int = 0
     due: float | None = None
@@ -27,18 +26,14 @@ class TurnPreview:
 
     def follow(self, signal: Signal) -> None:
         match event := signal.event:
-            case TextChunk():
-                self.pieces.append(event.text)
-            case Restart() | ModelAnswered():
-                self.pieces = []
+            case TextChunk() | Restart():
+                self.answer.follow(event)
+            case ModelAnswered():
+                self.answer = StreamedText()
             case ToolStarted():
                 if self.step != signal.step:
                     self.step, self.tools = signal.step, []
                 self.tools.append(event.name)
-
-    @property
-    def text(self) -> str:
-        return without_marker(well_formed("".join(self.pieces)), finished=False)
 
     @property
     def progress(self) -> str:

@@ -80,7 +80,7 @@ class Posting:
         return part.message if (part := self._marks.parts.get(0)) else None
 
     async def close(self, *rows: Statement) -> None:
-        await self._marks.commit(self._marks.outlet.store.outbox.delivered(self._row.id), *rows)
+        await self._marks.commit(self._marks.outlet.store.outbox.remove(self._row.id), *rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin

@@ -80,7 +80,7 @@ class DeliveryWorker:
             live = self._turns[signal.session] = TurnPreview(ref)
         live.head, live.heard_at = signal.head, now
         live.follow(signal)
-        if live.due is None and (live.pieces or live.tools):
+        if live.due is None and (live.answer.pieces or live.tools):
             live.due = now + self._adapter.limits.preview_after
             self._wakeup.set()
         return None
@@ -185,7 +185,7 @@ class DeliveryWorker:
         private = bool(origin and origin.standing.private)
         pause = max(self._adapter.limits.preview_every, pacer.spacing(private))
         live.due = self._clock.now() + pause
-        text = live.text
+        text = live.answer.showable
         preview = text or live.progress
         if preview in ("", live.shown) or not isinstance(self._adapter, Edits):
             return

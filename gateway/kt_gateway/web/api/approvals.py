@@ -8,8 +8,6 @@ from pydantic import Field, model_validator
 from kt_engine.errors import NotFoundError
 from kt_engine.store.waits import Verdict, denial
 from kt_engine.util.text import Text, redact
-from kt_gateway.db.listings import Listings
-from kt_gateway.db.log_pages import proposal_of
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.sessions import find_own_session
 from kt_gateway.web.api.shapes import BY_TIME, Given, Page, Paging, Time, View
@@ -50,15 +48,16 @@ class Decided(View):
 async def list_approvals(call: ApiCall, query: Paging) -> Page[ApprovalView]:
     """List the tool calls that wait for approval, the most pressing first."""
     store = call.services.store
-    after = max(BY_TIME.read(query) or (0, ""), (store.clock.now(), ""))
-    fetched = await Listings(store.database).approvals(after, query.to_fetch)
+    after = BY_TIME.read(query) or (0, "")
+    fetched = [w for w in await store.waits.open() if w.action and (w.deadline, w.ticket) > after]
     waits, more = BY_TIME.cut(fetched, query, lambda wait: (wait.deadline, wait.ticket))
     items = [
-        ApprovalView(
-            **asdict(wait), arguments=redact(proposal.arguments), grantable=proposal.grantable
+        ApprovalView.model_validate(
+            asdict(wait) | {"creature": session.creature, "arguments": redact(proposal.arguments)}
         )
         for wait in waits
-        if (proposal := await proposal_of(store.database, wait.session, wait.ticket))
+        for session in await store.sessions.get_many([wait.session])
+        if (proposal := await store.log.proposal(wait.session, wait.ticket))
     ]
     return Page(items=items, next=more)
 

@@ -11,7 +11,6 @@ from kt_engine.errors import InvalidRequestError
 from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
 from kt_engine.store.codec import EVENTS
-from kt_gateway.db.log_pages import LogPages
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import CaughtUp, Writing
 from kt_gateway.web.api.sessions import find_session
@@ -46,8 +45,8 @@ class Resume(Given):
 
 async def read_log(call: ApiCall, session: str, query: LogQuery) -> Page[EventView]:
     """List a session's events, the oldest first."""
-    pages = await LogPages.of(call.services.store.database, (await find_session(call, session)).id)
-    fetched = await pages.after(BY_NUMBER.read(query) or query.after, query.to_fetch)
+    found, after = await find_session(call, session), BY_NUMBER.read(query) or query.after
+    fetched = await call.services.store.log.read(found.id, after + 1, after + query.to_fetch)
     entries, more = BY_NUMBER.cut(fetched, query, lambda entry: entry.position)
     return Page(items=[view_of(call, entry) for entry in entries], next=more)
 

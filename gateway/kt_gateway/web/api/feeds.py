@@ -12,15 +12,12 @@ from dataclasses import dataclass, field
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
-from kt_engine.session.silence import MARKER, without_marker
+from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
-from kt_engine.util.text import well_formed
-from kt_gateway.db.log_pages import LogPages
 
 POLL_SECONDS = 1.0
 _AT_A_TIME = 100
-_TAIL = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +32,6 @@ class CaughtUp:
     """The log has no more for now. This comes at least once a second."""
 
 
-@dataclass(slots=True)
-class _Draft:
-    head: int
-    pieces: list[str] = field(default_factory=list)
-
-
 @dataclass(slots=True, eq=False)
 class _Reader:
     wakeup: asyncio.Event = field(default_factory=asyncio.Event)
@@ -52,16 +43,15 @@ class Feeds:
     def __init__(self, store: Store) -> None:
         self.closing = asyncio.Event()
         self._store = store
-        self._drafts: dict[SessionId, _Draft] = {}  # of all sessions, for one who joins midway
+        self._drafts: dict[SessionId, tuple[int, StreamedText]] = {}
+        """Of all sessions, for a reader who joins midway. Each follows a position of its log."""
         self._readers: dict[SessionId, set[_Reader]] = {}
 
     def hear(self, signal: Signal) -> None:
         """The engine's subscriber."""
         event, session = signal.event, signal.session
         if isinstance(event, TextChunk):
-            if session not in self._drafts:
-                self._drafts[session] = _Draft(signal.head)
-            self._drafts[session].pieces.append(event.text)
+            self._drafts.setdefault(session, (signal.head, StreamedText()))[1].follow(event)
         elif not isinstance(event, Posted):
             self._drafts.pop(session, None)
         for reader in self._readers.get(session, ()):
@@ -79,15 +69,14 @@ class Feeds:
         self, session: SessionId, position: int
     ) -> AsyncGenerator[LogEntry | Writing | CaughtUp, None]:
         """From after the position, until the gateway stops. Another process's text is not live."""
-        pages, clock = await LogPages.of(self._store.database, session), self._store.clock
-        shown = ""
+        log, clock, shown = self._store.log, self._store.clock, ""
         with self._reading(session) as reader:
             while True:
                 reader.wakeup.clear()
                 closing = self.closing.is_set()
                 if reader.read_at <= clock.now():
                     reader.read_at = clock.now() + POLL_SECONDS
-                    entries = await pages.after(position, _AT_A_TIME)
+                    entries = await log.read(session, position + 1, position + _AT_A_TIME)
                     for entry in entries:
                         position, shown = entry.position, ""
                         yield entry
@@ -102,8 +91,8 @@ class Feeds:
                 await clock.wait(reader.wakeup, max(reader.read_at - clock.now(), 0))
 
     def _written(self, session: SessionId, position: int) -> str:
-        draft = self._drafts.get(session)
-        return showable("".join(draft.pieces)) if draft and draft.head == position else ""
+        head, draft = self._drafts.get(session, (0, None))
+        return draft.showable if draft and head == position else ""
 
     @contextmanager
     def _reading(self, session: SessionId) -> Iterator[_Reader]:
@@ -115,16 +104,3 @@ class Feeds:
             readers.remove(reader)
             if not readers:
                 del self._readers[session]
-
-
-def showable(text: str) -> str:
-    """As much of an unfinished answer as is sure to stay."""
-    if MARKER.startswith(text.strip().upper()):
-        return ""
-    if "\ud800" <= text[-1] <= "\udbff":  # the rest of this character is yet to come
-        text = text[:-1]
-    text = well_formed(text)
-    if MARKER not in text:  # this runs for each piece, so a long text is not gone through again
-        return (text[:-_TAIL] + without_marker(text[-_TAIL:], finished=False)).rstrip()
-    shown = without_marker(text, finished=False)
-    return shown if without_marker(text, finished=True).startswith(shown) else ""

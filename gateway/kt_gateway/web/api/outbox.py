@@ -8,7 +8,6 @@ from kt_engine.errors import NotFoundError
 from kt_engine.store.database import GuardError
 from kt_engine.store.outbox import OutboxRow
 from kt_gateway.db.addresses import describe
-from kt_gateway.db.listings import Listings
 from kt_gateway.db.parts import Parts
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import BY_NUMBER, Page, Paging, Position, Time, View
@@ -35,8 +34,8 @@ class Retried(View):
 
 async def list_outbox(call: ApiCall, query: OutboxQuery) -> Page[OutputView]:
     """List the replies that have not been delivered, the oldest first."""
-    listings = Listings(call.services.store.database)
-    fetched = await listings.outbox(query.state, BY_NUMBER.read(query) or 0, query.to_fetch)
+    outbox = call.services.store.outbox
+    fetched = await outbox.undelivered(query.state, BY_NUMBER.read(query) or 0, query.to_fetch)
     rows, more = BY_NUMBER.cut(fetched, query, lambda row: row.id)
     return Page(items=[_view(row) for row in rows], next=more)
 

@@ -13,7 +13,8 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import ConflictError
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
-from kt_engine.store.database import GuardError, Statement
+from kt_engine.store.database import GuardError
+from kt_engine.store.inbox import InputKey
 from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.core.runs.request import RunRequest
@@ -90,8 +91,9 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
         raise ApiError(503, "overloaded", text, retry=True)
     audience = (await store.sessions.get(request.session)).audience if request.session else None
     media = services.folder.media(audience or request.audience)
-    # A true repeat is known by the order's key, before this guard is tried.
-    guard = [use_up(caller.principal.id, question.key, store.clock.now())] if question.key else []
+    # A true repeat is known by the request's own key, before this guard is tried.
+    key = InputKey(json.dumps([caller.principal.id, question.key]), "(request)")
+    guard = [store.inbox.first_use(key)] if question.key else []
     is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
     request = await computed(partial(_filled, request, question, media), is_large=is_large)
     try:
@@ -141,12 +143,3 @@ def _filled(request: RunRequest, question: Question, media: Path) -> RunRequest:
     ]
     own = tuple(kept[picture] for picture in question.said.pictures)
     return replace(request, history=history, images=own)
-
-
-def use_up(caller: PrincipalId, key: str, now: float) -> Statement:
-    """A guard, which fails if they have used the key before."""
-    return Statement(
-        "INSERT INTO input_keys VALUES (?, '(request)', ?) ON CONFLICT DO NOTHING",
-        [json.dumps([caller, key]), now],
-        guard=True,
-    )

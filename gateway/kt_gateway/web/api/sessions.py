@@ -1,12 +1,16 @@
 """/api/sessions"""
 
+from collections.abc import Sequence
+from dataclasses import asdict
+
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.session.inputs import Stop
 from kt_engine.session.parties import Audience
 from kt_engine.store.database import GuardError
+from kt_engine.store.listing import SessionInfo, SessionState
 from kt_engine.store.sessions import new_session_id
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.listings import ListedSession, Listings, SessionFilter, SessionState
+from kt_gateway.db.session_cards import cards_of
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import BY_TIME, Name, Page, Paging, Time, View
 
@@ -41,23 +45,28 @@ class Stopped(View):
 
 async def list_sessions(call: ApiCall, query: SessionQuery) -> Page[SessionView]:
     """List sessions, the newest first."""
-    wanted = SessionFilter(call.caller.audience, query.creature, query.parent)
-    listings = Listings(call.services.store.database)
-    fetched = await listings.sessions(wanted, BY_TIME.read(query), query.to_fetch)
+    fetched = await call.services.store.listing.page(
+        "created",
+        query.to_fetch,
+        parent=query.parent,
+        audience=call.caller.audience,
+        creature=query.creature,
+        before=BY_TIME.read(query),
+    )
     rows, more = BY_TIME.cut(fetched, query, lambda row: (row.created_at, row.id))
-    return Page(items=[SessionView.model_validate(row) for row in rows], next=more)
+    return Page(items=await _views(call, rows), next=more)
 
 
 async def get_session(call: ApiCall, session: str) -> SessionView:
     """Show a session."""
-    return SessionView.model_validate(await find_session(call, session))
+    return (await _views(call, [await find_session(call, session)]))[0]
 
 
 async def stop_session(call: ApiCall, session: str) -> Stopped:
     """Stop a session's turn and background jobs, and the runs that wait for it."""
     found, services = await find_own_session(call, session), call.services
     store = services.store
-    queued = await Listings(store.database).queued_runs(found.id)
+    queued = await services.runs.table.queued_in(found.id)
     for run in queued:
         await services.runs.stop(run)
     busy = await store.sessions.family_at_work(found.id)  # one of those may have begun meanwhile
@@ -84,19 +93,28 @@ async def fork_session(call: ApiCall, session: str) -> SessionView:
     return await get_session(call, fork)
 
 
-async def find_session(call: ApiCall, id: str) -> ListedSession:
+async def find_session(call: ApiCall, id: str) -> SessionInfo:
     """Someone else's is as good as missing."""
-    found = await Listings(call.services.store.database).session(id)
-    if not found or not call.caller.sees(found.audience):
-        raise _missing(id)
-    return found
+    for found in await call.services.store.listing.get(id):
+        if call.caller.sees(found.audience):
+            return found
+    raise _missing(id)
 
 
-async def find_own_session(call: ApiCall, id: str) -> ListedSession:
+async def find_own_session(call: ApiCall, id: str) -> SessionInfo:
     """One whose turns this gateway runs."""
     if (found := await find_session(call, id)).host != HOST:
         raise ConflictError(f"session {id} belongs to the {found.host}. Go on with it there")
     return found
+
+
+async def _views(call: ApiCall, sessions: Sequence[SessionInfo]) -> list[SessionView]:
+    return [
+        SessionView.model_validate(
+            asdict(card.session) | {"title": card.title, "state": card.session.state}
+        )
+        for card in await cards_of(call.services.store.database, sessions)
+    ]
 
 
 def _missing(id: str) -> NotFoundError:

@@ -7,8 +7,8 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter
 
+from kt_engine.store.log import NO_END
 from kt_engine.util.text import well_formed
-from kt_gateway.db.log_pages import NO_END
 from kt_gateway.web.server.errors import ApiError
 
 T = TypeVar("T")

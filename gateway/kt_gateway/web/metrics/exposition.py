@@ -10,11 +10,11 @@ from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from kt_engine.store.backlog import read_backlog
 from kt_engine.store.store import Store
 from kt_gateway.core.account import Account
 from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
 from kt_gateway.db.addresses import CALLBACKS
-from kt_gateway.db.backlog import read_backlog
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.runs import RunTable
 from kt_gateway.web.metrics.meter import BOUNDS, Meter

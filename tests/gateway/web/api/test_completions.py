@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kt_engine.session.silence import without_marker
-from kt_gateway.web.api.feeds import showable
+from kt_engine.session.streamed import StreamedText
 from kt_gateway.web.api.v1.answer import Appender, StepText
 from kt_gateway.web.api.v1.request import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
@@ -148,7 +148,10 @@ PIECES = ["[SILENT]", "[silent]", "[", "SILENT", "]", "(", "*", "`", "```", ".",
 @example("A text that is longer than the end which is looked at. *[SILENT]* More")
 def test_what_is_streamed_adds_up_to_the_answer_however_the_marker_is_cut(text):
     appender, whole = Appender(), without_marker(text, finished=True)
-    steps = [StepText(showable(text[:end]), finished=False) for end in range(len(text) + 1)]
+    steps = [
+        StepText(StreamedText([text[:end]]).showable, finished=False)
+        for end in range(len(text) + 1)
+    ]
     assert "".join(map(appender.more, [*steps, StepText(whole, finished=True)])) == whole.lstrip()
 
 

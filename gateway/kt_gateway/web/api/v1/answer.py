@@ -9,7 +9,6 @@ from kt_engine.models.messages import Usage
 from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
 from kt_gateway.db.addresses import Origin
-from kt_gateway.db.log_pages import position_before
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.feeds import CaughtUp, Writing
@@ -60,7 +59,7 @@ class AnswerReader:
         call, session = self._call, self.run.session
         assert session, "a caller's run has one"
         yield None
-        start = await position_before(call.services.store.database, session, self.run.due_at)
+        start = await call.services.store.log.position_before(session, self.run.due_at)
         had_turn = was_over = False
         async with aclosing(call.feeds.follow(session, start)) as feed:
             async for item in feed:

@@ -10,16 +10,14 @@ from kt_engine.session.events import LogEntry
 from kt_engine.session.replay import Logged
 from kt_engine.store.export.json_lines import json_lines
 from kt_engine.store.export.markdown import markdown
+from kt_engine.store.listing import SessionInfo
 from kt_engine.util.text import redact, well_formed
-from kt_gateway.db.listings import ListedSession
-from kt_gateway.db.log_stretches import LogStretches
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.sessions import find_session
 from kt_gateway.web.server.caller import Caller
 from kt_gateway.web.studio.page import Query
 from kt_gateway.web.studio.wording import segment
 
-_AT_A_TIME = 1000  # so that a long log holds up no turn
 _TYPES = {"md": "text/markdown", "jsonl": "application/jsonl"}
 
 
@@ -29,7 +27,7 @@ class Form(Query):
 
 async def download(call: ApiCall, session: str, query: Form) -> web.Response:
     found = await find_session(call, session)
-    log = await _log_upto(call, found, found.head)
+    log = await call.services.store.log.browse(found.id)
     text = await asyncio.to_thread(_written, log, found, query, call.caller)
     saved_as = f'attachment; filename="session-{segment(found.id)}.{query.format}"'
     return web.Response(
@@ -37,7 +35,7 @@ async def download(call: ApiCall, session: str, query: Form) -> web.Response:
     )
 
 
-def _written(log: list[Logged], session: ListedSession, form: Form, caller: Caller) -> str:
+def _written(log: list[Logged], session: SessionInfo, form: Form, caller: Caller) -> str:
     log = [replace(e, event=caller.shown(e.event)) if isinstance(e, LogEntry) else e for e in log]
     pieces = (
         markdown(log, f"Session {session.id}", session.creature)
@@ -45,14 +43,3 @@ def _written(log: list[Logged], session: ListedSession, form: Form, caller: Call
         else json_lines(log, session.id)
     )
     return well_formed(redact("".join(pieces)))
-
-
-async def _log_upto(call: ApiCall, session: ListedSession, last: int) -> list[Logged]:
-    """A fork's begins with what it has from its parent."""
-    log: list[Logged] = []
-    if session.parent and session.fork_position:
-        log = await _log_upto(call, await find_session(call, session.parent), session.fork_position)
-    own = LogStretches(call.services.store.database, session.id)
-    for first in range((session.fork_position or 0) + 1, last + 1, _AT_A_TIME):
-        log += await own.read(first, min(first + _AT_A_TIME - 1, last))
-    return log

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from kt_engine.session.parties import Audience
+from kt_engine.store.backlog import read_backlog
 from kt_gateway.config.schema import WEB
-from kt_gateway.db.backlog import read_backlog
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.session_cards import SessionCards
+from kt_gateway.db.session_cards import cards_of
 from kt_gateway.db.spending import BudgetKey
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.outbox import OutboxQuery, list_outbox
@@ -32,7 +32,7 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
     if call.caller.audience:
         return await _own(call, call.caller.audience)
     services, store = call.services, call.services.store
-    cards, healths = SessionCards(store.database), await read_health(store.database)
+    healths = await read_health(store.database)
     backlog = await read_backlog(store.database, HOST)
     given_up = [
         *(await list_outbox(call, OutboxQuery(state="failed", limit=_LISTED))).items,
@@ -52,8 +52,8 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
         unsent=unsent,
         undelivered=sum(backlog.outbox.values()) - unsent,
         given_up=given_up,
-        working=await cards.mid_turn(None, _LISTED),
-        recent=await cards.last_used(None, _LISTED),
+        working=await cards_of(store.database, await store.listing.page("running", _LISTED)),
+        recent=await cards_of(store.database, await store.listing.page("used", _LISTED)),
         span=query.span,
         plots=await plots_for(query.span, store.database, times_of(call)),
     )
@@ -62,9 +62,10 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
 async def _own(call: ApiCall, audience: Audience) -> PageContent:
     services, budget_key = call.services, BudgetKey("per_user", audience.id)
     spent = await services.budgets.spending.of([budget_key], services.budgets.now.date())
+    recent = await services.store.listing.page("used", 2 * _LISTED, audience=audience)
     return PageContent(
         "own_overview.html",
         spent=spent[budget_key],
         caps=services.settings.budgets.caps("per_user"),
-        recent=await SessionCards(services.store.database).last_used(audience, 2 * _LISTED),
+        recent=await cards_of(services.store.database, recent),
     )

@@ -13,7 +13,6 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_gateway.web.studio.scene.activity import Activity, Progress, State
-from kt_gateway.web.studio.scene.open_turns import OpenTurns
 
 _WithinATurn = TurnEvent | TextChunk | Restart
 _LINGER_SECONDS = {State.SPEAKING: 4, State.AWAKE: 8, State.FAILED: 15}
@@ -31,7 +30,9 @@ class CreatureActivity:
 class Watch:
     def __init__(self, store: Store, host: str) -> None:
         self._clock = store.clock
-        self._stored = OpenTurns(store.database, host)
+        self._store = store
+        self._host = host
+        self._creatures: dict[SessionId, str] = {}
         self._turns: dict[SessionId, Progress] = {}
         self._early: list[Signal] | None = []  # heard while the store is first being read
         self._new_moments: dict[tuple[SessionId, State], Activity] = {}
@@ -57,7 +58,8 @@ class Watch:
 
     async def catch_up(self) -> None:
         """With the turns that began earlier. It does no harm to hear again what was read."""
-        self._turns = await self._stored.progress()
+        for session, event in await self._store.log.open_turns(self._host):
+            self._turns.setdefault(session, Progress()).apply(event)
         early, self._early = self._early or [], None
         for signal in early:
             self.hear(signal)
@@ -65,7 +67,7 @@ class Watch:
     async def drop_vanished(self) -> None:
         """A turn whose session is deleted ends with no signal."""
         if before := dict(self._turns):
-            for session in before.keys() - await self._stored.sessions():
+            for session in before.keys() - await self._store.sessions.mid_turn(self._host):
                 if self._turns.get(session) is before[session]:  # and not one begun since
                     del self._turns[session]
 
@@ -73,7 +75,7 @@ class Watch:
         """By the creature's name, as its sessions have it."""
         turns = {session: progress.activity for session, progress in self._turns.items()}
         moments, self._new_moments = self._new_moments, {}
-        creatures = await self._stored.creatures({*turns, *(session for session, _ in moments)})
+        creatures = await self._creatures_of({*turns, *(session for session, _ in moments)})
         now, doings = self._clock.now(), defaultdict[str, CreatureActivity](CreatureActivity)
         for (session, state), activity in moments.items():
             if creature := creatures.get(session):
@@ -85,3 +87,13 @@ class Watch:
         for (creature, _), (activity, _) in self._moments.items():
             doings[creature].moments.append(activity)
         return doings
+
+    async def _creatures_of(self, sessions: set[SessionId]) -> dict[SessionId, str]:
+        """Without the sessions that have been deleted."""
+        found = {id: name for id, name in self._creatures.items() if id in sessions}
+        unknown = list(sessions - found.keys())
+        for start in range(0, len(unknown), 500):
+            some = await self._store.sessions.get_many(unknown[start : start + 500])
+            found |= {session.id: session.creature for session in some}
+        self._creatures = found
+        return found

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 from pydantic import BaseModel
 
 from kt_engine.session.events import TurnFinished
-from kt_engine.store.codec import EVENTS
 from kt_gateway.core.services import Services
+from kt_gateway.db.hosts import HOST
 
 Sky = Literal["clear", "cloudy", "rain", "storm"]
 _Trouble = tuple[Sky, str]
@@ -20,16 +20,6 @@ _LINKS: dict[str, _Trouble] = {
     "retrying": ("rain", "{} has lost its link"),
     "stopped": ("storm", "{} has stopped"),
 }
-# Events have no index by time, so only the newest are looked through.
-_LAST_ENDS = """
-SELECT kind, version, body FROM events
-WHERE id > (SELECT MAX(id) FROM events) - 2000 AND kind = 'turn_finished' AND at > ?
-AND (SELECT host FROM sessions WHERE sessions.id = session) = ? ORDER BY id DESC LIMIT 20
-"""
-_UNDELIVERED = """
-SELECT COUNT(*) FROM outbox
-WHERE state = 'failed' AND queued_at > ? OR state = 'expired' AND queued_at > ?
-"""
 
 
 class Weather(BaseModel):
@@ -54,15 +44,14 @@ async def _deliveries(services: Services) -> list[_Trouble]:
     """Only the last day's, or one person who blocked the bot would make it rain for ever."""
     since = services.store.clock.now() - _DAY
     tried_for = services.settings.retry_delivery_hours * 3600
-    [(count,)] = await services.store.database.scan(_UNDELIVERED, since, since - tried_for)
+    count = await services.store.outbox.count_given_up(since, since - tried_for)
     replies = "1 reply was" if count == 1 else f"{count} replies were"
     return [("rain", f"{replies} not delivered")] if count else []
 
 
 async def _turns(services: Services) -> list[_Trouble]:
     since = services.store.clock.now() - _RECENT_SECONDS
-    rows = await services.store.database.scan(_LAST_ENDS, since, services.engine.host.name)
-    ends = [EVENTS.decode(*row) for row in rows]
+    ends = await services.store.log.last_ends(HOST, since)
     failed = sum(isinstance(end, TurnFinished) and end.status == "failed" for end in ends)
     if not failed:
         return []
