@@ -1,4 +1,4 @@
-# Paste this at https://api.slack.com/apps: Create New App, From a manifest. See docs/slack.md.
+# Paste this at https://api.slack.com/apps: Create New App, From a manifest. See docs/getting-started/slack.md.
 display_information:
   name: kt
   description: An assistant, hosted by kt-gateway.

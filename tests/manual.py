@@ -6,10 +6,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+SECTIONS = ("getting-started", "using", "creatures", "running", "developing")
+PAGES = [ROOT / "README.md", *(page for s in SECTIONS for page in sorted(DOCS.glob(f"{s}/*.md")))]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 FILE_NAME = re.compile(r"\{?# ([\w/]+\.\w+)(?: #\})?\n")
 TOKENS = {"TG": "123456:token", "SB": "xoxb-token", "SA": "xapp-token"}
+
+
+def page_named(name):
+    [page] = [page for page in PAGES if page.name == name]
+    return page
 
 
 def read(page):

@@ -22,7 +22,7 @@ from kt_gateway.config.schema import Settings
 from tests.emulators.models import calls
 from tests.end_to_end.process import Process, write_config
 from tests.engine.harness import settings_of
-from tests.manual import DOCS, FENCE, FILE_NAME, PAGES, ROOT, TOKENS, blocks, read
+from tests.manual import DOCS, FENCE, FILE_NAME, PAGES, ROOT, TOKENS, blocks, page_named, read
 from tests.reference.markdown import anchor
 
 
@@ -30,7 +30,7 @@ def prose(page):
     return FENCE.sub("", read(page))
 
 
-MANUAL = "\n".join(read(page) for page in PAGES if page.parent == DOCS)
+MANUAL = "\n".join(read(page) for page in PAGES if page.is_relative_to(DOCS))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_yaml_example_loads(text, examples, monkeypatch):
 
 @pytest.mark.parametrize("name", ["library.md", "teams.md"])
 def test_the_library_examples_print_what_the_page_says(examples, name):
-    page = DOCS / name
+    page = page_named(name)
     for code, output in zip(blocks(page, "python"), blocks(page, "text"), strict=True):
         command = [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=examples, capture_output=True, text=True, timeout=60)
@@ -86,7 +86,7 @@ async def test_the_example_adapter_is_found_by_its_entry_point_and_answers(examp
             writer.close()
 
     async with await asyncio.start_server(chat_server, "127.0.0.1", 0) as server:
-        [config] = map(yaml.safe_load, blocks(DOCS / "adapters.md", "yaml"))
+        [config] = map(yaml.safe_load, blocks(page_named("adapters.md"), "yaml"))
         config["platforms"]["lines"]["port"] = server.sockets[0].getsockname()[1]
         write_config(examples, **config)
         env = {"PYTHONPATH": str(examples), "LINES_TOKEN": "open-sesame"}
@@ -120,5 +120,5 @@ def test_relative_links_lead_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    readme, *pages = PAGES
-    assert [page.name for page in pages if f"(docs/{page.name})" not in read(readme)] == []
+    pages = [page.relative_to(ROOT) for page in (*DOCS.glob("*.md"), *DOCS.glob("*/*.md"))]
+    assert [page for page in pages if f"({page.as_posix()})" not in read(ROOT / "README.md")] == []

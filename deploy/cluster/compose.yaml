@@ -1,4 +1,4 @@
-# Two nodes and a worker, on PostgreSQL and Temporal, behind a proxy. See docs/deploying.md.
+# Two nodes and a worker, on PostgreSQL and Temporal, behind a proxy. See docs/running/deploying.md.
 name: kt-cluster
 
 x-service: &service

@@ -1,4 +1,4 @@
-# One gateway on SQLite. See docs/deploying.md.
+# One gateway on SQLite. See docs/running/deploying.md.
 name: kt-gateway
 
 services:

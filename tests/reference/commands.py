@@ -22,7 +22,7 @@ _IN_CHAT = """\
 ## In chat
 
 `!command` works on every platform. On Slack, write that or `/kt command`. For who may use each, see
-[chat.md](../chat.md#commands)."""
+[chat.md](../using/chat.md#commands)."""
 
 
 def command_lines(group=None, line="kt"):

@@ -34,6 +34,7 @@ from kt_gateway.config.retention import Retention
 from kt_gateway.config.schedules import ScheduleSettings, Scheduling
 from kt_gateway.config.studio import StudioSettings
 from kt_gateway.config.webhooks import WebhookSettings
+from tests.manual import page_named
 from tests.reference.markdown import anchor, page, table, with_default
 from tests.reference.values import default_of, type_of
 
@@ -120,16 +121,18 @@ _INTRODUCTION = """\
 
 Every key of [gateway.yaml](#gatewayyaml), of [a creature's config](#a-creatures-config) and of
 [a team's recipe](#a-teams-recipe). For how they are read, see
-[Configuration](../configuration.md).
+[Configuration](../getting-started/configuration.md).
 
-A key that has *no effect* is accepted for [KohakuTerrarium's files](../migrating.md). It brings a
-warning, unless its value asks for what happens anyway.
+A key that has *no effect* is accepted for
+[KohakuTerrarium's files](../getting-started/migrating.md). It brings a warning, unless its value
+asks for what happens anyway.
 
 | Type | Is written |
 |---|---|
 | list | `[a, b]`, or one item alone |
 | duration | `90s`, `20m`, `1h30m`, `7d`, or in seconds. Under `retention` it needs its unit |
-| people | [Ids](../configuration.md#naming-people): `1001`, `role:ID`, `chat:ID` and so on |
+| people | [Ids](../getting-started/configuration.md#naming-people): `1001`, `role:ID`, \
+`chat:ID` and so on |
 | chat | `account:chat` or `account:chat/thread`, such as `telegram:1001` |
 | rate | A count by `second`, `minute`, `hour` or `day`, such as `30/minute`. Or `off` |
 | secret | Text that is kept out of logs and errors. As a rule, `${NAME}` |
@@ -154,7 +157,8 @@ def _link_to(model):
 
 def _lead(each):
     beside = each.beside and f"Beside the keys of {_link_to(each.beside)}."
-    manual = each.manual and f"See [{each.manual.partition('#')[0]}](../{each.manual})."
+    name = each.manual.partition("#")[0]
+    manual = name and f"See [{name}](../{page_named(name).parent.name}/{each.manual})."
     return " ".join(filter(None, [beside, manual]))
 
 
