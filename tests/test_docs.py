@@ -8,15 +8,17 @@ A code block whose first line is a comment with a path is that file, for the exa
 import asyncio
 import json
 import re
+import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 import kt_engine as kt
 from kt_engine.loader.compat.tool_names import built_in_tools
-from kt_gateway.chat.commands.registry import MENU
+from kt_gateway.chat.commands.registry import COMMANDS, MENU, Command
 from kt_gateway.cli.reports.check import check_creature, check_gateway
 from kt_gateway.config.schema import Settings
 from tests.emulators.models import calls
@@ -31,6 +33,8 @@ def prose(page):
 
 
 MANUAL = "\n".join(read(page) for page in PAGES if page.is_relative_to(DOCS))
+ARCHITECTURE = page_named("architecture.md")
+SOURCES = {f"kt_{top}": ROOT / top / f"kt_{top}" for top in ("engine", "adapters", "gateway")}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +101,34 @@ async def test_the_example_adapter_is_found_by_its_entry_point_and_answers(examp
     assert "Traceback" not in gateway.output
 
 
+async def test_the_example_command_passes_the_example_test(examples, world, monkeypatch):
+    module = runpy.run_path(examples / "gateway/kt_gateway/chat/commands/whoami.py")
+    _, entry, test = [code for code in blocks(ARCHITECTURE, "python") if "whoami" in code]
+    names = {"Command": Command, "whoami": SimpleNamespace(**module)}
+    exec(f"entries = {{{entry}}}\n{test}", names)
+    monkeypatch.setitem(COMMANDS, "whoami", names["entries"]["whoami"])
+    await names["test_whoami_gives_the_askers_id"](world)
+
+
+def test_the_files_that_the_manual_names_exist():
+    paths = re.findall(r"`((?:kt_\w+|tests|deploy)/[\w./-]*)`", "\n".join(map(prose, PAGES)))
+    folders = [ROOT, *(source.parent for source in SOURCES.values())]
+    assert len(paths) > 50
+    assert [path for path in paths if not any((top / path).exists() for top in folders)] == []
+
+
+def test_the_architecture_names_only_classes_and_methods_that_exist():
+    code = "\n".join(read(file) for source in SOURCES.values() for file in source.rglob("*.py"))
+    classes = re.findall(r"(?ms)^class (\w+)(.*?)(?=^[^\s)]|\Z)", code)
+    members = {(name, own) for name, body in classes for own in re.findall(r"(\w+)[(:]", body)}
+    named = re.findall(r"`([A-Z]\w+)\.(\w+)`", prose(ARCHITECTURE))
+    assert len(named) > 15
+    assert [".".join(pair) for pair in named if pair not in members] == []
+    placed = re.findall(r"`(\w+)[\w.]*`\s\(`(kt_\w+)/([\w/]+\.py)`\)", prose(ARCHITECTURE))
+    for name, package, path in placed:
+        assert re.search(rf"(?m)(def |class |^){name}\b", read(SOURCES[package] / path)), name
+
+
 def test_every_tool_and_chat_command_is_explained():
     code = " ".join(re.findall(r"`+([^`]+)`+", MANUAL))
     wanted = {*built_in_tools(), *(f"/{name}" for name in MENU)}
@@ -110,7 +142,7 @@ def anchors(page):
 
 def test_relative_links_lead_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]:
+    for page in [*ROOT.glob("*.md"), *sorted(DOCS.rglob("*.md"))]:
         for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
             path, _, heading = link.partition("#")
             target = page.parent / path if path else page
