@@ -1,14 +1,13 @@
 """The daemon: runs the gateway until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 
 from kt_engine.errors import ConfigError
 from kt_engine.library.building import skipped_by
-from kt_engine.util.background import in_background
 from kt_gateway.app.gateway import running, working
-from kt_gateway.app.heap import tend_heap
 from kt_gateway.app.reloading import Reloader
 from kt_gateway.config.load import Config
 
@@ -57,8 +56,10 @@ def _on_signals() -> asyncio.Event:
 
 async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
     (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
-    async with in_background(tend_heap()):
-        await stop.wait()
+    gc.freeze()  # What start-up made is here to stay, so no collection need walk it.
+    gc.set_threshold(10_000, 2, 30)  # The default walks each turn in flight many times over.
+    gc.enable()
+    await stop.wait()
     log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
     for number in _SIGNALS:
         loop.remove_signal_handler(number)

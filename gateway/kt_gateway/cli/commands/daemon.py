@@ -1,5 +1,6 @@
 """The subcommands that run the gateway and look after it."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -42,9 +43,7 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    from kt_gateway.app.heap import prepare_heap
-
-    prepare_heap()
+    gc.disable()  # Imports make many objects and little garbage. It is enabled after start-up.
     sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
     import asyncio
 
