@@ -104,7 +104,7 @@ def examples(tmp_path):
             (tmp_path / name[1]).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name[1]).write_text(code, encoding="utf-8")
     (tmp_path / "runbooks").mkdir()
-    [project] = blocks(DOCS / "adapters.md", "toml")
+    [project] = blocks(DOCS / "developing/adapters.md", "toml")
     [(group, entries)] = tomllib.loads(project)["project"]["entry-points"].items()
     (info := tmp_path / "kt_lines-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: kt-lines\nVersion: 1.0\n")

@@ -11,7 +11,7 @@ def python(*arguments, cwd):
 
 
 def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
-    page = DOCS / "pipelines.md"
+    page = DOCS / "creatures/pipelines.md"
     programs = [code for code in blocks(page, "python") if not FILE_NAME.match(code)]
     for code, output in zip(programs, blocks(page, "text"), strict=True):
         done = python("-c", code, cwd=tmp_path)
@@ -19,6 +19,6 @@ def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
 
 
 def test_the_example_test_passes(tmp_path):
-    [code] = blocks(DOCS / "testing.md", "python")
+    [code] = blocks(DOCS / "creatures/testing.md", "python")
     (tmp_path / "test_example.py").write_text(code, encoding="utf-8")
     assert "1 passed" in python("-m", "pytest", "-q", cwd=tmp_path).stdout

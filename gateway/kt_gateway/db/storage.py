@@ -39,7 +39,9 @@ def sqlite_folder(config: Config) -> DataFolder:
 @asynccontextmanager
 async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[Store]:
     if not find_spec("asyncpg"):
-        raise ConfigError("`cluster:` needs more packages: pip install 'kt-gateway[cluster]'")
+        raise ConfigError(
+            "`cluster:` needs more packages. In the checkout, run pip install '.[cluster]'"
+        )
     from kt_engine.store.postgres import Postgres
 
     store = await Store.open(await Postgres.open(url), clock)

@@ -45,7 +45,7 @@ def test_the_manifest_and_the_docs_have_every_scope_and_event():
     manifest = yaml.safe_load((ROOT / "deploy/slack-manifest.yaml").read_text())
     assert set(manifest["oauth_config"]["scopes"]["bot"]) == rules.SCOPES
     assert set(manifest["settings"]["event_subscriptions"]["bot_events"]) == set(rules.EVENTS)
-    docs = (ROOT / "docs/slack.md").read_text()
+    docs = (ROOT / "docs/getting-started/slack.md").read_text()
     assert [scope for scope in rules.SCOPES if f"`{scope}`" not in docs] == []
 
 

@@ -60,7 +60,7 @@ def test_an_editor_is_told_what_each_key_does():
 
 
 def test_an_installed_adapter_brings_its_keys(examples, monkeypatch):
-    [text] = blocks(DOCS / "adapters.md", "yaml")
+    [text] = blocks(DOCS / "developing/adapters.md", "yaml")
     assert errors(text, "gateway")
     monkeypatch.syspath_prepend(examples)
     with_it = printed()

@@ -38,7 +38,9 @@ def usable(settings: EmbeddingSettings | None) -> EmbeddingSettings | None:
     needed = ["numpy", *([] if settings.is_remote else ["onnxruntime", "tokenizers"])]
     if all(map(find_spec, needed)):
         return settings
-    log.warning("`memory.embedding` is unused until you `pip install 'kt-gateway[semantic]'`")
+    log.warning(
+        "`memory.embedding` is unused until you run `pip install '.[semantic]'` in the checkout"
+    )
     return None
 
 

@@ -21,7 +21,9 @@ def cluster_checks(installation: Installation) -> Iterator[Check]:
 
 async def _findings(client: str, module: str, cluster: ClusterSettings) -> AsyncIterator[Finding]:
     if not find_spec(client):
-        yield Finding("fault", f"{client} is not installed", "pip install 'kt-gateway[cluster]'")
+        yield Finding(
+            "fault", f"{client} is not installed", "In the checkout, run pip install '.[cluster]'"
+        )
         return
     checker = await asyncio.to_thread(import_module, f"{__package__}.{module}")
     async for finding in checker.findings(cluster):

@@ -1,4 +1,4 @@
-"""Search by meaning. The local model is never downloaded here: docs/memory.md has the command."""
+"""Search by meaning. The local model is never downloaded here: docs/using/memory.md says how."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -30,7 +30,7 @@ def read(tmp_path):
 
 
 def test_the_built_in_packs_and_the_manuals_have_no_fault(read):
-    page = (Path(__file__).parents[4] / "docs/terrarium.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs/using/terrarium.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     wardrobe = read(example=example.encode())
     assert wardrobe.notes == []
