@@ -82,7 +82,6 @@ SAVED = {
     "lone route": CLEAN.replace("  - creature", "  creature"),
     "blank sections": CLEAN + "creatures:\nnotify:\n",
     "document marks": f"---\n{CLEAN}...\n",
-    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "no-break spaces throughout": CLEAN.replace(" ", "\xa0"),
     "no-break spaces at the ends": CLEAN.replace("\n", "\xa0\n"),
     "no-break space before a comment": CLEAN.replace("/v1", "/v1\xa0# local"),
@@ -215,6 +214,8 @@ def test_a_fault_stops_the_start_with_its_line_and_no_secret(load, old, new, mes
 def test_other_encodings_and_a_broken_dotenv_are_named(load):
     with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
         load(CLEAN.encode("cp1252"))
+    with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
+        load(CLEAN.encode("utf-16-le"))  # With no byte order mark, it could only be guessed.
     with pytest.raises(ConfigError, match=r"\.env:3: write NAME=value"):
         load(CLEAN, "A=1\n\nTG: 5")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from kt_engine.tools.files.encoding import as_text, encoding_of, line_end
+from kt_engine.tools.files.encoding import as_text, line_end, text_of
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import ROOM
 from kt_engine.tools.files.scope import FileScope
@@ -65,8 +65,7 @@ def json_write(
 
 
 def load(scope: FileScope, path: str) -> Any:
-    data = scope.read(path)
-    return _parse(encoding_of(data).decode(data))
+    return _parse(text_of(scope.read(path)).text)
 
 
 def update(

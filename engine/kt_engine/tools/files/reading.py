@@ -14,6 +14,7 @@ from kt_engine.tools.files.lines import page, split_lines
 from kt_engine.tools.files.media import UnusableError, fit_image, is_image, is_pdf, pdf_pages
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
+from kt_engine.util.decoding import NO_TEXT
 
 _LARGEST_COPY = 100 * 2**20
 
@@ -42,7 +43,9 @@ def read(
                 return ToolResult(f"The image {path}.", images=(_image(file, context.media_dir),))
         except UnusableError as error:
             raise ToolError(f"{path}: {error}.") from error
-    raise ToolError(f"{path} is binary. Only text, PDFs and images can be read.")
+    raise ToolError(
+        f"{path} is not text, a PDF or an image: {NO_TEXT}. If it is text, convert it to UTF-8."
+    )
 
 
 # It only makes a copy. The sending follows from the stored result, so a repeat sends no second.

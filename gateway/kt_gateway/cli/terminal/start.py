@@ -1,7 +1,6 @@
 """From the command line's options to a desk with a screen."""
 
 import asyncio
-import codecs
 import logging
 import os
 import sys
@@ -13,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kt_engine.errors import ConfigError
+from kt_engine.util.decoding import NO_TEXT, decode
 from kt_gateway.cli.terminal.asking import Attendance
 from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.controller import Screen, TerminalController, new_chat
@@ -100,17 +100,18 @@ def _task(text: str | None) -> str | None:
     """What a script asks. None if there is a person to talk to."""
     if not sys.stdin or sys.stdin.isatty():
         return text.strip() if text is not None else None
-    data = sys.stdin.buffer.read()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    piped = data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
-    if "\0" in piped:
-        raise ConfigError("what was piped in is not text. Name the file in `-p` instead")
+    if not (decoded := decode(sys.stdin.buffer.read())):
+        raise ConfigError(
+            f"what was piped in is not text: {NO_TEXT}."
+            " Convert it to UTF-8, or name the file in `-p` instead"
+        )
+    piped = decoded.text.replace("\r\n", "\n")
     return "\n\n".join(part.strip("\n") for part in (text or "", piped) if part.strip())
 
 
 def screen_for(mode: str) -> Screen:
     if mode == "tui" and not find_spec("textual"):
-        raise ConfigError("`--mode tui` needs Textual: pip install 'kt-gateway[tui]'")
+        raise ConfigError("`--mode tui` needs Textual. In the checkout, run pip install '.[tui]'")
     if mode == "plain" or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return plain
     if mode == "tui":

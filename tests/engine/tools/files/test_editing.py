@@ -55,8 +55,15 @@ async def test_an_edit_keeps_the_encoding_and_every_line_end(call, file, encodin
 
 async def test_an_edit_keeps_bytes_that_are_not_valid(call, file):
     file.write_bytes("é a a ".encode() + b"\xff")
-    await call("edit", path="a", old="a", new="€", replace_all=True)
-    assert file.read_bytes() == "é € € ".encode() + b"\xff"
+    await call("edit", path="a", old="a", new="b", replace_all=True)
+    assert file.read_bytes() == "é b b ".encode() + b"\xff"
+
+
+async def test_an_edit_of_a_file_in_no_known_encoding_says_what_to_do(call, file):
+    file.write_bytes(before := "a,张伟,北京,已经付款\n".encode() * 20 + b"\xff")
+    with pytest.raises(ToolError, match=r"damaged.*convert it to UTF-8"):
+        await call("edit", path="a", old="a", new="b", replace_all=True)
+    assert file.read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -111,3 +118,18 @@ def test_a_real_diff_turns_one_text_into_the_other(old, new, context):
         [*side[:-1], side[-1][:-1] + marker][: len(side) - (side[-1] == "\n")] for side in sides
     )
     assert apply_diff(old, "".join(difflib.unified_diff(before, after, n=context))) == new
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-32-be", "utf-32-le"])
+async def test_an_edit_keeps_the_byte_order(call, file, encoding):
+    file.write_bytes("\ufeffé a".encode(encoding))
+    await call("edit", path="a", old="a", new="b")
+    assert file.read_bytes() == "\ufeffé b".encode(encoding)
+
+
+async def test_an_edit_that_would_respell_other_characters_is_refused(call, file):
+    second_spelling = b"\x87\x90"
+    file.write_bytes(before := "a,田中さんは支払い済みです\n".encode("cp932") * 5 + second_spelling)
+    with pytest.raises(ToolError, match="would change other parts"):
+        await call("edit", path="a", old="a", new="b", replace_all=True)
+    assert file.read_bytes() == before
