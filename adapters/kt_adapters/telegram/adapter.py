@@ -18,6 +18,7 @@ from kt_adapters.errors import (
     Uncertain,
     Unreachable,
 )
+from kt_adapters.file_names import printable
 from kt_adapters.markup import spans
 from kt_adapters.messages import Attachment, ChatId, MessageId, Outgoing, Place, Room, Upload
 from kt_adapters.spec import Setup
@@ -136,8 +137,7 @@ class TelegramAdapter:
     async def _send_file(self, file: Upload, *, as_photo: bool) -> MessageId:
         send = self._bot.send_photo if as_photo else self._bot.send_document
         with file.path.open("rb") as stream:
-            name = "".join(char if char.isprintable() else " " for char in file.name)
-            content = InputFile(stream, name, read_file_handle=False)
+            content = InputFile(stream, printable(file.name), read_file_handle=False)
             content.mimetype = file.mime
             sent: Message = await send(
                 file.place.chat,

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from kt_adapters.file_names import printable
 from kt_adapters.web import frames
 from kt_adapters.web.frames import MOST_BYTES, MOST_FILES, Dropped, Rejected, Say
 from kt_adapters.web.transcript import SentFile
@@ -60,7 +61,7 @@ async def _content(part: BodyPartReader, room: int) -> bytes:
 
 def _about(part: BodyPartReader, size: int) -> SentFile:
     """The page escapes a name in full, since browsers do so only in part."""
-    name = "".join(filter(str.isprintable, unquote(part.filename or "")))[-200:].strip() or "file"
+    name = printable(unquote(part.filename or ""), "")[-200:].strip() or "file"
     mime = part.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if mime == "application/octet-stream" or not re.fullmatch(r"[a-z]+/[a-z0-9.+-]{1,100}", mime):
         mime = mimetypes.guess_type(f"/{name}")[0] or "application/octet-stream"

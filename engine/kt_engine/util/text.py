@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would blank out ordinary words
 _PILE = re.compile(r"([^\w\s]{64})")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _secrets: list[str] = []
 _LONGEST_TITLE = 60
 
@@ -17,6 +18,18 @@ def well_formed(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def scrubbed(text: str, stand_in: str = " ", *, keep: str = "") -> str:
+    """Replaces what a terminal would obey: control characters, and those that reorder text."""
+    return _CONTROLS.sub(
+        lambda found: found[0] if found[0] in keep else stand_in, well_formed(text)
+    )
+
+
+def escaped(text: str, *, keep: str = "") -> str:
+    """Spells out every invisible character, for a person who must see exactly what is there."""
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def composed(text: str) -> str:

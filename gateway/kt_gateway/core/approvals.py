@@ -8,7 +8,7 @@ from kt_engine.session.events import Proposal
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Address
 from kt_engine.session.turn import Turn
-from kt_engine.util.text import redact
+from kt_engine.util.text import escaped, redact
 from kt_gateway.config.who import users_in
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
@@ -63,6 +63,6 @@ def _shown(name: str, value: object) -> str:
     text = (
         value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
     )
-    text = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    text = escaped(text, keep="\n\t")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{literal(ascii(name)[1:-1])}:\n{fence}\n{text}\n{fence}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
+from kt_engine.util.text import escaped
 
 _KEPT_SECONDS = 366 * 86400
 _LONGEST = 300
@@ -47,4 +48,4 @@ class AuditLog:
 
 def _one_line(text: str) -> str:
     """What a request brought must not pass for another record, or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST])
+    return escaped(text[:_LONGEST])

@@ -8,8 +8,7 @@ from kt_engine.models.messages import Image
 from kt_engine.session import events
 from kt_engine.session.history import in_effect
 from kt_engine.session.replay import Logged, Unreadable, readable
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # they would command a terminal
+from kt_engine.util.text import scrubbed
 
 
 def markdown(log: Sequence[Logged], title: str, creature: str) -> Iterator[str]:
@@ -88,4 +87,4 @@ def _inline(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+    return scrubbed(text.replace("\r\n", "\n"), "\ufffd", keep="\n\t")

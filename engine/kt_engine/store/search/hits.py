@@ -13,7 +13,7 @@ from kt_engine.store.database import Database, Row, placeholders
 from kt_engine.store.search.passages import Kind, Passage, passage_of
 from kt_engine.store.search.scope import UNDONE, SearchScope
 from kt_engine.store.search.terms import FOLDING
-from kt_engine.util.text import composed
+from kt_engine.util.text import composed, scrubbed
 
 _SNIPPET = 300
 _CONTEXT = 160
@@ -104,7 +104,7 @@ def _passage(stored: Row, creature: str) -> Passage | None:
 
 
 def _line(text: str) -> str:
-    return composed(" ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split()))
+    return composed(" ".join(scrubbed(text).split()))
 
 
 def _beginning(passage: Passage) -> Passage:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kt_adapters import Finding
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_engine.util.text import redact
+from kt_engine.util.text import redact, scrubbed
 from kt_gateway.config.load import Config
 
 
@@ -69,4 +69,4 @@ def lines_of(result: Result) -> Iterator[str]:
 
 def _safe(text: str) -> str:
     """Some of it comes from servers, and all of it goes to a terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else " " for char in redact(text))
+    return scrubbed(redact(text), keep="\n")

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
-from kt_engine.util.text import title_of, well_formed
+from kt_engine.util.text import scrubbed, title_of
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
@@ -96,7 +96,7 @@ def _described(hook: Hook, plan: HookPlan) -> list[str]:
     if plan.prompt:
         lines += [f"prompt, for {hook.creature}:", textwrap.indent(plan.prompt, "  ")]
     # A saved payload is someone else's writing, and must not drive the terminal.
-    return [re.sub(r"[^\S\n\t ]|[\x00-\x08\x0e-\x1f\x7f-\x9f]", " ", well_formed(x)) for x in lines]
+    return [scrubbed(line, keep="\n\t") for line in lines]
 
 
 def _header(given: str) -> tuple[str, str]:

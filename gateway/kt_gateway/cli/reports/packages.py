@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Listing
 from kt_engine.packages.installer import Consent, InstallResult
 from kt_engine.packages.manifest import KINDS
+from kt_engine.util.text import scrubbed
 from kt_gateway.cli.common import Report, plain_errors
 
 
@@ -152,7 +152,7 @@ def _listed(source: marketplace.Marketplace, found: Listing) -> dict[str, object
 
 def _harmless(line: str) -> str:
     """A stranger's text must not move the cursor, or pose as a line of ours."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip()
+    return scrubbed(line).rstrip()
 
 
 class _Warnings(logging.Handler):

@@ -12,6 +12,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
+from kt_engine.util.text import scrubbed
 from kt_gateway.app.creatures import load_creatures
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
@@ -127,5 +128,5 @@ def _line(info: ScheduleInfo) -> str:
 
 def _run_line(run: Run) -> str:
     cost = f"{run.tokens:,} tokens" + (f" ${run.usd:.4f}" if run.usd else "")
-    gist = "".join(c if c.isprintable() else " " for c in (run.error or run.reply)[:100])
+    gist = scrubbed((run.error or run.reply)[:100])
     return f"{iso(run.due_at)}  {run.status:8}{cost:>14}  {gist}".rstrip()

@@ -1,6 +1,5 @@
 """What `sessions` does."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
@@ -16,7 +15,7 @@ from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import title_of
+from kt_engine.util.text import scrubbed, title_of
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
@@ -96,7 +95,7 @@ def line(session: SessionInfo) -> str:
         "  (mid-turn)" if session.mid_turn else ""
     )
     opening = f"{title_of(session.opened_by)}: {title}" if session.opened_by else title
-    return _printable(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
+    return scrubbed(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
 
 
 async def _require_free(session: SessionInfo, served: bool, store: Store) -> None:
@@ -135,9 +134,5 @@ def _turn(turn: PastTurn, creature: str) -> str:
         *([f"{creature}: {turn.assistant_text}"] if turn.assistant_text else []),
     ]
     # Further lines are indented more, so that none can pass for another speaker's.
-    lines = ["  " + "\n      ".join(map(_printable, text.splitlines())) for text in said]
+    lines = ["  " + "\n      ".join(map(scrubbed, text.splitlines())) for text in said]
     return "\n".join(["", f"{iso(turn.ts)}  {turn.status}", *lines])
-
-
-def _printable(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

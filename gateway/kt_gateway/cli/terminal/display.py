@@ -6,16 +6,15 @@ from typing import Literal
 
 from kt_engine.session.events import Outcome
 from kt_engine.session.parties import SessionId
-from kt_engine.util.text import redact, well_formed
+from kt_engine.util.text import redact, scrubbed
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def safe(text: str) -> str:
     """With no secret, and nothing that a terminal would obey rather than show."""
-    text = _COLOURS.sub("", well_formed(text)).replace("\r\n", "\n")
-    return redact(_CONTROLS.sub("\ufffd", text))
+    text = _COLOURS.sub("", text).replace("\r\n", "\n")
+    return redact(scrubbed(text, "\ufffd", keep="\n\t"))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from kt_engine.util.text import redact
+from kt_engine.util.text import escaped, redact
 from kt_gateway.config.budgets import dollars
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
@@ -79,7 +79,7 @@ def indented(arguments: str) -> str:
 
 def visible(text: str) -> str:
     """With escapes for characters that show as nothing, or that reorder what follows them."""
-    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    return escaped(text, keep="\n")
 
 
 def segment(name: str) -> str:
