@@ -11,6 +11,7 @@ import aiohttp
 import discord
 from discord.http import HTTPClient, Route, json_or_text
 
+from kt_adapters.backoff import backoff
 from kt_adapters.discord import DiscordSettings, failures
 from kt_adapters.errors import RateLimited, Refused, Unreachable
 
@@ -130,7 +131,7 @@ async def patiently(read: Callable[[], Awaitable[T]]) -> T | None:
     Giving up would cost a new session, of which there are 1000 a day, and it would need the
     same read.
     """
-    pause = 0.25
+    failures_so_far = 0
     while True:
         try:
             return await read()
@@ -140,6 +141,7 @@ async def patiently(read: Callable[[], Awaitable[T]]) -> T | None:
         except RateLimited as limit:
             await asyncio.sleep(limit.retry_after)
         except Unreachable as error:
+            pause = backoff(failures_so_far, 0.25, 60)
             log.warning("A read will be tried again in %g s: %s", pause, error)
             await asyncio.sleep(pause)
-            pause = min(2 * pause, 60)
+            failures_so_far += 1

@@ -1,4 +1,7 @@
-"""One session on Discord's gateway socket: one IDENTIFY, and a few RESUMEs after each drop."""
+"""One session on Discord's gateway socket: one IDENTIFY, and a few RESUMEs after each drop.
+
+This is the only module that may use private names of discord.py.
+"""
 
 import asyncio
 import random
@@ -11,11 +14,12 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.state import ConnectionState
 from yarl import URL
 
+from kt_adapters.backoff import backoff
 from kt_adapters.discord import failures
 from kt_adapters.discord.api import Api
 from kt_adapters.errors import Unreachable
 
-_RESUME_PAUSES = (0.1, 0.5, 2.0)
+_MOST_RESUMES = 3
 _KEEP_SESSION, _END_SESSION = 4000, 1000
 
 # Otherwise each start warns that the libraries for voice channels are missing.
@@ -67,9 +71,10 @@ class GatewaySession(discord.Client):
         await self._async_setup_hook()
         try:
             await self._read(gateway=URL(url), initial=True)
-            while self.ws and self.ws.session_id and self._failed_resumes < len(_RESUME_PAUSES):
+            while self.ws and self.ws.session_id and self._failed_resumes < _MOST_RESUMES:
                 await self._hang_up(_KEEP_SESSION)
-                await asyncio.sleep(_RESUME_PAUSES[self._failed_resumes] * random.uniform(0.5, 1))
+                pause = backoff(self._failed_resumes, 0.1, 2, factor=5)
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
                 self._failed_resumes += 1
                 await self._read(
                     gateway=self.ws.gateway,

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 
 In = TypeVar("In")
@@ -54,12 +55,11 @@ async def fall_back(first: AsyncStep[In, Out], spare: AsyncStep[In, Out], value:
 async def retry(
     step: AsyncStep[In, Out], attempts: int, delay: float, longest: float, clock: Clock, value: In
 ) -> Out:
-    for _ in range(attempts - 1):
+    for failures in range(attempts - 1):
         try:
             return await step(value)
         except Exception:
-            await clock.sleep(min(delay, longest))
-            delay *= 2
+            await clock.sleep(backoff(failures, delay, longest))
     return await step(value)
 
 

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from kt_engine.models.metered import Metered
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, Restart, TextChunk
 from kt_engine.models.settings import Retries
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import redact
 
@@ -58,9 +59,9 @@ def _delay(errors: Sequence[ModelError], policy: Retries) -> float | None:
     asked = last.retry_after or 0.0
     if len(errors) > policy.max_retries or timeouts > 1 or asked > policy.max_delay:
         return None
-    backoff = min(policy.base_delay * 2.0 ** min(len(errors) - 1, 32), policy.max_delay)
+    pause = backoff(len(errors) - 1, policy.base_delay, policy.max_delay)
     # Jitter, so that calls which failed together do not come back together.
-    return max(asked, backoff / 2) + random.uniform(0, backoff / 2)
+    return max(asked, pause / 2) + random.uniform(0, pause / 2)
 
 
 def _account(failures: dict[str, list[ModelError]]) -> ModelError:

@@ -17,6 +17,7 @@ from kt_engine.session.events import ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.store.journal import Signal
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 from kt_engine.util.user_code import call_hook
 
@@ -110,7 +111,7 @@ async def _listen(
     engine: Engine, source: InputModule, session: SessionId, to: Address | None
 ) -> None:
     principal = Principal("schedule", PrincipalId(secrets.token_hex(8)), source.name)
-    idle, ended, pause = asyncio.Event(), asyncio.Event(), 1
+    idle, ended, failures = asyncio.Event(), asyncio.Event(), 0
 
     blocks = not inspect.iscoroutinefunction(getattr(source.module, source.method))
 
@@ -138,11 +139,12 @@ async def _listen(
                     await engine.store.clock.wait(idle, _LOOK_AGAIN_SECONDS)
                     if not await _is_busy(engine, session):  # news from another node can be lost
                         break
-                pause = 1
+                failures = 0
             except Exception:
+                pause = backoff(failures, 1, _LONGEST_PAUSE)
                 log.exception("%s failed, and will be tried again in %d s", source.name, pause)
                 await engine.store.clock.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                failures += 1
 
 
 def _outliving(work: Coroutine[None, None, bool]) -> Awaitable[bool]:

@@ -15,6 +15,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.tools.mcp.listing import RemoteTool
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.tool import ArgumentError, ToolError, ToolResult
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 
 if TYPE_CHECKING:
@@ -128,18 +129,18 @@ class Server:
         try:
             # The SDK takes a second to import.
             module = await asyncio.to_thread(import_module, "kt_engine.tools.mcp.connection")
-            delay = 1.0
+            failures = 0
             while self._users:
                 began = self._clock.now()
                 cause = await self._hold(
                     module.McpConnection(self.settings, self._folder, self._env)
                 )
                 if self._clock.now() - began > _LONGEST_DELAY:
-                    delay = 1.0
+                    failures = 0
                 if self._users:
-                    pause = random.uniform(delay / 2, delay) if cause else None
-                    await self._clock.wait(self._wanted, pause)
-                delay = min(delay * 2, _LONGEST_DELAY)
+                    pause = backoff(failures, 1, _LONGEST_DELAY) * random.uniform(0.5, 1)
+                    await self._clock.wait(self._wanted, pause if cause else None)
+                failures += 1
         except Exception:
             log.exception("MCP server %s cannot be run", self.name)
         finally:

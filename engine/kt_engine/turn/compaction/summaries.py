@@ -15,6 +15,7 @@ from kt_engine.session.inputs import Compact, Handoff, Message, Summary
 from kt_engine.session.outputs import Output
 from kt_engine.store.sessions import new_session_id
 from kt_engine.turn.model_selector import ModelSelector
+from kt_engine.util.backoff import backoff
 
 log = logging.getLogger(__name__)
 
@@ -107,8 +108,8 @@ def _swap_in(selector: ModelSelector, began: CompactionBegan, summary: Summary) 
 def _fail(selector: ModelSelector, began: CompactionBegan, error: str) -> None:
     journal = selector.journal
     log.warning("Session %s could not be compacted: %s", journal.session.id, error)
-    failures = min(journal.history.transcript.failures, 16)
-    pause = min(selector.creature.compact.cooldown_seconds * 2**failures, _LONGEST_PAUSE)
+    failures = journal.history.transcript.failures
+    pause = backoff(failures, selector.creature.compact.cooldown_seconds, _LONGEST_PAUSE)
     journal.add(CompactionFailed(error, journal.store.clock.now() + pause))
     _tell(selector, began.request, "I could not write a summary, so everything stays as it was.")
 

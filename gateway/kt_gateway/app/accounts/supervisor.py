@@ -10,6 +10,7 @@ from typing import Literal
 from kt_adapters import AdapterError, NeedsOperator, RateLimited, Sink
 from kt_engine.errors import StoreError
 from kt_engine.store.store import Store
+from kt_engine.util.backoff import backoff
 from kt_engine.util.text import redact
 from kt_gateway.core.account import Account
 from kt_gateway.db.health import save_health
@@ -59,7 +60,7 @@ class Supervisor:
                     log.exception("%s's adapter broke", name)
                 cause = str(error) or type(error).__name__
                 wait = error.retry_after if isinstance(error, RateLimited) else 0.0
-            pause = min(2 ** min(health.failures, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+            pause = backoff(health.failures, 1, _LONGEST_PAUSE) * random.uniform(0.5, 1)
             health.failures += 1
             health.retry_at = self._clock.now() + max(pause, wait)
             log.warning("%s will try again in %.0f s: %s", name, max(pause, wait), cause)

@@ -22,6 +22,7 @@ from kt_engine.session.parties import Audience
 from kt_engine.tools.files.media import UnusableError
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import redact
 from kt_gateway.chat.media.read import Content, read_file
@@ -33,7 +34,7 @@ from kt_gateway.db.data_folder import DataFolder
 
 log = logging.getLogger(__name__)
 
-_PAUSES = (1, 4, 15)
+_RETRIES = 3
 
 
 class Fetcher:
@@ -78,7 +79,7 @@ class Fetcher:
             raise UnusableError("I am not set up to listen to audio. Please write instead")
         if not adapter or not isinstance(adapter, Downloads):
             raise UnusableError("I cannot download files here")
-        for pause in (*_PAUSES, None):
+        for failures in range(_RETRIES + 1):
             try:
                 await _download(adapter, attachment, path, adapter.limits.download)
                 break
@@ -86,9 +87,10 @@ class Fetcher:
                 log.error("Cannot save %s: %s", path, error)
                 raise UnusableError("I could not save it") from error
             except AdapterError as error:
-                if isinstance(error, Refused) or pause is None:
+                if isinstance(error, Refused) or failures == _RETRIES:
                     log.warning("A download failed: %s", error)
                     raise UnusableError(f"the download failed ({error})") from error
+                pause = backoff(failures, 1, 15, factor=4)
                 await self._clock.sleep(
                     error.retry_after if isinstance(error, RateLimited) else pause
                 )

@@ -11,6 +11,7 @@ import aiohttp
 from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.outbox import OutboxRow
+from kt_engine.util.backoff import backoff
 from kt_gateway.core.delivery.failures import GivenUp, give_up
 from kt_gateway.core.delivery.outlet import DeliveryRules
 from kt_gateway.core.leases import Lease
@@ -62,7 +63,7 @@ class CallbackWorker:
 
     async def _deliver(self, http: aiohttp.ClientSession, row: OutboxRow) -> bool:
         """Returns False if the gateway stops first."""
-        clock, pause = self._store.clock, 1.0
+        clock, failures = self._store.clock, 0
         while not self._closing.is_set():
             status, problem = await self._post(http, row)
             if 200 <= status < 300:
@@ -72,10 +73,10 @@ class CallbackWorker:
                 state: GivenUp = "failed" if status == _GONE else "expired"
                 await give_up(self._store, row, state, problem)
                 return True
-            if pause == 1:
+            if not failures:
                 log.warning("A POST to %s must wait: %s", describe(self._address), problem)
-            await clock.wait(self._closing, pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            await clock.wait(self._closing, backoff(failures, 1, _LONGEST_PAUSE))
+            failures += 1
         return False
 
     async def _post(self, http: aiohttp.ClientSession, row: OutboxRow) -> tuple[int, str]:

@@ -18,6 +18,7 @@ from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinish
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
+from kt_engine.util.backoff import backoff
 from kt_gateway.core.delivery.failures import give_up
 from kt_gateway.core.delivery.live import TurnPreview
 from kt_gateway.core.delivery.outlet import Outlet
@@ -140,7 +141,7 @@ class DeliveryWorker:
     def _back_off(self) -> float:
         self._has_pending = True
         self._failures += 1
-        return min(0.5 * 2.0 ** min(self._failures, 10), _LONGEST_PAUSE)
+        return backoff(self._failures, 0.5, _LONGEST_PAUSE)
 
     async def _adapt(self, place: Place, error: AdapterError) -> bool:
         """Take in what an error teaches. Returns whether the next try stands a better chance."""
