@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from kt_engine.config.faults import reason_of
 from kt_engine.config.files import read_text
 from kt_engine.config.yaml_text import DEEPEST, TOO_DEEP, Keys, parse_yaml
 from kt_engine.errors import ConfigError
@@ -89,7 +90,7 @@ class Document:
             keys += (key,)
             if colon:
                 return str(self.error(keys, "put a space after the colon"))
-        problem = _PLAIN_WORDS.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        problem = _PLAIN_WORDS.get(detail["type"], reason_of(detail))
         return str(self.error(keys, problem))
 
     def _fill_text(self, text: str, keys: Keys, env: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 from pydantic import ValidationError
 
+from kt_engine.config.faults import describe
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
@@ -39,9 +40,7 @@ def containment_of(
     try:
         search = None if web_search is None else SearchSettings.model_validate(web_search)
     except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, ["web_search", *fault["loc"]]))
-        raise ConfigError(f"{where}: {fault['msg'].removeprefix('Value error, ')}") from None
+        raise ConfigError(describe(error.errors(), "web_search")) from None
     return Containment(sandbox, web_search=search)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from kt_engine.config.faults import describe
 from kt_engine.errors import InvalidRequestError, TurnError
 from kt_engine.library.json_in_prose import candidates, form_of
 from kt_engine.library.results import TurnResult
@@ -68,7 +69,7 @@ class OutputType(Generic[T]):
             try:
                 return self._adapter.validate_json(text)
             except ValidationError as error:
-                failures.append(_faults(error))
+                failures.append(describe(error.errors()[:_MOST_FAULTS]))
         raise ValueError(failures[0])
 
     def _is_the_schema(self, text: str) -> bool:
@@ -106,10 +107,3 @@ async def ask_for(
             faults = str(error)
         message = replace(first, text=wanted.correction(first.text, faults), images=())
     raise OutputError(replace(total, status="error", error=f"the answer does not fit: {faults}"))
-
-
-def _faults(error: ValidationError) -> str:
-    faults = error.errors()[:_MOST_FAULTS]
-    return "; ".join(
-        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in faults
-    )

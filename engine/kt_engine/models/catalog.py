@@ -6,6 +6,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from pydantic import ValidationError
 
+from kt_engine.config.faults import reason_of
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.models.facts import ModelFacts, facts_of
@@ -131,8 +132,7 @@ def models_from_environment(env: Mapping[str, str]) -> dict[str, ModelSettings]:
     try:
         return {"default": ModelSettings.model_validate(entry)}
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise ConfigError(f"OPENAI_BASE_URL: {reason}") from None
+        raise ConfigError(f"OPENAI_BASE_URL: {reason_of(error.errors()[0])}") from None
 
 
 def _split(model: str, usable: list[str], *, routed: bool) -> tuple[str, str]:

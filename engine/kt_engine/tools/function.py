@@ -11,6 +11,7 @@ from pydantic.errors import PydanticUserError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
+from kt_engine.config.faults import describe
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
@@ -33,8 +34,7 @@ class FunctionTool(Tool):
         try:
             parsed = self.arguments.model_validate(arguments)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ArgumentError("; ".join(faults)) from error
+            raise ArgumentError(describe(error.errors())) from error
         fields = self.arguments.model_fields
         values = {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
         if self.context_parameter:

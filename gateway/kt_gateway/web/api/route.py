@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
+from kt_engine.config.faults import reason_of
 from kt_engine.config.hints import nearest
 from kt_engine.util.text import well_formed
 from kt_engine.util.threads import computed
@@ -68,7 +69,7 @@ def parse(model: type[T], given: object) -> T:
         # A misspelt key also leaves the right one missing, and says more.
         problems = error.errors(include_url=False, include_context=False, include_input=False)
         first = min(problems, key=lambda found: found["type"] != "extra_forbidden")
-    param, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    param, problem = ".".join(map(str, first["loc"])), reason_of(first)
     if first["type"] == "extra_forbidden":
         problem = f"there is no such key. {nearest(param[:100], model.model_fields)}"
     elif first["type"] == "model_type":

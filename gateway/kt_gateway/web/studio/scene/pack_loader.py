@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from kt_engine.config.faults import reason_of
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
@@ -124,7 +125,7 @@ def _sound_part(data: dict[str, object]) -> tuple[Pack, list[str]]:
             error = invalid.errors()[0]
         keys = _culprit(error)
         within = _dotted(error["loc"][len(keys) :])
-        cause = error["msg"].removeprefix("Value error, ")
+        cause = reason_of(error)
         faults.append(f"{_dotted(keys)} was skipped: {within}{': ' if within else ''}{cause}")
         if not _remove(data, keys):
             raise ValueError(faults[-1])
