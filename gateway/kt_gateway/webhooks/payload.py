@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 from multidict import CIMultiDict, CIMultiDictProxy
 from pydantic import JsonValue
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.webhooks.errors import RefusedError, TooLargeError
@@ -15,8 +17,7 @@ from kt_gateway.webhooks.signatures import standard_brand
 
 _DEEPEST = 64
 _MOST_FIELDS = 1000
-_LONGEST_HEADING = 2000
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+_LONGEST_HEADER = 2000
 _TOO_DEEP = f"the body is nested more than {_DEEPEST} deep"
 _SECRET_HEADER = re.compile(r"auth(?!or\b)|signature|hmac|cookie|token|secret|passw|api.?key|jwt")
 _LOOKS_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
@@ -113,34 +114,32 @@ def _encoded_fields(raw: bytes) -> list[tuple[str, str]]:
 
 
 def _multipart_fields(content_type: str, raw: bytes) -> list[tuple[str, str]]:
-    """aiohttp's parser is no use, since the bytes had to be read, and `email`'s has no limits."""
-    from email.message import Message
+    """A file stands for its name. aiohttp's parser is no use, since the bytes had to be read."""
+    fields: list[tuple[str, str]] = []
+    has_ended = False
 
-    (whole := Message())["Content-Type"] = content_type
-    try:
-        boundary = whole.get_boundary("").encode()
-        _, *parts, end = (b"\n" + raw).split(b"\n--" + boundary, _MOST_FIELDS + 1)
-        if boundary and end.startswith(b"--"):
-            return list(filter(None, map(_multipart_field, parts)))
-    except (ValueError, TypeError, LookupError):  # `email` raises all of them at odd parameters
-        pass
-    raise RefusedError(
-        f"the body is not a valid multipart form of at most {_MOST_FIELDS} parts,"
-        f" each with at most {_LONGEST_HEADING} bytes of headers"
-    )
+    def add(part: Field | File) -> None:
+        if len(fields) == _MOST_FIELDS:
+            raise ValueError("too many parts")
+        name, value = part.field_name, part.file_name if isinstance(part, File) else part.value
+        fields.append(
+            ((name or b"").decode(errors="replace"), (value or b"").decode(errors="replace"))
+        )
 
+    def end() -> None:
+        nonlocal has_ended
+        has_ended = True
 
-def _multipart_field(part: bytes) -> tuple[str, str] | None:
-    """A file stands for its name."""
-    from email.parser import BytesHeaderParser
-
-    if len(part) > _LONGEST_HEADING and not _BLANK_LINE.search(part, 0, _LONGEST_HEADING):
-        raise ValueError("its headers are too long")
-    message = BytesHeaderParser().parsebytes(part.partition(b"\n")[2].removesuffix(b"\r"))
-    name = message.get_param("name", header="content-disposition")
-    if isinstance(name, str) and isinstance(value := message.get_payload(decode=True), bytes):
-        return name, message.get_filename() or value.decode(errors="replace")
-    return None
+    limits = {"MAX_HEADER_SIZE": _LONGEST_HEADER, "MAX_MEMORY_FILE_SIZE": len(raw)}
+    with suppress(ValueError):  # The parser's own errors are of this kind.
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        FormParser("multipart/form-data", add, add, end, boundary, config=limits).write(raw)
+    if not has_ended:
+        raise RefusedError(
+            f"the body is not a valid multipart form of at most {_MOST_FIELDS} parts,"
+            f" with no header over {_LONGEST_HEADER} bytes"
+        )
+    return fields
 
 
 def _check_depth(body: JsonValue) -> None:

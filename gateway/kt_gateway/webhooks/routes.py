@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from kt_adapters import Rate
 from kt_engine.errors import StoreError
+from kt_engine.util.streams import read_bounded
 from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
@@ -122,17 +123,15 @@ class _HookRoutes:
 
 async def _read(request: web.Request, hook: WebhookSettings) -> bytes:
     check_size(hook, request.content_length or 0)
-    body = bytearray()
     try:
         async with asyncio.timeout(_READ_SECONDS):
-            async for chunk in request.content.iter_any():  # it comes decompressed
-                body += chunk
-                check_size(hook, len(body))
+            body = await read_bounded(request.content.iter_any(), hook.max_body)
     except (web.RequestPayloadError, HttpProcessingError, OSError):
         request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash
         request.protocol.close()
         raise RefusedError("the body is incomplete, or not encoded as its headers say") from None
-    return bytes(body)
+    check_size(hook, len(body))  # It may have grown as it was decompressed.
+    return body
 
 
 def _seconds_to_wait(request: web.Request) -> float | None:

@@ -10,6 +10,7 @@ from yarl import URL
 
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web.addresses import Address
+from kt_engine.util.streams import read_bounded
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +49,10 @@ async def get(request: HttpRequest) -> HttpReply:
             ) as session,
             session.get(request.url, headers=request.headers, allow_redirects=False) as response,
         ):
-            body = bytearray()
-            while len(body) <= request.max_bytes and (chunk := await response.content.read(2**16)):
-                body += chunk
+            body = await read_bounded(response.content.iter_any(), request.max_bytes)
             return HttpReply(
                 response.status,
-                bytes(body[: request.max_bytes]),
+                body[: request.max_bytes],
                 response.content_type if "Content-Type" in response.headers else None,
                 response.charset,
                 response.headers.get("Location"),
