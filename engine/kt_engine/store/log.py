@@ -102,7 +102,7 @@ class Log:
     async def browse(self, session: SessionId, first: int = 1, last: int = NO_END) -> list[Logged]:
         """For people to read: it holds up no turn, and one bad event does not hide the rest."""
         rows = await self._database.scan(_ENTRIES, first, last, session)
-        return await computed(lambda: [*map(logged, rows)], is_large=len(rows) > MANY_RECORDS)
+        return [logged(row) for row in rows]
 
     async def position_before(self, session: SessionId, at: float) -> int:
         """Where the log stood at a time. It is read from its end, so a recent time is quick."""
@@ -158,7 +158,7 @@ class Log:
         )
         if not found:
             raise SessionNotFoundError(f"there is no session {session}")
-        return Claim(Session.from_row(found[0]), await _entries(entries), await _pending(inbox))
+        return Claim(Session.from_row(found[0]), await _entries(entries), _pending(inbox))
 
     async def append(
         self,
@@ -190,10 +190,7 @@ class Log:
             ],
             guard=True,
         )
-        changes = await computed(
-            lambda: [*(_insert(claimed.id, entry) for entry in entries), *map(_remove, taken)],
-            is_large=len(entries) > MANY_RECORDS,
-        )
+        changes = [*(_insert(claimed.id, entry) for entry in entries), *map(_remove, taken)]
         try:
             *_, inbox = await self._database.commit(
                 fence, *changes, *rows, Statement(PENDING, [claimed.id])
@@ -202,7 +199,7 @@ class Log:
             if error.statement is not fence:
                 raise OvertakenError(f"session {claimed.id} has input to see to first") from error
             raise SessionLockedError(f"session {claimed.id} has a new holder") from error
-        return await _pending(inbox)
+        return _pending(inbox)
 
     def keep_context(self, context: StoredContext) -> Statement:
         return Statement(
@@ -229,9 +226,8 @@ async def _entries(rows: list[Row]) -> list[LogEntry]:
     return await computed(lambda: list(decoded), is_large=len(rows) > MANY_RECORDS)
 
 
-async def _pending(rows: list[Row]) -> list[Pending]:
-    decoded = map(Pending.from_row, rows)
-    return await computed(lambda: list(decoded), is_large=len(rows) > MANY_RECORDS)
+def _pending(rows: list[Row]) -> list[Pending]:
+    return [Pending.from_row(row) for row in rows]
 
 
 def _remove(pending: Pending) -> Statement:
