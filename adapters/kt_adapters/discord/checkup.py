@@ -46,8 +46,9 @@ async def checkup(api: Api) -> AsyncIterator[Finding]:
     yield Finding("ok", f"the token is that of {app['name']}{owner}")
 
     page = f"{_PORTAL}/{app['id']}"
-    flags = discord.ApplicationFlags._from_value(app.get("flags", 0))
-    if flags.gateway_message_content or flags.gateway_message_content_limited:
+    flags = discord.ApplicationFlags
+    intent = flags.gateway_message_content.flag | flags.gateway_message_content_limited.flag
+    if app.get("flags", 0) & intent:
         yield Finding("ok", "the Message Content intent is on")
     else:
         fix = f"Turn it on under Privileged Gateway Intents at {page}/bot"

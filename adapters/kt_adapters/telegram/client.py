@@ -1,4 +1,7 @@
-"""The SDK's `Bot` on aiohttp. Every call through it raises the contract's errors, not the SDK's."""
+"""The SDK's `Bot` on aiohttp. Every call through it raises the contract's errors, not the SDK's.
+
+This is the only module that may use private names of python-telegram-bot.
+"""
 
 import json
 import logging

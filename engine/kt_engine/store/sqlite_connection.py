@@ -1,4 +1,7 @@
-"""One connection to SQLite, and the work that is done in its thread."""
+"""One connection to SQLite, and the work that is done in its thread.
+
+This is the only module that may use private names of aiosqlite.
+"""
 
 import asyncio
 import sqlite3

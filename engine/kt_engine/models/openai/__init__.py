@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-import anyio._backends._asyncio  # noqa: F401 (the SDK would load it during the first call)
+import anyio
 import openai
 
 from kt_engine.models import remote
@@ -17,6 +17,8 @@ from kt_engine.models.settings import ModelSettings
 HOME = "https://api.openai.com/v1"
 
 _Stream = openai.AsyncStream[object]
+
+anyio.get_available_backends()  # Loads them now, or the SDK would during the first call.
 
 
 class OpenAIModel(remote.RemoteModel):
