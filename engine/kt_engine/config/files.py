@@ -1,14 +1,14 @@
 """Text files, as editors really save them."""
 
+import io
+import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConfigNotFoundError
-from kt_engine.util.decoding import UNICODE, decode
 
 _LARGEST = 2**20
 _noted: ContextVar[dict[Path, "Stamp"] | None] = ContextVar("files", default=None)
@@ -44,7 +44,7 @@ def depend_on(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Reads UTF-8, or UTF-16 or UTF-32 with a byte order mark, with any line ends."""
+    """In any of Unicode's encodings, and with any line ends. A config's encoding is never guessed."""
     depend_on(path)
     try:
         with path.open("rb") as file:
@@ -55,11 +55,13 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
     if len(data) > _LARGEST:
         raise ConfigError(f"{path}: is larger than 1 MB, the limit for a config or a prompt")
-    if not (decoded := decode(data, among=UNICODE)):  # A wrong guess would go unnoticed.
-        before = re.split("[\0\ufffd]", data.decode(errors="replace"), maxsplit=1)[0]
-        line = before.count("\n") + 1
-        raise ConfigError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8")
-    text = re.sub(r"\r\n?", "\n", decoded.text)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8") from None
+    if "\0" in text:
+        raise ConfigError(f"{path}: this is not UTF-8 text. Save the file as UTF-8")
     return text.rstrip("\x1a")  # a DOS end-of-file mark is no content
 
 

@@ -68,6 +68,7 @@ def test_the_clean_file_means_what_it_says(load):
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
@@ -214,8 +215,6 @@ def test_a_fault_stops_the_start_with_its_line_and_no_secret(load, old, new, mes
 def test_other_encodings_and_a_broken_dotenv_are_named(load):
     with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
         load(CLEAN.encode("cp1252"))
-    with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
-        load(CLEAN.encode("utf-16-le"))  # With no byte order mark, it could only be guessed.
     with pytest.raises(ConfigError, match=r"\.env:3: write NAME=value"):
         load(CLEAN, "A=1\n\nTG: 5")
 
