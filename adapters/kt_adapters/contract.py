@@ -29,7 +29,7 @@ from kt_adapters.messages import (
 )
 
 Dialect = Callable[[str, int, Pings], list[Chunk]]
-"""Renders Markdown as chunks of at most so many UTF-16 units. Blank text gives no chunk."""
+"""Renders Markdown as chunks within a limit of UTF-16 units. Blank text gives no chunk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,8 @@ class Rate:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
+    """What a platform allows, which the gateway keeps to when it sends."""
+
     text: int
     """UTF-16 units in one message."""
     dialect: Dialect = plain_text
@@ -63,7 +65,7 @@ class Limits:
     ping: str | None = None
     """A pattern for text that notifies someone, which it does only in a new message."""
     role_ping: str | None = None
-    """How a role is called, with {} for its id."""
+    """The text that mentions a role, with {} for its id."""
     download: int = 20 * 2**20
     upload: int = 10 * 2**20
     command_mark: Literal["/", "!"] = "/"
@@ -84,7 +86,7 @@ class Sink(Protocol):
         """
 
     async def perceive(self, event: RoomEvent) -> None:
-        """Only if `Setup.perceives`. These are not backfilled, and need no acknowledging."""
+        """Call this only if `Setup.perceives`. Events are not backfilled or acknowledged."""
 
     async def cursors(self) -> Mapping[str, str]:
         """This account's stored cursors, by name."""
@@ -103,6 +105,8 @@ class Sink(Protocol):
 
 
 class Adapter(Protocol):
+    """One bot's connection to a chat platform."""
+
     limits: Limits
 
     async def listen(self, sink: Sink) -> None:
@@ -120,7 +124,7 @@ class Adapter(Protocol):
 
 @runtime_checkable
 class Edits(Protocol):
-    """With this, replies are shown while they are written."""
+    """If an adapter can edit, the gateway shows replies while they are being written."""
 
     async def edit(self, sent: MessageId, message: Outgoing) -> None:
         """Replace a message's content. An edit that changes nothing succeeds."""
@@ -185,7 +189,7 @@ class TakesRequests(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """For the operator, so it holds no secret."""
+    """One result of a check. It is shown to the operator, so it must hold no secret."""
 
     level: Literal["ok", "warning", "fault"]
     cause: str

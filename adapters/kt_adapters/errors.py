@@ -29,7 +29,7 @@ class RateLimited(AdapterError):
 
 
 class Refused(AdapterError):
-    """The platform said no, and would again."""
+    """The platform refused the call, and would refuse it again."""
 
 
 class MarkupRefused(Refused):

@@ -39,7 +39,7 @@ class Attachment:
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """The message that was replied to, or that a thread hangs from."""
+    """The message that was replied to, or that a thread was opened under."""
 
     author: str
     text: str
@@ -85,14 +85,14 @@ class Incoming:
     server: str | None = None
     attachments: tuple[Attachment, ...] = ()
     album: str | None = None
-    """Shared by messages that were sent as one."""
+    """An id that is shared by messages that were sent together."""
     reply_to: MessageId | None = None
     """The message that it is a reply to, where the platform has replies apart from threads."""
     quote: Quote | None = None
     thread_root: Quote | None = None
-    """What the thread hangs from. It is shown to the model when a session begins there."""
+    """The message that the thread is under. The model sees it when a session begins there."""
     cursor: Cursor | None = None
-    """Committed together with the message, or by itself if the message is ignored."""
+    """It is committed with the message, or by itself if the message is ignored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +119,7 @@ class Room:
     member_count: int | None = None
     members: tuple[str, ...] = ()
     threads: tuple[str, ...] = ()
-    """The titles of those that are open."""
+    """The titles of the open threads."""
 
 
 Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
@@ -142,7 +142,7 @@ class Chunk:
 
     text: str
     plain: str
-    """The same with no generated markup, within the same limit, in case `text` is refused."""
+    """The text with no generated markup, to send if `text` is refused. It fits the limit too."""
     spans: tuple[Span, ...] = ()
 
 
@@ -158,13 +158,13 @@ class Pings:
 class Button:
     label: str
     command: str
-    """What a press says in the presser's name. At most 64 bytes."""
+    """The text that a press sends, as if the person had typed it. At most 64 bytes."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outgoing:
     key: str
-    """The same for every try at this message, and for no other. 24 letters and digits."""
+    """24 letters and digits that identify this message, and stay the same on every try."""
     place: Place
     chunk: Chunk
     plain: bool = False
@@ -191,7 +191,7 @@ class Upload:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """A send that began, and of which it is not known whether it arrived."""
+    """A send that began, but may or may not have arrived."""
 
     key: str
     place: Place

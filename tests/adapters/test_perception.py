@@ -66,21 +66,21 @@ async def settled(platform, sink, place=None):
 
 async def do_everything(platform):
     user = platform.users[0]
-    said = await platform.say(user, platform.room, "Lunch & learn")
+    posted = await platform.say(user, platform.room, "Lunch & learn")
     await platform.join(user)
     await platform.set_topic(user, "Q&A")
-    await platform.pin(user, said)
-    await platform.react(user, said, "👍")
-    return said
+    await platform.pin(user, posted)
+    await platform.react(user, posted, "👍")
+    return posted
 
 
 async def test_joins_topics_pins_and_reactions_are_perceived_in_order(platform, sink):
-    said, room, author = await do_everything(platform), platform.room, ana(platform)
+    posted, room, author = await do_everything(platform), platform.room, ana(platform)
     assert await settled(platform, sink) == [
         RoomEvent("join", room, author),
         RoomEvent("topic", room, None if platform.type == "discord" else author, "Q&A"),
         RoomEvent("pin", room, author, "Lunch & learn"),
-        RoomEvent("reaction", room, author, "👍", said),
+        RoomEvent("reaction", room, author, "👍", posted),
     ]
     assert [message.text for message in sink.messages] == ["Lunch & learn", "last"]
 
@@ -105,8 +105,8 @@ async def test_a_second_reaction_does_not_repeat_the_first(platform, adapter, si
 
 
 async def test_the_bots_own_doings_are_not_perceived(platform, adapter, sink):
-    said = await platform.say(platform.users[0], platform.room, "hello")
-    await adapter.react(platform.room, said, "👀")
+    posted = await platform.say(platform.users[0], platform.room, "hello")
+    await adapter.react(platform.room, posted, "👀")
     await platform.join((await until(lambda: sink.messages))[0].bot)
     assert await settled(platform, sink) == []
 
