@@ -6,8 +6,7 @@ from html import escape
 from itertools import groupby
 
 from kt_adapters.markup.blocks import Block, Container, TextRun, peel, text_of
-from kt_adapters.markup.plain import plain
-from kt_adapters.markup.render import WEB_OR_MAIL, render
+from kt_adapters.markup.render import WEB_OR_MAIL, plain, render
 from kt_adapters.markup.tables import by_table, grid
 from kt_adapters.messages import Chunk, Pings
 

@@ -18,8 +18,7 @@ from kt_adapters.markup.blocks import (
     text_of,
     without,
 )
-from kt_adapters.markup.plain import margins, plain
-from kt_adapters.markup.render import PUBLIC_WEB, render
+from kt_adapters.markup.render import PUBLIC_WEB, margins, plain, render
 from kt_adapters.messages import Chunk, Pings
 
 _DEEPEST_HEADING = 3
@@ -101,9 +100,8 @@ def _inline(runs: Iterable[TextRun], escapes: re.Pattern[str]) -> str:
             part = _link(inner, mark.detail, escapes)
         else:
             part = _inline(inner, escapes)
-            part = surround(
-                part + (INVISIBLE if part.endswith("~") else ""), _DELIMITERS[mark.style]
-            )
+            guard = INVISIBLE if part.endswith("~") else ""
+            part = surround(part + guard, _DELIMITERS[mark.style])
         if part[0] in "*~`" and written.endswith(part[0]):  # delimiters must not run together
             written += INVISIBLE
         written += part

@@ -28,9 +28,8 @@ def lay_out(rows: Sequence[Row], right: Sequence[bool], longest_row: int) -> lis
         return [Block("header", header.runs, header=header), *body]
     widths: list[int] = []
     for row in texts:
-        widths[: len(row)] = map(
-            max, zip_longest(map(_width, row), widths[: len(row)], fillvalue=0)
-        )
+        pairs = zip_longest(map(_width, row), widths[: len(row)], fillvalue=0)
+        widths[: len(row)] = map(max, pairs)
     if sum(widths) + 3 * (len(widths) - 1) > _WIDEST:
         return list(_records(rows))
     aligned = [_aligned(row, widths, right) for row in texts]

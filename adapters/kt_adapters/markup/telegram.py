@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kt_adapters.markup.blocks import CODE, Block, TextRun, embolden, peel, text_of, units, without
-from kt_adapters.markup.plain import margins, plain
-from kt_adapters.markup.render import PUBLIC_WEB, render
+from kt_adapters.markup.render import PUBLIC_WEB, margins, plain, render
 from kt_adapters.messages import Chunk, Pings, Span, Style
 
 _MOST_SPANS = 100
@@ -22,7 +21,9 @@ def _accepts(chunk: Chunk) -> bool:
     return len(chunk.spans) <= _MOST_SPANS and len(chunk.plain.encode()) < _MOST_BYTES
 
 
-class _Page:
+class _SpanWriter:
+    """Builds a chunk's text, and records the span of each style in it."""
+
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.spans: list[Span] = []
@@ -57,26 +58,26 @@ class _Page:
 
 
 def _write(blocks: Sequence[Block]) -> Chunk:
-    page = _Page()
+    writer = _SpanWriter()
     guard = _KEEPS_INDENT if blocks[0].runs[0].text[0].isspace() else ""
-    page.add(guard)
+    writer.add(guard)
     quote_start = 0
     for index, block in enumerate(blocks):
         if index:
-            page.add("\n" if block.tight else "\n\n")
+            writer.add("\n" if block.tight else "\n\n")
         quote = _outer_quote(blocks, index)
         if quote is not _outer_quote(blocks, index - 1):
-            quote_start = page.size
-        page.add_block(block)
+            quote_start = writer.size
+        writer.add_block(block)
         if quote and quote is not _outer_quote(blocks, index + 1):
-            page.mark("quote", quote_start)
-    page.spans.reverse()  # of two with the same extent, the outer one was made last
-    page.spans.sort(key=lambda span: (span.start, -span.length))
-    return Chunk("".join(page.parts), guard + plain(blocks), tuple(page.spans))
+            writer.mark("quote", quote_start)
+    writer.spans.reverse()  # of two with the same extent, the outer one was made last
+    writer.spans.sort(key=lambda span: (span.start, -span.length))
+    return Chunk("".join(writer.parts), guard + plain(blocks), tuple(writer.spans))
 
 
 def _outer_quote(blocks: Sequence[Block], index: int) -> object:
-    """Quotes cannot nest, so only this one is shown."""
+    """The outermost quote around a block. Telegram's quotes cannot nest, so only it is shown."""
     path = blocks[index].path if 0 <= index < len(blocks) else ()
     return next((container for container in path if container.is_quote), None)
 
