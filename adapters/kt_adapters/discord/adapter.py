@@ -1,17 +1,19 @@
-"""The adapter. Everything but `listen` is plain REST, and so works with no socket."""
+"""The Discord adapter. Everything but `listen` is plain REST, and so works with no socket."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
+from typing import Any
+
+from discord import ChannelType
 
 from kt_adapters.contract import Finding, Limits, Rate, Sink
-from kt_adapters.discord import DiscordSettings, listener, outgoing
-from kt_adapters.discord.api import Api
+from kt_adapters.discord import listener, outgoing
+from kt_adapters.discord.api import PAGE, Api, snowflake
 from kt_adapters.discord.checkup import GUIDE, checkup
 from kt_adapters.discord.failures import Code, Rejected
-from kt_adapters.discord.files import fresh_url
-from kt_adapters.discord.lookup import find_send
 from kt_adapters.discord.outgoing import channel_of
-from kt_adapters.discord.survey import survey
+from kt_adapters.discord.settings import DiscordSettings
 from kt_adapters.errors import MessageGone, Refused, Uncertain, Unreachable
 from kt_adapters.markup import discord_markdown
 from kt_adapters.messages import (
@@ -27,11 +29,18 @@ from kt_adapters.messages import (
     UserId,
 )
 from kt_adapters.spec import Setup
+from kt_adapters.util import unless_refused
 
 _TITLE_LIMIT = 100
+_MOST_THREADS = 30
+_PUBLIC_THREADS = (ChannelType.public_thread.value, ChannelType.news_thread.value)
+_FIND_WINDOW = 600
+"""Seconds to either side of an attempt, to allow for a slow request and for clocks that differ."""
 
 
 class DiscordAdapter:
+    """Implements the adapter contract for one Discord bot."""
+
     guide = GUIDE
     limits = Limits(
         text=outgoing.TEXT_LIMIT,
@@ -101,7 +110,32 @@ class DiscordAdapter:
             await self._api.delete_message(channel_of(place), sent)
 
     async def find(self, attempt: Attempt) -> MessageId | None:
-        return await find_send(self._api, attempt)
+        """History leaves out the nonce, so a send is recognised by author, time and text."""
+        channel, bot = channel_of(attempt.place), await self._api.bot_id()
+        earlier_sends = (sent for sent in map(int, attempt.known) if sent < snowflake(attempt.at))
+        after = max([snowflake(attempt.at - _FIND_WINDOW), *earlier_sends])
+        while after < snowflake(attempt.at + _FIND_WINDOW):
+            page = await self._api.logs_from(channel, PAGE, after=after)
+            if not page and await self._is_history_hidden(channel):
+                raise Uncertain("the bot lacks the Read Message History permission in that channel")
+            for message in reversed(page):
+                if (
+                    int(message["author"]["id"]) == bot
+                    and message["id"] not in attempt.known
+                    and message["content"] == attempt.text.strip()  # Discord trims it
+                ):
+                    return MessageId(str(message["id"]))
+            if len(page) < PAGE:
+                break
+            after = int(page[0]["id"])
+        return None
+
+    async def _is_history_hidden(self, channel: str) -> bool:
+        """Without the permission, history is empty instead of refused."""
+        if await self._api.logs_from(channel, 1):
+            return False
+        details = await self._api.get_channel(channel)
+        return "guild_id" in details and details.get("last_message_id") is not None
 
     async def typing(self, place: Place, active: bool) -> None:
         if active:  # it ends with the next message, or after ten seconds
@@ -125,19 +159,48 @@ class DiscordAdapter:
         except MessageGone:
             if ThreadId(message) != place.thread:
                 raise
-            # What a thread hangs from is in its parent channel, except in a forum.
+            # A thread's root message is in its parent channel, except in a forum.
             await self._api.add_reaction(place.chat, message, emoji)
 
     def check(self) -> AsyncIterator[Finding]:
         return checkup(self._api)
 
     async def survey(self, chat: ChatId) -> Room:
-        return await survey(self._api, chat)
+        """Listing members takes a privileged intent, so none are named."""
+        channel: Any = await unless_refused(self._api.get_channel(chat)) or {}
+        if "guild_id" not in channel:
+            return Room()
+        server, active = await asyncio.gather(
+            unless_refused(self._api.get_guild(channel["guild_id"], with_counts=True)),
+            unless_refused(self._api.get_active_threads(channel["guild_id"])),
+        )
+        titles = [
+            thread["name"]
+            for thread in (active.get("threads", ()) if active else ())
+            if thread["parent_id"] == chat and thread["type"] in _PUBLIC_THREADS
+        ]
+        counts: Any = server or {}
+        return Room(
+            name=channel["name"],
+            topic=channel.get("topic") or "",
+            member_count=counts.get("approximate_member_count"),
+            threads=tuple(titles[:_MOST_THREADS]),
+        )
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
-        async with aclosing(self._api.stream(await fresh_url(self._api, attachment))) as pieces:
+        async with aclosing(self._api.stream(await self._fresh_url(attachment))) as pieces:
             async for piece in pieces:
                 yield piece
+
+    async def _fresh_url(self, attachment: Attachment) -> str:
+        channel, message_id, wanted = attachment.handle.split("/")
+        message: Any = await self._api.get_message(channel, message_id)
+        forwarded = [snapshot["message"] for snapshot in message.get("message_snapshots") or ()]
+        for source in (message, *forwarded):
+            for file in source["attachments"]:
+                if file["id"] == wanted:
+                    return str(file["url"])
+        raise Refused("the file was removed from its message")
 
     async def upload(self, file: Upload) -> MessageId:
         try:

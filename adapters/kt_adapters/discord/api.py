@@ -11,9 +11,10 @@ import aiohttp
 import discord
 from discord.http import HTTPClient, Route, json_or_text
 
-from kt_adapters.backoff import backoff
-from kt_adapters.discord import DiscordSettings, failures
+from kt_adapters.discord import failures
+from kt_adapters.discord.settings import DiscordSettings
 from kt_adapters.errors import RateLimited, Refused, Unreachable
+from kt_adapters.util import backoff
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -30,10 +31,10 @@ def snowflake(seconds: float) -> int:
 
 
 class Api(HTTPClient):
-    """Every call in the SDK ends in `request` or `ws_connect`, so these two are replaced.
+    """Makes one account's calls, by replacing the SDK's `request` and `ws_connect`.
 
-    The SDK's own take their URL from a process-wide global, wait out a 429 and post again after
-    a 5xx. These raise the contract's errors instead, and need no login first.
+    The SDK's versions take their URL from a process-wide global, wait out a 429 and post again
+    after a 5xx. Ours raise the contract's errors instead, and need no login first.
     """
 
     def __init__(self, settings: DiscordSettings) -> None:
@@ -88,7 +89,7 @@ class Api(HTTPClient):
         return body
 
     async def stream(self, url: str) -> AsyncGenerator[bytes, None]:
-        """A file from the CDN, which is not shown the token."""
+        """Download a file from the CDN, without sending it the token."""
         try:
             async with self._session().get(url) as response:
                 if not response.ok:
@@ -125,7 +126,7 @@ class Api(HTTPClient):
         return self._pool
 
 
-async def patiently(read: Callable[[], Awaitable[T]]) -> T | None:
+async def read_with_retries(read: Callable[[], Awaitable[T]]) -> T | None:
     """Make a read that listening depends on. None means that Discord refuses it.
 
     Giving up would cost a new session, of which there are 1000 a day, and it would need the

@@ -1,21 +1,95 @@
-"""Reading what was said while no session was open. Discord delivers none of it again."""
+"""Reads the messages that came while no session was open, and keeps them ahead of live ones."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from functools import partial
 
 import discord
 
-from kt_adapters.discord.api import PAGE, patiently, snowflake
+from kt_adapters.discord.api import PAGE, read_with_retries, snowflake
 from kt_adapters.discord.incoming import chat_of
-from kt_adapters.discord.progress import Progress
-from kt_adapters.discord.queues import ChatQueues
+from kt_adapters.messages import Cursor
 
+Job = Callable[[], Awaitable[None]]
+_DM, _CHANNEL, _MARK = "dm", "channel", "mark"
 Room = discord.TextChannel | discord.VoiceChannel | discord.StageChannel | discord.Thread
+Channel = Room | discord.DMChannel | discord.PartialMessageable
 Parent = discord.TextChannel | discord.ForumChannel
 
 _SOONEST_ARCHIVAL = 3600
 _READS_AT_ONCE = 4
+
+
+class ChatQueues:
+    """Runs each chat's jobs in order. If one fails, the task group ends and no later job runs."""
+
+    def __init__(self, tasks: asyncio.TaskGroup) -> None:
+        self._tasks = tasks
+        self._last: dict[int, asyncio.Task[None]] = {}
+
+    def add(self, chat: int, job: Job) -> None:
+        before = [self._last[chat]] if chat in self._last else []
+        task = self._last[chat] = self._tasks.create_task(_run_after(before, job))
+        task.add_done_callback(lambda _: self._forget(chat, task))
+
+    def add_after_all(self, job: Job) -> None:
+        self._tasks.create_task(_run_after(list(self._last.values()), job))
+
+    def _forget(self, chat: int, task: asyncio.Task[None]) -> None:
+        if self._last.get(chat) is task:
+            del self._last[chat]
+
+
+async def _run_after(before: Iterable[asyncio.Task[None]], job: Job) -> None:
+    for task in before:
+        await task
+    await job()
+
+
+class Progress:
+    """Records how far an account has read: a cursor for each channel, and one mark for them all.
+
+    Every message up to the mark has been dealt with, so a channel with no cursor starts there.
+    Names begin with the bot's id. Another bot's token thus makes a first start, and does not
+    inherit DMs that it cannot read.
+    """
+
+    def __init__(self, bot: int, stored: Mapping[str, str], now: int) -> None:
+        self._prefix = f"{bot}:"
+        self._positions = {
+            name.removeprefix(self._prefix): int(value)
+            for name, value in stored.items()
+            if name.startswith(self._prefix)
+        }
+        self.first_start = _MARK not in self._positions
+        self._positions.setdefault(_MARK, now)
+
+    @property
+    def mark(self) -> int:
+        return self._positions[_MARK]
+
+    def dms(self) -> list[int]:
+        """The DMs that have a cursor, latest first. Discord cannot list a bot's DMs."""
+        names = sorted(self._positions, key=self._positions.__getitem__, reverse=True)
+        return [int(name.partition(":")[2]) for name in names if name.startswith(_DM)]
+
+    def position(self, channel: int) -> int | None:
+        as_dm = self._positions.get(f"{_DM}:{channel}")
+        return as_dm or self._positions.get(f"{_CHANNEL}:{channel}")
+
+    def start(self, channel: int) -> int:
+        """The id after which a channel is unread."""
+        return max(self.position(channel) or 0, self.mark)
+
+    def read_to(self, channel: int, message: int, *, dm: bool) -> Cursor:
+        return self._move(f"{_DM if dm else _CHANNEL}:{channel}", message)
+
+    def all_read_to(self, message: int) -> Cursor:
+        return self._move(_MARK, message)
+
+    def _move(self, name: str, to: int) -> Cursor:
+        self._positions[name] = max(to, self._positions.get(name, 0))
+        return Cursor(self._prefix + name, str(self._positions[name]))
 
 
 def rooms(server: discord.Guild) -> list[Room]:
@@ -23,7 +97,7 @@ def rooms(server: discord.Guild) -> list[Room]:
 
 
 class Backfill:
-    """Queues each read in its chat's lane at once, so that live messages come after it."""
+    """Reads missed messages. It queues each read at once, so that live messages come after it."""
 
     def __init__(
         self,
@@ -41,7 +115,7 @@ class Backfill:
         self._needs_roles = needs_roles
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
         self.taken: set[int] = set()
-        """What history has supplied. The newest of it may also arrive live."""
+        """The ids of the messages read from history. The newest may also arrive live."""
 
     def dms(self, chats_with_sessions: Iterable[int]) -> None:
         for chat in self._progress.dms():
@@ -62,7 +136,7 @@ class Backfill:
                 if isinstance(parent, Parent) and parent.last_message_id and _readable(parent):
                     self._queues.add(parent.id, partial(self._read_archived, parent))
 
-    def _start(self, channel: Room | discord.DMChannel | discord.PartialMessageable) -> int:
+    def _start(self, channel: Channel) -> int:
         joined = channel.guild.me.joined_at if channel.guild else None
         # A server's past from before the invitation is not ours to answer.
         invited = discord.utils.time_snowflake(joined) if joined else 0
@@ -73,14 +147,14 @@ class Backfill:
 
     async def _read_if_dm(self, chat: int) -> None:
         async with self._slots:
-            channel = self._client.get_channel(chat) or await patiently(
+            channel = self._client.get_channel(chat) or await read_with_retries(
                 partial(self._client.fetch_channel, chat)
             )
         if isinstance(channel, discord.DMChannel):
             await self._read(channel)
 
     async def _read_archived(self, parent: Parent) -> None:
-        """Threads that were written in and then fell asleep are not among a session's rooms."""
+        """A session's rooms leave out threads that got messages and were then archived."""
 
         async def archived_lately() -> list[discord.Thread]:
             threads = []
@@ -91,21 +165,23 @@ class Backfill:
                     threads.append(thread)
             return threads
 
-        threads = {thread.id: thread for thread in await patiently(archived_lately) or ()}
-        # One that has woken since the session began has left that list.
+        threads = {thread.id: thread for thread in await read_with_retries(archived_lately) or ()}
+        # A thread that was unarchived since the session began has left that list.
         threads |= {thread.id: thread for thread in parent.threads}
         for thread in threads.values():
             if self._has_news(thread):
                 await self._read(thread)
 
-    async def _read(self, channel: Room | discord.DMChannel | discord.PartialMessageable) -> None:
+    async def _read(self, channel: Channel) -> None:
         members: dict[int, discord.Member | None] = {}
         async for message in self._history(channel, self._start(channel)):
             # History names a message's author, but not their roles.
             if self._needs_roles and message.guild and not message.webhook_id:
                 user = message.author.id
                 if user not in members:
-                    members[user] = await patiently(partial(message.guild.fetch_member, user))
+                    members[user] = await read_with_retries(
+                        partial(message.guild.fetch_member, user)
+                    )
                 message.author = members[user] or message.author
             await self._take(message)
             self.taken.add(message.id)
@@ -117,7 +193,7 @@ class Backfill:
             async with self._slots:
                 return [m async for m in channel.history(limit=PAGE, after=discord.Object(after))]
 
-        while page := await patiently(next_page):
+        while page := await read_with_retries(next_page):
             for message in page:
                 yield message
             if len(page) < PAGE:
@@ -126,7 +202,7 @@ class Backfill:
 
 
 def _readable(room: Room | Parent) -> bool:
-    """Asked beforehand, because Discord bans an address that collects too many refusals."""
+    """We check before reading, because Discord bans an address that is refused too often."""
     channel = room.parent if isinstance(room, discord.Thread) else room
     if channel is None:
         return False

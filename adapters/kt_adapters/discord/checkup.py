@@ -1,4 +1,4 @@
-"""How the bot is set up, from REST alone: a socket would use up one of the day's sessions."""
+"""Checks the bot's setup by REST alone, since a socket would use up one of the day's sessions."""
 
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -69,12 +69,10 @@ async def checkup(api: Api) -> AsyncIterator[Finding]:
 
 def _servers(servers: list[Any], invite: str) -> Iterator[Finding]:
     if not servers:
-        cause = (
-            "the bot is in no server, and people can write only to a bot that they share one with"
-        )
-        yield Finding("warning", cause, f"Invite it: {invite}")
+        why = "people can write only to a bot that they share one with"
+        yield Finding("warning", f"the bot is in no server, and {why}", f"Invite it: {invite}")
         return
-    count = f"{len(servers)} server{'s' * (len(servers) > 1)}"
+    count = f"{len(servers)} servers" if len(servers) > 1 else "1 server"
     yield Finding("ok", f"the bot is in {count}. To invite it to another: {invite}")
     for server in servers:
         granted = discord.Permissions(int(server["permissions"]))
@@ -89,7 +87,6 @@ def _servers(servers: list[Any], invite: str) -> Iterator[Finding]:
 
 
 def _label(permission: str) -> str:
-    """As Discord's settings name it."""
-    return (
-        "View Channels" if permission == "read_messages" else permission.replace("_", " ").title()
-    )
+    """The permission's name in Discord's settings."""
+    name = "view_channels" if permission == "read_messages" else permission
+    return name.replace("_", " ").title()

@@ -63,7 +63,7 @@ _GONE = {
 
 
 def from_close(code: int) -> AdapterError:
-    """For a close after which the SDK will not resume."""
+    """Classify a close of the socket after which the SDK will not resume."""
     if code < 4000:
         return Unreachable(f"Discord closed the socket with code {code}")
     fix = _CLOSE_FIXES.get(code, "Discord refused the session. Check `gateway_url`, or upgrade.")
@@ -79,7 +79,7 @@ def from_transport(error: Exception, method: str) -> AdapterError:
 
 
 def unanswered(cause: str, method: str) -> AdapterError:
-    """For a request that went out. A read that failed leaves nothing in doubt."""
+    """Classify a request that went out but got no result. Only a write leaves any doubt."""
     return Unreachable(cause) if method == "GET" else Uncertain(cause)
 
 
@@ -94,15 +94,17 @@ def from_response(response: aiohttp.ClientResponse, body: dict[str, Any] | str) 
         return unanswered(f"Discord answered {response.status}", response.method)
 
     error = discord.HTTPException(response, fields)
-    said = "Discord answered " + " ".join(str(error).split())
+    description = "Discord answered " + " ".join(str(error).split())
     match error.code:
         case code if code in _GONE:
             return ChatGone(_GONE[Code(code)])
         case Code.UNKNOWN_MESSAGE:
             return MessageGone("the message was deleted")
         case Code.INVALID_FORM if "content" in fields.get("errors", {}):
-            return MarkupRefused(said)
+            return MarkupRefused(description)
         case Code.MISSING_PERMISSIONS:
-            return Rejected(f"{said}. Check the bot's permissions in that channel.", error.code)
+            return Rejected(
+                f"{description}. Check the bot's permissions in that channel.", error.code
+            )
         case _:
-            return Rejected(said, error.code)
+            return Rejected(description, error.code)

@@ -1,13 +1,18 @@
-"""The SDK's messages, as the contract's."""
+"""The SDK's messages and events, as the contract's `Incoming`s and `RoomEvent`s."""
 
+import asyncio
+import mimetypes
+from contextlib import suppress
 from typing import Any
 
 import discord
 
-from kt_adapters.discord.api import patiently
-from kt_adapters.discord.files import attachments_of
+from kt_adapters.contract import Sink
+from kt_adapters.discord.api import read_with_retries
 from kt_adapters.discord.text import text_of
+from kt_adapters.errors import AdapterError
 from kt_adapters.messages import (
+    Attachment,
     Author,
     ChatId,
     Cursor,
@@ -15,17 +20,20 @@ from kt_adapters.messages import (
     MessageId,
     Place,
     Quote,
+    RoomEvent,
     ThreadId,
     UserId,
 )
+from kt_adapters.util import BoundedDict, skipping_failed_room_event
 
-_SPOKEN = (
+_INPUT_TYPES = (
     discord.MessageType.default,
     discord.MessageType.reply,
     discord.MessageType.chat_input_command,  # another bot's answer to a command
     discord.MessageType.context_menu_command,
 )
 _ROOTS_KEPT = 512
+_LOOKUP_TIMEOUT = 2.0  # the chat's messages wait behind a look-up
 
 
 def chat_of(channel: discord.abc.Snowflake) -> int:
@@ -56,19 +64,24 @@ def author_of(user: discord.User | discord.Member) -> Author:
 
 
 class Translator:
+    """Turns the SDK's messages into `Incoming`s, and caches the roots of threads."""
+
     def __init__(self, bot: int) -> None:
         self._bot = bot
-        self._roots: dict[int, Quote | None] = {}
+        self._roots: BoundedDict[int, Quote | None] = BoundedDict(_ROOTS_KEPT)
 
     def is_input(self, message: discord.Message) -> bool:
-        return message.type in _SPOKEN and message.author.id != self._bot
+        return message.type in _INPUT_TYPES and message.author.id != self._bot
 
     async def incoming(self, message: discord.Message, cursor: Cursor) -> Incoming:
         channel, server = message.channel, message.guild
         # Typing the bot's name offers its role too, and people pick either.
         ours = {self._bot, server.self_role.id} if server and server.self_role else {self._bot}
         mentioned = {user.id for user in message.mentions} | {r.id for r in message.role_mentions}
-        replied = _replied_to(message)
+        # A forward has a reference too. A reply keeps its own even if the target was deleted.
+        reference = message.reference if message.type is discord.MessageType.reply else None
+        target = reference.resolved if reference else None
+        replied = target if isinstance(target, discord.Message) else None
         return Incoming(
             id=MessageId(str(message.id)),
             bot=UserId(str(self._bot)),
@@ -82,22 +95,45 @@ class Translator:
             sent_at=message.created_at.timestamp(),
             server=str(server.id) if server else None,
             attachments=attachments_of(message),
-            reply_to=_reply_id(message),
+            reply_to=MessageId(str(reference.message_id)) if reference else None,
             quote=_quote(replied) if replied else None,
             thread_root=await self._root(message),
             cursor=cursor,
+        )
+
+    def interaction(self, interaction: discord.Interaction) -> Incoming | None:
+        """Translate a slash command or a press of a button. Other kinds give None."""
+        data: Any = interaction.data
+        if interaction.type is discord.InteractionType.component:
+            text = data["custom_id"]
+        elif interaction.type is discord.InteractionType.application_command:
+            arguments = (str(option.get("value", "")) for option in data.get("options", ()))
+            text = " ".join([f"/{data['name']}", *arguments])
+        else:
+            return None
+        if interaction.channel is None:
+            return None
+        return Incoming(
+            id=MessageId(str(interaction.id)),
+            bot=UserId(str(self._bot)),
+            place=place_of(interaction.channel),
+            author=author_of(interaction.user),
+            text=text,
+            private=is_dm(interaction.channel),
+            addressed=True,
+            visible=False,
+            secluded=is_secluded(interaction.channel),
+            server=str(interaction.guild_id) if interaction.guild_id else None,
         )
 
     async def _root(self, message: discord.Message) -> Quote | None:
         thread = message.channel
         if not isinstance(thread, discord.Thread) or thread.is_private():
             return None
-        if message.id == thread.id:  # a forum post hangs from nothing but its title
+        if message.id == thread.id:  # a forum post has no root, only a title
             return Quote(message.author.display_name, thread.name)
         if thread.id not in self._roots:
-            self._roots[thread.id] = await patiently(lambda: _fetch_root(thread))
-            if len(self._roots) > _ROOTS_KEPT:
-                del self._roots[next(iter(self._roots))]
+            self._roots[thread.id] = await read_with_retries(lambda: _fetch_root(thread))
         return self._roots[thread.id]
 
 
@@ -108,20 +144,75 @@ async def _fetch_root(thread: discord.Thread) -> Quote:
     return _quote(await thread.fetch_message(thread.id), title=thread.name)
 
 
-def _reply_id(message: discord.Message) -> MessageId | None:
-    """Known even when that message has been deleted. A forward has a reference too."""
-    if message.type is not discord.MessageType.reply or not message.reference:
-        return None
-    return MessageId(str(message.reference.message_id))
-
-
-def _replied_to(message: discord.Message) -> discord.Message | None:
-    if message.type is not discord.MessageType.reply or not message.reference:
-        return None
-    target = message.reference.resolved
-    return target if isinstance(target, discord.Message) else None
-
-
 def _quote(message: discord.Message, title: str = "") -> Quote:
     text = f"{title}\n{text_of(message)}".strip()
     return Quote(message.author.display_name, text, attachments_of(message))
+
+
+def attachments_of(message: discord.Message) -> tuple[Attachment, ...]:
+    """A file's URL expires within a day, so its handle names the message instead."""
+    forwarded = [file for original in message.message_snapshots for file in original.attachments]
+    return tuple(
+        Attachment(
+            name=file.filename,
+            mime=_mime(file),
+            size=file.size,
+            handle=f"{message.channel.id}/{message.id}/{file.id}",
+        )
+        for file in message.attachments + forwarded
+    )
+
+
+def _mime(file: discord.Attachment) -> str:
+    mime = file.content_type or mimetypes.guess_type(file.filename)[0]
+    return (mime or "application/octet-stream").partition(";")[0]
+
+
+class RoomEvents:
+    """Passes joins, pins, new topics and reactions to the sink.
+
+    Private threads are left out: the rest of the room must not learn what happens there.
+    """
+
+    def __init__(self, sink: Sink, bot: int) -> None:
+        self._sink = sink
+        self._bot = bot
+
+    async def message(self, message: discord.Message) -> None:
+        if not message.guild or message.author.id == self._bot or is_secluded(message.channel):
+            return
+        with skipping_failed_room_event():
+            place, author = place_of(message.channel), author_of(message.author)
+            if message.type is discord.MessageType.new_member:
+                await self._sink.perceive(RoomEvent("join", place, author))
+            elif message.type is discord.MessageType.pins_add:
+                text = await _pinned_text(message)
+                await self._sink.perceive(RoomEvent("pin", place, author, text))
+
+    async def update(
+        self, before: discord.abc.GuildChannel, after: discord.abc.GuildChannel
+    ) -> None:
+        with skipping_failed_room_event():
+            old, new = (getattr(channel, "topic", None) or "" for channel in (before, after))
+            # Updates also come for channels that the bot may not see, and never name an author.
+            if new != old and after.permissions_for(after.guild.me).view_channel:
+                await self._sink.perceive(RoomEvent("topic", place_of(after), None, new))
+
+    async def reaction(
+        self, channel: discord.abc.Snowflake, added: discord.RawReactionActionEvent
+    ) -> None:
+        if added.user_id == self._bot or is_secluded(channel):
+            return
+        with skipping_failed_room_event():
+            emoji = added.emoji.name if added.emoji.is_unicode_emoji() else f":{added.emoji.name}:"
+            author = author_of(added.member) if added.member else None
+            place, message = place_of(channel), MessageId(str(added.message_id))
+            await self._sink.perceive(RoomEvent("reaction", place, author, emoji, message))
+
+
+async def _pinned_text(notice: discord.Message) -> str:
+    if notice.reference and notice.reference.message_id:
+        with suppress(AdapterError, TimeoutError):
+            async with asyncio.timeout(_LOOKUP_TIMEOUT):
+                return text_of(await notice.channel.fetch_message(notice.reference.message_id))
+    return ""

@@ -1,7 +1,8 @@
-"""One call of `listen`: a session's events, passed to the sink in order."""
+"""One call of `listen`: it registers the commands, and passes events to the sink in order."""
 
 import asyncio
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any
@@ -10,20 +11,30 @@ import discord
 from discord.http import Route
 
 from kt_adapters.contract import Sink
-from kt_adapters.discord import DiscordSettings, commands
-from kt_adapters.discord.api import Api, patiently, snowflake
-from kt_adapters.discord.backfill import Backfill, rooms
-from kt_adapters.discord.incoming import Translator, chat_of, is_dm
-from kt_adapters.discord.notices import Notices
-from kt_adapters.discord.progress import Progress
-from kt_adapters.discord.queues import ChatQueues
+from kt_adapters.discord.api import Api, read_with_retries, snowflake
+from kt_adapters.discord.backfill import Backfill, ChatQueues, Progress, rooms
+from kt_adapters.discord.incoming import (
+    RoomEvents,
+    Translator,
+    chat_of,
+    is_dm,
+)
 from kt_adapters.discord.session import GatewaySession
-from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
+from kt_adapters.discord.settings import DiscordSettings
+from kt_adapters.errors import AdapterError, NeedsOperator, RateLimited, Refused, Unreachable
 from kt_adapters.messages import ChatId, Place
 from kt_adapters.spec import Setup
+from kt_adapters.util import task_group
+
+log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY = 120
 _SPARE_SESSIONS = 10
+_COMMAND_ARGUMENT = {
+    "type": discord.AppCommandOptionType.string.value,
+    "name": "text",
+    "description": "What follows the command, if anything",
+}
 
 
 async def listen(api: Api, setup: Setup[DiscordSettings], sink: Sink) -> None:
@@ -39,16 +50,14 @@ async def listen(api: Api, setup: Setup[DiscordSettings], sink: Sink) -> None:
 
     progress = Progress(bot, await sink.cursors(), snowflake(api.now()))
     places = await sink.places()
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            listener = _Listener(api, setup, sink, tasks, bot, progress, places)
-            await listener.session.hold(setup.settings.gateway_url or gateway["url"])
-    except ExceptionGroup as group:
-        first = group.exceptions[0]
-        raise first from first.__cause__
+    async with task_group() as tasks:
+        listener = _Listener(api, setup, sink, tasks, bot, progress, places)
+        await listener.session.hold(setup.settings.gateway_url or gateway["url"])
 
 
 class _Listener:
+    """Handles the events of one gateway session, and queues each chat's in order."""
+
     def __init__(
         self,
         api: Api,
@@ -64,12 +73,11 @@ class _Listener:
         self._commands = setup.commands
         self._sink = sink
         self._tasks = tasks
-        self._bot = bot
         self._progress = progress
         self._chats = [int(place.chat) for place in places if not place.thread]
         self._queues = ChatQueues(tasks)
         self._translator = Translator(bot)
-        self._notices = Notices(sink, bot) if setup.perceives else None
+        self._room_events = RoomEvents(sink, bot) if setup.perceives else None
         self._backfill = Backfill(
             self.session, self._queues, progress, self._take, needs_roles=bool(setup.roles)
         )
@@ -96,24 +104,24 @@ class _Listener:
             # An acknowledged command comes back as a message, and looks as if it were in a DM.
             case "message", [message] if not message.flags.ephemeral:
                 self._queues.add(chat_of(message.channel), partial(self._take_live, message))
-            case "interaction", [interaction]:  # in no lane, since it has three seconds
+            case "interaction", [interaction]:  # not queued: Discord allows three seconds
                 self._tasks.create_task(self._take_interaction(interaction))
             case "guild_remove", [server]:
                 self._absent.discard(server.id)
                 self._remove(server.channels, "the bot was removed from the server")
             case "guild_channel_delete", [channel]:
                 self._remove([channel], "the channel was deleted")
-            case _ if self._notices:
-                self._on_room_event(self._notices, event, *args)
+            case _ if self._room_events:
+                self._on_room_event(self._room_events, event, *args)
 
-    def _on_room_event(self, notices: Notices, event: str, *args: Any) -> None:
+    def _on_room_event(self, events: RoomEvents, event: str, *args: Any) -> None:
         match event, args:
             case "guild_channel_update", [before, after]:
-                # The SDK goes on changing `after`, perhaps before the lane gets to it.
-                self._queues.add(after.id, partial(notices.update, before, copy(after)))
+                # The SDK goes on changing `after`, perhaps before the queue gets to it.
+                self._queues.add(after.id, partial(events.update, before, copy(after)))
             case "raw_reaction_add", [added] if added.guild_id:
                 if room := self.session.get_channel(added.channel_id):
-                    self._queues.add(chat_of(room), partial(notices.reaction, room, added))
+                    self._queues.add(chat_of(room), partial(events.reaction, room, added))
 
     def _on_frame(self) -> None:
         if self._ready:
@@ -129,7 +137,7 @@ class _Listener:
         self._ready = True
         self._sink.alive()
         if self._commands and self.session.application_id:
-            await commands.register(self._api, self.session.application_id, self._commands)
+            await _register_commands(self._api, self.session.application_id, self._commands)
 
     def _catch_up(self, server: discord.Guild) -> None:
         if self._progress.first_start and not self._servers_known.is_set():
@@ -138,9 +146,9 @@ class _Listener:
         self._backfill.server(server, self._api.now())
 
     def _move_mark(self) -> None:
-        """Move it to the checkpoint before this one, once all that has arrived is stored.
+        """Move the mark to the previous checkpoint, once all that has arrived is stored.
 
-        Lagging so allows for messages that are still on their way, and for a process that wakes
+        The lag allows for messages that are still on their way, and for a process that wakes
         from a long pause to the last frames of a dead socket.
         """
         now = self._api.now()
@@ -155,13 +163,15 @@ class _Listener:
         if message.id in self._backfill.taken:
             return
         if isinstance(message.channel, discord.PartialMessageable):  # a thread not in the cache
-            channel = await patiently(partial(self.session.fetch_channel, message.channel.id))
+            channel = await read_with_retries(
+                partial(self.session.fetch_channel, message.channel.id)
+            )
             if not isinstance(channel, discord.abc.Messageable):
                 return
             message.channel = channel
         await self._take(message)
-        if self._notices:
-            await self._notices.message(message)
+        if self._room_events:
+            await self._room_events.message(message)
 
     async def _take(self, message: discord.Message) -> None:
         cursor = self._progress.read_to(message.channel.id, message.id, dm=is_dm(message.channel))
@@ -171,12 +181,60 @@ class _Listener:
             await self._sink.advance(cursor)
 
     async def _take_interaction(self, interaction: discord.Interaction) -> None:
-        if message := commands.as_incoming(interaction, self._bot):
+        if message := self._translator.interaction(interaction):
             await self._sink.receive(message)
-            await commands.acknowledge(self._api, interaction)
+            await _acknowledge(self._api, interaction)
 
     def _remove(self, channels: Sequence[discord.abc.GuildChannel], reason: str) -> None:
         for channel in channels:
             if not isinstance(channel, discord.CategoryChannel):
                 chat = ChatId(str(channel.id))
                 self._queues.add(channel.id, partial(self._sink.removed, chat, reason))
+
+
+async def _register_commands(api: Api, application: int, commands: Mapping[str, str]) -> None:
+    """Discord rations the making of commands, so they are written only when they differ."""
+    options = [_COMMAND_ARGUMENT]
+    wanted = [
+        {"name": name, "description": description[:100].strip() or name, "options": options}
+        for name, description in commands.items()
+    ]
+    try:
+        if _menu(await api.get_global_commands(application)) != _menu(wanted):
+            await api.bulk_upsert_global_commands(application, wanted)
+    except AdapterError as error:
+        log.warning("Slash commands were not registered, but !command still works: %s", error)
+
+
+def _menu(commands: list[Any]) -> dict[str, object]:
+    """The fields of each command that we set, without the many that Discord adds."""
+    return {
+        command["name"]: (
+            command["description"],
+            [[option[key] for key in _COMMAND_ARGUMENT] for option in command.get("options", ())],
+        )
+        for command in commands
+    }
+
+
+async def _acknowledge(api: Api, interaction: discord.Interaction) -> None:
+    """Finish the interaction. Deferring a command would show "thinking…" for 15 minutes."""
+    data: Any = interaction.data
+    kinds = discord.InteractionResponseType
+    response: dict[str, Any] = {"type": kinds.deferred_message_update.value}
+    if interaction.type is discord.InteractionType.application_command:
+        response = {
+            "type": kinds.channel_message.value,
+            "data": {
+                "content": f"Received `/{data['name']}`.",
+                "flags": discord.MessageFlags(ephemeral=True).value,
+                "allowed_mentions": {"parse": []},
+            },
+        }
+    route = Route(
+        "POST", "/interactions/{id}/{token}/callback", id=interaction.id, token=interaction.token
+    )
+    try:
+        await api.request(route, json=response)
+    except AdapterError as error:
+        log.warning("A command was stored, but Discord may show it as failed: %s", error)

@@ -14,10 +14,10 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.state import ConnectionState
 from yarl import URL
 
-from kt_adapters.backoff import backoff
 from kt_adapters.discord import failures
 from kt_adapters.discord.api import Api
 from kt_adapters.errors import Unreachable
+from kt_adapters.util import backoff
 
 _MOST_RESUMES = 3
 _KEEP_SESSION, _END_SESSION = 4000, 1000
@@ -72,7 +72,7 @@ class GatewaySession(discord.Client):
         try:
             await self._read(gateway=URL(url), initial=True)
             while self.ws and self.ws.session_id and self._failed_resumes < _MOST_RESUMES:
-                await self._hang_up(_KEEP_SESSION)
+                await self._close_socket(_KEEP_SESSION)
                 pause = backoff(self._failed_resumes, 0.1, 2, factor=5)
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
                 self._failed_resumes += 1
@@ -86,7 +86,7 @@ class GatewaySession(discord.Client):
         finally:
             if self._connection._ready_task:
                 self._connection._ready_task.cancel()
-            await self._hang_up(_END_SESSION)
+            await self._close_socket(_END_SESSION)
 
     async def _read(self, **how: Any) -> None:
         """Open a socket, and return when it has dropped."""
@@ -103,7 +103,7 @@ class GatewaySession(discord.Client):
         except (ReconnectWebSocket, aiohttp.ClientError, OSError):
             return
 
-    async def _hang_up(self, code: int) -> None:
+    async def _close_socket(self, code: int) -> None:
         if self.ws:
             await self.ws.close(code)  # also stops its heartbeat thread
         await self._api.ws_close(code)

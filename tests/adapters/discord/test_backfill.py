@@ -1,4 +1,4 @@
-"""Catching up on what was said while the bot was away."""
+"""Catching up on the messages that came while the bot was away."""
 
 import pytest
 
@@ -78,13 +78,13 @@ async def test_dms_channels_threads_and_posts_are_read_with_or_without_a_cursor(
 
 
 async def test_a_long_backlog_comes_oldest_first_and_only_once(discord, adapter, sink, away):
-    said = [f"number {n}" for n in range(250)]
-    for text in said:
+    posted = [f"number {n}" for n in range(250)]
+    for text in posted:
         await discord.say(ANA, discord.room, text)
     for _ in range(2):
         async with listening(adapter, sink):
             await settle(discord, sink)
-    assert texts(sink) == [*said, "live", "live"]
+    assert texts(sink) == [*posted, "live", "live"]
 
 
 async def test_quiet_and_unreadable_rooms_cost_no_request(discord, adapter, sink, away):

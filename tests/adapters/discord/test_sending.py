@@ -44,8 +44,8 @@ def attempt(discord, text, place=None, known=()):
 
 
 async def question(discord):
-    said = await discord.say(ANA, discord.room, "why?")
-    return Incoming(said, discord.bot_id, discord.room, Author(ANA, "Ana"), "why?", private=False)
+    posted = await discord.say(ANA, discord.room, "why?")
+    return Incoming(posted, discord.bot_id, discord.room, Author(ANA, "Ana"), "why?", private=False)
 
 
 async def test_it_offers_the_optional_abilities(adapter):
