@@ -35,16 +35,16 @@ class Identity:
         return message.get("user") == self.user or message.get("bot_id") == self.bot
 
 
-async def once(read: Read) -> AsyncSlackResponse:
+async def read_once(read: Read) -> AsyncSlackResponse:
     with reading():
         return await read()
 
 
-async def patiently(read: Read) -> AsyncSlackResponse:
+async def read_with_retries(read: Read) -> AsyncSlackResponse:
     """Wait out rate limits. This is for reads of our own, which the gateway cannot retry."""
     while True:
         try:
-            return await once(read)
+            return await read_once(read)
         except RateLimited as limit:
             await asyncio.sleep(limit.retry_after)
 
@@ -55,6 +55,8 @@ def is_dm(chat: str) -> bool:
 
 
 class Api:
+    """Holds one account's Web API client, its connection pool and the bot's identity."""
+
     def __init__(self, settings: SlackSettings) -> None:
         self._session: aiohttp.ClientSession | None = None
         self._settings = settings
@@ -85,12 +87,16 @@ class Api:
         return self._identity or await self.identify()
 
     async def identify(self) -> Identity:
-        """Ask Slack afresh, which also proves the token and the link."""
-        answer = await once(self.client.auth_test)
+        """Ask Slack again who the bot is, which also proves the token and the link."""
+        answer = await read_once(self.client.auth_test)
         granted = answer.headers.get("X-OAuth-Scopes")
         scopes = None if granted is None else frozenset(granted.replace(",", " ").split())
         self._identity = Identity(answer["user_id"], answer["bot_id"], answer["team_id"], scopes)
         return self._identity
+
+    async def socket_url(self, app_token: str) -> str:
+        answer = await read_once(partial(self.client.apps_connections_open, app_token=app_token))
+        return str(answer["url"])
 
     async def chats(self, reader: Reader) -> list[Json]:
         """The conversations that the bot is in."""

@@ -1,4 +1,4 @@
-"""Reads what was said while we were away.
+"""Reads the messages that came while the bot was not connected.
 
 Timestamps rise through a whole chat, threads included, so one cursor serves each chat. One more
 records the first start, and stands in for the chats that have none yet.
@@ -13,7 +13,7 @@ from typing import Self
 from kt_adapters.contract import Sink
 from kt_adapters.errors import NeedsOperator, Refused
 from kt_adapters.messages import ChatId, Cursor, Place, UserId
-from kt_adapters.slack.api import Api, Json, patiently
+from kt_adapters.slack.api import Api, Json, read_with_retries
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _THREADS = 50  # a call each, and Slack allows about this many in a minute
 
 
 class Backfill:
-    """Lasts for one connection."""
+    """Tracks which chats are behind during one connection, and reads what they missed."""
 
     def __init__(
         self, api: Api, bot: UserId, cursors: Mapping[str, str], places: Sequence[Place]
@@ -59,12 +59,12 @@ class Backfill:
         return Cursor(name, self._cursors[name])
 
     async def chats(self) -> list[ChatId]:
-        """Where something may have been missed, the likeliest first."""
+        """The chats that may have missed messages, the likeliest first."""
         if self._finished:
             return []
         chats = [place.chat for place in self._places]
         try:
-            chats += [chat["id"] for chat in await self._api.chats(patiently)]
+            chats += [chat["id"] for chat in await self._api.chats(read_with_retries)]
         except (Refused, NeedsOperator) as error:
             log.warning("Catching up only on known chats: %s", error)
             self._unlisted = True
@@ -76,7 +76,7 @@ class Backfill:
         """The chat's messages since its cursor, oldest first."""
         after = self._cursors.get(self._name(chat)) or self._cursors[self._bot]
         messages = await self._read(Place(chat), after)
-        # What was said before the bot was invited was not said to it.
+        # Messages from before the bot was invited were not meant for it.
         after = max([after, *(m["ts"] for m in messages if self._is_our_join(m))], key=Decimal)
         begun = [Place(chat, m["ts"]) for m in messages if m.get("reply_count")][:_THREADS]
         tracked = [thread for thread in self._threads if thread.chat == chat]
@@ -87,7 +87,7 @@ class Backfill:
 
     async def _read(self, place: Place, after: str) -> list[Json]:
         try:
-            return await self._api.messages(patiently, place, after)
+            return await self._api.messages(read_with_retries, place, after)
         except (Refused, NeedsOperator) as error:
             log.warning("Cannot catch up on %s: %s", place, error)
             return []
@@ -97,5 +97,5 @@ class Backfill:
         return joined and message.get("user") == self._bot
 
     def _name(self, chat: ChatId) -> str:
-        # Under the bot's id, because a new token may lead to another workspace.
+        # The name has the bot's id, because a new token may lead to another workspace.
         return f"{self._bot}:{chat}"

@@ -1,12 +1,11 @@
-"""How the app is set up. It opens no socket: Slack would hand that one a share of the events."""
+"""Checks the app's setup. It opens no socket, since Slack would send it a share of the events."""
 
 from collections.abc import AsyncIterator, Iterator
-from functools import partial
 
 from kt_adapters.contract import Credential, Finding, Guide
 from kt_adapters.errors import NeedsOperator, Refused
-from kt_adapters.slack import notices
-from kt_adapters.slack.api import Api, once
+from kt_adapters.slack.api import Api
+from kt_adapters.slack.incoming import ROOM_EVENT_SCOPES
 from kt_adapters.slack.listener import ESSENTIAL_SCOPES
 from kt_adapters.slack.settings import FIND_APP_TOKEN, FIND_BOT_TOKEN, SlackSettings
 from kt_adapters.spec import Setup
@@ -55,7 +54,7 @@ def _scopes(granted: frozenset[str] | None, setup: Setup[SlackSettings]) -> Iter
         yield Finding("warning", "the app's scopes cannot be seen", fix)
         return
     essential = ESSENTIAL_SCOPES | ({"usergroups:read"} if setup.roles else set())
-    useful = _NEEDED_FOR | ({"room events": set(notices.SCOPES)} if setup.perceives else {})
+    useful = _NEEDED_FOR | ({"room events": set(ROOM_EVENT_SCOPES)} if setup.perceives else {})
     lacks = [
         f"{_names(scopes - granted)} (for {use})"
         for use, scopes in useful.items()
@@ -71,10 +70,8 @@ def _scopes(granted: frozenset[str] | None, setup: Setup[SlackSettings]) -> Iter
 
 async def _transport(api: Api, setup: Setup[SlackSettings]) -> Finding:
     if token := setup.settings.app_token:
-        try:  # this gives an address to connect to, which expires unused
-            await once(
-                partial(api.client.apps_connections_open, app_token=token.get_secret_value())
-            )
+        try:  # the address expires unused
+            await api.socket_url(token.get_secret_value())
         except (NeedsOperator, Refused) as error:
             return _refused(error, "app_token")
         return Finding("ok", "app_token may open Socket Mode connections")

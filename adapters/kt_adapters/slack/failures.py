@@ -19,6 +19,7 @@ from kt_adapters.errors import (
     Unreachable,
 )
 from kt_adapters.slack.settings import FIND_APP_TOKEN, FIND_BOT_TOKEN
+from kt_adapters.util import NEVER_CONNECTED
 
 _BAD_TOKEN = {"invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired"}
 _KINDS: dict[type[AdapterError], set[str]] = {
@@ -37,11 +38,6 @@ _KINDS: dict[type[AdapterError], set[str]] = {
     Uncertain: {"internal_error", "fatal_error"},
     Unreachable: {"service_unavailable", "request_timeout", "team_added_to_org"},
 }
-_NEVER_LEFT = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ClientHttpProxyError,
-    aiohttp.ConnectionTimeoutError,
-)
 _DEFAULT_WAIT = 30.0
 
 
@@ -63,7 +59,7 @@ def posting() -> Iterator[None]:
         yield
     except SlackApiError as error:
         raise _classify(error) from None
-    except _NEVER_LEFT as error:
+    except NEVER_CONNECTED as error:
         raise Unreachable(f"cannot connect to Slack ({type(error).__name__})") from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Uncertain(f"no answer from Slack ({type(error).__name__})") from None

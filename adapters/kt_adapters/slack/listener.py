@@ -1,11 +1,14 @@
-"""One Bolt app behind both transports. It acknowledges only what the gateway has stored."""
+"""Receives events by either transport, and acknowledges only what the gateway has stored."""
 
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from slack_bolt import BoltResponse
@@ -15,21 +18,32 @@ from slack_bolt.authorization import AuthorizeResult
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
-from kt_adapters.slack import notices
-from kt_adapters.slack.api import Api, Identity, Json
+from kt_adapters.messages import ChatId
+from kt_adapters.slack.api import Api, Identity, Json, is_dm
 from kt_adapters.slack.backfill import Backfill
 from kt_adapters.slack.failures import lacks_scope
-from kt_adapters.slack.intake import Intake
+from kt_adapters.slack.incoming import ROOM_EVENT_SCOPES, RawRoomEvent, Translator, raw_room_event
 from kt_adapters.slack.lookups import Directory
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.slack.socket_mode import SocketMode
-from kt_adapters.slack.translate import Translator
 from kt_adapters.spec import Setup
+from kt_adapters.util import skipping_failed_room_event, task_group
 
 log = logging.getLogger(__name__)
 
+_REMOVALS = {
+    "channel_left": "the bot was removed from the channel",
+    "group_left": "the bot was removed from the channel",
+    "channel_archive": "the channel was archived",
+    "group_archive": "the channel was archived",
+    "channel_deleted": "the channel was deleted",
+    "group_deleted": "the channel was deleted",
+}
+# Slack shows an error for a command or press that is unanswered after three seconds, and never
+# repeats it. So these go ahead of a chat that is held up for longer than this.
+_COMMAND_WAIT = 1.0
 CHECK_EVERY = 30.0
-# Without these the bot would connect, and then be deaf or mute with no error to show for it.
+# Without these the bot would connect, and then fail to hear or to answer, with no error.
 ESSENTIAL_SCOPES = frozenset({"app_mentions:read", "channels:history", "chat:write", "im:history"})
 _ANY = re.compile(".+")
 
@@ -37,10 +51,94 @@ _ANY = re.compile(".+")
 _bolt_log = logging.getLogger(f"{__name__}.bolt")
 _bolt_log.setLevel(logging.ERROR)
 
-Handler = Callable[[Intake, Json], Coroutine[Any, Any, None]]
+Handler = Callable[["Intake", Json], Coroutine[Any, Any, None]]
+
+
+class Intake:
+    """Passes one connection's events to the sink, after any that their chat has missed."""
+
+    def __init__(
+        self, sink: Sink, translate: Translator, backfill: Backfill, *, perceives: bool
+    ) -> None:
+        self._sink = sink
+        self._translate = translate
+        self._backfill = backfill
+        self._perceives = perceives
+        self._locks: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
+        self._failed = False
+
+    async def event(self, body: Json) -> None:
+        event = body["event"]
+        if event["type"] == "app_uninstalled":
+            raise NeedsOperator("the Slack app was uninstalled: install it, and set its new token")
+        if reason := _REMOVALS.get(event["type"]):
+            async with self._in_order(event["channel"]):
+                await self._sink.removed(event["channel"], reason)
+        elif self._is_message(event):
+            async with self._in_order(event["channel"]):
+                await self._catch_up(event["channel"])
+                await self._pass_on(event["channel"], event)
+        elif self._perceives and (raw := raw_room_event(event)):
+            await self._perceive(raw)
+
+    async def command(self, body: Json) -> None:
+        async with self._in_order(body["channel_id"], _COMMAND_WAIT):
+            await self._sink.receive(await self._translate.command(body))
+
+    async def press(self, body: Json) -> None:
+        async with self._in_order(body["channel"]["id"], _COMMAND_WAIT):
+            await self._sink.receive(await self._translate.press(body))
+
+    async def sweep(self) -> None:
+        """Catch up on each chat in turn. A chat that gets a new message catches up at once."""
+        for chat in await self._backfill.chats():
+            async with self._in_order(chat):
+                await self._catch_up(chat)
+        self._backfill.finish()
+
+    def _is_message(self, event: Json) -> bool:
+        # Editing a mention into a message sends `app_mention`, with no subtype.
+        fresh = event["type"] in ("message", "app_mention") and "edited" not in event
+        return fresh and self._translate.is_input(event)
+
+    async def _perceive(self, raw: RawRoomEvent) -> None:
+        if is_dm(raw.chat) or raw.user == self._translate.me.user:
+            return
+        # Slack repeats an event that waits too long, and a repeat would be perceived again.
+        async with self._in_order(raw.chat, _COMMAND_WAIT):
+            with skipping_failed_room_event():
+                await self._sink.perceive(await self._translate.room_event(raw))
+
+    async def _catch_up(self, chat: ChatId) -> None:
+        if self._backfill.is_behind(chat):
+            for message in filter(self._translate.is_input, await self._backfill.missed(chat)):
+                await self._pass_on(chat, message)
+            self._backfill.caught_up(chat)
+
+    async def _pass_on(self, chat: ChatId, message: Json) -> None:
+        incoming = await self._translate.message(chat, message)
+        await self._sink.receive(replace(incoming, cursor=self._backfill.cursor(chat, incoming.id)))
+
+    @asynccontextmanager
+    async def _in_order(self, chat: ChatId, wait: float | None = None) -> AsyncIterator[None]:
+        """Hold the chat's lock, or go on without it after `wait` seconds."""
+        async with AsyncExitStack() as held:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await held.enter_async_context(self._locks.setdefault(chat, asyncio.Lock()))
+            # The next in line wakes before `listen` ends, and must not move the cursor past a gap.
+            if self._failed:
+                raise Unreachable("an earlier message was not stored")
+            try:
+                yield
+            except BaseException:
+                self._failed = True
+                raise
 
 
 class Listener:
+    """Receives Slack's events, by Socket Mode or HTTP, and passes them to an `Intake`."""
+
     def __init__(self, api: Api, setup: Setup[SlackSettings], directory: Directory) -> None:
         self._api = api
         self._settings = setup.settings
@@ -70,23 +168,18 @@ class Listener:
         me = await self._api.identify()
         if me.scopes is not None and (missing := ESSENTIAL_SCOPES - me.scopes):
             raise NeedsOperator(lacks_scope(", ".join(sorted(missing))))
-        if self._perceives and me.scopes is not None and (missing := notices.SCOPES - me.scopes):
+        if self._perceives and me.scopes is not None and (missing := ROOM_EVENT_SCOPES - me.scopes):
             log.warning("Some room events are missed: %s", lacks_scope(", ".join(sorted(missing))))
         await self._directory.load_roles()
         try:
-            async with asyncio.TaskGroup() as tasks:
+            async with task_group() as tasks:
                 tasks.create_task(self._directory.refresh_roles())
                 alive = partial(self._alive, sink, me, tasks)
                 if token := self._settings.app_token:
-                    socket = SocketMode(
-                        self._api, token.get_secret_value(), self._app, tasks, alive
-                    )
-                    await socket.run()
+                    app_token = token.get_secret_value()
+                    await SocketMode(self._api, app_token, self._app, tasks, alive).run()
                 else:
                     await self._watch(alive)
-        except ExceptionGroup as failures:
-            first = failures.exceptions[0]
-            raise first from first.__cause__
         finally:
             self._open = None
 
@@ -101,7 +194,7 @@ class Listener:
         sink.alive()
 
     async def _watch(self, alive: Callable[[], Awaitable[None]]) -> None:
-        """Over HTTP an outage looks like a quiet day, so ask. Reconnecting fills the gap."""
+        """Probe Slack, since over HTTP an outage is silent. Reconnecting then fills the gap."""
         while True:
             await alive()
             await asyncio.sleep(CHECK_EVERY)
@@ -129,7 +222,8 @@ class Listener:
         async def listener(body: Json) -> BoltResponse:
             if self._open is None:
                 return BoltResponse(status=503)
-            # As a task of `listen`, a failure ends that, and Slack's hanging up cancels nothing.
+            # It runs as a task of `listen`, so a failure ends `listen`, and a request that
+            # Slack abandons does not cancel it.
             intake, tasks = self._open
             task = tasks.create_task(handler(intake, body))
             await asyncio.wait([task])

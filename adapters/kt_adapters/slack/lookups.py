@@ -9,7 +9,8 @@ from typing import Generic, TypeVar
 
 from kt_adapters.errors import AdapterError, Refused
 from kt_adapters.messages import Place
-from kt_adapters.slack.api import Api, Json, once, patiently
+from kt_adapters.slack.api import Api, Json, read_once, read_with_retries
+from kt_adapters.util import BoundedDict
 
 log = logging.getLogger(__name__)
 
@@ -17,37 +18,24 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 ROLES_EVERY = 300.0
-PATIENCE = 2.0  # Slack wants its acknowledgement within three seconds
+LOOKUP_TIMEOUT = 2.0  # Slack wants its acknowledgement within three seconds
 _KEEP_ANSWER = 900.0
 _KEEP_FAILURE = 30.0
 
 
-class Recent(dict[K, V]):
-    """Forgets the oldest entry when it is full."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-
-    def __setitem__(self, key: K, value: V) -> None:
-        self.pop(key, None)
-        super().__setitem__(key, value)
-        if len(self) > self._size:
-            del self[next(iter(self))]
-
-
 class Lookup(Generic[K, V]):
-    """A cached look-up that gives None rather than fail or dawdle: the message matters more."""
+    """A cached look-up. It gives None if it fails or is slow, since the message matters more."""
 
     def __init__(self, fetch: Callable[[K], Awaitable[V]], size: int) -> None:
         self._fetch = fetch
-        self._known: Recent[K, tuple[V | None, float]] = Recent(size)
+        self._known: BoundedDict[K, tuple[V | None, float]] = BoundedDict(size)
 
     async def __call__(self, key: K) -> V | None:
         value, expires = self._known.get(key, (None, 0.0))
         if time.monotonic() < expires:
             return value
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(LOOKUP_TIMEOUT):
                 value, keep = await self._fetch(key), _KEEP_ANSWER
         except (AdapterError, TimeoutError) as error:
             log.info("Could not look up %s: %r", key, error)
@@ -57,6 +45,8 @@ class Lookup(Generic[K, V]):
 
 
 class Directory:
+    """Looks up and caches people's names, user groups and the roots of threads."""
+
     def __init__(self, api: Api, roles: frozenset[str]) -> None:
         self._api = api
         # The config may name other platforms' roles too.
@@ -71,7 +61,7 @@ class Directory:
         for role in self._members:
             try:
                 read = partial(self._api.client.usergroups_users_list, usergroup=role)
-                self._members[role] = frozenset((await patiently(read))["users"])
+                self._members[role] = frozenset((await read_with_retries(read))["users"])
             except Refused as error:
                 log.warning("The user group %s counts as empty: %s", role, error)
                 self._members[role] = frozenset()
@@ -85,11 +75,13 @@ class Directory:
                 log.warning("User groups are kept as they were: %s", error)
 
     async def _name(self, user: str) -> str | None:
-        person: Json = (await once(partial(self._api.client.users_info, user=user)))["user"]
+        person: Json = (await read_once(partial(self._api.client.users_info, user=user)))["user"]
         shown: str | None = person.get("profile", {}).get("display_name")
         return shown or person.get("real_name") or person.get("name")
 
     async def _root(self, place: Place) -> Json | None:
         replies = self._api.client.conversations_replies
-        answer = await once(partial(replies, channel=place.chat, ts=str(place.thread), limit=1))
+        answer = await read_once(
+            partial(replies, channel=place.chat, ts=str(place.thread), limit=1)
+        )
         return next((m for m in answer["messages"] if m["ts"] == place.thread), None)

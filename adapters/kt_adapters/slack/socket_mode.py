@@ -8,14 +8,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from aiohttp import ClientWebSocketResponse, ClientWSTimeout, WSMsgType
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.request.async_request import AsyncBoltRequest
 
 from kt_adapters.errors import NeedsOperator, Unreachable
-from kt_adapters.slack.api import Api, Json, once
+from kt_adapters.slack.api import Api, Json
 from kt_adapters.slack.failures import reading
 
 PING_EVERY = 20.0
@@ -25,6 +24,8 @@ _OPEN_WITHIN = 20.0
 
 @dataclass(frozen=True, slots=True)
 class SocketMode:
+    """Reads events from the socket, and acknowledges each one that Bolt has handled."""
+
     api: Api
     token: str = field(repr=False)
     app: AsyncApp
@@ -44,16 +45,15 @@ class SocketMode:
             self.tasks.create_task(self._retire(socket))
 
     async def _open(self) -> ClientWebSocketResponse:
-        client = self.api.client
-        answer = await once(partial(client.apps_connections_open, app_token=self.token))
+        url = await self.api.socket_url(self.token)
         with reading():
             async with asyncio.timeout(_OPEN_WITHIN):
                 return await self.api.session.ws_connect(
-                    answer["url"],
+                    url,
                     heartbeat=PING_EVERY,
                     autoping=False,  # or pings, our signs of life, would be hidden from us
                     timeout=ClientWSTimeout(ws_close=1),
-                    proxy=client.proxy,
+                    proxy=self.api.client.proxy,
                 )
 
     async def _read(self, socket: ClientWebSocketResponse) -> None:
@@ -73,7 +73,7 @@ class SocketMode:
         raise Unreachable("the socket to Slack was closed, or stopped answering")
 
     async def _retire(self, socket: ClientWebSocketResponse) -> None:
-        """Overlap with the new socket, so that no event finds neither."""
+        """Read the old socket a while longer, so that no event is lost in the change."""
         try:
             with suppress(Unreachable, TimeoutError):
                 async with asyncio.timeout(LINGER):

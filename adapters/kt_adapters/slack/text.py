@@ -1,4 +1,4 @@
-"""A Slack message's content as text that a model can read."""
+"""Slack's markup and emoji names, to and from text that a model can read."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,10 +8,34 @@ from kt_adapters.slack.api import Json
 _MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 _BRACKETED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 # The keys that hold words, in blocks and in attachments, in reading order.
-_WORDY = (
+_TEXT_KEYS = (
     *("pretext", "title", "title_link", "text", "value"),
     *("fields", "elements", "rows", "blocks", "footer"),
 )
+# Slack knows emoji by name. These are the common ones.
+_EMOJI_STYLE = "\N{VARIATION SELECTOR-16}"
+_EMOJI = {
+    "+1": "👍",
+    "-1": "👎",
+    "100": "💯",
+    "clap": "👏",
+    "cry": "😢",
+    "eyes": "👀",
+    "fire": "🔥",
+    "heart": "❤" + _EMOJI_STYLE,
+    "joy": "😂",
+    "ok_hand": "👌",
+    "pray": "🙏",
+    "raised_hands": "🙌",
+    "rocket": "🚀",
+    "smile": "😄",
+    "tada": "🎉",
+    "thinking_face": "🤔",
+    "wave": "👋",
+    "white_check_mark": "✅",
+    "x": "❌",
+}
+_EMOJI_NAMES = {emoji.removesuffix(_EMOJI_STYLE): name for name, emoji in _EMOJI.items()}
 
 
 def content(message: Json) -> str:
@@ -64,7 +88,7 @@ def _words(node: object) -> Iterator[str]:
         case {"type": "user", "user_id": user}:
             yield f"<@{user}>"
         case dict():
-            yield from _words([node.get(key) for key in _WORDY])
+            yield from _words([node.get(key) for key in _TEXT_KEYS])
 
 
 def _spell(target: str, label: str, names: Mapping[str, str | None]) -> str:
@@ -80,3 +104,13 @@ def _spell(target: str, label: str, names: Mapping[str, str | None]) -> str:
     if not label or target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
         return label or target
     return f"[{label}]({target})"
+
+
+def emoji_name(emoji: str) -> str | None:
+    return _EMOJI_NAMES.get(emoji.removesuffix(_EMOJI_STYLE))
+
+
+def emoji_from_name(name: str) -> str:
+    """The emoji without its skin tone, or else `:name:`."""
+    name = name.partition("::")[0]
+    return _EMOJI.get(name, f":{name}:")

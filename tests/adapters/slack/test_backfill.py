@@ -60,8 +60,8 @@ class TestBackfill(WithSlack):
     async def test_history_gives_the_same_message_as_the_event(self, slack, adapter, sink):
         async with listening(adapter, sink):
             first_start = dict(sink.stored_cursors)
-            said = await slack.say(ANA, slack.room, "see <https://a.example>", mention=True)
-            await slack.unfurl(said, "https://a.example", "A page")
+            posted = await slack.say(ANA, slack.room, "see <https://a.example>", mention=True)
+            await slack.unfurl(posted, "https://a.example", "A page")
             await until(lambda: not slack.events.unacked)
         sink.stored_cursors = first_start
         async with listening(adapter, sink):

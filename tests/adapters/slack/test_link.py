@@ -163,8 +163,8 @@ class TestHttp(Transport):
 
     @pytest.fixture
     def event(self, slack):
-        said = {"type": "message", "channel": "D0ANA", "user": ANA, "ts": "1.000001", "text": "hi"}
-        return json.dumps({"type": "event_callback", "team_id": slack.server_id, "event": said})
+        event = {"type": "message", "channel": "D0ANA", "user": ANA, "ts": "1.000001", "text": "hi"}
+        return json.dumps({"type": "event_callback", "team_id": slack.server_id, "event": event})
 
     async def test_only_a_fresh_and_rightly_signed_request_counts(
         self, slack, adapter, sink, event

@@ -83,9 +83,9 @@ class TestMessages(WithSlack):
     async def test_our_own_messages_edits_unfurls_and_joins_start_nothing(
         self, slack, sink, adapter
     ):
-        said = await slack.say(ANA, slack.room, "see https://a.example")
-        await slack.unfurl(said, "https://a.example", "A page")
-        await slack.edit(said, f"<@{slack.bot_id}> see this")
+        posted = await slack.say(ANA, slack.room, "see https://a.example")
+        await slack.unfurl(posted, "https://a.example", "A page")
+        await slack.edit(posted, f"<@{slack.bot_id}> see this")
         await slack.write(slack.room, user=BEN, subtype="channel_join", text="joined")
         await adapter.send(outgoing(slack.room, "ours"))
         await settled(slack)
@@ -128,7 +128,7 @@ class TestMessages(WithSlack):
 
     @pytest.mark.parametrize("fault", [30, "refuse", "internal_error", "silence"])
     async def test_a_failed_look_up_loses_no_message(self, slack, sink, fault, monkeypatch):
-        monkeypatch.setattr(lookups, "PATIENCE", 0.2)
+        monkeypatch.setattr(lookups, "LOOKUP_TIMEOUT", 0.2)
         for method in ("users.info", "conversations.replies"):
             slack.inject(method, Hold() if fault == "silence" else fault)
         await slack.say(ANA, slack.new_thread(), "hello")
@@ -137,7 +137,7 @@ class TestMessages(WithSlack):
         assert (message.text, message.author.name, message.thread_root) == ("hello", ANA, None)
 
     async def test_a_slow_look_up_holds_back_its_own_chat_only(self, slack, sink, monkeypatch):
-        monkeypatch.setattr(lookups, "PATIENCE", 60)
+        monkeypatch.setattr(lookups, "LOOKUP_TIMEOUT", 60)
         slack.inject("users.info", hold := Hold())
         await slack.say(ANA, slack.room, "first")
         await hold.reached.wait()

@@ -127,10 +127,10 @@ class TestSending(WithSlack):
             await adapter.find(attempt(outgoing(slack.room, "hi")))
 
     async def test_reactions_are_named_and_may_be_repeated(self, slack, adapter):
-        said = await slack.say(ANA, slack.room, "hi")
+        posted = await slack.say(ANA, slack.room, "hi")
         for emoji in "👀👍👌👀":
-            await adapter.react(slack.room, said, emoji)
-        assert slack.reactions == [(said, emoji) for emoji in "👀👍👌"]
+            await adapter.react(slack.room, posted, emoji)
+        assert slack.reactions == [(posted, emoji) for emoji in "👀👍👌"]
 
     @pytest.mark.filterwarnings("ignore:assistant.threads.setStatus is deprecated")
     async def test_typing_is_a_threads_status_and_a_refusal_is_quiet(self, slack, adapter):

@@ -1,4 +1,4 @@
-"""Posts and edits, as a native stream where Slack has one.
+"""The arguments of Slack's `chat.*` methods, and its native streams.
 
 A stream can only grow. Whenever that will not do, or we are unsure of what it holds, it is
 stopped and its whole text replaced, which is right whatever came before.
@@ -13,71 +13,33 @@ from kt_adapters.errors import (
     NeedsOperator,
     RateLimited,
     Refused,
-    Uncertain,
     Unreachable,
 )
-from kt_adapters.messages import Attempt, ChatId, MessageId, Outgoing, Place
-from kt_adapters.slack import compose
-from kt_adapters.slack.api import Api, is_dm, once
+from kt_adapters.messages import ChatId, MessageId, Outgoing, Place
+from kt_adapters.slack.api import Api, Json, is_dm
 from kt_adapters.slack.failures import ignoring, posting
-from kt_adapters.slack.lookups import Recent
+from kt_adapters.slack.text import unescape
+from kt_adapters.util import BoundedDict
 
-_CLOCK_SKEW = 300.0
 _CLOSING_FENCE = re.compile(r"\n[ >]*(`{3,}|~{3,})\Z")
+_EVENT_TYPE = "kt_gateway_reply"  # with a dot in this, Slack would drop the metadata
+_NOTIFICATION_BYTES = 4000  # Slack does not say in which unit it counts; bytes are the strictest
+_SECTION = 1500  # a section holds 3,000, and a character may count as two
+_LABEL = 75
 
 
-class Writer:
+class Streams:
+    """Starts, extends and stops streams, and remembers what each open one holds."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._streamed: Recent[tuple[ChatId, MessageId], str | None] = Recent(500)
+        self._streamed: BoundedDict[tuple[ChatId, MessageId], str | None] = BoundedDict(500)
         """What each open stream holds, or None for a message that is known not to be one."""
 
-    async def send(self, message: Outgoing) -> MessageId:
-        place = message.place
-        if _can_stream(message) and (sent := await self._start(message)):
-            self._streamed[place.chat, sent] = _stream_text(message)
-            return sent
-        with posting():
-            answer = await self._api.client.chat_postMessage(
-                channel=place.chat,
-                thread_ts=place.thread,
-                # Slack would fetch any URL that the model was talked into writing.
-                unfurl_links=False,
-                unfurl_media=False,
-                **compose.content(message),
-            )
-        self._streamed[place.chat, answer["ts"]] = None
-        return MessageId(answer["ts"])
-
-    async def edit(self, sent: MessageId, message: Outgoing) -> None:
-        if not await self._extend(sent, message):
-            await self._stop(message.place, sent)
-            with posting():
-                await self._api.client.chat_update(
-                    channel=message.place.chat, ts=sent, **compose.content(message)
-                )
-
-    async def delete(self, place: Place, sent: MessageId) -> None:
-        await self._stop(place, sent)
-        with posting(), ignoring("message_not_found"):
-            await self._api.client.chat_delete(channel=place.chat, ts=sent)
-
-    async def find(self, attempt: Attempt) -> MessageId | None:
-        me = await self._api.identity()
-        since = f"{max(attempt.at - _CLOCK_SKEW, 0):.6f}"
-        try:
-            messages = await self._api.messages(once, attempt.place, since)
-        except (Refused, NeedsOperator) as error:
-            raise Uncertain(f"the history cannot be read: {error}") from None
-        for message in filter(me.wrote, messages):
-            if compose.key_of(message) == attempt.key:
-                return MessageId(message["ts"])
-        if attempt.streaming and attempt.place.thread:
-            raise Uncertain("a stream carries no key until it ends")
-        return None
-
-    async def _start(self, message: Outgoing) -> MessageId | None:
-        """None if this workspace, chat or person gets no streams."""
+    async def start(self, message: Outgoing) -> MessageId | None:
+        """Start a stream. Return None if this message, chat or workspace cannot have one."""
+        if not _can_stream(message):
+            return None
         me = await self._api.identity()
         try:
             with posting():
@@ -92,9 +54,14 @@ class Writer:
             raise
         except (Refused, NeedsOperator):
             return None
+        self._streamed[message.place.chat, answer["ts"]] = _stream_text(message)
         return MessageId(answer["ts"])
 
-    async def _extend(self, sent: MessageId, message: Outgoing) -> bool:
+    def mark_ordinary(self, chat: ChatId, sent: MessageId) -> None:
+        """Record that a message is not a stream, so that an edit need not try to stop it."""
+        self._streamed[chat, sent] = None
+
+    async def extend(self, sent: MessageId, message: Outgoing) -> bool:
         """Make the edit by adding to an open stream, if that is possible."""
         key, text = (message.place.chat, sent), _stream_text(message)
         shown = self._streamed.get(key)
@@ -121,13 +88,13 @@ class Writer:
                     channel=chat,
                     ts=sent,
                     markdown_text=suffix or None,
-                    blocks=compose.buttons(message) or None,
-                    metadata=compose.metadata(message),
+                    blocks=_buttons(message) or None,
+                    metadata=_metadata(message),
                 )
             elif suffix:
                 await client.chat_appendStream(channel=chat, ts=sent, markdown_text=suffix)
 
-    async def _stop(self, place: Place, sent: MessageId) -> None:
+    async def stop(self, place: Place, sent: MessageId) -> None:
         """End what may be a stream. Slack refuses if it is not, or has ended."""
         key = place.chat, sent
         if place.thread and not (key in self._streamed and self._streamed[key] is None):
@@ -149,3 +116,52 @@ def _can_stream(message: Outgoing) -> bool:
     has_reader = bool(message.asker) or is_dm(place.chat)
     is_markdown = not (message.plain or message.buttons)
     return message.streaming and bool(place.thread) and has_reader and is_markdown
+
+
+def content(message: Outgoing) -> Json:
+    """The arguments that `chat.postMessage` and `chat.update` have in common."""
+    plain = message.chunk.plain
+    arguments: Json = {"metadata": _metadata(message), "parse": "none"}
+    if message.plain:
+        # Beside any block, `text` is not shown. An empty list clears those of an earlier version.
+        blocks = _sections(plain) + _buttons(message) if message.buttons else []
+        return arguments | {"text": plain, "mrkdwn": False, "blocks": blocks}
+    blocks = [{"type": "markdown", "text": message.chunk.text}, *_buttons(message)]
+    return arguments | {"text": _notification(plain), "blocks": blocks}
+
+
+def _buttons(message: Outgoing) -> list[Json]:
+    elements = [
+        {
+            "type": "button",
+            "action_id": f"kt_{index}",
+            "text": {"type": "plain_text", "text": button.label[:_LABEL]},
+            "value": button.command,
+        }
+        for index, button in enumerate(message.buttons)
+    ]
+    return [{"type": "actions", "elements": elements}] if elements else []
+
+
+def _metadata(message: Outgoing) -> Json:
+    return {"event_type": _EVENT_TYPE, "event_payload": {"key": message.key}}
+
+
+def key_of(message: Json) -> str | None:
+    """The key that `_metadata` left on a message."""
+    key: str | None = message.get("metadata", {}).get("event_payload", {}).get("key")
+    return key
+
+
+def _notification(plain: str) -> str:
+    # Whatever ping is allowed is in the block already.
+    disarmed = plain.replace("<!", "&lt;!")
+    return disarmed.encode()[:_NOTIFICATION_BYTES].decode(errors="ignore")
+
+
+def _sections(plain: str) -> list[Json]:
+    text = unescape(plain)
+    return [
+        {"type": "section", "text": {"type": "plain_text", "text": text[at : at + _SECTION]}}
+        for at in range(0, len(text), _SECTION)
+    ]

@@ -1,6 +1,8 @@
-"""Slack's messages, slash commands and presses as `Incoming`s."""
+"""Slack's messages, commands, presses and events, as `Incoming`s and `RoomEvent`s."""
 
 import asyncio
+from dataclasses import dataclass
+from typing import Literal
 
 from kt_adapters.messages import (
     Attachment,
@@ -16,21 +18,56 @@ from kt_adapters.messages import (
 from kt_adapters.slack import text
 from kt_adapters.slack.api import Identity, Json, is_dm
 from kt_adapters.slack.lookups import Directory
-from kt_adapters.slack.notices import Notice
 
+ROOM_EVENT_SCOPES = frozenset({"pins:read", "reactions:read"})
+"""Joins and topics arrive as messages, and need no further scope."""
 # Every other subtype reports on a message or a channel: an edit, an unfurl, a join.
-_SPOKEN = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+_INPUT_SUBTYPES = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
 _NAMES_PER_MESSAGE = 10
 
 
+@dataclass(frozen=True, slots=True)
+class RawRoomEvent:
+    """A `RoomEvent` whose names have yet to be looked up."""
+
+    kind: Literal["join", "topic", "pin", "reaction"]
+    chat: ChatId
+    user: str
+    about: Json
+    """The pinned message, or the topic or the emoji as a message's `text`."""
+    message: MessageId | None = None
+
+
+def raw_room_event(event: Json) -> RawRoomEvent | None:
+    match event:
+        case {"subtype": "channel_join" | "group_join", "channel": chat, "user": user}:
+            return RawRoomEvent("join", chat, user, {})
+        case {"subtype": "channel_topic" | "group_topic", "channel": chat, "user": user}:
+            return RawRoomEvent("topic", chat, user, {"text": event.get("topic")})
+        case {"type": "pin_added", "channel_id": chat, "user": user, "item": {"message": pinned}}:
+            return RawRoomEvent("pin", chat, user, pinned)
+        case {
+            "type": "reaction_added",
+            "user": user,
+            "reaction": str(name),
+            "item": {"channel": chat, "ts": message},
+        }:
+            return RawRoomEvent(
+                "reaction", chat, user, {"text": text.emoji_from_name(name)}, message
+            )
+    return None
+
+
 class Translator:
+    """Turns Slack's payloads into the contract's records, looking up the names they lack."""
+
     def __init__(self, me: Identity, directory: Directory) -> None:
         self.me = me
         self._directory = directory
 
-    def is_news(self, message: Json) -> bool:
-        """Whether someone else said something."""
-        return message.get("subtype") in _SPOKEN and not self.me.wrote(message)
+    def is_input(self, message: Json) -> bool:
+        """Whether this is a new message from someone other than the bot."""
+        return message.get("subtype") in _INPUT_SUBTYPES and not self.me.wrote(message)
 
     async def message(self, chat: ChatId, message: Json) -> Incoming:
         """Reads only what `message`, `app_mention` and history share, so that all three agree."""
@@ -60,21 +97,21 @@ class Translator:
     async def command(self, body: Json) -> Incoming:
         words = await self._readable(body.get("text", "").strip().lstrip("/!") or "help")
         place = Place(body["channel_id"])
-        return await self._unseen(body["trigger_id"], place, body["user_id"], f"/{words}")
+        return await self._interaction(body["trigger_id"], place, body["user_id"], f"/{words}")
 
     async def press(self, body: Json) -> Incoming:
         place = _place(body["channel"]["id"], body["message"])
         command = body["actions"][0]["value"]
-        return await self._unseen(body["trigger_id"], place, body["user"]["id"], command)
+        return await self._interaction(body["trigger_id"], place, body["user"]["id"], command)
 
-    async def room_event(self, notice: Notice) -> RoomEvent:
+    async def room_event(self, raw: RawRoomEvent) -> RoomEvent:
         author, detail = await asyncio.gather(
-            self._author({"user": notice.user}), self._readable(text.content(notice.about))
+            self._author({"user": raw.user}), self._readable(text.content(raw.about))
         )
-        place = _place(notice.chat, notice.about) if notice.kind == "pin" else Place(notice.chat)
-        return RoomEvent(notice.kind, place, author, detail, notice.message)
+        place = _place(raw.chat, raw.about) if raw.kind == "pin" else Place(raw.chat)
+        return RoomEvent(raw.kind, place, author, detail, raw.message)
 
-    async def _unseen(self, trigger: str, place: Place, user: str, words: str) -> Incoming:
+    async def _interaction(self, trigger: str, place: Place, user: str, words: str) -> Incoming:
         return Incoming(
             id=MessageId(trigger),
             bot=self.me.user,
