@@ -1,5 +1,6 @@
 """The adapter: each of the contract's calls, as calls to the Bot API."""
 
+import asyncio
 import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -18,30 +19,32 @@ from kt_adapters.errors import (
     Uncertain,
     Unreachable,
 )
-from kt_adapters.file_names import printable
 from kt_adapters.markup import spans
 from kt_adapters.messages import Attachment, ChatId, MessageId, Outgoing, Place, Room, Upload
 from kt_adapters.spec import Setup
 from kt_adapters.telegram import outgoing
+from kt_adapters.telegram.api import Api, Transport
 from kt_adapters.telegram.checkup import GUIDE, checkup
-from kt_adapters.telegram.client import Client, Transport
 from kt_adapters.telegram.failures import NotModified, PhotoRefused
+from kt_adapters.telegram.incoming import Translator
 from kt_adapters.telegram.intake import Intake
 from kt_adapters.telegram.polling import Poller
-from kt_adapters.telegram.reader import Reader
 from kt_adapters.telegram.settings import TelegramSettings
-from kt_adapters.telegram.survey import survey
 from kt_adapters.telegram.webhook import Webhook
+from kt_adapters.util import printable, unless_refused
 
 log = logging.getLogger(__name__)
 
 _PHOTO_TYPES = frozenset({"image/jpeg", "image/png", "image/webp"})
 _MENU_NAME = re.compile(r"[a-z0-9_]{1,32}")
+_MOST_NAMES = 30
 _MENU_TIMEOUT = 5.0
 _UPLOAD_TIMEOUT = 300.0
 
 
 class TelegramAdapter:
+    """Implements the adapter contract for one Telegram bot."""
+
     guide = GUIDE
     limits = Limits(
         text=MessageLimit.MAX_TEXT_LENGTH.value,
@@ -55,11 +58,9 @@ class TelegramAdapter:
 
     def __init__(self, setup: Setup[TelegramSettings]) -> None:
         self._setup = setup
-        self._commands = setup.commands
-        self._perceives = setup.perceives
         self._transport = Transport(setup.settings)
-        self._bot = Client(self._transport)
-        self._reader: Reader | None = None
+        self._bot = Api(self._transport)
+        self._translator: Translator | None = None
         self._source = (
             Webhook(self._bot, setup.settings, setup.request_url)
             if setup.settings.mode == "webhook"
@@ -68,10 +69,11 @@ class TelegramAdapter:
 
     async def listen(self, sink: Sink) -> None:
         try:
-            if self._reader is None:
-                self._reader = Reader(await self._bot.get_me(), perceives=self._perceives)
+            if self._translator is None:
+                me = await self._bot.get_me()
+                self._translator = Translator(me, perceives=self._setup.perceives)
                 await self._set_menu()
-            await self._source.run(Intake(self._bot, self._reader, sink))
+            await self._source.run(Intake(self._bot, self._translator, sink))
         except (Uncertain, RateLimited, Refused) as error:
             raise Unreachable(str(error)) from error
 
@@ -111,7 +113,20 @@ class TelegramAdapter:
         return checkup(self._bot, self._setup)
 
     async def survey(self, chat: ChatId) -> Room:
-        return await survey(self._bot, chat)
+        """Only admins are named: a bot can list neither ordinary members nor topics."""
+        about, count, admins = await asyncio.gather(
+            unless_refused(self._bot.get_chat(chat)),
+            unless_refused(self._bot.get_chat_member_count(chat)),
+            unless_refused(self._bot.get_chat_administrators(chat)),
+        )
+        # A bot may be told who the anonymous admins are. The group must not learn it from us.
+        names = [a.user.full_name for a in admins or () if not getattr(a, "is_anonymous", False)]
+        return Room(
+            name=(about.title or "") if about else "",
+            topic=(about.description or "") if about else "",
+            member_count=count,
+            members=tuple(names[:_MOST_NAMES]),
+        )
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
         file = await self._bot.get_file(attachment.handle)
@@ -125,7 +140,7 @@ class TelegramAdapter:
         try:
             small = file.path.stat().st_size <= FileSizeLimit.PHOTOSIZE_UPLOAD
             if small and file.mime in _PHOTO_TYPES:
-                with suppress(PhotoRefused):  # A long screenshot, say.
+                with suppress(PhotoRefused):  # Telegram refuses long screenshots, for one.
                     return await self._send_file(file, as_photo=True)
             return await self._send_file(file, as_photo=False)
         except OSError as error:
@@ -151,7 +166,7 @@ class TelegramAdapter:
     async def _set_menu(self) -> None:
         menu = [
             (name, (description or name)[: BotCommandLimit.MAX_DESCRIPTION])
-            for name, description in self._commands.items()
+            for name, description in self._setup.commands.items()
             if _MENU_NAME.fullmatch(name)
         ][: BotCommandLimit.MAX_COMMAND_NUMBER]
         if not menu:

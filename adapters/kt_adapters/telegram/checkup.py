@@ -1,4 +1,4 @@
-"""How the bot is set up. It never polls: that would end the poll of a gateway that is running."""
+"""Checks the bot's setup. It never polls, since that would end a running gateway's poll."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress

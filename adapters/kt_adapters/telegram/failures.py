@@ -18,6 +18,7 @@ from kt_adapters.errors import (
     Unreachable,
 )
 from kt_adapters.messages import ChatId
+from kt_adapters.util import NEVER_CONNECTED
 
 
 class AnotherPoller(Unreachable):
@@ -62,30 +63,24 @@ _BAD_REQUESTS: dict[type[AdapterError], tuple[str, ...]] = {
 # A server may lack any other method and still carry a conversation.
 _ESSENTIAL = frozenset({"getMe", "getUpdates", "setWebhook", "sendMessage"})
 
-_NEVER_CONNECTED = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-)
 
-
-def from_link(error: Exception) -> AdapterError:
+def from_transport(error: Exception) -> AdapterError:
     """Classify a call that got no answer. aiohttp's own wording may hold the URL, so is unused."""
     cause = type(error).__name__
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = f"{error.host}:{error.port}: {error.strerror or cause}"
-    if isinstance(error, _NEVER_CONNECTED):
+    if isinstance(error, NEVER_CONNECTED):
         return Unreachable(f"cannot connect to Telegram ({cause})")
     if isinstance(error, TimeoutError):
         return Uncertain("Telegram did not answer in time")
     return Uncertain(f"the connection to Telegram broke ({cause})")
 
 
-def from_answer(method: str, status: int, body: str) -> AdapterError:
+def from_response(method: str, status: int, body: str) -> AdapterError:
     """Classify an answer that holds no result. It may be a proxy's, and not JSON."""
-    answer = _json_object(body)
+    answer = json_object(body)
     description = str(answer.get("description", "no description"))
-    said = f"Telegram answered {method} with {status}: {description}"
+    summary = f"Telegram answered {method} with {status}: {description}"
     match answer.get("parameters"):
         case {"migrate_to_chat_id": int(chat)}:
             return ChatMoved(ChatId(str(chat)))
@@ -93,11 +88,11 @@ def from_answer(method: str, status: int, body: str) -> AdapterError:
             return RateLimited(seconds)
     match status:
         case 400:
-            return _bad_request(description)(said)
+            return _bad_request(description)(summary)
         case 401:
             return NeedsOperator("Telegram rejected the token. Get the current one from @BotFather")
         case 403 if answer:
-            return ChatGone(said)
+            return ChatGone(summary)
         case 403 | 407:
             return Unreachable(f"a proxy on the way to Telegram answered {status}")
         case 409:
@@ -105,24 +100,17 @@ def from_answer(method: str, status: int, body: str) -> AdapterError:
         case 429:
             return RateLimited(1)
         case 301 | 302 | 307 | 308 | 404 | 405 if method in _ESSENTIAL:
-            return NeedsOperator(f"{said}. Check `api_url` and `token`")
+            return NeedsOperator(f"{summary}. Check `api_url` and `token`")
     # A 5xx can come from in front of a server that went on to do the work.
-    return Refused(said) if 300 <= status < 500 else Uncertain(said)
+    return Refused(summary) if 300 <= status < 500 else Uncertain(summary)
 
 
-def _json_object(body: str) -> dict[str, Any]:
+def json_object(body: str) -> dict[str, Any]:
     try:
         answer = json.loads(body)
     except ValueError:
         return {}
     return answer if isinstance(answer, dict) else {}
-
-
-def _bad_request(description: str) -> type[AdapterError]:
-    for kind, phrases in _BAD_REQUESTS.items():
-        if any(phrase in description.lower() for phrase in phrases):
-            return kind
-    return Refused
 
 
 def _conflict(description: str) -> AdapterError:
@@ -135,3 +123,10 @@ def _conflict(description: str) -> AdapterError:
         "409 Conflict: another program is polling with this bot's token. "
         "Stop it, or give each its own bot"
     )
+
+
+def _bad_request(description: str) -> type[AdapterError]:
+    for kind, phrases in _BAD_REQUESTS.items():
+        if any(phrase in description.lower() for phrase in phrases):
+            return kind
+    return Refused

@@ -10,8 +10,9 @@ from telegram import Bot, Update
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import AdapterError
-from kt_adapters.messages import Incoming, RoomEvent
-from kt_adapters.telegram.reader import Event, Moved, Noticed, Press, Reader, Removed
+from kt_adapters.messages import Incoming
+from kt_adapters.telegram.incoming import Event, Moved, Press, Removed, Translator
+from kt_adapters.util import skipping_failed_room_event
 
 log = logging.getLogger(__name__)
 
@@ -19,20 +20,22 @@ _SPINNER_TIMEOUT = 3.0
 
 
 class Intake:
-    def __init__(self, bot: Bot, reader: Reader, sink: Sink) -> None:
+    """Translates a batch of updates, and passes them to the sink in order."""
+
+    def __init__(self, bot: Bot, translator: Translator, sink: Sink) -> None:
         self._bot = bot
-        self._reader = reader
+        self._translator = translator
         self.sink = sink
-        self.update_kinds = reader.update_kinds
+        self.update_kinds = translator.update_kinds
 
     async def store(self, updates: Iterable[dict[str, Any]]) -> None:
-        """Return once all of them may be acknowledged."""
+        """Return once all the updates may be acknowledged."""
         messages: list[Incoming | Press] = []
         for event in filter(None, map(self._read, updates)):
             if isinstance(event, Incoming | Press):
                 messages.append(event)
                 continue
-            # A change to a chat comes between what was said before it and what was said after.
+            # The messages that came before a change to a chat must be stored before it.
             await self._receive_all(messages)
             messages.clear()
             match event:
@@ -40,26 +43,21 @@ class Intake:
                     await self.sink.moved(old, new)
                 case Removed(chat, reason):
                     await self.sink.removed(chat, reason)
-                case Noticed(events):
-                    await self._perceive(events)
+                case list(events):
+                    with skipping_failed_room_event():
+                        for room_event in events:
+                            await self.sink.perceive(room_event)
         await self._receive_all(messages)
 
     def _read(self, update: dict[str, Any]) -> Event | None:
         try:
-            return self._reader.read(Update.de_json(update, self._bot))
+            return self._translator.read(Update.de_json(update, self._bot))
         except Exception as error:  # It would fail again each time, and hold up all behind it.
             log.warning("Skipped unreadable Telegram update %s: %r", update.get("update_id"), error)
             return None
 
-    async def _perceive(self, events: list[RoomEvent]) -> None:
-        try:
-            for event in events:
-                await self.sink.perceive(event)
-        except Exception as error:  # It would hold up the messages, which matter more.
-            log.warning("Skipped a room event: %r", error)
-
     async def _receive_all(self, messages: list[Incoming | Press]) -> None:
-        """Begin them in order and let them overlap, so that they share a commit."""
+        """Begin the calls in order and let them overlap, so that they share a commit."""
         for outcome in await asyncio.gather(*map(self._receive, messages), return_exceptions=True):
             if outcome is not None:
                 raise outcome

@@ -36,17 +36,14 @@ def topic(place: Place) -> int | None:
 
 def content(message: Outgoing) -> dict[str, object]:
     """The arguments that sending and editing have in common."""
+    spans = () if message.plain else message.chunk.spans
     return {
         "chat_id": message.place.chat,
         "text": message.chunk.plain if message.plain else message.chunk.text,
-        "entities": _entities(message),
+        "entities": [_entity(span) for span in spans] or None,
         "reply_markup": _keyboard(message),
         "link_preview_options": _NO_PREVIEW,
     }
-
-
-def _entities(message: Outgoing) -> list[MessageEntity] | None:
-    return None if message.plain else [_entity(span) for span in message.chunk.spans] or None
 
 
 def _entity(span: Span) -> MessageEntity:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kt_adapters.errors import Refused
-from kt_adapters.telegram.client import Client
+from kt_adapters.telegram.api import Api
 from kt_adapters.telegram.failures import AnotherPoller, WebhookIsSet
 from kt_adapters.telegram.intake import Intake
 from kt_adapters.telegram.settings import TelegramSettings
@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 
 
 class Poller:
-    def __init__(self, bot: Client, settings: TelegramSettings) -> None:
+    """Fetches updates, and confirms each batch only once it is stored."""
+
+    def __init__(self, bot: Api, settings: TelegramSettings) -> None:
         self._bot = bot
         self._wait = settings.poll_timeout
         self._grace = min(settings.request_timeout, 10)
@@ -46,7 +48,7 @@ class Poller:
             self._contested = True
             raise
         except WebhookIsSet:
-            # One from before we started is a leftover. A later one is not ours to fight over.
+            # A webhook from before we started is a leftover. A later one is another program's.
             if self._started or not await self._remove_webhook():
                 raise
             return await self._poll(kinds, offset, wait)

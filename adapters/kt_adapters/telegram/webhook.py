@@ -16,11 +16,13 @@ _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 
 class Webhook:
+    """Registers the webhook, takes Telegram's posts, and checks that they still arrive."""
+
     def __init__(self, bot: Bot, settings: TelegramSettings, url: str | None) -> None:
         self._bot = bot
         self._url = url
         self._check_every = settings.poll_timeout
-        # Derived, so that it is the same after a restart and needs no keeping.
+        # The secret is derived from the token, so it survives a restart without being stored.
         token = settings.token.get_secret_value()
         self._secret = hmac.digest(token.encode(), b"kt-gateway webhook", "sha256").hex()
         self._intake: Intake | None = None
@@ -28,7 +30,7 @@ class Webhook:
         self._settled_error: datetime | None = None
 
     async def run(self, intake: Intake) -> None:
-        # This outlasts an error here: deliveries that get through are what ends one.
+        # The intake is kept after an error, since only a successful delivery clears the error.
         self._intake = intake
         try:
             await self._register(intake.update_kinds)

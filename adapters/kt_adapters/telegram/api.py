@@ -3,7 +3,6 @@
 This is the only module that may use private names of python-telegram-bot.
 """
 
-import json
 import logging
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -67,8 +66,8 @@ class Transport(BaseRequest):
             ) as response:
                 return response.status, await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            failure = failures.from_link(error)
-        raise failure  # Out here it is not chained to an error that holds the URL.
+            failure = failures.from_transport(error)
+        raise failure  # Raised outside `except`, it is not chained to an error with the URL.
 
     async def _request_wrapper(self, url: str, *args: Any, **options: Any) -> bytes:
         # The SDK's own version drops the status, and quotes error pages, which quote the URL.
@@ -76,15 +75,12 @@ class Transport(BaseRequest):
         if status == 200:
             return body
         text = body.decode(errors="replace").replace(self._token.partition(":")[2], "***")
-        raise failures.from_answer(url.lstrip("/"), status, text)
+        raise failures.from_response(url.lstrip("/"), status, text)
 
     @staticmethod
     def parse_json_payload(payload: bytes) -> dict[str, Any]:
-        try:
-            answer = json.loads(payload.decode(errors="replace"))
-        except ValueError:
-            answer = None
-        if isinstance(answer, dict) and "result" in answer:
+        answer = failures.json_object(payload.decode(errors="replace"))
+        if "result" in answer:
             return answer
         raise Uncertain("the answer did not come from a Bot API server. Check `api_url`")
 
@@ -100,7 +96,7 @@ class Transport(BaseRequest):
                     yield piece
                 return
         except (aiohttp.ClientError, OSError) as error:
-            cause = str(failures.from_link(error))
+            cause = str(failures.from_transport(error))
         raise Unreachable(cause)
 
     def _open(self) -> aiohttp.ClientSession:
@@ -125,7 +121,9 @@ def _body(data: RequestData) -> aiohttp.FormData | aiohttp.BytesPayload:
     return form
 
 
-class Client(Bot):
+class Api(Bot):
+    """The SDK's `Bot` on our transport, with two calls that skip the SDK's parsing."""
+
     def __init__(self, transport: Transport) -> None:
         super().__init__(
             token="kept by the transport",

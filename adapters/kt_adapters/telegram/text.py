@@ -1,41 +1,13 @@
-"""What a Telegram message holds, as text and attachments."""
+"""A Telegram message's content, as text for a model."""
 
-import mimetypes
 import re
 
-from telegram import ExternalReplyInfo, Message, MessageEntity, User
+from telegram import Message, MessageEntity, User
 
-from kt_adapters.messages import Attachment
-
-# An animation also comes as a document.
-_USUAL_TYPES = {
-    "document": "application/octet-stream",
-    "voice": "audio/ogg",
-    "audio": "audio/mpeg",
-    "video": "video/mp4",
-    "video_note": "video/mp4",
-}
 _AFTER_A_MENTION = re.compile(r"^[,:]? *")
 
 
-def attachments(message: Message | ExternalReplyInfo) -> tuple[Attachment, ...]:
-    if message.photo:
-        largest = max(message.photo, key=lambda size: size.width * size.height)
-        return (Attachment("photo.jpg", "image/jpeg", largest.file_size, largest.file_id),)
-    for kind, usual_type in _USUAL_TYPES.items():
-        if file := getattr(message, kind):
-            mime = getattr(file, "mime_type", None) or usual_type
-            name = getattr(file, "file_name", None) or kind + _extension(mime)
-            return (Attachment(name, mime, file.file_size, file.file_id),)
-    return ()
-
-
-def _extension(mime: str) -> str:
-    # Transcription services go by the name, and not all of them know `.oga`.
-    return ".ogg" if mime == "audio/ogg" else mimetypes.guess_extension(mime) or ""
-
-
-def mentions(message: Message, bot: User) -> list[MessageEntity]:
+def mentions_of(message: Message, bot: User) -> list[MessageEntity]:
     handle = f"@{bot.username}".lower()
     parse = message.parse_entity if message.text else message.parse_caption_entity
     return [
@@ -46,7 +18,7 @@ def mentions(message: Message, bot: User) -> list[MessageEntity]:
     ]
 
 
-def text(message: Message, without: list[MessageEntity] | None = None) -> str:
+def text_of(message: Message, without: list[MessageEntity] | None = None) -> str:
     """The words, with hidden links spelled out and the given mentions taken out."""
     words = message.text or message.caption
     if not words:
@@ -70,7 +42,7 @@ def text(message: Message, without: list[MessageEntity] | None = None) -> str:
 
 
 def _description(message: Message) -> str:
-    """A few words for what has neither text nor a file. Nothing for a service message."""
+    """Describe a message that has neither text nor a file. A service message gives nothing."""
     if sticker := message.sticker:
         return f"[Sticker {sticker.emoji}]" if sticker.emoji else "[Sticker]"
     if at := message.location:

@@ -1,6 +1,8 @@
-"""Reads an update as what it means to the gateway."""
+"""Telegram's updates, as messages, presses, room events and changes to a chat."""
 
+import mimetypes
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from telegram import (
@@ -8,32 +10,45 @@ from telegram import (
     Chat,
     ChatMember,
     ChatMemberUpdated,
+    ExternalReplyInfo,
     Message,
     MessageOrigin,
     MessageOriginChannel,
     MessageOriginChat,
     MessageOriginHiddenUser,
     MessageOriginUser,
+    MessageReactionUpdated,
+    ReactionTypeCustomEmoji,
+    ReactionTypeEmoji,
     Update,
     User,
 )
 
 from kt_adapters.messages import (
+    Attachment,
+    Author,
     ChatId,
     Incoming,
     MessageId,
     Place,
     Quote,
     RoomEvent,
+    ThreadId,
     UserId,
 )
-from kt_adapters.telegram import content
-from kt_adapters.telegram.notices import room_events
-from kt_adapters.telegram.whereabouts import author_of, person, place_of
+from kt_adapters.telegram.text import mentions_of, text_of
 
 _UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?=\s|$)")
 _TOPICS_REMEMBERED = 1000
+# An animation also comes as a document.
+_USUAL_TYPES = {
+    "document": "application/octet-stream",
+    "voice": "audio/ogg",
+    "audio": "audio/mpeg",
+    "video": "video/mp4",
+    "video_note": "video/mp4",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,19 +70,15 @@ class Removed:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Noticed:
-    events: list[RoomEvent]
+Event = Incoming | Press | Moved | Removed | list[RoomEvent]
 
 
-Event = Incoming | Press | Moved | Removed | Noticed
+class Translator:
+    """Turns each update into the `Event` that it means to the gateway, if any."""
 
-
-class Reader:
     def __init__(self, bot: User, *, perceives: bool) -> None:
-        self.update_kinds = (
-            (*_UPDATE_KINDS, Update.MESSAGE_REACTION) if perceives else _UPDATE_KINDS
-        )
+        reactions = (Update.MESSAGE_REACTION,) if perceives else ()
+        self.update_kinds = (*_UPDATE_KINDS, *reactions)
         self._bot = bot
         self._perceives = perceives
         self._first_posts: dict[Place, int | None] = {}
@@ -78,8 +89,8 @@ class Reader:
             return Press(update.callback_query.id, self._press(update.callback_query))
         if update.my_chat_member:
             return _removal(update.my_chat_member)
-        if self._perceives and (events := room_events(update, self._bot)):
-            return Noticed(events)
+        if self._perceives and (events := _room_events(update, self._bot)):
+            return events
         if not (message := update.message):
             return None
         if message.migrate_to_chat_id or message.migrate_from_chat_id:
@@ -87,15 +98,15 @@ class Reader:
             new = message.migrate_to_chat_id or message.chat_id
             return Moved(ChatId(str(old)), ChatId(str(new)))
         if message.forum_topic_created:
-            self._first_posts.setdefault(place_of(message), None)
+            self._first_posts.setdefault(_place(message), None)
             if len(self._first_posts) > _TOPICS_REMEMBERED:
                 del self._first_posts[next(iter(self._first_posts))]
             return None
         return None if self._is_ours(message) else self._message(message)
 
     def _message(self, message: Message) -> Incoming | None:
-        mentions = content.mentions(message, self._bot)
-        text, files = content.text(message, without=mentions), content.attachments(message)
+        mentions = mentions_of(message, self._bot)
+        text, files = text_of(message, without=mentions), _attachments(message)
         if not (text or files or mentions):
             return None
         private = message.chat.type == Chat.PRIVATE
@@ -110,12 +121,12 @@ class Reader:
                 return None
             text = name + text[command.end() :]
             addressed = addressed or private or bool(target)
-        place = place_of(message)
+        place = _place(message)
         return Incoming(
             id=MessageId(str(message.id)),
             bot=UserId(str(self._bot.id)),
             place=place,
-            author=author_of(message),
+            author=_author(message),
             text=text,
             private=private,
             addressed=addressed,
@@ -135,8 +146,8 @@ class Reader:
         return Incoming(
             id=MessageId(f"press-{query.id}"),
             bot=UserId(str(self._bot.id)),
-            place=place_of(under),
-            author=person(query.from_user),
+            place=_place(under),
+            author=_person(query.from_user),
             text=query.data,
             private=under.chat.type == Chat.PRIVATE,
             addressed=True,
@@ -176,17 +187,17 @@ def _replied_to(message: Message) -> Message | None:
 def _quote(message: Message) -> Quote | None:
     excerpt = message.quote.text if message.quote else ""
     if parent := _replied_to(message):
-        text = excerpt or content.text(parent)
-        return Quote(author_of(parent).name, text, content.attachments(parent))
+        text = excerpt or text_of(parent)
+        return Quote(_author(parent).name, text, _attachments(parent))
     if elsewhere := message.external_reply:
-        return Quote(_origin(elsewhere.origin), excerpt, content.attachments(elsewhere))
+        return Quote(_origin(elsewhere.origin), excerpt, _attachments(elsewhere))
     return None
 
 
 def _topic_title(message: Message) -> Quote | None:
     parent = message.reply_to_message
     if parent and parent.forum_topic_created:
-        return Quote(author_of(parent).name, parent.forum_topic_created.name)
+        return Quote(_author(parent).name, parent.forum_topic_created.name)
     return None
 
 
@@ -195,3 +206,77 @@ def _removal(change: ChatMemberUpdated) -> Removed | None:
         return None
     what = "blocked" if change.chat.type == Chat.PRIVATE else "removed from the chat"
     return Removed(ChatId(str(change.chat.id)), f"the bot was {what}")
+
+
+def _attachments(message: Message | ExternalReplyInfo) -> tuple[Attachment, ...]:
+    if message.photo:
+        largest = max(message.photo, key=lambda size: size.width * size.height)
+        return (Attachment("photo.jpg", "image/jpeg", largest.file_size, largest.file_id),)
+    for kind, usual_type in _USUAL_TYPES.items():
+        if file := getattr(message, kind):
+            mime = getattr(file, "mime_type", None) or usual_type
+            name = getattr(file, "file_name", None) or kind + _extension(mime)
+            return (Attachment(name, mime, file.file_size, file.file_id),)
+    return ()
+
+
+def _extension(mime: str) -> str:
+    # Transcription services go by the name, and not all of them know `.oga`.
+    return ".ogg" if mime == "audio/ogg" else mimetypes.guess_extension(mime) or ""
+
+
+def _room_events(update: Update, bot: User) -> list[RoomEvent]:
+    chat = update.effective_chat
+    if not chat or chat.type not in (Chat.GROUP, Chat.SUPERGROUP):
+        return []
+    events: list[RoomEvent] = []
+    if update.message:
+        events += _service_events(update.message)
+    if update.message_reaction:
+        events += _added_reactions(update.message_reaction)
+    return [event for event in events if not event.author or event.author.id != str(bot.id)]
+
+
+def _service_events(message: Message) -> Iterator[RoomEvent]:
+    place = _place(message)
+    for member in message.new_chat_members:
+        yield RoomEvent("join", place, _person(member))
+    if message.new_chat_title:  # Nothing is sent when a group's description changes.
+        yield RoomEvent("topic", place, _author(message), message.new_chat_title)
+    if pinned := message.pinned_message:
+        words = text_of(pinned) if isinstance(pinned, Message) else ""
+        yield RoomEvent("pin", place, _author(message), words)
+
+
+def _added_reactions(change: MessageReactionUpdated) -> Iterator[RoomEvent]:
+    """An update lists all of one person's reactions to a message, before and after."""
+    place, message = Place(ChatId(str(change.chat.id))), MessageId(str(change.message_id))
+    author = _person(change.user) if change.user else None
+    for reaction in change.new_reaction:
+        if reaction in change.old_reaction:
+            continue
+        if isinstance(reaction, ReactionTypeEmoji):
+            yield RoomEvent("reaction", place, author, str(reaction.emoji), message)
+        elif isinstance(reaction, ReactionTypeCustomEmoji):
+            yield RoomEvent("reaction", place, author, "[custom emoji]", message)
+
+
+def _place(message: Message) -> Place:
+    # A chain of replies in any supergroup has a thread id too.
+    topic = message.message_thread_id if message.is_topic_message else None
+    return Place(ChatId(str(message.chat_id)), ThreadId(str(topic)) if topic else None)
+
+
+def _person(user: User) -> Author:
+    return Author(UserId(str(user.id)), user.full_name, user.is_bot)
+
+
+def _author(message: Message) -> Author:
+    if message.from_user and not message.sender_chat:
+        return _person(message.from_user)
+    # Whoever writes in a chat's name has a stand-in for `from_user`, the same all over Telegram.
+    chat = message.sender_chat or message.chat
+    name = chat.effective_name or str(chat.id)
+    if chat.id == message.chat_id and (title := message.author_signature):
+        return Author(UserId(f"{chat.id}/{title}"), f"{name} ({title})")
+    return Author(UserId(str(chat.id)), name)
