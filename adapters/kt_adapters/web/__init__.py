@@ -4,8 +4,16 @@ Its routes check no credentials. Whoever mounts them must, and says who each vis
 """
 
 from kt_adapters.web.adapter import WebAdapter
-from kt_adapters.web.chats import OPERATOR, Visitor, chat_with, creature_of, user_of
-from kt_adapters.web.transcript import ChatHistory, ChatMessage, SentFile
+from kt_adapters.web.chats import (
+    OPERATOR,
+    ChatHistory,
+    ChatMessage,
+    SentFile,
+    Visitor,
+    chat_with,
+    creature_of,
+    user_of,
+)
 
 __all__ = [
     "OPERATOR",

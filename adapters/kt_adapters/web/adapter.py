@@ -25,18 +25,27 @@ from kt_adapters.messages import (
     Upload,
     UserId,
 )
-from kt_adapters.web import files, uploads
-from kt_adapters.web.chats import OPERATOR, Admit, admit_as_operator, user_of
+from kt_adapters.web import files
+from kt_adapters.web.chats import (
+    OPERATOR,
+    Admit,
+    ChatHistory,
+    ChatMessage,
+    SentFile,
+    admit_as_operator,
+    is_open,
+    user_of,
+)
 from kt_adapters.web.frames import MOST_BYTES
-from kt_adapters.web.pending import PendingMessage, PendingMessages
-from kt_adapters.web.room import OpenChat
-from kt_adapters.web.transcript import ChatHistory, ChatMessage, SentFile, is_open
+from kt_adapters.web.open_chat import OpenChat, PendingMessage, PendingMessages
 
 _BOT = UserId("web")
 _CURSOR = "received"
 
 
 class WebAdapter:
+    """Implements the adapter contract for the browser chat, and provides its routes."""
+
     limits = Limits(
         text=100_000,
         dialect=html,
@@ -51,8 +60,8 @@ class WebAdapter:
         """`commands` maps each name, with no slash, to what it does."""
         self._transcript = transcript
         self._commands = commands
-        self._backlog = PendingMessages()
-        self._rooms: dict[ChatId, OpenChat] = {}
+        self._pending = PendingMessages()
+        self._open_chats: dict[ChatId, OpenChat] = {}
         self._previews: dict[MessageId, ChatMessage] = {}
         self._closed = False
 
@@ -67,26 +76,26 @@ class WebAdapter:
         await self._catch_up(sink)
         while True:
             sink.alive()
-            await self._take(await self._backlog.oldest(), sink)
+            await self._take(await self._pending.oldest(), sink)
 
     async def send(self, message: Outgoing) -> MessageId:
         blank = await self._blank(message.key, message.place)
-        entry = await self._transcript.add(_saying(blank, message))
-        self._room(entry.chat).show(entry, streaming=message.streaming)
+        entry = await self._transcript.add(_with_content(blank, message))
+        self._open_chat(entry.chat).show(entry, streaming=message.streaming)
         return entry.id
 
     async def edit(self, sent: MessageId, message: Outgoing) -> None:
         before = self._previews.get(sent) or await self._transcript.get(sent)
         if not before:
             raise MessageGone("the message is no longer in the browser chat")
-        entry = _saying(before, message)
+        entry = _with_content(before, message)
         if not message.streaming:
             await self._transcript.replace(entry)
-        self._room(entry.chat).show(entry, streaming=message.streaming)
+        self._open_chat(entry.chat).show(entry, streaming=message.streaming)
 
     async def delete(self, place: Place, sent: MessageId) -> None:
         await self._transcript.remove(sent)
-        self._room(place.chat).take_down(sent)
+        self._open_chat(place.chat).remove(sent)
 
     async def find(self, attempt: Attempt) -> MessageId | None:
         entry = await self._transcript.get(MessageId(attempt.key))
@@ -94,7 +103,7 @@ class WebAdapter:
 
     async def typing(self, place: Place, active: bool) -> None:
         seconds = 2 * self.limits.typing_every if active else 0
-        self._room(place.chat).show_typing(place.thread, seconds)
+        self._open_chat(place.chat).show_typing(place.thread, seconds)
 
     async def open_thread(self, chat: ChatId, under: MessageId, title: str) -> Place:
         """The title is not kept: the page heads a thread with the whole of its message."""
@@ -103,18 +112,18 @@ class WebAdapter:
             raise Refused("a thread can be opened only under a message of the main browser chat")
         root = replace(root, has_thread=True)
         await self._transcript.replace(root)
-        self._room(chat).show(root)
+        self._open_chat(chat).show(root)
         return Place(chat, ThreadId(under))
 
     async def upload(self, file: Upload) -> MessageId:
         blank = await self._blank(file.key, file.place)
         try:
-            # A copy, as on any platform: the path may hold something else by tomorrow.
+            # We keep a copy, as any platform does, since the file may change later.
             content = await asyncio.to_thread(file.path.read_bytes)
         except OSError as error:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from error
         entry = replace(blank, text=file.caption, file=SentFile(file.name, len(content)))
-        self._room(entry.chat).show(await self._transcript.add(entry, content))
+        self._open_chat(entry.chat).show(await self._transcript.add(entry, content))
         return entry.id
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
@@ -125,53 +134,52 @@ class WebAdapter:
 
     async def close(self) -> None:
         self._closed = True
-        for room in self._rooms.values():
-            room.close()
+        for open_chat in self._open_chats.values():
+            open_chat.close()
 
-    def _room(self, chat: ChatId) -> OpenChat:
-        if chat not in self._rooms:
-            room = OpenChat(chat, self._transcript, self._backlog, self._previews, self._commands)
-            self._rooms[chat] = room
+    def _open_chat(self, chat: ChatId) -> OpenChat:
+        if chat not in self._open_chats:
+            opened = OpenChat(chat, self._transcript, self._pending, self._previews, self._commands)
+            self._open_chats[chat] = opened
             if self._closed:
-                room.close()
-        return self._rooms[chat]
+                opened.close()
+        return self._open_chats[chat]
 
     async def _join(self, admit: Admit, request: web.Request) -> web.StreamResponse:
         visitor = await admit(request)
-        return await self._room(visitor.chat).join(request, visitor)
+        return await self._open_chat(visitor.chat).join(request, visitor)
 
     async def _take_files(self, admit: Admit, request: web.Request) -> web.StreamResponse:
         visitor = await admit(request)
-        return await self._room(visitor.chat).take(await uploads.read(request), visitor)
+        return await self._open_chat(visitor.chat).take(await files.read_upload(request), visitor)
 
     async def _blank(self, key: str, place: Place) -> ChatMessage:
         if not await self._transcript.knows(user := user_of(place.chat)):
             raise ChatGone(f"the browser chat is for `{OPERATOR}` and members, and not `{user}`")
         if not await is_open(self._transcript, place):
             raise ChatGone(f"the browser chat has no thread `{place.thread}`")
-        return ChatMessage(
-            MessageId(key), "bot", time.time(), "", thread=place.thread, chat=place.chat
-        )
+        id = MessageId(key)
+        return ChatMessage(id, "bot", time.time(), "", thread=place.thread, chat=place.chat)
 
-    async def _take(self, said: PendingMessage, sink: Sink) -> None:
-        say, room = said.say, self._room(said.chat)
+    async def _take(self, pending: PendingMessage, sink: Sink) -> None:
+        say, open_chat = pending.say, self._open_chat(pending.chat)
         attached = tuple(file.about for file in say.files)
         entry = ChatMessage(say.id, "operator", time.time(), say.text, thread=say.thread)
-        # Written down first, so that its answer cannot come to stand above it.
+        # The message is stored first, so that its answer cannot appear above it.
         entry = await self._transcript.add(
-            replace(entry, chat=said.chat, attached=attached),
+            replace(entry, chat=pending.chat, attached=attached),
             attached=[file.content for file in say.files],
         )
-        if entry.chat != said.chat:  # pages choose the ids, and this one is someone else's
-            return room.settle(say.id, "That id is taken. Send the message again.")
-        room.show(entry)
+        if entry.chat != pending.chat:  # pages choose the ids, and this one is someone else's
+            return open_chat.settle(say.id, "That id is taken. Send the message again.")
+        open_chat.show(entry)
         return await self._pass_on(entry, sink)
 
     async def _catch_up(self, sink: Sink) -> None:
         """Messages are passed on one by one, so a crash can have cut off only the last."""
-        said = await self._transcript.last_said()
-        if said and said.id != (await sink.cursors()).get(_CURSOR):
-            await self._pass_on(said, sink)
+        last = await self._transcript.last_said()
+        if last and last.id != (await sink.cursors()).get(_CURSOR):
+            await self._pass_on(last, sink)
 
     async def _pass_on(self, entry: ChatMessage, sink: Sink) -> None:
         user = user_of(entry.chat)
@@ -189,9 +197,9 @@ class WebAdapter:
             cursor=Cursor(_CURSOR, entry.id),
         )
         await sink.receive(message)
-        self._room(entry.chat).settle(entry.id)
+        self._open_chat(entry.chat).settle(entry.id)
 
 
-def _saying(entry: ChatMessage, message: Outgoing) -> ChatMessage:
+def _with_content(entry: ChatMessage, message: Outgoing) -> ChatMessage:
     text = message.chunk.plain if message.plain else message.chunk.text
     return replace(entry, text=text, html=not message.plain, buttons=message.buttons)

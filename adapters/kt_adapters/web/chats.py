@@ -1,11 +1,15 @@
-"""Whose a chat is. A person's main chat has their id, and `ID@NAME` is with one creature."""
+"""The browser's chats: whose they are, and their history, which the gateway stores.
 
-from collections.abc import Awaitable, Callable
+A person's main chat has their id, and the chat `ID@NAME` is with one creature.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from aiohttp import web
 
-from kt_adapters.messages import ChatId, UserId
+from kt_adapters.messages import Button, ChatId, MessageId, Place, ThreadId, UserId
 
 OPERATOR = UserId("operator")
 OPERATORS_CHAT = ChatId(OPERATOR)
@@ -33,7 +37,7 @@ class Visitor:
 
     chat: ChatId = OPERATORS_CHAT
     objection: Callable[[str], Awaitable[str | None]] = _no_objection
-    """Asked of each message: why they may not say this now, if they may not."""
+    """Called with each message's text. It returns the reason to refuse the message, or None."""
 
 
 Admit = Callable[[web.Request], Awaitable[Visitor]]
@@ -41,3 +45,74 @@ Admit = Callable[[web.Request], Awaitable[Visitor]]
 
 async def admit_as_operator(request: web.Request) -> Visitor:
     return Visitor()
+
+
+@dataclass(frozen=True, slots=True)
+class SentFile:
+    name: str
+    size: int
+    mime: str = "application/octet-stream"
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMessage:
+    """One message, as the page shows it."""
+
+    id: MessageId
+    author: Literal["operator", "bot"]
+    """`operator` is the person whose chat it is."""
+    at: float
+    """Seconds since the Unix epoch."""
+    text: str
+    html: bool = False
+    """Whether `text` was written by the `html` dialect. Nothing else is ever shown as markup."""
+    buttons: tuple[Button, ...] = ()
+    file: SentFile | None = None
+    thread: ThreadId | None = None
+    """The side thread that it is in. A thread has the id of the entry that it was opened under."""
+    has_thread: bool = False
+    position: int = 0
+    """The transcript sets this. Later entries have higher ones."""
+    thread_end: int = 0
+    """The transcript sets this to the position of the last entry in this one's thread."""
+    chat: ChatId = OPERATORS_CHAT
+    attached: tuple[SentFile, ...] = ()
+    """The person's files. `file` is the bot's."""
+
+
+class ChatHistory(Protocol):
+    """The store of the browser chat's messages and files, which the gateway provides."""
+
+    async def knows(self, user: UserId) -> bool:
+        """Whether there is such a person to write to."""
+
+    async def add(
+        self, entry: ChatMessage, content: bytes | None = None, attached: Sequence[bytes] = ()
+    ) -> ChatMessage:
+        """Append an entry and its files' content, unless its id is taken. Return what is stored."""
+
+    async def replace(self, entry: ChatMessage) -> None:
+        """Change the entry with this id, which keeps its position."""
+
+    async def remove(self, id: MessageId) -> None: ...
+
+    async def get(self, id: MessageId) -> ChatMessage | None: ...
+
+    async def content(self, id: MessageId, number: int | None = None) -> bytes | None:
+        """The bytes of an entry's file, or of one of those attached to it."""
+
+    async def latest(
+        self, thread: ThreadId | None, count: int, before: int | None, chat: ChatId
+    ) -> list[ChatMessage]:
+        """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
+
+    async def last_said(self) -> ChatMessage | None:
+        """The last entry that is not the bot's, wherever it is."""
+
+
+async def is_open(transcript: ChatHistory, place: Place) -> bool:
+    """Whether that chat has such a place to write in."""
+    if place.thread is None:
+        return True
+    root = await transcript.get(MessageId(place.thread))
+    return root is not None and root.has_thread and root.chat == place.chat

@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from kt_adapters.messages import MessageId, ThreadId
-from kt_adapters.web.transcript import ChatMessage, SentFile
+from kt_adapters.web.chats import ChatMessage, SentFile
 
 Frame = dict[str, Any]
 
@@ -29,7 +29,7 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Dropped:
+class UploadedFile:
     about: SentFile
     content: bytes
 
@@ -39,7 +39,7 @@ class Say:
     id: MessageId
     text: str
     thread: ThreadId | None
-    files: tuple[Dropped, ...] = ()
+    files: tuple[UploadedFile, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +60,10 @@ def read(data: str | bytes) -> Say | Earlier | Rejected:
         frame = json.loads(data)
     except (ValueError, RecursionError):
         return Rejected("A frame must be JSON.")
-    return understand(frame)
+    return parse(frame)
 
 
-def understand(frame: Any, has_files: bool = False) -> Say | Earlier | Rejected:
+def parse(frame: Any, has_files: bool = False) -> Say | Earlier | Rejected:
     match frame:
         case {"thread": str(name)} if _THREAD.fullmatch(name):
             return _request(frame, ThreadId(name), has_files)

@@ -1,38 +1,108 @@
-"""One chat's open pages: what they are all shown, and what they have said."""
+"""A chat's open pages: what they are shown, and their messages until the gateway has them."""
 
 import asyncio
 import time
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 from aiohttp import WSMsgType, web
 
 from kt_adapters.messages import ChatId, MessageId, Place, ThreadId
 from kt_adapters.web import frames
-from kt_adapters.web.chats import Visitor
+from kt_adapters.web.chats import ChatHistory, ChatMessage, Visitor, is_open
 from kt_adapters.web.frames import Earlier, Frame, Rejected, Say
-from kt_adapters.web.pending import PendingMessage, PendingMessages
-from kt_adapters.web.tab import Tab
-from kt_adapters.web.transcript import ChatHistory, ChatMessage, is_open
 
+_MOST_WAITING = 100
+_LONGEST_BACKLOG = 500
 _PAGE = 50
 _HEARTBEAT = 30
 _NO_THREAD = "There is no such side thread."
 _TOO_MANY = "Too many messages are waiting for the gateway. Try again in a while."
 
 
+@dataclass(slots=True)
+class PendingMessage:
+    chat: ChatId
+    say: Say
+    refusal: str | None = None
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class PendingMessages:
+    """Queues the messages of all chats until the gateway has stored or refused them."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[ChatId, MessageId], PendingMessage] = {}
+        self._added = asyncio.Event()
+
+    def add(self, chat: ChatId, say: Say) -> PendingMessage | None:
+        """Queue a message. Return None if its chat has too many waiting."""
+        ahead = sum(pending.chat == chat for pending in self._waiting.values())
+        if ahead < _MOST_WAITING:
+            self._waiting.setdefault((chat, say.id), PendingMessage(chat, say))
+            self._added.set()
+        return self._waiting.get((chat, say.id))
+
+    async def oldest(self) -> PendingMessage:
+        while not self._waiting:
+            self._added.clear()
+            await self._added.wait()
+        return next(iter(self._waiting.values()))
+
+    def settle(self, chat: ChatId, id: MessageId, refusal: str | None = None) -> None:
+        if pending := self._waiting.pop((chat, id), None):
+            pending.refusal = refusal
+            pending.settled.set()
+
+
+class Tab:
+    """Sends frames to one open page. Posting never waits, so a stalled page holds up nobody."""
+
+    def __init__(self, request: web.Request, socket: web.WebSocketResponse) -> None:
+        self._request = request
+        self._socket = socket
+        self._backlog: dict[Hashable, Frame] = {}
+        self._posted = asyncio.Event()
+
+    def post(self, frame: Frame, about: Hashable = None) -> None:
+        """A frame replaces any that is still waiting and is about the same thing."""
+        self._backlog[about or object()] = frame
+        self._posted.set()
+        if len(self._backlog) > _LONGEST_BACKLOG:
+            self.drop()
+
+    def drop(self) -> None:
+        """Close with no handshake, which a stalled page would not answer. It will reconnect."""
+        if transport := self._request.transport:
+            transport.abort()
+
+    async def write(self, first: Frame) -> None:
+        """Send `first`, and then all that is posted, until the link ends."""
+        try:
+            await self._socket.send_json(first)
+            while await self._posted.wait():
+                self._posted.clear()
+                while self._backlog:
+                    await self._socket.send_json(self._backlog.pop(next(iter(self._backlog))))
+        except ConnectionError:
+            self.drop()
+
+
 class OpenChat:
+    """Serves the pages that are open on one chat, and keeps them all up to date."""
+
     def __init__(
         self,
         chat: ChatId,
         transcript: ChatHistory,
-        backlog: PendingMessages,
+        pending: PendingMessages,
         previews: dict[MessageId, ChatMessage],
         commands: Mapping[str, str],
     ) -> None:
         """`previews` are the messages that are being written, which are ahead of the transcript."""
         self._chat = chat
         self._transcript = transcript
-        self._backlog = backlog
+        self._pending = pending
         self._previews = previews
         self._commands = commands
         self._tabs: set[Tab] = set()
@@ -40,8 +110,8 @@ class OpenChat:
         self._closed = False
 
     def settle(self, id: MessageId, refusal: str | None = None) -> None:
-        self._backlog.settle(self._chat, id, refusal)
-        self._tell_all(_error(Rejected(refusal, id)) if refusal else {"type": "ack", "id": id})
+        self._pending.settle(self._chat, id, refusal)
+        self._broadcast(_error(Rejected(refusal, id)) if refusal else {"type": "ack", "id": id})
 
     def show(self, entry: ChatMessage, *, streaming: bool = False) -> None:
         if streaming:
@@ -49,11 +119,11 @@ class OpenChat:
         else:
             self._previews.pop(entry.id, None)
         frame = {"type": "entry", "entry": frames.shown(entry, streaming=streaming)}
-        self._tell_all(frame, about=("entry", entry.id))
+        self._broadcast(frame, about=("entry", entry.id))
 
-    def take_down(self, id: MessageId) -> None:
+    def remove(self, id: MessageId) -> None:
         self._previews.pop(id, None)
-        self._tell_all({"type": "removed", "id": id}, about=("entry", id))
+        self._broadcast({"type": "removed", "id": id}, about=("entry", id))
 
     def show_typing(self, thread: ThreadId | None, seconds: float) -> None:
         if seconds:
@@ -61,7 +131,7 @@ class OpenChat:
         else:
             self._typing_until.pop(thread, None)
         frame = {"type": "typing", "thread": thread, "seconds": seconds}
-        self._tell_all(frame, about=("typing", thread))
+        self._broadcast(frame, about=("typing", thread))
 
     def close(self) -> None:
         self._closed = True
@@ -83,7 +153,7 @@ class OpenChat:
                 writer = tasks.create_task(tab.write(await self._hello()))
                 async for message in socket:
                     if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                        await self._hear(tab, visitor, frames.read(message.data))
+                        await self._handle_frame(tab, visitor, frames.read(message.data))
                 writer.cancel()
         except Exception:
             tab.drop()  # it is too late for an HTTP error
@@ -93,20 +163,22 @@ class OpenChat:
         return socket
 
     async def take(self, say: Say, visitor: Visitor) -> web.Response:
-        """A message that came as a request. The answer is its acknowledgement."""
-        said = await self._queue(say, visitor)
-        if isinstance(said, Rejected):
-            raise web.HTTPBadRequest(text=said.reason)
-        await said.settled.wait()
-        if said.refusal:
-            raise web.HTTPBadRequest(text=said.refusal)
+        """Take a message that came as an HTTP request. The response acknowledges it."""
+        pending = await self._queue(say, visitor)
+        if isinstance(pending, Rejected):
+            raise web.HTTPBadRequest(text=pending.reason)
+        await pending.settled.wait()
+        if pending.refusal:
+            raise web.HTTPBadRequest(text=pending.refusal)
         return web.Response(status=204)
 
-    async def _hear(self, tab: Tab, visitor: Visitor, frame: Say | Earlier | Rejected) -> None:
+    async def _handle_frame(
+        self, tab: Tab, visitor: Visitor, frame: Say | Earlier | Rejected
+    ) -> None:
         match frame:
             case Say():
-                if isinstance(said := await self._queue(frame, visitor), Rejected):
-                    tab.post(_error(said))
+                if isinstance(pending := await self._queue(frame, visitor), Rejected):
+                    tab.post(_error(pending))
             case Earlier() if not await is_open(self._transcript, Place(self._chat, frame.thread)):
                 tab.post(_error(Rejected(_NO_THREAD)))
             case Earlier():
@@ -121,7 +193,7 @@ class OpenChat:
             return Rejected(_NO_THREAD, say.id)
         if objection := await visitor.objection(say.text):
             return Rejected(objection, say.id)
-        return self._backlog.add(self._chat, say) or Rejected(_TOO_MANY, say.id)
+        return self._pending.add(self._chat, say) or Rejected(_TOO_MANY, say.id)
 
     async def _hello(self) -> Frame:
         return {
@@ -142,7 +214,7 @@ class OpenChat:
         typing = max(self._typing_until.get(thread, 0) - time.monotonic(), 0)
         return {"entries": entries, "more": len(stored) > _PAGE, "typing": typing}
 
-    def _tell_all(self, frame: Frame, about: Hashable = None) -> None:
+    def _broadcast(self, frame: Frame, about: Hashable = None) -> None:
         for tab in self._tabs:
             tab.post(frame, about)
 
