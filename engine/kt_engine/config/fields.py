@@ -61,9 +61,8 @@ class Section(BaseModel):
         for key in data:
             if key not in valid:
                 hint = nearest(str(key), valid)
-                raise PydanticCustomError(
-                    "unknown_key", "unknown key. {hint}", {"key": key, "hint": hint}
-                )
+                details = {"key": key, "hint": hint}
+                raise PydanticCustomError("unknown_key", "unknown key. {hint}", details)
             if key in cls.never_blank and data[key] is None:
                 problem = "it is blank. List at least one, or remove the key to mean all"
                 raise PydanticCustomError("blank_key", problem, {"key": key})

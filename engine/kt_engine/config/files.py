@@ -44,7 +44,7 @@ def depend_on(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """In any of Unicode's encodings, and with any line ends. A config's encoding is never guessed."""
+    """Reads a file in any Unicode encoding, with any line ends. No other encoding is guessed."""
     depend_on(path)
     try:
         with path.open("rb") as file:

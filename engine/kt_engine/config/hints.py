@@ -9,6 +9,5 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     by_lower = {option.lower(): option for option in valid}
     if close := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean `{by_lower[close[0]]}`?"
-    return (
-        f"Choose from: {', '.join(sorted(by_lower.values()))}." if by_lower else "There are none."
-    )
+    choices = ", ".join(sorted(by_lower.values()))
+    return f"Choose from: {choices}." if by_lower else "There are none."

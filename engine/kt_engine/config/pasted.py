@@ -10,7 +10,7 @@ _CURLY = "“”„‘’«»″"
 
 
 def trimmed(text: str) -> str:
-    """Without spaces of any width, none included, at its ends."""
+    """Strips spaces of any width from both ends, zero-width ones included."""
     return text.strip(_UNSEEN)
 
 
@@ -22,9 +22,8 @@ def is_in_curly_quotes(text: str) -> bool:
 
 
 def plain_id(text: str) -> str:
-    """One that only looks like an id would match no one, and so block no one."""
+    """Rejects look-alike characters, since such an id would match no one and block no one."""
     if odd := re.search(f"[\u2010-\u2015\u2212\uff00-\uffef{_UNSEEN}]", text):
-        raise ValueError(
-            f"this id has U+{ord(odd[0]):04X} in it. Type it again in plain characters"
-        )
+        code = f"U+{ord(odd[0]):04X}"
+        raise ValueError(f"this id has {code} in it. Type it again in plain characters")
     return text

@@ -10,9 +10,8 @@ from kt_engine.config.faults import reason_of
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.models.facts import ModelFacts, facts_of
-from kt_engine.models.failover import Failover
+from kt_engine.models.failover import Failover, Metered
 from kt_engine.models.keys import KEY_VARIABLES, api_key
-from kt_engine.models.metered import Metered
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
 from kt_engine.models.text_calls import TextCalls
@@ -22,6 +21,8 @@ _ALWAYS_THERE = {"echo": ModelSettings(provider="echo")}
 
 
 class Models:
+    """Looks up models by name, and connects to each when it is first used."""
+
     def __init__(self, settings: Mapping[str, ModelSettings], clock: Clock | None = None) -> None:
         self.settings = dict(settings)
         self._clock = clock or Clock()

@@ -1,4 +1,10 @@
-"""One request and its streamed answer. Each API is a subclass, and knows no SDK."""
+"""One request and its streamed answer. Each API is a subclass, and knows no SDK.
+
+For APIs that mix reasoning into an answer, a layout records the order in which it was written.
+It is a list of slots, kept in `Reasoning.data`. `{"reasoning": item}` holds a provider's
+item whole. `{"text": offset}` and `{"call": index}` only point into the message, so that its
+text and calls are stored once. A slot may carry more keys for its API.
+"""
 
 import json
 import secrets
@@ -8,7 +14,7 @@ from io import StringIO
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from kt_engine.models.images import Pictures
+from kt_engine.models.history import Pictures
 from kt_engine.models.messages import AssistantMessage, CallId, Reasoning, ToolCall, Usage
 from kt_engine.models.model import (
     Completion,
@@ -27,6 +33,8 @@ Json = dict[str, Any]
 Ending = Literal["complete", "truncated", "refused"]
 
 _HIGHEST_FIGURE = 10**9
+Piece = tuple[Json, str | ToolCall | None]
+"""A slot and what it points to: text, a call, or None for reasoning."""
 
 
 @dataclass(slots=True)
@@ -37,6 +45,8 @@ class DraftCall:
 
 
 class Exchange(ABC):
+    """Writes one request in an API's form, and builds the answer from the streamed events."""
+
     path: ClassVar[str]
     binds_reasoning: ClassVar[bool] = False
 
@@ -89,9 +99,8 @@ class Exchange(ABC):
         truncated = self.ending == "truncated"
         rest = self._tags.feed(well_formed(self._half_pair)) + self._tags.flush(truncated=truncated)
         self.text.write(rest)
-        message = AssistantMessage(
-            self.text.getvalue(), self._finished_calls(), self._kept_reasoning()
-        )
+        calls, reasoning = self._finished_calls(), self._kept_reasoning()
+        message = AssistantMessage(self.text.getvalue(), calls, reasoning)
         completion = Completion(message, self.settings.model, _credible(self.usage), truncated)
         return [TextChunk(rest), completion] if rest else [completion]
 
@@ -115,7 +124,32 @@ class Exchange(ABC):
 
 
 def _credible(usage: Usage) -> Usage:
-    """Or else none, so that it is estimated. A figure that is far out would spoil every sum."""
+    """Drops usage with an absurd figure, which would spoil every sum. It is then estimated."""
     counts = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens)
     figures = (*counts, usage.cache_write_tokens, usage.usd)
     return usage if all(0 <= figure <= _HIGHEST_FIGURE for figure in figures) else Usage()
+
+
+def laid_out(message: AssistantMessage, layout: list[Json]) -> list[Piece]:
+    """All of the message, whatever the layout leaves out. With none: its text, then its calls."""
+    if not any("text" in slot for slot in layout):
+        first_call = next((i for i, slot in enumerate(layout) if "call" in slot), len(layout))
+        layout = [*layout[:first_call], {"text": 0}, *layout[first_call:]]
+    placed = sum("call" in slot for slot in layout)
+    layout = [*layout, *({"call": index} for index in range(placed, len(message.calls)))]
+    starts = [slot["text"] for slot in layout if "text" in slot]
+    ends = iter([*starts[1:], None])
+
+    pieces: list[Piece] = []
+    for slot in layout:
+        if "reasoning" in slot:
+            pieces.append((slot, None))
+        elif "text" in slot:
+            text = message.text[slot["text"] : next(ends)]
+            if text.strip():
+                pieces.append((slot, text))
+        elif slot["call"] < len(message.calls):
+            pieces.append((slot, message.calls[slot["call"]]))
+    while pieces and pieces[-1][1] is None:  # no API takes reasoning that led to nothing
+        pieces.pop()
+    return pieces

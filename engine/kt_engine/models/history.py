@@ -1,20 +1,23 @@
-"""Making a stored history acceptable to any API.
+"""Makes a stored history and its images acceptable to any API.
 
 A message's new form depends only on it and on those before it. So as a history grows, its
 requests keep their prefix, which caches and signatures depend on.
 """
 
+import asyncio
+import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar, assert_never
 
-from kt_engine.models.images import Pictures
 from kt_engine.models.messages import (
     AssistantMessage,
     CallId,
+    Image,
     ModelMessage,
     ToolCall,
     ToolMessage,
@@ -28,6 +31,10 @@ _LEGAL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _ILLEGAL_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 _Illustrated = TypeVar("_Illustrated", UserMessage, ToolMessage)
+Pictures = Mapping[Image, str]
+"""The images to send, in base64. Any other becomes a note."""
+
+_MOST_REMEMBERED = 10_000
 
 
 def adapted(messages: Iterable[ModelMessage], pictures: Pictures) -> list[ModelMessage]:
@@ -114,3 +121,51 @@ def _json_object(arguments: str) -> str:
         return json.dumps({"invalid_arguments": arguments}, ensure_ascii=False)
     mended = well_formed(strict)  # an escape can spell half of a surrogate pair
     return arguments if mended == strict else mended
+
+
+class ImageFilter:
+    """What one model can be shown."""
+
+    def __init__(self, *, vision: bool) -> None:
+        self._vision = vision
+        self._rejected: dict[Image, None] = {}
+
+    async def load(self, messages: Sequence[ModelMessage]) -> Pictures:
+        wanted = _images(messages).difference(self._rejected) if self._vision else None
+        return await asyncio.to_thread(_read, wanted) if wanted else {}
+
+    def reject(self, images: Iterable[Image]) -> None:
+        self._rejected.update(dict.fromkeys(images))
+        while len(self._rejected) > _MOST_REMEMBERED:
+            del self._rejected[next(iter(self._rejected))]
+
+
+def suspects(messages: Sequence[ModelMessage], pictures: Pictures) -> list[set[Image]]:
+    """What to leave out on each try, since an error does not say which image is at fault.
+
+    First nothing, then those not yet answered, then the earlier ones, then all.
+    """
+    if not pictures:
+        return [set()]
+    answers = [i for i, message in enumerate(messages) if isinstance(message, AssistantMessage)]
+    old = _images(messages[: max(answers, default=0)]).intersection(pictures)
+    new = set(pictures) - old
+    return [set(), new, old, new | old] if new and old else [set(), new | old]
+
+
+def data_url(image: Image, pictures: Pictures) -> str:
+    return f"data:{image.mime};base64,{pictures[image]}"
+
+
+def _images(messages: Sequence[ModelMessage]) -> set[Image]:
+    return {i for m in messages if not isinstance(m, AssistantMessage) for i in m.images}
+
+
+def _read(images: Iterable[Image]) -> Pictures:
+    pictures = {}
+    for image in images:
+        try:
+            pictures[image] = base64.b64encode(Path(image.path).read_bytes()).decode()
+        except OSError:
+            continue
+    return pictures

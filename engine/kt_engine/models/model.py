@@ -18,7 +18,7 @@ class ModelRequest:
     cache_key: str = ""
     """The same for requests that share a prefix."""
     estimate: int = field(default=0, compare=False)
-    """Of its tokens."""
+    """Our estimate of the request's tokens."""
     admit: Callable[[], Awaitable[None]] | None = field(default=None, compare=False, repr=False)
     """Awaited just before each call that costs something. What it raises ends the turn."""
     charge: Callable[[Usage], None] | None = field(default=None, compare=False, repr=False)

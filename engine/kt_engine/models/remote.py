@@ -11,11 +11,10 @@ from typing import Any
 
 import aiohttp
 import httpx2
-from pydantic_core import to_json
 
 from kt_engine.models.exchange import Exchange, Json
 from kt_engine.models.faults import Dropped, disconnected
-from kt_engine.models.images import ImageFilter, suspects
+from kt_engine.models.history import ImageFilter, suspects
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -27,10 +26,12 @@ _EVENTS_AT_A_TIME = 100  # thousands can arrive at once, and other chats must no
 
 
 class RemoteModel(ABC):
+    """Streams answers from an HTTP API, and retries without the images that it rejects."""
+
     def __init__(self, settings: ModelSettings, exchange: type[Exchange]) -> None:
         self._settings = settings
         self._exchange = exchange
-        self._album = ImageFilter(vision=settings.vision)
+        self._images = ImageFilter(vision=settings.vision)
 
     @abstractmethod
     def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
@@ -43,7 +44,7 @@ class RemoteModel(ABC):
     async def close(self) -> None: ...
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
-        pictures = await self._album.load(request.messages)
+        pictures = await self._images.load(request.messages)
         rejections: list[ModelError] = []
         for left_out in suspects(request.messages, pictures):
             sent = {image: data for image, data in pictures.items() if image not in left_out}
@@ -59,7 +60,7 @@ class RemoteModel(ABC):
                     raise
                 rejections.append(error)
                 continue
-            self._album.reject(left_out)  # only now is it known that they were the cause
+            self._images.reject(left_out)  # only now is it known that they were the cause
             with _unreadable_as_outage():
                 last = exchange.finish()
             for delta in last:
@@ -123,8 +124,3 @@ def headers(settings: ModelSettings, key: str, omit: object) -> dict[str, Any]:
     """With no key, an SDK must be told to `omit` the header, or it finds a key of its own."""
     own = {name.title(): value.get_secret_value() for name, value in settings.headers.items()}
     return own if key else {"Authorization": omit, **own}
-
-
-def encoded(body: Json) -> bytes:
-    """The SDKs' own encoding first walks every value in Python, each tool's schema included."""
-    return to_json(body)

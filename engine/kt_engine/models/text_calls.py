@@ -37,6 +37,8 @@ _IF_AN_EXAMPLE = "If it was only an example, explain it and put it in a code blo
 
 
 class TextCalls:
+    """Wraps a model, and turns tool calls that it writes as text into real calls or errors."""
+
     def __init__(self, name: str, model: Model, *, enabled: bool) -> None:
         self._name = name
         self._model = model
@@ -73,18 +75,16 @@ class TextCalls:
         if not calls:
             why = "`text_tool_calls` runs only well-formed calls that stand alone"
             why = why if self._enabled else "Set `text_tool_calls: true` to run such calls"
-            log.warning(
-                "Model %s wrote a tool call as text, which was not run. %s", self._name, why
-            )
+            warning = "Model %s wrote a tool call as text, which was not run. %s"
+            log.warning(warning, self._name, why)
             calls = (ToolCall(CallId(_SENT_BACK), _SENT_BACK, markup),)
         return replace(message, text=prose, calls=calls)
 
     def _corrected(self, message: ModelMessage) -> ModelMessage:
-        """The turn could only say that there is no such tool."""
+        """Replaces the turn's "no such tool" result with advice on how to make the call."""
         if isinstance(message, ToolMessage) and message.call == _SENT_BACK:
-            return replace(
-                message, text=f"{_IF_ON if self._enabled else _IF_OFF}\n{_IF_AN_EXAMPLE}"
-            )
+            advice = _IF_ON if self._enabled else _IF_OFF
+            return replace(message, text=f"{advice}\n{_IF_AN_EXAMPLE}")
         return message
 
 

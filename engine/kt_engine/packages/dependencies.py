@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from kt_engine.config.files import read_text
 from kt_engine.errors import PackageError
 from kt_engine.packages.git import without_password
-from kt_engine.packages.package import Package
+from kt_engine.packages.lookup import Package
 
 log = logging.getLogger(__name__)
 

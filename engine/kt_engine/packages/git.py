@@ -74,9 +74,8 @@ def _pinned(clone: Path, ref: str | None, pin: str) -> str | None:
 
 
 def _commit(clone: Path, name: str) -> str | None:
-    return (
-        _git(clone, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}").stdout.strip() or None
-    )
+    done = _git(clone, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+    return done.stdout.strip() or None
 
 
 def _require(done: subprocess.CompletedProcess[str], problem: str) -> None:

@@ -11,7 +11,7 @@ from pydantic import field_validator
 from kt_engine.config.fields import Many
 from kt_engine.config.hints import nearest
 from kt_engine.errors import PackageRefError
-from kt_engine.packages.foreign import ThirdPartyYaml
+from kt_engine.packages.manifest import ThirdPartyYaml
 
 log = logging.getLogger(__name__)
 

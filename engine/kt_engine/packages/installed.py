@@ -59,9 +59,8 @@ def read_receipt(name: str) -> InstallRecord | None:
     except OSError as error:
         raise PackageError(f"{file} cannot be read: {error.strerror}") from None
     except ValidationError:
-        raise PackageError(
-            f"{file} is damaged. Run `kt uninstall {name}`, and install it again"
-        ) from None
+        fix = f"Run `kt uninstall {name}`, and install it again"
+        raise PackageError(f"{file} is damaged. {fix}") from None
 
 
 def write_receipt(name: str, receipt: InstallRecord) -> None:

@@ -1,13 +1,14 @@
 """`kohaku.yaml`: what a package says that it holds."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
-from pydantic import AliasChoices, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
+from kt_engine.config.document import Document
 from kt_engine.config.fields import Many
 from kt_engine.config.files import read_text
-from kt_engine.packages.foreign import ThirdPartyYaml
+from kt_engine.config.yaml_text import parse_yaml
 
 Kind = Literal["creatures", "terrariums", "skills", "prompts", "tools", "plugins", "io", "triggers"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -23,6 +24,24 @@ _UNSUPPORTED = (
     *("commands", "user_commands", "llm_presets", "llm_backends", "templates", "subagents"),
     *("drive_registrations", "framework_hints"),
 )
+
+
+class ThirdPartyYaml(BaseModel):
+    """Unknown keys pass, since the user cannot mend them, and no variable is filled in."""
+
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, defer_build=True)
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> Self:
+        data, lines = parse_yaml(text, path)
+        return Document(path, data or {}, lines).read(cls)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_not_given(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None}
 
 
 class ManifestItem(ThirdPartyYaml):

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 async def in_background(
     *jobs: Coroutine[None, None, None],
 ) -> AsyncIterator[list[asyncio.Task[None]]]:
-    tasks = [asyncio.create_task(chore) for chore in jobs]
+    tasks = [asyncio.create_task(job) for job in jobs]
     for task in tasks:
         task.add_done_callback(_log_failure)
     try:

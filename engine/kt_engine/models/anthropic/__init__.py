@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 
 import anthropic
+from pydantic_core import to_json
 
 from kt_engine.models import remote
 from kt_engine.models.anthropic.messages import MessagesExchange
@@ -22,22 +23,21 @@ class AnthropicModel(remote.RemoteModel):
         super().__init__(settings, MessagesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, anthropic.omit)
+        http = anthropic.DefaultAioHttpClient(limits=remote.LIMITS, verify=remote.certificates())
         self._client = anthropic.AsyncAnthropic(
             api_key=key or "unused",
             # People write it as they do for OpenAI, but here the version is part of the path.
             base_url=(settings.base_url or HOME).rstrip("/").removesuffix("/v1"),
             max_retries=0,
             timeout=remote.timeout(settings),
-            http_client=anthropic.DefaultAioHttpClient(
-                limits=remote.LIMITS, verify=remote.certificates()
-            ),
+            http_client=http,
         )
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
         try:
             async with await self._client.post(
                 path,
-                content=remote.encoded(body),
+                content=to_json(body),  # the SDK's own encoder walks every value in Python
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,

@@ -4,10 +4,8 @@ import hashlib
 import json
 from typing import assert_never
 
-from kt_engine.models.exchange import DraftCall, Ending, Exchange, Json
-from kt_engine.models.history import adapted
-from kt_engine.models.images import Pictures
-from kt_engine.models.layout import laid_out
+from kt_engine.models.exchange import DraftCall, Ending, Exchange, Json, laid_out
+from kt_engine.models.history import Pictures, adapted
 from kt_engine.models.messages import (
     AssistantMessage,
     Image,
@@ -82,13 +80,9 @@ class MessagesExchange(Exchange):
                 layout = own["layout"] if own and own["prefix"] == self._prefix() else []
                 return [_output_block(*piece) for piece in laid_out(message, layout)]
             case ToolMessage():
-                result = {
-                    "type": "tool_result",
-                    "tool_use_id": message.call,
-                    "content": self._content(message.text, message.images),
-                    "is_error": message.is_error,
-                }
-                return [result]
+                content = self._content(message.text, message.images)
+                result = {"type": "tool_result", "tool_use_id": message.call}
+                return [{**result, "content": content, "is_error": message.is_error}]
             case _:
                 assert_never(message)
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 
 import anyio
 import openai
+from pydantic_core import to_json
 
 from kt_engine.models import remote
 from kt_engine.models.exchange import Json
@@ -27,21 +28,20 @@ class OpenAIModel(remote.RemoteModel):
         super().__init__(settings, ChatExchange if api == "chat" else ResponsesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, openai.omit)
+        http = openai.DefaultAioHttpClient(limits=remote.LIMITS, verify=remote.certificates())
         self._client = openai.AsyncOpenAI(
             api_key=key or "unused",
             base_url=settings.base_url or HOME,
             max_retries=0,
             timeout=remote.timeout(settings),
-            http_client=openai.DefaultAioHttpClient(
-                limits=remote.LIMITS, verify=remote.certificates()
-            ),
+            http_client=http,
         )
 
     async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
         try:
             async with await self._client.post(
                 path,
-                content=remote.encoded(body),
+                content=to_json(body),  # the SDK's own encoder walks every value in Python
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,

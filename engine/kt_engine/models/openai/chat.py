@@ -4,8 +4,7 @@ import json
 from typing import assert_never
 
 from kt_engine.models.exchange import DraftCall, Ending, Exchange, Json
-from kt_engine.models.history import adapted, with_tool_images_moved
-from kt_engine.models.images import Pictures, data_url
+from kt_engine.models.history import Pictures, adapted, data_url, with_tool_images_moved
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolMessage, UserMessage
 from kt_engine.models.model import Delta, ModelRequest, Thinking
 from kt_engine.models.openai import common

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import assert_never
 
-from kt_engine.models.exchange import DraftCall, Exchange, Json
+from kt_engine.models.exchange import DraftCall, Exchange, Json, laid_out
 from kt_engine.models.faults import reported
-from kt_engine.models.history import adapted
-from kt_engine.models.images import Pictures, data_url
-from kt_engine.models.layout import laid_out
+from kt_engine.models.history import Pictures, adapted, data_url
 from kt_engine.models.messages import (
     AssistantMessage,
     Image,
