@@ -1,6 +1,5 @@
 """The `budget` plugin: soft and hard limits on one turn."""
 
-from collections.abc import Iterator
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, model_validator
@@ -59,26 +58,21 @@ class Budget(Rule):
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:
         nearly = False
-        for spent, limits, unit in self._spending(journal, await self._seconds(journal)):
+        turn, options = journal.turn, self._options
+        for spent, limits, unit in (
+            (turn.steps_spent, options.turn_budget, "steps"),
+            (len(turn.calls), options.tool_call_budget, "tool calls"),
+            (await self._seconds(journal), options.walltime_budget, "s"),
+        ):
             if 0 < limits.hard <= spent:
                 limit = f"{limits.hard:g} {unit}"
                 return failure(f"I stopped at my limit of {limit}. Tell me if I should go on.")
             nearly = nearly or 0 < limits.soft <= spent
-        this_turn = (
-            x for x in journal.history.transcript.lines if x.floor == journal.turn.position
-        )
+        lines = journal.history.transcript.lines
+        this_turn = (line for line in lines if line.floor == journal.turn.position)
         if nearly and not any(line.message.text == _WRAP_UP for line in this_turn):
             journal.add(Noted(Note(_WRAP_UP)))
         return None
-
-    def _spending(
-        self, journal: Journal, seconds: float
-    ) -> Iterator[tuple[float, TurnLimits, str]]:
-        turn, options = journal.turn, self._options
-        calls = sum(len(step.message.calls) for step in turn.steps)
-        yield turn.steps_spent, options.turn_budget, "steps"
-        yield calls, options.tool_call_budget, "tool calls"
-        yield seconds, options.walltime_budget, "s"
 
     async def _seconds(self, journal: Journal) -> float:
         if self._options.walltime_budget == TurnLimits() or not journal.turn.steps:

@@ -1,18 +1,25 @@
 """A creature, loaded and ready to take turns."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kt_engine.creature.io_modules import InputModule
-from kt_engine.creature.job import JobModel
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.rule import Rule
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.timers import Timer
-from kt_engine.models.messages import Context, ToolSchema
-from kt_engine.models.model import Model
+from kt_engine.models.messages import (
+    AssistantMessage,
+    CallId,
+    Context,
+    ToolCall,
+    ToolMessage,
+    ToolSchema,
+)
+from kt_engine.models.model import Completion, Delta, Model, ModelRequest
 from kt_engine.models.tokens import context_tokens
 from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
@@ -34,7 +41,7 @@ _SUMMARISE = (
 @dataclass(frozen=True, eq=False)
 class Creature:
     name: str
-    """A child's is its parent's, a slash, and its own."""
+    """A sub-agent's name is its parent's name, a slash, and its own."""
     description: str
     system_prompt: str
     tools: Mapping[str, Tool]
@@ -56,7 +63,7 @@ class Creature:
     compact: CompactSettings = field(default_factory=CompactSettings)
     rules: tuple[Rule, ...] = ()
     team: tuple["Creature", ...] = ()
-    """For the one that stands for a team, all of its members."""
+    """If this creature stands for a team, these are all of the team's members."""
     muted: bool = False
     """Whether its answers reach the chat only if a rule passes them on."""
     skipped: tuple[str, ...] = ()
@@ -79,21 +86,13 @@ class Creature:
         return isinstance(self.model, JobModel)
 
     def family(self) -> Iterator["Creature"]:
-        """Itself, and all that its child sessions may be."""
+        """Yields this creature, and every creature that one of its child sessions may run."""
         yield self
         for kin in (*self.subagents, *self.team):
             yield from kin.family()
         if any(tool.may_background for tool in self.tools.values()):
-            plugins = self.plugins.for_job()
-            yield replace(
-                self,
-                name=self.job_name,
-                model=JobModel(),
-                plugins=plugins,
-                steps=Steps(),
-                rules=(),
-                compact=_NEVER,
-            )
+            job = replace(self, name=self.job_name, model=JobModel(), steps=Steps(), rules=())
+            yield replace(job, plugins=self.plugins.for_job(), compact=_NEVER)
         if self.compact.enabled:
             yield self.summariser
 
@@ -110,12 +109,11 @@ class Creature:
     @cached_property
     def as_fork(self) -> "Creature":
         """It is offered the same tools, so that its requests begin as its parent's do."""
-        return replace(
-            self, read_only=True, muted=False, max_steps=min(self.max_steps, _FORK_STEPS)
-        )
+        max_steps = min(self.max_steps, _FORK_STEPS)
+        return replace(self, read_only=True, muted=False, max_steps=max_steps)
 
     def current(self) -> "Creature":
-        """With the tools that its toolsets offer now."""
+        """Returns this creature with the tools that its toolsets offer now."""
         if not self.toolsets:
             return self
         offered = [tool for toolset in self.toolsets for tool in toolset.tools()]
@@ -143,3 +141,24 @@ def _offered(tool: Tool) -> ToolSchema:
     if tool.may_background and isinstance(own := parameters.get("properties", {}), dict):
         parameters = parameters | {"properties": own | {BACKGROUND: {**_BACKGROUND}}}
     return replace(tool.schema, parameters=parameters)
+
+
+class JobModel:
+    """Runs a background job: a child session that makes one call and passes the result on.
+
+    Being a session, a job is stored, resumed and stopped like any other.
+    """
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
+        last = request.messages[-1]
+        if isinstance(last, ToolMessage):
+            text = last.text.strip() or "(no output)"
+            message = AssistantMessage(f"It failed. {text}" if last.is_error else text)
+        else:
+            order = json.loads(last.text)
+            call = ToolCall(CallId("job"), order["name"], json.dumps(order["arguments"]))
+            message = AssistantMessage(calls=(call,))
+        yield Completion(message, model="")
+
+    async def close(self) -> None:
+        pass

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from kt_engine.creature.rule import Rule
 from kt_engine.models.messages import Usage
-from kt_engine.session.cuts import cuts_in
 from kt_engine.session.events import Compacted
-from kt_engine.session.transcript import TranscriptLine
+from kt_engine.session.transcript import TranscriptLine, cuts_in
 from kt_engine.store.journal import Journal
 
 _NO_SUMMARY = "(None is kept.)"

@@ -17,5 +17,5 @@ class InputModule:
 
     @property
     def is_input(self) -> bool:
-        """Or else it is a trigger."""
+        """Whether this is the creature's input. If not, it is a trigger."""
         return self.method == INPUT_METHOD

@@ -50,10 +50,9 @@ class AppliesTo(Section):
 def reach_of(plugin: object) -> AppliesTo | None:
     if not (given := getattr(plugin, "applies_to", None)):
         return None
+    fields = given if isinstance(given, dict) else {"agent_names": given}
     try:
-        return AppliesTo.model_validate(
-            given if isinstance(given, dict) else {"agent_names": given}
-        )
+        return AppliesTo.model_validate(fields)
     except ValidationError:
         raise ConfigError(
             f"{type(plugin).__name__}.applies_to must be a list of creatures' names, or a dict of"
@@ -67,7 +66,7 @@ class Plugins:
     hooks: frozenset[str] = _TOOL_HOOKS | _MODEL_HOOKS
     names: frozenset[str] = frozenset()
     models: frozenset[str] = frozenset()
-    """Of their creature and all above it, or a sub-agent would be a way round a guard."""
+    """`names` and `models` cover the creature's parents too, so no sub-agent escapes a guard."""
 
     def with_more(self, others: Sequence[object]) -> "Plugins":
         members = sorted([*self.members, *others], key=lambda p: getattr(p, "priority", 50))
@@ -88,7 +87,7 @@ class Plugins:
         return [text for plugin in writers if (text := plugin.get_prompt_content())]
 
     def for_job(self) -> "Plugins":
-        """The hooks before its call ran in its parent."""
+        """A job runs only the hooks after its tool, since the others ran in its parent."""
         return replace(self, hooks=_AFTER_TOOLS)
 
     def having(self, hook: str) -> list[object]:

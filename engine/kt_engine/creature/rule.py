@@ -6,14 +6,14 @@ from kt_engine.util.text import redact
 
 
 class Rule:
-    """Its state is in the log or the store, since any worker may take the turn up."""
+    """A hook that can end a turn. It keeps its state in the store, as any worker may resume."""
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:
         """Before each model call. Returns the turn's end, if it is to end here."""
         return None
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
-        """Unless the turn was stopped. What this adds to the journal is committed with the end."""
+        """Called at the end unless the turn was stopped. What it adds is committed with the end."""
         return end
 
 

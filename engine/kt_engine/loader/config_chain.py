@@ -71,7 +71,7 @@ class ConfigItem(Generic[S]):
             self.layer.skip(self.keys, lack, next(filter(None, names), ""))
 
     def skip(self, why: str, key: str) -> None:
-        """One of its keys."""
+        """Warn that one key of this item has no effect."""
         self.layer.skip((*self.keys, key), why)
 
 
@@ -85,10 +85,8 @@ class ConfigChain:
         layers: list[ConfigLayer] = []
         while True:
             document = Document.load(source, env) if isinstance(source, Path) else source
-            if isinstance(document.data, dict) and document.data.keys() & {
-                "terrarium",
-                "creatures",
-            }:
+            keys = document.data.keys() if isinstance(document.data, dict) else ()
+            if "terrarium" in keys or "creatures" in keys:
                 raise document.error((), "this is a team's recipe. From Python, use `kt.Terrarium`")
             spec = document.read(CreatureSpec)
             layers.append(ConfigLayer(document, spec))
@@ -121,9 +119,8 @@ class ConfigChain:
         entries: dict[object, ConfigItem[T]] = {}
         for layer in self.giving(key):
             for index, spec in enumerate(getattr(layer.spec, key)):
-                entries[getattr(spec, "name", None) or object()] = ConfigItem(
-                    spec, layer, (key, index)
-                )
+                name = getattr(spec, "name", None) or object()
+                entries[name] = ConfigItem(spec, layer, (key, index))
         return list(entries.values())
 
     def given(self, key: str) -> list[ConfigItem[Any]]:

@@ -2,12 +2,7 @@
 
 from typing import Literal
 
-from pydantic import (
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    field_validator,
-)
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
 from kt_engine.config.fields import FreeForm, Many, Section, Url
 from kt_engine.models.settings import Retries

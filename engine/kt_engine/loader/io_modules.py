@@ -54,9 +54,8 @@ def _custom(chain: ConfigChain, key: str) -> list[ConfigItem[SourceSpec]]:
 
 def _source(entry: ConfigItem[SourceSpec], kind: Kind, method: str) -> InputModule:
     spec, module = entry.spec, _module(entry, kind, method)
-    return InputModule(
-        spec.name or type(module).__name__, module, method, spec.prompt, spec.deliver_to
-    )
+    name = spec.name or type(module).__name__
+    return InputModule(name, module, method, spec.prompt, spec.deliver_to)
 
 
 def _module(entry: ConfigItem[ModuleSpec], kind: Kind, *methods: str) -> object:

@@ -1,4 +1,4 @@
-"""From a folder to a `Creature`."""
+"""Turns a folder into a `Creature`. Its prompt is rendered once, so providers can cache it."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kt_engine.config.document import Document
+from kt_engine.config.files import read_text
+from kt_engine.config.hints import nearest
 from kt_engine.creature.budget import budgets_of
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.forgetting import Forgetting
@@ -19,24 +21,23 @@ from kt_engine.loader.compat.permgate import check_approvals, check_guarded
 from kt_engine.loader.compat.sandbox import confined
 from kt_engine.loader.compat.tool_names import our_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
-from kt_engine.loader.config_chain import ConfigChain
+from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.loader.plugins import LoadedPlugins
-from kt_engine.loader.prompt import render_prompt
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
 from kt_engine.loader.spec import FolderSpec, ModuleSpec, SubagentSpec
-from kt_engine.loader.subagents import with_subagents
+from kt_engine.loader.subagents import fork_tool, with_subagents
 from kt_engine.loader.tools import as_tool, load_tools
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
+from kt_engine.packages.lookup import find_entry
 from kt_engine.tools.function import Function
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.mcp.toolset import McpTools
 from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
-from kt_engine.tools.subagent import fork_tool
 from kt_engine.tools.tool import Tool
 
 _MAX_STEPS = 40
@@ -45,7 +46,7 @@ _DEEPEST = 3  # creatures within creatures
 
 @dataclass(frozen=True, slots=True)
 class Loader:
-    """What a host has for all of its creatures."""
+    """Loads creatures, with the models, sandbox and MCP servers that the host provides."""
 
     models: Models
     containment: Containment = field(default_factory=Containment)
@@ -65,9 +66,8 @@ class Loader:
         host_prompt: str = "",
     ) -> Creature:
         chain = ConfigChain.load(file, self.env)
-        name = name or (chain.own.spec.name or chain.own.document.path.parent.name).replace(
-            "/", "-"
-        )
+        own_name = chain.own.spec.name or chain.own.document.path.parent.name
+        name = name or own_name.replace("/", "-")
         if name.count("/") > _DEEPEST:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
         skip_creature_keys(chain)
@@ -115,7 +115,7 @@ class Loader:
             awareness=chain.value("awareness") or Awareness.ADDRESSED,
             ambient=chain.value("ambient"),
         )
-        creature = with_subagents(loaded.fitted(creature), chain, self.models, self.load)
+        creature = with_subagents(loaded.applied_to(creature), chain, self.models, self.load)
         creature = creature if parent else _with_fork(creature, chain)
         check_approvals(chain, creature)
         check_guarded(chain, creature, loaded.guarded)
@@ -184,3 +184,55 @@ def _with_fork(creature: Creature, chain: ConfigChain) -> Creature:
     if wanted and "fork" not in creature.tools:
         return replace(creature, tools={**creature.tools, "fork": fork_tool()})
     return creature
+
+
+def render_prompt(chain: ConfigChain, variables: Mapping[str, object]) -> str:
+    variables = dict(variables)
+    for layer in chain.giving("prompt_context_files"):
+        for name, file in layer.spec.prompt_context_files.items():
+            variables[name] = _read_prompt_file(layer, file, "prompt_context_files", name)
+    parts: list[str] = []
+    for layer in chain.giving("system_prompt", "system_prompt_file"):
+        if layer.spec.prompt_mode == "replace":
+            parts = []
+        if source := layer.spec.system_prompt_file:
+            text = _read_prompt_file(layer, source, "system_prompt_file")
+            parts.append(_render(text, layer, str(layer.path(source)), variables))
+        if inline := layer.spec.system_prompt:
+            parts.append(_render(inline, layer, f"{layer.document.path}: system_prompt", variables))
+    return "\n\n".join(part.strip() for part in parts if part.strip())
+
+
+def _read_prompt_file(layer: ConfigLayer, file: str, *keys: str) -> str:
+    with layer.document.blamed(*keys):
+        return read_text(layer.path(file))
+
+
+def _included(name: str, layer: ConfigLayer) -> str:
+    """A file comes first, so that installing a package changes no prompt that worked."""
+    file = layer.path(name)
+    found = None if file.is_file() else find_entry("prompts", name)
+    return read_text(found.path if found else file)
+
+
+def _render(text: str, layer: ConfigLayer, source: str, variables: Mapping[str, object]) -> str:
+    if not any(mark in text for mark in ("{{", "{%", "{#")):
+        return text
+    import jinja2  # most prompts are no templates
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: _included(name, layer)),
+        undefined=jinja2.StrictUndefined,
+    )
+    literal = "To keep braces as they are, put them in {% raw %} ... {% endraw %}"
+    try:
+        return environment.from_string(text).render(variables)
+    except jinja2.TemplateSyntaxError as error:
+        raise ConfigError(f"{source}:{error.lineno}: {error.message}. {literal}") from None
+    except jinja2.UndefinedError as error:
+        name = str(error).partition("'")[2].partition("'")[0]
+        line = text.count("\n", 0, max(text.find(name, text.find("{")), 0)) + 1
+        hint = nearest(name, variables)
+        raise ConfigError(f"{source}:{line}: {error}. {hint} {literal}") from None
+    except Exception as error:
+        raise ConfigError(f"{source}: the template failed: {error}") from None

@@ -5,9 +5,8 @@ from pathlib import Path
 from kt_engine.config.files import relative
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigNotFoundError, PackagePathNotFoundError
-from kt_engine.packages.lookup import get_package
+from kt_engine.packages.lookup import Package, get_package
 from kt_engine.packages.manifest import CREATURE_FILES, RECIPE_FILES, manifest_file
-from kt_engine.packages.package import Package
 
 _FILE_NAMES = (*CREATURE_FILES, *RECIPE_FILES)
 

@@ -49,7 +49,7 @@ def choose_steps(chain: ConfigChain, own: Mapping[str, str], models: Models) -> 
 
 
 def model_id(model: str | Model, models: Models) -> str:
-    """As its provider knows it."""
+    """Returns the id by which the model's provider knows it."""
     settings = models.settings.get(model) if isinstance(model, str) else None
     return settings.model if settings else ""
 
@@ -117,7 +117,7 @@ def _skip_endpoint(chain: ConfigChain, name: str) -> None:
 
 
 def _url_wins(chain: ConfigChain) -> bool:
-    """Over an `llm`, unless that is a child's choice in place of its base's endpoint."""
+    """Whether `base_url` wins over `llm`. It does unless `llm` was set in a later layer."""
     urls, names = chain.given("base_url"), chain.given("llm")
     if not (urls and names):
         return False
@@ -142,9 +142,8 @@ def _inline_model(
         return ModelSettings.model_validate(given | {"model": id, "api_key": _key(chain, env)})
     if found := next((settings for settings in known.values() if settings.model == id), None):
         return found
-    raise chain.error(
-        "model", "no configured model has this name. Add its `provider` or `base_url`"
-    )
+    problem = "no configured model has this name. Add its `provider` or `base_url`"
+    raise chain.error("model", problem)
 
 
 def _key(chain: ConfigChain, env: Mapping[str, str]) -> SecretStr | None:

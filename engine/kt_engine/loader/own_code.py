@@ -17,9 +17,8 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.loader.config_chain import ConfigLayer, UnsupportedError
 from kt_engine.loader.spec import ModuleSpec
-from kt_engine.packages.lookup import find_entry, list_entries, list_packages
+from kt_engine.packages.lookup import Package, Provided, find_entry, list_entries, list_packages
 from kt_engine.packages.manifest import Kind, ManifestItem
-from kt_engine.packages.package import Package, Provided
 
 _OURS = "kt_creature_"
 _THEIRS = "kohakuterrarium"
@@ -96,9 +95,8 @@ def find_code(spec: ModuleSpec, layer: ConfigLayer, kind: Kind) -> LoadedCode:
     if module.endswith(".py") or not all(map(str.isidentifier, module.split("."))):
         return LoadedCode(module, spec.attribute, layer.path(module).resolve())
     candidates = (_in(package, module, spec.attribute) for package in list_packages())
-    return next(
-        (code for code in candidates if code.file), LoadedCode(module, spec.attribute, None)
-    )
+    elsewhere = LoadedCode(module, spec.attribute, None)
+    return next((code for code in candidates if code.file), elsewhere)
 
 
 def instantiate(code: LoadedCode, options: dict[str, object], *methods: str) -> object:
@@ -162,7 +160,7 @@ class _ImportBlocker:
 
 @contextmanager
 def _without_theirs() -> Iterator[None]:
-    """For what a module imports by way of another."""
+    """Blocks importing KohakuTerrarium, also when a module does so through another."""
     sys.meta_path.insert(0, barrier := _ImportBlocker())
     try:
         yield

@@ -47,8 +47,8 @@ class LoadedPlugins:
     def max_steps(self) -> int | None:
         return min(filter(None, (budget.max_steps for budget in self.budgets)), default=None)
 
-    def fitted(self, creature: Creature) -> Creature:
-        """With all but the plugins themselves."""
+    def applied_to(self, creature: Creature) -> Creature:
+        """Adds the step limits, approvals and budgets. The caller adds the plugins themselves."""
         return replace(
             creature,
             max_steps=min(creature.max_steps, self.max_steps or creature.max_steps),
@@ -85,7 +85,7 @@ class LoadedPlugins:
 
 
 def uncalled_hooks(plugin: object) -> list[str]:
-    """Raises for one that may be a guard."""
+    """Lists the plugin's hooks that are never called here, and raises if one may be a guard."""
     reach_of(plugin)
     for hook in _GUARDING_HOOKS:
         if hasattr(plugin, hook):

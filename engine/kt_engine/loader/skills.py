@@ -96,9 +96,8 @@ def _read(file: Path) -> Skill:
         raise ConfigError(f"{file}:1: end the name and description with a second line of ---")
     first_line = text.strip().partition("\n")[0].lstrip("# ")
     description = " ".join((_field("description", front_matter, file) or first_line).split())
-    name = _field("name", front_matter, file) or (
-        file.parent.name if file.stem == "SKILL" else file.stem
-    )
+    default_name = file.parent.name if file.stem == "SKILL" else file.stem
+    name = _field("name", front_matter, file) or default_name
     return Skill(name, description, text.strip(), file.parent.resolve())
 
 

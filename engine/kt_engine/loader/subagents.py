@@ -1,9 +1,11 @@
-"""Loads a creature's `subagents`. Each stays within its parent's rules and plugins."""
+"""Loads a creature's `subagents` as tools. Each stays within its parent's rules and plugins."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kt_engine.config.document import Document
+from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
 from kt_engine.creature.budget import budgets_of
 from kt_engine.creature.creature import Creature
@@ -13,21 +15,29 @@ from kt_engine.loader.compat.permgate import check_guarded
 from kt_engine.loader.compat.sandbox import SandboxPlugin
 from kt_engine.loader.compat.tool_names import our_names, skipped_tools, team_tools
 from kt_engine.loader.compat.unsupported import skip_subagent_keys
-from kt_engine.loader.config_chain import ConfigChain, ConfigItem
-from kt_engine.loader.locate import locate
+from kt_engine.loader.config_chain import ConfigChain, ConfigItem, ConfigLayer, UnsupportedError
+from kt_engine.loader.locate import in_package, locate
 from kt_engine.loader.model_choice import model_id
+from kt_engine.loader.own_code import find_code
 from kt_engine.loader.plugins import LoadedPlugins
-from kt_engine.loader.spec import SubagentSpec
-from kt_engine.loader.subagent_specs import completed
+from kt_engine.loader.spec import ModuleSpec, SubagentSpec
 from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
-from kt_engine.tools.subagent import subagent_tool
-from kt_engine.tools.tool import Tool, Toolset
+from kt_engine.tools.function import tool
+from kt_engine.tools.tool import ArgumentError, Delegate, Tool, ToolContext, ToolResult, Toolset
 
 _FOR_THE_PARENT = ("ask_user", "react", "stop_task")  # a child has no conversation of its own
 
 Load = Callable[[Path, str, Creature], Creature]
 """Loads a whole creature from a file, under a name, as a child of another."""
+_BUILT_IN = "@builtin/subagents"
+_LACKING = {
+    "response": "a creature writes its own answers. See `steps.answer`",
+    "memory_read": "memory is read with the tools `recall` and `search_memory`",
+    "memory_write": "memory is written with the tool `remember`",
+    "coordinator": "for several creatures that work together, make a team",
+}
+_FORK_SECONDS = 600
 
 
 def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: Load) -> Creature:
@@ -54,14 +64,11 @@ def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: L
         skip_subagent_keys(entry := replace(entry, spec=spec))
         children.append(child := _with_plugins(child, entry, chain, parent))
         harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
+        read_only, seconds = child.read_only or harmless, spec.timeout or 1800
+        about = f"{child.description} It sees only the task that you give it."
         with entry.blamed():
-            tools[spec.name] = subagent_tool(
-                spec.name,
-                name,
-                child.description,
-                read_only=child.read_only or harmless,
-                seconds=spec.timeout or 1800,
-            )
+            made = _delegating_tool(spec.name, about, name, seconds)
+        tools[spec.name] = replace(made, read_only=read_only, may_background=True)
     return replace(parent, tools=tools, subagents=tuple(children))
 
 
@@ -88,10 +95,8 @@ def _with_model(child: Creature, parent: Creature, spec: SubagentSpec, models: M
 def _with_plugins(
     child: Creature, entry: ConfigItem[SubagentSpec], chain: ConfigChain, parent: Creature
 ) -> Creature:
-    specs = enumerate(entry.spec.plugins)
-    loaded = LoadedPlugins.load(
-        ConfigItem(p, entry.layer, (*entry.keys, "plugins", n)) for n, p in specs
-    )
+    keys, specs = (*entry.keys, "plugins"), enumerate(entry.spec.plugins)
+    loaded = LoadedPlugins.load(ConfigItem(spec, entry.layer, (*keys, n)) for n, spec in specs)
     with entry.blamed():
         if any(isinstance(plugin, SandboxPlugin) for plugin in loaded.plugins):
             raise ConfigError("`sandbox` must be among the plugins of a whole creature")
@@ -100,7 +105,7 @@ def _with_plugins(
     check_guarded(chain, replace(parent, subagents=(child,)), loaded.guarded)
     plugins = child.plugins.with_more(loaded.plugins)
     prompt = "\n\n".join([child.system_prompt, *plugins.prompts(loaded.plugins)])
-    return loaded.fitted(replace(child, plugins=plugins, system_prompt=prompt))
+    return loaded.applied_to(replace(child, plugins=plugins, system_prompt=prompt))
 
 
 def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
@@ -124,6 +129,7 @@ def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
         for group in child.toolsets
         if names is None or any(tool.name in names for tool in group.tools())
     )
+    caps = filter(None, [spec.max_turns, spec.budget_allocation])
     return replace(
         child,
         description=description,
@@ -132,9 +138,7 @@ def _as_child(child: Creature, spec: SubagentSpec) -> Creature:
         read_only=read_only,
         compact=spec.compact or child.compact,
         timers=(),
-        max_steps=min(
-            filter(None, [spec.max_turns, spec.budget_allocation]), default=child.max_steps
-        ),
+        max_steps=min(caps, default=child.max_steps),
         sources=(),
         output=None,
     )
@@ -158,3 +162,68 @@ class _ToolSubset:
 
     async def stop(self) -> None:
         await self.whole.stop()
+
+
+def completed(spec: SubagentSpec, layer: ConfigLayer, parent: Creature) -> SubagentSpec:
+    """It has some of its parent's tools, and no others."""
+    spec = _from_module(spec, layer) if spec.module else spec
+    prompt = read_text(layer.path(spec.prompt_file)) if spec.prompt_file else spec.system_prompt
+    extra = read_text(layer.path(spec.extra_prompt_file)) if spec.extra_prompt_file else ""
+    if not prompt and spec.type == "custom" and spec.name not in _built_in_files():
+        prompt = f"You are {spec.name}. Carry out the task that you are given. {spec.description}"
+    base = spec if prompt else _built_in(spec.name)
+    tools = spec.tools
+    if tools is None and base.tools is not None:
+        tools = tuple(name for name in base.tools if name in parent.tools)
+    # To list a tool by name is to allow it, unless `can_modify` says otherwise.
+    by_default = spec.tools is not None or bool(base.can_modify)
+    parts = (prompt or base.system_prompt, spec.extra_prompt, extra)
+    changes = {
+        "description": spec.description or base.description or f"The sub-agent {spec.name}.",
+        "system_prompt": "\n\n".join(filter(None, parts)).strip(),
+        "tools": tools,
+        "can_modify": by_default if spec.can_modify is None else spec.can_modify,
+    }
+    return spec.model_copy(update=changes)
+
+
+def _from_module(spec: SubagentSpec, layer: ConfigLayer) -> SubagentSpec:
+    members = find_code(ModuleSpec(module=spec.module), layer, "creatures").members()
+    dicts = {key: it for key, it in members.items() if isinstance(it, dict) and key[0] != "_"}
+    if (wanted := spec.config or spec.name) not in dicts:
+        raise ConfigError(f"{spec.module} has no dict `{wanted}`. {nearest(wanted, dicts)}")
+    base = SubagentSpec.model_validate({"name": spec.name} | dicts[wanted])
+    return base.model_copy(update={key: getattr(spec, key) for key in spec.model_fields_set})
+
+
+def _built_in_files() -> dict[str, Path]:
+    return {file.stem: file for file in in_package(_BUILT_IN).glob("*.yaml")}
+
+
+def _built_in(name: str) -> SubagentSpec:
+    if name in _LACKING:
+        raise UnsupportedError(_LACKING[name])
+    if name not in (files := _built_in_files()):
+        raise ConfigError(
+            f"there is no built-in sub-agent `{name}`. {nearest(name, files)}"
+            " For one of your own, give a `system_prompt` or a `creature`"
+        )
+    return Document.load(files[name], {}).read(SubagentSpec)
+
+
+def fork_tool() -> Tool:
+    """It does not count as read-only, so that a fork cannot fork."""
+    about = "Have a copy of you, who knows this conversation, look into something. It only reads."
+    return _delegating_tool("fork", about, None, _FORK_SECONDS)
+
+
+def _delegating_tool(name: str, description: str, creature: str | None, seconds: float) -> Tool:
+    @tool(name=name, description=description, repeatable=True)
+    async def run(task: str, context: ToolContext) -> ToolResult | Delegate:
+        if not task.strip():
+            raise ArgumentError("the task is blank")
+        if not (answer := context.waited and context.waited.answer):
+            return Delegate(creature, task, seconds)
+        return ToolResult(error=answer.text) if answer.failed else ToolResult(answer.text)
+
+    return replace(run, delegates=True)

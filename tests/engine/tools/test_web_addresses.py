@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolError
-from kt_engine.tools.web.addresses import system_resolver
 from kt_engine.tools.web.fetch import web_fetch
-from kt_engine.tools.web.transport import HttpReply
+from kt_engine.tools.web.transport import HttpReply, system_resolver
 from tests.engine.tools.calling import context_in
 
 PUBLIC = "93.184.216.34"

@@ -51,5 +51,5 @@ def team_tools(chain: ConfigChain) -> set[str]:
 
 
 def skipped_tools(chain: ConfigChain) -> set[str]:
-    """Once the tools are loaded."""
+    """Returns the tools that were skipped. Call it only after the tools are loaded."""
     return {entry.spec.name for entry in chain.joined("tools", ModuleSpec) if entry.is_skipped}

@@ -1,8 +1,7 @@
 """The file tools. Each name here is a `Factory`, and `scope` decides what they may reach."""
 
 from kt_engine.tools.files.editing import edit, multi_edit, write
-from kt_engine.tools.files.json_files import json_read, json_write
-from kt_engine.tools.files.notebooks import notebook_edit, notebook_read
+from kt_engine.tools.files.json_files import json_read, json_write, notebook_edit, notebook_read
 from kt_engine.tools.files.reading import read, send_file
 from kt_engine.tools.files.searching import glob, grep, tree
 

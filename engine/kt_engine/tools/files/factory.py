@@ -23,15 +23,10 @@ def file_tool(
         def make(setup: ToolSetup) -> Tool:
             options = ToolOptions.model_validate(setup.options)
             description, _, manual = (inspect.getdoc(function) or "").partition("\n\n")
-            as_tool = tool(
-                name=function.__name__,
-                description=description,
-                read_only=read_only,
-                repeatable=repeatable,
-            )
-            return options.applied_to(
-                replace(as_tool(partial(function, setup)), manual=f"{manual}\n{_PATHS}")
-            )
+            flags = {"read_only": read_only, "repeatable": repeatable}
+            as_tool = tool(name=function.__name__, description=description, **flags)
+            made = as_tool(partial(function, setup))
+            return options.applied_to(replace(made, manual=f"{manual}\n{_PATHS}"))
 
         return make
 

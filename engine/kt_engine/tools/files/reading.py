@@ -8,9 +8,8 @@ from typing import BinaryIO
 
 from kt_engine.models.messages import Image
 from kt_engine.session.events import File
-from kt_engine.tools.files.encoding import stream_text
 from kt_engine.tools.files.factory import file_tool, scope_of
-from kt_engine.tools.files.lines import page, split_lines
+from kt_engine.tools.files.lines import page, split_lines, stream_text
 from kt_engine.tools.files.media import UnusableError, fit_image, is_image, is_pdf, pdf_pages
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError, ToolResult

@@ -5,11 +5,15 @@ The SDK must be entered and left in one task, and cancels that task when its tra
 """
 
 import asyncio
+import base64
+import hashlib
+import json
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
+from typing import assert_never
 
 import anyio
 import httpx2
@@ -22,18 +26,21 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import JsonValue
 
+from kt_engine.models.messages import Image
 from kt_engine.tools.mcp.discovery import Discovery
 from kt_engine.tools.mcp.listing import RemoteTool
-from kt_engine.tools.mcp.results import tool_result
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.mcp.transports import over_http, over_stdio
 from kt_engine.tools.tool import ToolError, ToolResult
-from kt_engine.util.text import redact
+from kt_engine.util.text import redact, well_formed
 
 _UNKNOWN = "It may or may not have taken effect, and was not sent again."
+_SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 
 
 class McpConnection:
+    """Holds one connection to an MCP server, and sends calls over it."""
+
     _client: Client
     _on_list: Callable[[Sequence[RemoteTool]], None]
 
@@ -178,3 +185,62 @@ def _explain(error: BaseException) -> str:
         case MCPError():
             return error.message
     return redact(f"{type(error).__name__}: {error}")[:500]
+
+
+def tool_result(result: types.CallToolResult, media_dir: Path) -> ToolResult:
+    """Turns a server's answer into a tool's result. It writes images to disk, so it blocks."""
+    parts = [_read_block(block, media_dir) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    images = tuple(part for part in parts if isinstance(part, Image))
+    if result.structured_content is not None and not _repeats(result.structured_content, texts):
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    text = well_formed("\n".join(texts))
+    if result.is_error:
+        return ToolResult(error=text or "The tool failed, and did not say why.", images=images)
+    return ToolResult(text, images=images)
+
+
+def _read_block(block: types.ContentBlock, media_dir: Path) -> str | Image:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return _binary(block.data, block.mime_type, media_dir)
+        case types.ResourceLink():
+            return f"[{block.name}]({block.uri})"
+        case types.EmbeddedResource(resource=resource):
+            if isinstance(resource, types.TextResourceContents):
+                return f"{resource.uri}:\n{resource.text}"
+            return _binary(resource.blob, resource.mime_type or "binary data", media_dir)
+        case _:
+            assert_never(block)
+
+
+def _binary(encoded: str, mime: str, media_dir: Path) -> str | Image:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        data = b""
+    if not data or mime not in _SUFFIXES:
+        return f"[The result has {mime} that cannot be shown to you.]"
+    path = media_dir / f"{hashlib.sha256(data).hexdigest()[:32]}.{_SUFFIXES[mime]}"
+    media_dir.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return Image(str(path), mime)
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Most servers send the same thing in both forms, a bare value being wrapped in an object."""
+    forms = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        forms += structured.values()
+    values = [_parsed(text) for text in texts]
+    readings = (texts, values)
+    return bool(texts) and any(form in readings or [form] in readings for form in forms)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

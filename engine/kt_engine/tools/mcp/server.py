@@ -28,7 +28,7 @@ _LONGEST_DELAY = 60
 
 
 class Server:
-    """May be shared. It runs from the first `start` until each has been matched by a `stop`."""
+    """Keeps an MCP server connected, from the first `start` until each has had its `stop`."""
 
     def __init__(
         self,
@@ -132,9 +132,8 @@ class Server:
             failures = 0
             while self._users:
                 began = self._clock.now()
-                cause = await self._hold(
-                    module.McpConnection(self.settings, self._folder, self._env)
-                )
+                connection = module.McpConnection(self.settings, self._folder, self._env)
+                cause = await self._hold(connection)
                 if self._clock.now() - began > _LONGEST_DELAY:
                     failures = 0
                 if self._users:

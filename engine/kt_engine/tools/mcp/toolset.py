@@ -17,6 +17,8 @@ _MOST_DIRECT = 96  # OpenAI refuses every request that has over 128 tools
 
 
 class McpTools:
+    """Offers the tools of some MCP servers to a creature."""
+
     def __init__(self, servers: Sequence[Server]) -> None:
         self._servers = {server.name: server for server in servers}
         self._direct = [s for s in self._servers.values() if s.settings.expose == "direct"]
@@ -63,11 +65,8 @@ class McpTools:
             if remote.direct
         ]
         if len(tools) > _MOST_DIRECT:
-            log.warning(
-                "Only %d of %d MCP tools are offered by name. Choose them with `tools`",
-                _MOST_DIRECT,
-                len(tools),
-            )
+            warning = "Only %d of %d MCP tools are offered by name. Choose them with `tools`"
+            log.warning(warning, _MOST_DIRECT, len(tools))
         return tools[:_MOST_DIRECT]
 
     async def _list(self, server: str = "", tool: str = "") -> str:

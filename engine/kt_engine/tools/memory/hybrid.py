@@ -70,9 +70,8 @@ async def hybrid_search(
     if mode != "semantic" or not rankings:
         wanted = depth if rankings else limit
         rankings.append(await ranked_loosely(store.database, scope, phrases, wanted))
-    return SearchResult(
-        await read_hits(store.database, _fused(rankings)[:limit], phrases, scope), caveat
-    )
+    hits = await read_hits(store.database, _fused(rankings)[:limit], phrases, scope)
+    return SearchResult(hits, caveat)
 
 
 def _fused(rankings: list[list[int]]) -> list[int]:

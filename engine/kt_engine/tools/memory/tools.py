@@ -36,9 +36,8 @@ def search_memory(setup: ToolSetup) -> Tool:
     async def run(context: ToolContext, query: str, mode: Mode = "auto", k: int = 5) -> str:
         """Search earlier conversations by keywords."""
         store, session, k = context.engine.store, context.session, min(max(k, 1), _MOST_HITS)
-        scope = SearchScope.of_conversation(
-            setup.memory.readable_by(context.audience), context.agent_name, session
-        )
+        readable = setup.memory.readable_by(context.audience)
+        scope = SearchScope.of_conversation(readable, context.agent_name, session)
         found = await hybrid_search(store, query, scope, embedding, mode, k + 1)
         question = (session, await store.log.last_heard(session))  # it would match best
         hits = [hit for hit in found.hits if (hit.session, hit.position) != question][:k]
@@ -125,9 +124,8 @@ def _entry(hit: Hit, context: ToolContext) -> str:
 def _listing(notes: list[MemoryNote], context: ToolContext) -> str:
     lines, room = [], _RECALLED
     for number, note in enumerate(notes):
-        shared = (
-            ", from a conversation with other people" if note.audience != context.audience else ""
-        )
+        is_own = note.audience == context.audience
+        shared = "" if is_own else ", from a conversation with other people"
         day = datetime.fromtimestamp(note.updated_at, UTC).date()
         lines.append(f"{note.key} ({day}{shared}): {' '.join(note.text.split())}")
         room -= len(lines[-1])

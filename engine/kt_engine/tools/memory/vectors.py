@@ -1,23 +1,157 @@
-"""Search by meaning. A passage gets its vectors when a search first needs them."""
+"""Search by meaning (the `semantic` extra). A passage is embedded when a search needs it."""
 
 import asyncio
+import threading
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol
 
+import aiohttp
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 
 from kt_engine.errors import LLMError
+from kt_engine.models.keys import api_key
+from kt_engine.models.settings import ModelSettings
 from kt_engine.store.database import Database, Row
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.vectors import newest_vectors, passage_texts, save_vectors
 from kt_engine.store.store import Store
-from kt_engine.tools.memory.embedders import Embedder, Vectors, embedder_for
 from kt_engine.tools.memory.settings import EmbeddingSettings
+from kt_engine.util.text import redact
 
+Vectors = NDArray[np.float32]
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_OPENAI = "https://api.openai.com/v1"
+_OPENAI_MODEL = "text-embedding-3-small"
+_MOST_TOKENS = 256
+_ENDPOINT_SECONDS = 30
 _COMPARED = 20_000
 _CATCH_UP_SECONDS = 5
 _BATCH = 32
 _PIECE = 800  # characters, which is about what a small model takes in
 _MOST_PIECES = 4
+
+
+class Embedder(Protocol):
+    name: str
+    """Vectors are compared only with those stored under the same name."""
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        """A row for each text. Raises `LLMError`."""
+
+
+@cache
+def embedder_for(settings: EmbeddingSettings) -> Embedder:
+    """Creatures with the same settings share a model."""
+    return _Endpoint(settings) if settings.is_remote else _LocalModel(settings)
+
+
+def model_file(model: str, name: str) -> str:
+    """From a folder, or else from the Hugging Face Hub, which is asked only the first time."""
+    if (folder := Path(model).expanduser()).is_absolute():
+        return str(folder / name)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    kept = try_to_load_from_cache(model, name)
+    return kept if isinstance(kept, str) else hf_hub_download(model, name)
+
+
+class _LocalModel:
+    """A sentence-transformers model in ONNX form, with mean pooling."""
+
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        named = None if settings.names_no_onnx_model else settings.model
+        self._model = named or DEFAULT_MODEL
+        self._dimensions = settings.dimensions if named else None
+        self._lock = threading.Lock()
+        self._loaded: tuple[Any, Any] | None = None
+        self.name = f"{self._model} {self._dimensions or ''}".strip()
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        try:
+            return await asyncio.to_thread(self._embed, texts)
+        except Exception as error:  # these libraries' errors have no common base
+            raise LLMError(
+                f"cannot use the embedding model {self._model}: {error}. `model` is a name on the"
+                " Hugging Face Hub or a full path, with tokenizer.json and onnx/model.onnx in it"
+            ) from error
+
+    def _embed(self, texts: Sequence[str]) -> Vectors:
+        with self._lock:
+            tokenizer, session = self._loaded = self._loaded or self._load()
+        wanted, rows = [given.name for given in session.get_inputs()], []
+        for text in texts:  # on a CPU, a batch would only add the cost of its padding
+            ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            tokens = session.run(None, {name: inputs[name] for name in wanted})[0][0]
+            rows.append(tokens.mean(axis=0)[: self._dimensions])
+        return np.array(rows, dtype=np.float32)
+
+    def _load(self) -> tuple[Any, Any]:
+        from tokenizers import Tokenizer, Truncation
+
+        onnxruntime = import_module("onnxruntime")  # it has no type hints
+        tokenizer = Tokenizer.from_file(model_file(self._model, "tokenizer.json"))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the other cores are for turns
+        file = model_file(self._model, "onnx/model.onnx")
+        session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        return tokenizer.compile(), session
+
+
+class _Embedding(BaseModel):
+    index: int = 0
+    embedding: list[float]
+
+
+class _Embeddings(BaseModel):
+    data: list[_Embedding]
+
+
+class _Endpoint:
+    """OpenAI's `/embeddings`, on any server."""
+
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        model, size = settings.model or _OPENAI_MODEL, settings.dimensions
+        as_model = ModelSettings(model=model, base_url=settings.base_url, api_key=settings.api_key)
+        key = api_key(as_model)
+        self._url = f"{(settings.base_url or _OPENAI).rstrip('/')}/embeddings"
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._body = {"model": model} | ({"dimensions": size} if size else {})
+        self.name = f"api {model} {size or ''}".strip()
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        body = self._body | {"input": list(texts)}
+        timeout = aiohttp.ClientTimeout(total=_ENDPOINT_SECONDS)
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=timeout, trust_env=True) as client,
+                client.post(self._url, json=body, headers=self._headers) as response,
+            ):
+                if not response.ok:
+                    raise self._failure(f"answered {response.status}")
+                rows = _Embeddings.model_validate_json(await response.read()).data
+        except ValidationError:
+            raise self._failure("did not answer with embeddings") from None
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise self._failure(f"cannot be reached ({type(error).__name__})") from None
+        if len(rows) != len(texts) or len({len(row.embedding) for row in rows}) != 1:
+            raise self._failure("did not give one vector for each text")
+        rows.sort(key=lambda row: row.index)
+        return np.array([row.embedding for row in rows], dtype=np.float32)
+
+    def _failure(self, what: str) -> LLMError:
+        return LLMError(redact(f"{self._url} {what}. Check `base_url`, `model` and `api_key`"))
 
 
 async def ranked_by_meaning(

@@ -1,5 +1,103 @@
 """`bash` and `python`: the tools that run the model's code."""
 
-from kt_engine.tools.shell.tools import bash, python
+import asyncio
+import errno
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
 
-__all__ = ["bash", "python"]
+from pydantic import Field
+
+from kt_engine.tools.function import FunctionTool, tool
+from kt_engine.tools.setup import ToolSetup
+from kt_engine.tools.shell.options import ShellOptions
+from kt_engine.tools.shell.process import ShellCommand, execute
+from kt_engine.tools.shell.sandbox import find_sandbox
+from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
+
+Seconds = Annotated[float, Field(gt=0, description="Seconds")]
+
+
+def bash(setup: ToolSetup) -> Tool:
+    shell = _Shell(setup)
+
+    @tool(description="Run a shell command in the workspace.")
+    async def bash(
+        context: ToolContext,
+        command: str,
+        timeout: Seconds = shell.options.timeout,
+        type: Literal["bash", "sh", "zsh"] = "bash",
+    ) -> ToolResult:
+        return await shell.run([type, "-c", command], timeout, context)
+
+    return shell.declare(bash, "Each call is a new shell: `cd` and variables do not carry over.")
+
+
+def python(setup: ToolSetup) -> Tool:
+    shell = _Shell(setup)
+
+    @tool(description="Run Python code in the workspace, and return what it prints.")
+    async def python(
+        context: ToolContext, code: str, timeout: Seconds = shell.options.timeout
+    ) -> ToolResult:
+        return await shell.run([sys.executable, "-u", "-c", code], timeout, context)
+
+    return shell.declare(python, "Each call is a new interpreter: variables do not carry over.")
+
+
+class _Shell:
+    def __init__(self, setup: ToolSetup) -> None:
+        self.options = ShellOptions.model_validate(dict(setup.options))
+        self._sandbox = find_sandbox(setup, self.options)
+        self._must_ask = self._sandbox is None and setup.containment.sandbox != "off"
+
+    def declare(self, function: FunctionTool, note: str) -> Tool:
+        # The engine's limits are a little wider than ours, which keep what was printed.
+        return replace(
+            function,
+            manual=f"{note} {self._manual()}",
+            always_asks=self._must_ask,
+            may_background=True,
+            timeout=self.options.timeout + 30,
+            max_output=self.options.max_output + 500,
+        )
+
+    async def run(self, argv: Sequence[str], timeout: float, context: ToolContext) -> ToolResult:
+        if any("\0" in word for word in argv):
+            raise ToolError("Code cannot contain a NUL character. Write it as an escape.")
+        if self._sandbox:
+            command = await asyncio.to_thread(self._sandbox.wrap, argv, context.working_dir)
+        else:
+            command = ShellCommand(argv, self.options.environment(), context.working_dir)
+        timeout = min(timeout, self.options.timeout)
+        try:
+            finished = await execute(command, timeout, self.options.max_output)
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise ToolError("That is too long. Write it to a file, and run that.") from error
+            raise ToolError(f"It could not be started: {error.strerror}.") from error
+        if finished.status is None:
+            return ToolResult(finished.output, f"Killed: it ran for more than {timeout:g} s.")
+        if finished.status:
+            return ToolResult(finished.output, f"Exit status {finished.status}.")
+        return ToolResult(finished.output)
+
+    def _manual(self) -> str:
+        options = self.options
+        text = (
+            f"There is no input. Output and errors come back together; past {options.max_output}"
+            f" bytes the middle is left out. `timeout` is at most {options.timeout:g} s. Whatever"
+            " is still running when the call ends is killed, so use `background` for long work."
+        )
+        if not self._sandbox:
+            return text
+        folders = "".join(
+            f" {folder.path} is {'writable' if folder.write else 'read-only'}."
+            for folder in self._sandbox.folders
+        )
+        return (
+            f"{text} It runs in a sandbox, {'with' if options.network else 'without'} network and"
+            f" with {options.memory_mb} MB for each process. Files in the workspace last; /tmp"
+            f" holds {options.tmp_mb} MB, for one call. The system is read-only.{folders}"
+        )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from kt_engine.tools.files.diffs import apply_diff
+from kt_engine.tools.files.editing import apply_diff
 from kt_engine.tools.tool import ArgumentError, ToolError
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kt_engine.tools.mcp.direct import UnfitSchemaError, direct_schema
+from kt_engine.tools.mcp.discovery import UnfitSchemaError, direct_schema
 from kt_engine.tools.mcp.toolset import McpTools
 from kt_engine.tools.tool import Action, ArgumentError, ToolError
 from tests.emulators.mcp_server import OBJECT, entry
