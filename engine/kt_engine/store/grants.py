@@ -35,6 +35,8 @@ class Grant:
 
 
 class Grants:
+    """Stores the approvals that a person gave for future calls too."""
+
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
@@ -57,9 +59,5 @@ class Grants:
 
     async def in_force(self) -> list[Grant]:
         sql = "SELECT * FROM grants WHERE expires_at > ? ORDER BY expires_at"
-        return [
-            Grant(Permit(Audience(kind, id), creature, action), *rest)
-            for kind, id, creature, action, *rest in await self._database.query(
-                sql, self._clock.now()
-            )
-        ]
+        rows = await self._database.query(sql, self._clock.now())
+        return [Grant(Permit(Audience(*row[:2]), *row[2:4]), *row[4:]) for row in rows]

@@ -35,6 +35,8 @@ class Pending:
 
 
 class Inbox:
+    """Stores each session's inputs until a turn takes them, and recognises redeliveries."""
+
     def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
@@ -48,20 +50,17 @@ class Inbox:
         )
 
     def stop_family(self, session: SessionId, stop: Stop) -> Statement:
-        """For all that work for a session as this is committed, so that no hand-off slips by."""
-        return self._stop_where(
-            f"id IN ({family()} SELECT id FROM family) AND {AT_WORK}", session, stop
-        )
+        """Stops all that work for a session at the moment of the commit, so no hand-off escapes."""
+        at_work = f"id IN ({family()} SELECT id FROM family) AND {AT_WORK}"
+        return self._stop_where(at_work, session, stop)
 
     def halt(self, session: SessionId) -> list[Statement]:
         """Drop all that waits for a session that is to be deleted, and stop its turn."""
+        fence = "UPDATE sessions SET epoch = epoch + 1 WHERE id = ? AND turn_principal IS NULL"
         return [
             Statement("DELETE FROM inbox WHERE session = ?", [session]),
             # This fences off a worker that has read a message, and not yet begun its turn.
-            Statement(
-                "UPDATE sessions SET epoch = epoch + 1 WHERE id = ? AND turn_principal IS NULL",
-                [session],
-            ),
+            Statement(fence, [session]),
             self._stop_where("id = ? AND turn_principal IS NOT NULL", session, Stop(notice="")),
         ]
 

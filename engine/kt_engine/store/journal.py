@@ -127,10 +127,10 @@ class Journal:
 
     def say(self, address: Address, output: Output) -> None:
         if address != self.turn.address or self.turn.handoff:
-            return self.post(address, output)
-        self.write(*self.store.outbox.reply(self.session.id, address, output))
-        self._batch.posted.append(Posted(address, replaces_preview=True))
-        return None
+            self.post(address, output)
+        else:
+            self.write(*self.store.outbox.reply(self.session.id, address, output))
+            self._batch.posted.append(Posted(address, replaces_preview=True))
 
     def post(self, address: Address, output: Output) -> None:
         """Apart from the turn's reply, and from its preview."""
@@ -177,9 +177,8 @@ class Journal:
             for posted in batch.posted:
                 self._publish(Signal(self.session.id, turn, before, posted))
             for entry in batch.entries:
-                self._publish(
-                    Signal(self.session.id, turn, entry.position, entry.event, len(turn.steps))
-                )
+                signal = Signal(self.session.id, turn, entry.position, entry.event, len(turn.steps))
+                self._publish(signal)
         return inbox
 
     def show(self, delta: TextChunk | Restart) -> None:

@@ -102,9 +102,8 @@ class Listing:
         if not start or not found:
             raise SessionNotFoundError(f"there is no session {start!r}")
         if len(found) > 1:
-            raise SessionNotFoundError(
-                f"several sessions begin with {start!r}. Give more of the id"
-            )
+            problem = f"several sessions begin with {start!r}"
+            raise SessionNotFoundError(f"{problem}. Give more of the id")
         return found[0]
 
     async def descendants(self, session: SessionId) -> list[SessionInfo]:

@@ -143,16 +143,13 @@ class Log:
 
     async def open_turns(self, host: str) -> list[tuple[SessionId, Event]]:
         """The start and the tool events of each turn that has not finished."""
-        return [
-            (row[0], EVENTS.decode(*row[1:]))
-            for row in await self._database.scan(_OPEN_TURNS, host)
-        ]
+        rows = await self._database.scan(_OPEN_TURNS, host)
+        return [(row[0], EVENTS.decode(*row[1:])) for row in rows]
 
     async def claim(self, session: SessionId) -> Claim:
+        fence = f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}"
         found, entries, inbox = await self._database.commit(
-            Statement(
-                f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}", [session]
-            ),
+            Statement(fence, [session]),
             Statement(_ENTRIES, [None, NO_END, session]),
             Statement(PENDING, [session]),
         )
@@ -190,11 +187,11 @@ class Log:
             ],
             guard=True,
         )
-        changes = [*(_insert(claimed.id, entry) for entry in entries), *map(_remove, taken)]
+        remaining = Statement(PENDING, [claimed.id])
+        removals = [Statement("DELETE FROM inbox WHERE id = ?", [pending.id]) for pending in taken]
+        changes = [*(_insert(claimed.id, entry) for entry in entries), *removals]
         try:
-            *_, inbox = await self._database.commit(
-                fence, *changes, *rows, Statement(PENDING, [claimed.id])
-            )
+            *_, inbox = await self._database.commit(fence, *changes, *rows, remaining)
         except GuardError as error:
             if error.statement is not fence:
                 raise OvertakenError(f"session {claimed.id} has input to see to first") from error
@@ -202,11 +199,8 @@ class Log:
         return _pending(inbox)
 
     def keep_context(self, context: StoredContext) -> Statement:
-        return Statement(
-            "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING",
-            [context.hash, context.body],
-            lock="contexts",  # against pruning
-        )
+        sql = "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING"
+        return Statement(sql, [context.hash, context.body], lock="contexts")  # against pruning
 
     async def context(self, hash: str) -> Context:
         [(body,)] = await self._database.query("SELECT body FROM contexts WHERE hash = ?", hash)
@@ -228,10 +222,6 @@ async def _entries(rows: list[Row]) -> list[LogEntry]:
 
 def _pending(rows: list[Row]) -> list[Pending]:
     return [Pending.from_row(row) for row in rows]
-
-
-def _remove(pending: Pending) -> Statement:
-    return Statement("DELETE FROM inbox WHERE id = ?", [pending.id])
 
 
 def _insert(session: SessionId, entry: LogEntry) -> Statement:

@@ -13,7 +13,7 @@ from pathlib import Path
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Database, Dialect, GuardError, Statement
 
-_LEDGER = Statement(
+_CREATE = Statement(
     "CREATE TABLE IF NOT EXISTS migrations"
     " (package TEXT NOT NULL, version INTEGER NOT NULL, PRIMARY KEY (package, version))"
 )
@@ -25,7 +25,7 @@ async def migrate(database: Database, package: str, folder: Path) -> None:
     scripts = sorted(file for file in folder.glob("*.sql") if len(file.suffixes) == 1)
     alone = _ALONE if database.dialect == "postgresql" else ()
     *_, [(current,)] = await database.commit(
-        *alone, _LEDGER, Statement("SELECT COUNT(*) FROM migrations WHERE package = ?", [package])
+        *alone, _CREATE, Statement("SELECT COUNT(*) FROM migrations WHERE package = ?", [package])
     )
     if current > len(scripts):
         raise StoreError(
@@ -33,11 +33,8 @@ async def migrate(database: Database, package: str, folder: Path) -> None:
             f" only {len(scripts)}. Upgrade kt-gateway; the data has not been touched"
         )
     for version, script in enumerate(scripts[current:], current + 1):
-        record = Statement(
-            "INSERT INTO migrations VALUES (?, ?) ON CONFLICT DO NOTHING",
-            [package, version],
-            guard=True,
-        )
+        sql = "INSERT INTO migrations VALUES (?, ?) ON CONFLICT DO NOTHING"
+        record = Statement(sql, [package, version], guard=True)
         own = script.with_suffix(f".{database.dialect}.sql")
         parts = [script, own] if own.exists() else [script]
         steps = [step for part in parts for step in _statements(part, database.dialect)]

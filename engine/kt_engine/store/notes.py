@@ -62,13 +62,12 @@ class Notes:
     async def remove(self, audience: Audience, creature: str, key: str) -> bool:
         """Returns whether there was such a note."""
         sql = f"DELETE FROM notes WHERE {_OWN} AND key = ? RETURNING key"
-        [removed] = await self._database.commit(
-            Statement(sql, [audience.kind, audience.id, creature, key])
-        )
+        delete = Statement(sql, [audience.kind, audience.id, creature, key])
+        [removed] = await self._database.commit(delete)
         return bool(removed)
 
     def erase(self, audience: Audience) -> Statement:
-        """With every creature."""
+        """Deletes an audience's notes, whichever creature kept them."""
         return Statement(f"DELETE FROM notes WHERE {_OF_AUDIENCE}", [audience.kind, audience.id])
 
     def merge(self, old: Audience, new: Audience) -> list[Statement]:

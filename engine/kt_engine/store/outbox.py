@@ -41,6 +41,8 @@ class OutboxRow:
 
 
 class Outbox:
+    """Stores outputs until the host has delivered them."""
+
     def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
@@ -77,10 +79,8 @@ class Outbox:
 
     def close_draft(self, session: SessionId, output: Output) -> Statement:
         """With an empty output, delivery takes the preview down."""
-        return Statement(
-            f"UPDATE outbox SET state = 'pending', body = ?, queued_at = ? WHERE {_DRAFT}",
-            [_OUTPUT.dump_json(output).decode(), self._clock.now(), session],
-        )
+        sql = f"UPDATE outbox SET state = 'pending', body = ?, queued_at = ? WHERE {_DRAFT}"
+        return Statement(sql, [_OUTPUT.dump_json(output).decode(), self._clock.now(), session])
 
     async def draft(self, session: SessionId, address: Address, head: int) -> OutboxRow | None:
         """The session's draft, made if need be. None if its log has moved on from `head`."""
@@ -101,9 +101,8 @@ class Outbox:
         return Statement("DELETE FROM outbox WHERE id = ?", [row])
 
     def give_up(self, row: int, state: Literal["failed", "expired"], reason: str) -> Statement:
-        return Statement(
-            "UPDATE outbox SET state = ?, reason = ? WHERE id = ?", [state, reason, row]
-        )
+        sql = "UPDATE outbox SET state = ?, reason = ? WHERE id = ?"
+        return Statement(sql, [state, reason, row])
 
     def retry(self, row: int) -> Statement:
         return Statement(
@@ -115,11 +114,8 @@ class Outbox:
         )
 
     async def pending(self, address: Address) -> list[OutboxRow]:
-        rows = await self._database.query(
-            f"{_SELECT} WHERE state = 'pending' AND outlet = ? AND target = ? ORDER BY id",
-            address.outlet,
-            address.target,
-        )
+        sql = f"{_SELECT} WHERE state = 'pending' AND outlet = ? AND target = ? ORDER BY id"
+        rows = await self._database.query(sql, address.outlet, address.target)
         return [OutboxRow.from_row(row) for row in rows]
 
     async def waiting(self, address: Address) -> int:

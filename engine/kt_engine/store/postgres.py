@@ -41,6 +41,8 @@ TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() OR
 
 
 class Postgres:
+    """Implements `Database` on a pool of PostgreSQL connections."""
+
     dialect: Dialect = "postgresql"
 
     def __init__(self, url: str) -> None:
@@ -104,12 +106,12 @@ class Postgres:
         await self._pool.close()
 
     async def _run(
-        self, verb: str, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
+        self, verb: str, slots: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
     ) -> T:
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
-                return await self._pool.run(lane, work)
+                return await self._pool.run(slots, work)
             except _FAULTS as error:
                 if not isinstance(error, _WORTH_RETRYING) or time.monotonic() > deadline:
                     cause = str(error).partition("\n")[0]  # the detail would quote the row

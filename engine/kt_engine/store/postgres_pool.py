@@ -69,7 +69,7 @@ class _Job:
 
 
 class Pool:
-    """asyncpg's own would reset each connection after use, and wait on a frozen server to do so."""
+    """Pools connections. asyncpg's pool resets each after use, which hangs on a frozen server."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -80,12 +80,12 @@ class Pool:
         self._closed = False
 
     async def run(
-        self, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
+        self, slots: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
     ) -> T:
         """The work goes on if its caller is cancelled, as it would on SQLite."""
         if self._closed:
             raise ConnectionError("it has been closed")
-        task = asyncio.create_task(self._watched(lane, work))
+        task = asyncio.create_task(self._watched(slots, work))
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         if self._watcher is None or self._watcher.done():
@@ -108,11 +108,11 @@ class Pool:
             task.exception()  # its caller may have gone
 
     async def _watched(
-        self, lane: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
+        self, slots: asyncio.Semaphore, work: Callable[[PooledConnection], Awaitable[T]]
     ) -> T:
         self._jobs.add(job := _Job(asyncio.timeout(None)))
         try:
-            async with job.cutoff, lane:
+            async with job.cutoff, slots:
                 pooled = await self._take()
                 job.backend = pooled.connection.get_server_pid()
                 return await self._use(pooled, work)

@@ -77,6 +77,8 @@ def family(roots: str = "?", *, forks: bool = False) -> str:
 
 
 class Sessions:
+    """Creates, finds and changes the rows of the `sessions` table."""
+
     def __init__(self, database: Database, clock: Clock, wakeups: Wakeups) -> None:
         self._database = database
         self._clock = clock
@@ -132,10 +134,8 @@ class Sessions:
 
     def merge_audience(self, old: Audience, new: Audience) -> Statement:
         """For two audiences that have turned out to be the same people."""
-        return Statement(
-            "UPDATE sessions SET audience_id = ? WHERE audience_kind = ? AND audience_id = ?",
-            [new.id, old.kind, old.id],
-        )
+        sql = "UPDATE sessions SET audience_id = ? WHERE audience_kind = ? AND audience_id = ?"
+        return Statement(sql, [new.id, old.kind, old.id])
 
     def delete(self, session: SessionId, unless: Statement | None = None) -> Statement:
         """Its log, inputs, outputs and descendants go with it. It returns its audience."""
@@ -188,15 +188,15 @@ class Sessions:
         return await self._select(f"parent = ? AND fork_position IS NULL AND {BUSY}", parent)
 
     async def busy_family(self, session: SessionId) -> list[Session]:
-        """The same at any depth, and itself too."""
+        """Returns the session if it is busy, and its busy children at any depth."""
         return await self._family(session, BUSY)
 
     async def summarisers(self, session: SessionId) -> list[Session]:
-        """Those at work for it, or for any that works for it."""
+        """Returns the summarisers at work for a session or for any of its children."""
         return await self._family(session, f"creature LIKE '%{SUMMARISER}' AND {AT_WORK}")
 
     async def family_at_work(self, session: SessionId) -> list[Session]:
-        """Both of those, which is all that a stop reaches."""
+        """Returns the busy family and its summarisers, which is all that a stop reaches."""
         return await self._family(session, AT_WORK)
 
     async def unsettled(self, session: SessionId | None) -> list[Session]:
@@ -228,9 +228,8 @@ class Sessions:
         return [(session, at) for session, at in rows]
 
     async def _family(self, session: SessionId, condition: str) -> list[Session]:
-        return await self._select(
-            f"id IN ({family()} SELECT id FROM family) AND {condition}", session
-        )
+        where = f"id IN ({family()} SELECT id FROM family) AND {condition}"
+        return await self._select(where, session)
 
     async def _select(self, where: str, *values: Value) -> list[Session]:
         rows = await self._database.query(f"SELECT {COLUMNS} FROM sessions WHERE {where}", *values)

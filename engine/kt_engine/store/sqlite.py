@@ -1,8 +1,8 @@
 """The Database on SQLite.
 
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
-one sync for all of them, though each fails alone. Queries share hops likewise, on a connection of
-their own. Scans have a third, from the first one on.
+one sync for all of them, though each fails alone. Queries are grouped too, on a connection of
+their own. Scans have a third connection, which is opened for the first of them.
 
 After a write that the disk refused, no commit is kept until there is room to spare, so that work
 waits as a whole and is not half done again and again. A damaged file takes no more commits at all:
@@ -51,6 +51,8 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Job, Result]):
+    """Gathers the jobs that arrive while one group is running, and runs them as the next."""
+
     def __init__(self, do: Callable[[list[Job]], Awaitable[Sequence[Result | Exception]]]) -> None:
         """`do` raises nothing: it gives each job's result or error, in order."""
         self._do = do
@@ -83,6 +85,8 @@ class Batcher(Generic[Job, Result]):
 
 
 class Sqlite:
+    """Implements `Database` on one SQLite file, or in memory."""
+
     dialect: Dialect = "sqlite"
 
     def __init__(self, name: str, writer: Connection, reader: Connection) -> None:
@@ -198,7 +202,7 @@ class Sqlite:
         outcomes: Sequence[Results | Exception]
         try:
             outcomes = await self._writer.run(partial(self._write, group))
-        except Exception as error:  # likewise
+        except Exception as error:  # everyone who waits must hear of it
             outcomes = [error] * len(group)
             self._note(error)
         else:

@@ -63,7 +63,7 @@ class Teams:
         return int((await self._database.query(sql, team, channel))[0][0])
 
     async def channels_since_asked(self, team: SessionId, ref: str) -> list[str]:
-        """Of each message that has come of one request. All of a trigger's have the same ref."""
+        """Lists the channel of each message that one request caused. A trigger reuses its ref."""
         rows = await self._database.query(
             "SELECT channel FROM channel_messages WHERE team = ? AND cause = ? AND id >"
             " (SELECT COALESCE(MAX(id), 0) FROM channel_messages"

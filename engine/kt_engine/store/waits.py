@@ -12,7 +12,7 @@ from kt_engine.session.events import ToolWaiting
 from kt_engine.session.inputs import Answer
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.session.turn import Turn
-from kt_engine.store.database import Database, GuardError, Statement, Value
+from kt_engine.store.database import Database, GuardError, Row, Statement, Value
 from kt_engine.store.inbox import Inbox
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import well_formed
@@ -43,6 +43,11 @@ class WaitingCall:
     answer: str | None
     answered_by: str | None
 
+    @classmethod
+    def from_row(cls, row: Row) -> "WaitingCall":
+        address = Address(row[3], row[4]) if row[3] else None
+        return cls(row[0], row[1], row[2], address, row[5], bool(row[6]), *row[7:])
+
     @property
     def decision(self) -> str:
         """In words, once it has been answered."""
@@ -55,6 +60,8 @@ class NotWaitingError(NotFoundError):
 
 
 class Waits:
+    """Tracks the calls that wait for a person, and accepts the first answer to each."""
+
     def __init__(self, database: Database, clock: Clock, inbox: Inbox) -> None:
         self._database = database
         self._clock = clock
@@ -84,9 +91,8 @@ class Waits:
     def answering(self, wait: WaitingCall, text: str, sender: Principal) -> list[Statement]:
         """The first statement is a guard, which fails if another answer was first."""
         if text == Verdict.ALWAYS and wait.action and not wait.grantable:
-            raise ConflictError(
-                f"`{wait.action}` has no sandbox here, so allow it `once` each time"
-            )
+            problem = f"`{wait.action}` has no sandbox here"
+            raise ConflictError(f"{problem}, so allow it `once` each time")
         answer = Answer(wait.ticket, text, sender)
         first = Statement(
             "UPDATE waits SET answer = ?, answered_by = ?"
@@ -105,7 +111,7 @@ class Waits:
             raise NotWaitingError(f"that call is no longer waiting{why}") from None
 
     async def find(self, ticket: str) -> WaitingCall | None:
-        """Also one that has been answered."""
+        """Finds a call by its ticket, even if it has been answered."""
         return next(iter(await self._select("ticket = ?", ticket)), None)
 
     async def open(self) -> list[WaitingCall]:
@@ -120,15 +126,4 @@ class Waits:
             self._clock.now(),
             *values,
         )
-        return [
-            WaitingCall(
-                ticket,
-                session,
-                who,
-                Address(at, to) if at else None,
-                action,
-                bool(grantable),
-                *rest,
-            )
-            for ticket, session, who, at, to, action, grantable, *rest in rows
-        ]
+        return [WaitingCall.from_row(row) for row in rows]

@@ -32,11 +32,8 @@ def _said(event: events.Event, when: str, creature: str) -> list[str]:
             return [f"## {who}, {when}", _quoted(message.text), *map(_image, message.images)]
         case events.ModelAnswered(message=answer):
             calls = [f"Calls {_inline(c.name)}:\n\n{_fenced(c.arguments)}" for c in answer.calls]
-            return [
-                f"## {creature}, {when}{' (a draft)' if event.withheld else ''}",
-                _quoted(answer.text),
-                *calls,
-            ]
+            draft = " (a draft)" if event.withheld else ""
+            return [f"## {creature}, {when}{draft}", _quoted(answer.text), *calls]
         case events.ToolFinished():
             files = [f"*Sends the file {_inline(file.name)}.*" for file in event.files]
             result = f"Result of {_inline(event.name)} ({event.outcome}):\n\n{_fenced(event.text)}"

@@ -54,11 +54,9 @@ def _by_fts5(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement
     if not wanted:
         return Statement(_ALL.format(within.sql), [*within.values, most])
     has_all = "".join(" AND instr(p.terms, ?)" for _ in phrases)
-    beyond_the_mark = _ALL.format(
-        f"p.id > (SELECT newest FROM index_mark){has_all} AND {within.sql}"
-    )
+    unindexed = f"p.id > (SELECT newest FROM index_mark){has_all} AND {within.sql}"
     return Statement(
-        f"SELECT * FROM ({beyond_the_mark})"
+        f"SELECT * FROM ({_ALL.format(unindexed)})"
         f" UNION ALL SELECT * FROM ({_MATCHING.format(within.sql)}) LIMIT ?",
         [
             *[*(f" {phrase} " for phrase in phrases), *within.values, most],

@@ -108,7 +108,7 @@ def _line(text: str) -> str:
 
 
 def _beginning(passage: Passage) -> Passage:
-    cut = "…" * (len(passage.text) > _CONTEXT)
+    cut = "…" if len(passage.text) > _CONTEXT else ""
     return Passage(passage.kind, passage.who, passage.text[:_CONTEXT] + cut)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from kt_engine.session.events import LogEntry, Rewound, TurnFinished
 from kt_engine.session.inputs import Handoff
 from kt_engine.session.parties import SessionId
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Statement, Value
 from kt_engine.store.journal import Journal
 from kt_engine.store.search.passages import passage_of
 from kt_engine.store.search.terms import terms_of
@@ -39,9 +39,8 @@ def index_rows(
     rows, event, position = [], entry.event, entry.position
     if (passage := passage_of(event)) and (terms := terms_of(passage.text)):
         undoable = int(passage.kind != "note")
-        rows.append(
-            Statement(_ADD_PASSAGE, [undoable, len(terms), f" {terms} ", session, position])
-        )
+        values: list[Value] = [undoable, len(terms), f" {terms} ", session, position]
+        rows.append(Statement(_ADD_PASSAGE, values))
     match event:
         case Rewound():
             rows.append(Statement(_ADD_STRETCH, ["undone", event.to, position, session]))
