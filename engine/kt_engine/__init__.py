@@ -10,10 +10,9 @@ if TYPE_CHECKING:
     from kt_engine import compose, errors, packages, testing, validate
     from kt_engine.creature.plugins import PluginBlockError
     from kt_engine.library.agent import Agent
-    from kt_engine.library.live_team import Teammate
+    from kt_engine.library.live_team import EngineEvent, EventFilter, EventKind, Teammate
     from kt_engine.library.reader import SessionReader
     from kt_engine.library.results import Activity, TurnEnded, TurnResult
-    from kt_engine.library.team_events import EngineEvent, EventFilter, EventKind
     from kt_engine.library.terrarium import Terrarium
     from kt_engine.library.typed_output import OutputError
     from kt_engine.models.messages import (
@@ -92,8 +91,7 @@ _HOMES = {
     "library.results": ("Activity", "TurnEnded", "TurnResult"),
     "session.events": ("File",),
     "store.teams": ("ChannelMessage",),
-    "library.live_team": ("Teammate",),
-    "library.team_events": ("EngineEvent", "EventFilter", "EventKind"),
+    "library.live_team": ("EngineEvent", "EventFilter", "EventKind", "Teammate"),
     "library.terrarium": ("Terrarium",),
     "tools.function": ("FunctionTool", "tool"),
     "tools.setup": ("ToolSetup",),

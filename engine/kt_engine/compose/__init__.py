@@ -1,7 +1,6 @@
 """Pipelines of creatures and functions: `await (writer >> reviewer | spare)(topic)`."""
 
 from kt_engine.compose.creatures import AgentStep, agent, factory
-from kt_engine.compose.flow import Iteration
-from kt_engine.compose.pipeline import Parallel, Pipeline, pure
+from kt_engine.compose.pipeline import Iteration, Parallel, Pipeline, pure
 
 __all__ = ["AgentStep", "Iteration", "Parallel", "Pipeline", "agent", "factory", "pure"]

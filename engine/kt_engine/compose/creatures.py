@@ -6,9 +6,9 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from kt_engine.compose.pipeline import Pipeline
 from kt_engine.errors import TurnError
-from kt_engine.library.additions import Subagent
 from kt_engine.library.agent import Agent
-from kt_engine.library.approver import Approve
+from kt_engine.library.building import Subagent
+from kt_engine.library.host import Approve
 from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
@@ -22,7 +22,7 @@ Out = TypeVar("Out", covariant=True)
 
 
 class Options(TypedDict, total=False):
-    """Those of `Agent.build`."""
+    """The options that are passed on to `Agent.build`."""
 
     llm: str | Model | None
     models: Mapping[str, ModelSettings] | None

@@ -1,14 +1,14 @@
-"""The operators and their types. Overloads for async steps come before those for sync ones."""
+"""Pipelines and their operators. Overloads for async steps come before those for sync ones."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, overload
+from typing import Any, Generic, Protocol, Self, TypeVar, TypeVarTuple, overload
 
-from kt_engine.compose import flow
-from kt_engine.compose.flow import AsyncStep, Iteration
 from kt_engine.errors import InvalidRequestError
 from kt_engine.tools.function import FunctionTool, tool
+from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 from kt_engine.util.user_code import call_safely
 
@@ -19,6 +19,9 @@ B = TypeVar("B")
 Each = TypeVarTuple("Each")
 
 SyncStep = Callable[[A], B]
+AsyncStep = Callable[[A], Awaitable[B]]
+
+_DEFAULT = "_default"
 
 
 class _Branched(Protocol[In, Out]):
@@ -59,8 +62,8 @@ class Pipeline(Generic[In, Out]):
     def __rshift__(self, then: Mapping[Any, SyncStep[Out, B]]) -> "Pipeline[In, B]": ...
     def __rshift__(self, then: Any) -> "Pipeline[In, Any]":
         if isinstance(then, Mapping):
-            then = Pipeline(partial(flow.route, {key: pure(step) for key, step in then.items()}))
-        return Pipeline(partial(flow.chain, self, pure(then)))
+            then = Pipeline(partial(_route, {key: pure(step) for key, step in then.items()}))
+        return Pipeline(partial(_chain, self, pure(then)))
 
     @overload
     def __rrshift__(self, first: AsyncStep[A, In]) -> "Pipeline[A, Out]": ...
@@ -94,7 +97,7 @@ class Pipeline(Generic[In, Out]):
         self: "Pipeline[object, Out]", spare: "Pipeline[A, B]"
     ) -> "Pipeline[A, Out | B]": ...
     def __or__(self, spare: Any) -> "Pipeline[Any, Any]":
-        return Pipeline(partial(flow.fall_back, self, pure(spare)))
+        return Pipeline(partial(_fall_back, self, pure(spare)))
 
     def __mul__(self, attempts: int) -> "Pipeline[In, Out]":
         return self.retry(attempts)
@@ -107,7 +110,7 @@ class Pipeline(Generic[In, Out]):
         """Try this often in all, while it raises. The pause begins at `backoff` and doubles."""
         if not isinstance(attempts, int) or attempts < 1:
             raise InvalidRequestError(f"attempts must be a whole number from 1, not {attempts!r}")
-        return Pipeline(partial(flow.retry, self, attempts, backoff, max_backoff, clock or Clock()))
+        return Pipeline(partial(_retry, self, attempts, backoff, max_backoff, clock or Clock()))
 
     @overload
     def map(self, function: AsyncStep[Out, B]) -> "Pipeline[In, B]": ...
@@ -125,9 +128,9 @@ class Pipeline(Generic[In, Out]):
 
     def fails_when(self, is_bad: Callable[[Out], object]) -> "Pipeline[In, Out]":
         """Raise `ValueError` for such an output, so that `|` and `*` act on it."""
-        return self >> Pipeline[Out, Out](partial(flow.refuse_if, pure(is_bad)))
+        return self >> Pipeline[Out, Out](partial(_refuse_if, pure(is_bad)))
 
-    def iterate(self, first: In) -> Iteration[In, Out]:
+    def iterate(self, first: In) -> "Iteration[In, Out]":
         return Iteration(self, first)
 
     def as_tool(
@@ -153,7 +156,7 @@ class Parallel(Pipeline[In, tuple[*Each]]):
     """What `&` makes. A further `&` adds a branch to it."""
 
     def __init__(self, *branches: Pipeline[In, Any]) -> None:
-        super().__init__(partial(flow.together, branches))
+        super().__init__(partial(_together, branches))
         self.branches = branches
 
 
@@ -170,3 +173,76 @@ def pure(function: SyncStep[A, Any]) -> Pipeline[A, Any]:
     if not callable(function):
         raise TypeError(f"a step must be a pipeline or a function, not {function!r:.200}")
     return Pipeline(lambda value: call_safely(partial(function, value)))
+
+
+async def _chain(first: AsyncStep[A, Any], second: AsyncStep[Any, B], value: A) -> B:
+    return await second(await first(value))
+
+
+async def _route(routes: Mapping[Any, AsyncStep[Any, B]], value: object) -> B:
+    key, payload = value if isinstance(value, tuple) and len(value) == 2 else (value, value)
+    # Compared rather than looked up, so that a list, say, still finds the default.
+    step = next((step for name, step in routes.items() if name == key), routes.get(_DEFAULT))
+    if step is None:
+        raise KeyError(f"no route for {key!r:.200} among {list(routes)}. Add it, or `{_DEFAULT}`")
+    return await step(payload)
+
+
+async def _together(branches: Sequence[AsyncStep[A, Any]], value: A) -> Any:
+    """However it ends, every branch has ended by then."""
+    tasks = [asyncio.ensure_future(branch(value)) for branch in branches]
+    try:
+        for finished in asyncio.as_completed(tasks):
+            await finished
+        return tuple(task.result() for task in tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        # Shielded, since a second cancellation would cut their cleaning up short.
+        await asyncio.shield(asyncio.gather(*tasks, return_exceptions=True))
+
+
+async def _fall_back(first: AsyncStep[A, B], spare: AsyncStep[A, B], value: A) -> B:
+    try:
+        return await first(value)
+    except Exception as cause:
+        try:
+            return await spare(value)
+        except Exception as error:
+            raise error from cause
+
+
+async def _retry(
+    step: AsyncStep[A, B], attempts: int, delay: float, longest: float, clock: Clock, value: A
+) -> B:
+    for failures in range(attempts - 1):
+        try:
+            return await step(value)
+        except Exception:
+            await clock.sleep(backoff(failures, delay, longest))
+    return await step(value)
+
+
+async def _refuse_if(is_bad: AsyncStep[B, object], value: B) -> B:
+    if await is_bad(value):
+        raise ValueError(f"`fails_when` refused {value!r:.200}")
+    return value
+
+
+class Iteration(Generic[A, B]):
+    """Runs a pipeline again and again, each time on its last output. The caller breaks off."""
+
+    def __init__(self, step: AsyncStep[A, B], value: A) -> None:
+        self._step = step
+        self._next: Any = value
+
+    def feed(self, value: A) -> None:
+        """Use this as the next input, in place of the last output."""
+        self._next = value
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> B:
+        self._next = output = await self._step(self._next)
+        return output

@@ -11,24 +11,9 @@ from typing import Self
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.termination import ends_the_session
-from kt_engine.errors import (
-    AgentNotRunningError,
-    ConfigError,
-    InvalidRequestError,
-)
-from kt_engine.library.additions import (
-    Subagent,
-    load_subagent,
-    triggers_of,
-    with_modules,
-    with_plugin,
-    with_subagent,
-    with_trigger,
-    without_trigger,
-)
-from kt_engine.library.approver import Approve
-from kt_engine.library.building import Io, catalog_of, containment_of, report_skipped, with_io
-from kt_engine.library.host import LIBRARY, approving, library_host, own_store
+from kt_engine.errors import AgentNotRunningError, ConfigError, InvalidRequestError
+from kt_engine.library import building
+from kt_engine.library.host import LIBRARY, Approve, approving, library_host, own_store
 from kt_engine.library.session_client import SessionClient
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
@@ -36,9 +21,8 @@ from kt_engine.loader.tools import as_tool
 from kt_engine.models.messages import ModelMessage
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
-from kt_engine.runtime.engine import Engine
+from kt_engine.runtime.engine import Engine, equipped
 from kt_engine.runtime.io_modules import IoModules
-from kt_engine.runtime.resources import equipped
 from kt_engine.session.events import Event, LogEntry
 from kt_engine.session.history import History
 from kt_engine.session.parties import Audience, SessionId
@@ -53,6 +37,8 @@ _AUDIENCE = Audience("service", LIBRARY)
 
 
 class LogCopy:
+    """Mirrors a session's log in memory, so that it can be read after the store has closed."""
+
     def __init__(self) -> None:
         self._entries: list[LogEntry] = []
 
@@ -73,6 +59,8 @@ class LogCopy:
 
 
 class Agent(SessionClient):
+    """Runs one creature in one session, on an engine and a store of its own."""
+
     def __init__(
         self,
         creature: Creature,
@@ -103,13 +91,13 @@ class Agent(SessionClient):
         models: Mapping[str, ModelSettings] | None = None,
         tools: Iterable[Tool | Function] = (),
         plugins: Sequence[object] = (),
-        subagents: Sequence[Subagent] = (),
+        subagents: Sequence[building.Subagent] = (),
         input_module: object | None = None,
         output_module: object | None = None,
         approve: Approve | None = None,
         sandbox: SandboxMode = "off",
         web_search: SearchSettings | Mapping[str, object] | None = None,
-        io: Io = "config",
+        io: building.Io = "config",
         pwd: str | Path | None = None,
         session: str | Path | None = None,
         strict: bool = False,
@@ -121,15 +109,17 @@ class Agent(SessionClient):
         Without `approve`, whatever needs approval is denied.
         With `strict`, a part of the config that would be skipped is an error.
         """
-        catalog, folder = catalog_of(models), Path(pwd or ".").resolve()
-        loader = Loader(catalog, containment_of(sandbox, web_search), pwd=folder)
+        catalog, folder = building.catalog_of(models), Path(pwd or ".").resolve()
+        loader = Loader(catalog, building.containment_of(sandbox, web_search), pwd=folder)
         creature = loader.load(locate(config, Path.cwd()), llm=llm, tools=tools, plugins=plugins)
-        creature = with_modules(with_io(creature, io), input_module, output_module)
+        creature = building.with_modules(
+            building.with_io(creature, io), input_module, output_module
+        )
         for item in [subagents] if isinstance(subagents, str) else subagents:
-            child, tool = load_subagent(creature, item, loader)
-            report_skipped(child, strict=strict)
-            creature = with_subagent(creature, child, tool)
-        report_skipped(creature, strict=strict)
+            child, tool = building.load_subagent(creature, item, loader)
+            building.report_skipped(child, strict=strict)
+            creature = building.with_subagent(creature, child, tool)
+        building.report_skipped(creature, strict=strict)
         catalog.check()
         if isinstance(creature.model, str):
             await asyncio.to_thread(catalog.get, creature.model)  # importing an SDK takes a while
@@ -146,7 +136,7 @@ class Agent(SessionClient):
 
     @property
     def triggers(self) -> list[str]:
-        return [trigger.name for trigger in triggers_of(self.creature)]
+        return [trigger.name for trigger in building.triggers_of(self.creature)]
 
     @property
     def conversation_history(self) -> list[ModelMessage]:
@@ -154,41 +144,40 @@ class Agent(SessionClient):
         return self._log.messages()
 
     def add_tool(self, tool: Tool | Function) -> None:
-        """From the next turn on. It takes the place of one of its name."""
+        """Offer a tool from the next turn on. It replaces any of the same name."""
         made = as_tool(tool)
-        self._become(
-            dataclasses.replace(self.creature, tools={**self.creature.tools, made.name: made})
-        )
+        tools = {**self.creature.tools, made.name: made}
+        self._become(dataclasses.replace(self.creature, tools=tools))
 
     async def add_plugin(self, plugin: object) -> None:
-        """From the next turn on, for sub-agents too."""
-        self._become(with_plugin(self.creature, plugin))
+        """Apply a plugin from the next turn on, to sub-agents too."""
+        self._become(building.with_plugin(self.creature, plugin))
         for content in self.creature.plugins.prompts([plugin]):
             self.update_system_prompt(content)
         if self._engine:  # otherwise starting sees to both
             self._stack.push_async_callback(Plugins([plugin]).notify, "on_unload")
             await Plugins([plugin]).notify("on_load")
 
-    async def add_subagent(self, subagent: Subagent) -> None:
-        """From the next turn on. It is given as an item of a config's `subagents` is."""
+    async def add_subagent(self, subagent: building.Subagent) -> None:
+        """Add a sub-agent from the next turn on. Give it as an item of a config's `subagents`."""
         self._require_own()
-        child, tool = load_subagent(self.creature, subagent, self._loader)
+        child, tool = building.load_subagent(self.creature, subagent, self._loader)
         self._loader.models.check()
-        report_skipped(child)
+        building.report_skipped(child)
         if self._engine:
             needs = equipped([child], self._loader.models, self.creature.plugins.members)
             await self._stack.enter_async_context(needs)
-        self._become(with_subagent(self.creature, child, tool))
+        self._become(building.with_subagent(self.creature, child, tool))
 
     def add_trigger(self, trigger: object) -> str:
         """A module with `wait_for_trigger`, or an item of a config's `triggers`. Gives its name."""
-        creature, name = with_trigger(self.creature, trigger)
+        creature, name = building.with_trigger(self.creature, trigger)
         self._become(creature)
         return name
 
     def remove_trigger(self, name: str) -> None:
-        """A turn that it has begun goes on."""
-        self._become(without_trigger(self.creature, name))
+        """Remove a trigger. A turn that it has already begun goes on."""
+        self._become(building.without_trigger(self.creature, name))
 
     def update_system_prompt(self, content: str, replace: bool = False) -> None:
         """Add to the prompt, or replace it, from the next turn on."""
@@ -251,9 +240,8 @@ class Agent(SessionClient):
             raise ConfigError(f"{self.creature.name} has `fork_enabled: false`")
         fork = copy.copy(self)
         fork._session, fork._waiters, fork._stack = new_session_id(), set(), AsyncExitStack()
-        await engine.store.database.commit(
-            *engine.store.sessions.fork(fork._session, self._session)
-        )
+        rows = engine.store.sessions.fork(fork._session, self._session)
+        await engine.store.database.commit(*rows)
         fork._log, fork._is_fork = LogCopy(), True
         self._stack.push_async_callback(fork.stop)
         await fork._stack.enter_async_context(fork._log.following(engine, fork._session))

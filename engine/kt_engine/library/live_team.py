@@ -2,16 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 from kt_engine.errors import InvalidRequestError, TurnError, TurnTimeoutError
 from kt_engine.library.results import TurnResult
 from kt_engine.library.session_client import CALLER, SessionClient
-from kt_engine.library.team_events import EngineEvent, EventKind, changes
 from kt_engine.models.model import TextChunk
 from kt_engine.runtime.engine import Engine
 from kt_engine.session.events import ModelAnswered, Relayed, ToolFinished, TurnFinished, TurnStarted
@@ -25,6 +25,89 @@ from kt_engine.teams.relay import for_member, heading, recipients
 from kt_engine.teams.topology import Topology
 
 Status = Literal["idle", "working", "stopped"]
+
+
+class EventKind(StrEnum):
+    CHANNEL_MESSAGE = "channel_message"
+    CREATURE_OUTPUT = "creature_output"
+    TEAM_ANSWERED = "team_answered"
+    TURN_STARTED = "turn_started"
+    TURN_FINISHED = "turn_finished"
+    TOPOLOGY_CHANGED = "topology_changed"
+    CREATURE_ADDED = "creature_added"
+    CREATURE_REMOVED = "creature_removed"
+    CREATURE_STARTED = "creature_started"
+    CREATURE_STOPPED = "creature_stopped"
+    OUTPUT_WIRE_ADDED = "output_wire_added"
+    OUTPUT_WIRE_REMOVED = "output_wire_removed"
+
+
+@dataclass(frozen=True, slots=True)
+class EngineEvent:
+    kind: EventKind
+    graph_id: str
+    ts: float
+    creature_id: str = ""
+    channel: str = ""
+    payload: str = ""
+    """A message's text, a wire's target, or how a turn ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class EventFilter:
+    """Each that is given must match."""
+
+    kinds: Collection[EventKind] | None = None
+    creature_ids: Collection[str] | None = None
+    graph_ids: Collection[str] | None = None
+    channels: Collection[str] | None = None
+
+    def matches(self, event: EngineEvent) -> bool:
+        pairs = (
+            (self.kinds, event.kind),
+            (self.creature_ids, event.creature_id),
+            (self.graph_ids, event.graph_id),
+            (self.channels, event.channel),
+        )
+        return all(wanted is None or value in wanted for wanted, value in pairs)
+
+
+class Subscription:
+    """Queues matching events from its creation until it is dropped or the terrarium ends."""
+
+    def __init__(self, wanted: EventFilter) -> None:
+        self._wanted = wanted
+        self._queue: asyncio.Queue[EngineEvent | None] = asyncio.Queue()
+
+    def offer(self, event: EngineEvent | None) -> None:
+        if event is None or self._wanted.matches(event):
+            self._queue.put_nowait(event)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> EngineEvent:
+        if (event := await self._queue.get()) is None:
+            self._queue.put_nowait(None)
+            raise StopAsyncIteration
+        return event
+
+
+def changes(old: Topology, new: Topology) -> Iterator[tuple[EventKind, str, str]]:
+    """Yields the kind, the creature and the payload of each difference between two topologies."""
+    for name in old.members | new.members:
+        before, after = old.members.get(name), new.members.get(name)
+        if not before or not after:
+            yield EventKind.CREATURE_ADDED if after else EventKind.CREATURE_REMOVED, name, ""
+            continue
+        if before.running != after.running:
+            kind = EventKind.CREATURE_STARTED if after.running else EventKind.CREATURE_STOPPED
+            yield kind, name, ""
+        had, has = ({wire.to for wire in member.wires} for member in (before, after))
+        yield from ((EventKind.OUTPUT_WIRE_ADDED, name, to) for to in sorted(has - had))
+        yield from ((EventKind.OUTPUT_WIRE_REMOVED, name, to) for to in sorted(had - has))
+    if old != new:
+        yield EventKind.TOPOLOGY_CHANGED, "", ""
 
 
 class Teammate(SessionClient):
@@ -88,6 +171,8 @@ class _Request:
 
 
 class LiveTeam:
+    """Passes requests to one running team, and reports its work as events."""
+
     def __init__(
         self, engine: Engine, graph: Graph, topology: Topology, tell: Callable[[EngineEvent], None]
     ) -> None:
@@ -105,21 +190,13 @@ class LiveTeam:
             self._teammates[name] = Teammate(self._engine, session, self.graph.team.name, name)
         return self._teammates[name]
 
-    async def change(self, edit: Callable[[Topology], Topology]) -> None:
-        await self.graph.change(edit)
-
     async def send(self, channel: str, message: ChannelMessage) -> None:
         graph, topology, store = self.graph, self.topology, self._engine.store
         topology.require_channel(channel)
         if not message.content.strip():
             raise InvalidRequestError("the message is blank")
-        said = Message(
-            message.content,
-            CALLER,
-            None,
-            ref := secrets.token_hex(8),
-            heading(channel, message.sender),
-        )
+        ref = secrets.token_hex(8)
+        said = Message(message.content, CALLER, None, ref, heading(channel, message.sender))
         members = await recipients(graph, topology, channel, message.sender)
         inputs = {
             graph.session_of(m.name, topology): for_member(said, m, topology) for m in members

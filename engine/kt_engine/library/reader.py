@@ -86,7 +86,7 @@ class SessionReader:
         return History(readable(self._log(self._of(agent)[-1]))).messages
 
     def channel_messages(self, channel: str) -> list[ChannelMessage]:
-        """Of the session's team, the oldest first."""
+        """Returns what was said on a channel of the session's team, the oldest first."""
         return _run(self._store.teams.messages(self.meta.parent or self.meta.id, channel))
 
     def search(
@@ -97,9 +97,8 @@ class SessionReader:
             raise InvalidRequestError(f"offline, search goes by words: `mode` is fts, not {mode!r}")
         scopes = [SearchScope(None, creature=agent)]
         if self._chosen:
-            scopes = [
-                SearchScope.of_session(s.id) for s in (self._of(agent) if agent else self._family())
-            ]
+            sessions = self._of(agent) if agent else self._family()
+            scopes = [SearchScope.of_session(session.id) for session in sessions]
 
         async def hits() -> list[Hit]:
             return [hit for scope in scopes for hit in await search(self._store, query, scope, k)]

@@ -1,6 +1,7 @@
 """A Python caller's side of one session, on an engine that someone else runs."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
@@ -14,15 +15,16 @@ from kt_engine.errors import (
     TurnError,
     TurnTimeoutError,
 )
-from kt_engine.library.results import StreamEvent, TurnEnded, TurnResult
-from kt_engine.library.turn_follower import TurnFollower
+from kt_engine.library.results import Activity, StreamEvent, TurnEnded, TurnResult
 from kt_engine.library.typed_output import OutputError, ask_for
 from kt_engine.models.messages import Image, ModelMessage
+from kt_engine.models.model import Restart, TextChunk
 from kt_engine.runtime.engine import Engine
-from kt_engine.session.events import Forked, LogEntry, MessageHeard, Rewound
+from kt_engine.session import events
 from kt_engine.session.history import History, in_effect
 from kt_engine.session.inputs import Message, Rewind, Stop
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
+from kt_engine.session.replay import ToolUse
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
@@ -40,7 +42,7 @@ class _Options(TypedDict, total=False):
 
 
 class SessionClient:
-    """It holds nothing between calls, so there may be any number, also on one session."""
+    """Runs turns of one session. It keeps no state between calls, so several may share one."""
 
     def __init__(
         self,
@@ -166,7 +168,7 @@ class SessionClient:
             self.detach()
 
     def detach(self) -> None:
-        """The same, but the session's work is left to be taken up again."""
+        """End the calls under way and refuse more, but leave the session's work to be resumed."""
         self._engine = None
         for give_up in self._waiters:
             give_up()
@@ -182,27 +184,29 @@ class SessionClient:
         return Message(content, sender, self._address, images=tuple(images))
 
     async def _turn(self, message: Message, timeout: float | None) -> TurnResult:
-        async with aclosing(self._follow(message, timeout)) as events:
-            [result] = [event.result async for event in events if isinstance(event, TurnEnded)]
+        async with aclosing(self._follow(message, timeout)) as stream:
+            [result] = [event.result async for event in stream if isinstance(event, TurnEnded)]
         return result
 
     async def _follow(
         self, message: Message, timeout: float | None
     ) -> AsyncGenerator[StreamEvent, None]:
-        engine, run = self._running(), TurnFollower(self._session, timeout)
-        with engine.subscribed(run.notice), self._until_leaving(run.abandon):
+        engine, follower = self._running(), TurnFollower(self._session, timeout)
+        with engine.subscribed(follower.notice), self._until_leaving(follower.abandon):
             try:
-                await engine.send(self._session, replace(message, ref=run.ref, steers=False))
-                while event := await run.next_event():
+                await engine.send(self._session, replace(message, ref=follower.ref, steers=False))
+                while event := await follower.next_event():
                     yield event
             finally:
-                if run.end is None and self._engine is engine:
-                    stop = Stop(ref=run.ref, notice="")
+                if follower.end is None and self._engine is engine:
+                    stop = Stop(ref=follower.ref, notice="")
                     await engine.send(self._session, stop)
-                    await run.wound_up(children=False)  # from here on, it starts no more of them
+                    await follower.wound_up(
+                        children=False
+                    )  # from here on, it starts no more of them
                     await self._stop_children(stop)
-                    await run.wound_up(children=True)
-        yield TurnEnded(run.result())
+                    await follower.wound_up(children=True)
+        yield TurnEnded(follower.result())
 
     async def _stop_turns(self) -> None:
         await self._running().send(self._session, Stop(notice=""))
@@ -227,7 +231,7 @@ class SessionClient:
         engine, done = self._running(), asyncio.Event()
 
         def notice(signal: Signal) -> None:
-            if signal.session == self._session and isinstance(signal.event, Rewound):
+            if signal.session == self._session and isinstance(signal.event, events.Rewound):
                 done.set()
 
         with engine.subscribed(notice), self._until_leaving(done.set):
@@ -252,7 +256,7 @@ def _checked(result: TurnResult[T]) -> TurnResult[T]:
 
 
 async def turn_to_take_back(store: Store, session: SessionId, index: int | None) -> Turn:
-    """The one that this message opened, or else the last."""
+    """Returns the turn that the message at `index` opened, or with no index the last turn."""
     queued = any(isinstance(p.input, Message) for p in await store.inbox.pending(session))
     history, turns = _read(await store.log.read(session))
     if queued or history.turn:
@@ -266,7 +270,7 @@ async def turn_to_take_back(store: Store, session: SessionId, index: int | None)
     return turn
 
 
-def _read(entries: Iterable[LogEntry]) -> tuple[History, dict[int, Turn]]:
+def _read(entries: Iterable[events.LogEntry]) -> tuple[History, dict[int, Turn]]:
     """The history, and its turns by the place of their first message."""
     history = History()
     # Messages are told apart by identity, since a summary of older ones moves them.
@@ -274,10 +278,105 @@ def _read(entries: Iterable[LogEntry]) -> tuple[History, dict[int, Turn]]:
     for entry in in_effect(entries):
         history.apply(entry.position, entry.event)
         match entry.event:
-            case Forked():
+            case events.Forked():
                 openers.clear()  # those are its parent's
-            case MessageHeard(message=heard) if heard.text or heard.images:
+            case events.MessageHeard(message=heard) if heard.text or heard.images:
                 if history.turn and len(history.turn.heard) == 1:
                     openers[id(history.messages[-1])] = history.messages[-1], history.turn
     places = enumerate(map(id, history.messages))
     return history, {place: openers[key][1] for place, key in places if key in openers}
+
+
+class TurnFollower:
+    """Collects the events and the result of one turn, for the caller who asked for it."""
+
+    def __init__(self, session: SessionId, timeout: float | None) -> None:
+        self.ref = secrets.token_hex(8)
+        self.end: events.TurnFinished | None = None
+        self._now = asyncio.get_running_loop().time
+        self._began = self._now()
+        self._timeout = timeout
+        self._timed_out = False
+        self._session = session
+        self._ended: dict[SessionId, asyncio.Event] = {}
+        """Holds an event for the session, and for each child that has begun work on this turn."""
+        self._events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        self._so_far = TurnResult("ok")
+
+    def notice(self, signal: Signal) -> None:
+        turn = signal.turn
+        # A stop logs the messages that were queued as part of the turn that it ends.
+        if self.ref not in (turn.ref, *(message.ref for message in turn.heard)):
+            return
+        if turn.handoff:
+            self._track(signal)
+            if isinstance(event := signal.event, events.ModelAnswered):
+                self._so_far = replace(self._so_far, usage=self._so_far.usage + event.usage)
+        elif signal.session == self._session and not self.end:
+            self._track(signal)
+            self._follow(signal)
+
+    def _track(self, signal: Signal) -> None:
+        if isinstance(signal.event, events.TurnStarted):
+            self._ended[signal.session] = asyncio.Event()
+        elif isinstance(signal.event, events.TurnFinished) and signal.session in self._ended:
+            self._ended[signal.session].set()
+
+    def _follow(self, signal: Signal) -> None:
+        so_far = self._so_far
+        match event := signal.event:
+            case TextChunk() | Restart():
+                self._events.put_nowait(event)
+            case events.ModelAnswered(withheld=True):
+                self._so_far = replace(so_far, usage=so_far.usage + event.usage)
+            case events.ModelAnswered(message=message):
+                text = f"{so_far.text}\n\n{message.text}".strip()
+                usage = so_far.usage + event.usage
+                self._so_far = replace(so_far, text=text, answer=message.text, usage=usage)
+            case events.ToolStarted():
+                self._note(Activity("tool_start", event.name))
+            case events.ToolFinished():
+                use = ToolUse.of(event, signal.turn.calls)
+                self._so_far = replace(so_far, tool_calls=(*so_far.tool_calls, use))
+                ok = event.outcome is events.Outcome.OK
+                self._note(Activity("tool_done" if ok else "tool_error", event.name))
+            case events.TurnFinished():
+                self.end = event
+                self._events.put_nowait(None)
+
+    def _note(self, activity: Activity) -> None:
+        self._so_far = replace(self._so_far, activities=(*self._so_far.activities, activity))
+        self._events.put_nowait(activity)
+
+    def abandon(self) -> None:
+        """Wait for nothing more."""
+        self._events.put_nowait(None)
+        for ended in self._ended.values():
+            ended.set()
+
+    async def next_event(self) -> StreamEvent | None:
+        """None once the turn is over, or the time is up."""
+        deadline = None if self._timeout is None else self._began + self._timeout
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._events.get()
+        except TimeoutError:
+            self._timed_out = True
+            return None
+
+    async def wound_up(self, *, children: bool) -> None:
+        """After a stop: see a running turn cancelled. One that is still queued will never run."""
+        for session, ended in list(self._ended.items()):
+            if children or session == self._session:
+                await ended.wait()
+
+    def result(self) -> TurnResult:
+        result = replace(self._so_far, duration_s=self._now() - self._began)
+        match self.end:
+            case events.TurnFinished(status="done"):
+                return result
+            case events.TurnFinished(status="failed", error=error):
+                return replace(result, status="error", error=error)
+        if self._timed_out:
+            return replace(result, status="timeout", error=f"no answer in {self._timeout} s")
+        return replace(result, status="interrupted")

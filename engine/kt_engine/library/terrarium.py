@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, TypedDict, Unpack
+from weakref import WeakSet
 
+from kt_engine.config.document import Document
 from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
 from kt_engine.errors import (
     AgentNotRunningError,
     ConflictError,
@@ -15,18 +19,30 @@ from kt_engine.errors import (
     SessionNotResumableError,
     TurnTimeoutError,
 )
-from kt_engine.library.approver import Approve
-from kt_engine.library.building import catalog_of, containment_of
-from kt_engine.library.live_team import LiveChannel, LiveTeam, Status, Teammate
+from kt_engine.library.building import catalog_of, containment_of, report_skipped
+from kt_engine.library.host import LIBRARY, Approve, approving, library_host, own_store
+from kt_engine.library.live_team import (
+    EngineEvent,
+    EventFilter,
+    LiveChannel,
+    LiveTeam,
+    Status,
+    Subscription,
+    Teammate,
+)
 from kt_engine.library.results import TurnResult
-from kt_engine.library.team_events import EventFilter, Subscription
-from kt_engine.library.team_runtime import TeamRuntime
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
-from kt_engine.teams.load import Tools, enlisted
+from kt_engine.runtime.engine import Engine, equipped
+from kt_engine.runtime.io_modules import run_io_modules
+from kt_engine.session.events import TurnFinished
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.journal import Signal
+from kt_engine.teams.graph import TOPOLOGY, Graph, Team
+from kt_engine.teams.load import Tools, enlisted, load_team
 from kt_engine.teams.topology import Channel, Member, Topology, Wire
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
@@ -40,6 +56,113 @@ Who = Teammate | str
 """A creature, its name, or `team/name`."""
 
 
+@dataclass(slots=True)
+class TeamRuntime:
+    engine: Engine
+    loader: Loader
+    stack: AsyncExitStack
+    """Closes the rest. What is entered later, such as a member's servers, stays under it."""
+    resources: AsyncExitStack
+    teams: dict[str, LiveTeam] = field(default_factory=dict)
+    subscriptions: WeakSet[Subscription] = field(default_factory=WeakSet)
+    triggers: dict[SessionId, asyncio.Task[None]] = field(default_factory=dict)
+
+    @classmethod
+    async def open(
+        cls, loader: Loader, pwd: Path, file: Path | None, approve: Approve | None
+    ) -> Self:
+        async with AsyncExitStack() as stack:
+            store = await stack.enter_async_context(own_store(file))
+            engine = Engine(store, {}, loader.models, library_host(pwd, approve))
+            resources = await stack.enter_async_context(AsyncExitStack())
+            await stack.enter_async_context(engine.running(drain_seconds=0))
+            await stack.enter_async_context(approving(engine, approve))
+            return cls(engine, loader, stack.pop_all(), resources)
+
+    async def close(self) -> None:
+        for team in self.teams.values():
+            team.leave()
+        for task in self.triggers.values():
+            task.cancel()
+        await asyncio.gather(*self.triggers.values(), return_exceptions=True)
+        await self.stack.aclose()
+        self._tell(None)
+
+    async def stored(self) -> dict[str, Topology]:
+        rows = await self.engine.store.teams.of_host(LIBRARY)
+        return {name: TOPOLOGY.validate_json(topology) for name, topology in rows}
+
+    async def settle(
+        self, name: str | None, recipe: Path | None, llm: str | Model | None, tools: Tools
+    ) -> LiveTeam:
+        """A team from a recipe or from nothing. If it is in the store, it goes on as it was."""
+        team, creatures = Team(name or "", Topology()), dict[str, Creature]()
+        if recipe:
+            document = Document.load(recipe, self.loader.env)
+            team, creatures = load_team(self.loader, document, name, llm=llm, tools=tools)
+        if team.name in self.teams:
+            raise ConflictError(f"there is a team named `{team.name}` already")
+        store = self.engine.store
+        home = await store.sessions.sole(team.name, LIBRARY, Audience("service", team.name))
+        graph = Graph.around(await store.sessions.get(home), team, store)
+        topology = await graph.topology()
+        kinds = {creature.name: creature for creature in creatures.values()}
+        for member in topology.members.values():
+            if member.source and member.creature not in kinds:
+                given = tools.get(member.name, ())
+                own = self.loader.load(Path(member.source), member.creature, llm=llm, tools=given)
+                kinds[member.creature] = enlisted(own, team, member.privileged)
+        await self.equip(kinds.values())
+        await store.database.commit(
+            *(graph.create_session(m, topology) for m in topology.members.values())
+        )
+        await graph.change(lambda same: same)  # which stores it, for `resume` to find
+        live = self.teams[team.name] = LiveTeam(self.engine, graph, topology, self._tell)
+        self.stack.enter_context(self.engine.subscribed(live.follow))
+        team.watchers.append(lambda old, new: self._tend_triggers(graph, old, new))
+        self._tend_triggers(graph, replace(topology, members={}), topology)
+        for child in await store.sessions.unsettled(home):
+            self.engine.runner.wake(child.id)
+        return live
+
+    async def equip(self, creatures: Iterable[Creature]) -> None:
+        creatures = list(creatures)
+        self.loader.models.check()
+        for creature in creatures:
+            report_skipped(creature)
+        await self.resources.enter_async_context(equipped(creatures, self.engine.models))
+        for creature in creatures:
+            self.engine.host_creature(creature)
+
+    async def until_idle(self) -> None:
+        ended = asyncio.Event()
+
+        def notice(signal: Signal) -> None:
+            if isinstance(signal.event, TurnFinished):
+                ended.set()
+
+        with self.engine.subscribed(notice):
+            while await self.engine.store.sessions.unfinished(LIBRARY):
+                await self.engine.store.clock.wait(ended, 0.2)
+                ended.clear()
+
+    def _tend_triggers(self, graph: Graph, old: Topology, new: Topology) -> None:
+        """A member's own triggers and input go for as long as it does."""
+        creatures: Mapping[str, Creature] = self.engine.creatures
+        for name in old.members | new.members:
+            member, session = new.members.get(name), graph.session_of(name, new)
+            if not (member and member.running and member.creature in creatures):
+                if task := self.triggers.pop(session, None):
+                    task.cancel()
+            elif session not in self.triggers:
+                work = run_io_modules(self.engine, creatures[member.creature], session)
+                self.triggers[session] = asyncio.create_task(work)
+
+    def _tell(self, event: EngineEvent | None) -> None:
+        for subscription in self.subscriptions:
+            subscription.offer(event)
+
+
 class _Options(TypedDict, total=False):
     pwd: str | Path | None
     llm: str | Model | None
@@ -51,6 +174,8 @@ class _Options(TypedDict, total=False):
 
 
 class Terrarium:
+    """Runs teams of creatures, and lets a Python caller talk to them and change them."""
+
     def __init__(
         self, *, session_dir: str | Path | None = None, **options: Unpack[_Options]
     ) -> None:
@@ -147,7 +272,7 @@ class Terrarium:
         return [team.teammate(name) for team in teams for name in team.topology.members]
 
     async def status(self, graph: str = "") -> dict[str, Status]:
-        """Of each member of a team, by name."""
+        """Returns the status of each member of a team, by name."""
         team = self._team(graph)
         return {name: await team.teammate(name).status() for name in team.topology.members}
 
@@ -159,9 +284,8 @@ class Terrarium:
             hint = nearest(name, [creature.name for creature in everyone])
             raise NotFoundError(f"there is no creature `{name}`. {hint}")
         if found[1:]:
-            raise ConflictError(
-                f"several teams have a `{name}`: write `{found[0].graph_id}/{name}`"
-            )
+            example = f"{found[0].graph_id}/{name}"
+            raise ConflictError(f"several teams have a `{name}`: write `{example}`")
         return found[0]
 
     async def add_creature(
@@ -189,28 +313,28 @@ class Terrarium:
         llm = llm or self._options.get("llm")
         own = runtime.loader.load(file, member.creature, llm=llm, tools=tools, plugins=plugins)
         await runtime.equip([enlisted(own, team.graph.team, is_privileged)])
-        await team.change(lambda topology: topology.with_member(member))
+        await team.graph.change(lambda topology: topology.with_member(member))
         return team.teammate(name)
 
     async def remove_creature(self, who: Who) -> None:
         team, (name,) = self._together(who)
-        await team.change(lambda topology: topology.without_member(name))
+        await team.graph.change(lambda topology: topology.without_member(name))
 
     async def start(self, who: Who) -> None:
         team, (name,) = self._together(who)
-        await team.change(lambda topology: topology.with_running(name, True))
+        await team.graph.change(lambda topology: topology.with_running(name, True))
 
     async def stop(self, who: Who) -> None:
         """It finishes its turn, and its messages then wait until it is started."""
         team, (name,) = self._together(who)
-        await team.change(lambda topology: topology.with_running(name, False))
+        await team.graph.change(lambda topology: topology.with_running(name, False))
 
     async def add_channel(self, graph: str, name: str, description: str = "") -> LiveChannel:
-        await self._team(graph).change(lambda t: t.with_channel(name, Channel(description)))
+        await self._team(graph).graph.change(lambda t: t.with_channel(name, Channel(description)))
         return self.channel(graph, name)
 
     async def remove_channel(self, graph: str, name: str) -> None:
-        await self._team(graph).change(lambda topology: topology.without_channel(name))
+        await self._team(graph).graph.change(lambda topology: topology.without_channel(name))
 
     def channel(self, graph: str, name: str) -> LiveChannel:
         (team := self._team(graph)).topology.require_channel(name)
@@ -225,11 +349,11 @@ class Terrarium:
                 topology = topology.with_channel(channel, Channel())
             return topology.with_sender(source, channel).with_listener(target, channel)
 
-        await team.change(edit)
+        await team.graph.change(edit)
 
     async def disconnect(self, sender: Who, receiver: Who, *, channel: str) -> None:
         team, (source, target) = self._together(sender, receiver)
-        await team.change(
+        await team.graph.change(
             lambda t: t.with_sender(source, channel, False).with_listener(target, channel, False)
         )
 
@@ -237,11 +361,11 @@ class Terrarium:
         self, source: Who, target: Who, *, with_content: bool = True, prompt: str = ""
     ) -> None:
         team, (name, to) = self._together(source, target)
-        await team.change(lambda t: t.with_wire(name, Wire(to, with_content, prompt)))
+        await team.graph.change(lambda t: t.with_wire(name, Wire(to, with_content, prompt)))
 
     async def unwire_output(self, source: Who, target: Who) -> None:
         team, (name, to) = self._together(source, target)
-        await team.change(lambda topology: topology.without_wire(name, to))
+        await team.graph.change(lambda topology: topology.without_wire(name, to))
 
     @asynccontextmanager
     async def _starting(self) -> AsyncIterator[Self]:

@@ -34,6 +34,8 @@ class OutputError(TurnError):
 
 
 class OutputType(Generic[T]):
+    """Asks a model for JSON of one type, and parses its answer."""
+
     def __init__(self, kind: type[T]) -> None:
         try:
             self._adapter = TypeAdapter(kind)

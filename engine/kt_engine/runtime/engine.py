@@ -4,16 +4,11 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import (
-    AbstractAsyncContextManager,
-    AsyncExitStack,
-    asynccontextmanager,
-    contextmanager,
-)
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.plugins import Plugins
 from kt_engine.models.catalog import Models
-from kt_engine.runtime.resources import equipped
 from kt_engine.runtime.runner import LocalRunner, Runner, Work
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
@@ -41,7 +36,7 @@ class Engine:
         self.store = store
         self._subscribers: tuple[Subscriber, ...] = ()
         self._take_on(creatures, models, host)
-        self._equipment: dict[Models, AsyncExitStack] = {}
+        self._resources: dict[Models, AsyncExitStack] = {}
         """What was started with each set of models. A renewal's predecessor stays while in use."""
         self._turns: Counter[Models] = Counter()
         self.runner = (
@@ -58,10 +53,6 @@ class Engine:
             stack.push_async_callback(self.runner.drain, drain_seconds)
             self.runner.start()
             yield
-
-    def equipping(self, creatures: Iterable[Creature]) -> AbstractAsyncContextManager[None]:
-        """For those that join an engine that is running already."""
-        return equipped(creatures, self.models)
 
     def host_creature(self, creature: Creature) -> None:
         """Add a creature, or replace the one of its name. Turns under way end as they began."""
@@ -126,13 +117,33 @@ class Engine:
                 await self._release()
 
     async def _equip(self, creatures: Mapping[str, Creature], models: Models) -> None:
-        stack = self._equipment[models] = AsyncExitStack()
+        stack = self._resources[models] = AsyncExitStack()
         stack.push_async_callback(models.close)
         await stack.enter_async_context(equipped(creatures.values(), models))
 
     async def _release(self, everything: bool = False) -> None:
-        for models in list(self._equipment):
+        for models in list(self._resources):
             unused = models is not self.models and not self._turns[models]
-            if (everything or unused) and (stack := self._equipment.pop(models, None)):
+            if (everything or unused) and (stack := self._resources.pop(models, None)):
                 del self._turns[models]
                 await stack.aclose()
+
+
+@asynccontextmanager
+async def equipped(
+    creatures: Iterable[Creature], models: Models, loaded: Iterable[object] = ()
+) -> AsyncIterator[None]:
+    """Plugins among `loaded` are left to whoever loaded them."""
+    family = [kin for creature in creatures for kin in creature.family()]
+    toolsets = {id(group): group for creature in family for group in creature.toolsets}
+    members, theirs = {id(p): p for c in family for p in c.plugins.members}, set(map(id, loaded))
+    plugins = Plugins([plugin for key, plugin in members.items() if key not in theirs])
+    async with AsyncExitStack() as stack:
+        for name in {name for creature in family for name in creature.model_names}:
+            models.get(name)  # so that no first message waits for an SDK to load
+        for group in toolsets.values():
+            stack.push_async_callback(group.stop)
+        await asyncio.gather(*(group.start() for group in toolsets.values()))
+        await plugins.notify("on_load")
+        stack.push_async_callback(plugins.notify, "on_unload")
+        yield

@@ -33,23 +33,20 @@ _LONGEST_SLEEP = 30  # time that the machine spends asleep does not count toward
 
 
 async def run_io_modules(
-    engine: Engine,
-    creature: Creature,
-    session: SessionId,
-    address_of: AddressOf | None = None,
+    engine: Engine, creature: Creature, session: SessionId, address_of: AddressOf | None = None
 ) -> None:
-    """Until cancelled. A module that fails is logged, and stops nothing else.
+    """Runs the modules until cancelled. One that fails is logged, and stops nothing else.
 
     A host that delivers answers gives `address_of`. It keeps the timers itself, across restarts.
     """
     async with asyncio.TaskGroup() as tasks:
-        for surface in _io_modules_of(creature):
-            if not (address_of and isinstance(surface, Timer)):
-                tasks.create_task(_run(engine, surface, session, address_of))
+        for module in _io_modules_of(creature):
+            if not (address_of and isinstance(module, Timer)):
+                tasks.create_task(_run(engine, module, session, address_of))
 
 
 class IoModules:
-    """The same, for a creature whose triggers may come and go. Those that stay go on."""
+    """Runs a creature's triggers, input and output, and follows changes to them as it runs."""
 
     def __init__(self, engine: Engine, session: SessionId) -> None:
         self._engine = engine
@@ -60,10 +57,10 @@ class IoModules:
         io_modules = _io_modules_of(creature)
         for key in self._tasks.keys() - map(id, io_modules):
             self._tasks.pop(key)[1].cancel()
-        for surface in io_modules:
-            if id(surface) not in self._tasks:
-                task = asyncio.create_task(_run(self._engine, surface, self._session))
-                self._tasks[id(surface)] = surface, task
+        for module in io_modules:
+            if id(module) not in self._tasks:
+                task = asyncio.create_task(_run(self._engine, module, self._session))
+                self._tasks[id(module)] = module, task
 
     async def close(self) -> None:
         if tasks := [task for _, task in self._tasks.values()]:
@@ -77,19 +74,19 @@ def _io_modules_of(creature: Creature) -> list[object]:
 
 
 async def _run(
-    engine: Engine, surface: object, session: SessionId, address_of: AddressOf | None = None
+    engine: Engine, module: object, session: SessionId, address_of: AddressOf | None = None
 ) -> None:
-    if isinstance(surface, Timer):
-        ticker = _Ticker(surface, engine.store.clock)
-        surface = InputModule(surface.name, ticker, "wait", surface.prompt, surface.deliver_to)
-    if isinstance(surface, InputModule):
-        await _listen(engine, surface, session, address_of(surface) if address_of else None)
+    if isinstance(module, Timer):
+        ticker = _Ticker(module, engine.store.clock)
+        module = InputModule(module.name, ticker, "wait", module.prompt, module.deliver_to)
+    if isinstance(module, InputModule):
+        await _listen(engine, module, session, address_of(module) if address_of else None)
     else:
-        await _feed(engine, surface, session)
+        await _feed(engine, module, session)
 
 
 class _Ticker:
-    """What falls due during its own turn is skipped."""
+    """Makes a timer into an input module. A time that falls during its own turn is skipped."""
 
     def __init__(self, timer: Timer, clock: Clock) -> None:
         self._timing = timer.timing(clock.now())

@@ -39,7 +39,7 @@ class LocalRunner:
         self._wakeups: dict[SessionId, asyncio.Event] = {}
         self._woken: set[SessionId] = set()
         self._alarms: dict[SessionId, float] = {}
-        self._next_ring = 0.0
+        self._next_alarm = 0.0
         self._sooner = asyncio.Event()
         self._timer: asyncio.Task[None] | None = None
         self._draining = False
@@ -95,16 +95,16 @@ class LocalRunner:
             return
         self._alarms[session] = min(at, self._alarms.get(session, at))
         if self._timer is None or self._timer.done():
-            self._timer = asyncio.create_task(self._ring_alarms())
-        elif at < self._next_ring:
+            self._timer = asyncio.create_task(self._fire_alarms())
+        elif at < self._next_alarm:
             self._sooner.set()
 
-    async def _ring_alarms(self) -> None:
+    async def _fire_alarms(self) -> None:
         while self._alarms:
             self._sooner.clear()
-            self._next_ring, now = min(self._alarms.values()), self._clock.now()
-            if self._next_ring > now:
-                await self._clock.wait(self._sooner, self._next_ring - now)
+            self._next_alarm, now = min(self._alarms.values()), self._clock.now()
+            if self._next_alarm > now:
+                await self._clock.wait(self._sooner, self._next_alarm - now)
                 continue
             for session in [session for session, at in self._alarms.items() if at <= now]:
                 del self._alarms[session]

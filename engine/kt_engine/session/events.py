@@ -136,7 +136,7 @@ class Relayed:
     """The members who will each take a turn on it. With none, it is for whoever asked the team."""
     text: Text
     ticket: str = ""
-    """Of the call that sent it."""
+    """The ticket of the call that sent it."""
     held: tuple[str, ...] = ()
     """Those of them who are stopped, so that no one should wait for their turns."""
 

@@ -3,12 +3,7 @@
 from collections.abc import Iterable
 from typing import assert_never
 
-from kt_engine.models.messages import (
-    AssistantMessage,
-    ModelMessage,
-    ToolMessage,
-    UserMessage,
-)
+from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolMessage, UserMessage
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry, Outcome, ToolFinished, ToolWaiting, WaitEnded
 from kt_engine.session.transcript import ModelTranscript, TranscriptLine
@@ -45,13 +40,15 @@ def _outlasts(event: events.Event, rewind_to: int) -> bool:
 
 
 class History:
+    """Replays a session's events into its open turn and the messages that a model is shown."""
+
     def __init__(self, entries: Iterable[LogEntry] = ()) -> None:
         self.transcript = ModelTranscript()
         self.context_hash: str | None = None
         self.model_name = ""
-        """Of the model that answered last."""
+        """The name of the model that answered last."""
         self.inherited_model = ""
-        """In a fork, the same as it was in the parent."""
+        """In a fork, this is the parent's `model_name` at the point where it branched off."""
         self.turn: Turn | None = None
         """The turn that has not finished, if there is one."""
         self.last_turn: Turn | None = None
@@ -71,9 +68,7 @@ class History:
                 self.context_hash = event.hash
                 self.transcript.unbind()
             case events.TurnStarted():
-                self.turn = self.last_turn = Turn(
-                    position, event.principal, event.address, event.ref, event.handoff, event.muted
-                )
+                self.turn = self.last_turn = Turn.of(position, event)
             case events.Noted(note=note) if note.is_own:
                 self._show(AssistantMessage(note.text), position)
             case events.Noted(note=note):
@@ -117,19 +112,16 @@ class History:
     def _apply_to_turn(self, turn: Turn, position: int, event: events.TurnEvent) -> None:
         turn.suspended_until = None
         match event:
-            case events.MessageHeard(message=message):
-                if message.text or message.images:
-                    said = UserMessage(
-                        message.text, message.images, message.heading, message.signature
-                    )
+            case events.MessageHeard(message=heard):
+                if heard.text or heard.images:
+                    said = UserMessage(heard.text, heard.images, heard.heading, heard.signature)
                     self._show(said, position if turn.heard else turn.position, is_request=True)
-                turn.heard.append(message)
+                turn.heard.append(heard)
             case events.ModelAnswered():
                 self.model_name = event.model_name
                 turn.crashes = turn.overflows = 0
-                turn.steps.append(
-                    step := Step(position, event.message, event.usage, event.withheld)
-                )
+                step = Step(position, event.message, event.usage, event.withheld)
+                turn.steps.append(step)
                 if event.estimate:
                     self.transcript.surplus = max(event.usage.prompt_tokens - event.estimate, 0)
                 if not step.is_empty and not step.withheld:
@@ -150,10 +142,8 @@ class History:
 
     def _close_turn(self, position: int, end: events.TurnFinished) -> None:
         if end.refused and self.turn and not self.turn.steps:  # or the next to speak would pay
-            lines = self.transcript.lines
-            lines[:] = [
-                ln for ln in lines if not (ln.is_request and ln.floor == self.turn.position)
-            ]
+            lines, floor = self.transcript.lines, self.turn.position
+            lines[:] = [line for line in lines if not (line.is_request and line.floor == floor)]
         if end.partial.strip():
             self._show(AssistantMessage(end.partial), position)
         if end.status == "stopped":

@@ -2,17 +2,7 @@
 
 from pydantic.dataclasses import dataclass
 
-from kt_engine.session.events import (
-    Event,
-    File,
-    MessageHeard,
-    ModelAnswered,
-    Outcome,
-    Relayed,
-    ToolFinished,
-    Trimmed,
-    TurnFinished,
-)
+from kt_engine.session import events
 from kt_engine.util.text import Text
 
 _TRIMMED = (
@@ -34,7 +24,7 @@ class Output:
 
     text: Text = ""
     ref: str = ""
-    files: tuple[File, ...] = ()
+    files: tuple[events.File, ...] = ()
     choices: tuple[Choice, ...] = ()
     reaction: Text = ""
     """An emoji for the message that opened the turn."""
@@ -46,25 +36,27 @@ class Output:
     """Whether it was said on the way to the answer, beside a tool call."""
 
 
-def output_of(event: Event, ref: str, *, is_child: bool, muted: bool = False) -> Output | None:
+def output_of(
+    event: events.Event, ref: str, *, is_child: bool, muted: bool = False
+) -> Output | None:
     match event:
-        case ModelAnswered() | TurnFinished() | Trimmed() if is_child:
+        case events.ModelAnswered() | events.TurnFinished() | events.Trimmed() if is_child:
             return None
-        case ModelAnswered() if muted or event.withheld:
+        case events.ModelAnswered() if muted or event.withheld:
             return None
-        case Relayed(to=()):
+        case events.Relayed(to=()):
             return Output(event.text, ref)
-        case Trimmed():
+        case events.Trimmed():
             return Output(_TRIMMED, ref, is_notice=True)
-        case ModelAnswered(message=message) if message.text.strip():
+        case events.ModelAnswered(message=message) if message.text.strip():
             return Output(message.text, ref, is_interim=bool(message.calls))
-        case MessageHeard(notice=notice) if notice:
+        case events.MessageHeard(notice=notice) if notice:
             return Output(notice, ref)
-        case ToolFinished(outcome=Outcome.UNKNOWN, name=name):
+        case events.ToolFinished(outcome=events.Outcome.UNKNOWN, name=name):
             text = f"I was restarted while `{name}` was running, and cannot tell if it finished."
             return Output(text, ref)
-        case ToolFinished(files=files) if files:
+        case events.ToolFinished(files=files) if files:
             return Output("", ref, files)
-        case TurnFinished(notice=notice, partial=partial) if notice:
+        case events.TurnFinished(notice=notice, partial=partial) if notice:
             return Output(f"{partial}\n\n{notice}".strip(), ref, is_notice=True)
     return None

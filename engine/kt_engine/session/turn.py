@@ -2,12 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kt_engine.models.messages import (
-    AssistantMessage,
-    CallId,
-    ToolCall,
-    Usage,
-)
+from kt_engine.models.messages import AssistantMessage, CallId, ToolCall, Usage
 from kt_engine.session import events
 from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, WaitEnded
 from kt_engine.session.inputs import Handoff, Message
@@ -58,10 +53,14 @@ class Turn:
     heard: list[Message] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     crashes: int = 0
-    """Since the turn last made progress."""
+    """How often the turn has been cut off since it last made progress."""
     suspended_until: float | None = None
     overflows: int = 0
-    """Since the model last answered."""
+    """How many requests were refused as too long since the model last answered."""
+
+    @classmethod
+    def of(cls, position: int, start: events.TurnStarted) -> "Turn":
+        return cls(position, start.principal, start.address, start.ref, start.handoff, start.muted)
 
     @property
     def open_calls(self) -> list[ToolCall]:

@@ -23,7 +23,7 @@ class Team:
 
     name: str
     topology: Topology
-    """As each of them begins."""
+    """The topology with which each conversation begins."""
     watchers: list[Callable[[Topology, Topology], None]] = field(default_factory=list)
     """Each is told of a change, with what was and what is."""
 
@@ -50,13 +50,12 @@ class Graph:
         members = topology.members.values()
         return next((m for m in members if self.session_of(m.name, topology) == session), None)
 
-    def seat(self, member: Member, topology: Topology) -> Statement:
+    def create_session(self, member: Member, topology: Topology) -> Statement:
         """Begins the member's session, if it has none yet."""
         session, ours = self.session_of(member.name, topology), self.beside
         parent = None if session == self.home else self.home
-        return self.store.sessions.create(
-            session, member.creature, ours.host, ours.audience, parent
-        )
+        sessions = self.store.sessions
+        return sessions.create(session, member.creature, ours.host, ours.audience, parent)
 
     async def topology(self) -> Topology:
         return (await self._read())[0]
@@ -67,13 +66,11 @@ class Graph:
             old, version = await self._read()
             new = edit(old)
             save = self.store.teams.save(self.home, TOPOLOGY.dump_json(new).decode(), version)
-            changed = [
-                name for name in old.members | new.members if _state(old, name) != _state(new, name)
-            ]
+            names = old.members | new.members
+            changed = [name for name in names if _state(old, name) != _state(new, name)]
+            rows = [row for name in changed for row in self._follow(name, old, new)]
             with suppress(GuardError):
-                await self.store.database.commit(
-                    save, *(row for name in changed for row in self._follow(name, old, new))
-                )
+                await self.store.database.commit(save, *rows)
                 for watch in self.team.watchers:
                     watch(old, new)
                 return
@@ -87,7 +84,7 @@ class Graph:
         """What a member's session must do when it is added, removed, started or stopped."""
         member, session = new.members.get(name), self.session_of(name, new)
         rows = [
-            self.seat(member or old.members[name], new),
+            self.create_session(member or old.members[name], new),
             self.store.sessions.hold(session, bool(member and not member.running)),
         ]
         if not member:

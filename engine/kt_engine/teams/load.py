@@ -33,7 +33,7 @@ class _Entry:
     name: str
     keys: Keys
     config: Document
-    seat: MemberSpec
+    spec: MemberSpec
 
 
 def load_any(
@@ -52,13 +52,11 @@ def load_any(
     skipped = [warning for creature in creatures.values() for warning in creature.skipped]
     for member, creature in creatures.items():
         if member != entry and (creature.timers or creature.sources):
-            skipped.append(
-                f"{file}: {member}'s triggers are skipped: only {entry}'s start the team"
-            )
-        # Nor could it hear an answer, since people's messages go to the first.
-        tools = {
-            n: tool for n, tool in creature.tools.items() if member == entry or n != "ask_user"
-        }
+            why = f"only {entry}'s start the team"
+            skipped.append(f"{file}: {member}'s triggers are skipped: {why}")
+        tools = dict(creature.tools)
+        if member != entry:  # people's messages go to the entry, so no other could hear an answer
+            tools.pop("ask_user", None)
         creatures[member] = replace(creature, tools=tools, muted=member != team.topology.root)
     return replace(
         creatures[entry],
@@ -91,9 +89,8 @@ def load_team(
     for entry in entries:
         member, own_tools = team.topology.members[entry.name], (tools or {}).get(entry.name, ())
         prompt = f"{_introduction(member, team.topology)}\n\n{host_prompt}".strip()
-        own = loader.load(
-            entry.config, member.creature, llm=llm, tools=own_tools, host_prompt=prompt
-        )
+        config, kind = entry.config, member.creature
+        own = loader.load(config, kind, llm=llm, tools=own_tools, host_prompt=prompt)
         # One tool more can confuse a small model, so it gets none that it could never use.
         can_send = bool(member.can_send or team.topology.root or not host_prompt)
         own = replace(own, skipped=(*own.skipped, *_skipped(document, recipe, entry)))
@@ -103,10 +100,8 @@ def load_team(
 
 def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = True) -> Creature:
     offer = TeamTools(team)
-    tools = [
-        *(offer.for_all() if can_send else ()),
-        *(offer.for_privileged() if privileged else ()),
-    ]
+    tools = offer.for_all() if can_send else []
+    tools += offer.for_privileged() if privileged else []
     return replace(
         creature,
         tools={**creature.tools, **{tool.name: tool for tool in tools}},
@@ -115,9 +110,9 @@ def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = 
 
 
 def _skipped(document: Document, recipe: Recipe, entry: _Entry) -> Iterator[str]:
-    if entry.seat.output_log_size:
+    if entry.spec.output_log_size:
         yield str(document.error((*entry.keys, "output_log_size"), "skipped: all turns are logged"))
-    for name in entry.seat.channels.listen:
+    for name in entry.spec.channels.listen:
         channel = recipe.channels.get(name)
         if channel and channel.type == "queue" and "deliver" not in channel.model_fields_set:
             why = "skipped: every listener hears each message. For one alone, add `deliver: one`"
@@ -145,9 +140,9 @@ def _entries(document: Document, recipe: Recipe, env: Mapping[str, str]) -> Iter
         if "config" in own and "base_config" not in own:
             own["base_config"] = own.pop("config")
         config = document.part(keys, own)
-        seat = {"output_wiring": ConfigChain.load(config, env).value("output_wiring")}
-        seat |= {key: data[key] for key in data.keys() & MemberSpec.model_fields}
-        yield _Entry(str(name), keys, config, document.part(keys, seat).read(MemberSpec))
+        spec = {"output_wiring": ConfigChain.load(config, env).value("output_wiring")}
+        spec |= {key: data[key] for key in data.keys() & MemberSpec.model_fields}
+        yield _Entry(str(name), keys, config, document.part(keys, spec).read(MemberSpec))
 
 
 def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: str) -> Topology:
@@ -158,9 +153,8 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
             if entry.name in topology.members:
                 raise ConfigError(f"another creature is named `{entry.name}`")
             member = Member(entry.name, f"{team}/{entry.name}", privileged=is_root)
-            topology = replace(
-                topology.with_member(member), root=topology.root or (_ROOT if is_root else "")
-            )
+            root = topology.root or (_ROOT if is_root else "")
+            topology = replace(topology.with_member(member), root=root)
     for name, channel in recipe.channels.items():
         if name not in topology.all_channels:  # each creature has its own in any case
             with _blamed(document, "channels", name):
@@ -174,15 +168,15 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
 
 
 def _connected(topology: Topology, entry: _Entry) -> Topology:
-    for channel in entry.seat.channels.listen:
+    for channel in entry.spec.channels.listen:
         with _blamed(entry.config, "channels", "listen"):
             topology = topology.with_listener(entry.name, channel)
-    for channel in entry.seat.channels.can_send:
+    for channel in entry.spec.channels.can_send:
         with _blamed(entry.config, "channels", "can_send"):
             topology = topology.with_sender(entry.name, channel)
-    for index, spec in enumerate(entry.seat.output_wiring):
+    for index, wired in enumerate(entry.spec.output_wiring):
         with _blamed(entry.config, "output_wiring", index):
-            topology = topology.with_wire(entry.name, spec.wire, spec.allow_self_trigger)
+            topology = topology.with_wire(entry.name, wired.wire, wired.allow_self_trigger)
     return topology
 
 

@@ -19,7 +19,7 @@ _MESSAGES_PER_HOP = 5  # hops alone would let a broadcast double at each of them
 
 
 def for_member(message: Message, member: Member, topology: Topology) -> Message:
-    """It is told each time where it stands, since that may have changed."""
+    """Signs a message with the member's name and channels, since those may have changed."""
     channels = ", ".join(topology.open_to(member))
     may_send = f" You may send on: {channels}." if channels else ""
     signature = f"(You are {member.name}.{may_send} {member.brief}".strip() + ")"
@@ -33,10 +33,8 @@ async def recipients(
     listeners = topology.listeners(channel, sender)
     if listeners and (declared := topology.channels.get(channel)) and declared.deliver_one:
         listeners = [member for member in listeners if member.running] or listeners
-        names, next_one = (
-            [member.name for member in listeners],
-            await graph.store.teams.count(graph.home, channel),
-        )
+        names = [member.name for member in listeners]
+        next_one = await graph.store.teams.count(graph.home, channel)
         for relay in sent:
             if relay.channel == channel and relay.to and relay.to[0] in names:
                 next_one = names.index(relay.to[0]) + 1
@@ -80,7 +78,7 @@ class MemberTurn:
             self._hand(member, text, heading(channel, name))
         names = [member.name for member in members]
         if topology.root and topology.root not in (name, *names):
-            self.journal.write(self.graph.seat(topology.members[topology.root], topology))
+            self.journal.write(self.graph.create_session(topology.members[topology.root], topology))
             overheard = Note(text, f"[Overheard] {heading(channel, name)}")
             self.journal.send(self.graph.session_of(topology.root, topology), overheard)
         self._log(channel, names, text, ticket)
@@ -99,7 +97,7 @@ class MemberTurn:
         self._tell_entry(text)
 
     def _tell_entry(self, text: str) -> None:
-        """It hears what people say next, which may be about this."""
+        """Tells the entry member, since it hears what people say next, which may be about this."""
         name, entry = self.member.name, self.topology.entry.name
         if entry != name:
             note = Note(text, f"[The team's answer, which {name} has given:]")
@@ -112,9 +110,8 @@ class MemberTurn:
         self.journal.write(self._kept(_LIMIT, "", hops=2))
         if text:
             self.answer(text)
-        return replace(
-            end, notice=f"The team stopped at its limit of {self.topology.max_hops} hops."
-        )
+        notice = f"The team stopped at its limit of {self.topology.max_hops} hops."
+        return replace(end, notice=notice)
 
     def _hand(self, member: Member, text: str, heading: str) -> None:
         turn, topology = self.journal.turn, self.topology
@@ -122,7 +119,7 @@ class MemberTurn:
         session = self.graph.session_of(member.name, topology)
         self.journal.write(
             self.journal.store.inbox.unless_stopped(self.journal.session.id, self.journal.inbox),
-            self.graph.seat(member, topology),
+            self.graph.create_session(member, topology),
             self.journal.store.sessions.share_model(self.graph.home, session),
         )
         self.journal.send(session, for_member(message, member, topology))
@@ -154,20 +151,20 @@ class RelayRule(Rule):
         text = without_marker(turn.steps[-1].message.text, finished=True) if turn.steps else ""
         if end.status != "done" or not (text := text.strip()):
             return end
-        if not (voice := await MemberTurn.of(journal, self.team)):
+        if not (sender := await MemberTurn.of(journal, self.team)):
             return end
-        topology, wires = voice.topology, voice.member.wires
-        is_root = voice.member.name == topology.root  # whose answers are the team's as they are
+        topology, wires = sender.topology, sender.member.wires
+        is_root = sender.member.name == topology.root  # whose answers are the team's as they are
         if not wires and (is_root or turn.relays):
             return end
-        if (wires or topology.root) and await voice.is_out_of_hops():
-            return await voice.give_up("" if is_root else text, end)
+        if (wires or topology.root) and await sender.is_out_of_hops():
+            return await sender.give_up("" if is_root else text, end)
         for wire in wires:
-            voice.send_along(wire, text)
+            sender.send_along(wire, text)
         if not wires and topology.root:
-            await voice.send(TO_ROOT, text)
+            await sender.send(TO_ROOT, text)
         elif not wires:
-            voice.answer(text)
+            sender.answer(text)
         return end
 
 
@@ -186,9 +183,6 @@ def _prompt(wire: Wire, source: str, content: str) -> str:
             return SandboxedEnvironment().from_string(wire.prompt).render(values)
         except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError):
             return content  # the work must get there all the same
-    filled = re.sub(
-        r"\{(source|target|content|with_content)\}",
-        lambda found: str(values[found[1]]),
-        wire.prompt,
-    )
+    variable = r"\{(source|target|content|with_content)\}"
+    filled = re.sub(variable, lambda found: str(values[found[1]]), wire.prompt)
     return filled if "{content}" in wire.prompt or not filled else f"{filled}\n\n{content}".strip()

@@ -37,34 +37,30 @@ class TeamTools:
 
     async def send_channel(self, channel: str, message: str, context: ToolContext) -> str:
         """Send a message to teammates on a channel. Each also has one of its own name."""
-        voice = await self._voice(context)
-        if any(relay.ticket == context.ticket for relay in voice.journal.turn.relays):
+        caller = await self._caller(context)
+        if any(relay.ticket == context.ticket for relay in caller.journal.turn.relays):
             return _SENT  # before a crash
-        if channel not in (allowed := voice.topology.open_to(voice.member)):
+        if channel not in (allowed := caller.topology.open_to(caller.member)):
             raise ToolError(f"You cannot send on {channel!r}. {nearest(channel, allowed)}")
         if not message.strip():
             raise ArgumentError("the message is blank")
-        if await voice.is_out_of_hops():
+        if await caller.is_out_of_hops():
             raise ToolError("The team has sent too many messages. Answer with what you have.")
-        names = await voice.send(channel, message, context.ticket)
-        stopped = [name for name in names if not voice.topology.members[name].running]
+        names = await caller.send(channel, message, context.ticket)
+        stopped = [name for name in names if not caller.topology.members[name].running]
         return f"Sent, but it waits until {', '.join(stopped)} is started." if stopped else _SENT
 
     async def group_status(self, context: ToolContext) -> str:
         """Show the team: its creatures, channels and wires."""
-        voice = await self._voice(context)
-        busy = {
-            child.id for child in await voice.graph.store.sessions.busy_children(voice.graph.home)
-        }
+        caller = await self._caller(context)
+        graph, topology = caller.graph, caller.topology
+        busy = {child.id for child in await graph.store.sessions.busy_children(graph.home)}
         lines = []
-        for member in voice.topology.members.values():
-            working = (
-                member is voice.member
-                or voice.graph.session_of(member.name, voice.topology) in busy
-            )
+        for member in caller.topology.members.values():
+            working = member is caller.member or graph.session_of(member.name, topology) in busy
             state = "working" if working else "idle" if member.running else "stopped"
             lines.append(f"{member.name} ({state}): {describe(member) or 'no connections'}")
-        channels = voice.topology.channels.items()
+        channels = caller.topology.channels.items()
         return "\n".join([*lines, *(f"channel {name}: {c.description}" for name, c in channels)])
 
     async def group_add_node(
@@ -79,10 +75,8 @@ class TeamTools:
                 raise NotFoundError(f"it cannot be like `{like}`. {nearest(like, kinds)}")
             if not topology.max_creatures and len(topology.members) >= _MOST_MEMBERS:
                 raise ConflictError("the team is as large as it can be")
-            kind = kinds[like]
-            return topology.with_member(
-                Member(name, kind.creature, brief=brief, source=kind.source)
-            )
+            added = Member(name, kinds[like].creature, brief=brief, source=kinds[like].source)
+            return topology.with_member(added)
 
         return await self._change(context, add)
 
@@ -130,18 +124,18 @@ class TeamTools:
         return await self._change(context, lambda topology: topology.without_wire(source, target))
 
     async def _change(self, context: ToolContext, edit: Callable[[Topology], Topology]) -> str:
-        voice = await self._voice(context)
+        caller = await self._caller(context)
         try:
-            await voice.graph.change(edit)
+            await caller.graph.change(edit)
         except (ConflictError, InvalidRequestError, NotFoundError) as error:
             raise ToolError(f"Nothing was changed: {error}") from error
         return "Done."
 
-    async def _voice(self, context: ToolContext) -> MemberTurn:
+    async def _caller(self, context: ToolContext) -> MemberTurn:
         journal = context.engine.journal
-        if not (voice := journal and await MemberTurn.of(journal, self.team)):
+        if not (caller := journal and await MemberTurn.of(journal, self.team)):
             raise ToolError("Only a member of the team can do this, and you are not one now.")
-        return voice
+        return caller
 
 
 def describe(member: Member) -> str:

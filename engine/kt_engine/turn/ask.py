@@ -14,7 +14,7 @@ from kt_engine.turn.model_selector import SelectedModel
 
 
 async def ask(
-    journal: Journal, creature: Creature, role: SelectedModel, fitted: Fitted, host: Host
+    journal: Journal, creature: Creature, selected: SelectedModel, fitted: Fitted, host: Host
 ) -> ModelAnswered:
     history, context = journal.history, creature.context
     if history.context_hash and history.context_hash != creature.stored_context.hash:
@@ -25,24 +25,23 @@ async def ask(
 
     admit = host.admit and partial(host.admit, journal.turn)
     cache_key = journal.session.forked_from or journal.session.id
-    request = ModelRequest(
-        context, tuple(fitted.messages), cache_key, fitted.estimate, admit, charge
-    )
-    async with aclosing(role.model.stream(request)) as deltas:
+    messages = tuple(fitted.messages)
+    request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge)
+    async with aclosing(selected.model.stream(request)) as deltas:
         async for delta in deltas:
-            if isinstance(delta, TextChunk | Restart) and not role.withheld:
+            if isinstance(delta, TextChunk | Restart) and not selected.withheld:
                 journal.show(delta)
             elif isinstance(delta, Completion):
-                return _answered(journal, role, fitted, delta)
+                return _answered(journal, selected, fitted, delta)
     raise ModelError(Fault.UNAVAILABLE, "the model's stream ended without a Completion")
 
 
 def _answered(
-    journal: Journal, role: SelectedModel, fitted: Fitted, end: Completion
+    journal: Journal, selected: SelectedModel, fitted: Fitted, end: Completion
 ) -> ModelAnswered:
     journal.partial.follow(Restart())
     unreported, journal.unreported = journal.unreported, Usage()
-    withheld = role.withheld and not end.message.calls
+    withheld = selected.withheld and not end.message.calls
     return ModelAnswered(
         end.message,
         end.model,

@@ -1,16 +1,21 @@
-"""A tool call that has been understood, on its way through the gates."""
+"""A tool call on its way through the gates, and how it begins and ends a wait."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.messages import ToolCall
-from kt_engine.session.events import Outcome, ToolFinished
+from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, WaitEnded
+from kt_engine.session.inputs import Answer, Stop
+from kt_engine.session.outputs import Output
 from kt_engine.store.journal import Journal
-from kt_engine.tools.tool import Action, Tool, ToolContext
+from kt_engine.tools.tool import Action, Tool, ToolContext, Wait
 from kt_engine.turn.host import Host
+from kt_engine.turn.intake import own_messages
 from kt_engine.util.text import redact
+
+_WINDING_UP = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +37,55 @@ class Call:
 
 def finished(call: ToolCall, outcome: Outcome, text: str, steps: int = 0) -> ToolFinished:
     return ToolFinished(call.id, call.name, outcome, redact(text), steps=steps)
+
+
+def begin_wait(call: Call, wait: Wait) -> ToolWaiting:
+    journal, turn = call.journal, call.journal.turn
+    asked_at = journal.store.clock.now() if wait.question else None
+    event = ToolWaiting(
+        call.request.id, call.context.ticket, call.deadline(wait.seconds), asked_at=asked_at
+    )
+    journal.write(*journal.store.waits.add(journal.session.id, turn, event))
+    if wait.question and turn.address:
+        journal.say(turn.address, Output(wait.question, turn.ref, choices=wait.choices))
+    return event
+
+
+def end_waits(journal: Journal) -> None:
+    for wait in list(journal.turn.steps[-1].waiting.values()):
+        answer, now = _take_answer(journal, wait), journal.store.clock.now()
+        if not answer and wait.deadline > now:
+            continue
+        if not answer and wait.child:  # stopped, it still reports what it did and spent
+            journal.send(wait.child, Stop(notice="It timed out."))
+            journal.add(replace(wait, deadline=now + _WINDING_UP))
+        else:
+            journal.write(journal.store.waits.end(wait.ticket))
+            journal.add(WaitEnded(wait.call, answer))
+
+
+def interrupt(journal: Journal) -> None:
+    """Give each open call its result, in a turn that is ending early."""
+    for call in journal.turn.open_calls:
+        step = journal.turn.steps[-1]
+        if wait := step.waiting.get(call.id):
+            journal.write(journal.store.waits.end(wait.ticket))
+            if wait.child:
+                journal.send(wait.child, Stop(notice=""))
+        began = call.id in step.running or call.id in step.waited or (wait and not wait.proposal)
+        text = "Interrupted: it may have partly run." if began else "Interrupted before it ran."
+        journal.add(ToolFinished(call.id, call.name, Outcome.INTERRUPTED, text))
+
+
+def _take_answer(journal: Journal, wait: ToolWaiting) -> Answer | None:
+    for pending in journal.inbox:
+        if isinstance(pending.input, Answer) and pending.input.ticket == wait.ticket:
+            journal.take(pending)
+            return pending.input
+    for pending, message in own_messages(journal.turn, journal.inbox):
+        if wait.asked_at is not None and pending.accepted_at >= wait.asked_at and not message.hops:
+            if message.attachments or message.images:  # these only a message can bring in
+                return Answer(wait.ticket, "(See their next message.)", message.sender)
+            journal.take(pending)
+            return Answer(wait.ticket, message.text, message.sender)
+    return None

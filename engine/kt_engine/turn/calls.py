@@ -25,10 +25,9 @@ from kt_engine.tools.tool import (
     Wait,
 )
 from kt_engine.turn.approval import require_approval, require_read_only
-from kt_engine.turn.call import Call, finished
+from kt_engine.turn.call import Call, begin_wait, end_waits, finished
 from kt_engine.turn.children import delegate, send_to_background
 from kt_engine.turn.host import Host
-from kt_engine.turn.waits import begin_wait, end_waits
 from kt_engine.util.text import redact, well_formed
 
 log = logging.getLogger(__name__)
@@ -122,9 +121,8 @@ async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
         if event := await gate(call):
             return event
     if not (resumed and call.tool.repeatable):
-        await call.journal.commit(
-            ToolStarted(call.request.id, call.tool.name, call.tool.repeatable)
-        )
+        started = ToolStarted(call.request.id, call.tool.name, call.tool.repeatable)
+        await call.journal.commit(started)
     match result := await _run(call):
         case Wait():
             return begin_wait(call, result)

@@ -28,9 +28,8 @@ def delegate(call: Call, task: Delegate) -> ToolWaiting | ToolFinished:
     if (steps := _share(call)) < 1:
         return finished(call.request, Outcome.ERROR, _NO_STEPS)
     child = _spawn(call, task.creature, task.task, steps)
-    return ToolWaiting(
-        call.request.id, call.context.ticket, call.deadline(task.seconds), child=child
-    )
+    deadline = call.deadline(task.seconds)
+    return ToolWaiting(call.request.id, call.context.ticket, deadline, child=child)
 
 
 async def send_to_background(call: Call) -> ToolFinished | None:
@@ -60,9 +59,8 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
         text = f"It {end.status} before it had finished. {end.notice}{last_words}".strip()
     done, sender = end.status == "done", turn.principal
     if handoff.kind == "call":
-        journal.send(
-            handoff.parent, Answer(handoff.ticket, text, sender, not done, turn.steps_spent)
-        )
+        answer = Answer(handoff.ticket, text, sender, not done, turn.steps_spent)
+        journal.send(handoff.parent, answer)
     elif handoff.kind == "job" and end.status != "stopped":
         message = Message(text, sender, turn.address, turn.ref, handoff.heading, hops=turn.hops + 1)
         journal.send(handoff.parent, message)
@@ -70,9 +68,8 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
         usage = sum((step.usage for step in turn.steps), Usage())
         ceilings, child = journal.history.transcript.ceilings, journal.session.id
         truncated, refusal = done and bool(end.notice), end.notice if end.refused else None
-        summary = Summary(
-            child, said if done else "", usage, end.error, ceilings, truncated, refusal
-        )
+        written = said if done else ""
+        summary = Summary(child, written, usage, end.error, ceilings, truncated, refusal)
         journal.send(handoff.parent, summary)
     elif handoff.kind == "merge":
         if done:
@@ -85,9 +82,8 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
 def _share(call: Call) -> int:
     """The pool is divided among a step's sub-agents, less one step for the parent's answer."""
     turn, tools = call.journal.turn, call.creature.tools
-    siblings = sum(
-        c.name in tools and tools[c.name].delegates for c in turn.steps[-1].message.calls
-    )
+    names = (made.name for made in turn.steps[-1].message.calls)
+    siblings = sum(name in tools and tools[name].delegates for name in names)
     return max(turn.steps_left(call.creature.max_steps) - 1, 0) // max(siblings, 1)
 
 
@@ -96,9 +92,8 @@ def _spawn(call: Call, creature: str | None, task: str, steps: int) -> SessionId
     child, sessions = new_session_id(), journal.store.sessions
     if creature:
         journal.write(sessions.create(child, creature, parent.host, parent.audience, parent.id))
-        if any(
-            s.name == creature and s.model == call.creature.model for s in call.creature.subagents
-        ):
+        subagents, model = call.creature.subagents, call.creature.model
+        if any(each.name == creature and each.model == model for each in subagents):
             journal.write(sessions.choose_model(child, parent.model))
     else:
         journal.write(*sessions.fork(child, parent.id))

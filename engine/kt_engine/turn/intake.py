@@ -11,19 +11,15 @@ from kt_engine.store.inbox import Pending
 from kt_engine.store.journal import Journal
 from kt_engine.turn.host import Host
 
-_GROUP_SECONDS = 1.0  # the parts of an album arrive one by one, with no word of how many
+_GROUP_SECONDS = 1.0  # the messages of one group arrive one by one, with no word of how many
 
 
 async def open_turn(journal: Journal, muted: bool = False) -> bool:
     """Start a turn for the next message, which stays in the inbox until it is heard."""
     for pending in journal.inbox:
         match pending.input:
-            case Message() as message:
-                journal.add(
-                    TurnStarted(
-                        message.sender, message.address, message.ref, message.handoff, muted
-                    )
-                )
+            case Message(sender=sender, address=address, ref=ref, handoff=handoff):
+                journal.add(TurnStarted(sender, address, ref, handoff, muted))
                 return True
             case Note() as note:
                 journal.take(pending)
@@ -41,9 +37,8 @@ async def open_turn(journal: Journal, muted: bool = False) -> bool:
 
 
 def stop_for(turn: Turn, inbox: Iterable[Pending]) -> Stop | None:
-    return next(
-        (p.input for p in inbox if isinstance(p.input, Stop) and _ends(p.input, turn)), None
-    )
+    stops = (pending.input for pending in inbox if isinstance(pending.input, Stop))
+    return next((stop for stop in stops if _ends(stop, turn)), None)
 
 
 def own_messages(turn: Turn, inbox: Iterable[Pending]) -> Iterator[tuple[Pending, Message]]:

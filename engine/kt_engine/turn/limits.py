@@ -42,13 +42,12 @@ def runaway(turn: Turn, max_steps: int) -> TurnFinished | None:
 
 
 def crash_loop(turn: Turn, attempts: int) -> TurnFinished | None:
-    """For a turn that has just been found cut off."""
+    """Gives up on a turn that a crash has just cut off, if that has happened too often."""
     # A tool that takes the process down looks like progress each time the model calls it anew.
     lost_steps = sum(Outcome.UNKNOWN in step.outcomes for step in turn.steps)
     if max(turn.crashes, lost_steps) >= attempts:
-        return failure(
-            "I was restarted while working on this, and have given up. Please ask again."
-        )
+        notice = "I was restarted while working on this, and have given up. Please ask again."
+        return failure(notice)
     return None
 
 

@@ -43,16 +43,16 @@ async def _step(selector: ModelSelector, host: Host) -> TurnFinished | TurnSuspe
         if end := await rule.before_step(journal):
             return end
     take_in(selector)
-    if not isinstance(fitted := fit(selector, role := selector.next_call()), Fitted):
+    if not isinstance(fitted := fit(selector, selected := selector.next_call()), Fitted):
         return fitted
     if journal.has_changes:  # a summariser is to start now, say
         await journal.commit()
     try:
-        answer = await ask(journal, selector.creature, role, fitted, host)
+        answer = await ask(journal, selector.creature, selected, fitted, host)
     except ModelError as error:
         if error.fault is not Fault.OVERFLOW:
             return model_failure(error)
-        journal.add(Overflowed(role.key, fitted.estimate))
+        journal.add(Overflowed(selected.key, fitted.estimate))
         return None if selector.creature.compact.enabled else model_failure(error)
     journal.add(answer)
     if answer.message.text.strip() and not answer.message.calls and not answer.withheld:

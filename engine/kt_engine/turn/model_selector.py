@@ -29,6 +29,8 @@ class SelectedModel:
 
 @dataclass(frozen=True, slots=True)
 class ModelSelector:
+    """Chooses the model for each call of a turn, and works out how much room it has."""
+
     journal: Journal
     creature: Creature
     models: Models
@@ -43,25 +45,25 @@ class ModelSelector:
         steps, taken = self.creature.steps, self.journal.turn.steps
         own, chosen = self.creature.model, self.chosen
         if steps.vision and self._has_new_image():  # what it sees, no other could put into words
-            return self._role(steps.vision)
+            return self._select(steps.vision)
         if taken and taken[-1].withheld:
-            return self._role(chosen or steps.answer or own)
+            return self._select(chosen or steps.answer or own)
         used_tools = any(step.message.calls for step in taken)
         model = chosen or (steps.act if used_tools else steps.plan) or own
-        return self._role(model, used_tools and not chosen and steps.answer not in (None, model))
+        return self._select(model, used_tools and not chosen and steps.answer not in (None, model))
 
     def usual(self) -> SelectedModel:
-        return self._role(self.chosen or self.creature.steps.plan or self.creature.model)
+        return self._select(self.chosen or self.creature.steps.plan or self.creature.model)
 
     def summariser(self) -> SelectedModel:
-        return self._role(self.creature.steps.compact or self.chosen or self.creature.model)
+        return self._select(self.creature.steps.compact or self.chosen or self.creature.model)
 
     def _has_new_image(self) -> bool:
         newest_first = reversed(self.journal.history.messages)
         unanswered = takewhile(lambda m: not isinstance(m, AssistantMessage), newest_first)
         return any(not isinstance(m, AssistantMessage) and m.images for m in unanswered)
 
-    def _role(self, model: str | Model, withheld: bool = False) -> SelectedModel:
+    def _select(self, model: str | Model, withheld: bool = False) -> SelectedModel:
         name, facts, reply = "", ModelFacts(None, ASSUMED_WINDOW), None
         if isinstance(model, str):
             name, facts, settings = model, self.models.facts(model), self.models.settings.get(model)

@@ -21,6 +21,7 @@ from kt_engine.store.log import OvertakenError
 from kt_engine.store.search.indexing import index
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.store.store import Store
+from kt_engine.turn.call import interrupt
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.compaction.summaries import take_in
 from kt_engine.turn.host import Host, Refusal
@@ -28,18 +29,19 @@ from kt_engine.turn.intake import open_turn, own_messages, stop_for
 from kt_engine.turn.limits import crash_loop
 from kt_engine.turn.loop import run_turn
 from kt_engine.turn.model_selector import ModelSelector
-from kt_engine.turn.waits import interrupt
 from kt_engine.util.text import redact
 from kt_engine.util.threads import MANY_RECORDS, computed
 
 log = logging.getLogger(__name__)
 
 _CANCEL_SECONDS = 1.0  # a tool that outstays this is left behind, and the epoch fences it off
-_COMMIT_SECONDS = 10.0  # likewise a commit
+_COMMIT_SECONDS = 10.0  # a commit that takes longer than this is left behind too
 
 
 @dataclass(frozen=True, slots=True)
 class Worker:
+    """Claims a session and runs one turn of it, until that ends, waits or is stopped."""
+
     store: Store
     creatures: Mapping[str, Creature]
     models: Models
@@ -47,7 +49,7 @@ class Worker:
     publish: Callable[[Signal], None]
 
     async def __call__(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
-        """Returns when the session next has work, if it has any. The doorbell rings on input."""
+        """Returns when the session next has work, if it has any. New input sets `wakeup`."""
         try:
             return await self._take_turn(await self._claim(session), wakeup)
         except OvertakenError:
@@ -73,9 +75,8 @@ class Worker:
         return self.store.clock.now() if journal.inbox else None
 
     def _is_for_another(self, journal: Journal) -> bool:
-        newest = max(
-            [journal.session.updated_at, *(item.accepted_at for item in journal.inbox[:1])]
-        )
+        accepted = (item.accepted_at for item in journal.inbox[:1])
+        newest = max([journal.session.updated_at, *accepted])
         is_fresh = self.store.clock.now() < newest + self.host.config_lag
         return is_fresh and journal.session.creature not in self.creatures
 
@@ -142,10 +143,8 @@ class Worker:
                 return gave_up
             await journal.commit(TurnRecovered())
         if not (selector := self._selector(journal)):
-            return failure(
-                "I can no longer answer this. Please ask again.",
-                f"there is no longer a creature named {session.creature!r}",
-            )
+            error = f"there is no longer a creature named {session.creature!r}"
+            return failure("I can no longer answer this. Please ask again.", error)
         return await run_turn(selector, self.host)
 
     def _selector(self, journal: Journal) -> ModelSelector | None:

@@ -14,7 +14,7 @@ class Session(str):
 async def test_sessions_run_at_their_times_in_whatever_order_those_were_given():
     clock, ran = SkippingClock(), []
 
-    async def work(session, doorbell):
+    async def work(session, wakeup):
         ran.append(session)
         return start + 400 if ran == ["soon"] else None
 
@@ -33,7 +33,7 @@ async def test_nothing_is_kept_of_a_session_whose_wait_ended_before_its_deadline
     clock = SkippingClock()
     dues = [clock.now() + 3600, None]
 
-    async def work(session, doorbell):
+    async def work(session, wakeup):
         return dues.pop(0)
 
     runner, session = LocalRunner(work, clock, 10), Session("asks for approval")

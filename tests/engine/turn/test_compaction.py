@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from kt_engine.models.messages import AssistantMessage, ToolCall, ToolMessage, Usage
 from kt_engine.session import events
-from kt_engine.session.cuts import cuts_in
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop
+from kt_engine.session.transcript import cuts_in
 from tests.emulators.models import (
     AnthropicApi,
     calls,

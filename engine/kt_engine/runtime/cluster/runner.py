@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -30,12 +30,14 @@ _PATIENCE = timedelta(seconds=5)
 
 
 class TemporalRunner:
+    """Runs each turn as a Temporal activity, on whichever node takes it."""
+
     def __init__(
         self,
         settings: ClusterSettings,
         work: Work,
         clock: Clock,
-        ring_elsewhere: Callable[[SessionId], None],
+        wake_elsewhere: Callable[[SessionId], None],
         max_turns: int,
         drain_seconds: float,
     ) -> None:
@@ -43,7 +45,7 @@ class TemporalRunner:
         self._settings = settings
         self._work = work
         self._clock = clock
-        self._ring_elsewhere = ring_elsewhere
+        self._wake_elsewhere = wake_elsewhere
         self._max_turns = max_turns
         self._drain_seconds = drain_seconds
         self._client: Client | None = None
@@ -63,17 +65,18 @@ class TemporalRunner:
         """A wake that is lost is made up for by the sweep. A workflow keeps its own timer."""
         now = at is None or at <= self._clock.now()
         if now and not self.ring(session):
-            self._ring_elsewhere(session)
+            self._wake_elsewhere(session)
         self.ensure(session, signal=now)
 
     def ensure(self, session: SessionId, signal: bool = False) -> None:
         """Start the session's workflow unless it is running."""
         if (session, signal) not in self._unsent:
             self._unsent.add((session, signal))
-            self._keep(self._call(session, signal))
+            self._calls.add(task := asyncio.create_task(self._call(session, signal)))
+            task.add_done_callback(self._calls.discard)
 
     def ring(self, session: SessionId) -> bool:
-        """Have its turn look at its inbox, if that runs here."""
+        """Has the session's turn look at its inbox, and returns whether that turn runs here."""
         for wakeup in self._wakeups.get(session, ()):
             wakeup.set()
         return session in self._wakeups
@@ -151,9 +154,8 @@ class TemporalRunner:
             log.info("The turn of session %s goes on in another run", id)
             return 0
         except Exception as error:  # its text may quote a conversation, and so stays here
-            log.error(
-                "Session %s must wait: %s", id, error, exc_info=not isinstance(error, StoreError)
-            )
+            is_a_bug = not isinstance(error, StoreError)
+            log.error("Session %s must wait: %s", id, error, exc_info=is_a_bug)
             return _RETRY_SECONDS
         finally:
             self._wakeups[session].discard(wakeup)
@@ -165,7 +167,7 @@ class TemporalRunner:
             for _ in range(3):
                 await asyncio.sleep(_BEAT_SECONDS)
                 activity.heartbeat()
-            wakeup.set()  # in case a ring from another node was lost
+            wakeup.set()  # in case a wake-up from another node was lost
 
     async def _call(self, session: SessionId, signal: bool) -> None:
         queue = self._settings.task_queue
@@ -187,10 +189,6 @@ class TemporalRunner:
                 self._report(None)
             except RPCError as error:
                 self._report(error)
-
-    def _keep(self, call: Coroutine[None, None, None]) -> None:
-        self._calls.add(task := asyncio.create_task(call))
-        task.add_done_callback(self._calls.discard)
 
     def _report(self, error: Exception | None) -> None:
         trouble = error and f"Temporal at {self._settings.temporal} cannot be used: {error}"

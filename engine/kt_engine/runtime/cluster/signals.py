@@ -40,10 +40,7 @@ class RemoteSignal:
         return cls(*where, event=EVENTS.encode(event))
 
     def arrived(self) -> Signal:
-        start = self.start
-        turn = Turn(
-            self.position, start.principal, start.address, start.ref, start.handoff, start.muted
-        )
+        turn = Turn.of(self.position, self.start)
         where = (self.session, turn, self.head)
         if self.event:
             return Signal(*where, EVENTS.decode(*self.event), self.step)

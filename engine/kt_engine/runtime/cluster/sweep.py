@@ -14,7 +14,7 @@ _GRACE_SECONDS = 2
 
 
 async def sweep(store: Store, runner: TemporalRunner, host: str) -> None:
-    """Until cancelled. One node's is enough."""
+    """Wakes overlooked sessions until it is cancelled. Only one node needs to run it."""
     rounds = 0
     while True:
         try:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from kt_engine.creature.rule import failure
 from kt_engine.models.messages import ModelMessage, UserMessage
 from kt_engine.models.tokens import history_tokens
-from kt_engine.session.cuts import Cut, best_cut, cuts_in, squeezed
 from kt_engine.session.events import Trimmed, TurnFinished, TurnSuspended
-from kt_engine.session.transcript import unbound
+from kt_engine.session.transcript import Cut, best_cut, cuts_in, squeezed, unbound
 from kt_engine.turn.compaction.summaries import begin, summary_tokens
 from kt_engine.turn.model_selector import ModelSelector, SelectedModel
 
@@ -22,15 +21,12 @@ class Fitted:
     estimate: int
 
 
-def fit(selector: ModelSelector, role: SelectedModel) -> Fitted | TurnSuspended | TurnFinished:
+def fit(selector: ModelSelector, selected: SelectedModel) -> Fitted | TurnSuspended | TurnFinished:
     """Starts a summary in good time. The turn waits for it only if it cannot go on without."""
-    journal, settings, fixed = (
-        selector.journal,
-        selector.creature.compact,
-        selector.creature.context_tokens,
-    )
+    journal, settings = selector.journal, selector.creature.compact
+    fixed = selector.creature.context_tokens
     transcript = journal.history.transcript
-    size, free = history_tokens(messages := transcript.messages), role.room - fixed
+    size, free = history_tokens(messages := transcript.messages), selected.room - fixed
     if not settings.enabled or size + transcript.surplus <= settings.threshold * free:
         return Fitted(messages, fixed + size)
     free = free * size // (size + transcript.surplus)  # in our own measure
@@ -43,15 +39,14 @@ def fit(selector: ModelSelector, role: SelectedModel) -> Fitted | TurnSuspended 
         deadline = transcript.pending.at + settings.wait_seconds
         if deadline > journal.store.clock.now():
             return TurnSuspended(deadline, working=True)
-    return _make_do(selector, role, cuts, free)
+    return _make_do(selector, selected, cuts, free)
 
 
 def _consider_summary(selector: ModelSelector, cuts: list[Cut], size: int, free: int) -> None:
     journal, settings = selector.journal, selector.creature.compact
     transcript = journal.history.transcript
-    cut = best_cut(
-        cuts, settings.target * free - summary_tokens(selector), settings.keep_recent_turns
-    )
+    target = settings.target * free - summary_tokens(selector)
+    cut = best_cut(cuts, target, settings.keep_recent_turns)
     rested = transcript.retry_at <= journal.store.clock.now()
     if size > free:
         wanted = rested or transcript.failures < _PATIENCE
@@ -64,7 +59,7 @@ def _consider_summary(selector: ModelSelector, cuts: list[Cut], size: int, free:
 
 
 def _make_do(
-    selector: ModelSelector, role: SelectedModel, cuts: list[Cut], free: int
+    selector: ModelSelector, selected: SelectedModel, cuts: list[Cut], free: int
 ) -> Fitted | TurnFinished:
     """Leave out the oldest, and clip tool results, in this request alone."""
     transcript, fixed = selector.journal.history.transcript, selector.creature.context_tokens
@@ -76,8 +71,8 @@ def _make_do(
     messages = [unbound(message) for message in squeezed(messages, free)]
     size = fixed + history_tokens(messages)
     # Our estimate may be high, so the provider is asked unless there is no hope.
-    refused = transcript.ceilings.get(role.key) if selector.journal.turn.overflows else None
-    limit = refused - 1 if refused else role.facts.window
+    refused = transcript.ceilings.get(selected.key) if selector.journal.turn.overflows else None
+    limit = refused - 1 if refused else selected.facts.window
     if size > limit:
         return _too_long(fixed, size, limit)
     if cuts and not transcript.trimmed:

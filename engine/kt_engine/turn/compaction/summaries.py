@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kt_engine.models.tokens import clipped, history_tokens, tokens_in
-from kt_engine.session.cuts import Cut, cuts_in, material
 from kt_engine.session.events import Compacted, CompactionBegan, CompactionFailed, Overflowed
 from kt_engine.session.inputs import Compact, Handoff, Message, Summary
 from kt_engine.session.outputs import Output
+from kt_engine.session.transcript import Cut, cuts_in, material
 from kt_engine.store.sessions import new_session_id
 from kt_engine.turn.model_selector import ModelSelector
 from kt_engine.util.backoff import backoff
@@ -33,11 +33,8 @@ def summary_tokens(selector: ModelSelector) -> int:
 
 def begin(selector: ModelSelector, cuts: Sequence[Cut], request: Compact | None = None) -> None:
     """Summarise up to the last of these cuts, or as near to it as one call gets."""
-    journal, parent, sessions = (
-        selector.journal,
-        selector.journal.session,
-        selector.journal.store.sessions,
-    )
+    journal = selector.journal
+    parent, sessions = journal.session, journal.store.sessions
     transcript, child = journal.history.transcript, new_session_id()
     text, cut = material(transcript, cuts, max(selector.summariser().room - _INSTRUCTIONS, 100))
     name = selector.creature.summariser.name
@@ -58,7 +55,7 @@ def begin(selector: ModelSelector, cuts: Sequence[Cut], request: Compact | None 
 
 
 def take_in(selector: ModelSelector) -> None:
-    """For a step boundary: the summaries that have come, and the requests for one."""
+    """Takes finished summaries, and requests for one, from the inbox. Call it between steps."""
     journal, transcript = selector.journal, selector.journal.history.transcript
     for pending in journal.inbox:
         if isinstance(item := pending.input, Summary | Compact):
@@ -81,9 +78,8 @@ def _receive(selector: ModelSelector, summary: Summary) -> None:
         journal.add(Overflowed(model, tokens))
     if summary.refusal is not None:
         journal.add(CompactionFailed(summary.error, None))
-        _tell(
-            selector, began.request, summary.refusal or "The budget does not allow a summary now."
-        )
+        notice = summary.refusal or "The budget does not allow a summary now."
+        _tell(selector, began.request, notice)
     elif not summary.text and not summary.error:
         journal.add(CompactionFailed("it was stopped", None))
         _tell(selector, began.request, "The summary was stopped, so everything stays as it was.")
