@@ -64,7 +64,9 @@ def _section(line, command):
 
 def _written(parameter):
     if parameter.param_type_name == "argument":
-        return (parameter.metavar or parameter.name.upper()) + "..." * (parameter.nargs == -1)
+        return (parameter.metavar or parameter.name.upper()) + (
+            "..." if parameter.nargs == -1 else ""
+        )
     names = ", ".join(sorted(parameter.opts, key=len))
     return names if parameter.is_flag else f"{names} {_value(parameter)}"
 

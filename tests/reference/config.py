@@ -30,9 +30,8 @@ from kt_gateway.config.budgets import BudgetSettings, Caps
 from kt_gateway.config.descriptions import descriptions
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.http import Http, Listener
-from kt_gateway.config.retention import Retention
-from kt_gateway.config.schedules import ScheduleSettings, Scheduling
-from kt_gateway.config.studio import StudioSettings
+from kt_gateway.config.runs import ScheduleSettings, Scheduling
+from kt_gateway.config.schema import Retention, StudioSettings
 from kt_gateway.config.webhooks import WebhookSettings
 from tests.manual import page_named
 from tests.reference.markdown import anchor, page, table, with_default

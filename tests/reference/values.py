@@ -12,7 +12,7 @@ from kt_engine.config.timing import Moment
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import Awareness
 from kt_gateway.config.destinations import Destination
-from kt_gateway.config.retention import Lifetime
+from kt_gateway.config.schema import Lifetime
 from kt_gateway.config.who import Who
 
 _PLAIN = {

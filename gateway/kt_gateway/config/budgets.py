@@ -15,7 +15,7 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 def _figure(value: object) -> object:
-    """As people write them: 200,000 or 200k, and $50."""
+    """Read a figure as people write it: 200,000 or 200k, and $50."""
     text = " ".join(str(value).split()).lower().removeprefix("$")
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text):
         raise ValueError(f"{text} can be read two ways. For thousands, leave the points out")
@@ -60,7 +60,7 @@ class Caps(Section):
     """US dollars, for a calendar month."""
 
     def each(self) -> Iterator[Cap]:
-        """The longer period first, since that is the one to wait for if both are reached."""
+        """Yield the longer period first, since that is the one to wait for if both are reached."""
         if self.usd_per_month is not None:
             yield Cap("usd", "month", self.usd_per_month)
         if self.tokens_per_month is not None:

@@ -24,7 +24,7 @@ class Described(GenerateJsonSchema):
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """By key as it is written in a file, each on one line, and blank if it has none."""
+    """Return each key's description on one line, or blank, by the key as a file spells it."""
     written: dict[str, str] = {}
     for base in reversed(model.__mro__):
         if issubclass(base, BaseModel) and base is not BaseModel:

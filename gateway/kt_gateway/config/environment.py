@@ -72,7 +72,7 @@ def dotenv_kept_on_failure() -> Iterator[None]:
 
 
 def _replace(file: Path, added: dict[str, str]) -> None:
-    """Turns may be running, so what stays the same is never away."""
+    """Swap in the file's variables. Turns may be running, so one that stays is never unset."""
     for name, value in _added.get(file, {}).items():
         if name not in added and os.environ.get(name) == value:
             del os.environ[name]

@@ -44,23 +44,24 @@ class AccountConfig:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """A loaded and checked config, with its defaults filled in."""
+
     document: Document
     settings: Settings
     folder: Path
     """What relative paths start from."""
-
-    @property
-    def policies(self) -> dict[str, Policy]:
-        """Of every account, the browser chat included."""
-        return {name: account.policy for name, account in self.accounts.items()} | {WEB: _BROWSER}
-
     data_dir: Path
     models: Mapping[str, ModelSettings]
     creatures: Mapping[str, str]
     accounts: Mapping[str, AccountConfig]
     file: Path | None = None
     files: Mapping[Path, Stamp] = field(default_factory=dict)
-    """All that it was read from."""
+    """The files that it was read from, which a reload watches."""
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        """The policy of every account, the browser chat included."""
+        return {name: account.policy for name, account in self.accounts.items()} | {WEB: _BROWSER}
 
     @property
     def warnings(self) -> list[str]:
@@ -99,7 +100,7 @@ class Config:
 
 
 def load_config(file: Path | None = None) -> Config:
-    """With no file given, that is `gateway.yaml` here or, failing that, the environment alone."""
+    """Load the file. The default is `gateway.yaml` here or, failing that, the environment alone."""
     with noting_files() as files:
         config = _load(file)
     return replace(config, files=files)
@@ -122,7 +123,7 @@ def _load(file: Path | None) -> Config:
         document=document,
         settings=settings,
         folder=folder,
-        data_dir=_data_dir(settings, folder),
+        data_dir=folder / relative(settings.data_dir) if settings.data_dir else home(),
         models=settings.models or _default_models(env),
         creatures=settings.creatures or _DEFAULT_CREATURES,
         accounts={
@@ -140,12 +141,6 @@ def _default_models(env: Mapping[str, str]) -> Mapping[str, ModelSettings]:
         return saved.with_environment(env) or {"default": ModelSettings(provider="echo")}
     except ConfigError:  # it is raised again for a creature that needs `default`
         return {}
-
-
-def _data_dir(settings: Settings, folder: Path) -> Path:
-    if settings.data_dir:
-        return folder / relative(settings.data_dir)
-    return home()
 
 
 def _account(name: str, keys: Mapping[str, object], document: Document) -> AccountConfig:
@@ -188,9 +183,8 @@ def _check_names(config: Config) -> None:
     for section, name, run in config.runs():
         if not re.fullmatch(r"[\w-]{1,64}", name):
             raise config.document.error((section, name), "name it with letters, digits, _ and -")
-        config.require(
-            config.creature_of(run), config.creatures, "creature", section, name, "creature"
-        )
+        creature = config.creature_of(run)
+        config.require(creature, config.creatures, "creature", section, name, "creature")
         for to in run.deliver_to:
             if isinstance(to, Destination):
                 config.require(to.account, accounts, "platform", section, name, "deliver_to")

@@ -1,10 +1,23 @@
-"""The keys that schedules and webhooks have in common."""
+"""`schedules:` and `scheduling:`, and the keys that schedules share with webhooks."""
 
 from typing import Self
+from zoneinfo import ZoneInfo
 
-from pydantic import model_validator
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from kt_engine.config.fields import Duration, Section
+from kt_engine.config.timing import (
+    Cron,
+    CronLine,
+    Every,
+    Interval,
+    Moment,
+    Once,
+    Timing,
+    instant_of,
+    zone_name,
+)
+from kt_engine.config.zones import Zone
 from kt_gateway.config.destinations import DeliverTo
 
 
@@ -31,3 +44,46 @@ class RunSettings(Section):
         if not self.prompt.strip() and not self.deliver_to:
             raise ValueError("`deliver_to` is missing: say where the `text` is to go")
         return self
+
+
+class ScheduleSettings(RunSettings):
+    cron: CronLine | None = None
+    """A cron line, such as `0 9 * * 1-5`. Give one of `cron`, `every` and `at`."""
+    every: Interval | None = None
+    """An interval of at least a second. It counts from when it was first read, across restarts."""
+    at: Moment | None = None
+    """One time, such as `2027-03-01T09:00`."""
+    timezone: Zone | None = None
+    """For `cron`, and for an `at` with no offset. Default: the gateway's."""
+    grace: Duration | None = None
+    """How late a run may start. Default: `scheduling.grace`."""
+
+    @model_validator(mode="after")
+    def _has_one_timing(self) -> Self:
+        if [self.cron, self.every, self.at].count(None) != 2:
+            raise ValueError("say when it runs, with just one of `cron`, `every` and `at`")
+        return self
+
+    def timing(self, now: float, gateway_zone: ZoneInfo | None) -> Timing:
+        zone = zone_name(self.timezone, gateway_zone)
+        if self.cron:
+            return Cron(self.cron, zone)
+        if self.every:
+            return Every(self.every, zone, since=now)
+        assert self.at
+        return Once(instant_of(self.at, ZoneInfo(zone)), zone)
+
+
+class Scheduling(Section):
+    max_concurrent: PositiveInt = 4
+    """Scheduled runs at once. The rest wait."""
+    pause_after: PositiveInt = 3
+    """Failures in a row that pause a schedule."""
+    max_per_person: NonNegativeInt = 20
+    """Schedules that one person may have from chats."""
+    shortest_interval: Interval = 300
+    """Between the runs of a schedule from a chat."""
+    grace: Duration = 3600
+    """How late a run may start, for schedules that do not say."""
+    runs_may_add: bool = False
+    """Whether the runs of schedules and webhooks may call `add_schedule`."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
     NonNegativeFloat,
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from kt_adapters import Rate
-from kt_engine.config.fields import Many, Secret, Section, Url
+from kt_engine.config.fields import Many, Secret, Section, Url, seconds_in
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.models.settings import ModelSettings
@@ -27,16 +28,58 @@ from kt_engine.tools.web.settings import SearchSettings
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, parse_destination
 from kt_gateway.config.http import Http
-from kt_gateway.config.retention import Retention
-from kt_gateway.config.schedules import ScheduleSettings, Scheduling
-from kt_gateway.config.studio import StudioSettings
+from kt_gateway.config.runs import ScheduleSettings, Scheduling
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.config.who import AccessSubject, Who
 
+_DAY = 86400
+_SHORTEST = 3600
 WEB = "web"
 """The browser chat's account, which is always there."""
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+
+
+def _host_name(text: str) -> str:
+    if not (match := re.fullmatch(r"([\w-]+(?:\.[\w-]+)*)\.?(?::\d+)?", text.strip().lower())):
+        raise ValueError("write a host's name alone, such as bot.example.com")
+    return match[1]
+
+
+class StudioSettings(Section):
+    packs: str | None = None
+    """A folder of more themes and gear for the terrarium. Default: `packs`."""
+    hosts: Many[Annotated[str, AfterValidator(_host_name)]] = ()
+    """More host names under which browsers may reach it."""
+
+
+def _lifetime(value: object) -> float | None:
+    if str(value).strip().lower() in ("forever", "off"):
+        return None
+    try:
+        seconds = seconds_in(value)
+    except ValueError:
+        seconds = 0
+    if seconds < _SHORTEST or str(value).strip().isdecimal():  # a bare 30 was meant as days
+        raise ValueError("write `forever`, or a time of an hour or more with its unit, such as 30d")
+    return seconds
+
+
+Lifetime = Annotated[float | None, BeforeValidator(_lifetime)]
+"""In seconds since a thing was last used. None is for ever."""
+
+
+class Retention(Section):
+    sessions: Lifetime = None
+    """Sessions that have been idle so long, with their forks and sub-agents."""
+    runs: Lifetime = 90 * _DAY
+    """One-off runs, with their sessions and their lines in the history."""
+    media: Lifetime = None
+    """Files in `media/` of that age. The model is no longer shown such a picture."""
+    workspaces: Lifetime = None
+    """Files in `workspaces/` that have not changed for so long."""
+    undelivered: Lifetime = 90 * _DAY
+    """Failed and expired replies in the outbox."""
 
 
 def _rate(value: object) -> Rate | None:
