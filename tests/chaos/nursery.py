@@ -17,7 +17,7 @@ import traceback
 from tests.chaos.sabotage import SABOTAGE
 
 MODULES = """
-    kt_gateway.cli kt_gateway.app.serve kt_gateway.app.logs kt_gateway.webhooks.hook
+    kt_gateway.cli kt_gateway.app.gateway kt_gateway.app.logs kt_gateway.webhooks.hook
     kt_adapters.telegram.adapter kt_adapters.discord.adapter kt_adapters.slack.adapter
     kt_engine.models.openai.chat kt_engine.models.openai.responses
     kt_engine.models.anthropic.messages kt_engine.tools.files kt_engine.tools.memory.tools

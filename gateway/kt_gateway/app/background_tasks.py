@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 async def take_up_stored_work(services: Services, recover: Callable[[], Awaitable[None]]) -> None:
-    """What the last process left, and then whatever another one writes."""
+    """Resume the work that the last process left, and then whatever another process stores."""
     while True:
         try:
             async for _ in services.store.database.outside_writes():
@@ -35,7 +35,7 @@ async def take_up_stored_work(services: Services, recover: Callable[[], Awaitabl
 
 
 async def run_own_modules(services: Services) -> None:
-    """Until cancelled. A reload puts new ones in their place."""
+    """Run the creatures' triggers, input and output until cancelled. A reload replaces them."""
     while True:
         reloaded = services.reloaded
         try:
@@ -66,7 +66,7 @@ async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
 
 
 async def report_trouble(services: Services, account: Account | None, text: str) -> None:
-    """Not through the account that the trouble is with."""
+    """Tell the operator, though not through the account that the trouble is with."""
     store = services.store
     everyone = operator_addresses(services.settings.notify, services.accounts)
     addresses = [address for address in everyone if not account or address.outlet != account.name]

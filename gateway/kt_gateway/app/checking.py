@@ -30,11 +30,11 @@ def require_prices(config: Config, creatures: Mapping[str, Creature], models: Mo
     used = {name for own in creatures.values() for kin in own.family() for name in kin.model_names}
     # A chat may choose any model of the config's, and any may fall back on another.
     for name in sorted({*used, *config.models}) if in_money else ():
-        for link in models.chain(name):
-            if models.facts(link).cost is None:
+        for member in models.chain(name):
+            if models.facts(member).cost is None:
                 raise config.document.error(
                     ("budgets", in_money[0]),
-                    f"this caps money, but no price is known for the model `{link}`. Give it"
+                    f"this caps money, but no price is known for the model `{member}`. Give it"
                     " `price: {input: 2.5, output: 10}`, in US dollars per million tokens, or"
                     " `price: 0` if it is free",
                 )

@@ -1,6 +1,9 @@
-"""Joins the parts, starts them in order, and stops them in the reverse."""
+"""The daemon: joins the parts, starts them in order, and on a signal stops them in the reverse."""
 
 import asyncio
+import gc
+import logging
+import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -9,15 +12,16 @@ from pathlib import Path
 
 from kt_adapters.web import WebAdapter
 from kt_engine.config.files import Stamp, noting_files
+from kt_engine.errors import ConfigError
+from kt_engine.library.building import skipped_by
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock
-from kt_gateway.app.accounts.connection import AccountConnections
-from kt_gateway.app.accounts.opening import open_accounts
+from kt_gateway.app.accounts import AccountConnections, open_accounts
 from kt_gateway.app.background_tasks import run_own_modules, take_up_stored_work
 from kt_gateway.app.checking import check
-from kt_gateway.app.node import Node, node_for
+from kt_gateway.app.node import Node
 from kt_gateway.app.reloading import Reloader
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
@@ -31,9 +35,16 @@ from kt_gateway.schedules.scheduler import run_scheduler
 from kt_gateway.web.server.listener import listening
 from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
 
+log = logging.getLogger(__name__)
+
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 
 @dataclass(frozen=True, slots=True)
 class Gateway:
+    """A running gateway's addresses and parts."""
+
     url: str
     sign_in_url: str
     services: Services
@@ -72,9 +83,8 @@ async def running(
         await stack.enter_async_context(node.joined(services, serves=True))
         delivery = await stack.enter_async_context(AsyncExitStack())  # it outlasts the last turn
         await stack.enter_async_context(engine.running(config.settings.turns.drain_seconds))
-        delivery.push_async_callback(
-            (connections := AccountConnections(services, node.leases)).close
-        )
+        connections = AccountConnections(services, node.leases)
+        delivery.push_async_callback(connections.close)
         callbacks = node.leases.whenever_held(CALLBACKS, services.dispatcher.call_back)
         await delivery.enter_async_context(in_background(callbacks))
         stack.push_async_callback(connections.stop_listening)
@@ -101,9 +111,8 @@ async def working(config: Config) -> AsyncIterator[Reloader]:
         services = parts.services
         stack.push_async_callback(_close_adapters, services)
         await stack.enter_async_context(parts.node.joined(services, serves=False))
-        await stack.enter_async_context(
-            services.engine.running(config.settings.turns.drain_seconds)
-        )
+        drain_seconds = config.settings.turns.drain_seconds
+        await stack.enter_async_context(services.engine.running(drain_seconds))
         reloader = Reloader(services, None, parts.files)
         async with in_background(reloader.watch()):
             yield reloader
@@ -118,10 +127,22 @@ async def _assemble(
     if not config.settings.cluster:
         stack.enter_context(folder.serving())
     store = store or await stack.enter_async_context(open_store(config, clock))
-    node, browser = node_for(config, store), browser_chat(store)
+    node, browser = _node_for(config, store), browser_chat(store)
     accounts = await open_accounts(config, creatures, store.database, browser)
     services = build_services(config, store, creatures, models, accounts, runner=node.runner)
     return _Parts(services, node, browser, {**config.files, **files})
+
+
+def _node_for(config: Config, store: Store) -> Node:
+    if not (cluster := config.settings.cluster):
+        return Node(store)
+    try:
+        from kt_gateway.app.cluster.node import ClusterNode
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"`cluster:` needs {error.name}. Install kt-gateway with its `cluster` extra"
+        ) from None
+    return ClusterNode(cluster, config.settings, store)
 
 
 async def _run_sole_tasks(services: Services, lease: Lease) -> None:
@@ -139,3 +160,52 @@ def _not_ready(parts: _Parts, stopping: asyncio.Event) -> str | None:
         return "stopping"
     states = (account.health.state for account in parts.services.accounts.values())
     return parts.node.trouble or ("starting" if "connecting" in states else None)
+
+
+async def serve(config: Config) -> None:
+    stop = _on_signals()
+    async with running(config) as gateway:
+        log.info("Serving %s, with data in %s", ", ".join(config.creatures), config.data_dir)
+        creatures = gateway.services.engine.creatures.values()
+        for warning in (*config.warnings, *skipped_by(*creatures)):
+            log.warning("%s", warning)
+        providers = [model.provider for model in config.models.values()]
+        if not config.settings.models and providers == ["echo"]:
+            log.info(
+                "No model is set up, so the offline `echo` model answers. For a real one, set"
+                " KT_MODEL and OPENAI_API_KEY or ANTHROPIC_API_KEY, or `models:` in gateway.yaml"
+            )
+        print(f"Chat in your browser: {gateway.sign_in_url}", flush=True)
+        await _until(stop, gateway.reloader)
+    log.info("Stopped")
+
+
+async def work(config: Config) -> None:
+    if not config.settings.cluster:
+        raise ConfigError("a worker is part of a cluster: add `cluster:`, or use `serve`")
+    stop = _on_signals()
+    async with working(config) as reloader:
+        print(f"Taking turns of {', '.join(config.creatures)}", flush=True)
+        await _until(stop, reloader)
+    log.info("Stopped")
+
+
+def _on_signals() -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, stop.set)
+    too_early = "Still starting, so there is nothing to reload"
+    loop.add_signal_handler(signal.SIGHUP, log.info, too_early)
+    return stop
+
+
+async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
+    (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
+    gc.freeze()  # What start-up made is here to stay, so no collection need walk it.
+    gc.set_threshold(10_000, 2, 30)  # The default walks each turn in flight many times over.
+    gc.enable()
+    await stop.wait()
+    log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
+    for number in _SIGNALS:
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)

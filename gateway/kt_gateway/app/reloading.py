@@ -15,8 +15,7 @@ from kt_engine.library.building import skipped_by
 from kt_engine.loader.own_code import forget_own_code
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
-from kt_gateway.app.accounts.connection import AccountConnections
-from kt_gateway.app.accounts.opening import open_accounts
+from kt_gateway.app.accounts import AccountConnections, open_accounts
 from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.checking import check
 from kt_gateway.app.creatures import router_for
@@ -32,20 +31,16 @@ from kt_gateway.db.schedules import ScheduleTable
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _SETTLE_SECONDS = 0.3
-_NEED_A_RESTART = (
-    "data_dir",
-    "cluster",
-    "turns.max_concurrent",
-    *(
-        f"http.{key}"
-        for key in ("host", "port", "hooks", "token", "public_url", "mcp", "metrics_token")
-    ),
-)
+_HTTP_KEYS = ("host", "port", "hooks", "token", "public_url", "mcp", "metrics_token")
+_NEED_A_RESTART = ["data_dir", "cluster", "turns.max_concurrent"]
+_NEED_A_RESTART += [f"http.{key}" for key in _HTTP_KEYS]
 
 
 class Reloader:
+    """Reloads when asked or when a file changes, and keeps the old config if the new one fails."""
+
     def __init__(
         self,
         services: Services,
@@ -62,15 +57,13 @@ class Reloader:
         self._asked.set()
 
     async def watch(self) -> None:
-        """Until cancelled."""
+        """Reload on each request or edit, until cancelled."""
         clock = self._services.store.clock
         while True:
-            await clock.wait(self._asked, _LOOK_SECONDS)
+            await clock.wait(self._asked, _POLL_SECONDS)
             if not self._asked.is_set():
-                if (
-                    not self._services.settings.watch_files
-                    or (seen := self._stamps()) == self._files
-                ):
+                watching = self._services.settings.watch_files
+                if not watching or (seen := self._stamps()) == self._files:
                     continue
                 await clock.sleep(_SETTLE_SECONDS)
                 if seen != self._stamps():  # an editor is still writing
@@ -106,7 +99,7 @@ class Reloader:
         return None
 
     def _load(self) -> tuple[Config, dict[str, Creature], Models]:
-        """In a thread, since it may import an SDK."""
+        """This runs in a thread, since it may import an SDK."""
         old = self._services.config
         config = load_config(old.file)
         for key in _NEED_A_RESTART:
@@ -116,9 +109,8 @@ class Reloader:
         models = Models(config.models, self._services.store.clock)
         accounts = self._services.accounts
         creatures = with_room_tool(check(config, models), router_for(config), accounts)
-        for name in {
-            name for own in creatures.values() for kin in own.family() for name in kin.model_names
-        }:
+        in_use = [kin for own in creatures.values() for kin in own.family()]
+        for name in {name for kin in in_use for name in kin.model_names}:
             models.get(name)
         for account in config.accounts.values():
             resolve_name(account.spec.load)
@@ -147,7 +139,7 @@ class Reloader:
             log.warning("%s", warning)
 
     def _swap(self, fresh: dict[str, Account]) -> dict[str, Account | None]:
-        """Returns the accounts whose links must change, each as it was."""
+        """Returns the accounts whose connections must change, each as it was."""
         accounts, changed = self._services.accounts, {}
         for name in [*(accounts | fresh)]:
             old, new = accounts.get(name), fresh.get(name)

@@ -51,9 +51,8 @@ def build_services(
     store = hosting.share_of(store)
     budgets = Budgets(config.settings, store, accounts)
     host = hosting.adapt(_host(config, store, accounts, budgets))
-    engine = Engine(
-        store, with_room_tool(creatures, router_for(config), accounts), models, host, runner
-    )
+    with_tools = with_room_tool(creatures, router_for(config), accounts)
+    engine = Engine(store, with_tools, models, host, runner)
     dispatcher = Dispatcher(store, _delivery_rules(config, creatures))
     services = Services(
         config=config,

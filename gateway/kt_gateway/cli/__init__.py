@@ -1,25 +1,22 @@
 """The `kt-gateway` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from kt_gateway.cli.commands import (
-    daemon,
-    hooks,
-    mcp,
-    members,
-    migrate,
-    packages,
-    schedules,
-    search,
-    sessions,
-    setup,
-    terminal,
-    usage,
-)
+from kt_gateway.cli.commands import daemon, members, packages, runs, sessions, setup, terminal
+from kt_gateway.cli.common import plain_errors
+
+
+class _Root(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        with plain_errors():
+            return super().invoke(context)
+
 
 app = typer.Typer(
+    cls=_Root,
     help="Hosts AI agents as services on chat platforms.",
     no_args_is_help=True,
     add_completion=False,
@@ -44,18 +41,5 @@ def _main(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
-for group in (
-    setup,
-    daemon,
-    migrate,
-    members,
-    terminal,
-    sessions,
-    search,
-    usage,
-    schedules,
-    hooks,
-    mcp,
-    packages,
-):
+for group in (setup, daemon, members, terminal, sessions, runs, packages):
     app.add_typer(group.commands)

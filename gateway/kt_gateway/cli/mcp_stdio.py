@@ -47,7 +47,7 @@ async def _client(config: Config) -> AsyncIterator[RunClient]:
     folder = DataFolder(config.data_dir)
 
     def limit(pool: str) -> int:
-        """Schedules and webhooks wait for a gateway. So does all else, once there is one."""
+        """Only callers' runs start here, and only while no gateway is serving."""
         return pool_limit(config.settings, pool) if pool == CALLERS and not folder.server() else 0
 
     async with open_store(config) as store:
@@ -58,7 +58,7 @@ async def _client(config: Config) -> AsyncIterator[RunClient]:
         services = replace(joined, runs=runs)
         if (server := await server_of(config, store)) or config.settings.cluster:
             log.info("The gateway (%s) runs the turns", server or "a cluster")
-            engine.runner = _Elsewhere()
+            engine.runner = _RemoteRunner()
             yield _RemoteRunClient(services, OPERATOR)
             return
         log.info("No gateway is serving %s, so turns run here, with no one to approve", folder.path)
@@ -67,7 +67,7 @@ async def _client(config: Config) -> AsyncIterator[RunClient]:
                 yield RunClient(services, OPERATOR)
 
 
-class _Elsewhere:
+class _RemoteRunner:
     """A runner that leaves it all to the gateway, which watches the database."""
 
     def start(self) -> None:
@@ -81,6 +81,8 @@ class _Elsewhere:
 
 
 class _RemoteRunClient(RunClient):
+    """Leaves runs to a gateway in another process, and fails if that one has stopped."""
+
     async def ask(self, question: Question) -> str:
         if not await self._is_served():
             raise self._gone()

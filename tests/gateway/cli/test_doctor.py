@@ -52,7 +52,7 @@ def uses_its_tool(request):
 
 
 @EVERY_PLATFORM
-async def test_beside_a_running_gateway_all_is_well_and_its_link_is_untouched(world, doctor):
+async def test_beside_a_running_gateway_all_is_well_and_its_connection_is_untouched(world, doctor):
     await world.start(models={"default": world.model.config(context_window=32_000)})
     await until(lambda: world.chat.connected)
     world.model.script(calls("get_weather", city="Oslo"))

@@ -49,6 +49,8 @@ _BATCH = TypeAdapter(list[Annotated[News, Field(discriminator="kind")]])
 
 
 class Bus:
+    """Sends this node's news to the others in batches, and listens for theirs."""
+
     def __init__(self, url: str, database: Database, node: str) -> None:
         self._url = url
         self._database = database
@@ -61,8 +63,8 @@ class Bus:
         self._unsent.append(news)
         self._wakeup.set()
 
-    async def speak(self) -> None:
-        """Until cancelled."""
+    async def publish(self) -> None:
+        """Send what `tell` has queued, until cancelled."""
         while await self._wakeup.wait():
             await self.flush()
             await asyncio.sleep(_GATHER_SECONDS)
@@ -85,7 +87,7 @@ class Bus:
             )
 
     async def listen(self, hear: Callable[[News], None]) -> None:
-        """Until cancelled."""
+        """Pass the other nodes' news to `hear`, until cancelled."""
         while True:
             connection = None
             try:

@@ -1,4 +1,4 @@
-"""Tenure by expiring leases. A lock would not do: a frozen process keeps its connection."""
+"""Expiring leases in PostgreSQL. A lock would not do: a frozen process keeps its connection."""
 
 import asyncio
 import logging
@@ -46,11 +46,13 @@ class _Grant:
 
 
 class PostgresLeases:
+    """Takes and renews leases, and runs each one's duty for as long as this node holds it."""
+
     def __init__(self, store: Store, node: str) -> None:
         self.url = ""
         self.held: set[str] = set()
         self.last_contact: Callable[[str], float | None] = lambda name: None
-        """With an account's platform. It is stored with each renewal, for the other nodes."""
+        """Says when an account last heard its platform. Each renewal stores it for other nodes."""
         self._store = store
         self._database = store.database
         self._node = node
@@ -58,7 +60,7 @@ class PostgresLeases:
     async def whenever_held(self, name: str, duty: Duty) -> None:
         while True:
             if grant := await self._take(name):
-                await self._hold(grant, duty)
+                await self._run_duty(grant, duty)
             await asyncio.sleep(random.uniform(0.5, 1))
 
     async def _take(self, name: str) -> _Grant | None:
@@ -70,7 +72,7 @@ class PostgresLeases:
                 return _Grant(name, rows[0][0], began + _LASTS - _MARGIN) if rows else None
         return None
 
-    async def _hold(self, grant: _Grant, duty: Duty) -> None:
+    async def _run_duty(self, grant: _Grant, duty: Duty) -> None:
         log.info("This node now holds %s", grant.name)
         self.held.add(grant.name)
         fenced = Store(_Fenced(self._database, grant), self._store.clock, self._store.wakeups)

@@ -17,10 +17,10 @@ from kt_engine.store.read_only import ReadOnlySqlite
 from kt_gateway.db.data_folder import DataFolder
 
 Progress = Callable[[int, int], None]
-"""Is told how many rows have been copied, and how many there are."""
+"""A callback that is told how many rows have been copied, and how many there are."""
 
 _PAGE = 500
-_LEDGER = "SELECT * FROM migrations ORDER BY package, version"
+_MIGRATIONS = "SELECT * FROM migrations ORDER BY package, version"
 _REFERENCES = "SELECT conrelid::regclass::text, confrelid::regclass::text FROM pg_constraint"
 _COUNTERS = """
 SELECT column_name, pg_get_serial_sequence(quote_ident(table_name), column_name)
@@ -60,8 +60,8 @@ class _Copy:
     source_is_unchanged: Callable[[], bool]
     done: int = 0
 
-    async def run(self, link: PooledConnection) -> None:
-        connection = link.connection
+    async def run(self, pooled: PooledConnection) -> None:
+        connection = pooled.connection
         await connection.execute(_PATIENT)
         for table in self.counts:
             await connection.execute(f'LOCK TABLE "{table}" IN EXCLUSIVE MODE')
@@ -95,7 +95,7 @@ class _Copy:
             self.progress(self.done, sum(self.counts.values()))
 
     def _last_id(self, table: str, column: str) -> int:
-        """Also of rows that are gone: a delivered reply's id is still in `sent_parts`."""
+        """Deleted rows count too, since a delivered reply's id is still in `sent_parts`."""
         [(last,)] = self.source.read(
             f'SELECT MAX(id) FROM (SELECT MAX("{column}") AS id FROM "{table}"'
             " UNION SELECT seq FROM sqlite_sequence WHERE name = ?)",
@@ -110,7 +110,7 @@ async def _up_to_date(
 ) -> AsyncIterator[ReadOnlySqlite]:
     """A file from another release is migrated in a copy."""
     source = ReadOnlySqlite(folder.database)
-    if source.read(_LEDGER) == ReadOnlySqlite(blank.database).read(_LEDGER):
+    if source.read(_MIGRATIONS) == ReadOnlySqlite(blank.database).read(_MIGRATIONS):
         yield source
         return
     source.copy_to((copy := DataFolder(scratch)).database)

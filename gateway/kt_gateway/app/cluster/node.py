@@ -1,12 +1,14 @@
-"""One process of a cluster."""
+"""One process of a cluster. A request that needs an account's adapter goes to its lease holder."""
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
@@ -21,19 +23,34 @@ from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_gateway.app.cluster.bus import Bus, NewInput, NewOutput, News
-from kt_gateway.app.cluster.forward import FORWARDED, account_of, forward, unavailable
 from kt_gateway.app.cluster.leases import PostgresLeases
-from kt_gateway.config.schema import Settings
+from kt_gateway.app.node import Node
+from kt_gateway.config.schema import WEB, Settings
 from kt_gateway.core.leases import Lease
 from kt_gateway.core.services import Services
 from kt_gateway.db.health import read_health
 from kt_gateway.db.leases import holders
 
+log = logging.getLogger(__name__)
 
-class ClusterNode:
+
+FORWARDED = "Kt-Forwarded"
+
+_HOP_BY_HOP = ("connection", "content-length", "keep-alive", "transfer-encoding", "upgrade")
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=30)
+
+_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse[bool]
+
+
+class ClusterNode(Node):
+    """Joins this process to the others, through leases, the bus and Temporal."""
+
+    leases: PostgresLeases
+
     def __init__(self, cluster: ClusterSettings, settings: Settings, store: Store) -> None:
         name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}".replace(" ", "-")
         self.leases = PostgresLeases(store, name)
+        self.runner = self._make_runner
         self._reaches_database = True
         self._cluster = cluster
         self._settings = settings
@@ -44,12 +61,12 @@ class ClusterNode:
 
     @property
     def trouble(self) -> str | None:
-        """The rest is in the log, and not for strangers."""
+        """Anyone may read this, so the details are only in the log."""
         if not self._reaches_database:
             return "PostgreSQL cannot be reached"
         return "Temporal cannot be used" if self._runner.trouble else None
 
-    def runner(self, work: Work) -> Runner:
+    def _make_runner(self, work: Work) -> Runner:
         turns = self._settings.turns
         self._runner = TemporalRunner(
             self._cluster,
@@ -66,7 +83,7 @@ class ClusterNode:
         self._services, self._serves = services, serves
         self.leases.last_contact = self._last_contact
         services.dispatcher.tell_others = lambda address: self._bus.tell(NewOutput(address))
-        jobs = [self._bus.speak(), self._bus.listen(self._hear)]
+        jobs = [self._bus.publish(), self._bus.listen(self._hear)]
         if serves:
             jobs += [self._watch(), self.leases.whenever_held("(sweep)", self._sweep)]
         with services.engine.subscribed(self._pass_on):
@@ -83,7 +100,7 @@ class ClusterNode:
         self.leases.url = self._cluster.node_url or own
 
     async def recover(self) -> None:
-        """That is the sweep's job. Waking every session each second would swamp Temporal."""
+        """Do nothing: the sweep recovers. Waking every session each second would swamp Temporal."""
 
     async def _sweep(self, lease: Lease) -> None:
         await sweep(self._store, self._runner, self._services.engine.host.name)
@@ -145,3 +162,61 @@ class ClusterNode:
         if not holder or FORWARDED in request.headers:
             return unavailable()
         return await forward(request, holder.url)
+
+
+def account_of(request: web.Request) -> str | None:
+    """The account whose adapter must be listening in order to answer this."""
+    if request.path in ("/chat/socket", "/chat/files"):
+        return WEB
+    return request.match_info.get("account") if request.path.startswith("/platforms/") else None
+
+
+def unavailable() -> web.Response:
+    text = "The node that holds this account cannot be reached just now. Try again.\n"
+    return web.Response(status=503, text=text, headers={"Retry-After": "5"})
+
+
+async def forward(request: web.Request, node_url: str) -> web.StreamResponse:
+    """Pass a request on with its Host, Origin and credentials, for the lease holder to judge."""
+    url = URL(node_url.rstrip("/") + request.raw_path, encoded=True)
+    headers = [
+        (name, value)
+        for name, value in request.headers.items()
+        if name.lower() not in (*_HOP_BY_HOP, "content-encoding", "expect")
+        and not name.lower().startswith("sec-websocket-")
+    ]
+    headers.append((FORWARDED, "1"))
+    try:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT, auto_decompress=False) as http:
+            if request.headers.get("Upgrade", "").lower() == "websocket":
+                async with http.ws_connect(url, headers=headers, heartbeat=10) as theirs:
+                    return await _join(request, theirs)
+            body = request.content if request.can_read_body else None
+            async with http.request(
+                request.method, url, headers=headers, data=body, allow_redirects=False
+            ) as answer:
+                kept = [(n, v) for n, v in answer.headers.items() if n.lower() not in _HOP_BY_HOP]
+                return web.Response(status=answer.status, headers=kept, body=await answer.read())
+    except (aiohttp.ClientError, TimeoutError) as error:
+        text = "Cannot pass a request on to %s (%r). Check its `cluster.node_url`"
+        log.warning(text, node_url, type(error))
+        return unavailable()
+
+
+async def _join(request: web.Request, theirs: _Socket) -> web.StreamResponse:
+    await (ours := web.WebSocketResponse(heartbeat=20)).prepare(request)
+    await asyncio.gather(_pump(ours, theirs), _pump(theirs, ours))
+    return ours
+
+
+async def _pump(source: _Socket, sink: _Socket) -> None:
+    try:
+        async for message in source:
+            if message.type is aiohttp.WSMsgType.TEXT:
+                await sink.send_str(message.data)
+            elif message.type is aiohttp.WSMsgType.BINARY:
+                await sink.send_bytes(message.data)
+    except ConnectionError:
+        pass
+    finally:
+        await sink.close()

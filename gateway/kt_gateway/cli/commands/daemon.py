@@ -1,18 +1,25 @@
-"""The subcommands that run the gateway and look after it."""
+"""The subcommands that run the gateway, look after it, and move it to a cluster."""
 
 import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, plain_errors, report
+from kt_gateway.cli import reports
+from kt_gateway.cli.common import AsJson, ConfigFile, listing_group, report, with_config
+
+if TYPE_CHECKING:
+    from kt_gateway.config.load import Config
 
 commands = typer.Typer()
-outbox = typer.Typer(rich_markup_mode=None)
-commands.add_typer(outbox, name="outbox")
+outbox = listing_group(
+    commands, "outbox", "List the replies that have not been delivered, or send them again."
+)
+cluster = typer.Typer()  # a Typer of its own, so that `migrate` is listed after `outbox`
+commands.add_typer(cluster)
 
 
 class Level(StrEnum):
@@ -45,15 +52,11 @@ def worker(
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
     gc.disable()  # Imports make many objects and little garbage. It is enabled after start-up.
     sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
-    import asyncio
-
+    from kt_gateway.app.gateway import serve, work
     from kt_gateway.app.logs import configure_logs
-    from kt_gateway.app.serve import serve, work
-    from kt_gateway.config.load import load_config
 
     configure_logs(level, as_json=as_json)
-    with plain_errors():
-        asyncio.run((work if as_worker else serve)(load_config(file)))
+    with_config(file, work if as_worker else serve)
 
 
 @commands.command()
@@ -69,25 +72,21 @@ def check(
 ) -> None:
     """Check the gateway's config, or one creature, with no network."""
     if schema:
-        from kt_gateway.cli.json_schema.files import schema_text
+        from kt_gateway.cli.json_schema import schema_text
 
-        with plain_errors():
-            return typer.echo(schema_text(path or "gateway"))
-    from kt_gateway.cli.reports.check import check_creature, check_gateway
-
-    with plain_errors():
-        if path and Path(path).stem == "gateway" and Path(path).is_file():
-            config, path = Path(path), None
-        lines = check_creature(path, config) if path else check_gateway(config)
+        return typer.echo(schema_text(path or "gateway"))
+    if path and Path(path).stem == "gateway" and Path(path).is_file():
+        config, path = Path(path), None
+    lines = (
+        reports.check.check_creature(path, config) if path else reports.check.check_gateway(config)
+    )
     return typer.echo("\n".join(lines))
 
 
 @commands.command()
 def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show whether the gateway runs, each account's link, and the work that waits."""
-    from kt_gateway.cli.reports import status as reports
-
-    report(config, reports.status, as_json)
+    report(config, reports.status.status, as_json)
 
 
 @commands.command()
@@ -98,9 +97,7 @@ def pair(
     as_json: AsJson = False,
 ) -> None:
     """Let in someone who has a pairing code."""
-    from kt_gateway.cli.reports import status as reports
-
-    report(config, lambda _, store: reports.pair(store, code, revoke), as_json)
+    report(config, lambda _, store: reports.status.pair(store, code, revoke), as_json)
 
 
 @commands.command()
@@ -110,27 +107,13 @@ def grants(
     as_json: AsJson = False,
 ) -> None:
     """List or revoke the tools that are always allowed somewhere."""
-    from kt_gateway.cli.reports import status as reports
-
-    report(config, lambda _, store: reports.grants(store, revoke), as_json)
-
-
-@outbox.callback(invoke_without_command=True)
-def outbox_default(
-    context: typer.Context, config: ConfigFile = None, as_json: AsJson = False
-) -> None:
-    """List the replies that have not been delivered, or send them again."""
-    hand_down(context, config, as_json)
-    if context.invoked_subcommand is None:
-        outbox_list(config, as_json)
+    report(config, lambda _, store: reports.status.grants(store, revoke), as_json)
 
 
 @outbox.command("list")
 def outbox_list(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the replies that are waiting, have failed or have expired."""
-    from kt_gateway.cli.reports import status as reports
-
-    report(config, lambda _, store: reports.outbox(store), as_json)
+    report(config, lambda _, store: reports.status.outbox(store), as_json)
 
 
 @outbox.command("retry")
@@ -140,8 +123,45 @@ def outbox_retry(
     config: ConfigFile = None,
 ) -> None:
     """Send failed or expired replies again."""
-    from kt_gateway.cli.reports import status as reports
-
     if bool(ids) == every:
         raise typer.BadParameter("give ids, or --all")
-    report(config, lambda _, store: reports.retry(store, ids))
+    report(config, lambda _, store: reports.status.retry(store, ids))
+
+
+@cluster.command()
+def migrate(config: ConfigFile = None) -> None:
+    """Copy the data folder's SQLite database into the cluster's empty PostgreSQL database."""
+    typer.echo(with_config(config, _migrate))
+
+
+async def _migrate(config: "Config") -> str:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from kt_engine.errors import ConfigError, ConflictError
+    from kt_gateway.db.data_folder import DataFolder
+    from kt_gateway.db.storage import open_store
+
+    folder = DataFolder(config.data_dir)
+    if not config.settings.cluster:
+        raise ConfigError("there is nowhere to copy to. Add `cluster:` to the config first")
+    if not folder.database.exists():
+        raise ConfigError(f"there is no database in {folder.path}. Give the gateway's `--config`")
+    if server := folder.server():
+        raise ConflictError(f"a gateway ({server}) is serving {folder.path}. Stop it first")
+    async with open_store(config) as store:  # it says what to install, so it comes first
+        from kt_engine.store.postgres import Postgres
+        from kt_gateway.app.cluster.move_in import move_in
+
+        target = store.database
+        assert isinstance(target, Postgres)
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("Copying rows", total=None)
+            counts = await move_in(
+                folder, target, lambda done, total: bar.update(task, completed=done, total=total)
+            )
+    lines = [f"{count:>12,}  {table}" for table, count in sorted(counts.items()) if count]
+    copied = f"Copied {sum(counts.values()):,} rows to {target.name}."
+    kept = f"{folder.database} is as it was, and is no longer used. Keep the rest of its folder."
+    return "\n".join([*lines, copied, kept])

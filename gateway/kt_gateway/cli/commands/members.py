@@ -6,29 +6,23 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, hand_down, report
+from kt_gateway.cli import reports
+from kt_gateway.cli.common import AsJson, ConfigFile, listing_group, report
 
 commands = typer.Typer()
-members = typer.Typer(rich_markup_mode=None)
-commands.add_typer(members, name="members")
+members = listing_group(
+    commands,
+    "members",
+    "Invite people to Studio, list or remove them, and manage their API tokens.",
+)
 
 Name = Annotated[str, typer.Argument(help="The name that they sign in with.")]
-
-
-@members.callback(invoke_without_command=True)
-def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Invite people to Studio, list or remove them, and manage their API tokens."""
-    hand_down(context, config, as_json)
-    if context.invoked_subcommand is None:
-        list_members(config, as_json)
 
 
 @members.command("list")
 def list_members(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """List the members, and the open invitations."""
-    from kt_gateway.cli.reports import members as reports
-
-    report(config, reports.listing, as_json)
+    report(config, reports.members.listing, as_json)
 
 
 @members.command()
@@ -41,17 +35,13 @@ def invite(
     as_json: AsJson = False,
 ) -> None:
     """Print a link with which someone chooses a password and joins."""
-    from kt_gateway.cli.reports import members as reports
-
-    report(config, partial(reports.invite, name, again), as_json)
+    report(config, partial(reports.members.invite, name, again), as_json)
 
 
 @members.command()
 def remove(name: Name, config: ConfigFile = None) -> None:
     """End a member's sign-ins and tokens, or withdraw an invitation. Their sessions stay."""
-    from kt_gateway.cli.reports import members as reports
-
-    report(config, partial(reports.remove, name))
+    report(config, partial(reports.members.remove, name))
 
 
 @members.command()
@@ -65,17 +55,14 @@ def tokens(
     as_json: AsJson = False,
 ) -> None:
     """List a member's API tokens, make one or revoke one."""
-    from kt_gateway.cli.reports import members as reports
-
     if add is not None and revoke is not None:
         raise typer.BadParameter("give --add or --revoke, and not both")
     if add is not None:
-        command = partial(reports.add_token, name, add)
+        report(config, partial(reports.members.add_token, name, add), as_json)
     elif revoke is not None:
-        command = partial(reports.revoke_token, name, revoke)
+        report(config, partial(reports.members.revoke_token, name, revoke), as_json)
     else:
-        command = partial(reports.tokens, name)
-    report(config, command, as_json)
+        report(config, partial(reports.members.tokens, name), as_json)
 
 
 @commands.command("admin-password")
@@ -84,10 +71,8 @@ def admin_password(
     config: ConfigFile = None,
 ) -> None:
     """Set the password that changes over HTTP need. It is asked for, or read from a pipe."""
-    from kt_gateway.cli.reports import members as reports
-
     password = None if remove else _read_password()
-    report(config, partial(reports.set_admin_password, password))
+    report(config, partial(reports.members.set_admin_password, password))
 
 
 @commands.command()
@@ -97,9 +82,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show the latest sign-ins and changes."""
-    from kt_gateway.cli.reports import members as reports
-
-    report(config, partial(reports.audit, limit), as_json)
+    report(config, partial(reports.members.audit, limit), as_json)
 
 
 def _read_password() -> str:

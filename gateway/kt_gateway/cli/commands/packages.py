@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from kt_gateway.cli import reports
 from kt_gateway.cli.common import AsJson, hand_down, plain_errors
 
 commands = typer.Typer()
@@ -22,8 +23,7 @@ def new(name: Annotated[Path, typer.Argument(help="The folder to make.")]) -> No
 
     from kt_engine.packages.scaffold import scaffold
 
-    with plain_errors():
-        files = scaffold(name)
+    files = scaffold(name)
     typer.echo(f"Made {name}, with {', '.join(files)}.")
     typer.echo(f"Try it: kt run {shlex.quote(str(name))} --llm echo")
 
@@ -40,12 +40,11 @@ def install(
 ) -> None:
     """Install a package of creatures, teams, skills or tools."""
     from kt_engine.packages import installer
-    from kt_gateway.cli.reports import packages as reports
 
-    consent = reports.consent(yes, no_deps)
-    with reports.talking():
+    consent = reports.packages.consent(yes, no_deps)
+    with reports.packages.printing_warnings():
         outcome = installer.install(source, consent, name=name, editable=editable)
-        reports.show(reports.installed(outcome))
+        reports.packages.installed(outcome)
 
 
 @commands.command()
@@ -57,17 +56,16 @@ def update(
 ) -> None:
     """Install packages again from where they came."""
     from kt_engine.packages import installed, installer
-    from kt_gateway.cli.reports import packages as reports
 
     if bool(names) == every:
         raise typer.BadParameter("give names, or --all")
-    consent, code = reports.consent(yes, no_deps), 0
+    consent, code = reports.packages.consent(yes, no_deps), 0
     if not (chosen := names or installed.names()):
         typer.echo("No package has been installed.")
     for name in chosen:
         try:
-            with reports.talking():
-                reports.show(reports.updated(installer.update(name.removeprefix("@"), consent)))
+            with plain_errors(), reports.packages.printing_warnings():
+                reports.packages.updated(installer.update(name.removeprefix("@"), consent))
         except typer.Exit as failure:  # the others are still updated
             typer.echo(f"{name} was not updated.", err=True)
             code = max(code, failure.exit_code)
@@ -80,18 +78,14 @@ def uninstall(name: Annotated[str, typer.Argument(help="A package, as listed.")]
     from kt_engine.packages import installer
 
     name = name.removeprefix("@")
-    with plain_errors():
-        installer.uninstall(name)
+    installer.uninstall(name)
     typer.echo(f"Uninstalled {name}.")
 
 
 @commands.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List the packages, with their creatures and teams."""
-    from kt_gateway.cli.reports import packages as reports
-
-    with reports.talking():
-        reports.show(reports.packages(), as_json)
+    reports.packages.packages(as_json)
 
 
 @commands.command()
@@ -99,27 +93,19 @@ def info(
     name: Annotated[str, typer.Argument(help="A package, as listed.")], as_json: AsJson = False
 ) -> None:
     """Show where a package came from, and all that it holds."""
-    from kt_gateway.cli.reports import packages as reports
-
-    with reports.talking():
-        reports.show(reports.package(name.removeprefix("@").partition("/")[0]), as_json)
+    reports.packages.package(name.removeprefix("@").partition("/")[0], as_json)
 
 
 @marketplace.callback(invoke_without_command=True)
 def marketplace_default(context: typer.Context, as_json: AsJson = False) -> None:
     """Choose and search the indexes that `install @name` uses."""
     hand_down(context, None, as_json)
-    if context.invoked_subcommand is None:
-        marketplace_list(as_json)
 
 
 @marketplace.command("list")
 def marketplace_list(as_json: AsJson = False) -> None:
     """List the indexes, in the order that they are tried."""
-    from kt_gateway.cli.reports import packages as reports
-
-    with reports.talking():
-        reports.show(reports.indexes(), as_json)
+    reports.packages.indexes(as_json)
 
 
 @marketplace.command("add")
@@ -132,8 +118,7 @@ def marketplace_add(
     """Add an index."""
     from kt_engine.packages.marketplace import add_source
 
-    with plain_errors():
-        typer.echo(f"Added the index {add_source(location, name).name}.")
+    typer.echo(f"Added the index {add_source(location, name).name}.")
 
 
 @marketplace.command("remove")
@@ -141,8 +126,7 @@ def marketplace_remove(name: Annotated[str, typer.Argument(help="An index, as li
     """Remove an index. Its packages stay installed."""
     from kt_engine.packages.marketplace import remove_source
 
-    with plain_errors():
-        remove_source(name)
+    remove_source(name)
     typer.echo("Removed the index.")
 
 
@@ -151,8 +135,7 @@ def marketplace_reset() -> None:
     """Remove every index that was added."""
     from kt_engine.packages.marketplace import reset_sources
 
-    with plain_errors():
-        reset_sources()
+    reset_sources()
     typer.echo("Removed every index that was added.")
 
 
@@ -161,9 +144,8 @@ def marketplace_refresh() -> None:
     """Fetch the indexes again."""
     from kt_engine.packages.marketplace import required_sources
 
-    with plain_errors():
-        for source in required_sources():
-            typer.echo(f"{source.name}: {len(source.index(refresh=True).packages)} listed")
+    for source in required_sources():
+        typer.echo(f"{source.name}: {len(source.index(refresh=True).packages)} listed")
 
 
 @marketplace.command("search")
@@ -172,10 +154,7 @@ def marketplace_search(
     as_json: AsJson = False,
 ) -> None:
     """Find packages by name, description or tag."""
-    from kt_gateway.cli.reports import packages as reports
-
-    with reports.talking():
-        reports.show(reports.search(" ".join(words or ())), as_json)
+    reports.packages.search(" ".join(words or ()), as_json)
 
 
 @marketplace.command("info")
@@ -184,7 +163,4 @@ def marketplace_info(
     as_json: AsJson = False,
 ) -> None:
     """Show what an index says of a package."""
-    from kt_gateway.cli.reports import packages as reports
-
-    with reports.talking():
-        reports.show(reports.listing(name.removeprefix("@")), as_json)
+    reports.packages.listing(name.removeprefix("@"), as_json)

@@ -1,6 +1,7 @@
-"""`kt-gateway sessions`, `backup` and `restore`."""
+"""The subcommands for stored data: `sessions`, `backup`, `restore`, `search` and `usage`."""
 
 import sys
+from datetime import datetime
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -8,35 +9,22 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import (
-    AsJson,
-    ConfigFile,
-    hand_down,
-    iso,
-    plain_errors,
-    report,
-    with_config,
-)
+from kt_gateway.cli import reports
+from kt_gateway.cli.common import AsJson, ConfigFile, iso, listing_group, report, with_config
 
 commands = typer.Typer()
-sessions = typer.Typer(rich_markup_mode=None)
-commands.add_typer(sessions, name="sessions")
+
+sessions = listing_group(commands, "sessions", "List, show, export and delete sessions.")
 
 Id = Annotated[str, typer.Argument(help="A session's id, or the start of it.")]
+queries = typer.Typer()  # a Typer of their own, so that they are listed after `sessions`
+commands.add_typer(queries)
 
 
 class Format(StrEnum):
     MARKDOWN = "markdown"
     MD = "md"
     JSONL = "jsonl"
-
-
-@sessions.callback(invoke_without_command=True)
-def default(context: typer.Context, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """List, show, export and delete sessions."""
-    hand_down(context, config, as_json)
-    if context.invoked_subcommand is None:
-        listing(config=config, as_json=as_json)
 
 
 @sessions.command("list")
@@ -47,17 +35,15 @@ def listing(
     as_json: AsJson = False,
 ) -> None:
     """List sessions, the last used first."""
-    from kt_gateway.cli.reports import sessions as reports
-
-    with_config(config, partial(reports.listing, creature=creature, limit=limit)).print(as_json)
+    with_config(config, partial(reports.sessions.listing, creature=creature, limit=limit)).print(
+        as_json
+    )
 
 
 @sessions.command()
 def show(session: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show whose a session is, its forks and sub-agents, and its turns."""
-    from kt_gateway.cli.reports import sessions as reports
-
-    with_config(config, partial(reports.show, id=session)).print(as_json)
+    with_config(config, partial(reports.sessions.show, id=session)).print(as_json)
 
 
 @sessions.command()
@@ -73,13 +59,10 @@ def export(
     config: ConfigFile = None,
 ) -> None:
     """Write out a session's whole log."""
-    from kt_gateway.cli.reports import sessions as reports
-
     as_lines = format is Format.JSONL if format else bool(output and output.suffix == ".jsonl")
-    text = with_config(config, partial(reports.export, id=session, as_lines=as_lines))
+    text = with_config(config, partial(reports.sessions.export, id=session, as_lines=as_lines))
     if output:
-        with plain_errors():
-            return reports.save(text, output)
+        return reports.sessions.save(text, output)
     return typer.echo(text.encode(), nl=False)
 
 
@@ -93,12 +76,12 @@ def delete(
     config: ConfigFile = None,
 ) -> None:
     """Delete sessions for good, with their forks and sub-agents."""
-    from kt_gateway.cli.reports import sessions as reports
-
-    chosen = with_config(config, partial(reports.find, ids=ids))
+    chosen = with_config(config, partial(reports.sessions.find, ids=ids))
     if not yes and sys.stdin.isatty():
-        typer.confirm("\n".join([*map(reports.line, chosen), "Delete for good?"]), abort=True)
-    report(config, partial(reports.delete, chosen, scrub))
+        typer.confirm(
+            "\n".join([*map(reports.sessions.line, chosen), "Delete for good?"]), abort=True
+        )
+    report(config, partial(reports.sessions.delete, chosen, scrub))
 
 
 @commands.command()
@@ -113,8 +96,7 @@ def backup(
     from kt_gateway.maintenance.backup import back_up
     from kt_gateway.maintenance.disk import size_in_words
 
-    with plain_errors():
-        made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
+    made = back_up(sqlite_folder(load_config(config)), to, Clock().now())
     for reason in made.skipped:
         typer.echo(f"Left out {reason!r}", err=True)
     size = size_in_words(made.path.stat().st_size)
@@ -130,7 +112,45 @@ def restore(
     from kt_gateway.db.storage import sqlite_folder
     from kt_gateway.maintenance.restore import restore
 
-    with plain_errors():
-        folder = sqlite_folder(load_config(config))
-        manifest = restore(folder, archive)
+    folder = sqlite_folder(load_config(config))
+    manifest = restore(folder, archive)
     typer.echo(f"Restored the backup of {iso(manifest.made_at)} to {folder.path}.")
+
+
+class Mode(StrEnum):
+    FTS = "fts"
+    SEMANTIC = "semantic"
+    HYBRID = "hybrid"
+
+
+@queries.command()
+def search(
+    query: Annotated[list[str], typer.Argument(help='Words, or a "phrase" in its own quotes.')],
+    config: ConfigFile = None,
+    creature: Annotated[str | None, typer.Option(help="Only this creature's sessions.")] = None,
+    mode: Annotated[Mode, typer.Option(help="By words, by meaning, or by both.")] = Mode.FTS,
+    limit: Annotated[
+        int, typer.Option("--limit", "-k", min=1, max=200, help="How many hits.")
+    ] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Search the messages, tool calls and results of all sessions."""
+    report(
+        config,
+        partial(reports.sessions.search_all, " ".join(query), creature, mode.value, limit),
+        as_json,
+    )
+
+
+@queries.command()
+def usage(
+    day: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="The day to show, as YYYY-MM-DD. Default: today."),
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many of each kind.")] = 20,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what was spent today and this month, and by whom."""
+    report(config, partial(reports.status.usage, day.date() if day else None, top), as_json)

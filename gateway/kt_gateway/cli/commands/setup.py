@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kt_gateway.cli.common import AsJson, ConfigFile, plain_errors
+from kt_gateway.cli.common import AsJson, ConfigFile
 
 commands = typer.Typer()
 
@@ -61,10 +61,11 @@ def init(
     """Ask for a model and for bots' tokens, try each, and write gateway.yaml and .env."""
     from kt_gateway.app.logs import configure_logs
     from kt_gateway.cli.wizard.init import init
-    from kt_gateway.cli.wizard.options import Options
     from kt_gateway.cli.wizard.prompter import Prompter
+    from kt_gateway.cli.wizard.steps import Options
 
     piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if secrets_stdin else ""
+    piped_secrets = [line for line in piped.split("\n") if not line.lstrip().startswith("#")]
     present = (file for file in map(Path, ("gateway.yaml", "gateway.yml")) if file.exists())
     options = Options(
         file=config or next(present, Path("gateway.yaml")),
@@ -75,18 +76,14 @@ def init(
         platforms=platform or (),
         owners=owner or (),
         settings=settings or (),
-        secrets=[
-            *(secret or ()),
-            *(s for s in piped.split("\n") if not s.lstrip().startswith("#")),
-        ],
+        secrets=[*(secret or ()), *piped_secrets],
         port=port,
         verify=not no_verify,
         timeout=timeout,
         force=force,
     )
     configure_logs("error", as_json=False)
-    with plain_errors():
-        init(options, Prompter(sys.stdin.isatty() and not (no_input or secrets_stdin)))
+    init(options, Prompter(sys.stdin.isatty() and not (no_input or secrets_stdin)))
 
 
 @commands.command()
@@ -98,9 +95,7 @@ def doctor(config: ConfigFile = None, as_json: AsJson = False, timeout: _Timeout
     from kt_gateway.cli.doctor.examine import doctor
 
     configure_logs("error", as_json=False)
-    with plain_errors():
-        code = asyncio.run(doctor(config, timeout, as_json=as_json))
-    raise typer.Exit(code)
+    raise typer.Exit(asyncio.run(doctor(config, timeout, as_json=as_json)))
 
 
 @commands.command()
@@ -111,5 +106,4 @@ def app(config: ConfigFile = None) -> None:
     from kt_gateway.config.load import load_config
 
     configure_logs("info", as_json=False)
-    with plain_errors():
-        open_window(load_config(config))
+    open_window(load_config(config))

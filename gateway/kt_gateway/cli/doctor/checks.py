@@ -40,7 +40,7 @@ class Result:
 
 
 async def run_check(check: Check, seconds: float) -> Result:
-    """However it ends, what it had found by then is kept."""
+    """Run a check. If it fails or times out, its findings so far are kept."""
     findings = []
     try:
         async with asyncio.timeout(seconds):
@@ -68,5 +68,5 @@ def lines_of(result: Result) -> Iterator[str]:
 
 
 def _safe(text: str) -> str:
-    """Some of it comes from servers, and all of it goes to a terminal."""
+    """Make text fit for a terminal, since some of it comes from servers."""
     return scrubbed(redact(text), keep="\n")

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,23 +13,11 @@ from kt_engine.errors import ConfigError
 from kt_engine.library.building import skipped_by
 from kt_engine.models.catalog import Models
 from kt_gateway.app.checking import check
-from kt_gateway.cli.doctor.accounts import account_checks
-from kt_gateway.cli.doctor.checks import Check, Installation, Result, lines_of, result_of, run_check
-from kt_gateway.cli.doctor.cluster import cluster_checks
-from kt_gateway.cli.doctor.machine import data_checks, port_checks
+from kt_gateway.cli.doctor.checks import Installation, Result, lines_of, result_of, run_check
+from kt_gateway.cli.doctor.machine import cluster_checks, data_checks, port_checks
 from kt_gateway.cli.doctor.models import model_checks
-from kt_gateway.cli.doctor.tools import mcp_checks, sandbox_checks
-from kt_gateway.config.load import Config, load_config
-
-CHECKS: tuple[Callable[[Installation], Iterable[Check]], ...] = (
-    data_checks,
-    cluster_checks,
-    port_checks,
-    account_checks,
-    model_checks,
-    mcp_checks,
-    sandbox_checks,
-)
+from kt_gateway.cli.doctor.services import account_checks, mcp_checks, sandbox_checks
+from kt_gateway.config.load import load_config
 
 _CONFIG = "config"
 _MEND = "Mend that, and run this again: what depends on it has not been checked"
@@ -65,7 +53,9 @@ async def _examine(file: Path | None, seconds: float) -> AsyncIterator[Result]:
         yield result_of(_CONFIG, Finding("fault", str(error), _MEND))
     else:
         yield result_of(_CONFIG, *_remarks(installation))
-    checks = [each for checks_of in CHECKS for each in checks_of(installation)]
+    local = (data_checks, cluster_checks, port_checks)
+    kinds = (*local, account_checks, model_checks, mcp_checks, sandbox_checks)
+    checks = [each for checks_of in kinds for each in checks_of(installation)]
     for task in [asyncio.create_task(run_check(each, seconds)) for each in checks]:
         yield await task
 
@@ -78,10 +68,6 @@ def _remarks(installation: Installation) -> Iterator[Finding]:
         yield Finding("ok", "there is no gateway.yaml here, so the environment alone counts")
     for warning in (*config.warnings, *skipped_by(*installation.creatures.values())):
         yield Finding("warning", warning)
-    yield from _exposed(config)
-
-
-def _exposed(config: Config) -> Iterator[Finding]:
     secrets = config.folder / ".env"
     if secrets.is_file() and secrets.stat().st_mode & 0o004:
         yield Finding("warning", f"every user may read {secrets}", f"chmod 600 {secrets}")

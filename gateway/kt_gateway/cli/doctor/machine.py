@@ -1,20 +1,24 @@
-"""The database, the disk and the ports. Nothing is written, so a gateway may be running."""
+"""Checks the database, disk, ports and cluster. It writes nothing, so a gateway may be running."""
 
 import asyncio
 import errno
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
+from importlib import import_module
+from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 from anyio import to_thread
 
 from kt_adapters import Finding
 from kt_engine.errors import StoreError
+from kt_engine.runtime.cluster.settings import ClusterSettings
+from kt_engine.store.database import Row
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_gateway.cli.doctor.checks import Check, Installation
-from kt_gateway.cli.doctor.releases import VERSIONS, release_finding
 from kt_gateway.config.http import Listener
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
@@ -22,6 +26,10 @@ from kt_gateway.maintenance.disk import size_in_words
 
 _FULL, _LOW = 50 * 10**6, 10**9
 _RESTORE = "Stop the gateway, move the data folder aside, and run `kt-gateway restore` on a backup"
+VERSIONS = "SELECT package, COUNT(*) FROM migrations GROUP BY package"
+
+_OWNERS = {"kt_engine": "kt_engine.store", "kt_gateway": "kt_gateway.db"}
+_SERVERS = (("PostgreSQL", "asyncpg", "postgres"), ("Temporal", "temporalio", "temporal"))
 
 
 def data_checks(installation: Installation) -> Iterator[Check]:
@@ -102,3 +110,46 @@ async def _port(key: str, listener: Listener, config: Config) -> AsyncIterator[F
     else:
         bound.close()
         yield Finding("ok", f"{address} is free")
+
+
+def release_finding(rows: Iterable[Row]) -> Finding:
+    """Tell from the rows of `VERSIONS` whether the tables are those of this release."""
+    versions = {row[0]: row[1] for row in rows}
+    known = {package: _latest(owner) for package, owner in _OWNERS.items()}
+    for package, latest in known.items():
+        if (version := versions.get(package, 0)) > latest:
+            cause = (
+                f"it is from a later release: it has version {version} of {package}'s tables,"
+                f" and this release knows only {latest}"
+            )
+            return Finding("fault", cause, "Upgrade kt-gateway, or restore an earlier backup")
+    if not versions:
+        return Finding("ok", "its tables will be made at the first start")
+    if any(versions.get(package, 0) < latest for package, latest in known.items()):
+        cause = "its tables will be updated at the next start, and earlier releases then refuse it"
+        return Finding("warning", cause, "Make a backup first, if you may want to go back")
+    return Finding("ok", "its tables are those of this release")
+
+
+def _latest(owner: str) -> int:
+    scripts = (files(owner) / "migrations").iterdir()
+    return max(int(script.name.partition("_")[0]) for script in scripts if script.name[0].isdigit())
+
+
+def cluster_checks(installation: Installation) -> Iterator[Check]:
+    """The servers' clients are an extra, so each check is imported only if its client is there."""
+    if cluster := installation.config.settings.cluster:
+        for subject, client, module in _SERVERS:
+            yield Check(subject, partial(_server_findings, client, module, cluster))
+
+
+async def _server_findings(
+    client: str, module: str, cluster: ClusterSettings
+) -> AsyncIterator[Finding]:
+    if not find_spec(client):
+        fix = "In the checkout, run pip install '.[cluster]'"
+        yield Finding("fault", f"{client} is not installed", fix)
+        return
+    checker = await asyncio.to_thread(import_module, f"{__package__}.{module}")
+    async for finding in checker.findings(cluster):
+        yield finding

@@ -1,4 +1,4 @@
-"""PostgreSQL, on a connection of the doctor's own: opening the store would migrate it."""
+"""Checks PostgreSQL on a connection of its own, since opening the store would migrate it."""
 
 from collections.abc import AsyncIterator
 
@@ -7,7 +7,7 @@ import asyncpg
 from kt_adapters import Finding
 from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.store.postgres_pool import address_of
-from kt_gateway.cli.doctor.releases import VERSIONS, release_finding
+from kt_gateway.cli.doctor.machine import VERSIONS, release_finding
 
 _OLDEST = 15
 _CONNECT_SECONDS = 4  # as long as a node waits
@@ -36,7 +36,7 @@ async def findings(cluster: ClusterSettings) -> AsyncIterator[Finding]:
     try:
         yield await _server(connection, address_of(url))
         yield await _tables(connection)
-        yield await _room(connection)
+        yield await _free_connections(connection)
     finally:
         connection.terminate()
 
@@ -81,7 +81,7 @@ async def _tables(connection: "asyncpg.Connection") -> Finding:
     return release_finding(map(tuple, rows))
 
 
-async def _room(connection: "asyncpg.Connection") -> Finding:
+async def _free_connections(connection: "asyncpg.Connection") -> Finding:
     free = max(await connection.fetchval(_FREE_CONNECTIONS), 0)
     cause = f"{free} connections are free, and each process takes up to {_CONNECTIONS_OF_A_PROCESS}"
     if free < _CONNECTIONS_OF_A_PROCESS:

@@ -1,4 +1,4 @@
-"""Temporal. No workflow is started, and no task is taken."""
+"""Checks Temporal. No workflow is started, and no task is taken."""
 
 from collections.abc import AsyncIterator
 from datetime import timedelta
@@ -37,18 +37,15 @@ async def findings(cluster: ClusterSettings) -> AsyncIterator[Finding]:
         yield Finding("fault", f"cannot connect to {address}: {error}", _REACH)
     else:
         yield Finding("ok", f"{address} answers, and has the namespace `{namespace}`")
-        yield _takers(cluster.task_queue, sorted({poller.identity for poller in queue.pollers}))
+        yield _pollers(cluster.task_queue, sorted({poller.identity for poller in queue.pollers}))
 
 
 def _fix_for(error: RPCError, namespace: str) -> str:
-    if error.status is RPCStatusCode.NOT_FOUND:
-        return (
-            f"Check `cluster.namespace`, or run `temporal operator namespace create -n {namespace}`"
-        )
-    return _REACH
+    fix = f"Check `cluster.namespace`, or run `temporal operator namespace create -n {namespace}`"
+    return fix if error.status is RPCStatusCode.NOT_FOUND else _REACH
 
 
-def _takers(queue: str, processes: list[str]) -> Finding:
+def _pollers(queue: str, processes: list[str]) -> Finding:
     """Temporal remembers a process for some minutes after it has gone."""
     if processes:
         return Finding("ok", f"turns of `{queue}` were lately asked for by {', '.join(processes)}")

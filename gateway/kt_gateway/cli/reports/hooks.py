@@ -8,7 +8,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
 from kt_engine.util.text import scrubbed, title_of
-from kt_gateway.cli.common import Report, iso
+from kt_gateway.cli.common import Report, iso, run_facts
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
@@ -26,22 +26,14 @@ async def listing(config: Config, store: Store) -> Report:
     for name, hook in config.settings.webhooks.items():
         last = next(iter(await table.history(source_of(name), 1)), None)
         creature, recipients = config.creature_of(hook), _recipients(hook)
-        queued = backlogs.get(webhook_pool(name), 0)
+        path, queued = f"/hooks/{name}", backlogs.get(webhook_pool(name), 0)
         lines.append(
-            f"/hooks/{name}  {hook.verify}  {creature} -> {', '.join(recipients) or 'no chat'}"
+            f"{path}  {hook.verify}  {creature} -> {', '.join(recipients) or 'no chat'}"
             f"  {queued} queued  {f'last {last.status} {iso(last.due_at)}' if last else 'no runs'}"
         )
-        data.append(
-            {
-                "name": name,
-                "path": f"/hooks/{name}",
-                "verify": hook.verify,
-                "creature": creature,
-                "deliver_to": recipients,
-                "queued": queued,
-                "last": last and {"status": last.status, "at": iso(last.due_at)},
-            }
-        )
+        facts = {"name": name, "path": path, "verify": hook.verify, "creature": creature}
+        latest = last and {"status": last.status, "at": iso(last.due_at)}
+        data.append({**facts, "deliver_to": recipients, "queued": queued, "last": latest})
     return Report(lines or ["There are no webhooks. Add one under `webhooks`."], data)
 
 
@@ -53,16 +45,11 @@ async def history(config: Config, store: Store, name: str, limit: int) -> Report
         f"  {run.error or title_of(run.reply)!r}"
         for run in runs
     ]
-    data = [
-        asdict(run)
-        | {"due_at": iso(run.due_at), "finished_at": run.finished_at and iso(run.finished_at)}
-        for run in runs
-    ]
-    return Report(lines or ["It has no runs yet."], data)
+    return Report(lines or ["It has no runs yet."], [*map(run_facts, runs)])
 
 
 def trial(config: Config, name: str, headers: list[str], raw: bytes) -> tuple[Report, bool]:
-    """With whether the webhook's templates fit the delivery."""
+    """Returns the report, and whether the webhook's templates fit the delivery."""
     _require(config, name)
     hook = Hook(config, name)
     try:

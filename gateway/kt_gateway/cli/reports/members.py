@@ -17,9 +17,8 @@ from kt_gateway.members.sign_ins import SignIns
 async def listing(config: Config, store: Store) -> Report:
     roster, lines, data = Roster(store), [], []
     people = [(m.name, "joined_at", "joined", m.joined_at) for m in await roster.members()]
-    people += [
-        (i.name, "expires_at", "invited until", i.expires_at) for i in await roster.invitations()
-    ]
+    invitations = await roster.invitations()
+    people += [(i.name, "expires_at", "invited until", i.expires_at) for i in invitations]
     for name, key, state, at in people:
         lines.append(f"{name}: {state} {iso(at)}. {_reach(config, name)}")
         data.append({"name": name, key: iso(at), "creatures": router_for(config).in_browser(name)})

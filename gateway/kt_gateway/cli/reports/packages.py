@@ -1,9 +1,8 @@
 """What the subcommands for packages ask and print."""
 
-import json
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import typer
@@ -15,24 +14,22 @@ from kt_engine.packages.index import Listing
 from kt_engine.packages.installer import Consent, InstallResult
 from kt_engine.packages.manifest import KINDS
 from kt_engine.util.text import scrubbed
-from kt_gateway.cli.common import Report, plain_errors
+from kt_gateway.cli.common import Report
 
 
 @contextmanager
-def talking() -> Iterator[None]:
-    """Warnings and errors reach the terminal as plain lines."""
+def printing_warnings() -> Iterator[None]:
+    """Print what the package code logs as plain lines."""
     logger, handler = logging.getLogger("kt_engine.packages"), _Warnings()
     logger.addHandler(handler)
     try:
-        with plain_errors():
-            yield
+        yield
     finally:
         logger.removeHandler(handler)
 
 
-def show(report: Report, as_json: bool = False) -> None:
-    lines = map(_harmless, report.lines)
-    typer.echo(json.dumps(report.data, indent=2) if as_json else "\n".join(lines))
+def _show(lines: Iterable[str], data: object = None, as_json: bool = False) -> None:
+    Report([*map(_harmless, lines)], data).print(as_json)
 
 
 def consent(yes: bool, no_deps: bool) -> Consent:
@@ -40,7 +37,7 @@ def consent(yes: bool, no_deps: bool) -> Consent:
         raise typer.BadParameter("give --yes or --no-deps, not both")
 
     def ask(requirements: Sequence[str]) -> bool:
-        show(Report(["It needs these Python libraries:", *(f"  {r}" for r in requirements)]))
+        _show(["It needs these Python libraries:", *(f"  {r}" for r in requirements)])
         if yes or no_deps:
             return yes
         if not sys.stdin.isatty():
@@ -54,24 +51,26 @@ def consent(yes: bool, no_deps: bool) -> Consent:
     return ask
 
 
-def installed(outcome: InstallResult) -> Report:
+def installed(outcome: InstallResult) -> None:
     package = outcome.package
-    return Report([f"Installed {_title(package)}.", *_runnable(package), *_still_needed(outcome)])
+    _show([f"Installed {_title(package)}.", *_runnable(package), *_still_needed(outcome)])
 
 
-def updated(outcome: InstallResult) -> Report:
+def updated(outcome: InstallResult) -> None:
     title = _title(outcome.package)
     line = f"Updated to {title}." if outcome.changed else f"Up to date: {title}."
-    return Report([line, *_still_needed(outcome)])
+    _show([line, *_still_needed(outcome)])
 
 
-def packages() -> Report:
+@printing_warnings()
+def packages(as_json: bool) -> None:
     found = list_packages()
     lines = [line for each in found for line in (_title(each), *_runnable(each))]
-    return Report(lines, [_facts(each) for each in found])
+    _show(lines, [_facts(each) for each in found], as_json)
 
 
-def package(name: str) -> Report:
+@printing_warnings()
+def package(name: str, as_json: bool) -> None:
     found = get_package(name)
     lines = [_title(found), found.manifest.description, f"folder: {found.root}"]
     for kind in KINDS:
@@ -79,25 +78,26 @@ def package(name: str) -> Report:
             lines += [f"{kind}:", *(f"  {each.name}  {each.description}" for each in entries)]
     if missing := missing_dependencies(found):
         lines.append(f"missing Python libraries: {', '.join(missing)}")
-    return Report(list(filter(None, lines)), _facts(found) | {"missing_dependencies": missing})
+    _show(list(filter(None, lines)), _facts(found) | {"missing_dependencies": missing}, as_json)
 
 
-def indexes() -> Report:
+@printing_warnings()
+def indexes(as_json: bool) -> None:
     rows = [(source.name, without_password(source.location)) for source in marketplace.sources()]
     lines = [f"{name}  {location}" for name, location in rows]
-    return Report(
-        lines or ["There is no index. Add one with `kt marketplace add URL`."],
-        [{"name": name, "location": location} for name, location in rows],
-    )
+    data = [{"name": name, "location": location} for name, location in rows]
+    _show(lines or ["There is no index. Add one with `kt marketplace add URL`."], data, as_json)
 
 
-def search(query: str) -> Report:
+@printing_warnings()
+def search(query: str, as_json: bool) -> None:
     found = marketplace.search(query)
     lines = [f"@{source.name}/{each.name}  {each.description}" for source, each in found]
-    return Report(lines or ["No package matches."], [_listed(*pair) for pair in found])
+    _show(lines or ["No package matches."], [_listed(*pair) for pair in found], as_json)
 
 
-def listing(name: str) -> Report:
+@printing_warnings()
+def listing(name: str, as_json: bool) -> None:
     source, found = marketplace.find_listing(name)
     facts = _listed(source, found)
     keys = ("repo", "author", "license", "homepage")
@@ -106,7 +106,7 @@ def listing(name: str) -> Report:
     for release in found.versions:
         words = (release.tag, release.released, "yanked" if release.yanked else "", release.notes)
         lines.append(f"  {'  '.join(filter(None, words))}")
-    return Report(lines, facts)
+    _show(lines, facts, as_json)
 
 
 def _title(package: Package) -> str:

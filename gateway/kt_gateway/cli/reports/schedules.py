@@ -1,8 +1,8 @@
 """What `kt-gateway schedules` does and prints."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from itertools import islice
 from zoneinfo import ZoneInfo
@@ -14,7 +14,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_engine.util.text import scrubbed
 from kt_gateway.app.creatures import load_creatures
-from kt_gateway.cli.common import Report, iso
+from kt_gateway.cli.common import Report, iso, run_facts
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.runs import Run
@@ -27,44 +27,40 @@ _ALL = 2**31 - 1
 
 
 async def listing(config: Config, store: Store) -> Report:
-    found = await (await _schedules(config, store)).page(_ALL)
+    async with _schedules(config, store) as schedules:
+        found = await schedules.page(_ALL)
     data = [asdict(info) | {"next_at": info.next_at and iso(info.next_at)} for info in found]
     return Report([*map(_line, found)] or ["There are no schedules."], data)
 
 
 async def run(name: str, config: Config, store: Store) -> Report:
-    with _as_bad_usage():
-        receipt = await (await _schedules(config, store)).run_now(name)
+    async with _schedules(config, store) as schedules:
+        receipt = await schedules.run_now(name)
     waits = "" if await server_of(config, store) else ", for when the gateway next starts"
     line = f"A run of {name} is queued{waits}. `kt-gateway schedules history {name}` shows it."
     return Report([line], {"run": receipt.run, "session": receipt.session})
 
 
 async def pause(name: str, config: Config, store: Store) -> Report:
-    with _as_bad_usage():
-        return Report([_line(await (await _schedules(config, store)).pause(name))])
+    async with _schedules(config, store) as schedules:
+        return Report([_line(await schedules.pause(name))])
 
 
 async def resume(name: str, config: Config, store: Store) -> Report:
-    with _as_bad_usage():
-        return Report([_line(await (await _schedules(config, store)).resume(name))])
+    async with _schedules(config, store) as schedules:
+        return Report([_line(await schedules.resume(name))])
 
 
 async def delete(name: str, config: Config, store: Store) -> Report:
-    with _as_bad_usage():
-        await (await _schedules(config, store)).delete(name)
+    async with _schedules(config, store) as schedules:
+        await schedules.delete(name)
     return Report([f"{name} is deleted."])
 
 
 async def history(name: str, limit: int, config: Config, store: Store) -> Report:
-    with _as_bad_usage():
-        runs = await (await _schedules(config, store)).history(name, limit)
-    data = [
-        asdict(run)
-        | {"due_at": iso(run.due_at), "finished_at": run.finished_at and iso(run.finished_at)}
-        for run in runs
-    ]
-    return Report([*map(_run_line, runs)] or [f"{name} has not run."], data)
+    async with _schedules(config, store) as schedules:
+        runs = await schedules.history(name, limit)
+    return Report([*map(_run_line, runs)] or [f"{name} has not run."], [*map(run_facts, runs)])
 
 
 async def upcoming(config: Config, name: str, start: str | None, count: int) -> list[str]:
@@ -80,7 +76,7 @@ async def upcoming(config: Config, name: str, start: str | None, count: int) -> 
 
 
 async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
-    """The database is asked only for one made in a chat, or for when an interval began."""
+    """The database is read only for a schedule made in a chat, or for when an interval began."""
     creatures = {} if name in config.settings.schedules else _creatures(config)
     declarations, folder = Declarations(config, creatures), DataFolder(config.data_dir)
     declared = declarations.get(name, time.time())
@@ -96,26 +92,22 @@ async def _timing(config: Config, name: str, *, as_stored: bool) -> Timing:
     return declared.timing
 
 
-async def _schedules(config: Config, store: Store) -> Schedules:
+@asynccontextmanager
+async def _schedules(config: Config, store: Store) -> AsyncIterator[Schedules]:
     """A serving gateway reads the config for itself, so its rows are left alone."""
     creatures = _creatures(config)
     if not await server_of(config, store):
         await Declarations(config, creatures).reconcile(store, starting=False)
-    return Schedules(config, store, creatures)
+    try:
+        yield Schedules(config, store, creatures)
+    except NotFoundError as error:  # an unknown name is bad usage
+        raise ConfigError(str(error)) from None
 
 
 def _creatures(config: Config) -> Mapping[str, Creature]:
     creatures = load_creatures(config, Models(config.models))
     check_schedules(config, creatures)
     return creatures
-
-
-@contextmanager
-def _as_bad_usage() -> Iterator[None]:
-    try:
-        yield
-    except NotFoundError as error:
-        raise ConfigError(str(error)) from None
 
 
 def _line(info: ScheduleInfo) -> str:

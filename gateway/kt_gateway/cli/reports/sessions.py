@@ -1,11 +1,17 @@
-"""What `sessions` does."""
+"""What `sessions` and `search` do."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
+import typer
+
+from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
+from kt_engine.loader.config_chain import ConfigChain
+from kt_engine.loader.locate import locate
 from kt_engine.session.parties import Audience
 from kt_engine.session.replay import PastTurn, turns_in
 from kt_engine.store.export.json_lines import json_lines
@@ -13,7 +19,12 @@ from kt_engine.store.export.markdown import markdown
 from kt_engine.store.listing import SessionInfo
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_engine.store.search.fts import scrub
+from kt_engine.store.search.hits import Hit
+from kt_engine.store.search.scope import SearchScope
+from kt_engine.store.search.words import search
 from kt_engine.store.store import Store
+from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
+from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import scrubbed, title_of
 from kt_gateway.cli.common import Report, iso
@@ -91,9 +102,8 @@ async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, stor
 
 def line(session: SessionInfo) -> str:
     audience, title = session.audience, title_of(session.opening)
-    facts = f"{session.creature}  {audience.kind} {audience.id}" + (
-        "  (mid-turn)" if session.mid_turn else ""
-    )
+    state = "  (mid-turn)" if session.mid_turn else ""
+    facts = f"{session.creature}  {audience.kind} {audience.id}{state}"
     opening = f"{title_of(session.opened_by)}: {title}" if session.opened_by else title
     return scrubbed(f"{session.id}  {iso(session.updated_at)}  {facts}  {opening}".rstrip())
 
@@ -136,3 +146,47 @@ def _turn(turn: PastTurn, creature: str) -> str:
     # Further lines are indented more, so that none can pass for another speaker's.
     lines = ["  " + "\n      ".join(map(scrubbed, text.splitlines())) for text in said]
     return "\n".join(["", f"{iso(turn.ts)}  {turn.status}", *lines])
+
+
+async def search_all(
+    query: str, creature: str | None, mode: Mode, limit: int, config: Config, store: Store
+) -> Report:
+    if creature and creature not in config.creatures:
+        hint = nearest(creature, config.creatures)
+        raise ConfigError(f"there is no creature `{creature}`. {hint}")
+    if mode == "fts":
+        hits = await search(store, query, SearchScope(None, creature=creature), limit)
+    else:
+        # Only one creature's sessions are searched, so that no other's text goes to its endpoint.
+        name, *others = [creature] if creature else config.creatures
+        if others:
+            raise ConfigError(f"`--mode {mode}` uses one creature's model. Add `--creature`")
+        scope, embedding = SearchScope(None, creature=name), _embedding(config, name)
+        found = await hybrid_search(store, query, scope, embedding, mode, limit)
+        if found.caveat:
+            typer.echo(found.caveat, err=True)
+        hits = found.hits
+    data = [asdict(hit) | {"at": iso(hit.at), "text": hit.text} for hit in hits]
+    return Report(["\n\n".join(map(_hit, hits)) or "Nothing was found."], data)
+
+
+def _embedding(config: Config, name: str) -> EmbeddingSettings:
+    chain = ConfigChain.load(locate(config.creatures[name], config.folder), os.environ)
+    memory = chain.value("memory")
+    if not (embedding := usable(memory and memory.embedding)):
+        raise ConfigError(
+            f"search by meaning needs the `semantic` extra, and `memory.embedding` for `{name}`"
+        )
+    return embedding
+
+
+def _hit(hit: Hit) -> str:
+    audience, undone = f"{hit.audience.kind} {hit.audience.id}", "  (undone)" if hit.undone else ""
+    marked = "".join(typer.style(s.text, bold=True) if s.matched else s.text for s in hit.snippet)
+    lines = [
+        f"{iso(hit.at)}  {hit.session}:{hit.position}  {hit.creature}  {audience}{undone}",
+        hit.before and f"    {hit.before.who}: {hit.before.text}",
+        f"  > {hit.who}: {marked}",
+        hit.after and f"    {hit.after.who}: {hit.after.text}",
+    ]
+    return "\n".join(line for line in lines if line)

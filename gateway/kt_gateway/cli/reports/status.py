@@ -1,7 +1,8 @@
-"""What `status`, `pair`, `grants` and `outbox` do."""
+"""What `status`, `pair`, `grants`, `usage` and `outbox` do."""
 
 from collections import Counter
 from dataclasses import asdict
+from datetime import date
 
 from kt_engine.errors import ConfigError
 from kt_engine.store.store import Store
@@ -9,6 +10,8 @@ from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
+from kt_gateway.core.budgets.report import spenders
+from kt_gateway.core.budgets.wording import summary
 from kt_gateway.db.addresses import describe
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasures
@@ -24,21 +27,22 @@ async def status(config: Config, store: Store) -> Report:
     folder = DataFolder(config.data_dir)
     server, disk = await server_of(config, store), disk_use(folder)
     erasing = await Erasures(store).any_under_way()
-    links = {n: h for n, h in (await read_health(store.database)).items() if n in config.accounts}
+    stored = await read_health(store.database)
+    healths = {name: health for name, health in stored.items() if name in config.accounts}
     working = len(dict(await store.sessions.unfinished(HOST)))
     outbox = Counter(row.state for row in await store.outbox.undelivered())
     when = "since" if server else "when last run, since"
     lines = [
         f"running: {server}" if server else "not running",
-        *(f"{name} ({when} {iso(link.since)}): {link}" for name, link in links.items()),
+        *(f"{name} ({when} {iso(health.since)}): {health}" for name, health in healths.items()),
         f"sessions with work in hand: {working}",
         f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
         f"disk: {disk}",
         *(["an /erase is under way"] if erasing else []),
     ]
     platforms = {
-        name: {"state": link.state, "detail": link.detail, "since": iso(link.since)}
-        for name, link in links.items()
+        name: {"state": health.state, "detail": health.detail, "since": iso(health.since)}
+        for name, health in healths.items()
     }
     data = {"running": bool(server), "platforms": platforms, "working": working, "outbox": outbox}
     return Report(lines, data | {"disk": asdict(disk), "erasing": erasing})
@@ -81,6 +85,15 @@ async def grants(store: Store, revoke: str | None) -> Report:
         for grant in in_force
     ]
     return Report(["  ".join(row.values()) for row in data] or ["There are no grants."], data)
+
+
+async def usage(day: date | None, top: int, config: Config, store: Store) -> Report:
+    lines, data = [], []
+    for spender in await spenders(config.settings, store, day, top):
+        lines.append(f"{spender.name}: {summary(spender.spent, spender.caps)}")
+        who = {"scope": spender.budget_key.scope, "name": spender.name}
+        data.append({**who, **asdict(spender.spent), "caps": [*map(asdict, spender.caps)]})
+    return Report(lines, data)
 
 
 async def outbox(store: Store) -> Report:

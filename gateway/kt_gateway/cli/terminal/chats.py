@@ -53,6 +53,8 @@ class TerminalChat:
 
 
 class TerminalChats:
+    """Finds the stored terminal chats, and locks each to the one terminal that has it open."""
+
     def __init__(self, store: Store, data_dir: Path) -> None:
         self._database = store.database
         self._locks = data_dir / "terminals"
@@ -61,7 +63,7 @@ class TerminalChats:
         return await self._select(f"ORDER BY s.updated_at DESC LIMIT {limit:d}")
 
     async def find(self, id: str) -> TerminalChat:
-        """By its session's id, or the start of that."""
+        """Find a chat by its session's id, or the start of that."""
         wanted = id.strip("` ").lower()
         found = await self._select(f"AND substr(s.id, 1, {len(wanted)}) = ? LIMIT 2", wanted)
         if len(found) != 1:
@@ -81,7 +83,7 @@ class TerminalChats:
         return rows[0][0] if rows else None
 
     @contextmanager
-    def hold(self, chat: TerminalChat) -> Iterator[None]:
+    def lock(self, chat: TerminalChat) -> Iterator[None]:
         """The system releases the lock when its holder dies, so none is ever stale."""
         self._locks.mkdir(mode=0o700, exist_ok=True)
         try:  # `is_open` takes it for an instant
@@ -114,7 +116,7 @@ class TerminalChats:
 
 
 class FreeConversations(Conversations):
-    """For `/sessions` and `/resume`, which must not offer what another terminal has open."""
+    """Keeps `/sessions` and `/resume` from offering what another terminal has open."""
 
     def __init__(self, store: Store, chats: TerminalChats) -> None:
         super().__init__(store.database)

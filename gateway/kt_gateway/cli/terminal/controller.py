@@ -11,16 +11,14 @@ from kt_adapters import ChatId
 from kt_engine.errors import KTError
 from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
-from kt_gateway.cli.terminal.account import services_for
-from kt_gateway.cli.terminal.asking import Attendance
+from kt_gateway.cli.terminal.account import Loaded, load, services_for
 from kt_gateway.cli.terminal.chats import Launch, TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.display import DisplayEvent, Notice, Opened
-from kt_gateway.cli.terminal.loading import Loaded, load
-from kt_gateway.cli.terminal.open_session import OpenSession, Typed
+from kt_gateway.cli.terminal.open_session import Attendance, OpenSession, Typed
 from kt_gateway.config.load import Config
 
 Screen = Callable[["TerminalController"], Awaitable[None]]
-"""Shows the desk's sights, and returns when the user leaves."""
+"""A screen shows the controller's events, and returns when the user leaves."""
 
 
 def new_chat(launch: Launch) -> TerminalChat:
@@ -29,7 +27,7 @@ def new_chat(launch: Launch) -> TerminalChat:
 
 @dataclass(frozen=True, slots=True)
 class _LockedChat:
-    """All that can go wrong in moving to a chat, done before the last one is given up."""
+    """A chat that is locked and loaded. Both can fail, so they precede leaving the last chat."""
 
     chat: TerminalChat
     loaded: Loaded
@@ -37,6 +35,8 @@ class _LockedChat:
 
 
 class TerminalController:
+    """Queues what a screen types for the open session, and the events for it to show."""
+
     def __init__(self, config: Config, store: Store, attendance: Attendance) -> None:
         self.events: asyncio.Queue[DisplayEvent] = asyncio.Queue()
         self.chats = TerminalChats(store, config.data_dir)
@@ -65,12 +65,12 @@ class TerminalController:
         try:
             while locked:
                 with locked.lock:
-                    session_view = await self._open(locked)
-                    async with session_view.open():
+                    opened = await self._open(locked)
+                    async with opened.open():
                         if not showing:
                             showing = asyncio.ensure_future(screen(self))
                             showing.add_done_callback(lambda _: self._enqueue(None))
-                        locked = await self._serve(session_view)
+                        locked = await self._serve(opened)
         finally:
             if showing and showing.cancel():
                 await asyncio.wait([showing])
@@ -87,30 +87,30 @@ class TerminalController:
         services = await services_for(self._config, self._store, self.chats, chat, loaded)
         return OpenSession(services, self.chats, chat, self._attendance, self.show, self._wakeup)
 
-    async def _serve(self, session_view: OpenSession) -> _LockedChat | None:
+    async def _serve(self, opened: OpenSession) -> _LockedChat | None:
         """Returns where to go next, if anywhere."""
         while True:
-            self.session = session_view.session
-            await session_view.attend(lambda: bool(self._inputs))
+            self.session = opened.session
+            await opened.show_until(lambda: bool(self._inputs))
             if (item := self._inputs.popleft()) is None:
                 return None
             try:
-                chat = await self._hear(session_view, item) if isinstance(item, Typed) else item
-                if chat and chat.id != session_view.chat.id:
+                chat = await self._send(opened, item) if isinstance(item, Typed) else item
+                if chat and chat.id != opened.chat.id:
                     return self._take(chat)
             except KTError as error:
-                await session_view.stay()
+                await opened.stay()
                 self.show(Notice(f"We stay in this session: {error}", "error"))
 
-    async def _hear(self, session_view: OpenSession, typed: Typed) -> TerminalChat | None:
+    async def _send(self, opened: OpenSession, typed: Typed) -> TerminalChat | None:
         """Returns the chat to move to, after a command such as `/new`."""
-        if (bound := await session_view.hear(typed)) == session_view.session:
+        if (bound := await opened.send(typed)) == opened.session:
             return None
-        return await self.chats.find(bound) if bound else new_chat(session_view.chat.launch)
+        return await self.chats.find(bound) if bound else new_chat(opened.chat.launch)
 
     def _take(self, chat: TerminalChat) -> _LockedChat:
         with ExitStack() as lock:
-            lock.enter_context(self.chats.hold(chat))
+            lock.enter_context(self.chats.lock(chat))
             loaded = load(self._config, chat.launch, self._attendance.attended)
             # The session knows it by this name, even if its config comes to give another.
             launch = replace(chat.launch, name=loaded.creature.name)

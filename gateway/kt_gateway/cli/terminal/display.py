@@ -12,7 +12,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def safe(text: str) -> str:
-    """With no secret, and nothing that a terminal would obey rather than show."""
+    """Remove secrets, and whatever a terminal would obey rather than show."""
     text = _COLOURS.sub("", text).replace("\r\n", "\n")
     return redact(scrubbed(text, "\ufffd", keep="\n\t"))
 
@@ -59,7 +59,7 @@ class AssistantText(_Safe):
 @dataclass(frozen=True)
 class ToolProgress(_Safe):
     key: str
-    """The same for the start of a call and its end."""
+    """It is equal in a call's start event and its end event."""
     label: str
     arguments: str
     outcome: Outcome | None = None

@@ -1,33 +1,108 @@
-"""One session, open in this terminal."""
+"""One session that is open in this terminal, and its calls that wait for the user."""
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from kt_adapters import Author, Incoming, MessageId, Place, ThreadId, UserId
 from kt_engine.runtime.io_modules import run_io_modules
+from kt_engine.session.history import History
 from kt_engine.session.inputs import Stop
-from kt_engine.session.parties import Audience, SessionId
+from kt_engine.session.parties import Audience, Principal, SessionId
 from kt_engine.store.sessions import SUMMARISER, new_session_id
+from kt_engine.store.store import Store
+from kt_engine.store.waits import NotWaitingError, Verdict, WaitingCall
 from kt_engine.util.background import in_background
 from kt_gateway.chat.commands.registry import parse_command
 from kt_gateway.chat.inbound.handler import InboundHandler
 from kt_gateway.cli.terminal.account import LEFT_OUT, USER, place_in, user_name
-from kt_gateway.cli.terminal.asking import Attendance, PendingQuestions
 from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
-from kt_gateway.cli.terminal.display import DisplayEvent, Notice, SessionState
-from kt_gateway.cli.terminal.feed import Feed
-from kt_gateway.cli.terminal.reading import recent_history
+from kt_gateway.cli.terminal.display import AssistantText, DisplayEvent, Notice, SessionState
+from kt_gateway.cli.terminal.feed import Feed, recent_history
+from kt_gateway.core.account import Account
+from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.conversations import Conversation
 from kt_gateway.db.hosts import TERMINAL, TERMINAL_HOST
 from kt_gateway.db.people import first_person_id
 
-_LOOK_AGAIN_SECONDS = 0.25  # an input can be dealt with, and cause no signal
+_NO_ONE = "no one is here to answer"
+_SHORT_ANSWERS = {
+    **dict.fromkeys(("y", "yes"), "/approve {}"),
+    **dict.fromkeys(("a", "always"), "/approve {} always"),
+    **dict.fromkeys(("n", "no"), "/deny {}"),
+}
+_POLL_SECONDS = 0.25  # an input can be dealt with, and cause no signal
 _STOP_SECONDS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Attendance:
+    attended: bool = True
+    """Whether there is someone to ask."""
+    allowed: Sequence[str] = ()
+    """Patterns for the tools that they have allowed beforehand."""
+
+
+class PendingQuestions:
+    """Puts waiting calls to the user, or answers them where `Attendance` already decides."""
+
+    def __init__(
+        self,
+        store: Store,
+        accounts: Mapping[str, Account],
+        attendance: Attendance,
+        show: Callable[[DisplayEvent], None],
+    ) -> None:
+        self._store = store
+        self._accounts = accounts
+        self._attendance = attendance
+        self._show = show
+        self.current: WaitingCall | None = None
+        """The call that the user is being asked about. It is only one, so that "y" is clear."""
+
+    def in_full(self, text: str) -> str:
+        """The command that a short answer stands for."""
+        command = _SHORT_ANSWERS.get(text.strip().lower())
+        wait = self.current
+        return command.format(wait.ticket) if command and wait and wait.action else text
+
+    async def review(self) -> None:
+        waits = [w for w in await self._store.waits.open() if not await self._settled(w)]
+        if self.current in waits:
+            return
+        self.current = next(iter(waits), None)
+        if self.current and self.current.action:
+            await self._request(self.current)
+
+    async def _settled(self, wait: WaitingCall) -> bool:
+        if wait.action and any(fnmatchcase(wait.action, p) for p in self._attendance.allowed):
+            text: str = Verdict.ONCE
+        elif self._attendance.attended:
+            return False
+        else:
+            text = _NO_ONE
+            if wait.action:
+                hint = f"`--allow {wait.action}` lets it run"
+                self._show(
+                    Notice(f"{wait.action} needs approval, and was denied. {hint}.", "warning")
+                )
+        with suppress(NotWaitingError):
+            await self._store.waits.answer(wait, text, Principal("person", wait.principal))
+        return True
+
+    async def _request(self, wait: WaitingCall) -> None:
+        turn = History(await self._store.log.recent(wait.session)).turn
+        for waiting in turn.steps[-1].waiting.values() if turn else ():
+            if turn and waiting.ticket == wait.ticket and waiting.proposal:
+                posts = ask_approval(self._accounts, turn, wait.ticket, waiting.proposal)
+                for _, request in posts or ():
+                    without_commands = request.text.rpartition("\n\n")[0]
+                    self._show(AssistantText(without_commands, "request"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +113,8 @@ class Typed:
 
 
 class OpenSession:
+    """Runs one session's engine, passes it what is typed, and reports its state to the screen."""
+
     def __init__(
         self,
         services: Services,
@@ -57,9 +134,9 @@ class OpenSession:
         self._show = show
         self._wakeup = wakeup
         self._conversation = Conversation(TERMINAL, Place(chat.id), None, self._creature.name)
-        self._reception = InboundHandler(services.accounts[TERMINAL], services, alive=lambda: None)
+        self._inbound = InboundHandler(services.accounts[TERMINAL], services, alive=lambda: None)
         self._feed = Feed(services.store, chat, show, wakeup)
-        self._asking = PendingQuestions(services.store, services.accounts, attendance, show)
+        self._questions = PendingQuestions(services.store, services.accounts, attendance, show)
         self._side: ThreadId | None = None
         self._state: SessionState | None = None
         self._is_stale = True
@@ -82,12 +159,12 @@ class OpenSession:
                 yield
             await self._stop_work()
 
-    async def hear(self, typed: Typed) -> SessionId | None:
+    async def send(self, typed: Typed) -> SessionId | None:
         """Returns the session that the conversation is then bound to."""
         self._state, self._is_stale = None, True  # screens prompt again when they are told it
-        text, id = self._asking.in_full(typed.text), MessageId(secrets.token_hex(8))
+        text, id = self._questions.in_full(typed.text), MessageId(secrets.token_hex(8))
         command = parse_command(self._message(id, text))
-        name, wait = command.name if command else "", self._asking.current
+        name, wait = command.name if command else "", self._questions.current
         if name in LEFT_OUT:
             self._show(Notice(f"/{name} is for chats on the gateway.", "warning"))
             return self.session
@@ -96,7 +173,7 @@ class OpenSession:
             thread = place.thread if (place := place_in(self.chat, wait.address)) else None
         if typed.aside and not thread and not command:
             text, name = f"/btw {text}", "btw"
-        await self._reception.receive(self._message(id, text, thread))
+        await self._inbound.receive(self._message(id, text, thread))
         opened = Place(self.chat.id, ThreadId(id))
         if name == "btw" and await self._services.side_threads.in_thread(TERMINAL, opened):
             self._side = opened.thread
@@ -105,8 +182,8 @@ class OpenSession:
             self.session = bound
         return bound
 
-    async def attend(self, has_more: Callable[[], bool]) -> None:
-        """Show what happens, until there is more to hear."""
+    async def show_until(self, has_more: Callable[[], bool]) -> None:
+        """Show what happens, until the user has typed more."""
         while True:
             self._wakeup.clear()
             self._is_stale |= await self._feed.catch_up()
@@ -116,7 +193,7 @@ class OpenSession:
                 return
             idle = self._state and self._state.activity != "working" and not self._is_stale
             try:
-                await asyncio.wait_for(self._wakeup.wait(), None if idle else _LOOK_AGAIN_SECONDS)
+                await asyncio.wait_for(self._wakeup.wait(), None if idle else _POLL_SECONDS)
             except TimeoutError:
                 self._is_stale = True
 
@@ -130,9 +207,9 @@ class OpenSession:
         busy = await self._store.sessions.unsettled(self.session)
         if not await self._feed.deliver_rest():
             return False
-        await self._asking.review()
+        await self._questions.review()
         state = SessionState("working" if busy else "idle", self.session)
-        if wait := self._asking.current:
+        if wait := self._questions.current:
             action = wait.action or ""
             state = SessionState(
                 "approval" if action else "question", self.session, action, wait.grantable
@@ -170,7 +247,7 @@ class OpenSession:
         return session
 
     async def _stop_work(self) -> None:
-        """Or it would be taken for cut off, and go on at the next `resume`."""
+        """Stop running turns, or the next `resume` would take them for crashed and go on."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
                 told: set[SessionId] = set()

@@ -30,7 +30,7 @@ _INTERRUPTED = 130
 
 @dataclass
 class Script:
-    """Prints the answers to what the desk has been told, and returns when all work is done."""
+    """Prints the answers to what the controller was given, and returns when all work is done."""
 
     answers: TextIO
     status: int = 0
@@ -68,6 +68,8 @@ class Script:
 
 
 class Plain:
+    """A screen that reads and prints plain lines."""
+
     def __init__(self, controller: TerminalController) -> None:
         self._controller = controller
         self._left = asyncio.Event()
@@ -109,6 +111,7 @@ class Plain:
             self._show(await self._controller.events.get())
 
     def _show(self, event: DisplayEvent) -> None:
+        streamed = self._streamed
         match event:
             case Opened():
                 self._line(f"{event.creature} · {event.model} · {event.folder}")
@@ -117,16 +120,13 @@ class Plain:
                 self._line(f"> {event.text}")
             case Draft(aside=False):
                 self._stream(event.text)
-            case AssistantText(aside=False) if self._streamed and event.text.startswith(
-                self._streamed
-            ):
+            case AssistantText(aside=False, text=text) if streamed and text.startswith(streamed):
                 self._stream(event.text)
                 self._stream("")
+            case AssistantText(aside=True):
+                self._line(f"(aside) {event.text}")
             case AssistantText() | Notice():
-                self._line(
-                    ("(aside) " if isinstance(event, AssistantText) and event.aside else "")
-                    + event.text
-                )
+                self._line(event.text)
             case ToolProgress():
                 self._line(tool_line(event).plain[:_WIDEST_TOOL_LINE])
             case SessionState():

@@ -43,6 +43,8 @@ class _Commands(Completer):
 
 
 class Prompt:
+    """The default screen, built on prompt_toolkit."""
+
     def __init__(self, controller: TerminalController) -> None:
         self._controller = controller
         self._console = Console(highlight=False, markup=False, emoji=False)
@@ -69,8 +71,8 @@ class Prompt:
             jobs = [tasks.create_task(self._follow()), tasks.create_task(self._animate())]
             with suppress(EOFError):
                 await self._session.prompt_async()
-            for chore in jobs:
-                chore.cancel()
+            for job in jobs:
+                job.cancel()
 
     async def _follow(self) -> None:
         while True:
@@ -129,7 +131,7 @@ class Prompt:
         self._redraw()
 
     def _rendered(self, content: RenderableType) -> str:
-        """Without the spaces and blank lines that rich pads it with, which would be copied too."""
+        """Render without rich's padding, which would come along when the text is copied."""
         lines = []
         for segments in self._console.render_lines(content, pad=False):
             line = Text().append_tokens((piece.text, piece.style) for piece in segments)

@@ -1,4 +1,4 @@
-"""How sights look. Text is never read as rich's markup."""
+"""Renders display events with rich. Text is never read as rich's markup."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -35,7 +35,7 @@ class _Code(markdown.CodeBlock):
 
 
 class Markdown(markdown.Markdown):
-    """As a chat reads it: a line break is one, and a link shows where it leads."""
+    """Markdown as a chat shows it: line breaks are kept, and a link shows where it leads."""
 
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = markdown.Markdown.elements | {
         "heading_open": _Heading,
@@ -52,7 +52,7 @@ class Markdown(markdown.Markdown):
 
 
 def settled_length(draft: str) -> int:
-    """How much of it is whole blocks, whose look no further text can change."""
+    """Return the length of the finished blocks, whose rendering no further text can change."""
     lines = draft.split("\n")[:-1]
     starts = [t.map[0] for t in _PARSER.parse("\n".join(lines)) if t.map and not t.level]
     return sum(len(line) + 1 for line in lines[: starts[-1]]) if starts else 0
@@ -87,11 +87,10 @@ def tool_line(use: ToolProgress) -> Text:
 
 
 def call_to_answer(state: SessionState) -> str:
-    """Blank unless the user is waited for."""
+    """Return the question for the user, which is blank unless a call waits for them."""
     if state.activity == "approval":
-        return f"Allow {state.action}? y = yes, n = no" + (
-            ", a = always" if state.grantable else ""
-        )
+        always = ", a = always" if state.grantable else ""
+        return f"Allow {state.action}? y = yes, n = no{always}"
     return "Your answer?" if state.activity == "question" else ""
 
 

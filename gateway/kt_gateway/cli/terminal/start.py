@@ -1,4 +1,4 @@
-"""From the command line's options to a desk with a screen."""
+"""From the command line's options to a controller with a screen."""
 
 import asyncio
 import logging
@@ -13,22 +13,22 @@ from pathlib import Path
 
 from kt_engine.errors import ConfigError
 from kt_engine.util.decoding import NO_TEXT, decode
-from kt_gateway.cli.terminal.asking import Attendance
+from kt_gateway.cli.terminal.account import launch_of
 from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.controller import Screen, TerminalController, new_chat
 from kt_gateway.cli.terminal.display import Notice, safe
-from kt_gateway.cli.terminal.loading import launch_of
+from kt_gateway.cli.terminal.open_session import Attendance
 from kt_gateway.cli.terminal.plain import Script, plain
 from kt_gateway.config.load import Config
 from kt_gateway.db.storage import open_store
 
 _NO_SESSIONS = "there is no terminal session in {}. `kt run` begins one"
 _SHORT_ID = 8
+_Choice = Callable[[TerminalChats], Awaitable[TerminalChat]]
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    config: Config
     text: str | None
     mode: str
     llm: str | None
@@ -37,33 +37,30 @@ class Options:
     sandbox: bool
 
 
-async def run(creature: str, options: Options) -> int:
-    launch = launch_of(
-        options.config, creature, options.pwd or Path(), options.llm, options.sandbox
-    )
+async def run(creature: str, options: Options, config: Config) -> int:
+    folder = options.pwd or Path()
+    launch = launch_of(config, creature, folder, options.llm, options.sandbox)
 
     async def begin(_: TerminalChats) -> TerminalChat:
         return new_chat(launch)
 
     if (task := _task(options.text)) == "":
         raise ConfigError("there is nothing to answer. Give `-p TEXT`, or pipe some text in")
-    return await _sit_down(begin, task, options)
+    return await _converse(begin, task, options, config)
 
 
-async def resume(id: str | None, options: Options) -> int:
-    """With no id, the latest. The options replace what the session was begun with."""
+async def resume(id: str | None, options: Options, config: Config) -> int:
+    """Resume a session, by default the latest. The options replace those that it began with."""
 
     async def find(chats: TerminalChats) -> TerminalChat:
         if not (found := await chats.latest(1) if id is None else [await chats.find(id)]):
-            raise ConfigError(_NO_SESSIONS.format(options.config.data_dir))
+            raise ConfigError(_NO_SESSIONS.format(config.data_dir))
         was = found[0].launch
         folder = str(options.pwd.expanduser().resolve()) if options.pwd else was.folder
-        now = replace(
-            was, folder=folder, llm=options.llm or was.llm, sandbox=options.sandbox or was.sandbox
-        )
-        return replace(found[0], launch=now)
+        llm, sandbox = options.llm or was.llm, options.sandbox or was.sandbox
+        return replace(found[0], launch=replace(was, folder=folder, llm=llm, sandbox=sandbox))
 
-    return await _sit_down(find, _task(options.text), options)
+    return await _converse(find, _task(options.text), options, config)
 
 
 async def listing(config: Config) -> str:
@@ -79,10 +76,8 @@ async def listing(config: Config) -> str:
     return safe("\n".join([*lines, "", "`kt resume ID` goes on with one."]))
 
 
-async def _sit_down(
-    choose: Callable[[TerminalChats], Awaitable[TerminalChat]], task: str | None, options: Options
-) -> int:
-    config, script, attended = options.config, Script(sys.stdout), task is None
+async def _converse(choose: _Choice, task: str | None, options: Options, config: Config) -> int:
+    script, attended = Script(sys.stdout), task is None
     screen = screen_for(options.mode) if attended else script
     async with open_store(config) as store:
         controller = TerminalController(config, store, Attendance(attended, options.allowed))
@@ -97,7 +92,7 @@ async def _sit_down(
 
 
 def _task(text: str | None) -> str | None:
-    """What a script asks. None if there is a person to talk to."""
+    """Return the prompt from `-p` and any pipe, or None if there is a person to talk to."""
     if not sys.stdin or sys.stdin.isatty():
         return text.strip() if text is not None else None
     if not (decoded := decode(sys.stdin.buffer.read())):
@@ -127,15 +122,14 @@ def _log_to(controller: TerminalController) -> None:
     """Written straight to the terminal, a warning would tear the screen."""
     loop = asyncio.get_running_loop()
 
-    class Remarks(logging.Handler):
+    class ToScreen(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             is_retry = record.name.startswith("kt_engine.models.")  # the turn tells how it ends
-            remark = Notice(self.format(record), "hint" if is_retry else "warning")
+            notice = Notice(self.format(record), "hint" if is_retry else "warning")
             if not loop.is_closed():
-                loop.call_soon_threadsafe(controller.show, remark)
+                loop.call_soon_threadsafe(controller.show, notice)
 
-    logging.basicConfig(
-        level=logging.WARNING, format="%(message)s", handlers=[Remarks()], force=True
-    )
+    handlers = [ToScreen()]
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=handlers, force=True)
     logging.captureWarnings(True)
     logging.getLogger("kt_engine.turn.worker").setLevel(logging.ERROR)  # the feed tells of these

@@ -1,6 +1,7 @@
-"""`kt-gateway init`. Nothing is written until every question is answered."""
+"""`kt-gateway init`, and the files that it writes once every question is answered."""
 
 import itertools
+import json
 import os
 import re
 import shlex
@@ -16,24 +17,41 @@ from kt_engine.models.settings import ModelSettings
 from kt_engine.teams.load import load_any
 from kt_engine.tools.setup import Containment
 from kt_engine.util.atomic_write import write_whole
-from kt_gateway.cli.wizard.account_step import choose_accounts
-from kt_gateway.cli.wizard.config_text import Keys, config_text
-from kt_gateway.cli.wizard.model_step import choose_model
-from kt_gateway.cli.wizard.options import Options, Wizard
 from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.cli.wizard.secrets import HEADER, Secrets, with_values
+from kt_gateway.cli.wizard.steps import Options, Wizard, choose_accounts, choose_model
 from kt_gateway.config.schema import Settings
 from kt_gateway.schedules.tools import schedule_tools
 
+Keys = Mapping[str, object]
 
-def init(options: Options, dialogue: Prompter) -> None:
+_HEADER = """\
+# The config of kt-gateway. Each ${NAME} comes from the environment, or from .env beside this file.
+# After a change, `kt-gateway check` validates it and `kt-gateway doctor` tries it.
+# `kt-gateway check --schema` prints a JSON Schema for your editor.
+"""
+_MORE = """\
+# data_dir: data  # the database and files. Default: KT_HOME, or your user's data folder
+
+# budgets:  # set these before you let many people in
+#   per_user: {tokens_per_day: 200000}
+#   total: {tokens_per_month: 20000000}
+"""
+_NOTES = {
+    "context_window": "in tokens, as its server reported",
+    "owners": "user ids. Owners are let in, approve tools and hear of trouble",
+    "allow": 'who else may talk: user ids, "chat:ID", "server:ID" or "role:ID"',
+}
+
+
+def init(options: Options, prompter: Prompter) -> None:
     file = options.file
     if file.is_dir() or file.suffix not in (".yaml", ".yml"):
         raise ConfigError(f"--config names the YAML file to write, such as {file / 'gateway.yaml'}")
-    secrets = Secrets(file.with_name(".env"), options.secrets, dialogue)
-    wizard = Wizard(options, dialogue, secrets)
+    secrets = Secrets(file.with_name(".env"), options.secrets, prompter)
+    wizard = Wizard(options, prompter, secrets)
     if file.exists():
-        _require_leave(wizard, f"{file} exists")
+        _confirm_replacing(wizard, f"{file} exists")
     creature = _load(options.creature)
     model = choose_model(wizard, creature)
     accounts = choose_accounts(wizard)
@@ -41,23 +59,22 @@ def init(options: Options, dialogue: Prompter) -> None:
         wanted = ", ".join(secrets.chosen) or "none"
         raise ConfigError(f"a secret was given under a name that is not needed. Needed: {wanted}")
     if secrets.replaced:
-        _require_leave(wizard, f"{secrets.file} has another {', '.join(secrets.replaced)}")
+        _confirm_replacing(wizard, f"{secrets.file} has another {', '.join(secrets.replaced)}")
 
     name = re.sub(r"[^\w-]+", "-", creature.name)
     text = config_text(model, (name, _seen_from(file, options.creature)), accounts, options.port)
     try:
-        dialogue.say("", *_write(file, text, secrets))
+        prompter.say("", *_write(file, text, secrets))
     except OSError as error:
         raise KTError(f"cannot write to {file.parent.absolute()}: {error.strerror}") from None
-    dialogue.say("", *_what_next(wizard, accounts))
+    prompter.say("", *_what_next(wizard, accounts))
 
 
-def _require_leave(wizard: Wizard, problem: str) -> None:
+def _confirm_replacing(wizard: Wizard, problem: str) -> None:
     question = f"{problem}. Replace it, and keep a copy?"
-    if not (wizard.options.force or wizard.dialogue.confirm(question)):
-        raise ConfigError(
-            f"{problem}, so nothing was written. --force replaces it, and keeps a copy"
-        )
+    if not (wizard.options.force or wizard.prompter.confirm(question)):
+        hint = "--force replaces it, and keeps a copy"
+        raise ConfigError(f"{problem}, so nothing was written. {hint}")
 
 
 def _load(reference: str) -> Creature:
@@ -109,8 +126,43 @@ def _what_next(wizard: Wizard, accounts: Mapping[str, Keys]) -> Iterator[str]:
 
 
 def _keep_a_copy(file: Path) -> Path:
-    """A private one, under a name that is not taken."""
+    """Copy the file to a name that is not taken, where only its owner can read it."""
     names = (f"{file.name}.bak{number or ''}" for number in itertools.count())
     copy = next(path for path in map(file.with_name, names) if not os.path.lexists(path))
     write_whole(copy, file.read_bytes())
     return copy
+
+
+def config_text(
+    model: Keys, creature: tuple[str, str], accounts: Mapping[str, Keys], port: int | None
+) -> str:
+    parts = [
+        _HEADER,
+        _section("models", "a creature that names no model uses `default`", {"default": model}),
+        _section("creatures", "name: a folder, or @package/path", dict([creature])),
+        _section("platforms", "a stranger's DM gets a pairing code", accounts) if accounts else "",
+        f"{'# ' if port is None else ''}http: {{port: {8750 if port is None else port}}}"
+        "  # the browser chat and the API, on this machine only\n",
+        _MORE,
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def _section(name: str, note: str, keys: Keys) -> str:
+    return "\n".join([f"{name}:  # {note}", *_lines(keys, "  "), ""])
+
+
+def _lines(keys: Keys, indent: str) -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            yield f"{indent}{key}:"
+            yield from _lines(value, indent + "  ")
+        else:
+            note = f"  # {_NOTES[key]}" if key in _NOTES else ""
+            yield f"{indent}{_value(key)}: {_value(value)}{note}"
+
+
+def _value(value: object) -> str:
+    """JSON is YAML too, and safe for any text."""
+    is_plain = re.fullmatch(r"[a-z][\w./-]*(://[\w.:/-]*\w)?", str(value), re.ASCII)
+    return str(value) if is_plain and value != "null" else json.dumps(value, ensure_ascii=False)

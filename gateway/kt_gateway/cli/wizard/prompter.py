@@ -23,19 +23,19 @@ class Prompter:
         typer.echo(redact("\n".join(lines)))
 
     def hint(self, *lines: str) -> None:
-        """What helps only with the next question."""
+        """Print help for the next question, if someone is there to be asked."""
         if self.interactive:
             self.say(*lines)
 
     def ask(self, question: str, default: str = "", *, hidden: bool = False) -> str:
         if not self.interactive:
             return default
-        with _leaving():
+        with _abort_as_error():
             answer = typer.prompt(question, default, hide_input=hidden, show_default=bool(default))
         return str(answer).strip()
 
     def confirm(self, question: str, *, default: bool = False) -> bool:
-        with _leaving():
+        with _abort_as_error():
             return self.interactive and typer.confirm(question, default)
 
     def settle(self, given: str | None, ask: Callable[[], str], read: Callable[[str], T]) -> T:
@@ -64,14 +64,14 @@ class Prompter:
 
 
 def one_of(answer: str, choices: Sequence[str]) -> str:
-    """What is wrong is not repeated: it may be a key, pasted at the wrong question."""
+    """A wrong answer is not echoed: it may be a key, pasted at the wrong question."""
     if (name := answer.strip().lower()) not in choices:
         raise ConfigError(f"that is not among the choices. {nearest(name, choices)}")
     return name
 
 
 @contextmanager
-def _leaving() -> Iterator[None]:
+def _abort_as_error() -> Iterator[None]:
     try:
         yield
     except typer.Abort:

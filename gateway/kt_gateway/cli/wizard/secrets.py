@@ -22,11 +22,13 @@ HEADER = "# The secrets that the gateway's config refers to. Keep this out of ve
 
 
 class Secrets:
-    def __init__(self, file: Path, assignments: Iterable[str], dialogue: Prompter) -> None:
+    """Collects secrets from flags, the environment, `.env` and the user, for writing to `.env`."""
+
+    def __init__(self, file: Path, assignments: Iterable[str], prompter: Prompter) -> None:
         self.file = file
         self.chosen: dict[str, str] = {}
-        """By variable, all that the config will refer to."""
-        self._dialogue = dialogue
+        """The secrets that the config will refer to, by variable."""
+        self._prompter = prompter
         self._given = dict(map(_assignment, filter(str.strip, assignments)))
         self._shell = dict(os.environ)
         load_dotenv(file)
@@ -48,12 +50,12 @@ class Secrets:
 
     @property
     def replaced(self) -> list[str]:
-        """Those for which the file holds another value."""
+        """The variables for which the file holds another value."""
         return [name for name in self.changed if self._stored.get(name)]
 
     @property
     def shadowed(self) -> list[str]:
-        """Those for which the shell has another value, which wins over the file's."""
+        """The variables that the shell sets to another value, which wins over the file's."""
         return [n for n, value in self.chosen.items() if self._shell.get(n, value).strip() != value]
 
     def known(self, variable: str) -> str:
@@ -63,9 +65,8 @@ class Secrets:
         """Unless it is wanted `again`, one that is known already is not asked for."""
         if not again and (value := self.known(variable)):
             source = "the environment" if self._shell.get(variable) else self.file.name
-            self._dialogue.say(
-                f"Using {variable} from {'you' if variable in self._given else source}."
-            )
+            source = "you" if variable in self._given else source
+            self._prompter.say(f"Using {variable} from {source}.")
             return self.keep(variable, value)
 
         def read(value: str) -> str:
@@ -76,10 +77,10 @@ class Secrets:
             self.chosen.pop(variable, None)
             return ""
 
-        asks = self._dialogue.interactive
-        self._dialogue.hint(f"{variable}: {where}.")
-        ask = partial(self._dialogue.ask, "Paste it (it is not shown)", hidden=True)
-        return self._dialogue.settle(None, ask, read)
+        asks = self._prompter.interactive
+        self._prompter.hint(f"{variable}: {where}.")
+        ask = partial(self._prompter.ask, "Paste it (it is not shown)", hidden=True)
+        return self._prompter.settle(None, ask, read)
 
     def keep(self, variable: str, value: str) -> str:
         """Returns what the config is to say in its place."""
@@ -107,14 +108,14 @@ def _assignment(line: str) -> tuple[str, str]:
 
 
 def _unquoted(value: str) -> str:
-    """Without what comes along when a secret is copied from a page or a file."""
+    """Strip what comes along when a secret is copied from a page or a file."""
     value = value.strip().strip("\ufeff\u200b")
     value = re.sub(r"\x1b\[20[01]~", "", value)  # a terminal's marks round a paste
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
 
 
 def with_values(text: str, values: Mapping[str, str]) -> str:
-    """Every other line stays as it is."""
+    """Set these variables in the text of a `.env` file, and keep every other line as it is."""
     left, pieces = dict(values), []
     for binding in parse_stream(io.StringIO(text)):
         piece = binding.original.string

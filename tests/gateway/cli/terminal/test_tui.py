@@ -8,7 +8,7 @@ from kt_engine.util.background import in_background
 from kt_gateway.cli.terminal.display import SessionState
 from kt_gateway.cli.terminal.tui.app import Tui
 from tests.emulators.models import calls, says
-from tests.gateway.cli.terminal.seats import desk_in
+from tests.gateway.cli.terminal.drivers import controller_in
 from tests.waiting import until
 from tests.world import heard
 
@@ -32,12 +32,12 @@ class User:
 
 
 async def drive(folder, creature, steps):
-    async def screen(desk):
-        async with Tui(desk).run_test(size=(140, 40)) as pilot:
+    async def screen(controller):
+        async with Tui(controller).run_test(size=(140, 40)) as pilot:
             await steps(User(pilot))
 
-    async with desk_in(folder, creature) as (desk, chat):
-        await desk.run(chat, screen)
+    async with controller_in(folder, creature) as (controller, chat):
+        await controller.run(chat, screen)
 
 
 async def test_it_streams_asks_aside_traces_tools_and_takes_approvals(shell, model):
@@ -91,14 +91,14 @@ async def test_it_stops_a_turn_and_moves_between_sessions(shell, model):
 
 
 async def test_leaving_while_news_still_comes_is_no_crash(shell):
-    async def screen(desk):
+    async def screen(controller):
         async def news():
             while True:
-                desk.events.put_nowait(SessionState("working"))
+                controller.events.put_nowait(SessionState("working"))
                 await asyncio.sleep(0.001)
 
-        async with in_background(news()), Tui(desk).run_test() as pilot:
+        async with in_background(news()), Tui(controller).run_test() as pilot:
             await until(lambda: "Working" in str(pilot.app.query_one("#status", Static).content))
 
-    async with desk_in(shell.folder, "@builtin/coder") as (desk, chat):
-        await desk.run(chat, screen)
+    async with controller_in(shell.folder, "@builtin/coder") as (controller, chat):
+        await controller.run(chat, screen)

@@ -1,11 +1,12 @@
-"""What the creatures' tools stand on: MCP servers and the sandbox."""
+"""Checks what the creatures use besides models: bot accounts, MCP servers and the sandbox."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import Any
 
-from kt_adapters import Finding
+from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
@@ -15,9 +16,46 @@ from kt_engine.tools.setup import Containment, SandboxMode, ToolSetup
 from kt_engine.tools.shell.options import ShellOptions
 from kt_engine.tools.shell.sandbox import find_sandbox
 from kt_engine.tools.tool import ToolError
+from kt_gateway.app.accounts import setup_for
 from kt_gateway.cli.doctor.checks import Check, Installation
+from kt_gateway.config.schema import Policy
 
 _SHELL_TOOLS = {"bash", "python"}
+
+
+def account_checks(installation: Installation) -> Iterator[Check]:
+    config, creatures = installation.config, installation.creatures
+    for name, account in config.accounts.items():
+        setup = setup_for(config, name, creatures)
+        yield Check(f"platform {name}", partial(_account, account.spec, setup, account.policy))
+
+
+async def ask_platform(spec: AdapterSpec, setup: Setup[Any]) -> AsyncIterator[Finding]:
+    adapter = spec.build(setup)
+    try:
+        if not isinstance(adapter, ChecksItself):
+            yield Finding("warning", "its adapter has no checks", "See `kt-gateway status`")
+            return
+        async for finding in adapter.check():
+            yield finding
+    except RateLimited as error:
+        yield Finding("fault", f"it cannot be checked while it is {error}", "Try again after that")
+    except AdapterError as error:
+        fix = "Check the network, any proxy, and `api_url` if it is set"
+        yield Finding("fault", str(error), fix)
+    finally:
+        await adapter.close()
+
+
+async def _account(spec: AdapterSpec, setup: Setup[Any], policy: Policy) -> AsyncIterator[Finding]:
+    async for finding in ask_platform(spec, setup):
+        yield finding
+    if not policy.owners:
+        yield Finding(
+            "warning",
+            "it has no owner, so no one there is told of trouble or of who asks to be let in",
+            "Put your user id under `owners`. `kt-gateway pair` lists the ids of those who asked",
+        )
 
 
 def mcp_checks(installation: Installation) -> Iterator[Check]:
@@ -61,10 +99,8 @@ async def _server(server: Server, rules: set[str]) -> AsyncIterator[Finding]:
     names = [f"{server.name}.{tool}" for tool in server.tools]
     for rule in sorted(rules):
         if names and not any(fnmatchcase(name, rule) for name in names):
-            cause = (
-                f"`{rule}` under `require_approval` matches none of its tools, so guards nothing"
-            )
-            yield Finding("warning", cause, nearest(rule, names))
+            cause = f"`{rule}` under `require_approval` matches none of its tools"
+            yield Finding("warning", f"{cause}, so guards nothing", nearest(rule, names))
 
 
 async def _sandbox(mode: SandboxMode, users: set[str]) -> AsyncIterator[Finding]:
