@@ -97,7 +97,7 @@ class Actor:
         about, chunks = " ".join(exchange.covers).lower(), []
         for number in range(exchange.paragraphs):
             pause = self._pause(1.3 if plan == "slow" and not number else 0.02)
-            start = "\n\n" * bool(number) + f"{exchange.name}p{number} re {about} "
+            start = ("\n\n" if number else "") + f"{exchange.name}p{number} re {about} "
             chunks += [start, pause, "word " * words + "end"]
         return says(*chunks)
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from tests.chaos.sights import GAVE_UP, Sights
+from tests.chaos.posts import GAVE_UP, VisiblePosts
 from tests.chaos.stored import UNDER_WAY
 
 
 def figures(records):
-    sights, counts = Sights(records), Counter(kills=len(records.kills))
+    visible, counts = VisiblePosts(records), Counter(kills=len(records.kills))
     for kill in records.kills:
         found = [name for name in (*UNDER_WAY, "tools") if kill.stored.work[name]]
         counts.update(f"kills with {name} under way" for name in found)
@@ -22,10 +22,10 @@ def figures(records):
             "turns recovered": records.at_end.work["turn_recovered"],
             "compactions": records.at_end.work["compacted"],
             "approvals answered": len(records.verdicts),
-            "posts": len(sights.all),
-            "posts that were edited": sum(len(s.post.versions) > 1 for s in sights.all),
-            "notices of giving up": sum(GAVE_UP in s.post.text for s in sights.all),
+            "posts": len(visible.all),
+            "posts that were edited": sum(len(s.post.versions) > 1 for s in visible.all),
+            "notices of giving up": sum(GAVE_UP in s.post.text for s in visible.all),
         }
     )
-    counts.update(f"marked repeats on {s.chat.type}" for s in sights.all if s.is_marked)
+    counts.update(f"marked repeats on {s.chat.type}" for s in visible.all if s.is_marked)
     return counts

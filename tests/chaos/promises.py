@@ -5,14 +5,14 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from tests.chaos.posts import CANNOT_TELL, GAVE_UP, VisiblePosts
 from tests.chaos.records import thoughts
-from tests.chaos.sights import CANNOT_TELL, GAVE_UP, Sights
 
 UNKNOWN = "Outcome unknown"
 CRASHES = 3
 
 
-def stored_first_and_counted_once(records, sights):
+def stored_first_and_counted_once(records, visible):
     for number, kill in enumerate(records.kills):
         for name in kill.acknowledged - kill.stored.inputs:
             yield f"{name} was acknowledged, and not stored by kill {number}"
@@ -25,20 +25,20 @@ def stored_first_and_counted_once(records, sights):
             yield from (f"the model heard {name} twice" for name in counts if counts[name] > 1)
 
 
-def answered_in_order(records, sights):
+def answered_in_order(records, visible):
     conversations, loose = defaultdict(list), defaultdict(list)
     for ask in records.asks.values():
-        answer = sights.answers.get(ask.name)
+        answer = visible.answers.get(ask.name)
         if answer and not _belongs(answer, ask, records):
             yield f"{ask.name} was answered in the wrong place: {answer}"
         if ask.source == "chat":
             conversations[ask.chat, ask.place].append(ask)
-        elif ask.name not in sights.answers:
+        elif ask.name not in visible.answers:
             loose[ask.chat, ask.place.chat].append(ask)
-    spare = [sight for sight in sights.all if GAVE_UP in sight.post.text]
+    spare = [seen_post for seen_post in visible.all if GAVE_UP in seen_post.post.text]
     for asks in conversations.values():
-        yield from _out_of_order(asks, records, sights)
-        yield from _without_notice(asks, records, sights, spare)
+        yield from _out_of_order(asks, records, visible)
+        yield from _without_notice(asks, records, visible, spare)
     for ask in (ask for asks in loose.values() for ask in asks):
         if not _take_notice(ask, records, spare, -1, float("inf")):
             yield f"{ask.name} ({ask.source}, {ask.chat.type}) got neither an answer nor a notice"
@@ -46,13 +46,13 @@ def answered_in_order(records, sights):
         if count < CRASHES:
             yield f"a turn was given up after {count} crashes with no progress"
     for step, (result, ask) in _reminders(records).items():
-        if not any(f"reminder {step} " in s.post.text for s in sights.at(ask.chat, ask.place)):
+        if not any(f"reminder {step} " in s.post.text for s in visible.at(ask.chat, ask.place)):
             yield f"the reminder {step} never came, though the model was told {result!r}"
 
 
-def _belongs(sight, ask, records):
-    place = sight.post.place
-    if sight.chat is not ask.chat or place.chat != ask.place.chat:
+def _belongs(seen_post, ask, records):
+    place = seen_post.post.place
+    if seen_post.chat is not ask.chat or place.chat != ask.place.chat:
         return False
     if ask.source in ("webhook", "schedule") and place.thread:  # a run's first post opens a thread
         return any(p.id == place.thread and CANNOT_TELL in p.text for p in ask.chat.posted)
@@ -61,27 +61,28 @@ def _belongs(sight, ask, records):
     return place == ask.place or ask.source == "aside"
 
 
-def _out_of_order(asks, records, sights):
+def _out_of_order(asks, records, visible):
     """A message that steers its sender's turn may overtake other people's."""
     for user in {ask.user for ask in asks} if records.steers else [None]:
-        shown = [a for a in asks if sights.answers.get(a.name) and user in (None, a.user)]
+        shown = [a for a in asks if visible.answers.get(a.name) and user in (None, a.user)]
         for first, second in pairwise(shown):
-            if sights.answers[first.name].index > sights.answers[second.name].index:
+            if visible.answers[first.name].index > visible.answers[second.name].index:
                 yield f"{second.name} was answered before {first.name} on {first.chat.type}"
 
 
-def _without_notice(asks, records, sights, spare):
+def _without_notice(asks, records, visible, spare):
     """A notice must stand where the answer would have. Only steering lets inputs share one."""
     openers = {}
     for position, ask in enumerate(asks):
-        if ask.name in sights.answers:
+        if ask.name in visible.answers:
             openers.pop(ask.user, None)
             continue
         # One that joins a turn shares its notice, for crashes that may have come before it.
         opener = openers.setdefault(ask.user, ask) if records.steers else ask
         peers = [a if a.user == ask.user or not records.steers else None for a in asks]
         shown = [
-            sight.index if (sight := a and sights.answers.get(a.name)) else None for a in peers
+            seen_post.index if (seen_post := a and visible.answers.get(a.name)) else None
+            for a in peers
         ]
         after = max((index for index in shown[:position] if index is not None), default=-1)
         before = min((index for index in shown[position:] if index is not None), default=1e9)
@@ -90,16 +91,16 @@ def _without_notice(asks, records, sights, spare):
 
 
 def _take_notice(ask, records, spare, after, before):
-    for sight in spare:
-        kills = sum(kill.posts[sight.chat.type] <= sight.index for kill in records.kills)
+    for seen_post in spare:
+        kills = sum(kill.posts[seen_post.chat.type] <= seen_post.index for kill in records.kills)
         # A notice takes the place of the turn's preview, which may be older than the kills.
-        kills = len(records.kills) if len(sight.post.versions) > 1 else kills
+        kills = len(records.kills) if len(seen_post.post.versions) > 1 else kills
         if (
-            _belongs(sight, ask, records)
-            and after < sight.index < before
+            _belongs(seen_post, ask, records)
+            and after < seen_post.index < before
             and kills - ask.life >= CRASHES
         ):
-            spare.remove(sight)
+            spare.remove(seen_post)
             return True
     return False
 
@@ -122,7 +123,7 @@ def _reminders(records):
     return found
 
 
-def never_repeated(records, sights):
+def never_repeated(records, visible):
     committed = records.at_end.answers.union(*(kill.stored.answers for kill in records.kills))
     settled = {}
     for exchange in records.exchanges:
@@ -155,36 +156,38 @@ def _untrue_results(records):
             yield f"the outcome of {tool} for {step} was called unknown with no cause"
 
 
-def delivered_once(records, sights):
-    unmarked = Counter(name for s in sights.all if not s.is_marked for name in s.contents)
+def delivered_once(records, visible):
+    unmarked = Counter(name for s in visible.all if not s.is_marked for name in s.contents)
     yield from (f"{name} is shown {n} times, unmarked" for name, n in unmarked.items() if n > 1)
-    for sight in sights.all:
+    for seen_post in visible.all:
         # Slack streams only in threads.
-        blind = sight.chat.type == "telegram" or (
-            sight.chat.type == "slack" and sight.post.place.thread
+        blind = seen_post.chat.type == "telegram" or (
+            seen_post.chat.type == "slack" and seen_post.post.place.thread
         )
-        if sight.is_marked and not blind and sight.where not in records.unreadable:
-            yield f"{sight} is marked as a possible repeat, though the platform could tell"
-        later = (s for s in sights.at(sight.chat, sight.post.place) if s.index > sight.index)
-        if sight.is_unfinished and not any(other.is_marked for other in later):
-            yield f"{sight} is a preview that was left behind"
-    for name, shown in sights.paragraphs.items():
+        if seen_post.is_marked and not blind and seen_post.where not in records.unreadable:
+            yield f"{seen_post} is marked as a possible repeat, though the platform could tell"
+        later = (
+            s for s in visible.at(seen_post.chat, seen_post.post.place) if s.index > seen_post.index
+        )
+        if seen_post.is_unfinished and not any(other.is_marked for other in later):
+            yield f"{seen_post} is a preview that was left behind"
+    for name, shown in visible.paragraphs.items():
         if any(shown[a].index > shown[b].index for a, b in pairwise(sorted(shown))):
             yield f"the parts of {name} are out of order"
-    yield from _surplus_notices(records, sights)
+    yield from _surplus_notices(records, visible)
 
 
-def _surplus_notices(records, sights):
+def _surplus_notices(records, visible):
     """Notices name no input, so they are counted against their causes."""
     committed = [e for e in records.exchanges if e.covers and e.name in records.at_end.answers]
     unanswered = records.asks.keys() - {exchange.covers[-1] for exchange in committed}
     for notice, causes in ((GAVE_UP, unanswered), (CANNOT_TELL, records.cut_off)):
-        count = sum(notice in s.post.text and not s.is_marked for s in sights.all)
+        count = sum(notice in s.post.text and not s.is_marked for s in visible.all)
         if count > len(causes):
             yield f"{notice!r} is shown {count} times, unmarked, for {len(causes)} causes"
 
 
-def history_is_valid(records, sights):
+def history_is_valid(records, visible):
     for api, model in records.models.items():
         yield from (f"the {api} API refused a request: {why}" for why in model.violations)
     for exchange in records.exchanges:
@@ -198,7 +201,7 @@ def history_is_valid(records, sights):
                 yield f"event {position} of session {session} was rewritten"
 
 
-def private_stays_private(records, sights):
+def private_stays_private(records, visible):
     def mentioned(text):
         names = map(str.upper, re.findall(r"\b[Qq]\d+\b", text))
         return [records.asks[name] for name in names if name in records.asks]
@@ -237,7 +240,7 @@ PROMISES = {
 
 def breaches(records):
     """By the promise's number. Under 0 is whatever else went wrong."""
-    sights = Sights(records)
-    found = {number: sorted({*check(records, sights)}) for number, check in PROMISES.items()}
+    visible = VisiblePosts(records)
+    found = {number: sorted({*check(records, visible)}) for number, check in PROMISES.items()}
     found[0] = records.mishaps + [f"{c.type}: {why}" for c in records.chats for why in c.violations]
     return {number: lines for number, lines in found.items() if lines}

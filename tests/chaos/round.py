@@ -26,7 +26,7 @@ from tests.waiting import until
 
 CREATURE = str(Path(__file__).parent / "creature")
 APIS = {"chat": ChatApi, "responses": ResponsesApi, "anthropic": AnthropicApi}
-_PATIENCE = 90  # a link that kept failing waits up to a minute, also across a restart
+_PATIENCE = 90  # a connection that kept failing waits up to a minute, also across a restart
 
 
 async def play(gateways, folder, seed, kills, cold=0):

@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
+from tests.chaos.posts import GAVE_UP
 from tests.chaos.records import Stored, thoughts
-from tests.chaos.sights import GAVE_UP
 
 UNDER_WAY = {
     "turns": "SELECT count(*) FROM sessions WHERE turn_principal IS NOT NULL",

@@ -20,10 +20,10 @@ class Weather:
             chat.weather = partial(self._fault, chat)
 
     async def disturb(self):
-        """Now and then drop a link, or take a whole service away for a moment."""
+        """Now and then drop a connection, or take a whole service away for a moment."""
         chat, luck = self._chance.choice(self._records.chats), self._chance.random()
         if luck < 0.02 and chat.connected:
-            self._records.faults[chat.type, "dropped link"] += 1
+            self._records.faults[chat.type, "dropped connection"] += 1
             await chat.drop_link()
         elif luck > 0.995:
             service = self._chance.choice([chat, *self._records.models.values()])

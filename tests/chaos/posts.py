@@ -12,7 +12,7 @@ CANNOT_TELL = "cannot tell if it finished"
 
 
 @dataclass
-class Sight:
+class VisiblePost:
     chat: Platform
     post: Posted
     index: int
@@ -45,20 +45,20 @@ class Sight:
         yield from re.findall(r"reminder A\d+", text)
 
 
-class Sights:
+class VisiblePosts:
     def __init__(self, records):
         self.all = [
-            Sight(chat, post, index)
+            VisiblePost(chat, post, index)
             for chat in records.chats
             for index, post in enumerate(chat.posted)
             if not post.deleted
         ]
         self.paragraphs = defaultdict(dict)
         """For each answer, where each of its paragraphs was first shown whole."""
-        for sight in self.all:
-            for found in PARAGRAPH.finditer(sight.post.text):
-                if found[4] and not sight.post.streaming:
-                    self.paragraphs[found[1]].setdefault(int(found[2]), sight)
+        for seen_post in self.all:
+            for found in PARAGRAPH.finditer(seen_post.post.text):
+                if found[4] and not seen_post.post.streaming:
+                    self.paragraphs[found[1]].setdefault(int(found[2]), seen_post)
         self.answers = {}
         """For each input, the beginning of the first whole answer to it. None is a silence."""
         for exchange in records.exchanges:
@@ -67,4 +67,4 @@ class Sights:
                 self.answers = dict.fromkeys(exchange.covers, shown.get(0)) | self.answers
 
     def at(self, chat, place):
-        return [sight for sight in self.all if sight.where == (chat.type, place)]
+        return [seen_post for seen_post in self.all if seen_post.where == (chat.type, place)]
