@@ -11,8 +11,7 @@ from multidict import CIMultiDict
 
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.webhooks.errors import RefusedError, RenderError, UnverifiedError
-from kt_gateway.webhooks.payload import parse
-from kt_gateway.webhooks.signatures import verify
+from kt_gateway.webhooks.payload import parse, verify
 from kt_gateway.webhooks.templates import Template
 from tests.fuzz.making import cases, json_of, text_of
 

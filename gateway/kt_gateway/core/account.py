@@ -14,9 +14,9 @@ class Account:
     adapter: Adapter
     policy: Policy
     roles: frozenset[str]
-    """Those that the config names."""
+    """The platform roles that the config names."""
     moves: Moves
     health: Health
     last_contact: float | None = None
     wiring: object = None
-    """All that its adapter was made from. While that stays the same, so can the link."""
+    """The settings that its adapter was made from. A reload reconnects only if they change."""

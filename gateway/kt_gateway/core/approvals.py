@@ -18,7 +18,7 @@ from kt_gateway.db.addresses import Origin, describe, dm_address
 def ask_approval(
     accounts: Mapping[str, Account], turn: Turn, ticket: str, proposal: Proposal
 ) -> list[tuple[Address, Output]] | None:
-    """In the turn's own chat if an approver can see that, or else in the approvers' DMs."""
+    """Asks in the turn's own chat if an approver can see that, or else in the approvers' DMs."""
     account = accounts.get(turn.address.outlet) if turn.address else None
     origin = Origin.from_ref(turn.ref)
     if origin and origin.unasked:  # the room must not be held up for what no one asked for
@@ -59,7 +59,7 @@ def _request(account: Account, about: str, ref: str, ticket: str, proposal: Prop
 
 
 def _shown(name: str, value: object) -> str:
-    """In a fence that it cannot close, with nothing invisible in it."""
+    """Shows an argument in a code fence that it cannot close, with invisible text escaped."""
     text = (
         value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
     )

@@ -12,6 +12,8 @@ K = TypeVar("K")
 
 
 class RateLimiter(Generic[K]):
+    """Counts events by key in a sliding window, and says how long the next must wait."""
+
     def __init__(self, rate: Rate | None, clock: Clock) -> None:
         self.rate = rate
         self._clock = clock
@@ -31,7 +33,7 @@ class RateLimiter(Generic[K]):
 
     @contextmanager
     def reserved(self, key: K) -> Iterator[None]:
-        """One that lasts for the block, and is counted at its end."""
+        """Takes up one slot during the block, and counts it when the block ends."""
         self._open[key] += 1
         try:
             yield

@@ -10,6 +10,8 @@ from kt_gateway.config.who import AccessSubject
 
 
 class Router:
+    """Chooses the first route that matches an account, a person and a chat."""
+
     def __init__(self, routes: Sequence[Route], first_creature: str) -> None:
         # The operator's chat answers whatever the routes say. With no routes, so does everything.
         last = Route(creature=(first_creature,))

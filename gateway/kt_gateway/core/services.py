@@ -29,7 +29,7 @@ class Services:
 
     config: Config
     model_names: tuple[str, ...]
-    """Those that a chat may choose from."""
+    """The models that a chat may choose from."""
     store: Store
     engine: Engine
     accounts: dict[str, Account]

@@ -34,7 +34,7 @@ def target_of(address: Address) -> Place | UserId:
 
 
 def describe(address: Address) -> str:
-    """As a config would name it."""
+    """Names an address as a config would."""
     target = target_of(address)
     if isinstance(target, Place):
         return f"{address.outlet}:{'/'.join(filter(None, [target.chat, target.thread]))}"

@@ -10,6 +10,8 @@ _THAT_ONE = "outlet = ? AND target = ? AND creature = ?"
 
 
 class AmbientTurns:
+    """Tracks the cooldowns and daily caps of turns that no one asked for."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now

@@ -67,7 +67,7 @@ class ConversationState:
     queued: int
     timezone: str | None
     last_post: int
-    """Of what runs have posted, the last that the conversation has heard of."""
+    """The id of the last post by a run that the conversation has been told of."""
     has_new_posts: bool
 
     @property
@@ -93,6 +93,8 @@ class BusySession:
 
 
 class Conversations:
+    """Stores which session each conversation uses, and where the bot is paused."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

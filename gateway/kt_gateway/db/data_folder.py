@@ -60,7 +60,7 @@ class DataFolder:
         return self._kept("token", secrets.token_urlsafe(32))
 
     def signing_secret(self) -> str:
-        """Likewise, what signs POSTs to a URL."""
+        """The secret that signs POSTs to a URL, made on first use."""
         return self._kept("signing-secret", "whsec_" + b64encode(secrets.token_bytes(32)).decode())
 
     @asynccontextmanager

@@ -16,7 +16,7 @@ from kt_gateway.db.addresses import Origin, address_of, target_of
 from kt_gateway.db.people import People
 from kt_gateway.db.schedules import ScheduleTable, source_of
 
-_DOOMED = "SELECT session FROM erased_sessions WHERE erasure = ?"
+_ERASED_SESSIONS = "SELECT session FROM erased_sessions WHERE erasure = ?"
 _IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"
 
 
@@ -27,7 +27,7 @@ class Erasure:
     id: str
     person: PrincipalId
     former_ids: tuple[PrincipalId, ...]
-    """From before they linked their accounts."""
+    """The person's ids from before they linked their accounts."""
     users: tuple[str, ...]
     """Each as `account:user`."""
     last_output: int
@@ -50,6 +50,8 @@ _ERASURE = TypeAdapter(Erasure)
 
 
 class Erasures:
+    """Builds the statements for each stage of an erasure, and finds unfinished ones."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
@@ -57,15 +59,17 @@ class Erasures:
     async def begin(self, erasure: Erasure) -> list[Statement]:
         """From this commit on, their next message begins a new session."""
         id, body = erasure.id, _ERASURE.dump_json(erasure).decode()
-        doom = (
+        mark = (
             "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
             " WHERE audience_kind = 'person' AND audience_id = ? AND parent IS NULL"
         )
         unsent = [row for row in await self._store.outbox.undelivered() if _answers(row, erasure)]
         return [
             Statement("INSERT INTO erasures VALUES (?, ?, 0)", [id, body]),
-            *(Statement(doom, [id, audience.id]) for audience in erasure.audiences),
-            Statement(f"UPDATE bindings SET session = NULL WHERE session IN ({_DOOMED})", [id]),
+            *(Statement(mark, [id, audience.id]) for audience in erasure.audiences),
+            Statement(
+                f"UPDATE bindings SET session = NULL WHERE session IN ({_ERASED_SESSIONS})", [id]
+            ),
             *(row for chat in await self._chats(erasure) for row in _kept_of_chat(*chat)),
             *(self._store.outbox.remove(row.id) for row in unsent),
             *map(transcript.erase, erasure.in_browser),
@@ -78,12 +82,14 @@ class Erasures:
         id = erasure.id
         return [
             Statement("UPDATE erasures SET cleared = 1 WHERE id = ? AND cleared = 0", [id], True),
-            Statement(_IN_BROWSER.format(f"account = ? AND session IN ({_DOOMED})"), [WEB, id]),
+            Statement(
+                _IN_BROWSER.format(f"account = ? AND session IN ({_ERASED_SESSIONS})"), [WEB, id]
+            ),
             *self._made_by_tools(erasure),
         ]
 
     def stragglers(self, erasure: Erasure) -> list[Statement]:
-        """What delivery had in hand when its outbox row was deleted."""
+        """Deletes what delivery was still sending when its outbox row was deleted."""
         late = [transcript.erase_sent(user, erasure.last_output) for user in erasure.in_browser]
         unconfirmed = Statement(
             f"DELETE FROM sent_parts WHERE message IS NULL AND outbox_id NOT IN {OUTBOX_IDS}"
@@ -102,7 +108,7 @@ class Erasures:
         return bool(await self._database.query("SELECT 1 FROM erasures LIMIT 1"))
 
     async def sessions(self, erasure: Erasure) -> list[SessionId]:
-        return [session for (session,) in await self._database.query(_DOOMED, erasure.id)]
+        return [session for (session,) in await self._database.query(_ERASED_SESSIONS, erasure.id)]
 
     async def _chats(self, erasure: Erasure) -> set[tuple[str, str]]:
         rows = await self._database.query(

@@ -22,9 +22,8 @@ class Health:
 
 
 async def read_health(database: Database) -> dict[str, Health]:
-    return {
-        row[0]: Health(*row[1:]) for row in await database.query("SELECT * FROM account_health")
-    }
+    rows = await database.query("SELECT * FROM account_health")
+    return {row[0]: Health(*row[1:]) for row in rows}
 
 
 def save_health(account: str, health: Health) -> list[Statement]:

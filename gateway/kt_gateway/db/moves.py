@@ -8,6 +8,8 @@ from kt_engine.store.database import Database, Statement
 
 
 class Moves:
+    """Translates between a chat's first id, which we store, and its current one."""
+
     def __init__(self, database: Database, account: str, current: dict[ChatId, ChatId]) -> None:
         self._database = database
         self._account = account

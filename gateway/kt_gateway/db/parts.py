@@ -33,6 +33,8 @@ class SentMessage:
 
 
 class Parts:
+    """Stores which platform messages each outbox row was sent as."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -2,18 +2,35 @@
 
 import hashlib
 import secrets
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from kt_adapters import ChatId, UserId
 from kt_engine.session.parties import Audience, PrincipalId
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Database, Statement, placeholders
+from kt_engine.store.listing import Listing
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
-from kt_gateway.db.spending import BudgetKey, Spending
+from kt_gateway.db.spending import BudgetKey, Spending, Spent
 
 PAIRING_HOURS = 24
 LINK_MINUTES = 10
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # none that look alike
+_RANKED = """
+SELECT id FROM people LEFT JOIN (
+    SELECT holder, SUM(usd) AS usd, SUM(tokens) AS tokens FROM spending
+    WHERE scope = 'per_user' AND day BETWEEN ? AND ? GROUP BY holder
+) spent ON holder = id
+WHERE merged_into IS NULL
+ORDER BY COALESCE(usd, 0) DESC, COALESCE(tokens, 0) DESC, id LIMIT ? OFFSET ?
+"""
+_OTHERS = """
+SELECT scope, holder FROM spending
+WHERE scope IN ('per_chat', 'per_schedule', 'per_webhook') AND day BETWEEN ? AND ?
+GROUP BY scope, holder ORDER BY SUM(usd) DESC, SUM(tokens) DESC LIMIT ?
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +62,8 @@ def first_person_id(account: str, user: UserId) -> PrincipalId:
 
 
 class People:
+    """Stores people, their platform users, and their pairing and link codes."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database
@@ -88,7 +107,7 @@ class People:
         return Statement("UPDATE people SET timezone = ? WHERE id = ?", [zone, person])
 
     async def pairings(self) -> list[Pairing]:
-        """Those that are approved, or still can be."""
+        """Lists the pairings that are approved, or still can be."""
         rows = await self._database.query(
             "SELECT * FROM pairings WHERE expires_at IS NULL OR expires_at > ?"
             " ORDER BY expires_at NULLS FIRST",
@@ -120,21 +139,12 @@ class People:
 
     def offer_link(self, code: str, offer: LinkOffer) -> list[Statement]:
         now = self._now()
+        stale = "DELETE FROM link_codes WHERE person = ? OR expires_at <= ?"
+        row = [code, offer.person, offer.account, offer.user, offer.name]
+        sql = "INSERT INTO link_codes VALUES (?, ?, ?, ?, ?, ?)"
         return [
-            Statement(
-                "DELETE FROM link_codes WHERE person = ? OR expires_at <= ?", [offer.person, now]
-            ),
-            Statement(
-                "INSERT INTO link_codes VALUES (?, ?, ?, ?, ?, ?)",
-                [
-                    code,
-                    offer.person,
-                    offer.account,
-                    offer.user,
-                    offer.name,
-                    now + LINK_MINUTES * 60,
-                ],
-            ),
+            Statement(stale, [offer.person, now]),
+            Statement(sql, [*row, now + LINK_MINUTES * 60]),
         ]
 
     def withdraw_link(self, code: str) -> Statement:
@@ -150,7 +160,7 @@ class People:
         return LinkOffer(*rows[0]) if rows else None
 
     def forget(self, person: PrincipalId) -> list[Statement]:
-        """Their name and settings. Their ids stay, since access and budgets go by those."""
+        """Deletes a person's name and settings. Their ids stay, for access and budgets."""
         return [
             Statement("DELETE FROM link_codes WHERE person = ?", [person]),
             Statement("UPDATE people SET timezone = NULL WHERE ? IN (id, merged_into)", [person]),
@@ -177,3 +187,59 @@ class People:
             *Notes(self._store).merge(*audiences),
             *Spending(self._database).merge(BudgetKey("per_user", old), BudgetKey("per_user", new)),
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    id: PrincipalId
+    name: str
+    """Blank unless they have begun a session that is still there."""
+    users: list[str]
+    """As `account:id`."""
+    spent: Spent
+
+
+class Directory:
+    """Lists the people whom the gateway has met, with what they have spent."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def page(self, day: date, limit: int, skipped: int) -> list[Person]:
+        """Whoever has spent most in the month up to that day comes first."""
+        ids = [id for (id,) in await self._database.scan(_RANKED, *_month(day), limit, skipped)]
+        if not ids:
+            return []
+        names, users = await self.names(ids), await self._users(ids)
+        spent = await Spending(self._database).of([BudgetKey("per_user", id) for id in ids], day)
+        return [
+            Person(id, names.get(id, ""), users[id], spent[BudgetKey("per_user", id)]) for id in ids
+        ]
+
+    async def other_spenders(self, day: date, limit: int) -> list[BudgetKey]:
+        """The chats, schedules and webhooks that have spent most in the month up to that day."""
+        return [BudgetKey(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
+
+    async def names(self, people: Sequence[str]) -> dict[str, str]:
+        """A name is kept only in what a person has said, so that erasing them takes it along."""
+        if not people:
+            return {}
+        sql = "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
+        rows = await self._database.scan(sql.format(placeholders(people)), *people)
+        begun: dict[str, str] = dict(rows)
+        sessions = await Listing(self._database).get(*begun)
+        return {begun[s.id]: s.opened_by for s in sessions if s.opener_kind == "person"}
+
+    async def _users(self, people: Sequence[str]) -> dict[str, list[str]]:
+        users: dict[str, list[str]] = defaultdict(list)
+        for person, account, user in await self._database.scan(
+            "SELECT person, account, user_id FROM platform_users"
+            f" WHERE person IN ({placeholders(people)}) ORDER BY account",
+            *people,
+        ):
+            users[person].append(f"{account}:{user}")
+        return users
+
+
+def _month(day: date) -> tuple[str, str]:
+    return day.replace(day=1).isoformat(), day.isoformat()

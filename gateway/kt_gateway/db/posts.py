@@ -31,6 +31,8 @@ class Anchor:
 
 
 class Posts:
+    """Stores what runs have posted in chats, and the threads that they opened."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now

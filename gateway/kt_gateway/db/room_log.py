@@ -21,7 +21,7 @@ class RoomLine:
     author: str
     text: str
     session: SessionId | None = None
-    """The one that has it in its own log."""
+    """The session that already has this line in its own log."""
     id: int = 0
     at: float = 0.0
 
@@ -33,6 +33,8 @@ class Perceived:
 
 
 class RoomLog:
+    """Stores each room's latest lines, and how far each session has read them."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now

@@ -1,4 +1,4 @@
-"""The ledger of runs: all that a schedule, a webhook or an API caller has asked for."""
+"""The run history: all that a schedule, a webhook or an API caller has asked for."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -68,6 +68,8 @@ class QueuedRun:
 
 
 class RunTable:
+    """Reads and writes the run history."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now
@@ -124,7 +126,7 @@ class RunTable:
         return Statement("UPDATE runs SET open_turns = open_turns + ? WHERE id = ?", [turns, run])
 
     def finish(self, run: str, *, stopped: bool = False) -> Statement:
-        """If none of its turns is left."""
+        """Ends the run, if none of its turns is still open."""
         return Statement(
             "UPDATE runs SET finished_at = ?, deadline = NULL, status = CASE"
             " WHEN error <> '' THEN 'failed' WHEN ? = 1 OR status = 'stopped' THEN 'stopped'"
@@ -133,7 +135,7 @@ class RunTable:
         )
 
     def fault(self, run: str, error: str) -> Statement:
-        """It has failed, or will have when it ends."""
+        """Records an error, so that the run counts as failed once it has ended."""
         return Statement(
             "UPDATE runs SET error = CASE WHEN error = '' THEN ? ELSE error END,"
             " status = CASE WHEN finished_at IS NULL THEN status ELSE 'failed' END WHERE id = ?",
@@ -168,9 +170,8 @@ class RunTable:
     async def history(self, source: str, limit: int, before: int | None = None) -> list[Run]:
         """The latest first. `before` is a run's number."""
         sql = f"{_SELECT} WHERE source = ? AND number < ? ORDER BY number DESC LIMIT ?"
-        return [
-            Run(*row) for row in await self._database.query(sql, source, before or 2**62, limit)
-        ]
+        rows = await self._database.query(sql, source, before or 2**62, limit)
+        return [Run(*row) for row in rows]
 
     async def backlogs(self) -> dict[str, int]:
         sql = "SELECT pool, COUNT(*) FROM runs WHERE status = 'queued' GROUP BY pool"
@@ -207,7 +208,7 @@ class RunTable:
         return [id for (id,) in await self._database.query(sql, session)]
 
     async def under_way_at(self, address: Address) -> list[tuple[str, PrincipalId | None]]:
-        """Each with the person that it is for, if any."""
+        """Lists the runs that answer at an address, each with the person who pays, if any."""
         sql = f"SELECT id, payer FROM runs WHERE {_UNDER_WAY} AND outlet = ? AND target = ?"
         rows = await self._database.query(sql, address.outlet, address.target)
         return [(id, payer) for id, payer in rows]
@@ -218,6 +219,6 @@ class RunTable:
         return Statement("UPDATE runs SET deadline = ? + timeout WHERE deadline < ?", [now, now])
 
     async def deadlines(self) -> list[tuple[float, str]]:
-        """The nearest few."""
+        """Returns the earliest deadlines, each with its run's id."""
         sql = "SELECT deadline, id FROM runs WHERE deadline IS NOT NULL ORDER BY deadline LIMIT 50"
         return [(at, run) for at, run in await self._database.query(sql)]

@@ -44,27 +44,29 @@ class Schedule:
 
 
 _TIMING: TypeAdapter[Timing] = TypeAdapter(Annotated[Timing, Field(discriminator="kind")])
-_ERRAND = TypeAdapter(ChatSchedule)
+_CHAT_SCHEDULE = TypeAdapter(ChatSchedule)
 
 
 def source_of(id: str) -> PrincipalId:
-    """What the ledger knows a schedule's runs by."""
+    """What the run history knows a schedule's runs by."""
     return PrincipalId(_SOURCE + id)
 
 
 class ScheduleTable:
+    """Reads and writes the stored schedules."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self.changed = store.wakeups.tables["schedules"]
         """Set when a schedule may have become due sooner. The scheduler waits on it."""
 
     def put(self, schedule: Schedule) -> Statement:
-        """One that exists takes the creature, timing and due time, and keeps the rest."""
+        """Adds a schedule, or updates the creature, timing and due time of one that exists."""
         chat_schedule = schedule.chat_schedule
         from_chat = chat_schedule and (
             chat_schedule.creator.id,
             chat_schedule.room,
-            _ERRAND.dump_json(chat_schedule).decode(),
+            _CHAT_SCHEDULE.dump_json(chat_schedule).decode(),
         )
         return Statement(
             f"INSERT INTO schedules VALUES (?, ?, ?, ?, '', {_LAST_RUN}, ?, ?, ?)"
@@ -101,10 +103,8 @@ class ScheduleTable:
 
         A schedule from a chat is deleted when nothing more is due.
         """
-        unchanged, values = (
-            "id = ? AND next_at = ? AND paused = ''",
-            [schedule.id, schedule.next_at],
-        )
+        unchanged = "id = ? AND next_at = ? AND paused = ''"
+        values = [schedule.id, schedule.next_at]
         if to is None and schedule.chat_schedule:
             return Statement(f"DELETE FROM schedules WHERE {unchanged}", values, guard=True)
         sql = f"UPDATE schedules SET next_at = ? WHERE {unchanged}"
@@ -138,7 +138,7 @@ class ScheduleTable:
         return await self._select("creator IS NULL ORDER BY id")
 
     async def made_by(self, creator: PrincipalId) -> list[Schedule]:
-        """Also before they linked their accounts."""
+        """Lists a person's schedules, also those from before they linked their accounts."""
         return await self._select(f"{_THEIRS} ORDER BY next_at NULLS FIRST, id", creator, creator)
 
     async def made_in(self, room: str) -> list[Schedule]:
@@ -155,7 +155,7 @@ class ScheduleTable:
         return nearest
 
     async def failing(self, pool: str, times: int) -> list[Schedule]:
-        """Those that have failed so often since they last succeeded or were resumed."""
+        """Lists the schedules that have failed this often since their last success or resume."""
         return await self._select(
             "id IN (SELECT s.id FROM runs r"
             f" JOIN schedules s ON s.id = SUBSTR(r.source, {len(_SOURCE) + 1})"
@@ -170,16 +170,9 @@ class ScheduleTable:
 
     async def _select(self, where: str, *values: Value) -> list[Schedule]:
         sql = f"SELECT id, creature, timing, next_at, paused, errand FROM schedules WHERE {where}"
-        return [
-            Schedule(
-                id,
-                creature,
-                _TIMING.validate_json(timing),
-                next_at,
-                paused,
-                _ERRAND.validate_json(chat_schedule) if chat_schedule else None,
-            )
-            for id, creature, timing, next_at, paused, chat_schedule in await self._database.query(
-                sql, *values
-            )
-        ]
+        schedules = []
+        for id, creature, timing, next_at, paused, body in await self._database.query(sql, *values):
+            from_chat = _CHAT_SCHEDULE.validate_json(body) if body else None
+            when = _TIMING.validate_json(timing)
+            schedules.append(Schedule(id, creature, when, next_at, paused, from_chat))
+        return schedules

@@ -36,6 +36,8 @@ class SideThread:
 
 
 class SideThreads:
+    """Stores side threads, and finds the one that a message belongs to."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

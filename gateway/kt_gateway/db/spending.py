@@ -39,20 +39,16 @@ class Spent:
 
 
 class Spending:
+    """Adds up tokens and cost by budget and by day."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, budget_keys: Sequence[BudgetKey], day: date, usage: Usage) -> Statement:
         figures: list[Value] = [day.isoformat(), usage.total_tokens, usage.usd]
         rows = ", ".join(["(?, ?, ?, 1, ?, ?)"] * len(budget_keys))
-        return Statement(
-            f"INSERT INTO spending VALUES {rows}{_ADD_UP}",
-            [
-                value
-                for budget_key in budget_keys
-                for value in (budget_key.scope, budget_key.holder, *figures)
-            ],
-        )
+        values = [value for key in budget_keys for value in (key.scope, key.holder, *figures)]
+        return Statement(f"INSERT INTO spending VALUES {rows}{_ADD_UP}", values)
 
     def merge(self, old: BudgetKey, new: BudgetKey) -> list[Statement]:
         its = "FROM spending WHERE scope = ? AND holder = ?"
@@ -68,9 +64,8 @@ class Spending:
     async def of(self, budget_keys: Sequence[BudgetKey], day: date) -> dict[BudgetKey, Spent]:
         wanted = " OR ".join(["(scope = ? AND holder = ?)"] * len(budget_keys))
         keys = (key for budget_key in budget_keys for key in (budget_key.scope, budget_key.holder))
-        return dict.fromkeys(budget_keys, Spent()) | await self._sums(
-            day, f" AND ({wanted})", *keys
-        )
+        sums = await self._sums(day, f" AND ({wanted})", *keys)
+        return dict.fromkeys(budget_keys, Spent()) | sums
 
     async def of_all(self, day: date) -> dict[BudgetKey, Spent]:
         return await self._sums(day, "")

@@ -21,6 +21,8 @@ _END = 2**63 - 1
 
 
 class StoredChatHistory:
+    """Keeps the browser chat's messages and files in the database."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -10,9 +10,8 @@ from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_gateway.core.services import Services
 from kt_gateway.db.erasures import Erasures
-from kt_gateway.maintenance.erasing import Eraser
-from kt_gateway.maintenance.leftovers import prune_leftovers
-from kt_gateway.maintenance.retention import apply_retention
+from kt_gateway.maintenance.deletion import Eraser
+from kt_gateway.maintenance.retention import apply_retention, prune_leftovers
 
 log = logging.getLogger(__name__)
 

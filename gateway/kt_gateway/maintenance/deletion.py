@@ -6,15 +6,20 @@ A session goes with its forks, its sub-agents and every row that refers to one o
 import asyncio
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.database import Statement, placeholders
+from kt_engine.store.database import GuardError, Statement, placeholders
 from kt_engine.store.notes import Notes
+from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.indexing import unindex
 from kt_engine.store.sessions import HAS_INPUT, HAS_OUTPUT, family
 from kt_engine.store.store import Store
+from kt_gateway.core.runs.runs import Runs
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.trash import Trash
+from kt_gateway.db.erasures import Erasure, Erasures
+from kt_gateway.maintenance.files import Trash
 
 _AT_ONCE = 500
 _LOOK_SECONDS = 0.02
@@ -30,6 +35,7 @@ SELECT id, {_AT_WORK} FROM family JOIN sessions USING (id) WHERE {_AT_WORK} OR {
 _IN_USE = f"""EXISTS ({family(forks=True)}
 SELECT 1 FROM family JOIN sessions USING (id)
 WHERE updated_at >= ? OR {_AT_WORK} OR {HAS_OUTPUT})"""
+_DONE = "It is done: our private conversations, my notes, your files and your schedules are erased."
 
 
 async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
@@ -99,3 +105,54 @@ def _halt(store: Store, session: SessionId) -> list[Statement]:
 
 def _batches(sessions: Sequence[SessionId]) -> Iterator[Sequence[SessionId]]:
     return (sessions[first : first + _AT_ONCE] for first in range(0, len(sessions), _AT_ONCE))
+
+
+class Eraser:
+    """Carries out a confirmed `/erase`. Each step can be repeated, so a crash only delays it.
+
+    `clear` stops the person's turns and puts their data out of reach at once. `finish` does the
+    slow part: it removes the files, rewrites the database, and says that it is done.
+    """
+
+    def __init__(self, store: Store, folder: DataFolder, runs: Runs) -> None:
+        self._runs = runs
+        self._store = store
+        self._folder = folder
+        self._erasures = Erasures(store)
+
+    async def take_up(self) -> None:
+        """Clears unfinished erasures at start-up, before any waiting message can run a tool."""
+        erasures = await self._erasures.under_way(cleared=False)
+        for erasure in erasures:
+            self._trash(erasure).take(erasure.audiences)
+        await asyncio.gather(*(self.clear(erasure, at_work=False) for erasure in erasures))
+
+    async def clear(self, erasure: Erasure, *, at_work: bool = True) -> None:
+        store, sessions = self._store, await self._erasures.sessions(erasure)
+        if at_work:
+            await stop_sessions(store, sessions)
+        self._trash(erasure).take(erasure.audiences)
+        with suppress(GuardError):  # the command and the background task have both got to it
+            await store.database.commit(
+                *self._erasures.clear(erasure), *map(store.sessions.delete, sessions)
+            )
+        self._runs.starter.recover()  # a slot may have come free
+
+    async def finish(self) -> None:
+        """Completes all open erasures, with one rewrite of the database for them all."""
+        store, erasures = self._store, self._erasures
+        for erasure in await erasures.under_way(cleared=False):
+            await self.clear(erasure)
+        cleared = await erasures.under_way(cleared=True)
+        for erasure in cleared:
+            await asyncio.to_thread(self._trash(erasure).empty)
+            await store.database.commit(*erasures.stragglers(erasure))
+        await scrub(store.database)
+        for erasure in cleared:
+            done = store.outbox.post(erasure.address, Output(_DONE, erasure.ref))
+            with suppress(GuardError):  # another process was first
+                await store.database.commit(erasures.end(erasure), done)
+            self._trash(erasure).close()
+
+    def _trash(self, erasure: Erasure) -> Trash:
+        return Trash(self._folder, erasure.id)

@@ -1,15 +1,18 @@
-"""Walking folders that tools have written in, where no link is to be followed."""
+"""Walks and removes folders that tools have written in, without following any link."""
 
 import os
+import secrets
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kt_gateway.maintenance import trash
+from kt_engine.session.parties import Audience
+from kt_gateway.db.data_folder import DataFolder
 
 _DEEPEST = 200
+_TRASH_PREFIX = ".trash-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,7 @@ def walk(root: Path, skipped: Callable[[str], None] = lambda _: None) -> Iterato
             folders.clear()
             continue
         if here == root:
-            folders[:] = [name for name in folders if not name.startswith(trash.PREFIX)]
+            folders[:] = [name for name in folders if not name.startswith(_TRASH_PREFIX)]
         for name in (*folders, *files):
             try:
                 status = os.stat(name, dir_fd=folder, follow_symlinks=False)
@@ -60,3 +63,62 @@ def remove_older(root: Path, before: float) -> int:
             elif found.path.parent != root:  # a tool may be at work in an empty workspace
                 os.rmdir(found.path.name, dir_fd=found.folder)
     return count
+
+
+@dataclass(frozen=True, slots=True)
+class Trash:
+    """Moves audiences' workspaces and media out of reach at once, and deletes them later."""
+
+    folder: DataFolder
+    name: str
+
+    def take(self, audiences: Sequence[Audience]) -> None:
+        """Until `close`, only the first call does anything: what is put there later stays."""
+        finders = self.folder.workspace, self.folder.media
+        for trash_dir, folder_of in zip(self._bins, finders, strict=True):
+            if trash_dir.exists():
+                continue
+            (unfinished := trash_dir.with_suffix(".part")).mkdir(parents=True, exist_ok=True)
+            for audience in audiences:
+                with suppress(FileNotFoundError):
+                    _move(folder_of(audience), unfinished)
+            unfinished.rename(trash_dir)
+
+    def empty(self) -> None:
+        for trash_dir in self._bins:
+            while trash_dir.exists() and (paths := list(trash_dir.iterdir())):
+                for path in paths:
+                    _take_apart(path, trash_dir)
+
+    def close(self) -> None:
+        for trash_dir in self._bins:
+            with suppress(FileNotFoundError):
+                trash_dir.rmdir()
+
+    @property
+    def _bins(self) -> list[Path]:
+        """One beside the workspaces and one beside the media, which may be on different disks."""
+        roots = self.folder.workspaces, self.folder.all_media
+        return [root / f"{_TRASH_PREFIX}{self.name}" for root in roots]
+
+
+def _take_apart(path: Path, trash_dir: Path) -> None:
+    """Its folders move to the top of the trash, so that no depth is too great."""
+    if not _is_folder(path):
+        return path.unlink()
+    for inner in list(path.iterdir()):
+        if _is_folder(inner):
+            _move(inner, trash_dir)
+        else:
+            inner.unlink()
+    return path.rmdir()
+
+
+def _move(folder: Path, into: Path) -> None:
+    if _is_folder(folder):
+        folder.chmod(0o700)  # a tool may have made it read-only
+    folder.rename(into / secrets.token_hex(8))
+
+
+def _is_folder(path: Path) -> bool:
+    return stat.S_ISDIR(path.lstat().st_mode)

@@ -12,8 +12,7 @@ from pydantic import ValidationError
 
 from kt_engine.errors import ConfigError, ConflictError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, BackupManifest
-from kt_gateway.maintenance.snapshot import settle_snapshot
+from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, BackupManifest, settle_snapshot
 
 _DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValidationError)
 

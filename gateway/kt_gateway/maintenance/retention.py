@@ -1,20 +1,20 @@
-"""Deletes what is older than `retention` allows, a little at a time."""
+"""Deletes what is older than `retention` allows, and prunes tables that would only grow."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.database import Row
+from kt_engine.store.database import Database, Row
 from kt_engine.store.log import HAD_A_PERSONS_TURN
-from kt_engine.store.pruning import prune_undelivered
+from kt_engine.store.outbox import OUTBOX_IDS
+from kt_engine.store.pruning import prune, prune_store, prune_undelivered
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.deletion import is_for_one_call, remove, unindex_idle
 from kt_gateway.maintenance.files import remove_older
-from kt_gateway.maintenance.leftovers import prune_runs
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ AND NOT EXISTS (SELECT 1 FROM run_threads t JOIN session_origins o ON o.account 
     AND o.chat = t.chat AND o.thread = t.thread WHERE t.session = sessions.id AND t.thread <> ''
     AND o.session <> sessions.id)
 """
+# Far beyond any platform's redelivery, and the month for which a budget's warning has its key.
+_KEPT_SECONDS = 180 * 86400
 
 
 async def apply_retention(store: Store, config: Config) -> None:
@@ -93,3 +95,24 @@ def _may_go_on(settings: Settings, audience: Audience, source: str) -> bool:
         return not is_for_one_call(audience)
     declared = settings.schedules.get(name) if kind == "schedule" else settings.webhooks.get(name)
     return bool(declared and declared.session)
+
+
+async def prune_leftovers(store: Store, settings: Settings) -> None:
+    database, now = store.database, store.clock.now()
+    windows = [2 * hook.dedupe_for for hook in settings.webhooks.values()]
+    forgotten = now - max([_KEPT_SECONDS, *windows])
+    await prune_store(store, forgotten)
+    await prune(
+        database,
+        "sent_parts",
+        ("outbox_id", "number"),
+        # A reply finds its side thread by these.
+        f"marked_at < ? AND outbox_id NOT IN {OUTBOX_IDS}"
+        " AND NOT EXISTS (SELECT 1 FROM side_threads t WHERE t.session = sent_parts.session)",
+        now - _KEPT_SECONDS,
+    )
+
+
+async def prune_runs(database: Database, before: float) -> int:
+    """Prunes the runs that never had a session. The others are deleted with their session."""
+    return await prune(database, "runs", ("number",), "session IS NULL AND finished_at < ?", before)

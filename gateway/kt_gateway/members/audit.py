@@ -21,6 +21,8 @@ class Record:
 
 
 class AuditLog:
+    """Records who changed what, and who signed in."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
         self._now = store.clock.now

@@ -33,9 +33,8 @@ def _hash(password: str) -> str:
     from argon2 import PasswordHasher
 
     # OWASP's choice for argon2id, which a small server can afford. A hash records its own.
-    return PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1).hash(
-        _as_typed(password)
-    )
+    hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+    return hasher.hash(_as_typed(password))
 
 
 def _matches(stored: str | None, password: str) -> bool:

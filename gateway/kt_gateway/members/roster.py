@@ -50,6 +50,8 @@ def name_of(typed: str) -> UserId:
 
 
 class Roster:
+    """Invites, lists and removes members."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._database = store.database

@@ -1,11 +1,12 @@
-"""The ways in which a model may say when. It is spared the arithmetic of dates."""
+"""Parses times and time zones as a model or a person writes them."""
 
 import re
 from datetime import datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from kt_engine.config.fields import seconds_in
 from kt_engine.config.timing import Cron, Every, Once, Timing, instant_of, parse_cron, parse_moment
+from kt_engine.config.zones import parse_zone
 
 _EXAMPLES = (
     '"in 20m", "friday 09:00", "2027-03-01 09:00", "every 2h", "every day 07:15",'
@@ -88,3 +89,13 @@ def _time_of_day(hour: str, minute: str, half: str) -> time:
     if int(hour) > (12 if half else 23) or int(minute or 0) > 59:
         raise ValueError("write a time of day from 00:00 to 23:59")
     return time(int(hour) % 12 + 12 * (half == "pm") if half else int(hour), int(minute or 0))
+
+
+def find_zone(text: str) -> ZoneInfo:
+    """Finds a zone by its name or city, in upper or lower case. Raises `ValueError`."""
+    wanted = "_".join(text.strip("`\"' ").lower().split())
+    names = sorted(available_timezones())
+    exact = [name for name in names if name.lower() == wanted]
+    # Not Etc/GMT+2, which is two hours behind.
+    by_city = [name for name in names if name.lower().endswith(f"/{wanted}") and "Etc/" not in name]
+    return parse_zone(next(iter(exact or by_city), text[:100]))

@@ -17,12 +17,11 @@ from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.journal import Signal
 from kt_gateway.config.load import Config
 from kt_gateway.core.notices import literal
-from kt_gateway.core.runs.accept import new_run_id
 from kt_gateway.core.runs.pools import SCHEDULES
+from kt_gateway.core.runs.runs import new_run_id
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.requests import CannotRunError, RequestBuilder
+from kt_gateway.schedules.configured import CannotRunError, Declarations, RequestBuilder
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +37,12 @@ _MOST_COUNTED = 1000
 class Overdue:
     to_run: float | None
     missed: str
-    """For the ledger, or empty if none was."""
+    """For the run history, or empty if none was."""
 
 
 class Alarm:
+    """Sets an event at a given time, through APScheduler."""
+
     def __init__(self, wakeup: asyncio.Event) -> None:
         self._wakeup = wakeup
         self._scheduler: Any = None
@@ -74,11 +75,8 @@ class Alarm:
 
 
 async def run_scheduler(services: Services) -> None:
-    scheduler, wakeup, clock = (
-        Scheduler(services),
-        ScheduleTable(services.store).changed,
-        services.store.clock,
-    )
+    scheduler, clock = Scheduler(services), services.store.clock
+    wakeup = ScheduleTable(services.store).changed
 
     def notice_failure(signal: Signal) -> None:
         ended = signal.event if signal.turn.principal.kind == "schedule" else None
@@ -91,9 +89,8 @@ async def run_scheduler(services: Services) -> None:
             try:
                 nearest = await scheduler.round()
             except Exception as error:
-                log.error(
-                    "Schedules must wait: %s", error, exc_info=not isinstance(error, StoreError)
-                )
+                is_a_bug = not isinstance(error, StoreError)
+                log.error("Schedules must wait: %s", error, exc_info=is_a_bug)
                 await clock.sleep(_RETRY_SECONDS)
                 continue
             if nearest is None or nearest > clock.now():
@@ -103,6 +100,8 @@ async def run_scheduler(services: Services) -> None:
 
 
 class Scheduler:
+    """Submits a run for each schedule that is due, and pauses those that keep failing."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
@@ -192,7 +191,7 @@ class Scheduler:
 
 
 def overdue(timing: Timing, first: float, now: float, grace: float) -> Overdue:
-    """Only the latest runs, and only within the grace. A one-off always does."""
+    """Picks the latest due time to run, if it is within the grace. A one-off always runs."""
     if isinstance(timing, Once):
         return Overdue(first, "")
 
@@ -204,9 +203,7 @@ def overdue(timing: Timing, first: float, now: float, grace: float) -> Overdue:
     to_run = latest if now - latest <= grace else None
     if not (count := len(dues) - (to_run == dues[-1])):
         return Overdue(to_run, "")
-    runs = (
-        f"Over {_MOST_COUNTED} runs"
-        if count > _MOST_COUNTED
-        else f"{count} run{'s' if count > 1 else ''}"
-    )
+    runs = "1 run" if count == 1 else f"{count} runs"
+    if count > _MOST_COUNTED:
+        runs = f"Over {_MOST_COUNTED} runs"
     return Overdue(to_run, f"{runs} fell due while the gateway was down or asleep.")

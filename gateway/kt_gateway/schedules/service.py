@@ -1,26 +1,28 @@
-"""Schedules, as an operator sees and manages them: all of them, whoever made them."""
+"""Listing and managing schedules, for the operator and for people in a chat."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from kt_engine.config.timing import Once, next_due
+from kt_engine.config.timing import Once, local_time, next_due
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
-from kt_engine.session.parties import PrincipalId
+from kt_engine.session.parties import Audience, PrincipalId
 from kt_engine.store.database import GuardError
 from kt_engine.store.store import Store
 from kt_engine.util.text import redact, well_formed
 from kt_gateway.config.destinations import Callback, Destination
 from kt_gateway.config.load import Config
-from kt_gateway.core.runs.accept import RunReceipt, accept
-from kt_gateway.core.runs.runs import Runs
+from kt_gateway.core.notices import literal
+from kt_gateway.core.runs.runs import RunReceipt, Runs, accept
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of, describe
+from kt_gateway.db.people import People
 from kt_gateway.db.runs import Run, RunTable
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
-from kt_gateway.schedules.configured import Declarations
-from kt_gateway.schedules.requests import CannotRunError, RequestBuilder
+from kt_gateway.schedules.configured import CannotRunError, Declarations, RequestBuilder
+
+_LONGEST_GIST = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,11 +127,8 @@ class Schedules:
         id, chat_schedule = schedule.id, schedule.chat_schedule
         prompt, text, places = "", "", []
         if chat_schedule:
-            prompt, text, places = (
-                chat_schedule.prompt,
-                chat_schedule.text,
-                [describe(chat_schedule.target.address)],
-            )
+            prompt, text = chat_schedule.prompt, chat_schedule.text
+            places = [describe(chat_schedule.target.address)]
         elif declared := self._declarations.get(id, self._store.clock.now()):
             run = declared.run
             prompt, text, places = run.prompt, run.text, [*map(_named, run.deliver_to)]
@@ -150,3 +149,56 @@ class Schedules:
 
 def _named(to: Destination | Callback) -> str:
     return to.name if isinstance(to, Callback) else describe(address_of(to.account, to.place))
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleViewer:
+    store: Store
+    who: PrincipalId
+    """As they are known now, after any `/link`."""
+    audience: Audience
+    """Who will read the answer."""
+    is_owner: bool = False
+
+    async def sees(self) -> list[Schedule]:
+        """A room sees those made in it. In private, it is one's own from everywhere."""
+        table = ScheduleTable(self.store)
+        if self.audience.kind == "room":
+            return await table.made_in(self.audience.id)
+        own = await table.made_by(self.who)
+        if self.audience != Audience("person", self.who):  # a run, whose answer others read
+            from_chats = ((s, s.chat_schedule.target) for s in own if s.chat_schedule)
+            return [s for s, target in from_chats if target.audience == self.audience]
+        return [*own, *await table.from_config()] if self.is_owner else own
+
+    async def find(self, id: str) -> Schedule | None:
+        wanted = id.strip("`\"' ")
+        return next((schedule for schedule in await self.sees() if schedule.id == wanted), None)
+
+    async def may_change(self, schedule: Schedule) -> bool:
+        """Says whether the viewer may change a schedule that they can see."""
+        if self.is_owner or not schedule.chat_schedule:
+            return self.is_owner
+        return await People(self.store).now_known_as(schedule.chat_schedule.creator.id) == self.who
+
+    def line(self, schedule: Schedule) -> str:
+        line = f"{literal(schedule.id)}: {in_words(schedule)}"
+        if not (chat_schedule := schedule.chat_schedule):
+            return line
+        gist = chat_schedule.text or chat_schedule.prompt
+        gist = gist[:_LONGEST_GIST] + "…" if len(gist) > _LONGEST_GIST else gist
+        line += f" {literal(gist)}"
+        if self.audience.kind == "room":
+            return f"{line}, by {literal(chat_schedule.creator.name)}"
+        if chat_schedule.room:
+            return f"{line}, in {literal(describe(chat_schedule.target.address))}"
+        return line
+
+
+def in_words(schedule: Schedule) -> str:
+    timing = schedule.timing
+    if schedule.paused:
+        return f"{timing}. Paused {schedule.paused}."
+    if schedule.next_at is None or isinstance(timing, Once):
+        return f"{timing}."
+    return f"{timing}. Next run: {local_time(schedule.next_at, timing.zone)}."

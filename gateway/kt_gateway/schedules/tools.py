@@ -25,9 +25,8 @@ from kt_gateway.db.addresses import Origin, Target
 from kt_gateway.db.people import People
 from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import ChatSchedule, Schedule, ScheduleTable, source_of
-from kt_gateway.schedules.phrases import parse_when
-from kt_gateway.schedules.viewer import ScheduleViewer, in_words
-from kt_gateway.schedules.zones import find_zone
+from kt_gateway.schedules.phrases import find_zone, parse_when
+from kt_gateway.schedules.service import ScheduleViewer, in_words
 
 _LONGEST_TASK = 4000
 # Forms and not examples, which a small model would copy. A refusal gives some.
@@ -95,9 +94,8 @@ class _Actions:
             raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
         timing, next_at = await self._timing(store, when, timezone, creator)
         chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
-        schedule = Schedule(
-            id, context.agent_name.partition("/")[0], timing, next_at, "", chat_schedule
-        )
+        creature = context.agent_name.partition("/")[0]
+        schedule = Schedule(id, creature, timing, next_at, "", chat_schedule)
         within_limit = table.require_at_most(limits.max_per_person, creator.id, id)
         try:
             await store.database.commit(table.put(schedule), within_limit)

@@ -15,12 +15,11 @@ from aiohttp.typedefs import Handler
 from kt_engine.errors import StoreError
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.passwords import same
-from kt_gateway.web.server.caller import CALLER, is_for_members, is_own_affair
+from kt_gateway.web.server.caller import CALLER, is_for_members, is_self_service
 from kt_gateway.web.server.credentials import IDENTITY, Credentials, Identity, bearer_of
 from kt_gateway.web.server.errors import ApiError, wants_json
 from kt_gateway.web.server.origins import require_our_host, require_our_page
-from kt_gateway.web.studio.access.forms import OUTCOME, came_from, here, sentence
-from kt_gateway.web.studio.access.sign_in import sign_in_form
+from kt_gateway.web.studio.access.sign_in import OUTCOME, came_from, here, sentence, sign_in_form
 from kt_gateway.web.studio.render import render
 
 _OPEN = re.compile(
@@ -33,6 +32,8 @@ _RECHECK_SECONDS = 2
 
 
 class Access:
+    """Authenticates each request, checks its rights, and audits the operator's changes."""
+
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._services = credentials.services
@@ -125,18 +126,15 @@ class Access:
         elif not _wants_page(request):
             response = web.Response(status=error.status, text=f"{sentence(error)}\n")
         elif error.status == 401:
-            response = await sign_in_form(request, self._services, 401, then=here(request))
+            response = await sign_in_form(request, self._services.store, 401, then=here(request))
         elif error.code == "admin_password_required":
             note = "Nothing was changed. Give the admin password, and then try again."
             then = came_from(request, self._services.settings)
-            response = await render(
-                request, "access/unlock.html", status=403, problem=note, then=then
-            )
+            page = "access/unlock.html"
+            response = await render(request, page, status=403, problem=note, then=then)
         else:
-            problem = sentence(error)
-            response = await render(
-                request, "access/refused.html", status=error.status, problem=problem
-            )
+            page, problem = "access/refused.html", sentence(error)
+            response = await render(request, page, status=error.status, problem=problem)
         response.headers.update(error.headers)
         return response
 
@@ -144,7 +142,7 @@ class Access:
 def _is_no_change(request: web.Request, identity: Identity) -> bool:
     """All that a member can reach is their own. Where there is no route, nothing is done."""
     route = request.match_info
-    own = not identity.caller.is_operator or is_own_affair(route.handler)
+    own = not identity.caller.is_operator or is_self_service(route.handler)
     return own or route.http_exception is not None
 
 

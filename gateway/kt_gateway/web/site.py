@@ -17,9 +17,8 @@ from kt_gateway.web.access import Access
 from kt_gateway.web.api.routes import add_api
 from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import json_errors
-from kt_gateway.web.studio.access.account import AccountPages
+from kt_gateway.web.studio.access.account import AccountPages, MembersPage
 from kt_gateway.web.studio.access.chat import ChatPages
-from kt_gateway.web.studio.access.members import MembersPage
 from kt_gateway.web.studio.access.sign_in import SignInPages
 from kt_gateway.web.studio.routes import add_studio
 from kt_gateway.web.studio.scene.routes import add_scene

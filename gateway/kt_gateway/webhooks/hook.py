@@ -28,6 +28,8 @@ class HookPlan:
 
 
 class Hook:
+    """Renders one webhook's templates for a delivery."""
+
     def __init__(self, config: Config, name: str) -> None:
         from kt_gateway.webhooks.templates import Template  # Jinja, which few gateways need
 

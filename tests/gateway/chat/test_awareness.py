@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kt_adapters import Place
-from kt_gateway.chat.rooms.ambient import AmbientWatcher
+from kt_gateway.chat.rooms.perception import AmbientWatcher
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, fails, says
 from tests.emulators.slack import Slack

@@ -9,7 +9,7 @@ from kt_engine.session.silence import MARKER, without_marker
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
 from kt_gateway.core.delivery.dispatcher import _OutletWorkers
-from kt_gateway.core.delivery.pacer import Pacer
+from kt_gateway.core.delivery.outlet import Pacer
 from kt_gateway.db.addresses import address_of
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, fails, says

@@ -6,8 +6,7 @@ import pytest
 from kt_engine.errors import ConfigError
 from kt_engine.session.inputs import Note
 from kt_gateway.config.load import load_config
-from kt_gateway.maintenance.leftovers import prune_leftovers
-from kt_gateway.maintenance.retention import apply_retention
+from kt_gateway.maintenance.retention import apply_retention, prune_leftovers
 from tests.emulators.models import calls
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack

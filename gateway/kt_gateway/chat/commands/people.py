@@ -1,4 +1,7 @@
-"""`/pair` and `/link`."""
+"""Commands about a person's identity and data: `/pair`, `/link` and `/erase`."""
+
+import secrets
+from dataclasses import replace
 
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Audience
@@ -8,8 +11,22 @@ from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
-from kt_gateway.db.addresses import dm_address
+from kt_gateway.db import cursors
+from kt_gateway.db.addresses import Origin, address_of, dm_address
+from kt_gateway.db.erasures import Erasure, Erasures
 from kt_gateway.db.people import LINK_MINUTES, LinkOffer, new_code
+from kt_gateway.maintenance.deletion import Eraser
+
+_BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
+
+_QUESTION = (
+    "This deletes, for good, our private conversations{linked}, my notes about you, your files and"
+    " all your schedules. Work in hand is stopped.\n\n"
+    "What you said in groups and channels is theirs, and stays. So do the count of what you have"
+    " spent, any backups that my operator has made, and the chat service's own copy of this chat."
+    "\n\nTo go ahead, send `/erase yes`."
+)
+_BEGUN = "I am erasing it, and will tell you when that is done."
 
 
 async def pair(inbound: InboundMessage, argument: str, services: Services) -> Plan:
@@ -70,3 +87,47 @@ def _join(inbound: InboundMessage, offer: LinkOffer, services: Services) -> Plan
     told = Output(f"This account is now linked with {other}.")
     plan.posts.append((dm_address(offer.account, offer.user), told))
     return plan
+
+
+async def erase(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    if not inbound.message.private:
+        return inbound.answer("Use `/erase` in a direct message to me. It is for what is private.")
+    now, users = services.store.clock.now(), await services.people.users_of(inbound.person)
+    if not _confirms(argument, now):
+        text = _QUESTION.format(linked=" on all your linked accounts" if len(users) > 1 else "")
+        return inbound.answer(text, choices=(Choice("Erase it all", f"/erase yes {now:.0f}"),))
+    await _begin(inbound, users, services)
+    return Plan()
+
+
+def _confirms(argument: str, now: float) -> bool:
+    match argument.replace("`", " ").lower().split():
+        case ["yes" | "confirm"]:
+            return True
+        case ["yes", asked_at] if asked_at.isdecimal():
+            return abs(now - float(asked_at)) < _BUTTON_SECONDS
+    return False
+
+
+async def _begin(inbound: InboundMessage, users: list[str], services: Services) -> None:
+    """Unlike other commands it commits by itself, since the chat's next message must wait until
+    the old turns, notes and files are out of its way."""
+    store, erasures, place = services.store, Erasures(services.store), inbound.conversation.place
+    account = inbound.account.name
+    if account == WEB:  # its threads are about to go
+        place = replace(place, thread=None)
+    erasure = Erasure(
+        id=secrets.token_hex(8),
+        person=inbound.person,
+        former_ids=tuple(await services.people.former_ids(inbound.person)),
+        users=tuple(users or [f"{account}:{inbound.message.author.id}"]),
+        last_output=await store.outbox.last_id(),
+        address=address_of(account, place),
+        ref=Origin(inbound.subject).ref,
+    )
+    rows = await erasures.begin(erasure)
+    rows.append(store.outbox.post(erasure.address, Output(_BEGUN, erasure.ref)))
+    if cursor := inbound.message.cursor:
+        rows.append(cursors.advance(account, cursor))
+    if await store.inbox.accept(inbound.key, *rows):
+        await Eraser(store, services.folder, services.runs).clear(erasure)

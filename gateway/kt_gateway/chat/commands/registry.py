@@ -1,6 +1,7 @@
 """The commands in chat, and who may use which. They skip a session's queue.
 
-A `Command` holds all of its own policy, and its defaults are the strictest.
+A `Command` holds all of its own policy. The defaults for its rights (`affects`, `admin` and
+`calls_model`) are the strictest.
 """
 
 import re
@@ -12,17 +13,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.chat.commands import (
-    approvals,
-    erase,
-    people,
-    schedules,
-    search,
-    sessions,
-    side_threads,
-    status,
-    turns,
-)
+from kt_gateway.chat.commands import approvals, people, schedules, sessions, turns
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.core.services import Services
 
@@ -66,14 +57,14 @@ COMMANDS = {
     "stop": _harmless("Stop the work in hand", turns.stop),
     "btw": _harmless(
         "Ask something aside, without disturbing the work",
-        side_threads.btw,
+        turns.btw,
         takes="QUESTION",
         calls_model=True,
     ),
     "merge": _harmless(
-        "Pass a side thread's gist on to its conversation", side_threads.merge, calls_model=True
+        "Pass a side thread's gist on to its conversation", turns.merge, calls_model=True
     ),
-    "status": _harmless("Show the model, the work in hand and the tokens used", status.status),
+    "status": _harmless("Show the model, the work in hand and the tokens used", sessions.status),
     "model": _on_session(
         "Choose this conversation's model", sessions.model, takes="[NAME]", in_side_thread=False
     ),
@@ -82,8 +73,8 @@ COMMANDS = {
     ),
     "undo": _on_session("Forget the last exchange", turns.undo),
     "retry": _on_session("Answer the last message afresh", turns.retry, calls_model=True),
-    "usage": _harmless("Show what has been spent, and the budgets", status.usage),
-    "search": _harmless("Search what was said here before", search.search, takes="WORDS"),
+    "usage": _harmless("Show what has been spent, and the budgets", sessions.usage),
+    "search": _harmless("Search what was said here before", sessions.search, takes="WORDS"),
     "sessions": _harmless("List earlier conversations", sessions.listing),
     "resume": _on_session(
         "Go back to an earlier conversation", sessions.resume, takes="[ID]", in_side_thread=False
@@ -121,7 +112,7 @@ COMMANDS = {
     ),
     "erase": _managing(
         "Delete all that I keep of our private conversations",
-        erase.erase,
+        people.erase,
         takes="[yes]",
         admin="with_argument",
         in_terminal=False,

@@ -6,9 +6,8 @@ from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import Schedule, ScheduleTable
-from kt_gateway.schedules.service import Schedules
-from kt_gateway.schedules.viewer import ScheduleViewer, in_words
-from kt_gateway.schedules.zones import find_zone
+from kt_gateway.schedules.phrases import find_zone
+from kt_gateway.schedules.service import Schedules, ScheduleViewer, in_words
 
 _USAGE = "`/schedules pause ID`, `/schedules resume ID` or `/schedules delete ID`"
 _MOST_LISTED = 50

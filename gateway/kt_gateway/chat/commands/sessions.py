@@ -1,17 +1,25 @@
-"""`/new`, `/sessions`, `/resume` and `/model`."""
+"""Commands that choose or inspect a session, such as `/new`, `/model`, `/status` and `/search`."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from kt_engine.config.hints import nearest
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import ModelAnswered
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Choice
+from kt_engine.store.search.hits import Hit
+from kt_engine.store.search.scope import SearchScope
+from kt_engine.store.search.words import search as search_log
 from kt_gateway.chat.commands.turns import BUSY
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
+from kt_gateway.core.budgets.budgets import TOTAL, Payer
+from kt_gateway.core.budgets.wording import summary
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 
 _LISTED = 10
 _SHORT_ID = 6
+_HITS = 5
 
 
 async def new(inbound: InboundMessage, argument: str, services: Services) -> Plan:
@@ -32,21 +40,17 @@ async def listing(inbound: InboundMessage, argument: str, services: Services) ->
     past = await services.conversations.past(inbound.conversation, inbound.audience)
     if not past:
         return inbound.answer("There are no conversations yet.")
-    lines = []
+    lines, zone = [], inbound.zone(services.settings)
     for session in past[:_LISTED]:
-        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(
-            inbound.zone(services.settings)
-        )
-        title = literal(session.title or "(untitled)")
+        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(zone)
+        id, title = session.id[:_SHORT_ID], literal(session.title or "(untitled)")
         this = " (this one)" if session.id == inbound.known.session else ""
-        lines.append(
-            f"- `{session.id[:_SHORT_ID]}` {at:%d %b %H:%M} on {session.account}: {title}{this}"
-        )
+        lines.append(f"- `{id}` {at:%d %b %H:%M} on {session.account}: {title}{this}")
     return inbound.answer("\n".join([*lines, "", "`/resume ID` goes back to one."]))
 
 
 async def resume(inbound: InboundMessage, argument: str, services: Services) -> Plan:
-    """With no id, the latest other one."""
+    """Goes back to an earlier session. With no id, that is the latest other one."""
     if inbound.known.busy:
         return inbound.answer(BUSY)
     past = await services.conversations.past(inbound.conversation, inbound.audience)
@@ -72,3 +76,77 @@ async def model(inbound: InboundMessage, argument: str, services: Services) -> P
     session, rows = inbound.session(services.store)
     choose = services.store.sessions.choose_model(session, argument)
     return inbound.answer(f"This conversation now uses {literal(argument)}.", *rows, choose)
+
+
+async def status(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    known, store, engine = inbound.known, services.store, services.engine
+    creature = engine.creatures[inbound.conversation.creature]
+    chosen, usages = None, []
+    if known.session:
+        chosen = (await store.sessions.get(known.session)).model
+        events = (entry.event for entry in await store.log.read(known.session))
+        usages = [event.usage for event in events if isinstance(event, ModelAnswered)]
+    name = chosen if chosen in services.model_names else str(creature.model)
+    model = engine.models.settings.get(name or "")
+    busy = known.busy or (known.session and await store.sessions.busy_family(known.session))
+    state = "working" if busy else "paused" if known.paused else "idle"
+    total = sum(usages, Usage())
+    lines = [
+        f"Creature: {creature.name}",
+        f"Model: {name}" + (f" ({model.model or model.provider})" if model else ""),
+        f"State: {state}" + (f", {known.queued} waiting" if known.queued else ""),
+        f"Tokens: {total.total_tokens:,}" + (f" (${total.usd:.4f})" if total.usd else ""),
+    ]
+    if usages and model:
+        window = engine.models.facts(name).window
+        lines.append(f"Context: {usages[-1].total_tokens:,} of {window:,} tokens")
+    if inbound.is_owner and inbound.message.private:
+        lines += [f"{account.name}: {account.health}" for account in services.accounts.values()]
+    return inbound.answer("\n".join(f"- {line}" for line in lines))
+
+
+async def usage(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    budgets, settings = services.budgets, services.settings.budgets
+    payer = Payer(inbound.sender, inbound.address, inbound.origin)
+    own, chat, _ = payer.budget_keys
+    capped = payer.capped(settings, services.accounts)
+    labels = {own: "You"}
+    if not inbound.message.private or chat in capped:
+        labels[chat] = "This chat"
+    if inbound.is_owner and inbound.message.private:
+        labels[TOTAL] = "Everyone"
+    lines = []
+    for budget_key, spent in (await budgets.spending.of(list(labels), budgets.now.date())).items():
+        caps = [] if budget_key == own and own not in capped else settings.caps(budget_key.scope)
+        lines.append(f"- {labels[budget_key]}: {summary(spent, caps)}")
+    return inbound.answer("\n".join(lines))
+
+
+async def search(inbound: InboundMessage, query: str, services: Services) -> Plan:
+    if not query.strip():
+        return inbound.answer('Write `/search` and some words, or a "phrase in quotes".')
+    creature = services.engine.creatures[inbound.conversation.creature]
+    scope = SearchScope.of_conversation(
+        creature.memory.readable_by(inbound.audience), creature.name, inbound.known.session
+    )
+    hits = await search_log(services.store, query, scope, _HITS)
+    entries = [_entry(hit, inbound, services.settings.timezone) for hit in hits] or [
+        "I found nothing."
+    ]
+    return inbound.answer("\n\n".join(entries))
+
+
+def _entry(hit: Hit, inbound: InboundMessage, zone: tzinfo | None) -> str:
+    at = datetime.fromtimestamp(hit.at, UTC).astimezone(zone)
+    where = f"in `{hit.session[:_SHORT_ID]}`"
+    if hit.session == inbound.known.session:
+        where = "in this conversation"
+    elif hit.audience != inbound.audience:
+        where = "shared from elsewhere"
+    lines = [f"**{at:%d %b %Y %H:%M}**, {where}"]
+    if hit.before:
+        lines.append(f"- before: {literal(f'{hit.before.who}: {hit.before.text}')}")
+    lines.append(f"- **found:** {literal(f'{hit.who}: {hit.text}')}")
+    if hit.after:
+        lines.append(f"- after: {literal(f'{hit.after.who}: {hit.after.text}')}")
+    return "\n".join(lines)

@@ -24,7 +24,7 @@ _MOST_PASSED = 1000
 
 
 class Gates:
-    """One account's. A gate returns None to let a message pass, and an empty plan to ignore it."""
+    """Screens an account's messages. A gate returns None to pass, or an empty plan to ignore."""
 
     def __init__(self, account: Account, services: Services) -> None:
         self._account = account
@@ -34,7 +34,7 @@ class Gates:
         self._count_afresh()
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
         self._passed: OrderedDict[InputKey, None] = OrderedDict()
-        """One of these that comes again could not be stored, and must not count twice."""
+        """Keys that have passed. One comes again if its commit failed, and must not count twice."""
         self._gates = (
             self._drop_repeats,
             self._drop_blocked,

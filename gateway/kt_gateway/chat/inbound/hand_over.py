@@ -99,10 +99,8 @@ async def catch_up(
         posts = [post for post in posts if post.at > store.clock.now() - _FRESH_SECONDS]
     if not posts:
         return Plan()
-    plan, size = (
-        Plan([Conversations(store.database).caught_up(inbound.conversation, posts[-1].id)]),
-        0,
-    )
+    caught_up = Conversations(store.database).caught_up(inbound.conversation, posts[-1].id)
+    plan, size = Plan([caught_up]), 0
     for post in reversed(posts):
         if post.session != session and (size := size + len(post.text)) <= _MOST_CHARACTERS:
             at = datetime.fromtimestamp(post.at, UTC).astimezone(inbound.zone(settings))

@@ -1,6 +1,7 @@
 """The gateway as one account's adapter sees it: from a message to a commit."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
@@ -17,24 +18,34 @@ from kt_adapters import (
     Threads,
 )
 from kt_engine.store.database import GuardError
+from kt_engine.store.inbox import InputKey
 from kt_engine.util.text import title_of
-from kt_gateway.chat.commands.registry import run_command
+from kt_gateway.chat.commands.registry import parse_command, run_command
 from kt_gateway.chat.inbound.gates import Gates
 from kt_gateway.chat.inbound.hand_over import hand_over
-from kt_gateway.chat.inbound.lookup import Lookup
-from kt_gateway.chat.inbound.message import InboundMessage, Plan
-from kt_gateway.chat.rooms.ambient import AmbientWatcher
-from kt_gateway.chat.rooms.perception import note_event, overhear
+from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
+from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhear
+from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
+from kt_gateway.config.schema import Route
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.core.account import Account
+from kt_gateway.core.delivery.posting import CHAIN_HINT
+from kt_gateway.core.routing import named_creature
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
+from kt_gateway.db.conversations import Conversation
+from kt_gateway.db.parts import Parts
+from kt_gateway.db.posts import Posts
+from kt_gateway.db.side_threads import SideThread
 
 log = logging.getLogger(__name__)
 _MOST_ALBUMS = 50
 
 
 class AlbumBuffer:
+    """Keeps the files of an album's ignored parts, until a later part is admitted."""
+
     def __init__(self) -> None:
         self._parts: dict[str, tuple[Attachment, ...]] = {}
 
@@ -50,6 +61,8 @@ class AlbumBuffer:
 
 
 class InboundHandler:
+    """Receives one account's messages, and commits a plan for each, one chat at a time."""
+
     def __init__(self, account: Account, services: Services, alive: Callable[[], None]) -> None:
         self._account = account
         self._services = services
@@ -57,7 +70,7 @@ class InboundHandler:
         self._alive = alive
         self._gates = Gates(account, services)
         self._lookup = Lookup(account, services)
-        self._ambience = AmbientWatcher(services, self._act_unasked)
+        self._ambient = AmbientWatcher(services, self._act_unasked)
         self._albums = AlbumBuffer()
         self._chats: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
         self._under_way: set[asyncio.Task[None]] = set()
@@ -91,7 +104,7 @@ class InboundHandler:
 
     async def drain(self) -> None:
         await asyncio.gather(*self._under_way, return_exceptions=True)
-        await self._ambience.stop()
+        await self._ambient.stop()
 
     async def _shielded(self, work: Coroutine[None, None, None]) -> None:
         """A message that is half handled, such as an `/erase`, is finished at shutdown too."""
@@ -125,7 +138,7 @@ class InboundHandler:
         plan.rows += overheard
         await self._carry_out(plan, inbound)
         if overheard and inbound.is_allowed and not (message.addressed or message.author.is_bot):
-            self._ambience.stir(inbound)
+            self._ambient.restart_timer(inbound)
 
     async def _admit(self, inbound: InboundMessage) -> None:
         message, creature = inbound.message, inbound.conversation.creature
@@ -154,9 +167,8 @@ class InboundHandler:
         async def act() -> None:
             async with self._chats.setdefault(place.chat, asyncio.Lock()):
                 shared = cause.route.model_copy(update={"session_scope": "shared"})
-                plan = await make_plan(
-                    await self._lookup.inbound(cause.message, shared, place, creature)
-                )
+                inbound = await self._lookup.inbound(cause.message, shared, place, creature)
+                plan = await make_plan(inbound)
                 if rows := plan.statements(self._store):
                     await self._store.database.commit(*rows)
 
@@ -167,15 +179,12 @@ class InboundHandler:
         at_top = message.visible and not message.place.thread and not inbound.side
         if not (at_top and inbound.opens_threads and isinstance(adapter, Threads)):
             return None
-        title = title_of(message.text) or "Conversation"
+        title, name = title_of(message.text) or "Conversation", self._account.name
+        chat, clock = message.place.chat, self._store.clock
         try:
-            thread = await open_thread(
-                adapter, message.place.chat, message.id, title, self._store.clock
-            )
+            thread = await open_thread(adapter, chat, message.id, title, clock)
         except AdapterError as error:
-            log.warning(
-                "%s: answering in the channel, with no thread: %s", self._account.name, error
-            )
+            log.warning("%s: answering in the channel, with no thread: %s", name, error)
             return None
         return replace(inbound.conversation.place, thread=thread.thread)
 
@@ -184,11 +193,95 @@ class InboundHandler:
             await self.advance(message.cursor)
 
     async def _carry_out(self, plan: Plan, inbound: InboundMessage) -> None:
-        if not (
-            rows := plan.statements(self._store, inbound.side.session if inbound.side else None)
-        ):
+        side = inbound.side.session if inbound.side else None
+        if not (rows := plan.statements(self._store, side)):
             return await self._ignore(inbound.message)
         if cursor := inbound.message.cursor:
             rows.append(cursors.advance(self._account.name, cursor))
         await self._store.inbox.accept(inbound.key, *rows)
         return None
+
+
+class Lookup:
+    """Builds an `InboundMessage` from a message and what is stored about it."""
+
+    def __init__(self, account: Account, services: Services) -> None:
+        self._account = account
+        self._services = services
+
+    def subject(self, message: Incoming) -> AccessSubject:
+        first_id = self._account.moves.ours(message.place).chat
+        chats = tuple(dict.fromkeys([message.place.chat, first_id]))
+        roles = tuple(sorted(message.author.roles & self._account.roles))
+        return AccessSubject(message.author.id, chats, message.private, message.server, roles)
+
+    async def inbound(
+        self, message: Incoming, route: Route, place: Place, creature: str | None = None
+    ) -> InboundMessage:
+        name, user = self._account.name, message.author.id
+        creatures = self._services.engine.creatures
+        command = parse_command(message)
+        side = await self._side(message, place, command)
+        if side:  # if it is with a creature that is not on this route, a gate says so
+            creature = side.creature if side.creature in route.creature else route.creature[0]
+            conversation = Conversation(name, place, side.member, creature)
+        elif opener := await self._run_creature(message, place):
+            conversation = Conversation(name, place, None, opener)
+        else:
+            member = user if route.session_scope == "user" and not message.private else None
+            creature = creature or await self._creature(message, route, place)
+            conversation = Conversation(name, place, member, creature)
+        source = json.dumps([name, message.bot, message.place.chat, message.id])
+        key = InputKey(source, route.creature[0])  # who spoke last may change before a redelivery
+        return InboundMessage(
+            account=self._account,
+            message=message,
+            subject=self.subject(message),
+            route=route,
+            conversation=conversation,
+            key=key,
+            known=await self._services.conversations.look_up(conversation, user, key),
+            command=command,
+            side=side,
+            presence=presence_of(creatures[conversation.creature], route),
+            room_awareness=keenest(route, creatures),
+        )
+
+    async def _side(
+        self, message: Incoming, place: Place, command: Invocation | None
+    ) -> SideThread | None:
+        sides, name = self._services.side_threads, self._account.name
+        if place.thread and (side := await sides.in_thread(name, place)):
+            return side
+        if message.album and (side := await sides.by_message(name, place, message.album)):
+            return side
+        if message.reply_to:
+            quoted = message.quote.text if message.quote and message.addressed else ""
+            ours = CHAIN_HINT in quoted
+            return await sides.by_message(name, place, message.reply_to, looks_ours=ours)
+        if command and command.name == "merge":  # a slash command cannot be a reply
+            return await sides.latest_chain(name, place, message.author.id)
+        return None
+
+    async def _run_creature(self, message: Incoming, place: Place) -> str | None:
+        """In a thread that a schedule or a webhook opened, people talk to its creature, unless
+        the routes keep that one for others."""
+        services, name = self._services, self._account.name
+        if not place.thread or not (opener := await Posts(services.store).opener_of(name, place)):
+            return None
+        creature, subject = opener[1], self.subject(message)
+        rules = [route.who for route in services.settings.routes if creature in route.creature]
+        is_open = not rules or any(who is None or subject.matches(who) for who in rules)
+        return creature if is_open and creature in services.engine.creatures else None
+
+    async def _creature(self, message: Incoming, route: Route, place: Place) -> str:
+        """Picks the creature that is named, or replied to, or spoke last, or is listed first."""
+        if len(route.creature) == 1:
+            return route.creature[0]
+        name, chosen = self._account.name, named_creature(route, message.text)
+        if not chosen and message.reply_to:
+            parts = Parts(self._services.store.database)
+            sent = await parts.sent(name, message.place.chat, message.reply_to)
+            chosen = sent.creature if sent else None
+        chosen = chosen or await self._services.conversations.last_creature(name, place)
+        return chosen if chosen and chosen in route.creature else route.creature[0]

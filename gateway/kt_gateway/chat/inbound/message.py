@@ -81,9 +81,8 @@ class InboundMessage:
         if self.message.private:
             return Audience("person", self.person)
         account, chat, thread = self.conversation.place_key
-        return Audience(
-            "room", f"{account}:{chat}" + (f"/{thread}" if self.message.secluded else "")
-        )
+        within = f"/{thread}" if self.message.secluded else ""
+        return Audience("room", f"{account}:{chat}{within}")
 
     @property
     def address(self) -> Address:

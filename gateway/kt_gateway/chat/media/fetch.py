@@ -11,22 +11,25 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+
+import aiohttp
 
 import kt_adapters
 from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
+from kt_engine.models.messages import Image
 from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
 from kt_engine.session.parties import Audience
-from kt_engine.tools.files.media import UnusableError
+from kt_engine.tools.files.media import UnusableError, fit_image, is_pdf, pdf_pages
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
 from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
+from kt_engine.util.decoding import decode
 from kt_engine.util.text import redact
-from kt_gateway.chat.media.read import Content, read_file
-from kt_gateway.chat.media.speech import transcribe
 from kt_gateway.config.schema import Transcription
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
@@ -35,9 +38,21 @@ from kt_gateway.db.data_folder import DataFolder
 log = logging.getLogger(__name__)
 
 _RETRIES = 3
+_LONGEST_TEXT = 30_000
+_SAMPLE = 4 * _LONGEST_TEXT + 16  # Bytes enough for more characters than that.
+_MOST_PAGES = 100
+_TIMEOUT = aiohttp.ClientTimeout(total=180)
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    text: str = ""
+    image: Image | None = None
 
 
 class Fetcher:
+    """Downloads a message's attachments, and turns them into text and images for the model."""
+
     def __init__(
         self,
         accounts: Mapping[str, Account],
@@ -91,9 +106,8 @@ class Fetcher:
                     log.warning("A download failed: %s", error)
                     raise UnusableError(f"the download failed ({error})") from error
                 pause = backoff(failures, 1, 15, factor=4)
-                await self._clock.sleep(
-                    error.retry_after if isinstance(error, RateLimited) else pause
-                )
+                seconds = error.retry_after if isinstance(error, RateLimited) else pause
+                await self._clock.sleep(seconds)
         if is_speech and self._transcription:
             words = await transcribe(path, attachment.mime, self._transcription)
             return Content(f"It says:\n{words}")
@@ -126,3 +140,59 @@ def _copy(original: Path, workspace: Path, name: str) -> None:
 
 def _file_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file"
+
+
+def read_file(path: Path, mime: str) -> Content:
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE)
+    if is_pdf(start):
+        return _excerpt(_pdf_text(path))
+    if mime.startswith("image/") and "svg" not in mime:
+        return Content(image=fit_image(path))
+    if mime.startswith("video/"):
+        return Content("It is of a kind that you cannot read.")
+    if decoded := decode(start, cut=len(start) == _SAMPLE):
+        return _excerpt(decoded.text.replace("\r\n", "\n"))
+    return Content(
+        "It is of a kind that you cannot read. If it should be text, it is damaged or its encoding"
+        " could not be recognised, so ask for a copy in UTF-8."
+    )
+
+
+def _excerpt(text: str) -> Content:
+    if not text.strip():
+        return Content("It holds no text.")
+    lead = "It reads" if len(text) <= _LONGEST_TEXT else "It is long, and begins"
+    return Content(f"{lead}:\n{text[:_LONGEST_TEXT]}")
+
+
+def _pdf_text(path: Path) -> str:
+    pages: list[str] = []
+    with path.open("rb") as file:
+        for page in islice(pdf_pages(file), _MOST_PAGES):
+            pages.append(page)
+            if sum(map(len, pages)) > _LONGEST_TEXT:
+                break
+    return "\n\n".join(pages)
+
+
+async def transcribe(path: Path, mime: str, settings: Transcription) -> str:
+    url, key = f"{settings.base_url.rstrip('/')}/audio/transcriptions", settings.api_key
+    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    form = aiohttp.FormData({"model": settings.model})
+    if settings.language:
+        form.add_field("language", settings.language)
+    try:
+        with path.open("rb") as audio:
+            form.add_field("file", audio, filename=path.name, content_type=mime)
+            async with (
+                aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=True) as http,
+                http.post(url, data=form, headers=headers, raise_for_status=True) as response,
+            ):
+                words = str((await response.json(content_type=None))["text"]).strip()
+    except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
+        log.warning("Transcription failed: %s: %s", type(error).__name__, error)
+        raise UnusableError("the transcription failed. Please write instead") from error
+    if not words:
+        raise UnusableError("I heard no words in it")
+    return words

@@ -71,10 +71,7 @@ class _RoomActions:
         # The thread goes on with this session, which knows what it is about.
         conversation = Conversation(address.outlet, thread, None, context.agent_name)
         there = address_of(address.outlet, thread)
-        await store.database.commit(
-            Conversations(store.database).bind(conversation, context.session),
-            store.outbox.post(
-                there, Output(text, replace(origin, reply=False).ref), context.session
-            ),
-        )
+        bind = Conversations(store.database).bind(conversation, context.session)
+        output = Output(text, replace(origin, reply=False).ref)
+        await store.database.commit(bind, store.outbox.post(there, output, context.session))
         return ToolResult(_DONE)

@@ -1,37 +1,88 @@
-"""Counts each model call in the commit that logs it, and checks the caps before the next."""
+"""Counts each model call in the commit that logs it, and checks the caps before the next.
+
+Sub-agents and summarisers carry the ref of the turn that began them, so they draw on its budgets.
+"""
 
 import asyncio
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
+from kt_adapters import Place
 from kt_engine.errors import StoreError
 from kt_engine.models.messages import Usage
 from kt_engine.session.events import Event, LogEntry, ModelAnswered, TurnFinished
 from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, Principal
 from kt_engine.session.turn import Turn
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Refusal
-from kt_gateway.config.budgets import SCOPES, Cap
+from kt_gateway.config.budgets import SCOPES, BudgetSettings, Cap
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
-from kt_gateway.core.budgets.keys import Payer
 from kt_gateway.core.budgets.wording import REFUSAL, name_of, refusal
 from kt_gateway.core.notices import literal, operator_addresses
-from kt_gateway.db.addresses import Origin
+from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.people import People
 from kt_gateway.db.spending import BudgetKey, Spending
 
+TOTAL = BudgetKey("total")
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 3600  # after a notice in a room, where each further message would get another
 _MOST_REMEMBERED = 10_000
 
 
+@dataclass(frozen=True, slots=True)
+class Payer:
+    principal: Principal
+    address: Address | None
+    origin: Origin | None
+
+    @property
+    def person(self) -> str | None:
+        """The person who pays. There is none when a creature speaks unasked."""
+        if self.origin and self.origin.run:
+            return self.origin.run.payer
+        unasked = self.origin and self.origin.unasked
+        return self.principal.id if self.principal.kind == "person" and not unasked else None
+
+    @property
+    def budget_keys(self) -> list[BudgetKey]:
+        """The budgets to charge. An alert skips its chat's, which people may have used up."""
+        principal, run, budget_keys = self.principal, self.origin and self.origin.run, []
+        if person := self.person:
+            budget_keys.append(BudgetKey("per_user", person))
+        if self.address and (person or principal.kind == "person"):
+            target = target_of(self.address)
+            chat = target.chat if isinstance(target, Place) else target
+            budget_keys.append(BudgetKey("per_chat", f"{self.address.outlet}:{chat}"))
+        if principal.kind == "schedule":
+            holder = principal.id if run else f"trigger:{principal.name}"
+            budget_keys.append(BudgetKey("per_schedule", holder))
+        elif principal.kind == "webhook":
+            budget_keys.append(BudgetKey("per_webhook", principal.id))
+        return [*budget_keys, TOTAL]
+
+    def capped(self, settings: BudgetSettings, accounts: Mapping[str, Account]) -> list[BudgetKey]:
+        """The budgets whose caps apply. Even an exempt person's schedules are capped."""
+        budget_keys = [key for key in self.budget_keys if settings.caps(key.scope)]
+        account = accounts.get(self.address.outlet) if self.address else None
+        if not (budget_keys and self.person and self.origin and account):
+            return budget_keys
+        exempt = account.policy.owners if settings.exempt is None else settings.exempt
+        if not self.origin.standing.matches(exempt):
+            return budget_keys
+        return [p for p in budget_keys if self.origin.run and p.scope in ("per_schedule", "total")]
+
+
 class Budgets:
+    """Records what each turn spends, refuses calls over a cap, and warns the owners."""
+
     def __init__(self, settings: Settings, store: Store, accounts: Mapping[str, Account]) -> None:
         self.spending = Spending(store.database)
         self.go_by(settings)
@@ -53,9 +104,8 @@ class Budgets:
 
     def record(self, journal: Journal, entry: LogEntry) -> None:
         if usage := _usage_of(entry.event):
-            journal.write(
-                self.spending.add(_payer(journal.turn).budget_keys, self.now.date(), usage)
-            )
+            keys = _payer(journal.turn).budget_keys
+            journal.write(self.spending.add(keys, self.now.date(), usage))
 
     async def admit(self, turn: Turn) -> None:
         if not self._any_caps:
@@ -69,20 +119,19 @@ class Budgets:
                 if spent.against(cap) >= cap.amount:
                     notice = refusal(budget_key.scope, cap, now.date(), now.tzname() or "")
                     reason = f"{REFUSAL}{budget_key.scope}.{cap.unit}_per_{cap.period} is used up"
-                    raise Refusal(
-                        notice if await self._should_tell(turn, payer, budget_key) else "", reason
-                    )
+                    tell = await self._should_tell(turn, payer, budget_key)
+                    raise Refusal(notice if tell else "", reason)
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""
         if self._any_caps and isinstance(signal.event, ModelAnswered):
             self._to_review.update(_payer(signal.turn).capped(self._caps, self._accounts))
-            if self._caps.caps("total"):  # which the exempt draw on too
-                self._to_review.add(BudgetKey("total"))
+            if self._caps.caps("total"):  # exempt people count towards the total too
+                self._to_review.add(TOTAL)
             self._wakeup.set()
 
     async def warn_owners(self) -> None:
-        """Until cancelled: once a period for each purse that nears its cap, and once at it."""
+        """Runs until cancelled. Each period, it warns once near a budget's cap and once at it."""
         while await self._wakeup.wait():
             self._wakeup.clear()
             budget_keys, self._to_review = list(self._to_review), set()

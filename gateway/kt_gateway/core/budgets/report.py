@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from kt_engine.store.store import Store
 from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
-from kt_gateway.core.budgets.keys import TOTAL
+from kt_gateway.core.budgets.budgets import TOTAL
 from kt_gateway.core.budgets.wording import name_of
 from kt_gateway.db.people import People
 from kt_gateway.db.spending import BudgetKey, Spending, Spent
@@ -25,13 +25,9 @@ async def spenders(settings: Settings, store: Store, day: date | None, most: int
     day = day or datetime.fromtimestamp(store.clock.now(), UTC).astimezone(settings.timezone).date()
     sums = {TOTAL: Spent()} | await Spending(store.database).of_all(day)
     ranked = sorted(sums, key=lambda p: (-sums[p].usd_this_month, -sums[p].tokens_this_month))
+    people, caps = People(store), settings.budgets.caps
     return [
-        Spender(
-            budget_key,
-            await name_of(budget_key, People(store)),
-            sums[budget_key],
-            settings.budgets.caps(scope),
-        )
+        Spender(key, await name_of(key, people), sums[key], caps(scope))
         for scope in sorted(SCOPES, key=lambda scope: scope != "total")
-        for budget_key in [budget_key for budget_key in ranked if budget_key.scope == scope][:most]
+        for key in [key for key in ranked if key.scope == scope][:most]
     ]

@@ -41,11 +41,9 @@ def summary(spent: Spent, caps: list[Cap]) -> str:
 
 
 async def name_of(budget_key: BudgetKey, people: People) -> str:
-    """As a config would write it."""
+    """Names a budget's holder as a config would."""
     if budget_key.scope == "per_user":
         return f"user {', '.join(await people.users_of(budget_key.holder)) or budget_key.holder}"
-    return (
-        f"chat {budget_key.holder}"
-        if budget_key.scope == "per_chat"
-        else budget_key.holder or "total"
-    )
+    if budget_key.scope == "per_chat":
+        return f"chat {budget_key.holder}"
+    return budget_key.holder or "total"

@@ -11,11 +11,9 @@ from kt_engine.session.parties import Address
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
 from kt_gateway.core.account import Account
-from kt_gateway.core.delivery.callbacks import CallbackWorker
-from kt_gateway.core.delivery.failures import give_up
-from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet
-from kt_gateway.core.delivery.pacer import Pacer
-from kt_gateway.core.delivery.worker import DeliveryWorker
+from kt_gateway.core.delivery.marks import give_up
+from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet, Pacer
+from kt_gateway.core.delivery.worker import CallbackWorker, DeliveryWorker
 from kt_gateway.core.leases import Lease
 from kt_gateway.db.addresses import CALLBACKS, target_of
 from kt_gateway.db.hosts import is_gateways
@@ -112,10 +110,9 @@ class Dispatcher:
                 await self._fail(address, reason, self.rules.config_lag)
 
     def link_is_up(self, account: Account) -> None:
-        for worker in (
-            workers.workers.values() if (workers := self._outlets.get(account.name)) else ()
-        ):
-            worker.wake()
+        if workers := self._outlets.get(account.name):
+            for worker in workers.workers.values():
+                worker.wake()
 
     async def end_deliveries(self, account: str, chat: ChatId, reason: str) -> None:
         for address in await self._store.outbox.addresses():

@@ -1,17 +1,20 @@
-"""Sends each part of an outbox row once.
+"""Sends each part of an outbox row once, or gives the row up and tells whoever should know.
 
 A part is marked in the database before it is sent. One that is found marked may have arrived, and
 is looked for. Where the platform cannot tell, it is sent again and says that it may be a repeat.
 """
 
+import logging
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from kt_adapters import (
     AdapterError,
     Attempt,
+    ChatGone,
     FindsSends,
     MessageId,
     Place,
@@ -19,14 +22,28 @@ from kt_adapters import (
     Typing,
     Uncertain,
 )
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address
 from kt_engine.store.database import Statement
+from kt_engine.store.inbox import InputKey
 from kt_engine.store.outbox import OutboxRow
-from kt_gateway.core.delivery.failures import Unconfirmed
+from kt_engine.store.store import Store
+from kt_engine.util.text import redact
 from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.notices import literal
+from kt_gateway.db.addresses import Origin, address_of, describe
 from kt_gateway.db.parts import SentPart
+from kt_gateway.db.runs import RunTable
 
 _MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
 _MOST_TRIES = 10  # so would a crash loop. But a crash may come before the send leaves, so try more
+log = logging.getLogger(__name__)
+
+GivenUp = Literal["failed", "expired"]
+
+_THREAD_GONE = "A side thread is gone, so I could not answer there. Please ask it again."
+_UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my outbox."
+_UNCONFIRMED = "My reply may not have reached you. Whoever runs me can find it in my outbox."
 
 
 @dataclass(slots=True)
@@ -77,12 +94,8 @@ class PartSender:
     async def settle(self, number: int) -> SentPart | None:
         """The part, having asked the platform about one that may or may not have arrived."""
         part, account = self.parts.get(number), self.outlet.account
-        if (
-            not part
-            or part.message
-            or not part.tries
-            or not isinstance(account.adapter, FindsSends)
-        ):
+        in_doubt = part and part.tries and not part.message
+        if not (part and in_doubt and isinstance(account.adapter, FindsSends)):
             return part
         await self.commit()
         known = await self.outlet.parts.recent(account.name, self.place)
@@ -116,3 +129,38 @@ class PartSender:
         if batch := [*self._unsaved, *rows]:
             await self.outlet.store.database.commit(*batch)
             self._unsaved = []
+
+
+class Unconfirmed(Refused):
+    """It was sent as often as is fair, and the platform never said whether it arrived."""
+
+
+async def give_up(store: Store, row: OutboxRow, state: GivenUp, cause: str | Refused) -> None:
+    reason, origin = redact(str(cause)), Origin.from_ref(row.output.ref)
+    log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
+    rows = [store.outbox.give_up(row.id, state, reason)]
+    if origin and origin.run:
+        rows.append(RunTable(store).fault(origin.run.id, f"not delivered: {reason}"))
+    notices = _notices(row, origin, cause)
+    posts = [store.outbox.post(to, Output(text)) for to, text in notices]
+    if origin and origin.run:  # a flood to a dead chat must not become one to the operator
+        key = InputKey(f"undelivered {origin.run.source} {describe(row.address)}", "")
+        await store.inbox.accept(key, *posts, key_lasts=3600)
+        posts = []
+    await store.database.commit(*rows, *posts)
+
+
+def _notices(
+    row: OutboxRow, origin: Origin | None, cause: str | Refused
+) -> list[tuple[Address, str]]:
+    """None of them holds the output itself, which was not meant for another place."""
+    if origin and origin.run:
+        where, why = literal(describe(row.address)), literal(redact(str(cause)))
+        text = f"A post of {literal(origin.run.source)} could not be delivered to {where}: {why}"
+        return [(to, text) for to in origin.run.report_to if to != row.address]
+    if isinstance(cause, ChatGone):
+        home = origin.home if origin else None
+        return [(address_of(row.address.outlet, home), _THREAD_GONE)] if home else []
+    if isinstance(cause, Refused) and row.session and row.output.text:
+        return [(row.address, _UNCONFIRMED if isinstance(cause, Unconfirmed) else _UNDELIVERED)]
+    return []

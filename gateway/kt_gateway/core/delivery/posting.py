@@ -1,5 +1,6 @@
 """Makes a chat show one outbox row: the one path for previews, replies and recovery."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from kt_adapters import (
+    Adapter,
     Button,
     ChatGone,
     Chunk,
@@ -20,25 +22,37 @@ from kt_adapters import (
     Place,
     Reactions,
     Refused,
+    Threads,
     Uncertain,
     Upload,
     Uploads,
 )
 from kt_engine.session.events import File
+from kt_engine.session.outputs import Output
+from kt_engine.session.parties import SessionId
+from kt_engine.session.silence import without_marker
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
+from kt_engine.util.text import title_of
 from kt_engine.util.threads import computed
 from kt_gateway.core.delivery.marks import PartSender
 from kt_gateway.core.delivery.outlet import Outlet
-from kt_gateway.core.delivery.wording import REPEAT, final_text, framed, obstacle
-from kt_gateway.db.addresses import Origin
+from kt_gateway.core.notices import literal
+from kt_gateway.db.addresses import Origin, RunRef
+from kt_gateway.db.conversations import Conversation, Conversations
 from kt_gateway.db.parts import SentPart
+from kt_gateway.db.posts import Anchor, Posts
 from kt_gateway.db.room_log import RoomLine
 
 _LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
+log = logging.getLogger(__name__)
+REPEAT = "\n\n(possible repeat)"
+CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
 
 
 class Posting:
+    """Renders one outbox row, and sends or edits the messages that show it."""
+
     def __init__(self, marks: PartSender, origin: Origin | None) -> None:
         self._marks = marks
         self._origin = origin
@@ -171,3 +185,104 @@ def _as_part(message: Outgoing, part: SentPart) -> Outgoing:
     if part.tries > 1:
         chunk = Chunk(chunk.text + REPEAT, chunk.plain + REPEAT, chunk.spans)
     return replace(message, key=part.key, chunk=chunk)
+
+
+class RunPost:
+    """Delivers a run's output. Its first post opens a thread, and the rest go there."""
+
+    def __init__(
+        self, outlet: Outlet, row: OutboxRow, origin: Origin, run: RunRef, session: SessionId
+    ) -> None:
+        self._outlet = outlet
+        self._row = row
+        self._origin = origin
+        self._run = run
+        self._session = run.session or session
+        self._posts = Posts(outlet.store)
+        self._key = "" if origin.standing.private else run.thread_key
+
+    async def deliver(self, place: Place) -> None:
+        address = self._row.address
+        anchor = await self._posts.anchor(self._key, address) if self._key else None
+        try:
+            await self._post(place, anchor)
+        except Refused:
+            if not (anchor and anchor.thread):
+                raise
+            # Someone has deleted or locked the thread. The same people can see a new one.
+            await self._outlet.store.database.commit(self._posts.drop_anchor(self._key, address))
+            await self._post(place, None)
+
+    async def _post(self, place: Place, anchor: Anchor | None) -> None:
+        origin = self._origin
+        if anchor and anchor.thread:
+            place = replace(place, thread=anchor.thread)
+        elif anchor:
+            origin = replace(origin, message=anchor.message, reply=True)
+        posting = await Posting.load(self._outlet, self._row, place, origin)
+        text = await posting.post()
+        rows = self._remembered(place, text)
+        if self._key and not anchor and (first := await posting.first_message()):
+            rows += await self._anchored(place, first, text)
+        await posting.close(*rows)
+
+    async def _anchored(self, place: Place, first: MessageId, text: str) -> list[Statement]:
+        account, thread, rows = self._outlet.account, None, []
+        title = title_of(text.partition("\n")[0].strip("*_#` ")) or self._run.source
+        if isinstance(account.adapter, Threads) and not place.thread:
+            try:
+                thread = (await account.adapter.open_thread(place.chat, first, title)).thread
+            except Refused as error:
+                log.warning("%s: %s gets no thread: %s", account.name, self._run.source, error)
+        ours = account.moves.ours(replace(place, thread=thread))
+        if thread:
+            conversation = Conversation(account.name, ours, None, self._run.creature)
+            session = self._session if self._run.binds else None
+            conversations = Conversations(self._outlet.store.database)
+            rows = [conversations.bind(conversation, session)]
+            if session:  # so that `/resume` finds it
+                rows.append(
+                    conversations.record_origin(conversation, session, self._run.source, title)
+                )
+            rows += self._remembered(ours, text)
+        anchor, address = Anchor(first, thread), self._row.address
+        return [*rows, self._posts.set_anchor(self._key, address, ours, anchor, self._session)]
+
+    def _remembered(self, place: Place, text: str) -> list[Statement]:
+        account, output = self._outlet.account, self._row.output
+        if not text or output.is_notice or output.choices:
+            return []
+        ours = account.moves.ours(place)
+        return self._posts.add(account.name, ours, self._session, self._run.author, text)
+
+
+def final_text(output: Output, origin: Origin | None, adapter: Adapter) -> str:
+    if output.is_notice and origin and origin.unasked:
+        return ""  # no one is waiting to hear why nothing came
+    if origin and origin.run and output.is_interim:
+        return ""  # it may yet choose to say nothing
+    if origin and origin.run and output.is_notice:
+        return f"{literal(origin.run.source)}: {output.text}"
+    parts = [output.text if output.verbatim else without_marker(output.text, finished=True)]
+    for file in output.files:
+        if reason := obstacle(file, adapter):
+            parts.append(f"I cannot send `{file.name}`: {reason}.")
+    return "\n\n".join(filter(None, parts))
+
+
+def framed(text: str, origin: Origin | None, *, by_creature: bool, final: bool) -> str:
+    if not text or not origin:
+        return text
+    label = f"**{origin.label}:**\n" if origin.label and by_creature else ""
+    return label + text + (f"\n\n{CHAIN_HINT}" if origin.chain and final else "")
+
+
+def obstacle(file: File, adapter: Adapter) -> str | None:
+    path, limit = Path(file.path), adapter.limits.upload
+    if not isinstance(adapter, Uploads):
+        return "this chat takes no files"
+    if not path.is_file():
+        return "it is no longer there"
+    if path.stat().st_size > limit:
+        return f"it is over this chat's limit of {limit / 2**20:g} MB"
+    return None

@@ -1,8 +1,18 @@
-"""Delivery to one address: stored outputs in order, and between them, signs of work."""
+"""The workers that deliver one address's outputs in order, to a chat or to a URL.
+
+Between outputs, a chat is shown previews and typing. A URL gets POSTs that are signed as Standard
+Webhooks says.
+"""
 
 import asyncio
+import hashlib
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import aiohttp
 
 from kt_adapters import (
     AdapterError,
@@ -14,16 +24,25 @@ from kt_adapters import (
     Typing,
 )
 from kt_engine.errors import StoreError
-from kt_engine.session.events import CompactionEvent, Noted, Rewound, TurnFinished, TurnSuspended
+from kt_engine.models.model import Restart, TextChunk
+from kt_engine.session.events import (
+    CompactionEvent,
+    ModelAnswered,
+    Noted,
+    Rewound,
+    ToolStarted,
+    TurnFinished,
+    TurnSuspended,
+)
 from kt_engine.session.parties import Address, SessionId
+from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.backoff import backoff
-from kt_gateway.core.delivery.failures import give_up
-from kt_gateway.core.delivery.live import TurnPreview
-from kt_gateway.core.delivery.outlet import Outlet
-from kt_gateway.core.delivery.posting import Posting
-from kt_gateway.core.delivery.run_posts import RunPost
+from kt_gateway.core.delivery.marks import GivenUp, give_up
+from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet
+from kt_gateway.core.delivery.posting import Posting, RunPost
+from kt_gateway.core.leases import Lease
 from kt_gateway.db.addresses import Origin, describe
 
 log = logging.getLogger(__name__)
@@ -32,10 +51,47 @@ _LONGEST_PAUSE = 30
 _TYPING_AFTER = 0.5  # an instant reply needs no announcing
 _TYPING_TIMEOUT = 2
 _ABANDONED_AFTER = 900
+_TIMEOUT = aiohttp.ClientTimeout(total=20)
+_LONGEST_URL_PAUSE = 600
+_GONE = 410
+
+
+@dataclass(slots=True)
+class TurnPreview:
+    """A turn's work towards its next output."""
+
+    ref: str
+    head: int = 0
+    heard_at: float = 0.0
+    answer: StreamedText = field(default_factory=StreamedText)
+    tools: list[str] = field(default_factory=list)
+    step: int = 0
+    due: float | None = None
+    """When the next preview may be shown. None until there is something to show."""
+    shown: str = ""
+    posting: Posting | None = None
+
+    def follow(self, signal: Signal) -> None:
+        match event := signal.event:
+            case TextChunk() | Restart():
+                self.answer.follow(event)
+            case ModelAnswered():
+                self.answer = StreamedText()
+            case ToolStarted():
+                if self.step != signal.step:
+                    self.step, self.tools = signal.step, []
+                self.tools.append(event.name)
+
+    @property
+    def progress(self) -> str:
+        if not self.tools:
+            return ""
+        names = ", ".join(f"`{name}`" for name in dict.fromkeys(self.tools))
+        return f"⏳ Using {names}" + (f" (step {self.step})" if self.step > 1 else "")
 
 
 class DeliveryWorker:
-    """It exists only while there is something to deliver or a turn at work."""
+    """Sends one address's outputs. It exists only while some are pending or a turn is at work."""
 
     def __init__(self, outlet: Outlet, address: Address) -> None:
         self._outlet = outlet
@@ -56,7 +112,7 @@ class DeliveryWorker:
         self._wakeup.set()
 
     def remind(self) -> None:
-        """The same, unless it knows already and is waiting to try again."""
+        """Wakes the worker, unless it is already waiting to try again."""
         if not self._has_pending:
             self.wake()
 
@@ -93,9 +149,8 @@ class DeliveryWorker:
                 pause = await (self._deliver_pending() if self._has_pending else self._show_work())
             except Exception as error:
                 is_a_bug = not isinstance(error, StoreError)
-                log.error(
-                    "Delivery to %s broke: %s", describe(self._address), error, exc_info=is_a_bug
-                )
+                where = describe(self._address)
+                log.error("Delivery to %s broke: %s", where, error, exc_info=is_a_bug)
                 pause = self._back_off()
             if pause and self._closing:
                 return
@@ -107,8 +162,7 @@ class DeliveryWorker:
         self._has_pending = False
         for row in await self._store.outbox.pending(self._address):
             if self._clock.now() - row.queued_at > (patience := self._outlet.rules().retry_seconds):
-                hours = patience / 3600
-                reason = f"not delivered within {hours:g} h"
+                reason = f"not delivered within {patience / 3600:g} h"
                 await give_up(self._store, row, "expired", reason)
                 continue
             place = None
@@ -144,9 +198,9 @@ class DeliveryWorker:
         return backoff(self._failures, 0.5, _LONGEST_PAUSE)
 
     async def _adapt(self, place: Place, error: AdapterError) -> bool:
-        """Take in what an error teaches. Returns whether the next try stands a better chance."""
+        """Records a rate limit or a moved chat. Returns whether the error was one of those."""
         if isinstance(error, RateLimited):
-            self._outlet.pacer.lease(place, max(error.retry_after, 0.1))
+            self._outlet.pacer.hold(place, max(error.retry_after, 0.1))
         elif isinstance(error, ChatMoved):
             await self._outlet.account.moves.record(place.chat, error.to)
         return isinstance(error, RateLimited | ChatMoved)
@@ -198,3 +252,79 @@ class DeliveryWorker:
             live.posting = await Posting.load(self._outlet, row, place, origin)
         await live.posting.preview(preview, streaming=bool(text))
         live.shown = preview
+
+
+class CallbackWorker:
+    """Posts one URL's outputs in order. It exists only while there is something to deliver."""
+
+    def __init__(self, lease: Lease, rules: Callable[[], DeliveryRules], address: Address) -> None:
+        self._lease = lease
+        self._rules = rules
+        self._address = address
+        self._store = lease.store
+        self._has_pending = False
+        self._closing = asyncio.Event()
+
+    def wake(self) -> None:
+        self._has_pending = True
+
+    remind = wake
+
+    def close(self) -> None:
+        self._closing.set()
+
+    async def run(self) -> None:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT) as http:
+            while self._has_pending and not self._closing.is_set():
+                self._has_pending = False
+                try:
+                    for row in await self._store.outbox.pending(self._address):
+                        if not await self._deliver(http, row):
+                            return
+                except StoreError as error:
+                    log.error("%s", error)
+                    self._has_pending = True
+                    await self._store.clock.wait(self._closing, 5)
+
+    async def _deliver(self, http: aiohttp.ClientSession, row: OutboxRow) -> bool:
+        """Returns False if the gateway stops first."""
+        clock, failures = self._store.clock, 0
+        while not self._closing.is_set():
+            status, problem = await self._post(http, row)
+            if 200 <= status < 300:
+                await self._store.database.commit(self._store.outbox.remove(row.id))
+                return True
+            if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
+                state: GivenUp = "failed" if status == _GONE else "expired"
+                await give_up(self._store, row, state, problem)
+                return True
+            if not failures:
+                log.warning("A POST to %s must wait: %s", describe(self._address), problem)
+            await clock.wait(self._closing, backoff(failures, 1, _LONGEST_URL_PAUSE))
+            failures += 1
+        return False
+
+    async def _post(self, http: aiohttp.ClientSession, row: OutboxRow) -> tuple[int, str]:
+        from standardwebhooks import Webhook
+
+        self._lease.check()
+        if not (callback := self._rules().callbacks.get(self._address)):
+            return _GONE, "the config no longer has this URL"
+        body = row.output.text
+        secret = callback.secret.get_secret_value() if callback.secret else None
+        # The id is the same at every try, so that the receiver can tell a repeat.
+        id = "msg_" + hashlib.sha256(f"{row.id} {body}".encode()).hexdigest()[:24]
+        now = datetime.fromtimestamp(int(self._store.clock.now()), UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(secret or self._rules().own_secret()).sign(id, now, body),
+        }
+        try:
+            async with http.post(
+                callback.url, data=body.encode(), headers=headers, allow_redirects=False
+            ) as response:
+                return response.status, f"it answered {response.status}"
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return 0, f"it could not be reached ({type(error).__name__})"  # its text has the URL

@@ -1,19 +1,23 @@
-"""Keeps the ledger, and serves a run's further targets, in the commits of its turn."""
+"""Updates the run history, and posts to a run's further targets, in the commits of its turn."""
 
+import json
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from kt_engine.session import events
 from kt_engine.session.outputs import Output
+from kt_engine.session.parties import Address, SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal
-from kt_gateway.core.runs.posts import posts_for
-from kt_gateway.db.addresses import Origin, RunRef
+from kt_gateway.db.addresses import Origin, RunRef, Target
 from kt_gateway.db.runs import RunTable
 
 
 def run_of(turn: Turn | None) -> RunRef | None:
-    """Also for the turns of its sub-agents and jobs."""
+    """Returns the run that a turn belongs to, also for the turns of sub-agents and jobs."""
     if not turn or turn.principal.kind == "person":
         return None
     return _run_in(turn.ref)
@@ -69,7 +73,7 @@ def _answer(journal: Journal, run: RunRef, text: str) -> None:
 
 
 def _pass_on(journal: Journal, run: RunRef, kind: str, output: Output) -> None:
-    """The turn's own address has it from the engine."""
+    """Posts to the run's other targets. The engine has posted to the turn's own address."""
     further = [target for target in run.targets if target.address != journal.turn.address]
     now = journal.store.clock.now()
     for post in posts_for(further, run, run.session or journal.session.id, kind, output, now):
@@ -79,3 +83,19 @@ def _pass_on(journal: Journal, run: RunRef, kind: str, output: Output) -> None:
 def _run_in(ref: str) -> RunRef | None:
     origin = Origin.from_ref(ref)
     return origin.run if origin else None
+
+
+def posts_for(
+    targets: Sequence[Target], run: RunRef, session: SessionId, kind: str, output: Output, at: float
+) -> Iterator[tuple[Address, Output]]:
+    """A chat gets the output, and a URL an event of type `run.<kind>` that holds its text."""
+    for target in targets:
+        ref = Origin(target.standing, run=run).ref
+        if target.audience:
+            post = Output(output.text, ref, output.files, is_notice=output.is_notice)
+            yield target.address, replace(post, verbatim=output.verbatim)
+        elif output.text:
+            data = {"run": run.id, "source": run.source, "session": session, "text": output.text}
+            when = datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+            event = {"type": f"run.{kind}", "timestamp": when, "data": data}
+            yield target.address, Output(json.dumps(event, ensure_ascii=False), ref)

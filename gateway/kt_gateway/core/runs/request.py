@@ -14,7 +14,7 @@ from kt_gateway.db.addresses import Target
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRequest:
     principal: Principal
-    """Its id is the run's source in the ledger, such as `webhook:github`."""
+    """Its id is the run's source in the run history, such as `webhook:github`."""
     creature: str
     pool: str
     """Runs of one pool share a limit on how many go at once."""
@@ -26,19 +26,19 @@ class RunRequest:
     history: Sequence[Note] = ()
     targets: Sequence[Target] = ()
     session_name: str | None = None
-    """Orders of one principal with one name share a session. With none, it is a fresh one."""
+    """Requests of one principal with one name share a session. With none, it is a fresh one."""
     session: SessionId | None = None
-    """One that exists, in place of a name."""
+    """An existing session to use, in place of a name."""
     own_audience: Audience | None = None
-    """For one that has no chat. By default, the principal's."""
+    """The audience of a run that posts to no chat. By default, it is the principal's."""
     thread: bool = False
     """Whether its first post in a room opens a thread."""
     shares_thread: bool = False
     """Whether the session's later runs post in that thread too."""
     key: str | None = None
-    """Orders of one principal with one key run once."""
+    """Requests of one principal with one key run once."""
     key_lasts: float | None = None
-    """For how many seconds. By default, for good."""
+    """How many seconds the key is remembered. By default, it is kept for good."""
     due_at: float | None = None
     timeout: float = 3600
     payer: PrincipalId | None = None
@@ -52,7 +52,7 @@ class RunRequest:
 
     @property
     def audience(self) -> Audience:
-        """Its chat's. What goes to several must draw on the memory of none."""
+        """The audience of its chat. A run that posts to several must use the memory of none."""
         audiences = {target.audience for target in self.chats}
         sole = audiences.pop() if len(audiences) == 1 else None
         return sole or self.own_audience or Audience("service", self.principal.id)

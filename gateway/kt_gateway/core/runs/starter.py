@@ -23,6 +23,8 @@ _LOOK_AGAIN_SECONDS = 60  # for a slot that was freed by deleting a session
 
 
 class RunStarter:
+    """Moves queued runs into their sessions' inboxes, and stops those that are overdue."""
+
     def __init__(self, store: Store, limit: Callable[[str], int]) -> None:
         self._store = store
         self._table = RunTable(store)
@@ -31,7 +33,7 @@ class RunStarter:
         self._to_fill: set[str] = set()
         self._full: set[str] = set()
         self._blocked: set[str] = set()
-        """Those with room, whose queued runs all wait for busy sessions."""
+        """The pools that have room, but whose queued runs all wait for busy sessions."""
         self._survey_at = 0.0
         self._has_begun = False
 
@@ -107,7 +109,7 @@ class RunStarter:
         if (free := self._limit(pool) - await self._table.running(pool)) <= 0:
             return
         self._full.discard(pool)
-        self._blocked.add(pool)  # likewise
+        self._blocked.add(pool)  # also before looking, so that a freed session is not missed
         if runs := await self._table.next_up(pool, free):
             await asyncio.gather(*(self._start(run, pool) for run in runs))
             self.freed(pool)  # those behind a run of their own session were passed over

@@ -21,6 +21,8 @@ _REMEMBERED_SECONDS = 5  # a flood of webhooks should not cost a look-up each
 
 
 class Targets:
+    """Resolves each `deliver_to` to an address and an audience."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self._config = config
         self._store = store
@@ -31,7 +33,7 @@ class Targets:
         return list(dict.fromkeys([await self._target(recipient) for recipient in recipients]))
 
     async def renewed(self, target: Target) -> Target:
-        """One that was stored, whose person may since have linked their accounts."""
+        """Updates a stored target, since its person may have linked their accounts."""
         if not target.audience or target.audience.kind != "person":
             return target
         person = await self._people.now_known_as(PrincipalId(target.audience.id))
@@ -49,10 +51,8 @@ class Targets:
         account, database = destination.account, self._store.database
         place = (await Moves.load(database, account)).ours(destination.place)
         chats = tuple(dict.fromkeys([destination.place.chat, place.chat]))
-        address, user = (
-            address_of(account, place),
-            user_of(place.chat) if account == WEB else UserId(place.chat),
-        )
+        address = address_of(account, place)
+        user = user_of(place.chat) if account == WEB else UserId(place.chat)
         audience = await Conversations(database).audience_of(account, place)
         if audience and audience.kind == "person":
             user = await self._people.user_of(account, PrincipalId(audience.id)) or user
@@ -65,7 +65,7 @@ class Targets:
         return Target(address, AccessSubject(user, chats, private=True), audience)
 
     async def _person(self, account: str, user: UserId) -> PrincipalId | None:
-        """If the id is a user's, as far as can be told without asking the platform."""
+        """Returns the person, if the id is a user's as far as we can tell without the platform."""
         if person := await self._people.person_of(account, user):
             return person
         if given := self._config.accounts.get(account):
@@ -79,6 +79,5 @@ class Targets:
         """A thread in which no one has written to us may be a private one."""
         given = self._config.accounts.get(account)
         secluded = place.thread and given and given.spec.private_threads
-        return Audience(
-            "room", f"{account}:{place.chat}" + (f"/{place.thread}" if secluded else "")
-        )
+        thread = f"/{place.thread}" if secluded else ""
+        return Audience("room", f"{account}:{place.chat}{thread}")

@@ -1,32 +1,42 @@
-"""From what a caller asks, by any route or over MCP, to the order for a run."""
+"""Turns what a caller asks, by any route or over MCP, into a run.
 
+Images come as data URLs, since the gateway fetches nothing for a caller.
+"""
+
+import base64
 import hashlib
 import json
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+from pydantic import PlainValidator, WithJsonSchema
 
 from kt_engine.config.hints import nearest
-from kt_engine.errors import ConflictError
+from kt_engine.errors import ConflictError, InvalidRequestError, StoreError
+from kt_engine.models.messages import Image
 from kt_engine.session.inputs import Note
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import GuardError
 from kt_engine.store.inbox import InputKey
+from kt_engine.tools.files.media import UnusableError, fit_image
 from kt_engine.util.threads import MANY_RECORDS, computed
 from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.services import Services
 from kt_gateway.db.runs import Run
-from kt_gateway.web.api import images
 from kt_gateway.web.server.caller import OPERATOR, Caller
 from kt_gateway.web.server.errors import ApiError
 
 _BACKLOG = 1000
 _MOST_CHARACTERS = 4_000_000  # about what the largest models take in
 _INSTRUCTIONS = "[Instructions from the program that calls you:]"
+_PIECE = 2**20  # even in a thread, decoding holds up every chat until it returns
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +57,7 @@ class Question:
     history: Sequence[CallerMessage] = ()
     session_name: str | None = None
     session: SessionId | None = None
-    """One that exists, in place of a name."""
+    """An existing session to use, in place of a name."""
     user: str | None = None
     """The caller's own name for whomever it asks for."""
     key: str | None = None
@@ -111,7 +121,7 @@ def creatures_of(services: Services, caller: Caller) -> list[str]:
 
 
 def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -> None:
-    """One that is not routed to a member is as good as missing."""
+    """Raises a 404 if the creature is missing, or is not routed to this member."""
     if name not in (creatures := creatures_of(services, caller)):
         text = f"there is no creature `{name[:100]}`. {nearest(name[:100], creatures)}"
         raise ApiError(404, "model_not_found", text)
@@ -130,7 +140,7 @@ def _audience(caller: Caller, question: Question) -> Audience:
 
 def _filled(request: RunRequest, question: Question, media: Path) -> RunRequest:
     pictures = question.pictures
-    kept = images.keep(pictures, media) if pictures else {}
+    kept = _save_images(pictures, media) if pictures else {}
     history = [
         Note(
             said.text,
@@ -143,3 +153,58 @@ def _filled(request: RunRequest, question: Question, media: Path) -> RunRequest:
     ]
     own = tuple(kept[picture] for picture in question.said.pictures)
     return replace(request, history=history, images=own)
+
+
+def _decoded(url: object) -> bytes:
+    start = re.match(r"(?i)\s*data:[^,]{0,200};base64,", url) if isinstance(url, str) else None
+    if not start:
+        raise ValueError("images are not fetched. Send it as data:image/png;base64,...")
+    try:
+        return b"".join(base64.b64decode(piece) for piece in _pieces(start.string, start.end()))
+    except ValueError:
+        raise ValueError("this is not base64. Encode the image's bytes again") from None
+
+
+def _pieces(url: str, start: int) -> Iterator[str]:
+    """Each decodes alone, whatever the line breaks, and whether or not the end was padded."""
+    letters = ""
+    for at in range(start, len(url), _PIECE):
+        letters += "".join(url[at : at + _PIECE].split())
+        whole = len(letters) - len(letters) % 4
+        yield letters[:whole] + "=="
+        letters = letters[whole:]
+    yield letters + "=="
+
+
+DataUrl = Annotated[
+    bytes,
+    PlainValidator(_decoded),
+    WithJsonSchema({"type": "string", "description": "data:image/png;base64,..."}),
+]
+
+
+def _save_images(pictures: Sequence[bytes], media: Path) -> dict[bytes, Image]:
+    """Each as a model can take it, or else none of them. This is slow work, for a thread.
+
+    A file is named for its content, since a client sends its whole history with each request.
+    """
+    try:
+        media.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=media.parent) as scratch:
+            fitted = {picture: _fitted(picture, Path(scratch)) for picture in pictures}
+            (folder := media / "requests").mkdir(parents=True, exist_ok=True)
+            return {picture: _moved(image, folder) for picture, image in fitted.items()}
+    except UnusableError as error:
+        raise InvalidRequestError(f"{error}. Send a JPEG, PNG, WebP or GIF") from None
+    except OSError as error:
+        raise StoreError(f"cannot save an image in {media}: {error.strerror}") from None
+
+
+def _fitted(picture: bytes, folder: Path) -> Image:
+    (file := folder / hashlib.sha256(picture).hexdigest()[:32]).write_bytes(picture)
+    return fit_image(file)
+
+
+def _moved(image: Image, folder: Path) -> Image:
+    file = Path(image.path)
+    return Image(str(file.replace(folder / file.name)), image.mime)

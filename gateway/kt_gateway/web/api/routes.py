@@ -8,23 +8,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_gateway.core.services import Services
-from kt_gateway.web.api import (
-    approvals,
-    creatures,
-    events,
-    outbox,
-    runs,
-    schedules,
-    search,
-    sessions,
-)
-from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.feeds import Feeds
-from kt_gateway.web.api.openapi import describe
-from kt_gateway.web.api.route import ApiRoute
+from kt_gateway.web.api import admin, runs, sessions
+from kt_gateway.web.api.call import ApiCall, Feeds
+from kt_gateway.web.api.route import ApiRoute, describe
 from kt_gateway.web.api.v1 import completions
 from kt_gateway.web.metrics.meter import Meter
-from kt_gateway.web.server.caller import CALLER, for_members, own_affairs
+from kt_gateway.web.server.caller import CALLER, for_members, self_service
 from kt_gateway.web.server.errors import ApiError
 
 _Answer = Callable[[web.Request, ApiCall], Awaitable[web.StreamResponse]]
@@ -32,33 +21,33 @@ _Answer = Callable[[web.Request, ApiCall], Awaitable[web.StreamResponse]]
 ROUTES = (
     ApiRoute("GET", "/v1/models", completions.list_models, for_all=True),
     ApiRoute("GET", "/v1/models/{model}", completions.get_model, for_all=True),
-    ApiRoute("POST", "/v1/chat/completions", completions.complete_chat, own_affair=True),
-    ApiRoute("GET", "/api/creatures", creatures.list_creatures, for_all=True),
-    ApiRoute("GET", "/api/creatures/{creature}", creatures.get_creature, for_all=True),
+    ApiRoute("POST", "/v1/chat/completions", completions.complete_chat, self_service=True),
+    ApiRoute("GET", "/api/creatures", runs.list_creatures, for_all=True),
+    ApiRoute("GET", "/api/creatures/{creature}", runs.get_creature, for_all=True),
     ApiRoute(
-        "POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, own_affair=True
+        "POST", "/api/creatures/{creature}/messages", runs.send_to_creature, 202, self_service=True
     ),
     ApiRoute("GET", "/api/sessions", sessions.list_sessions, for_all=True),
     ApiRoute("GET", "/api/sessions/{session}", sessions.get_session, for_all=True),
     ApiRoute("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
     ApiRoute("POST", "/api/sessions/{session}/stop", sessions.stop_session, for_all=True),
     ApiRoute("POST", "/api/sessions/{session}/fork", sessions.fork_session, 201, for_all=True),
-    ApiRoute("GET", "/api/sessions/{session}/log", events.read_log, for_all=True),
-    ApiRoute("GET", "/api/sessions/{session}/events", events.follow_events, for_all=True),
+    ApiRoute("GET", "/api/sessions/{session}/log", sessions.read_log, for_all=True),
+    ApiRoute("GET", "/api/sessions/{session}/events", sessions.follow_events, for_all=True),
     ApiRoute("GET", "/api/runs/{run}", runs.get_run, for_all=True),
     ApiRoute("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
-    ApiRoute("GET", "/api/search", search.search_sessions, for_all=True),
-    ApiRoute("GET", "/api/schedules", schedules.list_schedules),
-    ApiRoute("GET", "/api/schedules/{schedule}", schedules.get_schedule),
-    ApiRoute("DELETE", "/api/schedules/{schedule}", schedules.delete_schedule),
-    ApiRoute("GET", "/api/schedules/{schedule}/runs", schedules.list_schedule_runs),
-    ApiRoute("POST", "/api/schedules/{schedule}/run", schedules.run_schedule, 202),
-    ApiRoute("POST", "/api/schedules/{schedule}/pause", schedules.pause_schedule),
-    ApiRoute("POST", "/api/schedules/{schedule}/resume", schedules.resume_schedule),
-    ApiRoute("GET", "/api/approvals", approvals.list_approvals),
-    ApiRoute("POST", "/api/approvals/{ticket}", approvals.decide_approval),
-    ApiRoute("GET", "/api/outbox", outbox.list_outbox),
-    ApiRoute("POST", "/api/outbox/{id}/retry", outbox.retry_output),
+    ApiRoute("GET", "/api/search", sessions.search_sessions, for_all=True),
+    ApiRoute("GET", "/api/schedules", admin.list_schedules),
+    ApiRoute("GET", "/api/schedules/{schedule}", admin.get_schedule),
+    ApiRoute("DELETE", "/api/schedules/{schedule}", admin.delete_schedule),
+    ApiRoute("GET", "/api/schedules/{schedule}/runs", admin.list_schedule_runs),
+    ApiRoute("POST", "/api/schedules/{schedule}/run", admin.run_schedule, 202),
+    ApiRoute("POST", "/api/schedules/{schedule}/pause", admin.pause_schedule),
+    ApiRoute("POST", "/api/schedules/{schedule}/resume", admin.resume_schedule),
+    ApiRoute("GET", "/api/approvals", admin.list_approvals),
+    ApiRoute("POST", "/api/approvals/{ticket}", admin.decide_approval),
+    ApiRoute("GET", "/api/outbox", admin.list_outbox),
+    ApiRoute("POST", "/api/outbox/{id}/retry", admin.retry_output),
 )
 
 
@@ -90,7 +79,7 @@ def add_api(app: web.Application, services: Services) -> None:
         app.router.add_route(route.method, route.path, _marked(handler(route.answer), route))
     app.router.add_get("/api/openapi.json", _openapi)
     app.router.add_get("/metrics", metrics)
-    app.router.add_route("*", "/mcp", own_affairs(handler(_mcp)))
+    app.router.add_route("*", "/mcp", self_service(handler(_mcp)))
     app.cleanup_ctx.append(subscribed)
     app.on_shutdown.append(end_streams)
     if services.settings.http.mcp:
@@ -98,8 +87,8 @@ def add_api(app: web.Application, services: Services) -> None:
 
 
 def _marked(handler: Handler, route: ApiRoute) -> Handler:
-    if route.own_affair:
-        return own_affairs(handler)
+    if route.self_service:
+        return self_service(handler)
     return for_members(handler) if route.for_all else handler
 
 

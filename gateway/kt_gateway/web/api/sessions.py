@@ -1,18 +1,42 @@
-"""/api/sessions"""
+"""/api/sessions, with each session's events, and /api/search."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import asdict
+from typing import Annotated, Any
 
-from kt_engine.errors import ConflictError, NotFoundError
+from pydantic import Field
+
+from kt_engine.errors import ConflictError, InvalidRequestError, NotFoundError
+from kt_engine.session.events import LogEntry
 from kt_engine.session.inputs import Stop
-from kt_engine.session.parties import Audience
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import GuardError
 from kt_engine.store.listing import SessionInfo, SessionState
+from kt_engine.store.search.passages import Kind
+from kt_engine.store.search.scope import SearchScope
+from kt_engine.store.search.words import MOST_HITS, search
 from kt_engine.store.sessions import new_session_id
+from kt_engine.util.text import Text
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.session_cards import cards_of
-from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.shapes import BY_TIME, Name, Page, Paging, Time, View
+from kt_gateway.web.api.call import ApiCall, CaughtUp, Writing
+from kt_gateway.web.api.route import Frame, Stream
+from kt_gateway.web.api.shapes import (
+    BY_NUMBER,
+    BY_TIME,
+    Given,
+    Name,
+    Page,
+    Paging,
+    Position,
+    Time,
+    View,
+)
+
+_UNSHOWN = ("reasoning", "ref")
 
 
 class SessionView(View):
@@ -94,7 +118,7 @@ async def fork_session(call: ApiCall, session: str) -> SessionView:
 
 
 async def find_session(call: ApiCall, id: str) -> SessionInfo:
-    """Someone else's is as good as missing."""
+    """Finds a session. Someone else's is reported as missing."""
     for found in await call.services.store.listing.get(id):
         if call.caller.sees(found.audience):
             return found
@@ -102,7 +126,7 @@ async def find_session(call: ApiCall, id: str) -> SessionInfo:
 
 
 async def find_own_session(call: ApiCall, id: str) -> SessionInfo:
-    """One whose turns this gateway runs."""
+    """Finds a session, and requires that this gateway runs its turns."""
     if (found := await find_session(call, id)).host != HOST:
         raise ConflictError(f"session {id} belongs to the {found.host}. Go on with it there")
     return found
@@ -119,3 +143,111 @@ async def _views(call: ApiCall, sessions: Sequence[SessionInfo]) -> list[Session
 
 def _missing(id: str) -> NotFoundError:
     return NotFoundError(f"there is no session {id[:100]}. /api/sessions lists them")
+
+
+class EventView(View):
+    kind: str
+    """A kind of the log, of which more will come. In a stream, also `text` and `restart`."""
+    position: int | None = None
+    """Null for `text` and `restart`, which are not logged."""
+    at: Time | None = None
+    data: dict[str, Any]
+
+
+class After(Given):
+    after: Position = 0
+    """Begin after this position. They count from 1, with no gaps."""
+
+
+class LogQuery(Paging, After):
+    pass
+
+
+class Resume(Given):
+    last_event_id: Annotated[Position | None, Field(alias="Last-Event-ID")] = None
+    """It overrides `after`."""
+
+
+async def read_log(call: ApiCall, session: str, query: LogQuery) -> Page[EventView]:
+    """List a session's events, the oldest first."""
+    found, after = await find_session(call, session), BY_NUMBER.read(query) or query.after
+    fetched = await call.services.store.log.read(found.id, after + 1, after + query.to_fetch)
+    entries, more = BY_NUMBER.cut(fetched, query, lambda entry: entry.position)
+    return Page(items=[view_of(call, entry) for entry in entries], next=more)
+
+
+async def follow_events(
+    call: ApiCall, session: str, query: After, headers: Resume
+) -> Stream[EventView]:
+    """Stream a session's events: those so far, and then each as it happens.
+
+    An event's id is its position. The answer being written comes as `text`, which has no id.
+    """
+    found = await find_session(call, session)
+    after = query.after if headers.last_event_id is None else headers.last_event_id
+    if after > found.head:
+        raise InvalidRequestError(f"this log ends at {found.head}. Resume from there or before")
+    return Stream(_frames(call, found.id, after))
+
+
+def view_of(call: ApiCall, entry: LogEntry) -> EventView:
+    kind, _, body = EVENTS.encode(call.caller.shown(entry.event))
+    data = json.loads(body, object_pairs_hook=lambda p: {k: v for k, v in p if k not in _UNSHOWN})
+    return EventView(kind=kind, position=entry.position, at=entry.at, data=data)
+
+
+async def _frames(
+    call: ApiCall, session: SessionId, after: int
+) -> AsyncGenerator[Frame[EventView] | None, None]:
+    shown = ""
+    async with aclosing(call.feeds.follow(session, after)) as feed:
+        async for item in feed:
+            match item:
+                case LogEntry():
+                    shown = ""
+                    yield Frame(view_of(call, item), item.position)
+                case Writing(text=text):
+                    if not text.startswith(shown):
+                        shown = ""
+                        yield Frame(EventView(kind="restart", data={}))
+                    if more := text.removeprefix(shown):
+                        yield Frame(EventView(kind="text", data={"text": more}))
+                    shown = text
+                case CaughtUp():
+                    yield None
+
+
+class SpanView(View):
+    text: str
+    matched: bool
+
+
+class HitView(View):
+    session: str
+    position: int
+    at: Time
+    creature: str
+    audience: Audience
+    kind: Kind
+    who: str
+    text: str
+    snippet: list[SpanView]
+    """The same text, with the matches marked."""
+    undone: bool
+
+
+class SearchQuery(Paging):
+    q: Annotated[Text, Field(max_length=2000)]
+    """The words to find."""
+    creature: Name | None = None
+    session: Name | None = None
+
+
+async def search_sessions(call: ApiCall, query: SearchQuery) -> Page[HitView]:
+    """Search messages, tool calls and results, the best first. At most 200 are found."""
+    own, skipped = call.caller.audience, min(BY_NUMBER.read(query) or 0, MOST_HITS)
+    session = SessionId(query.session) if query.session else None
+    scope = SearchScope((own,) if own else None, session, query.creature)
+    found = await search(call.services.store, query.q, scope, skipped + query.to_fetch)
+    hits, more = BY_NUMBER.cut(found[skipped:], query, lambda _: skipped + query.limit)
+    return Page(items=[HitView.model_validate(hit) for hit in hits], next=more)

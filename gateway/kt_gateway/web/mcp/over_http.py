@@ -10,10 +10,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE
 
 from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.json_body import check_marks
 from kt_gateway.web.mcp.run_client import RunClient
 from kt_gateway.web.mcp.tools import build_server
-from kt_gateway.web.server.body import read_body
+from kt_gateway.web.server.body import check_marks, read_body
 from kt_gateway.web.server.errors import ApiError
 
 _Message = MutableMapping[str, Any]

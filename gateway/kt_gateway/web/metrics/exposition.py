@@ -76,16 +76,9 @@ def _links(accounts: Mapping[str, Account]) -> Iterator[Metric]:
         GaugeMetricFamily("kt_link_up", "Whether the link is up.", labels=["account"]),
         {(name,): account.health.state == "up" for name, account in accounts.items()},
     )
-    yield _with(
-        GaugeMetricFamily(
-            "kt_link_last_contact_timestamp_seconds", "When it was last heard.", labels=["account"]
-        ),
-        {
-            (name,): account.last_contact
-            for name, account in accounts.items()
-            if account.last_contact
-        },
-    )
+    metric = "kt_link_last_contact_timestamp_seconds"
+    heard = {(name,): at for name, account in accounts.items() if (at := account.last_contact)}
+    yield _with(GaugeMetricFamily(metric, "When it was last heard.", labels=["account"]), heard)
 
 
 async def _queues(store: Store, accounts: Iterable[str]) -> list[Metric]:

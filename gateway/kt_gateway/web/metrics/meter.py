@@ -25,7 +25,7 @@ class Durations:
 
 
 class Meter:
-    """Its keys come from closed sets, or from the config."""
+    """Counts turns, tokens and tool calls. Its keys come from closed sets, or from the config."""
 
     def __init__(self, clock: Clock) -> None:
         self.turns: Counter[tuple[str, str]] = Counter()

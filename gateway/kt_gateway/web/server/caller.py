@@ -26,7 +26,7 @@ class Caller:
     principal: Principal
     """Its id is the namespace of the session names and keys that they choose."""
     audience: Audience | None = None
-    """That of all the sessions they may see or begin. None for the operator, who sees all."""
+    """The audience of the sessions they may see or begin. None for the operator, who sees all."""
     name: str = "Operator"
     user: UserId = OPERATORS_ID
     """Their id on the `web` account."""
@@ -39,7 +39,7 @@ class Caller:
         return self.audience is None
 
     def error(self, text: str) -> str:
-        """What a turn failed of may quote a provider or a crash, and is the operator's to read."""
+        """Hides a turn's error from members, since it may quote a provider or a crash."""
         is_open = self.is_operator or not text or text.startswith(REFUSAL)
         return text if is_open else "The operator can see the cause"
 
@@ -65,12 +65,12 @@ def for_members(handler: H) -> H:
     return handler
 
 
-def own_affairs(handler: H) -> H:
+def self_service(handler: H) -> H:
     """Opens a route to members, and says that it touches nothing but the caller's own.
 
     It needs no admin password, and is not audited.
     """
-    vars(handler)["own_affairs"] = True
+    vars(handler)["self_service"] = True
     return for_members(handler)
 
 
@@ -78,5 +78,5 @@ def is_for_members(handler: Handler) -> bool:
     return getattr(handler, "for_members", False)
 
 
-def is_own_affair(handler: Handler) -> bool:
-    return getattr(handler, "own_affairs", False)
+def is_self_service(handler: Handler) -> bool:
+    return getattr(handler, "self_service", False)

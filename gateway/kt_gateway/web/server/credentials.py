@@ -1,24 +1,63 @@
-"""From a request's token or cookie to who has made it."""
+"""Identifies a caller by token or cookie, and limits how often a secret can be guessed."""
 
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from aiohttp import web
 
-from kt_adapters import UserId
+from kt_adapters import Rate, UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
+from kt_engine.util.clock import Clock
 from kt_engine.util.text import keep_secret
+from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.members import admin_password, passwords
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import Roster
 from kt_gateway.members.sign_ins import BROWSER_SECONDS, TOKEN_PREFIX, SignIn, SignIns
-from kt_gateway.web.server.attempts import Attempts
 from kt_gateway.web.server.caller import OPERATOR, Caller
+from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.server.origins import address_of, host_of, is_our_host
 
+_BY_GUESSER = Rate(10, 600)
+_BY_TARGET = Rate(100, 3600)  # more than one guesser can use up
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
+
+
+class TooManyAttemptsError(ApiError):
+    def __init__(self, seconds: float) -> None:
+        text = f"too many wrong attempts. Try again in {math.ceil(seconds / 60)} min"
+        super().__init__(429, "too_many_attempts", text, wait=math.ceil(seconds))
+
+
+class Attempts:
+    """Limits wrong guesses at one kind of secret."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._guessers = RateLimiter[str](_BY_GUESSER, clock)
+        self._targets = RateLimiter[str](_BY_TARGET, clock)
+        self._one_at_a_time = asyncio.Lock()  # or a burst would be tried before any counted
+
+    async def make(self, guesser: str, target: str, check: Callable[[], Awaitable[bool]]) -> bool:
+        """Over the limit, not even the right secret is looked at."""
+        async with self._one_at_a_time:
+            if seconds := max(self._guessers.wait(guesser), self._targets.wait(target)):
+                raise TooManyAttemptsError(seconds)
+            if await check():
+                return True
+            self._guessers.count(guesser)
+            self._targets.count(target)
+            return False
+
+    def missed(self, guesser: str) -> None:
+        """For a long random secret, which is let in whatever others at its address have tried."""
+        if seconds := self._guessers.wait(guesser):
+            raise TooManyAttemptsError(seconds)
+        self._guessers.count(guesser)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +71,8 @@ IDENTITY = web.RequestKey("identity", Identity)
 
 
 class Credentials:
+    """Finds the caller behind a token or a cookie, and signs browsers in."""
+
     def __init__(self, services: Services) -> None:
         self.services = services
         self._sign_ins = SignIns(services.store)
@@ -93,7 +134,7 @@ class Credentials:
         return DataFolder(self.services.config.data_dir).token()
 
     async def _browser(self, request: web.Request) -> SignIn | None:
-        """Under a name that we do not know, only one that the token itself let in there."""
+        """Finds the cookie's sign-in. Under an unknown host name, it must have been made there."""
         cookie = request.cookies.get(self.cookie_name)
         found = await self._sign_ins.by_cookie(cookie, self.host_token) if cookie else None
         is_at_home = found and found.host == host_of(request)

@@ -53,7 +53,7 @@ class ApiError(KTError):
         `wait` is how many seconds to leave before that."""
         super().__init__(message)
         self.status, self.code, self.param, self.retry = status, code, param, retry
-        self.wait = wait or 5 * (status == 503)
+        self.wait = wait or (5 if status == 503 else 0)
 
     @classmethod
     def of(cls, error: KTError) -> "ApiError":

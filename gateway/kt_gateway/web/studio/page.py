@@ -14,8 +14,7 @@ from pydantic import ConfigDict
 from kt_engine.errors import KTError
 from kt_engine.util.text import well_formed
 from kt_gateway.core.services import Services
-from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.feeds import Feeds
+from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import parse
 from kt_gateway.web.api.shapes import Paging
 from kt_gateway.web.server.caller import CALLER
@@ -57,9 +56,8 @@ def handler_of(page: Page, services: Services) -> Handler:
             return await _refusal(request, ApiError.of(error))
         if isinstance(shown, web.Response):
             return shown
-        return await render(
-            request, shown.template, status=200, times=times_of(call), **shown.given
-        )
+        times = times_of(call)
+        return await render(request, shown.template, status=200, times=times, **shown.given)
 
     return handle
 
@@ -73,6 +71,5 @@ async def _refusal(request: web.Request, error: ApiError) -> web.Response:
         return error.response()
     # The API's own hints name its routes, which are no help here.
     cause = str(error).partition(". /api/")[0].replace("`", "")
-    return await render(
-        request, "problem.html", status=error.status, code=error.status, cause=cause
-    )
+    status = error.status
+    return await render(request, "problem.html", status=status, code=status, cause=cause)

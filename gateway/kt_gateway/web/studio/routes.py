@@ -7,35 +7,26 @@ from aiohttp import web
 from kt_gateway.core.services import Services
 from kt_gateway.web.server.caller import for_members
 from kt_gateway.web.studio.page import Page, handler_of
-from kt_gateway.web.studio.pages import (
-    approvals,
-    creatures,
-    export,
-    overview,
-    people,
-    schedules,
-    session,
-    sessions,
-)
+from kt_gateway.web.studio.pages import admin, creatures, overview, sessions
 
 _FOR_ALL: dict[str, Page] = {
     "/": overview.show,
-    "/sessions": sessions.show,
-    "/sessions/{session}": session.show,
-    "/sessions/{session}/export": export.download,
+    "/sessions": sessions.show_all,
+    "/sessions/{session}": sessions.show,
+    "/sessions/{session}/export": sessions.download,
     "/creatures": creatures.show_all,
     "/creatures/{creature}": creatures.show,
 }
 _FOR_THE_OPERATOR: dict[str, Page] = {
-    "/schedules": schedules.show_all,
-    "/schedules/{schedule}": schedules.show,
-    "/approvals": approvals.show,
-    "/people": people.show,
+    "/schedules": admin.show_schedules,
+    "/schedules/{schedule}": admin.show_schedule,
+    "/approvals": admin.show_approvals,
+    "/people": admin.show_people,
 }
 _ACTIONS: dict[str, Page] = {
-    "/pairings/{code}/approve": approvals.pair,
-    "/pairings/{code}/revoke": approvals.unpair,
-    "/grants/{grant}/revoke": approvals.revoke_grant,
+    "/pairings/{code}/approve": admin.pair,
+    "/pairings/{code}/revoke": admin.unpair,
+    "/grants/{grant}/revoke": admin.revoke_grant,
 }
 _ASSET = r"/static/{name:[\w-]+\.(css|js|svg)}"
 _FOLDER = Path(__file__).with_name("static")

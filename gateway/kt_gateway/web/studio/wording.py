@@ -28,9 +28,8 @@ class Times:
         """Without the day or the year, where they are the present ones."""
         then, now = self.local(at), self.local(self.now)
         year = f" {then.year}" if then.year != now.year else ""
-        return (
-            f"{then.day} {then:%b}{year}, " if then.date() != now.date() else ""
-        ) + f"{then:%H:%M}"
+        day = f"{then.day} {then:%b}{year}, " if then.date() != now.date() else ""
+        return f"{day}{then:%H:%M}"
 
     def relative(self, at: float) -> str:
         gap = abs(self.now - at)

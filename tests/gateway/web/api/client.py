@@ -23,7 +23,7 @@ class Api:
         self.url = self.world.gateway.url
         self.openai.base_url = f"{self.url}/v1"
 
-        async def schedules_are_stored():  # by a chore, which a slow database may delay
+        async def schedules_are_stored():  # by a background task, which a slow database may delay
             stored = await self.world.store.database.query("SELECT id FROM schedules")
             return {id for (id,) in stored} >= set(sections.get("schedules", ()))
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 from kt_engine.session.silence import without_marker
 from kt_engine.session.streamed import StreamedText
-from kt_gateway.web.api.v1.answer import Appender, StepText
-from kt_gateway.web.api.v1.request import ImageUrl
+from kt_gateway.web.api.v1.completions import Appender, StepText
+from kt_gateway.web.api.v1.schema import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
 from tests.world import relay
 

@@ -14,9 +14,8 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import Statement
 from kt_gateway.db.addresses import address_of
-from kt_gateway.web.api import runs, search, sessions
-from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.feeds import Feeds
+from kt_gateway.web.api import runs, sessions
+from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import LARGEST_BODY
 from kt_gateway.web.api.routes import ROUTES
 from kt_gateway.web.server.caller import Caller
@@ -168,7 +167,7 @@ async def test_a_caller_with_an_audience_reaches_only_its_own(api, world):
     message = runs.AddressedMessage(text="my own word", session_name="same")
     own = await runs.send_to_creature(call, "worker", runs.Waiting(wait=20), runs.Keyed(), message)
     listed = await sessions.list_sessions(call, sessions.SessionQuery())
-    hits = await search.search_sessions(call, search.SearchQuery(q="word"))
+    hits = await sessions.search_sessions(call, sessions.SearchQuery(q="word"))
     assert {s.id for s in listed.items} == {hit.session for hit in hits.items} == {own.session}
     with pytest.raises(NotFoundError):
         await sessions.get_session(call, theirs["session"])

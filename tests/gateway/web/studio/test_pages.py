@@ -84,7 +84,7 @@ async def test_a_creature_shows_its_modules_and_a_team_its_graph(studio, world):
     assert len(set(places)) == 5
 
 
-async def test_a_schedule_shows_its_next_runs_and_its_ledger(studio, world):
+async def test_a_schedule_shows_its_next_runs_and_its_run_history(studio, world):
     await studio.start(schedules={"new-year": {"cron": "0 9 1 1 *", "prompt": "Say cheese"}})
     listed = await studio.page("/schedules")
     assert await studio.press(listed, "Run now") == 202

@@ -7,7 +7,7 @@ import pytest
 
 from kt_engine.store.database import Statement
 from kt_gateway.db.turn_totals import totals_between
-from kt_gateway.web.studio.plots import plots_for
+from kt_gateway.web.studio.pages.overview import plots_for
 from kt_gateway.web.studio.wording import Times
 from tests.emulators.models import calls, fails, says
 from tests.waiting import until

@@ -14,7 +14,7 @@ class View:
         self.response, self._clock = response, clock
         self.text = ""
         self.scenes = []
-        self.wardrobe = None
+        self.packs = None
 
     @property
     def scene(self):
@@ -31,7 +31,7 @@ class View:
                 if frame["kind"] == "scene":
                     self.scenes.append(frame)
                 else:
-                    self.wardrobe = frame
+                    self.packs = frame
 
     async def until(self, condition):
         await self._clock.skip_until(lambda: self.scenes and condition(), step=0.05)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kt_gateway.config.load import load_config
-from kt_gateway.web.studio.scene.pack_loader import PackFile, PackListing, list_packs, read_wardrobe
+from kt_gateway.web.studio.scene.pack_loader import PackFile, PackListing, list_packs, merge_packs
 from tests.end_to_end.process import write_config
 
 DOT = {"ellipse": [0, 0, 5, 5], "fill": "#F00"}
@@ -16,7 +16,7 @@ CAP = {"gear": {"cap": {"shapes": [DOT]}}}
 
 @pytest.fixture
 def read(tmp_path):
-    """The wardrobe, with these files in the folder."""
+    """The merged packs, with these files in the folder."""
 
     def read(**packs):
         write_config(tmp_path)
@@ -24,7 +24,7 @@ def read(tmp_path):
         for name, pack in packs.items():
             data = pack if isinstance(pack, bytes) else json.dumps(pack).encode()
             (tmp_path / f"packs/{name}.json").write_bytes(data)
-        return read_wardrobe(list_packs(load_config(tmp_path / "gateway.yaml")))
+        return merge_packs(list_packs(load_config(tmp_path / "gateway.yaml")))
 
     return read
 
@@ -32,24 +32,24 @@ def read(tmp_path):
 def test_the_built_in_packs_and_the_manuals_have_no_fault(read):
     page = (Path(__file__).parents[4] / "docs/using/terrarium.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
-    wardrobe = read(example=example.encode())
-    assert wardrobe.notes == []
-    assert {"Meadow", "Beach"} <= wardrobe.themes.keys()
-    assert [name for name in (*wardrobe.gear, *wardrobe.themes) if name not in page] == []
+    packs = read(example=example.encode())
+    assert packs.notes == []
+    assert {"Meadow", "Beach"} <= packs.themes.keys()
+    assert [name for name in (*packs.gear, *packs.themes) if name not in page] == []
 
 
 async def test_a_pack_is_picked_up_changed_and_dropped_while_a_page_is_open(tank, world):
     await tank.start(studio={"packs": "looks"})
     async with tank.open() as view:
-        assert "looks: No such file or directory. Check `studio.packs`" in view.wardrobe["notes"][0]
+        assert "looks: No such file or directory. Check `studio.packs`" in view.packs["notes"][0]
         (file := world.folder / "looks/mine.json").parent.mkdir()
         file.write_text(json.dumps(CAP))
-        await view.until(lambda: "cap" in view.wardrobe["gear"])
-        assert view.wardrobe["notes"] == []
+        await view.until(lambda: "cap" in view.packs["gear"])
+        assert view.packs["notes"] == []
         file.write_text(json.dumps(CAP | {"wear": {"worker": "cap"}}))
-        await view.until(lambda: view.wardrobe["wear"] == {"worker": ["cap"]})
+        await view.until(lambda: view.packs["wear"] == {"worker": ["cap"]})
         file.unlink()
-        await view.until(lambda: "cap" not in view.wardrobe["gear"])
+        await view.until(lambda: "cap" not in view.packs["gear"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -77,16 +77,16 @@ def test_a_file_works_as_people_really_save_it(read, encoding):
     ],
 )
 def test_a_bad_shape_is_skipped_and_its_neighbours_are_kept(read, shape, cause):
-    wardrobe = read(mine={"gear": {"cap": {"shapes": [shape, DOT, shape]}}})
-    assert len(wardrobe.gear["cap"].shapes) == 1
-    for index, note in zip((0, 2), wardrobe.notes, strict=True):
+    packs = read(mine={"gear": {"cap": {"shapes": [shape, DOT, shape]}}})
+    assert len(packs.gear["cap"].shapes) == 1
+    for index, note in zip((0, 2), packs.notes, strict=True):
         assert note.startswith(f"mine.json: gear.cap.shapes[{index}] was skipped: ")
         assert cause in note
 
 
 def test_no_more_is_skipped_than_must_be(read):
     props = {"rock": {"shapes": [DOT | {"glwo": True}]}, "tree": {"count": 999, "shapes": [DOT]}}
-    wardrobe = read(
+    packs = read(
         mine={
             "sounds": {},
             "themes": {"Mine": {"props": props}, "Meadow": {"soil": "brown"}},
@@ -94,7 +94,7 @@ def test_no_more_is_skipped_than_must_be(read):
             "wear": {"worker": ["crwon", "scarf"]},
         }
     )
-    assert [note.split(": ")[1] for note in wardrobe.notes] == [
+    assert [note.split(": ")[1] for note in packs.notes] == [
         "sounds was skipped",
         "themes.Mine.props.rock.shapes[0].glwo was skipped",
         "themes.Mine.props.tree was skipped",
@@ -102,10 +102,10 @@ def test_no_more_is_skipped_than_must_be(read):
         "gear.heap was skipped",
         "wear.worker",
     ]
-    assert "Did you mean `glow`?" in wardrobe.notes[1] and "`crown`?" in wardrobe.notes[-1]
-    assert len(wardrobe.themes["Mine"].props["rock"].shapes) == 1
-    assert "oak" in wardrobe.themes["Meadow"].props
-    assert wardrobe.wear == {"worker": ["scarf"]}
+    assert "Did you mean `glow`?" in packs.notes[1] and "`crown`?" in packs.notes[-1]
+    assert len(packs.themes["Mine"].props["rock"].shapes) == 1
+    assert "oak" in packs.themes["Meadow"].props
+    assert packs.wear == {"worker": ["scarf"]}
 
 
 @pytest.mark.parametrize(
@@ -121,17 +121,17 @@ def test_no_more_is_skipped_than_must_be(read):
     ],
 )
 def test_a_bad_file_is_named_and_the_others_are_read(read, data, cause):
-    wardrobe = read(bad=data, good=CAP)
-    [note] = wardrobe.notes
+    packs = read(bad=data, good=CAP)
+    [note] = packs.notes
     assert note.startswith("bad.json was skipped: ") and cause in note
-    assert "cap" in wardrobe.gear
+    assert "cap" in packs.gear
 
 
 def test_a_later_file_replaces_a_name_and_only_so_many_are_read(read):
     crowns = {f"p{n:02}": {"gear": {"crown": {"shapes": [DOT] * (n % 40)}}} for n in range(51)}
-    wardrobe = read(**crowns)
-    assert len(wardrobe.gear["crown"].shapes) == 49 % 40
-    assert "only the first 50" in wardrobe.notes[0]
+    packs = read(**crowns)
+    assert len(packs.gear["crown"].shapes) == 49 % 40
+    assert "only the first 50" in packs.notes[0]
 
 
 KEYS = st.sampled_from(["a", "", "\ud83c", "props", "shapes", "day", "rect", "path", "fill"])
@@ -144,5 +144,5 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.sampled_from(["themes", "gear", "wear", "\ud83c"]), VALUES))
 def test_whatever_a_file_holds_can_be_sent_to_a_page(tmp_path_factory, pack):
     (file := tmp_path_factory.getbasetemp() / "any.json").write_text(json.dumps(pack))
-    sent = json.loads(read_wardrobe(PackListing((PackFile(file, 0, 0),))).model_dump_json())
+    sent = json.loads(merge_packs(PackListing((PackFile(file, 0, 0),))).model_dump_json())
     assert all(note.startswith("any.json") for note in sent["notes"])

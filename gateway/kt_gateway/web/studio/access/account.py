@@ -1,21 +1,23 @@
-"""A person's own account, and where the operator gives the admin password."""
+"""The pages for accounts: a person's own, the admin password, and the list of members."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 
 from aiohttp import web
 
-from kt_engine.errors import InvalidRequestError
+from kt_engine.errors import ConflictError, InvalidRequestError, NotFoundError
 from kt_gateway.core.services import Services
 from kt_gateway.members import admin_password, passwords
-from kt_gateway.members.roster import Member, Roster
+from kt_gateway.members.audit import AuditLog
+from kt_gateway.members.roster import INVITATION_DAYS, Member, Roster, name_of
 from kt_gateway.members.sign_ins import UNLOCKED_MINUTES, SignIn, SignIns
-from kt_gateway.web.server.attempts import Attempts
-from kt_gateway.web.server.caller import CALLER, for_members, own_affairs
-from kt_gateway.web.server.credentials import IDENTITY, Credentials
+from kt_gateway.web.server.caller import CALLER, for_members, self_service
+from kt_gateway.web.server.credentials import IDENTITY, Attempts, Credentials
 from kt_gateway.web.server.errors import ApiError
-from kt_gateway.web.studio.access.forms import came_from, fields_of, redirect, sentence
+from kt_gateway.web.studio.access.sign_in import OUTCOME, came_from, fields_of, redirect, sentence
 from kt_gateway.web.studio.render import render
+
+_RECORDS = 50
 
 
 class AccountPages:
@@ -40,7 +42,7 @@ class AccountPages:
     async def _show(self, request: web.Request) -> web.Response:
         return await self._page(request)
 
-    @own_affairs
+    @self_service
     async def _change_password(self, request: web.Request) -> web.Response:
         browser, fields = _browser(request), await fields_of(request)
         member = await self._member(browser)
@@ -55,7 +57,7 @@ class AccountPages:
         note = "Your password is changed, and your other browsers are signed out."
         return await self._page(request, note=note)
 
-    @own_affairs
+    @self_service
     async def _add_token(self, request: web.Request) -> web.Response:
         member, fields = await self._member(_browser(request)), await fields_of(request)
         try:
@@ -65,14 +67,14 @@ class AccountPages:
         await self._credentials.audit(request, member.name, "make an API token")
         return await self._page(request, token=token)
 
-    @own_affairs
+    @self_service
     async def _revoke(self, request: web.Request) -> web.Response:
         user, id = _browser(request).user, request.match_info["id"]
         if await self._sign_ins.revoke(user, id):
             await self._credentials.audit(request, user, f"revoke {id}")
         return redirect(request, "account")
 
-    @own_affairs
+    @self_service
     async def _sign_out(self, request: web.Request) -> web.Response:
         browser, response = _browser(request), redirect(request, "login")
         await self._sign_ins.revoke(browser.user, browser.id)
@@ -85,7 +87,7 @@ class AccountPages:
             return redirect(request, then)
         return await render(request, "access/unlock.html", problem="", then=then)
 
-    @own_affairs
+    @self_service
     async def _unlock(self, request: web.Request) -> web.Response:
         if not request[CALLER].is_operator:
             raise ApiError(403, "forbidden", "this is for the gateway's operator alone")
@@ -120,15 +122,15 @@ class AccountPages:
             has_admin_password=bool(await admin_password.stored(self._services.store.database)),
             unlocked_minutes=UNLOCKED_MINUTES,
             shortest=passwords.SHORTEST,
-            when=partial(when, self._services),
+            when=partial(_when, self._services.settings.timezone),
             problem=problem,
             note=note,
             token=token,
         )
 
 
-def when(services: Services, at: float) -> str:
-    local = datetime.fromtimestamp(at, UTC).astimezone(services.settings.timezone)
+def _when(zone: tzinfo | None, at: float) -> str:
+    local = datetime.fromtimestamp(at, UTC).astimezone(zone)
     return f"{local:%d %b %Y, %H:%M}"
 
 
@@ -137,3 +139,53 @@ def _browser(request: web.Request) -> SignIn:
     if not (browser := request[IDENTITY].browser):
         raise ApiError(403, "forbidden", "a token cannot do this. Sign in with a browser")
     return browser
+
+
+class MembersPage:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._roster = Roster(services.store)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/members", self._page),
+            web.post("/members", self._invite),
+            web.post("/members/{name}/remove", self._remove),
+        ]
+
+    async def _invite(self, request: web.Request) -> web.Response:
+        fields = await fields_of(request)
+        try:
+            path = await self._roster.invite(fields["name"], again=bool(fields["again"]))
+        except (InvalidRequestError, ConflictError) as error:
+            return await self._page(request, problem=sentence(error))
+        name, public_url = name_of(fields["name"]), self._services.settings.http.public_url
+        request[OUTCOME] = f"invited {name}"
+        site = public_url or request.headers.get("Origin") or f"{request.scheme}://{request.host}"
+        return await self._page(request, invited=name, link=site.rstrip("/") + path)
+
+    async def _remove(self, request: web.Request) -> web.Response:
+        try:
+            await self._roster.remove(request.match_info["name"])
+        except NotFoundError as error:
+            return await self._page(request, problem=sentence(error))
+        return redirect(request, "members")
+
+    async def _page(
+        self, request: web.Request, *, problem: str = "", invited: str = "", link: str = ""
+    ) -> web.Response:
+        services = self._services
+        return await render(
+            request,
+            "access/members.html",
+            status=400 if problem else 200,
+            members=await self._roster.members(),
+            invitations=await self._roster.invitations(),
+            creatures_of=services.router.in_browser,
+            records=await AuditLog(services.store).latest(_RECORDS),
+            days=INVITATION_DAYS,
+            when=partial(_when, services.settings.timezone),
+            problem=problem,
+            invited=invited,
+            link=link,
+        )

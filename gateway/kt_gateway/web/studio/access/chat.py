@@ -9,7 +9,7 @@ from kt_adapters import ChatId
 from kt_adapters.web import Visitor, WebAdapter, chat_with, creature_of
 from kt_gateway.chat.commands.registry import needs_admin
 from kt_gateway.db.transcript import StoredChatHistory
-from kt_gateway.web.server.caller import CALLER, Caller, for_members, own_affairs
+from kt_gateway.web.server.caller import CALLER, Caller, for_members, self_service
 from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.studio.render import render
@@ -26,7 +26,7 @@ class ChatPages:
     def routes(self) -> list[web.RouteDef]:
         adapters = self._browser.routes(self._visitor)
         for route in adapters:
-            own_affairs(route.handler)
+            self_service(route.handler)
         return [*adapters, web.get("/chat", self._page), web.get("/chat/{creature}", self._page)]
 
     @for_members
@@ -52,9 +52,8 @@ class ChatPages:
 
     async def _visitor(self, request: web.Request) -> Visitor:
         caller = request[CALLER]
-        if (
-            request.query.get("user", caller.user) != caller.user
-        ):  # it would resend as the wrong one
+        # A page that another person opened would resend their messages as this caller.
+        if request.query.get("user", caller.user) != caller.user:
             raise ApiError(403, "forbidden", "someone else has signed in here. Reload the page")
         chat = await self._chat(caller, request.query.get("creature", ""))
         return Visitor(chat, partial(self._objection, request, chat))

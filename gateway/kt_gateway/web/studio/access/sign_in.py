@@ -1,27 +1,35 @@
-"""The ways in: the printed link, the token, a member's password, and an invitation."""
+"""The ways to sign in (link, token, password and invitation), and what all forms share."""
 
 import logging
+import re
 import secrets
+from collections import defaultdict
 from functools import partial
+from urllib.parse import parse_qsl, urlsplit
 
 from aiohttp import web
 
 from kt_adapters import UserId
 from kt_adapters.web import OPERATOR
-from kt_engine.errors import InvalidRequestError, NotFoundError
-from kt_gateway.core.services import Services
+from kt_engine.errors import InvalidRequestError, KTError, NotFoundError
+from kt_engine.store.store import Store
+from kt_engine.util.text import well_formed
+from kt_gateway.config.schema import Settings
 from kt_gateway.members import passwords
 from kt_gateway.members.roster import Roster, name_of
-from kt_gateway.web.server.attempts import Attempts
-from kt_gateway.web.server.credentials import Credentials
+from kt_gateway.web.server.body import read_body
+from kt_gateway.web.server.credentials import Attempts, Credentials
 from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.server.origins import address_of, require_our_host, require_our_page
-from kt_gateway.web.studio.access.forms import fields_of, redirect, sentence
 from kt_gateway.web.studio.render import render
 
 log = logging.getLogger(__name__)
 
 _LINK_SECONDS = 3600
+OUTCOME = web.RequestKey("outcome", str)
+"""What the audit log says of a change, where its path does not tell it all."""
+
+_LARGEST = 2**19
 
 
 class SignInPages:
@@ -52,13 +60,15 @@ class SignInPages:
         if identity and identity.browser and (identity.caller.is_operator or code is None):
             return redirect(request, "chat")
         if code is None:
-            return await sign_in_form(request, services, 200, then=request.query.get("then", ""))
+            return await sign_in_form(
+                request, services.store, 200, then=request.query.get("then", "")
+            )
         in_time = services.store.clock.now() < self._link_expires_at
         if in_time and passwords.same(code, self._link_code):
             return await self._admit(request, OPERATOR)
         self._attempts.missed(address_of(request, services.settings))
         problem = "That link has expired. It lasts for an hour, or until the gateway restarts."
-        return await sign_in_form(request, services, 401, problem=problem)
+        return await sign_in_form(request, services.store, 401, problem=problem)
 
     async def _submit(self, request: web.Request) -> web.Response:
         self._refuse_other_pages(request)
@@ -70,7 +80,7 @@ class SignInPages:
                 user = self._operator(request, fields["token"])
         except ApiError as error:
             response = await sign_in_form(
-                request, self._services, error.status, fields["then"], sentence(error)
+                request, self._services.store, error.status, fields["then"], sentence(error)
             )
             response.headers.update(error.headers)
             return response
@@ -134,15 +144,37 @@ class SignInPages:
 
 
 async def sign_in_form(
-    request: web.Request, services: Services, status: int, then: str = "", problem: str = ""
+    request: web.Request, store: Store, status: int, then: str = "", problem: str = ""
 ) -> web.Response:
     """`then` is the page to go on to."""
-    has_members = bool(await Roster(services.store).members())
-    return await render(
-        request,
-        "access/sign_in.html",
-        status=status,
-        then=then,
-        problem=problem,
-        has_members=has_members,
-    )
+    values = {"then": then, "problem": problem, "has_members": bool(await Roster(store).members())}
+    return await render(request, "access/sign_in.html", status=status, **values)
+
+
+async def fields_of(request: web.Request) -> dict[str, str]:
+    """Reads a form's fields. One that was not sent is empty."""
+    body = await read_body(request, _LARGEST)
+    return defaultdict(str, parse_qsl(body.decode(errors="replace")))
+
+
+def redirect(request: web.Request, to: str) -> web.Response:
+    """Relative to Studio's root, so it works under a proxy's prefix and cannot leave the site."""
+    root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
+    path = to if re.fullmatch(r"[!-~]{0,2000}", to) else ""
+    return web.Response(status=303, headers={"Location": root + path})
+
+
+def here(request: web.Request) -> str:
+    """Returns this request's page, to come back to after a form."""
+    return well_formed(request.raw_path[1:]) if request.method == "GET" else ""
+
+
+def came_from(request: web.Request, settings: Settings) -> str:
+    """Returns the page that a request was sent from, to go back to after a form."""
+    path = re.sub(r"^\w+://[^/]*", "", well_formed(request.headers.get("Referer", "")))
+    return path.removeprefix(urlsplit(settings.http.public_url or "").path).lstrip("/")
+
+
+def sentence(error: KTError) -> str:
+    text = well_formed(str(error)).removesuffix(".")
+    return f"{text[:1].upper()}{text[1:]}."

@@ -1,20 +1,28 @@
 """The overview: how the gateway is doing or, for a member, their own sessions and usage."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Literal
 
 from kt_engine.session.parties import Audience
 from kt_engine.store.backlog import read_backlog
+from kt_engine.store.database import Database
+from kt_gateway.config.budgets import dollars
 from kt_gateway.config.schema import WEB
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.session_cards import cards_of
 from kt_gateway.db.spending import BudgetKey
+from kt_gateway.db.turn_totals import Totals, totals_between
+from kt_gateway.web.api.admin import OutboxQuery, list_outbox
 from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.outbox import OutboxQuery, list_outbox
 from kt_gateway.web.studio.page import PageContent, Query, times_of
-from kt_gateway.web.studio.plots import Span, plots_for
+from kt_gateway.web.studio.wording import Times, cost, count, counted, duration
 
 _LISTED = 5
+Span = Literal["day", "month"]
 
 
 class OverviewQuery(Query):
@@ -69,3 +77,103 @@ async def _own(call: ApiCall, audience: Audience) -> PageContent:
         caps=services.settings.budgets.caps("per_user"),
         recent=await cards_of(services.store.database, recent),
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    label: str
+    text: str
+    """Blank where nothing happened."""
+    height: float
+    """From 0 to 100."""
+    flagged: float
+    """The height of the part that stands for failures."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plot:
+    title: str
+    figure: str
+    remark: str
+    top: str
+    """What the full height stands for."""
+    bars: list[Bar]
+
+
+async def plots_for(span: Span, database: Database, times: Times) -> list[Plot]:
+    """None at all, if no turn ended in that time."""
+    totals = await totals_between(database, _edges(span, times))
+    if not any(total.turns or total.tokens for total in totals):
+        return []
+    starts = [times.local(total.since) for total in totals]
+    labels = [f"{at:%H:%M}" if span == "day" else f"{at.day} {at:%b}" for at in starts]
+    return [plot(totals, labels) for plot in (_turns, _latency, _spend)]
+
+
+def _edges(span: Span, times: Times) -> list[int]:
+    now = times.local(times.now)
+    if span == "day":
+        hour = int(now.replace(minute=0, second=0).timestamp())
+        return [hour + 3600 * offset for offset in range(-23, 2)]
+    days = (now.date() + timedelta(offset) for offset in range(-29, 2))
+    return [int(datetime.combine(day, time(), times.zone).timestamp()) for day in days]
+
+
+def _turns(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
+    top, failed = _round_up(max(total.turns for total in totals)), sum(t.failed for t in totals)
+    bars = [
+        Bar(
+            label,
+            (counted(t.turns, "turn") if t.turns else "")
+            + (f", {t.failed} failed" if t.failed else ""),
+            *(_height(t.turns, top), _height(t.failed, top)),
+        )
+        for label, t in zip(labels, totals, strict=True)
+    ]
+    figure = count(sum(total.turns for total in totals))
+    return Plot("Turns", figure, f"{count(failed) if failed else 'none'} failed", count(top), bars)
+
+
+def _latency(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
+    means = [total.seconds / total.timed if total.timed else 0 for total in totals]
+    texts = [
+        f"{duration(mean)}, slowest {duration(total.slowest)}" if total.timed else ""
+        for mean, total in zip(means, totals, strict=True)
+    ]
+    scaled = _scaled(labels, texts, means, duration)
+    if not (timed := sum(total.timed for total in totals)):
+        return Plot("Latency", "–", "no turn was timed", *scaled)
+    mean, slowest = sum(t.seconds for t in totals) / timed, max(t.slowest for t in totals)
+    return Plot("Latency", duration(mean), f"mean; slowest {duration(slowest)}", *scaled)
+
+
+def _spend(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
+    """In tokens, where no model has a price."""
+    texts = [cost(total.tokens, total.usd) if total.tokens else "" for total in totals]
+    tokens, usd = [total.tokens for total in totals], [total.usd for total in totals]
+    if not any(usd):
+        return Plot("Spend", count(sum(tokens)), "tokens", *_scaled(labels, texts, tokens, count))
+    remark = counted(sum(tokens), "token")
+    return Plot("Spend", dollars(sum(usd)), remark, *_scaled(labels, texts, usd, dollars))
+
+
+def _scaled(
+    labels: Sequence[str],
+    texts: Sequence[str],
+    values: Sequence[float],
+    shown: Callable[[float], str],
+) -> tuple[str, list[Bar]]:
+    top, each = _round_up(max(values)), zip(labels, texts, values, strict=True)
+    return shown(top), [Bar(label, text, _height(value, top), 0) for label, text, value in each]
+
+
+def _round_up(value: float) -> float:
+    if value <= 0:
+        return 1
+    power = 10.0 ** math.floor(math.log10(value))
+    return next(step * power for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * power >= value)
+
+
+def _height(value: float, top: float) -> float:
+    """Scales a bar, so that even a small value stays visible."""
+    return max(round(100 * value / top, 1), 2) if value > 0 else 0

@@ -1,20 +1,40 @@
-"""The list of sessions, and search."""
+"""The pages for sessions: the list, search, one session's transcript, and its export."""
 
-from typing import Annotated
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Literal
 
+from aiohttp import web
 from pydantic import Field
 
-from kt_engine.session.parties import Audience
-from kt_engine.util.text import Text
+from kt_engine.models.messages import CallId, Usage
+from kt_engine.session import events
+from kt_engine.session.events import LogEntry
+from kt_engine.session.parties import Audience, SessionId
+from kt_engine.session.replay import Logged, Unreadable
+from kt_engine.store.codec import EVENTS
+from kt_engine.store.export.json_lines import json_lines
+from kt_engine.store.export.markdown import markdown
+from kt_engine.store.listing import SessionInfo
+from kt_engine.store.log import Log
+from kt_engine.util.text import Text, redact, well_formed
+from kt_gateway.db.hosts import HOST
 from kt_gateway.db.session_cards import cards_of
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
-from kt_gateway.web.api.search import SearchQuery, search_sessions
-from kt_gateway.web.api.sessions import find_session
-from kt_gateway.web.api.shapes import BY_TIME, Name
+from kt_gateway.web.api.sessions import SearchQuery, find_session, search_sessions
+from kt_gateway.web.api.shapes import BY_TIME, Name, Position
+from kt_gateway.web.server.caller import Caller
 from kt_gateway.web.studio.page import PageContent, Query
+from kt_gateway.web.studio.wording import segment
 
 _HITS = 20
+_EVENTS = 100
+_CHILDREN = 12
+_REACH = 150  # a turn that goes on for longer than this beyond a page is cut
+_TYPES = {"md": "text/markdown", "jsonl": "application/jsonl"}
 
 
 class SessionsQuery(Query):
@@ -25,7 +45,7 @@ class SessionsQuery(Query):
     person: Name | None = None
 
 
-async def show(call: ApiCall, query: SessionsQuery) -> PageContent:
+async def show_all(call: ApiCall, query: SessionsQuery) -> PageContent:
     found = [await find_session(call, query.session)] if query.session else []
     within = next(iter(await cards_of(call.services.store.database, found)), None)
     creatures = sorted(creatures_of(call.services, call.caller))
@@ -48,3 +68,201 @@ async def show(call: ApiCall, query: SessionsQuery) -> PageContent:
     return PageContent(
         "sessions.html", cards=await cards_of(store.database, rows), more=more, **shared
     )
+
+
+class LogPosition(Query):
+    """With none of these, it is the end of the log."""
+
+    before: Position | None = None
+    since: Position | None = None
+    at: Position | None = None
+    """The event to show in full, amid its neighbours."""
+
+
+async def show(call: ApiCall, session: str, query: LogPosition) -> PageContent:
+    found, services = await find_session(call, session), call.services
+    store, start = services.store, (found.fork_position or 0) + 1
+    first, last = await _stretch(query, store.log, found)
+    if first <= start + 1:  # what comes before a log's first turn is not worth a page
+        first = start
+    entries = await store.log.browse(found.id, first, last)
+    [card] = await cards_of(store.database, [found])
+    children = await store.listing.children(found.id, _CHILDREN + 1)
+    creature = services.engine.creatures.get(found.creature)
+    is_ours = found.host == HOST
+    busy = found.state != "idle" or await services.store.sessions.busy_children(found.id)
+    return PageContent(
+        "session.html",
+        card=card,
+        session=found,
+        blocks=arrange(entries, await store.log.undone(found.id, first, last)),
+        forks=await cards_of(store.database, await store.listing.forks(found.id, first, last)),
+        children=await cards_of(store.database, children[:_CHILDREN]),
+        more_children=len(children) > _CHILDREN,
+        first=first,
+        last=last,
+        has_earlier=first > start,
+        focus=query.at,
+        can_stop=is_ours and bool(busy),
+        can_fork=is_ours and bool(creature and creature.fork_enabled),
+    )
+
+
+async def _stretch(place: LogPosition, log: Log, session: SessionInfo) -> tuple[int, int]:
+    """An edge that is asked for is kept to, so that pages meet even in the middle of a turn."""
+    head, widened = session.head, partial(_whole_turns, log, session)
+    if place.since is not None:  # longer, since a page that is followed live grows this way
+        first = min(place.since, head)
+        return first, (await widened(first, min(first + 2 * _EVENTS, head)))[1]
+    if place.at is not None:
+        last = min(place.at + _EVENTS // 2, head)
+        return await widened(last - _EVENTS, last)
+    last = head if place.before is None else min(max(place.before - 1, 1), head)
+    return (await widened(last - _EVENTS, last))[0], last
+
+
+async def _whole_turns(log: Log, session: SessionInfo, first: int, last: int) -> tuple[int, int]:
+    """Widen a stretch, so that it begins as a turn does and ends before one."""
+    starts = await log.turn_starts(session.id, first - _REACH, last + _REACH)
+    ends = [edge - 1 for edge in (*starts, session.head + 1) if last < edge <= last + _REACH]
+    begins = max((start for start in starts if start <= first), default=first)
+    return begins, min(ends, default=last)
+
+
+class ExportQuery(Query):
+    format: Literal["md", "jsonl"] = "md"
+
+
+async def download(call: ApiCall, session: str, query: ExportQuery) -> web.Response:
+    found = await find_session(call, session)
+    log = await call.services.store.log.browse(found.id)
+    text = await asyncio.to_thread(_written, log, found, query, call.caller)
+    saved_as = f'attachment; filename="session-{segment(found.id)}.{query.format}"'
+    return web.Response(
+        text=text, content_type=_TYPES[query.format], headers={"Content-Disposition": saved_as}
+    )
+
+
+def _written(log: list[Logged], session: SessionInfo, query: ExportQuery, caller: Caller) -> str:
+    log = [replace(e, event=caller.shown(e.event)) if isinstance(e, LogEntry) else e for e in log]
+    pieces = (
+        markdown(log, f"Session {session.id}", session.creature)
+        if query.format == "md"
+        else json_lines(log, session.id)
+    )
+    return well_formed(redact("".join(pieces)))
+
+
+@dataclass(frozen=True, slots=True)
+class EventRow:
+    """An event that is shown by itself. The template has a look for most kinds."""
+
+    position: int
+    at: float
+    kind: str
+    event: events.Event | None
+    """None if this release cannot read it."""
+
+
+@dataclass(slots=True)
+class ToolRow:
+    name: str
+    arguments: str
+    position: int
+    began: float
+    number: int = 0
+    """Among the calls of its answer."""
+    state: str = "queued"
+    """`queued`, `running`, `needs approval`, `waiting`, or else its outcome."""
+    child: SessionId | None = None
+    decided_by: str = ""
+    result: events.ToolFinished | None = None
+    result_position: int = 0
+    seconds: float = 0.0
+    kind: Literal["tool"] = "tool"
+
+
+@dataclass(slots=True)
+class TurnBlock:
+    """A turn, or what lies between two."""
+
+    position: int
+    at: float
+    is_turn: bool
+    undone: bool = False
+    is_whole: bool = False
+    """Whether the turn began within this stretch."""
+    items: list[EventRow | ToolRow] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    models: list[str] = field(default_factory=list)
+    end: events.TurnFinished | None = None
+    last_position: int = 0
+    last_at: float = 0.0
+
+
+_HIDDEN_EVENTS = (
+    events.ContextChanged
+    | events.TurnStarted
+    | events.TurnSuspended
+    | events.TurnFinished
+    | events.Forked
+)
+
+
+def arrange(log: Iterable[Logged], undone: Sequence[range]) -> list[TurnBlock]:
+    blocks: list[TurnBlock] = []
+    uses: dict[CallId, ToolRow] = {}
+    for entry in log:
+        event = entry.event if isinstance(entry, LogEntry) else None
+        begins = isinstance(event, events.TurnStarted)
+        in_turn = begins or isinstance(event, events.TurnEvent)
+        if begins or not blocks or blocks[-1].end or in_turn > blocks[-1].is_turn:
+            set_aside = in_turn and any(entry.position in stretch for stretch in undone)
+            blocks.append(TurnBlock(entry.position, entry.at, in_turn, set_aside, begins))
+        block = blocks[-1]
+        block.last_position, block.last_at = entry.position, entry.at
+        if isinstance(entry, Unreadable):
+            block.items.append(EventRow(entry.position, entry.at, entry.kind, None))
+        else:
+            _add(block, entry, uses)
+    return blocks
+
+
+def _add(block: TurnBlock, entry: LogEntry, uses: dict[CallId, ToolRow]) -> None:
+    event = entry.event
+    if isinstance(event, events.ToolEvent):
+        if event.call not in uses:  # it was made before this stretch
+            name = event.name if isinstance(event, events.ToolStarted | events.ToolFinished) else ""
+            uses[event.call] = ToolRow(name, "", entry.position, entry.at)
+            block.items.append(uses[event.call])
+        return _follow(uses[event.call], entry)
+    if not isinstance(event, _HIDDEN_EVENTS):
+        block.items.append(EventRow(entry.position, entry.at, EVENTS.encode(event)[0], event))
+    if isinstance(event, events.ModelAnswered):
+        block.usage += event.cost
+        block.models = list(dict.fromkeys([*block.models, event.model]))
+        for number, call in enumerate(event.message.calls):
+            uses[call.id] = ToolRow(call.name, call.arguments, entry.position, entry.at, number)
+            block.items.append(uses[call.id])
+    elif isinstance(event, events.TurnFinished):
+        block.usage += event.unreported
+        block.end = event
+    return None
+
+
+def _follow(use: ToolRow, entry: LogEntry) -> None:
+    match event := entry.event:
+        case events.ToolStarted():
+            use.state = "running"
+        case events.ToolWaiting(proposal=None):
+            use.child = event.child or use.child
+            use.state = "running" if use.child else "waiting"
+        case events.ToolWaiting():
+            use.state = "needs approval"
+        case events.WaitEnded(answer=answer) if use.state == "needs approval":
+            use.state, use.began = "queued", entry.at
+            use.decided_by = answer.sender.name if answer else ""
+        case events.ToolFinished():
+            use.name, use.state, use.seconds = event.name, event.outcome, entry.at - use.began
+            use.result, use.result_position = event, entry.position
+            use.child = event.job or use.child

@@ -31,7 +31,7 @@ _Keys = tuple[str | int, ...]
 class MergedPacks(BaseModel):
     """All packs as one. Of two things with one name, the later file's is kept."""
 
-    kind: Literal["wardrobe"] = "wardrobe"
+    kind: Literal["packs"] = "packs"
     themes: dict[str, Theme] = {}
     gear: dict[str, Gear] = {}
     wear: dict[str, list[str]] = {}
@@ -74,8 +74,8 @@ def _files_in(folder: Path) -> Iterator[PackFile]:
                 yield PackFile(path, status.st_size, status.st_ctime_ns)
 
 
-def read_wardrobe(listing: PackListing) -> MergedPacks:
-    wardrobe, notes = MergedPacks(), [listing.problem] if listing.problem else []
+def merge_packs(listing: PackListing) -> MergedPacks:
+    packs, notes = MergedPacks(), [listing.problem] if listing.problem else []
     outfits: dict[str, tuple[str, list[str]]] = {}
     for file in listing.files:
         name = file.path.name
@@ -85,18 +85,18 @@ def read_wardrobe(listing: PackListing) -> MergedPacks:
             notes.append(f"{name} was skipped: {error}")
             continue
         notes += [f"{name}: {fault}" for fault in faults]
-        wardrobe.themes |= pack.themes
-        wardrobe.gear |= pack.gear
+        packs.themes |= pack.themes
+        packs.gear |= pack.gear
         outfits |= {wearer: (name, items) for wearer, items in pack.wear.items()}
     for wearer, (name, items) in outfits.items():
-        wardrobe.wear[wearer] = [item for item in items if item in wardrobe.gear]
+        packs.wear[wearer] = [item for item in items if item in packs.gear]
         notes += [
-            f"{name}: wear.{wearer}: there is no gear `{item}`. {nearest(item, wardrobe.gear)}"
+            f"{name}: wear.{wearer}: there is no gear `{item}`. {nearest(item, packs.gear)}"
             for item in items
-            if item not in wardrobe.gear
+            if item not in packs.gear
         ]
-    wardrobe.notes = [well_formed(note)[:_LONGEST_NOTE] for note in notes]
-    return wardrobe
+    packs.notes = [well_formed(note)[:_LONGEST_NOTE] for note in notes]
+    return packs
 
 
 def _read_json(file: PackFile) -> dict[str, object]:

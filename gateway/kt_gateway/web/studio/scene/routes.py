@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from kt_gateway.core.services import Services
-from kt_gateway.web.api import sse
+from kt_gateway.web.api.route import Stream, send_stream
 from kt_gateway.web.studio.render import render
 
 
@@ -15,7 +15,7 @@ def add_scene(app: web.Application, services: Services) -> None:
     async def events(request: web.Request) -> web.StreamResponse:
         from kt_gateway.web.studio.scene.stream import frames  # not until someone looks
 
-        return await sse.send(request, sse.Stream(frames(services, closing)), services.store.clock)
+        return await send_stream(request, Stream(frames(services, closing)), services.store.clock)
 
     async def end_streams(app: web.Application) -> None:
         closing.set()

@@ -1,21 +1,75 @@
 """What an open page is sent: the packs and the scene, each whole, and again when it changes."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
+from kt_engine.session.events import TurnFinished
+from kt_engine.store.store import Store
+from kt_gateway.core.account import Account
 from kt_gateway.core.services import Services
-from kt_gateway.web.api.sse import Frame
-from kt_gateway.web.studio.scene.characters import Character, characters
-from kt_gateway.web.studio.scene.pack_loader import list_packs, read_wardrobe
-from kt_gateway.web.studio.scene.watch import Watch
-from kt_gateway.web.studio.scene.weather import Weather, read_weather
+from kt_gateway.db.hosts import HOST
+from kt_gateway.web.api.route import Frame
+from kt_gateway.web.studio.scene.activity import Character, Watch, characters
+from kt_gateway.web.studio.scene.pack_loader import list_packs, merge_packs
 
+Sky = Literal["clear", "cloudy", "rain", "storm"]
+_Trouble = tuple[Sky, str]
+
+_DAY = 86400
+_RECENT_SECONDS = 600
+_FAILURES_IN_A_STORM = 3
+_LINKS: dict[str, _Trouble] = {
+    "connecting": ("cloudy", "{} is connecting"),
+    "retrying": ("rain", "{} has lost its link"),
+    "stopped": ("storm", "{} has stopped"),
+}
 FRAME_SECONDS = 0.25
 SURVEY_SECONDS = 2.0
+
+
+class Weather(BaseModel):
+    sky: Sky
+    reasons: list[str]
+    """The worst first."""
+
+
+async def read_weather(services: Services) -> Weather:
+    troubles = [
+        *_links(services.accounts),
+        *await _deliveries(services),
+        *await _failed_turns(services.store),
+    ]
+    troubles.sort(key=lambda trouble: -get_args(Sky).index(trouble[0]))
+    return Weather(sky=troubles[0][0] if troubles else "clear", reasons=[t[1] for t in troubles])
+
+
+def _links(accounts: Mapping[str, Account]) -> Iterator[_Trouble]:
+    for name, account in accounts.items():
+        if trouble := _LINKS.get(account.health.state):
+            yield trouble[0], trouble[1].format(name)
+
+
+async def _deliveries(services: Services) -> list[_Trouble]:
+    """Counts only the last day's failures, or one blocked chat would make it rain for ever."""
+    since = services.store.clock.now() - _DAY
+    tried_for = services.settings.retry_delivery_hours * 3600
+    count = await services.store.outbox.count_given_up(since, since - tried_for)
+    replies = "1 reply was" if count == 1 else f"{count} replies were"
+    return [("rain", f"{replies} not delivered")] if count else []
+
+
+async def _failed_turns(store: Store) -> list[_Trouble]:
+    ends = await store.log.last_ends(HOST, store.clock.now() - _RECENT_SECONDS)
+    failed = sum(isinstance(end, TurnFinished) and end.status == "failed" for end in ends)
+    if not failed:
+        return []
+    mostly = failed >= max(_FAILURES_IN_A_STORM, len(ends) / 2)
+    turns = "the last turn" if len(ends) == 1 else f"{failed} of the last {len(ends)} turns"
+    return [("storm" if mostly else "cloudy", f"{turns} failed")]
 
 
 class Scene(BaseModel):
@@ -23,7 +77,7 @@ class Scene(BaseModel):
     characters: list[Character]
     weather: Weather
     minute: int
-    """Of the day, in the gateway's time zone."""
+    """The minute of the day, in the gateway's time zone."""
 
 
 async def frames(
@@ -39,11 +93,11 @@ async def frames(
                 weather = await read_weather(services)
                 await watch.drop_vanished()
                 if (listing := await asyncio.to_thread(list_packs, services.config)) != listed:
-                    yield Frame(await asyncio.to_thread(read_wardrobe, listed := listing))
-            doings = await watch.look()
+                    yield Frame(await asyncio.to_thread(merge_packs, listed := listing))
+            activities = await watch.look()
             now = datetime.fromtimestamp(clock.now(), UTC).astimezone(services.settings.timezone)
             scene = Scene(
-                characters=characters(services.engine.creatures.values(), doings),
+                characters=characters(services.engine.creatures.values(), activities),
                 weather=weather,
                 minute=now.hour * 60 + now.minute,
             )

@@ -25,8 +25,8 @@ export class Painter {
     this.#still.addEventListener("change", () => this.refresh());
   }
 
-  show(scene, theme, wardrobe) {
-    this.#given = { scene, theme, wardrobe };
+  show(scene, theme, packs) {
+    this.#given = { scene, theme, packs };
     this.refresh();
   }
 
@@ -51,9 +51,9 @@ export class Painter {
     this.#request = requestAnimationFrame(this.#animate);
   };
 
-  #measure({ scene, theme, wardrobe }) {
+  #measure({ scene, theme, packs }) {
     const { left, top, width, height } = this.#canvas.getBoundingClientRect();
-    const looks = looksOf(scene.characters, theme, wardrobe);
+    const looks = looksOf(scene.characters, theme, packs);
     const residents = scene.characters.map((character) => {
       const { box, offered } = this.#links.spotOf(character.id);
       const place = { x: box.left + box.width / 2 - left, y: box.bottom - top, scale: box.height / SPOT_UNITS };

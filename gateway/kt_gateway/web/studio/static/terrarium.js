@@ -15,11 +15,11 @@ const [tank, list, time, forecast, themes, notes, receipt, template] = [
 
 const links = new Links(list, template, ROOT);
 const painter = new Painter(tank.querySelector("canvas"), links);
-let wardrobe, scene, source, retry;
+let packs, scene, source, retry;
 
 function show() {
-  if (!wardrobe || !scene) return;
-  const theme = wardrobe.themes[themes.value];
+  if (!packs || !scene) return;
+  const theme = packs.themes[themes.value];
   const { sky, reasons } = scene.weather;
   const name = sky === "rain" && theme.falls === "snow" ? "Snow" : SKIES[sky];
   const clock = [Math.floor(scene.minute / 60), scene.minute % 60];
@@ -27,7 +27,7 @@ function show() {
   announce(`${name}: ${reasons.join("; ") || "all is well"}.`);
   tank.classList.remove("stale");
   links.show(scene.characters);
-  painter.show(scene, theme, wardrobe);
+  painter.show(scene, theme, packs);
 }
 
 /** A screen reader reads the forecast whenever it is set. */
@@ -35,12 +35,12 @@ function announce(text) {
   if (forecast.textContent !== text) forecast.textContent = text;
 }
 
-function showWardrobe() {
+function showPacks() {
   const chosen = remembered() ?? themes.value;
-  const names = Object.keys(wardrobe.themes);
+  const names = Object.keys(packs.themes);
   themes.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
-  notes.hidden = !wardrobe.notes.length;
-  notes.querySelector("ul").replaceChildren(...wardrobe.notes.map(noteItem));
+  notes.hidden = !packs.notes.length;
+  notes.querySelector("ul").replaceChildren(...packs.notes.map(noteItem));
 }
 
 function noteItem(note) {
@@ -68,9 +68,9 @@ function follow() {
   source.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
     if (frame.kind === "scene") scene = frame;
-    else if (frame.kind === "wardrobe") {
-      wardrobe = frame;
-      showWardrobe();
+    else if (frame.kind === "packs") {
+      packs = frame;
+      showPacks();
     }
     show();
   };

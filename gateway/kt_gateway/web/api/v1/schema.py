@@ -1,4 +1,4 @@
-"""A request for a chat completion, as OpenAI's clients write it."""
+"""Requests and answers, as OpenAI's clients write and read them."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,13 +6,13 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_v
 
 from kt_engine.errors import InvalidRequestError
 from kt_engine.util.text import Text
-from kt_gateway.web.api.images import DataUrl
-from kt_gateway.web.api.questions import CallerMessage, Question
+from kt_gateway.web.api.questions import CallerMessage, DataUrl, Question
 from kt_gateway.web.api.runs import Keyed
 from kt_gateway.web.api.shapes import Name
 
 _MOST_MESSAGES = 5000
 _OWN_TOOLS = "a creature calls its own tools, and none of the client's"
+FinishReason = Literal["stop", "length"]
 
 
 class ImageUrl(BaseModel):
@@ -114,3 +114,67 @@ class ChatRequest(BaseModel):
             user=self.user,
             key=headers.key,
         )
+
+
+class ModelView(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "kt-gateway"
+    description: str
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ModelView]
+
+
+class PromptDetails(BaseModel):
+    cached_tokens: int
+
+
+class ChatUsage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    prompt_tokens_details: PromptDetails
+
+
+class Answered(BaseModel):
+    role: Literal["assistant"] = "assistant"
+    content: str
+
+
+class Choice(BaseModel):
+    index: int = 0
+    message: Answered
+    finish_reason: FinishReason
+
+
+class ChatCompletion(BaseModel):
+    id: str
+    object: Literal["chat.completion"] = "chat.completion"
+    created: int
+    model: str
+    choices: list[Choice]
+    usage: ChatUsage
+
+
+class Delta(BaseModel):
+    role: Literal["assistant"] | None = Field(default=None, exclude_if=lambda role: role is None)
+    content: str | None = Field(default=None, exclude_if=lambda content: content is None)
+
+
+class ChunkChoice(BaseModel):
+    index: int = 0
+    delta: Delta
+    finish_reason: FinishReason | None = None
+
+
+class ChatChunk(BaseModel):
+    id: str
+    object: Literal["chat.completion.chunk"] = "chat.completion.chunk"
+    created: int
+    model: str
+    choices: list[ChunkChoice]
+    usage: ChatUsage | None = None
