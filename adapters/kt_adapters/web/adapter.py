@@ -177,7 +177,7 @@ class WebAdapter:
 
     async def _catch_up(self, sink: Sink) -> None:
         """Messages are passed on one by one, so a crash can have cut off only the last."""
-        last = await self._transcript.last_said()
+        last = await self._transcript.last_received()
         if last and last.id != (await sink.cursors()).get(_CURSOR):
             await self._pass_on(last, sink)
 

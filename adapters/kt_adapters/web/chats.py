@@ -106,7 +106,7 @@ class ChatHistory(Protocol):
     ) -> list[ChatMessage]:
         """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
 
-    async def last_said(self) -> ChatMessage | None:
+    async def last_received(self) -> ChatMessage | None:
         """The last entry that is not the bot's, wherever it is."""
 
 

@@ -48,7 +48,7 @@ async def open_accounts(
     async def add(name: str, adapter: Adapter, policy: Policy, built_from: object = None) -> None:
         moves, health = await Moves.load(database, name), healths.get(name, Health())
         roles = roles_named(config, name, policy)
-        accounts[name] = Account(name, adapter, policy, roles, moves, health, wiring=built_from)
+        accounts[name] = Account(name, adapter, policy, roles, moves, health, built_from=built_from)
 
     for name, given in config.accounts.items():
         setup = replace(setup_for(config, name, creatures), commands=MENU)
@@ -119,7 +119,7 @@ class AccountConnection:
     async def _listen(self, lease: Lease) -> None:
         account, services = self._account, self._services
         report = partial(report_trouble, services)
-        supervisor = Supervisor(account, lease.store, report, services.dispatcher.link_is_up)
+        supervisor = Supervisor(account, lease.store, report, services.dispatcher.connection_is_up)
         handler = InboundHandler(account, services, supervisor.alive)
         try:
             async with in_background(supervisor.run(handler)):

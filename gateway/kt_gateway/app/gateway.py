@@ -1,7 +1,6 @@
 """The daemon: joins the parts, starts them in order, and on a signal stops them in the reverse."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Mapping
@@ -21,6 +20,7 @@ from kt_engine.util.clock import Clock
 from kt_gateway.app.accounts import AccountConnections, open_accounts
 from kt_gateway.app.background_tasks import run_own_modules, take_up_stored_work
 from kt_gateway.app.checking import check
+from kt_gateway.app.heap import tend_heap
 from kt_gateway.app.node import Node
 from kt_gateway.app.reloading import Reloader
 from kt_gateway.app.wiring import build_services
@@ -201,10 +201,8 @@ def _on_signals() -> asyncio.Event:
 
 async def _until(stop: asyncio.Event, reloader: Reloader) -> None:
     (loop := asyncio.get_running_loop()).add_signal_handler(signal.SIGHUP, reloader.ask)
-    gc.freeze()  # What start-up made is here to stay, so no collection need walk it.
-    gc.set_threshold(10_000, 2, 30)  # The default walks each turn in flight many times over.
-    gc.enable()
-    await stop.wait()
+    async with in_background(tend_heap()):
+        await stop.wait()
     log.info("Finishing the turns in hand. A second signal stops at once, and loses nothing")
     for number in _SIGNALS:
         loop.remove_signal_handler(number)

@@ -143,7 +143,7 @@ class Reloader:
         accounts, changed = self._services.accounts, {}
         for name in [*(accounts | fresh)]:
             old, new = accounts.get(name), fresh.get(name)
-            if old and new and old.wiring == new.wiring and old.health.state != "stopped":
+            if old and new and old.built_from == new.built_from and old.health.state != "stopped":
                 old.policy, old.roles = new.policy, new.roles
                 continue
             changed[name] = old

@@ -18,5 +18,5 @@ class Account:
     moves: Moves
     health: Health
     last_contact: float | None = None
-    wiring: object = None
+    built_from: object = None
     """The settings that its adapter was made from. A reload reconnects only if they change."""

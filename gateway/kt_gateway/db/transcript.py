@@ -80,7 +80,7 @@ class StoredChatHistory:
         rows = await self._database.query(sql, chat, thread or "", end, count)
         return [_entry(row) for row in reversed(rows)]
 
-    async def last_said(self) -> ChatMessage | None:
+    async def last_received(self) -> ChatMessage | None:
         sql = f"{_SELECT} WHERE author = 'operator' ORDER BY number DESC LIMIT 1"
         rows = await self._database.query(sql)
         return _entry(rows[0]) if rows else None

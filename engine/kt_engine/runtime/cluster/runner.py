@@ -64,7 +64,7 @@ class TemporalRunner:
     def wake(self, session: SessionId, at: float | None = None) -> None:
         """A wake that is lost is made up for by the sweep. A workflow keeps its own timer."""
         now = at is None or at <= self._clock.now()
-        if now and not self.ring(session):
+        if now and not self.wake_here(session):
             self._wake_elsewhere(session)
         self.ensure(session, signal=now)
 
@@ -75,7 +75,7 @@ class TemporalRunner:
             self._calls.add(task := asyncio.create_task(self._call(session, signal)))
             task.add_done_callback(self._calls.discard)
 
-    def ring(self, session: SessionId) -> bool:
+    def wake_here(self, session: SessionId) -> bool:
         """Has the session's turn look at its inbox, and returns whether that turn runs here."""
         for wakeup in self._wakeups.get(session, ()):
             wakeup.set()

@@ -135,7 +135,7 @@ class ClusterNode(Node):
     def _hear(self, news: News) -> None:
         match news:
             case NewInput():
-                self._runner.ring(news.session)
+                self._runner.wake_here(news.session)
             case NewOutput():
                 self._services.dispatcher.wake_local(news.address)
             case RemoteSignal() if self._serves:

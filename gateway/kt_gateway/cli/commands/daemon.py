@@ -1,6 +1,5 @@
 """The subcommands that run the gateway, look after it, and move it to a cluster."""
 
-import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -50,7 +49,9 @@ def worker(
 
 
 def _run(file: Path | None, level: Level, as_json: bool, *, as_worker: bool) -> None:
-    gc.disable()  # Imports make many objects and little garbage. It is enabled after start-up.
+    from kt_gateway.app.heap import prepare_heap
+
+    prepare_heap()
     sys.setswitchinterval(0.001)  # how long a busy thread can delay each step of the event loop
     from kt_gateway.app.gateway import serve, work
     from kt_gateway.app.logs import configure_logs

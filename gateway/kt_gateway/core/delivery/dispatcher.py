@@ -109,7 +109,7 @@ class Dispatcher:
                 reason = f"the config has no platform `{address.outlet}`"
                 await self._fail(address, reason, self.rules.config_lag)
 
-    def link_is_up(self, account: Account) -> None:
+    def connection_is_up(self, account: Account) -> None:
         if workers := self._outlets.get(account.name):
             for worker in workers.workers.values():
                 worker.wake()
