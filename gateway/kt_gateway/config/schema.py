@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from kt_adapters import Rate
-from kt_engine.config.fields import Many, Secret, Section, Url, seconds_in
+from kt_engine.config.fields import Duration, Many, Secret, Section, Url, seconds_in
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.models.settings import ModelSettings
@@ -185,6 +185,15 @@ class Transcription(Section):
     """A code such as `de`. Default: detected."""
 
 
+class OutageSettings(Section):
+    chats: Duration = 3600
+    """How long a chat's message waits for a model that is down, before its sender is told."""
+    runs: Duration = 86400
+    """The same for a webhook, a one-off schedule, or a message sent through `/api`."""
+    recurring: Duration | None = None
+    """The same for a recurring schedule. Default: until its next occurrence."""
+
+
 class Turns(Section):
     max_concurrent: PositiveInt = 1000
     """Turns that run at once. One that waits for a person or a sub-agent does not count."""
@@ -246,6 +255,8 @@ class Settings(Section):
     """The service behind the tool `web_search`, which is not offered without one."""
     mcp_servers: Many[ServerSettings] = ()
     """Servers for every creature."""
+    outages: OutageSettings = OutageSettings()
+    """How long work waits for a model that is down or limited."""
     turns: Turns = Turns()
     """Limits on the work from a message to its answer."""
     retry_delivery_hours: NonNegativeFloat = 24
