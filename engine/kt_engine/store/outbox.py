@@ -4,6 +4,7 @@ A session has at most one draft: the row under which its preview is shown. Its n
 that row over, so the preview becomes the reply, also after a restart.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,16 +13,17 @@ from pydantic import TypeAdapter
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.codec import reader_of
-from kt_engine.store.database import Database, Row, Statement, Value
+from kt_engine.store.database import Database, Row, Statement, Value, placeholders
 from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 _OUTPUT = TypeAdapter(Output)
 _read_output = reader_of(_OUTPUT)
 _INSERT = "INSERT INTO outbox (outlet, target, session, state, body, queued_at)"
-_SELECT = "SELECT id, outlet, target, session, state, body, reason, queued_at FROM outbox"
+_SELECT = "SELECT id, outlet, target, session, state, body, reason, queued_at, digest FROM outbox"
 OUTBOX_IDS = "(SELECT id FROM outbox)"
 _DRAFT = "session = ? AND state = 'draft'"
+_PENDING = "state = 'pending' AND outlet = ? AND target = ?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +35,13 @@ class OutboxRow:
     output: Output
     reason: str
     queued_at: float
+    digest: int | None = None
+    """Rows with one such number are delivered as one message."""
 
     @classmethod
     def from_row(cls, row: Row) -> "OutboxRow":
         address, output = Address(row[1], row[2]), _read_output(row[5])
-        return cls(row[0], address, row[3], row[4], output, row[6], row[7])
+        return cls(row[0], address, row[3], row[4], output, row[6], row[7], row[8])
 
 
 class Outbox:
@@ -100,6 +104,31 @@ class Outbox:
     def remove(self, row: int) -> Statement:
         return Statement("DELETE FROM outbox WHERE id = ?", [row])
 
+    def discard(self, row: OutboxRow) -> Statement:
+        """Removes a row that a worker may be waiting to send."""
+        sql = "DELETE FROM outbox WHERE id = ?"
+        return Statement(sql, [row.id], on_commit=lambda _: self._wakeups.address(row.address))
+
+    def empty(self, row: OutboxRow) -> Statement:
+        """Leaves nothing of a row to deliver but the taking down of its preview."""
+        return Statement(
+            "UPDATE outbox SET body = ?, queued_at = ? WHERE id = ?",
+            [_OUTPUT.dump_json(Output()).decode(), self._clock.now(), row.id],
+            on_commit=lambda _: self._wakeups.address(row.address),
+        )
+
+    def unchanged(self, row: OutboxRow) -> Statement:
+        """Guards a commit against the row's having been removed, given up or queued anew."""
+        return Statement(
+            "SELECT 1 FROM outbox WHERE id = ? AND state = ? AND queued_at = ?",
+            [row.id, row.state, row.queued_at],
+            guard=True,
+        )
+
+    def combine(self, rows: Sequence[int], digest: int) -> Statement:
+        sql = f"UPDATE outbox SET digest = ? WHERE id IN ({placeholders(rows)})"
+        return Statement(sql, [digest, *rows])
+
     def give_up(self, row: int, state: Literal["failed", "expired"], reason: str) -> Statement:
         sql = "UPDATE outbox SET state = ?, reason = ? WHERE id = ?"
         return Statement(sql, [state, reason, row])
@@ -113,13 +142,28 @@ class Outbox:
             on_commit=lambda rows: self._wakeups.address(Address(*rows[0])),
         )
 
-    async def pending(self, address: Address) -> list[OutboxRow]:
-        sql = f"{_SELECT} WHERE state = 'pending' AND outlet = ? AND target = ? ORDER BY id"
-        rows = await self._database.query(sql, address.outlet, address.target)
-        return [OutboxRow.from_row(row) for row in rows]
+    async def pending(
+        self, address: Address, known: Mapping[int, OutboxRow] | None = None
+    ) -> list[OutboxRow]:
+        """Rows that are `known` and unchanged are not read again, so a long queue stays cheap."""
+        here, first = (address.outlet, address.target), 0
+        rows: list[OutboxRow] = []
+        if known:
+            sql = f"SELECT id, queued_at, digest FROM outbox WHERE {_PENDING} ORDER BY id"
+            for id, queued_at, digest in await self._database.query(sql, *here):
+                if not (row := known.get(id)) or (row.queued_at, row.digest) != (queued_at, digest):
+                    break
+                rows.append(row)
+                first = id
+        sql = f"{_SELECT} WHERE {_PENDING} AND id > ? ORDER BY id"
+        return [*rows, *map(OutboxRow.from_row, await self._database.query(sql, *here, first))]
+
+    async def is_pending(self, row: int) -> bool:
+        sql = "SELECT 1 FROM outbox WHERE id = ? AND state = 'pending'"
+        return bool(await self._database.query(sql, row))
 
     async def waiting(self, address: Address) -> int:
-        sql = "SELECT COUNT(*) FROM outbox WHERE state = 'pending' AND outlet = ? AND target = ?"
+        sql = f"SELECT COUNT(*) FROM outbox WHERE {_PENDING}"
         return int((await self._database.query(sql, address.outlet, address.target))[0][0])
 
     async def addresses(self) -> list[Address]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from kt_adapters import ChatId, MessageId, Place
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Statement
-from kt_engine.store.outbox import OutboxRow
+from kt_engine.store.outbox import OUTBOX_IDS, OutboxRow
 
 _RECENT = 100
+_OF_UNDELIVERED = f"SELECT outbox_id FROM sent_parts WHERE outbox_id IN {OUTBOX_IDS}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,23 @@ class Parts:
             _RECENT,
         )
         return frozenset(message for (message,) in rows)
+
+    async def begun(self) -> set[int]:
+        """The ids of the outbox rows that have a part."""
+        return {id for (id,) in await self._database.query(_OF_UNDELIVERED)}
+
+    async def previewed(self) -> set[int]:
+        """The ids of the outbox rows that have a part which is shown and not final."""
+        sql = f"{_OF_UNDELIVERED} AND message IS NOT NULL AND final = 0"
+        return {id for (id,) in await self._database.query(sql)}
+
+    def keep_all_but_last(self, outbox_id: int) -> Statement:
+        """Makes the parts of a preview final, but for the one that was still growing."""
+        return Statement(
+            "UPDATE sent_parts SET final = 1 WHERE outbox_id = ? AND message IS NOT NULL"
+            " AND number < (SELECT MAX(number) FROM sent_parts WHERE outbox_id = ?)",
+            [outbox_id, outbox_id],
+        )
 
     def save(self, row: OutboxRow, place: Place, part: SentPart) -> Statement:
         return Statement(

@@ -1,14 +1,15 @@
 """What runs have posted in chats, and the threads that they have opened."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from kt_adapters import MessageId, Place, ThreadId
 from kt_engine.models.tokens import clipped
 from kt_engine.session.parties import Address, SessionId
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.store import Store
 
-_KEPT = 10
+POSTS_KEPT = 10
 _MOST_TOKENS = 1000
 _HERE = "account = ? AND chat = ? AND thread = ?"
 
@@ -49,8 +50,8 @@ class Posts:
                 lock=f"posts {place.chat}",  # readers go on from the last id that they saw
             ),
             Statement(
-                f"DELETE FROM posts WHERE {_HERE} AND id <="
-                f" (SELECT id FROM posts WHERE {_HERE} ORDER BY id DESC LIMIT 1 OFFSET {_KEPT})",
+                f"DELETE FROM posts WHERE {_HERE} AND id <= (SELECT id FROM posts"
+                f" WHERE {_HERE} ORDER BY id DESC LIMIT 1 OFFSET {POSTS_KEPT})",
                 [*here, *here],
             ),
         ]
@@ -68,6 +69,17 @@ class Posts:
             *(key, address.outlet, address.target),
         )
         return Anchor(rows[0][0], rows[0][1] or None) if rows else None
+
+    async def threads(self, keys: Collection[str], address: Address) -> dict[str, ThreadId]:
+        """The threads of those keys that have one."""
+        if not keys:
+            return {}
+        rows = await self._database.query(
+            f"SELECT key, thread FROM run_threads WHERE key IN ({placeholders(keys)})"
+            " AND outlet = ? AND target = ? AND thread <> ''",
+            *(*keys, address.outlet, address.target),
+        )
+        return {row[0]: row[1] for row in rows}
 
     def set_anchor(
         self, key: str, address: Address, place: Place, anchor: Anchor, session: SessionId

@@ -20,14 +20,17 @@ from kt_adapters import (
 )
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Handoff, Message, Rewind, Stop
-from kt_engine.session.parties import PrincipalId, SessionId
+from kt_engine.session.parties import Address, PrincipalId, SessionId
 from kt_engine.store.database import Statement
+from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.sessions import new_session_id
+from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.threads import open_thread
+from kt_gateway.core.delivery.undelivered import discarding, long_replies
 from kt_gateway.core.notices import literal
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.services import Services
@@ -37,6 +40,7 @@ from kt_gateway.db.side_threads import SIDE_TITLE, SideThread
 BUSY = "I am still at work here. Wait, or `/stop` me first."
 log = logging.getLogger(__name__)
 
+_CUT = "I stopped sending the long reply, and dropped the rest of it."
 _MERGE_STEPS = 3
 _AT_ONCE = 3  # each is a call with the whole context, and all would pass a budget together
 _SUMMARISE = (
@@ -62,10 +66,14 @@ async def stop(inbound: InboundMessage, argument: str, services: Services) -> Pl
         stops.append((known.session, Stop(inbound.person)))
     stops += await _summary_stops(inbound, trusted, services) - {*stops}
     runs = [] if here or inbound.side else await _runs_here(inbound, services.runs)
-    if own_runs := [id for id, payer in runs if trusted or payer == inbound.person]:
-        await asyncio.gather(*map(services.runs.stop, own_runs))
+    own_runs = [id for id, payer in runs if trusted or payer == inbound.person]
+    own_replies, other_replies = await _long_replies(inbound, trusted, services.store)
+    await asyncio.gather(*map(services.runs.stop, own_runs))
+    if own_replies:
+        plan = inbound.answer(_CUT, *await discarding(services.store, own_replies, "stopped"))
+    elif own_runs:
         plan = inbound.answer("Stopped.")
-    elif (here or runs) and not chosen:
+    elif ((here or runs) and not chosen) or (other_replies and not stops):
         plan = inbound.answer("Only whoever asked, or one of my owners, can stop this.")
     elif not stops:
         plan = inbound.answer("Nothing is running here.")
@@ -73,6 +81,20 @@ async def stop(inbound: InboundMessage, argument: str, services: Services) -> Pl
         plan = Plan() if known.busy else inbound.answer("I am stopping it.")
     plan.stops += stops
     return plan
+
+
+async def _long_replies(
+    inbound: InboundMessage, trusted: bool, store: Store
+) -> tuple[list[OutboxRow], list[OutboxRow]]:
+    """Lists the long replies that are on their way here: those the asker may stop, and the rest."""
+    own: list[OutboxRow] = []
+    others: list[OutboxRow] = []
+    for address in _addresses(inbound):
+        for row, origin in await long_replies(store, address, inbound.account.adapter.limits.text):
+            asked = origin.standing.user == inbound.subject.user
+            is_theirs = origin.run.payer == inbound.person if origin.run else asked
+            (own if trusted or is_theirs else others).append(row)
+    return own, others
 
 
 async def _summary_stops(
@@ -100,10 +122,13 @@ async def pause(inbound: InboundMessage, argument: str, services: Services) -> P
 
 async def _runs_here(inbound: InboundMessage, runs: Runs) -> list[tuple[str, PrincipalId | None]]:
     """Lists the runs of schedules and webhooks that answer here, which no conversation holds."""
-    addresses = [inbound.address]
-    if inbound.message.private:
-        addresses.append(dm_address(inbound.account.name, inbound.subject.user))
-    return [run for address in addresses for run in await runs.table.under_way_at(address)]
+    return [run for to in _addresses(inbound) for run in await runs.table.under_way_at(to)]
+
+
+def _addresses(inbound: InboundMessage) -> list[Address]:
+    """A DM has a second address, by its user."""
+    by_user = dm_address(inbound.account.name, inbound.subject.user)
+    return [inbound.address, by_user] if inbound.message.private else [inbound.address]
 
 
 async def undo(inbound: InboundMessage, argument: str, services: Services) -> Plan:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 outbox = listing_group(
-    commands, "outbox", "List the replies that have not been delivered, or send them again."
+    commands, "outbox", "List the replies that have not been delivered, and retry or discard them."
 )
 cluster = typer.Typer()  # a Typer of its own, so that `migrate` is listed after `outbox`
 commands.add_typer(cluster)
@@ -26,6 +26,12 @@ class Level(StrEnum):
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
+
+
+class OutboxState(StrEnum):
+    PENDING = "pending"
+    FAILED = "failed"
+    EXPIRED = "expired"
 
 
 LogLevel = Annotated[Level, typer.Option(case_sensitive=False, help="The least that is logged.")]
@@ -127,6 +133,20 @@ def outbox_retry(
     if bool(ids) == every:
         raise typer.BadParameter("give ids, or --all")
     report(config, lambda _, store: reports.status.retry(store, ids))
+
+
+@outbox.command("discard")
+def outbox_discard(
+    ids: Annotated[list[int] | None, typer.Argument(help="As listed.")] = None,
+    state: Annotated[OutboxState | None, typer.Option(help="All in this state.")] = None,
+    to: Annotated[str | None, typer.Option(help="All for this place, as listed.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="All, also those that wait.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Delete replies that are waiting, have failed or have expired."""
+    if [bool(ids), bool(state or to), every].count(True) != 1:
+        raise typer.BadParameter("give ids, or --state and --to (either or both), or --all")
+    report(config, lambda _, store: reports.status.discard(store, ids, state and state.value, to))
 
 
 @cluster.command()

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 from datetime import date
 
-from kt_engine.errors import ConfigError
+from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.store.store import Store
 from kt_engine.util.text import title_of
 from kt_gateway.chat.inbound.pairing import let_in
@@ -12,12 +12,12 @@ from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.report import spenders
 from kt_gateway.core.budgets.wording import summary
+from kt_gateway.core.delivery import undelivered
 from kt_gateway.db.addresses import describe
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasures
 from kt_gateway.db.health import read_health
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.parts import Parts
 from kt_gateway.db.people import People
 from kt_gateway.db.storage import server_of
 from kt_gateway.maintenance.disk import disk_use
@@ -118,11 +118,15 @@ async def outbox(store: Store) -> Report:
 
 
 async def retry(store: Store, ids: list[int] | None) -> Report:
-    given_up = [row.id for row in await store.outbox.undelivered() if row.state != "pending"]
-    if unknown := set(ids or ()) - set(given_up):
-        raise ConfigError(f"{min(unknown)} has not failed or expired. See `kt-gateway outbox`")
-    chosen, parts = set(ids or given_up), Parts(store.database)
-    await store.database.commit(
-        *map(store.outbox.retry, chosen), *map(parts.allow_more_tries, chosen)
-    )
-    return Report([f"{len(chosen)} will be sent again."])
+    try:
+        return Report([f"{await undelivered.retry(store, ids or None)} will be sent again."])
+    except NotFoundError as error:
+        raise ConfigError(f"{error}. See `kt-gateway outbox`") from None
+
+
+async def discard(store: Store, ids: list[int] | None, state: str | None, to: str | None) -> Report:
+    try:
+        count = await undelivered.discard(store, ids or None, state=state, to=to)
+    except NotFoundError as error:
+        raise ConfigError(f"{error}. See `kt-gateway outbox`") from None
+    return Report([f"{count} discarded."])

@@ -9,6 +9,7 @@ from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
 from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.journal import Posted, Signal
+from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.marks import give_up
@@ -145,6 +146,9 @@ class Dispatcher:
             await workers.drain()
 
     async def _fail(self, address: Address, reason: str, min_age: float = 0) -> None:
+        messages: dict[int, list[OutboxRow]] = {}
         for row in await self._store.outbox.pending(address):
-            if not min_age or row.queued_at + min_age < self._store.clock.now():
-                await give_up(self._store, row, "failed", reason)
+            messages.setdefault(row.digest or row.id, []).append(row)
+        for rows in messages.values():
+            if not min_age or rows[-1].queued_at + min_age < self._store.clock.now():
+                await give_up(self._store, rows, "failed", reason)

@@ -6,7 +6,7 @@ is looked for. Where the platform cannot tell, it is sent again and says that it
 
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -24,7 +24,7 @@ from kt_adapters import (
 )
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
-from kt_engine.store.database import Statement
+from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
@@ -46,10 +46,40 @@ _UNDELIVERED = "This chat refused my reply. Whoever runs me can find it in my ou
 _UNCONFIRMED = "My reply may not have reached you. Whoever runs me can find it in my outbox."
 
 
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """One outbox row on its way to a chat, or several as a digest."""
+
+    row: OutboxRow
+    """What is shown. The parts are stored under its id."""
+    rows: Sequence[OutboxRow]
+    """The stored rows that it stands for."""
+    before_call: Callable[[], Awaitable[None]] | None = None
+    """A post waits here before each call to the platform, and may be interrupted."""
+
+
+class InterruptedDeliveryError(Exception):
+    """A reply goes first, or the row has changed. What is still pending goes on later."""
+
+    def __init__(self, *, must_wait: bool = False) -> None:
+        super().__init__()
+        self.must_wait = must_wait
+
+
+async def commit_if_unchanged(store: Store, rows: Sequence[OutboxRow], *batch: Statement) -> None:
+    guards = [store.outbox.unchanged(row) for row in rows]
+    try:
+        await store.database.commit(*guards, *batch)
+    except GuardError as error:
+        if error.statement in guards:
+            raise InterruptedDeliveryError from None
+        raise
+
+
 @dataclass(slots=True)
 class PartSender:
     outlet: Outlet
-    row: OutboxRow
+    delivery: Delivery
     place: Place
     private: bool
     parts: dict[int, SentPart]
@@ -76,8 +106,10 @@ class PartSender:
             if part.tries > 1 and isinstance(adapter, Typing):
                 with suppress(Refused):  # spend no try on a link that is down
                     await adapter.typing(self.place, True)
-            self.remember(part := replace(part, marked_at=self.outlet.store.clock.now()))
-            await self.commit()
+            store, row = self.outlet.store, self.delivery.row
+            part = self.parts[part.number] = replace(part, marked_at=store.clock.now())
+            mark = self.outlet.parts.save(row, self.place, part)
+            await commit_if_unchanged(store, self.delivery.rows, mark)
             try:
                 sent = await call()
             except Uncertain:
@@ -110,6 +142,8 @@ class PartSender:
     @asynccontextmanager
     async def paced(self) -> AsyncIterator[None]:
         await self.commit()
+        if self.delivery.before_call:
+            await self.delivery.before_call()
         async with self.outlet.pacer.call(self.place, self.private):
             self.outlet.lease.check()  # an edit is marked nowhere, so no commit would refuse it
             yield
@@ -118,11 +152,11 @@ class PartSender:
         if part.message:
             del self.outlet.unanswered[part.key]
         self.parts[part.number] = part
-        self._unsaved.append(self.outlet.parts.save(self.row, self.place, part))
+        self._unsaved.append(self.outlet.parts.save(self.delivery.row, self.place, part))
 
     def forget(self, number: int) -> None:
         self.parts.pop(number, None)
-        self._unsaved.append(self.outlet.parts.forget(self.row, number))
+        self._unsaved.append(self.outlet.parts.forget(self.delivery.row, number))
 
     async def commit(self, *rows: Statement) -> None:
         """Called only before a wait, so that the last part's record shares the row's commit."""
@@ -135,19 +169,30 @@ class Unconfirmed(Refused):
     """It was sent as often as is fair, and the platform never said whether it arrived."""
 
 
-async def give_up(store: Store, row: OutboxRow, state: GivenUp, cause: str | Refused) -> None:
-    reason, origin = redact(str(cause)), Origin.from_ref(row.output.ref)
-    log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
-    rows = [store.outbox.give_up(row.id, state, reason)]
-    if origin and origin.run:
-        rows.append(RunTable(store).fault(origin.run.id, f"not delivered: {reason}"))
-    notices = _notices(row, origin, cause)
-    posts = [store.outbox.post(to, Output(text)) for to, text in notices]
-    if origin and origin.run:  # a flood to a dead chat must not become one to the operator
-        key = InputKey(f"undelivered {origin.run.source} {describe(row.address)}", "")
-        await store.inbox.accept(key, *posts, key_lasts=3600)
-        posts = []
-    await store.database.commit(*rows, *posts)
+async def give_up(
+    store: Store, rows: Sequence[OutboxRow], state: GivenUp, cause: str | Refused
+) -> None:
+    """Takes one row, or all those of a digest."""
+    reason, posts, told = redact(str(cause)), [], set()
+    for row in rows:
+        log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
+        origin = Origin.from_ref(row.output.ref)
+        notices = [store.outbox.post(to, Output(text)) for to, text in _notices(row, origin, cause)]
+        if not (origin and origin.run):
+            posts = notices
+        elif (source := origin.run.source) not in told:
+            told.add(source)  # a flood to a dead chat must not become one to the operator
+            key = InputKey(f"undelivered {source} {describe(row.address)}", "")
+            await store.inbox.accept(key, *notices, key_lasts=3600)
+    ends = [store.outbox.give_up(row.id, state, reason) for row in rows]
+    await store.database.commit(*ends, *run_faults(store, rows, reason), *posts)
+
+
+def run_faults(store: Store, rows: Sequence[OutboxRow], reason: str) -> list[Statement]:
+    """A post that is not delivered fails its run."""
+    origins = (Origin.from_ref(row.output.ref) for row in rows)
+    runs = dict.fromkeys(origin.run.id for origin in origins if origin and origin.run)
+    return [RunTable(store).fault(run, f"not delivered: {reason}") for run in runs]
 
 
 def _notices(

@@ -20,7 +20,7 @@ from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.room_log import RoomLog
 
-_SPARE = 0.7  # signs of work may use this much of a rate. The rest is kept for replies
+_SPARE = 0.7  # signs of work and runs' posts may use this much of a rate. Replies get the rest
 _SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would take a whole core
 
 
@@ -34,6 +34,9 @@ class Pacer:
         self._clock = clock
         self._chats = {True: windows(limits.per_dm), False: windows(limits.per_room)}
         self._overall = windows(limits.overall)
+        self._chat_posts = {True: windows(limits.per_dm), False: windows(limits.per_room)}
+        self._overall_posts = windows(limits.overall)
+        self._post_queue = asyncio.Lock()
         self._signs = RateLimiter[None](_SIGNS, clock)
         self._per_thread = limits.rates_per_thread
         self._queue = asyncio.Lock()
@@ -61,6 +64,22 @@ class Pacer:
         """The pause between previews that spreads them over a chat's whole window."""
         rate = self._chats[private].rate
         return rate.seconds / max(rate.calls * _SPARE, 1) if rate else 0
+
+    async def room_for_post(self, place: Place, private: bool) -> None:
+        """Waits until a call that no one waits for leaves room for replies. It goes on to `call`.
+
+        Posts are also counted here, or all that wait would be let through to the same free slot.
+        """
+        chat, calls, posts = self._key(place), self._chats[private], self._chat_posts[private]
+        while True:
+            async with self._post_queue:
+                while wait := self._overall_posts.wait(None, _SPARE):
+                    await self._clock.sleep(wait)
+                wait = max(self.held_for(chat), calls.wait(chat, _SPARE), posts.wait(chat, _SPARE))
+                if not wait:
+                    self._overall_posts.count(None)
+                    return posts.count(chat)
+            await self._clock.sleep(wait)
 
     @asynccontextmanager
     async def call(self, place: Place, private: bool) -> AsyncIterator[None]:

@@ -32,16 +32,15 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import SessionId
 from kt_engine.session.silence import without_marker
 from kt_engine.store.database import Statement
-from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.text import title_of
 from kt_engine.util.threads import computed
-from kt_gateway.core.delivery.marks import PartSender
+from kt_gateway.core.delivery.marks import Delivery, PartSender
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, RunRef
 from kt_gateway.db.conversations import Conversation, Conversations
 from kt_gateway.db.parts import SentPart
-from kt_gateway.db.posts import Anchor, Posts
+from kt_gateway.db.posts import POSTS_KEPT, Anchor, Posts
 from kt_gateway.db.room_log import RoomLine
 
 _LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
@@ -57,16 +56,17 @@ class Posting:
         self._marks = marks
         self._origin = origin
         self._adapter = marks.outlet.account.adapter
-        self._row = marks.row
+        self._row = marks.delivery.row
         self._place = marks.place
         self._shown: dict[int, Outgoing] = {}
 
     @classmethod
     async def load(
-        cls, outlet: Outlet, row: OutboxRow, place: Place, origin: Origin | None
+        cls, outlet: Outlet, delivery: Delivery, place: Place, origin: Origin | None
     ) -> Self:
         private = bool(origin and origin.standing.private)
-        return cls(PartSender(outlet, row, place, private, await outlet.parts.of(row)), origin)
+        parts = await outlet.parts.of(delivery.row)
+        return cls(PartSender(outlet, delivery, place, private, parts), origin)
 
     async def preview(self, text: str, *, streaming: bool) -> None:
         await self._show(text, final=False, streaming=streaming)
@@ -94,7 +94,8 @@ class Posting:
         return part.message if (part := self._marks.parts.get(0)) else None
 
     async def close(self, *rows: Statement) -> None:
-        await self._marks.commit(self._marks.outlet.store.outbox.remove(self._row.id), *rows)
+        outbox, delivered = self._marks.outlet.store.outbox, self._marks.delivery.rows
+        await self._marks.commit(*(outbox.remove(row.id) for row in delivered), *rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
@@ -119,7 +120,9 @@ class Posting:
             except MarkupRefused:
                 await self._show_part(number, replace(message, plain=True), final)
             self._shown[number] = message
-        await self._take_down_from(len(chunks))
+        # What is final stays, also when the rest of its reply has been dropped.
+        kept = [number + 1 for number, part in self._marks.parts.items() if part.final]
+        await self._take_down_from(max([len(chunks), *kept]))
 
     async def _show_part(self, number: int, message: Outgoing, final: bool) -> None:
         part = await self._marks.settle(number)
@@ -191,10 +194,10 @@ class RunPost:
     """Delivers a run's output. Its first post opens a thread, and the rest go there."""
 
     def __init__(
-        self, outlet: Outlet, row: OutboxRow, origin: Origin, run: RunRef, session: SessionId
+        self, outlet: Outlet, delivery: Delivery, origin: Origin, run: RunRef, session: SessionId
     ) -> None:
         self._outlet = outlet
-        self._row = row
+        self._delivery = delivery
         self._origin = origin
         self._run = run
         self._session = run.session or session
@@ -202,7 +205,7 @@ class RunPost:
         self._key = "" if origin.standing.private else run.thread_key
 
     async def deliver(self, place: Place) -> None:
-        address = self._row.address
+        address = self._delivery.row.address
         anchor = await self._posts.anchor(self._key, address) if self._key else None
         try:
             await self._post(place, anchor)
@@ -219,7 +222,7 @@ class RunPost:
             place = replace(place, thread=anchor.thread)
         elif anchor:
             origin = replace(origin, message=anchor.message, reply=True)
-        posting = await Posting.load(self._outlet, self._row, place, origin)
+        posting = await Posting.load(self._outlet, self._delivery, place, origin)
         text = await posting.post()
         rows = self._remembered(place, text)
         if self._key and not anchor and (first := await posting.first_message()):
@@ -245,15 +248,25 @@ class RunPost:
                     conversations.record_origin(conversation, session, self._run.source, title)
                 )
             rows += self._remembered(ours, text)
-        anchor, address = Anchor(first, thread), self._row.address
+        anchor, address = Anchor(first, thread), self._delivery.row.address
         return [*rows, self._posts.set_anchor(self._key, address, ours, anchor, self._session)]
 
     def _remembered(self, place: Place, text: str) -> list[Statement]:
-        account, output = self._outlet.account, self._row.output
-        if not text or output.is_notice or output.choices:
-            return []
+        """Each post of a digest is remembered by itself, with its own run."""
+        account, statements = self._outlet.account, []
         ours = account.moves.ours(place)
-        return self._posts.add(account.name, ours, self._session, self._run.author, text)
+        for row in self._delivery.rows[-POSTS_KEPT:]:
+            output, origin = row.output, Origin.from_ref(row.output.ref)
+            shown = final_text(output, origin, account.adapter) if row.digest else text
+            if (
+                shown
+                and origin
+                and (run := origin.run)
+                and not (output.is_notice or output.choices)
+            ):
+                session = run.session or row.session or self._session
+                statements += self._posts.add(account.name, ours, session, run.author, shown)
+        return statements
 
 
 def final_text(output: Output, origin: Origin | None, adapter: Adapter) -> str:

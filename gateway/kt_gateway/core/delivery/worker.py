@@ -1,4 +1,4 @@
-"""The workers that deliver one address's outputs in order, to a chat or to a URL.
+"""The workers that deliver one address's outputs, to a chat or to a URL.
 
 Between outputs, a chat is shown previews and typing. A URL gets POSTs that are signed as Standard
 Webhooks says.
@@ -39,9 +39,10 @@ from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.backoff import backoff
-from kt_gateway.core.delivery.marks import GivenUp, give_up
+from kt_gateway.core.delivery.marks import Delivery, GivenUp, InterruptedDeliveryError, give_up
 from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet
 from kt_gateway.core.delivery.posting import Posting, RunPost
+from kt_gateway.core.delivery.queue import DeliveryQueue
 from kt_gateway.core.leases import Lease
 from kt_gateway.db.addresses import Origin, describe
 
@@ -102,18 +103,20 @@ class DeliveryWorker:
         self._wakeup = asyncio.Event()
         self._has_pending = False
         self._closing = False
+        self._queue = DeliveryQueue(outlet, address, self._wakeup, lambda: self._closing)
         self._failures = 0
         self._turns: dict[SessionId, TurnPreview] = {}
         self._typing = False
         self._typing_due = self._clock.now() + _TYPING_AFTER
 
     def wake(self) -> None:
-        self._has_pending = True
+        self._has_pending = self._queue.is_stale = True
         self._wakeup.set()
 
     def remind(self) -> None:
         """Wakes the worker, unless it is already waiting to try again."""
-        if not self._has_pending:
+        self._queue.is_stale = True
+        if not (self._has_pending and self._failures):
             self.wake()
 
     def close(self) -> None:
@@ -159,11 +162,14 @@ class DeliveryWorker:
 
     async def _deliver_pending(self) -> float:
         """Returns how long to pause."""
-        self._has_pending = False
-        for row in await self._store.outbox.pending(self._address):
-            if self._clock.now() - row.queued_at > (patience := self._outlet.rules().retry_seconds):
+        self._has_pending, queue = False, self._queue
+        await queue.refresh()
+        while rows := queue.first():
+            waited = self._clock.now() - max(row.queued_at for row in rows)
+            if waited > (patience := self._outlet.rules().retry_seconds):
                 reason = f"not delivered within {patience / 3600:g} h"
-                await give_up(self._store, row, "expired", reason)
+                await give_up(self._store, rows, "expired", reason)
+                queue.remove(rows)
                 continue
             place = None
             try:
@@ -171,9 +177,14 @@ class DeliveryWorker:
                 if held := self._outlet.pacer.held_for(place):
                     self._has_pending = True
                     return held
-                await self._deliver(row, place)
+                delivery = await queue.take(place)
+                rows = [*delivery.rows]
+                await self._deliver(delivery, place)
+            except InterruptedDeliveryError as interruption:
+                self._has_pending = queue.is_stale = True
+                return _LONGEST_PAUSE if interruption.must_wait else 0
             except Refused as error:
-                await give_up(self._store, row, "failed", error)
+                await give_up(self._store, rows, "failed", error)
             except AdapterError as error:
                 if place and await self._adapt(place, error):
                     self._has_pending = True
@@ -181,19 +192,21 @@ class DeliveryWorker:
                 if not self._failures:
                     log.warning("A reply to %s must wait: %s", describe(self._address), error)
                 return self._back_off()
+            queue.remove(rows)
             self._failures = 0
             self._typing_due = self._clock.now() + _TYPING_AFTER  # a message ends the indicator
         return 0
 
-    async def _deliver(self, row: OutboxRow, place: Place) -> None:
+    async def _deliver(self, delivery: Delivery, place: Place) -> None:
+        row = delivery.row
         origin = Origin.from_ref(row.output.ref)
         if origin and origin.run and row.session:
-            await RunPost(self._outlet, row, origin, origin.run, row.session).deliver(place)
+            await RunPost(self._outlet, delivery, origin, origin.run, row.session).deliver(place)
         else:
-            await (await Posting.load(self._outlet, row, place, origin)).deliver()
+            await (await Posting.load(self._outlet, delivery, place, origin)).deliver()
 
     def _back_off(self) -> float:
-        self._has_pending = True
+        self._has_pending = self._queue.is_stale = True
         self._failures += 1
         return backoff(self._failures, 0.5, _LONGEST_PAUSE)
 
@@ -249,8 +262,11 @@ class DeliveryWorker:
         if not live.posting:
             if not (row := await self._store.outbox.draft(session, self._address, live.head)):
                 return
-            live.posting = await Posting.load(self._outlet, row, place, origin)
-        await live.posting.preview(preview, streaming=bool(text))
+            live.posting = await Posting.load(self._outlet, Delivery(row, [row]), place, origin)
+        try:
+            await live.posting.preview(preview, streaming=bool(text))
+        except InterruptedDeliveryError:  # the draft has become the reply
+            live.posting = None
         live.shown = preview
 
 
@@ -290,13 +306,15 @@ class CallbackWorker:
         """Returns False if the gateway stops first."""
         clock, failures = self._store.clock, 0
         while not self._closing.is_set():
+            if not await self._store.outbox.is_pending(row.id):
+                return True  # it was discarded
             status, problem = await self._post(http, row)
             if 200 <= status < 300:
                 await self._store.database.commit(self._store.outbox.remove(row.id))
                 return True
             if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
                 state: GivenUp = "failed" if status == _GONE else "expired"
-                await give_up(self._store, row, state, problem)
+                await give_up(self._store, [row], state, problem)
                 return True
             if not failures:
                 log.warning("A POST to %s must wait: %s", describe(self._address), problem)

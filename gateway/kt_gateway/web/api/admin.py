@@ -6,12 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, TypeAdapter, model_validator
 
 from kt_engine.errors import NotFoundError
-from kt_engine.store.database import GuardError
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.waits import Verdict, denial
 from kt_engine.util.text import Text, redact
+from kt_gateway.core.delivery import undelivered
 from kt_gateway.db.addresses import describe
-from kt_gateway.db.parts import Parts
 from kt_gateway.schedules.service import Schedules
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.runs import RunView, Waiting, get_run
@@ -170,6 +169,10 @@ class Retried(View):
     id: int
 
 
+class Discarded(View):
+    id: int
+
+
 async def list_outbox(call: ApiCall, query: OutboxQuery) -> Page[OutputView]:
     """List the replies that have not been delivered, the oldest first."""
     outbox = call.services.store.outbox
@@ -180,15 +183,21 @@ async def list_outbox(call: ApiCall, query: OutboxQuery) -> Page[OutputView]:
 
 async def retry_output(call: ApiCall, id: str) -> Retried:
     """Send a failed or expired reply again."""
-    store = call.services.store
-    try:
-        row = TypeAdapter[int](Position).validate_python(id)
-        more_tries = Parts(store.database).allow_more_tries(row)
-        await store.database.commit(store.outbox.retry(row), more_tries)
-    except (ValueError, GuardError):
-        text = f"no reply {id[:100]} has failed or expired. /api/outbox lists them"
-        raise NotFoundError(text) from None
+    await undelivered.retry(call.services.store, [row := _row_id(id)])
     return Retried(id=row)
+
+
+async def discard_output(call: ApiCall, id: str) -> Discarded:
+    """Delete a reply that is waiting, has failed or has expired."""
+    await undelivered.discard(call.services.store, [row := _row_id(id)])
+    return Discarded(id=row)
+
+
+def _row_id(id: str) -> int:
+    try:
+        return TypeAdapter[int](Position).validate_python(id)
+    except ValueError:
+        raise NotFoundError(f"there is no reply {id[:100]}. /api/outbox lists them") from None
 
 
 def _view(row: OutboxRow) -> OutputView:

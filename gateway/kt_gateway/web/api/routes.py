@@ -48,6 +48,7 @@ ROUTES = (
     ApiRoute("POST", "/api/approvals/{ticket}", admin.decide_approval),
     ApiRoute("GET", "/api/outbox", admin.list_outbox),
     ApiRoute("POST", "/api/outbox/{id}/retry", admin.retry_output),
+    ApiRoute("DELETE", "/api/outbox/{id}", admin.discard_output),
 )
 
 

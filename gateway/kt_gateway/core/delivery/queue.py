@@ -1,0 +1,109 @@
+"""Decides what an address is sent next: replies to people first, and then what no one asked for."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from kt_adapters import Place
+from kt_engine.session.parties import Address
+from kt_engine.store.outbox import OutboxRow
+from kt_gateway.core.delivery.digest import PILE, combine, digest_delivery
+from kt_gateway.core.delivery.marks import Delivery, InterruptedDeliveryError
+from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.db.addresses import Origin
+
+
+class DeliveryQueue:
+    """One address's pending rows, in two queues that each keep their order.
+
+    The `posts` are those of runs, and the gateway's own notices once they have piled up.
+    """
+
+    def __init__(
+        self, outlet: Outlet, address: Address, wakeup: asyncio.Event, closing: Callable[[], bool]
+    ) -> None:
+        self.is_stale = True
+        """Whether the outbox may have changed since it was read."""
+        self._outlet = outlet
+        self._address = address
+        self._wakeup = wakeup
+        self._closing = closing
+        self._replies: dict[int, OutboxRow] = {}
+        self._posts: dict[int, OutboxRow] = {}
+        self._has_room = False
+
+    async def refresh(self) -> None:
+        if not self.is_stale:
+            return
+        self.is_stale, known = False, self._posts
+        rows = await self._outlet.store.outbox.pending(self._address, known)
+        if known and any(row.digest and row.id not in known for row in rows):
+            # That took two reads. A digest that was retried between them would be incomplete.
+            rows = await self._outlet.store.outbox.pending(self._address)
+        notices = {row.id for row in rows if row.output.text and not row.output.ref}
+        piled = notices if len(notices) >= PILE else ()
+        self._replies, self._posts = {}, {}
+        for row in rows:
+            is_post = row.id in known or row.id in piled or row.digest or _is_a_runs(row)
+            (self._posts if is_post else self._replies)[row.id] = row
+
+    def first(self) -> list[OutboxRow]:
+        """The next row, with the others of its digest. Empty if nothing is pending."""
+        if not (row := next(iter((self._replies or self._posts).values()), None)):
+            return []
+        return [r for r in self._posts.values() if r.digest == row.digest] if row.digest else [row]
+
+    def remove(self, rows: list[OutboxRow]) -> None:
+        for row in rows:
+            self._replies.pop(row.id, None)
+            self._posts.pop(row.id, None)
+
+    async def take(self, place: Place) -> Delivery:
+        """A post first waits for room, so that all that comes meanwhile can join its digest."""
+        [row, *_] = self.first()
+        if row.id in self._replies:
+            return Delivery(row, [row])
+        origin = Origin.from_ref(row.output.ref)
+        private = bool(origin and origin.standing.private)
+        await self._wait_for_room(place, private)
+        if not (rows := self.first()) or rows[0] != row:
+            raise InterruptedDeliveryError
+        if not row.digest and (combined := await combine(self._outlet, [*self._posts.values()])):
+            self._posts.update((row.id, row) for row in combined)
+            rows = combined
+        delivery = digest_delivery(self._outlet, rows) if rows[0].digest else Delivery(row, rows)
+        return replace(delivery, before_call=partial(self._use_room, place, private))
+
+    async def _use_room(self, place: Place, private: bool) -> None:
+        await self._wait_for_room(place, private)
+        self._has_room = False
+
+    async def _wait_for_room(self, place: Place, private: bool) -> None:
+        """Waits until a post may make one call, and is interrupted by any reply."""
+        await self._give_way()
+        if self._has_room:
+            return
+        room = asyncio.create_task(self._outlet.pacer.room_for_post(place, private))
+        try:
+            await asyncio.sleep(0)  # it is done by now, unless it has to wait
+            if not room.done():  # a needless wake-up would cut short the pause after a failure
+                room.add_done_callback(lambda _: self._wakeup.set())
+            while not room.done():
+                if self._closing():
+                    raise InterruptedDeliveryError(must_wait=True)
+                await self._wakeup.wait()
+                self._wakeup.clear()
+                await self._give_way()
+        finally:
+            self._has_room = not room.cancel()
+
+    async def _give_way(self) -> None:
+        await self.refresh()
+        if self._replies or not self._posts:
+            raise InterruptedDeliveryError
+
+
+def _is_a_runs(row: OutboxRow) -> bool:
+    origin = Origin.from_ref(row.output.ref)
+    return bool(origin and origin.run)
