@@ -31,6 +31,8 @@ class CompactSettings(Section):
     """With `false`, a session that outgrows its model needs `/new`."""
     max_tokens: PositiveInt | None = None
     """In place of the model's context window, if it is less. It bounds each call's cost."""
+    at_tokens: Annotated[int, Field(ge=0)] = 100_000
+    """A summary begins when history is this long, if `threshold` is more. `0` lifts it."""
     threshold: Share = 0.8
     """A summary begins when history fills this share of its room."""
     target: Share = 0.5

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, assert_never
 
+from kt_engine.models.images import images_in
 from kt_engine.models.messages import (
     AssistantMessage,
     CallId,
@@ -129,15 +130,40 @@ class ImageFilter:
     def __init__(self, *, vision: bool) -> None:
         self._vision = vision
         self._rejected: dict[Image, None] = {}
+        self._oversized: dict[Image, None] = {}
 
     async def load(self, messages: Sequence[ModelMessage]) -> Pictures:
         wanted = _images(messages).difference(self._rejected) if self._vision else None
         return await asyncio.to_thread(_read, wanted) if wanted else {}
 
     def reject(self, images: Iterable[Image]) -> None:
-        self._rejected.update(dict.fromkeys(images))
-        while len(self._rejected) > _MOST_REMEMBERED:
-            del self._rejected[next(iter(self._rejected))]
+        _remember(self._rejected, images)
+
+    def oversized(self, messages: Sequence[ModelMessage]) -> set[Image]:
+        """Those that made an earlier request too large. One that is shown anew is tried again."""
+        for image in images_in(messages[len(_answered(messages)) :]):
+            self._oversized.pop(image, None)
+        return {image for image in images_in(messages) if image in self._oversized}
+
+    def remember_oversized(self, images: Iterable[Image]) -> None:
+        _remember(self._oversized, images)
+
+
+def _remember(known: dict[Image, None], images: Iterable[Image]) -> None:
+    known.update(dict.fromkeys(images))
+    while len(known) > _MOST_REMEMBERED:
+        del known[next(iter(known))]
+
+
+def _answered(messages: Sequence[ModelMessage]) -> Sequence[ModelMessage]:
+    answers = [i for i, message in enumerate(messages) if isinstance(message, AssistantMessage)]
+    return messages[: max(answers, default=0)]
+
+
+def older_half(messages: Sequence[ModelMessage], pictures: Pictures) -> set[Image]:
+    """What to leave out of a request that was too large. It is never empty if `pictures` is not."""
+    newest_first = [i for i in dict.fromkeys(reversed(images_in(messages))) if i in pictures]
+    return set(newest_first[len(newest_first) // 2 :])
 
 
 def suspects(messages: Sequence[ModelMessage], pictures: Pictures) -> list[set[Image]]:
@@ -147,8 +173,7 @@ def suspects(messages: Sequence[ModelMessage], pictures: Pictures) -> list[set[I
     """
     if not pictures:
         return [set()]
-    answers = [i for i, message in enumerate(messages) if isinstance(message, AssistantMessage)]
-    old = _images(messages[: max(answers, default=0)]).intersection(pictures)
+    old = _images(_answered(messages)).intersection(pictures)
     new = set(pictures) - old
     return [set(), new, old, new | old] if new and old else [set(), new | old]
 
@@ -158,7 +183,7 @@ def data_url(image: Image, pictures: Pictures) -> str:
 
 
 def _images(messages: Sequence[ModelMessage]) -> set[Image]:
-    return {i for m in messages if not isinstance(m, AssistantMessage) for i in m.images}
+    return set(images_in(messages))
 
 
 def _read(images: Iterable[Image]) -> Pictures:

@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,8 +14,9 @@ import aiohttp
 import httpx2
 
 from kt_engine.models.exchange import Exchange, Json
-from kt_engine.models.faults import Dropped, disconnected
-from kt_engine.models.history import ImageFilter, suspects
+from kt_engine.models.faults import Dropped, disconnected, reported
+from kt_engine.models.history import ImageFilter, Pictures, older_half, suspects
+from kt_engine.models.images import without_oversized
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -23,6 +25,17 @@ from kt_engine.util.threads import MANY_RECORDS, computed
 LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
 _LONGEST_ANSWER = 2_000_000  # bytes, with reasoning and calls. Some servers set no limit
 _EVENTS_AT_A_TIME = 100  # thousands can arrive at once, and other chats must not wait for all
+
+
+class _TooLarge(ModelError):
+    """The request had too many bytes, whatever its tokens."""
+
+
+def refusal(body: object, status: int | None, headers: Mapping[str, str]) -> ModelError:
+    """The error that an HTTP response stands for."""
+    error = reported(body, status, headers)
+    is_too_large = status == 413 and error.fault is Fault.REJECTED
+    return _TooLarge(error.fault, str(error)) if is_too_large else error
 
 
 class RemoteModel(ABC):
@@ -44,7 +57,27 @@ class RemoteModel(ABC):
     async def close(self) -> None: ...
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
-        pictures = await self._images.load(request.messages)
+        oversized = self._images.oversized(request.messages)
+        while True:
+            messages = without_oversized(request.messages, oversized, request.context)
+            pictures = await self._images.load(messages)
+            shorter = replace(request, messages=messages)
+            try:
+                async with aclosing(self._answer(shorter, pictures)) as deltas:
+                    async for delta in deltas:
+                        if oversized:  # Only now is it known that they were the cause.
+                            self._images.remember_oversized(oversized)
+                            oversized = set()
+                        yield delta
+                return
+            except _TooLarge:
+                if not pictures:
+                    raise
+                oversized |= older_half(messages, pictures)
+
+    async def _answer(
+        self, request: ModelRequest, pictures: Pictures
+    ) -> AsyncGenerator[Delta, None]:
         rejections: list[ModelError] = []
         for left_out in suspects(request.messages, pictures):
             sent = {image: data for image, data in pictures.items() if image not in left_out}
@@ -56,7 +89,7 @@ class RemoteModel(ABC):
                         began = True
                         yield delta
             except ModelError as error:
-                if began or error.fault is not Fault.REJECTED:
+                if began or error.fault is not Fault.REJECTED or isinstance(error, _TooLarge):
                     raise
                 rejections.append(error)
                 continue

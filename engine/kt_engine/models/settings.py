@@ -80,6 +80,10 @@ class ModelSettings(Section):
     """Tags whose content is hidden from the answer."""
     vision: bool = True
     """With `false`, each image becomes a short note."""
+    max_images: PositiveInt = 8
+    """Images in a request. Past it, the oldest become notes. New ones are all shown once."""
+    max_images_mb: PositiveFloat = 10
+    """The size of a request's images together. Past it, the oldest become notes."""
     text_tool_calls: bool = False
     """Whether to run tool calls that the model writes in its text."""
     headers: Headers = Field(default_factory=dict)

@@ -1,15 +1,19 @@
 """Which model makes a turn's next call, and how much it can be shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
 from kt_engine.models.facts import ASSUMED_WINDOW, ModelFacts
+from kt_engine.models.images import ImageBudget, with_recent_images
 from kt_engine.models.messages import AssistantMessage
 from kt_engine.models.model import Model
+from kt_engine.models.settings import ModelSettings
+from kt_engine.session.transcript import ModelTranscript
 from kt_engine.store.journal import Journal
 
+_DEFAULTS = ModelSettings(provider="echo")
 _LONGEST_REPLY = 8192
 _AFTER_A_REFUSAL = 0.6
 _LEAST_HISTORY = 500  # a refusal that would leave less is not believed beyond its own turn
@@ -23,6 +27,7 @@ class SelectedModel:
     """Under this a session remembers a refusal, until the config gives the model a new window."""
     room: int
     """For the request, once some is set aside for the reply."""
+    images: ImageBudget
     withheld: bool = False
     """Whether another model writes the reply, so that this one's closing text is not shown."""
 
@@ -58,16 +63,29 @@ class ModelSelector:
     def summariser(self) -> SelectedModel:
         return self._select(self.creature.steps.compact or self.chosen or self.creature.model)
 
+    def transcript_for(self, selected: SelectedModel) -> ModelTranscript:
+        """A copy of the transcript as it is sent, with notes in place of old images."""
+        transcript = self.journal.history.transcript
+        stored = [line.message for line in transcript.lines]
+        sent = with_recent_images(stored, selected.images, self.creature.context)
+        lines = [
+            line if message is line.message else replace(line, message=message)
+            for line, message in zip(transcript.lines, sent, strict=True)
+        ]
+        return replace(transcript, lines=lines)
+
     def _has_new_image(self) -> bool:
         newest_first = reversed(self.journal.history.messages)
         unanswered = takewhile(lambda m: not isinstance(m, AssistantMessage), newest_first)
         return any(not isinstance(m, AssistantMessage) and m.images for m in unanswered)
 
     def _select(self, model: str | Model, withheld: bool = False) -> SelectedModel:
-        name, facts, reply = "", ModelFacts(None, ASSUMED_WINDOW), None
+        name, facts = "", ModelFacts(None, ASSUMED_WINDOW)
         if isinstance(model, str):
-            name, facts, settings = model, self.models.facts(model), self.models.settings.get(model)
-            model, reply = self.models.get(model), settings.max_tokens if settings else None
+            name, facts, model = model, self.models.facts(model), self.models.get(model)
+        settings = self.models.settings.get(name, _DEFAULTS)
+        reply = settings.max_tokens
+        images = ImageBudget(settings.max_images, settings.max_images_mb * 2**20)
         window = min(facts.window, self.creature.compact.max_tokens or facts.window)
         fixed, turn = self.creature.context_tokens, self.journal.history.turn
         room = window - min(reply or min(window // 8, _LONGEST_REPLY), max(window - fixed, 0) // 2)
@@ -76,4 +94,5 @@ class ModelSelector:
             less = int(refused * _AFTER_A_REFUSAL)
             if less > fixed + _LEAST_HISTORY or (turn and turn.overflows):
                 room = min(room, less)
-        return SelectedModel(self.creature.plugins.around(model), facts, key, room, withheld)
+        model = self.creature.plugins.around(model)
+        return SelectedModel(model, facts, key, room, images, withheld)

@@ -87,6 +87,8 @@ class ModelApi(Server):
         self.respond = lambda request: says("ok")
         """Answers when the script has run out. It may be async."""
         self.vision = True
+        self.largest_request = None
+        """In bytes. A larger one gets a 413."""
         self.hangups = 0
         """How many answers the client hung up on."""
         self.active = 0
@@ -116,6 +118,8 @@ class ModelApi(Server):
             self.violations.append(f"{type(breach).__name__}: {breach}")
             return self._refuse(Failure(400, str(breach)))
         self.requests.append(request)
+        if self.largest_request and len(await http.read()) > self.largest_request:
+            return self._refuse(Failure(413, "Request is too large", "request_too_large"))
         if not all(self.vision and _is_image(*picture) for picture in request.pictures):
             return self._refuse(Failure(400, "Could not process image", "image_parse_error"))
         self.active += 1

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from kt_engine.models import remote
 from kt_engine.models.anthropic.messages import MessagesExchange
 from kt_engine.models.exchange import Json
-from kt_engine.models.faults import disconnected, reported
+from kt_engine.models.faults import disconnected
 from kt_engine.models.keys import api_key
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
@@ -48,7 +48,7 @@ class AnthropicModel(remote.RemoteModel):
                         yield event
         except anthropic.APIStatusError as error:
             status = None if error.status_code == 200 else error.status_code  # 200: mid-stream
-            raise reported(error.body, status, error.response.headers) from None
+            raise remote.refusal(error.body, status, error.response.headers) from None
         except anthropic.APIError as error:
             raise disconnected(error) from None
 

@@ -51,7 +51,7 @@ class OpenAIModel(remote.RemoteModel):
                     if isinstance(event, dict):
                         yield event
         except openai.APIStatusError as error:
-            raise reported(error.body, error.status_code, error.response.headers) from None
+            raise remote.refusal(error.body, error.status_code, error.response.headers) from None
         except openai.APIConnectionError as error:
             raise disconnected(error) from None
         except openai.APIError as error:

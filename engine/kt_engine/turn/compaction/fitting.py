@@ -6,7 +6,7 @@ from kt_engine.creature.rule import failure
 from kt_engine.models.messages import ModelMessage, UserMessage
 from kt_engine.models.tokens import history_tokens
 from kt_engine.session.events import Trimmed, TurnFinished, TurnSuspended
-from kt_engine.session.transcript import Cut, best_cut, cuts_in, squeezed, unbound
+from kt_engine.session.transcript import Cut, ModelTranscript, best_cut, cuts_in, squeezed, unbound
 from kt_engine.turn.compaction.summaries import begin, summary_tokens
 from kt_engine.turn.model_selector import ModelSelector, SelectedModel
 
@@ -25,45 +25,53 @@ def fit(selector: ModelSelector, selected: SelectedModel) -> Fitted | TurnSuspen
     """Starts a summary in good time. The turn waits for it only if it cannot go on without."""
     journal, settings = selector.journal, selector.creature.compact
     fixed = selector.creature.context_tokens
-    transcript = journal.history.transcript
+    transcript = selector.transcript_for(selected)
     size, free = history_tokens(messages := transcript.messages), selected.room - fixed
-    if not settings.enabled or size + transcript.surplus <= settings.threshold * free:
+    # Summaries keep the history within this. Only `free` decides what a request can hold.
+    wanted = min(free, int(settings.at_tokens / settings.threshold)) if settings.at_tokens else free
+    counted = size + transcript.surplus
+    if not settings.enabled or counted <= settings.threshold * wanted:
         return Fitted(messages, fixed + size)
-    free = free * size // (size + transcript.surplus)  # in our own measure
+    free, wanted = free * size // counted, wanted * size // counted  # in our own measure
     cuts, fits = cuts_in(transcript), size <= free
     if cuts and free > 0 and not transcript.pending:
-        _consider_summary(selector, cuts, size, free)
+        _consider_summary(selector, transcript, cuts, wanted, fits=fits)
     if fits:
         return Fitted(messages, fixed + size)
-    if transcript.pending and not transcript.trimmed and transcript.failures < _PATIENCE:
-        deadline = transcript.pending.at + settings.wait_seconds
+    pending = journal.history.transcript.pending  # It may just have begun.
+    if pending and not transcript.trimmed and transcript.failures < _PATIENCE:
+        deadline = pending.at + settings.wait_seconds
         if deadline > journal.store.clock.now():
             return TurnSuspended(deadline, working=True)
-    return _make_do(selector, selected, cuts, free)
+    return _make_do(selector, selected, transcript, cuts, free)
 
 
-def _consider_summary(selector: ModelSelector, cuts: list[Cut], size: int, free: int) -> None:
+def _consider_summary(
+    selector: ModelSelector, transcript: ModelTranscript, cuts: list[Cut], room: int, *, fits: bool
+) -> None:
     journal, settings = selector.journal, selector.creature.compact
-    transcript = journal.history.transcript
-    target = settings.target * free - summary_tokens(selector)
+    target = settings.target * room - summary_tokens(selector)
     cut = best_cut(cuts, target, settings.keep_recent_turns)
     rested = transcript.retry_at <= journal.store.clock.now()
-    if size > free:
+    if not fits:
         wanted = rested or transcript.failures < _PATIENCE
     else:  # a child or a side thread will probably end before it needs one
         lasting = not journal.turn.handoff and not journal.session.forked_from
-        gain = history_tokens(line.message for line in transcript.lines) - cut.kept
-        wanted = rested and lasting and gain >= _WORTH_A_CALL * free
+        size = history_tokens(line.message for line in transcript.lines)
+        wanted = rested and (lasting or size > room) and size - cut.kept >= _WORTH_A_CALL * room
     if wanted:
         begin(selector, cuts[: cuts.index(cut) + 1])
 
 
 def _make_do(
-    selector: ModelSelector, selected: SelectedModel, cuts: list[Cut], free: int
+    selector: ModelSelector,
+    selected: SelectedModel,
+    transcript: ModelTranscript,
+    cuts: list[Cut],
+    free: int,
 ) -> Fitted | TurnFinished:
     """Leave out the oldest, and clip tool results, in this request alone."""
-    transcript, fixed = selector.journal.history.transcript, selector.creature.context_tokens
-    messages = transcript.messages
+    messages, fixed = transcript.messages, selector.creature.context_tokens
     if cuts:
         lead = [*transcript.shown([]), _LEFT_OUT]
         cut = best_cut(cuts, free - history_tokens(lead), len(cuts))

@@ -121,7 +121,7 @@ def _on_demand(selector: ModelSelector, request: Compact, went_well: bool = Fals
     elif cuts:
         begin(selector, cuts, replace(request, upto=cuts[-1].upto))
     elif went_well:
-        size = history_tokens(transcript.messages)
+        size = history_tokens(selector.transcript_for(selector.usual()).messages)
         _tell(selector, request, f"Compacted: this conversation is now about {size:,} tokens long.")
     else:
         _tell(selector, request, "There is nothing to compact yet.")
