@@ -9,6 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from kt_engine.config.fields import Section
 from kt_engine.tools.memory.settings import MemorySettings
+from kt_engine.tools.quota import Quota
 from kt_engine.tools.tool import Tool
 from kt_engine.tools.web.settings import SearchSettings
 
@@ -35,6 +36,11 @@ class Containment:
     web_search: SearchSettings | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """Those that the host itself provides, to creatures that list them."""
+    quota: Quota | None = None
+
+    def workspace_limit(self, workspace: Path) -> int | None:
+        """The bytes that a workspace may hold, if it is bounded."""
+        return self.quota.limit_of(workspace) if self.quota else None
 
 
 @dataclass(frozen=True, slots=True)

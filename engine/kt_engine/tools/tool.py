@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -28,6 +28,8 @@ class EngineAccess:
     send: Callable[[SessionId, Input], None]
     """Stores an input together with the call's result."""
     journal: Journal | None = None
+    file_versions: dict[str, str] = field(default_factory=dict)
+    """For a file tool: what the session last saw of each file. The call keeps it up to date."""
 
 
 @dataclass(frozen=True, slots=True)

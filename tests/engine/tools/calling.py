@@ -1,7 +1,19 @@
 """Calls a tool as a turn would, without one."""
 
+from types import SimpleNamespace
+
 from kt_engine.session.parties import Audience, Principal
-from kt_engine.tools.tool import ToolContext
+from kt_engine.tools.tool import EngineAccess, ToolContext
+
+
+class _NoRows:
+    """A database that keeps nothing, for calls that belong to no stored session."""
+
+    async def query(self, sql, *values):
+        return []
+
+    async def commit(self, *statements):
+        return [[] for _ in statements]
 
 
 def context_in(workspace):
@@ -16,5 +28,5 @@ def context_in(workspace):
         working_dir=workspace,
         media_dir=workspace.with_name(f"{workspace.name}-media"),
         ticket="t",
-        engine=None,
+        engine=EngineAccess(SimpleNamespace(database=_NoRows()), {}, send=None),
     )

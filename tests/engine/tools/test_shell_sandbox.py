@@ -1,19 +1,12 @@
 """What the sandbox shows and withholds. Every secret here is planted by the test."""
 
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from kt_engine.tools.setup import Containment, Folder, ToolSetup
 from kt_engine.tools.shell import bash, python
-from kt_engine.tools.shell.options import ShellOptions
-from kt_engine.tools.shell.sandbox import Sandbox
 from tests.emulators.server import Server
 from tests.engine.tools.calling import context_in
 from tests.engine.tools.shell_helpers import Sleepers, need_bubblewrap, start_host
@@ -165,19 +158,11 @@ async def test_the_limit_on_processes_is_set_for_good(run):
 
 
 @pytest.mark.parametrize(("limit", "all_started"), [(10, False), (100, True)])
-def test_processes_are_limited(monkeypatch, limit, all_started):
-    # The kernel exempts root, so root runs this as nobody, who may not reach our Python.
-    user = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
+async def test_processes_are_limited(run, limit, all_started):
     script = "for n in $(seq 20); do sleep 9 & done; echo all started"
-    with tempfile.TemporaryDirectory() as workspace, monkeypatch.context() as patch:
-        Path(workspace).chmod(0o755)
-        for name, path in [("prefix", "/usr"), ("base_prefix", "/usr"), ("executable", "/bin/sh")]:
-            patch.setattr(sys, name, path)
-        sandbox = Sandbox(shutil.which("bwrap"), ShellOptions(processes=limit))
-        command = sandbox.wrap(["timeout", "2", "sh", "-c", script], Path(workspace))
-        done = subprocess.run(command.argv, env=command.env, capture_output=True, text=True, **user)
-    assert ("all started" in done.stdout) == all_started
-    assert ("fork" in done.stderr) != all_started
+    output = await run(f"exec sh -c '{script}'", processes=limit)
+    assert ("all started" in output) == all_started
+    assert ("fork" in output) != all_started
 
 
 async def test_a_child_that_leaves_the_process_group_dies_too(run):

@@ -27,7 +27,8 @@ class Edit(BaseModel):
 def write(setup: ToolSetup, context: ToolContext, path: str, content: str) -> str:
     """Create or overwrite a text file.
 
-    It is written in UTF-8, exactly as given. Missing folders are made.
+    It is written in UTF-8, exactly as given. Missing folders are made. If someone else has changed
+    the file since you read it, you have to read it again first.
     """
     data = content.encode()
     scope_of(setup, context).write(path, BytesIO(data))

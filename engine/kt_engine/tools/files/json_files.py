@@ -64,16 +64,21 @@ def json_write(
         holder[last] = value
         return document
 
-    update(scope_of(setup, context), path, change, default=_NEW_FILE)
+    update(scope_of(setup, context), path, change, default=_NEW_FILE, merges=bool(steps))
     return f"Set {query or 'the content'} in {path}."
 
 
 def load(scope: FileScope, path: str) -> Any:
-    return _parse(text_of(scope.read(path)).text)
+    return _parse(text_of(scope.read(path, shown=True)).text)
 
 
 def update(
-    scope: FileScope, path: str, change: Callable[[Any], Any], *, default: bytes | None = None
+    scope: FileScope,
+    path: str,
+    change: Callable[[Any], Any],
+    *,
+    merges: bool,
+    default: bytes | None = None,
 ) -> None:
     """The file keeps its order of keys, its indent and its line ends."""
 
@@ -91,7 +96,7 @@ def update(
             raise ToolError("JSON has no NaN or Infinity. Use null or a string.") from None
         return (new + ("\n" if text.endswith("\n") else "")).replace("\n", line_end(text))
 
-    scope.update(path, as_text(rewrite), default=default)
+    scope.update(path, as_text(rewrite), default=default, merges=merges)
 
 
 def _parse(text: str) -> Any:
@@ -176,7 +181,7 @@ def notebook_edit(
         cells[cell] = _filled(cells[cell], source or "", cell_type)
         return notebook
 
-    update(scope_of(setup, context), path, change)
+    update(scope_of(setup, context), path, change, merges=False)  # The cells may have moved.
     return f"Edited {path}."
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from kt_engine.models.images import HANDLE_PREFIX, handle, images_in
 from kt_engine.models.messages import Image
 from kt_engine.session.events import File
 from kt_engine.tools.files.factory import file_tool, scope_of
@@ -33,7 +34,9 @@ def read(
     first line to show, from 1, and `column` is where to start within that line. A long file is
     shown in parts, and a note at the end says how to get the next.
     """
-    with scope_of(setup, context).open(path) as file:
+    if image := _earlier_image(path, context):
+        return ToolResult(f"The image {path}.", images=(image,))
+    with scope_of(setup, context).view(path) as file:
         start = file.read(16)
         try:
             if pieces := _pdf_lines(file) if is_pdf(start) else stream_text(file):
@@ -48,7 +51,7 @@ def read(
 
 
 # It only makes a copy. The sending follows from the stored result, so a repeat sends no second.
-@file_tool(repeatable=True)
+@file_tool(repeatable=True, tracked=False)
 def send_file(setup: ToolSetup, context: ToolContext, path: str) -> ToolResult:
     """Send a file to the people in this conversation.
 
@@ -63,6 +66,13 @@ def send_file(setup: ToolSetup, context: ToolContext, path: str) -> ToolResult:
     mime, packing = mimetypes.guess_type(name)
     sent = File(str(copy), name, mime if mime and not packing else "application/octet-stream")
     return ToolResult(f"{name} will be sent.", files=(sent,))
+
+
+def _earlier_image(path: str, context: ToolContext) -> Image | None:
+    """The image of this session that a note in its place gives this path for."""
+    if not path.startswith(HANDLE_PREFIX) or not (journal := context.engine.journal):
+        return None
+    return next((i for i in images_in(journal.history.messages) if handle(i) == path), None)
 
 
 def _pdf_lines(file: BinaryIO) -> Iterator[str]:

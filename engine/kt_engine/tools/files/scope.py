@@ -4,12 +4,15 @@ Sandboxed code may swap any name for a link at any moment. So a path is first re
 and then opened one name at a time, following no link. A swap can only make the call fail.
 """
 
+import fcntl
+import hashlib
 import os
 import secrets
 import shutil
 import stat
 import sys
 import threading
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,11 +23,14 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from kt_engine.packages.installed import files_folder
+from kt_engine.tools.quota import disk_usage
 from kt_engine.tools.setup import Folder
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.text import well_formed
 
 LARGEST_WHOLE = 16 * 2**20
 _MOST_ENTRIES = 200_000
+_LOCK_SECONDS = 10
 _LOCKS = tuple(threading.Lock() for _ in range(64))  # shared among paths, so that none pile up
 
 
@@ -38,8 +44,17 @@ class FileScope:
     """What one call may reach. Every refusal and failure is a `ToolError`."""
 
     def __init__(
-        self, workspace: Path, folders: Iterable[Folder] = (), hidden: Iterable[Path] = ()
+        self,
+        workspace: Path,
+        folders: Iterable[Folder] = (),
+        hidden: Iterable[Path] = (),
+        *,
+        limit: int | None = None,
+        seen: dict[str, str] | None = None,
     ) -> None:
+        """`limit` is the workspace's, in bytes. `seen` has the versions that the session knows."""
+        self._limit = limit
+        self._seen = {} if seen is None else seen
         self._workspace = workspace.resolve()
         roots = (Folder(self._workspace, write=True), *folders)
         # Outermost first. Of two at one path, the read-only one counts as the inner.
@@ -78,25 +93,46 @@ class FileScope:
                 with os.fdopen(descriptor, "rb", closefd=False) as file:
                     yield file
 
-    def read(self, path: str | Path) -> bytes:
+    @contextmanager
+    def view(self, path: str | Path) -> Iterator[BinaryIO]:
+        """Opens a file whose content the session is about to see."""
         with self.open(path) as file:
+            self._seen[self._key(self.locate(path))] = _version(file)
+            yield file
+
+    def version(self, path: str | Path) -> str:
+        """Stands for a file's content. It is empty if there is no file that can be read."""
+        with suppress(ToolError), self.open(path) as file:
+            return _version(file)
+        return ""
+
+    def read(self, path: str | Path, *, shown: bool = False) -> bytes:
+        with self.view(path) if shown else self.open(path) as file:
             data = file.read(LARGEST_WHOLE + 1)
         if len(data) > LARGEST_WHOLE:
             raise ToolError(f"{path} is over {LARGEST_WHOLE >> 20} MB, too large for this tool.")
         return data
 
     def write(self, path: str, content: BinaryIO) -> None:
-        with self._changing(path) as real, self._parent(real, create=True) as (folder, name):
-            _replace(folder, name, content)
+        with self._changing(path) as real:
+            self._save(real, content, self.version(real), merges=False)
 
     def update(
-        self, path: str, change: Callable[[bytes], bytes], *, default: bytes | None = None
+        self,
+        path: str,
+        change: Callable[[bytes], bytes],
+        *,
+        default: bytes | None = None,
+        merges: bool = True,
     ) -> None:
-        """No other call writes the file meanwhile. `default` stands in for a missing one."""
+        """No other call writes the file meanwhile. `default` stands in for a missing one.
+
+        A change `merges` if it keeps what others have changed, and so needs no fresh reading.
+        """
         with self._changing(path) as real:
-            data = change(self.read(path) if default is None or self._mode(real) else default)
-            with self._parent(real, create=True) as (folder, name):
-                _replace(folder, name, BytesIO(data))
+            old = self.version(real)
+            data = change(self.read(path) if default is None or self._size(real) >= 0 else default)
+            self._save(real, BytesIO(data), old, merges=merges)
 
     def entries(self, path: str | Path) -> list[FolderItem]:
         """What a folder holds, by name, without what is hidden."""
@@ -118,6 +154,45 @@ class FileScope:
         with suppress(FileNotFoundError), self._parent(real) as (folder, name):
             return os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
         return 0
+
+    def _size(self, real: Path) -> int:
+        """-1 if nothing is there."""
+        with suppress(FileNotFoundError), self._parent(real) as (folder, name):
+            return os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
+        return -1
+
+    def _key(self, real: Path) -> str:
+        return well_formed(self.name(real))
+
+    def _save(self, real: Path, content: BinaryIO, old: str, *, merges: bool) -> None:
+        """Replaces the file, if it is still at the version `old`."""
+        key, new = self._key(real), _version(content)
+        is_stale = old not in ("", self._seen.get(key, old))
+        changed = ToolError(
+            f"{key} has changed since you last read it, so nothing was written. Read it again,"
+            " and make your change to what it holds now."
+        )
+        if is_stale and not merges and new != old:  # A repeat after a crash finds its own content.
+            raise changed
+        self._require_room(real, content.seek(0, os.SEEK_END))
+        content.seek(0)
+        with self._parent(real, create=True) as (folder, name):
+            _lock(folder)
+            if self.version(real) != old:  # Another process was quicker.
+                raise changed
+            _replace(folder, name, content)
+        if not (is_stale and merges):  # The others' changes are still to be read.
+            self._seen[key] = new
+
+    def _require_room(self, real: Path, size: int) -> None:
+        if self._limit is None or not _within(real, self._workspace):
+            return
+        growth = size - self._size(real)
+        if growth > 0 and disk_usage(self._workspace) + growth > self._limit:
+            raise ToolError(
+                f"That would take the workspace over its limit of {self._limit >> 20} MB, so"
+                " nothing was written. Delete files that are not needed, or write them empty."
+            )
 
     def _roots_of(self, real: Path) -> list[Folder]:
         return [root for root in self._roots if _within(real, root.path)]
@@ -159,6 +234,33 @@ def write_in_workspace(workspace: Path, relative: str, data: bytes | Path) -> No
         workspace.mkdir(parents=True, exist_ok=True)
         with BytesIO(data) if isinstance(data, bytes) else data.open("rb") as content:
             FileScope(workspace).write(relative, content)
+
+
+def _version(file: BinaryIO) -> str:
+    """A digest of the content, or of a large file's start, size and time. It rewinds the file."""
+    digest = hashlib.sha256(file.read(LARGEST_WHOLE))
+    if (size := file.seek(0, os.SEEK_END)) > LARGEST_WHOLE:
+        modified = 0 if isinstance(file, BytesIO) else os.fstat(file.fileno()).st_mtime_ns
+        digest.update(f"{size} {modified}".encode())
+    file.seek(0)
+    return digest.hexdigest()[:32]
+
+
+def _lock(folder: int) -> None:
+    """Holds back other processes' file tools until the folder is closed.
+
+    A command can take the same lock, so the wait for it is bounded.
+    """
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise ToolError("Another program has locked the folder. Try again.") from None
+            time.sleep(0.005)
+        except OSError:  # This file system cannot lock a folder.
+            return None
 
 
 def _parts(path: Path) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ _MOST_CHOICES = 64
 _LARGEST_PROGRAM = 500_000
 
 
-@file_tool(read_only=True, repeatable=True)
+@file_tool(read_only=True, repeatable=True, tracked=False)
 def glob(setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".") -> str:
     """Find files by a pattern such as **/*.py.
 
@@ -44,7 +44,7 @@ def glob(setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".") 
     )
 
 
-@file_tool(read_only=True, repeatable=True)
+@file_tool(read_only=True, repeatable=True, tracked=False)
 def grep(
     setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".", glob: str | None = None
 ) -> str:
@@ -74,7 +74,7 @@ def grep(
     return _report(in_folder() if scope.is_folder(path) else in_file(path))
 
 
-@file_tool(read_only=True, repeatable=True)
+@file_tool(read_only=True, repeatable=True, tracked=False)
 def tree(setup: ToolSetup, context: ToolContext, path: str = ".", depth: int = 3) -> str:
     """List a folder, and those in it down to a depth.
 

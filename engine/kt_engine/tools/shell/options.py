@@ -1,5 +1,6 @@
 """The keys of `bash` and `python` in a creature's config."""
 
+import math
 import os
 from typing import Annotated
 
@@ -23,11 +24,19 @@ class ShellOptions(Section):
     network: bool = False
     """In the sandbox: whether it shares the host's network."""
     memory_mb: PositiveInt = 2048
-    """In the sandbox: the private memory of each process."""
+    """In the sandbox: the memory of all of a call's processes, private or shared."""
+    cpu_seconds: PositiveInt | None = None
+    """In the sandbox: the CPU time of all of a call's processes. Default: as `timeout`."""
+    file_mb: PositiveInt = 512
+    """In the sandbox: the size of any file that a command writes."""
     processes: PositiveInt = 256
     """In the sandbox: the processes and threads of one call."""
     tmp_mb: PositiveInt = 256
     """In the sandbox: the size of `/tmp`, and of `/dev/shm`. Both last for one call."""
+
+    @property
+    def cpu_limit(self) -> int:
+        return self.cpu_seconds or math.ceil(self.timeout)
 
     def environment(self, **overrides: str) -> dict[str, str]:
         """All that a child gets. `overrides` replace what is inherited, but not what is listed."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from io import FileIO
@@ -22,6 +22,9 @@ exit $status
 """
 _LARGEST_PIPE = 2**20  # so one read takes all that a pipe holds
 
+Watch = Callable[[int], Coroutine[None, None, str]]
+"""Is given a command's process id, and returns when there is a reason to kill it."""
+
 
 @dataclass(frozen=True, slots=True)
 class ShellCommand:
@@ -34,10 +37,14 @@ class ShellCommand:
 class Finished:
     output: str
     status: int | None
-    """None if the time ran out. As in a shell, 128 + n means killed by signal n."""
+    """None if we killed it. As in a shell, 128 + n means killed by signal n."""
+    reason: str = ""
+    """Why we killed it."""
 
 
-async def execute(command: ShellCommand, timeout: float, max_output: int) -> Finished:
+async def execute(
+    command: ShellCommand, timeout: float, max_output: int, watch: Watch | None = None
+) -> Finished:
     """Returns when the command does, and kills whatever it leaves in its process group."""
     loop = asyncio.get_running_loop()
     with ExitStack() as stack:
@@ -60,18 +67,27 @@ async def execute(command: ShellCommand, timeout: float, max_output: int) -> Fin
             start_new_session=True,
         )
         loop.add_reader(source, read)
+        ended = asyncio.create_task(process.wait())
+        watcher = asyncio.create_task(watch(process.pid)) if watch else None
+        tasks = [ended, watcher] if watcher else [ended]
         try:
-            code = await asyncio.wait_for(process.wait(), timeout)
-            status = code if code >= 0 else 128 - code
-        except TimeoutError:
-            status = None
+            await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            status, reason = None, ""
+            if (code := process.returncode) is not None:
+                status = code if code >= 0 else 128 - code
+            elif watcher and watcher.done():
+                reason = watcher.result()
+            else:
+                reason = f"it ran for more than {timeout:g} s"
         finally:
+            for task in tasks:
+                task.cancel()
             loop.remove_reader(source)
             with suppress(ProcessLookupError, PermissionError):  # macOS: only zombies are left
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
         read()
-        return Finished(output.text(), status)
+        return Finished(output.text(), status, reason)
 
 
 def _pipe(stack: ExitStack) -> tuple[FileIO, FileIO]:

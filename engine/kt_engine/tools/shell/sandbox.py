@@ -26,6 +26,7 @@ _FIX = (
     "Install bubblewrap 0.8 or later (`apt install bubblewrap`; Linux only) and allow it user"
     " namespaces, or set `sandbox: off` to run commands with the rights of this process"
 )
+_DROP_ROOT = str(Path(__file__).with_name("drop_root.py"))
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 # Not all of /etc: it holds services' credentials, and a gateway that is root owns them.
 _ETC = (
@@ -45,30 +46,45 @@ class Sandbox:
     folders: Sequence[Folder] = ()
     hidden: Sequence[Path] = ()
 
-    def wrap(self, argv: Sequence[str], workspace: Path) -> ShellCommand:
-        """Returns the command that runs `argv` in the sandbox. It reads the disk, so it blocks."""
+    def wrap(self, argv: Sequence[str], workspace: Path, *, is_full: bool = False) -> ShellCommand:
+        """Returns the command that runs `argv` in the sandbox. It reads the disk, so it blocks.
+
+        In a workspace that is full, it can delete files but write to none.
+        """
         options = self.options
         scratch = ("--size", str(options.tmp_mb * 2**20), "--tmpfs")
         line = [
+            *_launcher(),
             *(self.bwrap, "--unshare-all", "--unshare-user", "--disable-userns"),
             *(["--share-net"] if options.network else []),
             *("--cap-drop", "ALL", "--die-with-parent", "--hostname", "localhost"),
             *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
             *mounts(workspace, self.folders, self.hidden),
-            # / and /dev are memory with no bound, and root needs no capability to write /proc/sys.
+            # / and /dev are memory with no bound, and nothing in /proc is for a command to set.
             *("--remount-ro", "/", "--remount-ro", "/dev", "--remount-ro", "/proc"),
             *("--chdir", str(workspace.resolve()), "--"),
             # Not --new-session, which would also take the sandbox's init out of our process group.
             "/usr/bin/setsid",
             # Set inside, so that only this sandbox's processes count. The limit is on data since
-            # Node, Go and Java reserve far more address space than they use.
+            # Node, Go and Java reserve far more address space than they use. `watch` sees to shared
+            # memory, and to what the processes use together.
             *("/usr/bin/prlimit", f"--data={options.memory_mb * 2**20}", "--core=0"),
+            f"--fsize={0 if is_full else options.file_mb * 2**20}",
+            f"--cpu={options.cpu_limit + 1}",
             *(f"--nproc={options.processes}", "--", *argv),
         ]
         # bubblewrap gets no more than the command does: its environment shows in /proc/1.
         path = f"{Path(sys.executable).parent}:{_PATH}"
         env = options.environment(PATH=path, HOME="/tmp", TMPDIR="/tmp")
         return ShellCommand(line, env, Path("/"))
+
+
+def _launcher() -> tuple[str, ...]:
+    """What starts bubblewrap for the host's root. A rootless container's root needs nothing."""
+    is_root = os.geteuid() == 0
+    with suppress(OSError):
+        is_root = is_root and Path("/proc/self/uid_map").read_text().split()[:2] == ["0", "0"]
+    return (sys.executable, "-I", "-S", _DROP_ROOT) if is_root else ()
 
 
 def find_sandbox(setup: ToolSetup, options: ShellOptions) -> Sandbox | None:
@@ -91,9 +107,13 @@ def _probe(bwrap: str) -> str:
     try:
         with tempfile.TemporaryDirectory() as workspace:
             trial = Sandbox(bwrap, ShellOptions()).wrap(["true"], Path(workspace))
-            done = subprocess.run(
-                trial.argv, env=trial.env, input=b"", capture_output=True, timeout=20, check=False
-            )
+            for skipped in sorted({len(_launcher()), 0}, reverse=True):  # First it is tried alone.
+                argv = trial.argv[skipped:]
+                done = subprocess.run(
+                    argv, env=trial.env, input=b"", capture_output=True, timeout=20, check=False
+                )
+                if done.returncode:
+                    break
     except subprocess.TimeoutExpired:
         return "bubblewrap hangs"
     except OSError as error:
