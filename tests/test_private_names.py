@@ -27,6 +27,7 @@ async def test_those_of_discord_py_in_the_gateway_session():
     assert "self._get_state(" in inspect.getsource(discord.Client.__init__)
     assert parameters(ConnectionState._add_ready_state) == ["self", "guild"]
     assert "self._add_ready_state(" in inspect.getsource(ConnectionState.parse_guild_create)
+    assert parameters(ConnectionState._get_guild_channel)[:2] == ["self", "data"]
 
 
 def test_those_of_python_telegram_bot_in_the_telegram_client():

@@ -55,6 +55,7 @@ from kt_adapters.messages import (
     UserId,
 )
 from kt_adapters.spec import AdapterSettings, AdapterSpec, Setup
+from kt_adapters.unreadable import stand_in
 
 __all__ = [
     "Adapter",
@@ -108,4 +109,5 @@ __all__ = [
     "Upload",
     "Uploads",
     "UserId",
+    "stand_in",
 ]

@@ -83,6 +83,7 @@ class Sink(Protocol):
 
         Repeats are harmless. Calls may overlap; those for one chat count in the order in which
         they began. If it raises, nothing was stored: let the error end `listen`.
+        A failure to translate must not end it: pass on what `stand_in` gives instead.
         """
 
     async def perceive(self, event: RoomEvent) -> None:

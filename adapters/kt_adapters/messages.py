@@ -93,6 +93,10 @@ class Incoming:
     """The message that the thread is under. The model sees it when a session begins there."""
     cursor: Cursor | None = None
     """It is committed with the message, or by itself if the message is ignored."""
+    forwarded: bool = False
+    """Whether it passes on another message. Forwards that come together get one answer."""
+    unreadable: bool = False
+    """Whether it stands in for a message that could not be translated. See `stand_in`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,18 @@
 """The SDK's messages and events, as the contract's `Incoming`s and `RoomEvent`s."""
 
 import asyncio
+import logging
 import mimetypes
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import discord
 
 from kt_adapters.contract import Sink
 from kt_adapters.discord.api import read_with_retries
+from kt_adapters.discord.parsing import UnparsedMessage
 from kt_adapters.discord.text import text_of
 from kt_adapters.errors import AdapterError
 from kt_adapters.messages import (
@@ -24,7 +28,10 @@ from kt_adapters.messages import (
     ThreadId,
     UserId,
 )
+from kt_adapters.unreadable import UNREADABLE, stand_in
 from kt_adapters.util import BoundedDict, skipping_failed_room_event
+
+log = logging.getLogger(__name__)
 
 _INPUT_TYPES = (
     discord.MessageType.default,
@@ -73,33 +80,49 @@ class Translator:
     def is_input(self, message: discord.Message) -> bool:
         return message.type in _INPUT_TYPES and message.author.id != self._bot
 
-    async def incoming(self, message: discord.Message, cursor: Cursor) -> Incoming:
-        channel, server = message.channel, message.guild
-        # Typing the bot's name offers its role too, and people pick either.
-        ours = {self._bot, server.self_role.id} if server and server.self_role else {self._bot}
+    async def incoming(self, message: discord.Message, cursor: Cursor) -> Incoming | None:
+        envelope = partial(self._envelope, message, cursor)
+        if isinstance(message, UnparsedMessage):
+            return stand_in(message.error, envelope)
+        try:
+            replied = _replied_to(message)
+            return replace(
+                envelope(),
+                text=text_of(message, without=self._our_ids(message)),
+                attachments=attachments_of(message),
+                quote=_quote(replied) if replied else None,
+                thread_root=await self._root(message),
+                forwarded=bool(message.message_snapshots),
+            )
+        except Exception as error:
+            return stand_in(error, envelope)
+
+    def _envelope(self, message: discord.Message, cursor: Cursor) -> Incoming:
+        """Who wrote a message and where, without what it says."""
+        channel, server, reference = message.channel, message.guild, _reference(message)
         mentioned = {user.id for user in message.mentions} | {r.id for r in message.role_mentions}
-        # A forward has a reference too. A reply keeps its own even if the target was deleted.
-        reference = message.reference if message.type is discord.MessageType.reply else None
-        target = reference.resolved if reference else None
-        replied = target if isinstance(target, discord.Message) else None
+        if replied := _replied_to(message):
+            mentioned.add(replied.author.id)
         return Incoming(
             id=MessageId(str(message.id)),
             bot=UserId(str(self._bot)),
             place=place_of(channel),
             author=author_of(message.author),
-            text=text_of(message, without=ours),
+            text="",
             private=is_dm(channel),
-            addressed=bool(ours & mentioned or (replied and replied.author.id == self._bot)),
+            addressed=bool(self._our_ids(message) & mentioned),
             first_post=message.id == channel.id,
             secluded=is_secluded(channel),
             sent_at=message.created_at.timestamp(),
             server=str(server.id) if server else None,
-            attachments=attachments_of(message),
             reply_to=MessageId(str(reference.message_id)) if reference else None,
-            quote=_quote(replied) if replied else None,
-            thread_root=await self._root(message),
             cursor=cursor,
         )
+
+    def _our_ids(self, message: discord.Message) -> set[int]:
+        """Typing the bot's name offers its role too, and people pick either."""
+        role = message.guild.self_role if message.guild else None
+        return {self._bot, role.id} if role else {self._bot}
 
     def interaction(self, interaction: discord.Interaction) -> Incoming | None:
         """Translate a slash command or a press of a button. Other kinds give None."""
@@ -144,9 +167,23 @@ async def _fetch_root(thread: discord.Thread) -> Quote:
     return _quote(await thread.fetch_message(thread.id), title=thread.name)
 
 
+def _reference(message: discord.Message) -> discord.MessageReference | None:
+    """A forward has a reference too. A reply keeps its own even if the target was deleted."""
+    return message.reference if message.type is discord.MessageType.reply else None
+
+
+def _replied_to(message: discord.Message) -> discord.Message | None:
+    target = reference.resolved if (reference := _reference(message)) else None
+    return target if isinstance(target, discord.Message) else None
+
+
 def _quote(message: discord.Message, title: str = "") -> Quote:
-    text = f"{title}\n{text_of(message)}".strip()
-    return Quote(message.author.display_name, text, attachments_of(message))
+    try:
+        text = f"{title}\n{text_of(message)}".strip()
+        return Quote(message.author.display_name, text, attachments_of(message))
+    except Exception as error:  # Or no message in a thread under it could be read.
+        log.warning("Quoted message %s could not be read: %r", message.id, error)
+        return Quote("", UNREADABLE)
 
 
 def attachments_of(message: discord.Message) -> tuple[Attachment, ...]:

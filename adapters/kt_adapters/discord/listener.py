@@ -175,13 +175,19 @@ class _Listener:
 
     async def _take(self, message: discord.Message) -> None:
         cursor = self._progress.read_to(message.channel.id, message.id, dm=is_dm(message.channel))
-        if self._translator.is_input(message):
-            await self._sink.receive(await self._translator.incoming(message, cursor))
+        is_input = self._translator.is_input(message)
+        if is_input and (incoming := await self._translator.incoming(message, cursor)):
+            await self._sink.receive(incoming)
         else:
             await self._sink.advance(cursor)
 
     async def _take_interaction(self, interaction: discord.Interaction) -> None:
-        if message := self._translator.interaction(interaction):
+        try:
+            message = self._translator.interaction(interaction)
+        except Exception as error:  # Discord itself tells the person that it failed.
+            log.warning("Interaction %s could not be read: %r", interaction.id, error)
+            return
+        if message:
             await self._sink.receive(message)
             await _acknowledge(self._api, interaction)
 

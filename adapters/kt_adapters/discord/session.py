@@ -4,6 +4,7 @@ This is the only module that may use private names of discord.py.
 """
 
 import asyncio
+import logging
 import random
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +17,12 @@ from yarl import URL
 
 from kt_adapters.discord import failures
 from kt_adapters.discord.api import Api
+from kt_adapters.discord.backfill import Room
+from kt_adapters.discord.parsing import parse_message
 from kt_adapters.errors import Unreachable
 from kt_adapters.util import backoff
+
+log = logging.getLogger(__name__)
 
 _MOST_RESUMES = 3
 _KEEP_SESSION, _END_SESSION = 4000, 1000
@@ -30,6 +35,26 @@ class _State(ConnectionState[discord.Client]):
     def _add_ready_state(self, guild: discord.Guild) -> bool:
         # The SDK would announce a server only later, after messages that must not overtake it.
         return False
+
+    def create_message(self, *, channel: Any, data: Any) -> discord.Message:
+        return parse_message(self, channel, data)
+
+    def parse_message_create(self, data: Any) -> None:
+        # The SDK's version does not go through `create_message`, as its history does.
+        channel, _ = self._get_guild_channel(data)
+        message = self.create_message(channel=channel, data=data)
+        self.dispatch("message", message)
+        if isinstance(channel, Room):
+            channel.last_message_id = message.id
+
+    def parse_message_update(self, data: Any) -> None:
+        """Edits are not passed on, so none is parsed."""
+
+    def parse_interaction_create(self, data: Any) -> None:
+        try:
+            super().parse_interaction_create({k: v for k, v in data.items() if k != "message"})  # type: ignore[arg-type]
+        except Exception as error:  # Discord itself tells the person that it failed.
+            log.warning("Interaction %s could not be read: %r", data.get("id"), error)
 
 
 class GatewaySession(discord.Client):

@@ -10,7 +10,8 @@ _MENTION = re.compile(r"<(@|@!|@&|#)(\d+)>")
 
 def text_of(message: discord.Message, *, without: Iterable[int] = ()) -> str:
     """`without` holds the ids of users and roles whose mentions are left out."""
-    parts = [message.content, *_displayed(message.components)]
+    # The SDK leaves the attribute unset where Discord leaves the field out.
+    parts = [message.content, *_displayed(getattr(message, "components", ()))]
     if message.author.bot:  # a person's embeds are only link previews
         parts += map(_embed, message.embeds)
     if message.poll:

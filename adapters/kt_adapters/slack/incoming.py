@@ -1,7 +1,8 @@
 """Slack's messages, commands, presses and events, as `Incoming`s and `RoomEvent`s."""
 
 import asyncio
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kt_adapters.messages import (
@@ -18,6 +19,9 @@ from kt_adapters.messages import (
 from kt_adapters.slack import text
 from kt_adapters.slack.api import Identity, Json, is_dm
 from kt_adapters.slack.lookups import Directory
+from kt_adapters.unreadable import UNREADABLE
+
+log = logging.getLogger(__name__)
 
 ROOM_EVENT_SCOPES = frozenset({"pins:read", "reactions:read"})
 """Joins and topics arrive as messages, and need no further scope."""
@@ -92,6 +96,37 @@ class Translator:
             attachments=_files(message),
             quote=await self._shared(message),
             thread_root=root,
+            forwarded=any(map(text.is_share, message.get("attachments") or ())),
+        )
+
+    def envelope(self, chat: ChatId, message: Json) -> Incoming:
+        """Who wrote a message and where, from as few fields as will tell."""
+        mentioned = text.mentioned(str(message.get("text")))
+        return Incoming(
+            id=MessageId(message["ts"]),
+            bot=self.me.user,
+            place=_place(chat, message),
+            author=self._unnamed_author(message),
+            text="",
+            private=is_dm(chat),
+            addressed=self.me.user in (message.get("parent_user_id"), *mentioned),
+            server=self.me.team,
+            sent_at=float(message["ts"]),
+        )
+
+    def interaction_envelope(self, body: Json) -> Incoming:
+        """The same for a command or a press."""
+        chat = body.get("channel_id") or body["channel"]["id"]
+        return Incoming(
+            id=MessageId(body["trigger_id"]),
+            bot=self.me.user,
+            place=Place(chat),
+            author=self._unnamed_author({"user": body.get("user_id") or body["user"]["id"]}),
+            text="",
+            private=is_dm(chat),
+            addressed=True,
+            visible=False,
+            server=self.me.team,
         )
 
     async def command(self, body: Json) -> Incoming:
@@ -125,12 +160,16 @@ class Translator:
         )
 
     async def _author(self, message: Json) -> Author:
-        user = UserId(message.get("user") or message.get("bot_id") or "")
+        author = self._unnamed_author(message)
         name = message.get("username") or (message.get("bot_profile") or {}).get("name")
         if not name and message.get("user"):
-            name = await self._directory.name(user)
+            name = await self._directory.name(author.id)
+        return replace(author, name=name or author.id)
+
+    def _unnamed_author(self, message: Json) -> Author:
+        user = UserId(message.get("user") or message.get("bot_id") or "")
         is_bot = bool(message.get("bot_id")) or user == "USLACKBOT"
-        return Author(user, name or user, is_bot, self._directory.roles(user))
+        return Author(user, user, is_bot, self._directory.roles(user))
 
     async def _readable(self, markup: str) -> str:
         users = text.mentioned(markup)[:_NAMES_PER_MESSAGE]
@@ -141,8 +180,12 @@ class Translator:
         root = await self._directory.root(place) if place.thread else None
         if root is None:
             return None
-        author = await self._author(root)
-        return Quote(author.name, await self._readable(text.content(root)), _files(root))
+        try:
+            author = await self._author(root)
+            return Quote(author.name, await self._readable(text.content(root)), _files(root))
+        except Exception as error:  # Or no message in the thread could be read.
+            log.warning("The root of thread %s could not be read: %r", place.thread, error)
+            return Quote("", UNREADABLE)
 
     async def _shared(self, message: Json) -> Quote | None:
         share = next(filter(text.is_share, message.get("attachments") or ()), None)

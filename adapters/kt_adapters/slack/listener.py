@@ -18,7 +18,7 @@ from slack_bolt.authorization import AuthorizeResult
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import NeedsOperator, RateLimited, Refused, Unreachable
-from kt_adapters.messages import ChatId
+from kt_adapters.messages import ChatId, Incoming
 from kt_adapters.slack.api import Api, Identity, Json, is_dm
 from kt_adapters.slack.backfill import Backfill
 from kt_adapters.slack.failures import lacks_scope
@@ -27,6 +27,7 @@ from kt_adapters.slack.lookups import Directory
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.slack.socket_mode import SocketMode
 from kt_adapters.spec import Setup
+from kt_adapters.unreadable import stand_in
 from kt_adapters.util import skipping_failed_room_event, task_group
 
 log = logging.getLogger(__name__)
@@ -82,12 +83,10 @@ class Intake:
             await self._perceive(raw)
 
     async def command(self, body: Json) -> None:
-        async with self._in_order(body["channel_id"], _COMMAND_WAIT):
-            await self._sink.receive(await self._translate.command(body))
+        await self._interact(body.get("channel_id", ""), self._translate.command, body)
 
     async def press(self, body: Json) -> None:
-        async with self._in_order(body["channel"]["id"], _COMMAND_WAIT):
-            await self._sink.receive(await self._translate.press(body))
+        await self._interact((body.get("channel") or {}).get("id", ""), self._translate.press, body)
 
     async def sweep(self) -> None:
         """Catch up on each chat in turn. A chat that gets a new message catches up at once."""
@@ -116,8 +115,26 @@ class Intake:
             self._backfill.caught_up(chat)
 
     async def _pass_on(self, chat: ChatId, message: Json) -> None:
-        incoming = await self._translate.message(chat, message)
-        await self._sink.receive(replace(incoming, cursor=self._backfill.cursor(chat, incoming.id)))
+        incoming: Incoming | None
+        try:
+            incoming = await self._translate.message(chat, message)
+        except Exception as error:
+            incoming = stand_in(error, lambda: self._translate.envelope(chat, message))
+        if incoming:  # If not, it has no timestamp for the cursor to move to.
+            cursor = self._backfill.cursor(chat, incoming.id)
+            await self._sink.receive(replace(incoming, cursor=cursor))
+
+    async def _interact(
+        self, chat: ChatId, translate: Callable[[Json], Awaitable[Incoming]], body: Json
+    ) -> None:
+        async with self._in_order(chat, _COMMAND_WAIT):
+            incoming: Incoming | None
+            try:
+                incoming = await translate(body)
+            except Exception as error:
+                incoming = stand_in(error, lambda: self._translate.interaction_envelope(body))
+            if incoming:
+                await self._sink.receive(incoming)
 
     @asynccontextmanager
     async def _in_order(self, chat: ChatId, wait: float | None = None) -> AsyncIterator[None]:

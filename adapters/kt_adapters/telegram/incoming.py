@@ -4,6 +4,7 @@ import mimetypes
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from telegram import (
     CallbackQuery,
@@ -41,6 +42,10 @@ from kt_adapters.telegram.text import mentions_of, text_of
 _UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?=\s|$)")
 _TOPICS_REMEMBERED = 1000
+_ENVELOPE = (
+    *("message_id", "date", "chat", "from", "sender_chat", "author_signature"),
+    *("message_thread_id", "is_topic_message"),
+)
 # An animation also comes as a document.
 _USUAL_TYPES = {
     "document": "application/octet-stream",
@@ -104,10 +109,34 @@ class Translator:
             return None
         return None if self._is_ours(message) else self._message(message)
 
+    def envelope(self, update: dict[str, Any]) -> Incoming | None:
+        """Who wrote a message and where, from as few fields as will tell."""
+        raw = update["message"]
+        message = Message.de_json({key: raw[key] for key in _ENVELOPE if key in raw})
+        if self._is_ours(message):
+            return None
+        words = str(raw.get("text") or raw.get("caption"))
+        addressed = bool(re.search(rf"@{self._bot.username}\b", words, re.IGNORECASE))
+        match raw.get("reply_to_message"):
+            case {"from": {"id": self._bot.id}} as parent if "forum_topic_created" not in parent:
+                addressed = True
+        return Incoming(
+            id=MessageId(str(message.id)),
+            bot=UserId(str(self._bot.id)),
+            place=_place(message),
+            author=_author(message),
+            text="",
+            private=message.chat.type == Chat.PRIVATE,
+            addressed=addressed,
+            sent_at=message.date.timestamp(),
+        )
+
     def _message(self, message: Message) -> Incoming | None:
         mentions = mentions_of(message, self._bot)
         text, files = text_of(message, without=mentions), _attachments(message)
         if not (text or files or mentions):
+            if content := message.effective_attachment:
+                raise ValueError(f"a {type(content).__name__} has no text and no file")
             return None
         private = message.chat.type == Chat.PRIVATE
         replied_to = _replied_to(message)
@@ -137,6 +166,7 @@ class Translator:
             reply_to=MessageId(str(replied_to.id)) if replied_to else None,
             quote=_quote(message),
             thread_root=_topic_title(message),
+            forwarded=message.forward_origin is not None,
         )
 
     def _press(self, query: CallbackQuery) -> Incoming | None:

@@ -1,7 +1,6 @@
 """Hands updates to the gateway, whether they were polled or pushed."""
 
 import asyncio
-import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -12,9 +11,8 @@ from kt_adapters.contract import Sink
 from kt_adapters.errors import AdapterError
 from kt_adapters.messages import Incoming
 from kt_adapters.telegram.incoming import Event, Moved, Press, Removed, Translator
+from kt_adapters.unreadable import stand_in
 from kt_adapters.util import skipping_failed_room_event
-
-log = logging.getLogger(__name__)
 
 _SPINNER_TIMEOUT = 3.0
 
@@ -53,8 +51,7 @@ class Intake:
         try:
             return self._translator.read(Update.de_json(update, self._bot))
         except Exception as error:  # It would fail again each time, and hold up all behind it.
-            log.warning("Skipped unreadable Telegram update %s: %r", update.get("update_id"), error)
-            return None
+            return stand_in(error, lambda: self._translator.envelope(update))
 
     async def _receive_all(self, messages: list[Incoming | Press]) -> None:
         """Begin the calls in order and let them overlap, so that they share a commit."""

@@ -53,6 +53,12 @@ class Message:
     handoff: Handoff | None = None
     hops: int = 0
     """How many messages that no person wrote have led to this one, itself included."""
+    continues: bool = False
+    """Whether it is a further part of its sender's last message, whose turn it then joins."""
+    unfinished: bool = False
+    """Whether a further part is likely, and so worth a short wait."""
+    not_before: float = 0
+    """It waits in the inbox until this time, and its sender's later messages wait behind it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,10 +12,10 @@ from kt_engine.creature.rule import failure
 from kt_engine.errors import SessionError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
+from kt_engine.models.model import Restart
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
 from kt_engine.session.inputs import Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
-from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.log import OvertakenError
 from kt_engine.store.search.indexing import index
@@ -25,7 +25,7 @@ from kt_engine.turn.call import interrupt
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.compaction.summaries import take_in
 from kt_engine.turn.host import Host, Refusal
-from kt_engine.turn.intake import open_turn, own_messages, stop_for
+from kt_engine.turn.intake import missed_a_part, next_due, open_turn, own_messages, stop_for
 from kt_engine.turn.limits import crash_loop
 from kt_engine.turn.loop import run_turn
 from kt_engine.turn.model_selector import ModelSelector
@@ -36,6 +36,10 @@ log = logging.getLogger(__name__)
 
 _CANCEL_SECONDS = 1.0  # a tool that outstays this is left behind, and the epoch fences it off
 _COMMIT_SECONDS = 10.0  # a commit that takes longer than this is left behind too
+
+
+class _MoreCame:
+    """A further part of the turn's message has come, so its model call is to be made again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,6 @@ class Worker:
             return self.store.clock.now()
 
     async def _take_turn(self, journal: Journal, wakeup: asyncio.Event) -> float | None:
-        session = journal.session.id
         if journal.session.held and journal.history.turn is None:
             return None
         if self._is_for_another(journal):
@@ -65,14 +68,29 @@ class Worker:
             await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
-        elif stop := await self._run_unless_stopped(journal, wakeup):
-            written, unreported = journal.partial.whole, journal.unreported
-            journal = await self._claim(session)
-            if journal.history.turn and stop_for(journal.turn, journal.inbox):
-                await _end_stopped(journal, stop, written, unreported)
+        else:
+            journal = await self._run_with_all_parts(journal, wakeup)
         if turn := journal.history.turn:
             return turn.suspended_until or self.store.clock.now()
-        return self.store.clock.now() if journal.inbox else None
+        return next_due(journal.inbox, self.store.clock.now())
+
+    async def _run_with_all_parts(self, journal: Journal, wakeup: asyncio.Event) -> Journal:
+        """Returns the latest journal, since a turn that was cut off is claimed anew."""
+        again = False
+        while cause := await self._run_unless_cut_off(journal, wakeup, again):
+            written, unreported = journal.partial.whole, journal.unreported
+            journal = await self._claim(journal.session.id)
+            if journal.history.turn is None:
+                break
+            if stop := stop_for(journal.turn, journal.inbox):
+                await _end_stopped(journal, stop, written, unreported)
+                break
+            if isinstance(cause, Stop):
+                break
+            journal.unreported, again = unreported, True
+            if written:
+                journal.show(Restart())
+        return journal
 
     def _is_for_another(self, journal: Journal) -> bool:
         accepted = (item.accepted_at for item in journal.inbox[:1])
@@ -95,9 +113,11 @@ class Worker:
         replay = partial(Journal, self.store, claim, self.publish, recorders)
         return await computed(replay, is_large=len(claim.entries) > MANY_RECORDS)
 
-    async def _run_unless_stopped(self, journal: Journal, wakeup: asyncio.Event) -> Stop | None:
-        watch = asyncio.create_task(self._watch(journal.session.id, journal.turn, wakeup))
-        work = asyncio.create_task(self._run(journal))
+    async def _run_unless_cut_off(
+        self, journal: Journal, wakeup: asyncio.Event, again: bool
+    ) -> Stop | _MoreCame | None:
+        watch = asyncio.create_task(self._watch(journal, wakeup))
+        work = asyncio.create_task(self._run(journal, again))
         try:
             await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
             return work.result() if work.done() else watch.result()
@@ -108,16 +128,19 @@ class Worker:
                 await asyncio.wait([work], timeout=_CANCEL_SECONDS)
                 await journal.settle(_COMMIT_SECONDS)
 
-    async def _watch(self, session: SessionId, turn: Turn, wakeup: asyncio.Event) -> Stop:
+    async def _watch(self, journal: Journal, wakeup: asyncio.Event) -> Stop | _MoreCame:
         while True:
             await wakeup.wait()
             wakeup.clear()
-            if stop := stop_for(turn, await self.store.inbox.pending(session)):
+            inbox = await self.store.inbox.pending(journal.session.id)
+            if stop := stop_for(journal.turn, inbox):
                 return stop
+            if await missed_a_part(journal, inbox):
+                return _MoreCame()
 
-    async def _run(self, journal: Journal) -> None:
+    async def _run(self, journal: Journal, again: bool) -> None:
         try:
-            end = await self._decide(journal)
+            end = await self._decide(journal, again)
         except (StoreError, SessionError):
             raise
         except Refusal as error:
@@ -136,9 +159,10 @@ class Worker:
                 end = await rule.at_end(journal, end)
         await journal.commit(end)
 
-    async def _decide(self, journal: Journal) -> TurnFinished | TurnSuspended:
+    async def _decide(self, journal: Journal, again: bool) -> TurnFinished | TurnSuspended:
         session, turn = journal.session, journal.turn
-        if turn.position <= session.head and turn.suspended_until is None:  # it was cut off
+        was_cut_off = turn.position <= session.head and turn.suspended_until is None
+        if was_cut_off and not again:  # by a crash, and not by this worker
             if gave_up := crash_loop(turn, self.host.resume_attempts):
                 return gave_up
             await journal.commit(TurnRecovered())

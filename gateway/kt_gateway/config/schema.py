@@ -117,7 +117,8 @@ class Policy(Section):
     pacing: bool = True
     """Whether sends are kept within the platform's rates."""
     rate_limit: Annotated[Rate | None, PlainValidator(_rate)] = Rate(30, 60)
-    """Messages per person. Default: `30/minute`, or `off` with `pacing: false`."""
+    """Turns and commands per person. Text over it waits, and is answered together.
+    Default: `30/minute`, or `off` with `pacing: false`."""
 
     @property
     def who_approves(self) -> frozenset[str]:
@@ -198,7 +199,7 @@ class Turns(Section):
     max_concurrent: PositiveInt = 1000
     """Turns that run at once. One that waits for a person or a sub-agent does not count."""
     max_queued: PositiveInt = 100
-    """Messages that may wait in one session. More are refused with a notice."""
+    """Messages that may wait in one session, or for one person's rate. More get a notice."""
     resume_attempts: NonNegativeInt = 3
     """How often a turn is taken up after crashes with no progress between them."""
     drain_seconds: NonNegativeFloat = 8  # a container is usually killed after ten
@@ -249,6 +250,8 @@ class Settings(Section):
     """Turns voice messages into text."""
     sandbox: SandboxMode = "auto"
     """For shell tools. With no bubblewrap, `auto` asks for each call and `required` refuses."""
+    workspace_mb: Annotated[int, Field(ge=0)] = 1024
+    """What each workspace may hold, for the file tools and the sandbox. `0` lifts it."""
     approvals: ApprovalTimes = ApprovalTimes()
     """How long requests and grants last."""
     web_search: SearchSettings | None = None

@@ -49,5 +49,6 @@ class RateLimiter(Generic[K]):
         now = at or self._clock.now()
         self._times.setdefault(key, deque(maxlen=self.rate.calls)).append(now)
         self._times.move_to_end(key)
-        while next(iter(self._times.values()))[-1] < now - self.rate.seconds:
+        expired = min(now, self._clock.now()) - self.rate.seconds  # `at` may book a later slot
+        while next(iter(self._times.values()))[-1] < expired:
             self._times.popitem(last=False)

@@ -229,6 +229,14 @@ async def test_a_webhook_delivery_is_answered_only_once_it_is_stored(telegram, h
     assert texts(sink) == ["hello"]
 
 
+async def test_a_webhook_delivery_that_cannot_be_read_is_stood_in_for(telegram, hooked, sink):
+    async with listening(hooked, sink):
+        telegram.send(ANA, telegram.dm(ANA), document={"file_name": "no id"})
+        await say(telegram, "hello")
+        await until(lambda: not telegram.updates.pending)
+    assert [(m.author.id, m.unreadable) for m in sink.messages] == [(ANA, True), (ANA, False)]
+
+
 @pytest.mark.parametrize("secret", [None, "wrong", "fälsch"])
 async def test_a_delivery_without_the_secret_is_turned_away(telegram, hooked, door, sink, secret):
     await say(telegram, "forged")

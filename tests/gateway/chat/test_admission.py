@@ -171,10 +171,11 @@ async def test_a_person_over_their_rate_is_told_once_and_others_go_on(world, cha
     assert answers[:2] == ["re a", "re b"] and "Too many messages" in answers[2]
     await chat.say(world.ben, chat.dm(world.ben), "d")
     assert await world.dm(world.cleo, "e") == "re e"
-    await world.settled()
     world.clock.skip(60)
+    await world.shows(chat.dm(world.ben), "re d")
+    await world.settled()
     assert await world.dm(world.ben, "f") == "re f"
-    assert len(model.requests) == len(chat.seen(chat.dm(world.ben))) == 4
+    assert len(model.requests) == len(chat.seen(chat.dm(world.ben))) == 5
 
 
 async def test_allowed_bots_run_out_of_turns_until_a_person_speaks(world, chat, model):

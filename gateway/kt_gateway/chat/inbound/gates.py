@@ -1,17 +1,16 @@
 """Admission: a list of small steps. The first that has a plan for a message ends its way."""
 
 import logging
-import math
 from collections import OrderedDict
 
-from kt_adapters import Place, Rate, Threads, UserId
+from kt_adapters import Place, Threads
 from kt_engine.store.inbox import InputKey
 from kt_gateway.chat.commands.registry import COMMANDS
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.inbound.pairing import offer_pairing
+from kt_gateway.chat.inbound.throttle import Throttle
 from kt_gateway.config.schema import Policy
 from kt_gateway.core.account import Account
-from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.routing import named_creature
 from kt_gateway.core.services import Services
 
@@ -26,12 +25,12 @@ _MOST_PASSED = 1000
 class Gates:
     """Screens an account's messages. A gate returns None to pass, or an empty plan to ignore."""
 
-    def __init__(self, account: Account, services: Services) -> None:
+    def __init__(self, account: Account, services: Services, throttle: Throttle) -> None:
         self._account = account
         self._services = services
         self._clock = services.store.clock
         self._has_threads = isinstance(account.adapter, Threads)
-        self._count_afresh()
+        self._throttle = throttle
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
         self._passed: OrderedDict[InputKey, None] = OrderedDict()
         """Keys that have passed. One comes again if its commit failed, and must not count twice."""
@@ -42,14 +41,13 @@ class Gates:
             self._require_allowed,
             self._limit_bots,
             self._respect_pause,
-            self._limit_rate,
+            self._limit_commands,
+            self._require_readable,
             self._limit_queue,
             self._require_sides_creature,
         )
 
     async def __call__(self, inbound: InboundMessage) -> Plan | None:
-        if self._messages.rate != self._policy.rate_per_person:  # the config has been reloaded
-            self._count_afresh()
         for gate in self._gates:
             if plan := await gate(inbound):
                 # A notice to a bot might be answered, and so on for ever.
@@ -62,11 +60,6 @@ class Gates:
     @property
     def _policy(self) -> Policy:
         return self._account.policy
-
-    def _count_afresh(self) -> None:
-        rate = self._policy.rate_per_person
-        self._messages = RateLimiter[UserId](rate, self._clock)
-        self._warnings = RateLimiter[UserId](rate and Rate(1, rate.seconds), self._clock)
 
     async def _drop_repeats(self, inbound: InboundMessage) -> Plan | None:
         return Plan() if inbound.known.seen else None
@@ -84,7 +77,7 @@ class Gates:
             message.private
             or message.addressed
             or inbound.command
-            or inbound.continues_album
+            or inbound.continues
             or in_our_thread
             or inbound.side
             or (goes_by_name and named_creature(route, message.text))
@@ -98,7 +91,8 @@ class Gates:
         approver = inbound.command and subject.matches(policy.who_approves - {"*"})
         if inbound.is_allowed or approver:
             return None
-        if subject.private and policy.dms == "pair" and not inbound.message.author.is_bot:
+        may_ask = not (inbound.message.author.is_bot or inbound.message.unreadable)
+        if subject.private and policy.dms == "pair" and may_ask:
             return await offer_pairing(inbound, self._services.people)
         account, chat, _ = inbound.conversation.place_key
         log.info("%s: ignored user %s in chat:%s, who is not allowed", account, subject.user, chat)
@@ -127,30 +121,31 @@ class Gates:
         command = COMMANDS.get(inbound.command.name)
         return Plan() if command and command.calls_model and not inbound.is_owner else None
 
-    async def _limit_rate(self, inbound: InboundMessage) -> Plan | None:
-        user, at = inbound.subject.user, inbound.message.sent_at
-        stops_own = _is_stop(inbound) and inbound.known.turn_principal == inbound.person
-        if inbound.is_owner or inbound.continues_album or stops_own or inbound.key in self._passed:
+    async def _limit_commands(self, inbound: InboundMessage) -> Plan | None:
+        """Text over the rate is not turned away: it is held once it has been admitted."""
+        known = inbound.known
+        if _is_stop(inbound) and (known.turn_principal == inbound.person or known.queued):
             return None
-        if not (wait := self._messages.wait(user, at=at)):
-            self._messages.count(user, at)
-            return None
-        if self._warnings.wait(user):
-            return Plan()
-        self._warnings.count(user)
-        return inbound.answer(
-            f"Too many messages. I will skip this one, and any more for {math.ceil(wait)} s."
-        )
+        answered_at_once = inbound.command or inbound.message.unreadable
+        return self._throttle.limit_commands(inbound) if answered_at_once else None
+
+    async def _require_readable(self, inbound: InboundMessage) -> Plan | None:
+        return unreadable(inbound) if inbound.message.unreadable else None
 
     async def _limit_queue(self, inbound: InboundMessage) -> Plan | None:
-        if inbound.command or inbound.known.queued < self._services.settings.turns.max_queued:
-            return None
-        return inbound.answer("Too many messages are waiting here. Please send this one later.")
+        most = self._services.settings.turns.max_queued
+        return None if inbound.command else self._throttle.limit_queue(inbound, most)
 
     async def _require_sides_creature(self, inbound: InboundMessage) -> Plan | None:
         if inbound.side and inbound.side.creature not in inbound.route.creature:
             return inbound.answer("This side thread is with a creature that you cannot talk to.")
         return None
+
+
+def unreadable(inbound: InboundMessage) -> Plan:
+    if inbound.message.author.is_bot:
+        return Plan()
+    return inbound.answer("I could not read that message. Please send it again as plain text.")
 
 
 def _is_stop(inbound: InboundMessage) -> bool:

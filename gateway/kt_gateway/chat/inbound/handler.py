@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from pydantic import ValidationError
+
 from kt_adapters import (
     AdapterError,
     Attachment,
@@ -21,9 +23,11 @@ from kt_engine.store.database import GuardError
 from kt_engine.store.inbox import InputKey
 from kt_engine.util.text import title_of
 from kt_gateway.chat.commands.registry import parse_command, run_command
-from kt_gateway.chat.inbound.gates import Gates
+from kt_gateway.chat.inbound.bursts import Bursts
+from kt_gateway.chat.inbound.gates import Gates, unreadable
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
+from kt_gateway.chat.inbound.throttle import Throttle
 from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhear
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
@@ -68,7 +72,9 @@ class InboundHandler:
         self._services = services
         self._store = services.store
         self._alive = alive
-        self._gates = Gates(account, services)
+        self._throttle = Throttle(account, services.store.clock)
+        self._gates = Gates(account, services, self._throttle)
+        self._bursts = Bursts(account.adapter.limits)
         self._lookup = Lookup(account, services)
         self._ambient = AmbientWatcher(services, self._act_unasked)
         self._albums = AlbumBuffer()
@@ -122,7 +128,8 @@ class InboundHandler:
                 if message.private or message.addressed:
                     log.info("%s: no route matches chat:%s", self._account.name, place.chat)
                 return await self._ignore(message)
-            inbound = await self._lookup.inbound(message, route, place)
+            earlier = self._bursts.continued_by(message)
+            inbound = await self._lookup.inbound(message, route, place, earlier=earlier)
             if plan := await self._gates(inbound):
                 return await self._turn_away(inbound, plan)
             inbound = replace(inbound, message=self._albums.completed(message))
@@ -134,6 +141,7 @@ class InboundHandler:
     async def _turn_away(self, inbound: InboundMessage, plan: Plan) -> None:
         message = inbound.message
         self._albums.set_aside(inbound)
+        self._bursts.note_turned_away(inbound)
         overheard = overhear(inbound, None, self._store)
         plan.rows += overheard
         await self._carry_out(plan, inbound)
@@ -147,14 +155,29 @@ class InboundHandler:
         else:
             if thread := await self._open_thread(inbound):
                 inbound = await self._lookup.inbound(message, inbound.route, thread, creature)
-            plan = await hand_over(inbound, self._store, self._services.settings)
+            inbound = replace(
+                inbound,
+                unfinished=self._bursts.looks_unfinished(message),
+                hold=self._throttle.hold(inbound),
+            )
+            plan = await self._hand_over(inbound)
         if side := inbound.side:
             plan.rows += self._services.side_threads.add_message(self._account.name, side, message)
         if not inbound.known.person:
             plan.rows[:0] = self._services.people.meet(self._account.name, message.author.id)
         await self._carry_out(plan, inbound)
-        if inbound.known.busy and not inbound.command and not inbound.continues_album:
+        self._bursts.note_admitted(inbound)
+        if (inbound.known.busy or inbound.hold) and not (inbound.command or inbound.continues):
             self._services.dispatcher.acknowledge(self._account.name, message)
+
+    async def _hand_over(self, inbound: InboundMessage) -> Plan:
+        whole = replace(inbound, message=self._bursts.completed(inbound.message))
+        try:
+            return await hand_over(whole, self._store, self._services.settings)
+        except ValidationError as error:  # the adapter passed on a value of the wrong type
+            name, faults = self._account.name, error.errors(include_input=False, include_url=False)
+            log.warning("%s: message %s could not be read: %s", name, inbound.message.id, faults)
+            return unreadable(inbound)
 
     async def _act_unasked(
         self,
@@ -177,7 +200,8 @@ class InboundHandler:
     async def _open_thread(self, inbound: InboundMessage) -> Place | None:
         message, adapter = inbound.message, self._account.adapter
         at_top = message.visible and not message.place.thread and not inbound.side
-        if not (at_top and inbound.opens_threads and isinstance(adapter, Threads)):
+        wanted = at_top and inbound.opens_threads and not inbound.in_burst
+        if not (wanted and isinstance(adapter, Threads)):
             return None
         title, name = title_of(message.text) or "Conversation", self._account.name
         chat, clock = message.place.chat, self._store.clock
@@ -216,13 +240,23 @@ class Lookup:
         return AccessSubject(message.author.id, chats, message.private, message.server, roles)
 
     async def inbound(
-        self, message: Incoming, route: Route, place: Place, creature: str | None = None
+        self,
+        message: Incoming,
+        route: Route,
+        place: Place,
+        creature: str | None = None,
+        earlier: InboundMessage | None = None,
     ) -> InboundMessage:
+        """Text that continues an `earlier` message goes where that went."""
         name, user = self._account.name, message.author.id
         creatures = self._services.engine.creatures
         command = parse_command(message)
-        side = await self._side(message, place, command)
-        if side:  # if it is with a creature that is not on this route, a gate says so
+        if command or (earlier and earlier.route != route):
+            earlier = None
+        side = earlier.side if earlier else await self._side(message, place, command)
+        if earlier:
+            conversation = earlier.conversation
+        elif side:  # if it is with a creature that is not on this route, a gate says so
             creature = side.creature if side.creature in route.creature else route.creature[0]
             conversation = Conversation(name, place, side.member, creature)
         elif opener := await self._run_creature(message, place):
@@ -245,6 +279,7 @@ class Lookup:
             side=side,
             presence=presence_of(creatures[conversation.creature], route),
             room_awareness=keenest(route, creatures),
+            in_burst=earlier is not None,
         )
 
     async def _side(

@@ -29,6 +29,16 @@ class Invocation:
     argument: str
 
 
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """How a message that is over its sender's rate is to wait."""
+
+    until: float
+    joins_batch: bool = False
+    """Whether an earlier message waits for the same turn."""
+    notice: str = ""
+
+
 @dataclass(slots=True)
 class Plan:
     """Committed all at once, with the key of the message that it answers."""
@@ -62,6 +72,11 @@ class InboundMessage:
     presence: Presence
     room_awareness: Awareness
     """The highest among the route's creatures."""
+    in_burst: bool = False
+    """Whether it is a further part of a split paste, or of a run of forwards."""
+    unfinished: bool = False
+    """Whether such a part is likely to follow."""
+    hold: Hold | None = None
 
     @property
     def person(self) -> PrincipalId:
@@ -129,6 +144,11 @@ class InboundMessage:
     @property
     def continues_album(self) -> bool:
         return self.message.album is not None and self.message.album == self.known.album
+
+    @property
+    def continues(self) -> bool:
+        """Whether it was sent in one act with its author's last message."""
+        return self.in_burst or self.continues_album
 
     def zone(self, settings: Settings) -> ZoneInfo | None:
         """The author's own, or else the gateway's. None is the machine's."""
