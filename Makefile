@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --edit
 # Some images set this, and each start of the gateway would then compile all of its source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-browser test-cluster lint bench chaos soak docs
+.PHONY: run test test-slow test-browser test-cluster test-specs lint bench chaos soak docs
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -30,6 +30,9 @@ ON_POSTGRES := tests/end_to_end/test_teams.py \
 test-cluster: .venv/.ci
 	$(BIN)/pytest -q tests/cluster $(ARGS)
 	KT_TEST_DATABASE=postgresql $(BIN)/pytest -q -n 3 $(ON_POSTGRES)
+
+test-specs: .venv/.test
+	$(BIN)/python -m tests.specs --specs "$(SPECS)" $(ARGS)
 
 lint: .venv/.ci
 	$(BIN)/ruff check

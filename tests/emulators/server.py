@@ -1,6 +1,10 @@
 """What every emulator is: an aiohttp application on a free loopback port."""
 
+import os
+
 from aiohttp import web
+
+from tests.emulators import traffic
 
 
 class Server:
@@ -11,6 +15,8 @@ class Server:
         self.port = 0
         self.violations = []
         """What a client did that the real service forbids. Fixtures assert that it is empty."""
+        if path := os.environ.get(traffic.VARIABLE):
+            traffic.record(self, path)
 
     @property
     def url(self):
