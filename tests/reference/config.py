@@ -72,6 +72,7 @@ GATEWAY = (
     Table("cluster", ClusterSettings, "cluster.md"),
     Table("retention", Retention, "data.md#retention"),
     Table("transcription", schema.Transcription, "chat.md#voice"),
+    Table("outages", schema.OutageSettings, "outages.md"),
     Table("approvals", schema.ApprovalTimes, "approvals.md"),
     Table("web_search", SearchSettings, "web-tools.md#web_search"),
     Table("mcp_servers", ServerSettings, "mcp.md"),

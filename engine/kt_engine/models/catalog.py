@@ -39,6 +39,8 @@ class Models:
         return self._chains[name]
 
     def facts(self, name: str) -> ModelFacts:
+        if name in self._connected:
+            return self._connected[name].facts
         if name not in self._facts:
             self._facts[name] = facts_of(self._known[name])
         return self._facts[name]
@@ -101,7 +103,7 @@ class Models:
             settings = self._known[name]
             connect = self._provider(name).load()
             model = TextCalls(name, connect(settings), enabled=settings.text_tool_calls)
-            self._connected[name] = Metered(name, model, settings, self.facts(name))
+            self._connected[name] = Metered(name, model, settings, self.facts(name), self._clock)
         return self._connected[name]
 
 

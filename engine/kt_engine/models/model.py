@@ -1,12 +1,16 @@
 """The Model seam: one streaming call, with typed deltas and classified errors."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
 from kt_engine.errors import LLMError
 from kt_engine.models.messages import AssistantMessage, Context, ModelMessage, Usage
+
+Admit = Callable[[Usage], AbstractAsyncContextManager[None]]
+"""Is given an estimate of the prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +23,14 @@ class ModelRequest:
     """The same for requests that share a prefix."""
     estimate: int = field(default=0, compare=False)
     """Our estimate of the request's tokens."""
-    admit: Callable[[], Awaitable[None]] | None = field(default=None, compare=False, repr=False)
-    """Awaited just before each call that costs something. What it raises ends the turn."""
+    admit: Admit | None = field(default=None, compare=False, repr=False)
+    """Each call that costs something is made within this. What it raises ends the turn."""
     charge: Callable[[Usage], None] | None = field(default=None, compare=False, repr=False)
     """Is given an estimate for each call that cost something and ended with no `Completion`."""
+    background: bool = field(default=False, compare=False)
+    """Whether no person waits for it, so that it yields to others when the model is limited."""
+    retries: bool = field(default=True, compare=False)
+    """Whether a failed call is made again. It goes to the fallbacks in any case."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +78,7 @@ class Fault(StrEnum):
     AUTH = "auth"
     OVERFLOW = "overflow"
     REJECTED = "rejected"  # any other 4xx, or a refusal to answer
+    BAD_ANSWER = "bad_answer"  # it could not be read, or did not end as an answer should
 
 
 class ModelError(LLMError):

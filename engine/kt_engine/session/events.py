@@ -150,6 +150,10 @@ class TurnSuspended:
     deadline: float
     working: bool = False
     """Whether it waits only for its children."""
+    model: str = ""
+    """Set if it waits for this model to come back."""
+    relapses: int = 0
+    """How often that model has come back, only to fail this turn again."""
 
 
 @dataclass(frozen=True, slots=True)

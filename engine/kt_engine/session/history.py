@@ -119,7 +119,7 @@ class History:
                 turn.heard.append(heard)
             case events.ModelAnswered():
                 self.model_name = event.model_name
-                turn.crashes = turn.overflows = 0
+                turn.crashes, turn.overflows, turn.delay = 0, 0, None
                 step = Step(position, event.message, event.usage, event.withheld)
                 turn.steps.append(step)
                 if event.estimate:
@@ -130,7 +130,7 @@ class History:
                 if turn.steps and turn.steps[-1].made(event.call):  # a damaged log may lack it
                     self._apply_to_step(turn, turn.steps[-1], event)
             case events.TurnSuspended():
-                turn.suspended_until = event.deadline
+                turn.suspend(event)
             case events.Relayed():
                 turn.relays.append(event)
             case events.TurnRecovered():

@@ -55,6 +55,9 @@ class Turn:
     crashes: int = 0
     """How often the turn has been cut off since it last made progress."""
     suspended_until: float | None = None
+    delay: events.TurnSuspended | None = None
+    """Set from when it began to wait for a model until one answers."""
+    was_delayed: bool = False
     overflows: int = 0
     """How many requests were refused as too long since the model last answered."""
 
@@ -73,6 +76,11 @@ class Turn:
     @property
     def hops(self) -> int:
         return min((message.hops for message in self.heard), default=0)
+
+    def suspend(self, event: events.TurnSuspended) -> None:
+        self.suspended_until = event.deadline
+        if event.model:
+            self.delay, self.was_delayed = event, True
 
     def steps_left(self, max_steps: int) -> int:
         limit = min(max_steps, self.handoff.steps) if self.handoff else max_steps

@@ -111,11 +111,11 @@ class Journal:
         self._head += 1
         self._batch.entries.append(entry := LogEntry(self._head, self.store.clock.now(), event))
         self.history.apply(self._head, event)
-        self._deliver(event)
+        self._queue_output(event)
         for record in self._recorders:
             record(self, entry)
 
-    def _deliver(self, event: Event) -> None:
+    def _queue_output(self, event: Event) -> None:
         if not (turn := self.history.last_turn) or not turn.address:
             return
         if output := output_of(event, turn.ref, is_child=bool(turn.handoff), muted=turn.muted):

@@ -30,6 +30,10 @@ def denial(reason: str) -> str:
     return f"they said: {reason}" if reason else Verdict.DENY
 
 
+RESUME = Answer("(resume)", "", Principal("caller", PrincipalId("host")))
+"""An input that answers no call. It has a suspended turn see whether it can go on."""
+
+
 @dataclass(frozen=True, slots=True)
 class WaitingCall:
     ticket: str
@@ -87,6 +91,10 @@ class Waits:
     def prune(self) -> Statement:
         sql = "DELETE FROM waits WHERE answer IS NOT NULL AND deadline < ?"
         return Statement(sql, [self._clock.now()])
+
+    async def resuming_all(self) -> list[Statement]:
+        """For when rights are withdrawn, so that a turn whose asker has lost them ends at once."""
+        return [self._inbox.put(id, RESUME) for id in {wait.session for wait in await self.open()}]
 
     def answering(self, wait: WaitingCall, text: str, sender: Principal) -> list[Statement]:
         """The first statement is a guard, which fails if another answer was first."""

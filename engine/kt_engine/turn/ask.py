@@ -14,7 +14,13 @@ from kt_engine.turn.model_selector import SelectedModel
 
 
 async def ask(
-    journal: Journal, creature: Creature, selected: SelectedModel, fitted: Fitted, host: Host
+    journal: Journal,
+    creature: Creature,
+    selected: SelectedModel,
+    fitted: Fitted,
+    host: Host,
+    *,
+    background: bool = False,
 ) -> ModelAnswered:
     history, context = journal.history, creature.context
     if history.context_hash and history.context_hash != creature.stored_context.hash:
@@ -23,10 +29,10 @@ async def ask(
     def charge(usage: Usage) -> None:
         journal.unreported += usage
 
-    admit = host.admit and partial(host.admit, journal.turn)
+    admit = host.admit and partial(host.admit, journal)
     cache_key = journal.session.forked_from or journal.session.id
     messages = tuple(fitted.messages)
-    request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge)
+    request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge, background)
     async with aclosing(selected.model.stream(request)) as deltas:
         async for delta in deltas:
             if isinstance(delta, TextChunk | Restart) and not selected.withheld:

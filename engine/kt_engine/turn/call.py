@@ -6,9 +6,17 @@ from pydantic import JsonValue
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.messages import ToolCall
-from kt_engine.session.events import Outcome, ToolFinished, ToolWaiting, WaitEnded
+from kt_engine.session.events import (
+    LogEntry,
+    Outcome,
+    ToolFinished,
+    ToolWaiting,
+    TurnSuspended,
+    WaitEnded,
+)
 from kt_engine.session.inputs import Answer, Stop
 from kt_engine.session.outputs import Output
+from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Journal
 from kt_engine.tools.tool import Action, Tool, ToolContext, Wait
 from kt_engine.turn.host import Host
@@ -51,12 +59,14 @@ def begin_wait(call: Call, wait: Wait) -> ToolWaiting:
     return event
 
 
-def end_waits(journal: Journal) -> None:
+async def end_waits(journal: Journal) -> None:
     for wait in list(journal.turn.steps[-1].waiting.values()):
         answer, now = _take_answer(journal, wait), journal.store.clock.now()
         if not answer and wait.deadline > now:
             continue
-        if not answer and wait.child:  # stopped, it still reports what it did and spent
+        if not answer and wait.child and (later := await _model_wait(journal, wait.child)) > now:
+            journal.add(replace(wait, deadline=later + _WINDING_UP))  # the delay is not its fault
+        elif not answer and wait.child:  # stopped, it still reports what it did and spent
             journal.send(wait.child, Stop(notice="It timed out."))
             journal.add(replace(wait, deadline=now + _WINDING_UP))
         else:
@@ -89,3 +99,13 @@ def _take_answer(journal: Journal, wait: ToolWaiting) -> Answer | None:
             journal.take(pending)
             return Answer(wait.ticket, message.text, message.sender)
     return None
+
+
+async def _model_wait(journal: Journal, child: SessionId) -> float:
+    """Until when a child, or any that works for it, waits for a model. 0 if none does."""
+    deadlines = [0.0]
+    for session in await journal.store.sessions.busy_family(child):
+        match await journal.store.log.read(session.id, first=session.head):
+            case [LogEntry(event=TurnSuspended() as suspended)] if suspended.model:
+                deadlines.append(suspended.deadline)
+    return max(deadlines)

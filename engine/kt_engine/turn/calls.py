@@ -45,7 +45,7 @@ async def settle(journal: Journal, creature: Creature, host: Host) -> TurnSuspen
     """Run the open calls side by side, until all are finished or the rest must wait."""
     while open_calls := journal.turn.open_calls:
         step = journal.turn.steps[-1]
-        end_waits(journal)
+        await end_waits(journal)
         if not (ready := [call for call in open_calls if call.id not in step.waiting]):
             waits = step.waiting.values()
             return TurnSuspended(min(w.deadline for w in waits), all(w.child for w in waits))

@@ -1,23 +1,41 @@
 """What a turn needs from the program that hosts it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from kt_engine.errors import KTError
-from kt_engine.session.events import MessageHeard, Proposal
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import (
+    MessageHeard,
+    ModelAnswered,
+    Proposal,
+    TurnFinished,
+    TurnSuspended,
+)
 from kt_engine.session.inputs import Message
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.session.turn import Turn
-from kt_engine.store.journal import Recorder
+from kt_engine.store.journal import Journal, Recorder
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
 
 
+class CallModel(Protocol):
+    async def __call__(self, *, background: bool = False) -> ModelAnswered: ...
+
+
+AroundCall = Callable[
+    [Journal, str, CallModel], Awaitable[ModelAnswered | TurnSuspended | TurnFinished]
+]
+
+
 class Refusal(KTError):
-    """Ends a turn before it calls a model. The notice is for the chat, and may be blank."""
+    """Ends a turn before it does more. The notice is for the chat, and may be blank."""
 
     def __init__(self, notice: str, reason: str) -> None:
         super().__init__(reason)
@@ -47,5 +65,9 @@ class Host:
     config_lag: float = 0
     """For how many seconds a creature that is unknown here may be known to another worker."""
     recorders: Sequence[Recorder] = ()
-    admit: Callable[[Turn], Awaitable[None]] | None = None
-    """Awaited before each model call. It may raise `Refusal`."""
+    permit: Callable[[Journal], Awaitable[None]] | None = None
+    """Awaited before each step's tools and messages. It raises `Refusal` if the turn must end."""
+    admit: Callable[[Journal, Usage], AbstractAsyncContextManager[None]] | None = None
+    """Each model call is made within this, with an estimate. It too may raise `Refusal`."""
+    around_call: AroundCall = lambda journal, model, call: call()
+    """Makes a call to the named model. It may suspend the turn instead, until the model is back."""

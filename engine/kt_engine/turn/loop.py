@@ -1,7 +1,15 @@
 """The turn loop. It goes on from whatever the log says, so starting and resuming are one."""
 
+from functools import partial
+
 from kt_engine.models.model import Fault, ModelError
-from kt_engine.session.events import ContextChanged, Overflowed, TurnFinished, TurnSuspended
+from kt_engine.session.events import (
+    ContextChanged,
+    ModelAnswered,
+    Overflowed,
+    TurnFinished,
+    TurnSuspended,
+)
 from kt_engine.turn.ask import ask
 from kt_engine.turn.calls import settle
 from kt_engine.turn.compaction.fitting import Fitted, fit
@@ -23,12 +31,14 @@ async def run_turn(selector: ModelSelector, host: Host) -> TurnFinished | TurnSu
         journal.write(journal.store.log.keep_context(latest))
         journal.add(ContextChanged(latest.hash))
     while True:
+        if host.permit and turn.steps:
+            await host.permit(journal)
         if suspension := await settle(journal, creature, host):
             return suspension
         if failure := runaway(turn, creature.max_steps):
             return failure
-        if host.admit and not creature.is_job:  # before a file is fetched, or a summary begun
-            await host.admit(turn)
+        if host.permit:  # It is asked again, since the tools may have taken long.
+            await host.permit(journal)
         await hear(journal, host)
         if not any(message.text or message.images for message in turn.heard):
             return TurnFinished("done")  # only a file that could not be fetched, as was said
@@ -47,13 +57,16 @@ async def _step(selector: ModelSelector, host: Host) -> TurnFinished | TurnSuspe
         return fitted
     if journal.has_changes:  # a summariser is to start now, say
         await journal.commit()
+    call = partial(ask, journal, selector.creature, selected, fitted, host)
     try:
-        answer = await ask(journal, selector.creature, selected, fitted, host)
+        answer = await host.around_call(journal, selected.key.rpartition("@")[0], call)
     except ModelError as error:
         if error.fault is not Fault.OVERFLOW:
             return model_failure(error)
         journal.add(Overflowed(selected.key, fitted.estimate))
         return None if selector.creature.compact.enabled else model_failure(error)
+    if not isinstance(answer, ModelAnswered):
+        return answer
     journal.add(answer)
     if answer.message.text.strip() and not answer.message.calls and not answer.withheld:
         return TurnFinished("done", _TRUNCATED if answer.truncated else "")

@@ -16,6 +16,7 @@ from kt_engine.store.database import Database
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_engine.util.backoff import backoff
+from kt_engine.util.proxies import proxy_for
 from kt_engine.util.text import redact
 from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.creatures import router_for
@@ -68,6 +69,7 @@ def setup_for(config: Config, name: str, creatures: Mapping[str, Creature]) -> S
         roles=roles_named(config, name, account.policy),
         perceives=any(keenest(route, creatures) for route in routes),
         request_url=public_url and f"{public_url.rstrip('/')}/platforms/{name}",
+        proxy_for=proxy_for,
     )
 
 
@@ -205,6 +207,9 @@ class Supervisor:
         """Both waits are stored, so a process that restarts in a loop keeps to them too."""
         health, ration = self._health, self._account.adapter.limits.connects
         spacing = ration.seconds / ration.calls if ration else 0.0
+        if health.since and health.since > (now := self._clock.now()):  # The clock was set back.
+            health.since, health.retry_at = now, 0
+        health.paid_until = min(health.paid_until, self._clock.now() + (_BURST + 1) * spacing)
         rationed_until = health.paid_until - _BURST * spacing
         if rationed_until > max(self._clock.now(), health.retry_at):
             await self._set_state("retrying", "it has connected too often lately, and must wait")

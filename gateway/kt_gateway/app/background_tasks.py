@@ -29,6 +29,7 @@ async def take_up_stored_work(services: Services, recover: Callable[[], Awaitabl
                 await services.dispatcher.recover()
                 services.runs.starter.recover()
                 ScheduleTable(services.store).changed.set()
+                services.outages.table.changed.set()
         except StoreError as error:
             log.error("%s", error)
             await services.store.clock.sleep(2)

@@ -9,11 +9,13 @@ from kt_engine.models.saved import saved_file
 from kt_engine.session.silence import MARKER
 from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
+from kt_engine.tools.quota import Quota
 from kt_engine.tools.setup import Containment
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.routing import Router
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.schedules.tools import schedule_tools
 
 _CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."
@@ -26,11 +28,13 @@ def router_for(config: Config) -> Router:
 def loader_for(config: Config, models: Models) -> Loader:
     settings = config.settings
     hidden = (config.data_dir, config.document.path, config.folder / ".env", saved_file())
+    workspaces = DataFolder(config.data_dir).workspaces
     containment = Containment(
         settings.sandbox,
         tuple(path.resolve() for path in hidden),
         settings.web_search,
         schedule_tools(settings),
+        Quota(workspaces, settings.workspace_mb) if settings.workspace_mb else None,
     )
     servers = [Server(server, config.folder) for server in settings.mcp_servers]
     return Loader(models, containment, servers)

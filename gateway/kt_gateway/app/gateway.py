@@ -26,6 +26,7 @@ from kt_gateway.app.reloading import Reloader
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.leases import Lease
+from kt_gateway.core.outages.releaser import Releaser
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
@@ -147,7 +148,7 @@ def _node_for(config: Config, store: Store) -> Node:
 
 async def _run_sole_tasks(services: Services, lease: Lease) -> None:
     jobs = run_scheduler(services), run_maintenance(services), run_own_modules(services)
-    async with in_background(*jobs) as tasks:
+    async with in_background(*jobs, Releaser(services.outages, services.engine).run()) as tasks:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
 
 

@@ -134,6 +134,9 @@ class Reloader:
                     await self._connections.replace(name, services.accounts.get(name))
                 elif old:
                     await old.adapter.close()
+        with suppress(StoreError):  # the new config is in force all the same
+            waiting = await services.store.waits.resuming_all()
+            await services.store.database.commit(services.outages.table.retry_all_now(), *waiting)
         log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")
         for warning in (*config.warnings, *skipped_by(*creatures.values())):
             log.warning("%s", warning)

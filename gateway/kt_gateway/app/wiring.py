@@ -1,12 +1,15 @@
 """Makes the services out of the config."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
 from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.runner import Runner, Work
+from kt_engine.session.inputs import Message
+from kt_engine.store.journal import Journal
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.app.creatures import router_for
@@ -15,11 +18,13 @@ from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
+from kt_gateway.core.access import require_allowed
 from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.budgets.budgets import Budgets
 from kt_gateway.core.delivery.dispatcher import Dispatcher
 from kt_gateway.core.delivery.outlet import DeliveryRules
+from kt_gateway.core.outages.delays import Outages
 from kt_gateway.core.runs.pools import pool_limit
 from kt_gateway.core.runs.record import record_run
 from kt_gateway.core.runs.runs import Runs
@@ -47,12 +52,27 @@ def build_services(
     def limit(pool: str) -> int:
         return pool_limit(services.settings, pool)
 
+    async def permit(journal: Journal) -> None:
+        await require_allowed(services.config, services.people, journal.turn)
+        if any(isinstance(p.input, Message) and p.input.attachments for p in journal.inbox):
+            await budgets.require_funds(journal.turn)  # before a file is fetched or transcribed
+
     hosting = hosting or Hosting()
     store = hosting.share_of(store)
     budgets = Budgets(config.settings, store, accounts)
-    host = hosting.adapt(_host(config, store, accounts, budgets))
+    outages = Outages(store, lambda: services.settings, accounts)
+    lasting = Host(
+        name=HOST,
+        workspace=DataFolder(config.data_dir).workspace,
+        media=DataFolder(config.data_dir).media,
+        recorders=(record_run, budgets.record, record_turn, outages.record),
+        permit=permit,
+        admit=budgets.admit,
+        around_call=outages.around_call,
+    )
+    host = _configured(lasting, config, store, accounts)
     with_tools = with_room_tool(creatures, router_for(config), accounts)
-    engine = Engine(store, with_tools, models, host, runner)
+    engine = Engine(store, with_tools, models, hosting.adapt(host), runner)
     dispatcher = Dispatcher(store, _delivery_rules(config, creatures))
     services = Services(
         config=config,
@@ -67,6 +87,7 @@ def build_services(
         runs=Runs(store, limit, config.settings.timezone),
         targets=Targets(config, store),
         budgets=budgets,
+        outages=outages,
     )
     return services
 
@@ -78,15 +99,13 @@ def reconfigure(services: Services, config: Config, creatures: Mapping[str, Crea
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)
-    return _host(config, services.store, services.accounts, services.budgets)
+    return _configured(services.engine.host, config, services.store, services.accounts)
 
 
-def _host(config: Config, store: Store, accounts: dict[str, Account], budgets: Budgets) -> Host:
+def _configured(host: Host, config: Config, store: Store, accounts: dict[str, Account]) -> Host:
     settings, folder = config.settings, DataFolder(config.data_dir)
-    return Host(
-        name=HOST,
-        workspace=folder.workspace,
-        media=folder.media,
+    return replace(
+        host,
         fetch=Fetcher(accounts, folder, settings.transcription, store.clock),
         approvals=Approvals(
             ask=partial(ask_approval, accounts),
@@ -96,8 +115,6 @@ def _host(config: Config, store: Store, accounts: dict[str, Account], budgets: B
         resume_attempts=settings.turns.resume_attempts,
         max_turns=settings.turns.max_concurrent,
         config_lag=_config_lag(config),
-        recorders=(record_run, budgets.record, record_turn),
-        admit=budgets.admit,
     )
 
 

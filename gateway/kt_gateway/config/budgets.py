@@ -71,16 +71,23 @@ class Caps(Section):
             yield Cap("tokens", "day", self.tokens_per_day)
 
 
+def _lifted(value: object) -> object:
+    return {} if str(value).strip().lower() in ("off", "false") else value
+
+
+Liftable = Annotated[Caps, BeforeValidator(_lifted)]
+
+
 class BudgetSettings(Section):
-    per_user: Caps = Caps()
-    """For each person. Linked accounts are one."""
-    per_chat: Caps = Caps()
+    per_user: Liftable = Caps.model_construct(tokens_per_day=1_000_000)
+    """For each person. Linked accounts are one. `off` lifts it. Default: `1m` tokens a day."""
+    per_chat: Liftable = Caps()
     """For each DM or room. Threads count to their channel."""
-    per_schedule: Caps = Caps()
-    """For each schedule or trigger."""
-    per_webhook: Caps = Caps()
-    """For each webhook."""
-    total: Caps = Caps()
+    per_schedule: Liftable = Caps.model_construct(tokens_per_day=1_000_000)
+    """For each schedule or trigger. `off` lifts it. Default: `1m` tokens a day."""
+    per_webhook: Liftable = Caps.model_construct(tokens_per_day=5_000_000)
+    """For each webhook. `off` lifts it. Default: `5m` tokens a day."""
+    total: Liftable = Caps()
     """For everything."""
     exempt: Who | None = None
     """Who is never stopped. `[]` is no one. Default: each account's `owners`."""

@@ -75,10 +75,12 @@ class Config:
             for name, model in self.settings.models.items()
             for key, why in model.unused.items()
         ]
-        capped = any(self.settings.budgets.caps(s) for s in ("per_user", "per_chat", "total"))
+        budgets = self.settings.budgets  # The default cap on each person does not bound a crowd.
+        chosen = budgets.model_fields_set
+        capped = any(budgets.caps(s) for s in ("per_user", "per_chat", "total") if s in chosen)
         return unused + [
-            f"{name} is open to all ({who}), and there is no budget. Set `budgets.per_user` and"
-            " `budgets.total`"
+            f"{name} is open to all ({who}), and there is no budget for them together."
+            " Set `budgets.total`"
             for name, account in self.accounts.items()
             for who in sorted(account.policy.allow)
             if not capped and (who == "*" or who.startswith("server:"))

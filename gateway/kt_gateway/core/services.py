@@ -10,6 +10,7 @@ from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
 from kt_gateway.core.budgets.budgets import Budgets
 from kt_gateway.core.delivery.dispatcher import Dispatcher
+from kt_gateway.core.outages.delays import Outages
 from kt_gateway.core.routing import Router
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.runs.targets import Targets
@@ -40,6 +41,7 @@ class Services:
     runs: Runs
     targets: Targets
     budgets: Budgets
+    outages: Outages
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from kt_adapters import MessageId, Place, UserId
+from kt_adapters import ChatId, MessageId, Place, UserId
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.codec import reader_of
 from kt_gateway.config.who import AccessSubject
@@ -31,6 +31,11 @@ def callback_address(name: str) -> Address:
 def target_of(address: Address) -> Place | UserId:
     target = json.loads(address.target)
     return Place(*target) if isinstance(target, list) else UserId(target)
+
+
+def is_in_chat(address: Address, account: str, chat: ChatId) -> bool:
+    target = target_of(address)
+    return address.outlet == account and isinstance(target, Place) and target.chat == chat
 
 
 def describe(address: Address) -> str:
@@ -71,6 +76,11 @@ class RunRef:
     session: SessionId | None = None
     """The run's own. A team's members post from theirs."""
     report_to: tuple[Address, ...] = ()
+    wait_until: float | None = None
+    """How long it waits for a model that is down. With None, it fails at once."""
+    recurs: bool = False
+    """Whether its schedule's next occurrence takes its place after that."""
+    due_at: float = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,8 +134,10 @@ class People:
     def approve(self, pairing: Pairing) -> Statement:
         return Statement("UPDATE pairings SET expires_at = NULL WHERE code = ?", [pairing.code])
 
-    def revoke(self, pairing: Pairing) -> Statement:
-        return Statement("DELETE FROM pairings WHERE code = ?", [pairing.code])
+    async def revoke(self, pairing: Pairing) -> None:
+        """Every waiting turn is woken, so that this person's find that they may not go on."""
+        delete = Statement("DELETE FROM pairings WHERE code = ?", [pairing.code])
+        await self._database.commit(delete, *await self._store.waits.resuming_all())
 
     def offer_link(self, code: str, offer: LinkOffer) -> list[Statement]:
         now = self._now()

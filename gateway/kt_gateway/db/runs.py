@@ -18,6 +18,9 @@ Status = Literal["queued", "running", "waiting"] | Ending
 
 _MESSAGE = TypeAdapter(Message)
 _read_message = reader_of(_MESSAGE)
+OUTAGE = "outage: "
+"""The error of a run that waited for its model in vain begins with this."""
+
 _UNDER_WAY = "status IN ('running', 'waiting')"
 _SELECT = (
     "SELECT number, id, source, session, status, due_at, finished_at, reply, error, tokens, usd"
@@ -115,6 +118,24 @@ class RunTable:
         status = "waiting" if waiting else "running"
         return Statement(f"UPDATE runs SET status = ? WHERE id = ? AND {_UNDER_WAY}", [status, run])
 
+    def delay(self, run: str, *, keeps_slot: bool) -> Statement:
+        """It waits for a model, and its timeout stands still meanwhile."""
+        sql = f"UPDATE runs SET deadline = NULL, status = ? WHERE id = ? AND {_UNDER_WAY}"
+        return Statement(sql, ["running" if keeps_slot else "waiting", run])
+
+    def end_delay(self, run: str) -> Statement:
+        sql = "UPDATE runs SET deadline = ? + timeout, status = 'running'"
+        return Statement(f"{sql} WHERE id = ? AND {_UNDER_WAY}", [self._now(), run])
+
+    def requeue(self, run: str, task: Message) -> Statement:
+        """A guard, which fails unless the run has failed."""
+        return Statement(
+            "UPDATE runs SET status = 'queued', task = ?, open_turns = 1, finished_at = NULL,"
+            " reply = '', error = '' WHERE id = ? AND status = 'failed'",
+            [_MESSAGE.dump_json(task).decode(), run],
+            guard=True,
+        )
+
     def charge(self, run: str, usage: Usage) -> Statement:
         sql = "UPDATE runs SET tokens = tokens + ?, usd = usd + ? WHERE id = ?"
         return Statement(sql, [usage.total_tokens, usage.usd, run])
@@ -172,6 +193,11 @@ class RunTable:
         sql = f"{_SELECT} WHERE source = ? AND number < ? ORDER BY number DESC LIMIT ?"
         rows = await self._database.query(sql, source, before or 2**62, limit)
         return [Run(*row) for row in rows]
+
+    async def failed(self, since: float) -> list[Run]:
+        """The oldest first, of those that reached a session."""
+        sql = f"{_SELECT} WHERE status = 'failed' AND session IS NOT NULL AND finished_at >= ?"
+        return [Run(*row) for row in await self._database.scan(f"{sql} ORDER BY number", since)]
 
     async def backlogs(self) -> dict[str, int]:
         sql = "SELECT pool, COUNT(*) FROM runs WHERE status = 'queued' GROUP BY pool"

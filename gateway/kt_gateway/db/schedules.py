@@ -5,11 +5,13 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
+from kt_adapters import ChatId
 from kt_engine.config.timing import Timing
 from kt_engine.session.parties import Principal, PrincipalId
 from kt_engine.store.database import Statement, Value
 from kt_engine.store.store import Store
-from kt_gateway.db.addresses import Target
+from kt_gateway.db.addresses import Target, is_in_chat
+from kt_gateway.db.runs import OUTAGE
 
 _SOURCE = "schedule:"
 _LAST_RUN = "(SELECT COALESCE(MAX(number), 0) FROM runs)"
@@ -88,11 +90,16 @@ class ScheduleTable:
             lock=f"schedules {creator}",
         )
 
-    def require_idle(self, id: str) -> Statement:
-        """Its runs never overlap, so only the latest can be unfinished."""
+    def require_idle(self, id: str, *, superseding: bool = False) -> Statement:
+        """A guard. Its runs never overlap, so only the latest can be unfinished.
+
+        A new occurrence supersedes one that waits for a model, which is ending just then.
+        """
+        delayed = " AND NOT (status = 'waiting' AND deadline IS NULL)" if superseding else ""
         return Statement(
-            "UPDATE schedules SET paused = paused WHERE id = ? AND (SELECT finished_at IS NULL"
-            " FROM runs WHERE source = ? AND pool <> '' ORDER BY number DESC LIMIT 1) IS NOT TRUE",
+            "UPDATE schedules SET paused = paused WHERE id = ?"
+            f" AND (SELECT finished_at IS NULL{delayed} FROM runs"
+            " WHERE source = ? AND pool <> '' ORDER BY number DESC LIMIT 1) IS NOT TRUE",
             [id, source_of(id)],
             guard=True,
             lock=source_of(id),
@@ -110,9 +117,25 @@ class ScheduleTable:
         sql = f"UPDATE schedules SET next_at = ? WHERE {unchanged}"
         return Statement(sql, [to, *values], guard=True)
 
+    def retime(self, schedule: Schedule, timing: Timing, next_at: float) -> Statement:
+        """It does nothing if the due time has changed since the schedule was read."""
+        return Statement(
+            "UPDATE schedules SET timing = ?, next_at = ? WHERE id = ? AND next_at = ?",
+            [_TIMING.dump_json(timing).decode(), next_at, schedule.id, schedule.next_at],
+        )
+
     def pause(self, id: str, why: str, *, guard: bool = False) -> Statement:
         sql = "UPDATE schedules SET paused = ? WHERE id = ? AND paused = ''"
         return Statement(sql, [why, id], guard)
+
+    async def pause_in_dm(self, account: str, chat: ChatId, reason: str) -> list[Statement]:
+        """For a person who has blocked the bot. In a room, their makers hear of each failure."""
+        return [
+            self.pause(schedule.id, f"because its chat was out of reach ({reason})")
+            for schedule in await self._select("paused = '' AND errand LIKE ?", f"%{chat}%")
+            if (made := schedule.chat_schedule) and made.target.standing.private
+            if is_in_chat(made.target.address, account, chat)
+        ]
 
     def resume(self, id: str, next_at: float | None) -> Statement:
         return Statement(
@@ -159,7 +182,7 @@ class ScheduleTable:
         return await self._select(
             "id IN (SELECT s.id FROM runs r"
             f" JOIN schedules s ON s.id = SUBSTR(r.source, {len(_SOURCE) + 1})"
-            " WHERE r.status = 'failed' AND r.pool = ?"
+            f" WHERE r.status = 'failed' AND r.pool = ? AND r.error NOT LIKE '{OUTAGE}%'"
             " AND s.paused = '' AND r.number > s.counted_from"
             " AND NOT EXISTS (SELECT 1 FROM runs later WHERE later.source = r.source"
             " AND later.number > r.number AND later.status IN ('done', 'silent'))"

@@ -1,6 +1,7 @@
 """The schedules that the config declares, and how any schedule becomes a request for a run."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings
 from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
+from kt_gateway.core.access import is_allowed
 from kt_gateway.core.routing import Router
 from kt_gateway.core.runs.pools import SCHEDULES
 from kt_gateway.core.runs.request import RunRequest
@@ -156,12 +158,18 @@ class RequestBuilder:
     async def request(
         self, schedule: Schedule, due: float, *, key: str | None = None, late: bool = False
     ) -> RunRequest:
+        waits, now = self._config.settings.outages, self._store.clock.now()
+        wait_until = now + waits.runs
+        if next_at := next_due(schedule.timing, now):
+            wait_until = min(next_at, now + (waits.recurring or math.inf))
         blank = RunRequest(
             principal=Principal("schedule", source_of(schedule.id), schedule.id),
             creature=schedule.creature,
             pool=SCHEDULES,
             key=key,
             due_at=due,
+            wait_until=wait_until,
+            recurs=next_at is not None,
             report_to=self.owners(schedule),
         )
         if schedule.chat_schedule:
@@ -231,8 +239,7 @@ class RequestBuilder:
 
     async def _is_allowed(self, chat_schedule: ChatSchedule) -> bool:
         account, subject = chat_schedule.target.address.outlet, chat_schedule.target.standing
-        paired = await self._people.is_paired(account, subject.user)
-        return self._config.policies[account].allows(subject, paired=paired)
+        return await is_allowed(self._config.policies[account], self._people, account, subject)
 
     async def _reaches(self, schedule: Schedule, chat_schedule: ChatSchedule) -> bool:
         """Whether the creature still answers there, by a route or in a thread of its run's."""

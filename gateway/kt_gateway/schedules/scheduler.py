@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from typing import Any
 
-from kt_engine.config.timing import Once, Timing, next_due
+from kt_engine.config.timing import Every, Once, Timing, next_due
 from kt_engine.errors import StoreError
 from kt_engine.session.events import TurnFinished
 from kt_engine.session.outputs import Output
@@ -107,6 +108,7 @@ class Scheduler:
         self._store = services.store
         self._table = ScheduleTable(services.store)
         self._config: Config | None = None
+        self._last_round = math.inf
 
     async def round(self) -> float | None:
         """Deals with some of what is due, and returns when the next is."""
@@ -120,7 +122,23 @@ class Scheduler:
             await self._pause_for_failing(schedule)
         due = await self._table.due(self._store.clock.now(), _AT_ONCE)
         await asyncio.gather(*map(self._attend, due))  # together, they share commits
+        if (now := self._store.clock.now()) < self._last_round - _LATE_SECONDS:
+            await self._follow_clock_back(now)  # At a start, it may have been set back meanwhile.
+        self._last_round = now
         return await self._table.nearest_due()
+
+    async def _follow_clock_back(self, now: float) -> None:
+        """Due times that were worked out while the clock was ahead are worked out again."""
+        last = ""
+        while page := await self._table.page(last, _AT_ONCE):
+            rows, last = [], page[-1].id
+            for schedule in page:
+                if isinstance(timing := schedule.timing, Every) and timing.since > now:
+                    timing = replace(timing, since=now)
+                if (due := next_due(timing, now)) and due < (schedule.next_at or 0):
+                    rows.append(self._table.retime(schedule, timing, due))
+            if rows:
+                await self._store.database.commit(*rows)
 
     async def _attend(self, schedule: Schedule) -> None:
         try:
@@ -147,7 +165,7 @@ class Scheduler:
             is_one_off = isinstance(timing, Once)
             late = is_one_off and now - due > min(grace, _LATE_SECONDS)
             request = await self._requests.request(schedule, due, key=repr(due), late=late)
-            idle = [] if is_one_off else [self._table.require_idle(schedule.id)]
+            idle = [] if is_one_off else [self._table.require_idle(schedule.id, superseding=True)]
             try:
                 if (await self._services.runs.submit(request, *rows, *idle)).is_new:
                     return

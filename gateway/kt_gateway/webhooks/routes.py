@@ -211,6 +211,7 @@ class Intake:
             key=_key(plan),
             key_lasts=settings.dedupe_for,
             timeout=settings.timeout,
+            wait_until=self._store.clock.now() + self._services.settings.outages.runs,
             report_to=self._operators,
         )
         if not await runs.has_room(run_request, settings.max_backlog):

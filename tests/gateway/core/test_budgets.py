@@ -10,6 +10,8 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.settings import ModelSettings
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import load_config
+from kt_gateway.db.people import first_person_id
+from kt_gateway.db.spending import BudgetKey
 from tests.emulators.models import calls, cut, dead, ends_early, fails, frames, says, thinks
 from tests.emulators.slack import Slack
 from tests.emulators.transcriber import Transcriber
@@ -257,3 +259,34 @@ async def test_the_operator_sees_who_spent_what(world):
     assert {row["name"]: row["tokens_today"] for row in shown} == dict.fromkeys(
         ["total", f"user telegram:{world.ben}", f"chat telegram:{world.ben}"], 1000
     )
+
+
+async def test_calls_at_once_reserve_their_prompts_so_that_a_cap_holds(world, chat, model):
+    hold = asyncio.Event()
+    model.respond = lambda request: says(hold, "fine")
+    await world.start(account={"allow": "*"}, budgets={"total": {"tokens_per_day": 300}})
+    users = [str(user) for user in range(3000, 3030)]
+    for user in users:
+        await chat.say(user, chat.dm(user), "hello")
+    await world.command(world.owner, chat.dm(world.owner), "status")
+    hold.set()
+    await until(lambda: all(chat.texts(chat.dm(user)) for user in users))
+    await world.at_rest()
+    assert 0 < len(model.requests) <= 3  # Each prompt is over 100 tokens.
+
+
+@pytest.mark.parametrize(
+    ("budgets", "answered"),
+    [({}, False), ({"per_user": "off"}, True), ({"per_user": {"tokens_per_day": "2m"}}, True)],
+)
+async def test_by_default_a_person_has_a_million_tokens_a_day_and_an_owner_any_number(
+    world, budgets, answered
+):
+    await world.start(budgets=budgets)
+    keys = [BudgetKey("per_user", first_person_id("telegram", u)) for u in (world.ben, world.owner)]
+    budgets = world.gateway.services.budgets
+    await world.store.database.commit(budgets.spending.add(keys, budgets.now.date(), Usage(10**6)))
+    assert await world.dm(world.owner, "one") == "Ok."
+    assert (await world.dm(world.ben, "one") == "Ok.") is answered
+    caps = world.gateway.services.settings.budgets
+    assert [caps.caps(scope)[0].amount for scope in ("per_schedule", "per_webhook")] == [1e6, 5e6]

@@ -25,6 +25,7 @@ from tests.gateway.schedules.helpers import (
     travel,
     use,
 )
+from tests.waiting import until
 from tests.world import heard, results
 
 
@@ -218,3 +219,23 @@ async def test_it_does_not_run_once_its_maker_could_not_ask_for_it(world, chat, 
     await start(world)
     await schedules(world).resume(id)
     await world.shows(chat.dm(world.ben), "re Go")
+
+
+@pytest.mark.parametrize("chat", [Telegram, Discord], indirect=True)
+async def test_once_its_maker_blocks_the_bot_none_of_their_schedules_calls_the_model(
+    world, chat, model
+):
+    await start(world)
+    ids = [await add(world, world.ben, f"every {hours}h", prompt="Go") for hours in (1, 2, 3)]
+    others = await add(world, world.cleo, "every 9h", prompt="Go")
+    asked = len(model.requests)
+    await chat.block(world.ben)
+    if unannounced := isinstance(chat, Discord):
+        world.clock.skip(3600)
+
+    async def all_paused():
+        return all(["out of reach" in (await listed(world, id)).paused for id in ids])
+
+    await until(all_paused)
+    assert len(model.requests) == asked + unannounced
+    assert not (await listed(world, others)).paused

@@ -33,7 +33,7 @@ class NewInput:
     """The session has new input."""
 
     session: SessionId
-    kind: Literal["wake_here"] = "ring"
+    kind: Literal["ring"] = "ring"
 
 
 @dataclass(frozen=True, slots=True)

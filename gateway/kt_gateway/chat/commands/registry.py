@@ -13,7 +13,7 @@ from typing import Literal
 
 from kt_adapters import Incoming
 from kt_engine.config.hints import nearest
-from kt_gateway.chat.commands import approvals, people, schedules, sessions, turns
+from kt_gateway.chat.commands import again, approvals, people, schedules, sessions, turns
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.core.services import Services
 
@@ -46,7 +46,7 @@ async def _help(inbound: InboundMessage, argument: str, services: Services) -> P
     return inbound.answer("\n".join([about, "", *lines, "", "`!help` and so on work too."]))
 
 
-# It touches nothing but the asker's own conversation, and costs nothing.
+# These are the defaults of three kinds of command. An entry may override them.
 _harmless = partial(Command, affects="asker", admin="never", calls_model=False)
 _on_session = partial(_harmless, affects="session")
 _managing = partial(Command, affects="asker", calls_model=False)
@@ -106,6 +106,7 @@ COMMANDS = {
         takes="[revoke NAME|all]",
         admin="with_argument",
     ),
+    "again": _harmless("", again.again, calls_model=True, in_terminal=False),
     "answer": _harmless("", approvals.answer),
     "link": _managing(
         "Link your accounts on two platforms", people.link, takes="[CODE]", in_terminal=False

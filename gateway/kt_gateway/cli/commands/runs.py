@@ -1,4 +1,4 @@
-"""The subcommands for what starts runs: `schedules`, `hooks` and `mcp`."""
+"""The subcommands for what starts runs: `schedules`, `hooks`, `runs` and `mcp`."""
 
 from functools import partial
 from typing import Annotated
@@ -15,10 +15,12 @@ schedules = listing_group(
 hooks = listing_group(
     commands, "hooks", "List the webhooks, try one on a file, or see what they did."
 )
+runs = listing_group(commands, "runs", "List the runs that have failed, or try them again.")
 stdio = typer.Typer()  # a Typer of its own, so that `mcp` is listed after the groups
 commands.add_typer(stdio)
 
 Schedule = Annotated[str, typer.Argument(help="A name or an id, as listed.")]
+Hours = Annotated[float, typer.Option(min=0, help="How far back to look for failures.")]
 Webhook = Annotated[str, typer.Argument(help="A key under `webhooks`.")]
 
 
@@ -124,6 +126,25 @@ def secret(config: ConfigFile = None) -> None:
     given = loaded.settings.http.signing_secret
     key = given.get_secret_value() if given else DataFolder(loaded.data_dir).signing_secret()
     typer.echo(key)
+
+
+@runs.command("list")
+def list_runs(hours: Hours = 24, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List the failed runs of schedules, webhooks and API callers, the oldest first."""
+    report(config, partial(reports.runs.listing, hours), as_json)
+
+
+@runs.command("retry")
+def retry_runs(
+    ids: Annotated[list[str] | None, typer.Argument(help="Runs' ids, as listed.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="All that `runs list` shows.")] = False,
+    hours: Hours = 24,
+    config: ConfigFile = None,
+) -> None:
+    """Try failed runs again. A serving gateway starts them within a second."""
+    if bool(ids) == every:
+        raise typer.BadParameter("give some ids, or else --all")
+    report(config, partial(reports.runs.retry, ids or [], hours))
 
 
 @stdio.command()

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["check", "hooks", "members", "packages", "schedules", "sessions", "status"]
+__all__ = ["check", "hooks", "members", "packages", "runs", "schedules", "sessions", "status"]
 
 if TYPE_CHECKING:
-    from . import check, hooks, members, packages, schedules, sessions, status
+    from . import check, hooks, members, packages, runs, schedules, sessions, status
 else:
 
     def __getattr__(name: str) -> object:

@@ -60,8 +60,10 @@ async def pair(store: Store, code: str | None, revoke: bool) -> Report:
     pairing = next((p for p in pairings if p.code == (code or "").upper()), None)
     if pairing is None:
         raise ConfigError("no one has that code, or it has expired. `kt-gateway pair` lists them")
-    rows = [people.revoke(pairing)] if revoke else let_in(pairing, people).statements(store)
-    await store.database.commit(*rows)
+    if revoke:
+        await people.revoke(pairing)
+    else:
+        await store.database.commit(*let_in(pairing, people).statements(store))
     who = f"{pairing.name!r} ({pairing.account}:{pairing.user})"
     return Report([f"{who} is {'no longer' if revoke else 'now'} paired."], {"paired": not revoke})
 

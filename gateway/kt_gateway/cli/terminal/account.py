@@ -173,6 +173,7 @@ async def services_for(
         # Requests are not posted: the feed shows them one at a time, also after a restart.
         approvals = replace(host.approvals, ask=lambda turn, *_: () if turn.address else None)
         folder = Path(chat.launch.folder)
+        host = replace(host, around_call=lambda journal, model, call: call())  # it fails at once
         return replace(host, name=TERMINAL_HOST, workspace=lambda _: folder, approvals=approvals)
 
     hosting = Hosting(lambda address: place_in(chat, address) is not None, adapt)

@@ -6,8 +6,9 @@ Sub-agents and summarisers carry the ref of the turn that began them, so they dr
 import asyncio
 import json
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 
 from kt_adapters import Place
@@ -24,6 +25,7 @@ from kt_engine.turn.host import Refusal
 from kt_gateway.config.budgets import SCOPES, BudgetSettings, Cap
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
+from kt_gateway.core.budgets.reservations import Reservations
 from kt_gateway.core.budgets.wording import REFUSAL, name_of, refusal
 from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.db.addresses import Origin, target_of
@@ -91,6 +93,7 @@ class Budgets:
         self._to_review: set[BudgetKey] = set()
         self._wakeup = asyncio.Event()
         self._warned: set[str] = set()
+        self._reserved = Reservations(store.clock)
 
     def go_by(self, settings: Settings) -> None:
         self._settings = settings
@@ -104,23 +107,41 @@ class Budgets:
 
     def record(self, journal: Journal, entry: LogEntry) -> None:
         if usage := _usage_of(entry.event):
-            keys = _payer(journal.turn).budget_keys
-            journal.write(self.spending.add(keys, self.now.date(), usage))
+            session, keys = journal.session.id, _payer(journal.turn).budget_keys
+            count = self.spending.add(keys, self.now.date(), usage)
+            journal.write(replace(count, on_commit=lambda _: self._reserved.release(session)))
 
-    async def admit(self, turn: Turn) -> None:
-        if not self._any_caps:
-            return
-        payer, now = _payer(turn), self.now
-        if not (budget_keys := payer.capped(self._caps, self._accounts)):
-            return
-        await self._store.database.commit()  # calls that have ended may still be being counted
-        for budget_key, spent in (await self.spending.of(budget_keys, now.date())).items():
-            for cap in self._caps.caps(budget_key.scope):
-                if spent.against(cap) >= cap.amount:
-                    notice = refusal(budget_key.scope, cap, now.date(), now.tzname() or "")
-                    reason = f"{REFUSAL}{budget_key.scope}.{cap.unit}_per_{cap.period} is used up"
-                    tell = await self._should_tell(turn, payer, budget_key)
+    @asynccontextmanager
+    async def admit(self, journal: Journal, prompt: Usage) -> AsyncIterator[None]:
+        """Reserves a call's prompt, once that can be done without overdrawing a budget."""
+        session, payer = journal.session.id, _payer(journal.turn)
+        keys = payer.capped(self._caps, self._accounts)
+        while keys and not await self._has_room(journal.turn, keys):
+            await self._store.clock.wait(self._reserved.released, 1)
+        with self._reserved.holding(session, keys, prompt):
+            yield
+
+    async def require_funds(self, turn: Turn) -> None:
+        """Raises `Refusal` if a budget is used up."""
+        if keys := _payer(turn).capped(self._caps, self._accounts):
+            await self._has_room(turn, keys)
+
+    async def _has_room(self, turn: Turn, keys: list[BudgetKey]) -> bool:
+        """False if the calls under way may use up a budget. It raises if one is used up already."""
+        # The query may miss a call that is counted meanwhile, so that call stays reserved here.
+        now, before = self.now, {key: self._reserved.on(key) for key in keys}
+        sums, has_room = await self.spending.of(keys, now.date()), True
+        for key, spent in sums.items():
+            reserved = sum((before[key] | self._reserved.on(key)).values(), Usage())
+            for cap in self._caps.caps(key.scope):
+                if (used := spent.against(cap)) >= cap.amount:
+                    notice = refusal(key.scope, cap, now.date(), now.tzname() or "")
+                    reason = f"{REFUSAL}{key.scope}.{cap.unit}_per_{cap.period} is used up"
+                    tell = await self._should_tell(turn, _payer(turn), key)
                     raise Refusal(notice if tell else "", reason)
+                used += reserved.total_tokens if cap.unit == "tokens" else reserved.usd
+                has_room = has_room and used < cap.amount
+        return has_room
 
     def follow(self, signal: Signal) -> None:
         """The engine's subscriber."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from kt_adapters import AdapterError, ChatId, Incoming, Place, Reactions
+from kt_adapters import AdapterError, ChatId, Incoming, Reactions
 from kt_engine.errors import StoreError
 from kt_engine.session.parties import Address
 from kt_engine.store.journal import Posted, Signal
@@ -16,8 +16,9 @@ from kt_gateway.core.delivery.marks import give_up
 from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet, Pacer
 from kt_gateway.core.delivery.worker import CallbackWorker, DeliveryWorker
 from kt_gateway.core.leases import Lease
-from kt_gateway.db.addresses import CALLBACKS, target_of
+from kt_gateway.db.addresses import CALLBACKS, is_in_chat
 from kt_gateway.db.hosts import is_gateways
+from kt_gateway.db.schedules import ScheduleTable
 
 _LAST_REPLIES_SECONDS = 1.5
 
@@ -116,9 +117,10 @@ class Dispatcher:
                 worker.wake()
 
     async def end_deliveries(self, account: str, chat: ChatId, reason: str) -> None:
+        if pauses := await ScheduleTable(self._store).pause_in_dm(account, chat, reason):
+            await self._store.database.commit(*pauses)
         for address in await self._store.outbox.addresses():
-            target = target_of(address)
-            if address.outlet == account and isinstance(target, Place) and target.chat == chat:
+            if is_in_chat(address, account, chat):
                 await self._fail(address, reason)
 
     def acknowledge(self, account: str, message: Incoming) -> None:

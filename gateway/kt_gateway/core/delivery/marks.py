@@ -31,9 +31,10 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import redact
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.notices import literal
-from kt_gateway.db.addresses import Origin, address_of, describe
+from kt_gateway.db.addresses import Origin, address_of, describe, target_of
 from kt_gateway.db.parts import SentPart
 from kt_gateway.db.runs import RunTable
+from kt_gateway.db.schedules import ScheduleTable
 
 _MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
 _MOST_TRIES = 10  # so would a crash loop. But a crash may come before the send leaves, so try more
@@ -185,6 +186,9 @@ async def give_up(
             key = InputKey(f"undelivered {source} {describe(row.address)}", "")
             await store.inbox.accept(key, *notices, key_lasts=3600)
     ends = [store.outbox.give_up(row.id, state, reason) for row in rows]
+    place = target_of(rows[0].address) if isinstance(cause, ChatGone) else None
+    if isinstance(place, Place) and not place.thread:
+        ends += await ScheduleTable(store).pause_in_dm(rows[0].address.outlet, place.chat, reason)
     await store.database.commit(*ends, *run_faults(store, rows, reason), *posts)
 
 

@@ -24,6 +24,16 @@ _SPARE = 0.7  # signs of work and runs' posts may use this much of a rate. Repli
 _SIGNS = Rate(50, 1)  # even with no pacing: those of a thousand turns would take a whole core
 
 
+@dataclass(frozen=True, slots=True)
+class _Hold:
+    since: float
+    until: float
+
+    def left(self, now: float) -> float:
+        """Nothing is left if the clock has been set back to before it began."""
+        return self.until - now if self.since <= now < self.until else 0
+
+
 class Pacer:
     """Keeps an account's calls within its platform's rates, and honours a 429."""
 
@@ -40,15 +50,16 @@ class Pacer:
         self._signs = RateLimiter[None](_SIGNS, clock)
         self._per_thread = limits.rates_per_thread
         self._queue = asyncio.Lock()
-        self._held: dict[Place, float] = {}
+        self._held: dict[Place, _Hold] = {}
 
     def hold(self, place: Place, seconds: float) -> None:
         chat, now = self._key(place), self._clock.now()
-        self._held = {other: until for other, until in self._held.items() if until > now}
-        self._held[chat] = max(self._held.get(chat, 0), now + seconds)
+        self._held = {other: hold for other, hold in self._held.items() if hold.left(now)}
+        self._held[chat] = _Hold(now, now + max(self.held_for(chat), seconds))
 
     def held_for(self, place: Place) -> float:
-        return max(self._held.get(self._key(place), 0) - self._clock.now(), 0)
+        hold = self._held.get(self._key(place))
+        return hold.left(self._clock.now()) if hold else 0
 
     def allow_preview(self, place: Place, private: bool) -> bool:
         """Says whether a preview fits the rates. Its calls must still go through `call`."""

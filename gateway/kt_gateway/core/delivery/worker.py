@@ -39,6 +39,7 @@ from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.util.backoff import backoff
+from kt_engine.util.proxies import through_proxy
 from kt_gateway.core.delivery.marks import Delivery, GivenUp, InterruptedDeliveryError, give_up
 from kt_gateway.core.delivery.outlet import DeliveryRules, Outlet
 from kt_gateway.core.delivery.posting import Posting, RunPost
@@ -290,7 +291,7 @@ class CallbackWorker:
         self._closing.set()
 
     async def run(self) -> None:
-        async with aiohttp.ClientSession(timeout=_TIMEOUT) as http:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT, middlewares=[through_proxy]) as http:
             while self._has_pending and not self._closing.is_set():
                 self._has_pending = False
                 try:

@@ -30,7 +30,7 @@ def record_run(journal: Journal, entry: events.LogEntry) -> None:
     match event := entry.event:
         case events.ModelAnswered():
             journal.write(table.charge(run.id, event.cost))
-        case events.TurnSuspended(working=False):  # it waits for a person, and gives up its slot
+        case events.TurnSuspended(working=False, model=""):  # it waits for a person, with no slot
             journal.write(table.set_waiting(run.id, True))
         case events.WaitEnded():
             journal.write(table.set_waiting(run.id, False))

@@ -41,6 +41,9 @@ class RunRequest:
     """How many seconds the key is remembered. By default, it is kept for good."""
     due_at: float | None = None
     timeout: float = 3600
+    wait_until: float | None = None
+    """How long it waits for a model that is down. With None, it fails at once."""
+    recurs: bool = False
     payer: PrincipalId | None = None
     """A person whose budget it draws on too."""
     report_to: Sequence[Address] = ()

@@ -53,7 +53,7 @@ async def accept(
     """
     now, principal = store.clock.now(), request.principal
     session = request.named_session or new_session_id()
-    run = _new_run_ref(request, session)
+    run = _new_run_ref(request, session, now)
     key = None if request.key is None else json.dumps([principal.id, request.key])
     task = _task(request, run, zone, now) if request.prompt or request.images else None
     notes, batch = list(request.history), list(rows)
@@ -89,7 +89,7 @@ async def accept(
     return RunReceipt(run.id, session, True)
 
 
-def _new_run_ref(request: RunRequest, session: SessionId) -> RunRef:
+def _new_run_ref(request: RunRequest, session: SessionId, now: float) -> RunRef:
     id = new_run_id()
     name = json.dumps(request.principal.name, ensure_ascii=False)
     return RunRef(
@@ -104,6 +104,9 @@ def _new_run_ref(request: RunRequest, session: SessionId) -> RunRef:
         payer=request.payer,
         session=session,
         report_to=tuple(request.report_to),
+        wait_until=request.wait_until,
+        recurs=request.recurs,
+        due_at=request.due_at or now,
     )
 
 

@@ -61,6 +61,8 @@ class Question:
     user: str | None = None
     """The caller's own name for whomever it asks for."""
     key: str | None = None
+    waits_out_outages: bool = False
+    """Whether its caller can fetch the answer later, so that it need not fail at once."""
 
     @property
     def pictures(self) -> list[bytes]:
@@ -96,6 +98,8 @@ async def ask(services: Services, caller: Caller, question: Question) -> Run:
         text = f"there are over {_MOST_CHARACTERS:,} characters of text. Send less at a time"
         raise ApiError(413, "too_large", text)
     store, request = services.store, request_for(caller, question)
+    if question.waits_out_outages:
+        request = replace(request, wait_until=store.clock.now() + services.settings.outages.runs)
     if not await services.runs.has_room(request, _BACKLOG):
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"
         raise ApiError(503, "overloaded", text, retry=True)

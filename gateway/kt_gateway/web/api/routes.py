@@ -36,6 +36,7 @@ ROUTES = (
     ApiRoute("GET", "/api/sessions/{session}/events", sessions.follow_events, for_all=True),
     ApiRoute("GET", "/api/runs/{run}", runs.get_run, for_all=True),
     ApiRoute("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
+    ApiRoute("POST", "/api/runs/{run}/retry", runs.retry_failed_run, for_all=True),
     ApiRoute("GET", "/api/search", sessions.search_sessions, for_all=True),
     ApiRoute("GET", "/api/schedules", admin.list_schedules),
     ApiRoute("GET", "/api/schedules/{schedule}", admin.get_schedule),

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
 from kt_engine.util.text import Text
+from kt_gateway.core.runs.retry import retry_run
 from kt_gateway.db.runs import Run, Status
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import (
@@ -113,6 +114,7 @@ async def send_to_creature(
         session_name=body.session_name,
         user=body.user,
         key=headers.key,
+        waits_out_outages=True,
     )
     return await waited_for(call, await ask(call.services, call.caller, question), query)
 
@@ -126,7 +128,13 @@ async def send_to_session(
         raise ConflictError(
             f"`{found.creature}` is a sub-agent, or has left the config. Choose another session"
         )
-    question = Question(creature=found.creature, said=body.said, session=found.id, key=headers.key)
+    question = Question(
+        creature=found.creature,
+        said=body.said,
+        session=found.id,
+        key=headers.key,
+        waits_out_outages=True,
+    )
     return await waited_for(call, await ask(call.services, call.caller, question), query)
 
 
@@ -138,6 +146,14 @@ async def get_run(call: ApiCall, run: str, query: Waiting) -> RunView:
 async def stop_run(call: ApiCall, run: str, query: Waiting) -> RunView:
     """Stop a run, whether it has begun or not."""
     await call.services.runs.stop((await find_run(call, run)).id)
+    return await get_run(call, run, query)
+
+
+async def retry_failed_run(call: ApiCall, run: str, query: Waiting) -> RunView:
+    """Try a run that failed again. It keeps its id."""
+    services = call.services
+    await retry_run(services.store, await find_run(call, run), services.settings.outages.runs)
+    services.runs.starter.recover()
     return await get_run(call, run, query)
 
 

@@ -70,8 +70,7 @@ async def pair(call: ApiCall, code: str) -> web.Response:
 
 
 async def unpair(call: ApiCall, code: str) -> web.Response:
-    services = call.services
-    await services.store.database.commit(services.people.revoke(await _pairing(call, code)))
+    await call.services.people.revoke(await _pairing(call, code))
     return web.json_response({"paired": False})
 
 

@@ -1,0 +1,39 @@
+"""`/again`, which only the Retry button of a turn that gave up waiting for its model sends."""
+
+from dataclasses import replace
+
+from kt_engine.session.events import MessageHeard, TurnStarted
+from kt_engine.session.history import in_effect
+from kt_engine.session.inputs import Message
+from kt_gateway.chat.inbound.message import InboundMessage, Plan
+from kt_gateway.core.services import Services
+
+
+async def again(inbound: InboundMessage, argument: str, services: Services) -> Plan:
+    """Unlike `/retry`, it is for one particular turn, and its asker may use it in any room."""
+    session, _, position = argument.partition(" ")
+    if not inbound.known.session or session != inbound.known.session:
+        return inbound.answer("That was in an earlier conversation. Please ask again.")
+    asked: dict[str, list[Message]] = {}
+    for entry in in_effect(await services.store.log.read(inbound.known.session)):
+        if isinstance(entry.event, TurnStarted):
+            heard = asked[str(entry.position)] = []
+        elif isinstance(entry.event, MessageHeard):
+            heard.append(entry.event.message)
+    messages = asked.get(position, [])
+    pending = [p.input for p in await services.store.inbox.pending(inbound.known.session)]
+    since = [m for at, turn in asked.items() if messages and int(at) > int(position) for m in turn]
+    if not messages or any(_is_same(messages[0], other) for other in [*since, *pending]):
+        return inbound.answer("That has been asked again already.")
+    if messages[0].sender.id != inbound.person:
+        return inbound.answer("Only whoever asked can have it tried again.")
+    # Nothing is taken back, since the model should know what its tools have done already.
+    repeats = [replace(message, ref=inbound.ref, steers=True) for message in messages]
+    return Plan(inputs=[(inbound.known.session, message) for message in repeats])
+
+
+def _is_same(message: Message, other: object) -> bool:
+    return isinstance(other, Message) and (other.text, other.signature) == (
+        message.text,
+        message.signature,
+    )

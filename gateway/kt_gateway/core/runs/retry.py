@@ -1,0 +1,29 @@
+"""Has a run that failed tried again, for the command line and the API alike."""
+
+from dataclasses import replace
+
+from kt_engine.errors import ConflictError
+from kt_engine.session.events import MessageHeard
+from kt_engine.store.database import GuardError
+from kt_engine.store.store import Store
+from kt_gateway.db.addresses import Origin
+from kt_gateway.db.runs import Run, RunTable
+
+
+async def retry_run(store: Store, run: Run, wait_seconds: float) -> None:
+    """It keeps its id and its session, and may wait so long for its model."""
+    if run.status != "failed":
+        raise ConflictError(f"run {run.id} has not failed: it is {run.status}")
+    for entry in await store.log.read(run.session) if run.session else ():
+        if not isinstance(entry.event, MessageHeard):
+            continue
+        origin = Origin.from_ref((task := entry.event.message).ref)
+        if origin and origin.run and origin.run.id == run.id:
+            renewed = replace(origin.run, wait_until=store.clock.now() + wait_seconds, recurs=False)
+            task = replace(task, ref=replace(origin, run=renewed).ref)
+            try:
+                await store.database.commit(RunTable(store).requeue(run.id, task))
+            except GuardError:
+                raise ConflictError(f"run {run.id} is being tried again already") from None
+            return
+    raise ConflictError(f"run {run.id} never had a task for the model, so there is none to retry")
