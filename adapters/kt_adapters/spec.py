@@ -1,15 +1,18 @@
 """How an adapter is found and built. Reading a spec imports no platform's SDK."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from pydantic import BaseModel, ConfigDict
+from yarl import URL
 
 from kt_adapters.contract import Adapter
+from kt_adapters.errors import NeedsOperator
 
 _ENTRY_POINTS = "kt_adapters"
 
@@ -42,6 +45,18 @@ class Setup(Generic[S]):
     """Whether any creature wants `RoomEvent`s. If not, ask the platform for nothing more."""
     request_url: str | None = None
     """The public address of `TakesRequests.handle`, if the gateway has one."""
+    proxy_for: Callable[[URL], URL | None] = lambda url: None
+    """The proxy to use for a URL. It raises `ValueError` if the operator's cannot be used."""
+
+    async def through_proxy(
+        self, request: ClientRequest, send: ClientHandlerType
+    ) -> ClientResponse:
+        """The middleware that applies `proxy_for` to an aiohttp session."""
+        try:
+            request.update_proxy(self.proxy_for(request.url), None, None)
+        except ValueError as error:
+            raise NeedsOperator(str(error)) from None
+        return await send(request)
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,7 @@ class DiscordAdapter:
 
     def __init__(self, setup: Setup[DiscordSettings]) -> None:
         self._setup = setup
-        self._api = Api(setup.settings)
+        self._api = Api(setup.settings, setup.through_proxy)
 
     async def listen(self, sink: Sink) -> None:
         await listener.listen(self._api, self._setup, sink)

@@ -37,10 +37,11 @@ class Api(HTTPClient):
     after a 5xx. Ours raise the contract's errors instead, and need no login first.
     """
 
-    def __init__(self, settings: DiscordSettings) -> None:
+    def __init__(self, settings: DiscordSettings, proxying: aiohttp.ClientMiddlewareType) -> None:
         super().__init__(loop=discord.utils.MISSING)
         self.token = settings.token.get_secret_value()
         self._url = settings.api_url
+        self._proxying = proxying
         self._pool: aiohttp.ClientSession | None = None
         self._socket: aiohttp.ClientWebSocketResponse | None = None
         self._bot_id: int | None = None
@@ -122,6 +123,7 @@ class Api(HTTPClient):
             headers={"User-Agent": self.user_agent},
             timeout=_TIMEOUT,
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[self._proxying],
         )
         return self._pool
 

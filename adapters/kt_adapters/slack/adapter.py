@@ -65,7 +65,7 @@ class SlackAdapter:
 
     def __init__(self, setup: Setup[SlackSettings]) -> None:
         self._setup = setup
-        self._api = Api(setup.settings)
+        self._api = Api(setup.settings, setup.through_proxy)
         self._directory = Directory(self._api, setup.roles)
         self._listener = Listener(self._api, setup, self._directory)
         self._streams = outgoing.Streams(self._api)
@@ -130,7 +130,7 @@ class SlackAdapter:
         # aiohttp drops this header at a redirect to another origin.
         headers = {"Authorization": f"Bearer {client.token}"}
         with reading():
-            async with self._api.session.get(url, headers=headers, proxy=client.proxy) as response:
+            async with self._api.session.get(url, headers=headers) as response:
                 if _is_sign_in(response):
                     raise Refused(f"Slack did not hand over the file: {lacks_scope('files:read')}")
                 _expect_success(response)
@@ -150,7 +150,7 @@ class SlackAdapter:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from None
         with data, reading():
             slot = await client.files_getUploadURLExternal(filename=file.name, length=size)
-            async with session.post(slot["upload_url"], data=data, proxy=client.proxy) as response:
+            async with session.post(slot["upload_url"], data=data) as response:
                 _expect_success(response)
         with posting():
             await client.files_completeUploadExternal(

@@ -57,16 +57,17 @@ def is_dm(chat: str) -> bool:
 class Api:
     """Holds one account's Web API client, its connection pool and the bot's identity."""
 
-    def __init__(self, settings: SlackSettings) -> None:
+    def __init__(self, settings: SlackSettings, proxying: aiohttp.ClientMiddlewareType) -> None:
         self._session: aiohttp.ClientSession | None = None
         self._settings = settings
+        self._proxying = proxying
         self._identity: Identity | None = None
 
     @property
     def session(self) -> aiohttp.ClientSession:
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar()
+                timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar(), middlewares=[self._proxying]
             )
         return self._session
 

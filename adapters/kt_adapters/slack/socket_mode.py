@@ -53,7 +53,6 @@ class SocketMode:
                     heartbeat=PING_EVERY,
                     autoping=False,  # or pings, our signs of life, would be hidden from us
                     timeout=ClientWSTimeout(ws_close=1),
-                    proxy=self.api.client.proxy,
                 )
 
     async def _read(self, socket: ClientWebSocketResponse) -> None:

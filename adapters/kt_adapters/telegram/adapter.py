@@ -58,7 +58,7 @@ class TelegramAdapter:
 
     def __init__(self, setup: Setup[TelegramSettings]) -> None:
         self._setup = setup
-        self._transport = Transport(setup.settings)
+        self._transport = Transport(setup.settings, setup.through_proxy)
         self._bot = Api(self._transport)
         self._translator: Translator | None = None
         self._source = (

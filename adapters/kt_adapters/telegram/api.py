@@ -6,7 +6,6 @@ This is the only module that may use private names of python-telegram-bot.
 import logging
 from collections.abc import AsyncGenerator
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from telegram import Bot
@@ -25,8 +24,9 @@ logging.getLogger("telegram.Bot").setLevel(logging.INFO)
 class Transport(BaseRequest):
     """Holds the token and adds it to each URL. The SDK, which would print it, never learns it."""
 
-    def __init__(self, settings: TelegramSettings) -> None:
+    def __init__(self, settings: TelegramSettings, proxying: aiohttp.ClientMiddlewareType) -> None:
         self._settings = settings
+        self._proxying = proxying
         self._root = str(settings.api_url).rstrip("/")
         self._token = settings.token.get_secret_value()
         self._session: aiohttp.ClientSession | None = None
@@ -101,12 +101,10 @@ class Transport(BaseRequest):
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
-            api = self._settings.api_url
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                # `trust_env` would look this up again for each call, in a thread.
-                proxy=None if proxy_bypass(api.host or "") else getproxies().get(api.scheme),
+                middlewares=[self._proxying],
             )
         return self._session
 

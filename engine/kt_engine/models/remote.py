@@ -12,17 +12,19 @@ from typing import Any
 
 import aiohttp
 import httpx2
+from yarl import URL
 
 from kt_engine.models.exchange import Exchange, Json
-from kt_engine.models.faults import Dropped, disconnected, reported
+from kt_engine.models.faults import Dropped, disconnected, presentable, reported
 from kt_engine.models.history import ImageFilter, Pictures, older_half, suspects
 from kt_engine.models.images import without_oversized
 from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
 from kt_engine.models.settings import ModelSettings
+from kt_engine.util.proxies import proxy_for
 from kt_engine.util.threads import MANY_RECORDS, computed
 
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
-LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
+_LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
 _LONGEST_ANSWER = 2_000_000  # bytes, with reasoning and calls. Some servers set no limit
 _EVENTS_AT_A_TIME = 100  # thousands can arrive at once, and other chats must not wait for all
 
@@ -36,6 +38,13 @@ def refusal(body: object, status: int | None, headers: Mapping[str, str]) -> Mod
     error = reported(body, status, headers)
     is_too_large = status == 413 and error.fault is Fault.REJECTED
     return _TooLarge(error.fault, str(error)) if is_too_large else error
+
+
+def require_stream(headers: Mapping[str, str]) -> None:
+    """Called for a response that had no events. A web page, say, is no stream that broke off."""
+    kind = headers.get("content-type", "").partition(";")[0]
+    if kind not in ("", "text/event-stream"):
+        raise ModelError(Fault.BAD_ANSWER, presentable(f"the answer is {kind}, and not a stream"))
 
 
 class RemoteModel(ABC):
@@ -94,7 +103,7 @@ class RemoteModel(ABC):
                 rejections.append(error)
                 continue
             self._images.reject(left_out)  # only now is it known that they were the cause
-            with _unreadable_as_outage():
+            with _classified():
                 last = exchange.finish()
             for delta in last:
                 yield delta
@@ -109,7 +118,7 @@ class RemoteModel(ABC):
         merged = written | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
         room, count = _LONGEST_ANSWER, itertools.count(1)
-        with _unreadable_as_outage():
+        with _classified():
             for may_resend in (True, False):
                 try:
                     async with aclosing(self.events(exchange.path, body)) as events:
@@ -121,7 +130,7 @@ class RemoteModel(ABC):
                                 yield delta
                                 room -= max(length_of(delta), 1)
                             if room <= 0:
-                                exchange.ending = "truncated"
+                                exchange.end("length")
                                 break
                     return
                 except Dropped:
@@ -132,18 +141,25 @@ class RemoteModel(ABC):
 
 
 @contextmanager
-def _unreadable_as_outage() -> Iterator[None]:
+def _classified() -> Iterator[None]:
     try:
         yield
     except (httpx2.HTTPError, aiohttp.ClientError) as error:  # those the SDKs let through
         raise disconnected(error) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         detail = f"the answer could not be read ({type(error).__name__})"
-        raise ModelError(Fault.UNAVAILABLE, detail) from error
+        raise ModelError(Fault.BAD_ANSWER, detail) from error
+
+
+def connection(base_url: str) -> dict[str, Any]:
+    """The options of an SDK's HTTP client, which would read the proxy variables in its own way."""
+    proxy = proxy_for(URL(base_url))
+    via = str(proxy) if proxy else None
+    return {"limits": _LIMITS, "verify": _certificates(), "proxy": via, "trust_env": False}
 
 
 @cache
-def certificates() -> ssl.SSLContext:
+def _certificates() -> ssl.SSLContext:
     """One for all clients, since loading them takes 50 ms and a megabyte."""
     return httpx2.create_ssl_context()
 

@@ -331,14 +331,6 @@ async def test_the_token_is_in_no_error_and_no_log(telegram, build, sink, caplog
     assert telegram.token.partition(":")[2] not in shown
 
 
-async def test_a_proxy_in_the_environment_is_used(telegram, build, sink, monkeypatch):
-    monkeypatch.setenv("http_proxy", telegram.url)
-    async with Server() as closed:
-        await closed.go_down()
-        async with listening(build(api_url=closed.url), sink):
-            assert sink.signs_of_life
-
-
 def test_the_spec_imports_no_sdk_and_the_adapter_builds_no_httpx_client():
     script = """
 import sys

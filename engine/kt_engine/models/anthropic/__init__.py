@@ -23,7 +23,7 @@ class AnthropicModel(remote.RemoteModel):
         super().__init__(settings, MessagesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, anthropic.omit)
-        http = anthropic.DefaultAioHttpClient(limits=remote.LIMITS, verify=remote.certificates())
+        http = anthropic.DefaultAioHttpClient(**remote.connection(settings.base_url or HOME))
         self._client = anthropic.AsyncAnthropic(
             api_key=key or "unused",
             # People write it as they do for OpenAI, but here the version is part of the path.
@@ -43,9 +43,12 @@ class AnthropicModel(remote.RemoteModel):
                 stream=True,
                 stream_cls=_Stream,
             ) as stream:
+                event = None
                 async for event in stream:
                     if isinstance(event, dict):
                         yield event
+                if event is None:
+                    remote.require_stream(stream.response.headers)
         except anthropic.APIStatusError as error:
             status = None if error.status_code == 200 else error.status_code  # 200: mid-stream
             raise remote.refusal(error.body, status, error.response.headers) from None

@@ -28,7 +28,7 @@ class OpenAIModel(remote.RemoteModel):
         super().__init__(settings, ChatExchange if api == "chat" else ResponsesExchange)
         key = api_key(settings)
         self._headers = remote.headers(settings, key, openai.omit)
-        http = openai.DefaultAioHttpClient(limits=remote.LIMITS, verify=remote.certificates())
+        http = openai.DefaultAioHttpClient(**remote.connection(settings.base_url or HOME))
         self._client = openai.AsyncOpenAI(
             api_key=key or "unused",
             base_url=settings.base_url or HOME,
@@ -47,9 +47,12 @@ class OpenAIModel(remote.RemoteModel):
                 stream=True,
                 stream_cls=_Stream,
             ) as stream:
+                event = None
                 async for event in stream:
                     if isinstance(event, dict):
                         yield event
+                if event is None:
+                    remote.require_stream(stream.response.headers)
         except openai.APIStatusError as error:
             raise remote.refusal(error.body, error.status_code, error.response.headers) from None
         except openai.APIConnectionError as error:

@@ -17,8 +17,10 @@ from mcp.client import Transport
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from yarl import URL
 
 from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.util.proxies import proxy_for
 from kt_engine.util.text import redact
 
 log = logging.getLogger(__name__)
@@ -84,14 +86,16 @@ async def over_http(settings: ServerSettings, clues: deque[str]) -> AsyncIterato
             if response.is_error:
                 clues.append(f"HTTP {response.status_code} {response.reason_phrase}")
 
+    url = settings.url or ""
+    proxy = proxy_for(URL(url))
     http = await asyncio.to_thread(  # it loads certificates
         lambda: httpx2.AsyncClient(
             headers={name: value.get_secret_value() for name, value in settings.headers.items()},
             timeout=httpx2.Timeout(settings.connect_timeout, read=None),
             event_hooks={"response": [note]},
+            transport=httpx2.AsyncHTTPTransport(proxy=str(proxy) if proxy else None),
         )
     )
-    url = settings.url or ""
     if settings.transport != "streamable_http":  # SSE opens and closes the client itself
         yield sse_client(
             url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_LARGEST_EVENT

@@ -21,6 +21,7 @@ from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.vectors import newest_vectors, passage_texts, save_vectors
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.settings import EmbeddingSettings
+from kt_engine.util.proxies import through_proxy
 from kt_engine.util.text import redact
 
 Vectors = NDArray[np.float32]
@@ -135,7 +136,7 @@ class _Endpoint:
         timeout = aiohttp.ClientTimeout(total=_ENDPOINT_SECONDS)
         try:
             async with (
-                aiohttp.ClientSession(timeout=timeout, trust_env=True) as client,
+                aiohttp.ClientSession(timeout=timeout, middlewares=[through_proxy]) as client,
                 client.post(self._url, json=body, headers=self._headers) as response,
             ):
                 if not response.ok:

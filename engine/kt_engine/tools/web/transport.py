@@ -1,4 +1,4 @@
-"""One GET of bounded size, and the addresses it may go to. No redirect, cookie or proxy."""
+"""One GET of bounded size, and the addresses it may go to. No redirect or cookie."""
 
 import asyncio
 import re
@@ -12,6 +12,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.proxies import proxy_for
 from kt_engine.util.streams import read_bounded
 
 Address = IPv4Address | IPv6Address
@@ -115,14 +116,22 @@ Transport = Callable[[HttpRequest], Awaitable[HttpReply]]
 async def get(request: HttpRequest) -> HttpReply:
     """The caller limits the time."""
     resolver = None if request.addresses is None else _Pinned(request.addresses)
+    url, headers, name = request.url, request.headers, None
     try:
+        if (proxy := proxy_for(url)) and request.addresses:
+            # A proxy would look the name up again, so it is given the address that was checked.
+            address = min(request.addresses, key=lambda each: each.version)
+            headers = {**headers, "Host": url.host_port_subcomponent or ""}
+            url, name, resolver = url.with_host(str(address)), url.raw_host, None
         async with (
             aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(resolver=resolver),
                 headers={"User-Agent": "Mozilla/5.0 (compatible; kt-gateway)"},
                 timeout=aiohttp.ClientTimeout(),
             ) as session,
-            session.get(request.url, headers=request.headers, allow_redirects=False) as response,
+            session.get(
+                url, headers=headers, allow_redirects=False, proxy=proxy, server_hostname=name
+            ) as response,
         ):
             body = await read_bounded(response.content.iter_any(), request.max_bytes)
             return HttpReply(

@@ -29,6 +29,7 @@ from kt_engine.tools.tool import ToolError
 from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 from kt_engine.util.decoding import decode
+from kt_engine.util.proxies import through_proxy
 from kt_engine.util.text import redact
 from kt_gateway.config.schema import Transcription
 from kt_gateway.core.account import Account
@@ -186,7 +187,7 @@ async def transcribe(path: Path, mime: str, settings: Transcription) -> str:
         with path.open("rb") as audio:
             form.add_field("file", audio, filename=path.name, content_type=mime)
             async with (
-                aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=True) as http,
+                aiohttp.ClientSession(timeout=_TIMEOUT, middlewares=[through_proxy]) as http,
                 http.post(url, data=form, headers=headers, raise_for_status=True) as response,
             ):
                 words = str((await response.json(content_type=None))["text"]).strip()

@@ -1,24 +1,17 @@
 """Checks each model in use: whether it answers and calls tools, and what its server says of it."""
 
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from importlib import import_module
-from typing import Any
-
-import aiohttp
-from yarl import URL
 
 from kt_adapters import Finding
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
 from kt_engine.models.facts import ASSUMED_WINDOW, facts_of
-from kt_engine.models.keys import KEY_VARIABLES, api_key
 from kt_engine.models.messages import AssistantMessage, Context, ToolSchema, UserMessage
 from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest
+from kt_engine.models.servers import listed_models, served_window
 from kt_engine.models.settings import ModelSettings, Retries
 from kt_gateway.cli.doctor.checks import Check, Installation
 
@@ -41,6 +34,7 @@ _FOR_MORE_ROOM = (
     "Give the server more: OLLAMA_CONTEXT_LENGTH for Ollama, -c for llama.cpp, --max-model-len for"
     " vLLM. Then set `context_window` to match"
 )
+_CAUSED_BY_TOOLS = (Fault.REJECTED, Fault.UNAVAILABLE, Fault.BAD_ANSWER)
 _FIXES = {
     Fault.AUTH: ("Check `api_key`, and that the key may use this model", "api_key"),
     Fault.QUOTA: ("Add credit to the provider's account, or raise its spending limit", None),
@@ -49,8 +43,8 @@ _FIXES = {
     Fault.TIMEOUT: ("Check the server's load, or raise the model's `timeouts`", None),
     Fault.OVERFLOW: ("Lower the model's `max_tokens`", None),
     Fault.REJECTED: ("Check `model`, and that any `base_url` is whole: most end in /v1", "model"),
+    Fault.BAD_ANSWER: ("Check that `base_url` is that of the API: most end in /v1", "base_url"),
 }
-_PATIENCE = aiohttp.ClientTimeout(total=8)
 
 
 def model_checks(installation: Installation) -> Iterator[Check]:
@@ -74,7 +68,7 @@ async def try_model(name: str, settings: ModelSettings, *, with_tools: bool) -> 
     try:
         answer = await _call(name, settings, _WITH_A_TOOL if with_tools else _PLAIN)
     except ModelError as error:
-        if not (with_tools and error.fault in (Fault.REJECTED, Fault.UNAVAILABLE)):
+        if not (with_tools and error.fault in _CAUSED_BY_TOOLS):
             return await _failure(settings, error)
         plain = await try_model(name, settings, with_tools=False)
         cause = f"it answers, but not when it is offered tools ({error})"
@@ -93,7 +87,8 @@ async def try_model(name: str, settings: ModelSettings, *, with_tools: bool) -> 
 def judge_window(
     settings: ModelSettings, served: int | None, users: Sequence[Creature]
 ) -> Iterator[Finding]:
-    window = facts_of(settings).window
+    facts = facts_of(settings)
+    window = served if served and facts.asks_server else facts.window
     if served is None:
         is_listed = facts_of(settings.model_copy(update={"price": None})).cost is not None
         if settings.context_window or is_listed or window != ASSUMED_WINDOW:
@@ -145,84 +140,3 @@ async def _failure(settings: ModelSettings, error: ModelError) -> Finding:
     if listed and settings.model not in listed:
         fix = f"Its server lists no `{settings.model}`. {nearest(settings.model, listed)[:400]}"
     return Finding("fault", str(error), fix, key)
-
-
-async def listed_models(settings: ModelSettings) -> list[str]:
-    return [entry["id"] for entry in await _listing(settings)]
-
-
-async def served_window(settings: ModelSettings) -> int | None:
-    """Ask the server for its context size. Call the model first: Ollama lists only loaded ones."""
-    for entry in await _listing(settings):
-        match entry if entry["id"] == settings.model else None:
-            case (
-                {"max_model_len": int(size)}  # vLLM
-                | {"context_length": int(size)}  # OpenRouter
-                | {"max_input_tokens": int(size)}  # Anthropic
-            ) if size:
-                return size
-    if not settings.base_url:
-        return None
-    return await _of_llama_cpp(settings) or await _of_ollama(settings)
-
-
-async def _of_llama_cpp(settings: ModelSettings) -> int | None:
-    match await _ask(settings, _root(settings) / "props" % {"model": settings.model}):
-        case {"default_generation_settings": {"n_ctx": int(size)}}:
-            return size
-    return None
-
-
-async def _of_ollama(settings: ModelSettings) -> int | None:
-    """`model_info` is no use: it gives the size in training, and not the size as it is run."""
-    names = (settings.model.lower(), f"{settings.model}:latest".lower())
-    for entry in _entries(await _ask(settings, _root(settings) / "api/ps"), "models"):
-        match entry:
-            case {"name": str(name), "context_length": int(size)} if name.lower() in names:
-                return size
-    match await _ask(settings, _root(settings) / "api/show", {"model": settings.model}):
-        case {"parameters": str(text)} if found := re.search(r"(?m)^num_ctx\s+(\d+)", text):
-            return int(found[1])
-    return None
-
-
-async def _listing(settings: ModelSettings) -> list[dict[str, Any]]:
-    if settings.provider not in KEY_VARIABLES:
-        return []
-    if settings.provider == "anthropic":
-        url = _root(settings) / "v1/models" % {"limit": 1000}
-    else:
-        url = URL(_base(settings)) / "models"
-    entries = _entries(await _ask(settings, url), "data")
-    return [entry for entry in entries if isinstance(entry.get("id"), str)]
-
-
-def _entries(answer: object, key: str) -> list[dict[str, Any]]:
-    entries = answer.get(key) if isinstance(answer, dict) else None
-    return [e for e in entries if isinstance(e, dict)] if isinstance(entries, list) else []
-
-
-def _base(settings: ModelSettings) -> str:
-    home = settings.base_url or import_module(f"kt_engine.models.{settings.provider}").HOME
-    return home.rstrip("/")
-
-
-def _root(settings: ModelSettings) -> URL:
-    return URL(_base(settings).removesuffix("/v1"))
-
-
-async def _ask(settings: ModelSettings, url: URL, body: dict[str, str] | None = None) -> object:
-    headers = {"Anthropic-Version": "2023-06-01"} if settings.provider == "anthropic" else {}
-    if key := api_key(settings):
-        headers["Authorization"] = f"Bearer {key}"
-    headers |= {name.title(): value.get_secret_value() for name, value in settings.headers.items()}
-    with suppress(aiohttp.ClientError, TimeoutError, ValueError):
-        async with (
-            aiohttp.ClientSession(timeout=_PATIENCE, trust_env=True) as http,
-            # A redirect could take the headers to another server.
-            http.request(
-                "POST" if body else "GET", url, json=body, headers=headers, allow_redirects=False
-            ) as response,
-        ):
-            return await response.json(content_type=None) if response.status == 200 else None
-    return None

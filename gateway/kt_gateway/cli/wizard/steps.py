@@ -19,9 +19,11 @@ from kt_engine.errors import ConfigError
 from kt_engine.models.keys import api_key
 from kt_engine.models.presets import PRESETS, Preset
 from kt_engine.models.saved import Saved
+from kt_engine.models.servers import listed_models, served_window
 from kt_engine.models.settings import ModelSettings
+from kt_engine.util.proxies import proxy_for
 from kt_gateway.cli.doctor.checks import Check, Result, run_check
-from kt_gateway.cli.doctor.models import judge_window, listed_models, served_window, try_model
+from kt_gateway.cli.doctor.models import judge_window, try_model
 from kt_gateway.cli.doctor.services import ask_platform
 from kt_gateway.cli.wizard.prompter import Prompter, one_of
 from kt_gateway.cli.wizard.secrets import Secrets
@@ -317,7 +319,9 @@ class _AccountStep:
             return wrong
         assert isinstance(settings, AdapterSettings) and isinstance(settings, Policy)
         self._user_ids(" ".join(users_in(settings.allow | settings.block | settings.who_approves)))
-        check = Check(self._name, partial(ask_platform, self._spec, Setup(settings)))
+        check = Check(
+            self._name, partial(ask_platform, self._spec, Setup(settings, proxy_for=proxy_for))
+        )
         while self._wizard.options.verify:
             if self._prompter.accepts(result := self._wizard.run(check)):
                 break
