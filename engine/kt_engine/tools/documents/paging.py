@@ -1,0 +1,50 @@
+"""Takes as many of a document's pages, sheets or slides as fit, and says which are left."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from kt_engine.tools.documents.records import Document, ReadOptions, Section, UnreadableError
+
+_MOST_CHARS = 20_000_000
+_SECONDS = 30  # This is under the child's limit, so that a slow file still gives its first pages.
+_SECONDS_FOR_A_PART = 10
+
+
+def paged(
+    unit: str, count: int, section: Callable[[int], Section], options: ReadOptions
+) -> Document:
+    """`section` gives the page, sheet or slide with a number, from 1 to `count`."""
+    if options.page > max(count, 1):
+        raise UnreadableError(f"it ends at {unit} {count}")
+    deadline = time.monotonic() + (_SECONDS_FOR_A_PART if options.max_chars else _SECONDS)
+    room, scans = options.max_chars or _MOST_CHARS, 0
+    sections: list[Section] = []
+    for number in range(options.page, count + 1):
+        found = section(number)
+        room -= len(found.label) + len(found.text) + 10
+        scans += bool(found.scan)
+        if sections and (room < 0 or scans > options.scans):
+            break
+        sections.append(found)
+        if time.monotonic() > deadline:
+            break
+    if sum(len(found.text) for found in sections) > _MOST_CHARS:
+        raise UnreadableError(f"it is too large: it has over {_MOST_CHARS:,} characters")
+    following = options.page + len(sections)
+    if following > count:
+        return Document("", tuple(sections))
+    rest = f"{unit}s {following} to {count}" if following < count else f"{unit} {count}"
+    return Document("", tuple(sections), f"Left out: {rest} of {count}.", following)
+
+
+def single(text: str, options: ReadOptions, title: str = "") -> Document:
+    """A document of a format that has no pages."""
+    if options.page > 1:
+        raise UnreadableError("it is not divided into pages, so leave `page` out")
+    return Document(title, (Section("", text),))
+
+
+def lacking(document: Document, note: str) -> Document:
+    """Adds a sentence to what a document says was left out."""
+    return replace(document, left_out=f"{note} {document.left_out}".strip())

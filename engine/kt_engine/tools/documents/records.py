@@ -1,0 +1,61 @@
+"""What is asked of the reader, and what it answers. Both processes import this."""
+
+from dataclasses import dataclass
+
+from kt_engine.errors import KTError
+
+LARGEST_FILE = 100 * 2**20
+
+
+class UnreadableError(KTError):
+    """A file is encrypted, damaged, too large or no document. The message is a clause on why."""
+
+
+class NotADocumentError(UnreadableError):
+    """A file is neither text nor of a format that the reader knows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    label: str
+    """Such as "page 3", "sheet Costs" or "slide 2". It is empty if the format has no such parts."""
+    text: str
+    """Markdown, with `#` headings where the format has them."""
+    scan: str = ""
+    """A scanned page as a JPEG in base64, if scans were asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    title: str
+    """The title that the file gives itself. It is empty if there is none."""
+    sections: tuple[Section, ...]
+    left_out: str = ""
+    """Whole sentences on what the sections lack. It is empty if they are the whole file."""
+    next_page: int | None = None
+    """The `page` that reads on, if the sections stop before the end."""
+    members: tuple[str, ...] = ()
+    """The files inside a zip or an email, each of which can be read as a `member`."""
+
+    @property
+    def text(self) -> str:
+        """All the sections, each under its label."""
+        return "\n".join(
+            f"--- {section.label} ---\n{section.text}" if section.label else section.text
+            for section in self.sections
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReadOptions:
+    """The keywords of `read_document`, which explains them."""
+
+    page: int = 1
+    max_chars: int | None = None
+    scans: int = 0
+    member: str = ""
+    anchors: bool = False
+    url: str | None = None
+    media_type: str | None = None
+    charset: str | None = None
+    cut: bool = False

@@ -1,0 +1,83 @@
+"""The sheets of an Excel or OpenDocument workbook, as rows of values or as Markdown tables."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, time
+from io import BytesIO
+from zipfile import ZipFile
+
+from kt_engine.tools.documents.detection import ZIP
+from kt_engine.tools.documents.paging import lacking, paged
+from kt_engine.tools.documents.records import Document, ReadOptions, Section
+
+Cell = str | int | float
+
+_UNCALCULATED = re.compile(rb"</f>\s*(<v\s*/>|<v></v>)?\s*</c>")
+_TEXT_FORMULA = re.compile(rb'<c [^>]*t="str"[^>]*><f')
+
+
+class Workbook:
+    def __init__(self, data: bytes) -> None:
+        from python_calamine import CalamineWorkbook, SheetTypeEnum
+
+        self._data = data
+        self._book = CalamineWorkbook.from_filelike(BytesIO(data))
+        sheets = self._book.sheets_metadata
+        self.names = [sheet.name for sheet in sheets if sheet.typ == SheetTypeEnum.WorkSheet]
+
+    def rows(self, name: str) -> list[list[Cell]]:
+        """All rows from the first, so that their numbers are those that Excel shows."""
+        sheet = self._book.get_sheet_by_name(name)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        return [[_cell(value) for value in row] for row in rows]
+
+    def lacks(self) -> Iterator[str]:
+        """Sentences on what the workbook has that its rows do not."""
+        if not self._data.startswith(ZIP):
+            return
+        archive = ZipFile(BytesIO(self._data))
+        names = archive.namelist()
+        sheets = (archive.read(name) for name in names if name.startswith("xl/worksheets/sheet"))
+        if any(_UNCALCULATED.search(_TEXT_FORMULA.sub(b"", xml)) for xml in sheets):
+            yield "Some formulas have no stored result, so their cells are empty here."
+        if any(re.match(r"xl/(comments|charts/|media/)", name) for name in names):
+            yield "Left out: the workbook's comments, charts and pictures."
+
+
+def read(data: bytes, options: ReadOptions) -> Document:
+    book = Workbook(data)
+
+    def section(number: int) -> Section:
+        name = book.names[number - 1]
+        return Section(f"sheet {name}", markdown_table([r for r in book.rows(name) if _filled(r)]))
+
+    document = paged("sheet", len(book.names), section, options)
+    if document.next_page:
+        names = ", ".join(f"{number} {name}" for number, name in enumerate(book.names, 1))
+        document = lacking(document, f"The sheets are: {names[:300]}.")
+    return lacking(document, " ".join(book.lacks()))
+
+
+def markdown_table(rows: list[list[Cell]]) -> str:
+    """The first row is the header."""
+    lines = [
+        "| " + " | ".join(" ".join(str(c).split()).replace("|", r"\|") for c in row) + " |"
+        for row in rows
+    ]
+    return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]]) if rows else ""
+
+
+def _filled(row: list[Cell]) -> bool:
+    return any(cell != "" for cell in row)
+
+
+def _cell(value: object) -> Cell:
+    from python_calamine import CellError
+
+    if isinstance(value, float):  # Excel keeps 15 digits, and stores whole numbers as floats.
+        return int(value) if value.is_integer() and abs(value) < 1e15 else float(f"{value:.15g}")
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    if isinstance(value, CellError):
+        return value.value
+    return value if type(value) is int else str(value)
