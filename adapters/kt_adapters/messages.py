@@ -103,13 +103,13 @@ class Incoming:
 class RoomEvent:
     """Something that happened in a room, other than a message."""
 
-    kind: Literal["join", "topic", "pin", "reaction"]
+    kind: Literal["join", "topic", "pin", "reaction", "notice"]
     place: Place
     """For a reaction, the chat alone will do if the platform does not name the thread."""
     author: Author | None
     """Who joined, or who did it."""
     detail: str = ""
-    """The new topic, the pinned text or the emoji."""
+    """The new topic, the pinned text, the emoji, or what any other notice says."""
     message: MessageId | None = None
     """What was reacted to. The gateway keeps only reactions to its own messages."""
 

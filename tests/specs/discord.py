@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from tests.specs.openapi import OpenApi
-from tests.specs.service import Service
+from tests.specs.service import Allowed, Service
 
 PREFIX = "/api/v10"
 
@@ -26,6 +26,29 @@ SERVICE = Service(
     file="discord.json",
     published="https://github.com/discord/discord-api-spec (specs/openapi.json)",
     check=check,
-    suites=("tests/adapters/discord",),
+    suites=(
+        "tests/adapters/discord",
+        "tests/specs/test_discord_messages.py",
+        "tests/adapters/test_perception.py",
+        "tests/end_to_end/test_conformance.py",
+        "tests/gateway/cli/test_doctor.py",
+        "-k",
+        "discord",
+    ),
     selects=lambda exchange: "Discord" in exchange.emulators and exchange.path.startswith(PREFIX),
+    exceptions=(
+        Allowed(
+            r"parameter with_counts \$: [01] is not of type 'boolean'",
+            "discord.py writes a boolean in a query as 1 or 0, which Discord accepts.",
+        ),
+        Allowed(
+            r"answer 200 .*message_reference\.type: 0 was expected",
+            "A forward's reference has the type 1, as in discord.py. The spec leaves that out.",
+            test="forward",
+        ),
+        Allowed(
+            r"answer 400 \$\.errors\.\w+\['_errors'\]",
+            "Discord gives a field's error a code in words, and the spec says a number.",
+        ),
+    ),
 )

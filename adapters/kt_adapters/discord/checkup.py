@@ -18,7 +18,6 @@ _NEEDED = discord.Permissions(
     read_message_history=True,
     attach_files=True,
     add_reactions=True,
-    embed_links=True,
 )
 _MOST_SERVERS = 200  # in one page
 

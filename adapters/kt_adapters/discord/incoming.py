@@ -12,8 +12,8 @@ import discord
 
 from kt_adapters.contract import Sink
 from kt_adapters.discord.api import read_with_retries
-from kt_adapters.discord.parsing import UnparsedMessage
-from kt_adapters.discord.text import text_of
+from kt_adapters.discord.parsing import UnparsedMessage, data_of
+from kt_adapters.discord.text import WRITTEN_TYPES, originals, text_of
 from kt_adapters.errors import AdapterError
 from kt_adapters.messages import (
     Attachment,
@@ -33,12 +33,7 @@ from kt_adapters.util import BoundedDict, skipping_failed_room_event
 
 log = logging.getLogger(__name__)
 
-_INPUT_TYPES = (
-    discord.MessageType.default,
-    discord.MessageType.reply,
-    discord.MessageType.chat_input_command,  # another bot's answer to a command
-    discord.MessageType.context_menu_command,
-)
+_THREAD_MARKERS = (discord.MessageType.thread_created, discord.MessageType.thread_starter_message)
 _ROOTS_KEPT = 512
 _LOOKUP_TIMEOUT = 2.0  # the chat's messages wait behind a look-up
 
@@ -60,6 +55,15 @@ def is_secluded(channel: object) -> bool:
     return isinstance(channel, discord.Thread) and channel.is_private()
 
 
+def _is_notice(message: discord.Message) -> bool:
+    """Whether it calls for no answer. A type that the SDK does not know may be a person's words."""
+    if message.guild is None:
+        return message.type is discord.MessageType.pins_add
+    return (
+        message.type not in WRITTEN_TYPES and message.type.name in discord.MessageType.__members__
+    )
+
+
 def author_of(user: discord.User | discord.Member) -> Author:
     roles = user.roles if isinstance(user, discord.Member) else []
     return Author(
@@ -78,7 +82,7 @@ class Translator:
         self._roots: BoundedDict[int, Quote | None] = BoundedDict(_ROOTS_KEPT)
 
     def is_input(self, message: discord.Message) -> bool:
-        return message.type in _INPUT_TYPES and message.author.id != self._bot
+        return not _is_notice(message) and message.author.id != self._bot
 
     async def incoming(self, message: discord.Message, cursor: Cursor) -> Incoming | None:
         envelope = partial(self._envelope, message, cursor)
@@ -92,7 +96,7 @@ class Translator:
                 attachments=attachments_of(message),
                 quote=_quote(replied) if replied else None,
                 thread_root=await self._root(message),
-                forwarded=bool(message.message_snapshots),
+                forwarded=bool(originals(data_of(message))),
             )
         except Exception as error:
             return stand_in(error, envelope)
@@ -188,25 +192,26 @@ def _quote(message: discord.Message, title: str = "") -> Quote:
 
 def attachments_of(message: discord.Message) -> tuple[Attachment, ...]:
     """A file's URL expires within a day, so its handle names the message instead."""
-    forwarded = [file for original in message.message_snapshots for file in original.attachments]
+    data = data_of(message)
     return tuple(
         Attachment(
-            name=file.filename,
+            name=file["filename"],
             mime=_mime(file),
-            size=file.size,
-            handle=f"{message.channel.id}/{message.id}/{file.id}",
+            size=int(file["size"]),
+            handle=f"{message.channel.id}/{message.id}/{file['id']}",
         )
-        for file in message.attachments + forwarded
+        for source in (data, *originals(data))
+        for file in source.get("attachments") or ()
     )
 
 
-def _mime(file: discord.Attachment) -> str:
-    mime = file.content_type or mimetypes.guess_type(file.filename)[0]
+def _mime(file: Any) -> str:
+    mime = file.get("content_type") or mimetypes.guess_type(file["filename"])[0]
     return (mime or "application/octet-stream").partition(";")[0]
 
 
 class RoomEvents:
-    """Passes joins, pins, new topics and reactions to the sink.
+    """Passes joins, pins, other notices, new topics and reactions to the sink.
 
     Private threads are left out: the rest of the room must not learn what happens there.
     """
@@ -225,6 +230,8 @@ class RoomEvents:
             elif message.type is discord.MessageType.pins_add:
                 text = await _pinned_text(message)
                 await self._sink.perceive(RoomEvent("pin", place, author, text))
+            elif _is_notice(message) and message.type not in _THREAD_MARKERS:
+                await self._sink.perceive(RoomEvent("notice", place, author, text_of(message)))
 
     async def update(
         self, before: discord.abc.GuildChannel, after: discord.abc.GuildChannel

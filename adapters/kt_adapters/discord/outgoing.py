@@ -1,14 +1,17 @@
 """The contract's messages, as the bodies of Discord's requests."""
 
+import json
 from typing import Any
 
 import discord
-from discord.http import MultipartParameters, handle_message_parameters
+from discord.http import MultipartParameters
 
 from kt_adapters.messages import Button, MessageId, Outgoing, Pings, Place, Upload
 
 TEXT_LIMIT = 2000
 _ROW, _LABEL_LIMIT = 5, 80
+_NO_EMBEDS = discord.MessageFlags(suppress_embeds=True).value
+"""Discord would fetch each link for a preview, and a link that a model wrote can carry data out."""
 
 
 def channel_of(place: Place) -> str:
@@ -34,12 +37,25 @@ def edited_message(message: Outgoing) -> MultipartParameters:
 
 def file_message(file: Upload) -> MultipartParameters:
     """Opens the file. Use the result as a context manager."""
-    return handle_message_parameters(
-        clip(discord.utils.escape_markdown(file.caption), TEXT_LIMIT),
-        file=discord.File(file.path, filename=file.name),
-        nonce=file.key,
-        allowed_mentions=_allowed(Pings()),
-    )
+    opened = discord.File(file.path, filename=file.name)
+    body = {
+        "content": clip(discord.utils.escape_markdown(file.caption), TEXT_LIMIT),
+        "allowed_mentions": _allowed(Pings()),
+        "flags": _NO_EMBEDS,
+        "nonce": file.key,
+        "enforce_nonce": True,
+        "attachments": [{"id": "0", "filename": opened.filename}],
+    }
+    form: list[dict[str, Any]] = [
+        {"name": "payload_json", "value": json.dumps(body)},
+        {
+            "name": "files[0]",
+            "value": opened.fp,
+            "filename": opened.filename,
+            "content_type": "application/octet-stream",
+        },
+    ]
+    return MultipartParameters(None, form, [opened])
 
 
 def clip(text: str, units: int) -> str:
@@ -50,7 +66,8 @@ def _body(message: Outgoing) -> dict[str, Any]:
     buttons = [_button(button) for button in message.buttons]
     return {
         "content": content_of(message),
-        "allowed_mentions": _allowed(message.pings).to_dict(),
+        "allowed_mentions": _allowed(message.pings),
+        "flags": _NO_EMBEDS,
         "components": [
             {"type": discord.ComponentType.action_row.value, "components": buttons[at : at + _ROW]}
             for at in range(0, len(buttons), _ROW)
@@ -67,9 +84,8 @@ def _button(button: Button) -> dict[str, Any]:
     }
 
 
-def _allowed(pings: Pings) -> discord.AllowedMentions:
+def _allowed(pings: Pings) -> dict[str, Any]:
     # A route that spans platforms may also name another platform's groups.
-    roles = [discord.Object(role) for role in sorted(pings.roles) if role.isdecimal()]
-    return discord.AllowedMentions(
-        everyone=pings.everyone, users=True, roles=roles, replied_user=False
-    )
+    roles = [role for role in sorted(pings.roles) if role.isdecimal()]
+    parse = ["users", "everyone"] if pings.everyone else ["users"]
+    return {"parse": parse, "roles": roles, "replied_user": False}

@@ -1,5 +1,7 @@
 """What a message, a slash command or a press looks like when it reaches the sink."""
 
+import re
+
 import pytest
 
 from kt_adapters import Author, Button, Incoming, Place, Quote, Refused
@@ -115,12 +117,14 @@ async def test_a_reply_to_a_deleted_message_has_no_quote(discord, hear):
 async def test_a_forward_brings_its_text_and_files(discord, adapter, sink, hear):
     original = await discord.say(BEN, discord.room, "look", files=[PHOTO])
     message = await received(sink, await discord.forward(ANA, discord.dm(ANA), original))
-    assert (message.text, message.quote, message.reply_to) == ("[forwarded]\nlook", None, None)
+    assert re.fullmatch(r"\[Forwarded from someone, written .* UTC\]\nlook", message.text)
+    assert (message.quote, message.reply_to) == (None, None)
     assert await download(adapter, message.attachments[0]) == PHOTO.data
 
 
 async def test_a_thread_under_an_alert_carries_the_alerts_embed(discord, hear):
-    embed = {"type": "rich", "title": "Disk full", "fields": [{"name": "host", "value": "db1"}]}
+    field = {"name": "host", "value": "db1", "inline": False}
+    embed = {"type": "rich", "title": "Disk full", "fields": [field]}
     alert = await hear(BEN, discord.room, "", bot=True, embeds=[embed])
     thread = discord.new_thread(alert.id)
     await hear(ANA, thread, "what is this?")
@@ -135,7 +139,7 @@ async def test_layout_components_and_stickers_become_text(discord, hear):
     container = {"type": 17, "components": [{"type": 10, "content": "Build failed"}]}
     sticker = {"id": "9", "name": "wave", "format_type": 1}
     message = await hear(BEN, discord.room, "", components=[container], sticker_items=[sticker])
-    assert message.text == "Build failed\n[sticker: wave]"
+    assert message.text == 'Build failed\n[Sticker items: [{"id": "9", "name": "wave"}]]'
 
 
 async def test_a_thread_whose_root_was_deleted_still_works(discord, hear):

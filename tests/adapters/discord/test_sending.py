@@ -258,3 +258,14 @@ async def test_a_missing_or_oversized_file_is_refused(discord, adapter, tmp_path
     file.path.write_bytes(bytes(adapter.limits.upload + 1))
     with pytest.raises(Refused, match="too large"):
         await adapter.upload(file)
+
+
+async def test_discord_fetches_no_link_that_we_post(discord, adapter, tmp_path):
+    link = "see https://example.com/?secret=1"
+    (path := tmp_path / "a.txt").write_text("a")
+    await adapter.send(outgoing(discord.room, link))
+    await adapter.upload(Upload("k" * 24, discord.room, path, "a.txt", "text/plain", link))
+    earlier = await adapter.send(outgoing(discord.room, "see"))
+    discord.world.messages[earlier].extra["flags"] = 0
+    await adapter.edit(earlier, outgoing(discord.room, link))
+    assert (discord.texts(discord.room), discord.fetched_links) == ([link] * 3, [])

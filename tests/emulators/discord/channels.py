@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from tests.emulators.discord import rules
+from tests.emulators.discord import defaults, rules
 from tests.emulators.discord.gateway import MESSAGE_CONTENT
 from tests.emulators.discord.rules import ApiError, require
 from tests.emulators.discord.world import BOT, NAMES, PERMISSIONS, SERVER, TEXT, THREAD, user_json
@@ -13,7 +13,7 @@ class ChannelRoutes:
         self._platform = platform
         self._world = platform.world
         channel = "/channels/{channel}"
-        wire.route("GET", "/users/@me", "me", lambda _: user_json(BOT))
+        wire.route("GET", "/users/@me", "me", lambda _: user_json(BOT) | defaults.OWN_USER)
         wire.route("GET", "/users/@me/guilds", "servers", self._servers)
         wire.route("GET", "/oauth2/applications/@me", "application", self._application)
         wire.route("GET", "/gateway/bot", "gateway", self._gateway)
@@ -30,13 +30,13 @@ class ChannelRoutes:
     def _application(self, _):
         """An unverified bot's Message Content intent shows as the "limited" flag."""
         granted = self._platform.gateway.granted_intents & MESSAGE_CONTENT
-        return {
+        flags = 1 << 19 if granted else 0
+        return defaults.APPLICATION | {
             "id": BOT,
             "name": NAMES[BOT],
-            "flags": 1 << 19 if granted else 0,
+            "flags": flags,
+            "flags_new": str(flags),
             "owner": user_json(self._platform.users[0]),
-            "team": None,
-            "bot_require_code_grant": False,
             "interactions_endpoint_url": self._platform.interactions_url,
         }
 
@@ -45,11 +45,13 @@ class ChannelRoutes:
             return []
         name, granted = self._world.server_json()["name"], self._platform.server_permissions
         permissions = str(sum(PERMISSIONS[permission] for permission in granted))
-        return [{"id": SERVER, "name": name, "owner": False, "permissions": permissions}]
+        server = {"id": SERVER, "name": name, "owner": False, "permissions": permissions}
+        return [defaults.LISTED_SERVER | server]
 
     def _gateway(self, _):
         gateway = self._platform.gateway
         limit = {"total": 1000, "remaining": 1000 - gateway.identifies, "max_concurrency": 1}
+        limit["reset_after"] = 86_400_000
         return {"url": gateway.url, "shards": 1, "session_start_limit": limit}
 
     def _open_dm(self, request):
@@ -57,14 +59,14 @@ class ChannelRoutes:
 
     def _server(self, request):
         server = self._joined(request)
-        about = {key: server[key] for key in ("id", "name", "owner_id", "roles")}
+        about = defaults.SERVER | {key: server[key] for key in ("id", "name", "owner_id", "roles")}
         if request.query.get("with_counts") in ("1", "true"):
             about["approximate_member_count"] = server["member_count"]
         return about
 
     def _active(self, request):
         """Of the whole server, the private threads that the bot is in included."""
-        return {"threads": self._joined(request)["threads"][::-1], "members": []}
+        return {"threads": self._joined(request)["threads"][::-1], "members": [], "has_more": False}
 
     def _joined(self, request):
         if request.path["server"] != SERVER or not self._world.joined_at:

@@ -70,6 +70,7 @@ class Interactions:
     def _set_commands(self, request):
         rules.check_commands(request.body)
         added = {"application_id": BOT, "type": 1, "version": "1", "nsfw": False}
+        added["default_member_permissions"] = None
         self.commands = {
             command["name"]: added | {"id": self._world.new_id()} | command
             for command in request.body

@@ -1,6 +1,8 @@
 """The REST routes for messages and their files."""
 
+import itertools
 import mimetypes
+import re
 
 from aiohttp import web
 
@@ -10,6 +12,7 @@ from tests.emulators.discord.world import BOT, DEFAULT, FORUM, REPLY, Message
 from tests.emulators.platform import Posted
 
 NONCE_SECONDS = 180
+SUPPRESS_EMBEDS = 1 << 2
 UPLOAD_LIMIT = 10 * 2**20
 
 
@@ -52,9 +55,10 @@ class MessageRoutes:
         self._platform.posted.append(post)
         self._write(message, body, target and target.author)
         self._world.post(message)
-        if "nonce" in body:
-            self._nonces[key] = (message.id, self._platform.now())
-        return self._world.message_json(message) | {"nonce": body.get("nonce")}
+        if "nonce" not in body:
+            return self._world.message_json(message)
+        self._nonces[key] = (message.id, self._platform.now())
+        return self._world.message_json(message) | {"nonce": body["nonce"]}
 
     def _check_may_post(self, channel, files):
         if channel.type == FORUM:
@@ -86,8 +90,12 @@ class MessageRoutes:
         post.text = message.content = (body.get("content") or "").strip()
         post.versions.append(post.text)
         post.pinged |= rules.pinged_by(body, message.channel, replied_author)
+        if "flags" in body:
+            message.extra["flags"] = body["flags"]
+        if not message.extra.get("flags", 0) & SUPPRESS_EMBEDS:
+            self._platform.fetched_links += re.findall(r"(?<!<)https?://[^\s)]+", post.text)
         if "components" in body:
-            message.extra["components"] = body["components"]
+            message.extra["components"] = _numbered(body["components"], itertools.count(1))
             post.buttons = {each["label"]: each["custom_id"] for each in rules.buttons_in(body)}
 
     def _edit(self, request):
@@ -151,3 +159,12 @@ class MessageRoutes:
             return web.Response(status=404, text="This content is no longer available.")
         file = message.files[int(http.match_info["index"])]
         return web.Response(body=file.data, headers={"Content-Type": file.mime})
+
+
+def _numbered(components, ids):
+    """Discord gives each component an id."""
+    numbered = [{"id": next(ids)} | component for component in components]
+    for component in numbered:
+        if "components" in component:
+            component["components"] = _numbered(component["components"], ids)
+    return numbered

@@ -38,6 +38,8 @@ class Discord(Platform):
         self.token = token
         self.rate_limits = rate_limits
         self.interactions_url = None
+        self.fetched_links = []
+        """The links in the bot's messages that Discord would fetch for a preview."""
         self.server_permissions = set(PERMISSIONS)
         """As the list of the bot's servers reports them. `deny` is what takes effect."""
         self.world = World(self)
@@ -108,11 +110,14 @@ class Discord(Platform):
     async def forward(self, user, place, message_id):
         original = self.world.message_json(self.world.messages[message_id])
         kept = ("type", "content", "embeds", "attachments", "timestamp", "edited_timestamp")
+        kept += ("mentions", "mention_roles", "flags", "components", "sticker_items")
         return await self.say(
             user,
             place,
             "",
-            message_snapshots=[{"message": {key: original[key] for key in kept}}],
+            message_snapshots=[
+                {"message": {key: original[key] for key in kept if key in original}}
+            ],
             message_reference={
                 "type": 1,
                 "channel_id": original["channel_id"],

@@ -21,7 +21,8 @@ def form_error(field, problem, kind=Malformed):
 
 
 def rate_limited(seconds):
-    return ApiError(429, 0, "You are being rate limited.", retry_after=seconds)
+    fields = {"retry_after": seconds, "global": False}
+    return ApiError(429, 0, "You are being rate limited.", **fields)
 
 
 def check(holds, field, problem):
@@ -43,6 +44,10 @@ def units(text):
     return len(text.encode("utf-16-le")) // 2
 
 
+def is_snowflake(value):
+    return isinstance(value, str) and re.fullmatch("0|[1-9][0-9]*", value)
+
+
 def check_message(body, has_files=False):
     content = body.get("content") or ""
     check(units(content) <= 2000, "content", "Must be 2000 or fewer in length.")
@@ -54,7 +59,9 @@ def check_message(body, has_files=False):
     for kind in ("users", "roles"):
         named = allowed.get(kind, [])
         check(not (named and kind in allowed.get("parse", [])), "allowed_mentions", "Exclusive.")
-        check(all(str(each).isdigit() for each in named), "allowed_mentions", "Not a snowflake.")
+        check(all(map(is_snowflake, named)), "allowed_mentions", "Not a snowflake.")
+    if reference := body.get("message_reference"):
+        check(is_snowflake(reference["message_id"]), "message_reference", "Not a snowflake.")
 
     rows = body.get("components") or []
     check(len(rows) <= 5, "components", "Must be 5 or fewer in length.")

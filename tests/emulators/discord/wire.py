@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.emulators.discord.rules import ApiError, Malformed, RateLimits, form_error, rate_limited
 from tests.emulators.discord.world import Channel
 from tests.emulators.platform import File, Hold
+from tests.emulators.traffic import mark_malformed
 
 
 @dataclass
@@ -65,8 +66,9 @@ class Wire:
         elif fault == "cut":
             http.transport.abort()
         elif fault == "502":
+            mark_malformed(http)
             return web.Response(status=502, text="<h1>Bad gateway</h1>", content_type="text/html")
-        return self._respond(result)
+        return self._respond(result, 201 if kind == "thread" else 200)
 
     def _respond(self, body, status=200):
         headers = {"Date": formatdate(self._platform.now(), usegmt=True), "Via": "1.1 google"}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from kt_adapters import Place
+from tests.emulators.discord import defaults
 
 EPOCH_MS = 1420070400000
 TEXT, DM, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
@@ -42,7 +43,7 @@ def time_of(snowflake):
 def user_json(user, bot=False):
     name = NAMES.get(user, f"User {user}")
     fields = {"id": user, "username": name.lower(), "global_name": name}
-    return fields | {"discriminator": "0", "avatar": None, "bot": bot or user == BOT}
+    return defaults.USER | fields | {"bot": bot or user == BOT}
 
 
 @dataclass
@@ -67,6 +68,7 @@ class Channel:
 
     def json(self):
         fields = {"id": self.id, "type": self.type, "last_message_id": self.last_message_id}
+        fields["flags"] = 0
         if self.type == DM:
             return fields | {"recipients": [user_json(self.recipient)]}
         fields |= {"guild_id": SERVER, "name": self.name}
@@ -82,6 +84,7 @@ class Channel:
             "parent_id": self.parent.id,
             "owner_id": next(iter(NAMES)),
             "message_count": 0,
+            "total_message_sent": 0,
             "member_count": 1,
             "thread_metadata": {
                 "archived": self.archived_at is not None,
@@ -198,6 +201,9 @@ class World:
             "attachments": self.files_json(message),
             "embeds": [],
             "components": [],
+            "flags": 0,
+            "pinned": False,
+            "tts": False,
         }
         if message.reply_to:
             data["message_reference"] = {
@@ -226,10 +232,11 @@ class World:
 
     def member_json(self, user):
         joined = self.joined_at if user == BOT and self.joined_at else time_of(SERVER)
-        return {"roles": sorted(self.roles[user]), "joined_at": iso(joined), "flags": 0}
+        return defaults.MEMBER | {"roles": sorted(self.roles[user]), "joined_at": iso(joined)}
 
     def role_json(self, role):
         data = {"id": role, "name": f"role-{role}", "permissions": "0", "position": 1}
+        data |= defaults.ROLE
         if role == SERVER:
             return data | {"name": "@everyone", "position": 0}
         if role == BOT_ROLE:
@@ -240,7 +247,7 @@ class World:
     def server_json(self):
         channels = [channel for channel in self.channels.values() if channel.type != DM]
         roles = {SERVER}.union(*self.roles.values())
-        return {
+        return defaults.SERVER | {
             "id": SERVER,
             "name": "Test server",
             "owner_id": next(iter(NAMES)),

@@ -79,7 +79,7 @@ async def note_event(event: RoomEvent, account: Account, store: Store) -> None:
         text = f"reacted with {detail} to a message from {sent.creature or 'the bot'}"
     else:
         texts = {"join": "joined", "topic": f"set the topic to {detail}", "pin": f"pinned {detail}"}
-        text = texts[event.kind]
+        text = texts.get(event.kind, f"caused the notice {detail}")
     line = RoomLine("event", _name(author) if author else "Someone", text)
     await store.database.commit(*RoomLog(store).add(address_of(account.name, place), line))
 
