@@ -11,9 +11,11 @@ import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from io import StringIO
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
+from kt_engine.models.endings import Ending, ending_of
+from kt_engine.models.faults import presentable
 from kt_engine.models.history import Pictures
 from kt_engine.models.messages import AssistantMessage, CallId, Reasoning, ToolCall, Usage
 from kt_engine.models.model import (
@@ -30,9 +32,13 @@ from kt_engine.models.tags import TagFilter
 from kt_engine.util.text import well_formed
 
 Json = dict[str, Any]
-Ending = Literal["complete", "truncated", "refused"]
 
 _HIGHEST_FIGURE = 10**9
+_FAILURES = {
+    Ending.REFUSED: (Fault.REJECTED, "the provider refused to answer"),
+    Ending.INTERRUPTED: (Fault.UNAVAILABLE, "the answer broke off"),
+    Ending.UNUSABLE: (Fault.BAD_ANSWER, "the answer was not finished"),
+}
 Piece = tuple[Json, str | ToolCall | None]
 """A slot and what it points to: text, a call, or None for reasoning."""
 
@@ -48,17 +54,18 @@ class Exchange(ABC):
     """Writes one request in an API's form, and builds the answer from the streamed events."""
 
     path: ClassVar[str]
-    binds_reasoning: ClassVar[bool] = False
+    binds_reasoning = False
 
     def __init__(self, settings: ModelSettings, pictures: Pictures) -> None:
         self.settings = settings
         self.pictures = pictures
-        self.host = urlsplit(settings.base_url or "").hostname or ""
-        self.origin = f"{settings.model}@{self.host}{self.path}"
+        host = urlsplit(settings.base_url or "").hostname or ""
+        self.origin = f"{settings.model}@{host}{self.path}"
         self.text = StringIO()
         self.calls: list[DraftCall] = []
         self.usage = Usage()
-        self.ending: Ending | None = None
+        self._ending = Ending.INTERRUPTED  # The SDKs take any clean close for success.
+        self._reason = "no finish reason"
         self._tags = TagFilter(settings.reasoning_tags)
         self._half_pair = ""
 
@@ -90,13 +97,16 @@ class Exchange(ABC):
         self.text.write(shown)
         return TextChunk(shown) if shown else Thinking(len(text))
 
+    def end(self, reason: str) -> None:
+        """Record the provider's reason for ending the answer."""
+        self._ending, self._reason = ending_of(reason), reason
+
     def finish(self) -> list[Delta]:
         """The last deltas, once the stream has ended."""
-        if self.ending is None:  # the SDKs take any clean close for success
-            raise ModelError(Fault.UNAVAILABLE, "the answer broke off")
-        if self.ending == "refused":
-            raise ModelError(Fault.REJECTED, "the provider refused to answer")
-        truncated = self.ending == "truncated"
+        if self._ending in _FAILURES:
+            fault, what = _FAILURES[self._ending]
+            raise ModelError(fault, presentable(f"{what} ({self._reason})"))
+        truncated = self._ending is Ending.TRUNCATED
         rest = self._tags.feed(well_formed(self._half_pair)) + self._tags.flush(truncated=truncated)
         self.text.write(rest)
         calls, reasoning = self._finished_calls(), self._kept_reasoning()
@@ -111,7 +121,7 @@ class Exchange(ABC):
             if not id_ or id_ in calls or not id_.isprintable():
                 id_ = secrets.token_hex(5)[:9]
             # No text means no arguments, unless the limit came before they could be written.
-            bare = not draft.arguments.strip() and self.ending == "complete"
+            bare = not draft.arguments.strip() and self._ending is Ending.COMPLETE
             calls[id_] = ToolCall(CallId(id_), draft.name, "{}" if bare else draft.arguments)
         return tuple(calls.values())
 

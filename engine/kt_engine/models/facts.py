@@ -1,13 +1,12 @@
 """A model's price and context window: from the config, or else from the genai-prices library."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from kt_engine.models.messages import Usage
+from kt_engine.models.quirks import Quirk, quirks_of
 from kt_engine.models.settings import ModelSettings, Price
 
 if TYPE_CHECKING:
@@ -15,15 +14,14 @@ if TYPE_CHECKING:
 
 ASSUMED_WINDOW = 128_000
 
-_LOCAL = re.compile(r"[^.]*|[\d.]+|.*\.(local|localhost|internal|lan)")
-_ONLY_HOSTED = re.compile(r"gpt-\d|o\d\b|claude-|gemini-")  # behind a proxy, these cost the same
-
 
 @dataclass(frozen=True, slots=True)
 class ModelFacts:
     cost: Callable[[Usage], float] | None
     """In US dollars. None if no price is known."""
     window: int
+    asks_server: bool = False
+    """Whether the window is only assumed, until a local server has been asked for its own."""
 
     def priced(self, usage: Usage) -> Usage:
         """What a provider says that it cost stands."""
@@ -35,10 +33,11 @@ def facts_of(settings: ModelSettings) -> ModelFacts:
     if settings.provider == "echo":
         price = price or Price(input=0, output=0)
     listing = None if price and window else _listing(settings, Usage())
-    window = window or (listing and listing.model.context_window) or ASSUMED_WINDOW
-    if price:
-        return ModelFacts(partial(_at_price, price), window)
-    return ModelFacts(partial(_as_listed, settings) if listing else None, window)
+    window = window or (listing and listing.model.context_window) or None
+    listed = partial(_as_listed, settings) if listing else None
+    asks_server = not window and Quirk.LOCAL in quirks_of(settings)
+    cost = partial(_at_price, price) if price else listed
+    return ModelFacts(cost, window or ASSUMED_WINDOW, asks_server)
 
 
 def _at_price(price: Price, usage: Usage) -> float:
@@ -58,9 +57,9 @@ def _as_listed(settings: ModelSettings, usage: Usage) -> float:
 
 
 def _listing(settings: ModelSettings, usage: Usage) -> "PriceCalculation | None":
-    url, by_name = settings.base_url, _ONLY_HOSTED.match(settings.model)
-    is_local = url is not None and _LOCAL.fullmatch(urlsplit(url).hostname or "")
-    if settings.provider == "echo" or (is_local and not by_name):
+    quirks = quirks_of(settings)
+    url, by_name = settings.base_url, Quirk.HOSTED_ONLY in quirks
+    if settings.provider == "echo" or (Quirk.LOCAL in quirks and not by_name):
         return None
     import genai_prices  # it takes 13 MB. Its prices come with it, and it is never let fetch any
 

@@ -29,6 +29,7 @@ from kt_engine.util.text import well_formed
 IMAGE_NOTE = "[An image was attached here, but it cannot be shown to you.]"
 
 _LEGAL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _ILLEGAL_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 _Illustrated = TypeVar("_Illustrated", UserMessage, ToolMessage)
@@ -38,10 +39,13 @@ Pictures = Mapping[Image, str]
 _MOST_REMEMBERED = 10_000
 
 
-def adapted(messages: Iterable[ModelMessage], pictures: Pictures) -> list[ModelMessage]:
+def adapted(
+    messages: Iterable[ModelMessage], pictures: Pictures, *, short_ids: bool = False
+) -> list[ModelMessage]:
     """Nothing empty, no two user messages in a row, only images that loaded, and legal calls."""
     result: list[ModelMessage] = []
     taken: set[str] = set()
+    form = _SHORT_ID if short_ids else _LEGAL_ID
     ids: dict[CallId, CallId] = {}
     for message in messages:
         match message:
@@ -54,7 +58,7 @@ def adapted(messages: Iterable[ModelMessage], pictures: Pictures) -> list[ModelM
                 if not message.text.strip():
                     continue
             case AssistantMessage():
-                ids = {call.id: _fresh_id(call.id, taken) for call in message.calls}
+                ids = {call.id: _fresh_id(call.id, taken, form) for call in message.calls}
                 calls = tuple(_legal(call, ids[call.id]) for call in message.calls)
                 message = replace(message, calls=calls)
             case ToolMessage():
@@ -81,6 +85,15 @@ def with_tool_images_moved(messages: Iterable[ModelMessage]) -> Iterator[ModelMe
     yield from waiting
 
 
+def with_results_answered(messages: Iterable[ModelMessage]) -> Iterator[ModelMessage]:
+    """For an API that takes no user message straight after a tool's result."""
+    previous = None
+    for message in messages:
+        if isinstance(message, UserMessage) and isinstance(previous, ToolMessage):
+            yield AssistantMessage("I have the results.")
+        yield (previous := message)
+
+
 def _legible(message: _Illustrated, text: str, pictures: Pictures, blank: str) -> _Illustrated:
     """The message with a note for each image not sent. Read a user's by its `full_text`."""
     if not message.images and text.strip():
@@ -97,11 +110,11 @@ def _joined(first: UserMessage, second: UserMessage) -> UserMessage:
     return UserMessage(text, first.images + second.images)
 
 
-def _fresh_id(id_: str, taken: set[str]) -> CallId:
-    if id_ in taken or not _LEGAL_ID.fullmatch(id_):
+def _fresh_id(id_: str, taken: set[str], form: re.Pattern[str]) -> CallId:
+    if id_ in taken or not form.fullmatch(id_):
         # Nine letters and digits is the one form that every provider accepts.
         digest = hashlib.sha256(f"{len(taken)} {id_!a}".encode()).hexdigest()
-        return _fresh_id(digest[:9], taken)
+        return _fresh_id(digest[:9], taken, form)
     taken.add(id_)
     return CallId(id_)
 

@@ -65,7 +65,7 @@ class ModelSettings(Section):
     fallback: Many[str] = ()
     """Models to try when this one fails."""
     context_window: PositiveInt | None = None
-    """The model's limit, in tokens. Default: the listed one, or else 128,000."""
+    """The model's limit, in tokens. Default: the listed one, a local server's, or 128,000."""
     price: Annotated[Price, BeforeValidator(_free)] | None = None
     """US dollars per million tokens. `0` is free. Default: the listed one."""
     max_concurrent: PositiveInt | None = None

@@ -16,6 +16,7 @@ _FAULT_NOTICES = {
     Fault.AUTH: "The model's provider refused my key. Please tell whoever runs me.",
     Fault.OVERFLOW: "This conversation has grown too long for the model. Please start a new one.",
     Fault.REJECTED: "The model's provider refused this request.",
+    Fault.BAD_ANSWER: "The model gave an answer that I could not use. Please try again.",
 }
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 from tests.emulators.models.api import NAME, ModelApi, deltas, digest, json_object, require, whole
-from tests.emulators.models.steps import End, Failure
+from tests.emulators.models.steps import End, Failure, Finish
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -81,6 +81,7 @@ class AnthropicWriter:
     def end(self, how):
         usual = "tool_use" if "tool_use" in self.blocks else "end_turn"
         reason = {End.TRUNCATED: "max_tokens", End.REFUSED: "refusal"}.get(how, usual)
+        reason = how.reason if isinstance(how, Finish) else reason
         usage = {"output_tokens": self.tokens.completion, "input_tokens": None}
         yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
         yield {"type": "message_stop"}

@@ -15,8 +15,9 @@ from aiohttp import web
 from PIL import Image
 from pydantic_core import to_json
 
-from tests.emulators.models.steps import Call, End, Failure, Frames, Text, Thought, says
+from tests.emulators.models.steps import Call, End, Failure, Finish, Frames, Text, Thought, says
 from tests.emulators.server import Server
+from tests.emulators.traffic import mark_malformed
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -107,11 +108,21 @@ class ModelApi(Server):
     def script(self, *steps):
         self._script.extend(steps)
 
+    def bad_key(self, given):
+        return Failure(401, f"Incorrect API key: {given}", "invalid_api_key")
+
+    def error_headers(self, failure):
+        return {} if failure.retry_after is None else {"Retry-After": str(failure.retry_after)}
+
+    def is_cached(self, body, position):
+        """Whether the prefix that ends with this one of the request's `units` enters the cache."""
+        return True
+
     async def _handle(self, http):
         self.peers.add(http.transport.get_extra_info("peername"))
         given = http.headers.get("Authorization")
         if self.key and given != f"Bearer {self.key}":
-            return self._refuse(Failure(401, f"Incorrect API key: {given}", "invalid_api_key"))
+            return self._refuse(self.bad_key(given))
         try:
             request = self._parse(await http.read(), http.headers)
         except (Breach, LookupError, TypeError, ValueError) as breach:
@@ -145,19 +156,20 @@ class ModelApi(Server):
         return request
 
     def _refuse(self, failure):
-        wait = {} if failure.retry_after is None else {"Retry-After": str(failure.retry_after)}
+        wait = self.error_headers(failure)
         return web.json_response(self.error(failure), status=failure.status, headers=wait)
 
     def _count(self, body):
         """A token is four characters, and the longest prefix seen before is cached."""
         tokens, prefix = Tokens(0, 0), body["model"]
-        for unit in self.units(body):
+        for position, unit in enumerate(self.units(body)):
             written = json.dumps(unit, sort_keys=True)
             prefix = hash((prefix, written))
             tokens.prompt += len(written) // 4
             if prefix in self._cache:
                 tokens.cached = tokens.prompt
-            self._cache.add(prefix)
+            if self.is_cached(body, position):
+                self._cache.add(prefix)
         return tokens
 
     async def _answer(self, http, request, step):
@@ -167,8 +179,11 @@ class ModelApi(Server):
             case [End.OVERFLOW, *_]:
                 return self._refuse(self.overflow)
             case [End.CUT, *_]:
+                mark_malformed(http)
                 http.transport.close()
                 return web.Response()
+        if any(isinstance(part, Frames) for part in step.parts):
+            mark_malformed(http)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(http)
         for event in self._events(self.Writer(self, request, self._count(request.body)), step):
@@ -193,7 +208,7 @@ class ModelApi(Server):
             elif isinstance(part, Failure):
                 yield writer.failure(part)
                 return
-            elif part in (End.TRUNCATED, End.REFUSED):
+            elif isinstance(part, Finish) or part in (End.TRUNCATED, End.REFUSED):
                 yield from writer.end(part)
                 return
             elif part is End.EARLY:

@@ -4,7 +4,7 @@ import json
 import re
 
 from tests.emulators.models.api import NAME, ModelApi, deltas, json_object, require, whole
-from tests.emulators.models.steps import End, Failure
+from tests.emulators.models.steps import End, Failure, Finish
 
 OPENAI_OVERFLOW = Failure(400, "Your input is too large.", "context_length_exceeded")
 
@@ -20,10 +20,18 @@ class ChatWriter:
         self.api, self.body, self.tokens = api, request.body, tokens
         self.calls = 0
         self.reasoning = ""
+        self.unreported = 0
+        """Tokens of output that `completion_tokens` leaves out."""
 
     def chunk(self, delta, finish_reason=None):
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return {"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]}
+        return {
+            "id": "chatcmpl-1",
+            "object": "chat.completion.chunk",
+            "created": 1,
+            "model": self.body["model"],
+            "choices": [choice],
+        }
 
     def start(self):
         yield self.chunk({"role": "assistant", "content": ""})
@@ -35,13 +43,18 @@ class ChatWriter:
         self.reasoning += whole(part)
         return deltas(part, lambda text: self.chunk({self.api.reasoning_field: text}))
 
+    def call_id(self):
+        return f"call_{next(self.api.serial)}"
+
+    def call_fields(self, part, index):
+        return {}
+
     def call(self, part):
         index, self.calls = self.calls, self.calls + 1
-        id_ = f"call_{next(self.api.serial)}" if part.id is None else part.id
+        id_ = self.call_id() if part.id is None else part.id
         function = {"name": part.name, "arguments": ""}
         head = {"index": index, "id": id_, "type": "function", "function": function}
-        if "gemini" in self.body["model"] and index == 0:
-            head["extra_content"] = {"google": {"thought_signature": f"signed {part.name}"}}
+        head |= self.call_fields(part, index)
         if self.reasoning and part.id is None:
             self.api.owed[self.body["model"], id_] = self.reasoning
         yield self.chunk({"tool_calls": [head]})
@@ -51,14 +64,18 @@ class ChatWriter:
     def failure(self, failure):
         return openai_error(failure)
 
-    def end(self, how):
+    def last_chunk(self, how):
         usual = "tool_calls" if self.calls else "stop"
         reason = {End.TRUNCATED: "length", End.REFUSED: "content_filter"}.get(how, usual)
-        yield self.chunk({}, reason)
+        return self.chunk({}, how.reason if isinstance(how, Finish) else reason)
+
+    def end(self, how):
+        yield self.last_chunk(how)
         if self.body.get("stream_options", {}).get("include_usage"):
             usage = {
                 "prompt_tokens": self.tokens.prompt,
-                "completion_tokens": self.tokens.completion,
+                "completion_tokens": self.tokens.completion - self.unreported,
+                "total_tokens": self.tokens.prompt + self.tokens.completion,
                 "prompt_tokens_details": {"cached_tokens": self.tokens.cached},
             }
             if self.api.cost is not None:
@@ -68,8 +85,6 @@ class ChatWriter:
 
 
 class ChatApi(ModelApi):
-    """A model whose name has "gemini" or "deepseek" in it gets that service's rules too."""
-
     path = "/v1/chat/completions"
     fields = frozenset(
         [
@@ -88,6 +103,9 @@ class ChatApi(ModelApi):
             "prompt_cache_key",
         ]
     )
+    answer_fields = frozenset(["role", "content", "tool_calls"])
+    text_fields = frozenset(["type", "text"])
+    call_fields = frozenset(["id", "type", "function"])
     overflow = OPENAI_OVERFLOW
     error = staticmethod(openai_error)
     Writer = ChatWriter
@@ -133,21 +151,30 @@ class ChatApi(ModelApi):
             require(content.strip() or message.get("tool_calls"), "A message must not be empty.")
             return content
         for part in content:
-            if part["type"] == "image_url":
-                require(message["role"] == "user", "Only user messages may hold images.")
-                request.add_image_url(part["image_url"]["url"])
-            else:
-                require(part["text"].strip(), "A text part must not be empty.")
+            self.read_part(part, message["role"], request)
         return "".join(part.get("text", "") for part in content)
 
+    def read_part(self, part, role, request):
+        if part["type"] == "image_url":
+            require(role == "user", "Only user messages may hold images.")
+            request.add_image_url(part["image_url"]["url"])
+        else:
+            require(part["text"].strip(), "A text part must not be empty.")
+            require(part.keys() <= self.text_fields, f"Unknown field in a text part: {part}")
+
+    def check_answer(self, message, request):
+        """A service's own rules for an assistant message in the history."""
+
     def _read_calls(self, message, request, seen):
-        known = {"role", "content", "tool_calls", self.reasoning_field}
+        if message["role"] == "assistant":
+            self.check_answer(message, request)
+        known = self.answer_fields | {self.reasoning_field}
         require(message.keys() <= known, f"Unknown field: {message.keys() - known}")
         require(message.get("tool_calls") != [], "'tool_calls' must not be empty.")
         model, reasoning = request.body["model"], message.get(self.reasoning_field)
         request.reasoning += [reasoning] if reasoning else []
         calls = message.get("tool_calls", ())
-        for index, call in enumerate(calls):
+        for call in calls:
             id_, name, arguments = call["id"], *map(call["function"].get, ("name", "arguments"))
             require(re.fullmatch(r"[\w-]{1,40}", id_, re.ASCII), f"Invalid call id: {id_!r}")
             require(id_ not in seen, f"Duplicate call id: {id_}")
@@ -155,13 +182,7 @@ class ChatApi(ModelApi):
             require(json_object(arguments), f"Arguments are not a JSON object: {arguments!r}")
             owed = self.owed.get((model, id_), reasoning)
             require(owed == reasoning, "The reasoning of a tool call must be passed back.")
-            require(reasoning is not None or "deepseek" not in model, "Missing reasoning_content.")
-            if "gemini" in model and index == 0:
-                signature = call["extra_content"]["google"]["thought_signature"]
-                valid = (f"signed {name}", "skip_thought_signature_validator")
-                require(signature in valid, "Corrupted thought signature.")
-            else:
-                require("extra_content" not in call, "Unknown field: extra_content")
+            require(call.keys() <= self.call_fields, f"Unknown field in a call: {call}")
             seen.add(id_)
             request.calls.append((name, json.loads(arguments)))
         return [call["id"] for call in calls]

@@ -45,7 +45,7 @@ class LlamaCpp(_Listing):
 
 
 class Ollama(_Listing):
-    """A model is loaded by its first call."""
+    """A model is loaded by its first call, or by a request to generate that has no prompt."""
 
     key = None
 
@@ -53,6 +53,8 @@ class Ollama(_Listing):
         super().__init__("test-model:latest")
         self.app.router.add_get("/api/ps", self._running)
         self.app.router.add_post("/api/show", self._show)
+        self.app.router.add_post("/api/generate", self._load)
+        self.loads = 0
 
     def loaded(self):
         return {"name": self.model, "model": self.model, "context_length": self.window}
@@ -60,8 +62,15 @@ class Ollama(_Listing):
     def parameters(self):
         return "temperature 0.7"
 
+    async def _load(self, http):
+        if (await http.json()).get("prompt"):
+            self.violations.append("Only loading a model is emulated.")
+        self.loads += 1
+        return web.json_response({"model": self.model, "response": "", "done": True})
+
     async def _running(self, _):
-        return web.json_response({"models": [self.loaded()] if self.requests else []})
+        is_loaded = self.requests or self.loads
+        return web.json_response({"models": [self.loaded()] if is_loaded else []})
 
     async def _show(self, _):
         trained = {"llama.context_length": 131_072}

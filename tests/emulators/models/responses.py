@@ -1,11 +1,18 @@
 """OpenAI's Responses API, for a client that stores nothing there."""
 
 import base64
+import itertools
 import json
 
 from tests.emulators.models.api import NAME, ModelApi, deltas, digest, json_object, require, whole
 from tests.emulators.models.chat import OPENAI_OVERFLOW, openai_error
-from tests.emulators.models.steps import End
+from tests.emulators.models.steps import End, Finish
+
+_DELTA_FIELDS = {
+    "output_text.delta": {"content_index": 0, "logprobs": []},
+    "reasoning_summary_text.delta": {"summary_index": 0},
+    "function_call_arguments.delta": {},
+}
 
 
 def _sealed(model, id_, thought):
@@ -15,10 +22,30 @@ def _sealed(model, id_, thought):
 class ResponsesWriter:
     def __init__(self, api, request, tokens):
         self.api, self.model, self.tokens = api, request.body["model"], tokens
-        self.output = []
+        self.body, self.output, self.numbers = request.body, [], itertools.count()
 
     def event(self, kind, **fields):
-        return {"type": f"response.{kind}", **fields}
+        return {"type": f"response.{kind}", "sequence_number": next(self.numbers), **fields}
+
+    def response(self, status, **fields):
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1,
+            "status": status,
+            "model": self.model,
+            "error": None,
+            "incomplete_details": None,
+            "instructions": self.body.get("instructions"),
+            "tools": self.body.get("tools", []),
+            "tool_choice": "auto",
+            "parallel_tool_calls": True,
+            "temperature": self.body.get("temperature", 1),
+            "top_p": 1,
+            "metadata": {},
+            "output": list(self.output),
+            **fields,
+        }
 
     def item(self, prefix, part, delta, opened, closed):
         """One output item. `closed` gives what it has gained by its end, from its id."""
@@ -27,18 +54,17 @@ class ResponsesWriter:
             self.api.follows[id_] = self.output[-1]["id"]
         item = {"id": id_, "status": "in_progress", **opened}
         yield self.event("output_item.added", output_index=index, item=item)
-        yield from deltas(
-            part, lambda text: self.event(delta, item_id=id_, output_index=index, delta=text)
-        )
+        place = {"item_id": id_, "output_index": index, **_DELTA_FIELDS[delta]}
+        yield from deltas(part, lambda text: self.event(delta, delta=text, **place))
         self.output.append({**item, "status": "completed", **closed(id_)})
         yield self.event("output_item.done", output_index=index, item=self.output[-1])
 
     def start(self):
-        yield self.event("created", response={"id": "resp_1", "status": "in_progress"})
+        yield self.event("created", response=self.response("in_progress"))
 
     def text(self, part):
         opened = {"type": "message", "role": "assistant", "content": [], "phase": part.phase}
-        content = [{"type": "output_text", "text": whole(part), "annotations": []}]
+        content = [{"type": "output_text", "text": whole(part), "annotations": [], "logprobs": []}]
         return self.item("msg", part, "output_text.delta", opened, lambda _: {"content": content})
 
     def thought(self, part):
@@ -63,22 +89,22 @@ class ResponsesWriter:
     def failure(self, failure):
         error = openai_error(failure)["error"]
         code = error["code"] or ("server_error" if failure.status >= 500 else "invalid_prompt")
-        response = {"status": "failed", "error": {"code": code, "message": failure.message}}
+        response = self.response("failed", error={"code": code, "message": failure.message})
         return self.event("failed", response=response)
 
     def end(self, how):
         reason = {End.TRUNCATED: "max_output_tokens", End.REFUSED: "content_filter"}.get(how)
+        reason = how.reason if isinstance(how, Finish) else reason
         status = "incomplete" if reason else "completed"
-        response = {
-            "status": status,
-            "incomplete_details": reason and {"reason": reason},
-            "output": self.output,
-            "usage": {
-                "input_tokens": self.tokens.prompt,
-                "input_tokens_details": {"cached_tokens": self.tokens.cached},
-                "output_tokens": self.tokens.completion,
-            },
+        usage = {
+            "input_tokens": self.tokens.prompt,
+            "input_tokens_details": {"cached_tokens": self.tokens.cached, "cache_write_tokens": 0},
+            "output_tokens": self.tokens.completion,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": self.tokens.prompt + self.tokens.completion,
         }
+        details = reason and {"reason": reason}
+        response = self.response(status, incomplete_details=details, usage=usage)
         yield self.event(status, response=response)
 
 
@@ -149,6 +175,10 @@ class ResponsesApi(ModelApi):
         if item["role"] == "user":
             request.messages.append(("user", _text(item["content"], "input", request)))
         else:
+            if not isinstance(item["content"], str):
+                require({"id", "status"} <= item.keys(), "An output message needs id and status.")
+                for part in item["content"]:
+                    require({"annotations", "logprobs"} <= part.keys(), f"Incomplete part: {part}")
             _add_assistant(request, _text(item["content"], "output", request))
 
     def _read_reasoning(self, item, request):

@@ -48,6 +48,11 @@ class Frames:
     events: tuple[dict | bytes, ...]
 
 
+@dataclass(frozen=True)
+class Finish:
+    reason: str
+
+
 class End(Enum):
     DONE = "done"
     TRUNCATED = "truncated"
@@ -102,6 +107,11 @@ def truncated():
 def refuses():
     """The provider's filter stops the answer."""
     return Step((End.REFUSED,))
+
+
+def finishes(reason):
+    """The answer ends with this very finish reason."""
+    return Step((Finish(reason),))
 
 
 def cut():

@@ -4,6 +4,7 @@ import asyncio
 import traceback
 
 import pytest
+from aiohttp import web
 
 from kt_engine.models.model import Fault, TextChunk, Thinking
 from tests.emulators.models import (
@@ -11,12 +12,14 @@ from tests.emulators.models import (
     dead,
     ends_early,
     fails,
+    finishes,
     frames,
     overflows,
     refuses,
     says,
     thinks,
 )
+from tests.emulators.server import Server
 from tests.engine.models.asking import NO_RETRIES, failure, reply, start
 from tests.waiting import until
 
@@ -36,7 +39,8 @@ FAILURES = {
     "no finish reason": (says("a") + ends_early(), Fault.UNAVAILABLE),
     "5xx mid-stream": (says("a") + fails(529), Fault.UNAVAILABLE),
     "429 mid-stream": (says("a") + fails(429), Fault.RATE_LIMIT),
-    "not JSON": (frames(b"event: message_delta\ndata: <html>\n\n"), Fault.UNAVAILABLE),
+    "not JSON": (frames(b"event: message_delta\ndata: <html>\n\n"), Fault.BAD_ANSWER),
+    "unknown finish reason": (says("The first step is to") + finishes("new"), Fault.BAD_ANSWER),
 }
 
 
@@ -55,6 +59,25 @@ async def test_status_and_code_decide_the_fault(api, connect, case):
     api.script(step)
     assert (await failure(connect(api, retry_policy=NO_RETRIES))).fault is fault
     assert len(api.requests) == 1  # the SDK made no retry of its own
+
+
+async def test_a_bad_answer_is_tried_once_more_and_no_further(api, connect):
+    api.script(says("half") + finishes("new"))
+    assert (await reply(connect(api))).text == "ok"
+    api.respond = lambda request: finishes("new")
+    assert str(await failure(connect(api))).endswith("not finished (new) (tried 2 times)")
+
+
+async def test_a_web_page_in_place_of_a_stream_is_no_outage(api, serve, connect):
+    async def page(_):
+        return web.Response(text="<p>Welcome</p>", content_type="text/html")
+
+    site = Server()
+    site.app.router.add_post(api.path, page)
+    await serve(site)
+    error = await failure(connect(api, base_url=f"{site.url}/v1"))
+    assert error.fault is Fault.BAD_ANSWER
+    assert "text/html" in str(error)
 
 
 async def test_a_server_that_is_down_is_named(api, connect):

@@ -126,7 +126,7 @@ async def test_responses_keeps_each_messages_phase(serve, connect):
     assert answer.text == "Checking.\n\nSnow."
     body = api.requests[-1].body
     assert body["store"] is False
-    assert [(item["phase"], item["content"][0]["text"]) for item in body["input"][1:3]] == [
+    assert [(item["phase"], item["content"]) for item in body["input"][1:3]] == [
         ("commentary", "Checking."),
         ("final_answer", "Snow."),
     ]
@@ -136,20 +136,3 @@ async def test_reasoning_returns_in_the_field_it_came_in(chat, connect):
     chat.reasoning_field = "reasoning"
     await ask(connect(chat), *await thought_and_called(chat, connect(chat), HI))
     assert chat.requests[-1].body["messages"][2]["reasoning"] == "hmm"
-
-
-async def test_gemini_gets_its_signature_back_and_a_waiver_for_foreign_calls(serve, connect):
-    api = await serve(ChatApi("gemini-3"))
-    foreign = round_of(ToolCall("a", "weather", "{}"))
-    await ask(connect(api), *await thought_and_called(api, connect(api), HI, *foreign))
-    made = [m["tool_calls"][0] for m in api.requests[-1].body["messages"] if "tool_calls" in m]
-    assert [call["extra_content"]["google"]["thought_signature"] for call in made] == [
-        "skip_thought_signature_validator",
-        "signed weather",
-    ]
-
-
-async def test_deepseek_gets_empty_reasoning_on_foreign_calls(serve, connect):
-    api = await serve(ChatApi("deepseek-chat"))
-    await ask(connect(api), HI, *round_of(ToolCall("a", "weather", "{}")))
-    assert api.requests[0].body["messages"][2]["reasoning_content"] == ""

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import assert_never
 
-from kt_engine.models.exchange import DraftCall, Ending, Exchange, Json, laid_out
+from kt_engine.models.exchange import DraftCall, Exchange, Json, laid_out
 from kt_engine.models.history import Pictures, adapted
 from kt_engine.models.messages import (
     AssistantMessage,
@@ -20,11 +20,6 @@ from kt_engine.models.settings import ModelSettings
 
 _MAX_TOKENS = 16_384  # the API has no default
 _CACHE = {"type": "ephemeral"}
-_ENDINGS: dict[str, Ending] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "refusal": "refused",
-}
 
 
 class MessagesExchange(Exchange):
@@ -111,7 +106,7 @@ class MessagesExchange(Exchange):
             case "message_delta":
                 self._read_usage(event.get("usage") or {})
                 if reason := event["delta"].get("stop_reason"):
-                    self.ending = _ENDINGS.get(reason, "complete")
+                    self.end(reason)
         return None
 
     def _read_start(self, index: int, block: Json) -> Delta | None:

@@ -20,9 +20,11 @@ def cache_key(request: ModelRequest) -> str | None:
 def usage(figures: Json, prompt: str, completion: str) -> Usage:
     details = figures.get(f"{prompt}_details") or {}
     cost = figures.get("cost")  # from routers
+    sent, total = figures.get(prompt) or 0, figures.get("total_tokens") or 0
     return Usage(
-        prompt_tokens=figures.get(prompt) or 0,
-        completion_tokens=figures.get(completion) or 0,
+        prompt_tokens=sent,
+        # Gemini counts its thinking in the total alone, and bills it as output.
+        completion_tokens=max(figures.get(completion) or 0, total - sent if total else 0),
         cached_tokens=details.get("cached_tokens") or 0,
         cache_write_tokens=details.get("cache_write_tokens") or 0,
         usd=cost if isinstance(cost, int | float) else 0.0,

@@ -110,12 +110,11 @@ class ResponsesExchange(Exchange):
 
     def _read_ending(self, response: Json, completed: bool) -> None:
         self.usage = common.usage(response.get("usage") or {}, "input_tokens", "output_tokens")
-        if completed and response.get("status") != "incomplete":
-            self.ending = "complete"
-        elif (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            self.ending = "refused"
+        status = response.get("status") or ("completed" if completed else "incomplete")
+        if status == "incomplete":
+            self.end((response.get("incomplete_details") or {}).get("reason") or "length")
         else:
-            self.ending = "truncated"
+            self.end("stop" if status == "completed" else status)
 
     def reasoning(self) -> Json | None:
         if not any("reasoning" in slot for slot in self._layout):
@@ -130,11 +129,13 @@ class ResponsesExchange(Exchange):
 def _output_item(slot: Json, content: str | ToolCall | None) -> Json:
     match content:
         case None:
-            return dict(slot["reasoning"])
+            return {"summary": [], **slot["reasoning"]}  # Some servers give none.
         case str():
             text = content.removeprefix("\n\n") if slot["text"] else content
-            parts = [{"type": "output_text", "text": text, "annotations": []}]
-            item = {"type": "message", "role": "assistant", "status": "completed", "content": parts}
+            item: Json = {"type": "message", "role": "assistant", "content": text}
+            if "id" in slot.get("keep", {}):  # The longer form needs an id, and all of these.
+                part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+                item |= {"status": "completed", "content": [part]}
         case ToolCall(id=id_, name=name, arguments=arguments):
             item = {"type": "function_call", "call_id": id_, "name": name, "arguments": arguments}
     return {**item, **slot.get("keep", {})}

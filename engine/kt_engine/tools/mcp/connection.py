@@ -27,6 +27,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import JsonValue
 
 from kt_engine.models.messages import Image
+from kt_engine.tools.files.media import UnusableError, fit_image
 from kt_engine.tools.mcp.discovery import Discovery
 from kt_engine.tools.mcp.listing import RemoteTool
 from kt_engine.tools.mcp.settings import ServerSettings
@@ -221,12 +222,16 @@ def _binary(encoded: str, mime: str, media_dir: Path) -> str | Image:
         data = base64.b64decode(encoded)
     except ValueError:
         data = b""
-    if not data or mime not in _SUFFIXES:
+    if not data or not mime.startswith("image/"):
         return f"[The result has {mime} that cannot be shown to you.]"
-    path = media_dir / f"{hashlib.sha256(data).hexdigest()[:32]}.{_SUFFIXES[mime]}"
+    path = media_dir / f"{hashlib.sha256(data).hexdigest()[:32]}.{_SUFFIXES.get(mime, 'image')}"
     media_dir.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
-    return Image(str(path), mime)
+    try:
+        return fit_image(path)
+    except UnusableError as error:
+        path.unlink(missing_ok=True)
+        return f"[The result has {mime} that cannot be shown to you: {error}.]"
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:

@@ -1,10 +1,12 @@
 """What the model is offered, and what its calls do."""
 
 import base64
+import io
 import re
 from pathlib import Path
 
 import pytest
+from PIL import Image as Pillow
 
 from kt_engine.tools.mcp.discovery import UnfitSchemaError, direct_schema
 from kt_engine.tools.mcp.toolset import McpTools
@@ -182,7 +184,24 @@ async def test_results_of_every_kind_are_read(rig):
     with pytest.raises(ToolError, match="failed the call"):
         await output("nonsense")
 
-    picture = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(b"png").decode()}
-    [image] = (await rig.call("reply", content=[picture])).images
+
+async def test_images_are_made_fit_for_any_provider(rig):
+    async def shown(data):
+        block = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(data).decode()}
+        return await rig.call("reply", content=[block])
+
+    def picture(width, kind):
+        Pillow.new("RGB", (width, 10)).save(file := io.BytesIO(), kind)
+        return file.getvalue()
+
+    await rig.start()
+    [image] = (await shown(picture(10, "PNG"))).images
     assert Path(image.path).parent == rig.context.media_dir
-    assert Path(image.path).read_bytes() == b"png"
+    assert Path(image.path).read_bytes() == picture(10, "PNG")
+    [mislabelled] = (await shown(picture(10, "JPEG"))).images
+    assert mislabelled.mime == "image/jpeg"
+    [wide] = (await shown(picture(9000, "PNG"))).images
+    with Pillow.open(wide.path) as sent:
+        assert sent.width == 2000
+    damaged = await shown(b"png")
+    assert not damaged.images and "damaged" in damaged.output
