@@ -46,6 +46,17 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
+_FORMULA = re.compile(
+    r"""
+      \\\( (?:[^\\]|\\[^()])+ \\\)
+    | \\\[ (?![\w ,.]*\w\\\]) (?:[^\\]|\\[^\[\]])+ \\\]  # but `\[1\]` is an escaped citation
+    | \\begin\{(?P<name>[a-zA-Z*]+)\} (?:(?!\\begin\{(?P=name)\}).)+? \\end\{(?P=name)\}
+    | \$\$ (?:[^\\$`*]|\\.|\*(?!\*))+ \$\$
+    # Between two prices, the second sign follows a space or comes before a number.
+    | (?<![\w$]) \$ (?!\s) (?:[^\\$`*\n\]]|\\.|\*(?!\*)|\](?!\())+ (?<!\s) \$ (?![\w$]|\.\d)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _UNDERSCORED = re.compile(r".*[/\\]_\w+")
 _OPERAND = re.compile(r"[A-Za-z0-9)\]/]")
 _AUTOLINK = re.compile(r"<((?:https?://|mailto:)[^\s<>]+)>")
@@ -58,6 +69,38 @@ _STYLES: dict[str, Literal["bold", "italic", "strike"]] = {
     "em": "italic",
     "s": "strike",
 }
+
+
+def _formula(state: StateInline, silent: bool) -> bool:
+    """Nothing is markup within LaTeX, which keeps its delimiters and its lines."""
+    found = _FORMULA.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        for number, line in enumerate(found[0].split("\n")):
+            if number:
+                state.push("softbreak", "br", 0)
+            state.push("text", "", 0).content = line.strip()
+    state.pos = found.end()
+    return True
+
+
+def _formula_lines(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A formula on lines of its own is a paragraph, even if one begins with `-`, `+` or `>`."""
+    found = _FORMULA.match(state.src, state.bMarks[start] + state.tShift[start])
+    stop = start + found[0].count("\n") + 1 if found else start
+    if not start + 1 < stop <= end or state.is_code_block(start):
+        return False
+    if any(state.isEmpty(n) or state.sCount[n] < state.blkIndent for n in range(start, stop)):
+        return False
+    if not silent:
+        state.push("paragraph_open", "p", 1).map = [start, stop]
+        token = state.push("inline", "", 0)
+        token.content = state.getLines(start, stop, state.blkIndent, False).strip()
+        token.map = [start, stop]
+        state.push("paragraph_close", "p", -1)
+        state.line = stop
+    return True
 
 
 def _verbatim(state: StateInline, silent: bool) -> bool:
@@ -149,9 +192,11 @@ class _Parser(MarkdownIt):
 _parser = _Parser("commonmark", {"html": False}).disable(["reference", "lheading"])
 _parser.enable(["table", "strikethrough"])
 _parser.inline.ruler.after("text", "verbatim", _verbatim)
+_parser.inline.ruler.after("text", "formula", _formula)
 _parser.inline.ruler.at("emphasis", _emphasis)
 _parser.inline.ruler.at("autolink", _autolink)
 _parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
+_parser.block.ruler.before("table", "formula", _formula_lines, {"alt": ["paragraph"]})
 _parser.block.ruler.before("table", "too_deep", _too_deep)
 _parser.block.ruler.before("paragraph", "quote_ends", _quote_ends, {"alt": ["blockquote"]})
 
