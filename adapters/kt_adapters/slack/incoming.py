@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from kt_adapters.content import lines, note
 from kt_adapters.messages import (
     Attachment,
     Author,
@@ -16,7 +17,7 @@ from kt_adapters.messages import (
     RoomEvent,
     UserId,
 )
-from kt_adapters.slack import text
+from kt_adapters.slack import blocks, text
 from kt_adapters.slack.api import Identity, Json, is_dm
 from kt_adapters.slack.lookups import Directory
 from kt_adapters.unreadable import UNREADABLE
@@ -25,8 +26,24 @@ log = logging.getLogger(__name__)
 
 ROOM_EVENT_SCOPES = frozenset({"pins:read", "reactions:read"})
 """Joins and topics arrive as messages, and need no further scope."""
-# Every other subtype reports on a message or a channel: an edit, an unfurl, a join.
-_INPUT_SUBTYPES = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+_USUAL_SUBTYPES = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
+# These report on a message or a channel: an edit, an unfurl, a join. Any other subtype is input.
+_REPORT_PREFIXES = ("message_", "channel_", "group_")
+_REPORTS = {
+    *("pinned_item", "unpinned_item", "reminder_add", "tombstone", "ekm_access_denied"),
+    *("bot_add", "bot_remove", "bot_enable", "bot_disable", "emoji_changed"),
+    *("app_conversation_join", "app_conversation_leave", "assistant_app_thread"),
+    *("joiner_notification", "huddle_thread", "sh_room_created", "tabbed_canvas_updated"),
+    *("document_comment_root", "file_mention"),
+}
+# These fields say who wrote a message and where, or hold content that is read elsewhere.
+_KNOWN_FIELDS = {
+    *("type", "subtype", "ts", "event_ts", "client_msg_id", "thread_ts", "parent_user_id"),
+    *("channel", "channel_type", "team", "user_team", "source_team", "user", "user_profile"),
+    *("bot_id", "bot_profile", "app_id", "username", "icons"),
+    *("text", "blocks", "attachments", "files"),
+}
+_CLOSED_FILE_MODES = {"tombstone", "hidden_by_limit", "file_access"}
 _NAMES_PER_MESSAGE = 10
 
 
@@ -71,15 +88,28 @@ class Translator:
 
     def is_input(self, message: Json) -> bool:
         """Whether this is a new message from someone other than the bot."""
-        return message.get("subtype") in _INPUT_SUBTYPES and not self.me.wrote(message)
+        subtype = message.get("subtype") or ""
+        if message.get("hidden") or subtype in _REPORTS or subtype.startswith(_REPORT_PREFIXES):
+            return False
+        if not (message.get("user") or message.get("bot_id")):
+            log.info("Message %s (%s) has no author to answer", message.get("ts"), subtype)
+            return False
+        return not self.me.wrote(message)
 
     async def message(self, chat: ChatId, message: Json) -> Incoming:
         """Reads only what `message`, `app_mention` and history share, so that all three agree."""
         place = _place(chat, message)
-        markup = text.content(message)
-        author, words, root = await asyncio.gather(
+        markup, share = blocks.own_words(message), next(iter(blocks.shares(message)), None)
+        # A mention within a shared message or a link preview addresses nobody.
+        said = lines(
+            _unknown_part(message, markup),
+            text.without_mention(markup, self.me.user),
+            blocks.borrowed_words(message, skip=share),
+        )
+        author, (words, files), quote, root = await asyncio.gather(
             self._author(message),
-            self._readable(text.without_mention(markup, self.me.user)),
+            self._with_files(said, blocks.files(message, skip=share)),
+            self._shared(share),
             self._root(place),
         )
         return Incoming(
@@ -93,10 +123,10 @@ class Translator:
             first_post=not (place.thread or is_dm(chat)),
             server=self.me.team,
             sent_at=float(message["ts"]),
-            attachments=_files(message),
-            quote=await self._shared(message),
+            attachments=files,
+            quote=quote,
             thread_root=root,
-            forwarded=any(map(text.is_share, message.get("attachments") or ())),
+            forwarded=share is not None,
         )
 
     def envelope(self, chat: ChatId, message: Json) -> Incoming:
@@ -141,7 +171,7 @@ class Translator:
 
     async def room_event(self, raw: RawRoomEvent) -> RoomEvent:
         author, detail = await asyncio.gather(
-            self._author({"user": raw.user}), self._readable(text.content(raw.about))
+            self._author({"user": raw.user}), self._readable(blocks.content(raw.about))
         )
         place = _place(raw.chat, raw.about) if raw.kind == "pin" else Place(raw.chat)
         return RoomEvent(raw.kind, place, author, detail, raw.message)
@@ -162,9 +192,20 @@ class Translator:
     async def _author(self, message: Json) -> Author:
         author = self._unnamed_author(message)
         name = message.get("username") or (message.get("bot_profile") or {}).get("name")
+        if await self._is_person_using_an_app(message):
+            author, name = replace(author, is_bot=False), None
         if not name and message.get("user"):
             name = await self._directory.name(author.id)
         return replace(author, name=name or author.id)
+
+    async def _is_person_using_an_app(self, message: Json) -> bool:
+        """A bot's own posts have `user` and `bot_id` too, so Slack is asked what the user is."""
+        match message:
+            case {"subtype": "bot_message"} | {"user": "USLACKBOT"}:
+                return False
+            case {"user": str(user), "bot_id": str()} if not self.me.wrote(message):
+                return bool(await self._directory.is_person(user))
+        return False
 
     def _unnamed_author(self, message: Json) -> Author:
         user = UserId(message.get("user") or message.get("bot_id") or "")
@@ -182,17 +223,40 @@ class Translator:
             return None
         try:
             author = await self._author(root)
-            return Quote(author.name, await self._readable(text.content(root)), _files(root))
+            words, files = await self._with_files(blocks.content(root), blocks.files(root))
+            return Quote(author.name, words, files)
         except Exception as error:  # Or no message in the thread could be read.
             log.warning("The root of thread %s could not be read: %r", place.thread, error)
             return Quote("", UNREADABLE)
 
-    async def _shared(self, message: Json) -> Quote | None:
-        share = next(filter(text.is_share, message.get("attachments") or ()), None)
+    async def _shared(self, share: Json | None) -> Quote | None:
         if share is None:
             return None
-        words = await self._readable(share.get("text") or share.get("fallback") or "")
-        return Quote(share.get("author_name") or "", words, _files(share))
+        markup = lines(blocks.share_heading(share), blocks.shared_words(share))
+        words, files = await self._with_files(markup, blocks.files(share))
+        return Quote(share.get("author_name") or "", words, files)
+
+    async def _with_files(
+        self, markup: str, listed: list[Json]
+    ) -> tuple[str, tuple[Attachment, ...]]:
+        """The readable words and the files. A file that cannot be had becomes a note."""
+        words, files = await asyncio.gather(
+            self._readable(markup), asyncio.gather(*map(self._file, listed))
+        )
+        notes = ["[A file that is deleted, or that Slack did not hand over]"] * files.count(None)
+        return lines(words, *notes), tuple(filter(None, files))
+
+    async def _file(self, file: Json) -> Attachment | None:
+        if file.get("file_access") == "check_file_info":  # Slack Connect sends only the id.
+            file = await self._directory.file(file["id"]) or file
+        if file.get("mode") in _CLOSED_FILE_MODES:
+            return None
+        return Attachment(
+            name=file.get("name") or file["id"],
+            mime=file.get("mimetype") or "application/octet-stream",
+            size=file.get("size"),
+            handle=file.get("url_private_download") or file.get("url_private") or "",
+        )
 
 
 def _place(chat: ChatId, message: Json) -> Place:
@@ -201,14 +265,13 @@ def _place(chat: ChatId, message: Json) -> Place:
     return Place(chat, None if thread == message["ts"] else thread)
 
 
-def _files(message: Json) -> tuple[Attachment, ...]:
-    return tuple(
-        Attachment(
-            name=file.get("name") or file["id"],
-            mime=file.get("mimetype") or "application/octet-stream",
-            size=file.get("size"),
-            handle=file.get("url_private_download") or file.get("url_private") or "",
-        )
-        for file in message.get("files") or ()
-        if file.get("mode") != "tombstone"
-    )
+def _unknown_part(message: Json, words: str) -> str:
+    """A note of the other fields, if the subtype is unusual or nothing else was found.
+
+    Slack adds many undocumented fields to ordinary messages, so those get no note.
+    """
+    subtype = message.get("subtype")
+    if subtype in _USUAL_SUBTYPES and (words or message.get("files") or message.get("attachments")):
+        return ""
+    unknown = {key: value for key, value in message.items() if key not in _KNOWN_FIELDS}
+    return note(subtype or "message", unknown)

@@ -1,4 +1,4 @@
-"""What an event leaves out: names, user groups and the roots of threads."""
+"""What an event leaves out: people, user groups, shared files and the roots of threads."""
 
 import asyncio
 import logging
@@ -45,13 +45,15 @@ class Lookup(Generic[K, V]):
 
 
 class Directory:
-    """Looks up and caches people's names, user groups and the roots of threads."""
+    """Looks up and caches people, user groups, shared files and the roots of threads."""
 
     def __init__(self, api: Api, roles: frozenset[str]) -> None:
         self._api = api
         # The config may name other platforms' roles too.
         self._members = {role: frozenset[str]() for role in roles if role.startswith("S")}
         self.name = Lookup(self._name, size=2000)
+        self.is_person = Lookup(self._is_person, size=2000)
+        self.file = Lookup(self._file, size=200)
         self.root = Lookup(self._root, size=200)
 
     def roles(self, user: str) -> frozenset[str]:
@@ -78,6 +80,14 @@ class Directory:
         person: Json = (await read_once(partial(self._api.client.users_info, user=user)))["user"]
         shown: str | None = person.get("profile", {}).get("display_name")
         return shown or person.get("real_name") or person.get("name")
+
+    async def _is_person(self, user: str) -> bool:
+        answer = await read_once(partial(self._api.client.users_info, user=user))
+        return answer["user"].get("is_bot") is False
+
+    async def _file(self, file: str) -> Json:
+        about: Json = (await read_once(partial(self._api.client.files_info, file=file)))["file"]
+        return about
 
     async def _root(self, place: Place) -> Json | None:
         replies = self._api.client.conversations_replies

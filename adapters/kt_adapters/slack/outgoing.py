@@ -37,7 +37,7 @@ class Streams:
         """What each open stream holds, or None for a message that is known not to be one."""
 
     async def start(self, message: Outgoing) -> MessageId | None:
-        """Start a stream. Return None if this message, chat or workspace cannot have one."""
+        """Start a stream. Return None if this message, chat or workspace cannot have one now."""
         if not _can_stream(message):
             return None
         me = await self._api.identity()
@@ -52,8 +52,8 @@ class Streams:
                 )
         except (ChatGone, MarkupRefused):
             raise
-        except (Refused, NeedsOperator):
-            return None
+        except (Refused, NeedsOperator, RateLimited):
+            return None  # Slack allows far more ordinary posts than streams.
         self._streamed[message.place.chat, answer["ts"]] = _stream_text(message)
         return MessageId(answer["ts"])
 

@@ -1,17 +1,10 @@
 """Slack's markup and emoji names, to and from text that a model can read."""
 
 import re
-from collections.abc import Iterator, Mapping
-
-from kt_adapters.slack.api import Json
+from collections.abc import Mapping
 
 _MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
 _BRACKETED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-# The keys that hold words, in blocks and in attachments, in reading order.
-_TEXT_KEYS = (
-    *("pretext", "title", "title_link", "text", "value"),
-    *("fields", "elements", "rows", "blocks", "footer"),
-)
 # Slack knows emoji by name. These are the common ones.
 _EMOJI_STYLE = "\N{VARIATION SELECTOR-16}"
 _EMOJI = {
@@ -38,22 +31,6 @@ _EMOJI = {
 _EMOJI_NAMES = {emoji.removesuffix(_EMOJI_STYLE): name for name, emoji in _EMOJI.items()}
 
 
-def content(message: Json) -> str:
-    """All that a message says, still in Slack's markup. Alerts keep most of it outside `text`."""
-    text: str = message.get("text") or ""
-    # A person's `text` repeats their rich text, with the mentions in their usual form.
-    blocks = [b for b in message.get("blocks") or () if not (text and b["type"] == "rich_text")]
-    parts = [text, *(words for words in _words(blocks) if words not in text)]
-    for attachment in message.get("attachments") or ():
-        if not (is_share(attachment) or "from_url" in attachment):
-            parts += list(_words(attachment)) or [attachment.get("fallback") or ""]
-    return "\n".join(part for part in parts if part)
-
-
-def is_share(attachment: Json) -> bool:
-    return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))
-
-
 def mentioned(markup: str) -> list[str]:
     return list(dict.fromkeys(_MENTION.findall(markup)))
 
@@ -72,23 +49,6 @@ def escape(text: str) -> str:
 
 def unescape(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def _words(node: object) -> Iterator[str]:
-    match node:
-        case str() if node:
-            yield node
-        case list():
-            for item in node:
-                yield from _words(item)
-        case {"type": "actions"}:
-            pass
-        case {"type": "link", "url": url, **link}:
-            yield f"<{url}|{link.get('text', '')}>"
-        case {"type": "user", "user_id": user}:
-            yield f"<@{user}>"
-        case dict():
-            yield from _words([node.get(key) for key in _TEXT_KEYS])
 
 
 def _spell(target: str, label: str, names: Mapping[str, str | None]) -> str:

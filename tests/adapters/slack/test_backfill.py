@@ -1,6 +1,7 @@
 """Catching up on Slack after an outage that outlasted Slack's own retries."""
 
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -57,7 +58,7 @@ class TestBackfill(WithSlack):
         places = [message.place for message in sink.messages[:4]]
         assert places == [tracked, slack.room, Place(slack.room.chat, root), tracked]
 
-    async def test_history_gives_the_same_message_as_the_event(self, slack, adapter, sink):
+    async def test_history_gives_the_events_message_and_its_preview(self, slack, adapter, sink):
         async with listening(adapter, sink):
             first_start = dict(sink.stored_cursors)
             posted = await slack.say(ANA, slack.room, "see <https://a.example>", mention=True)
@@ -66,7 +67,8 @@ class TestBackfill(WithSlack):
         sink.stored_cursors = first_start
         async with listening(adapter, sink):
             await until(lambda: len(sink.messages) == 3)
-        assert sink.messages[2] == sink.messages[0]
+        event = sink.messages[0]
+        assert sink.messages[2] == replace(event, text=f"{event.text}\n[Link preview]\n> A page")
 
     async def test_a_channel_counts_from_when_the_bot_joined(self, slack, adapter, sink, away):
         channel = Place("C0NEW")

@@ -3,6 +3,7 @@
 import pytest
 
 from kt_adapters import Author, Button, Place, Quote
+from kt_adapters.content import utc_time
 from kt_adapters.slack import lookups
 from tests.adapters.sink import listening
 from tests.adapters.slack.helpers import ANA, BEN, WithSlack, built, calls, heard, outgoing
@@ -124,7 +125,8 @@ class TestMessages(WithSlack):
         await slack.write(slack.dm(ANA), user=ANA, text="eh?", attachments=[slack.share(shared)])
         await settled(slack)
         by_text = {message.text: message for message in sink.messages}
-        assert by_text["eh?"].quote == Quote("Ben", "R&D", by_text["R&D"].attachments)
+        words = f"[Forwarded from Ben, written {utc_time(float(shared))}]\nR&D"
+        assert by_text["eh?"].quote == Quote("Ben", words, by_text["R&D"].attachments)
 
     @pytest.mark.parametrize("fault", [30, "refuse", "internal_error", "silence"])
     async def test_a_failed_look_up_loses_no_message(self, slack, sink, fault, monkeypatch):

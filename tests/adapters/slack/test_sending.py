@@ -242,6 +242,13 @@ class TestStreaming(WithSlack):
         assert self.methods(slack) == ["startStream", "postMessage", "update"]
         await self.ended_as(slack, adapter, last)
 
+    async def test_a_limited_start_is_posted_plainly_at_once(self, slack, adapter, saying):
+        slack.inject("send", 45)
+        sent = await adapter.send(saying("One"))
+        await adapter.edit(sent, last := saying("One two", False))
+        assert self.methods(slack) == ["startStream", "postMessage", "update"]
+        await self.ended_as(slack, adapter, last)
+
     async def test_no_stream_is_tried_at_the_top_level_or_for_nobody(self, slack, adapter, saying):
         await adapter.send(saying("One", place=slack.room))
         await adapter.send(saying("One", asker=None))

@@ -101,6 +101,7 @@ class Slack(Platform):
             ids = map(self.workspace.add_file, files)
             body |= {"subtype": "file_share", "files": list(map(self.workspace.describe_file, ids))}
         if bot:
+            self.workspace.bot_users.add(user)
             body |= {"bot_id": f"B{user[1:]}", "bot_profile": {"name": "Other bot"}}
         return await self.write(place, **body)
 
@@ -110,13 +111,18 @@ class Slack(Platform):
         await self.redeliver(message.ts)
         return message.ts
 
+    def connect_file(self, file):
+        """The stub that stands for a file in a Slack Connect channel."""
+        stub = {"mode": "file_access", "file_access": "check_file_info", "created": 0, "user": ""}
+        return stub | {"id": self.workspace.add_file(file)}
+
     def share(self, message_id):
         """The attachment that a shared message becomes."""
         body = self.workspace.find(message_id).body
         name = self.workspace.names.get(body.get("user"))
         url = f"https://team.slack.com/archives/p{message_id}"
         shared = {"author_name": name, "text": body["text"], "files": body.get("files", [])}
-        return shared | {"is_share": True, "is_msg_unfurl": True, "from_url": url}
+        return shared | {"ts": message_id, "is_share": True, "is_msg_unfurl": True, "from_url": url}
 
     async def redeliver(self, message_id):
         message = self.workspace.find(message_id)

@@ -27,7 +27,12 @@ class ReadMethods:
         name = self.workspace.names.get(args.get("user"))
         require(name, "user_not_found")
         profile = {"display_name": "", "real_name": name}
-        return {"user": {"id": args["user"], "real_name": name, "profile": profile}}
+        user = {"id": args["user"], "real_name": name, "profile": profile}
+        return {"user": user | {"is_bot": args["user"] in self.workspace.bot_users}}
+
+    def files_info(self, args):
+        require(args.get("file") in self.workspace.files, "file_not_found")
+        return {"file": self.workspace.describe_file(args["file"])}
 
     def usergroups_users_list(self, args):
         require(args.get("usergroup") in self.workspace.groups, "no_such_subteam")

@@ -28,6 +28,7 @@ METHODS = {
     "conversations.replies": (None, 50),
     "files.completeUploadExternal": ("files:write", 100),
     "files.getUploadURLExternal": ("files:write", 100),
+    "files.info": ("files:read", 100),
     "reactions.add": ("reactions:write", 50),
     "usergroups.users.list": ("usergroups:read", 20),
     "users.conversations": (None, 50),

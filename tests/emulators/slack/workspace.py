@@ -42,6 +42,7 @@ class Workspace:
         self.slack = slack
         self.chats = {}
         self.names = {BOT_USER: "kt"}
+        self.bot_users = {BOT_USER}
         self.groups = {}
         self.files = {}
         self.serial = count(1)
