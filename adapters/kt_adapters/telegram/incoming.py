@@ -1,17 +1,15 @@
 """Telegram's updates, as messages, presses, room events and changes to a chat."""
 
-import mimetypes
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from telegram import (
     CallbackQuery,
     Chat,
     ChatMember,
     ChatMemberUpdated,
-    ExternalReplyInfo,
     Message,
     MessageOrigin,
     MessageOriginChannel,
@@ -25,8 +23,8 @@ from telegram import (
     User,
 )
 
+from kt_adapters.content import forward_heading, lines
 from kt_adapters.messages import (
-    Attachment,
     Author,
     ChatId,
     Incoming,
@@ -37,7 +35,11 @@ from kt_adapters.messages import (
     ThreadId,
     UserId,
 )
-from kt_adapters.telegram.text import mentions_of, text_of
+from kt_adapters.telegram.fields import Json
+from kt_adapters.telegram.files import files_of
+from kt_adapters.telegram.text import mentions, notes_of, text_of, words_of
+
+log = logging.getLogger(__name__)
 
 _UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?=\s|$)")
@@ -46,14 +48,12 @@ _ENVELOPE = (
     *("message_id", "date", "chat", "from", "sender_chat", "author_signature"),
     *("message_thread_id", "is_topic_message"),
 )
-# An animation also comes as a document.
-_USUAL_TYPES = {
-    "document": "application/octet-stream",
-    "voice": "audio/ogg",
-    "audio": "audio/mpeg",
-    "video": "video/mp4",
-    "video_note": "video/mp4",
-}
+# The SDK is given only these fields, since it raises on content that is newer than it is.
+_PARSED = (
+    *_ENVELOPE,
+    *("forward_origin", "media_group_id", "forum_topic_created"),
+    *("migrate_to_chat_id", "migrate_from_chat_id", "new_chat_members", "new_chat_title"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +89,13 @@ class Translator:
         self._first_posts: dict[Place, int | None] = {}
         """The topics that were seen to be created, and each one's first message once it came."""
 
-    def read(self, update: Update) -> Event | None:
+    def read(self, raw: Json) -> Event | None:
+        update = Update.de_json(raw | {"message": _parsed_part(raw.get("message"))})
         if update.callback_query:
             return Press(update.callback_query.id, self._press(update.callback_query))
         if update.my_chat_member:
             return _removal(update.my_chat_member)
-        if self._perceives and (events := _room_events(update, self._bot)):
+        if self._perceives and (events := _room_events(update, raw, self._bot)):
             return events
         if not (message := update.message):
             return None
@@ -107,9 +108,9 @@ class Translator:
             if len(self._first_posts) > _TOPICS_REMEMBERED:
                 del self._first_posts[next(iter(self._first_posts))]
             return None
-        return None if self._is_ours(message) else self._message(message)
+        return None if self._is_ours(message) else self._message(message, raw["message"])
 
-    def envelope(self, update: dict[str, Any]) -> Incoming | None:
+    def envelope(self, update: Json) -> Incoming | None:
         """Who wrote a message and where, from as few fields as will tell."""
         raw = update["message"]
         message = Message.de_json({key: raw[key] for key in _ENVELOPE if key in raw})
@@ -131,24 +132,23 @@ class Translator:
             sent_at=message.date.timestamp(),
         )
 
-    def _message(self, message: Message) -> Incoming | None:
-        mentions = mentions_of(message, self._bot)
-        text, files = text_of(message, without=mentions), _attachments(message)
-        if not (text or files or mentions):
-            if content := message.effective_attachment:
-                raise ValueError(f"a {type(content).__name__} has no text and no file")
+    def _message(self, message: Message, raw: Json) -> Incoming | None:
+        words, mentioned = words_of(raw, without=self._bot), mentions(raw, self._bot)
+        text, files = lines(words, notes_of(raw)), files_of(raw)
+        if not (text or files or mentioned):
+            log.debug("Message %s has nothing to answer. Its fields are %s", message.id, list(raw))
             return None
         private = message.chat.type == Chat.PRIVATE
         replied_to = _replied_to(message)
-        addressed = bool(mentions or (replied_to and self._is_ours(replied_to)))
-        if message.forward_origin:
+        addressed = bool(mentioned or (replied_to and self._is_ours(replied_to)))
+        if origin := message.forward_origin:
             # These are someone else's words, and so never a command.
-            text = f"[Forwarded from {_origin(message.forward_origin)}]\n{text}".strip()
-        elif command := _COMMAND.match(text):
+            text = lines(_forward_heading(origin), text)
+        elif command := _COMMAND.match(words):
             name, target = command.groups()
             if target and target.lower() != (self._bot.username or "").lower():
                 return None
-            text = name + text[command.end() :]
+            text = name + words[command.end() :]
             addressed = addressed or private or bool(target)
         place = _place(message)
         return Incoming(
@@ -164,7 +164,7 @@ class Translator:
             attachments=files,
             album=message.media_group_id,
             reply_to=MessageId(str(replied_to.id)) if replied_to else None,
-            quote=_quote(message),
+            quote=_quote(message, raw),
             thread_root=_topic_title(message),
             forwarded=message.forward_origin is not None,
         )
@@ -197,6 +197,17 @@ class Translator:
         return message.id == int(place.thread) + 1
 
 
+def _parsed_part(message: Json | None) -> Json | None:
+    if message is None:
+        return None
+    part = {key: message[key] for key in _PARSED if key in message}
+    return part | {"reply_to_message": _parsed_part(message.get("reply_to_message"))}
+
+
+def _forward_heading(origin: MessageOrigin) -> str:
+    return forward_heading(_origin(origin), origin.date.timestamp())
+
+
 def _origin(origin: MessageOrigin) -> str:
     match origin:
         case MessageOriginUser(sender_user=user):
@@ -214,14 +225,16 @@ def _replied_to(message: Message) -> Message | None:
     return parent if parent and not parent.forum_topic_created else None
 
 
-def _quote(message: Message) -> Quote | None:
-    excerpt = message.quote.text if message.quote else ""
+def _quote(message: Message, raw: Json) -> Quote | None:
+    excerpt = raw["quote"]["text"] if "quote" in raw else ""
     if parent := _replied_to(message):
-        text = excerpt or text_of(parent)
-        return Quote(_author(parent).name, text, _attachments(parent))
-    if elsewhere := message.external_reply:
-        return Quote(_origin(elsewhere.origin), excerpt, _attachments(elsewhere))
-    return None
+        quoted, author = raw["reply_to_message"], _author(parent).name
+        heading = _forward_heading(parent.forward_origin) if parent.forward_origin else ""
+    elif quoted := raw.get("external_reply"):
+        author, heading = _origin(MessageOrigin.de_json(quoted["origin"])), ""
+    else:
+        return None
+    return Quote(author, lines(heading, excerpt or text_of(quoted)), files_of(quoted))
 
 
 def _topic_title(message: Message) -> Quote | None:
@@ -238,44 +251,26 @@ def _removal(change: ChatMemberUpdated) -> Removed | None:
     return Removed(ChatId(str(change.chat.id)), f"the bot was {what}")
 
 
-def _attachments(message: Message | ExternalReplyInfo) -> tuple[Attachment, ...]:
-    if message.photo:
-        largest = max(message.photo, key=lambda size: size.width * size.height)
-        return (Attachment("photo.jpg", "image/jpeg", largest.file_size, largest.file_id),)
-    for kind, usual_type in _USUAL_TYPES.items():
-        if file := getattr(message, kind):
-            mime = getattr(file, "mime_type", None) or usual_type
-            name = getattr(file, "file_name", None) or kind + _extension(mime)
-            return (Attachment(name, mime, file.file_size, file.file_id),)
-    return ()
-
-
-def _extension(mime: str) -> str:
-    # Transcription services go by the name, and not all of them know `.oga`.
-    return ".ogg" if mime == "audio/ogg" else mimetypes.guess_extension(mime) or ""
-
-
-def _room_events(update: Update, bot: User) -> list[RoomEvent]:
+def _room_events(update: Update, raw: Json, bot: User) -> list[RoomEvent]:
     chat = update.effective_chat
     if not chat or chat.type not in (Chat.GROUP, Chat.SUPERGROUP):
         return []
     events: list[RoomEvent] = []
     if update.message:
-        events += _service_events(update.message)
+        events += _service_events(update.message, raw["message"])
     if update.message_reaction:
         events += _added_reactions(update.message_reaction)
     return [event for event in events if not event.author or event.author.id != str(bot.id)]
 
 
-def _service_events(message: Message) -> Iterator[RoomEvent]:
+def _service_events(message: Message, raw: Json) -> Iterator[RoomEvent]:
     place = _place(message)
     for member in message.new_chat_members:
         yield RoomEvent("join", place, _person(member))
     if message.new_chat_title:  # Nothing is sent when a group's description changes.
         yield RoomEvent("topic", place, _author(message), message.new_chat_title)
-    if pinned := message.pinned_message:
-        words = text_of(pinned) if isinstance(pinned, Message) else ""
-        yield RoomEvent("pin", place, _author(message), words)
+    if pinned := raw.get("pinned_message"):
+        yield RoomEvent("pin", place, _author(message), text_of(pinned))
 
 
 def _added_reactions(change: MessageReactionUpdated) -> Iterator[RoomEvent]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from telegram import Bot, Update
+from telegram import Bot
 
 from kt_adapters.contract import Sink
 from kt_adapters.errors import AdapterError
@@ -49,7 +49,7 @@ class Intake:
 
     def _read(self, update: dict[str, Any]) -> Event | None:
         try:
-            return self._translator.read(Update.de_json(update, self._bot))
+            return self._translator.read(update)
         except Exception as error:  # It would fail again each time, and hold up all behind it.
             return stand_in(error, lambda: self._translator.envelope(update))
 

@@ -1,58 +1,87 @@
-"""A Telegram message's content, as text for a model."""
+"""A Telegram message's content, as text for a model.
+
+It is read from the JSON, since the SDK knows only the fields that existed at its release.
+"""
 
 import re
 
-from telegram import Message, MessageEntity, User
+from telegram import User
+
+from kt_adapters.content import lines, note
+from kt_adapters.telegram import fields, rich
+from kt_adapters.telegram.fields import Json
 
 _AFTER_A_MENTION = re.compile(r"^[,:]? *")
+_NEEDS_NO_NOTE = {
+    *("text", "caption", "rich_message"),
+    *fields.FILE_TYPES,
+    *fields.ABOUT_THE_MESSAGE,
+    *fields.ABOUT_THE_CHAT,
+}
 
 
-def mentions_of(message: Message, bot: User) -> list[MessageEntity]:
-    handle = f"@{bot.username}".lower()
-    parse = message.parse_entity if message.text else message.parse_caption_entity
-    return [
-        entity
-        for entity in message.entities or message.caption_entities
-        if (entity.type == MessageEntity.MENTION and parse(entity).lower() == handle)
-        or (entity.user and entity.user.id == bot.id)
-    ]
+def text_of(message: Json) -> str:
+    return lines(words_of(message), notes_of(message))
 
 
-def text_of(message: Message, without: list[MessageEntity] | None = None) -> str:
-    """The words, with hidden links spelled out and the given mentions taken out."""
-    words = message.text or message.caption
-    if not words:
-        return _description(message)
-    units = words.encode("utf-16-le", "surrogatepass")  # Entities count in these.
+def mentions(message: Json, bot: User) -> bool:
+    marked = [*_entities(message), *rich.nodes(message.get("rich_message"))]
+    return any(_is_mention(each, message, bot) for each in marked)
 
-    def between(start: int, end: int) -> str:
-        return units[2 * start : 2 * end].decode("utf-16-le", "replace")
 
-    result, done = "", len(units) // 2
-    entities = message.entities or message.caption_entities
-    for entity in sorted(entities, key=lambda each: each.offset + each.length, reverse=True):
-        end = entity.offset + entity.length
-        if without and entity in without:
-            result = _AFTER_A_MENTION.sub("", between(end, done) + result)
-            done = entity.offset
-        elif entity.url and end <= done and entity.url != between(entity.offset, end):
-            result = f" ({entity.url}){between(end, done)}{result}"
+def words_of(message: Json, without: User | None = None) -> str:
+    """The words, with hidden links spelled out and the mentions of `without` taken out."""
+    result, done = "", None
+    for entity in sorted(_entities(message), key=_end, reverse=True):
+        start, end, url = entity["offset"], _end(entity), entity.get("url")
+        if without and _is_mention(entity, message, without):
+            result = _AFTER_A_MENTION.sub("", _between(message, end, done) + result)
+            done = start
+        elif url and (done is None or end <= done) and url != _between(message, start, end):
+            result = f" ({url}){_between(message, end, done)}{result}"
             done = end
-    return (between(0, done) + result).strip()
+    formatted = ""
+    if "rich_message" in message:
+        formatted = rich.markdown(message["rich_message"]["blocks"]) or note("rich_message")
+    if without:
+        formatted = re.sub(rf"(?i)^@{without.username}\b[,:]?\s*", "", formatted)
+    return lines((_between(message, 0, done) + result).strip(), formatted)
 
 
-def _description(message: Message) -> str:
-    """Describe a message that has neither text nor a file. A service message gives nothing."""
-    if sticker := message.sticker:
-        return f"[Sticker {sticker.emoji}]" if sticker.emoji else "[Sticker]"
-    if at := message.location:
-        venue = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
-        return f"[Location: {venue}{at.latitude}, {at.longitude}]"
-    if contact := message.contact:
-        name = f"{contact.first_name} {contact.last_name or ''}".strip()
-        return f"[Contact: {name}, {contact.phone_number}]"
-    if poll := message.poll:
-        return f"[Poll: {poll.question} ({' / '.join(option.text for option in poll.options)})]"
-    if dice := message.dice:
-        return f"[Dice {dice.emoji}: {dice.value}]"
-    return ""
+def notes_of(message: Json) -> str:
+    """A note for each field that is neither words nor a file, whether or not we know it."""
+    return lines(*(_note(key, message[key]) for key in message if key not in _NEEDS_NO_NOTE))
+
+
+def _note(field: str, value: Json) -> str:
+    if field == "sticker":
+        return f"[Sticker {value['emoji']}]" if "emoji" in value else "[Sticker]"
+    return note(field, value, fields.FILE_DETAILS)
+
+
+def _entities(message: Json) -> list[Json]:
+    return message.get("entities") or message.get("caption_entities") or []
+
+
+def _end(entity: Json) -> int:
+    return int(entity["offset"] + entity["length"])
+
+
+def _between(message: Json, start: int, end: int | None) -> str:
+    """A part of the text or the caption. Entities count in UTF-16 units."""
+    words: str = message.get("text") or message.get("caption") or ""
+    units = words.encode("utf-16-le", "surrogatepass")
+    return units[2 * start : None if end is None else 2 * end].decode("utf-16-le", "replace")
+
+
+def _is_mention(marked: Json, message: Json, bot: User) -> bool:
+    match marked:
+        case {"type": "text_mention", "user": {"id": bot.id}}:
+            return True
+        case {"type": "mention", "offset": start}:
+            name = _between(message, start, _end(marked))
+        case {"type": "mention", "username": name}:
+            pass
+        case _:
+            return False
+    return name.removeprefix("@").lower() == (bot.username or "").lower()

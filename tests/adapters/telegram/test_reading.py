@@ -102,7 +102,8 @@ async def test_a_reply_names_its_message_but_being_in_a_topic_is_no_reply(telegr
 async def test_a_forwarded_command_is_only_words(telegram, hear):
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Eve"}
     telegram.send(ANA, telegram.dm(ANA), text="/erase", forward_origin=origin)
-    assert [each.text for each in await hear()] == ["[Forwarded from Eve]\n/erase"]
+    [message] = await hear()
+    assert message.text == "[Forwarded from Eve, written 1970-01-01 00:00 UTC]\n/erase"
 
 
 async def test_a_mention_by_name_addresses_and_hidden_links_are_shown(telegram, hear):
@@ -231,9 +232,75 @@ async def test_stickers_locations_and_contacts_are_put_in_words(telegram, hear):
     telegram.send(ANA, telegram.room, contact={"first_name": "Eve", "phone_number": "+15550100"})
     assert [each.text for each in await hear()] == [
         "[Sticker 😀]",
-        "[Location: 52.5, 13.4]",
-        "[Contact: Eve, +15550100]",
+        '[Location: {"latitude": 52.5, "longitude": 13.4}]',
+        '[Contact: {"first_name": "Eve", "phone_number": "+15550100"}]',
     ]
+
+
+def paragraph(*text):
+    return {"type": "paragraph", "text": list(text)}
+
+
+def cell(text=None, **span):
+    return {"align": "left", "valign": "top", **span} | ({"text": text} if text else {})
+
+
+async def test_a_rich_message_keeps_its_structure(telegram, hear):
+    link = {"type": "url", "text": {"type": "bold", "text": "docs"}, "url": "https://a.example"}
+    done = {"label": "", "has_checkbox": True, "is_checked": True, "blocks": [paragraph("milk")]}
+    step = {"label": "1.", "blocks": [paragraph("Buy"), {"type": "list", "items": [done]}]}
+    cells = [
+        [cell("Name"), cell("Paid"), cell("Owes")],
+        [cell("Ana", rowspan=2), cell("70"), cell()],
+        [cell(), cell("70")],
+        [cell("Sum", colspan=2), cell("a|b")],
+    ]
+    blocks = [
+        {"type": "heading", "size": 2, "text": "Plan"},
+        paragraph("See ", link, ", 10", {"type": "superscript", "text": "3"}),
+        {"type": "list", "items": [step]},
+        {"type": "table", "cells": cells, "caption": "Debts"},
+        {"type": "blockquote", "blocks": [paragraph("Go")], "credit": "Ben"},
+        {"type": "pre", "language": "py", "text": "x = 1"},
+    ]
+    telegram.send(ANA, telegram.dm(ANA), rich_message={"blocks": blocks})
+    [message] = await hear()
+    assert message.text.splitlines() == [
+        "## Plan",
+        "See docs (https://a.example), 10^(3)",
+        *("1. Buy", "   - [x] milk"),
+        *("| Name | Paid | Owes |", "| Ana | 70 |  |", "|  |  | 70 |", "| Sum |  | a\\|b |"),
+        *("Debts", "> Go", "Ben", "```py", "x = 1", "```"),
+    ]
+
+
+async def test_a_rich_message_can_address_the_bot_bring_files_and_be_quoted(telegram, hear):
+    mention = {"type": "mention", "text": f"@{telegram.username}", "username": telegram.username}
+    size = {"file_id": "p", "file_unique_id": "p", "width": 9, "height": 9}
+    photo = {"type": "photo", "photo": [size], "caption": {"text": "A cat"}}
+    blocks = [paragraph(mention, " look"), {"type": "collage", "blocks": [photo]}]
+    id_ = telegram.send(ANA, telegram.room, rich_message={"blocks": blocks})
+    await telegram.say(BEN, telegram.room, "nice", reply_to=id_)
+    message, reply = await hear()
+    assert (message.text, message.addressed) == ("look\n[Photo]\nA cat", True)
+    assert [file.handle for file in message.attachments] == ["p"]
+    assert reply.quote == Quote("Ana", f"@{telegram.username} {message.text}", message.attachments)
+
+
+async def test_content_that_does_not_exist_yet_is_a_note_and_spoils_no_command(telegram, hear):
+    dm, scent = telegram.dm(ANA), {"name": "pine", "file_id": "f"}
+    telegram.send(ANA, dm, scent=scent)
+    telegram.send(ANA, dm, caption="smell this", scent=scent)
+    telegram.send(ANA, dm, rich_message={"blocks": [{"type": "scent", **scent}]})
+    telegram.send(ANA, dm, text="/approve 7", scent=scent)
+    note = '[Scent: {"name": "pine"}]'
+    assert [each.text for each in await hear()] == [note, f"smell this\n{note}", note, "/approve 7"]
+
+
+async def test_a_long_note_says_how_much_was_left_out(telegram, hear):
+    telegram.send(ANA, telegram.dm(ANA), scent="x" * 8098)
+    [message] = await hear()
+    assert message.text.endswith("x… (100 more characters left out)]")
 
 
 async def test_a_press_is_the_pressers_command_and_is_answered_once_stored(

@@ -99,11 +99,12 @@ async def test_a_value_that_cannot_be_stored_makes_it_unreadable_too(world, chat
     await world.shows(dm, NOTICE)
 
 
-async def test_a_kind_of_message_that_we_do_not_know_is_not_passed_over(world, chat):
+async def test_a_kind_of_message_that_we_do_not_know_is_not_passed_over(world, chat, model):
     await world.start()
     story = {"id": 1, "chat": {"id": 5, "type": "private"}}
-    chat.send(world.ben, dm := chat.dm(world.ben), story=story)
-    await world.shows(dm, NOTICE)
+    chat.send(world.ben, chat.dm(world.ben), story=story)
+    await until(lambda: model.requests)
+    assert '[Story: {"id": 1, ' in heard(model.requests[0])
 
 
 @on_discord
