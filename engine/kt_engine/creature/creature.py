@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kt_engine.creature.io_modules import InputModule
+from kt_engine.creature.knowledge import Knowledge
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.rule import Rule
@@ -23,6 +24,7 @@ from kt_engine.models.model import Completion, Delta, Model, ModelRequest
 from kt_engine.models.tokens import context_tokens
 from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
+from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool, Toolset
 
@@ -76,6 +78,10 @@ class Creature:
     @property
     def family_name(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def knowledge(self) -> KnowledgeBase | None:
+        return next((rule.base for rule in self.rules if isinstance(rule, Knowledge)), None)
 
     @property
     def job_name(self) -> str:

@@ -1,12 +1,20 @@
-"""The seam through which a creature's config has a say in how its turns end."""
+"""The seam through which a creature's config has a say in its turns."""
 
-from kt_engine.session.events import TurnFinished
+from kt_engine.session.events import ModelAnswered, TurnFinished
+from kt_engine.session.inputs import Message
 from kt_engine.store.journal import Journal
 from kt_engine.util.text import redact
 
 
 class Rule:
-    """A hook that can end a turn. It keeps its state in the store, as any worker may resume."""
+    """Hooks around a turn's steps. It keeps its state in the store, as any worker may resume."""
+
+    async def on_message(self, journal: Journal, message: Message) -> Message:
+        """Returns the message as it is to be logged, with any records that it has brought."""
+        return message
+
+    def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
+        return answer
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:
         """Before each model call. Returns the turn's end, if it is to end here."""

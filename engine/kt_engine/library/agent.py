@@ -165,7 +165,8 @@ class Agent(SessionClient):
         self._loader.models.check()
         building.report_skipped(child)
         if self._engine:
-            needs = equipped([child], self._loader.models, self.creature.plugins.members)
+            loaded = self.creature.plugins.members
+            needs = equipped([child], self._loader.models, self._engine.store, loaded)
             await self._stack.enter_async_context(needs)
         self._become(building.with_subagent(self.creature, child, tool))
 

@@ -252,7 +252,7 @@ class LiveTeam:
             self._relayed(event, request)
         else:
             if member.name == self.topology.root and event.status == "done" and signal.turn.steps:
-                self._answered(member.name, signal.turn.steps[-1].message.text, request)
+                self._answered(member.name, signal.turn.steps[-1].text, request)
             announce(EventKind.TURN_FINISHED, payload=event.status)
 
     def _relayed(self, event: Relayed, request: _Request | None) -> None:

@@ -330,7 +330,7 @@ class TurnFollower:
             case events.ModelAnswered(withheld=True):
                 self._so_far = replace(so_far, usage=so_far.usage + event.usage)
             case events.ModelAnswered(message=message):
-                text = f"{so_far.text}\n\n{message.text}".strip()
+                text = f"{so_far.text}\n\n{event.text}".strip()
                 usage = so_far.usage + event.usage
                 self._so_far = replace(so_far, text=text, answer=message.text, usage=usage)
             case events.ToolStarted():

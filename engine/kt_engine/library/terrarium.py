@@ -130,7 +130,8 @@ class TeamRuntime:
         self.loader.models.check()
         for creature in creatures:
             report_skipped(creature)
-        await self.resources.enter_async_context(equipped(creatures, self.engine.models))
+        needs = equipped(creatures, self.engine.models, self.engine.store)
+        await self.resources.enter_async_context(needs)
         for creature in creatures:
             self.engine.host_creature(creature)
 

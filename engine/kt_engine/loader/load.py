@@ -23,6 +23,7 @@ from kt_engine.loader.compat.tool_names import our_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
 from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
+from kt_engine.loader.knowledge import load_knowledge
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
@@ -33,6 +34,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.packages.lookup import find_entry
 from kt_engine.tools.function import Function
+from kt_engine.tools.knowledge.showing import search_tool
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.mcp.toolset import McpTools
@@ -84,10 +86,13 @@ class Loader:
         containment, offline = confined(self.containment, hooks.members)
         all_tools = load_tools(chain, ToolSetup({}, folders, containment, memory), offline=offline)
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
+        if knowledge := load_knowledge(chain, containment.hidden):
+            extras.append(search_tool(knowledge.base))
         all_tools |= {tool.name: tool for tool in extras}
         prompts = [
             self._prompt(chain, name, model, all_tools),
             _folder_index(given),
+            knowledge.prompt if knowledge else "",
             skill_index(skills, chain.own.spec.skill_index_budget_bytes),
             *hooks.prompts(own_plugins),
             host_prompt,
@@ -110,7 +115,11 @@ class Loader:
             memory=memory,
             steps=Steps() if llm else self._steps(chain, name),
             compact=chain.value("compact") or CompactSettings(),
-            rules=(*_lifelong_rules(chain), *(budgets_of(parent) if parent else ())),
+            rules=(
+                *([knowledge] if knowledge else []),
+                *_lifelong_rules(chain),
+                *(budgets_of(parent) if parent else ()),
+            ),
             fork_enabled=chain.value("fork_enabled") is not False,
             awareness=chain.value("awareness") or Awareness.ADDRESSED,
             ambient=chain.value("ambient"),

@@ -19,6 +19,7 @@ from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.termination import TerminationSettings
 from kt_engine.loader.controller import Controller
 from kt_engine.models.settings import ModelSettings
+from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.memory.settings import MemorySettings
 
@@ -173,6 +174,12 @@ class CreatureSpec(Controller):
     """Tools that ask before they run: names or globs, and `server.tool` for MCP."""
     folders: Many[Annotated[FolderSpec, _by_key("path")]] = ()
     """What file tools and the shell see beside the workspace. A path alone will do."""
+    knowledge: Many[Annotated[SourceSettings, _by_key("path")]] = ()
+    """Documents that it answers from: folders, files and sites. A path alone will do."""
+    knowledge_only: bool | None = None
+    """Whether it answers only what its documents cover. Default: `false`."""
+    knowledge_characters: PositiveInt | None = None
+    """How much of its documents comes with one message. Default: 4000."""
     mcp_servers: Many[ServerSettings] = ()
     """Joined to the gateway's. Its own wins over one of the same name."""
     skills: Many[str] = ()

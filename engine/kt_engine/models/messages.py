@@ -47,11 +47,13 @@ class UserMessage:
     signature: Text = ""
     """Who wrote it and when. It comes last, since small models take a first line for a pattern
     to copy, and then call no tools."""
+    records: Text = ""
+    """What was looked up for it."""
 
     @property
     def full_text(self) -> str:
         headed = "\n".join(part for part in (self.heading, self.text) if part)
-        return f"{headed}\n\n{self.signature}" if self.signature else headed
+        return "\n\n".join([headed, *filter(None, (self.records, self.signature))])
 
 
 @dataclass(frozen=True, slots=True)

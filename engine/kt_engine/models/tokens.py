@@ -20,7 +20,7 @@ def message_tokens(message: ModelMessage) -> int:
     if isinstance(message, AssistantMessage):
         return tokens + sum(2 * _PER_MESSAGE + tokens_in(c.arguments) for c in message.calls)
     if isinstance(message, UserMessage):
-        tokens += tokens_in(message.heading) + tokens_in(message.signature)
+        tokens += sum(map(tokens_in, (message.heading, message.records, message.signature)))
     return tokens + _PER_IMAGE * len(message.images)
 
 

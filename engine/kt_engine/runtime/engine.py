@@ -119,7 +119,7 @@ class Engine:
     async def _equip(self, creatures: Mapping[str, Creature], models: Models) -> None:
         stack = self._resources[models] = AsyncExitStack()
         stack.push_async_callback(models.close)
-        await stack.enter_async_context(equipped(creatures.values(), models))
+        await stack.enter_async_context(equipped(creatures.values(), models, self.store))
 
     async def _release(self, everything: bool = False) -> None:
         for models in list(self._resources):
@@ -131,7 +131,7 @@ class Engine:
 
 @asynccontextmanager
 async def equipped(
-    creatures: Iterable[Creature], models: Models, loaded: Iterable[object] = ()
+    creatures: Iterable[Creature], models: Models, store: Store, loaded: Iterable[object] = ()
 ) -> AsyncIterator[None]:
     """Plugins among `loaded` are left to whoever loaded them."""
     family = [kin for creature in creatures for kin in creature.family()]
@@ -144,6 +144,8 @@ async def equipped(
         for group in toolsets.values():
             stack.push_async_callback(group.stop)
         await asyncio.gather(*(group.start() for group in toolsets.values()))
+        for knowledge in filter(None, {creature.knowledge for creature in family}):
+            await stack.enter_async_context(knowledge.kept_current(store))
         await plugins.notify("on_load")
         stack.push_async_callback(plugins.notify, "on_unload")
         yield

@@ -166,7 +166,7 @@ async def _feed(engine: Engine, output: object, session: SessionId) -> None:
                     case TextChunk():
                         await call_hook(output, "write_stream", event.text)
                     case ModelAnswered() if event.message.text:
-                        await call_hook(output, "write", event.message.text)
+                        await call_hook(output, "write", event.text)
                     case TurnFinished():
                         await call_hook(output, "flush")
                         await call_hook(output, "on_processing_end")

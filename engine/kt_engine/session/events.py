@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
-from kt_engine.session.inputs import Answer, Compact, Handoff, Message, Note
+from kt_engine.session.inputs import Answer, Citation, Compact, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
 from kt_engine.util.text import Text
 
@@ -59,6 +59,13 @@ class ModelAnswered:
     """Whether it is the close of the work, which another model is to put into words."""
     unreported: Usage = field(default_factory=Usage)
     """An estimate for the tries before it that broke off."""
+    shown: Text = ""
+    """Set if people are shown other than what the model wrote: with its sources, say."""
+
+    @property
+    def text(self) -> str:
+        """For people."""
+        return self.shown or self.message.text
 
     @property
     def cost(self) -> Usage:
@@ -123,6 +130,7 @@ class ToolFinished:
     """What its child took from the step pool."""
     job: SessionId | None = None
     """The background job that it began."""
+    citations: tuple[Citation, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from typing import assert_never
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolMessage, UserMessage
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry, Outcome, ToolFinished, ToolWaiting, WaitEnded
+from kt_engine.session.inputs import Citation
 from kt_engine.session.transcript import ModelTranscript, TranscriptLine
 from kt_engine.session.turn import Step, Turn
 
@@ -49,6 +50,7 @@ class History:
         """The name of the model that answered last."""
         self.inherited_model = ""
         """In a fork, this is the parent's `model_name` at the point where it branched off."""
+        self.citations: dict[int, Citation] = {}
         self.turn: Turn | None = None
         """The turn that has not finished, if there is one."""
         self.last_turn: Turn | None = None
@@ -114,13 +116,15 @@ class History:
         match event:
             case events.MessageHeard(message=heard):
                 if heard.text or heard.images:
-                    said = UserMessage(heard.text, heard.images, heard.heading, heard.signature)
+                    around = heard.heading, heard.signature, heard.records
+                    said = UserMessage(heard.text, heard.images, *around)
                     self._show(said, position if turn.heard else turn.position, is_request=True)
                 turn.heard.append(heard)
+                self.citations |= {each.number: each for each in heard.citations}
             case events.ModelAnswered():
                 self.model_name = event.model_name
                 turn.crashes, turn.overflows, turn.delay = 0, 0, None
-                step = Step(position, event.message, event.usage, event.withheld)
+                step = Step(position, event.message, event.usage, event.withheld, event.text)
                 turn.steps.append(step)
                 if event.estimate:
                     self.transcript.surplus = max(event.usage.prompt_tokens - event.estimate, 0)
@@ -164,6 +168,7 @@ class History:
                 step.waited[event.call] = event
             case ToolFinished():
                 step.results[event.call] = event
+                self.citations |= {each.number: each for each in event.citations}
                 if event.outcome is not Outcome.UNKNOWN:
                     turn.crashes = 0
                 if not step.open_calls:

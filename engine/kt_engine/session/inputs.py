@@ -34,6 +34,15 @@ class Handoff:
 
 
 @dataclass(frozen=True, slots=True)
+class Citation:
+    """A passage that the model was shown, and may cite by its number."""
+
+    number: int
+    title: Text
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     text: Text
     sender: Principal
@@ -59,6 +68,11 @@ class Message:
     """Whether a further part is likely, and so worth a short wait."""
     not_before: float = 0
     """It waits in the inbox until this time, and its sender's later messages wait behind it."""
+    addressed: bool = True
+    """False in a room where the creature is given every message, unless this one names it."""
+    records: Text = ""
+    """What was looked up for it, which the model is shown after the text."""
+    citations: tuple[Citation, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

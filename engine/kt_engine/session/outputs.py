@@ -49,7 +49,7 @@ def output_of(
         case events.Trimmed():
             return Output(_TRIMMED, ref, is_notice=True)
         case events.ModelAnswered(message=message) if message.text.strip():
-            return Output(message.text, ref, is_interim=bool(message.calls))
+            return Output(event.text, ref, is_interim=bool(message.calls))
         case events.MessageHeard(notice=notice) if notice:
             return Output(notice, ref)
         case events.ToolFinished(outcome=events.Outcome.UNKNOWN, name=name):

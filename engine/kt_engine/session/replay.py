@@ -78,7 +78,7 @@ def _after(turn: PastTurn, event: events.Event, calls: Sequence[ToolCall]) -> Pa
         case events.MessageHeard(message=message):
             return replace(turn, user_text=_joined(turn.user_text, message.text))
         case events.ModelAnswered():
-            text = _joined(turn.assistant_text, "" if event.withheld else event.message.text)
+            text = _joined(turn.assistant_text, "" if event.withheld else event.text)
             return replace(turn, assistant_text=text, usage=turn.usage + event.usage)
         case events.ToolFinished():
             return replace(turn, tool_calls=(*turn.tool_calls, ToolUse.of(event, calls)))

@@ -17,6 +17,8 @@ class Step:
     message: AssistantMessage
     usage: Usage = field(default_factory=Usage)
     withheld: bool = False
+    text: str = ""
+    """The answer as people are shown it."""
     running: dict[CallId, events.ToolStarted] = field(default_factory=dict)
     waiting: dict[CallId, ToolWaiting] = field(default_factory=dict)
     waited: dict[CallId, WaitEnded] = field(default_factory=dict)

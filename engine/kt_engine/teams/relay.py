@@ -148,7 +148,7 @@ class RelayRule(Rule):
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
         turn = journal.turn
-        text = without_marker(turn.steps[-1].message.text, finished=True) if turn.steps else ""
+        text = without_marker(turn.steps[-1].text, finished=True) if turn.steps else ""
         if end.status != "done" or not (text := text.strip()):
             return end
         if not (sender := await MemberTurn.of(journal, self.team)):

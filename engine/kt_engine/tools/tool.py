@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import Image, ToolSchema
 from kt_engine.session.events import File, WaitEnded
-from kt_engine.session.inputs import Input
+from kt_engine.session.inputs import Citation, Input
 from kt_engine.session.outputs import Choice
 from kt_engine.session.parties import Address, Audience, Principal, SessionId
 from kt_engine.store.journal import Journal
@@ -64,6 +64,8 @@ class ToolResult:
     """To be sent to the conversation."""
     reaction: str = ""
     """An emoji to put on the message that is being answered."""
+    citations: tuple[Citation, ...] = ()
+    """The numbered passages in the output."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -170,6 +170,7 @@ async def conclude(call: Call, result: ToolResult) -> ToolFinished:
         result.images,
         result.files,
         waited.answer.steps if waited and waited.answer else 0,
+        citations=result.citations,
     )
 
 

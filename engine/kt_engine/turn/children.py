@@ -52,7 +52,7 @@ def report_to_parent(journal: Journal, end: TurnFinished) -> None:
     turn = journal.turn
     if not (handoff := turn.handoff):
         return
-    said = next((step.message.text for step in turn.steps[::-1] if step.message.text), "")
+    said = next((step.text for step in turn.steps[::-1] if step.text), "")
     text = said
     if end.status != "done":
         last_words = f" Its last words: {end.partial or said}" if end.partial or said else ""

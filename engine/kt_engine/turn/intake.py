@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
+from kt_engine.creature.rule import Rule
 from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
 from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
 from kt_engine.session.parties import PrincipalId
@@ -90,7 +92,7 @@ def own_messages(turn: Turn, inbox: Iterable[Pending]) -> Iterator[tuple[Pending
             yield pending, message
 
 
-async def hear(journal: Journal, host: Host) -> None:
+async def hear(journal: Journal, host: Host, rules: Sequence[Rule]) -> None:
     """Take in the message that opened the turn, and all that steer it."""
     turn, clock = journal.turn, journal.store.clock
     for pending in journal.inbox if turn.heard else ():
@@ -105,6 +107,8 @@ async def hear(journal: Journal, host: Host) -> None:
         if message.attachments and host.fetch:
             await journal.commit()  # so that the turn is seen to have begun
             heard = await host.fetch(message, journal.session.audience)
+        for rule in rules:
+            heard = replace(heard, message=await rule.on_message(journal, heard.message))
         if message.group or message.unfinished:
             await clock.sleep(pending.accepted_at + _GROUP_SECONDS - clock.now())
         journal.take(pending)

@@ -33,7 +33,7 @@ def _said(event: events.Event, when: str, creature: str) -> list[str]:
         case events.ModelAnswered(message=answer):
             calls = [f"Calls {_inline(c.name)}:\n\n{_fenced(c.arguments)}" for c in answer.calls]
             draft = " (a draft)" if event.withheld else ""
-            return [f"## {creature}, {when}{draft}", _quoted(answer.text), *calls]
+            return [f"## {creature}, {when}{draft}", _quoted(event.text), *calls]
         case events.ToolFinished():
             files = [f"*Sends the file {_inline(file.name)}.*" for file in event.files]
             result = f"Result of {_inline(event.name)} ({event.outcome}):\n\n{_fenced(event.text)}"

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.search.scope import SearchScope
 
-_REBUILD = Statement("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
-
 # CROSS JOIN settles the order: the first table leads, and is read only as far back as need be.
 _ALL = """
 SELECT p.id, p.size, p.terms FROM passages p CROSS JOIN sessions s ON s.id = p.session
@@ -26,12 +24,29 @@ WHERE {} ORDER BY p.id DESC LIMIT ?
 _HAS_TERMS = (
     "string_to_array(trim(p.terms), ' ')::varchar(64)[] @> string_to_array(?, ' ')::varchar(64)[]"
 )
+_KNOWLEDGE_BY_FTS5 = """
+SELECT ?, group_concat(rowid) FROM (SELECT rowid FROM knowledge_index(?) LIMIT ?)
+"""
+_KNOWLEDGE_BY_GIN = f"""
+SELECT ?::text, string_agg(id::text, ',') FROM (
+    SELECT id FROM knowledge_passages p WHERE {_HAS_TERMS} AND {_HAS_TERMS.replace("@>", "&&")}
+    LIMIT ?
+) found
+"""
 
 
 def newest(database: Database, scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:
     """A query for the `id`, `size` and `terms` of the last passages that have all the phrases."""
     write = _by_fts5 if database.dialect == "sqlite" else _by_gin
     return write(scope, phrases, most)
+
+
+def with_term(database: Database, term: str, sources: Sequence[str], most: int) -> Statement:
+    """A query for one row: the term, and the ids of documents' passages that have it, as text."""
+    if database.dialect == "sqlite":
+        match = f'"{term}" AND ({" OR ".join(sources)})'
+        return Statement(_KNOWLEDGE_BY_FTS5, [term, match, most])
+    return Statement(_KNOWLEDGE_BY_GIN, [term, term, " ".join(sources), most])
 
 
 def _by_gin(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:
@@ -67,13 +82,7 @@ def _by_fts5(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement
 
 
 async def scrub(database: Database) -> None:
-    """Make the text of whatever has been deleted vanish from the database's files.
-
-    FTS5 only marks words as deleted, and since SQLite 3.43 even its `optimize` may keep the marks,
-    so the index is made anew. Commits wait meanwhile. PostgreSQL has only its `purge`.
-    """
-    if database.dialect == "sqlite":
-        await database.commit(_REBUILD)
+    """Make the text of whatever has been deleted vanish from the database's files and its index."""
     await database.purge()
 
 

@@ -13,6 +13,7 @@ from kt_gateway.chat.inbound.message import Hold, InboundMessage, Plan
 from kt_gateway.chat.rooms.perception import overhear, perceive
 from kt_gateway.config.schema import Settings
 from kt_gateway.config.who import roles_in
+from kt_gateway.core.routing import named_creature
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.conversations import Conversations
@@ -55,6 +56,7 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
         continues=inbound.in_burst or bool(hold and hold.joins_batch),
         unfinished=inbound.unfinished,
         not_before=hold.until if hold else 0,
+        addressed=_is_addressed(inbound),
     )
     plan = await catch_up(inbound, session, store, settings)
     plan.rows[:0] = rows
@@ -67,6 +69,14 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
         plan.posts += inbound.answer(_AFTER_APPROVAL.format(mark)).posts
     plan.inputs.append((session, message))
     return plan
+
+
+def _is_addressed(inbound: InboundMessage) -> bool:
+    """Only `respond: always` lets in a message that is not meant for the creature."""
+    message, route = inbound.message, inbound.route
+    if route.respond != "always" or message.private or message.addressed or inbound.side:
+        return True
+    return bool(named_creature(route, message.text))
 
 
 async def _earlier_hold(inbound: InboundMessage, store: Store) -> Hold | None:

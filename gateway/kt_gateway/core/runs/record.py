@@ -51,7 +51,7 @@ def record_run(journal: Journal, entry: events.LogEntry) -> None:
 def _finish(journal: Journal, run: RunRef, end: events.TurnFinished) -> None:
     turn, table = journal.turn, RunTable(journal.store)
     if end.status == "done" and turn.steps and not turn.muted:
-        _answer(journal, run, turn.steps[-1].message.text)
+        _answer(journal, run, turn.steps[-1].text)
     elif end.notice and end.status != "done":
         _pass_on(journal, run, end.status, Output(end.notice, is_notice=True))
     if end.error:

@@ -111,7 +111,7 @@ class AnswerReader:
         self.truncated = answered.truncated
         if turn.muted or answered.withheld:
             return None
-        self._said = without_marker(answered.message.text, finished=True)
+        self._said = without_marker(answered.text, finished=True)
         return StepText(self._said, finished=True)
 
     async def _is_over(self) -> bool:

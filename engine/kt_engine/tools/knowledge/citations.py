@@ -1,0 +1,37 @@
+"""Turns the numbers that an answer cites into a list of sources, with links."""
+
+import re
+from collections.abc import Mapping
+
+from kt_engine.session.inputs import Citation
+
+_CODE_OR_CITATION = re.compile(
+    r"```.*?(?:```|\Z)|`[^`\n]*`|\[\^?(?P<numbers>\d{1,6}(?:, ?\d{1,6})*)\](?P<link>\([^()\s]*\))?",
+    re.S,
+)
+_DEFINITION = re.compile(r"^ {0,3}\[\d+\]: *<?https?:\S*$", re.M)
+
+
+def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
+    """Only what was retrieved becomes a link. One that the model gave a number loses its target."""
+    if answer.lstrip().startswith("{"):  # It is JSON, for a program.
+        return answer
+    cited: set[int] = set()
+
+    def note(match: re.Match[str]) -> str:
+        if not match["numbers"]:
+            return match[0]
+        cited.update(map(int, match["numbers"].split(",")))
+        return match[0].removesuffix(match["link"] or "")
+
+    text = _DEFINITION.sub("", _CODE_OR_CITATION.sub(note, answer))
+    numbers: dict[str, list[int]] = {}
+    for number in sorted(cited & known.keys()):
+        numbers.setdefault(_link(known[number]), []).append(number)
+    lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
+    return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text
+
+
+def _link(source: Citation) -> str:
+    title = re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", source.title)
+    return f"[{title}]({source.url})" if source.url else title

@@ -1,0 +1,124 @@
+"""Finds the passages that answer a question: BM25 over stems, helped by each one's neighbours."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from kt_engine.store.knowledge import KnowledgeTable, StoredChunk
+from kt_engine.store.search.stems import stems_of
+from kt_engine.tools.knowledge.chunks import IN_HEADING
+
+_LONGEST_QUESTION = 2000  # characters
+_MOST_TERMS = 24
+_COMMON = 2000  # A term in so many passages says too little to find them by.
+_CANDIDATES = 60
+_USUAL_LENGTH = 450  # of a passage's terms, in characters
+_NEIGHBOURS = (0.4, 0.25)  # the shares of the better one's score, and of the other's
+_HEADING = 0.6
+_PAIR = 0.3
+_FOLLOW_UP = 3  # A question with no more terms than this is searched with the one before.
+_CONTEXT = 0.6
+_ENOUGH = 0.5
+
+_SMALL_TALK = """
+hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
+thank thx ty cheers ok okay yes yeah yep nope sure bye goodbye please pls sorry lol haha everyone
+anyone someone guys folks know tell want need wonder help question lot works worked today going
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    chunks: Sequence[StoredChunk] = ()
+    """The best first."""
+    is_relevant: bool = False
+    """Whether they have enough of the question in them to be shown unasked."""
+
+
+def question_terms(question: str) -> list[str]:
+    """Small talk alone has none."""
+    stems = stems_of(question[:_LONGEST_QUESTION])
+    return stems if set(stems) - set(stems_of(_SMALL_TALK)) else []
+
+
+async def rank(
+    table: KnowledgeTable, sources: Sequence[str], question: str, earlier: str = ""
+) -> Ranking:
+    asked = question_terms(question)
+    if not (own := list(dict.fromkeys(asked))[:_MOST_TERMS]):
+        return Ranking()
+    context = question_terms(earlier)[:_MOST_TERMS] if len(own) <= _FOLLOW_UP else []
+    words = dict.fromkeys([*own, *context])
+    terms = [*words, *(IN_HEADING + word for word in words)]
+    postings = await table.with_terms(terms, sources, _COMMON)
+    total = await table.count(sources)
+    rarity = {word: _rarity(len(postings[word]), total) for word in words}
+    weights = _weights(rarity, own)
+    if not (candidates := _candidates(postings, weights, own)):
+        return Ranking()
+    chunks = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
+    weights |= {f"{a} {b}": _PAIR * min(rarity[a], rarity[b]) for a, b in _pairs(asked, own)}
+    scores = _with_neighbours({id: _bm25(chunk.terms, weights) for id, chunk in chunks.items()})
+    best = [chunks[id] for id in sorted(scores, key=scores.__getitem__, reverse=True)]
+    wanted = {word: rarity[word] for word in own}
+    return Ranking(best, any(_covers(chunk, chunks, wanted, total) for chunk in best[:3]))
+
+
+def _rarity(found: int, total: int) -> float:
+    found = max(found, total // 8) if found >= _COMMON else found
+    return math.log(1 + (max(total - found, 0) + 0.5) / (max(found, 1) + 0.5))
+
+
+def _weights(rarity: Mapping[str, float], own: Sequence[str]) -> dict[str, float]:
+    """The terms of an earlier question together weigh less than the question's own."""
+    own_sum = sum(rarity[word] for word in own)
+    share = min(_CONTEXT * own_sum / max(sum(rarity.values()) - own_sum, 1e-9), _CONTEXT)
+    weights = {word: weight * (1 if word in own else share) for word, weight in rarity.items()}
+    return weights | {IN_HEADING + word: _HEADING * weight for word, weight in weights.items()}
+
+
+def _pairs(asked: Sequence[str], own: Sequence[str]) -> list[tuple[str, str]]:
+    return [(a, b) for a, b in pairwise(asked) if a in own and b in own]
+
+
+def _candidates(
+    postings: Mapping[str, Sequence[int]], weights: Mapping[str, float], own: Sequence[str]
+) -> list[int]:
+    """A first cut, by which terms each passage has."""
+    if not any(postings[word] for word in own):
+        return []
+    rare = [term for term, ids in postings.items() if 0 < len(ids) < _COMMON]
+    scores: dict[int, float] = defaultdict(float)
+    for term in rare or postings:
+        weight = weights[term]
+        for id in postings[term]:
+            scores[id] += weight
+    leading = heapq.nlargest(5 * _CANDIDATES, scores, key=scores.__getitem__)
+    return heapq.nlargest(_CANDIDATES, leading, key=lambda id: _helped(id, scores))
+
+
+def _bm25(terms: str, weights: Mapping[str, float]) -> float:
+    saturation = 1.2 * (0.5 + 0.5 * len(terms) / _USUAL_LENGTH)
+    counts = ((weight, terms.count(f" {term} ")) for term, weight in weights.items())
+    return sum(weight * count / (count + saturation) for weight, count in counts if count)
+
+
+def _with_neighbours(scores: Mapping[int, float]) -> dict[int, float]:
+    return {id: _helped(id, scores) for id in scores}
+
+
+def _helped(id: int, scores: Mapping[int, float]) -> float:
+    worse, better = sorted((scores.get(id - 1, 0), scores.get(id + 1, 0)))
+    return scores[id] + _NEIGHBOURS[0] * better + _NEIGHBOURS[1] * worse
+
+
+def _covers(
+    chunk: StoredChunk, chunks: Mapping[int, StoredChunk], wanted: Mapping[str, float], total: int
+) -> bool:
+    """It has most of what was asked, or more of a long question than chance would give it."""
+    around = "".join(chunks[id].terms for id in range(chunk.id - 1, chunk.id + 2) if id in chunks)
+    found = sum(weight for word, weight in wanted.items() if f" {word} " in around)
+    return found > min(_ENOUGH * sum(wanted.values()), 2.5 * _rarity(1, total))

@@ -1,0 +1,46 @@
+"""Shows a model what was found: with a message, or as the result of `search_knowledge`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kt_engine.models.messages import UserMessage
+from kt_engine.session.history import History
+from kt_engine.session.inputs import Citation
+from kt_engine.tools.function import tool
+from kt_engine.tools.knowledge.base import Excerpt, KnowledgeBase
+from kt_engine.tools.tool import Tool, ToolContext, ToolResult
+
+INCOMPLETE = "[Your documents are still being indexed, so some could not be searched. Say so.]"
+
+
+def numbered(excerpts: Sequence[Excerpt], history: History) -> tuple[str, tuple[Citation, ...]]:
+    """The text for the model. The numbers are taken at once, since searches run side by side."""
+    parts, citations = [], []
+    for number, excerpt in enumerate(excerpts, max(history.citations, default=0) + 1):
+        history.citations[number] = citation = Citation(number, excerpt.title, excerpt.url)
+        citations.append(citation)
+        parts.append(f"[{number}] {excerpt.title}\n{excerpt.text}")
+    return "\n\n".join(parts), tuple(citations)
+
+
+def not_yet_shown(excerpts: Sequence[Excerpt], history: History) -> list[Excerpt]:
+    shown = [m.records if isinstance(m, UserMessage) else m.text for m in history.messages]
+    return [
+        excerpt
+        for excerpt in excerpts
+        if not all(any(passage.strip() in text for text in shown) for passage in excerpt.passages)
+    ]
+
+
+def search_tool(base: KnowledgeBase) -> Tool:
+    @tool(read_only=True, repeatable=True)
+    async def search_knowledge(context: ToolContext, query: str) -> ToolResult:
+        """Search your documents, in words that they might use."""
+        store, journal = context.engine.store, context.engine.journal
+        assert journal, "a turn calls it"
+        caveat = "" if await base.is_complete(store) else INCOMPLETE
+        text, citations = numbered((await base.search(store, query)).excerpts, journal.history)
+        output = f"{text or 'Nothing was found. Try other words.'}\n\n{caveat}".strip()
+        return ToolResult(output, citations=citations)
+
+    return replace(search_knowledge, max_output=max(30_000, 2 * base.characters))
