@@ -12,14 +12,14 @@ from kt_engine.util.text import redact, well_formed
 
 IN_HEADING = "_"
 """Marks a stem of a passage's own heading. No query can spell it."""
-_PASSAGE = 700  # characters
+_PASSAGE = 800  # characters
 _LONGEST_HEADING = 120
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.S)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(-----END[^\n]*|\Z)", re.S)
 _FENCE_OR_HEADING = re.compile(
     r"^ {0,3}(?P<fence>```|~~~(?!~*$))(?s:.*?)^ {0,3}(?P=fence).*"
-    r"|^(?P<hashes>#{1,6}) +(?P<marked>\S.*)"
+    r"|^(?P<hashes>#{1,6}|={1,6}) +(?P<marked>\S.*)"
     # The second form is reStructuredText's, and Markdown's older one.
     r"|^(?:(?P<over>[=*#~^-]{3,})\n *)?(?P<underlined>\S.*)\n(?P<rule>[=*#~^+\"-])(?P=rule){2,}$",
     re.M,

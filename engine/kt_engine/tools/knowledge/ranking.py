@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from kt_engine.store.knowledge import KnowledgeTable, StoredChunk
@@ -14,14 +15,19 @@ from kt_engine.tools.knowledge.chunks import IN_HEADING
 _LONGEST_QUESTION = 2000  # characters
 _MOST_TERMS = 24
 _COMMON = 2000  # A term in so many passages says too little to find them by.
-_CANDIDATES = 60
-_USUAL_LENGTH = 450  # of a passage's terms, in characters
+_CANDIDATES = 40
+_USUAL_LENGTH = 500  # of a passage's terms, in characters
 _NEIGHBOURS = (0.4, 0.25)  # the shares of the better one's score, and of the other's
 _HEADING = 0.6
-_PAIR = 0.3
+_PAIR = 0.15
 _FOLLOW_UP = 3  # A question with no more terms than this is searched with the one before.
 _CONTEXT = 0.6
-_ENOUGH = 0.5
+_ENOUGH_SHARE = 0.5
+_ENOUGH_FOR_ONE_TERM = 0.66
+_ENOUGH_RARITY = 1.3  # in units of a term that only one passage has
+_LARGE = 5000  # passages. Among fewer, it says less that a word is missing.
+_K1, _B = 0.9, 0.75  # BM25's
+_SHARED = 0.7
 
 _SMALL_TALK = """
 hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
@@ -41,7 +47,12 @@ class Ranking:
 def question_terms(question: str) -> list[str]:
     """Small talk alone has none."""
     stems = stems_of(question[:_LONGEST_QUESTION])
-    return stems if set(stems) - set(stems_of(_SMALL_TALK)) else []
+    return stems if set(stems) - _small_talk() else []
+
+
+@cache
+def _small_talk() -> set[str]:
+    return set(stems_of(_SMALL_TALK))
 
 
 async def rank(
@@ -60,10 +71,19 @@ async def rank(
     if not (candidates := _candidates(postings, weights, own)):
         return Ranking()
     chunks = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
-    weights |= {f"{a} {b}": _PAIR * min(rarity[a], rarity[b]) for a, b in _pairs(asked, own)}
-    scores = _with_neighbours({id: _bm25(chunk.terms, weights) for id, chunk in chunks.items()})
-    best = [chunks[id] for id in sorted(scores, key=scores.__getitem__, reverse=True)]
-    wanted = {word: rarity[word] for word in own}
+    # A term that all the candidates have names their subject, and does little to tell them apart.
+    phrases = {
+        f" {term} ": weight * (1 - _SHARED * len(candidates.intersection(ids)) / len(candidates))
+        for term, weight in weights.items()
+        if (ids := postings[term])
+    }
+    for a, b in pairwise(asked):
+        if postings.get(a) and postings.get(b):
+            phrases[f" {a} {b} "] = _PAIR * min(rarity[a], rarity[b])
+    scores = {id: _bm25(chunk.terms, phrases) for id, chunk in chunks.items()}
+    best = sorted(chunks.values(), key=lambda chunk: _helped(chunk.id, scores), reverse=True)
+    if_missing = min(math.log(total + 1, _LARGE), 1)
+    wanted = {word: rarity[word] * (1 if postings[word] else if_missing) for word in own}
     return Ranking(best, any(_covers(chunk, chunks, wanted, total) for chunk in best[:3]))
 
 
@@ -80,34 +100,26 @@ def _weights(rarity: Mapping[str, float], own: Sequence[str]) -> dict[str, float
     return weights | {IN_HEADING + word: _HEADING * weight for word, weight in weights.items()}
 
 
-def _pairs(asked: Sequence[str], own: Sequence[str]) -> list[tuple[str, str]]:
-    return [(a, b) for a, b in pairwise(asked) if a in own and b in own]
-
-
 def _candidates(
     postings: Mapping[str, Sequence[int]], weights: Mapping[str, float], own: Sequence[str]
-) -> list[int]:
+) -> set[int]:
     """A first cut, by which terms each passage has."""
     if not any(postings[word] for word in own):
-        return []
+        return set()
     rare = [term for term, ids in postings.items() if 0 < len(ids) < _COMMON]
     scores: dict[int, float] = defaultdict(float)
     for term in rare or postings:
         weight = weights[term]
         for id in postings[term]:
             scores[id] += weight
-    leading = heapq.nlargest(5 * _CANDIDATES, scores, key=scores.__getitem__)
-    return heapq.nlargest(_CANDIDATES, leading, key=lambda id: _helped(id, scores))
+    leading = heapq.nlargest(4 * _CANDIDATES, scores, key=scores.__getitem__)
+    return set(heapq.nlargest(_CANDIDATES, leading, key=lambda id: _helped(id, scores)))
 
 
 def _bm25(terms: str, weights: Mapping[str, float]) -> float:
-    saturation = 1.2 * (0.5 + 0.5 * len(terms) / _USUAL_LENGTH)
-    counts = ((weight, terms.count(f" {term} ")) for term, weight in weights.items())
+    saturation = _K1 * (1 - _B + _B * len(terms) / _USUAL_LENGTH)
+    counts = zip(weights.values(), map(terms.count, weights), strict=True)
     return sum(weight * count / (count + saturation) for weight, count in counts if count)
-
-
-def _with_neighbours(scores: Mapping[int, float]) -> dict[int, float]:
-    return {id: _helped(id, scores) for id in scores}
 
 
 def _helped(id: int, scores: Mapping[int, float]) -> float:
@@ -120,5 +132,6 @@ def _covers(
 ) -> bool:
     """It has most of what was asked, or more of a long question than chance would give it."""
     around = "".join(chunks[id].terms for id in range(chunk.id - 1, chunk.id + 2) if id in chunks)
-    found = sum(weight for word, weight in wanted.items() if f" {word} " in around)
-    return found > min(_ENOUGH * sum(wanted.values()), 2.5 * _rarity(1, total))
+    found = [weight for word, weight in wanted.items() if f" {word} " in around]
+    share = _ENOUGH_SHARE if len(found) > 1 else _ENOUGH_FOR_ONE_TERM
+    return sum(found) > min(share * sum(wanted.values()), _ENOUGH_RARITY * _rarity(1, total))

@@ -102,7 +102,7 @@ class FolderSource(Source):
             if entry.is_symlink() and not self._is_fair_link(Path(entry.path), hidden):
                 skipped["links that lead elsewhere"] += 1
             elif _SECRETS.fullmatch(entry.name):
-                skipped["named like secrets"] += 1
+                skipped[f"named {well_formed(entry.name)}, like a secret"] += 1
             elif location != well_formed(location):
                 skipped["with names that are not UTF-8"] += 1
             elif _DOCUMENTS.fullmatch(entry.name) and entry.is_file():
