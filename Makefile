@@ -22,6 +22,7 @@ test-browser: .venv/.ci
 # The tests start PostgreSQL and Temporal themselves. The second line is other suites, on PostgreSQL.
 ON_POSTGRES := tests/end_to_end/test_teams.py \
 	$(addprefix tests/engine/,store turn/test_turns.py turn/test_forks.py tools/memory/test_search.py) \
+	tests/engine/tools/test_knowledge.py tests/gateway/core/test_outages.py tests/gateway/core/test_floods.py \
 	$(addprefix tests/gateway/core/,test_budgets.py test_delivery.py test_runs.py) \
 	$(addprefix tests/gateway/maintenance/,test_erase.py test_sessions_cli.py) \
 	$(addprefix tests/gateway/,chat/test_commands.py web/api/test_routes.py) \

@@ -17,6 +17,7 @@ from kt_engine.loader.compat.sandbox import SandboxOptions
 from kt_engine.models.settings import ModelSettings, Price, Retries, Timeouts
 from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.teams import recipe
+from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.memory.settings import EmbeddingSettings, MemorySettings
 from kt_engine.tools.session import AskOptions
@@ -82,6 +83,7 @@ CREATURE = (
     Table("A creature's config", spec.CreatureSpec, "creatures.md", controller.Controller),
     Table("controller", controller.Controller, "creatures.md#its-model"),
     Table("controller: retry_policy", controller.RetryPolicy, beside=Retries),
+    Table("knowledge", SourceSettings, "knowledge.md"),
     Table("tools and plugins", spec.ModuleSpec, "extending.md"),
     Table("tools: limits", ToolOptions),
     Table("tools: options of all", tools.CommonOptions),

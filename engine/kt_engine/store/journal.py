@@ -162,7 +162,7 @@ class Journal:
             done.add_done_callback(lambda task: task.cancelled() or task.exception())
             self._inbox = {pending.id: pending for pending in await asyncio.shield(done)}
 
-    async def settle(self, seconds: float) -> None:
+    async def await_commit(self, seconds: float) -> None:
         """Give so long to a commit whose caller was cancelled."""
         if self._last_commit and not self._last_commit.done():
             await asyncio.wait([self._last_commit], timeout=seconds)

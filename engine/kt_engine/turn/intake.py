@@ -129,7 +129,7 @@ async def missed_a_part(journal: Journal, inbox: Iterable[Pending]) -> bool:
 
     if not has_part(inbox):
         return False
-    await journal.settle(_GROUP_SECONDS)  # the part may be one whose hearing is being committed
+    await journal.await_commit(_GROUP_SECONDS)  # the part may be one whose hearing is being committed
     return has_part(await journal.store.inbox.pending(journal.session.id))
 
 

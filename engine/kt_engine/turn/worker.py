@@ -126,7 +126,7 @@ class Worker:
             if work.cancel():
                 work.add_done_callback(_left_behind)
                 await asyncio.wait([work], timeout=_CANCEL_SECONDS)
-                await journal.settle(_COMMIT_SECONDS)
+                await journal.await_commit(_COMMIT_SECONDS)
 
     async def _watch(self, journal: Journal, wakeup: asyncio.Event) -> Stop | _MoreCame:
         while True:

@@ -49,7 +49,7 @@ class Gates:
 
     async def __call__(self, inbound: InboundMessage) -> Plan | None:
         for gate in self._gates:
-            if plan := await gate(inbound):
+            if (plan := await gate(inbound)) is not None:
                 # A notice to a bot might be answered, and so on for ever.
                 return Plan() if inbound.message.author.is_bot else plan
         self._passed[inbound.key] = None

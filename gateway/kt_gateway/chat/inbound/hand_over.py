@@ -108,6 +108,8 @@ def _whom_to_call(inbound: InboundMessage) -> str:
 
 def _quoted(lead: str, quote: Quote) -> str:
     lines = quote.text[:_LONGEST_QUOTE].splitlines() or ["(no text)"]
+    if (rest := len(quote.text) - _LONGEST_QUOTE) > 0:
+        lines.append(f"[{rest:,} more characters are left out. Ask for them if they matter.]")
     author = json.dumps(quote.author, ensure_ascii=False)
     return "\n".join([f"{lead} this, by {author}:", *(f"> {line}" for line in lines)])
 

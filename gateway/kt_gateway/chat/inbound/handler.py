@@ -130,13 +130,13 @@ class InboundHandler:
                 return await self._ignore(message)
             earlier = self._bursts.continued_by(message)
             inbound = await self._lookup.inbound(message, route, place, earlier=earlier)
-            if plan := await self._gates(inbound):
+            if (plan := await self._gates(inbound)) is not None:
                 return await self._turn_away(inbound, plan)
             inbound = replace(inbound, message=self._albums.completed(message))
             try:
-                return await self._admit(inbound)
+                return await self._act_on(inbound)
             except GuardError:  # what the plan went by has just changed, so it is made again
-                return await self._admit(inbound)
+                return await self._act_on(inbound)
 
     async def _turn_away(self, inbound: InboundMessage, plan: Plan) -> None:
         message = inbound.message
@@ -148,7 +148,7 @@ class InboundHandler:
         if overheard and inbound.is_allowed and not (message.addressed or message.author.is_bot):
             self._ambient.restart_timer(inbound)
 
-    async def _admit(self, inbound: InboundMessage) -> None:
+    async def _act_on(self, inbound: InboundMessage) -> None:
         message, creature = inbound.message, inbound.conversation.creature
         if inbound.command:
             plan = await run_command(inbound, inbound.command, self._services)

@@ -124,7 +124,7 @@ class PartSender:
                 raise
         self.remember(replace(part, message=sent, final=final))
 
-    async def settle(self, number: int) -> SentPart | None:
+    async def resolve_doubt(self, number: int) -> SentPart | None:
         """The part, having asked the platform about one that may or may not have arrived."""
         part, account = self.parts.get(number), self.outlet.account
         in_doubt = part and part.tries and not part.message

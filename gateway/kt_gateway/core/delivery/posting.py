@@ -52,8 +52,8 @@ CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
 class Posting:
     """Renders one outbox row, and sends or edits the messages that show it."""
 
-    def __init__(self, marks: PartSender, origin: Origin | None) -> None:
-        self._marks = marks
+    def __init__(self, sender: PartSender, origin: Origin | None) -> None:
+        self._sender = sender
         self._origin = origin
         self._adapter = marks.outlet.account.adapter
         self._row = marks.delivery.row
@@ -70,13 +70,13 @@ class Posting:
 
     async def preview(self, text: str, *, streaming: bool) -> None:
         await self._show(text, final=False, streaming=streaming)
-        await self._marks.commit()
+        await self._sender.commit()
 
     async def deliver(self) -> None:
         row, origin, text, rows = self._row, self._origin, await self.post(), []
         if text and origin and origin.overheard_as and row.session and not row.output.is_notice:
             line = RoomLine("creature", origin.overheard_as, text, row.session)
-            rows = self._marks.outlet.room_log.add(row.address, line)
+            rows = self._sender.outlet.room_log.add(row.address, line)
         await self.close(*rows)
 
     async def post(self) -> str:
@@ -90,16 +90,16 @@ class Posting:
         return text
 
     async def first_message(self) -> MessageId | None:
-        await self._marks.commit()
-        return part.message if (part := self._marks.parts.get(0)) else None
+        await self._sender.commit()
+        return part.message if (part := self._sender.parts.get(0)) else None
 
     async def close(self, *rows: Statement) -> None:
-        outbox, delivered = self._marks.outlet.store.outbox, self._marks.delivery.rows
-        await self._marks.commit(*(outbox.remove(row.id) for row in delivered), *rows)
+        outbox, delivered = self._sender.outlet.store.outbox, self._marks.delivery.rows
+        await self._sender.commit(*(outbox.remove(row.id) for row in delivered), *rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
-        pings = self._marks.outlet.pings(origin) if final else Pings()  # or they would hear twice
+        pings = self._sender.outlet.pings(origin) if final else Pings()  # or they would hear twice
         text = framed(text, origin, by_creature=self._row.session is not None, final=final)
         render = partial(limits.dialect, text, limits.text - len(REPEAT), pings)
         chunks = await computed(render, is_large=len(text) > _LONG_TEXT)
@@ -121,21 +121,21 @@ class Posting:
                 await self._show_part(number, replace(message, plain=True), final)
             self._shown[number] = message
         # What is final stays, also when the rest of its reply has been dropped.
-        kept = [number + 1 for number, part in self._marks.parts.items() if part.final]
+        kept = [number + 1 for number, part in self._sender.parts.items() if part.final]
         await self._take_down_from(max([len(chunks), *kept]))
 
     async def _show_part(self, number: int, message: Outgoing, final: bool) -> None:
-        part = await self._marks.settle(number)
+        part = await self._sender.resolve_doubt(number)
         if part and part.message:
             if part.final or await self._update(part, message, final):
                 return
             await self._take_down_from(number)  # or the new message would stand below later ones
         elif part and part.tries and not final:
             raise Uncertain("a preview is not worth a possible repeat")
-        message = _as_part(message, part := self._marks.next_try(number))
+        message = _as_part(message, part := self._sender.next_try(number))
         text = message.chunk.plain if message.plain else message.chunk.text
         part = replace(part, text=text, streaming=message.streaming)
-        await self._marks.send(part, partial(self._adapter.send, message), final)
+        await self._sender.send(part, partial(self._adapter.send, message), final)
 
     async def _update(self, part: SentPart, message: Outgoing, final: bool) -> bool:
         """Edit a preview. Returns False if a new message must take its place."""
@@ -146,7 +146,7 @@ class Posting:
         if part.message and isinstance(self._adapter, Edits) and not unchanged:
             self._shown.pop(part.number, None)  # if this fails, we no longer know what it shows
             try:
-                async with self._marks.paced():
+                async with self._sender.paced():
                     await self._adapter.edit(part.message, _as_part(message, part))
             except Refused as error:
                 may_replace = final or isinstance(error, MessageGone)
@@ -154,27 +154,27 @@ class Posting:
                     raise
                 return False
         if final:
-            self._marks.remember(replace(part, final=True))
+            self._sender.remember(replace(part, final=True))
         return True
 
     async def _take_down_from(self, first: int) -> None:
-        for number in sorted(number for number in self._marks.parts if number >= first):
-            part = await self._marks.settle(number)
+        for number in sorted(number for number in self._sender.parts if number >= first):
+            part = await self._sender.resolve_doubt(number)
             if part and part.message and isinstance(self._adapter, Edits):
                 with suppress(Refused):  # a preview that must stay is no reason to hold a reply
-                    async with self._marks.paced():
+                    async with self._sender.paced():
                         await self._adapter.delete(self._place, part.message)
-            self._marks.forget(number)
+            self._sender.forget(number)
             self._shown.pop(number, None)
 
     async def _upload(self, number: int, file: File) -> None:
-        adapter, part = self._adapter, self._marks.parts.get(number)
+        adapter, part = self._adapter, self._sender.parts.get(number)
         if (part and part.message) or obstacle(file, adapter) or not isinstance(adapter, Uploads):
             return
-        part = self._marks.next_try(number)
+        part = self._sender.next_try(number)
         caption = REPEAT.strip() if part.tries > 1 else ""
         upload = Upload(part.key, self._place, Path(file.path), file.name, file.mime, caption)
-        await self._marks.send(part, partial(adapter.upload, upload), final=True)
+        await self._sender.send(part, partial(adapter.upload, upload), final=True)
 
     async def _react(self, emoji: str) -> None:
         message = self._origin and self._origin.message

@@ -1,0 +1,333 @@
+"""A creature's documents: what is indexed, what comes with a message, and what is cited."""
+
+import gzip
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+from aiohttp import web
+
+import kt_engine as kt
+from kt_engine.errors import ConfigError
+from kt_engine.session.inputs import Citation
+from kt_engine.store.knowledge import KnowledgeTable
+from kt_engine.store.store import Store
+from kt_engine.testing import ScriptedModel, calls, says
+from kt_engine.tools.documents.reader import Document, Section
+from kt_engine.tools.knowledge import sources
+from kt_engine.tools.knowledge.base import KnowledgeBase
+from kt_engine.tools.knowledge.chunks import chunks_of
+from kt_engine.tools.knowledge.citations import with_sources
+from kt_engine.tools.knowledge.indexer import Indexer, forget_unused
+from kt_engine.tools.knowledge.settings import SourceSettings
+from kt_engine.tools.knowledge.site import SiteSource
+from kt_engine.tools.knowledge.sources import FolderSource
+from tests.databases import open_database
+from tests.emulators.server import Server
+from tests.waiting import SkippingClock, until
+
+DOCS = {
+    "install.md": "# Installing\n\n## On Linux\n\nUnpack the tarball.\n\n"
+    "## On Windows\n\nRun the MSI as an administrator.\n",
+    "guides/back up.md": "# Backups\n\n## Restoring\n\nRun `tide restore` with a snapshot's id.\n\n"
+    "## On Windows\n\nShadow copies must be on.\n",
+}
+
+
+@pytest.fixture
+async def store():
+    store = await Store.open(await open_database(None), SkippingClock())
+    yield store
+    await store.database.close()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+def folder_source(folder, hidden=()):
+    return FolderSource(SourceSettings(path="."), str(folder), hidden)
+
+
+async def found(store, source, question):
+    result = await KnowledgeBase([source], 4000).search(store, question)
+    return [excerpt.location for excerpt in result.excerpts]
+
+
+@asynccontextmanager
+async def agent_with(tmp_path, model, **config):
+    write(tmp_path / "docs", DOCS)
+    knowledge = [{"path": "docs", "url": "https://docs.test/{stem}.html"}]
+    (tmp_path / "config.yaml").write_text(json.dumps({"knowledge": knowledge, **config}))
+    async with await kt.Agent.build(tmp_path, llm=model, pwd=tmp_path) as agent:
+        yield agent
+
+
+def records(model):
+    return model.requests[-1].messages[-1].records
+
+
+async def test_passages_come_with_the_message_and_the_answer_links_what_it_cites(tmp_path):
+    model = ScriptedModel(says("Use tide restore [1], not [9]."), says("Welcome."))
+    async with agent_with(tmp_path, model) as agent:
+        result = await agent.run("How are snapshots restored?")
+        first = model.requests[0].messages[-1]
+        assert "[1] Backups › Restoring\nRun `tide restore`" in first.records
+        assert first.full_text.startswith("How are snapshots restored?")
+        assert result.text == (
+            "Use tide restore [1], not [9].\n\nSources:\n"
+            "- [1] [Backups › Restoring](https://docs.test/guides/back%20up.html#restoring)"
+        )
+        await agent.run("thanks!")
+    asked, answered, thanks = model.requests[-1].messages
+    assert asked == first and "Sources" not in answered.text and not thanks.records
+
+
+@pytest.mark.parametrize("text", ["hello", "Good morning, everyone!", "Who painted Guernica?"])
+async def test_a_greeting_or_an_unrelated_question_brings_no_passage(tmp_path, text):
+    async with agent_with(tmp_path, model := ScriptedModel(says("Ok."))) as agent:
+        await agent.run(text)
+    assert "[1]" not in records(model)
+
+
+@pytest.mark.parametrize(
+    ("before", "first"),
+    [("How do I install it?", "Installing"), ("How do backups work?", "Backups")],
+)
+async def test_a_follow_up_is_searched_with_its_context(tmp_path, before, first):
+    model = ScriptedModel(says("So."), says("So."))
+    async with agent_with(tmp_path, model, knowledge_characters=1) as agent:
+        await agent.run(before)
+        await agent.run("and on Windows?")
+    brought = "".join(getattr(message, "records", "") for message in model.requests[-1].messages)
+    other = {"Installing": "Backups", "Backups": "Installing"}[first]
+    assert f"{first} › On Windows" in brought and other not in brought
+
+
+async def test_what_the_context_holds_is_not_added_again_and_can_still_be_cited(tmp_path):
+    async with agent_with(tmp_path, model := ScriptedModel(says("So."), says("As [1]."))) as agent:
+        await agent.run("How do I restore a snapshot?")
+        result = await agent.run("Again, how do I restore a snapshot?")
+    assert not records(model) and "#restoring" in result.text
+
+
+async def test_searches_side_by_side_number_their_passages_apart(tmp_path):
+    both = calls("search_knowledge", query="tarball") + calls("search_knowledge", query="shadow")
+    async with agent_with(
+        tmp_path, ScriptedModel(both, says("[1, 2]")), knowledge_characters=1
+    ) as agent:
+        result = await agent.run("hello")
+    assert "install.html#on-linux" in result.text and "up.html#on-windows" in result.text
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        ("See [7](https://evil.test).", "See [7]."),
+        ("See [7].\n\n[7]: https://evil.test", "See [7].\n\n"),
+        ("Use `a[1]`, or\n```\nb[1]\n```", "Use `a[1]`, or\n```\nb[1]\n```"),
+        ('{"ids": [1]}', '{"ids": [1]}'),
+        ("So [1](https://evil.test)", "So [1]\n\nSources:\n- [1] [a\\]\\*b](https://docs.test/a)"),
+        ("So [2][3]", "So [2][3]\n\nSources:\n- [2, 3] notes.md"),
+    ],
+)
+def test_only_what_was_retrieved_becomes_a_link(answer, shown):
+    known = [
+        Citation(1, "a]*b", "https://docs.test/a"),
+        *(Citation(n, "notes.md", "") for n in (2, 3)),
+    ]
+    assert with_sources(answer, {each.number: each for each in known}) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# A\r\none\r\n## B c?\r\ntwo", [("A", "a"), ("A › B c?", "b-c")]),
+        ("# A\n```sh\n# no heading\n```", [("A", "a")]),
+        ("---\ntitle: 'T'\n---\none\n## B {#x}\ntwo", [("T", ""), ("T › B", "x")]),
+        (
+            "===\nTop\n===\none\n\nB\n---\ntwo\n\nC\n~~~\nthree\n\nD\n---\nfour",
+            [("Top", "top"), ("Top › B", "b"), ("Top › B › C", "c"), ("Top › D", "d")],
+        ),
+        ("no headings", [("f.md", "")]),
+    ],
+)
+def test_passages_go_by_headings(text, expected):
+    chunks = chunks_of(Document("", (Section("", text),)), "f.md", "__key")
+    assert [(chunk.title, chunk.anchor) for chunk in chunks] == expected
+
+
+def test_a_long_text_is_cut_with_nothing_lost():
+    text = " ".join(f"Sentence {n} is here." for n in range(400)) + "x" * 3000
+    chunks = chunks_of(Document("", (Section("page 3", text),)), "f.pdf", "__key")
+    assert "".join(chunk.text for chunk in chunks) == text
+    assert max(len(chunk.text) for chunk in chunks) <= 800 and chunks[0].anchor == "page=3"
+
+
+async def test_hidden_files_and_secrets_are_not_indexed(tmp_path, store):
+    names = [".env", ".git/a.md", "passwords.txt", "prod-secrets.csv", "app.yaml", "data/a.md"]
+    docs = write(tmp_path / "docs", dict.fromkeys(names, "zebra") | {"open.md": "zebra"})
+    write(docs, {"key.md": "-----BEGIN RSA PRIVATE KEY-----\nzebra\n-----END RSA PRIVATE KEY-----"})
+    (docs / "out.md").symlink_to(write(tmp_path, {"private.md": "zebra 1"}) / "private.md")
+    (docs / "in.md").symlink_to(docs / ".env")
+    await Indexer(store, source := folder_source(docs, [docs / "data"])).sync()
+    [status] = await KnowledgeBase([source], 4000).status(store)
+    assert [page.location for page in status.pages] == ["key.md", "open.md"]
+    assert await found(store, source, "zebra") == ["open.md"]
+    assert "passwords.txt" in status.state.skipped and "1 .yaml" in status.state.skipped
+
+
+async def test_one_creatures_documents_are_not_anothers(tmp_path, store):
+    ours, theirs = (folder_source(write(tmp_path / n, {f"{n}.md": "zebra"})) for n in "ab")
+    for source in (ours, theirs):
+        await Indexer(store, source).sync()
+    assert await found(store, ours, "zebra") == ["a.md"]
+    for hostile in (theirs.key, f'zebra" OR {theirs.key} OR "', "zebra NEAR( * ' \0"):
+        assert "b.md" not in await found(store, ours, hostile)
+
+
+async def test_only_changed_files_are_read_again_even_after_a_restart(tmp_path, store, monkeypatch):
+    read, reader = [], sources.read_document
+    monkeypatch.setattr(
+        sources, "read_document", lambda f, n, **o: read.append(n) or reader(f, n, **o)
+    )
+    source = folder_source(write(tmp_path, {"a.md": "zebra", "b.md": "yak", "c.md": "gnu"}))
+    await Indexer(store, source).sync()
+    write(tmp_path, {"a.md": "okapi!", "d.md": "tapir"})
+    (tmp_path / "b.md").unlink()
+    await Indexer(store, source).sync()
+    assert sorted(read) == ["a.md", "a.md", "b.md", "c.md", "d.md"]
+    hits = [await found(store, source, word) for word in ("zebra", "yak", "okapi", "gnu")]
+    assert hits == [[], [], ["a.md"], ["c.md"]]
+
+
+async def test_a_running_creature_follows_its_folder_and_keeps_it_if_it_vanishes(tmp_path, store):
+    source = folder_source(docs := write(tmp_path / "docs", {"a.md": "zebra"}))
+    base = KnowledgeBase([source], 4000)
+
+    async def later(check):
+        store.clock.skip(30)
+        return await check()
+
+    async def has_problem():
+        return (await base.status(store))[0].state.problem
+
+    async with base.kept_current(store):
+        assert await base.is_complete(store)
+        write(docs, {"b.md": "yak"})
+        await until(lambda: later(lambda: found(store, source, "yak")))
+        docs.rename(tmp_path / "unmounted")
+        assert "No such file" in await until(lambda: later(has_problem))
+    assert await found(store, source, "zebra") == ["a.md"]
+
+
+async def test_a_damaged_file_is_named_and_the_rest_is_indexed(tmp_path, store):
+    source = folder_source(write(tmp_path, {"a.pdf": b"%PDF-1.7\n\0junk", "b.md": "yak"}))
+    await Indexer(store, source).sync()
+    damaged, whole = await KnowledgeTable(store.database).pages(source.key)
+    assert "damaged" in damaged.problem and (whole.passages, whole.problem) == (1, "")
+
+
+async def test_a_source_that_no_creature_has_is_dropped_after_a_month(tmp_path, store):
+    kept, unused = (folder_source(write(tmp_path / n, {"a.md": "zebra"})) for n in "ab")
+    for source in (kept, unused):
+        await Indexer(store, source).sync()
+    store.clock.skip(31 * 86400)
+    await forget_unused(store, [kept.key])
+    assert await found(store, kept, "zebra") and not await found(store, unused, "zebra")
+
+
+class Docs(Server):
+    def __init__(self):
+        super().__init__()
+        self.pages, self.asked = {}, []
+        self.app.router.add_get("/{path:.*}", self._page)
+
+    async def _page(self, request):
+        self.asked.append(request.path)
+        page = self.pages.get(request.path, 404)
+        return web.Response(status=page) if isinstance(page, int) else web.Response(body=page)
+
+    def source(self, path, allow_private=("127.0.0.1",)):
+        return SiteSource(
+            SourceSettings(site=self.url, allow_private=allow_private), self.url + path
+        )
+
+    def sitemap(self, kind, entry, dates):
+        rows = (
+            f"<{entry}><loc>{self.url}{p}</loc><lastmod>{d}</lastmod></{entry}>"
+            for p, d in dates.items()
+        )
+        namespace = "http://www.sitemaps.org/schemas/sitemap/0.9"
+        return f'<{kind} xmlns="{namespace}">{"".join(rows)}</{kind}>'.encode()
+
+
+@pytest.fixture
+async def site():
+    async with Docs() as site:
+        site.pages = {
+            "/a.md": b"zebra",
+            "/b.md": b"yak",
+            "/llms.txt": b"- [A](a.md): x\n- [B](/b.md)",
+        }
+        yield site
+
+
+async def test_a_sitemap_is_followed_and_only_changed_pages_are_fetched_again(site, store):
+    site.pages["/sitemap.xml"] = site.sitemap("sitemapindex", "sitemap", {"/1.xml.gz": ""})
+    for date in ("2026-01-01", "2026-02-02"):
+        dates = {"/a.md": "2026-01-01", "/b.md": date}
+        site.pages["/1.xml.gz"] = gzip.compress(site.sitemap("urlset", "url", dates))
+        await Indexer(store, source := site.source("/sitemap.xml")).sync()
+    assert (site.asked.count("/a.md"), site.asked.count("/b.md")) == (1, 2)
+    assert await found(store, source, "yak") == [f"{site.url}/b.md"]
+
+
+@pytest.mark.parametrize(
+    ("path", "answer", "is_kept"),
+    [
+        ("/llms.txt", 503, True),
+        ("/llms.txt", b"Back soon", True),
+        ("/b.md", 503, True),
+        ("/b.md", 404, False),
+    ],
+)
+async def test_a_site_that_is_down_keeps_its_last_copy(site, store, path, answer, is_kept):
+    await Indexer(store, source := site.source("/llms.txt")).sync()
+    site.pages[path] = answer
+    await Indexer(store, source).sync()
+    [status] = await KnowledgeBase([source], 4000).status(store)
+    assert bool(await found(store, source, "yak")) is is_kept
+    assert status.state.problem or status.pages[1].problem
+
+
+async def test_a_restart_does_not_fetch_a_site_before_it_is_due(site, store):
+    for _ in range(2):
+        async with (base := KnowledgeBase([site.source("/llms.txt")], 4000)).kept_current(store):
+            assert await base.is_complete(store)
+    assert sorted(site.asked) == ["/a.md", "/b.md", "/llms.txt"]
+
+
+async def test_a_site_at_a_private_address_is_refused_by_default(site, store):
+    await Indexer(store, source := site.source("/llms.txt", ())).sync()
+    assert "allow_private" in (await KnowledgeTable(store.database).source(source.key)).problem
+    assert not site.asked
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"knowledge": ["nowhere"]}, "there is no file or folder"),
+        ({"knowledge": [{"path": ".", "site": "https://a.test"}]}, "either `path` or `site`"),
+        ({"knowledge": [{"path": ".", "url": "https://a.test/{page}"}]}, "only `{path}`"),
+        ({"knowledge_only": True}, "needs documents"),
+    ],
+)
+async def test_a_wrong_config_names_its_cause(tmp_path, config, cause):
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    with pytest.raises(ConfigError) as caught:
+        await kt.Agent.build(tmp_path, llm="echo")
+    assert cause in str(caught.value)
