@@ -55,9 +55,9 @@ class Posting:
     def __init__(self, sender: PartSender, origin: Origin | None) -> None:
         self._sender = sender
         self._origin = origin
-        self._adapter = marks.outlet.account.adapter
-        self._row = marks.delivery.row
-        self._place = marks.place
+        self._adapter = sender.outlet.account.adapter
+        self._row = sender.delivery.row
+        self._place = sender.place
         self._shown: dict[int, Outgoing] = {}
 
     @classmethod
@@ -94,7 +94,7 @@ class Posting:
         return part.message if (part := self._sender.parts.get(0)) else None
 
     async def close(self, *rows: Statement) -> None:
-        outbox, delivered = self._sender.outlet.store.outbox, self._marks.delivery.rows
+        outbox, delivered = self._sender.outlet.store.outbox, self._sender.delivery.rows
         await self._sender.commit(*(outbox.remove(row.id) for row in delivered), *rows)
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
