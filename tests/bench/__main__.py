@@ -11,6 +11,8 @@ PARTS = {
     "engine": "engine:engine_figures",
     "compaction": "compaction:compaction_figures",
     "search": "search:search_figures",
+    "knowledge": "knowledge:knowledge_figures",
+    "erase": "erase:erase_figures",
     "webhooks": "webhooks:webhook_figures",
     "schedules": "schedules:main",
     "studio": "studio:main",

@@ -67,7 +67,7 @@ class Database(Protocol):
         """A query that may take long. It holds up no commit and no `query`."""
 
     async def purge(self) -> None:
-        """Leave no copy of deleted rows in the files. This rewrites them, and commits wait."""
+        """Leave no copy of deleted rows in the files. It may take long, but commits go on."""
 
     def outside_writes(self) -> AsyncIterator[None]:
         """Yield, within a second, whenever another process has committed."""

@@ -9,7 +9,7 @@ from kt_engine.session.events import LogEntry, MessageHeard
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import logged
 from kt_engine.store.database import Database, Row, Value, placeholders
-from kt_engine.store.sessions import SUMMARISER, family
+from kt_engine.store.sessions import IN_REACH, SUMMARISER, family
 from kt_engine.util.text import well_formed
 
 SessionState = Literal["idle", "running", "waiting"]
@@ -129,7 +129,7 @@ class Listing:
         order: Order = "created",
         limit: int | None = None,
     ) -> list[SessionInfo]:
-        sql = _PAGE.format(where=where, order=_ORDERS[order])
+        sql = _PAGE.format(where=f"{IN_REACH} AND {where}", order=_ORDERS[order])
         rows = await self._database.scan(sql, *values, 2**62 if limit is None else limit)
         return [_info(row) for row in rows]
 

@@ -15,6 +15,10 @@ from kt_engine.util.clock import Clock
 SUMMARISER = "/~"
 """Ends the name of the child that summarises a creature's sessions."""
 
+RETIRED = "(retired)"
+"""The host and the creature of a session that is being deleted."""
+IN_REACH = f"host <> '{RETIRED}'"
+
 AT_WORK = (
     "(turn_principal IS NOT NULL OR held = 0 AND"
     " EXISTS (SELECT 1 FROM inbox WHERE session = sessions.id AND kind = 'message'))"
@@ -92,11 +96,15 @@ class Sessions:
         audience: Audience,
         parent: SessionId | None = None,
     ) -> Statement:
-        """One that exists is left as it is."""
+        """One that exists is left as it is.
+
+        While one with that id is being deleted the commit fails, or its input would be lost.
+        """
         now = self._clock.now()
         return Statement(
             "INSERT INTO sessions (id, creature, host, audience_kind, audience_id, parent,"
-            " created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            " created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            f" ON CONFLICT (id) DO UPDATE SET host = NULL WHERE sessions.host = '{RETIRED}'",
             [session, creature, host, audience.kind, audience.id, parent, now, now],
         )
 
@@ -232,5 +240,6 @@ class Sessions:
         return await self._select(where, session)
 
     async def _select(self, where: str, *values: Value) -> list[Session]:
-        rows = await self._database.query(f"SELECT {COLUMNS} FROM sessions WHERE {where}", *values)
+        sql = f"SELECT {COLUMNS} FROM sessions WHERE {IN_REACH} AND {where}"
+        rows = await self._database.query(sql, *values)
         return [Session.from_row(row) for row in rows]

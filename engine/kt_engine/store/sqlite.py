@@ -12,6 +12,7 @@ they would be lost when a backup takes its place.
 import asyncio
 import logging
 import sqlite3
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -26,7 +27,6 @@ from kt_engine.store.sqlite_connection import (
     Results,
     commit_group,
     query_group,
-    truncate_log,
 )
 from kt_engine.store.sqlite_trouble import (
     DAMAGED,
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 _IN_MEMORY = ":memory:"
 _POLL_SECONDS = 0.5
 _PROBE_SECONDS = 2
-_PURGE_TRIES = 40
+_SCRUBBER = Path(__file__).with_name("sqlite_scrub.py")
 _ROOM_TO_SPARE = ("CREATE TABLE room AS SELECT zeroblob(1048576)", "DROP TABLE room")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -134,19 +134,23 @@ class Sqlite:
         return await self._query_on(await asyncio.shield(self._scanner), Statement(sql, values))
 
     async def purge(self) -> None:
-        try:
-            # `secure_delete` misses the copies that a row left behind when it moved between pages.
-            await self._writer.run(lambda connection: connection.execute("VACUUM").close())
-            for _ in range(_PURGE_TRIES):
-                if await self._writer.run(truncate_log):
-                    return
-                await asyncio.sleep(0.2)
-        except (sqlite3.Error, ValueError) as error:
-            raise StoreError(f"cannot clear deleted text from {self._name}: {error}") from error
-        raise StoreError(
-            f"deleted text is still in {self._name}, since something keeps reading the"
-            " database. Try again when that has ended"
+        if not self._file:
+            return
+        await self.commit()  # which fails if the file is damaged, or is no longer ours
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", _SCRUBBER, self._file.resolve()),
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
         )
+        try:
+            _, complaint = await child.communicate()
+        finally:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+        if child.returncode:
+            cause = complaint.decode(errors="replace").strip() or "the scrub was interrupted"
+            raise StoreError(f"deleted text is still in {self._name}: {cause}")
 
     async def outside_writes(self) -> AsyncIterator[None]:
         # On the writing connection, only the commits of other connections move this counter.

@@ -54,16 +54,6 @@ def _connect(name: str) -> sqlite3.Connection:
     return connection
 
 
-def truncate_log(connection: sqlite3.Connection) -> bool:
-    """Commits wait while this waits for readers, so it soon gives up."""
-    connection.execute("PRAGMA busy_timeout=50")
-    try:
-        [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    finally:
-        connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
-    return not busy
-
-
 def query_group(
     group: list[Statement], connection: sqlite3.Connection
 ) -> list[list[Row] | Exception]:

@@ -28,6 +28,10 @@ class AlreadyServingError(KTError):
     pass
 
 
+def this_process() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
+
+
 @dataclass(frozen=True, slots=True)
 class DataFolder:
     path: Path
@@ -43,6 +47,10 @@ class DataFolder:
     @property
     def all_media(self) -> Path:
         return self.path / "media"
+
+    @property
+    def erasure_log(self) -> Path:
+        return self.path / "erasures.jsonl"
 
     @property
     def secret_files(self) -> list[Path]:
@@ -88,8 +96,7 @@ class DataFolder:
             ) from None
         with held:
             with suppress(OSError):  # a full disk is for the database to report
-                note = f"process {os.getpid()} on {socket.gethostname()}"
-                (self.path / "serve.pid").write_text(note)
+                (self.path / "serve.pid").write_text(this_process())
             yield
 
     def server(self) -> str | None:

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from kt_adapters import ChatId, Place, UserId
 from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.notes import Notes
 from kt_engine.store.outbox import OUTBOX_IDS, OutboxRow
 from kt_engine.store.store import Store
@@ -16,8 +16,26 @@ from kt_gateway.db.addresses import Origin, address_of, target_of
 from kt_gateway.db.people import People
 from kt_gateway.db.schedules import ScheduleTable, source_of
 
+PAST_ERASURES = "SELECT body FROM past_erasures"
+
 _ERASED_SESSIONS = "SELECT session FROM erased_sessions WHERE erasure = ?"
 _IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"
+
+
+@dataclass(frozen=True, slots=True)
+class PastErasure:
+    """What is kept of an erasure for good. It is stored: add fields only with defaults."""
+
+    id: str
+    people: tuple[PrincipalId, ...]
+    users: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return _PAST_ERASURE.dump_json(self).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "PastErasure":
+        return _PAST_ERASURE.validate_json(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +45,28 @@ class Erasure:
     id: str
     person: PrincipalId
     former_ids: tuple[PrincipalId, ...]
-    """The person's ids from before they linked their accounts."""
+    """The person's ids from before they linked their accounts, or an account was renamed."""
     users: tuple[str, ...]
     """Each as `account:user`."""
     last_output: int
     """The newest outbox row from before the confirmation."""
-    address: Address
+    address: Address | None
+    """Where they are told. None when a restore does it again."""
     ref: str
+    unsure: bool = False
+    """Whether an account that has left the config has data that may or may not be theirs."""
+
+    @property
+    def people(self) -> tuple[PrincipalId, ...]:
+        return self.person, *self.former_ids
 
     @property
     def audiences(self) -> list[Audience]:
-        return [Audience("person", id) for id in (self.person, *self.former_ids)]
+        return [Audience("person", id) for id in self.people]
+
+    @property
+    def past(self) -> PastErasure:
+        return PastErasure(self.id, self.people, self.users)
 
     @property
     def in_browser(self) -> list[UserId]:
@@ -47,6 +76,7 @@ class Erasure:
 
 
 _ERASURE = TypeAdapter(Erasure)
+_PAST_ERASURE = TypeAdapter(PastErasure)
 
 
 class Erasures:
@@ -66,6 +96,7 @@ class Erasures:
         unsent = [row for row in await self._store.outbox.undelivered() if _answers(row, erasure)]
         return [
             Statement("INSERT INTO erasures VALUES (?, ?, 0)", [id, body]),
+            Statement("INSERT INTO past_erasures VALUES (?, ?)", [id, erasure.past.to_json()]),
             *(Statement(mark, [id, audience.id]) for audience in erasure.audiences),
             Statement(
                 f"UPDATE bindings SET session = NULL WHERE session IN ({_ERASED_SESSIONS})", [id]
@@ -73,12 +104,12 @@ class Erasures:
             *(row for chat in await self._chats(erasure) for row in _kept_of_chat(*chat)),
             *(self._store.outbox.remove(row.id) for row in unsent),
             *map(transcript.erase, erasure.in_browser),
-            *People(self._store).forget(erasure.person),
+            *(row for person in erasure.people for row in People(self._store).forget(person)),
             *self._made_by_tools(erasure),
         ]
 
     def clear(self, erasure: Erasure) -> list[Statement]:
-        """For when their turns have ended, just ahead of deleting the sessions. It runs once."""
+        """For when their turns have ended, and their sessions are retired. It runs once."""
         id = erasure.id
         return [
             Statement("UPDATE erasures SET cleared = 1 WHERE id = ? AND cleared = 0", [id], True),
@@ -104,6 +135,9 @@ class Erasures:
         rows = await self._database.query(sql, int(cleared))
         return [_ERASURE.validate_json(body) for (body,) in rows]
 
+    async def past(self) -> list[PastErasure]:
+        return [PastErasure.from_json(body) for (body,) in await self._database.scan(PAST_ERASURES)]
+
     async def any_under_way(self) -> bool:
         return bool(await self._database.query("SELECT 1 FROM erasures LIMIT 1"))
 
@@ -111,14 +145,14 @@ class Erasures:
         return [session for (session,) in await self._database.query(_ERASED_SESSIONS, erasure.id)]
 
     async def _chats(self, erasure: Erasure) -> set[tuple[str, str]]:
-        rows = await self._database.query(
+        chats = await self._database.query(
             "SELECT DISTINCT account, chat FROM sessions JOIN session_origins ON session = id"
-            " WHERE audience_kind = 'person' AND audience_id = ?",
-            erasure.person,
+            f" WHERE audience_kind = 'person' AND audience_id IN ({placeholders(erasure.people)})",
+            *erasure.people,
         )
-        here = target_of(erasure.address)
-        assert isinstance(here, Place)
-        return {(erasure.address.outlet, here.chat), *rows}
+        if erasure.address and isinstance(here := target_of(erasure.address), Place):
+            chats.append((erasure.address.outlet, here.chat))
+        return set(chats)
 
     def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
         """A turn may add to these until it has been stopped, so they are deleted twice."""
@@ -136,7 +170,7 @@ class Erasures:
                 ),
                 Statement("DELETE FROM schedules WHERE room IS NULL AND errand LIKE ?", [named]),
             ]
-        return [*rows, ScheduleTable(self._store).delete_all_of(erasure.person)]
+        return [*rows, *map(ScheduleTable(self._store).delete_all_of, erasure.people)]
 
 
 def _kept_of_chat(account: str, chat: str) -> list[Statement]:

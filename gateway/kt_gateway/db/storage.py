@@ -1,28 +1,36 @@
 """The store that a config asks for: PostgreSQL under `cluster:`, or else the data folder's file."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from kt_engine.errors import ConfigError
+from kt_engine.errors import ConfigError, ConflictError
 from kt_engine.store.migrate import migrate
 from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_gateway.config.load import Config
-from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.data_folder import DataFolder, this_process
+from kt_gateway.db.file_paths import finish_moves, has_moved, mend_paths
 from kt_gateway.db.leases import holders
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 
 
-def open_store(config: Config, clock: Clock | None = None) -> AbstractAsyncContextManager[Store]:
-    """With its tables up to date. Any number of processes may have it open."""
-    folder = DataFolder(config.data_dir)
-    if cluster := config.settings.cluster:
-        folder.create()  # for all that is not in the database
-        return postgres_store(cluster.database.get_secret_value(), clock)
-    return folder.store(clock)
+@asynccontextmanager
+async def open_store(config: Config, clock: Clock | None = None) -> AsyncIterator[Store]:
+    """With its tables and paths up to date. Any number of processes may have it open."""
+    folder, cluster = DataFolder(config.data_dir), config.settings.cluster
+    folder.create()  # also for all that is not in the database
+    url = cluster and cluster.database.get_secret_value()
+    async with postgres_store(url, clock) if url else folder.store(clock) as store:
+        # A command may see the folder at another path than the gateway does, or not see it at all.
+        has_files = not cluster or folder.workspaces.exists() or folder.all_media.exists()
+        if has_files and await server_of(config, store) in (None, this_process()):
+            await finish_moves(store.database, folder)
+            if await has_moved(store.database, folder):
+                await mend_paths(store.database, folder)
+        yield store
 
 
 def sqlite_folder(config: Config) -> DataFolder:
@@ -58,3 +66,12 @@ async def server_of(config: Config, store: Store) -> str | None:
         return DataFolder(config.data_dir).server()
     nodes = {holder.node for holder in (await holders(store.database)).values()}
     return ", ".join(sorted(nodes)) or None
+
+
+@asynccontextmanager
+async def not_served(config: Config, store: Store) -> AsyncIterator[None]:
+    """For work that no gateway may run beside. A single one cannot start meanwhile."""
+    if server := await server_of(config, store):
+        raise ConflictError(f"a gateway ({server}) is serving this data. Stop it first")
+    with DataFolder(config.data_dir).serving():
+        yield

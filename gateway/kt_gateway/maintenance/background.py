@@ -10,26 +10,30 @@ from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_gateway.core.services import Services
 from kt_gateway.db.erasures import Erasures
-from kt_gateway.maintenance.deletion import Eraser
+from kt_gateway.db.renames import record_types
+from kt_gateway.maintenance.deletion import Eraser, delete_retired
 from kt_gateway.maintenance.retention import apply_retention, prune_leftovers
+from kt_gateway.maintenance.stranded import reused_keys, stranded
 
 log = logging.getLogger(__name__)
 
 _FIRST_SWEEP_SECONDS = 60  # start-up has enough to do
 _LOOK_SECONDS = 1
 _RETRY_SECONDS = 30
-_REST = 10  # times as long as a rewrite took, so that no one can hold up all chats by erasing
 
 
 async def run_maintenance(services: Services) -> None:
-    store, eraser = services.store, Eraser(services.store, services.folder, services.runs)
+    store = services.store
+    eraser = Eraser(store, services.folder, services.runs.starter.recover)
     sweeps = {
         "Retention": (3600, lambda: apply_retention(store, services.config)),
         "Pruning": (86400, lambda: prune_leftovers(store, services.settings)),
+        "Deleting": (3600, lambda: delete_retired(store, services.folder)),
     }
     await _attempt("Erasing", eraser.take_up())
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_finish_erasures(store, eraser))
+        tasks.create_task(_watch_for_stranded_data(services))
         for name, (seconds, sweep) in sweeps.items():
             tasks.create_task(_every(store.clock, seconds, name, sweep))
 
@@ -39,11 +43,26 @@ async def _finish_erasures(store: Store, eraser: Eraser) -> None:
         if await Erasures(store).any_under_way():
             began = time.monotonic()
             await eraser.finish()
-            await store.clock.sleep(_REST * (time.monotonic() - began))
+            # With this rest, no one can keep the disk busy by erasing again and again.
+            await store.clock.sleep(time.monotonic() - began)
 
     while True:
         went_well = await _attempt("Erasing", look())
         await store.clock.sleep(_LOOK_SECONDS if went_well else _RETRY_SECONDS)
+
+
+async def _watch_for_stranded_data(services: Services) -> None:
+    async def look() -> None:
+        database, config = services.store.database, services.config
+        findings = [*await stranded(database, config), *await reused_keys(database, config)]
+        await database.commit(*record_types(config))
+        for finding in findings:
+            log.warning("%s. %s", finding.cause, finding.fix)
+
+    while True:
+        reloaded = services.reloaded
+        await _attempt("Checking the stored data", look())
+        await reloaded.wait()
 
 
 async def _every(

@@ -1,12 +1,10 @@
 """One archive of the data folder, made while a gateway may be serving it."""
 
 import io
-import json
 import os
 import sqlite3
 import stat
 import tarfile
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,7 +18,6 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.files import WalkedFile, walk
 
 MANIFEST = "backup.json"
-_WITH_PATHS = (("events", "body"), ("inbox", "body"), ("outbox", "body"), ("runs", "task"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,30 +126,16 @@ def take_snapshot(database: Path, copy: Path) -> None:
     """Copies the database as of one instant, while writers go on."""
     try:
         with closing(sqlite3.connect(database, timeout=10)) as connection:
+            connection.execute("PRAGMA secure_delete=ON")  # which the copy takes over
             connection.execute("VACUUM INTO ?", [str(copy)])
     except sqlite3.Error as error:
         raise StoreError(f"cannot copy {database} to {copy.parent.parent}: {error}") from None
 
 
-def settle_snapshot(copy: Path, old_homes: Iterable[str], home: Path) -> None:
-    """Check it, and have its records refer to the files where they now are."""
+def check_snapshot(copy: Path) -> None:
     try:
-        with closing(sqlite3.connect(copy)) as connection, connection:
+        with closing(sqlite3.connect(copy)) as connection:
             if (found := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(found)
-            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-            for old in set(old_homes) - {str(home)}:
-                for table, column in _WITH_PATHS:
-                    if table in tables:
-                        connection.execute(
-                            f"UPDATE {table} SET {column} = replace({column}, ?1, ?2)"
-                            f" WHERE instr({column}, ?1)",
-                            [_field(old), _field(str(home))],
-                        )
     except sqlite3.Error as error:
         raise StoreError(f"the backup's database is damaged: {error}. Try an older one") from None
-
-
-def _field(folder: str) -> str:
-    """How a path in it begins as JSON. In what someone wrote, the quotes would be escaped."""
-    return '"path":' + json.dumps(f"{folder}/", ensure_ascii=False).removesuffix('"')

@@ -5,20 +5,22 @@ A session goes with its forks, its sub-agents and every row that refers to one o
 
 import asyncio
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Audience, SessionId
+from kt_engine.store import retiring
 from kt_engine.store.database import GuardError, Statement, placeholders
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.indexing import unindex
 from kt_engine.store.sessions import HAS_INPUT, HAS_OUTPUT, family
 from kt_engine.store.store import Store
-from kt_gateway.core.runs.runs import Runs
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.db.erasures import Erasure, Erasures
+from kt_gateway.db.erasures import Erasure, Erasures, PastErasure
+from kt_gateway.db.people import People
+from kt_gateway.maintenance.erasure_log import log_erasures
 from kt_gateway.maintenance.files import Trash
 
 _AT_ONCE = 500
@@ -36,6 +38,13 @@ _IN_USE = f"""EXISTS ({family(forks=True)}
 SELECT 1 FROM family JOIN sessions USING (id)
 WHERE updated_at >= ? OR {_AT_WORK} OR {HAS_OUTPUT})"""
 _DONE = "It is done: our private conversations, my notes, your files and your schedules are erased."
+_PARTLY_DONE = (
+    "I have erased our private conversations, my notes, your files and your schedules, but there"
+    " may be more. I have data from a former account of mine under your user id, and cannot tell"
+    " whether it is yours. Ask my operator to run `kt-gateway doctor`, then send `/erase` again."
+)
+# Through these, a chat could still find a retired session or be shown its text.
+_WAYS_IN = ("session_origins", "side_threads", "run_threads", "posts", "room_lines")
 
 
 async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
@@ -47,7 +56,7 @@ async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
     while waited < _TURN_SECONDS:
         busy = [
             row
-            for some in _batches(sessions)
+            for some in retiring.batches(sessions)
             for row in await store.database.query(_BUSY.format(placeholders(some)), *some)
         ]
         working = [session for session, at_work in busy if at_work]
@@ -57,6 +66,29 @@ async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
             await store.database.commit(*(row for id in working for row in _halt(store, id)))
         await asyncio.sleep(pause := max(_LOOK_SECONDS, waited / 4))
         waited += pause
+
+
+async def retire(store: Store, sessions: Sequence[SessionId]) -> None:
+    """Puts them out of reach. How long that takes does not depend on how long they are."""
+    for some in retiring.batches(sessions):
+        theirs = f"session IN {retiring.with_descendants(some)}"
+        await store.database.commit(
+            *retiring.retire(some),
+            Statement(f"UPDATE bindings SET session = NULL WHERE {theirs}", some),
+            Statement(f"DELETE FROM runs WHERE finished_at IS NULL AND {theirs}", some),
+            *(Statement(f"DELETE FROM {table} WHERE {theirs}", some) for table in _WAYS_IN),
+        )
+
+
+async def delete_retired(store: Store, folder: DataFolder) -> None:
+    """Deletes all retired sessions in small commits, whichever process retired them."""
+    database = store.database
+    sessions = await retiring.retired(database)
+    await retiring.delete_rows(database, "runs", "number", sessions, size="length(reply)")
+    await retiring.delete_logs(database, sessions)
+    await retiring.delete_rows(database, "sent_parts", "outbox_id", sessions)
+    for some in retiring.batches(sessions):
+        await remove(store, folder, some)
 
 
 async def unindex_idle(store: Store, session: SessionId, head: int, idle_since: float) -> None:
@@ -103,19 +135,17 @@ def _halt(store: Store, session: SessionId) -> list[Statement]:
     ]
 
 
-def _batches(sessions: Sequence[SessionId]) -> Iterator[Sequence[SessionId]]:
-    return (sessions[first : first + _AT_ONCE] for first in range(0, len(sessions), _AT_ONCE))
-
-
 class Eraser:
     """Carries out a confirmed `/erase`. Each step can be repeated, so a crash only delays it.
 
     `clear` stops the person's turns and puts their data out of reach at once. `finish` does the
-    slow part: it removes the files, rewrites the database, and says that it is done.
+    slow part: it removes the files and rows, scrubs the database, and says that it is done.
     """
 
-    def __init__(self, store: Store, folder: DataFolder, runs: Runs) -> None:
-        self._runs = runs
+    def __init__(
+        self, store: Store, folder: DataFolder, runs_ended: Callable[[], None] = lambda: None
+    ) -> None:
+        self._runs_ended = runs_ended
         self._store = store
         self._folder = folder
         self._erasures = Erasures(store)
@@ -132,27 +162,55 @@ class Eraser:
         if at_work:
             await stop_sessions(store, sessions)
         self._trash(erasure).take(erasure.audiences)
+        await retire(store, sessions)
         with suppress(GuardError):  # the command and the background task have both got to it
-            await store.database.commit(
-                *self._erasures.clear(erasure), *map(store.sessions.delete, sessions)
-            )
-        self._runs.starter.recover()  # a slot may have come free
+            await store.database.commit(*self._erasures.clear(erasure))
+        self._runs_ended()  # a slot may have come free
 
     async def finish(self) -> None:
-        """Completes all open erasures, with one rewrite of the database for them all."""
+        """Completes all open erasures, with one scrub of the database for them all."""
         store, erasures = self._store, self._erasures
         for erasure in await erasures.under_way(cleared=False):
             await self.clear(erasure)
         cleared = await erasures.under_way(cleared=True)
+        await asyncio.to_thread(log_erasures, self._folder, [erasure.past for erasure in cleared])
+        await delete_retired(store, self._folder)
         for erasure in cleared:
             await asyncio.to_thread(self._trash(erasure).empty)
             await store.database.commit(*erasures.stragglers(erasure))
         await scrub(store.database)
         for erasure in cleared:
-            done = store.outbox.post(erasure.address, Output(_DONE, erasure.ref))
+            done = Output(_PARTLY_DONE if erasure.unsure else _DONE, erasure.ref)
+            posts = [store.outbox.post(erasure.address, done)] if erasure.address else []
             with suppress(GuardError):  # another process was first
-                await store.database.commit(erasures.end(erasure), done)
+                await store.database.commit(erasures.end(erasure), *posts)
             self._trash(erasure).close()
+
+    async def repeat(self, known: Iterable[PastErasure]) -> int:
+        """Carries out those that restored data has not had, while nothing serves it. Counts them.
+
+        Such data is older than the erasure, so all that it has of the person was to be erased.
+        """
+        store, people = self._store, People(self._store)
+        had = {erasure.id for erasure in await self._erasures.past()}
+        missed = [erasure for erasure in known if erasure.id not in had]
+        for past in missed:
+            # An account may have had another name then.
+            users = [user for person in past.people for user in await people.users_of(person)]
+            erasure = Erasure(
+                id=past.id,
+                person=past.people[0],
+                former_ids=past.people[1:],
+                users=tuple(dict.fromkeys([*past.users, *users])),
+                last_output=await store.outbox.last_id(),
+                address=None,
+                ref="",
+            )
+            await store.database.commit(*await self._erasures.begin(erasure))
+        if await self._erasures.any_under_way():
+            await self.take_up()
+            await self.finish()
+        return len(missed)
 
     def _trash(self, erasure: Erasure) -> Trash:
         return Trash(self._folder, erasure.id)

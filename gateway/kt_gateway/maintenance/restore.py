@@ -1,36 +1,63 @@
 """From a backup to a data folder, at the same path or any other."""
 
+import asyncio
 import gzip
 import os
 import shutil
 import tarfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from pydantic import ValidationError
 
 from kt_engine.errors import ConfigError, ConflictError, StoreError
 from kt_gateway.db.data_folder import DataFolder
-from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, BackupManifest, settle_snapshot
+from kt_gateway.db.erasures import PastErasure
+from kt_gateway.maintenance.backup import MANIFEST, MANIFESTS, BackupManifest, check_snapshot
+from kt_gateway.maintenance.deletion import Eraser
+from kt_gateway.maintenance.erasure_log import known_erasures, log_erasures
 
 _DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValidationError)
 
 
-def restore(folder: DataFolder, backup: Path) -> BackupManifest:
-    """Nothing is put in place until all of it has been unpacked and checked."""
+@dataclass(frozen=True, slots=True)
+class Restored:
+    made_at: float
+    erasures_known: int
+    erasures_repeated: int
+    replaced: Path | None
+    """Where the data that was there before has been put."""
+
+
+def restore(
+    folder: DataFolder, backup: Path, *, replace: bool = False, former: DataFolder | None = None
+) -> Restored:
+    """Nothing is put in place until all of it has been unpacked, checked and erased as need be.
+
+    The erasures are those that the folder knows of, and those of a `former` one.
+    """
     if not backup.is_file():
         raise ConfigError(f"there is no file {backup}")
+    if former and not (former.database.exists() or former.erasure_log.exists()):
+        raise ConfigError(f"{former.path} is not a data folder")
     with folder.serving():
-        if taken := sorted(p.name for p in folder.path.iterdir() if p.stem != "serve"):
+        taken = [p for p in folder.path.iterdir() if p.stem != "serve" and p != folder.erasure_log]
+        if taken and not replace:
             raise ConflictError(
-                f"{folder.path} is not empty: it has {taken[0]}."
-                " Move the folder away, or set another `data_dir`"
+                f"{folder.path} is not empty: it has {min(taken).name}."
+                " Add `--replace`, which sets its data aside, or set another `data_dir`"
             )
         try:
+            known = {*known_erasures(folder), *(known_erasures(former) if former else ())}
             with TemporaryDirectory(prefix=".restoring-", dir=folder.path) as scratch:
                 manifest = _unpack(backup, unpacked := DataFolder(Path(scratch).resolve()))
-                settle_snapshot(unpacked.database, manifest.homes, folder.path)
+                check_snapshot(unpacked.database)
+                repeated = _repeat_erasures(unpacked, known) if known else 0
+                log_erasures(folder, {*known, *known_erasures(unpacked)})
+                unpacked.erasure_log.unlink(missing_ok=True)
+                replaced = _set_aside(folder)
                 for path in sorted(unpacked.path.iterdir(), key=unpacked.database.__eq__):
                     path.rename(folder.path / path.name)  # the database comes last
                 os.sync()
@@ -39,7 +66,27 @@ def restore(folder: DataFolder, backup: Path) -> BackupManifest:
             raise ConfigError(text) from None
         except OSError as error:
             raise StoreError(f"cannot restore {backup}: {error}") from None
-    return manifest
+    return Restored(manifest.made_at, len(known), repeated, replaced)
+
+
+def _repeat_erasures(folder: DataFolder, known: set[PastErasure]) -> int:
+    async def repeat() -> int:
+        async with folder.store() as store:
+            return await Eraser(store, folder).repeat(known)
+
+    return asyncio.run(repeat())
+
+
+def _set_aside(folder: DataFolder) -> Path | None:
+    """Moves what a backup replaces. Installed packages and the like stay where they are."""
+    database = sorted(folder.path.glob(f"{folder.database.name}*"))
+    data = [*database, folder.workspaces, folder.all_media, *folder.secret_files]
+    if not (present := list(filter(os.path.lexists, data))):
+        return None
+    aside = Path(mkdtemp(prefix="replaced-", dir=folder.path))
+    for path in present:
+        path.rename(aside / path.name)
+    return aside
 
 
 def _unpack(backup: Path, into: DataFolder) -> BackupManifest:

@@ -4,6 +4,7 @@ from functools import partial
 from typer.testing import CliRunner
 
 from kt_gateway.cli import app
+from tests.disk import has_text
 from tests.emulators.models import calls
 
 SECRET = "zebracorn"
@@ -20,7 +21,7 @@ def holding(world, text=SECRET):
     return [
         str(path.relative_to(world.folder))
         for path in (world.folder / "data").rglob("*")
-        if text in path.name or (path.is_file() and text.encode() in path.read_bytes())
+        if text in path.name or (path.is_file() and has_text(path, text))
     ]
 
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.database import Statement, Value
+from kt_engine.store.sessions import IN_REACH
 
 _IN_A_STRETCH = (
     "EXISTS (SELECT 1 FROM stretches t WHERE t.session = p.session AND t.fate = '{}'"
@@ -49,7 +50,7 @@ class SearchScope:
 
     def condition(self) -> Statement:
         """On `passages p` and `sessions s`."""
-        parts = [of_audiences(self.audiences)]
+        parts = [of_audiences(self.audiences), Statement(f"s.{IN_REACH}")]
         if self.session is not None:
             parts.append(Statement("s.id = ?", [self.session]))
         if self.creature is not None:

@@ -20,6 +20,7 @@ Progress = Callable[[int, int], None]
 """A callback that is told how many rows have been copied, and how many there are."""
 
 _PAGE = 500
+_NOT_COPIED = {"migrations", "data_home"}  # opening a database fills these
 _MIGRATIONS = "SELECT * FROM migrations ORDER BY package, version"
 _REFERENCES = "SELECT conrelid::regclass::text, confrelid::regclass::text FROM pg_constraint"
 _COUNTERS = """
@@ -45,7 +46,7 @@ async def move_in(folder: DataFolder, target: Postgres, progress: Progress) -> d
                     f"{folder.database} has tables that are not the gateway's:"
                     f" {', '.join(strange)}. Drop them, or make them in PostgreSQL first"
                 )
-            tables = await _parents_first(target, found - {"migrations"})
+            tables = await _parents_first(target, found - _NOT_COPIED)
             counts = {table: _count(source, table) for table in tables}
             copy = _Copy(source, counts, progress, lambda: _stamps(folder.database) == stamps)
             await target.directly(copy.run)
@@ -129,7 +130,11 @@ async def _parents_first(target: Postgres, tables: set[str]) -> list[str]:
 
 
 def _tables(file: ReadOnlySqlite) -> set[str]:
-    sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    """Without SQLite's own, and without those that an interrupted scrub has left."""
+    sql = (
+        "SELECT name FROM sqlite_master WHERE type = 'table'"
+        " AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'scrub_*'"
+    )
     return {name for (name,) in file.read(sql)}
 
 

@@ -16,6 +16,7 @@ from kt_gateway.db.addresses import Origin, address_of, dm_address
 from kt_gateway.db.erasures import Erasure, Erasures
 from kt_gateway.db.people import LINK_MINUTES, LinkOffer, new_code
 from kt_gateway.maintenance.deletion import Eraser
+from kt_gateway.maintenance.stranded import former_selves
 
 _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
 
@@ -116,18 +117,25 @@ async def _begin(inbound: InboundMessage, users: list[str], services: Services) 
     account = inbound.account.name
     if account == WEB:  # its threads are about to go
         place = replace(place, thread=None)
+    users = users or [f"{account}:{inbound.message.author.id}"]
+    selves, unsure = await former_selves(store, services.config, users)
+    former_ids = set(selves)
+    for person in {inbound.person, *selves}:
+        former_ids.update(await services.people.former_ids(person))
+        users += await services.people.users_of(person)
     erasure = Erasure(
         id=secrets.token_hex(8),
         person=inbound.person,
-        former_ids=tuple(await services.people.former_ids(inbound.person)),
-        users=tuple(users or [f"{account}:{inbound.message.author.id}"]),
+        former_ids=tuple(sorted(former_ids - {inbound.person})),
+        users=tuple(dict.fromkeys(users)),
         last_output=await store.outbox.last_id(),
-        address=address_of(account, place),
+        address=(address := address_of(account, place)),
         ref=Origin(inbound.subject).ref,
+        unsure=unsure,
     )
     rows = await erasures.begin(erasure)
-    rows.append(store.outbox.post(erasure.address, Output(_BEGUN, erasure.ref)))
+    rows.append(store.outbox.post(address, Output(_BEGUN, erasure.ref)))
     if cursor := inbound.message.cursor:
         rows.append(cursors.advance(account, cursor))
     if await store.inbox.accept(inbound.key, *rows):
-        await Eraser(store, services.folder, services.runs).clear(erasure)
+        await Eraser(store, services.folder, services.runs.starter.recover).clear(erasure)

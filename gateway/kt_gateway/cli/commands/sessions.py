@@ -1,4 +1,4 @@
-"""The subcommands for stored data: `sessions`, `backup`, `restore`, `search` and `usage`."""
+"""The subcommands for stored data, such as `sessions`, `backup`, `rename` and `search`."""
 
 import sys
 from datetime import datetime
@@ -71,7 +71,7 @@ def delete(
     ids: Annotated[list[str], typer.Argument(help="Sessions' ids, or the starts of them.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     scrub: Annotated[
-        bool, typer.Option("--scrub", help="Rewrite the database, so that no trace stays in it.")
+        bool, typer.Option("--scrub", help="Scrub the database, so that no trace stays in it.")
     ] = False,
     config: ConfigFile = None,
 ) -> None:
@@ -82,6 +82,17 @@ def delete(
             "\n".join([*map(reports.sessions.line, chosen), "Delete for good?"]), abort=True
         )
     report(config, partial(reports.sessions.delete, chosen, scrub))
+
+
+@sessions.command()
+def erase_again(
+    former: Annotated[
+        Path | None, typer.Argument(help="The data folder that knows of them. Default: this one.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Apply the erasures that restored data has not had. Run it before the gateway starts."""
+    report(config, partial(reports.sessions.erase_again, former))
 
 
 @commands.command()
@@ -105,16 +116,50 @@ def backup(
 
 @commands.command()
 def restore(
-    archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")], config: ConfigFile = None
+    archive: Annotated[Path, typer.Argument(help="What `backup` wrote.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Set aside the data that is in the folder.")
+    ] = False,
+    erasures_from: Annotated[
+        Path | None, typer.Option(help="A former data folder, whose erasures are applied too.")
+    ] = None,
+    config: ConfigFile = None,
 ) -> None:
-    """Unpack a backup into the config's data folder, which must be empty."""
+    """Unpack a backup into the config's data folder, and erase what has been erased since."""
     from kt_gateway.config.load import load_config
+    from kt_gateway.db.data_folder import DataFolder
     from kt_gateway.db.storage import sqlite_folder
     from kt_gateway.maintenance.restore import restore
 
     folder = sqlite_folder(load_config(config))
-    manifest = restore(folder, archive)
-    typer.echo(f"Restored the backup of {iso(manifest.made_at)} to {folder.path}.")
+    former = DataFolder(erasures_from) if erasures_from else None
+    done = restore(folder, archive, replace=replace, former=former)
+    typer.echo(f"Restored the backup of {iso(done.made_at)} to {folder.path}.")
+    if done.erasures_known or done.replaced or former:
+        typer.echo(f"Erasures since then, now applied: {done.erasures_repeated}.")
+    else:
+        typer.echo(
+            "No record of erasures was found, so whatever has been erased since is back. If you"
+            " have the former data folder, run `kt-gateway sessions erase-again FOLDER` now."
+        )
+    if done.replaced:
+        typer.echo(f"The former data is in {done.replaced}. Delete it: no `/erase` reaches it.")
+
+
+class NameKind(StrEnum):
+    CREATURE = "creature"
+    ACCOUNT = "account"
+
+
+@commands.command()
+def rename(
+    kind: Annotated[NameKind, typer.Argument(help="What has been renamed in the config.")],
+    old: Annotated[str, typer.Argument(help="Its former key.")],
+    new: Annotated[str, typer.Argument(help="Its key now.")],
+    config: ConfigFile = None,
+) -> None:
+    """Carry stored data over to a creature's or an account's new name. Stop the gateway first."""
+    report(config, partial(reports.sessions.rename, kind.value, old, new))
 
 
 class Mode(StrEnum):

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib import import_module
 from importlib.resources import files
@@ -16,16 +17,17 @@ from anyio import to_thread
 from kt_adapters import Finding
 from kt_engine.errors import StoreError
 from kt_engine.runtime.cluster.settings import ClusterSettings
-from kt_engine.store.database import Row
+from kt_engine.store.database import Database, Row
 from kt_engine.store.read_only import ReadOnlySqlite
 from kt_gateway.cli.doctor.checks import Check, Installation
 from kt_gateway.config.http import Listener
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.disk import size_in_words
+from kt_gateway.maintenance.stranded import reused_keys, stranded
 
 _FULL, _LOW = 50 * 10**6, 10**9
-_RESTORE = "Stop the gateway, move the data folder aside, and run `kt-gateway restore` on a backup"
+_RESTORE = "Stop the gateway, and run `kt-gateway restore --replace` on a backup"
 VERSIONS = "SELECT package, COUNT(*) FROM migrations GROUP BY package"
 
 _OWNERS = {"kt_engine": "kt_engine.store", "kt_gateway": "kt_gateway.db"}
@@ -34,6 +36,7 @@ _SERVERS = (("PostgreSQL", "asyncpg", "postgres"), ("Temporal", "temporalio", "t
 
 def data_checks(installation: Installation) -> Iterator[Check]:
     yield Check("database", partial(_data, installation.config))
+    yield Check("stored data", partial(_stranded, installation.config))
 
 
 def port_checks(installation: Installation) -> Iterator[Check]:
@@ -61,6 +64,36 @@ async def _data(config: Config) -> AsyncIterator[Finding]:
             yield _release(ReadOnlySqlite(folder.database))
     else:
         yield Finding("ok", f"{folder.database} will be made at the first start")
+
+
+async def _stranded(config: Config) -> AsyncIterator[Finding]:
+    findings: list[Finding] = []
+    try:
+        async with _reading(config) as database:
+            findings += await stranded(database, config)
+            with suppress(StoreError):  # the data has yet to be migrated
+                findings += await reused_keys(database, config)
+    except (StoreError, ImportError):  # there is none yet, or another check says what is wrong
+        yield Finding("ok", "there is none that can be checked")
+        return
+    for finding in findings or [Finding("ok", "the config reaches all of it")]:
+        yield finding
+
+
+@asynccontextmanager
+async def _reading(config: Config) -> AsyncIterator[Database]:
+    if not (cluster := config.settings.cluster):
+        if not (file := DataFolder(config.data_dir).database).exists():
+            raise StoreError(f"there is no {file}")
+        yield ReadOnlySqlite(file)
+        return
+    from kt_engine.store.postgres import Postgres
+
+    database = await Postgres.open(cluster.database.get_secret_value())
+    try:
+        yield database
+    finally:
+        await database.close()
 
 
 def _disk(place: Path) -> Finding:

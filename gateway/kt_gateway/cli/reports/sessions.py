@@ -1,4 +1,4 @@
-"""What `sessions` and `search` do."""
+"""What `sessions`, `rename` and `search` do."""
 
 import os
 from collections.abc import AsyncIterator
@@ -31,8 +31,11 @@ from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.storage import open_store, server_of
-from kt_gateway.maintenance.deletion import remove, stop_sessions
+from kt_gateway.db.renames import Kind, Rename
+from kt_gateway.db.storage import not_served, open_store, server_of
+from kt_gateway.maintenance.deletion import Eraser, delete_retired, retire, stop_sessions
+from kt_gateway.maintenance.erasure_log import known_erasures, log_erasures
+from kt_gateway.maintenance.rename import carry_over
 
 
 async def listing(config: Config, creature: str | None, limit: int) -> Report:
@@ -94,10 +97,41 @@ async def delete(chosen: list[SessionInfo], thorough: bool, config: Config, stor
         await _require_free(session, served, store)
     if served or any(session.host != HOST for session in chosen):
         await stop_sessions(store, ids)  # their host notices our commits
-    await remove(store, folder, ids)
+    await retire(store, ids)
+    await delete_retired(store, folder)
     if thorough:
         await scrub(store.database)
     return Report([f"Deleted {id}." for id in ids])
+
+
+async def erase_again(former: Path | None, config: Config, store: Store) -> Report:
+    folder = DataFolder(config.data_dir)
+    if not (known := known_erasures(DataFolder(former) if former else folder)):
+        return Report([f"{former or folder.path} has no record of any erasure."])
+    async with not_served(config, store):
+        count = await Eraser(store, folder).repeat(known)
+        log_erasures(folder, known)
+    return Report([f"Erasures that this data had not had, now applied: {count}."])
+
+
+async def rename(kind: Kind, old: str, new: str, config: Config, store: Store) -> Report:
+    teams = {name.partition("/")[0] for name, _ in await store.teams.of_host(HOST)}
+    is_team = kind == "creature" and old in teams and new in config.creatures
+    editions = {_edition(config, new, old): _edition(config, new, new)} if is_team else {}
+    await carry_over(config, store, Rename(kind, old, new), editions)
+    return Report([f"The data of the {kind} `{old}` now belongs to `{new}`."])
+
+
+def _edition(config: Config, key: str, name: str) -> str:
+    """A team keeps the changes made to it only while this hash, which covers its name, holds."""
+    from kt_engine.models.catalog import Models
+    from kt_engine.teams.load import load_any
+    from kt_engine.teams.relay import RelayRule
+    from kt_gateway.app.creatures import loader_for
+
+    file = locate(config.creatures[key], config.folder)
+    rules = load_any(loader_for(config, Models(config.models)), file, name, "").rules
+    return next((r.team.topology.edition for r in rules if isinstance(r, RelayRule)), "")
 
 
 def line(session: SessionInfo) -> str:

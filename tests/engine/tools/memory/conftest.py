@@ -1,6 +1,7 @@
 import pytest
 
 from kt_engine.session.events import ToolFinished, TurnFinished
+from tests.disk import has_text
 from tests.emulators.models import calls, says
 from tests.engine.harness import Bench
 from tests.engine.tools.memory.helpers import ANAS, BENS, EVERYTHING, TOOLS, search_twice
@@ -39,7 +40,7 @@ class Memory(Bench):
 
     def on_disk(self, text):
         files = self.folder.glob("engine.db*")
-        return [file.name for file in files if text.encode() in file.read_bytes()]
+        return [file.name for file in files if has_text(file, text)]
 
 
 @pytest.fixture
