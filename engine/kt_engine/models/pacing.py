@@ -8,6 +8,8 @@ from kt_engine.util.clock import Clock
 _WINDOW = 60  # Providers count requests and tokens by the minute.
 _BACKGROUND_SHARE = 0.75
 _WIDEST_GAP = 5  # A lone 429 at a quiet time says little about the real limit.
+# Trying a higher rate uses up the room that is kept for people, so it is done seldom.
+_HOLD = 900
 _HALF_LIFE = 300
 _AFTER_A_REFUSAL = 3  # For so many seconds, only people's calls use what room comes free.
 
@@ -49,8 +51,8 @@ class BackgroundPace:
 
     @property
     def _gap(self) -> float:
-        """The time between background calls. It shrinks for as long as there is no 429."""
-        quiet = max(self._clock.now() - self._limited_at, 0)
+        """The time between background calls. It shrinks once there has long been no 429."""
+        quiet = max(self._clock.now() - self._limited_at - _HOLD, 0)
         return float(self._learnt_gap * 0.5 ** (quiet / _HALF_LIFE))
 
     def _forget_before(self, instant: float) -> None:
