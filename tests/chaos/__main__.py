@@ -11,8 +11,9 @@ from pathlib import Path
 
 from tests.chaos.figures import figures
 from tests.chaos.gateways import Gateways
-from tests.chaos.promises import PROMISES, breaches
+from tests.chaos.promises import breaches
 from tests.chaos.round import play
+from tests.chaos.sabotage import SABOTAGE
 
 ROUND = 40  # kills. Discord's ration of connections outlives a restart, and allows a burst of 50
 
@@ -63,7 +64,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first round; the rest count on")
-    parser.add_argument("--break", type=int, choices=PROMISES, dest="broken", help="a promise")
+    parser.add_argument("--break", choices=SABOTAGE, dest="broken", help="a promise, or outages")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     sys.exit(asyncio.run(run(options.kills, options.seed, options.broken)))

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from tests.chaos.records import Exchange
+from tests.chaos.records import PROBE, Exchange
 from tests.emulators.models import calls, cut, ends_early, fails, says, thinks
 from tests.emulators.models.api import digest
 
@@ -25,16 +25,31 @@ PLANS = {
 _CLOSES_A_TURN = re.compile(r"A\d+p0|\[SILENT\]|I leave that to the main")
 _FAULT_RATE = 0.08
 
+SPELLS = {
+    "long outage": (fails(503), 1),
+    "refused key": (fails(401, code="invalid_api_key"), 1),
+    "rate limit": (fails(429, retry_after=1), 0.8),
+}
+"""Faults of both models that span kills, each with the share of requests that it meets."""
+
 
 class Actor:
     def __init__(self, records, chance):
         self._records, self._chance = records, chance
         self.faulty = False
+        self.spell = None
 
     def respond(self, api, request):
-        exchanges = self._records.exchanges
-        exchanges.append(exchange := Exchange(f"A{len(exchanges)}", api, request, ""))
-        step = thinks(f"{api} thinks {exchange.name}") + self._decide(exchange)
+        if request.messages == [("user", PROBE)]:
+            self._records.probes += 1
+            step = says("OK")
+        else:
+            exchanges = self._records.exchanges
+            exchanges.append(exchange := Exchange(f"A{len(exchanges)}", api, request, ""))
+            step = thinks(f"{api} thinks {exchange.name}") + self._decide(exchange)
+        refusal, share = SPELLS.get(self.spell, (None, 0))
+        if self._chance.random() < share:
+            return refusal
         if not self.faulty or self._chance.random() > _FAULT_RATE:
             return step
         faults = {

@@ -49,6 +49,9 @@ class Crowd:
         else:
             await self._repeat(pick(list(self._records.asks.values())))
 
+    def flood(self, chat):
+        self._unsent += [self._records.add("plain", "webhook", chat, chat.room) for _ in range(14)]
+
     async def approve(self):
         """A press is lost if no gateway hears it, so one that has no effect is then typed."""
         for chat in self._records.chats:

@@ -1,8 +1,9 @@
 """What a round came to, which shows whether its kills met any work."""
 
+import re
 from collections import Counter
 
-from tests.chaos.posts import GAVE_UP, VisiblePosts
+from tests.chaos.posts import DELAYED, GAVE_UP, VisiblePosts
 from tests.chaos.stored import UNDER_WAY
 
 
@@ -24,7 +25,12 @@ def figures(records):
             "approvals answered": len(records.verdicts),
             "posts": len(visible.all),
             "posts that were edited": sum(len(s.post.versions) > 1 for s in visible.all),
-            "notices of giving up": sum(GAVE_UP in s.post.text for s in visible.all),
+            "notices of giving up": sum(s.in_full.count(GAVE_UP) for s in visible.all),
+            "outages that the gateway recorded": len(records.outages),
+            "turns delayed": records.at_end.work["delayed"],
+            "probes": records.probes,
+            "notices of delay": sum(s.in_full.count(DELAYED) for s in visible.all),
+            "digests": sum(bool(re.match(r"\**\d+ posts", s.post.text)) for s in visible.all),
         }
     )
     counts.update(f"marked repeats on {s.chat.type}" for s in visible.all if s.is_marked)

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 class Gateways:
     def __init__(self, broken=None):
         self.broken = broken
-        """The promise to break on purpose."""
+        """The bug to put in, as a key of `SABOTAGE`."""
         self.pid = self._url = None
 
     async def __aenter__(self):

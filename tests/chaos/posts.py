@@ -9,6 +9,9 @@ from tests.emulators.platform import Platform, Posted
 PARAGRAPH = re.compile(r"(A\d+)p(\d+) re((?: q\d+)+)((?: word)* end)?")
 GAVE_UP = "I was restarted while working on this"
 CANNOT_TELL = "cannot tell if it finished"
+DELAYED = "My model is not available just now"
+MODEL_FAILING = "is failing, and work waits for it"
+_TIMES = re.compile(r"^(.+)\n\((\d+) times\)$", re.MULTILINE)
 
 
 @dataclass
@@ -26,6 +29,11 @@ class VisiblePost:
         return self.chat.type, self.post.place
 
     @property
+    def in_full(self):
+        """Its text, with the posts that a digest only counted written out."""
+        return _TIMES.sub(lambda found: "\n".join([found[1]] * int(found[2])), self.post.text)
+
+    @property
     def is_marked(self):
         return self.post.text.endswith("(possible repeat)")
 
@@ -37,7 +45,7 @@ class VisiblePost:
     @property
     def contents(self):
         """Names for whatever in it may be shown only once."""
-        text = self.post.text
+        text = self.in_full
         for found in PARAGRAPH.finditer(text):
             yield from (f"part {found[2]} of the answer to {name}" for name in found[3].split())
         if self.post.buttons:

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.chaos.posts import CANNOT_TELL, GAVE_UP, VisiblePosts
+from tests.chaos.posts import CANNOT_TELL, DELAYED, GAVE_UP, MODEL_FAILING, VisiblePosts
 from tests.chaos.records import thoughts
 
 UNKNOWN = "Outcome unknown"
@@ -35,13 +35,14 @@ def answered_in_order(records, visible):
             conversations[ask.chat, ask.place].append(ask)
         elif ask.name not in visible.answers:
             loose[ask.chat, ask.place.chat].append(ask)
-    spare = [seen_post for seen_post in visible.all if GAVE_UP in seen_post.post.text]
+    spare = [s for s in visible.all for _ in range(s.in_full.count(GAVE_UP))]
     for asks in conversations.values():
         yield from _out_of_order(asks, records, visible)
         yield from _without_notice(asks, records, visible, spare)
     for ask in (ask for asks in loose.values() for ask in asks):
         if not _take_notice(ask, records, spare, -1, float("inf")):
             yield f"{ask.name} ({ask.source}, {ask.chat.type}) got neither an answer nor a notice"
+    yield from (f"lost: {why}" for stored in records.snapshots for why in stored.failures)
     for count in records.at_end.setbacks:
         if count < CRASHES:
             yield f"a turn was given up after {count} crashes with no progress"
@@ -175,6 +176,7 @@ def delivered_once(records, visible):
         if any(shown[a].index > shown[b].index for a, b in pairwise(sorted(shown))):
             yield f"the parts of {name} are out of order"
     yield from _surplus_notices(records, visible)
+    yield from _surplus_notices_of_outages(records, visible)
 
 
 def _surplus_notices(records, visible):
@@ -182,9 +184,22 @@ def _surplus_notices(records, visible):
     committed = [e for e in records.exchanges if e.covers and e.name in records.at_end.answers]
     unanswered = records.asks.keys() - {exchange.covers[-1] for exchange in committed}
     for notice, causes in ((GAVE_UP, unanswered), (CANNOT_TELL, records.cut_off)):
-        count = sum(notice in s.post.text and not s.is_marked for s in visible.all)
+        count = sum(s.in_full.count(notice) for s in visible.all if not s.is_marked)
         if count > len(causes):
             yield f"{notice!r} is shown {count} times, unmarked, for {len(causes)} causes"
+
+
+def _surplus_notices_of_outages(records, visible):
+    """For each outage, a place hears once of its chats' delay, and once of its runs'."""
+    told = Counter(
+        (seen_post.where, notice)
+        for seen_post in visible.all
+        if not seen_post.is_marked
+        for notice in re.findall(rf"{DELAYED}\W+\w+|{MODEL_FAILING}", seen_post.in_full)
+    )
+    for (where, notice), count in told.items():
+        if count > len(records.outages):
+            yield f"{where} was told {notice!r} {count} times, of {len(records.outages)} outages"
 
 
 def history_is_valid(records, visible):
@@ -194,7 +209,7 @@ def history_is_valid(records, visible):
         for api, _ in thoughts(json.dumps(exchange.request.body)):
             if api != exchange.api:
                 yield f"{exchange.name}, to the {exchange.api} API, held reasoning from {api}"
-    for earlier, later in pairwise([*(kill.stored for kill in records.kills), records.at_end]):
+    for earlier, later in pairwise(records.snapshots):
         sessions = {session for session, _ in later.events}  # a summariser's is deleted whole
         for (session, position), body in earlier.events.items():
             if session in sessions and later.events.get((session, position)) != body:

@@ -14,6 +14,8 @@ from kt_adapters import Place
 from tests.emulators.models import Request
 from tests.emulators.platform import Platform
 
+PROBE = "Say OK."
+
 
 def thoughts(text):
     """The API and the answer that each piece of reasoning is from, also where it is "encrypted"."""
@@ -77,6 +79,10 @@ class Stored:
     """What was under way."""
     setbacks: list[int]
     """For each turn that was given up: its crashes since any progress, or its tools cut off."""
+    failures: set[str]
+    """Each turn or run that failed, unless crashes made it."""
+    outages: set[tuple[str, float]]
+    """The model and the start of each that the gateway knew of."""
 
 
 @dataclass
@@ -102,6 +108,7 @@ class Records:
     kills: list[Kill] = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
     """By service and fault."""
+    probes: int = 0
     unreadable: set[tuple[str, Place]] = field(default_factory=set)
     """The places where a look at history met a fault."""
     threadless: int = 0
@@ -115,6 +122,15 @@ class Records:
     def cut_off(self):
         """The answers whose tallied tool was running at a kill."""
         return set().union(*(kill.stored.started - kill.stored.finished for kill in self.kills))
+
+    @property
+    def snapshots(self):
+        return [*(kill.stored for kill in self.kills), self.at_end]
+
+    @property
+    def outages(self):
+        """The gateway keeps one for at least 30 s, so each is in some snapshot."""
+        return set().union(*(stored.outages for stored in self.snapshots))
 
     def add(self, plan, source, chat, place, user=""):
         ask = Ask(f"Q{len(self.asks)}", plan, source, chat, place, len(self.kills), user)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import aiohttp
 
-from tests.chaos.actor import Actor
+from tests.chaos.actor import SPELLS, Actor
 from tests.chaos.crowd import RUN_PLANS, SECRET, Crowd, words
 from tests.chaos.records import Kill, Records
 from tests.chaos.stored import is_idle, read_stored
@@ -26,6 +26,8 @@ from tests.waiting import until
 
 CREATURE = str(Path(__file__).parent / "creature")
 APIS = {"chat": ChatApi, "responses": ResponsesApi, "anthropic": AnthropicApi}
+_OPERATOR = "4242"
+_SPELL = 5  # lives
 _PATIENCE = 90  # a connection that kept failing waits up to a minute, also across a restart
 
 
@@ -63,12 +65,20 @@ class Round:
         self._configure(schedules=self._schedules(kills))
         self._actor.faulty = self._weather.faulty = True
         cold_lives = self._chance.sample(range(kills), cold)
+        spells, flood = self._spells(kills), self._chance.randrange(kills)
         async with asyncio.TaskGroup() as tasks:
             errands = tasks.create_task(self._run_errands())
             for life in range(kills):
+                self._actor.spell = spells.get(life)
+                if life == flood:
+                    self._weather.jammed = self._chance.choice(self._records.chats)
+                    self._crowd.flood(self._weather.jammed)
+                elif life == flood + 2 * _SPELL:
+                    self._weather.jammed = None
                 await self._live(cold=life in cold_lives)
                 await self._kill()
             self._actor.faulty = self._weather.faulty = False
+            self._actor.spell = self._weather.jammed = None
             await self._gateways.start(self._folder)
             await self._settle()
             errands.cancel()
@@ -158,6 +168,16 @@ class Round:
         file = self._folder / "tally"
         return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
 
+    def _spells(self, kills):
+        """The spell that each life is under. Two of different kinds come, with a lull between."""
+        first, spells = self._chance.randrange(max(kills - 3 * _SPELL, 1)), {}
+        for start, kind in zip(
+            (first, first + 2 * _SPELL), self._chance.sample([*SPELLS], 2), strict=True
+        ):
+            spells |= dict.fromkeys(range(start, start + _SPELL), kind)
+            self._records.faults["model", kind] += start < kills
+        return spells
+
     def _schedules(self, kills):
         schedules = {}
         for _ in range(kills // 4):
@@ -175,15 +195,14 @@ class Round:
     def _configure(self, creatures=(), **sections):
         chats, (first, spare) = self._records.chats, self._records.models.values()
         shared = {"context_window": 12_000, "max_tokens": 2000}
+        quick = {"base_delay": 0.02, "max_delay": 0.05}  # so that the retries end within a life
         write_config(
             self._folder,
             models={
                 "default": first.config(
                     **shared, fallback="spare", retry_policy={"base_delay": 0, "max_retries": 0}
                 ),
-                "spare": spare.config(
-                    **shared, retry_policy={"base_delay": 0.02, "max_retries": 10}
-                ),
+                "spare": spare.config(**shared, retry_policy=quick),
             },
             creatures={"subject": CREATURE, **dict(creatures)},
             platforms={
@@ -191,6 +210,7 @@ class Round:
                 | {"allow": [*chat.users], "approvers": [*chat.users], "pacing": False}
                 for chat in chats
             },
+            notify=f"telegram:{chats[0].dm(_OPERATOR).chat}",
             routes=[{"creature": "subject", "busy": "steer" if self._records.steers else "queue"}],
             webhooks={
                 chat.type: {

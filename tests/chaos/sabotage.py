@@ -1,4 +1,4 @@
-"""One plausible bug for each promise, to show that the checker can fail.
+"""One plausible bug for each promise and one for outages, to show that the checker can fail.
 
 Each is put into a forked gateway just before it serves, and into nothing else.
 """
@@ -65,11 +65,18 @@ def share_one_workspace():
     DataFolder.workspace = lambda self, audience: self.workspaces / "shared"
 
 
+def let_an_outage_end_turns():
+    from kt_gateway.core.outages.delays import FIXES
+
+    FIXES.clear()
+
+
 SABOTAGE = {
-    1: acknowledge_before_storing,
-    2: drop_turns_that_were_cut_off,
-    3: take_every_tool_for_repeatable,
-    4: forget_the_marks,
-    5: give_no_result_for_a_call_that_was_cut_off,
-    6: share_one_workspace,
+    "1": acknowledge_before_storing,
+    "2": drop_turns_that_were_cut_off,
+    "3": take_every_tool_for_repeatable,
+    "4": forget_the_marks,
+    "5": give_no_result_for_a_call_that_was_cut_off,
+    "6": share_one_workspace,
+    "outages": let_an_outage_end_turns,
 }

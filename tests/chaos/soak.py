@@ -52,6 +52,7 @@ class Soak(Round):
                 creatures={"mechanic": self._mechanic(model)},
                 http={"port": 0, "token": SECRET},
                 sandbox="off",
+                budgets={"per_user": "off", "per_webhook": "off"},
             )
             await self._gateways.start(self._folder, cold=True)
             await self._connected()

@@ -18,6 +18,7 @@ UNDER_WAY = {
     "replies": "SELECT count(*) FROM outbox WHERE state = 'pending'",
     "marked sends": "SELECT count(*) FROM sent_parts WHERE message IS NULL AND tries > 0"
     " AND outbox_id IN (SELECT id FROM outbox WHERE state IN ('draft', 'pending'))",
+    "delayed turns": "SELECT count(*) FROM delayed_turns",
     "runs": "SELECT count(*) FROM runs WHERE finished_at IS NULL",
 }
 TALLIED = ("work", "deploy", "look")
@@ -43,7 +44,10 @@ def read_stored(folder):
 
 def _read(database):
     work = Counter({name: database.execute(sql).fetchone()[0] for name, sql in UNDER_WAY.items()})
-    stored, steps = Stored(set(), set(), set(), set(), {}, work, [*_setbacks(database)]), {}
+    outages = {*database.execute("SELECT model, since FROM outages")}
+    setbacks, failures = [*_setbacks(database)], {*_failures(database)}
+    stored, steps = Stored(set(), set(), set(), set(), {}, work, setbacks, failures, outages), {}
+    delayed = set()
     waiting = "SELECT body FROM inbox UNION ALL SELECT task FROM runs WHERE task IS NOT NULL"
     for (body,) in database.execute(waiting):
         stored.inputs.update(re.findall(r"secret (Q\d+)", body))
@@ -62,8 +66,33 @@ def _read(database):
                 (stored.started if kind == "tool_started" else stored.finished).add(step)
         elif kind in ("turn_recovered", "compacted"):
             work[kind] += 1
+        elif kind == "turn_started":
+            delayed.discard(session)
+        elif kind == "turn_suspended" and json.loads(body).get("model"):
+            work["delayed"] += session not in delayed
+            delayed.add(session)
     work["tools"] = len(stored.started - stored.finished)
     return stored
+
+
+def _failures(database):
+    """A summary may fail, since compaction tries it again."""
+    given_up, summaries = set(), set()
+    for session, kind, body in database.execute(
+        "SELECT session, kind, body FROM events ORDER BY id"
+    ):
+        if kind == "message_heard" and "Summarise all of the above" in body:
+            summaries.add(session)
+        elif kind == "turn_finished" and (end := json.loads(body))["status"] == "failed":
+            if GAVE_UP in end["notice"]:
+                given_up.add(session)
+            elif session not in summaries:
+                yield f"a turn of session {session} failed: {end['error']}"
+    for run, session, status, error in database.execute(
+        "SELECT id, session, status, error FROM runs WHERE finished_at NOTNULL AND error <> ''"
+    ):
+        if session not in given_up:
+            yield f"the run {run} ended as {status}: {error}"
 
 
 def _setbacks(database):

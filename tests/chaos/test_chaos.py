@@ -16,3 +16,4 @@ async def test_the_promises_hold_across_kills_in_the_middle_of_work(tmp_path):
         records = await play(gateways, tmp_path, seed=1, kills=16)
     assert breaches(records) == {}
     assert figures(records)["turns recovered"] > 0
+    assert figures(records)["turns delayed"] > 0

@@ -16,6 +16,8 @@ class Weather:
         self.faulty = False
         self.ambush = None
         """A `Hold` for the next send, so that a kill can come between it and its answer."""
+        self.jammed = None
+        """The platform whose room takes no post, so that posts pile up."""
         for chat in records.chats:
             chat.weather = partial(self._fault, chat)
 
@@ -37,6 +39,8 @@ class Weather:
         return self.ambush
 
     def _fault(self, chat, kind, place):
+        if chat is self.jammed and (kind, place) == ("send", chat.room):
+            return 1
         if self.ambush and kind == "send":
             hold, self.ambush = self.ambush, None
             return hold
