@@ -97,6 +97,7 @@ async def test_from_the_wizard_on_a_terminal_to_a_first_reply(tmp_path, chat):
     async with Vllm() as model:
         model.script(calls("get_weather", city="Oslo"), says("Hello, owner."))
         async with wizard(tmp_path, "--port=0", *addresses(chat)) as terminal:
+            await terminal.answer("Folder of documents", "")
             await terminal.answer("Provider", "vlm")
             await terminal.shows("Did you mean `vllm`")
             await terminal.answer("Provider", "vllm")
@@ -133,6 +134,7 @@ async def test_a_missing_intent_can_be_mended_while_it_waits_and_leaving_writes_
     granted, chat.gateway.granted_intents = chat.gateway.granted_intents, 0
     flags = ("--provider=echo", "--platform=discord", *addresses(chat))
     async with wizard(tmp_path, *flags, code=1) as terminal:
+        await terminal.answer("Folder of documents", "")
         await terminal.answer("Paste it", chat.token)
         await terminal.shows("intent is off")
         chat.gateway.granted_intents = granted

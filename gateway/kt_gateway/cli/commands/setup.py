@@ -23,8 +23,11 @@ def init(
         str | None, typer.Option(help="An address in place of the provider's.")
     ] = None,
     creature: Annotated[
-        str, typer.Option(help="A folder, or @package/path.")
-    ] = "@builtin/assistant",
+        str | None, typer.Option(help="A folder, or @package/path. Default: @builtin/assistant.")
+    ] = None,
+    knowledge: Annotated[
+        str | None, typer.Option(help="A folder of documents, for @builtin/support to answer from.")
+    ] = None,
     platform: Annotated[
         list[str] | None, typer.Option(help="Such as telegram, or `none`. Repeat it for more.")
     ] = None,
@@ -73,6 +76,7 @@ def init(
         model=model,
         base_url=base_url,
         creature=creature,
+        knowledge=knowledge,
         platforms=platform or (),
         owners=owner or (),
         settings=settings or (),

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, KTError
@@ -20,6 +21,7 @@ from kt_engine.util.atomic_write import write_whole
 from kt_gateway.cli.wizard.prompter import Prompter
 from kt_gateway.cli.wizard.secrets import HEADER, Secrets, with_values
 from kt_gateway.cli.wizard.steps import Options, Wizard, choose_accounts, choose_model
+from kt_gateway.cli.wizard.support import choose_documents, support_config
 from kt_gateway.config.schema import Settings
 from kt_gateway.schedules.tools import schedule_tools
 
@@ -52,7 +54,17 @@ def init(options: Options, prompter: Prompter) -> None:
     wizard = Wizard(options, prompter, secrets)
     if file.exists():
         _confirm_replacing(wizard, f"{file} exists")
-    creature = _load(options.creature)
+    reference, texts = options.creature or "@builtin/assistant", {}
+    if documents := choose_documents(wizard):
+        if (own := file.with_name("support.yaml")) == file:
+            raise ConfigError(f"{own} is for the creature. Give --config another name")
+        if own.exists():
+            _confirm_replacing(wizard, f"{own} exists")
+        path = str(documents) if documents.is_absolute() else _seen_from(file, f"./{documents}")
+        creature, texts[own] = _load_support(documents), support_config(path)
+        reference = f"./{own.name}"
+    else:
+        creature, reference = _load(reference), _seen_from(file, reference)
     model = choose_model(wizard, creature)
     accounts = choose_accounts(wizard)
     if secrets.unused:
@@ -62,9 +74,9 @@ def init(options: Options, prompter: Prompter) -> None:
         _confirm_replacing(wizard, f"{secrets.file} has another {', '.join(secrets.replaced)}")
 
     name = re.sub(r"[^\w-]+", "-", creature.name)
-    text = config_text(model, (name, _seen_from(file, options.creature)), accounts, options.port)
+    texts[file] = config_text(model, (name, reference), accounts, options.port)
     try:
-        prompter.say("", *_write(file, text, secrets))
+        prompter.say("", *_write(texts, secrets))
     except OSError as error:
         raise KTError(f"cannot write to {file.parent.absolute()}: {error.strerror}") from None
     prompter.say("", *_what_next(wizard, accounts))
@@ -83,6 +95,14 @@ def _load(reference: str) -> Creature:
     return load_any(loader, locate(reference, Path.cwd()))
 
 
+def _load_support(documents: Path) -> Creature:
+    """From a temporary config, since nothing is written until the last answer."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "support.yaml")
+        write_whole(file, support_config(str(documents.resolve())).encode())
+        return _load(str(file))
+
+
 def _seen_from(file: Path, reference: str) -> str:
     """A path in the config is relative to the config."""
     if reference.startswith(("@", "~", "/")):
@@ -90,17 +110,18 @@ def _seen_from(file: Path, reference: str) -> str:
     return f"./{os.path.relpath(Path(reference).resolve(), file.parent.resolve())}"
 
 
-def _write(file: Path, text: str, secrets: Secrets) -> Iterator[str]:
-    file.parent.mkdir(parents=True, exist_ok=True)
+def _write(texts: Mapping[Path, str], secrets: Secrets) -> Iterator[str]:
+    secrets.file.parent.mkdir(parents=True, exist_ok=True)
     if secrets.replaced:
         yield f"Kept the old {secrets.file} as {_keep_a_copy(secrets.file)}."
     if secrets.changed:
         write_whole(secrets.file, with_values(secrets.text or HEADER, secrets.changed).encode())
         yield f"Wrote {', '.join(secrets.changed)} to {secrets.file}, which only you can read."
-    if file.exists():
-        yield f"Kept the old {file} as {_keep_a_copy(file)}."
-    write_whole(file, text.encode(), 0o644)
-    yield f"Wrote {file}."
+    for file, text in texts.items():
+        if file.exists():
+            yield f"Kept the old {file} as {_keep_a_copy(file)}."
+        write_whole(file, text.encode(), 0o644)
+        yield f"Wrote {file}."
 
 
 def _what_next(wizard: Wizard, accounts: Mapping[str, Keys]) -> Iterator[str]:

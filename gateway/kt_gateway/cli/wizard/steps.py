@@ -44,7 +44,8 @@ class Options:
     provider: str | None
     model: str | None
     base_url: str | None
-    creature: str
+    creature: str | None
+    knowledge: str | None
     platforms: Sequence[str]
     owners: Sequence[str]
     settings: Sequence[str]
