@@ -184,3 +184,21 @@ async def test_on_a_phone_behind_a_path_prefix_every_page_fits_and_acts(gateway,
         await press(page, "Run now")
         await sees(page, "A good year")
         await page.close()
+
+
+async def test_an_operator_syncs_a_creatures_documents_and_tries_a_question(tmp_path, browser):
+    (docs := tmp_path / "docs").mkdir()
+    (docs / "locks.md").write_text("# Locks\n\nA locked vault opens with `tidepool unlock`.")
+    creature = {"base_config": "@builtin/support", "knowledge": [{"path": "docs"}]}
+    (tmp_path / "help.yaml").write_text(json.dumps(creature))
+    write_config(tmp_path, http={"port": 0, "token": TOKEN}, creatures={"help": "help.yaml"})
+    async with Process(tmp_path) as gateway:
+        page = await sign_in(browser, gateway.url)
+        await page.goto(f"{gateway.url}/creatures/help")
+        (docs / "otters.md").write_text(f"Otters sleep afloat.\n\n```\n{MARKUP}\n```")
+        await press(page, "Sync now")
+        await sees(page, "2 pages")
+        await page.get_by_label("A question to try").fill("How do otters sleep?")
+        await press(page, "Try")
+        await sees(page, "These would be brought")
+        await sees(page, MARKUP)

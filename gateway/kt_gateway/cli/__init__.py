@@ -5,7 +5,16 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from kt_gateway.cli.commands import daemon, members, packages, runs, sessions, setup, terminal
+from kt_gateway.cli.commands import (
+    daemon,
+    knowledge,
+    members,
+    packages,
+    runs,
+    sessions,
+    setup,
+    terminal,
+)
 from kt_gateway.cli.common import plain_errors
 
 
@@ -41,5 +50,5 @@ def _main(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
-for group in (setup, daemon, members, terminal, sessions, runs, packages):
+for group in (setup, daemon, members, terminal, sessions, knowledge, runs, packages):
     app.add_typer(group.commands)

@@ -3,10 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["check", "hooks", "members", "packages", "runs", "schedules", "sessions", "status"]
+__all__ = [
+    "check",
+    "hooks",
+    "knowledge",
+    "members",
+    "packages",
+    "runs",
+    "schedules",
+    "sessions",
+    "status",
+]
 
 if TYPE_CHECKING:
-    from . import check, hooks, members, packages, runs, schedules, sessions, status
+    from . import check, hooks, knowledge, members, packages, runs, schedules, sessions, status
 else:
 
     def __getattr__(name: str) -> object:

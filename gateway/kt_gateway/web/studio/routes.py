@@ -27,6 +27,7 @@ _ACTIONS: dict[str, Page] = {
     "/pairings/{code}/approve": admin.pair,
     "/pairings/{code}/revoke": admin.unpair,
     "/grants/{grant}/revoke": admin.revoke_grant,
+    "/creatures/{creature}/knowledge/sync": creatures.sync_knowledge,
 }
 _ASSET = r"/static/{name:[\w-]+\.(css|js|svg)}"
 _FOLDER = Path(__file__).with_name("static")

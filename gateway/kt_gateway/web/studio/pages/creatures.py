@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from aiohttp import web
+from pydantic import Field
+
 from kt_engine.creature.creature import Creature
 from kt_engine.packages import Package, list_packages
 from kt_engine.teams.relay import RelayRule
 from kt_engine.teams.topology import Topology
 from kt_engine.tools.tool import Tool
+from kt_gateway.core.knowledge import KnowledgeAdmin
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
 from kt_gateway.web.api.runs import get_creature
-from kt_gateway.web.studio.page import PageContent
+from kt_gateway.web.studio.page import PageContent, Query
 
 _WIDTH, _HEIGHT = 128, 40  # of a node
 _COLUMN, _ROW = 152, 88
@@ -36,6 +40,10 @@ class CreatureModules:
     plugins: list[str]
 
 
+class QuestionQuery(Query):
+    q: str = Field("", max_length=2000)
+
+
 async def show_all(call: ApiCall) -> PageContent:
     creatures, names = call.services.engine.creatures, creatures_of(call.services, call.caller)
     packages: list[Package] = []
@@ -45,10 +53,11 @@ async def show_all(call: ApiCall) -> PageContent:
     return PageContent("creatures.html", creatures=current, packages=packages)
 
 
-async def show(call: ApiCall, creature: str) -> PageContent:
+async def show(call: ApiCall, creature: str, query: QuestionQuery) -> PageContent:
     services = call.services
     found = services.engine.creatures[(await get_creature(call, creature)).name]
     topology = topology_of(found) if call.caller.is_operator else None
+    knowledge = KnowledgeAdmin([found] if call.caller.is_operator else [], services.store)
     return PageContent(
         "creature.html",
         creature=found,
@@ -58,7 +67,16 @@ async def show(call: ApiCall, creature: str) -> PageContent:
         models=services.engine.models.settings,
         topology=topology,
         drawing=topology and draw(topology),
+        sources=await knowledge.status(),
+        question=query.q,
+        results=await knowledge.search(query.q) if query.q else [],
     )
+
+
+async def sync_knowledge(call: ApiCall, creature: str) -> web.Response:
+    found = call.services.engine.creatures[(await get_creature(call, creature)).name]
+    await KnowledgeAdmin([found], call.services.store).sync()
+    return web.Response(status=204)
 
 
 def _modules_of(call: ApiCall, creature: Creature) -> CreatureModules:
