@@ -10,11 +10,15 @@ from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.knowledge.site import SiteSource
 from kt_engine.tools.knowledge.sources import FolderSource, Source
+from kt_engine.tools.memory.hybrid import usable
+from kt_engine.tools.memory.settings import EmbeddingSettings
 
 _CHARACTERS = 4000
 
 
-def load_knowledge(chain: ConfigChain, hidden: Sequence[Path]) -> Knowledge | None:
+def load_knowledge(
+    chain: ConfigChain, hidden: Sequence[Path], embedding: EmbeddingSettings | None
+) -> Knowledge | None:
     sources, only = list(_sources(chain, hidden)), bool(chain.value("knowledge_only"))
     if only and not sources:
         raise ConfigError(
@@ -22,8 +26,15 @@ def load_knowledge(chain: ConfigChain, hidden: Sequence[Path]) -> Knowledge | No
             " `knowledge: [{path: ./docs}]`, in a creature that has this one as its `base_config`"
             " if it is built in"
         )
+    if not sources:
+        return None
+    meaning = None
+    if embedding := usable(embedding):
+        from kt_engine.tools.knowledge.meaning import MeaningIndex
+
+        meaning = MeaningIndex([source.key for source in sources], embedding)
     characters = chain.value("knowledge_characters") or _CHARACTERS
-    return Knowledge(KnowledgeBase(sources, characters), only) if sources else None
+    return Knowledge(KnowledgeBase(sources, characters, meaning), only)
 
 
 def _sources(chain: ConfigChain, hidden: Sequence[Path]) -> Iterator[Source]:

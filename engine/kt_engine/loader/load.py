@@ -86,7 +86,7 @@ class Loader:
         containment, offline = confined(self.containment, hooks.members)
         all_tools = load_tools(chain, ToolSetup({}, folders, containment, memory), offline=offline)
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
-        if knowledge := load_knowledge(chain, containment.hidden):
+        if knowledge := load_knowledge(chain, containment.hidden, memory.embedding):
             extras.append(search_tool(knowledge.base))
         all_tools |= {tool.name: tool for tool in extras}
         prompts = [

@@ -10,6 +10,11 @@ from kt_engine.store.search.fts import with_term
 MOST_PASSAGES = 2**16 - 2
 """In one page. The gap after them keeps two pages' passages from being neighbours."""
 _ROWS_AT_A_TIME = 500
+_WITH_VECTORS = """
+SELECT c.id, {} FROM knowledge_pages p JOIN knowledge_passages c ON c.page = p.id
+LEFT JOIN knowledge_vectors v ON v.passage = c.id AND v.model = ?
+WHERE p.source IN ({}) AND v.passage IS {}
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,15 +118,15 @@ class KnowledgeTable:
     def remove_page(self, page: Page) -> Statement:
         return Statement("DELETE FROM knowledge_pages WHERE id = ?", [page.id], lock="knowledge")
 
-    async def count(self, sources: Sequence[str]) -> int:
-        """How many passages they have."""
-        sql = f"SELECT SUM(passages) FROM knowledge_pages WHERE source IN ({placeholders(sources)})"
-        return int((await self._database.scan(sql, *sources))[0][0] or 0)
+    async def counts(self) -> dict[str, int]:
+        """How many passages each source has."""
+        sql = "SELECT source, SUM(passages) FROM knowledge_pages GROUP BY source"
+        return {source: int(count) for source, count in await self._database.scan(sql)}
 
     async def with_terms(
         self, terms: Collection[str], sources: Sequence[str], most: int
     ) -> dict[str, list[int]]:
-        """For each term, up to `most` of the passages that have it."""
+        """For each term, up to `most` of the passages that have it. No `sources` means all."""
         queries = [with_term(self._database, term, sources, most) for term in terms]
         rows = await self._database.scan(
             " UNION ALL ".join(query.sql for query in queries),
@@ -136,3 +141,22 @@ class KnowledgeTable:
             *ids,
         )
         return {chunk.id: chunk for chunk in (StoredChunk(*row) for row in rows)}
+
+    async def vectors(self, sources: Sequence[str], model: str) -> dict[int, bytes]:
+        sql = _WITH_VECTORS.format("vector", placeholders(sources), "NOT NULL")
+        return dict(await self._database.scan(sql, model, *sources))
+
+    async def without_vectors(self, sources: Sequence[str], model: str) -> list[int]:
+        sql = _WITH_VECTORS.format("NULL", placeholders(sources), "NULL")
+        return [id for id, _ in await self._database.scan(sql, model, *sources)]
+
+    async def save_vectors(
+        self, model: str, chunks: Sequence[StoredChunk], vectors: Sequence[bytes]
+    ) -> None:
+        """A passage that has changed since it was read gets none."""
+        sql = (
+            "INSERT INTO knowledge_vectors SELECT id, ?, ? FROM knowledge_passages"
+            " WHERE id = ? AND title = ? AND text = ? ON CONFLICT DO NOTHING"
+        )
+        rows = ([model, v, c.id, c.title, c.text] for c, v in zip(chunks, vectors, strict=True))
+        await self._database.commit(*(Statement(sql, row, lock="knowledge") for row in rows))

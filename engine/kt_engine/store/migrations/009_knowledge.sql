@@ -16,7 +16,7 @@ CREATE TABLE knowledge_pages (
     passages INTEGER NOT NULL,
     problem TEXT NOT NULL
 );
-CREATE INDEX knowledge_pages_by_source ON knowledge_pages (source);
+CREATE INDEX knowledge_pages_by_source ON knowledge_pages (source, passages);
 
 CREATE TABLE knowledge_passages (
     id BIGSERIAL PRIMARY KEY,          -- its page's id plus its number, so neighbours differ by 1
@@ -27,3 +27,10 @@ CREATE TABLE knowledge_passages (
     terms TEXT NOT NULL                -- its stems and its source's key, with a space on each side
 );
 CREATE INDEX knowledge_passages_by_page ON knowledge_passages (page);
+
+CREATE TABLE knowledge_vectors (
+    passage BIGINT NOT NULL REFERENCES knowledge_passages ON DELETE CASCADE,
+    model TEXT NOT NULL,
+    vector BYTEA NOT NULL,             -- a unit vector of 16-bit floats
+    PRIMARY KEY (passage, model)
+);

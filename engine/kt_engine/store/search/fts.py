@@ -27,10 +27,9 @@ _HAS_TERMS = (
 _KNOWLEDGE_BY_FTS5 = """
 SELECT ?, group_concat(rowid) FROM (SELECT rowid FROM knowledge_index(?) LIMIT ?)
 """
-_KNOWLEDGE_BY_GIN = f"""
+_KNOWLEDGE_BY_GIN = """
 SELECT ?::text, string_agg(id::text, ',') FROM (
-    SELECT id FROM knowledge_passages p WHERE {_HAS_TERMS} AND {_HAS_TERMS.replace("@>", "&&")}
-    LIMIT ?
+    SELECT id FROM knowledge_passages p WHERE {} LIMIT ?
 ) found
 """
 
@@ -44,9 +43,12 @@ def newest(database: Database, scope: SearchScope, phrases: Sequence[str], most:
 def with_term(database: Database, term: str, sources: Sequence[str], most: int) -> Statement:
     """A query for one row: the term, and the ids of documents' passages that have it, as text."""
     if database.dialect == "sqlite":
-        match = f'"{term}" AND ({" OR ".join(sources)})'
+        match = f'"{term}" AND ({" OR ".join(sources)})' if sources else f'"{term}"'
         return Statement(_KNOWLEDGE_BY_FTS5, [term, match, most])
-    return Statement(_KNOWLEDGE_BY_GIN, [term, term, " ".join(sources), most])
+    if not sources:
+        return Statement(_KNOWLEDGE_BY_GIN.format(_HAS_TERMS), [term, term, most])
+    in_sources = f"{_HAS_TERMS} AND {_HAS_TERMS.replace('@>', '&&')}"
+    return Statement(_KNOWLEDGE_BY_GIN.format(in_sources), [term, term, " ".join(sources), most])
 
 
 def _by_gin(scope: SearchScope, phrases: Sequence[str], most: int) -> Statement:

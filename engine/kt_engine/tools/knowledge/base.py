@@ -6,14 +6,19 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from kt_engine.store.knowledge import KnowledgeTable, Page, SourceState, StoredChunk
 from kt_engine.store.store import Store
 from kt_engine.tools.knowledge.indexer import Indexer, forget_unused
-from kt_engine.tools.knowledge.ranking import rank
+from kt_engine.tools.knowledge.ranking import Nearest, question_terms, rank
 from kt_engine.tools.knowledge.sources import Source
 from kt_engine.util.background import in_background
+from kt_engine.util.text import well_formed
+
+if TYPE_CHECKING:
+    from kt_engine.tools.knowledge.meaning import MeaningIndex
 
 _FIRST_PASS_SECONDS = 10
 _LABEL = 8  # What a passage's number and its line ends add to its title and text.
@@ -49,9 +54,12 @@ class SourceStatus:
 
 
 class KnowledgeBase:
-    def __init__(self, sources: Sequence[Source], characters: int) -> None:
+    def __init__(
+        self, sources: Sequence[Source], characters: int, meaning: "MeaningIndex | None" = None
+    ) -> None:
         self.sources = {source.key: source for source in sources}
         self.characters = characters
+        self._meaning = meaning
         self._behind: set[str] = set()
         self._caught_up = asyncio.Event()
         self._patient_until = 0.0
@@ -60,11 +68,14 @@ class KnowledgeBase:
     async def kept_current(self, store: Store) -> AsyncIterator[None]:
         self._behind, self._caught_up = set(self.sources), asyncio.Event()
         self._patient_until = store.clock.now() + _FIRST_PASS_SECONDS
-        indexers = (
-            Indexer(store, source).run(partial(self._note_caught_up, key))
+        synced = asyncio.Event()
+        jobs = [
+            Indexer(store, source).run(partial(self._note_caught_up, key, synced))
             for key, source in self.sources.items()
-        )
-        async with in_background(*indexers, forget_unused(store, self.sources)):
+        ]
+        if self._meaning:
+            jobs.append(self._meaning.keep_current(store, synced))
+        async with in_background(*jobs, forget_unused(store, self.sources)):
             yield
 
     async def is_complete(self, store: Store) -> bool:
@@ -75,7 +86,10 @@ class KnowledgeBase:
 
     async def search(self, store: Store, question: str, earlier: str = "") -> Found:
         """`earlier` is what was asked before, for a question that follows it up."""
-        ranking = await rank(KnowledgeTable(store.database), list(self.sources), question, earlier)
+        table, nearest = KnowledgeTable(store.database), Nearest()
+        if self._meaning and question_terms(question):
+            nearest = await self._meaning.nearest(table, well_formed(question))
+        ranking = await rank(table, list(self.sources), question, earlier, nearest)
         return Found(self._excerpts(self._within_budget(ranking.chunks)), ranking.is_relevant)
 
     async def status(self, store: Store) -> list[SourceStatus]:
@@ -85,7 +99,8 @@ class KnowledgeBase:
             for key, source in self.sources.items()
         ]
 
-    def _note_caught_up(self, key: str) -> None:
+    def _note_caught_up(self, key: str, synced: asyncio.Event) -> None:
+        synced.set()
         self._behind.discard(key)
         if not self._behind:
             self._caught_up.set()
@@ -94,6 +109,8 @@ class KnowledgeBase:
         chosen: dict[str, StoredChunk] = {}
         room = self.characters
         for chunk in ranked:
+            if chosen and len(chunk.text) > room:
+                continue
             joins = any(_adjoins(chunk, other) for other in chosen.values())
             cost = len(chunk.text) + (0 if joins else len(chunk.title) + _LABEL)
             if chunk.text not in chosen and (cost <= room or not chosen):

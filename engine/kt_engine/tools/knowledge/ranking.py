@@ -1,10 +1,9 @@
 """Finds the passages that answer a question: BM25 over stems, helped by each one's neighbours."""
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 
@@ -28,6 +27,7 @@ _ENOUGH_RARITY = 1.3  # in units of a term that only one passage has
 _LARGE = 5000  # passages. Among fewer, it says less that a word is missing.
 _K1, _B = 0.9, 0.75  # BM25's
 _SHARED = 0.7
+_MEANING = 0.4  # what the nearest passage gains, as a share of the best score by words
 
 _SMALL_TALK = """
 hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
@@ -44,6 +44,15 @@ class Ranking:
     """Whether they have enough of the question in them to be shown unasked."""
 
 
+@dataclass(frozen=True, slots=True)
+class Nearest:
+    """What a search by meaning found."""
+
+    similarity: Mapping[int, float] = field(default_factory=dict)
+    """By passage."""
+    is_relevant: bool = False
+
+
 def question_terms(question: str) -> list[str]:
     """Small talk alone has none."""
     stems = stems_of(question[:_LONGEST_QUESTION])
@@ -56,7 +65,7 @@ def _small_talk() -> set[str]:
 
 
 async def rank(
-    table: KnowledgeTable, sources: Sequence[str], question: str, earlier: str = ""
+    table: KnowledgeTable, sources: Sequence[str], question: str, earlier: str, nearest: Nearest
 ) -> Ranking:
     asked = question_terms(question)
     if not (own := list(dict.fromkeys(asked))[:_MOST_TERMS]):
@@ -64,13 +73,17 @@ async def rank(
     context = question_terms(earlier)[:_MOST_TERMS] if len(own) <= _FOLLOW_UP else []
     words = dict.fromkeys([*own, *context])
     terms = [*words, *(IN_HEADING + word for word in words)]
-    postings = await table.with_terms(terms, sources, _COMMON)
-    total = await table.count(sources)
+    counts = await table.counts()
+    total = sum(counts.get(source, 0) for source in sources)
+    # To check each passage's source costs more than to find it, and often there is no other.
+    within = sources if total < sum(counts.values()) else ()
+    postings = await table.with_terms(terms, within, _COMMON)
     rarity = {word: _rarity(len(postings[word]), total) for word in words}
     weights = _weights(rarity, own)
-    if not (candidates := _candidates(postings, weights, own)):
+    if not (candidates := _candidates(postings, weights, own).union(nearest.similarity)):
         return Ranking()
-    chunks = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
+    read = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
+    chunks = {id: chunk for id, chunk in read.items() if chunk.source in sources}
     # A term that all the candidates have names their subject, and does little to tell them apart.
     phrases = {
         f" {term} ": weight * (1 - _SHARED * len(candidates.intersection(ids)) / len(candidates))
@@ -81,10 +94,12 @@ async def rank(
         if postings.get(a) and postings.get(b):
             phrases[f" {a} {b} "] = _PAIR * min(rarity[a], rarity[b])
     scores = {id: _bm25(chunk.terms, phrases) for id, chunk in chunks.items()}
+    scores = _with_meaning(scores, nearest.similarity)
     best = sorted(chunks.values(), key=lambda chunk: _helped(chunk.id, scores), reverse=True)
     if_missing = min(math.log(total + 1, _LARGE), 1)
     wanted = {word: rarity[word] * (1 if postings[word] else if_missing) for word in own}
-    return Ranking(best, any(_covers(chunk, chunks, wanted, total) for chunk in best[:3]))
+    is_covered = any(_covers(chunk, chunks, wanted, total) for chunk in best[:3])
+    return Ranking(best, is_covered or nearest.is_relevant)
 
 
 def _rarity(found: int, total: int) -> float:
@@ -112,14 +127,23 @@ def _candidates(
         weight = weights[term]
         for id in postings[term]:
             scores[id] += weight
-    leading = heapq.nlargest(4 * _CANDIDATES, scores, key=scores.__getitem__)
-    return set(heapq.nlargest(_CANDIDATES, leading, key=lambda id: _helped(id, scores)))
+    leading = sorted(scores, key=scores.__getitem__, reverse=True)[: 4 * _CANDIDATES]
+    return set(sorted(leading, key=lambda id: _helped(id, scores), reverse=True)[:_CANDIDATES])
 
 
 def _bm25(terms: str, weights: Mapping[str, float]) -> float:
     saturation = _K1 * (1 - _B + _B * len(terms) / _USUAL_LENGTH)
     counts = zip(weights.values(), map(terms.count, weights), strict=True)
     return sum(weight * count / (count + saturation) for weight, count in counts if count)
+
+
+def _with_meaning(scores: dict[int, float], similarity: Mapping[int, float]) -> dict[int, float]:
+    """The nearest passage gains the most, and the last that was found next to nothing."""
+    if not (similarity and scores):
+        return scores
+    floor = min(similarity.values()) - 0.01
+    gain = _MEANING * (max(scores.values()) or 1) / (max(similarity.values()) - floor)
+    return {id: score + gain * (similarity.get(id, floor) - floor) for id, score in scores.items()}
 
 
 def _helped(id: int, scores: Mapping[int, float]) -> float:

@@ -160,7 +160,7 @@ async def ranked_by_meaning(
 ) -> tuple[list[int], int]:
     """The nearest passages, and how many there was no time to embed."""
     database, embedder = store.database, embedder_for(settings)
-    [wanted] = _unit(await embedder.embed([query[:_PIECE]]))
+    [wanted] = unit(await embedder.embed([query[:_PIECE]]))
     rows = await newest_vectors(database, scope, embedder.name, _COMPARED)
     known = [(id, pieces) for id, pieces in rows if pieces]
     missing = [id for id, pieces in rows if not pieces]
@@ -178,7 +178,7 @@ async def _embed(database: Database, embedder: Embedder, ids: Sequence[int]) -> 
     if not pieces:  # their session has been deleted meanwhile
         return []
     texts = [piece for each in pieces.values() for piece in each]
-    vectors = iter(_unit(await embedder.embed(texts)).astype("<f2"))
+    vectors = iter(unit(await embedder.embed(texts)).astype("<f2"))
     made = [(id, b"".join(next(vectors).tobytes() for _ in each)) for id, each in pieces.items()]
     await save_vectors(database, embedder.name, made)
     return made
@@ -189,7 +189,7 @@ def _pieces(text: str) -> list[str]:
     return [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
 
 
-def _unit(vectors: Vectors) -> Vectors:
+def unit(vectors: Vectors) -> Vectors:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-9), dtype=np.float32)
 
