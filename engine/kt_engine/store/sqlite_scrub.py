@@ -22,9 +22,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-_STEP_SECONDS = 0.04
-_STEP_CHARACTERS = 300_000
-_STEP_BLOCKS = 500
+_STEP_SECONDS = 0.02
+_STEP_CHARACTERS = 150_000
+_STEP_BLOCKS = 250
 _PATIENCE_SECONDS = 30
 
 # A b-tree page begins with its type, which says how long its header is. Any other page begins with
