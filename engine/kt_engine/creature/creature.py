@@ -4,9 +4,9 @@ import json
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from kt_engine.creature.io_modules import InputModule
-from kt_engine.creature.knowledge import Knowledge
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.rule import Rule
@@ -24,9 +24,11 @@ from kt_engine.models.model import Completion, Delta, Model, ModelRequest
 from kt_engine.models.tokens import context_tokens
 from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
-from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.tool import Tool, Toolset
+
+if TYPE_CHECKING:
+    from kt_engine.tools.knowledge.base import KnowledgeBase
 
 BACKGROUND = "background"
 _FORK_STEPS = 8
@@ -80,8 +82,8 @@ class Creature:
         return self.name.partition("/")[0]
 
     @property
-    def knowledge(self) -> KnowledgeBase | None:
-        return next((rule.base for rule in self.rules if isinstance(rule, Knowledge)), None)
+    def knowledge(self) -> "KnowledgeBase | None":
+        return next((rule.knowledge for rule in self.rules if rule.knowledge), None)
 
     @property
     def job_name(self) -> str:

@@ -32,6 +32,10 @@ class Knowledge(Rule):
     only: bool
 
     @property
+    def knowledge(self) -> KnowledgeBase:
+        return self.base
+
+    @property
     def prompt(self) -> str:
         return f"{_PROMPT} {_ONLY}" if self.only else _PROMPT
 

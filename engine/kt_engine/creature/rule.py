@@ -1,13 +1,23 @@
 """The seam through which a creature's config has a say in its turns."""
 
+from typing import TYPE_CHECKING
+
 from kt_engine.session.events import ModelAnswered, TurnFinished
 from kt_engine.session.inputs import Message
 from kt_engine.store.journal import Journal
 from kt_engine.util.text import redact
 
+if TYPE_CHECKING:
+    from kt_engine.tools.knowledge.base import KnowledgeBase
+
 
 class Rule:
     """Hooks around a turn's steps. It keeps its state in the store, as any worker may resume."""
+
+    @property
+    def knowledge(self) -> "KnowledgeBase | None":
+        """The documents that it brings to messages, which the engine is to keep indexed."""
+        return None
 
     async def on_message(self, journal: Journal, message: Message) -> Message:
         """Returns the message as it is to be logged, with any records that it has brought."""

@@ -18,7 +18,7 @@ _CHARACTERS = 4000
 
 def load_knowledge(
     chain: ConfigChain, hidden: Sequence[Path], embedding: EmbeddingSettings | None
-) -> Knowledge | None:
+) -> Knowledge:
     sources, only = list(_sources(chain, hidden)), bool(chain.value("knowledge_only"))
     if only and not sources:
         raise ConfigError(
@@ -26,8 +26,6 @@ def load_knowledge(
             " `knowledge: [{path: ./docs}]`, in a creature that has this one as its `base_config`"
             " if it is built in"
         )
-    if not sources:
-        return None
     meaning = None
     if embedding := usable(embedding):
         from kt_engine.tools.knowledge.meaning import MeaningIndex

@@ -23,7 +23,6 @@ from kt_engine.loader.compat.tool_names import our_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
 from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
-from kt_engine.loader.knowledge import load_knowledge
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
@@ -34,7 +33,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.packages.lookup import find_entry
 from kt_engine.tools.function import Function
-from kt_engine.tools.knowledge.showing import search_tool
+from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.mcp.toolset import McpTools
@@ -86,7 +85,13 @@ class Loader:
         containment, offline = confined(self.containment, hooks.members)
         all_tools = load_tools(chain, ToolSetup({}, folders, containment, memory), offline=offline)
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
-        if knowledge := load_knowledge(chain, containment.hidden, memory.embedding):
+        knowledge = None
+        if list(chain.joined("knowledge", SourceSettings)) or chain.value("knowledge_only"):
+            # Most creatures have no documents, and start sooner without these modules.
+            from kt_engine.loader.knowledge import load_knowledge
+            from kt_engine.tools.knowledge.showing import search_tool
+
+            knowledge = load_knowledge(chain, containment.hidden, memory.embedding)
             extras.append(search_tool(knowledge.base))
         all_tools |= {tool.name: tool for tool in extras}
         prompts = [

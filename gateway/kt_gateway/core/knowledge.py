@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from kt_engine.creature.creature import Creature
 from kt_engine.store.store import Store
-from kt_engine.tools.knowledge.base import KnowledgeBase, SourceStatus
-from kt_engine.tools.knowledge.indexer import Indexer
+
+if TYPE_CHECKING:  # A gateway with no knowledge starts sooner without these modules.
+    from kt_engine.tools.knowledge.base import KnowledgeBase, SourceStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +85,15 @@ class KnowledgeAdmin:
 
     async def sync(self, progress: Callable[[str, int, int], None] = lambda *_: None) -> None:
         """`progress` is told a source's name, and how many of its changed pages have been read."""
+        from kt_engine.tools.knowledge.indexer import Indexer
+
         sources = {key: each for base in self.bases.values() for key, each in base.sources.items()}
         for source in sources.values():
             progress(source.name, 0, 0)
             await Indexer(self._store, source, retries=True).sync(partial(progress, source.name))
 
 
-def _summary(creature: str, status: SourceStatus) -> SourceSummary:
+def _summary(creature: str, status: "SourceStatus") -> SourceSummary:
     return SourceSummary(
         creature,
         status.source.name,
