@@ -25,7 +25,7 @@ ON_POSTGRES := tests/end_to_end/test_teams.py \
 	tests/engine/tools/test_knowledge.py tests/gateway/core/test_outages.py tests/gateway/core/test_floods.py \
 	$(addprefix tests/gateway/core/,test_budgets.py test_delivery.py test_runs.py) \
 	$(addprefix tests/gateway/maintenance/,test_erase.py test_sessions_cli.py) \
-	$(addprefix tests/gateway/,chat/test_commands.py web/api/test_routes.py) \
+	$(addprefix tests/gateway/,chat/test_commands.py cli/test_knowledge.py web/api/test_routes.py) \
 	tests/gateway/schedules/test_from_chat.py
 
 test-cluster: .venv/.ci

@@ -103,7 +103,8 @@ def examples(tmp_path):
         if name := FILE_NAME.match(code):
             (tmp_path / name[1]).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name[1]).write_text(code, encoding="utf-8")
-    (tmp_path / "runbooks").mkdir()
+    for folder in ("runbooks", "docs"):
+        (tmp_path / folder).mkdir(exist_ok=True)
     [project] = blocks(DOCS / "developing/adapters.md", "toml")
     [(group, entries)] = tomllib.loads(project)["project"]["entry-points"].items()
     (info := tmp_path / "kt_lines-1.0.dist-info").mkdir()

@@ -133,7 +133,7 @@ async def test_discords_intent_invitation_and_permissions(chat, doctor):
     assert "lack View Channels, Attach Files ->" in report.said("warning")
 
     chat.kick()
-    invitation = f"client_id={chat.bot_id}&scope=bot+applications.commands&permissions=309237763136"
+    invitation = f"client_id={chat.bot_id}&scope=bot+applications.commands&permissions=309237746752"
     assert invitation in (await doctor()).said("warning")
 
 
@@ -156,9 +156,10 @@ async def test_a_context_that_is_smaller_than_the_gateway_thinks_is_a_fault(kind
     async with kind() as server:
         server.respond = uses_its_tool
         entry = server.config(model="test-model")
-        assert "Set `context_window: 32768`" in (await doctor(models={"default": entry})).said(
-            "fault"
-        )
+        report = await doctor(models={"default": entry | {"context_window": 128_000}})
+        assert "Set `context_window: 32768`" in report.said("fault")
+        report = await doctor(models={"default": entry})
+        assert (report.code, report.said("warning", "model")) == (0, "")
         report = await doctor(models={"default": entry | {"context_window": 32_768}})
         assert (report.code, report.said("warning", "model")) == (0, "")
 

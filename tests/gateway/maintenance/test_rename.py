@@ -192,7 +192,8 @@ async def test_a_named_session_is_found_under_the_new_name_and_not_by_a_namesake
     await kt(world.folder, "rename", *RENAMES[1])
     await world.start()
     renamed = replace(request, creature="newling")
-    assert await named_session(world.store, renamed) == request.named_session
+    receipt = await world.gateway.services.runs.submit(replace(renamed, prompt="hi"))
+    assert receipt.session == request.named_session
     assert await named_session(world.store, request) != request.named_session
 
 

@@ -37,6 +37,7 @@ class Indexer:
         self._source = source
         self._seen: dict[str, str] = {}
         """The stamps that this process last found. Another node's copy of a file has its own."""
+        self._has_updated = False
 
     async def run(self, caught_up: Callable[[], None]) -> None:
         """Until cancelled."""
@@ -60,11 +61,12 @@ class Indexer:
             if str(error) != before.problem:
                 log.warning("The last copy of %s stays in use: %s", source.name, error)
             return await self._save(replace(before, checked_at=now, problem=str(error)))
-        is_fresh = now - before.checked_at < 86400 and not before.problem
+        is_fresh = self._has_updated and now - before.checked_at < 86400 and not before.problem
         if is_fresh and contents.stamps == self._seen and not source.settings.site:
             return None
         await self._save(replace(before, checked_at=now))
         has_failures = await self._update(contents.stamps, progress)
+        self._has_updated = True
         pause = min(source.refresh, 6 * _RETRY_SECONDS) if has_failures else source.refresh
         due_at = now + pause if source.settings.site else 0
         return await self._save(SourceState(source.key, now, due_at, "", contents.skipped))
@@ -80,6 +82,7 @@ class Indexer:
             await database.commit(self._table.remove_page(known[location]))
         pages = [known.get(location) or Page(key, location) for location in stamps]
         stale = [page for page in pages if not self._is_current(page, stamps[page.location])]
+        stale.sort(key=lambda page: page.id)  # The database writes rows fastest in this order.
         self._seen = dict(stamps)
         try:
             for start in range(0, len(stale), _AT_ONCE):

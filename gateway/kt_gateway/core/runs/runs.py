@@ -18,6 +18,7 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
+from kt_gateway.core.runs.named_sessions import named_session
 from kt_gateway.core.runs.record import posts_for, run_of
 from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.runs.starter import RunStarter
@@ -52,7 +53,7 @@ async def accept(
     `queued` is called with the pool, once a run that needs a turn has been stored.
     """
     now, principal = store.clock.now(), request.principal
-    session = request.named_session or new_session_id()
+    session = await named_session(store, request) or new_session_id()
     run = _new_run_ref(request, session, now)
     key = None if request.key is None else json.dumps([principal.id, request.key])
     task = _task(request, run, zone, now) if request.prompt or request.images else None
@@ -151,7 +152,8 @@ class Runs:
         pool = request.pool
         async with self._counting:  # whoever comes during a count must not go by the old figure
             at, now = self._counted_at.get(pool), self._store.clock.now()
-            if at is None or (self._backlogs[pool] >= backlog and now - at >= _POLL_SECONDS):
+            # The count is old too if the clock has been set back since.
+            if at is None or (self._backlogs[pool] >= backlog and abs(now - at) >= _POLL_SECONDS):
                 targets = request.targets if request.text else ()
                 unsent = [await self._store.outbox.waiting(target.address) for target in targets]
                 queued = (await self.table.backlogs()).get(pool, 0)
