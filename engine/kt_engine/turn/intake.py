@@ -110,7 +110,8 @@ async def hear(journal: Journal, host: Host, rules: Sequence[Rule]) -> None:
         for rule in rules:
             heard = replace(heard, message=await rule.on_message(journal, heard.message))
         if message.group or message.unfinished:
-            await clock.sleep(pending.accepted_at + _GROUP_SECONDS - clock.now())
+            age = max(clock.now() - pending.accepted_at, 0)  # the clock may have been set back
+            await clock.sleep(_GROUP_SECONDS - age)
         journal.take(pending)
         await journal.commit(heard)
 
@@ -129,7 +130,7 @@ async def missed_a_part(journal: Journal, inbox: Iterable[Pending]) -> bool:
 
     if not has_part(inbox):
         return False
-    await journal.await_commit(_GROUP_SECONDS)  # the part may be one whose hearing is being committed
+    await journal.await_commit(_GROUP_SECONDS)  # the part may be on its way into the log
     return has_part(await journal.store.inbox.pending(journal.session.id))
 
 

@@ -26,6 +26,7 @@ from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
+from kt_gateway.core.outages.releaser import wake_delayed
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import ScheduleTable
 
@@ -137,6 +138,7 @@ class Reloader:
         with suppress(StoreError):  # the new config is in force all the same
             waiting = await services.store.waits.resuming_all()
             await services.store.database.commit(services.outages.table.retry_all_now(), *waiting)
+        await wake_delayed(services.outages, services.engine)
         log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")
         for warning in (*config.warnings, *skipped_by(*creatures.values())):
             log.warning("%s", warning)

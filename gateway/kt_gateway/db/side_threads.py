@@ -90,6 +90,10 @@ class SideThreads:
             account, place, "t.thread = ? AND home_thread = t.thread", place.thread or ""
         )
 
+    async def by_session(self, account: str, place: Place, session: str) -> SideThread | None:
+        condition = "t.thread = ? AND t.session = ?"
+        return await self._find(account, place, condition, place.thread or "", session)
+
     async def latest_chain(self, account: str, place: Place, asker: UserId) -> SideThread | None:
         condition = "t.thread = ? AND home_thread = t.thread AND asker = ?"
         return await self._find(account, place, condition, place.thread or "", asker)

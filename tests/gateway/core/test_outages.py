@@ -8,12 +8,13 @@ from typer.testing import CliRunner
 from kt_engine.runtime.runner import LocalRunner
 from kt_gateway.cli import app
 from kt_gateway.db.runs import RunTable
-from tests.emulators.models import calls, fails, says
+from tests.emulators.models import calls, fails, overflows, says
 from tests.gateway.web.api.client import TOKEN
 from tests.waiting import tasks_running, until
-from tests.world import last_word, parrot, relay
+from tests.world import WORKER, last_word, parrot, relay
 
 DELAYED = "when it is back"
+YEAR = 365 * 86400
 HOOK = {"verify": "bearer", "secret": TOKEN, "prompt": "alert {{ body.n }}"}
 
 
@@ -203,6 +204,7 @@ async def test_a_caller_that_waits_fails_at_once(world, api):
     await api.start()
     body = {"model": "worker", "messages": [{"role": "user", "content": "hi"}]}
     await api.post("/v1/chat/completions", 502, **body)
+    assert "0 will be tried" in await asyncio.to_thread(kt, world, "runs", "retry", "--all")
 
 
 async def test_one_request_that_the_provider_cannot_take_holds_up_no_other(world, chat, model, api):
@@ -248,3 +250,126 @@ async def test_runs_slow_down_at_a_rate_limit_and_people_do_not(world, chat, mod
         return [run.status for run in runs] == ["done"] * 60
 
     await until(all_done)
+
+
+async def test_a_released_turn_that_overflows_goes_on(world, chat, model):
+    await world.start()
+    for _ in range(3):
+        await world.dm(world.ben, "word " * 300)
+    Provider(world)
+    await world.dm(world.ben, "one")
+    refusals = [overflows()]
+    model.respond = lambda r: refusals.pop() if refusals and last_word(r) == "one" else parrot(r)
+    await comes(world, chat.dm(world.ben), "re one", step=0.1)
+
+
+@pytest.mark.parametrize("how", ["reload", "restart", "command"])
+async def test_what_waits_follows_a_change_to_another_model(world, chat, model, how):
+    model.respond = lambda r: parrot(r) if r.body["model"] == "spare" else fails(503)
+    own = model.config(retry_policy={"base_delay": 0})
+    models = {"default": own, "spare": own | {"model": "spare"}}
+    await world.start(models=models)
+    await world.dm(world.ben, "one")
+    if how == "command":
+        await world.dm(world.ben, "/model spare")
+    else:
+        world.configure(models=models, creatures=world.creature(controller={"llm": "spare"}))
+        await (world.start() if how == "restart" else world.gateway.reloader.reload())
+    await world.shows(chat.dm(world.ben), "re one")
+
+
+async def test_probes_go_on_when_a_clock_that_was_ahead_is_corrected(world, chat, api):
+    provider = Provider(world)
+    await api.start(webhooks=to_room(world))
+    await deliver(world, api, 1)
+    await waiting(world, 1)
+    world.clock.skip(36000)
+    table = world.gateway.services.outages.table
+
+    async def probed():
+        return (await table.all())[0].retry_at > world.clock.now()
+
+    await until(probed)
+    provider.mend()
+    world.clock.skipped -= 36000
+    await comes(world, chat.room, "re 1", step=0.1)
+
+
+async def test_a_retry_while_the_model_is_still_down_hears_of_the_delay(world, chat):
+    Provider(world)
+    await world.start()
+    await world.dm(world.ben, "one")
+    world.clock.skip(3601)
+    notice = await world.shows(dm := chat.dm(world.ben), "given up")
+    await chat.press(world.ben, notice, "Retry")
+    await until(lambda: DELAYED in chat.texts(dm)[-1])
+
+
+@pytest.mark.parametrize("ask", ["/btw side", "worker, side"])
+async def test_retry_finds_its_side_thread_or_its_creature(world, chat, ask):
+    creatures = {"worker": WORKER, "other": WORKER}
+    await world.start(creatures=creatures, route={"creature": ["other", "worker"]})
+    await world.dm(world.ben, "hello")
+    provider, dm = Provider(world), chat.dm(world.ben)
+    await world.dm(world.ben, ask)
+    await waiting(world, 1)
+    world.clock.skip(3601)
+    notice = await world.shows(dm, "given up")
+    provider.mend()
+    world.clock.skip(60)
+    await chat.say(world.ben, dm, "other, two")
+    await world.shows(dm, "re two")
+    await chat.press(world.ben, notice, "Retry")
+    await world.shows(dm, "re side")
+
+
+async def test_a_webhook_has_room_after_a_clock_that_was_ahead_is_corrected(world, api):
+    await api.start(webhooks={"alerts": HOOK | {"max_backlog": 2}})
+    world.clock.skip(YEAR)
+    await deliver(world, api, 1, 2)
+    await world.at_rest()
+    world.clock.skipped -= YEAR
+    await deliver(world, api, 3)
+
+
+async def test_a_turn_set_aside_by_a_clock_that_was_ahead_is_tried_again(world, chat, model):
+    model.respond = lambda request: fails(500) if last_word(request) == "one" else parrot(request)
+    await world.start()
+    world.clock.skip(YEAR)
+    await world.dm(world.ben, "one")
+    aside = "SELECT 1 FROM delayed_turns WHERE release_at > 0"
+
+    async def is_set_aside():
+        return await world.store.database.query(aside) or world.clock.skip(0.2)
+
+    await until(is_set_aside)
+    model.respond = parrot
+    world.clock.skipped -= YEAR
+    await comes(world, chat.dm(world.ben), "re one", step=0.1)
+
+
+async def test_a_long_paste_accepted_by_a_clock_that_was_ahead_is_answered(world, chat, model):
+    await world.start(route={"busy": "queue"})
+    model.script(world.work.call)
+    await chat.say(world.ben, dm := chat.dm(world.ben), "work")
+    await world.work.begun()
+    world.clock.skipped += YEAR
+    await chat.say(world.ben, dm, "word " * 800 + "long")
+    await world.dm(world.owner, "/status")
+    world.clock.skipped -= YEAR
+    world.work.finish()
+    await world.shows(dm, "re long")
+
+
+async def test_a_model_that_has_left_the_config_is_not_said_to_answer_again(world, chat, model):
+    provider, own = Provider(world), model.config(retry_policy={"base_delay": 0})
+    creatures = world.creature(controller={"llm": "old"})
+    await world.start(models={"default": own, "old": own}, creatures=creatures)
+    await world.dm(world.ben, "one")
+    world.configure()
+    provider.mend()
+    await world.gateway.reloader.reload()
+    await world.shows(chat.dm(world.ben), "re one")
+    world.clock.skip(60)
+    await world.settled()
+    assert not any("answers again" in text for text in chat.texts(chat.dm(world.owner)))

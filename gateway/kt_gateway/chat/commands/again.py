@@ -5,8 +5,16 @@ from dataclasses import replace
 from kt_engine.session.events import MessageHeard, TurnStarted
 from kt_engine.session.history import in_effect
 from kt_engine.session.inputs import Message
-from kt_gateway.chat.inbound.message import InboundMessage, Plan
+from kt_engine.session.parties import SessionId
+from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.core.services import Services
+
+
+def retried_session(command: Invocation | None) -> SessionId | None:
+    """A press replies to no message, so only this tells its side thread or its creature."""
+    if not command or command.name != "again":
+        return None
+    return SessionId(command.argument.partition(" ")[0])
 
 
 async def again(inbound: InboundMessage, argument: str, services: Services) -> Plan:

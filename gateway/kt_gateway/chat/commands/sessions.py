@@ -10,6 +10,7 @@ from kt_engine.session.outputs import Choice
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search as search_log
+from kt_engine.store.waits import RESUME
 from kt_gateway.chat.commands.turns import BUSY
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.budgets.budgets import TOTAL, Payer
@@ -75,7 +76,10 @@ async def model(inbound: InboundMessage, argument: str, services: Services) -> P
         return inbound.answer(f"There is no model {literal(argument)}. {nearest(argument, names)}")
     session, rows = inbound.session(services.store)
     choose = services.store.sessions.choose_model(session, argument)
-    return inbound.answer(f"This conversation now uses {literal(argument)}.", *rows, choose)
+    plan = inbound.answer(f"This conversation now uses {literal(argument)}.", *rows, choose)
+    if inbound.known.busy:  # Its turn may be waiting for the old model.
+        plan.inputs.append((session, RESUME))
+    return plan
 
 
 async def status(inbound: InboundMessage, argument: str, services: Services) -> Plan:

@@ -22,6 +22,7 @@ from kt_adapters import (
 from kt_engine.store.database import GuardError
 from kt_engine.store.inbox import InputKey
 from kt_engine.util.text import title_of
+from kt_gateway.chat.commands.again import retried_session
 from kt_gateway.chat.commands.registry import parse_command, run_command
 from kt_gateway.chat.inbound.bursts import Bursts
 from kt_gateway.chat.inbound.gates import Gates, unreadable
@@ -290,6 +291,8 @@ class Lookup:
             return side
         if message.album and (side := await sides.by_message(name, place, message.album)):
             return side
+        if session := retried_session(command):
+            return await sides.by_session(name, place, session)
         if message.reply_to:
             quoted = message.quote.text if message.quote and message.addressed else ""
             ours = CHAIN_HINT in quoted
@@ -314,6 +317,9 @@ class Lookup:
         if len(route.creature) == 1:
             return route.creature[0]
         name, chosen = self._account.name, named_creature(route, message.text)
+        if session := retried_session(parse_command(message)):
+            found = await self._services.store.sessions.get_many([session])
+            chosen = found[0].creature if found else None
         if not chosen and message.reply_to:
             parts = Parts(self._services.store.database)
             sent = await parts.sent(name, message.place.chat, message.reply_to)

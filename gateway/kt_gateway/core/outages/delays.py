@@ -26,14 +26,13 @@ from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
 from kt_gateway.db.addresses import Origin
-from kt_gateway.db.outages import DelayedTurn, Outage, OutageTable
+from kt_gateway.db.outages import SET_ASIDE_SECONDS, DelayedTurn, Outage, OutageTable
 from kt_gateway.db.runs import OUTAGE, RunTable
 
 log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 28  # With the releaser's tick, probes are at most 30 s apart.
 _MOST_RELAPSES = 3  # After so many, the request itself may be at fault.
-_SET_ASIDE_SECONDS = 300
 
 FIXES = {
     Fault.UNAVAILABLE: "Check its provider's status and its `base_url`, or give it a `fallback`",
@@ -71,7 +70,10 @@ class Outages:
             return await call()
         releases = [pending for pending in journal.inbox if pending.input == RESUME]
         if turn.delay and asked_at < turn.delay.deadline and not releases:
-            return turn.delay  # Something else has woken it, such as a further message.
+            # Something else has woken it, such as a further message or a reload.
+            if model != turn.delay.model:
+                journal.write(self.table.move_turn(journal.session.id, model))
+            return replace(turn.delay, model=model)
         deadline, outage = self._deadline(turn, origin), await self._outage(model)
         try:
             if deadline and outage and await self._must_wait(outage, turn, origin, deadline):
@@ -80,6 +82,7 @@ class Outages:
             answer = await call(background=origin.unasked or bool(origin.run and deadline))
         except ModelError as error:
             if error.fault not in FIXES or not deadline:
+                releases = []  # It stays released, since after an overflow it calls again.
                 raise
             return await self._failed(journal, origin, self._outage_of(model, error, outage))
         finally:  # They stay in the inbox during the call, so that a crash does not strand it.
@@ -163,7 +166,7 @@ class Outages:
             run.due_at if run else now,
         )
         if relapses >= _MOST_RELAPSES:  # It is tried now and then, and holds up no other turn.
-            waiting = replace(waiting, place="", release_at=now + _SET_ASIDE_SECONDS)
+            waiting = replace(waiting, place="", release_at=now + SET_ASIDE_SECONDS)
         journal.write(self.table.add_turn(waiting))
         if run:  # A webhook's runs all need the same model, and its `max_concurrent` must hold.
             keeps_slot = run.pool not in (SCHEDULES, CALLERS)
@@ -174,9 +177,10 @@ class Outages:
             # It is a notice to the place, so it does not open a run's thread.
             notice = Output(_RUNS_DELAYED) if run else Output(_DELAYED.format(mark), turn.ref)
             post = self._store.outbox.post(turn.address, replace(notice, is_notice=True))
-            await self._store.inbox.accept(
-                _once(outage, _place(turn) + (" runs" if run else "")), post
-            )
+            key = _once(outage, _place(turn) + (" runs" if run else ""))
+            # Whoever asks after a chat's deadline has passed is told afresh.
+            lasts = None if run else self._settings().outages.chats
+            await self._store.inbox.accept(key, post, key_lasts=lasts)
         return TurnSuspended(deadline, model=outage.model, relapses=relapses)
 
 

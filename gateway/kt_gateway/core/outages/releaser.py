@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import aclosing, suppress
-from dataclasses import replace
 
 from kt_engine.errors import KTError, StoreError
 from kt_engine.models.messages import Context, UserMessage
@@ -28,6 +27,13 @@ _QUIET_AFTER_A_LIMIT = 300
 _FORGET_AFTER = 86400
 
 
+async def wake_delayed(outages: Outages, engine: Engine) -> None:
+    """Has each delayed turn see whether a new config gives it another model to wait for."""
+    with suppress(StoreError):
+        for session in await outages.table.sessions():
+            engine.runner.wake(session)
+
+
 class Releaser:
     """It runs in one process of a cluster."""
 
@@ -40,6 +46,7 @@ class Releaser:
 
     async def run(self) -> None:
         """Until cancelled."""
+        await wake_delayed(self._outages, self._engine)
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._table.changed.clear()
@@ -58,7 +65,7 @@ class Releaser:
         for outage in outages:
             is_probed = outage.model in self._probes and not self._probes[outage.model].done()
             if outage.failed_at > now + _QUIET_SECONDS:  # The clock has been set back.
-                await self._store.database.commit(replace(self._table.end(outage), guard=False))
+                await self._store.database.commit(self._table.forget(outage))
             elif outage.model not in awaited:
                 await self._end_if_over(outage, now)
             elif outage.retry_at and outage.retry_at <= now and not is_probed:
@@ -81,11 +88,13 @@ class Releaser:
         except ModelError as error:
             if error.fault in FIXES:
                 pause = pause_before_probe(began - outage.since, error)
-                result = self._table.retry_at(outage.model, began + pause)
+                now = self._store.clock.now()
+                result = self._table.probe_failed(outage.model, now, began + pause)
         except Exception as error:  # It has left the config, say. Each turn then finds that out.
             log.warning(
                 "No probe of %s: %s", outage.model, error, exc_info=not isinstance(error, KTError)
             )
+            result = self._table.forget(outage)
         with suppress(StoreError):
             await self._store.database.commit(result)
 

@@ -6,6 +6,7 @@ from kt_engine.errors import ConflictError
 from kt_engine.session.events import MessageHeard
 from kt_engine.store.database import GuardError
 from kt_engine.store.store import Store
+from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.runs import Run, RunTable
 
@@ -19,6 +20,8 @@ async def retry_run(store: Store, run: Run, wait_seconds: float) -> None:
             continue
         origin = Origin.from_ref((task := entry.event.message).ref)
         if origin and origin.run and origin.run.id == run.id:
+            if origin.run.pool == CALLERS and not origin.run.wait_until:
+                raise ConflictError(f"run {run.id} had a caller waiting, who may have asked again")
             renewed = replace(origin.run, wait_until=store.clock.now() + wait_seconds, recurs=False)
             task = replace(task, ref=replace(origin, run=renewed).ref)
             try:

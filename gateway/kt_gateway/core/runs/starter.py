@@ -92,7 +92,7 @@ class RunStarter:
         if not self._has_begun:
             await self._store.database.commit(self._table.excuse_outage())
             self._has_begun = True
-        if self._survey_at <= now():
+        if not 0 < self._survey_at - now() <= _LOOK_AGAIN_SECONDS:  # the clock may go back too
             self._survey_at = now() + _LOOK_AGAIN_SECONDS
             self._to_fill |= set(await self._table.backlogs())
         pools, self._to_fill = self._to_fill, set()
