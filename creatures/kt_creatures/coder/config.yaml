@@ -5,5 +5,5 @@ max_iterations: 200
 tools:
   [read, write, edit, multi_edit, glob, grep, tree, json_read, json_write, notebook_read,
    notebook_edit, bash, python, web_fetch, web_search, scratchpad, info, ask_user, send_file,
-   stop_task]
+   query_table, stop_task]
 subagents: [explore, plan, worker, critic]

@@ -4,6 +4,6 @@ system_prompt_file: prompts/system.md
 max_iterations: 100
 tools: [
   web_search, web_fetch, read, write, glob, grep, scratchpad, search_memory, ask_user, send_file,
-  stop_task,
+  query_table, stop_task,
 ]
 subagents: [research, critic, summarize]

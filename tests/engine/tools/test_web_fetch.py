@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from kt_engine.tools.tool import ToolError
+from tests.documents import pages
 from tests.emulators.website import Site
 from tests.engine.tools.calling import context_in
 
@@ -95,6 +96,14 @@ async def test_what_is_not_text_is_refused(site, kind):
     site.serves(b"\x89PNG\0\0", kind)
     with pytest.raises(ToolError, match="is not text"):
         await site.read()
+
+
+async def test_a_pdf_is_read_by_page_unless_it_is_over_the_download_limit(site):
+    site.serves(pages("One", "Two"), "application/pdf")
+    assert (await site.read(max_length=20)).endswith("page 2 of 2. Go on with page=2.]")
+    assert await site.read(page=2) == "--- page 2 ---\nTwo"
+    with pytest.raises(ToolError, match="over the download limit"):
+        await site.read({"max_bytes": 100})
 
 
 async def test_a_long_page_says_how_to_read_on(site):

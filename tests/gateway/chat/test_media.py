@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from kt_adapters import Limits
+from tests.documents import SCAN, pages
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.emulators.transcriber import Transcriber
@@ -35,6 +36,16 @@ async def test_a_pdf_is_read_and_other_bytes_stay_out_of_the_prompt(world, model
     await world.dm(world.ben, "", files=[File("../../a.bin", "text/plain", b"\0\1binary")])
     assert "binary" not in heard(model.requests[1])
     assert len(list(world.folder.glob("data/workspaces/*/files/*/*a.bin"))) == 1
+
+
+async def test_a_long_pdf_says_what_is_missing_and_its_scans_are_shown(world, model):
+    await world.start()
+    data = pages("Typed", SCAN, *["word " * 2500] * 4)
+    await world.dm(world.ben, "", files=[File("a.pdf", "application/pdf", data)])
+    [request] = model.requests
+    assert "pages 5 to 6 of 6" in heard(request) and "page=5" in heard(request)
+    assert "It reads" not in heard(request)
+    assert len(request.pictures) == 1
 
 
 @pytest.mark.parametrize("name, mime", [("a.pdf", "application/pdf"), ("a.png", "image/png")])

@@ -16,6 +16,7 @@ _SHELLS = {"bash", "python"}
 _EDITORS = {"edit", "multi_edit", "json_write", "notebook_edit"}
 _NEEDING = {
     "fs_read": {"read", "glob", "grep", "tree", "json_read", "notebook_read", "send_file"}
+    | {"query_table"}
     | _EDITORS
     | _SHELLS,
     "fs_write": {"write"} | _EDITORS | _SHELLS,

@@ -4,8 +4,14 @@ from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
 
-from kt_engine.tools.documents.paging import single
-from kt_engine.tools.documents.records import LARGEST_FILE, Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.paging import lacking, single
+from kt_engine.tools.documents.records import (
+    LARGEST_FILE,
+    Document,
+    ReadOptions,
+    TooLargeError,
+    UnreadableError,
+)
 
 _LARGEST_UNPACKED = 400 * 2**20
 
@@ -16,11 +22,9 @@ def read(data: bytes, options: ReadOptions) -> Document:
         f"- {info.filename} ({info.file_size:,} bytes{', encrypted' if info.flag_bits & 1 else ''})"
         for info in files
     ]
-    return replace(
-        single("\n".join([f"A zip of {len(files)} files:", *lines]), options),
-        left_out="Left out: what the files in the zip hold." if files else "",
-        members=tuple(info.filename for info in files),
-    )
+    document = single("\n".join([f"A zip of {len(files)} files:", *lines]), options)
+    document = replace(document, members=tuple(info.filename for info in files))
+    return lacking(document, "Left out: what the files in the zip hold." if files else "")
 
 
 def member(data: bytes, name: str) -> bytes:
@@ -31,11 +35,11 @@ def member(data: bytes, name: str) -> bytes:
     if info.flag_bits & 1:
         raise UnreadableError("it is encrypted, and needs a password")
     if info.file_size > LARGEST_FILE:  # zipfile returns no more than the stated size.
-        raise UnreadableError(f"it is too large: it unpacks to over {LARGEST_FILE >> 20} MB")
+        raise TooLargeError(f"it is too large: it unpacks to over {LARGEST_FILE >> 20} MB")
     return archive.read(info)
 
 
 def check_unpacked_size(data: bytes) -> None:
     """Refuses a document, such as a Word file, that is a zip of too much."""
     if sum(info.file_size for info in ZipFile(BytesIO(data)).infolist()) > _LARGEST_UNPACKED:
-        raise UnreadableError(f"it is too large: it unpacks to over {_LARGEST_UNPACKED >> 20} MB")
+        raise TooLargeError(f"it is too large: it unpacks to over {_LARGEST_UNPACKED >> 20} MB")

@@ -5,13 +5,12 @@ import os
 import pickle
 import resource
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from kt_engine.tools.documents.records import NotADocumentError, UnreadableError
+from kt_engine.tools.documents.records import TooLargeError, UnreadableError
 from kt_engine.util.text import well_formed
 
 _MEMORY = 2**30
@@ -25,8 +24,9 @@ def main() -> None:
     # What a library prints must not end up among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):
-        work, seconds = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        work, seconds = pickle.load(requests)
         # The alarm has no handler, so it ends even native code, and even if the parent is gone.
         signal.setitimer(signal.ITIMER_REAL, seconds)
         answers.write(well_formed(json.dumps(_answer(work), ensure_ascii=False)).encode() + b"\n")
@@ -38,11 +38,12 @@ def _answer(work: Callable[[], Any]) -> dict[str, object]:
     try:
         return {"value": asdict(work())}
     except UnreadableError as error:
-        return {"error": str(error), "known": not isinstance(error, NotADocumentError)}
+        failure = error
     except MemoryError:
-        return {"error": "it is too large to read within the limit on memory", "known": True}
+        failure = TooLargeError("it is too large to read within the limit on memory")
     except Exception as error:  # A damaged file can make a parser raise anything.
-        return {"error": f"it is damaged ({str(error)[:200] or repr(error)})", "known": True}
+        failure = UnreadableError(f"it is damaged ({str(error)[:200] or repr(error)})")
+    return {"error": type(failure).__name__, "message": str(failure)}
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Literal
 
-Kind = Literal["text", "pdf", "office", "html", "email"]
+Kind = Literal["text", "pdf", "office", "html", "email", "heic"]
 """An "office" file is RTF, or a zip or OLE container. Only a parser can tell what that holds."""
 
 SAMPLE = 1024
@@ -22,6 +22,8 @@ def kind_of(data: bytes, name: str, media_type: str | None = None) -> Kind:
         return "pdf"
     if start.startswith((*ZIP, OLE, b"{\\rtf")):
         return "office"
+    if re.match(rb"(?s)....ftyp(hei[cxms]|hev[cx]|m[is]f1(?!.{0,24}avi[fs]))", start):
+        return "heic"
     if media_type not in (None, "application/octet-stream"):
         if media_type in _HTML_TYPES:
             return "html"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import assert_never
 
-from kt_engine.tools.documents import archives, mail, office, pdf, web_page
+from kt_engine.tools.documents import archives, mail, office, pdf, pictures, web_page
 from kt_engine.tools.documents.detection import ZIP, kind_of
 from kt_engine.tools.documents.paging import single
 from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
@@ -29,5 +29,7 @@ def parse(data: bytes, name: str, options: ReadOptions) -> Document:
             return mail.read(data, options)
         case "office":
             return office.read(data, name, options)
+        case "heic":
+            return pictures.read_heic(data, options)
         case _:
             assert_never(kind)

@@ -5,7 +5,7 @@ from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
 
 from kt_engine.tools.documents import web_page
-from kt_engine.tools.documents.paging import single
+from kt_engine.tools.documents.paging import lacking, single
 from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
 from kt_engine.tools.documents.text import plain_text
 
@@ -22,11 +22,9 @@ def read(data: bytes, options: ReadOptions) -> Document:
         )
         lines += ["", text.strip()]
     names = tuple(_attachments(message))
-    return replace(
-        single("\n".join(lines), options, str(message["Subject"] or "")),
-        left_out=f"Left out: the attachments ({', '.join(names)})." if names else "",
-        members=names,
-    )
+    title = str(message["Subject"] or "")
+    document = replace(single("\n".join(lines), options, title), members=names)
+    return lacking(document, f"Left out: the attachments ({', '.join(names)})." if names else "")
 
 
 def member(data: bytes, name: str) -> bytes:

@@ -6,14 +6,17 @@ from zipfile import ZipFile
 
 from kt_engine.tools.documents import archives, workbooks
 from kt_engine.tools.documents.detection import OLE, ZIP, suffix_of
-from kt_engine.tools.documents.paging import lacking, single
+from kt_engine.tools.documents.paging import lacking, paged, single
 from kt_engine.tools.documents.records import (
     Document,
     NotADocumentError,
     ReadOptions,
+    Section,
+    TooLargeError,
     UnreadableError,
 )
 
+_SLIDE = re.compile(rb"(?s)<p:sldId\s[^>]*?(/>|>.*?</p:sldId>)")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 
@@ -32,23 +35,51 @@ def format_of(data: bytes, name: str) -> str | None:
 
 
 def read(data: bytes, name: str, options: ReadOptions) -> Document:
-    import anydoc
-
     found = format_of(data, name)
     if found is None:
         return archives.read(data, options)
     if found in ("xlsx", "ods"):
         return workbooks.read(data, options)
+    if found == "pptx":
+        return lacking(_slides(data, options), _lacks(data))
+    text = _markdown(data, found)
+    if found == "docx":
+        text += _word_extras(ZipFile(BytesIO(data)))
+    return lacking(single(text, options), _lacks(data))
+
+
+def _markdown(data: bytes, extension: str) -> str:
+    import anydoc
+
     try:
-        text = anydoc.to_markdown_bytes(data, anydoc.format_from_extension(found)).strip()
+        return anydoc.to_markdown_bytes(data, anydoc.format_from_extension(extension)).strip()
     except anydoc.EncryptedError as error:
         raise UnreadableError("it is encrypted, and needs a password") from error
     except anydoc.ResourceLimitError as error:
-        raise UnreadableError(f"it is too large ({error})") from error
-    if found == "docx":
-        text += _word_extras(ZipFile(BytesIO(data)))
-    document = single(text, options)
-    return lacking(document, _lacks(data))
+        raise TooLargeError(f"it is too large ({error})") from error
+
+
+def _slides(data: bytes, options: ReadOptions) -> Document:
+    """The converter does not mark where a slide ends, so it is given a deck of one at a time."""
+    archive, index = ZipFile(BytesIO(data)), "ppt/presentation.xml"
+    deck = archive.read(index)
+    slides = list(_SLIDE.finditer(deck))
+    with ZipFile(shared := BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            if name != index:
+                copy.writestr(name, archive.read(name) if name.endswith((".xml", ".rels")) else "")
+
+    def section(number: int) -> Section:
+        listing = deck[: slides[0].start()] + slides[number - 1][0] + deck[slides[-1].end() :]
+        with ZipFile(one := BytesIO(shared.getvalue()), "a") as copy:
+            copy.writestr(index, listing)
+        return Section(f"slide {number}", _markdown(one.getvalue(), "pptx"))
+
+    return (
+        paged("slide", len(slides), section, options)
+        if slides
+        else single(_markdown(data, "pptx"), options)
+    )
 
 
 def _word_extras(archive: ZipFile) -> str:
@@ -66,16 +97,16 @@ def _word_extras(archive: ZipFile) -> str:
         text += "\n\n## Page headers and footers\n\n" + "\n".join(filter(None, lines))
     if "word/comments.xml" not in names:
         return text
-    marked: dict[str | None, str] = {}
-    open_ids: set[str | None] = set()
+    places: dict[str | None, str] = {}
+    before = ""
     for element in fromstring(archive.read("word/document.xml")).iter():
-        if element.tag in (f"{_WORD}commentRangeStart", f"{_WORD}commentRangeEnd"):
-            open_ids ^= {element.get(f"{_WORD}id")}
-        elif element.tag == f"{_WORD}t":
-            marked |= {key: marked.get(key, "") + (element.text or "") for key in open_ids}
+        if element.tag in (f"{_WORD}t", f"{_WORD}p"):
+            before = (before + (element.text or " "))[-60:]
+        elif element.tag == f"{_WORD}commentReference":
+            places[element.get(f"{_WORD}id")] = f', at "…{before.strip()}"'
     comments = [
-        f"- {comment.get(f'{_WORD}author', 'Someone')}, on"
-        f' "{marked.get(comment.get(f"{_WORD}id"), "")[:200]}": {words(comment)}'
+        f"- {comment.get(f'{_WORD}author', 'Someone')}"
+        f"{places.get(comment.get(f'{_WORD}id'), '')}: {words(comment)}"
         for comment in fromstring(archive.read("word/comments.xml"))
     ]
     return text + ("\n\n## Comments\n\n" + "\n".join(comments) if comments else "")
@@ -85,12 +116,12 @@ def _lacks(data: bytes) -> str:
     if not data.startswith(ZIP):
         return "Left out: any comments and pictures."
     names = ZipFile(BytesIO(data)).namelist()
-    pictures = sum(
-        bool(re.search(r"\.(png|jpe?g|gif|emf|wmf|tiff?|svg)$", name, re.I))
+    pictures = any(
+        re.search(r"\.(png|jpe?g|gif|emf|wmf|tiff?|svg)$", name, re.I)
         for name in names
         if "thumbnail" not in name.lower()
     )
-    parts = [f"its pictures ({pictures})"] if pictures else []
+    parts = ["its pictures"] if pictures else []
     if any(name.startswith("ppt/comments/") for name in names):
         parts.append("its comments")
     return f"Left out: {' and '.join(parts)}." if parts else ""

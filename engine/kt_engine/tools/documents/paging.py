@@ -4,7 +4,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from kt_engine.tools.documents.records import Document, ReadOptions, Section, UnreadableError
+from kt_engine.tools.documents.records import (
+    Document,
+    ReadOptions,
+    Section,
+    TooLargeError,
+    UnreadableError,
+)
 
 _MOST_CHARS = 20_000_000
 _SECONDS = 30  # This is under the child's limit, so that a slow file still gives its first pages.
@@ -30,7 +36,7 @@ def paged(
         if time.monotonic() > deadline:
             break
     if sum(len(found.text) for found in sections) > _MOST_CHARS:
-        raise UnreadableError(f"it is too large: it has over {_MOST_CHARS:,} characters")
+        raise TooLargeError(f"it is too large: it has over {_MOST_CHARS:,} characters")
     following = options.page + len(sections)
     if following > count:
         return Document("", tuple(sections))
@@ -47,4 +53,17 @@ def single(text: str, options: ReadOptions, title: str = "") -> Document:
 
 def lacking(document: Document, note: str) -> Document:
     """Adds a sentence to what a document says was left out."""
-    return replace(document, left_out=f"{note} {document.left_out}".strip())
+    left_out, gaps = f"{note} {document.left_out}", f"{note} {document.gaps}"
+    return replace(document, left_out=left_out.strip(), gaps=gaps.strip())
+
+
+def listed(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
+    return ", ".join(map(str, numbers[:10])) + more
+
+
+def how_to_read_on(document: Document) -> str:
+    """Tells a model which argument of its tool gets the rest of a document."""
+    if document.next_page:
+        return f"Go on with page={document.next_page}."
+    return "Read one by passing its name as `member`." if document.members else ""

@@ -1,25 +1,26 @@
 """A PDF's pages: their text in its layout, so that tables keep their columns, or their image."""
 
-import base64
 import re
+from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from textwrap import dedent
 from typing import TYPE_CHECKING, Any
 
-from kt_engine.tools.documents.paging import lacking, paged
+from kt_engine.tools.documents.paging import lacking, listed, paged
+from kt_engine.tools.documents.pictures import LONGEST_SIDE, encoded
 from kt_engine.tools.documents.records import Document, ReadOptions, Section, UnreadableError
 
 if TYPE_CHECKING:
     from pypdf import PageObject
 
-_LONGEST_SIDE = 1750  # This many pixels are 150 to the inch on A4.
 _LONGEST_STAMP = 200  # A scanner may add this many characters of its own to a page.
-_MOST_OBJECTS = 20_000  # A page with more is a drawing, on which pypdf would spend many seconds.
+_LONGEST_LAYOUT = 50_000
+_MOST_OBJECTS = 20_000  # A page with more is a drawing, too slow to lay out or to render.
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
-    import pypdfium2
+    import pypdfium2  # type: ignore[import-untyped]
     from pypdf import PdfReader
 
     try:
@@ -29,33 +30,43 @@ def read(data: bytes, options: ReadOptions) -> Document:
             raise UnreadableError("it is encrypted, and needs a password") from error
         raise UnreadableError("it is a damaged PDF") from error
     pdf.init_forms()
+    pages: list[PageObject] = []
+    with suppress(Exception):  # PDFium repairs more than pypdf does, and its plain text will do.
+        pages = list(PdfReader(BytesIO(data)).pages)
     scanned: list[int] = []
+    illustrated: list[int] = []
 
     def section(number: int) -> Section:
         label, page = f"page {number}", pdf[number - 1]
-        text = page.get_textpage().get_text_bounded().replace("\r\n", "\n").strip()
+        text = page.get_textpage().get_text_range().replace("\r\n", "\n").strip()
         objects = pypdfium2.raw.FPDFPage_CountObjects(page)
-        if objects and (not text or (len(text) < _LONGEST_STAMP and _is_mostly_images(page))):
+        if objects > _MOST_OBJECTS:
+            illustrated.append(number)
+            return Section(label, text)
+        is_picture = _is_mostly_images(page)
+        if (objects and not text) or (is_picture and len(text) < _LONGEST_STAMP):
             scanned.append(number)
             if options.scans:
                 return Section(label, f"{text}\n(scanned: see its image)".strip(), _image(page))
             return Section(label, text)
-        if reader and objects < _MOST_OBJECTS:
-            text = _laid_out(reader.pages[number - 1], text)
+        if len(pages) == len(pdf) and len(text) < _LONGEST_LAYOUT:
+            text = _laid_out(pages[number - 1], text)
+        if is_picture:
+            illustrated.append(number)
         return Section(label, text)
 
     with pdf:
-        try:
-            reader = PdfReader(BytesIO(data))
-            reader = reader if len(reader.pages) == len(pdf) else None
-        except Exception:  # PDFium repairs more than pypdf does, and its plain text will do.
-            reader = None
         document = paged("page", len(pdf), section, options)
-        document = replace(document, title=pdf.get_metadata_value("Title").strip())
-    unseen = [str(n) for n in scanned if n < (document.next_page or n + 1) and not options.scans]
-    if unseen:
-        pages = ", ".join(unseen[:20]) + (f" and {len(unseen) - 20} more" if unseen[20:] else "")
-        return lacking(document, f"Left out: scanned pages, which have no text ({pages}).")
+        title = pdf.get_metadata_value("Title").strip()
+    if title.lower() not in ("untitled", "(anonymous)"):
+        document = replace(document, title=title)
+    unseen = {
+        "large pictures or drawings": illustrated,
+        "scans with no text": [] if options.scans else scanned,
+    }
+    for what, numbers in unseen.items():
+        if numbers := [n for n in numbers if n < options.page + len(document.sections)]:
+            document = lacking(document, f"Left out: {what}, on page {listed(numbers)}.")
     return document
 
 
@@ -74,7 +85,7 @@ def _laid_out(page: "PageObject", plain: str) -> str:
 
 
 def _is_mostly_images(page: Any) -> bool:
-    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE
+    from pypdfium2.raw import FPDF_PAGEOBJ_IMAGE  # type: ignore[import-untyped]
 
     bounds = (image.get_bounds() for image in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
@@ -82,6 +93,4 @@ def _is_mostly_images(page: Any) -> bool:
 
 
 def _image(page: Any) -> str:
-    image = page.render(scale=_LONGEST_SIDE / max(page.get_size())).to_pil()
-    image.convert("RGB").save(jpeg := BytesIO(), "JPEG", quality=80)
-    return base64.b64encode(jpeg.getvalue()).decode()
+    return encoded(page.render(scale=LONGEST_SIDE / max(page.get_size())).to_pil())

@@ -12,12 +12,21 @@ from kt_engine.tools.documents.records import (
     NotADocumentError,
     ReadOptions,
     Section,
+    TooLargeError,
     UnreadableError,
 )
 from kt_engine.tools.documents.workers import in_child
 from kt_engine.util.threads import in_thread
 
-__all__ = ["Document", "NotADocumentError", "Section", "UnreadableError", "read_document"]
+__all__ = [
+    "Document",
+    "NotADocumentError",
+    "Section",
+    "TooLargeError",
+    "UnreadableError",
+    "read_document",
+    "whole_file",
+]
 
 
 async def read_document(
@@ -64,7 +73,7 @@ def whole_file(file: BinaryIO) -> bytes:
     file.seek(0)
     data = file.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
-        raise UnreadableError(f"it is too large: the limit is {LARGEST_FILE >> 20} MB")
+        raise TooLargeError(f"it is too large: the limit is {LARGEST_FILE >> 20} MB")
     return data
 
 

@@ -15,6 +15,10 @@ class NotADocumentError(UnreadableError):
     """A file is neither text nor of a format that the reader knows."""
 
 
+class TooLargeError(UnreadableError):
+    """A file may be sound, but reading it would exceed a limit on size, memory or time."""
+
+
 @dataclass(frozen=True, slots=True)
 class Section:
     label: str
@@ -22,7 +26,7 @@ class Section:
     text: str
     """Markdown, with `#` headings where the format has them."""
     scan: str = ""
-    """A scanned page as a JPEG in base64, if scans were asked for."""
+    """A scanned page or a HEIC photo as a JPEG in base64, if scans were asked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,9 @@ class Document:
     """The `page` that reads on, if the sections stop before the end."""
     members: tuple[str, ...] = ()
     """The files inside a zip or an email, each of which can be read as a `member`."""
+
+    gaps: str = ""
+    """The part of `left_out` that reading on from `next_page` does not make up for."""
 
     @property
     def text(self) -> str:

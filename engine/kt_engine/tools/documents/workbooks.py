@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, time
 from io import BytesIO
 from zipfile import ZipFile
@@ -12,6 +13,7 @@ from kt_engine.tools.documents.records import Document, ReadOptions, Section
 
 Cell = str | int | float
 
+_MOST_CELLS = 1_000_000
 _UNCALCULATED = re.compile(rb"</f>\s*(<v\s*/>|<v></v>)?\s*</c>")
 _TEXT_FORMULA = re.compile(rb'<c [^>]*t="str"[^>]*><f')
 
@@ -41,21 +43,27 @@ class Workbook:
         if any(_UNCALCULATED.search(_TEXT_FORMULA.sub(b"", xml)) for xml in sheets):
             yield "Some formulas have no stored result, so their cells are empty here."
         if any(re.match(r"xl/(comments|charts/|media/)", name) for name in names):
-            yield "Left out: the workbook's comments, charts and pictures."
+            yield "Left out: any comments, charts and pictures."
 
 
 def read(data: bytes, options: ReadOptions) -> Document:
     book = Workbook(data)
+    cuts: dict[int, str] = {}
 
     def section(number: int) -> Section:
         name = book.names[number - 1]
-        return Section(f"sheet {name}", markdown_table([r for r in book.rows(name) if _filled(r)]))
+        rows = [row for row in book.rows(name) if _filled(row)]
+        most = _MOST_CELLS // len(rows[0]) if rows else 0
+        if len(rows) > most:
+            cuts[number] = f"Left out: {len(rows) - most:,} rows at the end of sheet {name}."
+        return Section(f"sheet {name}", markdown_table(rows[:most]))
 
     document = paged("sheet", len(book.names), section, options)
     if document.next_page:
         names = ", ".join(f"{number} {name}" for number, name in enumerate(book.names, 1))
-        document = lacking(document, f"The sheets are: {names[:300]}.")
-    return lacking(document, " ".join(book.lacks()))
+        document = replace(document, left_out=f"{document.left_out} The sheets are: {names[:300]}.")
+    cuts.pop(document.next_page or 0, None)
+    return lacking(document, " ".join([*cuts.values(), *book.lacks()]))
 
 
 def markdown_table(rows: list[list[Cell]]) -> str:

@@ -11,12 +11,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from kt_engine.tools.documents.records import NotADocumentError, UnreadableError
+from kt_engine.tools.documents.records import NotADocumentError, TooLargeError, UnreadableError
 
 T = TypeVar("T")
 
@@ -24,6 +23,7 @@ SECONDS = 45.0
 _IDLE_SECONDS = 20
 _MOST_CHILDREN = 4
 _INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME", "LD_LIBRARY_PATH")
+_ERRORS = {kind.__name__: kind for kind in (UnreadableError, NotADocumentError, TooLargeError)}
 
 # Each thread waits on one child, so further files wait in this executor's queue.
 _threads = ThreadPoolExecutor(_MOST_CHILDREN, "kt-documents")
@@ -81,8 +81,8 @@ class _Job:
                 timer.start()
                 return line
         if child.close() == -signal.SIGALRM:
-            raise UnreadableError(f"it took longer than the limit of {self._seconds:g} s")
-        raise UnreadableError("it is damaged, or too large to read within the limit on memory")
+            raise TooLargeError(f"it took longer than the limit of {self._seconds:g} s")
+        raise TooLargeError("it is too large to read within the limit on memory, or damaged")
 
     def cancel(self) -> None:
         with _lock:
@@ -99,19 +99,13 @@ async def in_child(work: Callable[[], T], result: type[T], seconds: float | None
         # The answer is JSON and no pickle, since the child has parsed a stranger's file.
         answer = json.loads(job.run())
         if "error" in answer:
-            raise (UnreadableError if answer["known"] else NotADocumentError)(answer["error"])
-        value: T = _adapter(result).validate_python(answer["value"])
-        return value
+            raise _ERRORS[answer["error"]](answer["message"])
+        return TypeAdapter(result).validate_python(answer["value"])
 
     try:
         return await asyncio.get_running_loop().run_in_executor(_threads, run)
     finally:
         job.cancel()
-
-
-@cache
-def _adapter(result: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(result)
 
 
 def _take_idle() -> _Child | None:

@@ -2,6 +2,7 @@
 
 from kt_engine.tools.files.editing import edit, multi_edit, write
 from kt_engine.tools.files.json_files import json_read, json_write, notebook_edit, notebook_read
+from kt_engine.tools.files.querying import query_table
 from kt_engine.tools.files.reading import read, send_file
 from kt_engine.tools.files.searching import glob, grep, tree
 
@@ -14,6 +15,7 @@ __all__ = [
     "multi_edit",
     "notebook_edit",
     "notebook_read",
+    "query_table",
     "read",
     "send_file",
     "tree",

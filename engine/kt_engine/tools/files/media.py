@@ -1,9 +1,7 @@
-"""Images and PDFs, as a model can take them. This is slow work, for a thread."""
+"""Images, as a model can take them. This is slow work, for a thread."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from kt_engine.models.messages import Image
 
@@ -17,23 +15,9 @@ class UnusableError(Exception):
     """The message is for whoever sent the file."""
 
 
-def is_pdf(start: bytes) -> bool:
-    return start.startswith(b"%PDF-")
-
-
 def is_image(start: bytes) -> bool:
     signatures = rb"(?s)\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|BM|II\*\0|MM\0\*|....ftypavi"
     return bool(re.match(signatures, start))
-
-
-def pdf_pages(file: BinaryIO) -> Iterator[str]:
-    from pypdf import PdfReader
-
-    try:
-        for page in PdfReader(file).pages:
-            yield page.extract_text()
-    except Exception as error:  # a damaged file can make the parser raise anything
-        raise UnusableError("the PDF is damaged, or needs a password") from error
 
 
 def fit_image(path: Path) -> Image:

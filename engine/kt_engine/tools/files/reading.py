@@ -2,52 +2,88 @@
 
 import mimetypes
 import secrets
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from kt_engine.models.images import HANDLE_PREFIX, handle, images_in
 from kt_engine.models.messages import Image
 from kt_engine.session.events import File
+from kt_engine.tools.documents.detection import SAMPLE, kind_of
+from kt_engine.tools.documents.paging import how_to_read_on
+from kt_engine.tools.documents.pictures import MOST_SCANS, save_scans
+from kt_engine.tools.documents.reader import Document, UnreadableError, read_document, whole_file
+from kt_engine.tools.files import lines
 from kt_engine.tools.files.factory import file_tool, scope_of
-from kt_engine.tools.files.lines import page, split_lines, stream_text
-from kt_engine.tools.files.media import UnusableError, fit_image, is_image, is_pdf, pdf_pages
+from kt_engine.tools.files.media import UnusableError, fit_image, is_image
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
-from kt_engine.util.decoding import NO_TEXT
+from kt_engine.util.threads import in_thread
 
 _LARGEST_COPY = 100 * 2**20
+_PART = 22_000  # A document's part has this many characters, which leaves room for line numbers.
 
 
 @file_tool(read_only=True, repeatable=True)
-def read(
+async def read(
     setup: ToolSetup,
     context: ToolContext,
     path: str,
     offset: int = 1,
     limit: int | None = None,
     column: int = 1,
+    page: int = 1,
+    member: str = "",
+    raw: bool = False,
 ) -> ToolResult:
-    """Read a text file, PDF or image. offset and limit count lines.
+    """Read a text file, document, zip or image. offset and limit count lines.
 
     Each line comes after its number and a tab, which are not part of the file. `offset` is the
     first line to show, from 1, and `column` is where to start within that line. A long file is
-    shown in parts, and a note at the end says how to get the next.
+    shown in parts, and a note at the end says how to get the next. `page` is the number of the
+    page, sheet or slide to start at, and lines count from there. `member` names a file inside a
+    zip or an email. With `raw`, an HTML file or an email is shown as its source.
     """
     if image := _earlier_image(path, context):
         return ToolResult(f"The image {path}.", images=(image,))
-    with scope_of(setup, context).view(path) as file:
-        start = file.read(16)
-        try:
-            if pieces := _pdf_lines(file) if is_pdf(start) else stream_text(file):
-                return ToolResult(page(pieces, offset, limit, column))
-            if is_image(start):
-                return ToolResult(f"The image {path}.", images=(_image(file, context.media_dir),))
-        except UnusableError as error:
-            raise ToolError(f"{path}: {error}.") from error
-    raise ToolError(
-        f"{path} is not text, a PDF or an image: {NO_TEXT}. If it is text, convert it to UTF-8."
-    )
+
+    def open_file() -> ToolResult | bytes:
+        """Shows plain text of any size and images at once, and returns a document's bytes."""
+        with scope_of(setup, context).view(path) as file:
+            start = file.read(SAMPLE)
+            kind = kind_of(start, path)
+            is_plain = kind == "text" or (raw and kind in ("html", "email"))
+            if is_plain and not member and page <= 1:
+                if pieces := lines.stream_text(file):
+                    return ToolResult(lines.page(pieces, offset, limit, column))
+                if is_image(start):
+                    return ToolResult(
+                        f"The image {path}.", images=(_image(file, context.media_dir),)
+                    )
+            return whole_file(file)
+
+    def show(document: Document, is_html: bool) -> ToolResult:
+        text = lines.page(lines.split_lines(document.text), offset, limit, column)
+        notes = [document.left_out[:600], how_to_read_on(document)]
+        if is_html:
+            notes.append("This is the page's main text. To see or edit its HTML, pass raw=true.")
+        if (page > 1 or member) and text.endswith(".]"):
+            notes.append("With `offset`, pass the same `page` and `member` again.")
+        note = " ".join(filter(None, notes))
+        scans = save_scans(document, context.media_dir)
+        images = tuple(Image(str(scan), "image/jpeg") for scan in scans)
+        return ToolResult(f"{text}\n[{note}]" if note else text, images=images)
+
+    try:
+        data = await in_thread(open_file)
+        if isinstance(data, ToolResult):
+            return data
+        document = await read_document(
+            data, path, page=page, member=member, max_chars=_PART, scans=MOST_SCANS
+        )
+    except (UnusableError, UnreadableError) as error:
+        raise ToolError(f"{path} cannot be read: {error}.") from error
+    return await in_thread(partial(show, document, kind_of(data, path) == "html"))
 
 
 # It only makes a copy. The sending follows from the stored result, so a repeat sends no second.
@@ -73,11 +109,6 @@ def _earlier_image(path: str, context: ToolContext) -> Image | None:
     if not path.startswith(HANDLE_PREFIX) or not (journal := context.engine.journal):
         return None
     return next((i for i in images_in(journal.history.messages) if handle(i) == path), None)
-
-
-def _pdf_lines(file: BinaryIO) -> Iterator[str]:
-    for number, text in enumerate(pdf_pages(file), 1):
-        yield from split_lines(f"--- page {number} ---\n{text.strip() or '(no text)'}\n")
 
 
 def _image(file: BinaryIO, media_dir: Path) -> Image:

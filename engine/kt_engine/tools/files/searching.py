@@ -3,22 +3,46 @@
 Globs and regular expressions come from a model, so none may be able to stall the process.
 """
 
+import asyncio
 import math
+import mimetypes
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 
+from kt_engine.tools.documents.detection import SAMPLE, kind_of
+from kt_engine.tools.documents.reader import Document, UnreadableError, read_document, whole_file
 from kt_engine.tools.files.factory import file_tool, scope_of
-from kt_engine.tools.files.lines import ROOM, Deadline, OutOfTimeError, numbered, stream_text
+from kt_engine.tools.files.lines import (
+    ROOM,
+    Deadline,
+    OutOfTimeError,
+    numbered,
+    split_lines,
+    stream_text,
+)
 from kt_engine.tools.files.scope import FileScope, FolderItem
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import ToolContext, ToolError
+from kt_engine.util.decoding import NO_TEXT
 from kt_engine.util.text import well_formed
+from kt_engine.util.threads import in_thread
 
 _MOST_RESULTS = 500
 _EXCERPT = 300
+_ROOM_FOR_NOTES = 4000
+_PART = 500_000  # A document is searched in parts of this many characters.
+_DOCUMENT_TYPES = (
+    "text/",
+    "application/pdf",
+    "application/msword",
+    "application/vnd.",
+    "application/epub",
+    "application/zip",
+)
 _SIGNS = {"folder": "/", "link": "@"}
 
 _Names = tuple[str, ...]
@@ -45,33 +69,119 @@ def glob(setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".") 
 
 
 @file_tool(read_only=True, repeatable=True, tracked=False)
-def grep(
+async def grep(
     setup: ToolSetup, context: ToolContext, pattern: str, path: str = ".", glob: str | None = None
 ) -> str:
-    """Find lines in files by a regular expression.
+    """Find lines in files and documents by a regular expression.
 
     It answers with file:line:text. `path` is a file or a folder. `glob` chooses among a folder's
-    files, at any depth if it has no slash. Start the pattern with (?i) to ignore case. Binary
-    files are skipped.
+    files, at any depth if it has no slash. Start the pattern with (?i) to ignore case. HTML is
+    searched as its source. Binary files are skipped, and a note names each document that could
+    not be searched in full.
     """
-    scope, deadline = scope_of(setup, context), Deadline()
-    search = searcher(pattern, deadline)
+    search = await in_thread(lambda: _Search(scope_of(setup, context), pattern))
+    try:
+        await in_thread(partial(search.in_text_files, path, glob))
+        async with asyncio.timeout(search.deadline.check()):
+            await search.in_documents()
+    except (OutOfTimeError, TimeoutError):
+        search.is_out_of_time = True
+    return search.report()
 
-    def in_file(file: str | Path) -> Iterator[str]:
-        with scope.open(file) as opened:
-            for line, _, text in numbered(stream_text(opened) or (), deadline):
-                if (position := search(text)) is not None:
-                    yield f"{scope.name(scope.locate(file))}:{line}:{_excerpt(text, position)}"
 
-    def in_folder() -> Iterator[str]:
+class _Search:
+    """One call of `grep`. Text files come first, since documents take far longer."""
+
+    def __init__(self, scope: FileScope, pattern: str) -> None:
+        self.deadline = Deadline()
+        self.is_out_of_time = False
+        self._scope = scope
+        self._search = searcher(pattern, self.deadline)
+        self._found: list[str] = []
+        self._documents: list[Path] = []
+        self._gaps: dict[str, list[str]] = {}  # The names of files, by what was not searched.
+
+    def in_text_files(self, path: str, glob: str | None) -> None:
+        if not self._scope.is_folder(path):
+            self._in_file(self._scope.locate(path), is_named=True)
+            return
         start, rest = split_glob(glob if glob and "/" in glob else f"**/{glob or '*'}")
         wanted = Glob(rest)
-        for names, entry in _walk(scope, Path(path, start), wanted.may_match_below, deadline):
+        walk = _walk(self._scope, Path(path, start), wanted.may_match_below, self.deadline)
+        for names, entry in walk:
+            if len(self._found) > _MOST_RESULTS:
+                return
             if entry.kind == "file" and wanted.matches(names):
-                with suppress(ToolError):  # unreadable, or gone since it was listed
-                    yield from in_file(entry.path)
+                try:
+                    self._in_file(entry.path, is_named=False)
+                except ToolError:
+                    self._note(self._scope.name(entry.path), "It cannot be opened.")
 
-    return _report(in_folder() if scope.is_folder(path) else in_file(path))
+    async def in_documents(self) -> None:
+        while self._documents and len(self._found) <= _MOST_RESULTS:
+            path, page = self._documents[0], 1
+            name = self._scope.name(path)
+            try:
+                data = await in_thread(partial(self._load, path))
+                while page:
+                    document = await read_document(data, name, page=page, max_chars=_PART)
+                    await in_thread(partial(self._in_document, name, document, page))
+                    page = document.next_page or 0
+            except (UnreadableError, ToolError) as error:
+                self._note(name, f"It cannot be read: {str(error).rstrip('.')}.")
+            del self._documents[0]
+
+    def report(self) -> str:
+        def results() -> Iterator[str]:
+            yield from self._found
+            if self.is_out_of_time:
+                raise OutOfTimeError
+
+        for path in self._documents:
+            self._note(self._scope.name(path), "The search ended before it.")
+        notes = "".join(
+            f"\n[Not searched in full: {', '.join(names[:10])}"
+            f"{f' and {len(names) - 10} more' if names[10:] else ''}. {gap}]"
+            for gap, names in self._gaps.items()
+        )
+        if len(notes) > _ROOM_FOR_NOTES:
+            notes = f"{notes[:_ROOM_FOR_NOTES]}… and more. Narrow the search.]"
+        return _report(results(), ROOM - len(notes)) + well_formed(notes)
+
+    def _in_file(self, path: Path, *, is_named: bool) -> None:
+        name = self._scope.name(path)
+        with self._scope.open(path) as file:
+            kind = kind_of(file.read(SAMPLE), name)
+            if kind in ("pdf", "office", "email"):
+                self._documents.append(path)
+            elif pieces := stream_text(file):
+                self._in_lines(name, pieces)
+            elif is_named or (mimetypes.guess_type(name)[0] or "").startswith(_DOCUMENT_TYPES):
+                self._note(name, f"It cannot be read: {NO_TEXT}.")
+
+    def _in_document(self, name: str, document: Document, first: int) -> None:
+        """Numbers the lines as `read` does when it starts at their page."""
+        for page, section in enumerate(document.sections, first):
+            label = section.label
+            where = label if label.endswith(f" {page}") else f"{label}, page={page}"
+            lines = split_lines(f"\n{section.text}" if label else section.text)
+            self._in_lines(f"{name} ({where})" if label else name, lines)
+        if document.gaps:
+            self._note(name, document.gaps)
+
+    def _in_lines(self, name: str, pieces: Iterable[str]) -> None:
+        for line, _, text in numbered(pieces, self.deadline):
+            if len(self._found) > _MOST_RESULTS:
+                return
+            if (position := self._search(text)) is not None:
+                self._found.append(f"{name}:{line}:{_excerpt(text, position)}")
+
+    def _load(self, path: Path) -> bytes:
+        with self._scope.open(path) as file:
+            return whole_file(file)
+
+    def _note(self, name: str, gap: str) -> None:
+        self._gaps.setdefault(gap, []).append(name)
 
 
 @file_tool(read_only=True, repeatable=True, tracked=False)
@@ -110,9 +220,8 @@ def _excerpt(line: str, position: int) -> str:
     return ("…" if start > 0 else "") + line[start:end] + ("…" if end < len(line) else "")
 
 
-def _report(results: Iterable[str]) -> str:
+def _report(results: Iterable[str], room: int = ROOM) -> str:
     shown: list[str] = []
-    room = ROOM
     try:
         for result in results:
             room -= len(result) + 1

@@ -11,26 +11,24 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
 
 import kt_adapters
 from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
-from kt_engine.models.messages import Image
 from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
 from kt_engine.session.parties import Audience
-from kt_engine.tools.files.media import UnusableError, fit_image, is_pdf, pdf_pages
+from kt_engine.tools.files.media import UnusableError
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
 from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
-from kt_engine.util.decoding import decode
 from kt_engine.util.proxies import through_proxy
 from kt_engine.util.text import redact
+from kt_gateway.chat.media.content import Content, read_file
 from kt_gateway.config.schema import Transcription
 from kt_gateway.core.account import Account
 from kt_gateway.core.notices import literal
@@ -39,16 +37,7 @@ from kt_gateway.db.data_folder import DataFolder
 log = logging.getLogger(__name__)
 
 _RETRIES = 3
-_LONGEST_TEXT = 30_000
-_SAMPLE = 4 * _LONGEST_TEXT + 16  # Bytes enough for more characters than that.
-_MOST_PAGES = 100
 _TIMEOUT = aiohttp.ClientTimeout(total=180)
-
-
-@dataclass(frozen=True, slots=True)
-class Content:
-    text: str = ""
-    image: Image | None = None
 
 
 class Fetcher:
@@ -83,7 +72,7 @@ class Fetcher:
                 missing.append(f"[The file {json.dumps(attachment.name)} is missing: {reason}.]")
             else:
                 texts.append(f"[Attached as {name}] {content.text}".strip())
-                images += filter(None, [content.image])
+                images += content.images
         # With nothing left to answer, the notice is the answer and no model is called.
         text = "\n\n".join(filter(None, texts + missing)) if any(texts) else ""
         heard = replace(message, text=text, images=tuple(images), attachments=())
@@ -112,7 +101,7 @@ class Fetcher:
         if is_speech and self._transcription:
             words = await transcribe(path, attachment.mime, self._transcription)
             return Content(f"It says:\n{words}")
-        return await asyncio.to_thread(read_file, path, attachment.mime)
+        return await read_file(path, attachment.mime)
 
 
 async def _download(adapter: Downloads, attachment: Attachment, path: Path, limit: int) -> None:
@@ -141,40 +130,6 @@ def _copy(original: Path, workspace: Path, name: str) -> None:
 
 def _file_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file"
-
-
-def read_file(path: Path, mime: str) -> Content:
-    with path.open("rb") as file:
-        start = file.read(_SAMPLE)
-    if is_pdf(start):
-        return _excerpt(_pdf_text(path))
-    if mime.startswith("image/") and "svg" not in mime:
-        return Content(image=fit_image(path))
-    if mime.startswith("video/"):
-        return Content("It is of a kind that you cannot read.")
-    if decoded := decode(start, cut=len(start) == _SAMPLE):
-        return _excerpt(decoded.text.replace("\r\n", "\n"))
-    return Content(
-        "It is of a kind that you cannot read. If it should be text, it is damaged or its encoding"
-        " could not be recognised, so ask for a copy in UTF-8."
-    )
-
-
-def _excerpt(text: str) -> Content:
-    if not text.strip():
-        return Content("It holds no text.")
-    lead = "It reads" if len(text) <= _LONGEST_TEXT else "It is long, and begins"
-    return Content(f"{lead}:\n{text[:_LONGEST_TEXT]}")
-
-
-def _pdf_text(path: Path) -> str:
-    pages: list[str] = []
-    with path.open("rb") as file:
-        for page in islice(pdf_pages(file), _MOST_PAGES):
-            pages.append(page)
-            if sum(map(len, pages)) > _LONGEST_TEXT:
-                break
-    return "\n\n".join(pages)
 
 
 async def transcribe(path: Path, mime: str, settings: Transcription) -> str:

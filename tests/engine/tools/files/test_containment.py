@@ -12,6 +12,7 @@ PLANTED = '{"cells": [], "planted": 1}'
 READS = {
     "read": {},
     "grep": {"pattern": "."},
+    "query_table": {"sql": "SELECT 1"},
     "json_read": {},
     "notebook_read": {},
     "send_file": {},

@@ -1,0 +1,51 @@
+"""Images that the reader makes for a model: scanned pages, and HEIC photos."""
+
+import base64
+import secrets
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kt_engine.tools.documents.records import (
+    Document,
+    NotADocumentError,
+    ReadOptions,
+    Section,
+    UnreadableError,
+)
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+LONGEST_SIDE = 1750  # This many pixels are 150 to the inch on A4.
+MOST_SCANS = 5
+"""How many scanned pages a model is shown at once."""
+
+
+def encoded(image: "Image") -> str:
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image.convert("RGB").save(jpeg := BytesIO(), "JPEG", quality=80)
+    return base64.b64encode(jpeg.getvalue()).decode()
+
+
+def read_heic(data: bytes, options: ReadOptions) -> Document:
+    if not options.scans:
+        raise NotADocumentError("it is a photo, and has no text")
+    try:
+        from pi_heif import open_heif  # type: ignore[import-untyped, unused-ignore]
+    except ImportError:
+        raise UnreadableError(
+            "it is a HEIC photo, and the `heic` extra is not installed. A JPEG would do"
+        ) from None
+    photo = encoded(open_heif(BytesIO(data)).to_pillow())
+    return Document("", (Section("", "(a photo: see its image)", photo),))
+
+
+def save_scans(document: Document, folder: Path) -> list[Path]:
+    """Writes each of a document's images to a JPEG file of its own."""
+    paths = []
+    for scan in (section.scan for section in document.sections if section.scan):
+        folder.mkdir(parents=True, exist_ok=True)
+        paths.append(path := folder / f"{secrets.token_hex(12)}.jpg")
+        path.write_bytes(base64.b64decode(scan))
+    return paths

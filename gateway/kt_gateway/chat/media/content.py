@@ -1,0 +1,74 @@
+"""What the model is shown of an attachment, and what it is told about the rest."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from kt_engine.models.messages import Image
+from kt_engine.tools.documents.detection import kind_of, suffix_of
+from kt_engine.tools.documents.paging import how_to_read_on
+from kt_engine.tools.documents.pictures import MOST_SCANS, save_scans
+from kt_engine.tools.documents.reader import (
+    Document,
+    NotADocumentError,
+    TooLargeError,
+    UnreadableError,
+    read_document,
+)
+from kt_engine.tools.files.media import UnusableError, fit_image
+
+_LONGEST_TEXT = 30_000
+_SAMPLE = 4 * _LONGEST_TEXT + 16  # These bytes hold more characters than that.
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    text: str = ""
+    images: tuple[Image, ...] = ()
+
+
+async def read_file(path: Path, mime: str) -> Content:
+    """Raises `UnusableError` for a file that is damaged or encrypted."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE)
+    is_plain = kind_of(start, path.name) == "text"
+    if is_plain and mime.startswith("image/") and "svg" not in mime:
+        return Content(images=(await asyncio.to_thread(fit_image, path),))
+    if mime.startswith("video/"):
+        return Content("It is of a kind that you cannot read.")
+    try:
+        document = await read_document(
+            start if is_plain else path,
+            path.name,
+            max_chars=_LONGEST_TEXT,
+            scans=MOST_SCANS,
+            cut=is_plain and len(start) == _SAMPLE,
+        )
+        scans = await asyncio.to_thread(save_scans, document, path.parent)
+    except NotADocumentError:
+        return Content(
+            "It is of a kind that you cannot read. If it should be text, it is damaged or its"
+            " encoding could not be recognised, so ask for a copy in UTF-8."
+        )
+    except TooLargeError as error:
+        return Content(f"None of it could be read: {error}.")
+    except (UnreadableError, OSError) as error:
+        raise UnusableError(str(error)) from error
+    images = tuple(Image(str(scan), "image/jpeg") for scan in scans)
+    return Content(_excerpt(document, path.name), images)
+
+
+def _excerpt(document: Document, name: str) -> str:
+    text, notes = document.text, [document.left_out[:1000]]
+    if len(text) > _LONGEST_TEXT:
+        text = text[:_LONGEST_TEXT]
+        line = text.count("\n") + 1
+        notes.append(f"The text is cut in line {line}, and `read` goes on with offset={line}.")
+    elif step := how_to_read_on(document):
+        notes.append(f"The rest is for the `read` tool. {step}")
+    if not any(notes):
+        return f"It reads:\n{text}" if text.strip() else "It holds no text."
+    if suffix_of(name) in _TABLES:
+        notes.append("For sums and counts over all its rows, use `query_table`.")
+    return f"This is not all of it. {' '.join(filter(None, notes))} It begins:\n{text}"

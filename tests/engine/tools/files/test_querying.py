@@ -1,0 +1,105 @@
+import pytest
+
+from kt_engine.tools.files import querying
+from tests.documents import workbook
+
+BY_MONTH = "SELECT strftime('%Y-%m', day) AS month, sum(amount) AS sum FROM data GROUP BY 1"
+TOTALS = "| month | sum |\n|---|---|\n| 2024-01 | 1254.75 |\n| 2024-02 | -3 |\n\n"
+CLEAN = "day,amount\n2024-01-05,1234.5\n2024-01-17,20.25\n2024-02-03,-3\n"
+
+
+@pytest.fixture
+def query(call, workspace):
+    async def query(content, sql=BY_MONTH, **options):
+        (workspace / "a").write_bytes(content.encode() if isinstance(content, str) else content)
+        return await call.result("query_table", path="a", sql=sql, **options)
+
+    return query
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "day;amount\n05.01.2024;1.234,50\n17.01.2024;20,25\n03.02.2024;-3,00\n",
+        'day,amount\n1/5/2024,"$1,234.50"\n1/17/2024,$20.25\n2/3/2024,($3.00)\n',
+        "day\tamount\n5 Jan 2024\t1 234,5\n17/01/2024\t20,25\n03/02/2024\t−3\n",
+        "Sales\n\n" + CLEAN.replace("\n", "\n,\n\n"),
+        "Sales, 2024\n\n" + CLEAN.replace(",", ";"),
+        "Exported,today\n\n" + CLEAN,
+        CLEAN + "Total,1251.75\n\nMade by Ana\n",
+        CLEAN + ",1251.75\n",
+        CLEAN.replace("2024-02", "Subtotal,1254.75\nday,amount\n2024-02") + "Total,1251.75\n",
+    ],
+)
+async def test_an_untidy_file_gives_the_clean_files_result(query, content):
+    assert (await query(content)).output.startswith(TOTALS)
+
+
+@pytest.mark.parametrize(
+    "content, doubt, option, row",
+    [
+        ("day,amount\n01/02/2024,5", "'01/02/2024' in row 2", {"dates": "dmy"}, "2024-02 | 5"),
+        ("day;amount\n2024-02-01;1.234", "'1.234' in row 2", {"decimal": ","}, "2024-02 | 1234"),
+        ("day,amount,7\n2024-02-01,5,6", "'7' in it", {"header_row": 1}, "2024-02 | 5"),
+    ],
+)
+async def test_a_doubt_is_named_with_the_argument_that_settles_it(
+    query, content, doubt, option, row
+):
+    error = (await query(content)).error
+    assert doubt in error and next(iter(option)) in error
+    assert f"| {row} |" in (await query(content, **option)).output
+
+
+@pytest.mark.parametrize(
+    "rows, said",
+    [
+        ("2024-02-04,pending", "'pending' in row 5"),
+        ("Total,99", "counted as data: 5"),
+        ("2024-02-04,1,000", "row 5 has more cells"),
+    ],
+)
+async def test_a_row_that_would_falsify_a_sum_is_named(query, rows, said):
+    result = await query(CLEAN + rows)
+    assert said in (result.error or result.output)
+
+
+async def test_codes_keep_their_zeros_and_sheets_can_be_joined(query):
+    book = workbook(
+        Towns=[["zip", "town"], ["01067", "Dresden"]], Sales=[["zip", "n"], ["01067", 2]]
+    )
+    result = await query(book, 'SELECT * FROM "Towns" JOIN Sales USING (zip)')
+    assert "| 01067 | Dresden | 2 |" in result.output
+
+
+async def test_every_one_of_100_000_rows_counts(query):
+    content = "day;amount\n" + "".join(f"13.01.2024;{n % 500},10\n" for n in range(100_000))
+    assert "| 2024-01 | 24960000 |" in (await query(content)).output
+
+
+async def test_a_long_result_says_that_it_is_cut(query):
+    result = await query("n\n" + "\n".join(map(str, range(600))), "SELECT * FROM data")
+    assert "Only the first 500 rows" in result.output
+
+
+@pytest.mark.parametrize(
+    "sql, cause",
+    [
+        ("DELETE FROM data", "not authorized"),
+        ("ATTACH '{folder}/new' AS other", "not authorized"),
+        ("VACUUM INTO '{folder}/new'", "authoriz"),
+        ("PRAGMA temp_store = FILE", "not authorized"),
+        ('SELECT sum("amuont") FROM data', "no such column"),
+        (
+            "WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n",
+            "longer",
+        ),
+    ],
+)
+async def test_only_a_sound_select_runs(query, tmp_path, monkeypatch, sql, cause):
+    monkeypatch.setattr(querying, "_SECONDS", 0.1)
+    result = await query(CLEAN, sql.format(folder=tmp_path))
+    assert cause in result.error
+    assert '"amount" number' in result.output
+    assert not (tmp_path / "new").exists()
