@@ -35,6 +35,7 @@ class Indexer:
         self._store = store
         self._table = KnowledgeTable(store.database)
         self._source = source
+        self._chunking = asyncio.Lock()
         self._seen: dict[str, str] = {}
         """The stamps that this process last found. Another node's copy of a file has its own."""
         self._has_updated = False
@@ -115,7 +116,8 @@ class Indexer:
         if digest == page.digest:
             return self._table.put_page(read, None)
         name = page.location.rstrip("/").rpartition("/")[2]
-        chunks = await in_thread(partial(chunks_of, document, name, page.source))
+        async with self._chunking:  # More threads would be no faster, and would slow the chats.
+            chunks = await in_thread(partial(chunks_of, document, name, page.source))
         if len(chunks) > MOST_PASSAGES:
             del chunks[MOST_PASSAGES:]
             read = replace(read, problem=f"only its first {MOST_PASSAGES:,} passages are indexed")
