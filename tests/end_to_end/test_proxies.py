@@ -12,6 +12,7 @@ from tests.emulators.proxy import Proxy
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.emulators.website import Site
+from tests.engine.tools.calling import context_in
 from tests.waiting import until
 
 every_platform = pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
@@ -89,8 +90,8 @@ async def test_an_account_that_needs_a_socks_proxy_says_what_to_do(world, chat, 
     await until(lambda: "add chat.test to NO_PROXY" in world.accounts[chat.type].health.detail)
 
 
-async def test_web_fetch_gives_it_the_address_that_was_checked(proxy):
-    async with Site(None) as site:
+async def test_web_fetch_gives_it_the_address_that_was_checked(tmp_path, proxy):
+    async with Site(context_in(tmp_path)) as site:
         site.serves("hello")
         assert "hello" in await site.read()
     assert proxy.targets == {("127.0.0.1", site.port)}

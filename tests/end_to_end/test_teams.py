@@ -53,14 +53,14 @@ async def test_each_conversation_has_its_own_team(world, chat, model, desk):
 
 async def test_stop_approvals_and_failures_reach_a_member(world, chat, model, desk):
     await world.start(creatures=desk)
-    cast(model, reviewer=[world.work.call, fails(401)])
+    cast(model, reviewer=[world.work.call, fails(400)])
     assert "May I run" in await world.dm(world.owner, "go")
     await world.dm(world.owner, "!approve")
     await world.work.begun()
     await chat.say(world.owner, chat.dm(world.owner), "!stop")
     await world.shows(chat.dm(world.owner), "Stopped.")
     await world.settled()
-    assert "refused my key" in await world.dm(world.owner, "go")
+    assert "refused this request" in await world.dm(world.owner, "go")
 
 
 async def test_a_run_is_over_when_the_whole_team_is(world, chat, model, desk):

@@ -30,6 +30,8 @@ _EARLIER_MESSAGES = 2
 class Knowledge(Rule):
     base: KnowledgeBase
     only: bool
+    forgets: bool
+    """Whether earlier turns may leave the context before this one's model call."""
 
     @property
     def knowledge(self) -> KnowledgeBase:
@@ -48,7 +50,8 @@ class Knowledge(Rule):
         found = await self.base.search(store, message.text, "\n".join(said[:_EARLIER_MESSAGES]))
         if not found.is_relevant:
             return replace(message, records=caveat or _NOTHING, citations=())
-        text, citations = numbered(not_yet_shown(found.excerpts, history), history)
+        new = found.excerpts if self.forgets else not_yet_shown(found.excerpts, history)
+        text, citations = numbered(new, history)
         records = [f"{_PASSAGES}\n{text}" if text else "", caveat]
         return replace(message, records="\n\n".join(filter(None, records)), citations=citations)
 

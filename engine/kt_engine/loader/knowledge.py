@@ -32,7 +32,8 @@ def load_knowledge(
 
         meaning = MeaningIndex([source.key for source in sources], embedding)
     characters = chain.value("knowledge_characters") or _CHARACTERS
-    return Knowledge(KnowledgeBase(sources, characters, meaning), only)
+    forgets = bool(chain.value("ephemeral") or chain.value("max_messages"))
+    return Knowledge(KnowledgeBase(sources, characters, meaning), only, forgets)
 
 
 def _sources(chain: ConfigChain, hidden: Sequence[Path]) -> Iterator[Source]:

@@ -94,7 +94,7 @@ def _noted(
 
 def _advice(image: Image, context: Context) -> str:
     # A creature can have a tool of its own by that name, which would not know the path.
-    if any(tool.name == "read" and "PDF or image" in tool.description for tool in context.tools):
+    if any(tool.name == "read" and "or image" in tool.description for tool in context.tools):
         return f' To see it, call read with the path "{handle(image)}".'
     return " To see it, ask the person to send it again, or repeat the call that gave it."
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-import aiohttp
 from yarl import URL
 
 from kt_engine.models.keys import KEY_VARIABLES, api_key
@@ -133,6 +132,8 @@ async def _ask(
     body: dict[str, str] | None = None,
     patience: float = _PATIENCE,
 ) -> object:
+    import aiohttp
+
     headers = {"Anthropic-Version": "2023-06-01"} if settings.provider == "anthropic" else {}
     if key := api_key(settings):
         headers["Authorization"] = f"Bearer {key}"

@@ -106,7 +106,7 @@ class KnowledgeTable:
         if chunks is None:
             return statements
         statements.append(Statement("DELETE FROM knowledge_passages WHERE page = ?", [id]))
-        rows = [(id + n, id, c.title, c.anchor, c.text, c.terms) for n, c in enumerate(chunks, 1)]
+        rows = [(id + n, id, *astuple(chunk)) for n, chunk in enumerate(chunks, 1)]
         for start in range(0, len(rows), _ROWS_AT_A_TIME):  # FTS5 writes once for each statement.
             batch = rows[start : start + _ROWS_AT_A_TIME]
             sql = "INSERT INTO knowledge_passages VALUES " + ", ".join(

@@ -114,6 +114,14 @@ async def test_what_the_context_holds_is_not_added_again_and_can_still_be_cited(
     assert not records(model) and "#restoring" in result.text
 
 
+async def test_a_creature_that_forgets_each_turn_gets_its_passages_each_time(tmp_path):
+    model = ScriptedModel(says("So."), says("So."))
+    async with agent_with(tmp_path, model, ephemeral=True) as agent:
+        for _ in range(2):
+            await agent.run("How do I restore a snapshot?")
+            assert "tide restore" in records(model)
+
+
 async def test_searches_side_by_side_number_their_passages_apart(tmp_path):
     both = calls("search_knowledge", query="tarball") + calls("search_knowledge", query="shadow")
     async with agent_with(

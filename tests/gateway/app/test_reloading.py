@@ -131,10 +131,9 @@ async def test_sighup_rereads_the_env_file_where_files_are_not_watched(world, mo
     world.configure(models={"default": model.config(api_key="${MODEL_KEY}")}, watch_files=False)
     async with Process(world.folder) as gateway:
         env.write_text(f"MODEL_KEY={model.key}")
-        assert "refused my key" in await world.dm(world.ben, "go")
+        assert "when it is back" in await world.dm(world.ben, "go")
         gateway.process.send_signal(signal.SIGHUP)
-        await until(lambda: "Reloaded" in gateway.output)
-        assert await world.dm(world.ben, "go") == "re go"
+        await world.shows(world.chat.dm(world.ben), "re go")
         gateway.process.terminate()
         assert await asyncio.wait_for(gateway.process.wait(), 20) == 0
 

@@ -35,6 +35,7 @@ class Indexer:
         self._store = store
         self._table = KnowledgeTable(store.database)
         self._source = source
+        self._reading = asyncio.Semaphore(2)  # The reader's other processes are left to the chats.
         self._chunking = asyncio.Lock()
         self._seen: dict[str, str] = {}
         """The stamps that this process last found. Another node's copy of a file has its own."""
@@ -48,8 +49,9 @@ class Indexer:
                 wait = (await self._table.source(source.key)).due_at - clock.now()
                 if not 0 < wait <= source.refresh:
                     await self.sync()
-            except StoreError as error:
-                log.error("%s", error)
+            except Exception as error:
+                is_a_bug = not isinstance(error, StoreError)
+                log.error("Could not index %s: %s", source.name, error, exc_info=is_a_bug)
             caught_up()
             await clock.sleep(min(source.refresh, _RETRY_SECONDS))
 
@@ -104,7 +106,8 @@ class Indexer:
 
     async def _read(self, page: Page, stamp: str) -> list[Statement]:
         try:
-            document = await self._source.read(page.location)
+            async with self._reading:
+                document = await self._source.read(page.location)
         except (PageGoneError, UnreadableError) as error:
             unread = Page(page.source, page.location, stamp, problem=str(error))
             return self._table.put_page(unread, [])

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from kt_engine.config.fields import Section, Url
 from kt_engine.config.timing import Interval
-from kt_engine.tools.web.download import AllowPrivate
+from kt_engine.tools.web.settings import AllowPrivate
 
 
 class SourceSettings(Section):

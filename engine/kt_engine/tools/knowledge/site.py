@@ -13,7 +13,8 @@ from kt_engine.errors import KTError
 from kt_engine.tools.documents.reader import Document, read_document
 from kt_engine.tools.knowledge.sources import Contents, PageGoneError, Source, SourceError
 from kt_engine.tools.web.download import download
-from kt_engine.tools.web.transport import AddressGuard, HttpReply, parse_allowed, system_resolver
+from kt_engine.tools.web.settings import parse_allowed
+from kt_engine.tools.web.transport import AddressGuard, HttpReply, system_resolver
 
 _SECONDS = 30
 _MOST_BYTES = 50_000_000  # A sitemap may have as many.

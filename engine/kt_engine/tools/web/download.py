@@ -1,11 +1,7 @@
 """A GET that follows redirects, with each address checked on the way."""
 
-from typing import Annotated
-
-from pydantic import AfterValidator
 from yarl import URL
 
-from kt_engine.config.fields import Many
 from kt_engine.tools.tool import ToolError
 from kt_engine.tools.web.transport import (
     AddressGuard,
@@ -13,19 +9,10 @@ from kt_engine.tools.web.transport import (
     HttpRequest,
     Transport,
     get,
-    parse_allowed,
 )
 
 _HEADERS = {"Accept": "text/html, text/*;q=0.9, application/json;q=0.9, */*;q=0.1"}
 _REDIRECTS = (301, 302, 303, 307, 308)
-
-
-def _checked(entry: str) -> str:
-    parse_allowed(entry)
-    return entry
-
-
-AllowPrivate = Many[Annotated[str, AfterValidator(_checked)]]
 
 
 async def download(

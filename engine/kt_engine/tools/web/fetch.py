@@ -16,14 +16,14 @@ from kt_engine.tools.documents.reader import Document, UnreadableError, read_doc
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
-from kt_engine.tools.web.download import AllowPrivate, download
+from kt_engine.tools.web.download import download
+from kt_engine.tools.web.settings import AllowPrivate, parse_allowed
 from kt_engine.tools.web.transport import (
     AddressGuard,
     HttpReply,
     Resolver,
     Transport,
     get,
-    parse_allowed,
     system_resolver,
 )
 

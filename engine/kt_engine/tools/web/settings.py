@@ -1,10 +1,31 @@
-"""`web_search:` in a config."""
+"""The web tools' settings: `web_search:` in a config, and `allow_private`."""
 
-from typing import Literal, Self
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
-from kt_engine.config.fields import Secret, Section, Url
+from kt_engine.config.fields import Many, Secret, Section, Url
+
+Allowed = str | IPv4Network | IPv6Network
+
+
+def parse_allowed(entry: str) -> Allowed:
+    try:
+        return ip_network(entry)
+    except ValueError:
+        if re.fullmatch(r"([\w-]+\.)*[\w-]*[a-z][\w-]*\.?", entry, re.ASCII | re.IGNORECASE):
+            return entry.lower().removesuffix(".")
+        raise ValueError("write a host name, an address, or a network like 10.1.0.0/16") from None
+
+
+def _checked(entry: str) -> str:
+    parse_allowed(entry)
+    return entry
+
+
+AllowPrivate = Many[Annotated[str, AfterValidator(_checked)]]
 
 
 class SearchSettings(Section):

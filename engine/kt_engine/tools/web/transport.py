@@ -1,22 +1,21 @@
 """One GET of bounded size, and the addresses it may go to. No redirect or cookie."""
 
 import asyncio
-import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from kt_engine.tools.tool import ToolError
+from kt_engine.tools.web.settings import Allowed
 from kt_engine.util.proxies import proxy_for
 from kt_engine.util.streams import read_bounded
 
 Address = IPv4Address | IPv6Address
-Allowed = str | IPv4Network | IPv6Network
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
 
 _NAT64 = IPv6Network("64:ff9b::/96")
@@ -32,15 +31,6 @@ _ALSO_PRIVATE = (
 async def system_resolver(host: str) -> list[Address]:
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [ip_address(endpoint[0]) for *_, endpoint in found]
-
-
-def parse_allowed(entry: str) -> Allowed:
-    try:
-        return ip_network(entry)
-    except ValueError:
-        if re.fullmatch(r"([\w-]+\.)*[\w-]*[a-z][\w-]*\.?", entry, re.ASCII | re.IGNORECASE):
-            return entry.lower().removesuffix(".")
-        raise ValueError("write a host name, an address, or a network like 10.1.0.0/16") from None
 
 
 @dataclass(frozen=True, slots=True)

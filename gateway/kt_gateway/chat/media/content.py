@@ -1,7 +1,7 @@
 """What the model is shown of an attachment, and what it is told about the rest."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kt_engine.models.messages import Image
@@ -19,6 +19,7 @@ from kt_engine.tools.files.media import UnusableError, fit_image
 
 _LONGEST_TEXT = 30_000
 _SAMPLE = 4 * _LONGEST_TEXT + 16  # These bytes hold more characters than that.
+_MAIN_TEXT = "It is the page's main text. For its HTML, use `read` with raw=true."
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -32,7 +33,8 @@ async def read_file(path: Path, mime: str) -> Content:
     """Raises `UnusableError` for a file that is damaged or encrypted."""
     with path.open("rb") as file:
         start = file.read(_SAMPLE)
-    is_plain = kind_of(start, path.name) == "text"
+    kind = kind_of(start, path.name)
+    is_plain = kind == "text"
     if is_plain and mime.startswith("image/") and "svg" not in mime:
         return Content(images=(await asyncio.to_thread(fit_image, path),))
     if mime.startswith("video/"):
@@ -45,6 +47,10 @@ async def read_file(path: Path, mime: str) -> Content:
             scans=MOST_SCANS,
             cut=is_plain and len(start) == _SAMPLE,
         )
+        if kind == "html" and not document.text.strip():  # It is all script, say.
+            document = await read_document(path, path.name, media_type="text/plain")
+        elif kind == "html":
+            document = replace(document, left_out=_MAIN_TEXT)
         scans = await asyncio.to_thread(save_scans, document, path.parent)
     except NotADocumentError:
         return Content(

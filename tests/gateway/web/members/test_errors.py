@@ -2,11 +2,12 @@ import aiohttp
 
 from kt_gateway.members.roster import Roster
 from kt_gateway.members.sign_ins import SignIns
+from tests.emulators.models import fails
 
 
 async def test_only_the_operator_reads_what_a_turn_failed_of(world, model):
-    models = {"default": model.config(api_key="a-wrong-key-0123")}
-    await world.start(models=models, http={"port": 0, "token": (own := "the-operators-token")})
+    model.script(fails(400))
+    await world.start(http={"port": 0, "token": (own := "the-operators-token")})
     roster, url = Roster(world.store), world.gateway.url
     await roster.accept((await roster.invite("ana")).rpartition("=")[2], "a long password")
     hers = await SignIns(world.store).add_token("ana", "script")
@@ -24,4 +25,4 @@ async def test_only_the_operator_reads_what_a_turn_failed_of(world, model):
         for path in (session, *exports, f"/api{session}/log", f"/api/runs/{run['id']}"):
             for token in (own, hers):
                 answer = await call("GET", path, token)
-                assert answer.ok and ("HTTP 401" in await answer.text()) is (token == own), path
+                assert answer.ok and ("HTTP 400" in await answer.text()) is (token == own), path

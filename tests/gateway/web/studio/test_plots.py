@@ -24,7 +24,7 @@ async def test_turns_are_counted_and_timed_without_the_wait_for_a_person(studio,
     world.work.finish()
     runs = [await studio.ended(run["id"])]
 
-    model.script(calls("whoami"), says("Asked"), fails(401))
+    model.script(calls("whoami"), says("Asked"), fails(400))
     run = await studio.send("gated", wait=0)
     [wait] = await until(lambda: studio.every("/api/approvals"))
     world.clock.skip(600)

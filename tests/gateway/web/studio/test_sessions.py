@@ -20,13 +20,13 @@ async def test_a_transcript_has_each_call_with_its_result_and_each_turn_with_its
     priced = {"default": model.config(price={"input": 1000, "output": 1000})}
     await studio.start(models=priced, creatures=world.creature(subagents=[SCOUT]))
     model.script(calls("whoami") + calls("nothing"), calls("scout", task="Look about"))
-    model.script(says("All clear"), says("Done"), fails(401, "Wrong key"))
+    model.script(says("All clear"), says("Done"), fails(400, "Wrong field"))
     await world.dm(world.ben, "Begin")
     await world.dm(world.ben, "Again")
     page = await studio.transcript("Begin")
     assert "Ben on telegram" in page.text
     assert re.search(rf"whoami .*? ok Arguments {{}} Result {world.ben} ", page.text)
-    assert re.search(r"nothing .*? invalid .* Done .* Again .*Wrong key.* failed", page.text)
+    assert re.search(r"nothing .*? invalid .* Done .* Again .*Wrong field.* failed", page.text)
     log = await world.store.log.read(page.path.rpartition("/")[2])
     tokens = sum(e.event.usage.total_tokens for e in log if hasattr(e.event, "usage"))
     assert f"{tokens:,} tokens · ${tokens / 1000:.2f}" in page.text

@@ -74,7 +74,7 @@ async def test_a_subagent_appears_beside_its_parent_while_it_works(tank, world):
 async def test_a_background_job_is_the_work_of_whoever_began_it(tank, world):
     await tank.start()
     async with tank.open() as view:
-        await tank.tell("do:background", wait=20)
+        await tank.tell("do:background")
         await view.until(lambda: view["worker"]["subagents"])
         assert (view["worker"]["words"], view["worker"]["turns"]) == ("Speaking to scout", 1)
         assert len(view.scene["characters"]) == 3
