@@ -197,6 +197,7 @@ async def test_a_recurring_schedule_waits_until_its_next_run_and_is_never_paused
     provider.mend()
     await comes(world, chat.room, "re tick")
     assert len(chat.texts(chat.room)) == 2
+    assert "0 will be tried" in await asyncio.to_thread(kt, world, "runs", "retry", "--all")
 
 
 async def test_a_caller_that_waits_fails_at_once(world, api):

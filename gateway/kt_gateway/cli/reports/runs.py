@@ -24,7 +24,7 @@ async def retry(ids: list[str], hours: float, config: Config, store: Store) -> R
         runs.append(run)
     for run in runs:
         try:
-            await retry_run(store, run, config.settings.outages.runs)
+            await retry_run(store, run, config.settings.outages.runs, in_bulk=not ids)
         except ConflictError as error:
             if ids:
                 raise
