@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 from contextlib import asynccontextmanager
 
 import pytest
@@ -14,11 +15,12 @@ from kt_engine.store.knowledge import KnowledgeTable
 from kt_engine.store.store import Store
 from kt_engine.testing import ScriptedModel, calls, says
 from kt_engine.tools.documents.reader import Document, Section
-from kt_engine.tools.knowledge import sources
+from kt_engine.tools.knowledge import indexer, sources
 from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.knowledge.chunks import chunks_of
 from kt_engine.tools.knowledge.citations import with_sources
 from kt_engine.tools.knowledge.indexer import Indexer, forget_unused
+from kt_engine.tools.knowledge.ranking import question_terms
 from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.knowledge.site import SiteSource
 from kt_engine.tools.knowledge.sources import FolderSource
@@ -139,6 +141,11 @@ async def test_searches_side_by_side_number_their_passages_apart(tmp_path):
         ("Use `a[1]`, or\n```\nb[1]\n```", "Use `a[1]`, or\n```\nb[1]\n```"),
         ('{"ids": [1]}', '{"ids": [1]}'),
         ("So [1](https://evil.test)", "So [1]\n\nSources:\n- [1] [a\\]\\*b](https://docs.test/a)"),
+        ('[{"ids": [1]}]', '[{"ids": [1]}]'),
+        ("{% url %} does [2-3]", "{% url %} does [2-3]\n\nSources:\n- [2, 3] notes.md"),
+        ('See [7].\n\n[7]: https://evil.test "Docs"', "See [7].\n\n"),
+        ("```\n[1]: https://a.test\n```", "```\n[1]: https://a.test\n```"),
+        ("~~~\na[1]\n~~~", "~~~\na[1]\n~~~"),
         ("So [2][3]", "So [2][3]\n\nSources:\n- [2, 3] notes.md"),
     ],
 )
@@ -160,12 +167,38 @@ def test_only_what_was_retrieved_becomes_a_link(answer, shown):
             "===\nTop\n===\none\n\nB\n---\ntwo\n\nC\n~~~\nthree\n\nD\n---\nfour",
             [("Top", "top"), ("Top › B", "b"), ("Top › B › C", "c"), ("Top › D", "d")],
         ),
+        ("# A\n```sh\n# never closed\nls", [("A", "a")]),
+        ("# A\n````md\n```\n# code\n```\n````\n# B\nx", [("A", "a"), ("B", "b")]),
+        ("# A\n```x``` y\n1. ```\n   z\n   ```\n# B\nx", [("A", "a"), ("B", "b")]),
+        ("# A\n- item\n---\n| row |\n---\n=== ===\nx", [("A", "a")]),
+        ("# C#\rx\r# D ##\rx\r# D\rx", [("C#", "c"), ("D", "d"), ("D", "d-1")]),
+        ('+++\ntitle = "T"\n+++\none\n\nB \n--- \ntwo', [("T", ""), ("T › B", "b")]),
         ("no headings", [("f.md", "")]),
     ],
 )
 def test_passages_go_by_headings(text, expected):
     chunks = chunks_of(Document("", (Section("", text),)), "f.md", "__key")
     assert [(chunk.title, chunk.anchor) for chunk in chunks] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# zebra",
+        "# A\n## zebra\n## B\ntext",
+        f"# {'word ' * 30}zebra\ntext",
+        f"{'A sentence. ' * 50}zebra\n---\ntext",
+        "---\nA zebra stands between rules.\n\n---\ntext",
+    ],
+)
+def test_no_words_are_lost_to_headings_or_rules(text):
+    chunks = chunks_of(Document("", (Section("", text),)), "f.md", "__key")
+    assert any("zebra" in chunk.text for chunk in chunks)
+
+
+@pytest.mark.parametrize("text", ["你好", "Hallo!", "Спасибо"])
+def test_a_greeting_in_another_language_is_no_question(text):
+    assert not question_terms(text)
 
 
 def test_a_long_text_is_cut_with_nothing_lost():
@@ -186,6 +219,34 @@ async def test_hidden_files_and_secrets_are_not_indexed(tmp_path, store):
     assert [page.location for page in status.pages] == ["key.md", "open.md"]
     assert await found(store, source, "zebra") == ["open.md"]
     assert "passwords.txt" in status.state.skipped and "1 .yaml" in status.state.skipped
+
+
+async def test_the_data_folder_is_not_indexed_even_if_it_is_the_source(tmp_path, store):
+    source = folder_source(write(tmp_path, {"workspaces/ana/cv.md": "zebra"}), [tmp_path])
+    await Indexer(store, source).sync()
+    assert not await found(store, source, "zebra")
+    assert "own config or data" in (await KnowledgeTable(store.database).source(source.key)).problem
+
+
+async def test_a_closed_folder_or_a_looping_link_does_not_stop_the_rest(
+    tmp_path, store, monkeypatch
+):
+    write(tmp_path, {"site-packages.md": "zebra", "closed/a.md": "zebra 2"})
+    (tmp_path / "loop.md").symlink_to("loop.md")
+    # No mode keeps root out, so the answer is faked.
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).endswith("closed"))
+    await Indexer(store, source := folder_source(tmp_path)).sync()
+    assert await found(store, source, "zebra") == ["site-packages.md"]
+    assert "closed" in (await KnowledgeTable(store.database).source(source.key)).skipped
+
+
+async def test_an_empty_or_cut_page_stays_named_when_it_is_read_again(tmp_path, store, monkeypatch):
+    monkeypatch.setattr(indexer, "MOST_PASSAGES", 2)
+    source = folder_source(write(tmp_path, {"a.md": "", "b.md": "word " * 1000}))
+    for _ in range(2):
+        await Indexer(store, source, retries=True).sync()
+        empty, cut = await KnowledgeTable(store.database).pages(source.key)
+        assert "no text" in empty.problem and "only its first 2" in cut.problem
 
 
 async def test_one_creatures_documents_are_not_anothers(tmp_path, store):

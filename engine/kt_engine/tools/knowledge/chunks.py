@@ -1,6 +1,7 @@
 """Cuts a document into passages, by its headings and then by length."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,13 +16,18 @@ IN_HEADING = "_"
 _PASSAGE = 800  # characters
 _LONGEST_HEADING = 120
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
-_FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.S)
+_FRONT_MATTER = re.compile(
+    r"\A(---|\+\+\+)\n(?=(?:#[^\n]*\n|\n)*[\w-]+ *[:=])(.*?)\n\1 *(\n|\Z)", re.S
+)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(-----END[^\n]*|\Z)", re.S)
 _FENCE_OR_HEADING = re.compile(
-    r"^ {0,3}(?P<fence>```|~~~(?!~*$))(?s:.*?)^ {0,3}(?P=fence).*"
-    r"|^(?P<hashes>#{1,6}|={1,6}) +(?P<marked>\S.*)"
-    # The second form is reStructuredText's, and Markdown's older one.
-    r"|^(?:(?P<over>[=*#~^-]{3,})\n *)?(?P<underlined>\S.*)\n(?P<rule>[=*#~^+\"-])(?P=rule){2,}$",
+    # A block of code may begin a list's item. If it is never closed, it runs to the end.
+    r"^ *(?:[-*+] |\d+\. )?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,}(?!~| *$))"
+    r"(?s:.*?)(?:^ *(?P=fence).*|\Z)"
+    r"|^(?P<hashes>#{1,6}|={1,6}) +(?P<marked>(?!=+(?: |$))\S.*)"
+    # The second form is reStructuredText's, and Markdown's older one. A list or a table is neither.
+    r"|^(?:(?P<over>[=*#~^-]{3,})\n *)?(?P<underlined>(?![-*+|>] )\S.*)"
+    r"\n(?P<rule>[=*#~^+\"-])(?P=rule){2,} *$",
     re.M,
 )
 _GIVEN_ANCHOR = re.compile(r"\s*\{ ?#([^\s{}]+) ?\}\s*$")
@@ -32,16 +38,17 @@ class _Heading:
     level: int
     text: str
     anchor: str
+    is_cut: bool
 
 
 def chunks_of(document: Document, name: str, source: str) -> list[Chunk]:
     chunks, title = [], document.title
     for section in document.sections:
-        text = well_formed(section.text).replace("\r\n", "\n").replace("\0", "")
+        text = re.sub(r"\r\n?", "\n", well_formed(section.text)).replace("\0", "")
         text = redact(_PRIVATE_KEY.sub("[redacted]", text))
         if front := _FRONT_MATTER.match(text):
-            given = re.search(r"^title: *[\"']?(.+?)[\"']? *$", front[1], re.M)
-            text, title = text[front.end() :], given[1] if given else title
+            given = re.search(r"^title *[:=](.+)", front[2], re.M)
+            text, title = text[front.end() :], given[1].strip(" \"'") if given else title
         page = re.fullmatch(r"page (\d+)", section.label)
         for headings, body in _by_heading(text):
             names = [title, section.label, *(heading.text for heading in headings)]
@@ -63,21 +70,33 @@ def _by_heading(text: str) -> Iterator[tuple[list[_Heading], str]]:
     yield [], text[: found[0].start() if found else None]
     above: list[_Heading] = []
     styles: dict[tuple[bool, str], int] = {}  # An underline's level is given by its first use.
+    uses = Counter[str]()
+
+    def level_of(match: re.Match[str]) -> int:
+        style = bool(match["over"]), match["rule"]
+        return len(match["hashes"] or "") or styles.setdefault(style, len(styles) + 1)
+
     for match, following in pairwise([*found, None]):
         assert match
-        style = bool(match["over"]), match["rule"]
-        level = len(match["hashes"] or "") or styles.setdefault(style, len(styles) + 1)
-        heading = _heading(level, match["marked"] or match["underlined"])
+        level, line = level_of(match), match["marked"] or match["underlined"]
+        heading = _heading(level, line, uses)
         above = [*(each for each in above if each.level < level), heading]
-        yield above, text[match.end() : following.start() if following else None]
+        body = text[match.end() : following.start() if following else None]
+        is_alone = not body.strip() and not (following and level_of(following) > level)
+        # What no passage's title would hold has to be in a passage's text.
+        yield above, line + body if heading.is_cut or is_alone else body
 
 
-def _heading(level: int, line: str) -> _Heading:
+def _heading(level: int, line: str, uses: Counter[str]) -> _Heading:
     """Where it names no anchor, it gets the one that most site generators would make."""
-    given = _GIVEN_ANCHOR.search(line := line[: 4 * _LONGEST_HEADING])
-    text = re.sub(r"\]\(\S*\)|[`*\[\]]", "", line[: given.start() if given else None]).strip("# ¶")
+    given = _GIVEN_ANCHOR.search(start := line[: 4 * _LONGEST_HEADING])
+    marked_up = start[: given.start() if given else None]
+    text = re.sub(r"\]\(\S*\)|[`*\[\]]|(?<![\w#])#+ *$", "", marked_up).strip(" ¶")
     slug = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
-    return _Heading(level, text[:_LONGEST_HEADING], given[1] if given else slug)
+    anchor = given[1] if given else f"{slug}-{uses[slug]}" if slug and uses[slug] else slug
+    uses[slug] += 1
+    is_cut = len(text) > _LONGEST_HEADING or start != line
+    return _Heading(level, text[:_LONGEST_HEADING], anchor, is_cut)
 
 
 def _by_length(text: str) -> Iterator[str]:

@@ -6,27 +6,31 @@ from collections.abc import Mapping
 from kt_engine.session.inputs import Citation
 
 _CODE_OR_CITATION = re.compile(
-    r"```.*?(?:```|\Z)|`[^`\n]*`|\[\^?(?P<numbers>\d{1,6}(?:, ?\d{1,6})*)\](?P<link>\([^()\s]*\))?",
-    re.S,
+    r"(?P<fence>```|^~~~).*?(?:(?P=fence)|\Z)|`[^`\n]*`"
+    r"|(?P<definition>^ {0,3}\[\d+\]: *<?https?:[^\n]*)"
+    r"|\[\^?(?P<numbers>\d{1,6}(?:(?:, ?|[-\u2013])\d{1,6})*)\](?P<link>\([^()\s]*\))?",
+    re.S | re.M,
 )
-_DEFINITION = re.compile(r"^ {0,3}\[\d+\]: *<?https?:\S*$", re.M)
+_JSON = re.compile(r'\s*[\[{][\s\[{]*"')
 
 
 def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
     """Only what was retrieved becomes a link. One that the model gave a number loses its target."""
-    if answer.lstrip().startswith("{"):  # It is JSON, for a program.
+    if _JSON.match(answer):  # It is for a program.
         return answer
     cited: set[int] = set()
 
     def note(match: re.Match[str]) -> str:
         if not match["numbers"]:
-            return match[0]
-        cited.update(map(int, match["numbers"].split(",")))
+            return "" if match["definition"] else match[0]
+        for span in match["numbers"].split(","):
+            ends = [int(end) for end in re.findall(r"\d+", span)]
+            cited.update(number for number in known if ends[0] <= number <= ends[-1])
         return match[0].removesuffix(match["link"] or "")
 
-    text = _DEFINITION.sub("", _CODE_OR_CITATION.sub(note, answer))
+    text = _CODE_OR_CITATION.sub(note, answer)
     numbers: dict[str, list[int]] = {}
-    for number in sorted(cited & known.keys()):
+    for number in sorted(cited):
         numbers.setdefault(_link(known[number]), []).append(number)
     lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
     return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text

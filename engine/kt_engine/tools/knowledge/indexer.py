@@ -115,16 +115,18 @@ class Indexer:
             del self._seen[page.location]
             return self._table.put_page(replace(page, stamp="", problem=str(error)), None)
         digest = hashlib.sha256(repr(document).encode(errors="replace")).hexdigest()[:32]
-        read = replace(page, stamp=stamp, digest=digest, problem=document.left_out)
-        if digest == page.digest:
-            return self._table.put_page(read, None)
-        name = page.location.rstrip("/").rpartition("/")[2]
-        async with self._chunking:  # More threads would be no faster, and would slow the chats.
-            chunks = await in_thread(partial(chunks_of, document, name, page.source))
-        if len(chunks) > MOST_PASSAGES:
+        chunks, count = None, page.passages
+        if digest != page.digest:
+            name = page.location.rstrip("/").rpartition("/")[2]
+            async with self._chunking:  # More threads would be no faster, and would slow the chats.
+                chunks = await in_thread(partial(chunks_of, document, name, page.source))
             del chunks[MOST_PASSAGES:]
-            read = replace(read, problem=f"only its first {MOST_PASSAGES:,} passages are indexed")
-        return self._table.put_page(replace(read, passages=len(chunks)), chunks)
+            count = len(chunks)
+        problem = document.left_out or ("" if count else "no text was found in it")
+        if count == MOST_PASSAGES:
+            problem = f"only its first {MOST_PASSAGES:,} passages are indexed"
+        read = Page(page.source, page.location, stamp, digest, count, problem)
+        return self._table.put_page(read, chunks)
 
 
 async def forget_unused(store: Store, in_use: Collection[str]) -> None:

@@ -33,6 +33,8 @@ _SMALL_TALK = """
 hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
 thank thx ty cheers ok okay yes yeah yep nope sure bye goodbye please pls sorry lol haha everyone
 anyone someone guys folks know tell want need wonder help question lot works worked today going
+hallo danke hola gracias bonjour salut merci ciao grazie olá obrigado привет здравствуйте спасибо
+你好 您好 谢谢
 """
 
 

@@ -93,11 +93,13 @@ class FolderSource(Source):
         return template.replace("{path}", quote(location)).replace("{stem}", quote(stem))
 
     def _contents(self) -> Contents:
+        hidden = {str(path.resolve()) for path in self.hidden}
+        if self.name in hidden:
+            raise SourceError("it is the gateway's own config or data, which is never indexed")
         if (root := Path(self.name)).is_file():
             return Contents({root.name: _stamp(root.stat())})
         stamps, skipped = {}, Counter[str]()
-        hidden = {str(path.resolve()) for path in self.hidden}
-        for entry in self._files(self.name, hidden):
+        for entry in self._files(self.name, hidden, skipped):
             location = entry.path[len(self.name) :].lstrip(os.sep).replace(os.sep, "/")
             if entry.is_symlink() and not self._is_fair_link(Path(entry.path), hidden):
                 skipped["links that lead elsewhere"] += 1
@@ -111,21 +113,26 @@ class FolderSource(Source):
                 skipped[Path(entry.name).suffix.lower() or "with no extension"] += 1
         return Contents(stamps, ", ".join(f"{n} {kind}" for kind, n in skipped.most_common(12)))
 
-    def _files(self, folder: str, hidden: set[str]) -> Iterator[os.DirEntry[str]]:
+    def _files(
+        self, folder: str, hidden: set[str], skipped: Counter[str]
+    ) -> Iterator[os.DirEntry[str]]:
         for entry in list(os.scandir(folder)):
             # Office keeps a file that begins with `~$` beside each one that is open.
-            if entry.name.startswith((".", "~$", *_NOT_ENTERED)) or entry.path in hidden:
+            if entry.name.startswith((".", "~$")) or entry.path in hidden:
                 continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from self._files(entry.path, hidden)
-            else:
+            if not entry.is_dir(follow_symlinks=False):
                 yield entry
+            elif not os.access(entry.path, os.R_OK | os.X_OK):
+                skipped[f"folder named {well_formed(entry.name)}, which cannot be opened"] += 1
+            elif entry.name not in _NOT_ENTERED:
+                yield from self._files(entry.path, hidden, skipped)
 
     def _is_fair_link(self, link: Path, hidden: set[str]) -> bool:
         """Whether it leads to a file that would be indexed in any case."""
         real = Path(os.path.realpath(link))
         return (
             real.is_relative_to(self.name)
+            and real.is_file()
             and not any(part.startswith(".") for part in real.relative_to(self.name).parts)
             and not any(map(real.is_relative_to, hidden))
             and bool(_DOCUMENTS.fullmatch(real.name) and not _SECRETS.fullmatch(real.name))
