@@ -49,7 +49,11 @@ class Knowledge(Rule):
         store, history = journal.store, journal.history
         said = [each.text for each in history.messages[::-1] if isinstance(each, UserMessage)]
         caveat = "" if await self.base.is_complete(store) else INCOMPLETE
-        found = await self.base.search(store, message.text, "\n".join(said[:_EARLIER_MESSAGES]))
+        quote, own = message.text[: message.quoted], message.text[message.quoted :]
+        earlier = "\n".join([quote, *said[:_EARLIER_MESSAGES]])
+        found = await self.base.search(store, own, earlier)
+        if quote and not found.is_relevant:  # The question may be in the quote.
+            found = await self.base.search(store, message.text)
         if not found.is_relevant:
             return replace(message, records=caveat or _NOTHING, citations=())
         new = found.excerpts if self.forgets else not_yet_shown(found.excerpts, history)

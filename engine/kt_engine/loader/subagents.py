@@ -74,6 +74,11 @@ def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: L
 
 def _inline(parent: Creature, name: str, prompt: str) -> Creature:
     model, rules = parent.steps.act or parent.model, budgets_of(parent)
+    if parent.knowledge:
+        from kt_engine.tools.knowledge.showing import search_tool
+
+        search = search_tool(parent.knowledge, numbers=False)
+        parent = replace(parent, tools={**parent.tools, search.name: search})
     return replace(parent, name=name, system_prompt=prompt, model=model, steps=Steps(), rules=rules)
 
 

@@ -73,6 +73,8 @@ class Message:
     records: Text = ""
     """What was looked up for it, which the model is shown after the text."""
     citations: tuple[Citation, ...] = ()
+    quoted: int = 0
+    """How many characters at the start of the text are what it replies to."""
 
 
 @dataclass(frozen=True, slots=True)

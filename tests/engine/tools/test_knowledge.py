@@ -400,3 +400,13 @@ async def test_a_wrong_config_names_its_cause(tmp_path, config, cause):
     with pytest.raises(ConfigError) as caught:
         await kt.Agent.build(tmp_path, llm="echo")
     assert cause in str(caught.value)
+
+
+async def test_a_sub_agent_is_given_no_numbers_that_mean_other_passages_to_its_parent(tmp_path):
+    script = calls("dig", task="Look."), calls("search_knowledge", query="tarball")
+    model = ScriptedModel(*script, says("Unpack it."), says("Unpack it."))
+    dig = {"name": "dig", "description": "Digs.", "system_prompt": "Dig."}
+    async with agent_with(tmp_path, model, subagents=[dig]) as agent:
+        await agent.run("How do I restore a snapshot?")
+    result = model.requests[2].messages[-1].text
+    assert "[1]" not in result and "https://docs.test/install.html#on-linux" in result

@@ -57,3 +57,21 @@ async def test_the_api_gives_the_sources_too(world, api, support, stream):
     else:
         text = answer.choices[0].message.content
     assert text == f"Five days [1].\n\nSources:\n- [1] [FAQ › Refunds]({LINK})"
+
+
+@pytest.mark.parametrize(
+    ("quote", "reply"),
+    [
+        (" ".join(f"word{n}" for n in range(40)), "How long do refunds take?"),
+        ("How long do refunds take?", "Can you answer this?"),
+    ],
+    ids=["in the reply", "in the quote"],
+)
+async def test_a_question_is_found_in_a_reply_or_in_what_it_quotes(
+    world, chat, model, support, quote, reply
+):
+    await world.start(creatures=support)
+    quoted = await chat.say(world.cleo, chat.room, quote)
+    await chat.say(world.ben, chat.room, reply, mention=True, reply_to=quoted)
+    await world.shows(chat.room, "Five days")
+    assert "A refund takes five days." in heard(model.requests[0])

@@ -35,14 +35,21 @@ def not_yet_shown(excerpts: Sequence[Excerpt], history: History) -> list[Excerpt
     ]
 
 
-def search_tool(base: KnowledgeBase) -> Tool:
+def search_tool(base: KnowledgeBase, *, numbers: bool = True) -> Tool:
+    """A sub-agent gets addresses for `numbers`, since its [1] is another passage to its parent."""
+
     @tool(read_only=True, repeatable=True)
     async def search_knowledge(context: ToolContext, query: str) -> ToolResult:
         """Search your documents, in words that they might use."""
         store, journal = context.engine.store, context.engine.journal
         assert journal, "a turn calls it"
         caveat = "" if await base.is_complete(store) else INCOMPLETE
-        text, citations = numbered((await base.search(store, query)).excerpts, journal.history)
+        excerpts = (await base.search(store, query)).excerpts
+        if numbers:
+            text, citations = numbered(excerpts, journal.history)
+        else:
+            parts = (f"{e.title} ({e.url or e.location})\n{e.text}" for e in excerpts)
+            text, citations = "\n\n".join(parts), ()
         output = f"{text or 'Nothing was found. Try other words.'}\n\n{caveat}".strip()
         return ToolResult(output, citations=citations)
 

@@ -57,6 +57,7 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
         unfinished=inbound.unfinished,
         not_before=hold.until if hold else 0,
         addressed=_is_addressed(inbound),
+        quoted=len("\n\n".join(shown)),
     )
     plan = await catch_up(inbound, session, store, settings)
     plan.rows[:0] = rows
