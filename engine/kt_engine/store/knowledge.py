@@ -158,5 +158,5 @@ class KnowledgeTable:
             "INSERT INTO knowledge_vectors SELECT id, ?, ? FROM knowledge_passages"
             " WHERE id = ? AND title = ? AND text = ? ON CONFLICT DO NOTHING"
         )
-        rows = ([model, v, c.id, c.title, c.text] for c, v in zip(chunks, vectors, strict=True))
+        rows = ((model, v, c.id, c.title, c.text) for c, v in zip(chunks, vectors, strict=True))
         await self._database.commit(*(Statement(sql, row, lock="knowledge") for row in rows))

@@ -137,6 +137,7 @@ async def test_searches_side_by_side_number_their_passages_apart(tmp_path):
     ("answer", "shown"),
     [
         ("See [7](https://evil.test).", "See [7]."),
+        ("Call handlers[0](event).", "Call handlers[0](event)."),
         ("See [7].\n\n[7]: https://evil.test", "See [7].\n\n"),
         ("Use `a[1]`, or\n```\nb[1]\n```", "Use `a[1]`, or\n```\nb[1]\n```"),
         ('{"ids": [1]}', '{"ids": [1]}'),

@@ -8,7 +8,8 @@ from kt_engine.session.inputs import Citation
 _CODE_OR_CITATION = re.compile(
     r"(?P<fence>```|^~~~).*?(?:(?P=fence)|\Z)|`[^`\n]*`"
     r"|(?P<definition>^ {0,3}\[\d+\]: *<?https?:[^\n]*)"
-    r"|\[\^?(?P<numbers>\d{1,6}(?:(?:, ?|[-\u2013])\d{1,6})*)\](?P<link>\([^()\s]*\))?",
+    r"|\[\^?(?P<numbers>\d{1,6}(?:(?:, ?|[-\u2013])\d{1,6})*)\]"
+    r"(?P<link>\((?:https?:|/)[^()\s]*\))?",
     re.S | re.M,
 )
 _JSON = re.compile(r'\s*[\[{][\s\[{]*"')
