@@ -60,7 +60,7 @@ $(BIN)/pip:
 
 .venv/.run: EXTRAS :=
 .venv/.test: EXTRAS := [test]
-.venv/.ci: EXTRAS := [test,ci,cluster,desktop,semantic,tui]
+.venv/.ci: EXTRAS := [test,ci,cluster,desktop,heic,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
 	@touch $@

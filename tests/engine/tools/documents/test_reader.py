@@ -1,4 +1,5 @@
 from email.message import EmailMessage
+from importlib.util import find_spec
 
 import pytest
 
@@ -98,3 +99,9 @@ async def test_a_zip_that_states_too_large_a_size_is_not_unpacked(name, member):
     data[size : size + 4] = (2**30).to_bytes(4, "little")
     with pytest.raises(TooLargeError, match="unpacks to over"):
         await read_document(bytes(data), name, member=member)
+
+
+async def test_a_heic_photo_that_cannot_be_shown_names_the_cause():
+    cause = "damaged" if find_spec("pi_heif") else "the `heic` extra is not installed"
+    with pytest.raises(UnreadableError, match=cause):
+        await read_document(b"\0\0\0\x18ftypheic" + bytes(40), "a.heic", scans=1)
