@@ -1,5 +1,6 @@
 """The seam through which a creature's config has a say in its turns."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kt_engine.session.events import ModelAnswered, TurnFinished
@@ -20,7 +21,7 @@ class Rule:
         return None
 
     async def on_message(self, journal: Journal, message: Message) -> Message:
-        """Returns the message as it is to be logged, with any records that it has brought."""
+        """Returns the message as it is to be logged. It adds records by `with_records`."""
         return message
 
     def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
@@ -33,6 +34,14 @@ class Rule:
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
         """Called at the end unless the turn was stopped. What it adds is committed with the end."""
         return end
+
+
+def with_records(message: Message, *records: str) -> Message:
+    """Adds to what was looked up for a message. Each part opens with a line that says what it is.
+
+    The line that closes them all is added when the message is logged.
+    """
+    return replace(message, records="\n\n".join(filter(None, [message.records, *records])))
 
 
 def failure(notice: str, error: str = "") -> TurnFinished:

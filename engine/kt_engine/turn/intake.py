@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from kt_engine.creature.rule import Rule
+from kt_engine.creature.rule import Rule, with_records
 from kt_engine.session.events import MessageHeard, Noted, Rewound, TurnStarted
 from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
 from kt_engine.session.parties import PrincipalId
@@ -16,6 +16,8 @@ from kt_engine.turn.host import Host
 
 _GROUP_SECONDS = 1.0  # the messages of one group arrive one by one, with no word of how many
 _CLOCK_SKEW = 60  # seconds by which the clocks of a cluster may differ
+# Without a last line, a small model goes on with the records and does not answer.
+_END_OF_RECORDS = "[End of the records. Now answer the message above them.]"
 
 
 async def open_turn(journal: Journal, muted: bool = False) -> bool:
@@ -103,12 +105,16 @@ async def hear(journal: Journal, host: Host, rules: Sequence[Rule]) -> None:
         pending, message = found
         if not _joins(pending, turn, clock.now()):
             return
+        if message.records.endswith(_END_OF_RECORDS):  # It is a retry, so they are looked up anew.
+            message = replace(message, records="", citations=())
         heard = MessageHeard(message)
         if message.attachments and host.fetch:
             await journal.commit()  # so that the turn is seen to have begun
             heard = await host.fetch(message, journal.session.audience)
         for rule in rules:
             heard = replace(heard, message=await rule.on_message(journal, heard.message))
+        if heard.message.records:
+            heard = replace(heard, message=with_records(heard.message, _END_OF_RECORDS))
         if message.group or message.unfinished:
             age = max(clock.now() - pending.accepted_at, 0)  # the clock may have been set back
             await clock.sleep(_GROUP_SECONDS - age)
