@@ -13,8 +13,8 @@ from kt_adapters import Pings
 from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import parse_yaml
 from kt_engine.errors import ConfigError
-from kt_engine.library.json_in_prose import candidates
 from kt_engine.models.call_markup import find_attempt
+from kt_engine.models.json_output import candidates
 from kt_engine.models.tags import TagFilter
 from kt_engine.store.search.terms import terms_of
 from tests.adapters.markup.readers import READERS, units

@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from kt_engine.library.json_in_prose import candidates
 from kt_engine.models.anthropic.messages import MessagesExchange
 from kt_engine.models.call_markup import find_attempt, read_calls
+from kt_engine.models.json_output import candidates
 from kt_engine.models.messages import AssistantMessage, Usage
 from kt_engine.models.model import Completion, ModelError, TextChunk
 from kt_engine.models.openai.chat import ChatExchange

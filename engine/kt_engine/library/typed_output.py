@@ -1,9 +1,5 @@
-"""Gets an answer of a given type out of any model, by words alone.
+"""Gets an answer of a given Python type out of any model."""
 
-The schema goes in the user's message, so the system prompt and tools stay as they were cached.
-"""
-
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -12,17 +8,14 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from kt_engine.config.faults import describe
 from kt_engine.errors import InvalidRequestError, TurnError
-from kt_engine.library.json_in_prose import candidates, form_of
 from kt_engine.library.results import TurnResult
+from kt_engine.models import json_output
 from kt_engine.session.inputs import Message
 
 T = TypeVar("T")
 
 Ask = Callable[[Message, float | None], Awaitable[TurnResult[Any]]]
 """Takes a turn on a message, within a time."""
-
-_MOST_FAULTS = 8
-_QUOTED = 500  # characters from each end of a request
 
 
 class OutputError(TurnError):
@@ -45,43 +38,21 @@ class OutputType(Generic[T]):
             raise InvalidRequestError(f"`output_type` has no JSON schema: {cause}") from error
 
     def request(self, content: str) -> str:
-        schema = json.dumps(self._schema, ensure_ascii=False)
-        form = form_of(self._schema, self._schema.get("$defs", {}))
-        return (
-            f"{content}\n\nYour answer must fit this JSON Schema:\n{schema}\n\n"
-            f"Reply with JSON in this form, with the values filled in:\n{form}"
-        )
+        return f"{content}\n\n{json_output.request_for(self._schema)}"
 
     def correction(self, content: str, faults: str) -> str:
         """It quotes the request, since the turns of other calls may have come in between."""
-        if len(content) > 2 * _QUOTED:
-            content = f"{content[:_QUOTED]} […] {content[-_QUOTED:]}"
-        return self.request(
-            f"Your answer cannot be used: {faults}\n"
-            f"Correct it, and repeat no action. The request was:\n\n{content}"
-        )
+        return self.request(json_output.correction(faults, "The request was", content))
 
     def parse(self, answer: str) -> T:
         """Raises `ValueError`, in words for the model."""
-        failures = []
-        for text in candidates(answer):
-            if self._is_the_schema(text):  # it would pass for a model whose fields have defaults
-                failures.append("it is the schema itself. Give values that fit it.")
-                continue
-            try:
-                return self._adapter.validate_json(text)
-            except ValidationError as error:
-                failures.append(describe(error.errors()[:_MOST_FAULTS]))
-        raise ValueError(failures[0])
+        return json_output.parse(answer, self._schema, self._validate)
 
-    def _is_the_schema(self, text: str) -> bool:
+    def _validate(self, text: str) -> T:
         try:
-            found = json.loads(text)
-        except (ValueError, RecursionError):
-            return False
-        if not isinstance(found, dict) or "properties" in self._schema.get("properties", ()):
-            return False
-        return "properties" in found and "properties" in self._schema
+            return self._adapter.validate_json(text)
+        except ValidationError as error:
+            raise ValueError(describe(error.errors()[: json_output.MOST_FAULTS])) from None
 
 
 async def ask_for(

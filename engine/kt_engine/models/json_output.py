@@ -1,15 +1,63 @@
-"""JSON as models handle it: shown to them as a form to fill in, and found among their words."""
+"""Gets JSON out of any model by words alone: it is shown a form, and its answer is searched.
+
+The schema goes in the user's message, so the system prompt and tools stay as they were cached.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
+T = TypeVar("T")
+
+MOST_FAULTS = 8
+_QUOTED = 500  # characters from each end of a text
 _MOST_OPENERS = 200
 _FENCE = re.compile(r"```\w*\s(.*?)```", re.DOTALL)
 _OPENER = re.compile(r'\{|\[(?=\s*(?:[-\d"{\[\]]|true|false|null))')
 _SURELY_JSON = re.compile(r'\{\s*"|\[\s*["{\[]')
 _TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]++|\\.)*+"|[{}\[\]]')
+
+
+def request_for(schema: Mapping[str, Any]) -> str:
+    form = form_of(schema, schema.get("$defs") or schema.get("definitions", {}))
+    return (
+        f"Your answer must fit this JSON Schema:\n{_json(schema)}\n\n"
+        f"Reply with JSON in this form, with the values filled in:\n{form}"
+    )
+
+
+def correction(faults: str, lead: str, quoted: str) -> str:
+    if len(quoted) > 2 * _QUOTED:
+        quoted = f"{quoted[:_QUOTED]} […] {quoted[-_QUOTED:]}"
+    return (
+        f"Your answer cannot be used: {faults}\n"
+        f"Correct it, and repeat no action. {lead}:\n\n{quoted}"
+    )
+
+
+def parse(answer: str, schema: Mapping[str, Any], validate: Callable[[str], T]) -> T:
+    """Returns the likeliest JSON that is valid. Both raise `ValueError`, in words for the model."""
+    failures = []
+    for text in candidates(answer):
+        if _is_the_schema(text, schema):  # it would pass for a schema that requires nothing
+            failures.append("it is the schema itself. Give values that fit it.")
+            continue
+        try:
+            return validate(text)
+        except ValueError as error:
+            failures.append(str(error))
+    raise ValueError(failures[0])
+
+
+def _is_the_schema(text: str, schema: Mapping[str, Any]) -> bool:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(found, dict) or "properties" in schema.get("properties", ()):
+        return False
+    return "properties" in found and "properties" in schema
 
 
 def form_of(schema: Any, definitions: Mapping[str, Any]) -> str:
@@ -30,6 +78,10 @@ def form_of(schema: Any, definitions: Mapping[str, Any]) -> str:
             return f"{{{', '.join(pairs)}}}"
         case {"items": kind}:
             return f"[{form_of(kind, definitions)}, ...]"
+        case {"type": list(words)}:
+            return f"<{' or '.join(words)}>"
+        case {"type": "object"}:
+            return '{"<key>": <value>, ...}'
         case {"format": word} | {"type": word}:
             return f"<{word}>"
     return "<any value>"
