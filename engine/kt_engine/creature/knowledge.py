@@ -65,7 +65,7 @@ class Knowledge(Rule):
             return TurnFinished("done")
         return None
 
-    def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
+    async def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
         text = with_sources(answer.message.text, journal.history.citations)
         return answer if text == answer.message.text else replace(answer, shown=text)
 

@@ -24,7 +24,7 @@ class Rule:
         """Returns the message as it is to be logged. It adds records by `with_records`."""
         return message
 
-    def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
+    async def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
         return answer
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:

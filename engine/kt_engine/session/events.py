@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic.dataclasses import dataclass
 
-from kt_engine.models.messages import AssistantMessage, CallId, Image, Usage
+from kt_engine.models.messages import AssistantMessage, CallId, Image, ToolCall, Usage
 from kt_engine.session.inputs import Answer, Citation, Compact, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
 from kt_engine.util.text import Text
@@ -56,7 +56,7 @@ class ModelAnswered:
     estimate: int = 0
     """Our own count of the request's tokens."""
     withheld: bool = False
-    """Whether it is the close of the work, which another model is to put into words."""
+    """Whether it is not shown, since another model is to reword it or a rule has rejected it."""
     unreported: Usage = field(default_factory=Usage)
     """An estimate for the tries before it that broke off."""
     shown: Text = ""
@@ -182,6 +182,8 @@ class TurnFinished:
     """An estimate for the calls that ended with no answer."""
     refused: bool = False
     """Whether the host would not pay for it."""
+    calls: tuple[ToolCall, ...] = ()
+    """The calls that it hands to a calling program, which runs those tools itself."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from pydantic import JsonValue
 from pydantic.dataclasses import dataclass
 
-from kt_engine.models.messages import Image, Usage
+from kt_engine.models.messages import Image, ToolCall, ToolMessage, ToolSchema, Usage
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
 from kt_engine.util.text import Text
 
@@ -43,6 +44,31 @@ class Citation:
 
 
 @dataclass(frozen=True, slots=True)
+class JsonFormat:
+    schema: dict[str, JsonValue]
+    request: Text
+    """The words that ask a model for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClientOptions:
+    """What a calling program asks of the turn that its message opens."""
+
+    instructions: Text = ""
+    tools: tuple[ToolSchema, ...] = ()
+    """The tools that the program runs itself."""
+    strict: tuple[str, ...] = ()
+    """The names of those whose arguments must fit their schema."""
+    must_call: bool = False
+    """Whether the turn must end in a call of one of them."""
+    parallel: bool = True
+    """Whether the program takes several calls at once."""
+    own_tools: bool = True
+    """Whether the creature's own tools are offered."""
+    format: JsonFormat | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     text: Text
     sender: Principal
@@ -75,6 +101,9 @@ class Message:
     citations: tuple[Citation, ...] = ()
     quoted: int = 0
     """How many characters at the start of the text are what it replies to."""
+    client: ClientOptions | None = None
+    results: tuple[ToolMessage, ...] = ()
+    """The results of the calls that the last turn handed to a calling program."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +143,9 @@ class Note:
     is_own: bool = False
     """Whether the model is to take it for its own words, as in a history that a caller brings."""
     images: tuple[Image, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    results: tuple[ToolMessage, ...] = ()
+    """The calls that went with those own words, and what came of them."""
 
 
 @dataclass(frozen=True, slots=True)

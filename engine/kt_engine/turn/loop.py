@@ -40,7 +40,7 @@ async def run_turn(selector: ModelSelector, host: Host) -> TurnFinished | TurnSu
         if host.permit:  # It is asked again, since the tools may have taken long.
             await host.permit(journal)
         await hear(journal, host, creature.rules)
-        if not any(message.text or message.images for message in turn.heard):
+        if not any(message.text or message.images or message.results for message in turn.heard):
             return TurnFinished("done")  # only a file that could not be fetched, as was said
         if end := await _step(selector, host):
             return end
@@ -68,7 +68,7 @@ async def _step(selector: ModelSelector, host: Host) -> TurnFinished | TurnSuspe
     if not isinstance(answer, ModelAnswered):
         return answer
     for rule in selector.creature.rules:
-        answer = rule.on_answer(journal, answer)
+        answer = await rule.on_answer(journal, answer)
     journal.add(answer)
     if answer.message.text.strip() and not answer.message.calls and not answer.withheld:
         return TurnFinished("done", _TRUNCATED if answer.truncated else "")
