@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from kt_engine.models.settings import ModelSettings
     from kt_engine.session.events import File
     from kt_engine.store.teams import ChannelMessage
+    from kt_engine.tools.context import TurnContext
     from kt_engine.tools.function import FunctionTool, tool
-    from kt_engine.tools.setup import ToolSetup
+    from kt_engine.tools.options import Options
+    from kt_engine.tools.setup import ToolSetup, ToolUnavailableError
     from kt_engine.tools.tool import ToolContext, ToolError, ToolResult
     from kt_engine.tools.web.settings import SearchSettings
 
@@ -47,6 +49,7 @@ __all__ = [
     "Model",
     "ModelRequest",
     "ModelSettings",
+    "Options",
     "OutputError",
     "PluginBlockError",
     "Restart",
@@ -61,6 +64,8 @@ __all__ = [
     "ToolMessage",
     "ToolResult",
     "ToolSetup",
+    "ToolUnavailableError",
+    "TurnContext",
     "TurnEnded",
     "TurnResult",
     "Usage",
@@ -93,8 +98,10 @@ _HOMES = {
     "store.teams": ("ChannelMessage",),
     "library.live_team": ("EngineEvent", "EventFilter", "EventKind", "Teammate"),
     "library.terrarium": ("Terrarium",),
+    "tools.context": ("TurnContext",),
     "tools.function": ("FunctionTool", "tool"),
-    "tools.setup": ("ToolSetup",),
+    "tools.options": ("Options",),
+    "tools.setup": ("ToolSetup", "ToolUnavailableError"),
     "tools.tool": ("ToolContext", "ToolError", "ToolResult"),
     "tools.web.settings": ("SearchSettings",),
     "library.typed_output": ("OutputError",),

@@ -37,6 +37,8 @@ class Report:
     plugins: tuple[str, ...]
     skipped: tuple[str, ...] = ()
     """A warning for each part of its config that has no effect."""
+    missing_tools: tuple[str, ...] = ()
+    """A warning for each tool that it lists and is not offered, with the cause and the fix."""
 
 
 def config(path: str | Path) -> CreatureSpec:
@@ -79,6 +81,7 @@ def _report(loaded: Creature) -> Report:
         tuple(child.name.rpartition("/")[2] for child in loaded.subagents),
         tuple(type(plugin).__name__ for plugin in loaded.plugins.members),
         loaded.skipped,
+        tuple(loaded.missing_tools.values()),
     )
 
 

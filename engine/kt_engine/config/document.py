@@ -38,6 +38,8 @@ class Document:
     path: Path
     data: object = field(repr=False)  # it has secrets as plain text
     lines: Mapping[Keys, int] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    """The environment's variables that were filled in, with their values."""
 
     @classmethod
     def load(cls, path: Path, env: Mapping[str, str]) -> Self:
@@ -51,12 +53,13 @@ class Document:
                 raise ConfigError(f"{path}: {TOO_DEEP}") from None
         else:
             raw = cls(path, *parse_yaml(text, path, wary=True))
-        return cls(path, raw._fill({} if raw.data is None else raw.data, (), env), raw.lines)
+        data = raw._fill({} if raw.data is None else raw.data, (), env)
+        return cls(path, data, raw.lines, raw.variables)
 
     def part(self, keys: Keys, data: object) -> "Document":
         """What stands under some keys, as a document whose errors still name the right lines."""
         lines = {at[len(keys) :]: n for at, n in self.lines.items() if at[: len(keys)] == keys}
-        return Document(self.path, data, lines)
+        return Document(self.path, data, lines, self.variables)
 
     def read(self, schema: type[M], *keys: str) -> M:
         """Check the whole file, or the part under some keys."""
@@ -100,6 +103,8 @@ class Document:
                 return match[0][1:]
             if name == "env" and default:  # as editors' MCP settings have it
                 raise self.error(keys, "write a variable as ${NAME}, with no `env:`")
+            if env.get(name):
+                self.variables[name] = env[name]
             if default is not None:
                 return env.get(name) or default
             if name not in env:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from kt_engine.creature.commands import CommandModel, CreatureCommand
 from kt_engine.creature.io_modules import InputModule
 from kt_engine.creature.plugins import Plugins
 from kt_engine.creature.presence import Ambient, Awareness
@@ -72,6 +73,9 @@ class Creature:
     """Whether its answers reach the chat only if a rule passes them on."""
     skipped: tuple[str, ...] = ()
     """A warning for each part of its config that has no effect here."""
+    missing_tools: Mapping[str, str] = field(default_factory=dict)
+    """For each tool that its config lists and that it is not offered, a warning that says why."""
+    commands: Mapping[str, CreatureCommand] = field(default_factory=dict)
     fork_enabled: bool = True
     awareness: Awareness = Awareness.ADDRESSED
     ambient: Ambient | None = None
@@ -103,6 +107,14 @@ class Creature:
             yield replace(job, plugins=self.plugins.for_job(), compact=_NEVER)
         if self.compact.enabled:
             yield self.summariser
+        if self.name == self.family_name and self.command_runner.tools:
+            yield self.command_runner
+
+    @cached_property
+    def command_runner(self) -> "Creature":
+        """Runs those of its commands that are functions, each in a session of its own."""
+        tools = {name: own.function for name, own in self.commands.items() if own.function}
+        return Creature(f"{self.name}/!", "", "", tools, CommandModel(), 2, compact=_NEVER)
 
     @cached_property
     def summariser(self) -> "Creature":

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from pydantic import JsonValue, ValidationError
 
 from kt_engine.config.fields import Many, Section
+from kt_engine.creature.hooks import check_hooks
 from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
@@ -69,6 +70,8 @@ class Plugins:
     """`names` and `models` cover the creature's parents too, so no sub-agent escapes a guard."""
 
     def with_more(self, others: Sequence[object]) -> "Plugins":
+        for plugin in others:
+            check_hooks(plugin)
         members = sorted([*self.members, *others], key=lambda p: getattr(p, "priority", 50))
         return replace(self, members=members)
 

@@ -15,6 +15,7 @@ from kt_engine.config.document import Document
 from kt_engine.config.faults import describe
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.hooks import check_methods
 from kt_engine.creature.io_modules import INPUT_METHOD, TRIGGER_METHOD, InputModule
 from kt_engine.creature.timers import Timer
 from kt_engine.errors import ConfigError, ConflictError, NotFoundError
@@ -65,8 +66,10 @@ def with_io(creature: Creature, io: Io) -> Creature:
 
 
 def skipped_by(*creatures: Creature) -> list[str]:
-    """Each warning once, though creatures may share a base."""
-    return list(dict.fromkeys(warning for creature in creatures for warning in creature.skipped))
+    """What is skipped, and each tool that is missing. Each comes once, though bases are shared."""
+    skipped = (warning for creature in creatures for warning in creature.skipped)
+    family = (kin for creature in creatures for kin in creature.family())
+    return list(dict.fromkeys([*skipped, *(w for k in family for w in k.missing_tools.values())]))
 
 
 def report_skipped(creature: Creature, *, strict: bool = False) -> None:
@@ -150,7 +153,7 @@ def with_modules(creature: Creature, input: object | None, output: object | None
         triggers = (source for source in creature.sources if not source.is_input)
         creature = replace(creature, sources=(*triggers, _source(input, INPUT_METHOD)))
     if output is not None:
-        _require_method(output, "write", "write_stream")
+        check_methods(output, "write", "write_stream")
         creature = replace(creature, output=output)
     return creature
 
@@ -162,12 +165,5 @@ def _as_config(key: str, item: object) -> ConfigChain:
 
 
 def _source(module: object, method: str) -> InputModule:
-    _require_method(module, method)
+    check_methods(module, method)
     return InputModule(type(module).__name__, module, method, "", ())
-
-
-def _require_method(module: object, *methods: str) -> None:
-    if isinstance(module, type):
-        raise ConfigError(f"give an instance of {module.__name__}, not the class")
-    if not any(hasattr(module, method) for method in methods):
-        raise ConfigError(f"{type(module).__name__} needs a method `{methods[0]}`")

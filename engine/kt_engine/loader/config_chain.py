@@ -11,6 +11,7 @@ from kt_engine.config.document import Document
 from kt_engine.config.fields import Section
 from kt_engine.config.files import relative
 from kt_engine.config.hints import nearest
+from kt_engine.config.secrets import keep_secrets_in
 from kt_engine.config.yaml_text import Keys
 from kt_engine.errors import ConfigError
 from kt_engine.loader.controller import OLD_NAMES
@@ -33,6 +34,8 @@ class ConfigLayer:
     spec: CreatureSpec
     skipped: dict[Keys, str] = field(default_factory=dict)
     """A warning for each part that has been found to have no effect."""
+    missing_tools: dict[str, str] = field(default_factory=dict)
+    """For each tool that it lists and that was not made, a warning with the cause and the fix."""
 
     def path(self, text: str) -> Path:
         folder = self.document.path.parent
@@ -90,6 +93,7 @@ class ConfigChain:
                 raise document.error((), "this is a team's recipe. From Python, use `kt.Terrarium`")
             spec = document.read(CreatureSpec)
             layers.append(ConfigLayer(document, spec))
+            keep_secrets_in(_module_options(spec), document.variables)
             for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):
                 hint = nearest(key, CreatureSpec.model_fields)
                 raise document.error(("no_inherit",), f"unknown key `{key}`. {hint}")
@@ -157,6 +161,12 @@ class ConfigChain:
         places = [(entry.layer, (*entry.keys, *inner)) for entry in reversed(self.given(key))]
         exact = [(layer, keys) for layer, keys in places if keys in layer.document.lines]
         return [*exact, *places, (self.own, (key,))][0]
+
+
+def _module_options(spec: CreatureSpec) -> list[dict[str, object]]:
+    modules = [*spec.tools, *spec.plugins, *spec.triggers, spec.input, spec.output]
+    modules += [plugin for subagent in spec.subagents for plugin in subagent.plugins]
+    return [module.options for module in modules if module]
 
 
 def _merged(old: object, new: object) -> object:

@@ -14,6 +14,7 @@ from types import ModuleType
 from kt_engine.config.fields import typed
 from kt_engine.config.files import depend_on
 from kt_engine.config.hints import nearest
+from kt_engine.creature.hooks import check_methods
 from kt_engine.errors import ConfigError
 from kt_engine.loader.config_chain import ConfigLayer, UnsupportedError
 from kt_engine.loader.spec import ModuleSpec
@@ -111,8 +112,8 @@ def instantiate(code: LoadedCode, options: dict[str, object], *methods: str) -> 
         made = classes[code.attribute](**{key: typed(value) for key, value in options.items()})
     except Exception as error:
         raise ConfigError(f"{code.attribute}: {type(error).__name__}: {error}") from None
-    if methods and not any(hasattr(made, method) for method in methods):
-        raise ConfigError(f"{code.attribute} needs a method `{methods[0]}`")
+    if methods:
+        check_methods(made, *methods)
     return made
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from kt_engine.config.hints import nearest
 from kt_engine.creature.budget import Budget, BudgetOptions
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.hooks import check_hooks
 from kt_engine.creature.plugins import reach_of
 from kt_engine.errors import ConfigError
 from kt_engine.loader.compat.permgate import PermgateOptions
@@ -87,6 +88,7 @@ class LoadedPlugins:
 def uncalled_hooks(plugin: object) -> list[str]:
     """Lists the plugin's hooks that are never called here, and raises if one may be a guard."""
     reach_of(plugin)
+    check_hooks(plugin)
     for hook in _GUARDING_HOOKS:
         if hasattr(plugin, hook):
             raise ConfigError(

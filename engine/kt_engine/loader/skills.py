@@ -30,6 +30,15 @@ class Skill:
     description: str
     instructions: str
     folder: Path
+    is_command: bool = True
+
+    def text(self, arguments: str) -> str:
+        """The instructions for one use. Arguments that they have no place for come after them."""
+        if arguments and "$ARGUMENTS" not in self.instructions:
+            text = f"{self.instructions}\n\n{arguments}"
+        else:
+            text = self.instructions.replace("$ARGUMENTS", arguments)
+        return f"{text}\n\n(Its files are in {self.folder}.)"
 
 
 def find_skills(chain: ConfigChain) -> dict[str, Skill]:
@@ -79,8 +88,7 @@ def skill_tool(skills: Mapping[str, Skill]) -> Tool:
     async def load(name: str, arguments: str = "") -> str:
         """Load a skill's instructions."""
         if skill := skills.get(name):
-            text = skill.instructions.replace("$ARGUMENTS", arguments)
-            return f"{text}\n\n(Its files are in {skill.folder}.)"
+            return skill.text(arguments)
         if name == "list":
             return "\n".join(f"{skill.name}: {skill.description}" for skill in skills.values())
         raise ToolError(f"There is no skill {name!r}. {nearest(name, skills)}")
@@ -98,7 +106,8 @@ def _read(file: Path) -> Skill:
     description = " ".join((_field("description", front_matter, file) or first_line).split())
     default_name = file.parent.name if file.stem == "SKILL" else file.stem
     name = _field("name", front_matter, file) or default_name
-    return Skill(name, description, text.strip(), file.parent.resolve())
+    is_command = _field("user-invocable", front_matter, file).lower() != "false"
+    return Skill(name, description, text.strip(), file.parent.resolve(), is_command)
 
 
 def _field(key: str, front_matter: str, file: Path) -> str:

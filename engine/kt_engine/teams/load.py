@@ -10,6 +10,7 @@ from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
+from kt_engine.loader.compat.tool_names import is_of_a_team
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.models.model import Model
@@ -54,10 +55,12 @@ def load_any(
         if member != entry and (creature.timers or creature.sources):
             why = f"only {entry}'s start the team"
             skipped.append(f"{file}: {member}'s triggers are skipped: {why}")
-        tools = dict(creature.tools)
-        if member != entry:  # people's messages go to the entry, so no other could hear an answer
-            tools.pop("ask_user", None)
-        creatures[member] = replace(creature, tools=tools, muted=member != team.topology.root)
+        tools, missing = dict(creature.tools), dict(creature.missing_tools)
+        if member != entry and tools.pop("ask_user", None):
+            why = f"people's answers go to {entry}. Have that member ask, or remove it"
+            missing["ask_user"] = f"{file}: {member}'s `ask_user` is not offered: {why}"
+        muted = member != team.topology.root
+        creatures[member] = replace(creature, tools=tools, missing_tools=missing, muted=muted)
     return replace(
         creatures[entry],
         name=team.name,
@@ -106,6 +109,7 @@ def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = 
         creature,
         tools={**creature.tools, **{tool.name: tool for tool in tools}},
         rules=(*creature.rules, RelayRule(team)),
+        missing_tools={k: why for k, why in creature.missing_tools.items() if not is_of_a_team(k)},
     )
 
 

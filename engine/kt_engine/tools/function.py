@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, overload
+from typing import Annotated, Any, Self, get_args, get_origin, overload
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
 from pydantic.errors import PydanticUserError
@@ -12,8 +12,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from kt_engine.config.faults import describe
+from kt_engine.config.fields import typed
 from kt_engine.errors import ConfigError
 from kt_engine.models.messages import ToolSchema
+from kt_engine.tools.context import TurnContext
+from kt_engine.tools.options import Options
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, ToolReturn
 from kt_engine.util.user_code import call_safely
 
@@ -25,10 +28,22 @@ class FunctionTool(Tool):
     function: Function
     arguments: type[BaseModel]
     context_parameter: str | None
+    option_parameters: Mapping[str, type[Options]] = field(default_factory=dict)
+    """The parameters that `configured` has yet to fill, each with its class."""
+    options: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """For `ToolContext.options`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The function can still be called as it was."""
         return self.function(*args, **kwargs)
+
+    def configured(self, options: Mapping[str, object]) -> Self:
+        """Returns the tool with its options, which are checked if it has a class for them."""
+        if not self.option_parameters:
+            return replace(self, options={key: typed(value) for key, value in options.items()})
+        kinds = self.option_parameters.items()
+        values = {name: kind.model_validate(options) for name, kind in kinds}
+        return replace(self, function=partial(self.function, **values), option_parameters={})
 
     async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
         try:
@@ -38,7 +53,7 @@ class FunctionTool(Tool):
         fields = self.arguments.model_fields
         values = {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
         if self.context_parameter:
-            values[self.context_parameter] = context
+            values[self.context_parameter] = replace(context, options=self.options)
         value = await call_safely(partial(self.function, **values))
         if isinstance(value, ToolReturn):
             return value
@@ -69,14 +84,15 @@ def tool(
     """Make a tool of a function, sync or async.
 
     Its signature is the schema and its docstring the description. A parameter named `context`,
-    or annotated `ToolContext`, is filled in by the engine.
+    or annotated `ToolContext`, is filled in by the engine. So is one that is annotated with a
+    subclass of `Options`, from the creature's config.
     """
 
     def decorate(function: Function) -> FunctionTool:
         inner = function.func if isinstance(function, partial) else function
         tool_name = name or str(getattr(inner, "__name__", type(inner).__name__))
         try:
-            arguments, context_parameter = _read_signature(function)
+            arguments, context_parameter, option_parameters = _read_signature(function)
             parameters = arguments.model_json_schema(schema_generator=_Untitled)
         except (PydanticUserError, NameError, TypeError) as error:
             cause = str(error).partition("\n")[0]
@@ -89,6 +105,7 @@ def tool(
             function=function,
             arguments=arguments,
             context_parameter=context_parameter,
+            option_parameters=option_parameters,
         )
 
     return decorate(function) if function else decorate
@@ -101,8 +118,11 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
+def _read_signature(
+    function: Function,
+) -> tuple[type[BaseModel], str | None, dict[str, type[Options]]]:
     fields: dict[str, Any] = {}
+    option_parameters: dict[str, type[Options]] = {}
     context_parameter = None
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         kind = Any if parameter.annotation is parameter.empty else parameter.annotation
@@ -112,8 +132,11 @@ def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
             continue  # it is settled, and not the model's to see or change
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"`{parameter}` cannot be passed by name")
-        if kind is ToolContext or (name == "context" and kind is Any):
+        if kind in (ToolContext, TurnContext) or (name == "context" and kind is Any):
             context_parameter = name
+            continue
+        if isinstance(kind, type) and issubclass(kind, Options):
+            option_parameters[name] = kind
             continue
         if get_origin(kind) is Annotated and isinstance(note := get_args(kind)[1], str):
             kind = Annotated[kind, Field(description=note)]
@@ -121,4 +144,8 @@ def _read_signature(function: Function) -> tuple[type[BaseModel], str | None]:
         # Under an alias, a parameter may have a name that pydantic reserves, such as `json`.
         fields[f"field{len(fields)}"] = (Annotated[kind, Field(alias=name)], default)
     config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    return create_model("Arguments", __config__=config, **fields), context_parameter
+    return (
+        create_model("Arguments", __config__=config, **fields),
+        context_parameter,
+        option_parameters,
+    )

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from kt_engine.config.fields import Section
+from kt_engine.errors import KTError
 from kt_engine.tools.memory.settings import MemorySettings
 from kt_engine.tools.quota import Quota
 from kt_engine.tools.tool import Tool
@@ -37,6 +38,8 @@ class Containment:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """Those that the host itself provides, to creatures that list them."""
     quota: Quota | None = None
+    commands: frozenset[str] = frozenset()
+    """The names of the host's own chat commands, which no creature may take."""
 
     def workspace_limit(self, workspace: Path) -> int | None:
         """The bytes that a workspace may hold, if it is bounded."""
@@ -65,5 +68,9 @@ class ToolOptions(Section):
         return replace(tool, timeout=timeout, max_output=max_output)
 
 
+class ToolUnavailableError(KTError):
+    """A factory raises this if its tool cannot be offered here, with the cause and the fix."""
+
+
 Factory = Callable[[ToolSetup], Tool | None]
-"""Returns None for a tool that the host has not set up. Raises `ConfigError` or pydantic's own."""
+"""For wrong options it raises `ConfigError` or pydantic's own. None means that it is not set up."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic import JsonValue
 
@@ -14,9 +14,10 @@ from kt_engine.models.messages import Image, ToolSchema
 from kt_engine.session.events import File, WaitEnded
 from kt_engine.session.inputs import Citation, Input
 from kt_engine.session.outputs import Choice
-from kt_engine.session.parties import Address, Audience, Principal, SessionId
+from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.journal import Journal
 from kt_engine.store.store import Store
+from kt_engine.tools.context import TurnContext
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +34,9 @@ class EngineAccess:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolContext:
+class ToolContext(TurnContext):
     """All that a tool knows of the turn that called it. There is no global current chat."""
 
-    agent_name: str
-    session: SessionId
-    audience: Audience
-    sender: Principal
     address: Address | None
     ref: str
     """The host's mark on the message that opened the turn."""
@@ -52,6 +49,8 @@ class ToolContext:
     engine: EngineAccess
     waited: WaitEnded | None = None
     """Set when the call is made again, after it returned `Wait` or `Delegate`."""
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """A custom tool's own keys in the creature's config, unless it has a class for them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,10 @@
 """Text that is safe to store, send and log."""
 
+import json
 import re
 import unicodedata
 from typing import Annotated
+from urllib.parse import quote
 
 from pydantic import BeforeValidator
 
@@ -46,7 +48,9 @@ Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, 
 def keep_secret(value: str) -> None:
     """Have `redact` hide this value from now on, anywhere in the process."""
     if len(value) >= _SHORTEST_SECRET and value not in _secrets:
-        _secrets.append(value)
+        # A tool's result is often JSON, and an error often quotes the address that was asked for.
+        in_json = (json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False))
+        _secrets.extend({value, *in_json, quote(value, safe="", errors="replace")})
         _secrets.sort(key=len, reverse=True)  # one secret may contain another
 
 

@@ -32,7 +32,7 @@ def check_creature(path: str, file: Path | None) -> list[str]:
     models = Models(config.models)
     creature = load_any(loader_for(config, models), locate(path, Path.cwd()))
     models.check()
-    warnings = (f"warning: {text}" for text in creature.skipped)
+    warnings = (f"warning: {text}" for text in skipped_by(creature))
     kind = "team" if creature.team else "creature"
     return [_describe(creature, models), *warnings, f"The {kind} is valid."]
 
