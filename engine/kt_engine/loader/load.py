@@ -17,6 +17,7 @@ from kt_engine.creature.rule import Rule
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.termination import Termination
 from kt_engine.errors import ConfigError
+from kt_engine.loader.commands import load_commands
 from kt_engine.loader.compat.permgate import check_approvals, check_guarded
 from kt_engine.loader.compat.sandbox import confined
 from kt_engine.loader.compat.tool_names import our_names
@@ -28,7 +29,7 @@ from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
 from kt_engine.loader.spec import FolderSpec, ModuleSpec, SubagentSpec
 from kt_engine.loader.subagents import fork_tool, with_subagents
-from kt_engine.loader.tools import as_tool, load_tools
+from kt_engine.loader.tools import as_tool, load_tools, missing_tools
 from kt_engine.models.catalog import Models
 from kt_engine.models.model import Model
 from kt_engine.packages.lookup import find_entry
@@ -125,12 +126,14 @@ class Loader:
                 *_lifelong_rules(chain),
                 *(budgets_of(parent) if parent else ()),
             ),
+            commands={} if parent else load_commands(chain, skills, containment.commands),
             fork_enabled=chain.value("fork_enabled") is not False,
             awareness=chain.value("awareness") or Awareness.ADDRESSED,
             ambient=chain.value("ambient"),
         )
         creature = with_subagents(loaded.applied_to(creature), chain, self.models, self.load)
         creature = creature if parent else _with_fork(creature, chain)
+        creature = replace(creature, missing_tools=missing_tools(chain, creature))
         check_approvals(chain, creature)
         check_guarded(chain, creature, loaded.guarded)
         inherited = (warning for child in creature.subagents for warning in child.skipped)

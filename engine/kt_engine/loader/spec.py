@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from kt_engine.config.fields import Many, Section
+from kt_engine.config.fields import Duration, Many, Section
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.termination import TerminationSettings
@@ -127,6 +127,37 @@ class SubagentSpec(Section):
     """No effect: it always draws on its parent's steps."""
 
 
+class CommandSpec(Section):
+    """A chat command of the creature's own. It has a `prompt`, a `module` or a `skill`."""
+
+    description: str = ""
+    """For `/help` and the platforms' menus. Default: the function's or the skill's."""
+    prompt: str = ""
+    """A Jinja template for the asker's message. `args` is what follows the command."""
+    module: str | None = None
+    """A Python file, or a package's dotted module, with a function that answers with no model."""
+    function: str | None = None
+    """Its name in that module. Default: the command's."""
+    options: dict[str, object] = Field(default_factory=dict)
+    """For the function, which takes them as a tool does."""
+    timeout: Duration = 30
+    """How long the function may take."""
+    skill: str | None = None
+    """One of its skills. Default: the one of the command's name."""
+    owners_only: bool = False
+    """Whether only owners may use it, unless a route's `commands` says otherwise."""
+    enabled: bool = True
+    """`false` removes a command that is inherited, or that a skill brings."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if sum(map(bool, (self.prompt, self.module, self.skill))) > 1:
+            raise ValueError("give only one of `prompt`, `module` and `skill`")
+        if not self.module and self.model_fields_set & {"function", "options", "timeout"}:
+            raise ValueError("`function`, `options` and `timeout` need a `module`")
+        return self
+
+
 class FolderSpec(Section):
     path: str
     """The folder."""
@@ -184,6 +215,8 @@ class CreatureSpec(Controller):
     """Joined to the gateway's. Its own wins over one of the same name."""
     skills: Many[str] = ()
     """More skills: folders, the names of packages' skills, or `"*"` for all of those."""
+    commands: dict[str, CommandSpec] = Field(default_factory=dict)
+    """Its own chat commands, by name. Each skill is one too."""
     skill_index_budget_bytes: PositiveInt = 4096
     """The size of the list of skills in the prompt. The model can ask for the rest."""
     plugins: _Modules = ()

@@ -20,6 +20,7 @@ from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal, Recorder
+from kt_engine.tools.context import Location
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
@@ -58,6 +59,8 @@ class Host:
     media: Callable[[Audience], Path]
     fetch: Fetch | None = None
     """Brings a message's attachments into the workspace, and says so in its text and images."""
+    locate: Callable[[Address | None], Location] = lambda address: Location()
+    """Says what a turn's address means, for tools and hooks."""
     approvals: Approvals = Approvals()
     resume_attempts: int = 3
     max_turns: int = 1000

@@ -24,6 +24,7 @@ from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.budgets.budgets import Budgets
 from kt_gateway.core.delivery.dispatcher import Dispatcher
 from kt_gateway.core.delivery.outlet import DeliveryRules
+from kt_gateway.core.locations import locate
 from kt_gateway.core.outages.delays import Outages
 from kt_gateway.core.runs.pools import pool_limit
 from kt_gateway.core.runs.record import record_run
@@ -65,6 +66,7 @@ def build_services(
         name=HOST,
         workspace=DataFolder(config.data_dir).workspace,
         media=DataFolder(config.data_dir).media,
+        locate=partial(locate, accounts),
         recorders=(record_run, budgets.record, record_turn, outages.record),
         permit=permit,
         admit=budgets.admit,
