@@ -59,8 +59,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.run: EXTRAS :=
-.venv/.test: EXTRAS := [test]
-.venv/.ci: EXTRAS := [test,ci,cluster,desktop,heic,semantic,tui]
+.venv/.test: EXTRAS := [test,otel]
+.venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,heic,otel,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
 	@touch $@

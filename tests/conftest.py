@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 # Tests reach only loopback, whatever the machine's proxies and keys.
 for name in list(os.environ):
     if name.upper().endswith(("_PROXY", "_BOT_TOKEN", "_APP_TOKEN")) or name.startswith(
-        ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME")
+        ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME", "OTEL_")
     ):
         del os.environ[name]
 
@@ -71,6 +71,11 @@ def own_environment(tmp_path_factory):
     with patch.dict(os.environ):
         os.environ.update({n: str(homes / token_hex(4)) for n in ("KT_HOME", "KT_CONFIG_DIR")})
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_public_search_engines(monkeypatch):
+    monkeypatch.setattr("kt_engine.tools.web.keyless.ENGINES", ())
 
 
 @pytest.fixture

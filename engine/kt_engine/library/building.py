@@ -50,7 +50,7 @@ def containment_of(
 ) -> Containment:
     _require_one_of("sandbox", sandbox, get_args(SandboxMode))
     try:
-        search = None if web_search is None else SearchSettings.model_validate(web_search)
+        search = SearchSettings.model_validate(web_search or {})
     except ValidationError as error:
         raise ConfigError(describe(error.errors(), "web_search")) from None
     return Containment(sandbox, web_search=search)

@@ -34,7 +34,7 @@ class Containment:
     hidden: tuple[Path, ...] = ()
     """The host's config and data. Only a call's own workspace and installed packages show of
     these, whatever folder they lie in."""
-    web_search: SearchSettings | None = None
+    web_search: SearchSettings = field(default_factory=SearchSettings)
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """Those that the host itself provides, to creatures that list them."""
     quota: Quota | None = None

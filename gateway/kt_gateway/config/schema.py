@@ -254,8 +254,8 @@ class Settings(Section):
     """What each workspace may hold, for the file tools and the sandbox. `0` lifts it."""
     approvals: ApprovalTimes = ApprovalTimes()
     """How long requests and grants last."""
-    web_search: SearchSettings | None = None
-    """The service behind the tool `web_search`, which is not offered without one."""
+    web_search: SearchSettings = SearchSettings()
+    """The service behind the tool `web_search`. A provider's name alone will do, such as `off`."""
     mcp_servers: Many[ServerSettings] = ()
     """Servers for every creature."""
     outages: OutageSettings = OutageSettings()
