@@ -1,6 +1,7 @@
-"""SearXNG's and Brave's search APIs."""
+"""SearXNG's and Brave's search APIs, and a public search engine."""
 
 import asyncio
+from html import escape
 
 from aiohttp import web
 
@@ -99,3 +100,24 @@ class Brave(SearchService):
     def _refusal(self, code):
         error = {"status": 422, "code": code, "detail": "Unable to validate the request"}
         return web.json_response({"type": "ErrorResponse", "error": error}, status=422)
+
+
+class PublicEngine(SearchService):
+    """A page of results, with the markup by which ddgs reads DuckDuckGo's."""
+
+    path = "/html/"
+    parameters = frozenset({"q", "b", "l"})
+
+    def for_ddgs(self):
+        """ddgs' own reader of such pages, with this server's address."""
+        from ddgs.engines.duckduckgo import Duckduckgo
+
+        return type("StandIn", (Duckduckgo,), {"search_url": self.url + self.path})
+
+    def answer(self, request):
+        results = (
+            f'<div class="result__body"><h2>{escape(title)}</h2>'
+            f'<a href="{escape(url)}">{escape(snippet)}</a></div>'
+            for title, url, snippet in self.pages
+        )
+        return web.Response(text=f"<html>{''.join(results)}</html>", content_type="text/html")

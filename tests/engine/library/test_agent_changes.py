@@ -170,8 +170,9 @@ async def test_running_forever_serves_the_modules_that_io_leaves(io, heard, writ
     assert set(texts(agent)[::2]) == {*heard, "last"}
 
 
-async def test_web_search_works_once_it_is_set_up(model):
-    assert "web_search" not in (await build(model, "@builtin/researcher")).tools
+async def test_web_search_takes_a_service_or_is_turned_off(model):
+    off = await build(model, "@builtin/researcher", web_search={"provider": "off"})
+    assert "web_search" not in off.tools
     async with Searxng() as service:
         service.pages = [("Owls", "https://example.org/owls", "They hoot.")]
         model.script(calls("web_search", query="owls"))

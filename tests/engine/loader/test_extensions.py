@@ -1,7 +1,6 @@
 """Plugins, skills, a creature's own modules, and the tools that work on the session."""
 
 import asyncio
-import json
 from dataclasses import replace
 
 import pytest
@@ -240,7 +239,7 @@ async def test_the_built_in_creatures_run(model, name, tmp_path):
     async with await kt.Agent.build(f"@builtin/{name}", models=models, pwd=tmp_path) as agent:
         assert (await agent.run("hi")).text == "ok"
     assert ("bash" in model.requests[0].tools) == (name == "coder")
-    assert json.dumps(model.requests[0].body).count("web_search") == 0  # it is not set up
+    assert "web_search" in model.requests[0].tools
 
 
 @pytest.mark.parametrize("hook", ["pre_llm_call", "pre_tool_execute", "post_tool_execute"])

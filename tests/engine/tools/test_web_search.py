@@ -2,11 +2,15 @@ import pytest
 from aiohttp import BasicAuth, web
 from pydantic import ValidationError
 
-from kt_engine.tools.setup import Containment, ToolSetup
+from kt_engine.errors import ConfigError
+from kt_engine.tools.setup import Containment, ToolSetup, ToolUnavailableError
 from kt_engine.tools.tool import ToolError
+from kt_engine.tools.web import keyless
+from kt_engine.tools.web.keyless import ENGINES
 from kt_engine.tools.web.search import web_search
 from kt_engine.tools.web.settings import SearchSettings
-from tests.emulators.search import Brave, Searxng
+from tests.emulators.proxy import Proxy
+from tests.emulators.search import Brave, PublicEngine, Searxng
 from tests.engine.tools.calling import context_in
 
 only_searxng = pytest.mark.parametrize("service", [Searxng], indirect=True)
@@ -30,13 +34,17 @@ def search(service, tmp_path):
     return search
 
 
-def test_there_is_no_tool_until_a_service_is_set_up():
-    assert web_search(ToolSetup()) is None
+def test_it_can_be_turned_off():
+    off = Containment(web_search=SearchSettings.model_validate("off"))
+    with pytest.raises(ToolUnavailableError, match="is `off`"):
+        web_search(ToolSetup(containment=off))
 
 
 @pytest.mark.parametrize(
     ("settings", "fix"),
     [
+        ({"url": "http://s.test"}, "need `provider: searxng`"),
+        ({"language": "de"}, "such as at-de"),
         ({"provider": "searxng"}, "needs `url`"),
         ({"provider": "brave"}, "needs `api_key`"),
         ({"provider": "searxng", "url": "http://s.test", "api_key": "k"}, "takes no `api_key`"),
@@ -129,3 +137,68 @@ async def test_a_wrong_key_is_reported(search):
 async def test_a_query_too_long_for_brave_is_not_sent(search):
     with pytest.raises(ToolError, match="Shorten"):
         await search("a " * 51)
+
+
+@pytest.fixture
+async def engines(monkeypatch):
+    """All that ddgs knows: a first engine and a last, with a disabled one between them."""
+    async with PublicEngine() as first, PublicEngine() as last:
+        known = {"first": first.for_ddgs(), "last": last.for_ddgs()}
+        monkeypatch.setattr("ddgs.engines.ENGINES", {"text": known})
+        monkeypatch.setattr(keyless, "ENGINES", ("first", "disabled", "last"))
+        yield first, last
+    assert first.violations == last.violations == []
+
+
+async def search_with_no_key(folder, query="otters"):
+    return (await web_search(ToolSetup()).run({"query": query}, context_in(folder))).output
+
+
+async def test_with_nothing_set_up_it_asks_a_public_engine(engines, tmp_path):
+    first, last = engines
+    first.pages = [("Q&A", f"https://a.test/{n}", "Eats 魚.") for n in range(9)]
+    found = await search_with_no_key(tmp_path, "otters & C++ 水")
+    assert found.startswith("1. Q&A\nhttps://a.test/0\nEats 魚.\n\n2. ")
+    assert found.count("https://") == 5
+    assert first.requests[0].query["q"] == "otters & C++ 水" and last.requests == []
+
+
+@pytest.mark.parametrize("body", ["Prove that you are human", " ", "<!-- -->"])
+@pytest.mark.parametrize("status", [200, 202])
+async def test_an_engine_that_refuses_is_passed_over(engines, tmp_path, status, body):
+    first, last = engines
+    first.fault = web.Response(status=status, text=body)
+    last.pages = [("Otter", "https://a.test/", "")]
+    assert await search_with_no_key(tmp_path) == "1. Otter\nhttps://a.test/"
+
+
+async def test_engines_that_fail_do_not_pass_for_no_results(engines, tmp_path):
+    await engines[0].go_down()
+    with pytest.raises(ToolError, match=r"first could not be reached.*refused.*SearXNG or Brave"):
+        await search_with_no_key(tmp_path)
+
+
+async def test_public_engines_are_reached_by_the_proxy_rule(engines, tmp_path, monkeypatch):
+    first, last = engines
+    last.pages = [("Otter", "https://a.test/", "")]
+    async with Proxy() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"ana:pw@{proxy.address}")
+        await search_with_no_key(tmp_path)
+        assert proxy.heads == []  # Loopback is always direct, which is not ddgs' own rule.
+
+        monkeypatch.setattr("kt_engine.util.proxies._ALWAYS_DIRECT", ())
+        monkeypatch.setenv("NO_PROXY", f"127.0.0.1:{first.port}")
+        assert "Otter" in await search_with_no_key(tmp_path)
+        assert proxy.targets == {("127.0.0.1", last.port)}
+        assert BasicAuth("ana", "pw").encode() in proxy.heads[0]
+
+        monkeypatch.setenv("HTTP_PROXY", f"socks5://{proxy.address}")
+        with pytest.raises(ConfigError, match="SOCKS is not supported"):
+            await search_with_no_key(tmp_path)
+        assert len(first.requests) == 3
+
+
+def test_ddgs_has_the_engines_that_are_asked():
+    from ddgs import engines
+
+    assert set(ENGINES) <= set(engines.ENGINES["text"])

@@ -1,21 +1,24 @@
-"""`web_search`: ask the host's search service."""
+"""`web_search`: ask public search engines, or the host's own search service."""
 
 import asyncio
 import html
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, PositiveInt, ValidationError
 from yarl import URL
 
 from kt_engine.config.fields import Section
 from kt_engine.tools.function import tool
-from kt_engine.tools.setup import ToolSetup
+from kt_engine.tools.setup import ToolSetup, ToolUnavailableError
 from kt_engine.tools.tool import Tool, ToolError
+from kt_engine.tools.web import keyless
 from kt_engine.tools.web.settings import SearchSettings
 from kt_engine.tools.web.transport import HttpReply, HttpRequest, get
 from kt_engine.util.text import Text
+from kt_engine.util.threads import in_thread
 
 _BRAVE = "https://api.search.brave.com"
 _MOST_RESULTS = 20
@@ -44,7 +47,7 @@ class _BraveAnswer(BaseModel):
 
 
 async def search(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
-    ask = {"searxng": _searxng, "brave": _brave}[settings.provider]
+    ask = {"ddgs": _ddgs, "searxng": _searxng, "brave": _brave}[settings.provider]
     try:
         hits = await ask(settings, query, count)
     except ValidationError as error:
@@ -52,6 +55,22 @@ async def search(settings: SearchSettings, query: str, count: int) -> list[WebRe
             "The answer was not search results. The operator should check `web_search.url`."
         ) from error
     return [hit for hit in hits if hit.url][:count]
+
+
+async def _ddgs(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
+    """An engine that refuses a search looks like one that found nothing, so that is an error."""
+    faults, region = [], settings.language or "us-en"
+    for engine in keyless.ENGINES:
+        try:
+            if hits := await in_thread(partial(keyless.ask_engine, engine, query, region)):
+                return [WebResult.model_validate(hit) for hit in hits]
+            faults.append(f"{engine} found nothing, or refused")
+        except ConnectionError as error:
+            faults.append(f"{engine} {error}")
+    raise ToolError(
+        f"No search engine gave a result ({'; '.join(faults)}). Try other words. If that fails"
+        " too, the operator can set up SearXNG or Brave under `web_search`."
+    )
 
 
 async def _searxng(settings: SearchSettings, query: str, count: int) -> list[WebResult]:
@@ -114,10 +133,10 @@ class SearchOptions(Section):
     """Characters of results."""
 
 
-def web_search(setup: ToolSetup) -> Tool | None:
+def web_search(setup: ToolSetup) -> Tool:
     options = SearchOptions.model_validate(dict(setup.options))
-    if (settings := setup.containment.web_search) is None:
-        return None
+    if (settings := setup.containment.web_search).provider == "off":
+        raise ToolUnavailableError("`web_search` is `off`. Turn that on, or remove the tool")
 
     @tool(description="Search the web.", read_only=True, repeatable=True)
     async def web_search(query: str, max_results: PositiveInt = 5) -> str:

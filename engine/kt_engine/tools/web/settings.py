@@ -29,17 +29,26 @@ AllowPrivate = Many[Annotated[str, AfterValidator(_checked)]]
 
 
 class SearchSettings(Section):
-    provider: Literal["searxng", "brave"]
-    """The search service."""
+    provider: Literal["ddgs", "searxng", "brave", "off"] = "ddgs"
+    """The search service. `ddgs` asks public engines with no key, and `off` offers no search."""
     url: Url | None = None
     """The SearXNG instance, which may be private, or a stand-in for Brave's own address."""
     api_key: Secret | None = None
     """For Brave only."""
     language: str | None = None
-    """A code that the service knows, such as `de`."""
+    """A code that the service knows, such as `de`. For `ddgs` it has a country first: `at-de`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_alone(cls, data: object) -> object:
+        return {"provider": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.provider == "ddgs" and (self.url or self.api_key):
+            raise ValueError("`url` and `api_key` need `provider: searxng` or `provider: brave`")
+        if self.provider == "ddgs" and not re.fullmatch(r"\w\w-\w+", self.language or "us-en"):
+            raise ValueError("for ddgs, `language` is a country and a language, such as at-de")
         if self.provider == "searxng" and not self.url:
             raise ValueError("searxng needs `url`, the address of your instance")
         if self.provider == "searxng" and self.api_key:
