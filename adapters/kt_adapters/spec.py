@@ -72,6 +72,8 @@ class AdapterSpec:
     """Whether an id that matches it is always a user's, and never a room's."""
     private_threads: bool = False
     """Whether a thread can be hidden from some who see its chat."""
+    menu_size: int | None = None
+    """How many commands the platform's menu holds. `Setup.commands` has no more."""
 
     def build(self, setup: Setup[Any]) -> Adapter:
         adapter: Adapter = resolve_name(self.load)(setup)

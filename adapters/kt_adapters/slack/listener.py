@@ -160,6 +160,7 @@ class Listener:
         self._api = api
         self._settings = setup.settings
         self._perceives = setup.perceives
+        self._commands = setup.commands
         self._directory = directory
         self._open: tuple[Intake, asyncio.TaskGroup] | None = None
 
@@ -204,7 +205,7 @@ class Listener:
         # History is read only once events are flowing, so that nothing falls between the two.
         if self._open is None:
             backfill = await Backfill.begin(self._api, me.user, sink)
-            translator = Translator(me, self._directory)
+            translator = Translator(me, self._directory, self._commands)
             intake = Intake(sink, translator, backfill, perceives=self._perceives)
             self._open = intake, tasks
             tasks.create_task(intake.sweep())

@@ -13,6 +13,7 @@ SPEC = AdapterSpec(
     "kt_adapters.telegram.adapter:TelegramAdapter",
     r"\d+|-\d+/.+",
     ids_differ=True,
+    menu_size=100,
 )
 
 __all__ = ["SPEC", "TelegramSettings"]

@@ -11,6 +11,7 @@ from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.quota import Quota
 from kt_engine.tools.setup import Containment
+from kt_gateway.chat.commands.registry import RESERVED
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
@@ -35,6 +36,7 @@ def loader_for(config: Config, models: Models) -> Loader:
         settings.web_search,
         schedule_tools(settings),
         Quota(workspaces, settings.workspace_mb) if settings.workspace_mb else None,
+        commands=RESERVED,
     )
     servers = [Server(server, config.folder) for server in settings.mcp_servers]
     return Loader(models, containment, servers)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 from kt_adapters import Place, Threads
 from kt_engine.store.inbox import InputKey
-from kt_gateway.chat.commands.registry import COMMANDS
+from kt_gateway.chat.commands.registry import COMMANDS, is_paused
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.inbound.pairing import offer_pairing
 from kt_gateway.chat.inbound.throttle import Throttle
@@ -119,7 +119,7 @@ class Gates:
         if not inbound.command:
             return Plan()
         command = COMMANDS.get(inbound.command.name)
-        return Plan() if command and command.calls_model and not inbound.is_owner else None
+        return Plan() if command and is_paused(inbound, command) else None
 
     async def _limit_commands(self, inbound: InboundMessage) -> Plan | None:
         """Text over the rate is not turned away: it is held once it has been admitted."""

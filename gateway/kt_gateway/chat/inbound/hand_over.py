@@ -44,7 +44,8 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
         room = address_of(inbound.account.name, inbound.account.moves.ours(incoming.place))
         rows.append(AmbientTurns(store).come_back(room, inbound.conversation.creature))
     message = Message(
-        text="\n\n".join([*shown, incoming.text]).strip() or ("" if files else "(no text)"),
+        text="\n\n".join([*shown, inbound.prompt or incoming.text]).strip()
+        or ("" if files else "(no text)"),
         sender=inbound.sender,
         address=inbound.address,
         ref=inbound.ref,

@@ -23,7 +23,7 @@ from kt_engine.store.database import GuardError
 from kt_engine.store.inbox import InputKey
 from kt_engine.util.text import title_of
 from kt_gateway.chat.commands.again import retried_session
-from kt_gateway.chat.commands.registry import parse_command, run_command
+from kt_gateway.chat.commands.registry import expanded, parse_command, run_command
 from kt_gateway.chat.inbound.bursts import Bursts
 from kt_gateway.chat.inbound.gates import Gates, unreadable
 from kt_gateway.chat.inbound.hand_over import hand_over
@@ -251,7 +251,7 @@ class Lookup:
         """Text that continues an `earlier` message goes where that went."""
         name, user = self._account.name, message.author.id
         creatures = self._services.engine.creatures
-        command = parse_command(message)
+        command = parse_command(message, (creatures[each] for each in route.creature))
         if command or (earlier and earlier.route != route):
             earlier = None
         side = earlier.side if earlier else await self._side(message, place, command)
@@ -262,13 +262,14 @@ class Lookup:
             conversation = Conversation(name, place, side.member, creature)
         elif opener := await self._run_creature(message, place):
             conversation = Conversation(name, place, None, opener)
+            command = parse_command(message, [creatures[opener]])
         else:
             member = user if route.session_scope == "user" and not message.private else None
-            creature = creature or await self._creature(message, route, place)
+            creature = creature or await self._creature(message, route, place, command)
             conversation = Conversation(name, place, member, creature)
         source = json.dumps([name, message.bot, message.place.chat, message.id])
         key = InputKey(source, route.creature[0])  # who spoke last may change before a redelivery
-        return InboundMessage(
+        inbound = InboundMessage(
             account=self._account,
             message=message,
             subject=self.subject(message),
@@ -282,6 +283,7 @@ class Lookup:
             room_awareness=keenest(route, creatures),
             in_burst=earlier is not None,
         )
+        return expanded(inbound, creatures[conversation.creature])
 
     async def _side(
         self, message: Incoming, place: Place, command: Invocation | None
@@ -312,12 +314,17 @@ class Lookup:
         is_open = not rules or any(who is None or subject.matches(who) for who in rules)
         return creature if is_open and creature in services.engine.creatures else None
 
-    async def _creature(self, message: Incoming, route: Route, place: Place) -> str:
-        """Picks the creature that is named, or replied to, or spoke last, or is listed first."""
+    async def _creature(
+        self, message: Incoming, route: Route, place: Place, command: Invocation | None
+    ) -> str:
+        """Picks the creature that is named, or replied to, or spoke last, or is listed first.
+
+        A creature's own command goes to one that has it.
+        """
         if len(route.creature) == 1:
             return route.creature[0]
         name, chosen = self._account.name, named_creature(route, message.text)
-        if session := retried_session(parse_command(message)):
+        if session := retried_session(command):
             found = await self._services.store.sessions.get_many([session])
             chosen = found[0].creature if found else None
         if not chosen and message.reply_to:
@@ -325,4 +332,9 @@ class Lookup:
             sent = await parts.sent(name, message.place.chat, message.reply_to)
             chosen = sent.creature if sent else None
         chosen = chosen or await self._services.conversations.last_creature(name, place)
-        return chosen if chosen and chosen in route.creature else route.creature[0]
+        creatures = self._services.engine.creatures
+        able = [
+            own for own in route.creature if command and command.name in creatures[own].commands
+        ]
+        choices = able or route.creature
+        return chosen if chosen and chosen in choices else choices[0]

@@ -77,6 +77,8 @@ class InboundMessage:
     unfinished: bool = False
     """Whether such a part is likely to follow."""
     hold: Hold | None = None
+    prompt: str = ""
+    """What a creature's own command stands for. The model gets it in place of the text."""
 
     @property
     def person(self) -> PrincipalId:
