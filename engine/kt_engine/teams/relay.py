@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kt_engine.creature.rule import Rule
 from kt_engine.session.events import Relayed, TurnFinished
 from kt_engine.session.inputs import Message, Note
-from kt_engine.session.silence import without_marker
+from kt_engine.session.silence import final_answer
 from kt_engine.store.database import Statement
 from kt_engine.store.journal import Journal
 from kt_engine.store.teams import ChannelMessage
@@ -148,7 +148,7 @@ class RelayRule(Rule):
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
         turn = journal.turn
-        text = without_marker(turn.steps[-1].text, finished=True) if turn.steps else ""
+        text = final_answer(turn.steps[-1].text, turn.principal) if turn.steps else ""
         if end.status != "done" or not (text := text.strip()):
             return end
         if not (sender := await MemberTurn.of(journal, self.team)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kt_engine.session.inputs import Citation
+from kt_engine.session.silence import MARKER, chose_silence
 
 _CODE_OR_CITATION = re.compile(
     r"(?P<fence>```|^~~~).*?(?:(?P=fence)|\Z)|`[^`\n]*`"
@@ -34,6 +35,8 @@ def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
     for number in sorted(cited):
         numbers.setdefault(_link(known[number]), []).append(number)
     lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
+    if lines and chose_silence(text):  # The list must not bury a marker that ended the answer.
+        lines += ["", MARKER]
     return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text
 
 
