@@ -7,8 +7,9 @@ from pydantic import JsonValue
 
 from kt_engine.config.hints import nearest
 from kt_engine.models.messages import ToolSchema
+from kt_engine.tools.function import FunctionTool
 from kt_engine.tools.mcp.server import Server
-from kt_engine.tools.tool import Action, ArgumentError, Tool, ToolContext, ToolResult
+from kt_engine.tools.tool import Action, ArgumentError, Tool, ToolContext, ToolReturn
 
 _CALL = ToolSchema(
     "mcp_call",
@@ -31,10 +32,10 @@ class DirectCall(Tool):
     remote_name: str
 
     def resolve(self, arguments: Mapping[str, JsonValue]) -> Action:
-        return _action(self.server, self.remote_name)
+        return self.server.action(self.remote_name)
 
-    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolResult:
-        return await self.server.call(self.remote_name, arguments, context.media_dir)
+    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
+        return await self.server.call(self.remote_name, arguments, context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +45,11 @@ class MetaCall(Tool):
 
     def resolve(self, arguments: Mapping[str, JsonValue]) -> Action:
         server, tool, _ = self._read(arguments)
-        return _action(server, tool)
+        return server.action(tool)
 
-    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolResult:
+    async def run(self, arguments: Mapping[str, JsonValue], context: ToolContext) -> ToolReturn:
         server, tool, args = self._read(arguments)
-        return await server.call(tool, args, context.media_dir)
+        return await server.call(tool, args, context)
 
     def _read(self, arguments: Mapping[str, JsonValue]) -> tuple[Server, str, dict[str, JsonValue]]:
         match {"args": None, **arguments}:
@@ -58,14 +59,19 @@ class MetaCall(Tool):
         raise ArgumentError("give `server`, `tool`, and the tool's arguments as an object, `args`")
 
 
+@dataclass(frozen=True, kw_only=True)
+class ServerTool(FunctionTool):
+    """A function that asks something of the server which one of its arguments names."""
+
+    servers: Mapping[str, Server]
+
+    def resolve(self, arguments: Mapping[str, JsonValue]) -> Action:
+        server = self.servers.get(str(arguments.get("server", arguments.get("name"))))
+        return Action(self.name, self.read_only, bool(server and server.settings.auth))
+
+
 def named(servers: Mapping[str, Server], name: str) -> Server:
     if name not in servers:
         hint = nearest(name, servers)
         raise ArgumentError(f"no MCP server is configured as {name!r}. {hint}".rstrip("."))
     return servers[name]
-
-
-def _action(server: Server, tool: str) -> Action:
-    # A server that is down may have any tool. The name is checked again once it is connected.
-    unknown = not server.connected and tool not in server.tools and server.settings.allows(tool)
-    return Action(f"{server.name}.{tool}", not unknown and server.find(tool).read_only)

@@ -18,6 +18,7 @@ from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
 from kt_engine.models.messages import ToolSchema
+from kt_engine.tools.mcp.content import method_tools
 from kt_engine.tools.mcp.listing import RemoteTool
 from kt_engine.tools.mcp.settings import ServerSettings
 
@@ -38,8 +39,15 @@ class Discovery:
         self._version = ""
         self._reported: set[str] = set()
 
-    async def tools(self, client: Client) -> list[RemoteTool]:
+    async def tools(self, client: Client) -> dict[str, RemoteTool]:
         """Those that the filter allows, sorted so that the prompt survives a reshuffle."""
+        tools = {tool.name: tool for tool in await self._own_tools(client)}
+        for method in method_tools(client.server_capabilities):
+            if self._settings.allows(method.name):
+                tools.setdefault(method.name, method)
+        return tools
+
+    async def _own_tools(self, client: Client) -> list[RemoteTool]:
         if client.server_capabilities.tools is None:
             return []
         self._version = client.protocol_version

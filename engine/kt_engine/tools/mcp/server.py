@@ -4,21 +4,23 @@ import asyncio
 import logging
 import os
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
-from kt_engine.config.hints import nearest
-from kt_engine.tools.mcp.listing import RemoteTool
+from kt_engine.tools.mcp.credentials import Credentials
+from kt_engine.tools.mcp.listing import RemoteTool, describe, find_tool
 from kt_engine.tools.mcp.settings import ServerSettings
-from kt_engine.tools.tool import ArgumentError, ToolError, ToolResult
+from kt_engine.tools.tool import Action, ToolContext, ToolError, ToolResult, ToolReturn
 from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
 
 if TYPE_CHECKING:
+    from httpx2 import Auth
+
     from kt_engine.tools.mcp.connection import McpConnection
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,11 @@ _LONGEST_DELAY = 60
 
 
 class Server:
-    """Keeps an MCP server connected, from the first `start` until each has had its `stop`."""
+    """Keeps an MCP server connected, from the first `start` until each has had its `stop`.
+
+    With `auth: per_person` it keeps nothing. Each call has a connection of its own, so no list,
+    session or result can pass from one person to another.
+    """
 
     def __init__(
         self,
@@ -45,6 +51,8 @@ class Server:
         self._folder = folder
         self._env = os.environ if env is None else env
         self._clock = clock or Clock()
+        self.is_personal = settings.auth == "per_person"
+        self._credentials: Credentials | None = None
         self._users = 0
         self._switch = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
@@ -52,12 +60,12 @@ class Server:
         self._wanted = asyncio.Event()  # cuts the back-off short
         self._tried = asyncio.Event()  # set, and replaced, when an attempt succeeds or fails
 
-    async def start(self) -> None:
+    async def start(self, credentials: Credentials | None = None) -> None:
         """Begin to connect, without waiting for it."""
         async with self._switch:
             self._users += 1
             if self._users == 1:
-                self.status = "connecting"
+                self.status, self._credentials = "connecting", credentials
                 grace = self._clock.wait(self._tried, _START_SECONDS)
                 self._tasks = [asyncio.create_task(grace), asyncio.create_task(self._supervise())]
 
@@ -79,18 +87,36 @@ class Server:
             raise ToolError(f"MCP server {self.name} is {self.status}")
         return self._connection
 
-    async def refresh(self) -> str:
-        """List the tools anew, since not every server announces changes.
+    async def use(
+        self, context: ToolContext, work: Callable[["McpConnection"], Awaitable[ToolReturn]]
+    ) -> ToolReturn:
+        """Does the work on a connection that has the credentials which this turn may use."""
+        if not (self.is_personal and self._credentials):
+            return await work(await self.connect())
 
-        Returns a warning if those from before must do, and raises `ToolError` if there are none.
-        """
+        await self.started()
+
+        async def use(auth: "Auth") -> ToolReturn:
+            async with (connection := self._new_connection(auth)).opened():
+                return await work(connection)
+
+        return await self._credentials.as_asker(self.settings, context, use)
+
+    async def describe(self, pattern: str, context: ToolContext) -> ToolReturn:
+        """Lists the tools anew, since not every server announces changes."""
+
+        async def work(connection: "McpConnection") -> ToolResult:
+            if not self.is_personal:
+                await connection.relist()
+            return ToolResult(describe(self.name, connection.tools, pattern))
+
         try:
-            await (await self.connect()).relist()
+            return await self.use(context, work)
         except ToolError as error:
             if not self.tools:
                 raise
-            return f"{error}\nAs last listed:\n"
-        return ""
+            listed = describe(self.name, self.tools, pattern)
+            return ToolResult(f"{error}\nAs last listed:\n{listed}")
 
     def disconnect(self) -> bool:
         """Rest until the next use. Refused while anyone's call is under way."""
@@ -105,16 +131,24 @@ class Server:
     def connected(self) -> bool:
         return self._connection is not None and self._connection.is_open
 
-    def find(self, tool: str) -> RemoteTool:
-        """By its exact name. A server may be laxer, which would let a call slip past a rule."""
-        if tool not in self.tools:
-            hint = nearest(tool, self.tools)[:1000]
-            raise ArgumentError(f"MCP server {self.name} has no tool {tool!r}. {hint}".rstrip("."))
-        return self.tools[tool]
+    def action(self, tool: str) -> Action:
+        """A name that cannot be checked yet is checked by `call`, once there is a connection."""
+        read_only = None if self.is_personal else False
+        if self.connected or tool in self.tools or not self.settings.allows(tool):
+            read_only = find_tool(self.name, self.tools, tool).read_only
+        return Action(f"{self.name}.{tool}", read_only, self.settings.auth is not None)
 
-    async def call(self, tool: str, args: Mapping[str, JsonValue], media_dir: Path) -> ToolResult:
-        connection = await self.connect()
-        return await connection.call(self.find(tool).name, args, media_dir)
+    async def call(
+        self, tool: str, args: Mapping[str, JsonValue], context: ToolContext
+    ) -> ToolReturn:
+        async def work(connection: "McpConnection") -> ToolReturn:
+            found = find_tool(self.name, connection.tools, tool)
+            if context.engine.read_only and not found.read_only:
+                why = "only tools that change nothing may run here"
+                raise ToolError(f"{self.name}.{tool} was not run: {why}.")
+            return await connection.call(found, args, context)
+
+        return await self.use(context, work)
 
     async def _release(self) -> None:
         async with self._switch:
@@ -125,50 +159,64 @@ class Server:
                 self._wanted.set()
                 await asyncio.wait(self._tasks)
 
+    def _new_connection(self, auth: "Auth | None") -> "McpConnection":
+        from kt_engine.tools.mcp.connection import McpConnection
+
+        return McpConnection(self.settings, self._folder, self._env, auth)
+
     async def _supervise(self) -> None:
+        status = "stopped"
         try:
             # The SDK takes a second to import.
-            module = await asyncio.to_thread(import_module, "kt_engine.tools.mcp.connection")
-            failures = 0
-            while self._users:
-                began = self._clock.now()
-                connection = module.McpConnection(self.settings, self._folder, self._env)
-                cause = await self._hold(connection)
-                if self._clock.now() - began > _LONGEST_DELAY:
-                    failures = 0
-                if self._users:
-                    pause = backoff(failures, 1, _LONGEST_DELAY) * random.uniform(0.5, 1)
-                    await self._clock.wait(self._wanted, pause if cause else None)
-                failures += 1
+            await asyncio.to_thread(import_module, "kt_engine.tools.mcp.connection")
+            if not self.settings.auth:
+                await self._keep_connected(None)
+            elif not self._credentials:
+                status = "unavailable, since only the gateway and `kt run` can use its `auth`"
+            elif self.is_personal:
+                status = "ready, and signs each person in as themselves when it is first used"
+            else:
+                await self._keep_connected(self._credentials.shared(self.settings))
         except Exception:
             log.exception("MCP server %s cannot be run", self.name)
         finally:
-            self._settle("stopped")
+            self._settle(status)
 
-    async def _hold(self, connection: "McpConnection") -> str | None:
-        """Run a connection to its end. Returns the cause, unless we closed it on purpose."""
+    async def _keep_connected(self, auth: "Auth | None") -> None:
+        failures = 0
+        while self._users:
+            began = self._clock.now()
+            failed = await self._hold(self._new_connection(auth))
+            if self._clock.now() - began > _LONGEST_DELAY:
+                failures = 0
+            if self._users:
+                pause = backoff(failures, 1, _LONGEST_DELAY) * random.uniform(0.5, 1)
+                await self._clock.wait(self._wanted, pause if failed else None)
+            failures += 1
+
+    async def _hold(self, connection: "McpConnection") -> bool:
+        """Run a connection to its end. Returns False if we closed it on purpose."""
         joined = False
 
-        def listed(tools: Sequence[RemoteTool]) -> None:
+        def listed() -> None:
             nonlocal joined
-            if (by_name := {tool.name: tool for tool in tools}) != self.tools:
-                self.tools = by_name
-            self.status = f"connected, {len(by_name)} tool{'' if len(by_name) == 1 else 's'}"
+            if connection.tools != self.tools:
+                self.tools = connection.tools
+            count = sum(not tool.is_method for tool in self.tools.values())
+            self.status = f"connected, {count} tool{'' if count == 1 else 's'}"
             if not joined:
                 joined = True
                 log.info("MCP server %s is %s", self.name, self.status)
                 self._settle(self.status)
 
         self._connection = connection
-        cause = await connection.run(listed)
-        if cause:
-            status = f"down: {cause}"
+        if status := await connection.run(listed):
             level = logging.DEBUG if status == self.status else logging.WARNING
             log.log(level, "MCP server %s is %s", self.name, status)
             self.status = status
             if not joined:  # otherwise whoever waits is waiting for the next attempt
                 self._settle(status)
-        return cause
+        return status is not None
 
     def _settle(self, status: str) -> None:
         self.status = status

@@ -10,8 +10,38 @@ from pydantic import Field, PositiveFloat, SecretStr, field_validator, model_val
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.util.text import keep_secret
 
+SERVICE_PREFIX = "mcp:"
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
+
+
+class OAuthSettings(Section):
+    scopes: Many[str] | None = None
+    """The scopes to ask for. Default: those that the server suggests."""
+    client_id: str | None = None
+    """An app that you have registered, for a server that lets no client register itself."""
+    client_secret: Secret | None = None
+    """That app's secret, if it has one."""
+    issuer: Url | None = None
+    """The authorization server that the app is registered with. No other is given its secret."""
+    metadata_url: Url | None = None
+    """In place of `client_id`: the HTTPS address of a Client ID Metadata Document that you host."""
+
+    @model_validator(mode="after")
+    def _names_one_client(self) -> Self:
+        if self.client_id and self.metadata_url:
+            raise ValueError("give `client_id` or `metadata_url`, and not both")
+        if self.client_id and not self.issuer:
+            raise ValueError(
+                "`client_id` needs `issuer`. Without `oauth`, `kt-gateway doctor` names it"
+            )
+        if self.client_secret and not self.client_id:
+            raise ValueError("`client_secret` needs `client_id`")
+        if self.metadata_url and not re.fullmatch(r"https://[^/@#]+/[^#\s]+", self.metadata_url):
+            raise ValueError("`metadata_url` must begin with https:// and have a path")
+        if not all(re.fullmatch(r"[!#-\[\]-~]+", scope) for scope in self.scopes or ()):
+            raise ValueError("a scope has no spaces or quotes. Write several as [read, write]")
+        return self
 
 
 class ServerSettings(Section):
@@ -31,6 +61,10 @@ class ServerSettings(Section):
     """For the HTTP transports: the server's address."""
     headers: dict[str, Secret] = Field(default_factory=dict)
     """For the HTTP transports. Their values are kept secret."""
+    auth: Literal["per_person", "shared"] | None = None
+    """OAuth, for the HTTP transports: each person signs in for themselves, or the operator once."""
+    oauth: OAuthSettings = OAuthSettings()
+    """The details of that sign-in. Most servers need none."""
     tools: Many[str] = ("*",)
     """Names or globs, case-sensitive. No other tool is listed or can be called."""
     expose: Literal["meta", "direct"] = "meta"
@@ -39,6 +73,11 @@ class ServerSettings(Section):
     """Seconds to connect and list tools."""
     timeout: PositiveFloat = 120
     """Seconds for one call."""
+
+    @property
+    def service(self) -> str:
+        """What its credentials are stored under."""
+        return SERVICE_PREFIX + self.name
 
     def allows(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)
@@ -60,13 +99,30 @@ class ServerSettings(Section):
 
     @model_validator(mode="after")
     def _fits_its_transport(self) -> Self:
-        local, remote = ("command", "args", "env"), ("url", "headers")
+        local, remote = ("command", "args", "env"), ("url", "headers", "auth")
         own, others = (local, remote) if self.transport == "stdio" else (remote, local)
         if not getattr(self, own[0]):
             raise ValueError(f"`{own[0]}` is missing, which transport `{self.transport}` needs")
         for key in others:
             if getattr(self, key):
                 raise ValueError(f"`{key}` does not apply to transport `{self.transport}`")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_auth(self) -> Self:
+        if not self.auth:
+            if "oauth" in self.model_fields_set:
+                raise ValueError("`oauth` needs `auth: per_person` or `auth: shared`")
+            return self
+        if not is_secure(self.url or ""):
+            raise ValueError("with `auth`, the `url` must be https, unless it is on this machine")
+        if "authorization" in map(str.lower, self.headers):
+            raise ValueError("`auth` sets the header `Authorization`. Remove one of the two")
+        if self.auth == "per_person" and self.expose == "direct":
+            raise ValueError(
+                "with `auth: per_person` each person has their own list of tools, which a shared"
+                " prompt cannot hold. Remove `expose: direct`"
+            )
         return self
 
     @model_validator(mode="after")
@@ -83,3 +139,10 @@ class ServerSettings(Section):
             for password in _PASSWORD_IN_URL.findall(value):
                 keep_secret(password)
         return self
+
+
+def is_secure(url: str) -> bool:
+    """Whether OAuth may use an address: it is HTTPS, or on this machine."""
+    parts = urlsplit(url)
+    is_local = re.fullmatch(r"(.+\.)?localhost|127(\.\d+){3}|::1", parts.hostname or "")
+    return parts.scheme == "https" or is_local is not None

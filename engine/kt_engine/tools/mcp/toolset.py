@@ -3,17 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from kt_engine.tools.function import tool
-from kt_engine.tools.mcp.calls import DirectCall, MetaCall, named
-from kt_engine.tools.mcp.listing import RemoteTool, describe_tool, describe_tools
+from kt_engine.tools.mcp.calls import DirectCall, MetaCall, ServerTool, named
+from kt_engine.tools.mcp.credentials import Credentials
+from kt_engine.tools.mcp.listing import RemoteTool
 from kt_engine.tools.mcp.server import Server
-from kt_engine.tools.tool import Tool
+from kt_engine.tools.tool import Tool, ToolContext, ToolResult, ToolReturn
 
 log = logging.getLogger(__name__)
 
 _MOST_DIRECT = 96  # OpenAI refuses every request that has over 128 tools
+_ASKING_SECONDS = 3600
 
 
 class McpTools:
@@ -23,10 +24,11 @@ class McpTools:
         self._servers = {server.name: server for server in servers}
         self._direct = [s for s in self._servers.values() if s.settings.expose == "direct"]
         self._started: list[Server] = []
+        listing = tool(name="mcp_list", read_only=True, repeatable=True)(self._list)
         self._meta: tuple[Tool, ...] = (
-            tool(name="mcp_list", read_only=True, repeatable=True)(self._list),
+            ServerTool(**vars(listing), servers=self._servers),
             MetaCall(servers=self._servers, timeout=max(map(_patience, servers), default=1)),
-            tool(name="mcp_connect")(self._connect),
+            ServerTool(**vars(tool(name="mcp_connect")(self._connect)), servers=self._servers),
             tool(name="mcp_disconnect")(self._disconnect),
         )
         self._tools: Sequence[Tool] = self._meta
@@ -40,9 +42,9 @@ class McpTools:
     def namespaces(self) -> Sequence[str]:
         return list(self._servers)
 
-    async def start(self) -> None:
+    async def start(self, credentials: Credentials | None = None) -> None:
         for server in self._servers.values():
-            await server.start()
+            await server.start(credentials)
             self._started.append(server)
         for server in self._servers.values():
             await server.started()
@@ -69,22 +71,20 @@ class McpTools:
             log.warning(warning, _MOST_DIRECT, len(tools))
         return tools[:_MOST_DIRECT]
 
-    async def _list(self, server: str = "", tool: str = "") -> str:
+    async def _list(self, context: ToolContext, server: str = "", tool: str = "") -> ToolReturn:
         """List the MCP servers; with server, its tools; with tool too, that tool's args."""
-        if not server:
-            return "\n".join(f"{s.name}: {s.status[:200]}" for s in self._servers.values())
-        found = named(self._servers, server)
-        note = await found.refresh()
-        if tool and (tool in found.tools or "*" not in tool):
-            return note + describe_tool(found.find(tool))
-        tools = [t for t in found.tools.values() if fnmatchcase(t.name, tool or "*")]
-        return note + (describe_tools(tools) or "No tools.")
+        if server:
+            return await named(self._servers, server).describe(tool, context)
+        return ToolResult("\n".join(f"{s.name}: {s.status[:200]}" for s in self._servers.values()))
 
-    async def _connect(self, name: str) -> str:
+    async def _connect(self, context: ToolContext, name: str) -> ToolReturn:
         """Retry a configured MCP server that is down."""
         server = named(self._servers, name)
-        await server.connect()
-        return f"{name}: {server.status}"
+
+        async def report(connection: object) -> ToolResult:
+            return ToolResult(f"{name}: {'connected' if server.is_personal else server.status}")
+
+        return await server.use(context, report)
 
     async def _disconnect(self, server: str) -> str:
         """Close the connection to an MCP server. Its next use opens a new one."""
@@ -95,5 +95,5 @@ class McpTools:
 
 
 def _patience(server: Server) -> float:
-    """Enough to find a connection dead, close it, open another and make the call."""
-    return 2 * server.settings.connect_timeout + server.settings.timeout + 10
+    """Enough to find a connection dead, open another, make the call and ask a person."""
+    return 2 * server.settings.connect_timeout + server.settings.timeout + _ASKING_SECONDS

@@ -7,8 +7,9 @@ import shutil
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import anyio
@@ -17,6 +18,7 @@ from mcp.client import Transport
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import ValidationError
 from yarl import URL
 
 from kt_engine.tools.mcp.settings import ServerSettings
@@ -28,6 +30,21 @@ log = logging.getLogger(__name__)
 _KEEPER = Path(__file__).with_name("keeper.py")
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _LARGEST_EVENT = 32 * 2**20  # the SDK's 1 MB is less than a screenshot
+_reading: ContextVar[str] = ContextVar("reading")
+"""The name of the stdio server whose output this task reads."""
+
+
+def _report_noise(record: logging.LogRecord) -> bool:
+    """A filter for the SDK's log, which has a traceback for each line that is no message."""
+    error = record.exc_info[1] if record.exc_info else None
+    if not (isinstance(error, ValidationError) and (name := _reading.get(""))):
+        return True
+    if line := redact(str(error.errors()[0]["input"])).strip():
+        log.warning("MCP server %s wrote a line that is no MCP message: %.200r", name, line)
+    return False
+
+
+logging.getLogger(stdio_client.__module__).addFilter(_report_noise)
 
 
 @asynccontextmanager
@@ -45,6 +62,7 @@ async def over_stdio(
         | {name: value.get_secret_value() for name, value in settings.env.items()},
         cwd=folder,
     )
+    _reading.set(settings.name)
     stderr = asyncio.StreamReader()
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as source, os.fdopen(write_end, "w") as sink:
@@ -78,23 +96,38 @@ async def _relay(name: str, stderr: asyncio.StreamReader, clues: deque[str]) -> 
                 clues.append(line[:200])
 
 
-@asynccontextmanager
-async def over_http(settings: ServerSettings, clues: deque[str]) -> AsyncIterator[Transport]:
-    async def note(response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            clues.clear()
-            if response.is_error:
-                clues.append(f"HTTP {response.status_code} {response.reason_phrase}")
+class ProxiedTransport(httpx2.AsyncBaseTransport):
+    """Applies the rule for proxies. All of its requests must be for one host."""
 
+    def __init__(self) -> None:
+        self._inner: httpx2.AsyncHTTPTransport | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if not self._inner:
+            proxy = proxy_for(URL(str(request.url)))
+            self._inner = await asyncio.to_thread(  # It loads certificates.
+                httpx2.AsyncHTTPTransport, proxy=str(proxy) if proxy else None
+            )
+        return await self._inner.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        if self._inner:
+            await self._inner.aclose()
+
+
+@asynccontextmanager
+async def over_http(
+    settings: ServerSettings,
+    auth: httpx2.Auth | None,
+    on_response: Callable[[httpx2.Response], Awaitable[None]],
+) -> AsyncIterator[Transport]:
     url = settings.url or ""
-    proxy = proxy_for(URL(url))
-    http = await asyncio.to_thread(  # it loads certificates
-        lambda: httpx2.AsyncClient(
-            headers={name: value.get_secret_value() for name, value in settings.headers.items()},
-            timeout=httpx2.Timeout(settings.connect_timeout, read=None),
-            event_hooks={"response": [note]},
-            transport=httpx2.AsyncHTTPTransport(proxy=str(proxy) if proxy else None),
-        )
+    http = httpx2.AsyncClient(
+        auth=auth,
+        headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+        timeout=httpx2.Timeout(settings.connect_timeout, read=None),
+        event_hooks={"response": [on_response]},
+        transport=ProxiedTransport(),
     )
     if settings.transport != "streamable_http":  # SSE opens and closes the client itself
         yield sse_client(
