@@ -24,6 +24,7 @@ from kt_engine.loader.spec import ModuleSpec, SubagentSpec
 from kt_engine.models.catalog import Models
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.function import tool
+from kt_engine.tools.mcp.credentials import Credentials
 from kt_engine.tools.tool import ArgumentError, Delegate, Tool, ToolContext, ToolResult, Toolset
 
 _FOR_THE_PARENT = ("ask_user", "react", "stop_task")  # a child has no conversation of its own
@@ -162,8 +163,8 @@ class _ToolSubset:
     def namespaces(self) -> Sequence[str]:
         return self.whole.namespaces()
 
-    async def start(self) -> None:
-        await self.whole.start()
+    async def start(self, credentials: Credentials | None = None) -> None:
+        await self.whole.start(credentials)
 
     async def stop(self) -> None:
         await self.whole.stop()

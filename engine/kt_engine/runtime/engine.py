@@ -14,6 +14,7 @@ from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
+from kt_engine.tools.mcp.credentials import Credentials
 from kt_engine.turn.host import Host
 from kt_engine.turn.worker import Worker
 
@@ -119,7 +120,9 @@ class Engine:
     async def _equip(self, creatures: Mapping[str, Creature], models: Models) -> None:
         stack = self._resources[models] = AsyncExitStack()
         stack.push_async_callback(models.close)
-        await stack.enter_async_context(equipped(creatures.values(), models, self.store))
+        await stack.enter_async_context(
+            equipped(creatures.values(), models, self.store, credentials=self.host.credentials)
+        )
 
     async def _release(self, everything: bool = False) -> None:
         for models in list(self._resources):
@@ -131,7 +134,11 @@ class Engine:
 
 @asynccontextmanager
 async def equipped(
-    creatures: Iterable[Creature], models: Models, store: Store, loaded: Iterable[object] = ()
+    creatures: Iterable[Creature],
+    models: Models,
+    store: Store,
+    loaded: Iterable[object] = (),
+    credentials: Credentials | None = None,
 ) -> AsyncIterator[None]:
     """Plugins among `loaded` are left to whoever loaded them."""
     family = [kin for creature in creatures for kin in creature.family()]
@@ -143,7 +150,7 @@ async def equipped(
             models.get(name)  # so that no first message waits for an SDK to load
         for group in toolsets.values():
             stack.push_async_callback(group.stop)
-        await asyncio.gather(*(group.start() for group in toolsets.values()))
+        await asyncio.gather(*(group.start(credentials) for group in toolsets.values()))
         for knowledge in filter(None, {creature.knowledge for creature in family}):
             await stack.enter_async_context(knowledge.kept_current(store))
         await plugins.notify("on_load")

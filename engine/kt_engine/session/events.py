@@ -100,6 +100,8 @@ class ToolWaiting:
     asked_at: float | None = None
     """Set if it has asked a question, which the principal's next message then answers."""
     child: SessionId | None = None
+    state: Text = ""
+    """The tool's own note, for when it goes on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,13 @@ class WaitEnded:
     call: CallId
     answer: Answer | None
     """None if the deadline came first."""
+    state: Text = ""
+
+    @property
+    def words(self) -> str | None:
+        """What a person answered, without the message that they replied to."""
+        answer = self.answer
+        return answer.text[answer.quoted :].strip() if answer and not answer.failed else None
 
 
 class Outcome(StrEnum):

@@ -125,6 +125,8 @@ class Answer:
     failed: bool = False
     steps: int = 0
     """What a child took from the step pool."""
+    quoted: int = 0
+    """How many characters at the start of the text are what it replies to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from kt_engine.session.events import ContextChanged
 from kt_engine.store.codec import EVENTS
 from kt_engine.store.database import Database, Statement, Value
 from kt_engine.store.store import Store
+from kt_engine.store.vault import prune_vault
 
 _BATCH = 200
 
@@ -12,7 +13,7 @@ async def prune_store(store: Store, keys_before: float) -> None:
     database = store.database
     await prune(database, "input_keys", ("source", "creature"), "accepted_at < ?", keys_before)
     expired = Statement("DELETE FROM grants WHERE expires_at < ?", [store.clock.now()])
-    await database.commit(expired, store.waits.prune())
+    await database.commit(expired, store.waits.prune(), prune_vault(store.clock.now()))
     await _prune_contexts(database)
 
 

@@ -96,12 +96,14 @@ class Waits:
         """For when rights are withdrawn, so that a turn whose asker has lost them ends at once."""
         return [self._inbox.put(id, RESUME) for id in {wait.session for wait in await self.open()}]
 
-    def answering(self, wait: WaitingCall, text: str, sender: Principal) -> list[Statement]:
+    def answering(
+        self, wait: WaitingCall, text: str, sender: Principal, *, failed: bool = False
+    ) -> list[Statement]:
         """The first statement is a guard, which fails if another answer was first."""
         if text == Verdict.ALWAYS and wait.action and not wait.grantable:
             problem = f"`{wait.action}` has no sandbox here"
             raise ConflictError(f"{problem}, so allow it `once` each time")
-        answer = Answer(wait.ticket, text, sender)
+        answer = Answer(wait.ticket, text, sender, failed)
         first = Statement(
             "UPDATE waits SET answer = ?, answered_by = ?"
             " WHERE ticket = ? AND answer IS NULL AND deadline > ?",
@@ -110,9 +112,12 @@ class Waits:
         )
         return [first, self._inbox.put(wait.session, answer)]
 
-    async def answer(self, wait: WaitingCall, text: str, sender: Principal) -> None:
+    async def answer(
+        self, wait: WaitingCall, text: str, sender: Principal, *, failed: bool = False
+    ) -> None:
+        """`failed` marks a text that only says why no one answers."""
         try:
-            await self._database.commit(*self.answering(wait, text, sender))
+            await self._database.commit(*self.answering(wait, text, sender, failed=failed))
         except GuardError:
             late = await self.find(wait.ticket)
             why = f": it was {late.decision} by {late.answered_by}" if late and late.answer else ""

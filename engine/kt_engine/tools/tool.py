@@ -2,10 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import JsonValue
 
@@ -19,6 +19,9 @@ from kt_engine.store.journal import Journal
 from kt_engine.store.store import Store
 from kt_engine.tools.context import TurnContext
 
+if TYPE_CHECKING:
+    from kt_engine.tools.mcp.credentials import Credentials
+
 
 @dataclass(frozen=True, slots=True)
 class EngineAccess:
@@ -31,6 +34,10 @@ class EngineAccess:
     journal: Journal | None = None
     file_versions: dict[str, str] = field(default_factory=dict)
     """For a file tool: what the session last saw of each file. The call keeps it up to date."""
+    read_only: bool = False
+    """Whether only what changes nothing may run, as in a side thread."""
+    wait: Callable[["Wait", Callable[[], bool]], Awaitable[WaitEnded]] | None = None
+    """Waits with the call still running. It ends early once the function returns True."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +82,8 @@ class Wait:
     question: str = ""
     """Put to the turn's principal, whose next message is then the answer."""
     choices: tuple[Choice, ...] = ()
+    state: str = ""
+    """The tool's own note, which is logged and comes back as `waited.state`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +103,10 @@ ToolReturn = ToolResult | Wait | Delegate
 class Action:
     name: str
     """A tool's name, or `server.tool`."""
-    read_only: bool
+    read_only: bool | None
+    """None if that shows only as it runs. The tool must then heed `engine.read_only` itself."""
+    uses_credentials: bool = False
+    """Whether it acts under someone's sign-in to another service."""
 
 
 class ToolError(KTError):
@@ -148,7 +160,7 @@ class Toolset(Protocol):
     def namespaces(self) -> Sequence[str]:
         """What may stand before the dot in its actions' names."""
 
-    async def start(self) -> None:
+    async def start(self, credentials: "Credentials | None" = None) -> None:
         """Returns within seconds, and does not raise for a part that is not working yet."""
 
     async def stop(self) -> None: ...

@@ -13,7 +13,7 @@ from kt_engine.turn.call import Call, finished
 
 
 async def require_read_only(call: Call) -> ToolFinished | None:
-    if call.creature.read_only and not call.action.read_only:
+    if call.creature.read_only and call.action.read_only is False:
         return _denied(call, "only tools that change nothing may run here")
     return None
 

@@ -1,11 +1,12 @@
 """A tool call on its way through the gates, and how it begins and ends a wait."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
 from kt_engine.creature.creature import Creature
-from kt_engine.models.messages import ToolCall
+from kt_engine.models.messages import CallId, ToolCall
 from kt_engine.session.events import (
     LogEntry,
     Outcome,
@@ -24,6 +25,7 @@ from kt_engine.turn.intake import own_messages
 from kt_engine.util.text import redact
 
 _WINDING_UP = 60
+_LOOK_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +49,34 @@ def finished(call: ToolCall, outcome: Outcome, text: str, steps: int = 0) -> Too
     return ToolFinished(call.id, call.name, outcome, redact(text), steps=steps)
 
 
-def begin_wait(call: Call, wait: Wait) -> ToolWaiting:
-    journal, turn = call.journal, call.journal.turn
-    asked_at = journal.store.clock.now() if wait.question else None
-    event = ToolWaiting(
-        call.request.id, call.context.ticket, call.deadline(wait.seconds), asked_at=asked_at
-    )
+def begin_wait(journal: Journal, call: CallId, ticket: str, wait: Wait) -> ToolWaiting:
+    turn, now = journal.turn, journal.store.clock.now()
+    asked_at = now if wait.question else None
+    event = ToolWaiting(call, ticket, now + wait.seconds, asked_at=asked_at, state=wait.state)
     journal.write(*journal.store.waits.add(journal.session.id, turn, event))
     if wait.question and turn.address:
         journal.say(turn.address, Output(wait.question, turn.ref, choices=wait.choices))
     return event
+
+
+async def wait_in_place(
+    journal: Journal, call: CallId, ticket: str, wait: Wait, is_moot: Callable[[], bool]
+) -> WaitEnded:
+    """Waits while the call goes on running, for a tool that holds something open."""
+    store, started = journal.store, journal.turn.steps[-1].running[call]
+    await journal.commit(event := begin_wait(journal, call, ticket, wait))
+    answer = None
+    try:
+        while not (answer := _take_answer(journal, event)):
+            if is_moot() or store.clock.now() >= event.deadline:
+                break
+            await store.clock.sleep(_LOOK_SECONDS)
+            if await store.inbox.pending(journal.session.id) != journal.inbox:
+                await journal.commit()  # This brings the journal's inbox up to date.
+    finally:
+        journal.write(store.waits.end(ticket))
+    await journal.commit(ended := WaitEnded(call, answer, wait.state), started)
+    return ended
 
 
 async def end_waits(journal: Journal) -> None:
@@ -71,7 +91,7 @@ async def end_waits(journal: Journal) -> None:
             journal.add(replace(wait, deadline=now + _WINDING_UP))
         else:
             journal.write(journal.store.waits.end(wait.ticket))
-            journal.add(WaitEnded(wait.call, answer))
+            journal.add(WaitEnded(wait.call, answer, wait.state))
 
 
 def interrupt(journal: Journal) -> None:
@@ -97,7 +117,7 @@ def _take_answer(journal: Journal, wait: ToolWaiting) -> Answer | None:
             if message.attachments or message.images:  # these only a message can bring in
                 return Answer(wait.ticket, "(See their next message.)", message.sender)
             journal.take(pending)
-            return Answer(wait.ticket, message.text, message.sender)
+            return Answer(wait.ticket, message.text, message.sender, quoted=message.quoted)
     return None
 
 

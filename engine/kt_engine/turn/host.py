@@ -21,6 +21,7 @@ from kt_engine.session.parties import Address, Audience
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal, Recorder
 from kt_engine.tools.context import Location
+from kt_engine.tools.mcp.credentials import Credentials
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
@@ -62,6 +63,8 @@ class Host:
     locate: Callable[[Address | None], Location] = lambda address: Location()
     """Says what a turn's address means, for tools and hooks."""
     approvals: Approvals = Approvals()
+    credentials: Credentials | None = None
+    """Signs in to the MCP servers that have `auth`."""
     resume_attempts: int = 3
     max_turns: int = 1000
     """How many turns may run at once."""

@@ -11,6 +11,9 @@ from pydantic import BeforeValidator
 _SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would blank out ordinary words
 _PILE = re.compile(r"([^\w\s]{64})")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+LINK_PREFIX = "one-time-"
+"""Begins the code in a link that is for one person, so that `redact` knows it in any process."""
+_LINK_CODE = re.compile(LINK_PREFIX + "[0-9a-f]{32}")
 _secrets: list[str] = []
 _LONGEST_TITLE = 60
 
@@ -57,7 +60,7 @@ def keep_secret(value: str) -> None:
 def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, "[redacted]")
-    return text
+    return _LINK_CODE.sub("[redacted]", text)
 
 
 def title_of(text: str) -> str:
