@@ -45,6 +45,12 @@ class ModelTranscript:
     def messages(self) -> list[ModelMessage]:
         return self.shown(self.lines)
 
+    @property
+    def lasting(self) -> list[TranscriptLine]:
+        """The lines that no summary is about to replace. A trimmed request may lack any."""
+        upto = self.pending.upto if self.pending else 0
+        return [] if self.trimmed else [line for line in self.lines if line.position >= upto]
+
     def shown(self, lines: list[TranscriptLine]) -> list[ModelMessage]:
         return [*filter(None, [self.summary]), *(line.message for line in lines)]
 
@@ -142,20 +148,31 @@ def material(transcript: ModelTranscript, cuts: Sequence[Cut], tokens: int) -> t
 
 
 def squeezed(messages: list[ModelMessage], tokens: int) -> list[ModelMessage]:
-    """With the longest tool results clipped, as far as it takes or as far as they go."""
+    """With the longest tool results and records clipped, as far as it takes or as they go."""
     if history_tokens(messages) > tokens:
         messages = [_with_short_calls(message, tokens // 4) for message in messages]
-    results = sorted(tokens_in(m.text) for m in messages if isinstance(m, ToolMessage))
+    results = sorted(tokens_in(text) for text in map(_looked_up, messages) if text)
     left = tokens - (history_tokens(messages) - sum(results))
     while results and results[0] * len(results) <= left:
         left -= results.pop(0)
     if not results:
         return messages
     each = max(left // len(results), _SHORTEST_RESULT)
-    return [
-        replace(m, text=clipped(m.text, each)) if isinstance(m, ToolMessage) else m
-        for m in messages
-    ]
+    return [_with_short_lookup(message, each) for message in messages]
+
+
+def _looked_up(message: ModelMessage) -> str:
+    if isinstance(message, AssistantMessage):
+        return ""
+    return message.text if isinstance(message, ToolMessage) else message.records
+
+
+def _with_short_lookup(message: ModelMessage, tokens: int) -> ModelMessage:
+    if isinstance(message, ToolMessage):
+        return replace(message, text=clipped(message.text, tokens))
+    if isinstance(message, UserMessage):
+        return replace(message, records=clipped(message.records, tokens))
+    return message
 
 
 def _with_short_calls(message: ModelMessage, tokens: int) -> ModelMessage:

@@ -1,5 +1,6 @@
 """The notes that a creature keeps for an audience, from one session to the next."""
 
+import hashlib
 import secrets
 from dataclasses import dataclass
 
@@ -20,6 +21,12 @@ class MemoryNote:
     text: str
     updated_at: float
 
+    @property
+    def id(self) -> str:
+        """Short enough for a button. It stays the same when the text changes."""
+        name = repr((self.audience.id, self.creature, self.key))
+        return hashlib.sha256(name.encode()).hexdigest()[:8]
+
 
 class Notes:
     """Methods that return statements are for a caller's own transaction."""
@@ -33,7 +40,8 @@ class Notes:
     ) -> list[MemoryNote]:
         """The latest first. None stands for every audience, or every creature."""
         theirs = of_audiences(audiences)
-        rows = await self._database.scan(
+        read = self._database.scan if audiences is None else self._database.query
+        rows = await read(
             "SELECT audience_kind, audience_id, creature, key, text, updated_at FROM notes"
             f" WHERE {theirs.sql} AND creature = COALESCE(?, creature)"
             " ORDER BY updated_at DESC, key",
@@ -61,10 +69,12 @@ class Notes:
 
     async def remove(self, audience: Audience, creature: str, key: str) -> bool:
         """Returns whether there was such a note."""
-        sql = f"DELETE FROM notes WHERE {_OWN} AND key = ? RETURNING key"
-        delete = Statement(sql, [audience.kind, audience.id, creature, key])
-        [removed] = await self._database.commit(delete)
+        [removed] = await self._database.commit(self.delete(audience, creature, key))
         return bool(removed)
+
+    def delete(self, audience: Audience, creature: str, key: str) -> Statement:
+        sql = f"DELETE FROM notes WHERE {_OWN} AND key = ? RETURNING key"
+        return Statement(sql, [audience.kind, audience.id, creature, key])
 
     def erase(self, audience: Audience) -> Statement:
         """Deletes an audience's notes, whichever creature kept them."""

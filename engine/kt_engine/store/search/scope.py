@@ -1,10 +1,12 @@
 """What a search may reach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from kt_engine.session.parties import Audience, SessionId
-from kt_engine.store.database import Statement, Value
+from kt_engine.store.database import Statement, Value, placeholders
+from kt_engine.store.log import NO_END
 from kt_engine.store.sessions import IN_REACH
 
 _IN_A_STRETCH = (
@@ -13,6 +15,20 @@ _IN_A_STRETCH = (
 )
 UNDONE = f"(p.undoable = 1 AND {_IN_A_STRETCH.format('undone')})"
 _MERGED = _IN_A_STRETCH.format("merged")
+_WAS_SAID = """
+(SELECT kind FROM events WHERE id = p.id) IN ('message_heard', 'model_answered') AND NOT EXISTS (
+    SELECT 1 FROM events WHERE session = p.session AND position = p.position + 1
+    AND kind LIKE 'tool%'
+)"""
+_COUNTED = 1000  # sessions
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    sessions: tuple[SessionId, ...]
+    """A session, with its parent if it is a fork."""
+    first: int
+    last: int = NO_END
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +42,10 @@ class SearchScope:
     """Whether to include what was undone, unmerged forks, and the sessions of sub-agents."""
     asker: SessionId | None = None
     """The session that searches, which finds its own words even if it is a fork."""
+    only_said: bool = False
+    """Whether it has only messages and the answers to them, and nothing of tools."""
+    in_view: Stretch | None = None
+    """What the asker has before it, and need not find."""
 
     @classmethod
     def everything(cls) -> Self:
@@ -50,6 +70,29 @@ class SearchScope:
 
     def condition(self) -> Statement:
         """On `passages p` and `sessions s`."""
+        parts = [self._of_sessions()]
+        if not self.whole_log:
+            sql = f"(s.parent IS NULL OR s.id = ? OR {_MERGED}) AND NOT {UNDONE}"
+            parts.append(Statement(sql, [self.asker]))
+        if view := self.in_view:
+            sql = f"p.session IN ({placeholders(view.sessions)}) AND p.position BETWEEN ? AND ?"
+            parts.append(Statement(f"NOT ({sql})", [*view.sessions, view.first, view.last]))
+        if self.only_said:
+            parts.append(Statement(_WAS_SAID))
+        return all_of(parts)
+
+    def size(self) -> Statement:
+        """A quick query for about how many events it has. It is 0 only if there are none."""
+        within, events = self._of_sessions(), Statement("s.head")
+        if view := self.in_view:
+            ends_in_view = f"s.id IN ({placeholders(view.sessions)}) AND s.head <= ?"
+            sql = f"CASE WHEN {ends_in_view} THEN ? ELSE s.head END"
+            events = Statement(sql, [*view.sessions, view.last, view.first - 1])
+        each = f"SELECT {events.sql} AS n FROM sessions s WHERE {within.sql} LIMIT {_COUNTED}"
+        sql = f"SELECT COALESCE(SUM(n), 0) FROM ({each}) s"
+        return Statement(sql, [*events.values, *within.values])
+
+    def _of_sessions(self) -> Statement:
         parts = [of_audiences(self.audiences), Statement(f"s.{IN_REACH}")]
         if self.session is not None:
             parts.append(Statement("s.id = ?", [self.session]))
@@ -57,11 +100,12 @@ class SearchScope:
             # "0" follows "/". Unlike a substring, a range is something that a planner can weigh.
             sql = "(s.creature = ? OR s.creature >= ? AND s.creature < ?)"
             parts.append(Statement(sql, [self.creature + end for end in ("", "/", "0")]))
-        if not self.whole_log:
-            sql = f"(s.parent IS NULL OR s.id = ? OR {_MERGED}) AND NOT {UNDONE}"
-            parts.append(Statement(sql, [self.asker]))
-        values = [value for part in parts for value in part.values]
-        return Statement(" AND ".join(part.sql for part in parts), values)
+        return all_of(parts)
+
+
+def all_of(conditions: Sequence[Statement]) -> Statement:
+    values = [value for condition in conditions for value in condition.values]
+    return Statement(" AND ".join(condition.sql for condition in conditions), values)
 
 
 def of_audiences(audiences: tuple[Audience, ...] | None) -> Statement:

@@ -6,7 +6,7 @@ from importlib import import_module
 from kt_engine.store.search.terms import terms_of
 
 _LONGEST_STEM = 40
-_STOP_WORDS = frozenset(
+STOP_WORDS = frozenset(
     """
     a about after again all also am an and any are aren as at be because been before being both but
     by can cannot could couldn d did didn do does doesn doing don each for from had has have having
@@ -16,10 +16,40 @@ _STOP_WORDS = frozenset(
     whether which while who whom whose why will with won would you your yours
     """.split()  # noqa: SIM905
 )
+SMALL_TALK = """
+hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
+thank thx ty cheers ok okay yes yeah yep nope sure bye goodbye please pls sorry lol haha everyone
+anyone someone guys folks know tell want need wonder help question lot works worked today going
+helps helped helpful got appreciated
+hallo danke hola gracias bonjour salut merci ciao grazie olá obrigado привет здравствуйте спасибо
+你好 您好 谢谢 こんにちは ありがとう 안녕하세요 감사합니다
+"""
+# All of the inflections, and the commonest of the other endings that the stemmer takes off.
+_ENDINGS = """
+s e es ed d ing ings er ers ly ely al ion ions ation ations ate ated ment ments ness ful ive ity
+ities ic ent ence ant ance
+""".split()  # noqa: SIM905
 
 
 def stems_of(text: str) -> list[str]:
-    return [_stem(term) for term in terms_of(text).split() if term not in _STOP_WORDS]
+    return [_stem(term) for term in terms_of(text).split() if term not in STOP_WORDS]
+
+
+@lru_cache(5000)
+def forms_of(term: str) -> tuple[str, ...]:
+    """The term and the usual words that have its stem: for "dogs", also "dog" and "dogged".
+
+    The index of conversations holds words as they were written, and a search asks for each form.
+    So no commit waits for the stemmer, and a quoted word can still be found exactly.
+    """
+    if term in STOP_WORDS or not (term.isascii() and term.isalpha() and len(term) < _LONGEST_STEM):
+        return (term,)
+    stem = _stem(term)
+    guesses = [stem, f"{term}s", term[:-1], *(stem + ending for ending in _ENDINGS)]
+    guesses += [stem + stem[-1] + ending for ending in ("ed", "ing")]  # stopped, stopping
+    guesses += [stem[:-1] + ending for ending in ("y", "ying", "ing")]  # study, studying, baking
+    forms = {guess for guess in guesses if _stem(guess) == stem} - STOP_WORDS
+    return tuple(sorted({term, *forms}))
 
 
 @lru_cache(30_000)

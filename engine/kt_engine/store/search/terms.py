@@ -5,8 +5,6 @@ import unicodedata
 
 from kt_engine.util.text import composed
 
-_MOST_PHRASES = 16
-_LONGEST_QUERY = 1000
 _MOST_KEPT = 20_000  # characters whose folding is remembered
 
 # Accents, Hebrew and Arabic vowel marks, the soft hyphen and variation selectors.
@@ -19,7 +17,6 @@ _UNSPACED = re.compile(
     "\U0001f000-\U0001faff\U00020000-\U0003ffff]"
 )
 _STROKED = str.maketrans("øłđı", "oldi")  # Unicode takes none of these apart
-_QUOTED_OR_BARE = re.compile(r'["“”„«»]([^"“”„«»]*)["“”„«»]|([^\s"“”„«»]+)')
 
 
 class _Folding(dict[int, str]):
@@ -51,10 +48,3 @@ def terms_of(text: str) -> str:
     while "  " in terms:  # in Chinese, splitting would make an object of each character
         terms = terms.replace("  ", " ")
     return terms.strip()
-
-
-def phrases_of(query: str) -> list[str]:
-    """A run of terms for each word, or each stretch in quotes. Nothing else is syntax."""
-    parts = _QUOTED_OR_BARE.findall(query[:_LONGEST_QUERY])
-    phrases = dict.fromkeys(terms_of(quoted or bare) for quoted, bare in parts)
-    return list(filter(None, phrases))[:_MOST_PHRASES]

@@ -1,6 +1,5 @@
 """Finds the passages that answer a question: BM25 over stems, helped by each one's neighbours."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,8 @@ from functools import cache
 from itertools import pairwise
 
 from kt_engine.store.knowledge import KnowledgeTable, StoredChunk
-from kt_engine.store.search.stems import stems_of
+from kt_engine.store.search.relevance import covers, rarity, saturation, weight_if_missing
+from kt_engine.store.search.stems import SMALL_TALK, stems_of
 from kt_engine.tools.knowledge.chunks import IN_HEADING
 
 _LONGEST_QUESTION = 2000  # characters
@@ -21,21 +21,9 @@ _HEADING = 0.6
 _PAIR = 0.15
 _FOLLOW_UP = 3  # A question with no more terms than this is searched with the one before.
 _CONTEXT = 0.6
-_ENOUGH_SHARE = 0.5
-_ENOUGH_FOR_ONE_TERM = 0.66
 _ENOUGH_RARITY = 1.3  # in units of a term that only one passage has
-_LARGE = 5000  # passages. Among fewer, it says less that a word is missing.
-_K1, _B = 0.9, 0.75  # BM25's
 _SHARED = 0.7
 _MEANING = 0.4  # what the nearest passage gains, as a share of the best score by words
-
-_SMALL_TALK = """
-hi hello hey hiya yo morning afternoon evening night good great nice cool awesome perfect thanks
-thank thx ty cheers ok okay yes yeah yep nope sure bye goodbye please pls sorry lol haha everyone
-anyone someone guys folks know tell want need wonder help question lot works worked today going
-hallo danke hola gracias bonjour salut merci ciao grazie olá obrigado привет здравствуйте спасибо
-你好 您好 谢谢
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +51,7 @@ def question_terms(question: str) -> list[str]:
 
 @cache
 def _small_talk() -> set[str]:
-    return set(stems_of(_SMALL_TALK))
+    return set(stems_of(SMALL_TALK))
 
 
 async def rank(
@@ -80,8 +68,8 @@ async def rank(
     # To check each passage's source costs more than to find it, and often there is no other.
     within = sources if total < sum(counts.values()) else ()
     postings = await table.with_terms(terms, within, _COMMON)
-    rarity = {word: _rarity(len(postings[word]), total) for word in words}
-    weights = _weights(rarity, own)
+    rarities = {word: rarity(len(postings[word]), total, _COMMON) for word in words}
+    weights = _weights(rarities, own)
     if not (candidates := _candidates(postings, weights, own).union(nearest.similarity)):
         return Ranking()
     read = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
@@ -94,26 +82,21 @@ async def rank(
     }
     for a, b in pairwise(asked):
         if postings.get(a) and postings.get(b):
-            phrases[f" {a} {b} "] = _PAIR * min(rarity[a], rarity[b])
+            phrases[f" {a} {b} "] = _PAIR * min(rarities[a], rarities[b])
     scores = {id: _bm25(chunk.terms, phrases) for id, chunk in chunks.items()}
     scores = _with_meaning(scores, nearest.similarity)
     best = sorted(chunks.values(), key=lambda chunk: _helped(chunk.id, scores), reverse=True)
-    if_missing = min(math.log(total + 1, _LARGE), 1)
-    wanted = {word: rarity[word] * (1 if postings[word] else if_missing) for word in own}
+    if_missing = weight_if_missing(total)
+    wanted = {word: rarities[word] * (1 if postings[word] else if_missing) for word in own}
     is_covered = any(_covers(chunk, chunks, wanted, total) for chunk in best[:3])
     return Ranking(best, is_covered or nearest.is_relevant)
 
 
-def _rarity(found: int, total: int) -> float:
-    found = max(found, total // 8) if found >= _COMMON else found
-    return math.log(1 + (max(total - found, 0) + 0.5) / (max(found, 1) + 0.5))
-
-
-def _weights(rarity: Mapping[str, float], own: Sequence[str]) -> dict[str, float]:
+def _weights(rarities: Mapping[str, float], own: Sequence[str]) -> dict[str, float]:
     """The terms of an earlier question together weigh less than the question's own."""
-    own_sum = sum(rarity[word] for word in own)
-    share = min(_CONTEXT * own_sum / max(sum(rarity.values()) - own_sum, 1e-9), _CONTEXT)
-    weights = {word: weight * (1 if word in own else share) for word, weight in rarity.items()}
+    own_sum = sum(rarities[word] for word in own)
+    share = min(_CONTEXT * own_sum / max(sum(rarities.values()) - own_sum, 1e-9), _CONTEXT)
+    weights = {word: weight * (1 if word in own else share) for word, weight in rarities.items()}
     return weights | {IN_HEADING + word: _HEADING * weight for word, weight in weights.items()}
 
 
@@ -134,9 +117,9 @@ def _candidates(
 
 
 def _bm25(terms: str, weights: Mapping[str, float]) -> float:
-    saturation = _K1 * (1 - _B + _B * len(terms) / _USUAL_LENGTH)
+    half = saturation(len(terms) / _USUAL_LENGTH)
     counts = zip(weights.values(), map(terms.count, weights), strict=True)
-    return sum(weight * count / (count + saturation) for weight, count in counts if count)
+    return sum(weight * count / (count + half) for weight, count in counts if count)
 
 
 def _with_meaning(scores: dict[int, float], similarity: Mapping[int, float]) -> dict[int, float]:
@@ -156,8 +139,6 @@ def _helped(id: int, scores: Mapping[int, float]) -> float:
 def _covers(
     chunk: StoredChunk, chunks: Mapping[int, StoredChunk], wanted: Mapping[str, float], total: int
 ) -> bool:
-    """It has most of what was asked, or more of a long question than chance would give it."""
     around = "".join(chunks[id].terms for id in range(chunk.id - 1, chunk.id + 2) if id in chunks)
-    found = [weight for word, weight in wanted.items() if f" {word} " in around]
-    share = _ENOUGH_SHARE if len(found) > 1 else _ENOUGH_FOR_ONE_TERM
-    return sum(found) > min(share * sum(wanted.values()), _ENOUGH_RARITY * _rarity(1, total))
+    found = [word for word in wanted if f" {word} " in around]
+    return covers(found, wanted, _ENOUGH_RARITY * rarity(1, total))

@@ -24,9 +24,7 @@ def numbered(excerpts: Sequence[Excerpt], history: History) -> tuple[str, tuple[
 
 
 def not_yet_shown(excerpts: Sequence[Excerpt], history: History) -> list[Excerpt]:
-    """What a summary is about to replace does not count as shown."""
-    lines, summary = history.transcript.lines, history.transcript.pending
-    kept = (line.message for line in lines if not summary or line.position >= summary.upto)
+    kept = (line.message for line in history.transcript.lasting)
     shown = [m.records if isinstance(m, UserMessage) else m.text for m in kept]
     return [
         excerpt

@@ -1,16 +1,17 @@
 """The search for a question rather than for exact words: by any of them, and by meaning."""
 
 import logging
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Literal
 
 from kt_engine.errors import ConfigError, LLMError
 from kt_engine.store.search.hits import Hit, read_hits
+from kt_engine.store.search.query import Phrase, keywords_of, phrases_of
+from kt_engine.store.search.ranking import CENTRES, Candidate, count_passages, rank
 from kt_engine.store.search.scope import SearchScope
-from kt_engine.store.search.terms import phrases_of
-from kt_engine.store.search.words import MOST_HITS, ranked_loosely
+from kt_engine.store.search.words import MOST_HITS
 from kt_engine.store.store import Store
 from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_engine.util.text import well_formed
@@ -19,8 +20,6 @@ log = logging.getLogger(__name__)
 
 Mode = Literal["auto", "fts", "semantic", "hybrid"]
 
-_FUSED = 50
-_FUSION_CONSTANT = 60
 _NO_MEANING = "Search by meaning is not available, so this went by words alone."
 
 
@@ -29,6 +28,13 @@ class SearchResult:
     hits: list[Hit]
     caveat: str = ""
     """What the search could not do as it was asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class HybridRanking:
+    candidates: Sequence[Candidate]
+    phrases: Sequence[Phrase]
+    caveat: str
 
 
 def usable(settings: EmbeddingSettings | None) -> EmbeddingSettings | None:
@@ -52,32 +58,36 @@ async def hybrid_search(
     mode: Mode = "auto",
     limit: int = 10,
 ) -> SearchResult:
+    limit = max(min(limit, MOST_HITS), 0)
+    found = await hybrid_rank(store, query, scope, embedding, mode, max(limit, CENTRES))
+    ids = [candidate.id for candidate in found.candidates if candidate.is_match][:limit]
+    return SearchResult(await read_hits(store.database, ids, found.phrases, scope), found.caveat)
+
+
+async def hybrid_rank(
+    store: Store,
+    query: str,
+    scope: SearchScope,
+    embedding: EmbeddingSettings | None,
+    mode: Mode,
+    depth: int = CENTRES,
+) -> HybridRanking:
     """If search by meaning is not set up or fails, it goes by words and says so."""
-    phrases, limit = phrases_of(query), max(min(limit, MOST_HITS), 0)
-    rankings, caveat, depth = [], "", max(limit, _FUSED)
-    if embedding and mode != "fts" and phrases:
+    keywords = keywords_of(query) or dict.fromkeys(phrases_of(query), 1.0)
+    nearest, caveat = None, ""
+    if embedding and mode != "fts" and keywords:
         from kt_engine.tools.memory.vectors import ranked_by_meaning
 
         try:
-            ids, left = await ranked_by_meaning(store, scope, well_formed(query), depth, embedding)
-            rankings.append(ids)
+            text = well_formed(query)
+            nearest, left = await ranked_by_meaning(store, scope, text, depth, embedding)
             caveat = f"{left} older entries are not yet searchable by meaning." if left else ""
         except (LLMError, ConfigError) as error:
             log.warning("Search by meaning failed: %s", error)
             caveat = _NO_MEANING
     elif not embedding and mode in ("semantic", "hybrid"):
         caveat = _NO_MEANING
-    if mode != "semantic" or not rankings:
-        wanted = depth if rankings else limit
-        rankings.append(await ranked_loosely(store.database, scope, phrases, wanted))
-    hits = await read_hits(store.database, _fused(rankings)[:limit], phrases, scope)
-    return SearchResult(hits, caveat)
-
-
-def _fused(rankings: list[list[int]]) -> list[int]:
-    """Reciprocal rank fusion, which needs no common scale for the two kinds of score."""
-    scores: dict[int, float] = defaultdict(float)
-    for ranking in rankings:
-        for rank, id in enumerate(ranking, 1):
-            scores[id] += 1 / (_FUSION_CONSTANT + rank)
-    return sorted(scores, key=scores.__getitem__, reverse=True)
+    words = {} if mode == "semantic" and nearest is not None else keywords
+    total = await count_passages(store.database, scope)
+    ranking = await rank(store.database, scope, total, words, nearest or (), depth)
+    return HybridRanking(ranking.candidates, list(keywords), caveat)

@@ -52,6 +52,9 @@ class EmbeddingSettings(Section):
 
 
 class MemorySettings(Section):
+    recall: bool | None = None
+    """Whether earlier turns that bear on a message come with it.
+    Default: if it has `search_memory`, and is not `ephemeral`."""
     share: Many[str] = ()
     """The rooms that all of the creature's conversations may read, or `everything`."""
     max_notes: PositiveInt = 200
