@@ -24,6 +24,7 @@ from kt_engine.loader.compat.tool_names import our_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
 from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
+from kt_engine.loader.memory import memory_rules
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
@@ -123,6 +124,7 @@ class Loader:
             compact=chain.value("compact") or CompactSettings(),
             rules=(
                 *([knowledge] if knowledge else []),
+                *memory_rules(chain, memory, all_tools),
                 *_lifelong_rules(chain),
                 *(budgets_of(parent) if parent else ()),
             ),
