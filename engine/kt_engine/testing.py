@@ -1,19 +1,37 @@
-"""A model that follows a script, for tests of your own creatures, tools and pipelines."""
+"""A scripted model and a pretended chat, for tests of your own creatures, tools and pipelines."""
 
 import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import AsyncGenerator, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from pydantic import JsonValue
 
 from kt_engine.models.messages import AssistantMessage, CallId, ToolCall, Usage
 from kt_engine.models.model import Completion, Delta, Fault, ModelError, ModelRequest, TextChunk
+from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
+from kt_engine.tools.context import Location
+from kt_engine.tools.tool import EngineAccess, ToolContext
 
-__all__ = ["Fault", "ScriptError", "ScriptedModel", "Step", "calls", "fails", "hangs", "says"]
+if TYPE_CHECKING:
+    from kt_engine.library.agent import Agent
+
+__all__ = [
+    "Fault",
+    "ScriptError",
+    "ScriptedModel",
+    "Step",
+    "calls",
+    "fails",
+    "hangs",
+    "in_chat",
+    "says",
+    "tool_context",
+]
 
 
 class ScriptError(AssertionError):
@@ -117,3 +135,52 @@ class ScriptedModel:
         step = self._steps.popleft()
         given = step(request) if callable(step) else step
         return says(given) if isinstance(given, str) else given
+
+
+class _Where(TypedDict, total=False):
+    platform: str
+    chat: str
+    thread: str
+    account: str
+
+
+def in_chat(
+    agent: "Agent", *, sender: str = "Tester", handle: str = "", **where: Unpack[_Where]
+) -> None:
+    """Has the agent's tools and hooks take its next messages for a person's, in that chat."""
+    agent.caller, agent.location = _person(sender, handle), _location(where)
+
+
+def tool_context(
+    *,
+    sender: str = "Tester",
+    handle: str = "",
+    options: Mapping[str, Any] | None = None,
+    working_dir: Path = Path(),
+    **where: Unpack[_Where],
+) -> ToolContext:
+    """Makes a context with which to call a tool, a command or a hook directly, with no agent."""
+    person = _person(sender, handle)
+    return ToolContext(
+        agent_name="test",
+        session=SessionId("test"),
+        audience=Audience("person", person.id),
+        sender=person,
+        location=_location(where),
+        address=None,
+        ref="",
+        working_dir=working_dir,
+        media_dir=working_dir / ".kt" / "media",
+        ticket="test",
+        engine=cast(EngineAccess, None),  # Only built-in tools use it.
+        options=options or {},
+    )
+
+
+def _person(name: str, handle: str) -> Principal:
+    return Principal("person", PrincipalId(handle or name), name, handle or name)
+
+
+def _location(where: _Where) -> Location:
+    """An account is named after its platform, as it is by default in a gateway's config."""
+    return replace(Location(**where), account=where.get("account", where.get("platform")))

@@ -54,3 +54,17 @@ async def test_an_assertion_within_a_step_is_not_swallowed():
 def test_unused_steps_do_not_hide_the_tests_own_failure():
     with pytest.raises(KeyError), ScriptedModel("unused"):
         raise KeyError
+
+
+def place(context: kt.ToolContext):
+    return f"{context.sender.name} {context.platform} {context.account} {context.chat} {context.thread}"
+
+
+async def test_a_test_says_who_asks_and_where():
+    where = {"sender": "Ana", "platform": "slack", "chat": "C1", "thread": "1.5"}
+    assert place(kt.testing.tool_context(**where)) == "Ana slack slack C1 1.5"
+    with ScriptedModel(*[calls("place"), lambda request: request.messages[-1].text] * 2) as model:
+        async with await kt.Agent.build("@builtin/assistant", llm=model, tools=[place]) as agent:
+            assert (await agent.run("go")).text.strip() == "None None None None"
+            kt.testing.in_chat(agent, **where)
+            assert (await agent.run("go")).text == "Ana slack slack C1 1.5"

@@ -10,6 +10,7 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from kt_engine.creature.hooks import check_hooks
 from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
+from kt_engine.tools.context import TurnContext
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
 from kt_engine.util.user_code import call_hook
 
@@ -105,8 +107,9 @@ class Plugins:
             except Exception:
                 log.exception("%s.%s failed", type(plugin).__name__, hook)
 
-    def around(self, model: Model) -> Model:
-        return _ModelWithPlugins(model, self) if any(map(self.having, _MODEL_HOOKS)) else model
+    def around(self, model: Model, context: TurnContext) -> Model:
+        has_hooks = any(map(self.having, _MODEL_HOOKS))
+        return _ModelWithPlugins(model, self, context) if has_hooks else model
 
     async def before_dispatch(self, call: ToolCall, context: ToolContext) -> ToolCall:
         return await self.chain("pre_tool_dispatch", call, after=[context])
@@ -174,16 +177,16 @@ def _in_place_of(old: Any, new: object) -> Any:
 class _ModelWithPlugins:
     model: Model
     plugins: Plugins
+    context: TurnContext
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
-        messages = await self.plugins.chain("pre_llm_call", list(request.messages))
+        chain = partial(self.plugins.chain, context=self.context)
+        messages = await chain("pre_llm_call", list(request.messages))
         withhold = bool(self.plugins.having("post_llm_call"))  # the text may yet be changed
         async with aclosing(self.model.stream(replace(request, messages=messages))) as deltas:
             async for delta in deltas:
                 if isinstance(delta, Completion) and withhold:
-                    answer = await self.plugins.chain(
-                        "post_llm_call", delta.message, [messages], [delta.usage]
-                    )
+                    answer = await chain("post_llm_call", delta.message, [messages], [delta.usage])
                     if answer.text:
                         yield TextChunk(answer.text)
                     yield replace(delta, message=answer)

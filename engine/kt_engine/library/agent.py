@@ -28,6 +28,7 @@ from kt_engine.session.history import History
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
+from kt_engine.tools.context import Location
 from kt_engine.tools.function import Function
 from kt_engine.tools.setup import SandboxMode
 from kt_engine.tools.tool import Tool
@@ -75,7 +76,9 @@ class Agent(SessionClient):
         self._loader = loader
         self._file = file
         self._approve = approve
-        self._host = library_host(pwd, approve)
+        self.location = Location()
+        """What tools and hooks are told of the chat. `testing.in_chat` sets it."""
+        self._host = dataclasses.replace(library_host(pwd, approve), locate=lambda _: self.location)
         self._stack = AsyncExitStack()
         self._log = LogCopy()
         self._stopped = asyncio.Event()

@@ -54,7 +54,7 @@ class SessionClient:
         """With an `address`, what the turns say goes to the outbox as well."""
         self._engine = engine
         self._session = session
-        self._caller = caller
+        self.caller = caller
         self._address = address
         self._waiters: set[Callable[[], None]] = set()
 
@@ -180,7 +180,7 @@ class SessionClient:
 
     def _message(self, content: str, images: Sequence[Image], source: str) -> Message:
         _require_content(content, images)
-        sender = replace(self._caller, name=source) if source else self._caller
+        sender = replace(self.caller, name=source) if source else self.caller
         return Message(content, sender, self._address, images=tuple(images))
 
     async def _turn(self, message: Message, timeout: float | None) -> TurnResult:

@@ -8,6 +8,7 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest, Restart, TextChunk
 from kt_engine.session.events import ModelAnswered
 from kt_engine.store.journal import Journal
+from kt_engine.tools.context import TurnContext
 from kt_engine.turn.compaction.fitting import Fitted
 from kt_engine.turn.host import Host
 from kt_engine.turn.model_selector import SelectedModel
@@ -33,7 +34,13 @@ async def ask(
     cache_key = journal.session.forked_from or journal.session.id
     messages = tuple(fitted.messages)
     request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge, background)
-    async with aclosing(selected.model.stream(request)) as deltas:
+    session, turn = journal.session, journal.turn
+    location = host.locate(turn.address)
+    about = TurnContext(
+        creature.name, session.id, session.audience, turn.principal, location=location
+    )
+    model = creature.plugins.around(selected.model, about)
+    async with aclosing(model.stream(request)) as deltas:
         async for delta in deltas:
             if isinstance(delta, TextChunk | Restart) and not selected.withheld:
                 journal.show(delta)

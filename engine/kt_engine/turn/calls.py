@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from contextlib import suppress
+from functools import partial
 
 from pydantic import JsonValue
 
@@ -25,7 +26,7 @@ from kt_engine.tools.tool import (
     Wait,
 )
 from kt_engine.turn.approval import require_approval, require_read_only
-from kt_engine.turn.call import Call, begin_wait, end_waits, finished
+from kt_engine.turn.call import Call, begin_wait, end_waits, finished, wait_in_place
 from kt_engine.turn.children import delegate, send_to_background
 from kt_engine.turn.host import Host
 from kt_engine.util.text import redact, well_formed
@@ -77,18 +78,26 @@ async def _settle_one(request: ToolCall, journal: Journal, creature: Creature, h
 async def _understand(request: ToolCall, journal: Journal, creature: Creature, host: Host) -> Call:
     turn, session = journal.turn, journal.session
     step = turn.steps[-1]
-    place = f"{session.id} {step.position} {request.id}"
+    ticket = hashlib.sha256(f"{session.id} {step.position} {request.id}".encode()).hexdigest()[:10]
     context = ToolContext(
         agent_name=creature.name,
         session=session.id,
         audience=session.audience,
         sender=turn.principal,
+        location=host.locate(turn.address),
         address=turn.address,
         ref=turn.ref,
         working_dir=host.workspace(session.audience),
         media_dir=host.media(session.audience),
-        ticket=hashlib.sha256(place.encode()).hexdigest()[:10],
-        engine=EngineAccess(journal.store, creature.tools, journal.send, journal),
+        ticket=ticket,
+        engine=EngineAccess(
+            journal.store,
+            creature.tools,
+            journal.send,
+            journal,
+            read_only=creature.read_only,
+            wait=partial(wait_in_place, journal, request.id, ticket),
+        ),
         waited=step.waited.get(request.id),
     )
     wanted = await creature.plugins.before_dispatch(request, context)
@@ -125,7 +134,7 @@ async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
         await call.journal.commit(started)
     match result := await _run(call):
         case Wait():
-            return begin_wait(call, result)
+            return begin_wait(call.journal, call.request.id, call.context.ticket, result)
         case Delegate():
             return delegate(call, result)
         case ToolResult():

@@ -94,5 +94,4 @@ class ModelSelector:
             less = int(refused * _AFTER_A_REFUSAL)
             if less > fixed + _LEAST_HISTORY or (turn and turn.overflows):
                 room = min(room, less)
-        model = self.creature.plugins.around(model)
         return SelectedModel(model, facts, key, room, images, withheld)

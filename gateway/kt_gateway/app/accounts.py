@@ -5,8 +5,8 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 from kt_adapters import Adapter, AdapterError, NeedsOperator, RateLimited, Setup, Sink
@@ -20,7 +20,7 @@ from kt_engine.util.proxies import proxy_for
 from kt_engine.util.text import redact
 from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.creatures import router_for
-from kt_gateway.chat.commands.registry import MENU
+from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.chat.inbound.handler import InboundHandler
 from kt_gateway.chat.rooms.presence import keenest
 from kt_gateway.config.load import Config
@@ -52,9 +52,16 @@ async def open_accounts(
         accounts[name] = Account(name, adapter, policy, roles, moves, health, built_from=built_from)
 
     for name, given in config.accounts.items():
-        setup = replace(setup_for(config, name, creatures), commands=MENU)
+        setup = setup_for(config, name, creatures)
         own = {key: getattr(given.settings, key) for key in given.spec.settings.model_fields}
-        built_from = (given.spec, own, setup.roles, setup.perceives, given.policy.pacing)
+        built_from = (
+            given.spec,
+            own,
+            setup.roles,
+            setup.perceives,
+            setup.commands,
+            given.policy.pacing,
+        )
         await add(name, given.spec.build(setup), given.policy, built_from)
     await add(WEB, browser, config.policies[WEB])
     return accounts
@@ -64,8 +71,10 @@ def setup_for(config: Config, name: str, creatures: Mapping[str, Creature]) -> S
     """Return what an account's adapter is built from. `doctor` may have no creatures to give."""
     account, public_url = config.accounts[name], config.settings.http.public_url
     routes = router_for(config).on(name) if creatures else ()
+    menu = menu_of(creatures[name] for route in routes for name in route.creature)
     return Setup(
         account.settings,
+        commands=dict(islice(menu.items(), account.spec.menu_size)),
         roles=roles_named(config, name, account.policy),
         perceives=any(keenest(route, creatures) for route in routes),
         request_url=public_url and f"{public_url.rstrip('/')}/platforms/{name}",

@@ -1,11 +1,12 @@
 """All that can be known to be wrong with a config without a network."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_gateway.app.creatures import load_creatures
-from kt_gateway.chat.commands.registry import MENU
+from kt_gateway.app.creatures import load_creatures, router_for
+from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
 from kt_gateway.schedules.configured import check_schedules
@@ -13,14 +14,41 @@ from kt_gateway.webhooks.routes import check_webhooks
 
 
 def check(config: Config, models: Models) -> dict[str, Creature]:
+    creatures = load_creatures(config, models)
+    menu = menu_of(creatures.values())
     for index, route in enumerate(config.settings.routes):
         for name in route.commands:
-            config.require(name, MENU, "command", "routes", index, "commands", name)
-    creatures = load_creatures(config, models)
+            config.require(name, menu, "command", "routes", index, "commands", name)
     check_schedules(config, creatures)
     check_webhooks(config)
     require_prices(config, creatures, models)
+    for account in config.accounts:
+        creatures |= _fitted_to_menu(config, account, creatures)
     return creatures
+
+
+def _fitted_to_menu(
+    config: Config, account: str, creatures: Mapping[str, Creature]
+) -> dict[str, Creature]:
+    """Returns, each with a warning, the creatures whose skills overflow the account's menu."""
+    if not (size := config.accounts[account].spec.menu_size):
+        return {}
+    routed = [
+        creatures[name] for route in router_for(config).on(account) for name in route.creature
+    ]
+    left_out, warned = list(menu_of(routed))[size:], {}
+    for creature in routed:
+        if not (names := [name for name in left_out if name in creature.commands]):
+            continue
+        full = f"its menu holds {size} commands, and has no room for {creature.name}'s"
+        full += f" /{', /'.join(names)}"
+        if not all(creature.commands[name].is_implied for name in names):
+            fix = "Remove some, or give the creatures an account each"
+            raise config.document.error(("platforms", account), f"{full}. {fix}")
+        fix = "They work when typed. To choose which are listed, name those under `commands`"
+        warning = str(config.document.error(("platforms", account), f"{full}. {fix}"))
+        warned[creature.name] = replace(creature, skipped=(*creature.skipped, warning))
+    return warned
 
 
 def require_prices(config: Config, creatures: Mapping[str, Creature], models: Models) -> None:

@@ -16,7 +16,7 @@ def words(request):
 async def test_help_lists_what_the_asker_may_use(world, chat):
     await world.start()
     private, public = (
-        await world.dm(world.ben, "/start"),
+        await world.dm(world.ben, "/help"),
         await world.ask(world.ben, chat.room, "!help"),
     )
     assert "/new" in private and "/new" not in public and "/stop" in public

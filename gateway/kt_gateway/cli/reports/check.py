@@ -48,6 +48,8 @@ def _describe(creature: Creature, models: Models) -> str:
     for step, name in creature.steps.given.items():
         settings = models.settings.get(name)
         lines.append(f"  {step}: {name}" + (f" ({settings.model})" if settings else ""))
+    if creature.commands:
+        lines.append(f"  commands: {', '.join(f'/{name}' for name in creature.commands)}")
     if triggers := [t.name for t in creature.timers] + [s.name for s in creature.sources]:
         lines.append(f"  triggers: {', '.join(triggers)}")
     return "\n".join(lines)

@@ -26,7 +26,7 @@ from kt_engine.store.store import Store
 from kt_engine.tools.memory.hybrid import Mode, hybrid_search, usable
 from kt_engine.tools.memory.settings import EmbeddingSettings
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import scrubbed, title_of
+from kt_engine.util.text import redact, scrubbed, title_of
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.db.data_folder import DataFolder
@@ -73,8 +73,8 @@ async def export(config: Config, id: str, as_lines: bool) -> str:
         session = await store.listing.find(id)
         log = await store.log.browse(session.id)
     if as_lines:
-        return "".join(json_lines(log, session.id))
-    return "".join(markdown(log, f"Session {session.id}", session.creature))
+        return redact("".join(json_lines(log, session.id)))
+    return redact("".join(markdown(log, f"Session {session.id}", session.creature)))
 
 
 def save(text: str, file: Path) -> None:

@@ -24,7 +24,6 @@ from kt_engine.turn.host import Host
 from kt_gateway.app.creatures import loader_for
 from kt_gateway.app.wiring import build_services
 from kt_gateway.chat.commands import registry
-from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.cli.terminal.chats import FreeConversations, Launch, TerminalChat, TerminalChats
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import Config
@@ -43,7 +42,6 @@ _NO_MODEL = (
 )
 USER = UserId("local")
 LEFT_OUT = {name for name, command in registry.COMMANDS.items() if not command.in_terminal}
-COMMANDS = {name: text for name, text in MENU.items() if name not in LEFT_OUT} | {"exit": "Leave"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +56,11 @@ class Loaded:
         name = str(self.creature.model)
         settings = self.models.settings.get(name)
         return settings.model or settings.provider if settings else name
+
+    @property
+    def menu(self) -> dict[str, str]:
+        menu = registry.menu_of([self.creature]) | {"exit": "Leave"}
+        return {name: text for name, text in menu.items() if name not in LEFT_OUT}
 
 
 def launch_of(config: Config, creature: str, pwd: Path, llm: str | None, sandbox: bool) -> Launch:
@@ -159,7 +162,8 @@ async def services_for(
     config: Config, store: Store, chats: TerminalChats, chat: TerminalChat, loaded: Loaded
 ) -> Services:
     creature, me = loaded.creature, frozenset([USER])
-    rights = {name: frozenset[str]() for name in LEFT_OUT} | {"stop": me}
+    rights = {name: frozenset[str]() for name in LEFT_OUT}
+    rights |= dict.fromkeys(["stop", *creature.commands], me)
     route = Route(creature=(creature.name,), commands=rights)
     settings = config.settings.model_copy(update={"routes": (route,), "budgets": BudgetSettings()})
     config = replace(

@@ -41,6 +41,8 @@ class TerminalController:
         self.events: asyncio.Queue[DisplayEvent] = asyncio.Queue()
         self.chats = TerminalChats(store, config.data_dir)
         self.session: SessionId | None = None
+        self.menu: dict[str, str] = {}
+        """The commands of the open session, each with its description."""
         self._config = config
         self._store = store
         self._attendance = attendance
@@ -79,6 +81,7 @@ class TerminalController:
 
     async def _open(self, locked: _LockedChat) -> OpenSession:
         chat, loaded = locked.chat, locked.loaded
+        self.menu = loaded.menu
         self.show(Opened(loaded.creature.name, loaded.model, chat.launch.folder))
         for warning in loaded.warnings:
             if warning not in self._warned:

@@ -92,7 +92,8 @@ class PendingQuestions:
                     Notice(f"{wait.action} needs approval, and was denied. {hint}.", "warning")
                 )
         with suppress(NotWaitingError):
-            await self._store.waits.answer(wait, text, Principal("person", wait.principal))
+            sender = Principal("person", wait.principal)
+            await self._store.waits.answer(wait, text, sender, failed=text == _NO_ONE)
         return True
 
     async def _request(self, wait: WaitingCall) -> None:
@@ -163,7 +164,7 @@ class OpenSession:
         """Returns the session that the conversation is then bound to."""
         self._state, self._is_stale = None, True  # screens prompt again when they are told it
         text, id = self._questions.in_full(typed.text), MessageId(secrets.token_hex(8))
-        command = parse_command(self._message(id, text))
+        command = parse_command(self._message(id, text), [self._creature])
         name, wait = command.name if command else "", self._questions.current
         if name in LEFT_OUT:
             self._show(Notice(f"/{name} is for chats on the gateway.", "warning"))

@@ -14,7 +14,6 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from kt_gateway.cli.terminal.account import COMMANDS
 from kt_gateway.cli.terminal.controller import TerminalController
 from kt_gateway.cli.terminal.display import (
     AssistantText,
@@ -25,6 +24,7 @@ from kt_gateway.cli.terminal.display import (
     SessionState,
     ToolProgress,
     UserText,
+    safe,
 )
 from kt_gateway.cli.terminal.render import Markdown, boxed, call_to_answer, render, settled_length
 
@@ -35,11 +35,14 @@ _KEPT_ROWS = 6  # for the status and the prompt, below the answer being written
 
 
 class _Commands(Completer):
+    def __init__(self, controller: TerminalController) -> None:
+        self._controller = controller
+
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
-        for name, description in COMMANDS.items():
+        for name, description in self._controller.menu.items():
             if typed and f"/{name}".startswith(typed):
-                yield Completion(f"/{name}", -len(typed), display_meta=description)
+                yield Completion(f"/{name}", -len(typed), display_meta=safe(description))
 
 
 class Prompt:
@@ -58,7 +61,7 @@ class Prompt:
         self._session: PromptSession[str] = PromptSession(
             self._message,
             key_bindings=self._keys(),
-            completer=_Commands(),
+            completer=_Commands(controller),
             complete_while_typing=Condition(self._is_command),
             reserve_space_for_menu=6,
             prompt_continuation="  ",

@@ -88,7 +88,9 @@ class ChatPages:
             self._require_open(caller, creature_of(chat))
         except ApiError:
             return "This creature no longer answers you here. Reload the page."
-        if not caller.is_operator or not needs_admin(text):
+        if not caller.is_operator or not needs_admin(
+            text, self._services.engine.creatures.values()
+        ):
             return None
         outcome = "passed on" if caller.may_change else "refused"
         await self._credentials.audit(request, caller.user, text.strip(), outcome)
