@@ -10,7 +10,7 @@ _CODE_OR_MARKER = re.compile(r"(?s)(```.*?(?:```|\Z))|([*_`]{0,3})\[SILENT\](?!\
 _BEGUN = re.compile(r"[*_`]{0,3}(\[(S(I(L(E(N(T(\][*_`]{0,2})?)?)?)?)?)?)?)?\Z")
 _AT_AN_END = re.compile(
     r"\A[\s*_>#]*`?\[SILENT\](?!\()"
-    r"|\[SILENT\][*_]*`?[\s*_.!。]*\Z"
+    r"|\[SILENT\][*_]*+`?[\s*_.!。]*\Z"
     r"|\A\s*```\w*\s*\[SILENT\]\s*```\s*\Z",
     re.IGNORECASE,
 )

@@ -128,6 +128,16 @@ class Log:
         )
         return [position for (position,) in rows]
 
+    async def turns_begun_by(self, session: SessionId, at: float) -> list[Logged]:
+        """The starts of the last few turns that had begun at a time, the latest first."""
+        rows = await self._database.scan(
+            "SELECT position, at, kind, version, body FROM events"
+            " WHERE session = ? AND kind = 'turn_started' AND at <= ?"
+            " ORDER BY position DESC LIMIT 20",
+            *(session, at),
+        )
+        return [logged(row) for row in rows]
+
     async def undone(self, session: SessionId, first: int, last: int) -> list[range]:
         """The stretches that a rewind has set aside, and that reach into this one."""
         rows = await self._database.query(

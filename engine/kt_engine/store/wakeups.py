@@ -8,8 +8,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from kt_engine.session.parties import Address, SessionId
+
+if TYPE_CHECKING:
+    from kt_engine.store.outbox import OutboxRow
 
 
 @dataclass(slots=True)
@@ -18,6 +22,8 @@ class Wakeups:
     """Called when a session has new input. The engine sets it."""
     address: Callable[[Address], None] = lambda address: None
     """Called when an address has something to deliver. The host sets it."""
+    delivery_ended: Callable[["OutboxRow", str], None] = lambda row, outcome: None
+    """The host calls this once an output has been delivered or given up. Tracing sets it."""
     tables: defaultdict[str, asyncio.Event] = field(
         default_factory=lambda: defaultdict(asyncio.Event)
     )

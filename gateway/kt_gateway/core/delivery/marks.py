@@ -190,6 +190,8 @@ async def give_up(
     if isinstance(place, Place) and not place.thread:
         ends += await ScheduleTable(store).pause_in_dm(rows[0].address.outlet, place.chat, reason)
     await store.database.commit(*ends, *run_faults(store, rows, reason), *posts)
+    for row in rows:
+        store.wakeups.delivery_ended(row, state)
 
 
 def run_faults(store: Store, rows: Sequence[OutboxRow], reason: str) -> list[Statement]:

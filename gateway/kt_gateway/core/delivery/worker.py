@@ -312,6 +312,7 @@ class CallbackWorker:
             status, problem = await self._post(http, row)
             if 200 <= status < 300:
                 await self._store.database.commit(self._store.outbox.remove(row.id))
+                self._store.wakeups.delivery_ended(row, "delivered")
                 return True
             if status == _GONE or clock.now() - row.queued_at > self._rules().retry_seconds:
                 state: GivenUp = "failed" if status == _GONE else "expired"

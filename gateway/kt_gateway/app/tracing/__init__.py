@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. Only `settings` is imported unless the environment asks for them."""
