@@ -17,7 +17,7 @@ from kt_engine.tools.files.versions import own_changes
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.quota import disk_usage
 from kt_engine.tools.setup import ToolSetup
-from kt_engine.tools.shell.options import ShellOptions
+from kt_engine.tools.shell.options import PythonOptions, ShellOptions
 from kt_engine.tools.shell.process import Finished, ShellCommand, execute
 from kt_engine.tools.shell.sandbox import Sandbox, find_sandbox
 from kt_engine.tools.shell.watch import watch
@@ -27,7 +27,7 @@ Seconds = Annotated[float, Field(gt=0, description="Seconds")]
 
 
 def bash(setup: ToolSetup) -> Tool:
-    shell = _Shell(setup)
+    shell = _Shell(setup, ShellOptions)
 
     @tool(description="Run a shell command in the workspace.")
     async def bash(
@@ -42,7 +42,7 @@ def bash(setup: ToolSetup) -> Tool:
 
 
 def python(setup: ToolSetup) -> Tool:
-    shell = _Shell(setup)
+    shell = _Shell(setup, PythonOptions)
 
     @tool(description="Run Python code in the workspace, and return what it prints.")
     async def python(
@@ -54,8 +54,8 @@ def python(setup: ToolSetup) -> Tool:
 
 
 class _Shell:
-    def __init__(self, setup: ToolSetup) -> None:
-        self.options = ShellOptions.model_validate(dict(setup.options))
+    def __init__(self, setup: ToolSetup, options: type[ShellOptions]) -> None:
+        self.options = options.model_validate(dict(setup.options))
         self._setup = setup
         self._sandbox = find_sandbox(setup, self.options)
         self._must_ask = self._sandbox is None and setup.containment.sandbox != "off"

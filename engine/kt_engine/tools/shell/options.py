@@ -2,13 +2,15 @@
 
 import math
 import os
+from importlib.util import find_spec
 from typing import Annotated
 
-from pydantic import Field, PositiveInt, StringConstraints
+from pydantic import Field, PositiveInt, StringConstraints, field_validator
 
 from kt_engine.config.fields import Many, Section
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE")
+_ANALYSIS = {"matplotlib", "numpy", "pandas"}
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
@@ -44,6 +46,21 @@ class ShellOptions(Section):
         for entry in self.env:
             variables |= _from_host(entry) if isinstance(entry, str) else entry
         return variables
+
+
+class PythonOptions(ShellOptions):
+    requires: Many[_Name] = ()
+    """For `python`: modules without which the creature does not load."""
+
+    @field_validator("requires")
+    @classmethod
+    def _installed(cls, modules: tuple[str, ...]) -> tuple[str, ...]:
+        if not (missing := [module for module in modules if not find_spec(module)]):
+            return modules
+        fix = "Install what is missing in kt-gateway's own environment"
+        if set(missing) <= _ANALYSIS:
+            fix = "Install kt-gateway with its `analysis` extra"
+        raise ValueError(f"`python` cannot import {' or '.join(missing)}. {fix}")
 
 
 def _from_host(*names: str) -> dict[str, str]:

@@ -41,7 +41,7 @@ async def tracing(engine: Engine, settings: TracingSettings) -> AsyncIterator[No
 
 
 class Tracer:
-    """Notes what has ended, and reads the log for it in a task of its own, so that no turn waits."""
+    """Notes what has ended, and reads its log in a task of its own, so that no turn waits."""
 
     def __init__(self, engine: Engine, exporter: Exporter, *, captures_content: bool) -> None:
         self.waiting: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue(_MOST_WAITING)
@@ -51,7 +51,7 @@ class Tracer:
         self._captures_content = captures_content
 
     def follow(self, signal: Signal) -> None:
-        """The engine's subscriber. Another node's turn has no messages, and is left to that node."""
+        """The engine's subscriber. Another node's turn has no messages, and is left to it."""
         if isinstance(signal.event, TurnFinished) and signal.turn.heard:
             self._note(partial(self._trace_turn, signal.session, signal.turn.position, signal.head))
 
