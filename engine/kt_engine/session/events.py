@@ -36,6 +36,8 @@ class TurnStarted:
     handoff: Handoff | None = None
     muted: bool = False
     """Whether its answers reach the chat only by being relayed."""
+    received_at: float = 0
+    """When its message entered the inbox."""
 
 
 @dataclass(frozen=True, slots=True)

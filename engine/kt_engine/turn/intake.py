@@ -25,7 +25,7 @@ async def open_turn(journal: Journal, muted: bool = False) -> bool:
     for pending in _due(journal.inbox, journal.store.clock.now()):
         match pending.input:
             case Message(sender=sender, address=address, ref=ref, handoff=handoff):
-                journal.add(TurnStarted(sender, address, ref, handoff, muted))
+                journal.add(TurnStarted(sender, address, ref, handoff, muted, pending.accepted_at))
                 return True
             case Note() as note:
                 journal.take(pending)

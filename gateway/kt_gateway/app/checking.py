@@ -6,6 +6,7 @@ from dataclasses import replace
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
 from kt_gateway.app.creatures import load_creatures, router_for
+from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
@@ -21,6 +22,7 @@ def check(config: Config, models: Models) -> dict[str, Creature]:
             config.require(name, menu, "command", "routes", index, "commands", name)
     check_schedules(config, creatures)
     check_webhooks(config)
+    tracing_settings()
     require_prices(config, creatures, models)
     for account in config.accounts:
         creatures |= _fitted_to_menu(config, account, creatures)

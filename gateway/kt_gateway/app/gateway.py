@@ -23,6 +23,7 @@ from kt_gateway.app.checking import check
 from kt_gateway.app.heap import tend_heap
 from kt_gateway.app.node import Node
 from kt_gateway.app.reloading import Reloader
+from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.leases import Lease
@@ -131,6 +132,10 @@ async def _assemble(
     node, browser = _node_for(config, store), browser_chat(store)
     accounts = await open_accounts(config, creatures, store.database, browser)
     services = build_services(config, store, creatures, models, accounts, runner=node.runner)
+    if traces := tracing_settings():
+        from kt_gateway.app.tracing.tracer import tracing
+
+        await stack.enter_async_context(tracing(services.engine, traces))
     return _Parts(services, node, browser, {**config.files, **files})
 
 

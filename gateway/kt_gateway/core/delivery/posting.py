@@ -30,7 +30,7 @@ from kt_adapters import (
 from kt_engine.session.events import File
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import SessionId
-from kt_engine.session.silence import without_marker
+from kt_engine.session.silence import chose_silence, without_marker
 from kt_engine.store.database import Statement
 from kt_engine.util.text import title_of
 from kt_engine.util.threads import computed
@@ -94,8 +94,10 @@ class Posting:
         return part.message if (part := self._sender.parts.get(0)) else None
 
     async def close(self, *rows: Statement) -> None:
-        outbox, delivered = self._sender.outlet.store.outbox, self._sender.delivery.rows
-        await self._sender.commit(*(outbox.remove(row.id) for row in delivered), *rows)
+        store, delivered = self._sender.outlet.store, self._sender.delivery.rows
+        await self._sender.commit(*(store.outbox.remove(row.id) for row in delivered), *rows)
+        for row in delivered if self._sender.parts else ():
+            store.wakeups.delivery_ended(row, "delivered")
 
     async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
         limits, origin = self._adapter.limits, self._origin
@@ -276,6 +278,8 @@ def final_text(output: Output, origin: Origin | None, adapter: Adapter) -> str:
         return ""  # it may yet choose to say nothing
     if origin and origin.run and output.is_notice:
         return f"{literal(origin.run.source)}: {output.text}"
+    if origin and (origin.run or origin.unasked) and not output.verbatim:
+        output = replace(output, text="") if chose_silence(output.text) else output
     parts = [output.text if output.verbatim else without_marker(output.text, finished=True)]
     for file in output.files:
         if reason := obstacle(file, adapter):

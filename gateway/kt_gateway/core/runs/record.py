@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from kt_engine.session import events
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, SessionId
-from kt_engine.session.silence import without_marker
+from kt_engine.session.silence import final_answer
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal
 from kt_gateway.db.addresses import Origin, RunRef, Target
@@ -67,7 +67,7 @@ def _finish(journal: Journal, run: RunRef, end: events.TurnFinished) -> None:
 
 
 def _answer(journal: Journal, run: RunRef, text: str) -> None:
-    if reply := without_marker(text, finished=True):
+    if reply := final_answer(text, journal.turn.principal):
         journal.write(RunTable(journal.store).answered(run.id, reply))
         _pass_on(journal, run, "done", Output(reply))
 
