@@ -19,6 +19,11 @@ from kt_gateway.db.schedules import ScheduleTable, source_of
 PAST_ERASURES = "SELECT body FROM past_erasures"
 
 _ERASED_SESSIONS = "SELECT session FROM erased_sessions WHERE erasure = ?"
+# A front end's request for a title quotes its user, and has an audience of its own.
+_MARK_TASKS = (
+    "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
+    " WHERE id IN (SELECT session FROM runs WHERE source = ?) AND audience_id <> ?"
+)
 _IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"
 
 
@@ -62,7 +67,11 @@ class Erasure:
 
     @property
     def audiences(self) -> list[Audience]:
-        return [Audience("person", id) for id in self.people]
+        return [Audience("service" if self.is_api_user else "person", id) for id in self.people]
+
+    @property
+    def is_api_user(self) -> bool:
+        return self.person.startswith("caller:")
 
     @property
     def past(self) -> PastErasure:
@@ -91,13 +100,16 @@ class Erasures:
         id, body = erasure.id, _ERASURE.dump_json(erasure).decode()
         mark = (
             "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
-            " WHERE audience_kind = 'person' AND audience_id = ? AND parent IS NULL"
+            " WHERE audience_kind = ? AND audience_id = ? AND parent IS NULL"
         )
+        marks = [Statement(mark, [id, each.kind, each.id]) for each in erasure.audiences]
+        if erasure.is_api_user:
+            marks.append(Statement(_MARK_TASKS, [id, erasure.person, erasure.person]))
         unsent = [row for row in await self._store.outbox.undelivered() if _answers(row, erasure)]
         return [
             Statement("INSERT INTO erasures VALUES (?, ?, 0)", [id, body]),
             Statement("INSERT INTO past_erasures VALUES (?, ?)", [id, erasure.past.to_json()]),
-            *(Statement(mark, [id, audience.id]) for audience in erasure.audiences),
+            *marks,
             Statement(
                 f"UPDATE bindings SET session = NULL WHERE session IN ({_ERASED_SESSIONS})", [id]
             ),

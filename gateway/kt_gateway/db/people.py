@@ -28,7 +28,8 @@ ORDER BY COALESCE(usd, 0) DESC, COALESCE(tokens, 0) DESC, id LIMIT ? OFFSET ?
 """
 _OTHERS = """
 SELECT scope, holder FROM spending
-WHERE scope IN ('per_chat', 'per_schedule', 'per_webhook') AND day BETWEEN ? AND ?
+WHERE (scope IN ('per_chat', 'per_schedule', 'per_webhook') OR substr(holder, 1, 7) = 'caller:')
+AND day BETWEEN ? AND ?
 GROUP BY scope, holder ORDER BY SUM(usd) DESC, SUM(tokens) DESC LIMIT ?
 """
 
@@ -219,7 +220,7 @@ class Directory:
         ]
 
     async def other_spenders(self, day: date, limit: int) -> list[BudgetKey]:
-        """The chats, schedules and webhooks that have spent most in the month up to that day."""
+        """The chats, schedules, webhooks and API users that have spent most in that month."""
         return [BudgetKey(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
 
     async def names(self, people: Sequence[str]) -> dict[str, str]:

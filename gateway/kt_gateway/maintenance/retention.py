@@ -30,7 +30,7 @@ AND NOT (audience_kind = 'service' AND audience_id = creature) {} ORDER BY id LI
 """
 # One run and nothing else: no person has written in it, in a fork of it, or in its thread.
 _ONE_RUN = f"""
-AND (SELECT COUNT(*) FROM runs WHERE session = sessions.id) = 1
+AND (SELECT COUNT(*) FROM runs WHERE session = sessions.id AND status <> 'continued') = 1
 AND NOT {HAD_A_PERSONS_TURN}
 AND NOT EXISTS (SELECT 1 FROM session_origins JOIN people ON people.id = person
     WHERE session = sessions.id)
