@@ -6,13 +6,15 @@ test's own process is given only the store, and keeps the local runner.
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
 from kt_engine.store.sqlite import Sqlite
 from kt_gateway.app.gateway import running
+from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
 
 _server = None
@@ -55,11 +57,17 @@ def cluster_section(folder):
 @asynccontextmanager
 async def running_alone(config, clock):
     """`running`, on whichever database has been chosen."""
-    async with open_store(config, clock) if _server else nullcontext() as store:
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(config, clock)) if _server else None
         if store:
-            config = replace(config, settings=config.settings.model_copy(update={"cluster": None}))
-        async with running(config, clock, store) as gateway:
-            yield gateway
+            config = _alone(config)
+            reload = "kt_gateway.app.reloading.load_config"
+            stack.enter_context(patch(reload, lambda file: _alone(load_config(file))))
+        yield await stack.enter_async_context(running(config, clock, store))
+
+
+def _alone(config):
+    return replace(config, settings=config.settings.model_copy(update={"cluster": None}))
 
 
 def _url_for(key):

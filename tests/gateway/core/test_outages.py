@@ -143,6 +143,7 @@ async def test_a_place_hears_once_and_its_webhooks_are_answered_in_order(world, 
     await api.start(webhooks=to_room(world))
     await deliver(world, api, *range(12))
     await world.shows(chat.room, DELAYED)
+    await waiting(world, 4)  # as many as a webhook runs at once
     world.clock.skip(2 * 3600)  # longer than a run's timeout
     await world.clock.skip_until(lambda: len(provider.probes) > 2)
     provider.mend()

@@ -74,6 +74,8 @@ class Outages:
             if model != turn.delay.model:
                 journal.write(self.table.move_turn(journal.session.id, model))
             return replace(turn.delay, model=model)
+        if turn.crashes:  # The process is new, and may not have read the table yet.
+            self.suspects.add(model)
         deadline, outage = self._deadline(turn, origin), await self._outage(model)
         try:
             if deadline and outage and await self._must_wait(outage, turn, origin, deadline):

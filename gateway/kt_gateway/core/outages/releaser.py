@@ -59,16 +59,17 @@ class Releaser:
 
     async def _round(self, tasks: asyncio.TaskGroup) -> float:
         """Returns how long nothing need be done."""
+        # A probe that ends while the table is read must not be made again.
+        probed = {model for model, probe in self._probes.items() if not probe.done()}
         outages, awaited = await self._table.all(), await self._table.awaited()
         self._outages.suspects |= {outage.model for outage in outages}
         now = self._store.clock.now()
         for outage in outages:
-            is_probed = outage.model in self._probes and not self._probes[outage.model].done()
             if outage.failed_at > now + _QUIET_SECONDS:  # The clock has been set back.
                 await self._store.database.commit(self._table.forget(outage))
             elif outage.model not in awaited:
                 await self._end_if_over(outage, now)
-            elif outage.retry_at and outage.retry_at <= now and not is_probed:
+            elif outage.retry_at and outage.retry_at <= now and outage.model not in probed:
                 self._probes[outage.model] = tasks.create_task(self._probe(outage))
         for model in awaited.keys() - {outage.model for outage in outages if outage.retry_at}:
             for session in await self._table.next_up(model, now, _RELEASED_A_TICK):
