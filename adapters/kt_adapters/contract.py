@@ -18,10 +18,15 @@ from kt_adapters.messages import (
     Chunk,
     Cursor,
     Incoming,
+    Link,
     MessageId,
     Outgoing,
+    Page,
+    PageRequest,
     Pings,
     Place,
+    PlaceInfo,
+    Rights,
     Room,
     RoomEvent,
     Upload,
@@ -52,6 +57,8 @@ class Limits:
     """Whether each thread has a rate of its own, rather than sharing its chat's."""
     connects: Rate | None = None
     """How often `listen` may be called, counted across restarts."""
+    reads: Rate | None = None
+    """How often `ReadsHistory` and `KnowsPlaces` may be called, all together."""
     preview_after: float = 1.0
     """A reply that is complete within this many seconds is sent once, with no preview."""
     preview_every: float = 1.0
@@ -66,6 +73,8 @@ class Limits:
     """A pattern for text that notifies someone, which it does only in a new message."""
     role_ping: str | None = None
     """The text that mentions a role, with {} for its id."""
+    mention: str | None = None
+    """A pattern for a mention in a reply. Its one group is the user's or role's id, or username."""
     download: int = 20 * 2**20
     upload: int = 10 * 2**20
     command_mark: Literal["/", "!"] = "/"
@@ -158,6 +167,38 @@ class Threads(Protocol):
 @runtime_checkable
 class Surveys(Protocol):
     async def survey(self, chat: ChatId) -> Room: ...
+
+
+@runtime_checkable
+class ReadsHistory(Protocol):
+    """Without this, the gateway keeps a log of what it has seen, and reads from that."""
+
+    async def history(self, request: PageRequest) -> Page:
+        """One page, without joins and other notices. Raise `Refused` if the past is hidden."""
+
+
+@runtime_checkable
+class KnowsPlaces(Protocol):
+    """The facts by which the gateway decides who may read or post in another place.
+
+    Names and ids here may have been written by a model. Where the platform cannot tell, raise.
+    """
+
+    async def locate(self, name: str, here: ChatId, known: Sequence[ChatId]) -> Sequence[Link]:
+        """All that a channel's name, mention or id, or a link, may stand for when said `here`.
+
+        `known` has the chats that the bot has spoken in, for a platform that cannot list any.
+        """
+
+    async def describe(self, place: Place) -> PlaceInfo: ...
+
+    async def is_public(self, place: Place, to: ChatId) -> bool:
+        """Whether a place is public, and is so to everyone who can read the chat `to`.
+
+        It is not to a guest, or to someone in another server or workspace.
+        """
+
+    async def rights(self, user: UserId, place: Place) -> Rights: ...
 
 
 @runtime_checkable

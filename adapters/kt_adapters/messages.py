@@ -24,6 +24,8 @@ class Author:
     name: str
     is_bot: bool = False
     roles: frozenset[str] = frozenset()
+    username: str = field(default="", compare=False)
+    """Set where a mention is written with this, and not with the id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,78 @@ class Incoming:
     """Whether it passes on another message. Forwards that come together get one answer."""
     unreadable: bool = False
     """Whether it stands in for a message that could not be translated. See `stand_in`."""
+    mentioned: bool = field(default=False, compare=False)
+    """Whether its own words mention the bot, which a mere reply does not."""
+    for_others: bool = field(default=False, compare=False)
+    """Whether it calls on someone else, or replies to another person. See `util.calls_on`."""
+    room_name: str = field(default="", compare=False)
+    """The name of the channel or group."""
+
+
+@dataclass(frozen=True, slots=True)
+class PastMessage:
+    """A message from a place's history. It may be the bot's own."""
+
+    id: MessageId
+    author: Author
+    text: str
+    sent_at: float
+    attachments: tuple[Attachment, ...] = ()
+    ours: bool = False
+    is_root: bool = False
+    """Whether it is the message that the thread being read is under."""
+    thread: ThreadId | None = None
+    """The thread under it, whose messages are not among its channel's."""
+
+
+@dataclass(frozen=True, slots=True)
+class PageRequest:
+    """Asks for the latest messages in a place. A page may hold more than was asked for."""
+
+    place: Place
+    limit: int
+    since: float = 0
+    last: MessageId | None = None
+    """No message after this one may be given."""
+    cursor: str | None = None
+    """From the previous page, if this is not the first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    messages: tuple[PastMessage, ...]
+    """In any order."""
+    cursor: str | None = None
+    """None on the last page."""
+    oldest_first: bool = False
+    """Whether later pages may hold newer messages, so that all must be read to find the latest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """What a name or a URL stands for."""
+
+    place: Place
+    message: MessageId | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceInfo:
+    place: Place
+    """As the platform has it, which for a thread may be in another chat than was asked about."""
+    name: str = ""
+    is_dm: bool = False
+    """Whether it is a DM, of two people or of several."""
+    secluded: bool = False
+    server: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rights:
+    """What one person may do in a place."""
+
+    read: bool = False
+    write: bool = False
 
 
 @dataclass(frozen=True, slots=True)

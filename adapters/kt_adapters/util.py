@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TypeVar
@@ -17,6 +18,12 @@ V = TypeVar("V")
 
 NEVER_CONNECTED = (ClientConnectorError, ClientHttpProxyError, ConnectionTimeoutError)
 """After one of these errors, it is certain that the request did not go out."""
+
+# The end of what may stand before the name of someone who is being spoken to.
+_BEFORE_A_CALL = re.compile(
+    r"(?:\A|[\n,.!?…。，、！？]|\b(?:hi|hey|hello|yo|thanks|thank you|morning))[\s*_~]*\Z",
+    re.IGNORECASE,
+)
 
 
 class BoundedDict(dict[K, V]):
@@ -40,6 +47,15 @@ def backoff(failures: int, first: float, longest: float, *, factor: float = 2) -
 def printable(name: str, stand_in: str = " ") -> str:
     """Replaces each character that could break a header or disguise the name."""
     return "".join(char if char.isprintable() else stand_in for char in name)
+
+
+def calls_on(before: str, after: str) -> bool:
+    """Whether a message speaks to the first person it mentions, given the text on either side.
+
+    "@Ana lunch?" and "Good point, @Ana" do. "Assign it to @Ana" does not, and nor does a name
+    alone, which may be the answer to a question.
+    """
+    return bool((before + after).strip(" .") and _BEFORE_A_CALL.search(before[-80:]))
 
 
 async def unless_refused(read: Awaitable[V]) -> V | None:

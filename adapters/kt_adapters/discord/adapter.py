@@ -13,6 +13,7 @@ from kt_adapters.discord.api import PAGE, Api, snowflake
 from kt_adapters.discord.checkup import GUIDE, checkup
 from kt_adapters.discord.failures import Code, Rejected
 from kt_adapters.discord.outgoing import channel_of
+from kt_adapters.discord.places import Places
 from kt_adapters.discord.settings import DiscordSettings
 from kt_adapters.errors import MessageGone, Refused, Uncertain, Unreachable
 from kt_adapters.markup import discord_markdown
@@ -38,7 +39,7 @@ _FIND_WINDOW = 600
 """Seconds to either side of an attempt, to allow for a slow request and for clocks that differ."""
 
 
-class DiscordAdapter:
+class DiscordAdapter(Places):
     """Implements the adapter contract for one Discord bot."""
 
     guide = GUIDE
@@ -52,6 +53,8 @@ class DiscordAdapter:
         ping=r"<@[!&]?\d+>|@everyone|@here",
         thread_link="<#{thread}>",
         role_ping="<@&{}>",
+        mention=r"<@[!&]?(\d+)>",
+        reads=Rate(10, 5),  # each is up to five requests
         connects=Rate(900, 86400),  # at 1,000 a day, Discord resets the token
         preview_every=1.2,
         typing_every=8,
@@ -129,13 +132,6 @@ class DiscordAdapter:
                 break
             after = int(page[0]["id"])
         return None
-
-    async def _is_history_hidden(self, channel: str) -> bool:
-        """Without the permission, history is empty instead of refused."""
-        if await self._api.logs_from(channel, 1):
-            return False
-        details = await self._api.get_channel(channel)
-        return "guild_id" in details and details.get("last_message_id") is not None
 
     async def typing(self, place: Place, active: bool) -> None:
         if active:  # it ends with the next message, or after ten seconds

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import mimetypes
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,7 @@ from kt_adapters.messages import (
     Cursor,
     Incoming,
     MessageId,
+    PastMessage,
     Place,
     Quote,
     RoomEvent,
@@ -29,11 +31,12 @@ from kt_adapters.messages import (
     UserId,
 )
 from kt_adapters.unreadable import UNREADABLE, stand_in
-from kt_adapters.util import BoundedDict, skipping_failed_room_event
+from kt_adapters.util import BoundedDict, calls_on, skipping_failed_room_event
 
 log = logging.getLogger(__name__)
 
 _THREAD_MARKERS = (discord.MessageType.thread_created, discord.MessageType.thread_starter_message)
+_PERSON_OR_ROLE = re.compile(r"<@[!&]?(\d+)>")
 _ROOTS_KEPT = 512
 _LOOKUP_TIMEOUT = 2.0  # the chat's messages wait behind a look-up
 
@@ -55,7 +58,7 @@ def is_secluded(channel: object) -> bool:
     return isinstance(channel, discord.Thread) and channel.is_private()
 
 
-def _is_notice(message: discord.Message) -> bool:
+def is_notice(message: discord.Message) -> bool:
     """Whether it calls for no answer. A type that the SDK does not know may be a person's words."""
     if message.guild is None:
         return message.type is discord.MessageType.pins_add
@@ -82,21 +85,25 @@ class Translator:
         self._roots: BoundedDict[int, Quote | None] = BoundedDict(_ROOTS_KEPT)
 
     def is_input(self, message: discord.Message) -> bool:
-        return not _is_notice(message) and message.author.id != self._bot
+        return not is_notice(message) and message.author.id != self._bot
 
     async def incoming(self, message: discord.Message, cursor: Cursor) -> Incoming | None:
         envelope = partial(self._envelope, message, cursor)
         if isinstance(message, UnparsedMessage):
             return stand_in(message.error, envelope)
         try:
-            replied = _replied_to(message)
+            replied, ours = _replied_to(message), self._our_ids(message)
+            mentioned = bool(ours & set(map(int, _PERSON_OR_ROLE.findall(message.content))))
             return replace(
                 envelope(),
-                text=text_of(message, without=self._our_ids(message)),
+                text=text_of(message, without=ours),
                 attachments=attachments_of(message),
                 quote=_quote(replied) if replied else None,
                 thread_root=await self._root(message),
                 forwarded=bool(originals(data_of(message))),
+                mentioned=mentioned,
+                for_others=not mentioned and _speaks_to_someone(message),
+                room_name=_room_name(message.channel),
             )
         except Exception as error:
             return stand_in(error, envelope)
@@ -162,6 +169,34 @@ class Translator:
         if thread.id not in self._roots:
             self._roots[thread.id] = await read_with_retries(lambda: _fetch_root(thread))
         return self._roots[thread.id]
+
+
+def past_message(message: discord.Message, bot: int, *, is_root: bool) -> PastMessage:
+    said = _quote(message)
+    has_thread = message.flags.has_thread and not is_root
+    return PastMessage(
+        id=MessageId(str(message.id)),
+        author=author_of(message.author),
+        text=said.text,
+        sent_at=message.created_at.timestamp(),
+        attachments=said.attachments,
+        ours=message.author.id == bot,
+        is_root=is_root,
+        thread=ThreadId(str(message.id)) if has_thread else None,
+    )
+
+
+def _speaks_to_someone(message: discord.Message) -> bool:
+    replied = _replied_to(message)
+    if replied and not replied.author.bot and replied.author.id != message.author.id:
+        return True
+    around = _PERSON_OR_ROLE.split(message.content, maxsplit=1)
+    return len(around) > 1 and calls_on(around[0], around[-1])
+
+
+def _room_name(channel: object) -> str:
+    room = channel.parent if isinstance(channel, discord.Thread) else channel
+    return getattr(room, "name", "")
 
 
 async def _fetch_root(thread: discord.Thread) -> Quote:
@@ -230,7 +265,7 @@ class RoomEvents:
             elif message.type is discord.MessageType.pins_add:
                 text = await _pinned_text(message)
                 await self._sink.perceive(RoomEvent("pin", place, author, text))
-            elif _is_notice(message) and message.type not in _THREAD_MARKERS:
+            elif is_notice(message) and message.type not in _THREAD_MARKERS:
                 await self._sink.perceive(RoomEvent("notice", place, author, text_of(message)))
 
     async def update(

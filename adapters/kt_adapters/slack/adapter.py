@@ -31,6 +31,7 @@ from kt_adapters.slack.checkup import GUIDE, checkup
 from kt_adapters.slack.failures import ignoring, lacks_scope, posting, reading, retry_after
 from kt_adapters.slack.listener import Listener
 from kt_adapters.slack.lookups import Directory
+from kt_adapters.slack.places import Places
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.spec import Setup
 
@@ -43,7 +44,7 @@ _PIECE = 2**16
 warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
-class SlackAdapter:
+class SlackAdapter(Places):
     """Implements the adapter contract for one Slack app in one workspace."""
 
     guide = GUIDE
@@ -57,6 +58,8 @@ class SlackAdapter:
         ping=r"<@[UW]\w+|<!(subteam\^|channel|here|everyone)",
         thread_link="[a thread](https://slack.com/archives/{chat}/p{digits}?thread_ts={thread})",
         role_ping="<!subteam^{}>",
+        mention=r"<(?:@|!subteam\^)(\w+)",
+        reads=Rate(40, 60),  # of about 50 for each method, leaving some for catching up
         dm_threads=True,
         replies=False,
         command_mark="!",

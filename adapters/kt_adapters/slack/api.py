@@ -20,7 +20,7 @@ Read = Callable[[], Awaitable[AsyncSlackResponse]]
 Reader = Callable[[Read], Awaitable[AsyncSlackResponse]]
 
 _TIMEOUT = aiohttp.ClientTimeout(total=300, connect=10, sock_read=30)
-_PAGE = 200
+PAGE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,22 @@ class Api:
         answer = await read_once(partial(self.client.apps_connections_open, app_token=app_token))
         return str(answer["url"])
 
+    async def user(self, user: str) -> Json:
+        about: Json = (await read_once(partial(self.client.users_info, user=user)))["user"]
+        return about
+
+    async def users(self) -> list[Json]:
+        return await _pages(read_once, self.client.users_list, "members")
+
+    async def chat(self, chat: str) -> Json:
+        answer = await read_once(partial(self.client.conversations_info, channel=chat))
+        about: Json = answer["channel"]
+        return about
+
+    async def members(self, chat: str) -> set[str]:
+        read = partial(self.client.conversations_members, channel=chat)
+        return set(await _pages(read_once, read, "members"))
+
     async def chats(self, reader: Reader) -> list[Json]:
         """The conversations that the bot is in."""
         kinds = "im,mpim,private_channel,public_channel"
@@ -114,14 +130,17 @@ class Api:
         return [m for m in await _pages(reader, read, "messages") if m["ts"] != place.thread]
 
 
+def next_cursor(page: AsyncSlackResponse) -> str | None:
+    return (page["response_metadata"] or {}).get("next_cursor") or None
+
+
 async def _pages(
     reader: Reader, read: Callable[..., Awaitable[AsyncSlackResponse]], field: str
-) -> list[Json]:
-    items: list[Json] = []
+) -> list[Any]:
+    items = []
     cursor = None
     while True:
-        page = await reader(partial(read, limit=_PAGE, cursor=cursor))
+        page = await reader(partial(read, limit=PAGE, cursor=cursor))
         items += page[field]
-        cursor = (page["response_metadata"] or {}).get("next_cursor")
-        if not cursor:
+        if not (cursor := next_cursor(page)):
             return items

@@ -14,7 +14,12 @@ _APPS = "https://api.slack.com/apps"
 _ADD_SCOPES = f"At {_APPS}, add them under OAuth & Permissions, and reinstall the app"
 _NEEDED_FOR = {
     "private channels and group DMs": {"groups:history", "mpim:history"},
-    "catching up after an outage": {"channels:read", "groups:read", "im:read", "mpim:read"},
+    "catching up after an outage, and reading other channels": {
+        "channels:read",
+        "groups:read",
+        "im:read",
+        "mpim:read",
+    },
     "/kt": {"commands"},
     "people's names": {"users:read"},
     "files": {"files:read", "files:write"},

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,6 +13,7 @@ from kt_adapters.messages import (
     ChatId,
     Incoming,
     MessageId,
+    PastMessage,
     Place,
     Quote,
     RoomEvent,
@@ -79,22 +81,28 @@ def raw_room_event(event: Json) -> RawRoomEvent | None:
     return None
 
 
+def is_written(message: Json) -> bool:
+    """Whether someone wrote this, as opposed to Slack reporting on something."""
+    subtype = message.get("subtype") or ""
+    if message.get("hidden") or subtype in _REPORTS or subtype.startswith(_REPORT_PREFIXES):
+        return False
+    if not (message.get("user") or message.get("bot_id")):
+        log.info("Message %s (%s) has no author to answer", message.get("ts"), subtype)
+        return False
+    return True
+
+
 class Translator:
     """Turns Slack's payloads into the contract's records, looking up the names they lack."""
 
-    def __init__(self, me: Identity, directory: Directory) -> None:
+    def __init__(self, me: Identity, directory: Directory, commands: Collection[str]) -> None:
         self.me = me
+        self._commands = commands
         self._directory = directory
 
     def is_input(self, message: Json) -> bool:
         """Whether this is a new message from someone other than the bot."""
-        subtype = message.get("subtype") or ""
-        if message.get("hidden") or subtype in _REPORTS or subtype.startswith(_REPORT_PREFIXES):
-            return False
-        if not (message.get("user") or message.get("bot_id")):
-            log.info("Message %s (%s) has no author to answer", message.get("ts"), subtype)
-            return False
-        return not self.me.wrote(message)
+        return is_written(message) and not self.me.wrote(message)
 
     async def message(self, chat: ChatId, message: Json) -> Incoming:
         """Reads only what `message`, `app_mention` and history share, so that all three agree."""
@@ -106,12 +114,14 @@ class Translator:
             text.without_mention(markup, self.me.user),
             blocks.borrowed_words(message, skip=share),
         )
-        author, (words, files), quote, root = await asyncio.gather(
+        author, (words, files), quote, root, room_name = await asyncio.gather(
             self._author(message),
             self._with_files(said, blocks.files(message, skip=share)),
             self._shared(share),
             self._root(place),
+            self._directory.room_name(chat),
         )
+        mentioned = self.me.user in text.mentioned(markup)
         return Incoming(
             id=MessageId(message["ts"]),
             bot=self.me.user,
@@ -119,7 +129,7 @@ class Translator:
             author=author,
             text=words,
             private=is_dm(chat),
-            addressed=self.me.user in (message.get("parent_user_id"), *text.mentioned(markup)),
+            addressed=mentioned or message.get("parent_user_id") == self.me.user,
             first_post=not (place.thread or is_dm(chat)),
             server=self.me.team,
             sent_at=float(message["ts"]),
@@ -127,6 +137,31 @@ class Translator:
             quote=quote,
             thread_root=root,
             forwarded=share is not None,
+            mentioned=mentioned,
+            for_others=not mentioned and text.calls_on_someone(markup),
+            room_name=room_name or "",
+        )
+
+    async def past(self, place: Place, message: Json) -> PastMessage:
+        """A message from the history of a place."""
+        ts, files = message["ts"], tuple[Attachment, ...]()
+        try:
+            author = await self._author(message)
+            markup = blocks.content(message)
+            markup = lines(_unknown_part(message, markup), markup)
+            words, files = await self._with_files(markup, blocks.files(message))
+        except Exception as error:
+            log.warning("Message %s in chat:%s could not be read: %r", ts, place.chat, error)
+            author, words = self._unnamed_author(message), UNREADABLE
+        return PastMessage(
+            id=ts,
+            author=author,
+            text=words,
+            sent_at=float(ts),
+            attachments=files,
+            ours=self.me.wrote(message),
+            is_root=ts == place.thread,
+            thread=ts if message.get("reply_count") and not place.thread else None,
         )
 
     def envelope(self, chat: ChatId, message: Json) -> Incoming:
@@ -160,7 +195,10 @@ class Translator:
         )
 
     async def command(self, body: Json) -> Incoming:
-        words = await self._readable(body.get("text", "").strip().lstrip("/!") or "help")
+        """The manifest may give a command its own slash. Any other slash is for all of them."""
+        name, text = body.get("command", "").removeprefix("/"), body.get("text", "").strip()
+        text = f"{name} {text}".strip() if name in self._commands else text.lstrip("/!")
+        words = await self._readable(text or "help")
         place = Place(body["channel_id"])
         return await self._interaction(body["trigger_id"], place, body["user_id"], f"/{words}")
 

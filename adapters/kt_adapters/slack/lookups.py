@@ -8,8 +8,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from kt_adapters.errors import AdapterError, Refused
-from kt_adapters.messages import Place
-from kt_adapters.slack.api import Api, Json, read_once, read_with_retries
+from kt_adapters.messages import ChatId, Place
+from kt_adapters.slack.api import Api, Json, is_dm, read_once, read_with_retries
 from kt_adapters.util import BoundedDict
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,8 @@ class Directory:
         self._api = api
         # The config may name other platforms' roles too.
         self._members = {role: frozenset[str]() for role in roles if role.startswith("S")}
+        self._roles_loaded_at: float | None = None
+        self.room_name = Lookup(self._room_name, size=2000)
         self.name = Lookup(self._name, size=2000)
         self.is_person = Lookup(self._is_person, size=2000)
         self.file = Lookup(self._file, size=200)
@@ -67,6 +69,13 @@ class Directory:
             except Refused as error:
                 log.warning("The user group %s counts as empty: %s", role, error)
                 self._members[role] = frozenset()
+        self._roles_loaded_at = time.monotonic()
+
+    async def load_stale_roles(self) -> None:
+        """This is for a process that reads history and does not listen, as a cluster's may."""
+        loaded_at = self._roles_loaded_at
+        if loaded_at is None or time.monotonic() - loaded_at > 2 * ROLES_EVERY:
+            await self.load_roles()
 
     async def refresh_roles(self) -> None:
         while True:
@@ -76,14 +85,16 @@ class Directory:
             except AdapterError as error:
                 log.warning("User groups are kept as they were: %s", error)
 
+    async def _room_name(self, chat: ChatId) -> str:
+        return "" if is_dm(chat) else str((await self._api.chat(chat)).get("name", ""))
+
     async def _name(self, user: str) -> str | None:
-        person: Json = (await read_once(partial(self._api.client.users_info, user=user)))["user"]
+        person = await self._api.user(user)
         shown: str | None = person.get("profile", {}).get("display_name")
         return shown or person.get("real_name") or person.get("name")
 
     async def _is_person(self, user: str) -> bool:
-        answer = await read_once(partial(self._api.client.users_info, user=user))
-        return answer["user"].get("is_bot") is False
+        return (await self._api.user(user)).get("is_bot") is False
 
     async def _file(self, file: str) -> Json:
         about: Json = (await read_once(partial(self._api.client.files_info, file=file)))["file"]

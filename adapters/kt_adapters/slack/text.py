@@ -3,7 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from kt_adapters.util import calls_on
+
 _MENTION = re.compile(r"<@(\w+)(?:\|[^<>]*)?>")
+_PERSON_OR_GROUP = re.compile(r"<(?:@|!subteam\^)[^<>]+>")
 _BRACKETED = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 # Slack knows emoji by name. These are the common ones.
 _EMOJI_STYLE = "\N{VARIATION SELECTOR-16}"
@@ -33,6 +36,11 @@ _EMOJI_NAMES = {emoji.removesuffix(_EMOJI_STYLE): name for name, emoji in _EMOJI
 
 def mentioned(markup: str) -> list[str]:
     return list(dict.fromkeys(_MENTION.findall(markup)))
+
+
+def calls_on_someone(markup: str) -> bool:
+    around = _PERSON_OR_GROUP.split(markup, maxsplit=1)
+    return len(around) == 2 and calls_on(*around)
 
 
 def without_mention(markup: str, user: str) -> str:

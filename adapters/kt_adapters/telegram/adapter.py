@@ -28,6 +28,7 @@ from kt_adapters.telegram.checkup import GUIDE, checkup
 from kt_adapters.telegram.failures import NotModified, PhotoRefused
 from kt_adapters.telegram.incoming import Translator
 from kt_adapters.telegram.intake import Intake
+from kt_adapters.telegram.places import Places
 from kt_adapters.telegram.polling import Poller
 from kt_adapters.telegram.settings import TelegramSettings
 from kt_adapters.telegram.webhook import Webhook
@@ -42,7 +43,7 @@ _MENU_TIMEOUT = 5.0
 _UPLOAD_TIMEOUT = 300.0
 
 
-class TelegramAdapter:
+class TelegramAdapter(Places):
     """Implements the adapter contract for one Telegram bot."""
 
     guide = GUIDE
@@ -52,6 +53,7 @@ class TelegramAdapter:
         per_dm=Rate(1, 1),
         per_room=Rate(20, 60),
         overall=Rate(30, 1),
+        mention=r"(?<![\w/])@(\w{4,})",
         download=FileSizeLimit.FILESIZE_DOWNLOAD.value,
         upload=FileSizeLimit.FILESIZE_UPLOAD.value,
     )

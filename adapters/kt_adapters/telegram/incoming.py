@@ -37,7 +37,7 @@ from kt_adapters.messages import (
 )
 from kt_adapters.telegram.fields import Json
 from kt_adapters.telegram.files import files_of
-from kt_adapters.telegram.text import mentions, notes_of, text_of, words_of
+from kt_adapters.telegram.text import calls_on_someone, mentions, notes_of, text_of, words_of
 
 log = logging.getLogger(__name__)
 
@@ -167,6 +167,9 @@ class Translator:
             quote=_quote(message, raw),
             thread_root=_topic_title(message),
             forwarded=message.forward_origin is not None,
+            mentioned=mentioned,
+            for_others=not (mentioned or origin) and _speaks_to_someone(message, raw),
+            room_name=message.chat.title or "",
         )
 
     def _press(self, query: CallbackQuery) -> Incoming | None:
@@ -223,6 +226,14 @@ def _replied_to(message: Message) -> Message | None:
     # In a topic, a message that replies to nothing is given as a reply to the topic's creation.
     parent = message.reply_to_message
     return parent if parent and not parent.forum_topic_created else None
+
+
+def _speaks_to_someone(message: Message, raw: Json) -> bool:
+    parent = _replied_to(message)
+    # A comment on a channel's post is a reply to that post, and is for no one in particular.
+    target = _author(parent) if parent and not parent.sender_chat else None
+    to_a_person = target and not target.is_bot and target.id != _author(message).id
+    return bool(to_a_person) or calls_on_someone(raw)
 
 
 def _quote(message: Message, raw: Json) -> Quote | None:
@@ -293,7 +304,7 @@ def _place(message: Message) -> Place:
 
 
 def _person(user: User) -> Author:
-    return Author(UserId(str(user.id)), user.full_name, user.is_bot)
+    return Author(UserId(str(user.id)), user.full_name, user.is_bot, username=user.username or "")
 
 
 def _author(message: Message) -> Author:

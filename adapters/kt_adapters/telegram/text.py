@@ -10,6 +10,7 @@ from telegram import User
 from kt_adapters.content import lines, note
 from kt_adapters.telegram import fields, rich
 from kt_adapters.telegram.fields import Json
+from kt_adapters.util import calls_on
 
 _AFTER_A_MENTION = re.compile(r"^[,:]? *")
 _NEEDS_NO_NOTE = {
@@ -27,6 +28,13 @@ def text_of(message: Json) -> str:
 def mentions(message: Json, bot: User) -> bool:
     marked = [*_entities(message), *rich.nodes(message.get("rich_message"))]
     return any(_is_mention(each, message, bot) for each in marked)
+
+
+def calls_on_someone(message: Json) -> bool:
+    named = (each for each in _entities(message) if each["type"] in ("mention", "text_mention"))
+    if not (first := min(named, key=_end, default=None)):
+        return False
+    return calls_on(_between(message, 0, first["offset"]), _between(message, _end(first), None))
 
 
 def words_of(message: Json, without: User | None = None) -> str:
