@@ -101,6 +101,8 @@ class Message:
     citations: tuple[Citation, ...] = ()
     quoted: int = 0
     """How many characters at the start of the text are what it replies to."""
+    missed: str = ""
+    """The host's own mark of what was said before it that the session has not heard."""
     client: ClientOptions | None = None
     results: tuple[ToolMessage, ...] = ()
     """The results of the calls that the last turn handed to a calling program."""

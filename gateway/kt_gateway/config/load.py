@@ -180,6 +180,9 @@ def _check_names(config: Config) -> None:
             config.require(name, config.creatures, "creature", "routes", index, "creature")
         for name in route.platform:
             config.require(name, accounts, "platform", "routes", index, "platform")
+        own = route.platform or accounts  # A post goes through the account that was asked.
+        for place in route.may_post:
+            config.require(place.account, own, "platform", "routes", index, "may_post")
     for destination in config.settings.notify:
         config.require(destination.account, accounts, "platform", "notify")
     for section, name, run in config.runs():

@@ -163,6 +163,9 @@ class Route(Section):
     """Whether it acts unasked: `true`, `false` or its keys. Default: the creature's."""
     may_ping: Annotated[Who, AfterValidator(_pingable)] = frozenset()
     """The groups that a reply may notify: `role:ID`, or `"*"` for `@everyone` and its like."""
+    may_post: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
+    """Where `post_message` needs no confirmation, each as `platform:chat`. A chat covers its
+    threads."""
     commands: dict[str, Who] = Field(default_factory=dict)
     """Chat commands, each with who may use it in place of the default. Owners always may."""
 

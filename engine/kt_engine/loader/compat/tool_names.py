@@ -9,7 +9,8 @@ from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.spec import ModuleSpec
 
 COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
-HOSTED = ("add_schedule", "list_schedules", "delete_schedule")  # they need a host that stays up
+# These need a host that stays up, or one that has chats.
+HOSTED = ("add_schedule", "list_schedules", "delete_schedule", "read_chat", "post_message")
 RENAMED = {"add_timer": ("add_schedule",), "delete_trigger": ("delete_schedule", "list_schedules")}
 
 _OF_A_TEAM = ("send_message", "send_channel", "group_*", "terrarium_*")
