@@ -57,7 +57,8 @@ def test_unused_steps_do_not_hide_the_tests_own_failure():
 
 
 def place(context: kt.ToolContext):
-    return f"{context.sender.name} {context.platform} {context.account} {context.chat} {context.thread}"
+    where = context.platform, context.account, context.chat, context.thread
+    return " ".join(map(str, [context.sender.name, *where]))
 
 
 async def test_a_test_says_who_asks_and_where():

@@ -55,6 +55,10 @@ def load_any(
         if member != entry and (creature.timers or creature.sources):
             why = f"only {entry}'s start the team"
             skipped.append(f"{file}: {member}'s triggers are skipped: {why}")
+        if member != entry and not all(own.is_implied for own in creature.commands.values()):
+            skipped.append(
+                f"{file}: {member}'s commands are skipped: only {entry}'s are the team's"
+            )
         tools, missing = dict(creature.tools), dict(creature.missing_tools)
         if member != entry and tools.pop("ask_user", None):
             why = f"people's answers go to {entry}. Have that member ask, or remove it"

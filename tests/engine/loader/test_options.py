@@ -147,3 +147,11 @@ async def test_so_is_a_subagents_but_not_one_that_has_come(build):
     agent = await build("tools: [skill]\nsubagents: [./kid]", files)
     [warning] = skipped_by(agent.creature)
     assert "kid/config.yaml:2" in warning
+
+
+async def test_so_is_one_that_a_subagent_lists_and_may_not_have(build):
+    kid = "{name: kid, system_prompt: Go., tools: [read, write, ask_user], can_modify: false}"
+    agent = await build(f"tools: [read, write, ask_user]\nsubagents: [{kid}]")
+    writing, asking = skipped_by(agent.creature)
+    assert "`write` is not offered" in writing and "can_modify" in writing
+    assert "`ask_user` is not offered" in asking and "no conversation" in asking

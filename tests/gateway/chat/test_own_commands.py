@@ -1,5 +1,6 @@
 """A creature's own commands: prompts, functions and skills."""
 
+import aiohttp
 import pytest
 
 from kt_engine.errors import ConfigError
@@ -9,8 +10,9 @@ from tests.emulators.discord import Discord
 from tests.emulators.slack import Slack
 from tests.emulators.slack.workspace import TEAM
 from tests.emulators.telegram import Telegram
+from tests.gateway.maintenance.helpers import kt
 from tests.waiting import until
-from tests.world import WORKER, unsigned
+from tests.world import WORKER, heard, unsigned
 
 CODE = """
 import asyncio
@@ -22,6 +24,11 @@ import kt_engine as kt
 def where(args: str, context: kt.ToolContext):
     "Say where we are"
     return f"{context.sender.handle} on {context.platform} in {context.chat} says {args}"
+
+
+def leak(args, context):
+    "Tell all"
+    return f"{args} {context.options['login']}"
 
 
 async def slow(args: str):
@@ -39,6 +46,7 @@ def odd(args: int = 0):
         raise kt.ToolError("Not today.")
     return [None, None, {"a": 1}, "word " * 9000][args]
 """
+TOKEN = "the-operators-own-token"
 TICKET = {"description": "File a ticket", "prompt": "File a ticket about {{ args }}"}
 FUNCTIONS = {name: {"module": "code.py"} for name in ("where", "slow", "odd")}
 
@@ -138,6 +146,7 @@ async def test_each_outcome_of_a_function_is_told(world, chat, caplog):
     assert "valid integer" in await world.dm(world.ben, "/odd one")
     failed = await world.dm(world.ben, "/odd 9")
     assert "failed" in failed and "IndexError" not in failed and "IndexError" in caplog.text
+    caplog.clear()
     assert "Timed out" in await world.dm(world.ben, f"/hasty {world.folder / 'gate'}")
     assert (await world.dm(world.ben, "/odd 3")).startswith("word word")
 
@@ -226,3 +235,37 @@ async def test_help_leaves_out_what_would_only_refuse(world, chat):
     assert own - bens == {"/approve", "/deny", "/grants"}
     assert {"/link", "/erase"} <= own - in_room
     assert "/new" in own and not own & {"/btw", "/merge", "/model", "/pair"}
+
+
+async def test_a_secret_option_is_shown_nowhere_and_erasing_takes_a_call(
+    world, chat, monkeypatch, caplog
+):
+    monkeypatch.setenv("CRM", secret := "planted-7f3a9c")
+    leak = {"module": "code.py", "options": {"login": "${CRM}"}}
+    await world.start(creatures=creature(world, leak=leak), http={"port": 0, "token": TOKEN})
+    assert await world.dm(world.ben, "/leak walnut") == "walnut [redacted]"
+    assert await world.command(world.ben, chat.room, "leak", "public") == "public [redacted]"
+    query = world.store.database.query
+    calls = [id for (id,) in await query("SELECT id FROM sessions WHERE creature = 'worker/!'")]
+    async with aiohttp.ClientSession(
+        world.gateway.url, headers={"Authorization": f"Bearer {TOKEN}"}
+    ) as http:
+        for path in ("/", "/sessions", "/creatures/worker", *(f"/sessions/{id}" for id in calls)):
+            assert secret not in await (await http.get(path, raise_for_status=True)).text()
+    exported = (await kt(world.folder, "sessions", "export", calls[0])).output
+    assert "[redacted]" in exported and secret not in exported + caplog.text
+    await world.dm(world.ben, "/erase yes")
+
+    async def only_the_rooms_is_left():
+        return await query("SELECT audience_kind FROM sessions") == [("room",)]
+
+    await until(only_the_rooms_is_left)
+
+
+async def test_in_a_side_thread_both_kinds_are_answered_there(world, chat, model):
+    await world.start(creatures=creature(world))
+    await world.dm(world.ben, "/btw aside")
+    [answer] = chat.seen(dm := chat.dm(world.ben))
+    assert "says hi" in await world.ask(world.ben, dm, "/where hi", reply_to=answer.id)
+    await world.ask(world.ben, dm, "/ticket it", reply_to=chat.seen(dm)[-1].id)
+    assert "re aside" in heard(model.requests[-1])

@@ -136,7 +136,8 @@ class Feed:
 
     async def _name(self, session: SessionId) -> str:
         """Return a sub-agent's or team member's name, as a prefix for its tool's name."""
-        name = (await self._store.sessions.get(session)).creature.removesuffix("/&")
+        name = (await self._store.sessions.get(session)).creature
+        name = name.removesuffix("/&").removesuffix("/!")  # A job or a command is its creature's.
         return f"{name.rpartition('/')[2]} › " if "/" in name else ""
 
     def _is_aside(self, address: Address | None) -> bool:

@@ -109,3 +109,14 @@ async def test_a_key_is_typed_unseen(shell):
     tty.enter("sk-typed-0123456789")
     await tty.shows("is stored")
     assert "sk-typed" not in tty.raw
+
+
+@pytest.mark.slow
+async def test_a_creatures_own_command_is_answered_with_no_model(shell, model):
+    (own := shell.folder / "own").mkdir()
+    (own / "config.yaml").write_text("commands: {here: {module: code.py, owners_only: true}}")
+    (own / "code.py").write_text(
+        "def here(args, context):\n 'Here'\n return context.platform + args"
+    )
+    done = await shell.kt("run", "./own", "-p", "/here !")
+    assert (done.code, done.out, done.err, model.requests) == (0, "terminal!\n", "", [])
