@@ -96,6 +96,7 @@ CREATURE = (
     Table("plugins: budget limits", budget.TurnLimits),
     Table("plugins: permgate", PermgateOptions, "migrating.md#guards"),
     Table("plugins: sandbox", SandboxOptions, "migrating.md#guards"),
+    Table("commands", spec.CommandSpec, "creatures.md#keys"),
     Table("subagents", spec.SubagentSpec, "subagents.md"),
     Table("folders", spec.FolderSpec, "file-tools.md"),
     Table("triggers and input", spec.SourceSpec, "extending.md", spec.ModuleSpec),

@@ -62,6 +62,7 @@ def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: L
             child = _as_child(_with_model(child, parent, spec, models), spec)
         if entry.is_skipped:
             continue
+        child = replace(child, missing_tools={**child.missing_tools, **_withheld(entry, child)})
         skip_subagent_keys(entry := replace(entry, spec=spec))
         children.append(child := _with_plugins(child, entry, chain, parent))
         harmless = not child.toolsets and all(tool.read_only for tool in child.tools.values())
@@ -71,6 +72,21 @@ def with_subagents(parent: Creature, chain: ConfigChain, models: Models, load: L
             made = _delegating_tool(spec.name, about, name, seconds)
         tools[spec.name] = replace(made, read_only=read_only, may_background=True)
     return replace(parent, tools=tools, subagents=tuple(children))
+
+
+def _withheld(entry: ConfigItem[SubagentSpec], child: Creature) -> dict[str, str]:
+    """Gives a warning for each tool that the entry lists and a sub-agent may not have."""
+    warnings = {}
+    for name in entry.spec.tools or ():
+        if name in _FOR_THE_PARENT:
+            why = "a sub-agent has no conversation of its own. Remove it"
+        elif child.read_only and name not in child.current().tools:
+            why = "with `can_modify: false`, it has only tools that read. Remove one of the two"
+        else:
+            continue
+        problem = f"`{name}` is not offered: {why}"
+        warnings[name] = str(entry.layer.document.error((*entry.keys, "tools"), problem))
+    return warnings
 
 
 def _inline(parent: Creature, name: str, prompt: str) -> Creature:
