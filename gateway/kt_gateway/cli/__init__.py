@@ -6,6 +6,7 @@ import typer
 from typer.core import TyperGroup
 
 from kt_gateway.cli.commands import (
+    connections,
     daemon,
     knowledge,
     members,
@@ -50,5 +51,5 @@ def _main(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
-for group in (setup, daemon, members, terminal, sessions, knowledge, runs, packages):
+for group in (setup, daemon, members, connections, terminal, sessions, knowledge, runs, packages):
     app.add_typer(group.commands)

@@ -102,6 +102,8 @@ class Origin:
     """Whether that side thread is a chain of replies, in that same place."""
     unasked: bool = False
     run: RunRef | None = None
+    if_undelivered: tuple[Address, str] | None = None
+    """What to say, and where, if this cannot be delivered."""
 
     @property
     def ref(self) -> str:

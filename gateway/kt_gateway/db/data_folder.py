@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from kt_engine.errors import KTError, StoreError
+from kt_engine.errors import ConfigError, KTError, StoreError
 from kt_engine.session.parties import Audience
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
@@ -22,10 +22,22 @@ from kt_engine.util.clock import Clock
 from kt_engine.util.text import keep_secret
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
+_SHORTEST_KEY = 32
 
 
 class AlreadyServingError(KTError):
     pass
+
+
+def key_in_environment() -> str:
+    key = os.environ.get("KT_CREDENTIALS_KEY", "").strip()
+    if 0 < len(key) < _SHORTEST_KEY:
+        raise ConfigError(
+            f"KT_CREDENTIALS_KEY needs at least {_SHORTEST_KEY} random characters."
+            " `openssl rand -hex 32` makes one"
+        )
+    keep_secret(key)
+    return key
 
 
 def this_process() -> str:
@@ -56,6 +68,11 @@ class DataFolder:
     def secret_files(self) -> list[Path]:
         return [self.path / "token", self.path / "signing-secret"]
 
+    @property
+    def key_file(self) -> Path:
+        """It is not among the `secret_files`, since those go into backups."""
+        return self.path / "credentials-key"
+
     def workspace(self, audience: Audience) -> Path:
         name = hashlib.sha256(audience.id.encode()).hexdigest()[:20]
         return self.workspaces / f"{audience.kind}-{name}"
@@ -70,6 +87,10 @@ class DataFolder:
     def signing_secret(self) -> str:
         """The secret that signs POSTs to a URL, made on first use."""
         return self._kept("signing-secret", "whsec_" + b64encode(secrets.token_bytes(32)).decode())
+
+    def credentials_key(self) -> str:
+        """The key to the vault. Unless the environment gives it, it is made on first use."""
+        return key_in_environment() or self._kept(self.key_file.name, secrets.token_hex(32))
 
     @asynccontextmanager
     async def store(self, clock: Clock | None = None) -> AsyncIterator[Store]:

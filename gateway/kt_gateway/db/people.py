@@ -13,6 +13,7 @@ from kt_engine.store.database import Database, Statement, placeholders
 from kt_engine.store.listing import Listing
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
+from kt_gateway.db.connections import disconnect
 from kt_gateway.db.spending import BudgetKey, Spending, Spent
 
 PAIRING_HOURS = 24
@@ -138,7 +139,15 @@ class People:
     async def revoke(self, pairing: Pairing) -> None:
         """Every waiting turn is woken, so that this person's find that they may not go on."""
         delete = Statement("DELETE FROM pairings WHERE code = ?", [pairing.code])
-        await self._database.commit(delete, *await self._store.waits.resuming_all())
+        ended = (
+            [] if pairing.expires_at else await self.disconnecting(pairing.account, pairing.user)
+        )
+        await self._database.commit(delete, *ended, *await self._store.waits.resuming_all())
+
+    async def disconnecting(self, account: str, user: UserId) -> list[Statement]:
+        """Ends all the connections of someone who is being shut out."""
+        person = await self.person_of(account, user)
+        return disconnect(self._store, person) if person else []
 
     def offer_link(self, code: str, offer: LinkOffer) -> list[Statement]:
         now = self._now()
@@ -163,8 +172,9 @@ class People:
         return LinkOffer(*rows[0]) if rows else None
 
     def forget(self, person: PrincipalId) -> list[Statement]:
-        """Deletes a person's name and settings. Their ids stay, for access and budgets."""
+        """Deletes their name, settings and connections. Their ids stay, for access and budgets."""
         return [
+            *disconnect(self._store, person),
             Statement("DELETE FROM link_codes WHERE person = ?", [person]),
             Statement("UPDATE people SET timezone = NULL WHERE ? IN (id, merged_into)", [person]),
             Statement(
@@ -178,6 +188,7 @@ class People:
         """Schedules stay as they are: they are found by `merged_into`."""
         audiences = Audience("person", old), Audience("person", new)
         return [
+            *disconnect(self._store, old),  # Their tokens are bound to the id that they give up.
             Statement("DELETE FROM link_codes WHERE person IN (?, ?)", [old, new]),
             Statement("UPDATE platform_users SET person = ? WHERE person = ?", [new, old]),
             Statement("UPDATE people SET merged_into = ? WHERE ? IN (id, merged_into)", [new, old]),

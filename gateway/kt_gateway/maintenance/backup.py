@@ -1,4 +1,7 @@
-"""One archive of the data folder, made while a gateway may be serving it."""
+"""One archive of the data folder, made while a gateway may be serving it.
+
+The key to the vault is left out, so the tokens in an archive are of no use to whoever gets it.
+"""
 
 import io
 import os

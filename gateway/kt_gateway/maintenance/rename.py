@@ -133,7 +133,11 @@ def _columns(rename: Rename) -> Iterator[tuple[NameColumn, Change]]:
                 *columns(_WITH_CHAT, "account", "chat"),
                 *columns(_WITH_ADDRESS, "outlet", "target"),
             ],
-            rename.room: [*rewriting.audience_columns("room"), NameColumn("schedules", "room")],
+            rename.room: [
+                *rewriting.audience_columns("room"),
+                NameColumn("schedules", "room"),
+                NameColumn("consents", "room", ("person", "service")),
+            ],
         }
     else:
         changes = {

@@ -43,7 +43,8 @@ def restore(
     if former and not (former.database.exists() or former.erasure_log.exists()):
         raise ConfigError(f"{former.path} is not a data folder")
     with folder.serving():
-        taken = [p for p in folder.path.iterdir() if p.stem != "serve" and p != folder.erasure_log]
+        kept = folder.erasure_log, folder.key_file
+        taken = [p for p in folder.path.iterdir() if p.stem != "serve" and p not in kept]
         if taken and not replace:
             raise ConflictError(
                 f"{folder.path} is not empty: it has {min(taken).name}."

@@ -136,7 +136,10 @@ class Roster:
         is_invited = any(each.name == name for each in await self.invitations())
         if not is_invited and not await self.member(name):
             raise NotFoundError(f"no one called {typed[:40]!r} is a member or invited")
-        await self._database.commit(*_shut_out(name), *await self._store.waits.resuming_all())
+        ended = await People(self._store).disconnecting(WEB, name)
+        await self._database.commit(
+            *_shut_out(name), *ended, *await self._store.waits.resuming_all()
+        )
 
 
 def _shut_out(name: UserId) -> list[Statement]:

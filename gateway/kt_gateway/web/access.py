@@ -23,7 +23,7 @@ from kt_gateway.web.studio.access.sign_in import OUTCOME, came_from, here, sente
 from kt_gateway.web.studio.render import render
 
 _OPEN = re.compile(
-    r"/(healthz|readyz|login|join|platforms/[\w-]+|hooks/.*"
+    r"/(healthz|readyz|login|join|platforms/[\w-]+|hooks/.*|connect/.*"
     r"|static/(studio\.css|access\.css|icon\.svg))"  # what the sign-in page is drawn with
 )
 _ADMIN_HEADER = "X-Admin-Password"

@@ -3,32 +3,24 @@
 Discovery, registration, refresh and revocation are all the SDK's.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import httpx2
 from mcp.client import oauth
 
-from kt_engine.errors import KTError
+from kt_engine.errors import ConflictError
 from kt_engine.store.vault import Vault, VaultKey
 from kt_engine.tools.mcp.settings import OAuthSettings, ServerSettings
 from kt_engine.tools.mcp.transports import ProxiedTransport
 
-CALLBACK_PATH = "/connect/{issuer_hash}/callback"
+_CALLBACK_PATH = "/connect/{issuer_hash}/callback"
 
 
-class SignInError(KTError):
-    """A sign-in could not begin or end. The message can be shown to the person."""
-
-    def __init__(self, error: oauth.OAuthError) -> None:
-        text = str(error)
-        if isinstance(error, oauth.PreRegistrationRequiredError):
-            text = (
-                f"{error.issuer} lets no client register itself. The operator must register an app"
-                f" there with the redirect URI {error.redirect_uri}, and give its `client_id`,"
-                f" its `client_secret` and `issuer: {error.issuer}` under the server's `oauth`"
-            )
-        super().__init__(text)
+class SignInError(ConflictError):
+    """A step of OAuth failed. The message can be shown to the person."""
 
 
 @dataclass(frozen=True)
@@ -49,27 +41,17 @@ class OAuthClient:
         """Returns where to send the browser, and the `state` that it will come back with."""
         url = self.settings.url or ""
         asked = None if challenge is None else oauth.Challenge(server_url=url, params=challenge)
-        try:
+        with _explained():
             request = await self.auth.start_authorization(asked, session_id=browser)
-        except oauth.OAuthError as error:
-            raise SignInError(error) from None
         return request.url, request.state
 
     async def finish(self, callback_url: str, browser: str) -> bool:
         """Stores the tokens. Returns False if an earlier call with this callback did."""
-        try:
+        with _explained():
             result = await self._app.finish_authorization(
                 callback_url, user_id=self.owner, session_id=browser
             )
-        except oauth.OAuthError as error:
-            raise SignInError(error) from None
         return not result.repeated
-
-    async def discover(self) -> oauth.AuthorizationServerMetadata:
-        try:
-            return (await self.auth.discover()).authorization_server
-        except oauth.OAuthError as error:
-            raise SignInError(error) from None
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
         """This and `compare_and_set` are the SDK's `OAuthStore`."""
@@ -88,7 +70,7 @@ class OAuthClient:
         return oauth.OAuthApp(
             "kt-gateway",
             store=self,
-            redirect_uri=self.site + CALLBACK_PATH if self.site else None,
+            redirect_uri=self.site + _CALLBACK_PATH if self.site else None,
             client_metadata_url=self.settings.oauth.metadata_url,
             server_settings={self.settings.url or "": _sdk_settings(self.settings.oauth)},
             http_client_factory=_http_client,
@@ -100,24 +82,49 @@ def status_of(stored: str) -> oauth.AuthStatus:
     return oauth.StoredTokens.model_validate_json(stored).status
 
 
+def redirect_uri(site: str, issuer: str) -> str:
+    return site + _CALLBACK_PATH.format(issuer_hash=oauth.issuer_hash(issuer))
+
+
+async def discover(settings: ServerSettings) -> oauth.AuthorizationServerMetadata:
+    with _explained():
+        found = await oauth.OAuthSteps().discover(_step(settings.url or "", settings.oauth))
+    return found.authorization_server
+
+
 async def revoke(stored: str, servers: list[ServerSettings]) -> None:
     """Revokes a value of the kind `tokens`, where its authorization server offers that.
 
     `servers` are searched for the secret of an app that the operator has registered.
     """
     record = oauth.StoredTokens.model_validate_json(stored)
-    given = next((s.oauth for s in servers if s.url == record.context.server_url), OAuthSettings())
-    context = oauth.StepContext(
-        server_url=record.context.server_url,
+    url = record.context.server_url
+    given = next((server.oauth for server in servers if server.url == url), OAuthSettings())
+    if record.tokens:
+        with _explained():
+            await oauth.OAuthSteps().revoke(_step(url, given), record.tokens)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except oauth.PreRegistrationRequiredError as error:
+        raise SignInError(
+            f"{error.issuer} lets no client register itself. The operator must register an app"
+            " there, as `kt-gateway doctor` explains"
+        ) from None
+    except oauth.OAuthError as error:
+        raise SignInError(str(error)) from None
+
+
+def _step(url: str, given: OAuthSettings) -> oauth.StepContext:
+    return oauth.StepContext(
+        server_url=url,
         settings=_sdk_settings(given),
         client_metadata_url=given.metadata_url,
         http_client_factory=_http_client,
     )
-    try:
-        if record.tokens:
-            await oauth.OAuthSteps().revoke(context, record.tokens)
-    except oauth.OAuthError as error:
-        raise SignInError(error) from None
 
 
 def _sdk_settings(given: OAuthSettings) -> oauth.ServerSettings:

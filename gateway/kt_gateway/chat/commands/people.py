@@ -59,7 +59,7 @@ async def link(inbound: InboundMessage, argument: str, services: Services) -> Pl
         own = LinkOffer(inbound.person, inbound.account.name, author.id, well_formed(author.name))
         return inbound.answer(
             f"Within {LINK_MINUTES} minutes, send me `/link {(code := new_code())}` from your other"
-            " account. Show the code to no one: it opens your private conversations.",
+            " account. Show the code to no one: it opens your conversations and connections.",
             *people.offer_link(code, own),
         )
     offer = await people.link_offer(code)
@@ -70,7 +70,8 @@ async def link(inbound: InboundMessage, argument: str, services: Services) -> Pl
     if confirmation != ["YES"]:  # the code may have come from someone who wants to read along
         return inbound.answer(
             f"{literal(offer.name)} (id {offer.user} on {offer.account}) will be able to read your"
-            f" private conversations with me. If that is you, send `/link {code} yes`.",
+            " private conversations with me, and use the services that you connect."
+            f" If that is you, send `/link {code} yes`.",
             choices=(Choice("That is me", f"/link {code} yes"),),
         )
     return _join(inbound, offer, services)

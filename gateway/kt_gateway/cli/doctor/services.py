@@ -8,17 +8,18 @@ from typing import Any
 
 from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
 from kt_engine.config.hints import nearest
-from kt_engine.creature.creature import Creature
-from kt_engine.errors import ConfigError
-from kt_engine.tools.mcp.calls import MetaCall
+from kt_engine.errors import ConfigError, ConflictError
 from kt_engine.tools.mcp.server import Server
+from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.setup import Containment, SandboxMode, ToolSetup
 from kt_engine.tools.shell.options import ShellOptions
 from kt_engine.tools.shell.sandbox import find_sandbox
 from kt_engine.tools.tool import ToolError
 from kt_gateway.app.accounts import setup_for
 from kt_gateway.cli.doctor.checks import Check, Installation
-from kt_gateway.config.schema import Policy
+from kt_gateway.config.load import Config
+from kt_gateway.config.schema import WEB, Policy
+from kt_gateway.core.connections.connections import servers_of, site_for
 
 _SHELL_TOOLS = {"bash", "python"}
 
@@ -61,11 +62,14 @@ async def _account(spec: AdapterSpec, setup: Setup[Any], policy: Policy) -> Asyn
 def mcp_checks(installation: Installation) -> Iterator[Check]:
     rules: dict[Server, set[str]] = {}
     for kin in installation.family():
-        for server in _servers_of(kin):
+        for server in servers_of(kin):
             its = (rule for rule in kin.require_approval if rule.startswith(f"{server.name}."))
             rules.setdefault(server, set()).update(its)
     for server in rules:
-        yield Check(f"MCP server {server.name}", partial(_server, server, rules[server]))
+        findings = partial(_server, server, rules[server])
+        if server.settings.auth:
+            findings = partial(_sign_in, server.settings, installation.config)
+        yield Check(f"MCP server {server.name}", findings)
 
 
 def sandbox_checks(installation: Installation) -> Iterator[Check]:
@@ -74,10 +78,31 @@ def sandbox_checks(installation: Installation) -> Iterator[Check]:
         yield Check("sandbox", partial(_sandbox, installation.config.settings.sandbox, users))
 
 
-def _servers_of(creature: Creature) -> Iterator[Server]:
-    for tool in creature.current().tools.values():
-        if isinstance(tool, MetaCall):
-            yield from tool.servers.values()
+async def _sign_in(settings: ServerSettings, config: Config) -> AsyncIterator[Finding]:
+    """Finds the authorization server. It signs no one in, and registers nothing."""
+    from kt_engine.tools.mcp.oauth import SignInError, discover, redirect_uri
+
+    try:
+        server = await discover(settings)
+    except SignInError as error:
+        yield Finding("fault", f"it offers no sign-in: {error}", "Check its `url` and its `oauth`")
+        return
+    is_for_chats = settings.auth == "per_person" and config.accounts
+    try:
+        site = site_for(config.settings.http, next(iter(config.accounts)) if is_for_chats else WEB)
+    except ConflictError as error:
+        cause, _, fix = str(error).partition(". ")
+        yield Finding("fault", cause, fix)
+        return
+    given, back = settings.oauth, redirect_uri(site, server.issuer)
+    if server.registration_endpoint or given.client_id or given.metadata_url:
+        yield Finding("ok", f"its sign-in is at {server.issuer}")
+    else:
+        cause = f"{server.issuer} lets no client register itself"
+        keys = f"its `client_id`, its `client_secret` and `issuer: {server.issuer}` under `oauth`"
+        yield Finding(
+            "fault", cause, f"Register an app there with the redirect URI {back}. Give {keys}"
+        )
 
 
 async def _server(server: Server, rules: set[str]) -> AsyncIterator[Finding]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "check",
+    "connections",
     "hooks",
     "knowledge",
     "members",
@@ -16,7 +17,18 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from . import check, hooks, knowledge, members, packages, runs, schedules, sessions, status
+    from . import (
+        check,
+        connections,
+        hooks,
+        knowledge,
+        members,
+        packages,
+        runs,
+        schedules,
+        sessions,
+        status,
+    )
 else:
 
     def __getattr__(name: str) -> object:
