@@ -18,7 +18,7 @@ from kt_engine.models.settings import ModelSettings, Price, Retries, Timeouts
 from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.teams import recipe
 from kt_engine.tools.knowledge.settings import SourceSettings
-from kt_engine.tools.mcp.settings import ServerSettings
+from kt_engine.tools.mcp.settings import OAuthSettings, ServerSettings
 from kt_engine.tools.memory.settings import EmbeddingSettings, MemorySettings
 from kt_engine.tools.session import AskOptions
 from kt_engine.tools.setup import ToolOptions
@@ -77,6 +77,7 @@ GATEWAY = (
     Table("approvals", schema.ApprovalTimes, "approvals.md"),
     Table("web_search", SearchSettings, "web-tools.md#web_search"),
     Table("mcp_servers", ServerSettings, "mcp.md"),
+    Table("mcp_servers.oauth", OAuthSettings, "mcp.md#signing-in"),
     Table("turns", schema.Turns),
 )
 CREATURE = (

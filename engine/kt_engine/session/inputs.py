@@ -7,7 +7,7 @@ from pydantic.dataclasses import dataclass
 
 from kt_engine.models.messages import Image, ToolCall, ToolMessage, ToolSchema, Usage
 from kt_engine.session.parties import Address, Principal, PrincipalId, SessionId
-from kt_engine.util.text import Text
+from kt_engine.util.text import ChatText, Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,13 +70,13 @@ class ClientOptions:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    text: Text
+    text: ChatText
     sender: Principal
     address: Address | None = None
     """None for a caller who listens to the turn instead."""
     ref: str = ""
     """The host's own mark, which comes back on the outputs of the turn that this opens."""
-    heading: Text = ""
+    heading: ChatText = ""
     signature: Text = ""
     """The model is shown these above and below the text."""
     steers: bool = True
@@ -96,7 +96,7 @@ class Message:
     """It waits in the inbox until this time, and its sender's later messages wait behind it."""
     addressed: bool = True
     """False in a room where the creature is given every message, unless this one names it."""
-    records: Text = ""
+    records: ChatText = ""
     """What was looked up for it, which the model is shown after the text."""
     citations: tuple[Citation, ...] = ()
     quoted: int = 0

@@ -48,6 +48,17 @@ Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, 
 """A record's field for text from outside: it is made well formed on entry."""
 
 
+def _without_links(text: str) -> str:
+    """The length stays, since a record may hold positions in the text."""
+    return _LINK_CODE.sub(LINK_PREFIX + "x" * 32, text)
+
+
+ChatText = Annotated[
+    str, BeforeValidator(lambda v: _without_links(well_formed(v)) if isinstance(v, str) else v)
+]
+"""The same for text from a chat, which may quote a one-time link that no log may hold."""
+
+
 def keep_secret(value: str) -> None:
     """Have `redact` hide this value from now on, anywhere in the process."""
     if len(value) >= _SHORTEST_SECRET and value not in _secrets:
@@ -60,7 +71,7 @@ def keep_secret(value: str) -> None:
 def redact(text: str) -> str:
     for secret in _secrets:
         text = text.replace(secret, "[redacted]")
-    return _LINK_CODE.sub("[redacted]", text)
+    return _without_links(text)
 
 
 def title_of(text: str) -> str:

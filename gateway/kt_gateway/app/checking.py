@@ -10,6 +10,7 @@ from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
+from kt_gateway.db.data_folder import key_in_environment
 from kt_gateway.schedules.configured import check_schedules
 from kt_gateway.webhooks.routes import check_webhooks
 
@@ -23,6 +24,7 @@ def check(config: Config, models: Models) -> dict[str, Creature]:
     check_schedules(config, creatures)
     check_webhooks(config)
     tracing_settings()
+    key_in_environment()
     require_prices(config, creatures, models)
     for account in config.accounts:
         creatures |= _fitted_to_menu(config, account, creatures)

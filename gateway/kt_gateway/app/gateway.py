@@ -79,6 +79,7 @@ async def running(
             apart = listening(build_hooks_app(site.hooks), http.hooks, "http.hooks")
             hooks_url = await stack.enter_async_context(apart)
         node.listens_at(url)
+        services.connections.listens_at(url)
 
         for follow in (services.dispatcher.follow, services.runs.follow, services.budgets.follow):
             stack.enter_context(engine.subscribed(follow))

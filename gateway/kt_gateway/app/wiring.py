@@ -22,6 +22,8 @@ from kt_gateway.core.access import require_allowed
 from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
 from kt_gateway.core.budgets.budgets import Budgets
+from kt_gateway.core.connections.asking import TurnCredentials
+from kt_gateway.core.connections.connections import Connections
 from kt_gateway.core.delivery.dispatcher import Dispatcher
 from kt_gateway.core.delivery.outlet import DeliveryRules
 from kt_gateway.core.locations import locate
@@ -62,12 +64,14 @@ def build_services(
     store = hosting.share_of(store)
     budgets = Budgets(config.settings, store, accounts)
     outages = Outages(store, lambda: services.settings, accounts)
+    connections = Connections(store, config, lambda: services.engine.creatures.values())
     lasting = Host(
         name=HOST,
         workspace=DataFolder(config.data_dir).workspace,
         media=DataFolder(config.data_dir).media,
         locate=partial(locate, accounts),
         recorders=(record_run, budgets.record, record_turn, outages.record),
+        credentials=TurnCredentials(connections),
         permit=permit,
         admit=budgets.admit,
         around_call=outages.around_call,
@@ -90,6 +94,7 @@ def build_services(
         targets=Targets(config, store),
         budgets=budgets,
         outages=outages,
+        connections=connections,
     )
     return services
 

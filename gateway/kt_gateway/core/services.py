@@ -9,6 +9,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
 from kt_gateway.core.budgets.budgets import Budgets
+from kt_gateway.core.connections.connections import Connections
 from kt_gateway.core.delivery.dispatcher import Dispatcher
 from kt_gateway.core.outages.delays import Outages
 from kt_gateway.core.routing import Router
@@ -42,6 +43,7 @@ class Services:
     targets: Targets
     budgets: Budgets
     outages: Outages
+    connections: Connections
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
 

@@ -19,6 +19,7 @@ from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import json_errors
 from kt_gateway.web.studio.access.account import AccountPages, MembersPage
 from kt_gateway.web.studio.access.chat import ChatPages
+from kt_gateway.web.studio.access.connect import ConnectPages
 from kt_gateway.web.studio.access.sign_in import SignInPages
 from kt_gateway.web.studio.routes import add_studio
 from kt_gateway.web.studio.scene.routes import add_scene
@@ -57,6 +58,7 @@ async def build_site(
         sign_in,
         AccountPages(credentials),
         MembersPage(services),
+        ConnectPages(credentials),
         ChatPages(credentials, browser),
     )
     routes = [route for page in pages for route in page.routes()]

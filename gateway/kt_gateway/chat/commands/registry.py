@@ -17,7 +17,16 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.commands import CreatureCommand
 from kt_engine.creature.creature import Creature
 from kt_engine.tools.tool import ArgumentError
-from kt_gateway.chat.commands import again, approvals, custom, people, schedules, sessions, turns
+from kt_gateway.chat.commands import (
+    again,
+    approvals,
+    connections,
+    custom,
+    people,
+    schedules,
+    sessions,
+    turns,
+)
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
@@ -177,6 +186,14 @@ COMMANDS = {
     ),
     "again": _harmless("", again.again, calls_model=True, in_terminal=False),
     "answer": _harmless("", approvals.answer),
+    "connections": _managing(
+        "List, connect or disconnect the services that I use as you",
+        connections.connections,
+        takes="[connect|disconnect NAME]",
+        admin="with_argument",
+        in_terminal=False,
+        useful_if=connections.personal_servers,
+    ),
     "link": _managing(
         "Link your accounts on two platforms",
         people.link,

@@ -205,6 +205,8 @@ def _notices(
     row: OutboxRow, origin: Origin | None, cause: str | Refused
 ) -> list[tuple[Address, str]]:
     """None of them holds the output itself, which was not meant for another place."""
+    if origin and origin.if_undelivered:
+        return [origin.if_undelivered]
     if origin and origin.run:
         where, why = literal(describe(row.address)), literal(redact(str(cause)))
         text = f"A post of {literal(origin.run.source)} could not be delivered to {where}: {why}"

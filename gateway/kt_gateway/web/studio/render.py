@@ -35,6 +35,7 @@ SECTIONS = (
     Section("Creatures", "creatures", for_members=True),
     Section("Schedules", "schedules"),
     Section("Approvals", "approvals"),
+    Section("Connections", "connections", for_members=True),
     Section("People", "people"),
     Section("Members", "members"),
     Section("Account", "account", for_members=True),

@@ -7,7 +7,7 @@ from aiohttp import web
 from kt_gateway.core.services import Services
 from kt_gateway.web.server.caller import for_members
 from kt_gateway.web.studio.page import Page, handler_of
-from kt_gateway.web.studio.pages import admin, creatures, overview, sessions
+from kt_gateway.web.studio.pages import admin, connections, creatures, overview, sessions
 
 _FOR_ALL: dict[str, Page] = {
     "/": overview.show,
@@ -16,6 +16,7 @@ _FOR_ALL: dict[str, Page] = {
     "/sessions/{session}/export": sessions.download,
     "/creatures": creatures.show_all,
     "/creatures/{creature}": creatures.show,
+    "/connections": connections.show,
 }
 _FOR_THE_OPERATOR: dict[str, Page] = {
     "/schedules": admin.show_schedules,
@@ -28,6 +29,10 @@ _ACTIONS: dict[str, Page] = {
     "/pairings/{code}/revoke": admin.unpair,
     "/grants/{grant}/revoke": admin.revoke_grant,
     "/creatures/{creature}/knowledge/sync": creatures.sync_knowledge,
+}
+_ACTIONS_FOR_ALL: dict[str, Page] = {
+    "/connections/{server}/connect": connections.connect,
+    "/connections/{server}/{owner}/disconnect": connections.disconnect,
 }
 _ASSET = r"/static/{name:[\w-]+\.(css|js|svg)}"
 _FOLDER = Path(__file__).with_name("static")
@@ -43,6 +48,8 @@ def add_studio(app: web.Application, services: Services) -> None:
         app.router.add_get(path, handler_of(page, services))
     for path, action in _ACTIONS.items():
         app.router.add_post(path, handler_of(action, services))
+    for path, action in _ACTIONS_FOR_ALL.items():
+        app.router.add_post(path, for_members(handler_of(action, services)))
 
 
 @for_members
