@@ -1,11 +1,13 @@
 """One bot account: its adapter, its rules and the state of its link."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from kt_adapters import Adapter
+from kt_adapters import Adapter, ReadsHistory
 from kt_gateway.config.schema import Policy
+from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.db.health import Health
 from kt_gateway.db.moves import Moves
+from kt_gateway.db.room_log import ARCHIVE, RECENT, LogSize
 
 
 @dataclass(slots=True)
@@ -20,3 +22,14 @@ class Account:
     last_contact: float | None = None
     built_from: object = None
     """The settings that its adapter was made from. A reload reconnects only if they change."""
+    reads: RateLimiter[None] | None = None
+    """Paces the reading of history. It is made at the first read."""
+    reads_held_until: float = 0
+    has_history: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.has_history = isinstance(self.adapter, ReadsHistory)
+
+    @property
+    def log_size(self) -> LogSize:
+        return RECENT if self.has_history else ARCHIVE

@@ -52,13 +52,13 @@ def _request(account: Account, about: str, ref: str, ticket: str, proposal: Prop
     )
     parts = [
         f"May I run {literal(proposal.action)}{about}?",
-        *(_shown(name, value) for name, value in json.loads(proposal.arguments).items()),
+        *(shown_argument(name, value) for name, value in json.loads(proposal.arguments).items()),
         " or ".join(f"`{mark}{choice.command.removeprefix('/')}`" for choice in choices),
     ]
     return Output(redact("\n\n".join(parts)), ref, choices=choices, verbatim=True)
 
 
-def _shown(name: str, value: object) -> str:
+def shown_argument(name: str, value: object) -> str:
     """Shows an argument in a code fence that it cannot close, with invisible text escaped."""
     text = (
         value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kt_adapters import ChatId, Place, ThreadId, UserId
+from kt_adapters import ChatId, MessageId, Place, ThreadId, UserId
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.inbox import KEY_IS_USED, InputKey
@@ -27,8 +27,12 @@ SELECT
         WHERE account = ? AND user_id = ?),
     COALESCE(b.last_post, 0),
     EXISTS (SELECT 1 FROM posts
-        WHERE account = ? AND chat = ? AND thread = ? AND id > COALESCE(b.last_post, 0))
-FROM (SELECT 1) one
+        WHERE account = ? AND chat = ? AND thread = ? AND id > COALESCE(b.last_post, 0)),
+    b.missed_since, b.missed_last, here.conversations, here.called
+FROM (
+    SELECT COUNT(*) AS conversations, MAX(called) AS called FROM bindings
+    WHERE account = ? AND chat = ? AND thread = ?
+) here
 LEFT JOIN bindings b
     ON b.account = ? AND b.chat = ? AND b.thread = ? AND b.member = ? AND b.creature = ?
 LEFT JOIN sessions ON sessions.id = b.session
@@ -69,6 +73,12 @@ class ConversationState:
     last_post: int
     """The id of the last post by a run that the conversation has been told of."""
     has_new_posts: bool
+    missed_since: float | None
+    missed_last: MessageId | None
+    conversations_here: int
+    """How many there are in its place, with other creatures or for other people."""
+    help_call: str | None
+    """A `HelpCall` in that place, as JSON."""
 
     @property
     def busy(self) -> bool:
@@ -105,7 +115,8 @@ class Conversations:
         [row] = await self._database.query(
             _LOOK_UP,
             *(key.source, key.creature, *author, *author),
-            *(*conversation.place_key, *author, *conversation.place_key, *conversation.key),
+            *(*conversation.place_key, *author, *conversation.place_key),
+            *(*conversation.place_key, *conversation.key),
         )
         return ConversationState(*row)
 
@@ -155,6 +166,16 @@ class Conversations:
             *(() if anywhere else conversation.key[:4]),
         )
         return [PastSession(*row) for row in rows]
+
+    async def begun_in(self, account: str, place: Place, audience: Audience) -> list[SessionId]:
+        """An audience's sessions that began in a place, the latest first."""
+        rows = await self._database.query(
+            "SELECT id FROM sessions JOIN session_origins ON session = id WHERE audience_id = ?"
+            " AND audience_kind = ? AND account = ? AND chat = ? AND thread = ?"
+            " ORDER BY updated_at DESC",
+            *(audience.id, audience.kind, account, place.chat, place.thread or ""),
+        )
+        return [id for (id,) in rows]
 
     async def at_work(self, conversation: Conversation) -> list[BusySession]:
         """All that is at work in the conversation's place and the threads under it, whatever the

@@ -42,6 +42,25 @@ def parse_when(phrase: str, now: float, zone: str) -> Timing:
     return _by_day_and_time(text, datetime.fromtimestamp(now, ZoneInfo(zone)), zone)
 
 
+def parse_since(phrase: str, now: float, zone: str) -> float:
+    """Finds the instant that a past time stands for. Raises `ValueError`, with what to write."""
+    text = re.sub(r"^(since|the|last|past|this|an?|\s)+\b| ago$", "", phrase.lower().strip("\"' "))
+    text = " ".join(text.split())
+    if _DATE.match(text):
+        return instant_of(parse_moment(text), ZoneInfo(zone))
+    if re.fullmatch(r".*[a-z]", text) and (seconds := _seconds(text)):
+        return max(now - seconds, 0)
+    today, clocks = datetime.fromtimestamp(now, ZoneInfo(zone)), _CLOCK.findall(text)
+    day = " ".join(word for word in _CLOCK.sub("", text).split() if word not in _FILLERS)
+    back = {"today": 0, "morning": 0, "yesterday": 1, "": 0 if clocks else None}.get(day)
+    if len(weekdays := _days_of(day) or ()) == 1:
+        back = (today.isoweekday() - weekdays[0]) % 7 or 7 * ("last" in phrase.lower())
+    if back is None or clocks[1:] or text.isdecimal():
+        raise ValueError('write `since` as in "3h", "yesterday", "monday 09:00" or "2027-03-01"')
+    at = _time_of_day(*clocks[0]) if clocks else time()
+    return datetime.combine(today - timedelta(days=back), at, today.tzinfo).timestamp()
+
+
 def _seconds(span: str) -> float | None:
     try:
         return seconds_in(span if span[0].isdigit() else f"1 {span}")

@@ -35,6 +35,7 @@ from kt_gateway.core.notices import literal
 from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import dm_address
+from kt_gateway.db.attention import Gap, reopen_gap
 from kt_gateway.db.side_threads import SIDE_TITLE, SideThread
 
 BUSY = "I am still at work here. Wait, or `/stop` me first."
@@ -166,6 +167,7 @@ async def _rewind(inbound: InboundMessage, services: Services, *, again: bool) -
     if not again:
         done = " What my tools did stays done." if any(step.results for step in turn.steps) else ""
         plan = inbound.answer(f"I have forgotten the last exchange.{done}")
+        plan.rows += [reopen_gap(session, Gap.from_json(m.missed)) for m in heard[::-1] if m.missed]
         plan.inputs.append((session, Rewind(turn.position)))
         return plan
     # The new turn is the asker's, with their rights. Each signature still says who wrote what.

@@ -3,11 +3,12 @@
 import logging
 from collections import OrderedDict
 
-from kt_adapters import Place, Threads
+from kt_adapters import Place
 from kt_engine.store.inbox import InputKey
 from kt_gateway.chat.commands.registry import COMMANDS, is_paused
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.inbound.pairing import offer_pairing
+from kt_gateway.chat.inbound.quiet import keep_quiet
 from kt_gateway.chat.inbound.throttle import Throttle
 from kt_gateway.config.schema import Policy
 from kt_gateway.core.account import Account
@@ -29,7 +30,6 @@ class Gates:
         self._account = account
         self._services = services
         self._clock = services.store.clock
-        self._has_threads = isinstance(account.adapter, Threads)
         self._throttle = throttle
         self._bot_turns: OrderedDict[Place, tuple[int, float]] = OrderedDict()
         self._passed: OrderedDict[InputKey, None] = OrderedDict()
@@ -37,6 +37,7 @@ class Gates:
         self._gates = (
             self._drop_repeats,
             self._drop_blocked,
+            self._keep_quiet,
             self._require_addressed,
             self._require_allowed,
             self._limit_bots,
@@ -68,17 +69,18 @@ class Gates:
         unwanted_bot = inbound.message.author.is_bot and (inbound.command or not self._policy.bots)
         return Plan() if unwanted_bot or inbound.subject.matches(self._policy.block) else None
 
+    async def _keep_quiet(self, inbound: InboundMessage) -> Plan | None:
+        return await keep_quiet(inbound, self._services.store)
+
     async def _require_addressed(self, inbound: InboundMessage) -> Plan | None:
         message, route, respond = inbound.message, inbound.route, inbound.route.respond
         goes_by_name = len(route.creature) > 1 or inbound.presence.ambient
-        # A forum topic is a small channel: having spoken there does not make it ours.
-        in_our_thread = self._has_threads and message.place.thread and inbound.known.bound
         wanted = (
             message.private
             or message.addressed
             or inbound.command
             or inbound.continues
-            or in_our_thread
+            or (inbound.known.bound and inbound.in_thread)
             or inbound.side
             or (goes_by_name and named_creature(route, message.text))
             or respond == "always"

@@ -29,6 +29,7 @@ from kt_gateway.chat.inbound.gates import Gates, unreadable
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.chat.inbound.throttle import Throttle
+from kt_gateway.chat.rooms.gaps import note_missed, with_gap_of
 from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhear
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
@@ -143,10 +144,12 @@ class InboundHandler:
         message = inbound.message
         self._albums.set_aside(inbound)
         self._bursts.note_turned_away(inbound)
+        missed = note_missed(inbound, self._store.clock.now())
         overheard = overhear(inbound, None, self._store)
-        plan.rows += overheard
+        plan.rows += [*missed, *overheard]
         await self._carry_out(plan, inbound)
-        if overheard and inbound.is_allowed and not (message.addressed or message.author.is_bot):
+        is_chatter = not (message.addressed or message.author.is_bot or inbound.known.paused)
+        if overheard and is_chatter and inbound.is_allowed:
             self._ambient.restart_timer(inbound)
 
     async def _act_on(self, inbound: InboundMessage) -> None:
@@ -155,7 +158,8 @@ class InboundHandler:
             plan = await run_command(inbound, inbound.command, self._services)
         else:
             if thread := await self._open_thread(inbound):
-                inbound = await self._lookup.inbound(message, inbound.route, thread, creature)
+                there = await self._lookup.inbound(message, inbound.route, thread, creature)
+                inbound = with_gap_of(inbound, there)
             inbound = replace(
                 inbound,
                 unfinished=self._bursts.looks_unfinished(message),
@@ -281,6 +285,7 @@ class Lookup:
             side=side,
             presence=presence_of(creatures[conversation.creature], route),
             room_awareness=keenest(route, creatures),
+            room_is_read=any("read_chat" in creatures[each].tools for each in route.creature),
             in_burst=earlier is not None,
         )
         return expanded(inbound, creatures[conversation.creature])

@@ -72,6 +72,8 @@ class InboundMessage:
     presence: Presence
     room_awareness: Awareness
     """The highest among the route's creatures."""
+    room_is_read: bool = False
+    """Whether any of them has `read_chat`."""
     in_burst: bool = False
     """Whether it is a further part of a split paste, or of a run of forwards."""
     unfinished: bool = False
@@ -106,17 +108,41 @@ class InboundMessage:
         return address_of(self.account.name, self.conversation.place)
 
     @property
+    def is_logged(self) -> bool:
+        """Whether the room log keeps what is said here, for listeners or in place of a history."""
+        message, known = self.message, self.known
+        if self.side:
+            return False
+        if message.private:  # `/erase` finds a person's DMs by their sessions.
+            return known.paused and known.session is not None and not self.account.has_history
+        may_be_read = self.room_is_read or known.paused or message.place.thread is not None
+        listens = self.room_awareness >= Awareness.CONVERSATION
+        return listens or (may_be_read and not self.account.has_history)
+
+    @property
+    def is_said_aloud(self) -> bool:
+        """Whether it is new talk in its place, which a creature that it is not for may be told."""
+        in_chain = self.side is not None and self.side.is_chain
+        if self.command or in_chain or self.known.seen or not self.message.visible:
+            return False
+        return not self.subject.matches(self.account.policy.block)
+
+    @property
+    def in_thread(self) -> bool:
+        """A forum topic does not count, since it is more like a small channel."""
+        return bool(self.message.place.thread) and isinstance(self.account.adapter, Threads)
+
+    @property
     def origin(self) -> Origin:
         message, side, name = self.message, self.side, self.conversation.creature
         same_thread = message.place.thread == self.conversation.place.thread
         chain = side is not None and side.is_chain
-        overheard = self.room_awareness >= Awareness.CONVERSATION and not (message.private or side)
         return Origin(
             self.subject,
             message.id if message.visible else None,
             reply=chain or (same_thread and not message.private),
             label=name if self.route.creature[1:] else "",
-            overheard_as=name if overheard else "",
+            overheard_as=name if self.is_logged and not message.private else "",
             home=side.home if side and not chain else None,
             chain=chain,
         )

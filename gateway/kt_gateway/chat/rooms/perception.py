@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Literal
 
 from kt_adapters import AdapterError, Author, Place, Room, RoomEvent, Surveys, ThreadId
 from kt_engine.creature.presence import Awareness
@@ -17,14 +16,16 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.chat.rooms.presence import presence_of
+from kt_gateway.chat.rooms.transcript import named, quoted, sent_files
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.posting import CHAIN_HINT
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.ambient import AmbientTurns
+from kt_gateway.db.attention import close_gap
 from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.parts import Parts
-from kt_gateway.db.room_log import Perceived, RoomLine, RoomLog
+from kt_gateway.db.room_log import RECENT, Perceived, RoomLine, RoomLog
 from kt_gateway.db.side_threads import SIDE_TITLE
 
 log = logging.getLogger(__name__)
@@ -46,20 +47,22 @@ Act = Callable[[InboundMessage, str, Callable[[InboundMessage], Awaitable[Plan]]
 
 
 def overhear(inbound: InboundMessage, session: SessionId | None, store: Store) -> list[Statement]:
-    """Keep a message for the creatures that listen. `session` has been given it already."""
-    message = inbound.message
-    if message.private or inbound.side or inbound.command or not message.visible:
+    """Keep a message in the room log. `session` has been given it already."""
+    if not (inbound.is_logged and inbound.is_said_aloud):
         return []
-    blocked = inbound.subject.matches(inbound.account.policy.block)
-    if inbound.known.seen or inbound.known.paused or blocked:
-        return []
-    if inbound.room_awareness < Awareness.CONVERSATION:
-        return []
-    files = "".join(f" (sent {file.name})" for file in message.attachments)
-    kind: Literal["creature", "person"] = "creature" if message.author.is_bot else "person"
-    line = RoomLine(kind, _name(message.author), (message.text + files).strip(), session)
-    place = inbound.account.moves.ours(message.place)
-    return RoomLog(store).add(address_of(inbound.account.name, place), line)
+    message, account, author = inbound.message, inbound.account, inbound.message.author
+    line = RoomLine(
+        kind="creature" if author.is_bot else "person",
+        author=author.name,
+        text=message.text,
+        session=session,
+        user=author.id,
+        message=message.id,
+        sent_at=message.sent_at,
+        files=message.attachments,
+    )
+    place = address_of(account.name, account.moves.ours(message.place))
+    return RoomLog(store).add(place, line, account.log_size)
 
 
 async def note_event(event: RoomEvent, account: Account, store: Store) -> None:
@@ -80,14 +83,18 @@ async def note_event(event: RoomEvent, account: Account, store: Store) -> None:
     else:
         texts = {"join": "joined", "topic": f"set the topic to {detail}", "pin": f"pinned {detail}"}
         text = texts.get(event.kind, f"caused the notice {detail}")
-    line = RoomLine("event", _name(author) if author else "Someone", text)
-    await store.database.commit(*RoomLog(store).add(address_of(account.name, place), line))
+    name, user = (author.name, author.id) if author else ("Someone", "")
+    line, address = RoomLine("event", name, text, user=user), address_of(account.name, place)
+    await store.database.commit(*RoomLog(store).add(address, line, account.log_size))
 
 
 async def perceive(
-    inbound: InboundMessage, session: SessionId, store: Store
+    inbound: InboundMessage, session: SessionId, store: Store, *, with_talk: bool = True
 ) -> tuple[str, list[Statement]]:
-    """What the session has not been shown yet, and the row which says that now it has."""
+    """What the session has not been shown yet, and the row which says that now it has.
+
+    Talk is left out where the message carries a gap, which brings it in full.
+    """
     level = inbound.presence.awareness
     if not level or inbound.message.private or inbound.side:
         return "", []
@@ -102,9 +109,10 @@ async def perceive(
         for line in lines
         if line.id > before.last_line
         and line.session != session
-        and (line.kind == "event" or level >= Awareness.CONVERSATION)
+        and (line.kind == "event" or (with_talk and level >= Awareness.CONVERSATION))
     ]
-    parts = ["\n".join([_OVERHEARD, *shown]) + "]"] if shown else []
+    cut = " Earlier talk is left out." if len(shown) >= RECENT.lines else ""
+    parts = ["\n".join([_OVERHEARD, *shown]) + f"{cut}]"] if shown else []
     snapshot = level >= Awareness.ROOM and await _snapshot(inbound)
     if snapshot and snapshot != before.snapshot:
         parts.insert(0, f"[The room now: {snapshot}]")
@@ -114,15 +122,9 @@ async def perceive(
 
 
 def _told(line: RoomLine) -> str:
-    # Quoted, what someone said cannot end the list, or pass for another's line.
-    quoted = json.dumps(line.text, ensure_ascii=False)
-    said = line.text if line.kind == "event" else f"said {quoted}"
+    said = line.text if line.kind == "event" else f"said {quoted(line.text, RECENT.characters + 1)}"
     answered = " (and was answered elsewhere)" if line.kind == "person" and line.session else ""
-    return f"- {line.author} {said}{answered}"
-
-
-def _name(author: Author) -> str:
-    return f"{json.dumps(author.name, ensure_ascii=False)} (id {author.id})"
+    return f"- {named(line.author, line.user)} {said}{sent_files(line.files)}{answered}"
 
 
 def _has_blocked_role(author: Author, account: Account) -> bool:
@@ -231,5 +233,9 @@ class AmbientWatcher:
             steers=False,
             hops=1,
         )
-        rows += [*remembered, *self._turns.count(inbound.address, name)]
+        rows += [
+            *remembered,
+            close_gap(inbound.conversation),
+            *self._turns.count(inbound.address, name),
+        ]
         return Plan(rows, [(session, message)])

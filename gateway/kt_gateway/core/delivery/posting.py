@@ -76,7 +76,8 @@ class Posting:
         row, origin, text, rows = self._row, self._origin, await self.post(), []
         if text and origin and origin.overheard_as and row.session and not row.output.is_notice:
             line = RoomLine("creature", origin.overheard_as, text, row.session)
-            rows = self._sender.outlet.room_log.add(row.address, line)
+            outlet = self._sender.outlet
+            rows = outlet.room_log.add(row.address, line, outlet.account.log_size)
         await self.close(*rows)
 
     async def post(self) -> str:
