@@ -20,7 +20,7 @@ def unsigned(text):
 
 
 def last_word(request):
-    return unsigned(request.messages[-1][1]).split()[-1]
+    return unsigned(request.messages[-1][1]).partition("\n\n[Overheard: ")[0].split()[-1]
 
 
 def parrot(request):

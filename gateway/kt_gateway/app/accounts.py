@@ -87,7 +87,7 @@ def roles_named(config: Config, account: str, policy: Policy) -> frozenset[str]:
     rules.append(config.settings.budgets.exempt or frozenset())
     for route in config.settings.routes:
         if not route.platform or account in route.platform:
-            rules += [route.who or frozenset(), *route.commands.values()]
+            rules += [route.who or frozenset(), route.may_ping, *route.commands.values()]
     return roles_in(frozenset().union(*rules))
 
 

@@ -10,13 +10,16 @@ from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
+from kt_gateway.core.account import Account
 from kt_gateway.db.data_folder import key_in_environment
 from kt_gateway.schedules.configured import check_schedules
 from kt_gateway.webhooks.routes import check_webhooks
 
 
-def check(config: Config, models: Models) -> dict[str, Creature]:
-    creatures = load_creatures(config, models)
+def check(
+    config: Config, models: Models, accounts: Mapping[str, Account] = {}
+) -> dict[str, Creature]:
+    creatures = load_creatures(config, models, accounts)
     menu = menu_of(creatures.values())
     for index, route in enumerate(config.settings.routes):
         for name in route.commands:

@@ -1,5 +1,7 @@
 """Loads the creatures that a config names, for life in a chat."""
 
+from collections.abc import Mapping
+
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
 from kt_engine.loader.load import Loader
@@ -12,9 +14,12 @@ from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.quota import Quota
 from kt_engine.tools.setup import Containment
 from kt_gateway.chat.commands.registry import RESERVED
+from kt_gateway.chat.rooms.chat_tools import chat_tools
+from kt_gateway.chat.rooms.rule import with_room_rule
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
+from kt_gateway.core.account import Account
 from kt_gateway.core.routing import Router
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.schedules.tools import schedule_tools
@@ -26,7 +31,7 @@ def router_for(config: Config) -> Router:
     return Router(config.settings.routes, first_creature=next(iter(config.creatures)))
 
 
-def loader_for(config: Config, models: Models) -> Loader:
+def loader_for(config: Config, models: Models, accounts: Mapping[str, Account] = {}) -> Loader:
     settings = config.settings
     hidden = (config.data_dir, config.document.path, config.folder / ".env", saved_file())
     workspaces = DataFolder(config.data_dir).workspaces
@@ -34,7 +39,7 @@ def loader_for(config: Config, models: Models) -> Loader:
         settings.sandbox,
         tuple(path.resolve() for path in hidden),
         settings.web_search,
-        schedule_tools(settings),
+        schedule_tools(settings) | chat_tools(settings, router_for(config), accounts),
         Quota(workspaces, settings.workspace_mb) if settings.workspace_mb else None,
         commands=RESERVED,
     )
@@ -42,14 +47,19 @@ def loader_for(config: Config, models: Models) -> Loader:
     return Loader(models, containment, servers)
 
 
-def load_creatures(config: Config, models: Models) -> dict[str, Creature]:
-    loader, creatures = loader_for(config, models), {}
+def load_creatures(
+    config: Config, models: Models, accounts: Mapping[str, Account] = {}
+) -> dict[str, Creature]:
+    """They reach chats through `accounts`, which may be filled later. A check needs none."""
+    loader, creatures = loader_for(config, models, accounts), {}
     for name, reference in config.creatures.items():
         with config.document.blamed("creatures", name):
             if "/" in name:
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
-        creatures[name] = load_any(loader, file, name, _CHAT_PROMPT)
+        creatures[name] = with_room_rule(
+            load_any(loader, file, name, _CHAT_PROMPT), config, accounts
+        )
         for source in creatures[name].sources:
             if source.deliver_to[1:]:
                 problem = f"`deliver_to`: {source.name} is a module, and can have only one"

@@ -26,6 +26,7 @@ from kt_gateway.app.reloading import Reloader
 from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
+from kt_gateway.core.account import Account
 from kt_gateway.core.leases import Lease
 from kt_gateway.core.outages.releaser import Releaser
 from kt_gateway.core.services import Services
@@ -125,13 +126,14 @@ async def _assemble(
     stack: AsyncExitStack, config: Config, clock: Clock, store: Store | None
 ) -> _Parts:
     folder, models = DataFolder(config.data_dir), Models(config.models, clock)
+    accounts: dict[str, Account] = {}
     with noting_files() as files:
-        creatures = check(config, models)
+        creatures = check(config, models, accounts)
     if not config.settings.cluster:
         stack.enter_context(folder.serving())
     store = store or await stack.enter_async_context(open_store(config, clock))
     node, browser = _node_for(config, store), browser_chat(store)
-    accounts = await open_accounts(config, creatures, store.database, browser)
+    accounts |= await open_accounts(config, creatures, store.database, browser)
     services = build_services(config, store, creatures, models, accounts, runner=node.runner)
     if traces := tracing_settings():
         from kt_gateway.app.tracing.tracer import tracing

@@ -109,7 +109,7 @@ class Reloader:
         forget_own_code()
         models = Models(config.models, self._services.store.clock)
         accounts = self._services.accounts
-        creatures = with_room_tool(check(config, models), router_for(config), accounts)
+        creatures = with_room_tool(check(config, models, accounts), router_for(config), accounts)
         in_use = [kin for own in creatures.values() for kin in own.family()]
         for name in {name for kin in in_use for name in kin.model_names}:
             models.get(name)
