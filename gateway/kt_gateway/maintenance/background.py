@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from kt_engine.errors import StoreError
 from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
+from kt_gateway.core.connections.revoking import disconnect_shut_out, revoke_retired
 from kt_gateway.core.services import Services
 from kt_gateway.db.erasures import Erasures
 from kt_gateway.db.renames import record_types
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 _FIRST_SWEEP_SECONDS = 60  # start-up has enough to do
 _LOOK_SECONDS = 1
 _RETRY_SECONDS = 30
+_REVOKE_SECONDS = 60
 
 
 async def run_maintenance(services: Services) -> None:
@@ -34,6 +36,8 @@ async def run_maintenance(services: Services) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_finish_erasures(store, eraser))
         tasks.create_task(_watch_for_stranded_data(services))
+        tasks.create_task(_revoke_tokens(services))
+        tasks.create_task(_watch_for_people_shut_out(services))
         for name, (seconds, sweep) in sweeps.items():
             tasks.create_task(_every(store.clock, seconds, name, sweep))
 
@@ -62,6 +66,23 @@ async def _watch_for_stranded_data(services: Services) -> None:
     while True:
         reloaded = services.reloaded
         await _attempt("Checking the stored data", look())
+        await reloaded.wait()
+
+
+async def _revoke_tokens(services: Services) -> None:
+    store, connections = services.store, services.connections
+    while True:
+        connections.vault.has_retired.clear()
+        await _attempt("Revoking", revoke_retired(store, connections))
+        # It looks by the clock too, to try again and to find what another process has retired.
+        await store.clock.wait(connections.vault.has_retired, _REVOKE_SECONDS)
+
+
+async def _watch_for_people_shut_out(services: Services) -> None:
+    while True:
+        reloaded, policies = services.reloaded, services.config.policies
+        ending = disconnect_shut_out(services.store, services.connections, policies)
+        await _attempt("Disconnecting those who are shut out", ending)
         await reloaded.wait()
 
 
