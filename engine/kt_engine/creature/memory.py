@@ -66,7 +66,8 @@ class Memory(Rule):
             return ""
         least = _WORTH_SHOWING * ranking.candidates[0].score
         best = [candidate for candidate in ranking.candidates if candidate.score >= least]
-        found = await excerpts_of(database, best, list(keywords), session.audience, _CHARACTERS)
+        room = _CHARACTERS if ranking.has_most else _CHARACTERS // 4
+        found = await excerpts_of(database, best, list(keywords), session.audience, room)
         new = _not_yet_shown(found, message, held)
         return "\n".join([_RECALLED, "\n\n".join(excerpt.text for excerpt in new)]) if new else ""
 
@@ -77,6 +78,6 @@ def _not_yet_shown(
     """The context may have them from an earlier recall or search, or in a caller's own history."""
     messages = [line.message for line in held]
     records = (each.records for each in messages if isinstance(each, UserMessage))
-    texts = [message.text, message.records, *records, *(each.text for each in messages)]
+    texts = [message.records, *records, *(each.text for each in messages)]
     shown = " ".join(" ".join(texts).split())
     return [e for e in excerpts if not all(text.strip("…") in shown for text in e.matches)]

@@ -16,6 +16,13 @@ _LONGEST_QUERY = 1000
 _MOST_PHRASES = 16
 _MOST_KEYWORDS = 24
 _MINOR = 0.3
+# A question says when and how something came up, which the passage itself seldom does.
+_ABOUT_THE_TALK = """
+remember recall mention mentioned say said told talk talked discuss discussed ask asked earlier last
+ago yesterday day days week weeks month months year years time times many kind type try continue
+january february march april june july august september october november december
+"""
+_YEAR = re.compile(r"(19|20)\d\d")
 _QUOTED_OR_BARE = re.compile(r'["“”„«»]([^"“”„«»]*)["“”„«»]|([^\s"“”„«»]+)')
 # Thai, Lao, Burmese, Khmer, kana and Hangul. Each character is a term, but seldom a word.
 _LETTER = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\uac00-\ud7af]")
@@ -46,7 +53,10 @@ def _weighed(question: str) -> dict[str, float]:
     """Terms that were written as one, as in "e-mail" or in Chinese, also count in pairs."""
     words: dict[str, float] = {}
     for part, _ in _parts(question):
-        terms, weight = part.split(), _MINOR if part in _small_talk() else 1
+        terms, weight = (
+            part.split(),
+            _MINOR if part in _minor_words() or _YEAR.fullmatch(part) else 1,
+        )
         for term in terms:
             if term not in STOP_WORDS and (len(terms) == 1 or not _LETTER.match(term)):
                 words[term] = weight
@@ -64,6 +74,6 @@ def _parts(query: str) -> Iterator[tuple[str, bool]]:
 
 
 @cache
-def _small_talk() -> set[str]:
+def _minor_words() -> set[str]:
     """These are not stemmed, since "it works" is small talk and "where do I work?" is not."""
-    return set(map(terms_of, SMALL_TALK.split()))
+    return set(map(terms_of, (SMALL_TALK + _ABOUT_THE_TALK).split()))

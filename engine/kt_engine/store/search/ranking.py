@@ -23,8 +23,7 @@ _REACH = 16  # events on each side of a centre
 _BY_DISTANCE = {0: 1.0, 1: 0.6, 2: 0.4, 3: 0.2}
 _USUAL_SIZE = 300  # of a passage's terms, in characters
 _FEWEST = 20  # Passages added to the total, or no word would be rare in a short history.
-_ENOUGH_RARITY = 2.0  # These two are in units of a word that only one passage has.
-_LEAST_RARITY = 0.5
+_LEAST, _PLENTY = 0.5, 2.0  # what is found of a question, in words that only one passage has
 _MEANING: Phrase = ()  # Nearness in meaning counts as one more word.
 
 _AROUND = """
@@ -54,6 +53,8 @@ class Ranking:
     """The best first."""
     is_relevant: bool = False
     """Whether they have enough of the question in them to be shown unasked."""
+    has_most: bool = False
+    """Whether that is most of it, and not only some words of a long one."""
 
 
 async def count_passages(database: Database, scope: SearchScope) -> int:
@@ -94,13 +95,14 @@ async def rank(
         if len(ids) < _COMMON
     }
 
-    def is_relevant(place: int) -> bool:
-        ids = [places[at].id for at in range(place - 1, place + 2) if at in places]
-        found = [word for word in wanted if not gains[word].keys().isdisjoint(ids)]
-        is_specific = sum(wanted[word] for word in found) >= _LEAST_RARITY * rarest
-        return is_specific and covers(found, wanted, _ENOUGH_RARITY * rarest)
-
-    return Ranking(candidates, any(map(is_relevant, ranked[:3])))
+    nearby = ({places[at].id for at in range(n - 2, n + 3) if at in places} for n in ranked[:3])
+    found = ([word for word in wanted if not ids.isdisjoint(postings[word])] for ids in nearby)
+    telling = [words for words in found if sum(map(wanted.__getitem__, words)) >= _LEAST * rarest]
+    return Ranking(
+        candidates,
+        is_relevant=any(covers(words, wanted, _PLENTY * rarest) for words in telling),
+        has_most=any(covers(words, wanted) for words in telling),
+    )
 
 
 @dataclass(frozen=True, slots=True)

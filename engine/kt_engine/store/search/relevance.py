@@ -28,7 +28,7 @@ def weight_if_missing(total: int) -> float:
     return min(math.log(total + 1, _LARGE), 1)
 
 
-def covers(found: Collection[Word], wanted: Mapping[Word, float], plenty: float) -> bool:
+def covers(found: Collection[Word], wanted: Mapping[Word, float], plenty: float = math.inf) -> bool:
     """Whether the words are most of a question, or more of a long one than chance would give."""
     share = _ENOUGH_SHARE if len(found) > 1 else _ENOUGH_FOR_ONE_WORD
     return sum(wanted[word] for word in found) > min(share * sum(wanted.values()), plenty)
