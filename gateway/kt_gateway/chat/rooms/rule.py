@@ -92,7 +92,7 @@ class RoomRule(Rule):
         message = replace(message, missed=gap.to_json(), images=message.images + files.images)
         return with_records(message, f"{_HEADING}\n{text}", caveats.strip(), files.text)
 
-    def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
+    async def on_answer(self, journal: Journal, answer: ModelAnswered) -> ModelAnswered:
         turn = journal.turn
         is_posted = answer.text and not (turn.handoff or turn.muted or answer.withheld)
         if not is_posted or not (found := self._where(journal)):
