@@ -22,6 +22,7 @@ from kt_gateway.chat.commands import (
     approvals,
     connections,
     custom,
+    memory,
     people,
     schedules,
     sessions,
@@ -102,6 +103,10 @@ def _can_rewind(inbound: InboundMessage, services: Services) -> bool:
     return bool(inbound.side) or not _creature(inbound, services).team
 
 
+def _keeps_notes(inbound: InboundMessage, services: Services) -> bool:
+    return any("remember" in kin.tools for kin in _creature(inbound, services).family())
+
+
 def _takes_pairings(inbound: InboundMessage, services: Services) -> bool:
     return inbound.account.policy.dms == "pair" or inbound.account.name == WEB
 
@@ -146,6 +151,12 @@ COMMANDS = {
     ),
     "usage": _harmless("Show what has been spent, and the budgets", sessions.usage),
     "search": _harmless("Search what was said here before", sessions.search, takes="WORDS"),
+    "memory": _harmless(
+        "Show or delete the notes that I keep",
+        memory.memory,
+        takes="[PAGE|delete NAME|delete all]",
+        useful_if=_keeps_notes,
+    ),
     "sessions": _harmless("List earlier conversations", sessions.listing),
     "resume": _on_session(
         "Go back to an earlier conversation", sessions.resume, takes="[ID]", in_side_thread=False
