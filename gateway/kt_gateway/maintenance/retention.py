@@ -102,9 +102,9 @@ async def prune_leftovers(store: Store, settings: Settings) -> None:
     windows = [2 * hook.dedupe_for for hook in settings.webhooks.values()]
     forgotten = now - max([_KEPT_SECONDS, *windows])
     await prune_store(store, forgotten)
-    # What is overheard is kept no longer than what is said to a creature.
-    overheard = now - (settings.retention.sessions or now)
-    await prune(database, "room_lines", ("id",), "expires_at < ? OR at < ?", now, overheard)
+    await prune(database, "room_lines", ("id",), "expires_at < ?", now)
+    if lifetime := settings.retention.sessions:  # What is overheard does not outlast a session.
+        await prune(database, "room_lines", ("id",), "at < ?", now - lifetime)
     await prune(
         database,
         "sent_parts",
