@@ -1,14 +1,17 @@
 """A session's state, which is a reading of its log and nothing else."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import assert_never
 
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolMessage, UserMessage
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry, Outcome, ToolFinished, ToolWaiting, WaitEnded
-from kt_engine.session.inputs import Citation
+from kt_engine.session.inputs import Citation, Note
 from kt_engine.session.transcript import ModelTranscript, TranscriptLine
 from kt_engine.session.turn import Step, Turn
+
+NO_RESULT = "The program that calls you runs this tool, and has given no result."
 
 _STOPPED = "[The work above was stopped. Do not take it up again unless asked.]"
 _BRANCHED = "(I leave that to the main conversation.)"
@@ -72,7 +75,7 @@ class History:
             case events.TurnStarted():
                 self.turn = self.last_turn = Turn.of(position, event)
             case events.Noted(note=note) if note.is_own:
-                self._show(AssistantMessage(note.text), position)
+                self._show_as_own(note, position)
             case events.Noted(note=note):
                 self._show(UserMessage(note.text, note.images, note.heading), position)
             case events.Forked():
@@ -89,6 +92,21 @@ class History:
     def _show(self, message: ModelMessage, position: int, *, is_request: bool = False) -> None:
         floor = self.turn.position if self.turn else position
         self.transcript.lines.append(TranscriptLine(message, position, floor, is_request))
+
+    def _show_as_own(self, note: Note, position: int) -> None:
+        self._show(AssistantMessage(note.text, note.calls), position)
+        for call in note.calls:
+            self._show(ToolMessage(call.id, NO_RESULT), position)
+        self._fill_in(note.results)
+
+    def _fill_in(self, results: Iterable[ToolMessage]) -> None:
+        """Puts a calling program's results in the places that the model's last step kept."""
+        lines, by_call = self.transcript.lines, {result.call: result for result in results}
+        for index in reversed(range(len(lines))) if by_call else ():
+            if isinstance(said := lines[index].message, AssistantMessage):
+                return
+            if isinstance(said, ToolMessage) and said.call in by_call:
+                lines[index] = replace(lines[index], message=by_call[said.call])
 
     def _apply_compaction(self, event: events.CompactionEvent) -> None:
         self.transcript.apply(event)
@@ -115,6 +133,7 @@ class History:
         turn.suspended_until = None
         match event:
             case events.MessageHeard(message=heard):
+                self._fill_in(heard.results)
                 if heard.text or heard.images:
                     around = heard.heading, heard.signature, heard.records
                     said = UserMessage(heard.text, heard.images, *around)

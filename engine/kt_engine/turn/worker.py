@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from kt_engine.creature.client import for_client
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.creature.rule import failure
@@ -14,7 +15,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Restart
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
-from kt_engine.session.inputs import Compact, Stop, Summary
+from kt_engine.session.inputs import ClientOptions, Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.log import OvertakenError
@@ -175,7 +176,17 @@ class Worker:
         if not (creature := self.creatures.get(journal.session.creature)):
             return None
         creature = creature.current().as_fork if journal.session.forked_from else creature.current()
+        if options := _client_options(journal):
+            creature = for_client(creature, options)
         return ModelSelector(journal, creature, self.models)
+
+
+def _client_options(journal: Journal) -> ClientOptions | None:
+    """Those of the message that opened the turn, which is in the inbox until it is heard."""
+    if not (turn := journal.history.turn):
+        return None
+    messages = turn.heard or (message for _, message in own_messages(turn, journal.inbox))
+    return next((message.client for message in messages), None)
 
 
 def _left_behind(work: asyncio.Task[None]) -> None:

@@ -13,7 +13,7 @@ from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
 from kt_engine.util.text import redact, well_formed
 
-Ending = Literal["done", "silent", "failed", "stopped", "missed"]
+Ending = Literal["done", "silent", "failed", "stopped", "missed", "continued"]
 Status = Literal["queued", "running", "waiting"] | Ending
 
 _MESSAGE = TypeAdapter(Message)
@@ -167,6 +167,16 @@ class RunTable:
         """Guards a stop, which must not reach the session's next run."""
         sql = f"UPDATE runs SET open_turns = 0 WHERE id = ? AND {_UNDER_WAY}"
         return Statement(sql, [run], guard=True)
+
+    def mark_continued(self, run: str) -> Statement:
+        """Guards the results of a run's calls. It fails if the session has had a later run."""
+        return Statement(
+            "UPDATE runs SET status = 'continued' WHERE id = ? AND status IN ('done', 'silent')"
+            " AND NOT EXISTS"
+            " (SELECT 1 FROM runs later WHERE session = runs.session AND number > runs.number)",
+            [run],
+            guard=True,
+        )
 
     def withdraw(self, run: str) -> Statement:
         return Statement(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from kt_engine.models.messages import Image
+from kt_engine.models.messages import Image, ToolCall, ToolMessage
 from kt_engine.session import events
 from kt_engine.session.history import in_effect
 from kt_engine.session.replay import Logged, Unreadable, readable
@@ -29,9 +29,10 @@ def _said(event: events.Event, when: str, creature: str) -> list[str]:
     match event:
         case events.MessageHeard(message=message):
             who = _inline(message.sender.name or message.sender.kind)
-            return [f"## {who}, {when}", _quoted(message.text), *map(_image, message.images)]
+            said = [_quoted(message.text), *map(_image, message.images)]
+            return [f"## {who}, {when}", *map(_given, message.results), *said]
         case events.ModelAnswered(message=answer):
-            calls = [f"Calls {_inline(c.name)}:\n\n{_fenced(c.arguments)}" for c in answer.calls]
+            calls = map(_call, answer.calls)
             draft = " (a draft)" if event.withheld else ""
             return [f"## {creature}, {when}{draft}", _quoted(event.text), *calls]
         case events.ToolFinished():
@@ -40,11 +41,20 @@ def _said(event: events.Event, when: str, creature: str) -> list[str]:
             return [result, *map(_image, event.images), *files]
         case events.Noted(note=note):
             who = creature if note.is_own else "Note"
-            return [f"## {who}, {when}", _quoted(note.text), *map(_image, note.images)]
+            more = [*map(_image, note.images), *map(_call, note.calls), *map(_given, note.results)]
+            return [f"## {who}, {when}", _quoted(note.text), *more]
         case events.Relayed():
             to = _inline(event.channel or ", ".join(event.to) or "the asker")
             return [f"## {_inline(event.sender)} to {to}, {when}", _quoted(event.text)]
     return []
+
+
+def _call(call: ToolCall) -> str:
+    return f"Calls {_inline(call.name)}:\n\n{_fenced(call.arguments)}"
+
+
+def _given(result: ToolMessage) -> str:
+    return f"Result of the caller's tool:\n\n{_fenced(result.text)}"
 
 
 def _happened(event: events.Event) -> list[str]:

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kt_engine.models.messages import Image
-from kt_engine.session.inputs import Note
+from kt_engine.models.messages import Image, ToolMessage
+from kt_engine.session.inputs import ClientOptions, Note
 from kt_engine.session.parties import Address, Audience, Principal, PrincipalId, SessionId
 from kt_gateway.db.addresses import Target
 
@@ -14,13 +14,20 @@ from kt_gateway.db.addresses import Target
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRequest:
     principal: Principal
-    """Its id is the run's source in the run history, such as `webhook:github`."""
+    """Whose request it is. Its id is the namespace of sessions' names and of keys."""
+    on_behalf_of: Principal | None = None
+    """The user whom an API caller asks for."""
     creature: str
     pool: str
     """Runs of one pool share a limit on how many go at once."""
     prompt: str = ""
     heading: str = ""
+    records: str = ""
+    """What the model is shown after the prompt."""
     images: tuple[Image, ...] = ()
+    client: ClientOptions | None = None
+    results: tuple[ToolMessage, ...] = ()
+    """The results of the caller's own tools."""
     text: str = ""
     """Posted at once, with no model."""
     history: Sequence[Note] = ()
@@ -48,6 +55,11 @@ class RunRequest:
     """A person whose budget it draws on too."""
     report_to: Sequence[Address] = ()
     """Who is told if a post cannot be delivered."""
+
+    @property
+    def sender(self) -> Principal:
+        """Its id is the run's source in the run history, such as `webhook:github`."""
+        return self.on_behalf_of or self.principal
 
     @property
     def chats(self) -> list[Target]:

@@ -56,7 +56,8 @@ async def accept(
     session = await named_session(store, request) or new_session_id()
     run = _new_run_ref(request, session, now)
     key = None if request.key is None else json.dumps([principal.id, request.key])
-    task = _task(request, run, zone, now) if request.prompt or request.images else None
+    needs_turn = request.prompt or request.images or request.results
+    task = _task(request, run, zone, now) if needs_turn else None
     notes, batch = list(request.history), list(rows)
     if not request.session:
         batch.append(store.sessions.create(session, request.creature, HOST, request.audience))
@@ -68,7 +69,7 @@ async def accept(
     due_at = request.due_at or now
     new = NewRun(
         run.id,
-        principal.id,
+        run.source,
         key,
         request.pool,
         session,
@@ -91,12 +92,12 @@ async def accept(
 
 
 def _new_run_ref(request: RunRequest, session: SessionId, now: float) -> RunRef:
-    id = new_run_id()
-    name = json.dumps(request.principal.name, ensure_ascii=False)
+    id, sender = new_run_id(), request.sender
+    name = json.dumps(sender.name, ensure_ascii=False)
     return RunRef(
         id=id,
-        source=request.principal.id,
-        author=f"the {request.principal.kind} {name}",
+        source=sender.id,
+        author=f"the {sender.kind} {name}",
         creature=request.creature,
         pool=request.pool,
         targets=tuple(request.targets),
@@ -114,16 +115,18 @@ def _new_run_ref(request: RunRequest, session: SessionId, now: float) -> RunRef:
 def _task(request: RunRequest, run: RunRef, zone: tzinfo | None, now: float) -> Message:
     home = next(iter(request.chats), None)
     local = datetime.fromtimestamp(request.due_at or now, UTC).astimezone(zone)
-    signature = f"(from {run.author}, {local:%a %Y-%m-%d %H:%M %Z})"
     return Message(
         text=request.prompt,
-        sender=request.principal,
+        sender=request.sender,
         address=home.address if home else None,
         ref=Origin(home.standing if home else NO_ONE, run=run).ref,
         heading=request.heading,
-        signature="" if request.principal.kind == "caller" else signature,
+        records=request.records,
+        signature=f"(from {run.author}, {local:%a %Y-%m-%d %H:%M %Z})",
         steers=False,
         images=request.images,
+        client=request.client,
+        results=request.results,
     )
 
 

@@ -9,7 +9,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,11 +18,13 @@ from typing import Annotated, Literal
 from pydantic import PlainValidator, WithJsonSchema
 
 from kt_engine.config.hints import nearest
+from kt_engine.creature.client import INSTRUCTIONS, offered_names
+from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, InvalidRequestError, StoreError
-from kt_engine.models.messages import Image
-from kt_engine.session.inputs import Note
+from kt_engine.models.messages import Image, ToolCall, ToolMessage
+from kt_engine.session.inputs import ClientOptions, Note
 from kt_engine.session.parties import Audience, PrincipalId, SessionId
-from kt_engine.store.database import GuardError
+from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.tools.files.media import UnusableError, fit_image
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -30,12 +32,12 @@ from kt_gateway.core.runs.pools import CALLERS
 from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.services import Services
 from kt_gateway.db.runs import Run
-from kt_gateway.web.server.caller import OPERATOR, Caller
+from kt_gateway.web.api.results import as_text, open_calls
+from kt_gateway.web.server.caller import OPERATOR, Caller, api_user
 from kt_gateway.web.server.errors import ApiError
 
 _BACKLOG = 1000
 _MOST_CHARACTERS = 4_000_000  # about what the largest models take in
-_INSTRUCTIONS = "[Instructions from the program that calls you:]"
 _PIECE = 2**20  # even in a thread, decoding holds up every chat until it returns
 
 
@@ -44,10 +46,17 @@ class CallerMessage:
     text: str
     pictures: tuple[bytes, ...] = ()
     role: Literal["user", "assistant", "system"] = "user"
+    calls: tuple[ToolCall, ...] = ()
+    results: tuple[ToolMessage, ...] = ()
+    """For the assistant, those of its calls. For the user, those that it is yet to be given."""
 
     @property
     def is_empty(self) -> bool:
-        return not self.text.strip() and not self.pictures
+        return not (self.text.strip() or self.pictures or self.calls or self.results)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.text, *(c.arguments for c in self.calls), *(r.text for r in self.results)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,11 +64,14 @@ class Question:
     creature: str
     said: CallerMessage
     history: Sequence[CallerMessage] = ()
+    client: ClientOptions = field(default_factory=ClientOptions)
     session_name: str | None = None
     session: SessionId | None = None
     """An existing session to use, in place of a name."""
     user: str | None = None
     """The caller's own name for whomever it asks for."""
+    is_task: bool = False
+    """Whether a front end asks for its own ends, as for a title. No memory is read or added to."""
     key: str | None = None
     waits_out_outages: bool = False
     """Whether its caller can fetch the answer later, so that it need not fail at once."""
@@ -69,59 +81,49 @@ class Question:
         return [picture for said in (*self.history, self.said) for picture in said.pictures]
 
     @property
+    def characters(self) -> int:
+        texts = [text for said in (*self.history, self.said) for text in said.texts]
+        instructions = "" if self.history else self.client.instructions
+        return sum(map(len, [*texts, instructions, *map(repr, self.client.tools)]))
+
+    @property
     def fingerprint(self) -> str:
-        talk = [(s.role, s.text, len(s.pictures)) for s in (*self.history, self.said)]
+        talk = [(s.role, *s.texts, len(s.pictures)) for s in (*self.history, self.said)]
         pictures = [hashlib.sha256(picture).hexdigest() for picture in self.pictures]
         facts = [self.creature, self.session_name, self.session, self.user, talk, pictures]
+        if self.client != ClientOptions():
+            facts.append(repr(self.client))
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-
-
-def request_for(caller: Caller, question: Question) -> RunRequest:
-    """Without its history and images, which `ask` adds."""
-    return RunRequest(
-        principal=caller.principal,
-        own_audience=caller.audience or _audience(caller, question),
-        creature=question.creature,
-        pool=CALLERS,
-        prompt=question.said.text,
-        session_name=question.session_name,
-        session=question.session,
-        key=question.key and f"{question.fingerprint} {question.key}",
-        payer=PrincipalId(caller.audience.id) if caller.audience else None,
-    )
 
 
 async def ask(services: Services, caller: Caller, question: Question) -> Run:
     """Store the question, to be answered. For a repeat of its key, this is the first one's run."""
     require_creature(services, question.creature, caller)
-    if sum(len(said.text) for said in (*question.history, question.said)) > _MOST_CHARACTERS:
+    if question.characters > _MOST_CHARACTERS:
         text = f"there are over {_MOST_CHARACTERS:,} characters of text. Send less at a time"
         raise ApiError(413, "too_large", text)
-    store, request = services.store, request_for(caller, question)
+    if caller.on_behalf_of:
+        question = replace(question, user=caller.on_behalf_of.name)
+    store, request = services.store, _request(caller, question)
     if question.waits_out_outages:
         request = replace(request, wait_until=store.clock.now() + services.settings.outages.runs)
     if not await services.runs.has_room(request, _BACKLOG):
         text = f"{_BACKLOG} requests are waiting already. Try again in a while"
         raise ApiError(503, "overloaded", text, retry=True)
-    audience = (await store.sessions.get(request.session)).audience if request.session else None
-    media = services.folder.media(audience or request.audience)
     # A true repeat is known by the request's own key, before this guard is tried.
-    key = InputKey(json.dumps([caller.principal.id, question.key]), "(request)")
-    guard = [store.inbox.first_use(key)] if question.key else []
-    is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
-    request = await computed(partial(_filled, request, question, media), is_large=is_large)
+    key = InputKey(json.dumps([caller.sender.id, question.key]), "(request)")
+    guards = [store.inbox.first_use(key)] if question.key else []
     try:
-        receipt = await services.runs.submit(request, *guard)
+        continued = await _continue(services, request, question, *guards)
+        return continued or await _submit(services, request, question, *guards)
     except GuardError:
         text = "this `Idempotency-Key` was used for a different request. Give each its own"
         raise ApiError(409, "idempotency_key_reused", text) from None
-    if not receipt.run or not (run := await services.runs.table.get(receipt.run)):
-        raise ConflictError("this was asked before, and its session is deleted. Use a new key")
-    return run
 
 
 def creatures_of(services: Services, caller: Caller) -> list[str]:
-    return services.router.open_to(caller.user, services.engine.creatures)
+    user = caller.user if caller.is_member else OPERATOR.user
+    return services.router.open_to(user, services.engine.creatures)
 
 
 def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -> None:
@@ -131,32 +133,106 @@ def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -
         raise ApiError(404, "model_not_found", text)
 
 
-def _audience(caller: Caller, question: Question) -> Audience:
+def _request(caller: Caller, question: Question) -> RunRequest:
+    """Without what was said, which `_filled` adds."""
+    return RunRequest(
+        principal=caller.principal,
+        on_behalf_of=api_user(question.user) if question.user and not caller.is_member else None,
+        own_audience=_audience(caller, question),
+        creature=question.creature,
+        pool=CALLERS,
+        session_name=question.session_name,
+        session=question.session,
+        key=question.key and f"{question.fingerprint} {question.key}",
+        payer=PrincipalId(caller.audience.id) if caller.audience else None,
+    )
+
+
+def _audience(caller: Caller, question: Question) -> Audience | None:
     """Who shares a workspace, notes and search: one user, or else one session, or else no one."""
-    if question.user:
-        own = f"user/{question.user}"
-    elif question.session_name:
-        own = f"session/{question.session_name}"
-    else:
-        own = f"once/{secrets.token_hex(8)}"
+    if caller.is_member:
+        return caller.audience
+    if question.user and not question.is_task:
+        return Audience("service", api_user(question.user).id)
+    name = question.session_name
+    own = f"session/{name}" if name else f"once/{secrets.token_hex(8)}"
     return Audience("service", f"{caller.principal.id}/{own}")
 
 
-def _filled(request: RunRequest, question: Question, media: Path) -> RunRequest:
-    pictures = question.pictures
+async def _continue(
+    services: Services, request: RunRequest, question: Question, *guards: Statement
+) -> Run | None:
+    """Takes results to the session whose calls they answer. None if no session awaits them."""
+    said = question.said
+    if question.is_task or not (calls := await open_calls(services.store, request, said.results)):
+        return None
+    results, unknown = calls.match(said.results)
+    said = replace(said, text=as_text(unknown, said.text), results=results)
+    request = replace(request, session_name=None, session=calls.session)
+    still_open = services.runs.table.mark_continued(calls.run)
+    try:
+        question = replace(question, said=said, history=())
+        return await _submit(services, request, question, *guards, still_open)
+    except GuardError as error:
+        if error.statement is not still_open:
+            raise
+        return None
+
+
+async def _submit(
+    services: Services, request: RunRequest, question: Question, *guards: Statement
+) -> Run:
+    store, creature = services.store, services.engine.creatures[question.creature]
+    audience = (await store.sessions.get(request.session)).audience if request.session else None
+    media = services.folder.media(audience or request.audience)
+    is_large = bool(question.pictures) or len(question.history) > MANY_RECORDS
+    fill = partial(_filled, request, question, creature.current(), media)
+    receipt = await services.runs.submit(await computed(fill, is_large=is_large), *guards)
+    if not receipt.run or not (run := await services.runs.table.get(receipt.run)):
+        raise ConflictError("this was asked before, and its session is deleted. Use a new key")
+    return run
+
+
+def _filled(request: RunRequest, question: Question, creature: Creature, media: Path) -> RunRequest:
+    client, said, pictures = _options(question, creature), question.said, question.pictures
+    if request.session_name:  # Its session has no open calls that they could answer.
+        said = replace(said, text=as_text(said.results, said.text), results=())
     kept = _save_images(pictures, media) if pictures else {}
+    names = offered_names((tool.name for tool in client.tools), creature.tools)
     history = [
         Note(
-            said.text,
-            _INSTRUCTIONS if said.role == "system" else "",
-            is_own=said.role == "assistant",
-            images=tuple(kept[picture] for picture in said.pictures),
+            each.text,
+            INSTRUCTIONS if each.role == "system" else "",
+            is_own=each.role == "assistant",
+            images=tuple(kept[picture] for picture in each.pictures),
+            calls=tuple(replace(c, name=names.get(c.name, c.name)) for c in each.calls),
+            results=each.results,
         )
-        for said in question.history
-        if not said.is_empty
+        for each in question.history
+        if not each.is_empty
     ]
-    own = tuple(kept[picture] for picture in question.said.pictures)
-    return replace(request, history=history, images=own)
+    return replace(
+        request,
+        prompt=said.text,
+        images=tuple(kept[picture] for picture in said.pictures),
+        results=said.results,
+        history=history,
+        client=None if client == ClientOptions() else client,
+    )
+
+
+def _options(question: Question, creature: Creature) -> ClientOptions:
+    client = question.client
+    if question.history:  # The instructions are in it, each in its place.
+        client = replace(client, instructions="")
+    if creature.team and (client.format or client.must_call):
+        raise InvalidRequestError(
+            f"`{creature.name}` is a team, which cannot be held to a `response_format` or a"
+            " `tool_choice`. Leave that out, or ask a single creature"
+        )
+    if creature.team:  # The member that hears the request need not be the one that answers.
+        return ClientOptions(client.instructions)
+    return replace(client, own_tools=not question.is_task)
 
 
 def _decoded(url: object) -> bytes:

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_gateway.core.services import Services
-from kt_gateway.web.api import admin, runs, sessions
+from kt_gateway.web.api import admin, runs, sessions, users
 from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import ApiRoute, describe
 from kt_gateway.web.api.v1 import completions
@@ -38,6 +38,7 @@ ROUTES = (
     ApiRoute("POST", "/api/runs/{run}/stop", runs.stop_run, for_all=True),
     ApiRoute("POST", "/api/runs/{run}/retry", runs.retry_failed_run, for_all=True),
     ApiRoute("GET", "/api/search", sessions.search_sessions, for_all=True),
+    ApiRoute("DELETE", "/api/users/{user}", users.erase_user, 202, for_all=True),
     ApiRoute("GET", "/api/schedules", admin.list_schedules),
     ApiRoute("GET", "/api/schedules/{schedule}", admin.get_schedule),
     ApiRoute("DELETE", "/api/schedules/{schedule}", admin.delete_schedule),
@@ -100,7 +101,7 @@ async def _openapi(request: web.Request) -> web.Response:
 
 
 async def _mcp(request: web.Request, call: ApiCall) -> web.StreamResponse:
-    if not call.caller.is_operator:
+    if call.caller.is_member:
         raise ApiError(403, "forbidden", "MCP is for the gateway's operator alone")
     if not call.services.settings.http.mcp:
         raise ApiError(404, "no_such_route", "MCP is off. Set `http.mcp: true` in gateway.yaml")

@@ -7,10 +7,12 @@ from pydantic import Field, model_validator
 
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConflictError, NotFoundError
+from kt_engine.session.inputs import ClientOptions
 from kt_engine.util.text import Text
 from kt_gateway.core.runs.retry import retry_run
 from kt_gateway.db.runs import Run, Status
 from kt_gateway.web.api.call import ApiCall
+from kt_gateway.web.api.formats import ResponseFormat, json_format
 from kt_gateway.web.api.questions import (
     CallerMessage,
     DataUrl,
@@ -75,6 +77,8 @@ class RunView(View):
 class Message(Given):
     text: Text = ""
     images: tuple[DataUrl, ...] = ()
+    response_format: ResponseFormat | None = None
+    """As under /v1. The run's `reply` is then JSON that fits, or else the run fails."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -91,7 +95,7 @@ class AddressedMessage(Message):
     session_name: Name | None = None
     """Messages with one name share a session. With none, it is a new one."""
     user: Name | None = None
-    """Messages with one user share a workspace, notes and search."""
+    """Their sender. Messages with one user share a workspace, notes and search."""
 
 
 class Waiting(Given):
@@ -111,6 +115,7 @@ async def send_to_creature(
     question = Question(
         creature=creature,
         said=body.said,
+        client=ClientOptions(format=await json_format(body.response_format)),
         session_name=body.session_name,
         user=body.user,
         key=headers.key,
@@ -131,6 +136,7 @@ async def send_to_session(
     question = Question(
         creature=found.creature,
         said=body.said,
+        client=ClientOptions(format=await json_format(body.response_format)),
         session=found.id,
         key=headers.key,
         waits_out_outages=True,
@@ -159,7 +165,7 @@ async def retry_failed_run(call: ApiCall, run: str, query: Waiting) -> RunView:
 
 async def find_run(call: ApiCall, id: str) -> Run:
     run, caller = await call.services.runs.table.get(id), call.caller
-    if not run or (caller.audience and run.source != caller.principal.id):
+    if not run or (caller.audience and run.source != caller.sender.id):
         raise NotFoundError(f"there is no run {id[:100]}. Give the `id` that sending returned")
     return run
 

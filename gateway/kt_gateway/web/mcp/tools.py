@@ -77,7 +77,7 @@ async def _answer(client: RunClient, creature: str, arguments: Arguments) -> str
     if not run or run.status == "stopped":
         raise TurnError("the turn was stopped. Ask again if need be")
     if run.status == "failed":
-        raise TurnError(f"the turn failed: {run.error}")
+        raise TurnError(f"the turn failed: {client.caller.error(run.error)}")
     return run.reply or "(It had nothing to say.)"
 
 

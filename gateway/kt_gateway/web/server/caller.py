@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from kt_adapters import UserId
 from kt_adapters.web import OPERATOR as OPERATORS_ID
+from kt_engine.creature.client import UNUSABLE
 from kt_engine.session.events import CompactionFailed, TurnFinished
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_gateway.core.budgets.wording import REFUSAL
@@ -33,6 +34,16 @@ class Caller:
     may_change: bool = True
     """Whether they may administer. A member never may, nor the operator until they have given
     the admin password, where one is set. A page leads to `/unlock` for that."""
+    on_behalf_of: Principal | None = None
+    """The user whom a front end has named in `http.user_header`."""
+
+    @property
+    def sender(self) -> Principal:
+        return self.on_behalf_of or self.principal
+
+    @property
+    def is_member(self) -> bool:
+        return self.principal != OPERATOR.principal
 
     @property
     def is_operator(self) -> bool:
@@ -40,7 +51,7 @@ class Caller:
 
     def error(self, text: str) -> str:
         """Hides a turn's error from members, since it may quote a provider or a crash."""
-        is_open = self.is_operator or not text or text.startswith(REFUSAL)
+        is_open = self.is_operator or not text or text.startswith((REFUSAL, UNUSABLE))
         return text if is_open else "The operator can see the cause"
 
     def shown(self, event: E) -> E:
@@ -54,6 +65,18 @@ class Caller:
 
 OPERATOR = Caller(Principal("caller", PrincipalId("caller:operator"), "API"))
 CALLER = web.RequestKey("caller", Caller)
+
+
+def api_user(name: str) -> Principal:
+    """Someone whom the token's holder asks for. No person's id has a colon, so none can match."""
+    return Principal("caller", PrincipalId(f"{OPERATOR.principal.id}/user/{name}"), name, name)
+
+
+def front_end_user(name: str) -> Caller:
+    """Like a member, they see only their own. They have no id on the `web` account."""
+    user = api_user(name)
+    audience = Audience("service", user.id)
+    return Caller(OPERATOR.principal, audience, name, UserId(""), False, on_behalf_of=user)
 
 
 def for_members(handler: H) -> H:

@@ -11,7 +11,7 @@ from aiohttp import web
 from kt_adapters import Rate, UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import keep_secret
+from kt_engine.util.text import keep_secret, well_formed
 from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
@@ -19,12 +19,13 @@ from kt_gateway.members import admin_password, passwords
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import Roster
 from kt_gateway.members.sign_ins import BROWSER_SECONDS, TOKEN_PREFIX, SignIn, SignIns
-from kt_gateway.web.server.caller import OPERATOR, Caller
-from kt_gateway.web.server.errors import ApiError
+from kt_gateway.web.server.caller import OPERATOR, Caller, front_end_user
+from kt_gateway.web.server.errors import ApiError, wants_json
 from kt_gateway.web.server.origins import address_of, host_of, is_our_host
 
 _BY_GUESSER = Rate(10, 600)
 _BY_TARGET = Rate(100, 3600)  # more than one guesser can use up
+_LONGEST_USER = 255
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
 
 
@@ -88,7 +89,8 @@ class Credentials:
         """As things stand now. It can be asked again for as long as the request lasts."""
         token = bearer_of(request)
         if passwords.same(token, self.host_token):
-            return Identity(await self._operator(unlocked=False))
+            name = _user_in(request, self.services.settings.http.user_header)
+            return Identity(front_end_user(name) if name else await self._operator(unlocked=False))
         if token.startswith(TOKEN_PREFIX):
             sign_in = await self._sign_ins.by_token(token)
         else:
@@ -152,6 +154,18 @@ class Credentials:
     async def _operator(self, *, unlocked: bool) -> Caller:
         may_change = unlocked or not await admin_password.stored(self.services.store.database)
         return replace(OPERATOR, may_change=may_change)
+
+
+def _user_in(request: web.Request, header: str | None) -> str | None:
+    """A header that names no one is refused, or its sender would pass for the operator."""
+    if not header or not (values := request.headers.getall(header, [])):
+        return None
+    if len(values) > 1 or not 0 < len(name := well_formed(values[0]).strip()) <= _LONGEST_USER:
+        text = f"give `{header}` once, with a user's id of 1 to {_LONGEST_USER} characters"
+        raise ApiError(400, "invalid_request", text, param=header)
+    if not wants_json(request):
+        raise ApiError(403, "forbidden", f"a user whom `{header}` names can use only the API")
+    return name
 
 
 def bearer_of(request: web.Request) -> str:

@@ -6,9 +6,36 @@ from contextlib import asynccontextmanager
 import openai
 
 from tests.waiting import until
+from tests.world import unsigned
 
 TOKEN = "the-gateways-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def create(api, *messages, session=None, key=None, headers=(), **options):
+    given = {"X-Session-Id": session, "Idempotency-Key": key}
+    return api.openai.chat.completions.create(
+        **{"model": "worker"} | options,
+        messages=[user(m) if isinstance(m, str | list) else m for m in messages],
+        extra_headers={name: value for name, value in given.items() if value} | dict(headers),
+    )
+
+
+async def reply(api, *messages, **options):
+    return (await create(api, *messages, **options)).choices[0].message.content
+
+
+async def rest(stream):
+    return "".join([chunk.choices[0].delta.content or "" async for chunk in stream])
+
+
+def talk(request):
+    """What the model was sent, without the lines that say who asked and when."""
+    return [(role, unsigned(text)) for role, text in request.messages]
 
 
 class Api:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import random
+import re
 
 import openai
 import pytest
@@ -17,34 +18,14 @@ from kt_engine.session.streamed import StreamedText
 from kt_gateway.web.api.v1.completions import Appender, StepText
 from kt_gateway.web.api.v1.schema import ImageUrl
 from tests.emulators.models import calls, cut, fails, says, truncated
-from tests.world import relay
-
-
-def user(content):
-    return {"role": "user", "content": content}
-
-
-def create(api, *messages, session=None, key=None, **options):
-    headers = {"X-Session-Id": session, "Idempotency-Key": key}
-    return api.openai.chat.completions.create(
-        **{"model": "worker"} | options,
-        messages=[user(m) if isinstance(m, str | list) else m for m in messages],
-        extra_headers={name: value for name, value in headers.items() if value},
-    )
-
-
-async def reply(api, *messages, **options):
-    return (await create(api, *messages, **options)).choices[0].message.content
+from tests.gateway.web.api.client import create, reply, rest, talk, user
+from tests.world import heard, relay
 
 
 async def next_text(stream):
     while not (text := (await anext(stream)).choices[0].delta.content):
         pass
     return text
-
-
-async def rest(stream):
-    return "".join([chunk.choices[0].delta.content or "" async for chunk in stream])
 
 
 def picture(colour):
@@ -74,7 +55,7 @@ async def test_a_streamed_conversation_of_two_turns_outlives_a_restart(api, mode
     ) as stream:
         [choice] = (whole := await stream.get_final_completion()).choices
     assert (choice.message.content, choice.finish_reason) == ("re Who?", "stop")
-    assert [text for _, text in model.requests[-1].messages] == ["I am Ana", "Hello, Ana.", "Who?"]
+    assert [text for _, text in talk(model.requests[-1])] == ["I am Ana", "Hello, Ana.", "Who?"]
     assert whole.usage.prompt_tokens > whole.usage.completion_tokens > 0
 
 
@@ -88,10 +69,35 @@ async def test_without_a_session_the_requests_messages_are_the_history(api, mode
     ]
     blank = {"role": "assistant", "content": None}
     assert await reply(api, *history, blank, "two", temperature=0.2, n=1, tools=[]) == "re two"
-    *first, answer, last = model.requests[-1].messages
+    *first, answer, last = talk(model.requests[-1])
     assert (answer, last) == (("assistant", "uno"), ("user", "two"))
     assert "\n".join(text for _, text in first).split()[-3:] == ["Be", "terse.", "one"]
     assert "forget" not in str(first)
+
+
+async def test_each_request_carries_the_date_and_begins_with_the_last_ones_bytes(api, world, model):
+    await api.start(timezone="Asia/Tokyo")
+    await reply(api, "one", session="s", user="ana")
+    world.clock.skip(86400)
+    await api.send("two", session_name="s", user="ana")
+    first, second = model.requests
+    assert second.body["messages"][:2] == first.body["messages"]
+    signed = r'\w+\n\n\(from the caller "ana", \w{3} (\d{4}-\d\d-\d\d) \d\d:\d\d JST\)'
+    assert len({re.fullmatch(signed, r.messages[-1][1])[1] for r in model.requests}) == 2
+
+
+@pytest.mark.parametrize("ephemeral", [False, True])
+async def test_a_sessions_system_message_is_given_whenever_the_model_lacks_it(
+    api, world, model, ephemeral
+):
+    await api.start(creatures=world.creature(ephemeral=ephemeral))
+    counts = []
+    for rule in ("Be terse. Rhyme.", "Be terse. Rhyme.", "Be terse.", "Be terse. Rhyme."):
+        await reply(api, {"role": "system", "content": rule}, "go", session="s")
+        *earlier, latest = heard(model.requests[-1]).split("[Instructions from the program")
+        assert latest.splitlines()[1] == rule
+        counts.append(len(earlier))
+    assert counts == ([1, 1, 1, 1] if ephemeral else [1, 1, 2, 3])
 
 
 async def test_only_one_user_or_one_session_shares_a_workspace(api, model):
@@ -281,9 +287,9 @@ async def test_images_come_as_data_and_are_never_fetched(api, world, model):
 
 async def test_a_history_of_many_messages_reaches_the_model_whole_and_in_order(api, model):
     await api.start()
-    talk = [(("user", "assistant")[n % 2], f"Line {n}") for n in range(701)]
-    await reply(api, *({"role": role, "content": text} for role, text in talk))
-    assert model.requests[0].messages == talk
+    lines = [(("user", "assistant")[n % 2], f"Line {n}") for n in range(701)]
+    await reply(api, *({"role": role, "content": text} for role, text in lines))
+    assert talk(model.requests[0]) == lines
 
 
 @pytest.mark.parametrize("size", [2**21, 2**21 + 1, 2**21 + 2])
@@ -302,10 +308,8 @@ async def test_what_a_creature_cannot_do_is_refused_with_the_reason(api, model):
         await api.openai.with_options(api_key="wrong").models.list()
     assert caught.value.code == "invalid_api_key"
     for messages, options, fault in [
-        (["go"], {"tools": [{"type": "function", "function": {"name": "f"}}]}, "its own tools"),
-        (["go", {"role": "tool", "content": "4", "tool_call_id": "1"}], {}, "its own tools"),
+        (["go"], {"functions": [{"name": "f"}]}, "Give them as `tools`"),
         (["go"], {"n": 2}, "one answer"),
-        (["go"], {"response_format": {"type": "json_object"}}, "no format"),
         ([[{"type": "input_audio"}]], {}, "content.0.type"),
         (["go", {"role": "assistant", "content": "Well"}], {}, "must end in a `user`"),
         ([{"role": "system", "content": "Hm"}], {}, "must end in a `user`"),

@@ -16,7 +16,7 @@ from kt_gateway.config.load import load_config
 from kt_gateway.db.storage import open_store
 from tests.emulators.models import fails
 from tests.end_to_end.process import COMMAND
-from tests.gateway.web.api.client import BEARER
+from tests.gateway.web.api.client import BEARER, talk
 from tests.waiting import until
 from tests.world import WORKER
 
@@ -46,7 +46,7 @@ async def converse(client, model):
     assert "one conversation" in tool.input_schema["properties"]["session"]["description"]
     assert await said(client, message="one", session="s") == "re one"
     assert await said(client, message="two", session="s") == "re two"
-    assert [text for _, text in model.requests[-1].messages] == ["one", "re one", "two"]
+    assert [text for _, text in talk(model.requests[-1])] == ["one", "re one", "two"]
     model.script(fails(400, "No such luck."))
     assert "No such luck" in await said(client, message="three", error=True)
 

@@ -6,17 +6,19 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 
-from kt_engine.models.messages import Usage
+from kt_engine.models.messages import ToolCall, Usage
 from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api.call import ApiCall, CaughtUp, Writing
-from kt_gateway.web.api.questions import ask, creatures_of, require_creature
+from kt_gateway.web.api.questions import Question, ask, creatures_of, require_creature
+from kt_gateway.web.api.results import by_public_id
 from kt_gateway.web.api.route import Frame, Reply, Stream
 from kt_gateway.web.api.runs import find_run
 from kt_gateway.web.api.v1.schema import (
     Answered,
+    Call,
     ChatChunk,
     ChatCompletion,
     ChatHeaders,
@@ -25,7 +27,9 @@ from kt_gateway.web.api.v1.schema import (
     Choice,
     ChunkChoice,
     Delta,
+    DeltaCall,
     FinishReason,
+    FunctionCall,
     ModelList,
     ModelView,
     PromptDetails,
@@ -49,17 +53,25 @@ class StepText:
 class AnswerReader:
     """Reads one run's answer from its session while it is being written."""
 
-    def __init__(self, call: ApiCall, run: Run, *, keyed: bool, named: bool) -> None:
+    def __init__(self, call: ApiCall, run: Run, question: Question) -> None:
         self.run = run
         self.usage = Usage()
         """The usage of the creature's own model calls."""
         self.truncated = False
+        self.calls: tuple[ToolCall, ...] = ()
+        """The calls of the client's own tools in which the run ended."""
         self._call = call
-        self._keyed = keyed
-        self._can_be_fetched = keyed or named
+        self._keyed = bool(question.key)
+        self._can_be_fetched = bool(question.key or question.session_name)
+        self._is_checked = bool(question.client.format or question.client.must_call)
+        """Whether the turn may reject an answer. Then no words are shown until it has ended."""
         self._turn: TurnStarted | None = None
         """The session's open turn, if it is this run's."""
         self._said = ""
+
+    @property
+    def reply(self) -> str:
+        return "" if self.calls and self._is_checked else self.run.reply
 
     async def words(self) -> AsyncGenerator[StepText | None, None]:
         """None now and then. If this is closed early, a run that no one could get at is stopped."""
@@ -71,8 +83,8 @@ class AnswerReader:
             if not self.run.is_over and not self._can_be_fetched:
                 await asyncio.shield(self._call.services.runs.stop(self.run.id))
         self._raise_unless_answered()
-        if self.run.reply not in ("", self._said):  # a team's, which another member wrote
-            yield StepText(self.run.reply, finished=True)
+        if self.reply not in ("", self._said):  # It was checked, or a team's other member wrote it.
+            yield StepText(self.reply, finished=True)
 
     async def _follow(self) -> AsyncGenerator[StepText | None, None]:
         call, session = self._call, self.run.session
@@ -85,12 +97,12 @@ class AnswerReader:
                 match item:
                     case LogEntry(event=TurnStarted() as started):
                         self._turn = started if self._is_ours(started) else None
-                    case Writing(text=text) if self._turn:
+                    case Writing(text=text) if self._turn and not self._is_checked:
                         yield StepText(text, finished=False)
                     case LogEntry(event=ModelAnswered() as answered) if self._turn:
                         yield self._take(answered, self._turn)
-                    case LogEntry(event=TurnFinished()) if self._turn:
-                        self._turn, had_turn = None, True
+                    case LogEntry(event=TurnFinished(calls=calls)) if self._turn:
+                        self._turn, had_turn, self.calls = None, True, calls
                         if await self._is_over():  # a team's run has further turns
                             return
                     case CaughtUp():
@@ -109,7 +121,7 @@ class AnswerReader:
     def _take(self, answered: ModelAnswered, turn: TurnStarted) -> StepText | None:
         self.usage += answered.usage
         self.truncated = answered.truncated
-        if turn.muted or answered.withheld:
+        if turn.muted or answered.withheld or self._is_checked:
             return None
         self._said = without_marker(answered.text, finished=True)
         return StepText(self._said, finished=True)
@@ -166,19 +178,20 @@ async def complete_chat(
     call: ApiCall, headers: ChatHeaders, body: ChatRequest
 ) -> Reply[ChatCompletion] | Stream[ChatChunk]:
     """Have a creature answer, as OpenAI's Chat Completions would."""
-    run = await ask(call.services, call.caller, body.question(headers))
-    answer = AnswerReader(call, run, keyed=bool(headers.key), named=bool(headers.session_name))
+    run = await ask(call.services, call.caller, question := await body.question(headers))
+    answer = AnswerReader(call, run, question)
     ids = {"X-KT-Run": run.id, "X-KT-Session": run.session or ""}
     if body.stream:
         return Stream(_chunks(answer, body), ids, last_word="[DONE]")
     async for _ in answer.words():
         pass
-    choice = Choice(message=Answered(content=answer.run.reply), finish_reason=_reason(answer))
+    calls = _calls(answer)
+    message = Answered(content=answer.reply or (None if calls else ""), tool_calls=calls)
     completion = ChatCompletion(
         id=f"chatcmpl-{run.id}",
         created=int(run.due_at),
         model=body.model,
-        choices=[choice],
+        choices=[Choice(message=message, finish_reason=_reason(answer))],
         usage=_usage(answer),
     )
     return Reply(completion, ids)
@@ -195,12 +208,24 @@ async def _chunks(
         async for words in steps:
             more = appender.more(words) if words else ""
             yield Frame(chunk(choices=[ChunkChoice(delta=Delta(content=more))])) if more else None
+    for index, made in enumerate(_calls(answer)):
+        delta = Delta(tool_calls=[DeltaCall(index=index, id=made.id, function=made.function)])
+        yield Frame(chunk(choices=[ChunkChoice(delta=delta)]))
     yield Frame(chunk(choices=[ChunkChoice(delta=Delta(), finish_reason=_reason(answer))]))
     if body.stream_options and body.stream_options.include_usage:
         yield Frame(chunk(choices=[], usage=_usage(answer)))
 
 
+def _calls(answer: AnswerReader) -> list[Call]:
+    return [
+        Call(id=id, function=FunctionCall(name=call.name, arguments=call.arguments))
+        for id, call in by_public_id(answer.run.id, answer.calls).items()
+    ]
+
+
 def _reason(answer: AnswerReader) -> FinishReason:
+    if answer.calls:
+        return "tool_calls"
     return "length" if answer.truncated else "stop"
 
 
