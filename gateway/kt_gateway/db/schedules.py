@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter
 
 from kt_adapters import ChatId
 from kt_engine.config.timing import Timing
-from kt_engine.session.parties import Principal, PrincipalId
+from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.store.database import Statement, Value
 from kt_engine.store.store import Store
 from kt_gateway.db.addresses import Target, is_in_chat
@@ -61,6 +61,21 @@ class ScheduleTable:
         self._database = store.database
         self.changed = store.wakeups.tables["schedules"]
         """Set when a schedule may have become due sooner. The scheduler waits on it."""
+
+    async def last_report(
+        self, id: str, audience: Audience, fixed_text: str
+    ) -> tuple[float, str] | None:
+        """When a schedule last had something to say to this audience, and what it said.
+
+        A run that posts a fixed text has that as its reply if its creature stays silent.
+        """
+        rows = await self._database.query(
+            "SELECT finished_at, reply FROM runs JOIN sessions ON sessions.id = session"
+            " WHERE source = ? AND status = 'done' AND audience_id = ? AND reply <> ?"
+            " ORDER BY number DESC LIMIT 1",
+            *(source_of(id), audience.id, fixed_text),
+        )
+        return (rows[0][0], rows[0][1]) if rows else None
 
     def put(self, schedule: Schedule) -> Statement:
         """Adds a schedule, or updates the creature, timing and due time of one that exists."""

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import JsonValue
 
+from kt_adapters import AdapterError, ChatId, KnowsPlaces, Place
 from kt_engine.config.timing import (
     Timing,
     local_time,
@@ -15,13 +16,15 @@ from kt_engine.config.timing import (
     span_in_words,
     zone_name,
 )
-from kt_engine.session.parties import Principal
+from kt_engine.session.parties import Audience, Principal
 from kt_engine.store.database import GuardError
 from kt_engine.store.store import Store
 from kt_engine.tools.function import FunctionTool, tool
 from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolError, ToolReturn
 from kt_gateway.config.schema import Settings
-from kt_gateway.db.addresses import Origin, Target
+from kt_gateway.core.account import Account
+from kt_gateway.core.routing import Router
+from kt_gateway.db.addresses import Origin, Target, address_of, target_of
 from kt_gateway.db.people import People
 from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import ChatSchedule, Schedule, ScheduleTable, source_of
@@ -44,8 +47,8 @@ _OTHER_WORDS_FOR_WHEN = {
 }
 
 
-def schedule_tools(settings: Settings) -> dict[str, Tool]:
-    actions = _Actions(settings)
+def schedule_tools(settings: Settings, accounts: Mapping[str, Account] = {}) -> dict[str, Tool]:
+    actions = _Actions(settings, accounts)
     add = tool(repeatable=True)(actions.add_schedule)
     tools = [
         _Lenient(**{field.name: getattr(add, field.name) for field in fields(add)}),
@@ -68,8 +71,9 @@ class _Lenient(FunctionTool):
 
 
 class _Actions:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, accounts: Mapping[str, Account]) -> None:
         self._settings = settings
+        self._accounts = accounts
 
     async def add_schedule(
         self,
@@ -78,6 +82,7 @@ class _Actions:
         text: Annotated[str, "A reminder to send as it is"] = "",
         prompt: Annotated[str, "Or a task for you to do then, complete in itself"] = "",
         timezone: Annotated[str, "Only if the user names one"] = "",
+        in_channel: Annotated[bool, "True if it is for the channel, not just this thread"] = False,
     ) -> str:
         """Schedule a reminder or a task in this chat, once or repeating."""
         store, id, limits = context.engine.store, context.ticket, self._settings.scheduling
@@ -93,8 +98,9 @@ class _Actions:
         if not 0 < len(text.strip() + prompt.strip()) <= _LONGEST_TASK:
             raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
         timing, next_at = await self._timing(store, when, timezone, creator)
-        chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
         creature = context.agent_name.partition("/")[0]
+        target = await self._channel_of(target, creature) if in_channel else target
+        chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
         schedule = Schedule(id, creature, timing, next_at, "", chat_schedule)
         within_limit = table.require_at_most(limits.max_per_person, creator.id, id)
         try:
@@ -135,6 +141,37 @@ class _Actions:
         known_as = await People(context.engine.store).now_known_as(asker.id)
         return replace(asker, id=known_as), target
 
+    async def _channel_of(self, target: Target, creature: str) -> Target:
+        """Takes a target out of its thread, if the same people can read the channel."""
+        account, place = target.address.outlet, target_of(target.address)
+        if not (isinstance(place, Place) and place.thread):
+            return target
+        channel = Audience("room", f"{account}:{place.chat}")
+        if not target.standing.private and target.audience != channel:
+            raise ToolError(
+                "Not scheduled: this thread is private, so nothing goes from it to the channel."
+                " The user can ask in the channel, or have it posted here."
+            )
+        router = Router(self._settings.routes, next(iter(self._settings.creatures), creature))
+        if not (route := router.match(account, target.standing)) or creature not in route.creature:
+            raise ToolError("Not scheduled: you answer only in this thread, not in its channel.")
+        if not (target.standing.private or await self._may_write(account, target, place.chat)):
+            raise ToolError(
+                "Not scheduled: the channel takes no messages, or none from this user."
+                " It can be posted in this thread."
+            )
+        return replace(target, address=address_of(account, Place(place.chat)))
+
+    async def _may_write(self, name: str, target: Target, chat: ChatId) -> bool:
+        """A forum has only threads, and in some channels most people may write only in those."""
+        account, user = self._accounts[name], target.standing.user
+        if not (user and isinstance(account.adapter, KnowsPlaces)):
+            return True
+        try:
+            return (await account.adapter.rights(user, account.moves.theirs(Place(chat)))).write
+        except AdapterError as error:
+            raise ToolError(f"Not scheduled: the channel cannot be looked up ({error}).") from None
+
     async def _timing(
         self, store: Store, when: str, timezone: str, creator: Principal
     ) -> tuple[Timing, float]:
@@ -156,4 +193,8 @@ class _Actions:
 
 
 def _confirmation(schedule: Schedule) -> str:
-    return f"Scheduled, with id {schedule.id}. Tell the user when it runs: {in_words(schedule)}"
+    place = schedule.chat_schedule and target_of(schedule.chat_schedule.target.address)
+    where = " in this thread" if isinstance(place, Place) and place.thread else ""
+    return (
+        f"Scheduled{where}, with id {schedule.id}. Tell the user when it runs: {in_words(schedule)}"
+    )
