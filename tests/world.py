@@ -20,7 +20,8 @@ def unsigned(text):
 
 
 def last_word(request):
-    return unsigned(request.messages[-1][1]).partition("\n\n[Overheard: ")[0].split()[-1]
+    said = re.split(r"\n\n\[(?:Overheard: |Your last report)", unsigned(request.messages[-1][1]))
+    return said[0].split()[-1]
 
 
 def parrot(request):

@@ -39,7 +39,7 @@ def loader_for(config: Config, models: Models, accounts: Mapping[str, Account] =
         settings.sandbox,
         tuple(path.resolve() for path in hidden),
         settings.web_search,
-        schedule_tools(settings) | chat_tools(settings, router_for(config), accounts),
+        schedule_tools(settings, accounts) | chat_tools(settings, router_for(config), accounts),
         Quota(workspaces, settings.workspace_mb) if settings.workspace_mb else None,
         commands=RESERVED,
     )
