@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, c
 from pydantic.errors import PydanticUserError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
+from pydantic_core.core_schema import WithDefaultSchema
 
 from kt_engine.config.faults import describe
 from kt_engine.config.fields import typed
@@ -93,11 +94,11 @@ def tool(
         tool_name = name or str(getattr(inner, "__name__", type(inner).__name__))
         try:
             arguments, context_parameter, option_parameters = _read_signature(function)
-            parameters = arguments.model_json_schema(schema_generator=_Untitled)
+            parameters = arguments.model_json_schema(schema_generator=_Brief)
         except (PydanticUserError, NameError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise ConfigError(f"tool {tool_name!r} has no JSON schema: {cause}") from error
-        del parameters["title"]
+        del parameters["title"], parameters["additionalProperties"]
         return FunctionTool(
             schema=ToolSchema(tool_name, description or inspect.getdoc(inner) or "", parameters),
             read_only=read_only,
@@ -111,11 +112,19 @@ def tool(
     return decorate(function) if function else decorate
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, at a cost in tokens."""
+class _Brief(GenerateJsonSchema):
+    """Leaves out titles and empty defaults, which cost tokens and tell a model nothing."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def default_schema(self, schema: WithDefaultSchema) -> dict[str, Any]:
+        default, inner = schema.get("default", ...), schema["schema"]
+        if default is None and inner["type"] == "nullable":
+            return self.generate_inner(inner["schema"])
+        if default is False or (isinstance(default, str | list | tuple) and not default):
+            return self.generate_inner(inner)
+        return super().default_schema(schema)
 
 
 def _read_signature(
