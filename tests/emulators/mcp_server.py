@@ -72,6 +72,12 @@ class Toy:
                 text = json.dumps({"pid": os.getpid(), "env": dict(os.environ)})
             case "announce":
                 send({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
+            case "ask":
+                params = {"message": "Choose.", "requestedSchema": arguments}
+                send(
+                    {"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": params}
+                )
+                text = sys.stdin.readline()
             case "fork":
                 stubborn = ["sh", "-c", "trap '' TERM; sleep 600 & wait"]
                 subprocess.Popen(stubborn)
@@ -88,6 +94,8 @@ if __name__ == "__main__":
     print("starting with", os.environ.get("API_TOKEN"), file=sys.stderr)
     if Path("broken").exists():
         sys.exit("the database is missing")
+    if Path("noisy").exists():
+        print('Listening on stdio\n\n{"level": "info"}', flush=True)
     for line in sys.stdin:
         if not Path("mute").exists() and (response := Toy(".").answer(json.loads(line))):
             send(response)

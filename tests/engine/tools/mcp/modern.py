@@ -17,6 +17,18 @@ def build():
         await context.notify_tools_changed()
         return "done"
 
+    @server.resource("notes://today", description="What is planned.")
+    def today() -> str:
+        return "milk"
+
+    @server.resource("notes://day/{day}")
+    def day(day: str) -> str:
+        return f"nothing on {day}"
+
+    @server.prompt(description="Reviews a text.")
+    def review(text: str, tone: str = "kind") -> str:
+        return f"Be {tone} about {text}."
+
     return server
 
 

@@ -10,6 +10,7 @@ import sys
 import pytest
 import uvicorn
 
+from kt_engine.tools.tool import ArgumentError, ToolError
 from tests.engine.tools.mcp import modern
 from tests.waiting import until
 
@@ -37,6 +38,31 @@ async def test_the_sdks_server_is_called_and_followed_on_every_transport(rig, se
     assert "b" in (await rig.run("toy__add", a=1)).error
     await rig.call("learn")
     await until(lambda: "toy__learnt" in rig.tools)
+
+
+@pytest.mark.parametrize("settings", ["streamable_http"], indirect=True)
+async def test_resources_and_prompts_are_reached_through_the_same_four_tools(rig, settings):
+    await rig.start(expose="direct", **settings)
+    assert list(rig.tools)[4:] == ["toy__add", "toy__learn"]
+    assert "resources/read (read-only)" in (await rig.run("mcp_list", server="toy")).output
+
+    async def output(method, **args):
+        return (await rig.call(method, **args)).output
+
+    assert await output("resources/list") == "notes://today (today): What is planned."
+    assert await output("resources/templates/list") == "notes://day/{day}"
+    assert await output("resources/read", uri="notes://day/5") == "notes://day/5:\nnothing on 5"
+    assert await output("prompts/list") == "review(text, tone?): Reviews a text."
+    prompt = await output("prompts/get", name="review", arguments={"text": "it"})
+    assert prompt == "[user]\nBe kind about it."
+    with pytest.raises(ToolError, match="notes://nowhere"):
+        await output("resources/read", uri="notes://nowhere")
+    with pytest.raises(ArgumentError):
+        await output("resources/read")
+
+    await rig.start(tools=["add"], **settings)
+    with pytest.raises(ArgumentError):
+        await output("resources/read", uri="notes://today")
 
 
 @pytest.mark.skipif(

@@ -24,6 +24,14 @@ def test_a_url_alone_means_streamable_http():
         ({"command": "x", "url": URL}, "`url` does not apply"),
         ({"command": "x", "name": "a.b"}, "name it with"),
         ({"comand": "x"}, "Did you mean `command`"),
+        ({"command": "x", "auth": "shared"}, "`auth` does not apply"),
+        ({"url": "http://tracker.example/mcp", "auth": "shared"}, "must be https"),
+        ({"url": URL, "auth": "shared", "headers": {"authorization": "x"}}, "Remove one"),
+        ({"url": URL, "auth": "per_person", "expose": "direct"}, "Remove `expose: direct`"),
+        ({"url": URL, "oauth": {"scopes": "read"}}, "`oauth` needs `auth"),
+        ({"url": URL, "auth": "shared", "oauth": {"client_id": "x"}}, "needs `issuer`"),
+        ({"url": URL, "auth": "shared", "oauth": {"scopes": "a b"}}, "no spaces"),
+        ({"url": URL, "auth": "shared", "oauth": {"metadata_url": URL}}, "begin with https"),
     ],
 )
 def test_a_wrong_entry_says_what_to_fix(settings, complaint):

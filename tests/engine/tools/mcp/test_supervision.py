@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from kt_engine.tools.tool import ToolError
+from tests.manual import ROOT
 from tests.samples import TOY
 from tests.waiting import until
 
@@ -152,14 +153,16 @@ async def test_no_process_outlives_a_kill_of_ours(rig):
     code = f"""
 import asyncio, pathlib
 from kt_engine.tools.mcp.server import Server, ServerSettings
+from tests.engine.tools.calling import context_in
 async def main():
     server = Server(ServerSettings(name="toy", **{WRAPPED!r}), pathlib.Path({str(rig.folder)!r}))
     await server.start()
-    await server.call("fork", {{}}, pathlib.Path())
-    await server.call("freeze", {{}}, pathlib.Path())
+    context = context_in(pathlib.Path({str(rig.folder)!r}))
+    await server.call("fork", {{}}, context)
+    await server.call("freeze", {{}}, context)
 asyncio.run(main())
 """
-    engine = await asyncio.create_subprocess_exec(sys.executable, "-c", code)
+    engine = await asyncio.create_subprocess_exec(sys.executable, "-c", code, cwd=ROOT)
     try:
         await until(lambda: "freeze" in rig.calls() and len(rig.processes()) >= 7)
     finally:
@@ -172,3 +175,14 @@ async def test_a_program_installed_beside_us_needs_no_activated_environment(rig,
     monkeypatch.setenv("PATH", str(rig.folder))
     server = await rig.start(command="python3", args=["-S", TOY])
     assert server.connected and (await rig.about())["env"]["PATH"] == str(rig.folder)
+
+
+async def test_each_line_of_noise_on_stdout_is_one_line_in_the_log(rig, caplog):
+    (rig.folder / "noisy").touch()
+    await rig.start()
+    assert (await rig.call("look")).output == "look {}"
+    assert [record.getMessage().partition(": ")[2] for record in caplog.records] == [
+        "'Listening on stdio'",
+        "\"{'level': 'info'}\"",
+    ]
+    assert "MCP server toy wrote" in caplog.text and "Traceback" not in caplog.text

@@ -205,3 +205,13 @@ async def test_images_are_made_fit_for_any_provider(rig):
         assert sent.width == 2000
     damaged = await shown(b"png")
     assert not damaged.images and "damaged" in damaged.output
+
+
+async def test_a_call_says_whether_it_uses_credentials_and_needs_a_host_for_them(rig):
+    await rig.start(url="http://127.0.0.1:9/mcp", auth="per_person")
+    arguments = {"server": "toy", "tool": "look"}
+    assert rig.tools["mcp_call"].resolve(arguments) == Action("toy.look", None, True)
+    assert rig.tools["mcp_list"].resolve(arguments).uses_credentials
+    assert not rig.tools["mcp_list"].resolve({}).uses_credentials
+    with pytest.raises(ToolError, match="only the gateway and `kt run`"):
+        await rig.call("look")
