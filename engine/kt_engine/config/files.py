@@ -3,15 +3,19 @@
 import io
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 from kt_engine.errors import ConfigError, ConfigNotFoundError
 
 _LARGEST = 2**20
 _noted: ContextVar[dict[Path, "Stamp"] | None] = ContextVar("files", default=None)
+_texts: ContextVar[dict[Path, str] | None] = ContextVar("texts", default=None)
+_overlay: ContextVar[Mapping[Path, str] | None] = ContextVar("overlay", default=None)
 
 Stamp = tuple[int, int, int] | None
 """Changes whenever a file does. None if it is not there."""
@@ -38,6 +42,38 @@ def noting_files() -> Iterator[dict[Path, Stamp]]:
             outer |= files
 
 
+@contextmanager
+def noting_texts() -> Iterator[dict[Path, str]]:
+    """Yields the text of each file that is read, in the order of reading."""
+    texts: dict[Path, str] = {}
+    token = _texts.set(texts)
+    try:
+        yield texts
+    finally:
+        _texts.reset(token)
+
+
+@contextmanager
+def overlaid(texts: Mapping[Path, str]) -> Iterator[None]:
+    """Within the block these files are read as having these texts, even if they do not exist."""
+    token = _overlay.set({real(path): text for path, text in texts.items()})
+    try:
+        yield
+    finally:
+        _overlay.reset(token)
+
+
+def real(path: Path) -> Path:
+    """Like `resolve`, which on some versions of Python raises for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def is_file(path: Path) -> bool:
+    if overlay := _overlay.get():
+        return real(path) in overlay or real(path).is_file()
+    return path.is_file()
+
+
 def depend_on(path: Path) -> None:
     if (files := _noted.get()) is not None:
         files.setdefault(path.absolute(), stamp_of(path))
@@ -47,7 +83,7 @@ def read_text(path: Path) -> str:
     """Reads a file in any Unicode encoding, with any line ends. No other encoding is guessed."""
     depend_on(path)
     try:
-        with path.open("rb") as file:
+        with _open(path) as file:
             data = file.read(_LARGEST + 1)
     except FileNotFoundError:
         raise ConfigNotFoundError(f"{path}: there is no such file") from None
@@ -62,7 +98,28 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8") from None
     if "\0" in text:
         raise ConfigError(f"{path}: this is not UTF-8 text. Save the file as UTF-8")
-    return text.rstrip("\x1a")  # a DOS end-of-file mark is no content
+    text = text.rstrip("\x1a")  # a DOS end-of-file mark is no content
+    if (texts := _texts.get()) is not None:
+        texts[real(path)] = text
+    return text
+
+
+def encoded_like(text: str, old: bytes) -> bytes:
+    """Encodes a file's new text with the encoding, byte order mark and line ends that it had."""
+    encoding, mark = json.detect_encoding(old), b""
+    if encoding in ("utf-16", "utf-32"):  # Python would write these in the machine's byte order.
+        encoding += "-le" if old.startswith(b"\xff\xfe") else "-be"
+        mark = "\ufeff".encode(encoding)
+    line_end = re.search(r"\r\n?|\n", old.decode(encoding, "replace"))
+    return mark + text.replace("\n", line_end[0] if line_end else "\n").encode(encoding)
+
+
+def _open(path: Path) -> BinaryIO:
+    if overlay := _overlay.get():
+        path = real(path)  # It may lead up from a folder that is only in the overlay.
+        if path in overlay:
+            return io.BytesIO(overlay[path].encode())
+    return path.open("rb")
 
 
 def relative(text: str) -> Path:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kt_engine.config.files import relative
+from kt_engine.config.files import is_file, relative
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigNotFoundError, PackagePathNotFoundError
 from kt_engine.packages.lookup import Package, get_package
@@ -54,7 +54,7 @@ def _locate_in(package: Package, inside: str) -> Path:
 
 def _config_at(path: Path) -> Path | None:
     files = (path, *(path / name for name in _FILE_NAMES))
-    return next((file for file in files if file.is_file()), None)
+    return next(filter(is_file, files), None)
 
 
 def _siblings(path: Path) -> set[str]:

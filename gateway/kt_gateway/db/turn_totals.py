@@ -6,16 +6,18 @@ from itertools import pairwise
 
 from kt_engine.session.events import LogEntry, TurnFinished
 from kt_engine.session.turn import Step
-from kt_engine.store.database import Database, Statement
+from kt_engine.store.database import Database, Statement, Value
 from kt_engine.store.journal import Journal
 from kt_engine.store.log import EVENT_TIME
 
 _QUARTER = 900
 
 # Only the log knows when the turn began, since another process may have begun it.
+FIGURES = f"?, ?, ?, ?, ? FROM (SELECT (? - {EVENT_TIME}) * ? AS seconds) turn"
+"""Ends a SELECT with a turn's count, failed, timed, tokens and usd, and offers its `seconds`."""
 _ADD = f"""
-INSERT INTO turn_totals SELECT ?, ?, ?, ?, seconds, seconds, ?, ?
-FROM (SELECT (? - {EVENT_TIME}) * ? AS seconds) turn WHERE TRUE
+INSERT INTO turn_totals (since, seconds, slowest, turns, failed, timed, tokens, usd)
+SELECT ?, seconds, seconds, {FIGURES} WHERE TRUE
 ON CONFLICT (since) DO UPDATE SET
     turns = turn_totals.turns + excluded.turns, failed = turn_totals.failed + excluded.failed,
     timed = turn_totals.timed + excluded.timed, seconds = turn_totals.seconds + excluded.seconds,
@@ -38,17 +40,20 @@ class Totals:
 
 
 def record_turn(journal: Journal, entry: LogEntry) -> None:
-    """A sub-agent's or summariser's turn adds to the cost alone."""
-    if not isinstance(end := entry.event, TurnFinished):
-        return
+    if isinstance(entry.event, TurnFinished):
+        since = int(entry.at // _QUARTER) * _QUARTER
+        journal.write(Statement(_ADD, [since, *figures_of(journal, entry.event, entry.at)]))
+
+
+def figures_of(journal: Journal, end: TurnFinished, at: float) -> list[Value]:
+    """The values for `FIGURES`. A sub-agent's or summariser's turn adds to the cost alone."""
     turn = journal.turn
     usage = sum((step.usage for step in turn.steps), end.unreported)
     counts = int(not turn.handoff)
     failed = int(counts and end.status == "failed")
     timed = int(counts and end.status == "done" and not any(map(_asked_a_person, turn.steps)))
-    since = int(entry.at // _QUARTER) * _QUARTER
-    figures = since, counts, failed, timed, usage.total_tokens, usage.usd
-    journal.write(Statement(_ADD, [*figures, entry.at, journal.session.id, turn.position, timed]))
+    seconds: list[Value] = [at, journal.session.id, turn.position, timed]
+    return [counts, failed, timed, usage.total_tokens, usage.usd, *seconds]
 
 
 async def totals_between(database: Database, edges: Sequence[int]) -> list[Totals]:
