@@ -16,7 +16,8 @@ ALERT = json.loads((EXAMPLES / "on-call" / "alert.json").read_text())
 HEALTH = calls("ops__get_health", service="checkout")
 
 
-async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, world, chat, model):
+@pytest.fixture(autouse=True)
+async def on_call(serve, world, chat):
     await serve(
         "on-call",
         SLACK_BOT_TOKEN=chat.bot_token,
@@ -25,6 +26,52 @@ async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, w
         APPROVERS=world.cleo,
         ALERT_SECRET=SECRET,
     )
+
+
+def disk(host, status, since):
+    return ALERT["alerts"][0] | {
+        "status": status,
+        "labels": {"alertname": "DiskFull", "instance": host},
+        "annotations": {"summary": "The disk is 95% full"},
+        "startsAt": f"2027-03-01T{since}:00Z",
+        "fingerprint": host.encode().hex(),
+    }
+
+
+def notification(*alerts):
+    """As Alertmanager sends it: firing while any alert is, and with each recovery only once."""
+    status = "firing" if any(each["status"] == "firing" for each in alerts) else "resolved"
+    return ALERT | {"status": status, "alerts": list(alerts)}
+
+
+@pytest.mark.slow
+async def test_hosts_that_fire_and_recover_one_by_one_keep_to_one_thread(world, chat, model):
+    async def notify(*alerts):
+        before = len(chat.posted)
+        assert (await post(world, "alerts", notification(*alerts))).status == 202
+        [shown] = await until(lambda: chat.posted[before:])
+        return shown, re.findall(r"(FIRING|RESOLVED).*?(db\d)", shown.text)
+
+    model.respond = lambda request: says("[SILENT]")
+    first, lines = await notify(disk("db1", "firing", "09:00"))
+    thread = world.answered_at(first.id)
+    later = [
+        await notify(disk("db1", "firing", "09:00"), disk("db2", "firing", "09:05")),
+        await notify(disk("db2", "firing", "09:05"), disk("db1", "resolved", "09:00")),
+        await notify(disk("db2", "resolved", "09:05")),
+    ]
+    assert [shown.place for shown, _ in later] == [thread] * 3
+    assert [lines, *(lines for _, lines in later)] == [
+        [("FIRING", "db1")],
+        [("FIRING", "db1"), ("FIRING", "db2")],
+        [("RESOLVED", "db1"), ("FIRING", "db2")],
+        [("RESOLVED", "db2")],
+    ]
+    again, _ = await notify(disk("db1", "firing", "17:00"))
+    assert again.place == chat.room
+
+
+async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(world, chat, model):
     [ops] = world.gateway.services.engine.creatures["responder"].toolsets
     await until(lambda: "ops__get_health" in [tool.name for tool in ops.tools()], timeout=60)
 
@@ -78,7 +125,7 @@ async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(serve, w
     assert "v41: 0.1% of requests fail" in results(model.requests[-1])[-1]
 
     asked = len(model.requests)
-    await post(world, "alerts", ALERT | {"status": "resolved"})
+    await post(world, "alerts", notification(ALERT["alerts"][0] | {"status": "resolved"}))
     await world.shows(thread, "RESOLVED")
     await world.at_rest()
     assert len(model.requests) == asked and chat.seen(chat.room) == [alert]

@@ -17,20 +17,26 @@ webhooks:
   alerts:
     verify: bearer
     secret: ${ALERT_SECRET}
-    # Posted at once, even if the model is down.
-    text: >-
-      **{{ body.status | upper }}** {{ body.commonLabels.alertname | default("Alerts") | literal }}
-      {{ body.commonAnnotations.summary | default("") | literal }}
-    # Empty for an alert that has resolved, which so costs no model call.
+    # Posted at once, even if the model is down. Each alert has a line, with recoveries first, since
+    # the group's own status stays "firing" for as long as any one of them fires.
+    text: |
+      {% for alert in (body.alerts | sort(attribute="status", reverse=true))[:20] -%}
+      **{{ alert.status | upper }}** {{ alert.labels.alertname | default("Alert") | literal }}
+      {%- if alert.labels.instance is defined %} on {{ alert.labels.instance | literal }}{% endif %}
+      {%- if alert.annotations.summary is defined %}: {{ alert.annotations.summary | literal }}{% endif %}
+      {% endfor -%}
+      {% if body.alerts[20:] %}And {{ body.alerts[20:] | length }} more.{% endif %}
+    # Empty once all have resolved, which so costs no model call.
     prompt: |
       {% if body.status == "firing" %}
-      These alerts are firing. Look into them.
-      {% for alert in body.alerts if alert.status == "firing" %}
-      - since {{ alert.startsAt }}: {{ alert.labels }} {{ alert.annotations }}
+      This is how the alerts stand. Look into those that are firing.
+      {% for alert in body.alerts %}
+      - {{ alert.status }}, began {{ alert.startsAt }}: {{ alert.labels }} {{ alert.annotations }}
       {% endfor %}
       {% endif %}
-    # A thread for each incident. By the group alone, next month's would be buried in today's.
-    session: "{{ body.groupKey }} {{ body.alerts | map(attribute='startsAt') | min }}"
+    # A thread for each incident, which lasts for as long as each delivery shares an alert with an
+    # earlier one. An alert that fires anew has another start, and so is another incident.
+    correlate_by: "{% for alert in body.alerts %}{{ alert.fingerprint }}@{{ alert.startsAt }} {% endfor %}"
     deliver_to: slack:${ALERTS_CHANNEL_ID}
 
 approvals:

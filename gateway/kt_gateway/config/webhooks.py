@@ -52,6 +52,8 @@ class WebhookSettings(RunSettings):
     """An expression, with no braces. If it is false, the delivery is ignored. Default: always."""
     id: str | None = None
     """A template for what a repeat is known by. Default: the sender's id."""
+    correlate_by: str | None = None
+    """A template for words, such as alerts' ids. Deliveries that share one share a session."""
     dedupe_for: Duration = 7 * 86400
     """How long an id counts."""
     max_body: Annotated[ByteSize, Field(gt=0)] = ByteSize(2**20)

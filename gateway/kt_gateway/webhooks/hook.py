@@ -7,6 +7,8 @@ from kt_gateway.config.load import Config
 from kt_gateway.webhooks.errors import RenderError
 from kt_gateway.webhooks.payload import Payload, senders_id
 
+_MOST_WORDS = 1000
+
 
 def source_of(name: str) -> PrincipalId:
     return PrincipalId(f"webhook:{name}")
@@ -21,6 +23,7 @@ class Ignored:
 class HookPlan:
     id: str | None = None
     session: str | None = None
+    correlate_by: tuple[str, ...] = ()
     text: str = ""
     prompt: str = ""
     error: str = ""
@@ -38,7 +41,7 @@ class Hook:
         self.creature = config.creature_of(self.settings)
         self.principal = Principal("webhook", source_of(name), name)
         self._templates: dict[str, Template] = {}
-        for key in ("when", "id", "session", "text", "prompt"):
+        for key in ("when", "id", "session", "correlate_by", "text", "prompt"):
             if (source := getattr(self.settings, key)) is None:
                 continue
             if source.strip():
@@ -60,6 +63,7 @@ class Hook:
         return HookPlan(
             id=made.get("id") or senders_id(self.settings, payload) or None,
             session=made.get("session") or None,
+            correlate_by=tuple(made.get("correlate_by", "").split()[:_MOST_WORDS]),
             text=made.get("text", ""),
             prompt="" if errors else made.get("prompt", ""),
             error="; ".join(errors),

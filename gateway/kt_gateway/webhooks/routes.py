@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import re
+from dataclasses import replace
 from http import HTTPStatus
 from urllib.parse import quote
 
@@ -22,10 +23,13 @@ from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.core.rate_limiter import RateLimiter
+from kt_gateway.core.runs.named_sessions import named_session
 from kt_gateway.core.runs.pools import webhook_pool
 from kt_gateway.core.runs.request import RunRequest
 from kt_gateway.core.runs.runs import RunReceipt, new_run_id
 from kt_gateway.core.services import Services
+from kt_gateway.db.correlations import Correlations
+from kt_gateway.db.hosts import HOST
 from kt_gateway.db.runs import Run
 from kt_gateway.webhooks.errors import BackloggedError, RefusedError
 from kt_gateway.webhooks.hook import Hook, HookPlan, Ignored, source_of
@@ -197,6 +201,7 @@ class Intake:
 
     async def _submit(self, hook: Hook, plan: HookPlan) -> RunReceipt:
         runs, settings = self._services.runs, hook.settings
+        name = plan.session or min(plan.correlate_by, default=None)
         run_request = RunRequest(
             principal=hook.principal,
             creature=hook.creature,
@@ -205,9 +210,9 @@ class Intake:
             heading=_HEADING,
             text=plan.text,
             targets=await self._services.targets.resolve(settings.deliver_to),
-            session_name=plan.session,
+            session_name=name,
             thread=settings.thread,
-            shares_thread=plan.session is not None,
+            shares_thread=name is not None,
             key=_key(plan),
             key_lasts=settings.dedupe_for,
             timeout=settings.timeout,
@@ -218,7 +223,22 @@ class Intake:
             full = f"has reached its `max_backlog` of {settings.max_backlog}"
             await self._tell(hook, "full", f"The webhook `{hook.name}` {full}, and refuses more.")
             raise BackloggedError(f"this webhook {full}. Try again later")
+        if plan.correlate_by:
+            return await self._submit_correlated(run_request, plan.correlate_by)
         return await runs.submit(run_request)
+
+    async def _submit_correlated(self, request: RunRequest, words: tuple[str, ...]) -> RunReceipt:
+        """Runs it in the session of a delivery that shares a word, or else in its named one."""
+        store, creature, audience = self._store, request.creature, request.audience
+        correlations = Correlations(store.database, request.principal.id, words)
+        session = await correlations.session(creature, audience)
+        session = session or await named_session(store, request)
+        assert session
+        return await self._services.runs.submit(
+            replace(request, session=session, session_name=None),
+            store.sessions.create(session, creature, HOST, audience),
+            correlations.assign(session),
+        )
 
     async def _tell(self, hook: Hook, trouble: str, text: str, *rows: Statement) -> None:
         """At most once an hour for each trouble. The rows are committed in any case."""

@@ -27,11 +27,11 @@ _LONGEST_REPEAT = 100_000
 _HIGHEST_POWER = 64
 _VARIABLES = {"body", "headers"}
 _USES_FILES = (nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)
-_LONGEST = {"prompt": 100_000}
+_LONGEST = {"prompt": 100_000, "correlate_by": 1_000_000}
 _LONGEST_OTHER = 10_000
 _LONGEST_PROBLEM = 300
 _CUT = "\n[The rest was cut off.]"
-_NAMES = ("id", "session")
+_NAMES = ("id", "session", "correlate_by")
 """With a part missing or cut off, one of these would join unrelated deliveries."""
 
 

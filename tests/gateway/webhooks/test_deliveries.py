@@ -257,3 +257,23 @@ async def test_those_who_come_while_a_backlog_is_counted_again_are_not_refused(w
         assert {answer.status for answer in answers} == {202}
         await world.settled()
         world.clock.skip(2)
+
+
+async def test_deliveries_that_share_a_word_share_a_session_within_one_hook_and_audience(
+    world, chat
+):
+    def hooks(**keys):
+        return {name: hook(prompt="Look", correlate_by="{{ body.ids }}", **keys) for name in "ab"}
+
+    async def session(ids, name="a"):
+        assert (await post(world, name, {"ids": ids})).status == 202
+        return (await runs(world, name))[-1].session
+
+    await world.start(webhooks=hooks())
+    first, other = await session("1"), await session("7")
+    assert await session("1 2") == first != other
+    await world.start()
+    assert await session(" ".join(map(str, range(2, 50_000)))) == first  # It is the older of two.
+    assert len({first, await session("2", "b"), await session(""), await session("")}) == 4
+    await world.start(webhooks=hooks(deliver_to=room(chat)))
+    assert await session("2") != first

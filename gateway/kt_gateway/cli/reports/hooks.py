@@ -68,6 +68,12 @@ def trial(config: Config, name: str, headers: list[str], raw: bytes) -> tuple[Re
     return Report(_described(hook, plan), facts | asdict(plan)), not plan.error
 
 
+def _session(plan: HookPlan) -> str:
+    own = plan.session or "(a fresh one)"
+    shared = ", ".join(plan.correlate_by)
+    return f"{own}, unless an earlier delivery had one of: {shared}" if shared else own
+
+
 def _described(hook: Hook, plan: HookPlan) -> list[str]:
     lines = [f"It would fail: {plan.error}" if plan.error else "It would be accepted."]
     if "`headers" in plan.error:
@@ -75,7 +81,7 @@ def _described(hook: Hook, plan: HookPlan) -> list[str]:
     if plan.text or plan.prompt:
         lines += [
             f"id: {plan.id or '(none, so every delivery counts)'}",
-            f"session: {plan.session or '(a fresh one)'}",
+            f"session: {_session(plan)}",
             f"deliver_to: {', '.join(_recipients(hook.settings)) or '(only the result URL)'}",
         ]
     if plan.text:
