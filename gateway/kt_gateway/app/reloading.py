@@ -86,6 +86,13 @@ class Reloader:
                 await report_trouble(self._services, None, text)
         return problem
 
+    async def check(self) -> None:
+        """Raises what a reload would now fail with, and changes nothing."""
+        async with self._one_at_a_time:
+            with dotenv_kept_on_failure():
+                *_, models = await asyncio.to_thread(self._load)
+        await models.close()
+
     def _stamps(self) -> dict[Path, Stamp]:
         return {path: stamp_of(path) for path in self._files}
 

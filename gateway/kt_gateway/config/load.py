@@ -27,7 +27,7 @@ from kt_gateway.config.schema import WEB, Policy, Settings
 from kt_gateway.config.who import users_in
 
 _DEFAULT_FILES = (Path("gateway.yaml"), Path("gateway.yml"))
-_DEFAULT_CREATURES = {"assistant": "@builtin/assistant"}
+DEFAULT_CREATURES = {"assistant": "@builtin/assistant"}
 _SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE|SECRET)_?KEY)$")
 
 
@@ -127,7 +127,7 @@ def _load(file: Path | None) -> Config:
         folder=folder,
         data_dir=folder / relative(settings.data_dir) if settings.data_dir else home(),
         models=settings.models or _default_models(env),
-        creatures=settings.creatures or _DEFAULT_CREATURES,
+        creatures=settings.creatures or DEFAULT_CREATURES,
         accounts={
             name: _account(name, keys, document) for name, keys in settings.platforms.items()
         },
