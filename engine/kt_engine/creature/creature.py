@@ -13,6 +13,7 @@ from kt_engine.creature.presence import Ambient, Awareness
 from kt_engine.creature.rule import Rule
 from kt_engine.creature.steps import CompactSettings, Steps
 from kt_engine.creature.timers import Timer
+from kt_engine.creature.version import Version
 from kt_engine.models.messages import (
     AssistantMessage,
     CallId,
@@ -79,6 +80,8 @@ class Creature:
     fork_enabled: bool = True
     awareness: Awareness = Awareness.ADDRESSED
     ambient: Ambient | None = None
+    version: Version | None = None
+    """None for a sub-agent or a team's member, whose files count towards the whole's version."""
     _snapshots: dict[tuple[int, ...], "Creature"] = field(default_factory=dict, init=False)
 
     @property

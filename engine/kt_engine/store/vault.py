@@ -121,23 +121,27 @@ class Vault:
             *values,
         )
         keyed = ((VaultKey(*row[:4]), *row[4:]) for row in rows)
-        return [VaultEntry(key, self._decrypt(key, text), at) for key, text, at in keyed]
+        return [VaultEntry(key, self.decrypt(key, text), at) for key, text, at in keyed]
 
     async def _read(self, key: VaultKey) -> tuple[str | None, str | None]:
         """Returns what is stored, and its value if that has not expired and can be opened."""
         sql = f"SELECT ciphertext, expires_at FROM vault WHERE {_THAT_ONE}"
         for ciphertext, expires_at in await self._database.query(sql, *astuple(key), 0.0):
             has_expired = expires_at is not None and expires_at <= self._now()
-            return ciphertext, None if has_expired else self._decrypt(key, ciphertext)
+            return ciphertext, None if has_expired else self.decrypt(key, ciphertext)
         return None, None
 
     def _row(self, key: VaultKey, value: str, seconds: float | None) -> list[Value]:
+        expires_at = None if seconds is None else self._now() + seconds
+        return [*astuple(key), self.encrypt(key, value), expires_at]
+
+    def encrypt(self, key: VaultKey, value: str) -> str:
+        """This and `decrypt` also serve for a value that is kept in another table."""
         nonce = os.urandom(_NONCE_BYTES)
         ciphertext = nonce + self._cipher.encrypt(nonce, value.encode(), _associated_data(key))
-        expires_at = None if seconds is None else self._now() + seconds
-        return [*astuple(key), b64encode(ciphertext).decode(), expires_at]
+        return b64encode(ciphertext).decode()
 
-    def _decrypt(self, key: VaultKey, ciphertext: str) -> str | None:
+    def decrypt(self, key: VaultKey, ciphertext: str) -> str | None:
         from cryptography.exceptions import InvalidTag
 
         try:

@@ -93,7 +93,7 @@ async def running(
         await delivery.enter_async_context(in_background(callbacks))
         stack.push_async_callback(connections.stop_listening)
 
-        reloader = Reloader(services, connections, parts.files)
+        reloader = services.reloader = Reloader(services, connections, parts.files)
         jobs = in_background(
             take_up_stored_work(services, node.recover),
             services.runs.starter.run(),

@@ -9,10 +9,10 @@ from kt_engine.models.catalog import Models
 from kt_engine.runtime.engine import Engine
 from kt_engine.runtime.runner import Runner, Work
 from kt_engine.session.inputs import Message
-from kt_engine.store.journal import Journal
+from kt_engine.store.journal import Journal, Recorder
 from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
-from kt_gateway.app.creatures import router_for
+from kt_gateway.app.creatures import load_creatures, router_for
 from kt_gateway.chat.media.fetch import Fetcher
 from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.config.destinations import Callback
@@ -40,6 +40,7 @@ from kt_gateway.db.hosts import HOST, Hosting
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
 from kt_gateway.db.turn_totals import record_turn
+from kt_gateway.db.versions import record_version
 from kt_gateway.schedules.configured import trigger_recipients
 
 
@@ -70,7 +71,7 @@ def build_services(
         workspace=DataFolder(config.data_dir).workspace,
         media=DataFolder(config.data_dir).media,
         locate=partial(locate, accounts),
-        recorders=(record_run, budgets.record, record_turn, outages.record),
+        recorders=_recorders(budgets, outages, creatures),
         credentials=TurnCredentials(connections),
         permit=permit,
         admit=budgets.admit,
@@ -95,6 +96,7 @@ def build_services(
         budgets=budgets,
         outages=outages,
         connections=connections,
+        load_creatures=load_creatures,
     )
     return services
 
@@ -106,7 +108,17 @@ def reconfigure(services: Services, config: Config, creatures: Mapping[str, Crea
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)
-    return _configured(services.engine.host, config, services.store, services.accounts)
+    recorders = _recorders(services.budgets, services.outages, creatures)
+    host = replace(services.engine.host, recorders=recorders)
+    return _configured(host, config, services.store, services.accounts)
+
+
+def _recorders(
+    budgets: Budgets, outages: Outages, creatures: Mapping[str, Creature]
+) -> tuple[Recorder, ...]:
+    """A turn that outlasts a reload keeps these, and so is put down to the version that ran it."""
+    version = partial(record_version, creatures)
+    return record_run, budgets.record, record_turn, version, outages.record
 
 
 def _configured(host: Host, config: Config, store: Store, accounts: dict[str, Account]) -> Host:

@@ -48,6 +48,9 @@ _WITH_ADDRESS: _Tables = {
 _WITH_CREATURE: _Tables = {
     "bindings": ("account", "chat", "thread", "member"),
     "departures": ("outlet", "target"),
+    "creature_versions": ("version",),
+    "drafts": (),
+    "turn_versions": None,
     **dict.fromkeys(("ambient_turns", "schedules")),
 }
 _RECORDS = (

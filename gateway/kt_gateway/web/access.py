@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 from kt_engine.errors import StoreError
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.passwords import same
-from kt_gateway.web.server.caller import CALLER, is_for_members, is_self_service
+from kt_gateway.web.server.caller import CALLER, is_autosave, is_for_members, is_self_service
 from kt_gateway.web.server.credentials import IDENTITY, Credentials, Identity, bearer_of
 from kt_gateway.web.server.errors import ApiError, wants_json
 from kt_gateway.web.server.origins import require_our_host, require_our_page
@@ -143,7 +143,8 @@ def _is_no_change(request: web.Request, identity: Identity) -> bool:
     """All that a member can reach is their own. Where there is no route, nothing is done."""
     route = request.match_info
     own = not identity.caller.is_operator or is_self_service(route.handler)
-    return own or route.http_exception is not None
+    is_typing = is_autosave(route.handler) and identity.caller.may_change
+    return own or is_typing or route.http_exception is not None
 
 
 def _wants_page(request: web.Request) -> bool:

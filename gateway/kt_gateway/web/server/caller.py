@@ -97,6 +97,19 @@ def self_service(handler: H) -> H:
     return for_members(handler)
 
 
+def autosave(handler: H) -> H:
+    """Marks a route that a page calls as the operator types, which would flood the audit log.
+
+    It still needs the admin password, and is audited if the browser is not unlocked.
+    """
+    vars(handler)["autosave"] = True
+    return handler
+
+
+def is_autosave(handler: Handler) -> bool:
+    return getattr(handler, "autosave", False)
+
+
 def is_for_members(handler: Handler) -> bool:
     return getattr(handler, "for_members", False)
 

@@ -26,7 +26,7 @@ async function act(control, body) {
   try {
     const answer = await post(control.dataset.path, body);
     if (control.matches(".opens")) location.assign(new URL(`sessions/${answer.id}`, root));
-    if (answer?.location) location.assign(answer.location);
+    if (answer?.location) location.assign(new URL(answer.location, root));
     tell(control.dataset.done, false);
     return true;
   } catch (error) {
