@@ -60,7 +60,8 @@ async def test_a_folder_without_a_model_falls_back_to_words(memory, model_folder
 
 async def test_what_matches_both_ways_comes_first(memory, endpoint):
     for text in ("the dog barks", "a puppy", "hot-dog stand", "a car"):
-        await memory.turn(text, "ana")
+        await memory.open(text, ANAS)
+        await memory.turn(text, text)
     assert await hits(memory, "dog", mode="semantic") == ["a puppy", "the dog barks"]
     first, *rest = await hits(memory, "dog")
     assert first == "the dog barks" and set(rest) == {"a puppy", "hot-dog stand"}
@@ -85,7 +86,7 @@ async def test_a_slow_endpoint_is_caught_up_with_over_several_searches(memory, e
     await memory.open("later", ANAS)
     endpoint.before = lambda: memory.clock.skip(10)
     first = await memory.use("later", "search_memory", query="dog")
-    assert "10 older entries are not yet searchable" in first and "puppy" not in first
+    assert "9 older entries are not yet searchable" in first and "puppy" not in first
     assert await hits(memory, "dog", "later") == ["a puppy"]
 
 

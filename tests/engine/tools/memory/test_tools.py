@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from kt_engine.errors import ConfigError
@@ -8,7 +10,7 @@ from kt_engine.store.database import Statement
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.words import search
 from tests.emulators.models import calls, fails, says
-from tests.engine.tools.memory.helpers import ANAS, BENS, EVERYTHING, TOOLS, move_mark
+from tests.engine.tools.memory.helpers import ANAS, BENS, EVERYTHING, TOOLS, log, move_mark
 
 NOTHING = "Nothing was found."
 
@@ -21,7 +23,30 @@ async def test_a_question_finds_a_fact_from_an_earlier_session_and_not_itself(me
     model.script(calls("search_memory", query=question, mode="fts", k=1), says("ok"))
     await memory.turn(question, "later")
     [result] = await memory.events(ToolFinished, "later")
-    assert result.text.endswith("another conversation]\n> Ana: My dog is called Biscuit\n  c: ok")
+    date, *lines = result.text.splitlines()
+    assert re.fullmatch(r"\[\w{3} \d{4}-\d\d-\d\d \d\d:\d\d UTC\]", date)
+    assert lines[:2] == ["> Ana: My dog is called Biscuit", "  c: ok"]
+    assert question not in result.text
+
+
+async def test_words_that_are_near_each_other_count_together(memory):
+    apart = ["The boiler is loud", *["Well"] * 8, "The door code is new"]
+    for session, texts in [("near", ["About the boiler", "Its code is 4711"]), ("apart", apart)]:
+        await memory.open(session, ANAS)
+        await log(memory.store, session, texts)
+    found = await memory.use("ana", "search_memory", query="What are the codes of boilers?", k=1)
+    assert "4711" in found and "door" not in found and "More was found" in found
+
+
+async def test_a_search_keeps_within_its_budget_and_dates_what_follows_a_pause(memory):
+    await memory.turn("The tulips are planted", "ana")
+    memory.clock.skip(7 * 86400)
+    await memory.turn("The tulips are up", "ana")
+    assert (await memory.use("ana", "search_memory", query="tulip")).count(" UTC]") == 2
+    await memory.open("old", BENS)
+    await log(memory.store, "old", [f"rose {n} " + "and so on " * 500 for n in range(50)])
+    found, _, more = (await memory.use("ben", "search_memory", query="rose")).rpartition("\n\n")
+    assert 3000 < len(found) <= 4000 and "More was found" in more
 
 
 async def test_searches_and_notes_leave_nothing_in_the_index(memory):
