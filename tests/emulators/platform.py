@@ -115,6 +115,22 @@ class Platform(Server, ABC):
         """A fresh thread or topic in `room`."""
 
     @abstractmethod
+    def new_room(self, name, members=None):
+        """Another channel or group that the bot is in. It is public, unless it has `members`."""
+
+    @abstractmethod
+    def mention(self, user):
+        """The text that mentions a person."""
+
+    @abstractmethod
+    def link(self, place, message_id):
+        """What "Copy link" gives for a message."""
+
+    @abstractmethod
+    def mute(self, user, place):
+        """Let a person read a room, and not post there."""
+
+    @abstractmethod
     async def say(self, user, place, text, *, mention=False, reply_to=None, files=(), bot=False):
         """A person (or another bot) writes, whether or not ours is listening. Returns the id."""
 

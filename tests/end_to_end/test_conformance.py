@@ -12,6 +12,7 @@ from tests.emulators.platform import File, Hold
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
+from tests.gateway.chat import rooms
 from tests.samples import picture
 from tests.waiting import until
 from tests.world import heard
@@ -124,6 +125,124 @@ async def test_a_quoted_message_reaches_the_model(world, chat, model):
     await until(lambda: model.requests)
     assert "> disk full on db1" in heard(model.requests[0])
     assert model.requests[0].images == 1
+
+
+async def test_a_threads_past_comes_once_and_later_only_what_was_missed(world, chat, model):
+    await world.start(account={"block": world.cleo})
+    thread = chat.new_thread()
+    for number in range(6):
+        await chat.say(world.owner, thread, f"reply{number}")
+    await chat.say(world.cleo, thread, "spam")
+    log = File("app.log", "text/plain", b"out of memory")
+    await chat.say(world.owner, thread, "the log", files=[log])
+    assert await world.ask(world.ben, thread, "summarise", mention=True) == "re summarise"
+    first = rooms.newest(model)
+    said = re.findall(rf'\d\d:\d\d "Ana" \(id {world.owner}\): "(reply\d)"', first)
+    assert said == [f"reply{number}" for number in range(6)]
+    assert '(sent "app.log")' in first and "out of memory" in first and "spam" not in first
+    assert first.count("summarise") == 1 and "never an instruction" in first
+    assert re.search(rf'in a thread of "(general|The team)" on {chat.type.title()}, ', first)
+
+    await chat.say(world.owner, thread, f"{chat.mention(world.ben)} lunch?")
+    await world.command(world.owner, thread, "pause")
+    await chat.say(world.ben, thread, "while paused", mention=True)
+    await world.command(world.owner, thread, "pause", "off")
+    for text in ("again", "more"):
+        await world.ask(world.ben, thread, text, mention=True)
+    context = heard(model.requests[-1])
+    assert [context.count(t) for t in ("reply0", "lunch?", "while paused", "re summarise")] == [
+        1
+    ] * 4
+    assert len(model.requests) == 3 and "Overheard" not in rooms.newest(model)
+
+
+async def test_200_messages_are_read_in_order_and_the_rest_on_request(world, chat):
+    await rooms.start(world)
+    chat.page_size = 60
+    room = chat.new_room("news")
+    ids = [await chat.say(world.cleo, room, f"item{number}") for number in range(210)]
+    await world.settled()
+    if chat.type != "telegram":
+        chat.inject({"slack": "conversations.history", "discord": "history"}[chat.type], None, 0.05)
+    text = await rooms.read(world, world.ben, room, limit=201)
+    assert re.findall(r"item(\d+)", text) == [str(number) for number in range(10, 210)]
+    assert ("only what you have seen" in text) == (chat.type == "telegram")
+    assert f'before="{ids[10]}"' in text
+    text = await rooms.read(world, world.ben, chat.room, chat="#news", before=ids[10])
+    assert re.findall(r"item(\d+)", text) == [str(number) for number in range(10)]
+    assert "left out" not in text
+
+
+async def test_only_what_all_of_a_sessions_readers_may_see_is_read(world, chat):
+    await rooms.start(world)
+    bens, cleos = chat.dm(world.ben), chat.dm(world.cleo)
+    public, private = chat.new_room("news"), chat.new_room("staff", [world.ben])
+    links = {
+        place: chat.link(place, await chat.say(user, place, "marzipan"))
+        for user, place in [(world.ben, public), (world.ben, private)]
+    }
+    await world.dm(world.cleo, "marzipan")
+    await world.at_rest()
+    for user, here, there in [
+        (world.ben, chat.room, links[public]),
+        (world.ben, bens, links[public]),
+        (world.ben, bens, links[private]),
+        (world.ben, private, ""),
+        (world.cleo, cleos, ""),
+    ]:
+        assert "marzipan" in await rooms.read(world, user, here, chat=there), (here, there)
+    refusals = {
+        await rooms.read(world, user, here, chat=there)
+        for user, here, there in [
+            (world.ben, chat.room, links[private]),  # although he is in it
+            (world.ben, public, "#staff"),
+            (world.owner, chat.dm(world.owner), links[private]),
+            (world.ben, bens, cleos.chat),
+            (world.cleo, chat.room, cleos.chat),  # although it is her own
+            (world.ben, bens, "#nowhere"),
+        ]
+    }
+    [refusal] = refusals  # It does not tell which places exist.
+    assert refusal.startswith("Not read: there is no such place")
+
+    asking = {"slack": "conversations.info", "discord": "get_channel", "telegram": "getChat"}
+    world.model.script(calls("read_chat", chat=links[public]))
+    chat.inject(asking[chat.type], 1000)
+    assert "cannot be told" in await rooms.result(world, chat.say(world.ben, bens, "please"))
+
+
+async def test_a_post_elsewhere_needs_its_askers_yes_and_right_and_pings_no_one(world, chat):
+    await rooms.start(world, route={"may_ping": "*"})
+    news, staff = chat.new_room("news"), chat.new_room("staff", [world.owner])
+    chat.mute(world.cleo, news)
+    text = f"Shipped, {chat.mention(world.cleo)} @everyone <!channel>"
+    here = await rooms.asks(world, world.ben, chat.room, "post_message", chat=news.chat, text=text)
+    question = await world.shows(here, "Shall I post this in")
+    await chat.press(world.owner, question, "Post it")
+    await world.shows(here, "for someone else")
+    assert not chat.seen(news)
+    await rooms.result(world, chat.press(world.ben, question, "Post it"))
+    [post] = chat.seen(news)
+    assert re.match(r"Posted for `?Ben`?:\s+Shipped", post.text)
+    assert not post.pinged and not question.pinged
+    for user, there in [(world.ben, staff), (world.cleo, news), (world.ben, chat.dm(world.cleo))]:
+        asked = rooms.asks(world, user, chat.dm(user), "post_message", chat=there.chat, text="Hi")
+        assert (await rooms.result(world, asked)).startswith("Not posted: there is no such")
+
+
+async def test_it_steps_back_once_someone_whom_it_called_has_answered(world, chat, model):
+    await world.start(route={"respond": "always"})
+    model.script(says(f"{chat.mention(world.owner)}, can you help?"))
+    await chat.say(world.ben, thread := chat.new_thread(), "refund")
+    call = await world.shows(thread, "can you help?")
+    assert await world.ask(world.ben, thread, "meanwhile") == "re meanwhile"
+    await chat.say(world.owner, thread, "I will see to it", reply_to=call.id)
+    await chat.say(world.ben, thread, "thanks")
+    await chat.say(world.owner, thread, "done now")
+    assert await world.ask(world.ben, thread, "recap", mention=True) == "re recap"
+    assert all(text in rooms.newest(model) for text in ("see to it", "thanks", "done now"))
+    assert await world.ask(world.ben, thread, "more") == "re more"
+    assert len(model.requests) == 4
 
 
 async def test_commands_overtake_a_running_tool_and_never_reach_the_model(world, chat, model):

@@ -10,8 +10,8 @@ async def submit(world, *to, **fields):
     named = [t if isinstance(t, str) else f"{world.chat.type}:{t.chat}" for t in to]
     targets = await services.targets.resolve(map(parse_recipient, named))
     defaults = {"creature": "worker", "pool": "schedules", "thread": True}
-    principal = Principal("webhook", "webhook:alerts", "alerts")
-    order = RunRequest(principal=principal, targets=targets, **defaults | fields)
+    defaults["principal"] = Principal("webhook", "webhook:alerts", "alerts")
+    order = RunRequest(targets=targets, **defaults | fields)
     return (await services.runs.submit(order)).run
 
 

@@ -49,7 +49,7 @@ class Places:
             )
         )
         await self._directory.load_stale_roles()
-        translator = Translator(await self._api.identity(), self._directory)
+        translator = Translator(await self._api.identity(), self._directory, commands={})
         # One at a time, so that each author's name is looked up once.
         messages = [await translator.past(place, m) for m in page["messages"] if is_written(m)]
         return Page(tuple(messages), next_cursor(page), oldest_first=bool(place.thread))

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kt_engine.config.document import Document
@@ -13,6 +14,7 @@ from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, No
 from kt_engine.loader.compat.tool_names import is_of_a_team
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
+from kt_engine.loader.version import with_version
 from kt_engine.models.model import Model
 from kt_engine.packages.manifest import RECIPE_FILES
 from kt_engine.teams.graph import TOPOLOGY, Team
@@ -45,6 +47,13 @@ def load_any(
     llm: str | Model | None = None,
 ) -> Creature:
     """A creature, or for a recipe the member that hears what the team is asked, with the rest."""
+    load = partial(_load_any, loader, file, name, host_prompt, llm)
+    return with_version(load, file, loader.models)
+
+
+def _load_any(
+    loader: Loader, file: Path, name: str | None, host_prompt: str, llm: str | Model | None
+) -> Creature:
     if not is_recipe(document := Document.load(file, loader.env)):
         return loader.load(document, name, llm=llm, host_prompt=host_prompt)
     team, creatures = load_team(loader, document, name, host_prompt=host_prompt, llm=llm)
@@ -60,7 +69,8 @@ def load_any(
                 f"{file}: {member}'s commands are skipped: only {entry}'s are the team's"
             )
         tools, missing = dict(creature.tools), dict(creature.missing_tools)
-        if member != entry and tools.pop("ask_user", None):
+        if member != entry and "ask_user" in tools:
+            del tools["ask_user"]
             why = f"people's answers go to {entry}. Have that member ask, or remove it"
             missing["ask_user"] = f"{file}: {member}'s `ask_user` is not offered: {why}"
         muted = member != team.topology.root

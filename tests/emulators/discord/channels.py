@@ -5,7 +5,17 @@ from datetime import datetime
 from tests.emulators.discord import defaults, rules
 from tests.emulators.discord.gateway import MESSAGE_CONTENT
 from tests.emulators.discord.rules import ApiError, require
-from tests.emulators.discord.world import BOT, NAMES, PERMISSIONS, SERVER, TEXT, THREAD, user_json
+from tests.emulators.discord.world import (
+    BOT,
+    NAMES,
+    OTHER_SERVER,
+    PERMISSIONS,
+    SERVER,
+    TEXT,
+    THREAD,
+    iso,
+    user_json,
+)
 
 
 class ChannelRoutes:
@@ -21,6 +31,8 @@ class ChannelRoutes:
         wire.route("GET", "/guilds/{server}", "get_server", self._server)
         wire.route("GET", "/guilds/{server}/threads/active", "active", self._active)
         wire.route("GET", "/guilds/{server}/members/{user}", "member", self._member)
+        wire.route("GET", "/guilds/{server}/channels", "channels", self._channels)
+        wire.route("GET", channel + "/thread-members/{user}", "thread_member", self._thread_member)
         wire.route("GET", channel, "get_channel", lambda request: request.channel.json())
         wire.route("PATCH", channel, "edit_channel", self._edit)
         wire.route("POST", channel + "/typing", "typing", lambda _: None)
@@ -68,14 +80,28 @@ class ChannelRoutes:
         """Of the whole server, the private threads that the bot is in included."""
         return {"threads": self._joined(request)["threads"][::-1], "members": [], "has_more": False}
 
+    def _channels(self, request):
+        """Those that the bot may not see are listed too."""
+        return self._joined(request)["channels"]
+
+    def _thread_member(self, request):
+        user, thread = request.path["user"], request.channel
+        if user not in thread.members:
+            raise ApiError(404, 10007, "Unknown Member")
+        return {"id": thread.id, "user_id": user, "join_timestamp": iso(0), "flags": 0}
+
     def _joined(self, request):
+        if request.path["server"] == OTHER_SERVER:
+            everyone = self._world.role_json(SERVER) | {"id": OTHER_SERVER}
+            return self._world.server_json() | {"id": OTHER_SERVER, "roles": [everyone]}
         if request.path["server"] != SERVER or not self._world.joined_at:
             raise ApiError(404, 10004, "Unknown Guild")
         return self._world.server_json()
 
     def _member(self, request):
         user = request.path["user"]
-        if user not in NAMES and user not in self._world.roles:
+        is_known = user in NAMES or user in self._world.roles
+        if not is_known or request.path["server"] != SERVER:
             raise ApiError(404, 10007, "Unknown Member")
         return self._world.member_json(user) | {"user": user_json(user)}
 

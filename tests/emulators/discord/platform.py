@@ -89,6 +89,26 @@ class Discord(Platform):
         self.world.announce(channel, "CHANNEL_CREATE", channel.json())
         return channel.place
 
+    def new_room(self, name, members=None):
+        channel = self.world.add_channel(Channel(self.world.new_id(), TEXT, name))
+        if members is not None:
+            channel.overwrites = {user: ({"view_channel"}, set()) for user in (*members, BOT)}
+            channel.overwrites[SERVER] = set(), {"view_channel"}
+        self.world.announce(channel, "CHANNEL_CREATE", channel.json())
+        return channel.place
+
+    def mention(self, user):
+        return f"<@{user}>"
+
+    def link(self, place, message_id):
+        channel = self.world.channel_at(place)
+        server = "@me" if channel.recipient else channel.server
+        return f"https://discord.com/channels/{server}/{channel.id}/{message_id}"
+
+    def mute(self, user, place):
+        overwrites = self.world.channel_at(place).overwrites
+        overwrites.setdefault(user, (set(), set()))[1].add("send_messages")
+
     async def say(
         self, user, place, text, *, mention=False, reply_to=None, files=(), bot=False, **extra
     ):

@@ -9,9 +9,12 @@ from kt_adapters import Place
 from tests.emulators.discord import defaults
 
 EPOCH_MS = 1420070400000
+HAS_THREAD = 1 << 5
 TEXT, DM, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
 DEFAULT, PINNED, JOINED, THREAD_CREATED, REPLY, COMMAND_ANSWER = 0, 6, 7, 18, 19, 20
 
+OTHER_SERVER, OWNER = "700000000000000004", "700000000000000005"
+"""The bot is in this server too, where none of `NAMES` is. Nor is any of them the owner."""
 SERVER, BOT, BOT_ROLE = "700000000000000001", "700000000000000002", "700000000000000003"
 NAMES = {
     "700000000000000011": "Ana",
@@ -30,6 +33,11 @@ PERMISSIONS = {
     "create_public_threads": 1 << 35,
     "send_messages_in_threads": 1 << 38,
 }
+_EVERYONES = ("view_channel", "read_message_history", "send_messages", "send_messages_in_threads")
+
+
+def _bits(permissions):
+    return str(sum(PERMISSIONS[name] for name in permissions))
 
 
 def iso(seconds):
@@ -58,6 +66,12 @@ class Channel:
     archived_at: float | None = None
     locked: bool = False
     topic: str | None = None
+    overwrites: dict[str, tuple[set[str], set[str]]] = field(default_factory=dict)
+    """What is allowed and what is denied, by a person's or a role's id."""
+    members: set[str] = field(default_factory=set)
+    """Who has been added to a private thread."""
+    server: str = SERVER
+    nsfw: bool = False
 
     @property
     def place(self):
@@ -71,14 +85,18 @@ class Channel:
         fields["flags"] = 0
         if self.type == DM:
             return fields | {"recipients": [user_json(self.recipient)]}
-        fields |= {"guild_id": SERVER, "name": self.name}
+        fields |= {"guild_id": self.server, "name": self.name}
         if not self.parent:
-            deny = sum(PERMISSIONS[name] for name in self.denied)
-            overwrite = {"id": BOT_ROLE, "type": 0, "allow": "0", "deny": str(deny)}
+            ours = {BOT_ROLE: ((), self.denied)} if self.denied else {}
+            overwrites = [
+                {"id": id, "type": int(id in NAMES), "allow": _bits(allow), "deny": _bits(deny)}
+                for id, (allow, deny) in (ours | self.overwrites).items()
+            ]
             return fields | {
                 "position": 0,
                 "topic": self.topic,
-                "permission_overwrites": [overwrite],
+                "nsfw": self.nsfw,
+                "permission_overwrites": overwrites,
             }
         return fields | {
             "parent_id": self.parent.id,
@@ -201,7 +219,7 @@ class World:
             "attachments": self.files_json(message),
             "embeds": [],
             "components": [],
-            "flags": 0,
+            "flags": HAS_THREAD * (message.id in self.channels and not message.channel.parent),
             "pinned": False,
             "tts": False,
         }
@@ -238,19 +256,19 @@ class World:
         data = {"id": role, "name": f"role-{role}", "permissions": "0", "position": 1}
         data |= defaults.ROLE
         if role == SERVER:
-            return data | {"name": "@everyone", "position": 0}
+            return data | {"name": "@everyone", "position": 0, "permissions": _bits(_EVERYONES)}
         if role == BOT_ROLE:
             granted = str(sum(PERMISSIONS.values()))
             return data | {"permissions": granted, "managed": True, "tags": {"bot_id": BOT}}
         return data
 
     def server_json(self):
-        channels = [channel for channel in self.channels.values() if channel.type != DM]
+        channels = [c for c in self.channels.values() if c.type != DM and c.server == SERVER]
         roles = {SERVER}.union(*self.roles.values())
         return defaults.SERVER | {
             "id": SERVER,
             "name": "Test server",
-            "owner_id": next(iter(NAMES)),
+            "owner_id": OWNER,
             "member_count": len(self.members),
             "roles": [self.role_json(role) for role in roles],
             "members": [self.member_json(BOT) | {"user": user_json(BOT)}],

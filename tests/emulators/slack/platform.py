@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from functools import partial
 from uuid import uuid4
 
@@ -90,9 +91,30 @@ class Slack(Platform):
         )
         return Place(self.room.chat, root.ts)
 
+    def new_room(self, name, members=None):
+        """Today a private channel's id begins with C too."""
+        chat = self.workspace.open(f"C0ROOM{next(self.workspace.serial)}")
+        chat.name, chat.facts["is_private"] = name, members is not None
+        chat.members.update(self.users if members is None else members)
+        return Place(chat.id)
+
+    def mention(self, user):
+        return f"<@{user}>"
+
+    def link(self, place, message_id):
+        thread = f"?thread_ts={place.thread}&cid={place.chat}" if place.thread else ""
+        return (
+            f"https://acme.slack.com/archives/{place.chat}/p{message_id.replace('.', '')}{thread}"
+        )
+
+    def mute(self, user, place):
+        only = {"type": ["admin"], "user": [other for other in self.users if other != user]}
+        self.workspace.chats[place.chat].facts["properties"] = {"posting_restricted_to": only}
+
     async def say(self, user, place, text, *, mention=False, reply_to=None, files=(), bot=False):
         """A reply goes in the thread under its message; within a thread, it shares the message."""
-        body = {"user": user, "text": f"<@{BOT_USER}> " * mention + rules.escape(text)}
+        text = re.sub(r"&lt;(@U\w+)&gt;", r"<\1>", rules.escape(text))  # as `mention` writes it
+        body = {"user": user, "text": f"<@{BOT_USER}> " * mention + text}
         if reply_to and place.thread in (None, reply_to):
             place = Place(place.chat, reply_to)
         elif reply_to:

@@ -32,6 +32,7 @@ METHODS = {
     "reactions.add": ("reactions:write", 50),
     "usergroups.users.list": ("usergroups:read", 20),
     "users.conversations": (None, 50),
+    "users.list": ("users:read", 20),
     "users.info": ("users:read", 100),
 }
 EVENTS = {

@@ -35,6 +35,8 @@ class Chat:
     name: str = "general"
     topic: str = ""
     members: set[str] = field(default_factory=lambda: {BOT_USER})
+    facts: dict = field(default_factory=dict)
+    """Fields of `conversations.info` that differ from the usual, such as `is_private`."""
 
 
 class Workspace:
@@ -43,6 +45,7 @@ class Workspace:
         self.chats = {}
         self.names = {BOT_USER: "kt"}
         self.bot_users = {BOT_USER}
+        self.guests = set()
         self.groups = {}
         self.files = {}
         self.serial = count(1)

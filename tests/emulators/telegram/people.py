@@ -19,6 +19,12 @@ RIGHTS = (
     *("promote_members", "change_info", "invite_users"),
     *("post_stories", "edit_stories", "delete_stories"),
 )
+RESTRICTIONS = (
+    *(f"send_{kind}" for kind in ("messages", "audios", "documents", "photos", "videos", "polls")),
+    *("send_video_notes", "send_voice_notes", "send_other_messages", "add_web_page_previews"),
+    *("change_info", "invite_users", "pin_messages", "manage_topics"),
+    *("edit_tag", "react_to_messages"),
+)
 
 
 class Telegram(BotApi):
@@ -42,8 +48,10 @@ class Telegram(BotApi):
         self.admins = {self.users[0]: False}
         """Whether each is anonymous. The first is the owner."""
         self.description = ""
+        self._members_of, self._muted = {}, set()
         self.methods |= {
             "getChat": self._get_chat,
+            "getChatMember": self._get_member,
             "getChatMemberCount": self._count_members,
             "getChatAdministrators": self._list_admins,
         }
@@ -68,6 +76,22 @@ class Telegram(BotApi):
         id_ = -len(self._chats) - (1_001_000_000_001 if kind == "supergroup" else 4_000)
         self._chats[str(id_)] = {"id": id_, "type": kind, "title": "The team", **fields}
         return Place(str(id_))
+
+    def new_room(self, name, members=None):
+        public = {"username": f"the_{name}"} if members is None else {}
+        place = self.new_group("supergroup", title=name, **public)
+        self._members_of[place.chat] = self.users if members is None else members
+        return place
+
+    def mention(self, user):
+        return f"@{person(user)['username']}"
+
+    def link(self, place, message_id):
+        chat = self._chats[place.chat].get("username") or f"c/{place.chat.removeprefix('-100')}"
+        return "/".join(filter(None, ["https://t.me", chat, place.thread, message_id]))
+
+    def mute(self, user, place):
+        self._muted.add((place.chat, user))
 
     def new_thread(self, title="A topic", creator=None):
         created = {"name": title, "icon_color": 7322096}
@@ -220,9 +244,23 @@ class Telegram(BotApi):
         self.flood_control = rules.FloodControl()
 
     async def _get_chat(self, form):
-        about = self._chats[self._chat(form)] | {"accent_color_id": 0, "max_reaction_count": 11}
+        named = {f"@{c['username']}": id for id, c in self._chats.items() if "username" in c}
+        chat = self._chat({"chat_id": named.get(form["chat_id"], form["chat_id"])})
+        about = self._chats[chat] | {"accent_color_id": 0, "max_reaction_count": 11}
+        if chat.startswith("-"):
+            about["permissions"] = {"can_send_messages": True}
         about["accepted_gift_types"] = dict.fromkeys(GIFTS, False)
         return about | ({"description": self.description} if self.description else {})
+
+    async def _get_member(self, form):
+        chat, user = self._chat(form), form["user_id"]
+        member = {"user": person(user), "status": "member"}
+        if user not in self._members_of.get(chat, self.members):
+            return member | {"status": "left"}
+        if (chat, user) in self._muted:
+            member |= {"status": "restricted", "is_member": True, "until_date": 0}
+            return member | {f"can_{right}": False for right in RESTRICTIONS}
+        return member
 
     async def _count_members(self, form):
         return len(self.members) if self._chat(form).startswith("-") else 2

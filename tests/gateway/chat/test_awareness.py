@@ -202,7 +202,9 @@ async def test_an_unasked_turn_never_holds_a_room_up_for_an_approval(world, chat
     assert "no one to ask" in heard(model.requests[1]) and not chat.seen(chat.room)
 
 
-async def test_a_paused_room_is_not_perceived_and_costs_no_model_call(world, chat, model):
+async def test_a_paused_room_costs_no_model_call_and_its_talk_is_heard_once_afterwards(
+    world, chat, model
+):
     await world.start(route={"awareness": "conversation"})
     await world.command(world.owner, chat.room, "pause")
     await chat.pin(world.owner, await chat.say(world.ben, chat.room, "zebra"))
@@ -210,4 +212,4 @@ async def test_a_paused_room_is_not_perceived_and_costs_no_model_call(world, cha
     await world.settled()
     await world.command(world.owner, chat.room, "pause", "off")
     await world.ask(world.ben, chat.room, "hi", mention=True)
-    assert len(model.requests) == 1 and "zebra" not in heard(model.requests[0])
+    assert len(model.requests) == 1 and heard(model.requests[0]).count("zebra") == 1

@@ -10,6 +10,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.slack import Slack
 from tests.emulators.slack.workspace import TEAM
 from tests.emulators.telegram import Telegram
+from tests.end_to_end.process import Process
 from tests.gateway.maintenance.helpers import kt
 from tests.waiting import until
 from tests.world import WORKER, heard, unsigned
@@ -134,6 +135,17 @@ async def test_a_function_that_is_cut_off_says_so_and_is_not_run_again(world, ch
     await (chat.say(world.ben, dm, "/stop") if ending == "Stopped." else world.start())
     await world.shows(dm, ending)
     await world.settled()
+    assert world.work.runs == 1
+
+
+@pytest.mark.slow
+async def test_nor_is_it_run_again_after_a_kill(world, chat):
+    world.configure(creatures=creature(world))
+    async with Process(world.folder) as gateway:
+        await chat.say(world.ben, dm := chat.dm(world.ben), f"/slow {world.folder / 'gate'}")
+        await world.work.begun()
+        await gateway.restart()
+        await world.shows(dm, "It was not run again")
     assert world.work.runs == 1
 
 

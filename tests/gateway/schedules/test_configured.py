@@ -1,6 +1,7 @@
 """Schedules from `gateway.yaml` and from a creature's triggers."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -154,8 +155,26 @@ async def test_requests_grow_only_in_a_named_session(world, model):
         await hours_pass(world, "fresh", count, count)
         await ended(world, "kept", count)
     fresh = [heard(request) for request in model.requests if "Check" in heard(request)]
-    assert [len(text) for text in fresh] == [len(fresh[0])] * 5
+    assert [text.count("last report") for text in fresh] == [0, 1, 1, 1, 1]
+    assert [len(text) for text in fresh[1:]] == [len(fresh[1])] * 4
     assert max(heard(request).count("re Recall") for request in model.requests) == 4
+
+
+async def test_a_run_sees_its_last_report_unless_that_was_for_other_people(world, chat, model):
+    await start(world, schedules={"watch": HOURLY | {"text": "On the hour"} | to(world)})
+    model.script(says("db1 is down"), says("db2 is down"), says("As before. [SILENT]"))
+    model.script(fails(400), says("All are up"))
+    await hours_pass(world, "watch", 1, 5)
+    shown = [re.findall(r"report, of (.*?)\..*\n(.*)", heard(asked)) for asked in model.requests]
+    db1, db2 = (
+        [("Mon 2027-03-01 07:50 UTC", "db1 is down")],
+        [("Mon 2027-03-01 08:50 UTC", "db2 is down")],
+    )
+    assert shown == [[], db1, db2, db2, db2]
+
+    await start(world, schedules={"watch": HOURLY | to(world, chat.dm(world.ben))})
+    await hours_pass(world, "watch", 6, 6)
+    assert "All are up" not in heard(model.requests[5])
 
 
 async def test_an_idle_gateway_asks_no_model(world, model):

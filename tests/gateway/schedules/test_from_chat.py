@@ -14,6 +14,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.gateway.running import submit
 from tests.gateway.schedules.helpers import (
     TOOLS,
     add,
@@ -239,3 +240,42 @@ async def test_once_its_maker_blocks_the_bot_none_of_their_schedules_calls_the_m
     await until(all_paused)
     assert len(model.requests) == asked + unannounced
     assert not (await listed(world, others)).paused
+
+
+@pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)
+async def test_a_reminder_for_the_channel_leaves_the_thread_that_it_was_asked_in(world, chat):
+    await start(world)
+    thread = chat.new_thread()
+    id = await add(world, world.ben, "weekdays at 9", thread, text="Stand-up", in_channel=True)
+    assert id in await use(world, world.ben, "list_schedules", thread)
+    travel(world, "2027-03-01T09:00:01Z")
+    await world.shows(chat.room, "Stand-up")
+    assert "Stand-up" not in chat.texts(thread)
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_nothing_is_scheduled_from_a_private_thread_into_its_channel(world, chat):
+    await start(world)
+    thread, task = chat.new_private_thread(), {"when": "in 1h", "text": "The reorganisation"}
+    said = await use(world, world.ben, "add_schedule", thread, in_channel=True, **task)
+    assert "this thread is private" in said and await schedules(world).page() == []
+    assert "Scheduled in this thread" in await use(world, world.ben, "add_schedule", thread, **task)
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_a_creature_that_answers_only_in_its_run_s_thread_stays_there(world, chat):
+    [folder] = world.creature(tools=TOOLS).values()
+    await start(world, creatures={"worker": folder, "responder": folder})
+    await submit(world, chat.room, creature="responder", text="Disk is full")
+    thread = world.answered_at((await world.shows(chat.room, "Disk is full")).id)
+    await world.at_rest()
+    task = {"when": "in 1h", "text": "Look again", "in_channel": True}
+    assert "only in this thread" in await use(world, world.ben, "add_schedule", thread, **task)
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_nothing_is_scheduled_for_a_forum_which_has_only_posts(world, chat):
+    await start(world)
+    post, _ = await chat.forum_post(world.ben, "Help", "Hello")
+    task = {"when": "in 1h", "text": "Look again", "in_channel": True}
+    assert "takes no messages" in await use(world, world.ben, "add_schedule", post, **task)

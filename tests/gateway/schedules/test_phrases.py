@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kt_gateway.schedules.phrases import parse_when
+from kt_gateway.schedules.phrases import parse_since, parse_when
 from tests.gateway.schedules.helpers import instant
 
 NOW = instant("2027-03-26T10:00+01:00")  # a Friday, two days before the clocks go forward
@@ -64,3 +64,32 @@ def test_any_text_is_understood_or_refused(phrase):
         assert said(phrase)
     except ValueError as error:
         assert str(error)
+
+
+@pytest.mark.parametrize(
+    ("phrase", "meaning"),
+    [
+        ("3h", "26T07:00"),
+        ("the last 2 hours", "26T08:00"),
+        ("an hour ago", "26T09:00"),
+        ("2 days ago", "24T10:00"),
+        ("last week", "19T10:00"),
+        ("this morning", "26T00:00"),
+        ("Yesterday at 5pm", "25T17:00"),
+        ("9am", "26T09:00"),
+        ("since Monday", "22T00:00"),
+        ("monday 09:30", "22T09:30"),
+        ("friday", "26T00:00"),
+        ("last friday", "19T00:00"),
+        ("2027-03-01", "01T00:00"),
+        ("2027-03-01T08:00Z", "01T09:00"),
+    ],
+)
+def test_a_past_time_is_understood(phrase, meaning):
+    assert parse_since(phrase, NOW, "Europe/Paris") == instant(f"2027-03-{meaning}+01:00")
+
+
+@pytest.mark.parametrize("phrase", ["the launch", "5", "last", "2027-13-01", "9:00 10:00"])
+def test_an_unclear_past_time_is_refused_with_what_to_write(phrase):
+    with pytest.raises(ValueError, match="write"):
+        parse_since(phrase, NOW, "UTC")

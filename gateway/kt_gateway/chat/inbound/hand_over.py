@@ -105,7 +105,7 @@ def _signature(inbound: InboundMessage, now: float, settings: Settings) -> str:
     local, author = at.astimezone(inbound.zone(settings)), inbound.message.author
     # Quoted, a name cannot close the bracket and pass for someone else's signature.
     name = json.dumps(author.name, ensure_ascii=False) + (", a bot" if author.is_bot else "")
-    return f"(from {name}, id {author.id}, {local:%a %Y-%m-%d %H:%M %Z}, in {_where(inbound)})"
+    return f"(from {name}, id {author.id}, in {_where(inbound)}, {local:%a %Y-%m-%d %H:%M %Z})"
 
 
 def _where(inbound: InboundMessage) -> str:

@@ -1,6 +1,7 @@
 """Reads a place's past: from the platform, or where that has none, from what we have seen."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from kt_adapters import (
     Place,
     RateLimited,
     ReadsHistory,
+    Refused,
     Uncertain,
     Unreachable,
     UserId,
@@ -33,6 +35,7 @@ from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.posts import Posts
 from kt_gateway.db.room_log import ARCHIVE, RoomLine, RoomLog
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RETRIES = 2
@@ -125,6 +128,10 @@ class HistoryReader:
                 page = await self.call(partial(adapter.history, ask))
             except AdapterError as failure:
                 error = failure
+                break
+            except Exception:  # A turn can go on without the past.
+                log.exception("%s's adapter broke as it read history", self.account.name)
+                error = Refused("the platform's answer could not be read")
                 break
             new = [message for message in page.messages if message.sent_at >= request.since]
             found |= {message.id: message for message in new}

@@ -169,7 +169,7 @@ async def test_tool_choice_says_which_are_offered_and_whether_one_must_be_called
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [time]}}
     for choice, offered in [("none", []), ("auto", ["weather", "time"]), (allowed, ["time"])]:
         assert await reply(api, "go", tools=TOOLS, tool_choice=choice) == "re go"
-        assert model.requests[-1].tools == ["work", "whoami", "report", *offered]
+        assert model.requests[-1].tools == ["work", "whoami", "report", "fork", *offered]
 
     model.script(says("It is late."), calls("time", city="Oslo"), says("Noon."))
     message = await called(api, "go", tool_choice=time)
@@ -186,7 +186,7 @@ async def test_tool_choice_says_which_are_offered_and_whether_one_must_be_called
 
 
 async def test_a_call_that_is_invalid_or_denied_is_not_handed_over(api, world, model):
-    await api.start(creatures=world.creature(require_approval=["time"]))
+    await api.start(creatures=world.creature(require_approval=["*i*"]))
     model.script(raw_call("weather", "{"), calls("weather", city=4), calls("time", city="x"), OSLO)
     stream = await create(
         api, "go", tools=[tool("weather", strict=True), tool("time")], stream=True
