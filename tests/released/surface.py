@@ -129,7 +129,8 @@ async def routes():
             aiohttp.ClientSession(gateway.url, headers={"Authorization": f"Bearer {_TOKEN}"}) as to,
         ):
             services = gateway.services
-            site = await build_site(services, services.accounts["web"].adapter, lambda: None)
+            browser = services.accounts["web"].adapter
+            site = await build_site(services, browser, lambda: None, gateway.reloader)
             api = await (await to.get("/api/openapi.json")).json()
             metrics = await (await to.get("/metrics")).text()
     served = {(route.resource.canonical, route.method) for route in site.app.router.routes()}

@@ -145,10 +145,11 @@ class AccountConnections:
     def __init__(self, services: Services, leases: Leases) -> None:
         self._services = services
         self._leases = leases
-        self._connections = {
-            name: AccountConnection(own, services, leases)
-            for name, own in services.accounts.items()
-        }
+        self._connections: dict[str, AccountConnection] = {}
+
+    def open(self) -> None:
+        for name, account in self._services.accounts.items():
+            self._connections[name] = AccountConnection(account, self._services, self._leases)
 
     async def stop_listening(self) -> None:
         await asyncio.gather(*(each.stop_listening() for each in self._connections.values()))

@@ -34,6 +34,7 @@ from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
 from kt_gateway.maintenance.background import run_maintenance
+from kt_gateway.review.editing.versions import keep_live_versions
 from kt_gateway.schedules.scheduler import run_scheduler
 from kt_gateway.web.server.listener import listening
 from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
@@ -72,8 +73,12 @@ async def running(
         parts = await _assemble(stack, config, clock or Clock(), store)
         services, node, http = parts.services, parts.node, config.settings.http
         engine, stopping = services.engine, asyncio.Event()
+        connections = AccountConnections(services, node.leases)
+        reloader = Reloader(services, connections, parts.files)
+        await keep_live_versions(services)
 
-        site = await build_site(services, parts.browser, partial(_not_ready, parts, stopping))
+        not_ready = partial(_not_ready, parts, stopping)
+        site = await build_site(services, parts.browser, not_ready, reloader)
         node.takes_requests(site.app)
         url = hooks_url = await stack.enter_async_context(listening(site.app, http))
         if http.hooks:
@@ -87,13 +92,12 @@ async def running(
         await stack.enter_async_context(node.joined(services, serves=True))
         delivery = await stack.enter_async_context(AsyncExitStack())  # it outlasts the last turn
         await stack.enter_async_context(engine.running(config.settings.turns.drain_seconds))
-        connections = AccountConnections(services, node.leases)
+        connections.open()
         delivery.push_async_callback(connections.close)
         callbacks = node.leases.whenever_held(CALLBACKS, services.dispatcher.call_back)
         await delivery.enter_async_context(in_background(callbacks))
         stack.push_async_callback(connections.stop_listening)
 
-        reloader = services.reloader = Reloader(services, connections, parts.files)
         jobs = in_background(
             take_up_stored_work(services, node.recover),
             services.runs.starter.run(),

@@ -29,6 +29,7 @@ from kt_gateway.core.notices import literal
 from kt_gateway.core.outages.releaser import wake_delayed
 from kt_gateway.core.services import Services
 from kt_gateway.db.schedules import ScheduleTable
+from kt_gateway.review.editing.versions import keep_live_versions
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Reloader:
         self._connections = connections
         self._files = dict(files)
         self._asked = asyncio.Event()
+        self._started = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
 
     def ask(self) -> None:
@@ -60,6 +62,7 @@ class Reloader:
     async def watch(self) -> None:
         """Reload on each request or edit, until cancelled."""
         clock = self._services.store.clock
+        self._started.set()
         while True:
             await clock.wait(self._asked, _POLL_SECONDS)
             if not self._asked.is_set():
@@ -74,6 +77,7 @@ class Reloader:
 
     async def reload(self) -> str | None:
         """Returns why the old config is kept, if it is."""
+        await self._started.wait()  # Studio is served, and can publish, before all else has begun.
         async with self._one_at_a_time:
             with noting_files() as files:
                 problem = await self._attempt()
@@ -146,6 +150,7 @@ class Reloader:
             waiting = await services.store.waits.resuming_all()
             await services.store.database.commit(services.outages.table.retry_all_now(), *waiting)
         await wake_delayed(services.outages, services.engine)
+        await keep_live_versions(services)
         log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")
         for warning in (*config.warnings, *skipped_by(*creatures.values())):
             log.warning("%s", warning)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
@@ -23,14 +22,6 @@ from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
-
-
-class Reloads(Protocol):
-    async def check(self) -> None:
-        """Raises what a reload would now fail with."""
-
-    async def reload(self) -> str | None:
-        """Returns why the old config is kept, if it is."""
 
 
 @dataclass(slots=True)
@@ -58,8 +49,6 @@ class Services:
     connections: Connections
     load_creatures: Callable[[Config, Models], dict[str, Creature]]
     """Loads a config's creatures anew, for a trial. They can reach no chat."""
-    reloader: Reloads | None = None
-    """Set once the daemon has started."""
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
 

@@ -13,6 +13,7 @@ from kt_gateway.chat.commands.registry import MENU
 from kt_gateway.core.account import Account
 from kt_gateway.core.services import Services
 from kt_gateway.db.transcript import StoredChatHistory
+from kt_gateway.review.editing.publishing import Publisher, Reloads
 from kt_gateway.web.access import Access
 from kt_gateway.web.api.routes import add_api
 from kt_gateway.web.server.credentials import Credentials
@@ -21,6 +22,7 @@ from kt_gateway.web.studio.access.account import AccountPages, MembersPage
 from kt_gateway.web.studio.access.chat import ChatPages
 from kt_gateway.web.studio.access.connect import ConnectPages
 from kt_gateway.web.studio.access.sign_in import SignInPages
+from kt_gateway.web.studio.pages.editor import editor_routes
 from kt_gateway.web.studio.routes import add_studio
 from kt_gateway.web.studio.scene.routes import add_scene
 from kt_gateway.webhooks.routes import hook_routes
@@ -50,7 +52,7 @@ def browser_chat(store: Store) -> WebAdapter:
 
 
 async def build_site(
-    services: Services, browser: WebAdapter, not_ready: Callable[[], str | None]
+    services: Services, browser: WebAdapter, not_ready: Callable[[], str | None], reloader: Reloads
 ) -> Site:
     credentials = Credentials(services)
     sign_in = SignInPages(credentials)
@@ -66,6 +68,7 @@ async def build_site(
     app.add_routes(hooks := hook_routes(services))
     add_api(app, services)
     add_studio(app, services)
+    app.add_routes(editor_routes(services, Publisher(services, reloader)))
     add_scene(app, services)
     return Site(app, hooks, sign_in.link)
 

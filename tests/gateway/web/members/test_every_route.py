@@ -46,8 +46,8 @@ class Route:
 
 
 async def routes_of(site):
-    services = site.world.gateway.services
-    app = (await build_site(services, services.accounts["web"].adapter, lambda: None)).app
+    gateway, browser = site.world.gateway, site.world.accounts["web"].adapter
+    app = (await build_site(gateway.services, browser, lambda: None, gateway.reloader)).app
     routes = [
         Route(method, route.resource.canonical, route.handler)
         for route in app.router.routes()
