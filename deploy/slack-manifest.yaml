@@ -53,6 +53,7 @@ settings:
       - message.mpim
       - pin_added
       - reaction_added
+      - reaction_removed
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

@@ -26,6 +26,7 @@ from kt_adapters.messages import (
     Pings,
     Place,
     PlaceInfo,
+    Reaction,
     Rights,
     Room,
     RoomEvent,
@@ -93,6 +94,12 @@ class Sink(Protocol):
         Repeats are harmless. Calls may overlap; those for one chat count in the order in which
         they began. If it raises, nothing was stored: let the error end `listen`.
         A failure to translate must not end it: pass on what `stand_in` gives instead.
+        """
+
+    async def reacted(self, reaction: Reaction) -> None:
+        """Optional: call it where the platform tells of reactions, on anyone's message.
+
+        Treat it as `receive`, but keep a chat's calls in order, and backfill none.
         """
 
     async def perceive(self, event: RoomEvent) -> None:

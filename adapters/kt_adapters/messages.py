@@ -175,7 +175,10 @@ class Rights:
 
 @dataclass(frozen=True, slots=True)
 class RoomEvent:
-    """Something that happened in a room, other than a message."""
+    """Something that happened in a room, other than a message.
+
+    The gateway itself makes one of each `Reaction` that is added there.
+    """
 
     kind: Literal["join", "topic", "pin", "reaction", "notice"]
     place: Place
@@ -186,6 +189,24 @@ class RoomEvent:
     """The new topic, the pinned text, the emoji, or what any other notice says."""
     message: MessageId | None = None
     """What was reacted to. The gateway keeps only reactions to its own messages."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reaction:
+    """An emoji that someone other than the bot put on a message, or took off it."""
+
+    place: Place
+    """The chat alone will do if the platform does not name the thread."""
+    message: MessageId
+    author: Author | None
+    """None if everyone's were taken off. When one is taken off, the id alone will do."""
+    emoji: str | None
+    """In Unicode, or else a name for it. None if every kind was taken off."""
+    added: bool
+    private: bool
+    secluded: bool = False
+    server: str | None = None
+    """These three are as in `Incoming`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ class RecordingSink:
         self.stored_cursors = {}
         self.known_places = []
         self.events = []
+        self.reactions = []
         self.moves = []
         self.removals = []
         self.signs_of_life = 0
@@ -31,6 +32,9 @@ class RecordingSink:
         self.messages.append(message)
         if message.cursor:
             await self.advance(message.cursor)
+
+    async def reacted(self, reaction):
+        self.reactions.append(reaction)
 
     async def perceive(self, event):
         self.events.append(event)

@@ -148,7 +148,7 @@ class Platform(Server, ABC):
 
     @abstractmethod
     async def join(self, user):
-        """A person joins `room`. This and the next three reach only a bot that asked for them."""
+        """A person joins `room`. This and the next four reach only a bot that asked for them."""
 
     @abstractmethod
     async def set_topic(self, user, topic):
@@ -161,6 +161,10 @@ class Platform(Server, ABC):
     @abstractmethod
     async def react(self, user, message_id, emoji):
         """A person adds a reaction, given in Unicode."""
+
+    @abstractmethod
+    async def unreact(self, user, message_id, emoji):
+        """A person takes a reaction off again."""
 
     @abstractmethod
     async def redeliver(self, message_id):

@@ -26,6 +26,7 @@ from kt_adapters.messages import (
     PastMessage,
     Place,
     Quote,
+    Reaction,
     RoomEvent,
     ThreadId,
     UserId,
@@ -34,6 +35,12 @@ from kt_adapters.unreadable import UNREADABLE, stand_in
 from kt_adapters.util import BoundedDict, calls_on, skipping_failed_room_event
 
 log = logging.getLogger(__name__)
+
+ReactionEvent = (
+    discord.RawReactionActionEvent
+    | discord.RawReactionClearEvent
+    | discord.RawReactionClearEmojiEvent
+)
 
 _THREAD_MARKERS = (discord.MessageType.thread_created, discord.MessageType.thread_starter_message)
 _PERSON_OR_ROLE = re.compile(r"<@[!&]?(\d+)>")
@@ -134,6 +141,33 @@ class Translator:
         """Typing the bot's name offers its role too, and people pick either."""
         role = message.guild.self_role if message.guild else None
         return {self._bot, role.id} if role else {self._bot}
+
+    def reaction(
+        self, change: ReactionEvent, channel: discord.abc.Snowflake | None
+    ) -> Reaction | None:
+        """`channel` is from the SDK's cache, which a DM need not be in."""
+        if change.guild_id and not channel:
+            return None
+        author, emoji, added = None, None, False
+        if isinstance(change, discord.RawReactionActionEvent):
+            if change.user_id == self._bot:
+                return None
+            user, added = UserId(str(change.user_id)), change.event_type == "REACTION_ADD"
+            author = author_of(change.member) if change.member else Author(user, user)
+        if not isinstance(change, discord.RawReactionClearEvent):
+            emoji = (
+                change.emoji.name if change.emoji.is_unicode_emoji() else f":{change.emoji.name}:"
+            )
+        return Reaction(
+            place_of(channel or discord.Object(change.channel_id)),
+            MessageId(str(change.message_id)),
+            author,
+            emoji,
+            added,
+            private=not change.guild_id,
+            secluded=is_secluded(channel),
+            server=str(change.guild_id) if change.guild_id else None,
+        )
 
     def interaction(self, interaction: discord.Interaction) -> Incoming | None:
         """Translate a slash command or a press of a button. Other kinds give None."""
@@ -246,7 +280,7 @@ def _mime(file: Any) -> str:
 
 
 class RoomEvents:
-    """Passes joins, pins, other notices, new topics and reactions to the sink.
+    """Passes joins, pins, other notices and new topics to the sink.
 
     Private threads are left out: the rest of the room must not learn what happens there.
     """
@@ -276,17 +310,6 @@ class RoomEvents:
             # Updates also come for channels that the bot may not see, and never name an author.
             if new != old and after.permissions_for(after.guild.me).view_channel:
                 await self._sink.perceive(RoomEvent("topic", place_of(after), None, new))
-
-    async def reaction(
-        self, channel: discord.abc.Snowflake, added: discord.RawReactionActionEvent
-    ) -> None:
-        if added.user_id == self._bot or is_secluded(channel):
-            return
-        with skipping_failed_room_event():
-            emoji = added.emoji.name if added.emoji.is_unicode_emoji() else f":{added.emoji.name}:"
-            author = author_of(added.member) if added.member else None
-            place, message = place_of(channel), MessageId(str(added.message_id))
-            await self._sink.perceive(RoomEvent("reaction", place, author, emoji, message))
 
 
 async def _pinned_text(notice: discord.Message) -> str:

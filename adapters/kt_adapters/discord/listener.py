@@ -14,6 +14,7 @@ from kt_adapters.contract import Sink
 from kt_adapters.discord.api import Api, read_with_retries, snowflake
 from kt_adapters.discord.backfill import Backfill, ChatQueues, Progress, rooms
 from kt_adapters.discord.incoming import (
+    ReactionEvent,
     RoomEvents,
     Translator,
     chat_of,
@@ -68,7 +69,7 @@ class _Listener:
         progress: Progress,
         places: Sequence[Place],
     ) -> None:
-        self.session = GatewaySession(api, self._on_event, reactions=setup.perceives)
+        self.session = GatewaySession(api, self._on_event)
         self._api = api
         self._commands = setup.commands
         self._sink = sink
@@ -111,17 +112,15 @@ class _Listener:
                 self._remove(server.channels, "the bot was removed from the server")
             case "guild_channel_delete", [channel]:
                 self._remove([channel], "the channel was deleted")
-            case _ if self._room_events:
-                self._on_room_event(self._room_events, event, *args)
-
-    def _on_room_event(self, events: RoomEvents, event: str, *args: Any) -> None:
-        match event, args:
-            case "guild_channel_update", [before, after]:
+            case _, [change] if isinstance(change, ReactionEvent):
+                channel = self.session.get_channel(change.channel_id)
+                if reaction := self._translator.reaction(change, channel):
+                    self._queues.add(
+                        int(reaction.place.chat), partial(self._sink.reacted, reaction)
+                    )
+            case "guild_channel_update", [before, after] if self._room_events:
                 # The SDK goes on changing `after`, perhaps before the queue gets to it.
-                self._queues.add(after.id, partial(events.update, before, copy(after)))
-            case "raw_reaction_add", [added] if added.guild_id:
-                if room := self.session.get_channel(added.channel_id):
-                    self._queues.add(chat_of(room), partial(events.reaction, room, added))
+                self._queues.add(after.id, partial(self._room_events.update, before, copy(after)))
 
     def _on_frame(self) -> None:
         if self._ready:

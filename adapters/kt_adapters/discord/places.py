@@ -62,7 +62,7 @@ class Places:
     @cached_property
     def _client(self) -> discord.Client:
         """It never connects. It only builds the SDK's objects, which work out permissions."""
-        return GatewaySession(self._api, lambda *event: None, reactions=False)
+        return GatewaySession(self._api, lambda *event: None)
 
     @cached_property
     def _authors(self) -> BoundedDict[tuple[int, int, float], discord.Member | None]:

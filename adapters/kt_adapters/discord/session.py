@@ -64,7 +64,7 @@ class GatewaySession(discord.Client):
     proved to be both working and up to date.
     """
 
-    def __init__(self, api: Api, on_event: Callable[..., None], *, reactions: bool) -> None:
+    def __init__(self, api: Api, on_event: Callable[..., None]) -> None:
         self._api = api
         self._on_event = on_event
         self._current = False
@@ -74,7 +74,7 @@ class GatewaySession(discord.Client):
             guild_messages=True,
             dm_messages=True,
             message_content=True,
-            guild_reactions=reactions,
+            reactions=True,
         )
         super().__init__(
             intents=intents, max_messages=None, member_cache_flags=discord.MemberCacheFlags.none()

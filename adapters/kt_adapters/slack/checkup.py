@@ -24,6 +24,7 @@ _NEEDED_FOR = {
     "people's names": {"users:read"},
     "files": {"files:read", "files:write"},
     "reacting": {"reactions:write"},
+    "feedback": {"reactions:read"},
     "writing to someone first": {"im:write"},
 }
 

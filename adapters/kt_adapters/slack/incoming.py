@@ -16,6 +16,7 @@ from kt_adapters.messages import (
     PastMessage,
     Place,
     Quote,
+    Reaction,
     RoomEvent,
     UserId,
 )
@@ -26,7 +27,7 @@ from kt_adapters.unreadable import UNREADABLE
 
 log = logging.getLogger(__name__)
 
-ROOM_EVENT_SCOPES = frozenset({"pins:read", "reactions:read"})
+ROOM_EVENT_SCOPES = frozenset({"pins:read"})
 """Joins and topics arrive as messages, and need no further scope."""
 _USUAL_SUBTYPES = {None, "file_share", "thread_broadcast", "bot_message", "me_message"}
 # These report on a message or a channel: an edit, an unfurl, a join. Any other subtype is input.
@@ -53,12 +54,11 @@ _NAMES_PER_MESSAGE = 10
 class RawRoomEvent:
     """A `RoomEvent` whose names have yet to be looked up."""
 
-    kind: Literal["join", "topic", "pin", "reaction"]
+    kind: Literal["join", "topic", "pin"]
     chat: ChatId
     user: str
     about: Json
-    """The pinned message, or the topic or the emoji as a message's `text`."""
-    message: MessageId | None = None
+    """The pinned message, or the topic as a message's `text`."""
 
 
 def raw_room_event(event: Json) -> RawRoomEvent | None:
@@ -69,15 +69,6 @@ def raw_room_event(event: Json) -> RawRoomEvent | None:
             return RawRoomEvent("topic", chat, user, {"text": event.get("topic")})
         case {"type": "pin_added", "channel_id": chat, "user": user, "item": {"message": pinned}}:
             return RawRoomEvent("pin", chat, user, pinned)
-        case {
-            "type": "reaction_added",
-            "user": user,
-            "reaction": str(name),
-            "item": {"channel": chat, "ts": message},
-        }:
-            return RawRoomEvent(
-                "reaction", chat, user, {"text": text.emoji_from_name(name)}, message
-            )
     return None
 
 
@@ -103,6 +94,18 @@ class Translator:
     def is_input(self, message: Json) -> bool:
         """Whether this is a new message from someone other than the bot."""
         return is_written(message) and not self.me.wrote(message)
+
+    def is_reaction(self, event: Json) -> bool:
+        """Whether someone other than the bot has changed a reaction to a message, not to a file."""
+        match event:
+            case {
+                "type": "reaction_added" | "reaction_removed",
+                "user": str(user),
+                "reaction": str(),
+                "item": {"channel": str(), "ts": str()},
+            }:
+                return user != self.me.user
+        return False
 
     async def message(self, chat: ChatId, message: Json) -> Incoming:
         """Reads only what `message`, `app_mention` and history share, so that all three agree."""
@@ -212,7 +215,19 @@ class Translator:
             self._author({"user": raw.user}), self._readable(blocks.content(raw.about))
         )
         place = _place(raw.chat, raw.about) if raw.kind == "pin" else Place(raw.chat)
-        return RoomEvent(raw.kind, place, author, detail, raw.message)
+        return RoomEvent(raw.kind, place, author, detail)
+
+    async def reaction(self, event: Json) -> Reaction:
+        item = event["item"]
+        return Reaction(
+            Place(item["channel"]),
+            MessageId(item["ts"]),
+            await self._author({"user": event["user"]}),
+            text.emoji_from_name(event["reaction"]),
+            added=event["type"] == "reaction_added",
+            private=is_dm(item["channel"]),
+            server=self.me.team,
+        )
 
     async def _interaction(self, trigger: str, place: Place, user: str, words: str) -> Incoming:
         return Incoming(

@@ -79,6 +79,9 @@ class Intake:
             async with self._in_order(event["channel"]):
                 await self._catch_up(event["channel"])
                 await self._pass_on(event["channel"], event)
+        elif self._translate.is_reaction(event):
+            async with self._in_order(event["item"]["channel"], _COMMAND_WAIT):
+                await self._sink.reacted(await self._translate.reaction(event))
         elif self._perceives and (raw := raw_room_event(event)):
             await self._perceive(raw)
 

@@ -17,7 +17,6 @@ from telegram import (
     MessageOriginHiddenUser,
     MessageOriginUser,
     MessageReactionUpdated,
-    ReactionTypeCustomEmoji,
     ReactionTypeEmoji,
     Update,
     User,
@@ -31,6 +30,7 @@ from kt_adapters.messages import (
     MessageId,
     Place,
     Quote,
+    Reaction,
     RoomEvent,
     ThreadId,
     UserId,
@@ -41,7 +41,12 @@ from kt_adapters.telegram.text import calls_on_someone, mentions, notes_of, text
 
 log = logging.getLogger(__name__)
 
-_UPDATE_KINDS = (Update.MESSAGE, Update.CALLBACK_QUERY, Update.MY_CHAT_MEMBER)
+_UPDATE_KINDS = (
+    Update.MESSAGE,
+    Update.CALLBACK_QUERY,
+    Update.MY_CHAT_MEMBER,
+    Update.MESSAGE_REACTION,
+)
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?=\s|$)")
 _TOPICS_REMEMBERED = 1000
 _ENVELOPE = (
@@ -75,15 +80,19 @@ class Removed:
     reason: str
 
 
-Event = Incoming | Press | Moved | Removed | list[RoomEvent]
+@dataclass(frozen=True, slots=True)
+class Reacted:
+    changes: list[Reaction]
+
+
+Event = Incoming | Press | Moved | Removed | Reacted | list[RoomEvent]
 
 
 class Translator:
     """Turns each update into the `Event` that it means to the gateway, if any."""
 
     def __init__(self, bot: User, *, perceives: bool) -> None:
-        reactions = (Update.MESSAGE_REACTION,) if perceives else ()
-        self.update_kinds = (*_UPDATE_KINDS, *reactions)
+        self.update_kinds = _UPDATE_KINDS
         self._bot = bot
         self._perceives = perceives
         self._first_posts: dict[Place, int | None] = {}
@@ -95,6 +104,8 @@ class Translator:
             return Press(update.callback_query.id, self._press(update.callback_query))
         if update.my_chat_member:
             return _removal(update.my_chat_member)
+        if update.message_reaction:  # Telegram sends none for a bot's own.
+            return Reacted(_reactions(update.message_reaction))
         if self._perceives and (events := _room_events(update, raw, self._bot)):
             return events
         if not (message := update.message):
@@ -263,14 +274,9 @@ def _removal(change: ChatMemberUpdated) -> Removed | None:
 
 
 def _room_events(update: Update, raw: Json, bot: User) -> list[RoomEvent]:
-    chat = update.effective_chat
-    if not chat or chat.type not in (Chat.GROUP, Chat.SUPERGROUP):
+    if not update.message or update.message.chat.type not in (Chat.GROUP, Chat.SUPERGROUP):
         return []
-    events: list[RoomEvent] = []
-    if update.message:
-        events += _service_events(update.message, raw["message"])
-    if update.message_reaction:
-        events += _added_reactions(update.message_reaction)
+    events = _service_events(update.message, raw["message"])
     return [event for event in events if not event.author or event.author.id != str(bot.id)]
 
 
@@ -284,17 +290,23 @@ def _service_events(message: Message, raw: Json) -> Iterator[RoomEvent]:
         yield RoomEvent("pin", place, _author(message), text_of(pinned))
 
 
-def _added_reactions(change: MessageReactionUpdated) -> Iterator[RoomEvent]:
+def _reactions(change: MessageReactionUpdated) -> list[Reaction]:
     """An update lists all of one person's reactions to a message, before and after."""
-    place, message = Place(ChatId(str(change.chat.id))), MessageId(str(change.message_id))
-    author = _person(change.user) if change.user else None
-    for reaction in change.new_reaction:
-        if reaction in change.old_reaction:
-            continue
-        if isinstance(reaction, ReactionTypeEmoji):
-            yield RoomEvent("reaction", place, author, str(reaction.emoji), message)
-        elif isinstance(reaction, ReactionTypeCustomEmoji):
-            yield RoomEvent("reaction", place, author, "[custom emoji]", message)
+    chat, old, new = change.chat, change.old_reaction, change.new_reaction
+    actor = change.actor_chat or chat  # An anonymous admin reacts in a chat's name.
+    anonymous = Author(UserId(str(actor.id)), actor.effective_name or str(actor.id))
+    return [
+        Reaction(
+            Place(ChatId(str(chat.id))),
+            MessageId(str(change.message_id)),
+            _person(change.user) if change.user else anonymous,
+            str(each.emoji) if isinstance(each, ReactionTypeEmoji) else "[custom emoji]",
+            added=each in new,
+            private=chat.type == Chat.PRIVATE,
+        )
+        for each in (*old, *new)
+        if (each in old) != (each in new)
+    ]
 
 
 def _place(message: Message) -> Place:

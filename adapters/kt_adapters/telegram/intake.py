@@ -10,7 +10,7 @@ from telegram import Bot
 from kt_adapters.contract import Sink
 from kt_adapters.errors import AdapterError
 from kt_adapters.messages import Incoming
-from kt_adapters.telegram.incoming import Event, Moved, Press, Removed, Translator
+from kt_adapters.telegram.incoming import Event, Moved, Press, Reacted, Removed, Translator
 from kt_adapters.unreadable import stand_in
 from kt_adapters.util import skipping_failed_room_event
 
@@ -41,6 +41,9 @@ class Intake:
                     await self.sink.moved(old, new)
                 case Removed(chat, reason):
                     await self.sink.removed(chat, reason)
+                case Reacted(changes):
+                    for reaction in changes:
+                        await self.sink.reacted(reaction)
                 case list(events):
                     with skipping_failed_room_event():
                         for room_event in events:

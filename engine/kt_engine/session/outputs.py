@@ -1,5 +1,7 @@
 """What of a session reaches the people in it."""
 
+from dataclasses import field
+
 from pydantic.dataclasses import dataclass
 
 from kt_engine.session import events
@@ -34,6 +36,8 @@ class Output:
     """Whether every character counts, as in a request for approval."""
     is_interim: bool = False
     """Whether it was said on the way to the answer, beside a tool call."""
+    position: int = field(default=0, compare=False)
+    """Where its session's log stood when a turn said it, or 0 if none did."""
 
 
 def output_of(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kt_engine.models.messages import Usage
@@ -126,6 +126,7 @@ class Journal:
             self.write(self.store.outbox.close_draft(self.session.id, Output()))
 
     def say(self, address: Address, output: Output) -> None:
+        output = replace(output, position=self._head)
         if address != self.turn.address or self.turn.handoff:
             self.post(address, output)
         else:

@@ -46,6 +46,14 @@ SELECT kind, version, body FROM events
 WHERE id > (SELECT MAX(id) FROM events) - 2000 AND kind = 'turn_finished' AND at > ?
 AND (SELECT host FROM sessions WHERE sessions.id = session) = ? ORDER BY id DESC LIMIT 20
 """
+_EXCHANGE = """
+SELECT position, at, kind, version, body FROM events
+WHERE session = ? AND kind IN ('message_heard', 'model_answered', 'turn_finished')
+AND position BETWEEN ? AND COALESCE((
+    SELECT position FROM events WHERE session = ? AND position > ? AND kind = 'turn_finished'
+    ORDER BY position LIMIT 1
+), ?) ORDER BY position
+"""
 _OPEN_TURNS = """
 SELECT sessions.id, kind, version, body
 FROM sessions JOIN events ON session = sessions.id AND position >= (
@@ -112,6 +120,15 @@ class Log:
     async def last_heard(self, session: SessionId) -> int | None:
         entry = await self._last(session, "kind = ?", "message_heard")
         return entry.position if entry else None
+
+    async def turn_at(self, session: SessionId, position: int = NO_END) -> Logged | None:
+        """The start of the session's own turn that holds a position, or that last did before it."""
+        return await self._last(session, "kind = 'turn_started' AND position <= ?", position)
+
+    async def exchange(self, session: SessionId, start: int) -> list[Logged]:
+        """The messages, answers and end of the turn that began at a position."""
+        rows = await self._database.scan(_EXCHANGE, session, start, session, start, NO_END)
+        return [logged(row) for row in rows]
 
     async def proposal(self, session: SessionId, ticket: str) -> Proposal | None:
         condition = "kind = 'tool_waiting' AND body LIKE ?"

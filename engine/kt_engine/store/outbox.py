@@ -95,7 +95,12 @@ class Outbox:
             Statement(
                 f"{_INSERT} SELECT ?, ?, ?, ?, ?, ? WHERE {at_head}"
                 f" AND NOT EXISTS (SELECT 1 FROM outbox WHERE {_DRAFT})",
-                [*self._new(address, session, "draft", Output()), session, head, session],
+                [
+                    *self._new(address, session, "draft", Output(position=head)),
+                    session,
+                    head,
+                    session,
+                ],
             ),
             Statement(f"{_SELECT} WHERE {_DRAFT} AND {at_head}", [session, session, head]),
         )

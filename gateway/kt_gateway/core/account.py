@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from kt_adapters import Adapter, ReadsHistory
+from kt_adapters import Adapter, Author, Incoming, Reaction, ReadsHistory
 from kt_gateway.config.schema import Policy
+from kt_gateway.config.who import AccessSubject
 from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.db.health import Health
 from kt_gateway.db.moves import Moves
@@ -33,3 +34,9 @@ class Account:
     @property
     def log_size(self) -> LogSize:
         return RECENT if self.has_history else ARCHIVE
+
+    def subject(self, author: Author, act: Incoming | Reaction) -> AccessSubject:
+        """Returns what access rules can know of someone, in the place where they did something."""
+        chats = tuple(dict.fromkeys([act.place.chat, self.moves.ours(act.place).chat]))
+        roles = tuple(sorted(author.roles & self.roles))
+        return AccessSubject(author.id, chats, act.private, act.server, roles)

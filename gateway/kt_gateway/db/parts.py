@@ -31,6 +31,8 @@ class SentMessage:
     session: SessionId | None
     creature: str | None
     thread: str
+    position: int
+    """A position within the turn that it is a reply of, or else 0."""
 
 
 class Parts:
@@ -55,8 +57,8 @@ class Parts:
     async def sent(self, account: str, chat: ChatId, message: MessageId) -> SentMessage | None:
         """None if the message is not ours."""
         rows = await self._database.query(
-            "SELECT session, creature, thread FROM sent_parts LEFT JOIN sessions ON id = session"
-            " WHERE account = ? AND chat = ? AND message = ?",
+            "SELECT session, creature, thread, position"
+            " FROM sent_parts LEFT JOIN sessions ON id = session WHERE account = ? AND chat = ? AND message = ?",
             *(account, chat, message),
         )
         return SentMessage(*rows[0]) if rows else None
@@ -89,16 +91,18 @@ class Parts:
         )
 
     def save(self, row: OutboxRow, place: Place, part: SentPart) -> Statement:
+        # A request for approval is no reply, and a digest holds the posts of several turns.
+        position = 0 if row.output.choices or row.digest else row.output.position
         return Statement(
-            "INSERT INTO sent_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            "INSERT INTO sent_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT (outbox_id, number) DO UPDATE SET tries = excluded.tries,"
-            " marked_at = excluded.marked_at, text = excluded.text,"
+            " marked_at = excluded.marked_at, text = excluded.text, position = excluded.position,"
             " streaming = excluded.streaming, message = excluded.message, final = excluded.final",
             [
                 *(row.id, part.number, row.address.outlet, place.chat, place.thread or ""),
                 *(row.session, part.key, part.tries, part.marked_at),
                 json.dumps("" if part.message else part.text),
-                *(int(part.streaming), part.message, int(part.final)),
+                *(int(part.streaming), part.message, int(part.final), position),
             ],
         )
 

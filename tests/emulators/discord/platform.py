@@ -186,6 +186,13 @@ class Discord(Platform):
     async def react(self, user, message_id, emoji):
         self.world.announce_reaction(user, self.world.messages[message_id], emoji)
 
+    async def unreact(self, user, message_id, emoji):
+        self.world.announce_removal(self.world.messages[message_id], user, emoji)
+
+    async def clear_reactions(self, message_id, emoji=None):
+        """A moderator takes off all of a message's reactions, or all of one kind."""
+        self.world.announce_removal(self.world.messages[message_id], emoji=emoji)
+
     async def redeliver(self, message_id):
         self.world.announce_message("MESSAGE_CREATE", self.world.messages[message_id])
 

@@ -203,6 +203,18 @@ class World:
             data |= {"guild_id": SERVER, "member": member}
         self.announce(message.channel, "MESSAGE_REACTION_ADD", data)
 
+    def announce_removal(self, message, user=None, emoji=None):
+        """Unlike an addition, it names no member. Without a user, it takes off everyone's."""
+        data = {"channel_id": message.channel.id, "message_id": message.id}
+        if message.channel.type != DM:
+            data["guild_id"] = SERVER
+        if emoji:
+            data["emoji"] = {"id": None, "name": emoji}
+        if user:
+            data |= {"user_id": user, "burst": False, "type": 0}
+        kind = "REMOVE" if user else "REMOVE_EMOJI" if emoji else "REMOVE_ALL"
+        self.announce(message.channel, f"MESSAGE_REACTION_{kind}", data)
+
     def message_json(self, message, nested=False):
         users = dict.fromkeys(re.findall(r"<@!?(\d+)>", message.content))
         data = {

@@ -204,9 +204,11 @@ class Slack(Platform):
         await self.emit({"type": "pin_added", "user": user, "channel_id": chat, "item": item})
 
     async def react(self, user, message_id, emoji):
-        names = [name for name, each in rules.EMOJI.items() if each == emoji]
-        assert names, f"add Slack's name for {emoji} to `rules.EMOJI`"
-        await self.emit(self._reaction(user, message_id, names[0]))
+        await self.emit(self._reaction(user, message_id, rules.name_of(emoji)))
+
+    async def unreact(self, user, message_id, emoji):
+        added = self._reaction(user, message_id, rules.name_of(emoji))
+        await self.emit(added | {"type": "reaction_removed"})
 
     async def drop_link(self):
         for _, transport in self.events.sockets:

@@ -50,6 +50,7 @@ EVENTS = {
     "message.mpim": "mpim:history",
     "pin_added": "pins:read",
     "reaction_added": "reactions:read",
+    "reaction_removed": "reactions:read",
 }
 SCOPES = {
     *(scope for scope, _ in METHODS.values()),
@@ -63,6 +64,7 @@ EMOJI = {
     "+1": "👍",
     "thumbsup": "👍",
     "-1": "👎",
+    "-1::skin-tone-4": "👎🏽",
     "ok_hand": "👌",
     "fire": "🔥",
     "heart": "❤\ufe0f",
@@ -73,6 +75,12 @@ EMOJI = {
 }
 TEXT = 4000
 MARKDOWN = 12_000
+
+
+def name_of(emoji):
+    names = [name for name, each in EMOJI.items() if each == emoji]
+    assert names, f"add Slack's name for {emoji} to `EMOJI`"
+    return names[0]
 
 
 class Refusal(Exception):

@@ -173,8 +173,18 @@ class Telegram(BotApi):
     async def react(self, user, message_id, emoji):
         """It joins the person's earlier reactions, as with Telegram Premium."""
         assert emoji in rules.REACTIONS, f"Telegram has no {emoji} reaction"
+        old = self._reacted.get((user, message_id), [])
+        self.set_reactions(user, message_id, [*(each["emoji"] for each in old), emoji])
+
+    async def unreact(self, user, message_id, emoji):
+        emojis = [each["emoji"] for each in self._reacted[user, message_id]]
+        emojis.remove(emoji)
+        self.set_reactions(user, message_id, emojis)
+
+    def set_reactions(self, user, message_id, emojis):
+        """One update tells of them all. Without Premium, a new reaction replaces the old."""
         chat, old = self._messages[message_id]["chat"], self._reacted.get((user, message_id), [])
-        new = self._reacted[user, message_id] = [*old, {"type": "emoji", "emoji": emoji}]
+        new = self._reacted[user, message_id] = [{"type": "emoji", "emoji": e} for e in emojis]
         change = {
             "chat": chat,
             "message_id": int(message_id),

@@ -36,6 +36,7 @@ from kt_gateway.core.runs.runs import Runs
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import dm_address
 from kt_gateway.db.attention import Gap, reopen_gap
+from kt_gateway.db.reviews import ReviewTable, TurnKey
 from kt_gateway.db.side_threads import SIDE_TITLE, SideThread
 
 BUSY = "I am still at work here. Wait, or `/stop` me first."
@@ -175,7 +176,10 @@ async def _rewind(inbound: InboundMessage, services: Services, *, again: bool) -
         replace(m, sender=inbound.sender, address=inbound.address, ref=inbound.ref, steers=True)
         for m in heard
     ]
-    return Plan(inputs=[(session, Rewind(turn.position)), *((session, m) for m in repeats)])
+    plan = Plan(inputs=[(session, Rewind(turn.position)), *((session, m) for m in repeats)])
+    retried = TurnKey(session, turn.position)
+    plan.rows.append(ReviewTable(services.store).flag(retried, turn.principal.id, "retried"))
+    return plan
 
 
 async def btw(inbound: InboundMessage, question: str, services: Services) -> Plan:

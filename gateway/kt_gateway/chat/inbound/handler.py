@@ -16,6 +16,7 @@ from kt_adapters import (
     Cursor,
     Incoming,
     Place,
+    Reaction,
     RoomEvent,
     Threads,
 )
@@ -28,13 +29,13 @@ from kt_gateway.chat.inbound.bursts import Bursts
 from kt_gateway.chat.inbound.gates import Gates, unreadable
 from kt_gateway.chat.inbound.hand_over import hand_over
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
+from kt_gateway.chat.inbound.reactions import note_reaction, rate_reply
 from kt_gateway.chat.inbound.throttle import Throttle
 from kt_gateway.chat.rooms.gaps import note_missed, with_gap_of
 from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhear
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.config.schema import Route
-from kt_gateway.config.who import AccessSubject
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.posting import CHAIN_HINT
 from kt_gateway.core.routing import named_creature
@@ -107,6 +108,10 @@ class InboundHandler:
         ours = self._account.moves.ours(Place(chat)).chat
         await self._services.dispatcher.end_deliveries(self._account.name, ours, reason)
 
+    async def reacted(self, reaction: Reaction) -> None:
+        await rate_reply(reaction, self._account, self._services)
+        await note_reaction(reaction, self._account, self._services)
+
     async def perceive(self, event: RoomEvent) -> None:
         await note_event(event, self._account, self._store)
 
@@ -124,7 +129,8 @@ class InboundHandler:
     async def _receive(self, message: Incoming) -> None:
         place = self._account.moves.ours(message.place)
         async with self._chats.setdefault(place.chat, asyncio.Lock()):
-            route = self._services.router.match(self._account.name, self._lookup.subject(message))
+            subject = self._account.subject(message.author, message)
+            route = self._services.router.match(self._account.name, subject)
             # A browser chat names its creature, which may have left the config since.
             if route is None or route.creature[0] not in self._services.engine.creatures:
                 if message.private or message.addressed:
@@ -238,12 +244,6 @@ class Lookup:
         self._account = account
         self._services = services
 
-    def subject(self, message: Incoming) -> AccessSubject:
-        first_id = self._account.moves.ours(message.place).chat
-        chats = tuple(dict.fromkeys([message.place.chat, first_id]))
-        roles = tuple(sorted(message.author.roles & self._account.roles))
-        return AccessSubject(message.author.id, chats, message.private, message.server, roles)
-
     async def inbound(
         self,
         message: Incoming,
@@ -276,7 +276,7 @@ class Lookup:
         inbound = InboundMessage(
             account=self._account,
             message=message,
-            subject=self.subject(message),
+            subject=self._account.subject(message.author, message),
             route=route,
             conversation=conversation,
             key=key,
@@ -314,7 +314,7 @@ class Lookup:
         services, name = self._services, self._account.name
         if not place.thread or not (opener := await Posts(services.store).opener_of(name, place)):
             return None
-        creature, subject = opener[1], self.subject(message)
+        creature, subject = opener[1], self._account.subject(message.author, message)
         rules = [route.who for route in services.settings.routes if creature in route.creature]
         is_open = not rules or any(who is None or subject.matches(who) for who in rules)
         return creature if is_open and creature in services.engine.creatures else None

@@ -25,15 +25,6 @@ CREATE TABLE turn_versions (
 );
 CREATE INDEX turn_versions_by_version ON turn_versions (creature, version);
 
-CREATE TABLE ratings (
-    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
-    position BIGINT NOT NULL,          -- of the event that started the turn
-    rater TEXT NOT NULL,               -- a principal's id
-    rating INTEGER NOT NULL CHECK (rating IN (1, -1)),
-    at DOUBLE PRECISION NOT NULL,
-    PRIMARY KEY (session, position, rater)
-);
-
 -- A creature's unpublished changes.
 CREATE TABLE drafts (
     creature TEXT PRIMARY KEY,
