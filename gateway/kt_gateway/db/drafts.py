@@ -1,10 +1,6 @@
-"""Each creature's draft, which is encrypted, and the sessions in which it is tried."""
+"""Each creature's draft, which is encrypted."""
 
-from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Statement
-
-DRAFT_HOST = "draft"
-"""The host of the chats with a draft. No gateway takes up their turns."""
 
 
 class DraftTable:
@@ -22,10 +18,6 @@ class DraftTable:
     async def creatures(self) -> list[str]:
         rows = await self._database.query("SELECT creature FROM drafts ORDER BY creature")
         return [creature for (creature,) in rows]
-
-    async def chats(self, creature: str) -> list[SessionId]:
-        sql = "SELECT id FROM sessions WHERE host = ? AND creature = ? AND parent IS NULL"
-        return [id for (id,) in await self._database.scan(sql, DRAFT_HOST, creature)]
 
     def put(self, creature: str, expected: str, revision: str, body: str) -> Statement:
         """`expected` is blank if there should be no draft yet."""

@@ -25,8 +25,10 @@ DO UPDATE SET reference = excluded.reference, texts = excluded.texts, live_at = 
 """
 _LATEST = "FROM creature_versions WHERE creature = ? ORDER BY live_at DESC LIMIT ?"
 _RATED = """
-SELECT rating, COUNT(*) FROM ratings JOIN turn_versions USING (session, position)
-WHERE creature = ? AND version = ? GROUP BY rating
+SELECT rating, COUNT(*) FROM (
+    SELECT DISTINCT session, position, rater, rating
+    FROM ratings JOIN turn_versions USING (session, position) WHERE creature = ? AND version = ?
+) given GROUP BY rating
 """
 _TURNS = """
 SELECT SUM(counted), SUM(failed), SUM(timed), SUM(seconds), SUM(tokens), SUM(usd)
@@ -63,6 +65,18 @@ class VersionTotals:
     liked: int
     disliked: int
 
+    @property
+    def mean_seconds(self) -> float | None:
+        return self.seconds / self.timed if self.timed else None
+
+    @property
+    def mean_tokens(self) -> int | None:
+        return round(self.tokens / self.turns) if self.turns else None
+
+    @property
+    def mean_usd(self) -> float | None:
+        return self.usd / self.turns if self.turns else None
+
 
 def record_version(creatures: Mapping[str, Creature], journal: Journal, entry: LogEntry) -> None:
     """With `creatures` bound, this is a recorder for the worker that runs those creatures."""
@@ -92,11 +106,10 @@ class VersionTable:
         sql = f"SELECT version, model, reference, live_at {_LATEST}"
         return [StoredVersion(*row) for row in await self._database.query(sql, creature, count)]
 
-    async def files(self, creature: str, version: str) -> tuple[str, str] | None:
-        """Returns the version's reference and its encrypted texts."""
-        sql = "SELECT reference, texts FROM creature_versions WHERE creature = ? AND version = ?"
-        rows = await self._database.query(sql, creature, version)
-        return rows[0] if rows else None
+    async def files(self, creature: str) -> list[tuple[str, str, str]]:
+        """Returns each version's id, reference and encrypted texts."""
+        sql = "SELECT version, reference, texts FROM creature_versions WHERE creature = ?"
+        return list(await self._database.scan(sql, creature))
 
     async def totals(self, creature: str, version: str) -> VersionTotals:
         [sums] = await self._database.scan(_TURNS, creature, version)

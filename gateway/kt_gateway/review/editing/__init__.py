@@ -1,0 +1,1 @@
+"""Editing a creature: its draft, publishing that, and going back to an earlier version."""

@@ -1,7 +1,7 @@
 """What Studio's pages have in common.
 
-A page is a function that takes the API's `ApiCall`, the path's parameters and perhaps a `query`,
-and returns what to show.
+A page is a function that takes the API's `ApiCall`, the path's parameters and perhaps a `query` or
+a JSON `body`, and returns what to show.
 """
 
 from collections.abc import Awaitable, Callable
@@ -17,10 +17,13 @@ from kt_gateway.core.services import Services
 from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import parse
 from kt_gateway.web.api.shapes import Paging
+from kt_gateway.web.server.body import decoded, read_body
 from kt_gateway.web.server.caller import CALLER
 from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.studio.render import render
 from kt_gateway.web.studio.wording import Times
+
+_LARGEST_BODY = 4 * 2**20
 
 
 class PageContent:
@@ -42,7 +45,7 @@ Page = Callable[..., Awaitable[PageContent | web.Response]]
 
 
 def handler_of(page: Page, services: Services) -> Handler:
-    query = get_type_hints(page).get("query")
+    query, body = map(get_type_hints(page).get, ("query", "body"))
 
     async def handle(request: web.Request) -> web.StreamResponse:
         call = ApiCall(services, Feeds(services.store), request[CALLER])
@@ -51,6 +54,8 @@ def handler_of(page: Page, services: Services) -> Handler:
             if query:
                 given = {name: value for name, value in request.query.items() if value.strip()}
                 arguments["query"] = parse(query, given)
+            if body:
+                arguments["body"] = parse(body, decoded(await read_body(request, _LARGEST_BODY)))
             shown = await page(call, **arguments)
         except KTError as error:
             return await _refusal(request, ApiError.of(error))

@@ -15,11 +15,14 @@ from kt_engine.teams.relay import RelayRule
 from kt_engine.teams.topology import Topology
 from kt_engine.tools.tool import Tool
 from kt_gateway.core.knowledge import KnowledgeAdmin
+from kt_gateway.db.versions import VersionTable
+from kt_gateway.review.editing.drafts import Drafts
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
 from kt_gateway.web.api.runs import get_creature
 from kt_gateway.web.studio.page import PageContent, Query
 
+_VERSIONS = 6
 _WIDTH, _HEIGHT = 128, 40  # of a node
 _COLUMN, _ROW = 152, 88
 _MARGIN = 24  # for the links that go round
@@ -40,24 +43,31 @@ class CreatureModules:
     plugins: list[str]
 
 
-class QuestionQuery(Query):
+class CreatureQuery(Query):
     q: str = Field("", max_length=2000)
+    """A question to try on its knowledge."""
+    all_versions: bool = False
 
 
 async def show_all(call: ApiCall) -> PageContent:
     creatures, names = call.services.engine.creatures, creatures_of(call.services, call.caller)
     packages: list[Package] = []
+    drafts: list[str] = []
     if call.caller.is_operator:
         packages = await asyncio.to_thread(list_packages)
+        drafts = await Drafts(call.services).names()
     current = [creatures[name].current() for name in sorted(names)]
-    return PageContent("creatures.html", creatures=current, packages=packages)
+    return PageContent("creatures.html", creatures=current, packages=packages, drafts=drafts)
 
 
-async def show(call: ApiCall, creature: str, query: QuestionQuery) -> PageContent:
+async def show(call: ApiCall, creature: str, query: CreatureQuery) -> PageContent:
     services = call.services
     found = services.engine.creatures[(await get_creature(call, creature)).name]
     topology = topology_of(found) if call.caller.is_operator else None
     knowledge = KnowledgeAdmin([found] if call.caller.is_operator else [], services.store)
+    table = VersionTable(services.store.database)
+    versions = await table.latest(creature) if call.caller.is_operator else []
+    shown = versions if query.all_versions else versions[:_VERSIONS]
     return PageContent(
         "creature.html",
         creature=found,
@@ -68,6 +78,9 @@ async def show(call: ApiCall, creature: str, query: QuestionQuery) -> PageConten
         topology=topology,
         drawing=topology and draw(topology),
         sources=await knowledge.status(),
+        has_draft=creature in await Drafts(services).names(),
+        versions={version: await table.totals(creature, version.id) for version in shown},
+        version_count=len(versions),
         question=query.q,
         results=await knowledge.search(query.q) if query.q else [],
     )

@@ -39,7 +39,7 @@ async function act(control, body) {
   }
 }
 
-async function post(path, body) {
+export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   const response = await fetch(new URL(path, root), { method: "POST", headers, body }).catch(() => {
     throw new Error("The gateway is not answering. Check whether this took effect when it is back.");
