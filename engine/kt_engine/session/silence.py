@@ -5,6 +5,7 @@ import re
 from kt_engine.session.parties import Principal
 
 MARKER = "[SILENT]"
+SILENCE_PROMPT = f"If no reply is called for, answer just {MARKER}."
 
 _CODE_OR_MARKER = re.compile(r"(?s)(```.*?(?:```|\Z))|([*_`]{0,3})\[SILENT\](?!\()\2\.?")
 _BEGUN = re.compile(r"[*_`]{0,3}(\[(S(I(L(E(N(T(\][*_`]{0,2})?)?)?)?)?)?)?)?\Z")

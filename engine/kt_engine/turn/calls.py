@@ -126,13 +126,13 @@ def _parse(text: str) -> dict[str, JsonValue]:
 
 async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
     resumed = call.context.waited is not None
-    for gate in () if resumed else _GATES:
+    for gate in () if resumed else (*call.host.gates, *_GATES):
         if event := await gate(call):
             return event
     if not (resumed and call.tool.repeatable):
         started = ToolStarted(call.request.id, call.tool.name, call.tool.repeatable)
         await call.journal.commit(started)
-    match result := await _run(call):
+    match result := await run_tool(call):
         case Wait():
             return begin_wait(call.journal, call.request.id, call.context.ticket, result)
         case Delegate():
@@ -141,7 +141,7 @@ async def _dispatch(call: Call) -> ToolFinished | ToolWaiting:
             return await conclude(call, result)
 
 
-async def _run(call: Call) -> ToolReturn:
+async def run_tool(call: Call) -> ToolReturn:
     limit = asyncio.timeout(call.tool.timeout)
     try:
         async with limit:

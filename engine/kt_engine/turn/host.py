@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from kt_engine.errors import KTError
 from kt_engine.models.messages import Usage
@@ -12,6 +12,7 @@ from kt_engine.session.events import (
     MessageHeard,
     ModelAnswered,
     Proposal,
+    ToolFinished,
     TurnFinished,
     TurnSuspended,
 )
@@ -22,6 +23,9 @@ from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal, Recorder
 from kt_engine.tools.context import Location
 from kt_engine.tools.mcp.credentials import Credentials
+
+if TYPE_CHECKING:
+    from kt_engine.turn.call import Call
 
 Fetch = Callable[[Message, Audience], Awaitable[MessageHeard]]
 Ask = Callable[[Turn, str, Proposal], Sequence[tuple[Address, Output]] | None]
@@ -77,3 +81,5 @@ class Host:
     """Each model call is made within this, with an estimate. It too may raise `Refusal`."""
     around_call: AroundCall = lambda journal, model, call: call()
     """Makes a call to the named model. It may suspend the turn instead, until the model is back."""
+    gates: Sequence[Callable[["Call"], Awaitable[ToolFinished | None]]] = ()
+    """These see each tool call before the engine's own gates, and may give its result."""

@@ -8,7 +8,7 @@ from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.saved import saved_file
-from kt_engine.session.silence import MARKER
+from kt_engine.session.silence import SILENCE_PROMPT
 from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.quota import Quota
@@ -23,8 +23,6 @@ from kt_gateway.core.account import Account
 from kt_gateway.core.routing import Router
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.schedules.tools import schedule_tools
-
-_CHAT_PROMPT = f"If no reply is called for, answer just {MARKER}."
 
 
 def router_for(config: Config) -> Router:
@@ -48,7 +46,7 @@ def loader_for(config: Config, models: Models, accounts: Mapping[str, Account] =
 
 
 def load_creatures(
-    config: Config, models: Models, accounts: Mapping[str, Account] = {}
+    config: Config, models: Models, accounts: Mapping[str, Account] = {}, *, llm: str | None = None
 ) -> dict[str, Creature]:
     """They reach chats through `accounts`, which may be filled later. A check needs none."""
     loader, creatures = loader_for(config, models, accounts), {}
@@ -58,7 +56,7 @@ def load_creatures(
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
         creatures[name] = with_room_rule(
-            load_any(loader, file, name, _CHAT_PROMPT), config, accounts
+            load_any(loader, file, name, SILENCE_PROMPT, llm), config, accounts
         )
         for source in creatures[name].sources:
             if source.deliver_to[1:]:

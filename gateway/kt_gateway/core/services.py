@@ -1,8 +1,8 @@
 """The running gateway's parts."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
@@ -22,6 +22,12 @@ from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
+
+
+class LoadCreatures(Protocol):
+    def __call__(
+        self, config: Config, models: Models, *, llm: str | None = None
+    ) -> dict[str, Creature]: ...
 
 
 @dataclass(slots=True)
@@ -47,7 +53,7 @@ class Services:
     budgets: Budgets
     outages: Outages
     connections: Connections
-    load_creatures: Callable[[Config, Models], dict[str, Creature]]
+    load_creatures: LoadCreatures
     """Loads a config's creatures anew, for a trial. They can reach no chat."""
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
