@@ -9,9 +9,10 @@ from kt_engine.session.inputs import Message
 from kt_engine.session.transcript import TranscriptLine
 from kt_engine.store.journal import Journal
 from kt_engine.store.notes import Notes
-from kt_engine.store.search.query import is_small_talk, keywords_of
+from kt_engine.store.search.query import keywords_of
 from kt_engine.store.search.ranking import count_passages, rank
 from kt_engine.store.search.scope import SearchScope, Stretch
+from kt_engine.store.search.small_talk import is_small_talk
 from kt_engine.tools.memory.excerpts import Excerpt, excerpts_of
 from kt_engine.tools.memory.notes import KnownNotes, news_of
 from kt_engine.tools.memory.settings import MemorySettings

@@ -1,6 +1,7 @@
 """The built-in assistant's memory, and `/memory`."""
 
 import json
+import re
 from itertools import pairwise
 
 import pytest
@@ -12,6 +13,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.gateway.maintenance.test_erase import erase
 from tests.world import heard
 
 ASSISTANT = {"worker": "@builtin/assistant"}
@@ -59,6 +61,27 @@ async def test_across_twenty_turns_each_request_begins_with_the_last(world, chat
         assert json.dumps(later["tools"]) == json.dumps(earlier["tools"])
     whole = heard(model.requests[-1])
     assert whole.count("needs mending") == whole.count("has been deleted") == len(things)
+
+
+@pytest.mark.parametrize("chat", [Discord], indirect=True)
+async def test_what_is_brought_unasked_stays_where_it_was_said_until_it_is_erased(
+    world, chat, model
+):
+    async def brought(user, place):
+        await world.command(world.owner if place != dm else user, place, "new")
+        await world.ask(user, place, "What is the locker's code?")
+        return set(re.findall(r"(?:said|noted)-\w+", heard(model.requests[-1])))
+
+    await world.start(creatures=ASSISTANT, route={"respond": "always"})
+    dm = chat.dm(world.ben)
+    places = {"dm": dm, "room": chat.room, "private": chat.new_private_thread()}
+    for name, place in places.items():
+        await tell(world, place, f"The locker's code is said-{name}", "locker", f"noted-{name}")
+    for name, place in places.items():
+        assert await brought(world.ben, place) == {f"said-{name}", f"noted-{name}"}
+    assert await brought(world.owner, chat.dm(world.owner)) == set()
+    await erase(world, world.ben)
+    assert await brought(world.ben, dm) == set()
 
 
 @pytest.mark.parametrize("chat", [Telegram, Discord, Slack], indirect=True)

@@ -40,8 +40,9 @@ def keywords_of(question: str) -> dict[Phrase, float]:
     return {forms_of(word): weight for word, weight in words}
 
 
-def is_small_talk(message: str) -> bool:
-    return all(weight == _MINOR for weight in _weighed(message).values())
+def has_subject(message: str) -> bool:
+    """Whether it has any word besides the commonest, and those that are about the talk itself."""
+    return any(weight > _MINOR for weight in _weighed(message).values())
 
 
 def start_of(phrase: Phrase) -> str:
@@ -53,10 +54,8 @@ def _weighed(question: str) -> dict[str, float]:
     """Terms that were written as one, as in "e-mail" or in Chinese, also count in pairs."""
     words: dict[str, float] = {}
     for part, _ in _parts(question):
-        terms, weight = (
-            part.split(),
-            _MINOR if part in _minor_words() or _YEAR.fullmatch(part) else 1,
-        )
+        terms = part.split()
+        weight = _MINOR if part in _minor_words() or _YEAR.fullmatch(part) else 1
         for term in terms:
             if term not in STOP_WORDS and (len(terms) == 1 or not _LETTER.match(term)):
                 words[term] = weight

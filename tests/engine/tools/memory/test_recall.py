@@ -157,6 +157,16 @@ async def test_small_talk_and_other_subjects_recall_nothing(memory, text):
     assert await records(memory, text) == ""
 
 
+async def test_a_greeting_does_not_recall_the_last_time_that_it_was_said(memory):
+    greetings = ["Hi!! 👋", "👍", "heyyy", "hey there, what's up?", "Hello Kim, nice to meet you"]
+    greetings += ["Good morning, team", "Guten Morgen", "Привет, как дела?", "早上好", "こんばんは"]
+    await log(memory.store, await new_session(memory), [*greetings, DOG, "我对花生过敏"])
+    for text in greetings:
+        assert await records(memory, text) == "", text
+    for text in ("Hi, how is Biscuit?", "Hello Kim! Biscuit?", "早上好，我对什么过敏？"):
+        assert await records(memory, text, await new_session(memory)), text
+
+
 async def test_small_talk_and_a_first_conversation_cost_no_search(memory, monkeypatch):
     scans, scan = [], memory.store.database.scan
     monkeypatch.setattr(memory.store.database, "scan", lambda *a: scans.append(a) or scan(*a))
@@ -187,6 +197,16 @@ async def test_only_what_was_said_and_still_stands_is_recalled(memory, model):
     for word in ("plums", "pears", "quinces"):
         assert await records(memory, f"{word}?") == ""
     assert (await records(memory, "Biscuit?")).count(DOG) == 1
+
+
+async def test_a_deleted_session_and_another_creatures_are_not_recalled(memory):
+    await memory.open("cooks", ANAS, "cook")
+    await log(memory.store, "cooks", ["My dog is called Crumb"])
+    await memory.turn(DOG, earlier := await new_session(memory))
+    given = await records(memory, QUESTION)
+    assert DOG in given and "Crumb" not in given
+    await memory.commit(memory.store.sessions.delete(earlier))
+    assert await records(memory, "Biscuit?", await new_session(memory)) == ""
 
 
 async def test_nothing_comes_from_another_audience_unless_it_is_shared(memory):
