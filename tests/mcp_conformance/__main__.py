@@ -46,7 +46,6 @@ async def oauth_for(url):
 
 async def converse(world, url):
     server = {"name": "tracker", "url": url, "auth": "per_person", "oauth": await oauth_for(url)}
-    server["connect_timeout"] = 120  # The suite runs all of its scenarios at once.
     settings = settings_for(world, SimpleNamespace(config=lambda: server))
     world.model.respond, dm, opened = respond, world.chat.dm(world.ben), set()
     await world.start(**settings)
