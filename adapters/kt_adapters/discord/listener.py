@@ -112,15 +112,19 @@ class _Listener:
                 self._remove(server.channels, "the bot was removed from the server")
             case "guild_channel_delete", [channel]:
                 self._remove([channel], "the channel was deleted")
-            case _, [change] if isinstance(change, ReactionEvent):
-                channel = self.session.get_channel(change.channel_id)
-                if reaction := self._translator.reaction(change, channel):
-                    self._queues.add(
-                        int(reaction.place.chat), partial(self._sink.reacted, reaction)
-                    )
+            case _:
+                self._on_change(event, *args)
+
+    def _on_change(self, event: str, *args: Any) -> None:
+        match event, args:
             case "guild_channel_update", [before, after] if self._room_events:
                 # The SDK goes on changing `after`, perhaps before the queue gets to it.
                 self._queues.add(after.id, partial(self._room_events.update, before, copy(after)))
+            case _, [change] if isinstance(change, ReactionEvent):
+                channel = self.session.get_channel(change.channel_id)
+                if reaction := self._translator.reaction(change, channel):
+                    chat = int(reaction.place.chat)
+                    self._queues.add(chat, partial(self._sink.reacted, reaction))
 
     def _on_frame(self) -> None:
         if self._ready:

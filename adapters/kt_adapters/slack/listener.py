@@ -189,8 +189,9 @@ class Listener:
         me = await self._api.identify()
         if me.scopes is not None and (missing := ESSENTIAL_SCOPES - me.scopes):
             raise NeedsOperator(lacks_scope(", ".join(sorted(missing))))
-        if self._perceives and me.scopes is not None and (missing := ROOM_EVENT_SCOPES - me.scopes):
-            log.warning("Some room events are missed: %s", lacks_scope(", ".join(sorted(missing))))
+        wanted = {"reactions:read", *(ROOM_EVENT_SCOPES if self._perceives else ())}
+        if me.scopes is not None and (missing := wanted - me.scopes):
+            log.warning("Some events are missed: %s", lacks_scope(", ".join(sorted(missing))))
         await self._directory.load_roles()
         try:
             async with task_group() as tasks:

@@ -11,6 +11,9 @@ from kt_engine.util.text import redact
 if TYPE_CHECKING:
     from kt_engine.tools.knowledge.base import KnowledgeBase
 
+NO_PASSAGE = "[No passage of your documents matches this message.]"
+"""The record of a message to which a creature's documents have nothing to say."""
+
 
 class Rule:
     """Hooks around a turn's steps. It keeps its state in the store, as any worker may resume."""

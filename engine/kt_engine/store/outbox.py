@@ -88,6 +88,7 @@ class Outbox:
 
     async def draft(self, session: SessionId, address: Address, head: int) -> OutboxRow | None:
         """The session's draft, made if need be. None if its log has moved on from `head`."""
+        blank = Output(position=head)
         at_head = "EXISTS (SELECT 1 FROM sessions WHERE id = ? AND head = ?)"
         *_, rows = await self._database.commit(
             # On PostgreSQL, this waits for an append that is under way.
@@ -95,12 +96,7 @@ class Outbox:
             Statement(
                 f"{_INSERT} SELECT ?, ?, ?, ?, ?, ? WHERE {at_head}"
                 f" AND NOT EXISTS (SELECT 1 FROM outbox WHERE {_DRAFT})",
-                [
-                    *self._new(address, session, "draft", Output(position=head)),
-                    session,
-                    head,
-                    session,
-                ],
+                [*self._new(address, session, "draft", blank), session, head, session],
             ),
             Statement(f"{_SELECT} WHERE {_DRAFT} AND {at_head}", [session, session, head]),
         )

@@ -1,12 +1,14 @@
 """The platform messages that an outbox row has become, or may have."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kt_adapters import ChatId, MessageId, Place
 from kt_engine.session.parties import SessionId
-from kt_engine.store.database import Database, Statement
+from kt_engine.store.database import Database, Statement, placeholders
 from kt_engine.store.outbox import OUTBOX_IDS, OutboxRow
+from kt_gateway.config.schema import WEB
 
 _RECENT = 100
 _OF_UNDELIVERED = f"SELECT outbox_id FROM sent_parts WHERE outbox_id IN {OUTBOX_IDS}"
@@ -58,10 +60,25 @@ class Parts:
         """None if the message is not ours."""
         rows = await self._database.query(
             "SELECT session, creature, thread, position"
-            " FROM sent_parts LEFT JOIN sessions ON id = session WHERE account = ? AND chat = ? AND message = ?",
+            " FROM sent_parts LEFT JOIN sessions ON id = session"
+            " WHERE account = ? AND chat = ? AND message = ?",
             *(account, chat, message),
         )
         return SentMessage(*rows[0]) if rows else None
+
+    async def in_browser(self, ids: Sequence[str]) -> list[tuple[str, ChatId, SessionId, int]]:
+        """Lists the id, chat, session and position of each such message that is a turn's reply.
+
+        There a message's id is its key, which is stored before the message is shown.
+        """
+        if not ids:
+            return []
+        return await self._database.scan(
+            "SELECT shown.id, shown.chat, session, position FROM browser_messages shown"
+            " JOIN sent_parts part ON account = ? AND part.chat = shown.chat AND key = shown.id"
+            f" WHERE position > 0 AND shown.id IN ({placeholders(ids)})",
+            *(WEB, *ids),
+        )
 
     async def recent(self, account: str, place: Place) -> frozenset[MessageId]:
         rows = await self._database.query(

@@ -11,6 +11,7 @@ from kt_engine.store.store import Store
 Rating = Literal[1, -1]
 Reason = Literal["disliked", "retried", "failed", "handed_over", "no_knowledge"]
 
+_OF_TURN = "session = ? AND position = ?"
 # Whoever has linked their accounts may have rated under an earlier id.
 _BY_RATER = "(rater = ? OR rater IN (SELECT id FROM people WHERE merged_into = ?))"
 _REASONS = """(
@@ -21,7 +22,7 @@ _REASONS = """(
 _WAITING = f"""
 SELECT session, position, creature, reason, MAX(at), COUNT(DISTINCT rater)
 FROM {_REASONS} JOIN sessions ON id = session
-WHERE ? IN ('', creature) OR substr(creature, 1, ?) = ?
+WHERE ? IN ('', reason) AND (? IN ('', creature) OR substr(creature, 1, ?) = ?)
 GROUP BY session, position, creature, reason
 ORDER BY reason = 'no_knowledge', MAX(at) DESC LIMIT ?
 """
@@ -69,18 +70,14 @@ class ReviewTable:
         self, turn: TurnKey, rater: PrincipalId | None, rating: Rating, message: str
     ) -> Statement:
         """With no rater, it withdraws everyone's."""
-        sql = (
-            "DELETE FROM ratings WHERE session = ? AND position = ? AND rating = ? AND message = ?"
-        )
+        sql = f"DELETE FROM ratings WHERE {_OF_TURN} AND rating = ? AND message = ?"
         row = [turn.session, turn.position, rating, message]
-        return (
-            Statement(f"{sql} AND {_BY_RATER}", [*row, rater, rater])
-            if rater
-            else Statement(sql, row)
-        )
+        if rater:
+            return Statement(f"{sql} AND {_BY_RATER}", [*row, rater, rater])
+        return Statement(sql, row)
 
     async def rating_by(self, rater: PrincipalId, turn: TurnKey) -> Rating | None:
-        sql = f"SELECT rating FROM ratings WHERE session = ? AND position = ? AND {_BY_RATER}"
+        sql = f"SELECT rating FROM ratings WHERE {_OF_TURN} AND {_BY_RATER}"
         rows = await self._database.query(sql, turn.session, turn.position, rater, rater)
         return rows[0][0] if rows else None
 
@@ -90,9 +87,10 @@ class ReviewTable:
             "INSERT INTO turn_flags VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row
         )
 
-    async def waiting(self, creature: str | None, limit: int) -> list[Flag]:
+    async def waiting(self, creature: str | None, only: Reason | None, limit: int) -> list[Flag]:
         members = f"{creature}/"
-        rows = await self._database.scan(_WAITING, creature or "", len(members), members, limit)
+        wanted = only or "", creature or "", len(members), members
+        rows = await self._database.scan(_WAITING, *wanted, limit)
         return [
             Flag(TurnKey(session, position), name.partition("/")[0], reason, at, count)
             for session, position, name, reason, at, count in rows
@@ -100,19 +98,17 @@ class ReviewTable:
 
     def close(self, turn: TurnKey) -> list[Statement]:
         """The ratings stay, for the figures of the version that answered."""
-        where, key = "WHERE session = ? AND position = ?", [turn.session, turn.position]
+        key = [turn.session, turn.position]
         return [
-            Statement(f"DELETE FROM turn_flags {where}", key),
-            Statement(f"UPDATE ratings SET reviewed = 1 {where}", key),
+            Statement(f"DELETE FROM turn_flags WHERE {_OF_TURN}", key),
+            Statement(f"UPDATE ratings SET reviewed = 1 WHERE {_OF_TURN}", key),
         ]
 
 
 def erase_feedback(people: Sequence[PrincipalId]) -> list[Statement]:
     """Deletes the ratings that they gave, and whatever points at a turn of theirs."""
-    theirs = f"IN ({placeholders(people)})"
+    named = ("ratings", "rater"), ("ratings", "asker"), ("turn_flags", "asker")
     return [
-        Statement(
-            f"DELETE FROM ratings WHERE rater {theirs} OR asker {theirs}", [*people, *people]
-        ),
-        Statement(f"DELETE FROM turn_flags WHERE asker {theirs}", people),
+        Statement(f"DELETE FROM {table} WHERE {column} IN ({placeholders(people)})", people)
+        for table, column in named
     ]

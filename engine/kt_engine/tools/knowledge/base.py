@@ -58,6 +58,8 @@ class KnowledgeBase:
         self, sources: Sequence[Source], characters: int, meaning: "MeaningIndex | None" = None
     ) -> None:
         self.sources = {source.key: source for source in sources}
+        self.keys = list(self.sources)
+        """Of all that is searched. A host may add the key of pages that it indexes itself."""
         self.characters = characters
         self._meaning = meaning
         self._behind: set[str] = set()
@@ -89,7 +91,7 @@ class KnowledgeBase:
         table, nearest = KnowledgeTable(store.database), Nearest()
         if self._meaning and question_terms(question):
             nearest = await self._meaning.nearest(table, well_formed(question))
-        ranking = await rank(table, list(self.sources), question, earlier, nearest)
+        ranking = await rank(table, self.keys, question, earlier, nearest)
         return Found(self._excerpts(self._within_budget(ranking.chunks)), ranking.is_relevant)
 
     async def status(self, store: Store) -> list[SourceStatus]:
@@ -128,7 +130,8 @@ class KnowledgeBase:
         ]
 
     def _url(self, chunk: StoredChunk) -> str:
-        url = quote(self.sources[chunk.source].url_of(chunk.location), safe="%/:?&=#@+,;~")
+        source = self.sources.get(chunk.source)
+        url = quote(source.url_of(chunk.location) if source else "", safe="%/:?&=#@+,;~")
         return f"{url}#{quote(chunk.anchor, safe='=')}" if url and chunk.anchor else url
 
 
