@@ -22,6 +22,7 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
 from kt_gateway.core.routing import Router
 from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.review.answers import with_answers
 from kt_gateway.schedules.tools import schedule_tools
 
 
@@ -55,9 +56,8 @@ def load_creatures(
             if "/" in name:
                 raise ConfigError("a creature's name cannot hold a slash")
             file = locate(reference, config.folder)
-        creatures[name] = with_room_rule(
-            load_any(loader, file, name, SILENCE_PROMPT, llm), config, accounts
-        )
+        loaded = with_answers(load_any(loader, file, name, SILENCE_PROMPT, llm))
+        creatures[name] = with_room_rule(loaded, config, accounts)
         for source in creatures[name].sources:
             if source.deliver_to[1:]:
                 problem = f"`deliver_to`: {source.name} is a module, and can have only one"

@@ -41,6 +41,7 @@ from kt_gateway.db.people import People
 from kt_gateway.db.side_threads import SideThreads
 from kt_gateway.db.turn_totals import record_turn
 from kt_gateway.db.versions import record_version
+from kt_gateway.review.flags import record_flags
 from kt_gateway.schedules.configured import trigger_recipients
 
 
@@ -71,7 +72,7 @@ def build_services(
         workspace=DataFolder(config.data_dir).workspace,
         media=DataFolder(config.data_dir).media,
         locate=partial(locate, accounts),
-        recorders=_recorders(budgets, outages, creatures),
+        recorders=_recorders(budgets, outages, creatures, accounts),
         credentials=TurnCredentials(connections),
         permit=permit,
         admit=budgets.admit,
@@ -108,17 +109,20 @@ def reconfigure(services: Services, config: Config, creatures: Mapping[str, Crea
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)
-    recorders = _recorders(services.budgets, services.outages, creatures)
+    recorders = _recorders(services.budgets, services.outages, creatures, services.accounts)
     host = replace(services.engine.host, recorders=recorders)
     return _configured(host, config, services.store, services.accounts)
 
 
 def _recorders(
-    budgets: Budgets, outages: Outages, creatures: Mapping[str, Creature]
+    budgets: Budgets,
+    outages: Outages,
+    creatures: Mapping[str, Creature],
+    accounts: Mapping[str, Account],
 ) -> tuple[Recorder, ...]:
     """A turn that outlasts a reload keeps these, and so is put down to the version that ran it."""
-    version = partial(record_version, creatures)
-    return record_run, budgets.record, record_turn, version, outages.record
+    version, flags = partial(record_version, creatures), partial(record_flags, accounts)
+    return record_run, budgets.record, record_turn, version, flags, outages.record
 
 
 def _configured(host: Host, config: Config, store: Store, accounts: dict[str, Account]) -> Host:

@@ -14,6 +14,7 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.db import transcript
 from kt_gateway.db.addresses import Origin, address_of, target_of
 from kt_gateway.db.people import People
+from kt_gateway.db.reviews import erase_feedback
 from kt_gateway.db.schedules import ScheduleTable, source_of
 
 PAST_ERASURES = "SELECT body FROM past_erasures"
@@ -168,7 +169,7 @@ class Erasures:
 
     def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
         """A turn may add to these until it has been stopped, so they are deleted twice."""
-        rows = []
+        rows = erase_feedback(erasure.people)
         for audience in erasure.audiences:
             # A schedule names its maker and its chat's audience. A run can make one in their chat.
             named = f'%"id":"{audience.id}"%'

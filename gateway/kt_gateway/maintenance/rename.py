@@ -17,6 +17,7 @@ from kt_engine.store.rewriting import Change, NameColumn, RecordColumn
 from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
+from kt_gateway.db.answers import AnswerTable
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.file_paths import WITH_PATHS, finish_moves, plan_move, with_folders_renamed
 from kt_gateway.db.people import People
@@ -83,6 +84,8 @@ async def carry_over(
         rows = await _records(database, rename, folders, editions)
         for column, change in _columns(rename):
             rows += await column.changed(database, change)
+        if rename.kind == "creature":
+            rows += await AnswerTable(database).moving(rename.old, rename.new)
         if not rows:
             raise ConfigError(
                 f"nothing is stored for the {rename.kind} `{rename.old}`."

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kt_gateway.core.services import Services
-from kt_gateway.web.api import admin, runs, sessions, users
+from kt_gateway.web.api import admin, feedback, runs, sessions, users
 from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import ApiRoute, describe
 from kt_gateway.web.api.v1 import completions
@@ -32,6 +32,7 @@ ROUTES = (
     ApiRoute("POST", "/api/sessions/{session}/messages", runs.send_to_session, 202, for_all=True),
     ApiRoute("POST", "/api/sessions/{session}/stop", sessions.stop_session, for_all=True),
     ApiRoute("POST", "/api/sessions/{session}/fork", sessions.fork_session, 201, for_all=True),
+    ApiRoute("POST", "/api/sessions/{session}/feedback", feedback.rate_turn, self_service=True),
     ApiRoute("GET", "/api/sessions/{session}/log", sessions.read_log, for_all=True),
     ApiRoute("GET", "/api/sessions/{session}/events", sessions.follow_events, for_all=True),
     ApiRoute("GET", "/api/runs/{run}", runs.get_run, for_all=True),
