@@ -24,6 +24,7 @@ from kt_adapters import (
 from kt_adapters.web import OPERATOR, WebAdapter
 from kt_engine.store.migrate import migrate
 from kt_engine.store.sqlite import Sqlite
+from kt_engine.store.store import Store
 from kt_gateway import db
 from kt_gateway.db.transcript import StoredChatHistory
 from tests.adapters.sink import RecordingSink, listening
@@ -72,8 +73,8 @@ class Chat:
 
 
 @asynccontextmanager
-async def serving(database):
-    adapter = WebAdapter(StoredChatHistory(database), {"help": "List the commands"})
+async def serving(store):
+    adapter = WebAdapter(StoredChatHistory(store), {"help": "List the commands"})
     app = web.Application()
     app.add_routes(adapter.routes())
     async with TestClient(TestServer(app)) as client:
@@ -82,16 +83,16 @@ async def serving(database):
 
 
 @pytest.fixture
-async def database():
-    database = await Sqlite.open(None)
-    await migrate(database, "kt_gateway", Path(db.__file__).with_name("migrations"))
-    yield database
-    await database.close()
+async def store():
+    store = await Store.open(await Sqlite.open(None))
+    await migrate(store.database, "kt_gateway", Path(db.__file__).with_name("migrations"))
+    yield store
+    await store.database.close()
 
 
 @pytest.fixture
-async def chat(database):
-    async with serving(database) as chat:
+async def chat(store):
+    async with serving(store) as chat:
         yield chat
 
 
@@ -159,16 +160,16 @@ async def test_a_failure_to_store_ends_listen_and_loses_no_message(chat):
     assert [message.text for message in sink.messages] == ["one", "two"]
 
 
-async def test_a_message_that_a_crash_cut_off_is_passed_on_with_no_page_open(database):
+async def test_a_message_that_a_crash_cut_off_is_passed_on_with_no_page_open(store):
     sink = RecordingSink()
     sink.storing.clear()
-    async with serving(database) as chat, listening(chat.adapter, sink):
+    async with serving(store) as chat, listening(chat.adapter, sink):
         page = await chat.open()
         await page.say("hi")
         await page.next("entry")
     sink.storing.set()
     for _ in range(2):
-        async with serving(database) as chat, listening(chat.adapter, sink):
+        async with serving(store) as chat, listening(chat.adapter, sink):
             assert [message.text for message in sink.messages] == ["hi"]
 
 
@@ -224,12 +225,12 @@ async def test_characters_that_no_database_takes_are_replaced(chat, sink):
     assert sink.messages[0].text == "a\ufffdb\ufffd"
 
 
-async def test_a_reply_sent_with_no_page_open_is_there_after_a_restart_once(chat, database):
+async def test_a_reply_sent_with_no_page_open_is_there_after_a_restart_once(chat, store):
     message = reply("<p>Ship?</p>", buttons=(Button("Yes", "/approve 1"),))
     attempt = Attempt(message.key, DM, message.chunk.text, False, 0, frozenset())
     assert await chat.adapter.find(attempt) is None
     sent = await chat.adapter.send(message)
-    async with serving(database) as later:
+    async with serving(store) as later:
         assert await later.adapter.find(attempt) == sent
         assert await later.adapter.send(message) == sent
         [entry] = (await later.open()).hello["entries"]
@@ -248,19 +249,19 @@ async def test_there_is_no_other_chat_to_send_to(chat):
         await chat.adapter.send(reply("hi", Place("someone")))
 
 
-async def test_a_preview_reaches_late_tabs_and_only_its_end_is_written(chat, database):
+async def test_a_preview_reaches_late_tabs_and_only_its_end_is_written(chat, store):
     sent = await chat.adapter.send(reply("a", streaming=True))
     await chat.adapter.send(reply("next"))
     await chat.adapter.edit(sent, reply("ab", streaming=True))
     page = await chat.open()
     assert page.texts == ["ab", "next"]
     assert [entry["streaming"] for entry in page.hello["entries"]] == [True, False]
-    assert (await StoredChatHistory(database).get(sent)).text == "a"
+    assert (await StoredChatHistory(store).get(sent)).text == "a"
 
     await chat.adapter.edit(sent, reply("abc"))
     entry = (await page.next("entry"))["entry"]
     assert (entry["id"], entry["text"], entry["streaming"]) == (sent, "abc", False)
-    async with serving(database) as later:
+    async with serving(store) as later:
         assert (await later.open()).texts == ["abc", "next"]
 
 
@@ -354,7 +355,7 @@ async def test_only_sent_files_and_the_pages_own_can_be_fetched(chat):
     assert (await chat.client.get("/chat-static/chat.js")).content_type == "text/javascript"
 
 
-async def test_a_side_thread_is_kept_apart_and_goes_on_after_a_restart(chat, sink, database):
+async def test_a_side_thread_is_kept_apart_and_goes_on_after_a_restart(chat, sink, store):
     page = await chat.open()
     side = await ask_aside(chat, page)
     root = (await page.next("entry"))["entry"]
@@ -362,7 +363,7 @@ async def test_a_side_thread_is_kept_apart_and_goes_on_after_a_restart(chat, sin
     await chat.adapter.send(reply("because", side))
     assert (await page.next("entry"))["entry"]["thread"] == side.thread
 
-    async with serving(database) as later, listening(later.adapter, sink):
+    async with serving(store) as later, listening(later.adapter, sink):
         assert await later.adapter.open_thread(OPERATOR, root["id"], "again") == side
         page = await later.open()
         await page.say("and then?", thread=side.thread)
@@ -427,14 +428,14 @@ async def test_typing_previews_and_files_stay_in_their_thread(chat, sink, tmp_pa
     assert [page["typing"] > 0 for page in pages] == [False, True, False]
 
 
-async def test_a_side_message_that_a_crash_cut_off_is_passed_on_in_its_thread(database):
+async def test_a_side_message_that_a_crash_cut_off_is_passed_on_in_its_thread(store):
     sink = RecordingSink()
-    async with serving(database) as chat, listening(chat.adapter, sink):
+    async with serving(store) as chat, listening(chat.adapter, sink):
         side = await ask_aside(chat, await chat.open())
         sink.storing.clear()
         page = await chat.open()
         await page.say("and then?", thread=side.thread)
         await page.next("entry")
     sink.storing.set()
-    async with serving(database) as chat, listening(chat.adapter, sink):
+    async with serving(store) as chat, listening(chat.adapter, sink):
         assert [message.place for message in sink.messages] == [DM, side]

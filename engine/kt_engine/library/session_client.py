@@ -325,7 +325,7 @@ class TurnFollower:
     def _follow(self, signal: Signal) -> None:
         so_far = self._so_far
         match event := signal.event:
-            case TextChunk() | Restart():
+            case TextChunk() | Restart() if not signal.turn.muted:
                 self._events.put_nowait(event)
             case events.ModelAnswered(withheld=True):
                 self._so_far = replace(so_far, usage=so_far.usage + event.usage)

@@ -163,7 +163,7 @@ async def _feed(engine: Engine, output: object, session: SessionId) -> None:
                 match event := (await signals.get()).event:
                     case TurnStarted():
                         await call_hook(output, "on_processing_start")
-                    case TextChunk():
+                    case TextChunk() if event.text:
                         await call_hook(output, "write_stream", event.text)
                     case ModelAnswered() if event.message.text:
                         await call_hook(output, "write", event.text)

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 
 from kt_adapters import ChatId, MessageId, ThreadId, UserId
 from kt_adapters.web import OPERATOR, ChatMessage, chat_with
-from kt_engine.store.database import Database, GuardError, Row, Statement, Value
+from kt_engine.store.database import GuardError, Row, Statement, Value
+from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
 
 _ENTRY = TypeAdapter(ChatMessage)
@@ -23,8 +24,9 @@ _END = 2**63 - 1
 class StoredChatHistory:
     """Keeps the browser chat's messages and files in the database."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._database = store.database
 
     async def knows(self, user: UserId) -> bool:
         sql = "SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL"

@@ -48,7 +48,7 @@ class Site:
 
 
 def browser_chat(store: Store) -> WebAdapter:
-    return WebAdapter(StoredChatHistory(store.database), MENU)
+    return WebAdapter(StoredChatHistory(store), MENU)
 
 
 async def build_site(
