@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --edit
 # Some images set this, and each start of the gateway would then compile all of its source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-browser test-cluster test-specs lint bench chaos soak docs
+.PHONY: run test test-slow test-browser test-cluster test-mcp test-specs lint bench chaos soak docs
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -31,6 +31,19 @@ ON_POSTGRES := tests/end_to_end/test_teams.py \
 test-cluster: .venv/.ci
 	$(BIN)/pytest -q tests/cluster $(ARGS)
 	KT_TEST_DATABASE=postgresql $(BIN)/pytest -q -n 3 $(ON_POSTGRES)
+
+# The MCP conformance suite needs Node.js 22. The date pins the packages that it depends on.
+NODE := $(CURDIR)/.venv/node
+WITH_NODE := PATH="$(NODE)/bin:$$PATH"
+
+test-mcp: .venv/.test .venv/.conformance
+	$(WITH_NODE) tests/mcp_conformance/run
+
+.venv/.conformance: Makefile | $(BIN)/pip
+	micromamba create --quiet --yes --prefix "$(NODE)" --channel conda-forge nodejs=22.22.3
+	$(WITH_NODE) npm install --loglevel error --global --prefix "$(NODE)" --ignore-scripts \
+		--before 2026-12-01 @modelcontextprotocol/conformance@0.1.16
+	@touch $@
 
 test-specs: .venv/.test
 	$(BIN)/python -m tests.specs --specs "$(SPECS)" $(ARGS)
