@@ -13,6 +13,7 @@ _FOR_ALL: dict[str, Page] = {
     "/": overview.show,
     "/sessions": sessions.show_all,
     "/sessions/{session}": sessions.show,
+    "/sessions/{session}/image": sessions.image,
     "/sessions/{session}/export": sessions.download,
     "/creatures": creatures.show_all,
     "/creatures/{creature}": creatures.show,
