@@ -15,6 +15,7 @@ from kt_gateway.core.notices import operator_addresses
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.hosts import HOST
+from kt_gateway.db.replays import ReplayTable
 from kt_gateway.db.schedules import ScheduleTable
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ async def take_up_stored_work(services: Services, recover: Callable[[], Awaitabl
                 await services.dispatcher.recover()
                 services.runs.starter.recover()
                 ScheduleTable(services.store).changed.set()
+                ReplayTable(services.store).changed.set()
                 services.outages.table.changed.set()
         except StoreError as error:
             log.error("%s", error)

@@ -35,6 +35,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
 from kt_gateway.maintenance.background import run_maintenance
 from kt_gateway.review.editing.versions import keep_live_versions
+from kt_gateway.review.replays import run_replays
 from kt_gateway.schedules.scheduler import run_scheduler
 from kt_gateway.web.server.listener import listening
 from kt_gateway.web.site import browser_chat, build_hooks_app, build_site
@@ -159,7 +160,7 @@ def _node_for(config: Config, store: Store) -> Node:
 
 
 async def _run_sole_tasks(services: Services, lease: Lease) -> None:
-    jobs = run_scheduler(services), run_maintenance(services), run_own_modules(services)
+    jobs = (run(services) for run in (run_scheduler, run_maintenance, run_own_modules, run_replays))
     async with in_background(*jobs, Releaser(services.outages, services.engine).run()) as tasks:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
 

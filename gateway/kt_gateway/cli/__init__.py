@@ -8,6 +8,7 @@ from typer.core import TyperGroup
 from kt_gateway.cli.commands import (
     connections,
     daemon,
+    evals,
     knowledge,
     members,
     packages,
@@ -51,5 +52,16 @@ def _main(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
-for group in (setup, daemon, members, connections, terminal, sessions, knowledge, runs, packages):
+for group in (
+    setup,
+    daemon,
+    members,
+    connections,
+    terminal,
+    sessions,
+    knowledge,
+    evals,
+    runs,
+    packages,
+):
     app.add_typer(group.commands)

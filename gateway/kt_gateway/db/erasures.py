@@ -13,7 +13,9 @@ from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
 from kt_gateway.db import transcript
 from kt_gateway.db.addresses import Origin, address_of, target_of
+from kt_gateway.db.marked_turns import MarkedTurns
 from kt_gateway.db.people import People
+from kt_gateway.db.replays import ReplayTable
 from kt_gateway.db.reviews import erase_feedback
 from kt_gateway.db.schedules import ScheduleTable, source_of
 
@@ -170,6 +172,8 @@ class Erasures:
     def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
         """A turn may add to these until it has been stopped, so they are deleted twice."""
         rows = erase_feedback(erasure.people)
+        rows += map(ReplayTable(self._store).erase, erasure.people)
+        rows += map(MarkedTurns(self._store).erase, erasure.people)
         for audience in erasure.audiences:
             # A schedule names its maker and its chat's audience. A run can make one in their chat.
             named = f'%"id":"{audience.id}"%'

@@ -52,6 +52,7 @@ _WITH_CREATURE: _Tables = {
     "creature_versions": ("version",),
     "drafts": (),
     "turn_versions": None,
+    "replays": None,
     **dict.fromkeys(("ambient_turns", "schedules")),
 }
 _RECORDS = (

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "check",
     "connections",
+    "evals",
     "hooks",
     "knowledge",
     "members",
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from . import (
         check,
         connections,
+        evals,
         hooks,
         knowledge,
         members,

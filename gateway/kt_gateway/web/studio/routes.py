@@ -7,7 +7,7 @@ from aiohttp import web
 from kt_gateway.core.services import Services
 from kt_gateway.web.server.caller import for_members
 from kt_gateway.web.studio.page import Page, handler_of
-from kt_gateway.web.studio.pages import admin, connections, creatures, overview, sessions
+from kt_gateway.web.studio.pages import admin, connections, creatures, overview, replays, sessions
 
 _FOR_ALL: dict[str, Page] = {
     "/": overview.show,
@@ -24,11 +24,18 @@ _FOR_THE_OPERATOR: dict[str, Page] = {
     "/schedules/{schedule}": admin.show_schedule,
     "/approvals": admin.show_approvals,
     "/people": admin.show_people,
+    "/replays": replays.show_all,
+    "/replays/{replay}": replays.show,
 }
 _ACTIONS: dict[str, Page] = {
     "/pairings/{code}/approve": admin.pair,
     "/pairings/{code}/revoke": admin.unpair,
     "/grants/{grant}/revoke": admin.revoke_grant,
+    "/replays": replays.plan,
+    "/replays/{replay}/start": replays.start,
+    "/replays/{replay}/stop": replays.stop,
+    "/replays/{replay}/delete": replays.delete,
+    "/replays/kept/drop": replays.unmark,
     "/creatures/{creature}/knowledge/sync": creatures.sync_knowledge,
 }
 _ACTIONS_FOR_ALL: dict[str, Page] = {
