@@ -1,4 +1,4 @@
-"""A scripted model and a pretended chat, for tests of your own creatures, tools and pipelines."""
+"""A scripted model, a pretended chat and test cases, for your own creatures and tools."""
 
 import asyncio
 import json
@@ -11,9 +11,26 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from pydantic import JsonValue
 
+from kt_engine.library.evals.cases import Case, load_cases, run_case
+from kt_engine.library.evals.runner import trial_runner
+from kt_engine.library.evals.trial import TurnResult
+from kt_engine.library.building import catalog_of
+from kt_engine.loader.load import Loader
+from kt_engine.loader.locate import locate
 from kt_engine.models.messages import AssistantMessage, CallId, ToolCall, Usage
-from kt_engine.models.model import Completion, Delta, Fault, ModelError, ModelRequest, TextChunk
+from kt_engine.models.model import (
+    Completion,
+    Delta,
+    Fault,
+    Model,
+    ModelError,
+    ModelRequest,
+    TextChunk,
+)
+from kt_engine.models.settings import ModelSettings
 from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
+from kt_engine.session.silence import SILENCE_PROMPT
+from kt_engine.teams.load import load_any
 from kt_engine.tools.context import Location
 from kt_engine.tools.tool import EngineAccess, ToolContext
 
@@ -25,10 +42,12 @@ __all__ = [
     "ScriptError",
     "ScriptedModel",
     "Step",
+    "assert_case",
     "calls",
     "fails",
     "hangs",
     "in_chat",
+    "load_cases",
     "says",
     "tool_context",
 ]
@@ -135,6 +154,33 @@ class ScriptedModel:
         step = self._steps.popleft()
         given = step(request) if callable(step) else step
         return says(given) if isinstance(given, str) else given
+
+
+async def assert_case(
+    creature: str | Path,
+    case: Case,
+    *,
+    llm: str | Model | None = None,
+    judge: str | Model | None = None,
+    models: Mapping[str, ModelSettings] | None = None,
+) -> TurnResult:
+    """Runs one of `load_cases` as `kt-gateway eval` does, and fails unless it passes.
+
+    `llm` and `judge` are models, or names from `models`, which by default are the environment's.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line.
+    catalog, file = catalog_of(models), locate(creature, Path.cwd())
+    loaded = load_any(Loader(catalog), file, host_prompt=SILENCE_PROMPT, llm=llm)
+    if isinstance(judge, str):
+        catalog.chain(judge)
+    try:
+        async with trial_runner(loaded, catalog) as runner:
+            checked = await run_case(runner, case, judge)
+    finally:
+        await catalog.close()
+    if checked.problems:
+        raise AssertionError(f"{case}: {checked.account}")
+    return checked.result
 
 
 class _Where(TypedDict, total=False):

@@ -20,6 +20,18 @@ def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
     """Only what was retrieved becomes a link. One that the model gave a number loses its target."""
     if _JSON.match(answer):  # It is for a program.
         return answer
+    text, cited = read_citations(answer, known)
+    numbers: dict[str, list[int]] = {}
+    for citation in cited:
+        numbers.setdefault(_link(citation), []).append(citation.number)
+    lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
+    if lines and chose_silence(text):  # The list must not bury a marker that ended the answer.
+        lines += ["", MARKER]
+    return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text
+
+
+def read_citations(answer: str, known: Mapping[int, Citation]) -> tuple[str, list[Citation]]:
+    """Returns the answer without the targets that the model gave to numbers, and what it cites."""
     cited: set[int] = set()
 
     def note(match: re.Match[str]) -> str:
@@ -31,13 +43,7 @@ def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
         return match[0].removesuffix(match["link"] or "")
 
     text = _CODE_OR_CITATION.sub(note, answer)
-    numbers: dict[str, list[int]] = {}
-    for number in sorted(cited):
-        numbers.setdefault(_link(known[number]), []).append(number)
-    lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
-    if lines and chose_silence(text):  # The list must not bury a marker that ended the answer.
-        lines += ["", MARKER]
-    return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text
+    return text, [known[number] for number in sorted(cited)]
 
 
 def _link(source: Citation) -> str:

@@ -3,7 +3,7 @@ CREATE TABLE replays (
     id TEXT PRIMARY KEY,
     creature TEXT NOT NULL,
     change TEXT NOT NULL,              -- as JSON: the folder, draft or model that is tried
-    fingerprint TEXT NOT NULL,         -- of the changed creature, so that a resumed replay has the same
+    version TEXT NOT NULL,             -- of the changed creature, so that a resumed replay has the same
     runner TEXT NOT NULL,              -- who is to run it: `gateway`, a command's own token, or blank
     problem TEXT NOT NULL,             -- why it stopped early
     created_at DOUBLE PRECISION NOT NULL,
@@ -15,6 +15,8 @@ CREATE TABLE replayed_turns (
     session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     position BIGINT NOT NULL,          -- of the event that began the turn
     principal TEXT NOT NULL,           -- whose turn it was, for /erase
+    tokens BIGINT NOT NULL,            -- an estimate
+    usd DOUBLE PRECISION,              -- an estimate, if the model has a price
     comparison TEXT,                   -- as JSON, once it has been run
     PRIMARY KEY (replay, session, position)
 );
