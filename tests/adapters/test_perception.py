@@ -1,11 +1,11 @@
-"""What each platform tells a bot of a room, apart from its messages."""
+"""What each platform tells a bot of a room, apart from its messages, and of reactions anywhere."""
 
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
 import pytest
 
-from kt_adapters import Author, Chunk, Outgoing, Place, Room, RoomEvent, Setup
+from kt_adapters import Author, Chunk, Outgoing, Place, Reaction, Room, RoomEvent, Setup
 from kt_adapters.spec import find_spec
 from tests.adapters.sink import RecordingSink, listening
 from tests.emulators.discord import Discord
@@ -70,43 +70,28 @@ async def do_everything(platform):
     await platform.join(user)
     await platform.set_topic(user, "Q&A")
     await platform.pin(user, posted)
-    await platform.react(user, posted, "👍")
-    return posted
 
 
-async def test_joins_topics_pins_and_reactions_are_perceived_in_order(platform, sink):
-    posted, room, author = await do_everything(platform), platform.room, ana(platform)
+async def test_joins_topics_and_pins_are_perceived_in_order(platform, sink):
+    await do_everything(platform)
+    room, author = platform.room, ana(platform)
     assert await settled(platform, sink) == [
         RoomEvent("join", room, author),
         RoomEvent("topic", room, None if platform.type == "discord" else author, "Q&A"),
         RoomEvent("pin", room, author, "Lunch & learn"),
-        RoomEvent("reaction", room, author, "👍", posted),
     ]
     assert [message.text for message in sink.messages] == ["Lunch & learn", "last"]
 
 
-async def test_nothing_is_perceived_or_asked_for_unless_a_creature_wants_it(platform):
+async def test_nothing_is_perceived_unless_a_creature_wants_it(platform):
     sink = RecordingSink()
     async with built(platform, perceives=False) as adapter, listening(adapter, sink):
         await do_everything(platform)
         assert await settled(platform, sink) == []
-        if platform.type == "telegram":
-            assert "message_reaction" not in platform.updates.kinds
-        if platform.type == "discord":
-            [session] = platform.gateway.sessions.values()
-            assert "MESSAGE_REACTION_ADD" not in dict(session.events)
-
-
-async def test_a_second_reaction_does_not_repeat_the_first(platform, adapter, sink):
-    ours = await post(adapter, platform.room)
-    for emoji in "👍🎉":
-        await platform.react(platform.users[0], ours, emoji)
-    assert [event.detail for event in await settled(platform, sink)] == ["👍", "🎉"]
 
 
 async def test_the_bots_own_doings_are_not_perceived(platform, adapter, sink):
-    posted = await platform.say(platform.users[0], platform.room, "hello")
-    await adapter.react(platform.room, posted, "👀")
+    await platform.say(platform.users[0], platform.room, "hello")
     await platform.join((await until(lambda: sink.messages))[0].bot)
     assert await settled(platform, sink) == []
 
@@ -115,18 +100,15 @@ async def test_a_dm_is_no_room(platform, adapter, sink):
     user = platform.users[1]
     ours = await post(adapter, platform.dm(user))
     await platform.pin(user, ours)
-    await platform.react(user, ours, "👍")
     assert await settled(platform, sink, platform.dm(user)) == []
 
 
-async def test_events_in_a_thread_name_it_where_the_platform_does(platform, adapter, sink):
+async def test_a_pin_in_a_thread_names_it(platform, adapter, sink):
     thread = platform.new_thread()
     ours = await post(adapter, thread)
     await platform.pin(platform.users[0], ours)
-    await platform.react(platform.users[0], ours, "👍")
-    pin, reaction = await settled(platform, sink)
+    [pin] = await settled(platform, sink)
     assert pin.place == thread
-    assert reaction.place == (thread if platform.type == "discord" else Place(thread.chat))
 
 
 async def test_failing_to_perceive_costs_no_message(platform, sink, caplog):
@@ -136,7 +118,7 @@ async def test_failing_to_perceive_costs_no_message(platform, sink, caplog):
     sink.perceive = fail
     await do_everything(platform)
     await settled(platform, sink)
-    assert caplog.text.count("Skipped a room event") == 4
+    assert caplog.text.count("Skipped a room event") == 3
 
 
 async def test_a_survey_shows_the_room_as_it_is_now(platform, adapter):
@@ -177,18 +159,10 @@ async def test_a_survey_names_thirty_admins_and_no_anonymous_one(platform, adapt
     assert (room.topic, room.members) == ("Be kind", ("Ana", *(f"User {n}" for n in range(1, 30))))
 
 
-@only(Telegram)
-async def test_a_bot_that_is_no_admin_perceives_all_but_reactions(platform, sink):
-    platform.is_admin = False
-    await do_everything(platform)
-    assert [event.kind for event in await settled(platform, sink)] == ["join", "topic", "pin"]
-
-
 @only(Discord)
 async def test_nothing_of_a_private_thread_is_perceived(platform, adapter, sink):
     ours = await post(adapter, platform.new_private_thread())
     await platform.pin(platform.users[0], ours)
-    await platform.react(platform.users[0], ours, "👍")
     assert await settled(platform, sink) == []
 
 
@@ -234,16 +208,6 @@ async def test_missing_scopes_are_named_and_stop_nothing(platform, adapter, capl
 
 
 @only(Slack)
-async def test_a_skin_tone_is_dropped_and_an_uncommon_emoji_is_named(platform, adapter, sink):
-    ours, user = await post(adapter, platform.room), platform.users[0]
-    item = {"type": "message", "channel": platform.room.chat, "ts": ours}
-    toned = {"type": "reaction_added", "user": user, "reaction": "+1::skin-tone-3", "item": item}
-    await platform.emit(toned)
-    await platform.react(user, ours, "🦄")
-    assert [event.detail for event in await settled(platform, sink)] == ["👍", ":unicorn_face:"]
-
-
-@only(Slack)
 async def test_a_survey_looks_up_thirty_names_once(platform, adapter):
     for number in range(40):
         await platform.join(f"U1N{number}")
@@ -251,3 +215,63 @@ async def test_a_survey_looks_up_thirty_names_once(platform, adapter):
         room = await adapter.survey(platform.room.chat)
     assert (room.member_count, len(room.members)) == (44, 30)
     assert [call.kind for call in platform.calls].count("users.info") == 30
+
+
+async def reactions(platform, sink, place=None):
+    await settled(platform, sink, place)
+    return [(each.emoji, each.added) for each in sink.reactions]
+
+
+async def test_each_reaction_and_its_removal_is_heard_once_with_no_perception(platform):
+    sink, user, room = RecordingSink(), platform.users[0], platform.room
+    async with built(platform, perceives=False) as adapter, listening(adapter, sink):
+        ours = await post(adapter, room)
+        await adapter.react(room, ours, "👀")
+        for emoji in "👍🎉":
+            await platform.react(user, ours, emoji)
+        await platform.unreact(user, ours, "👍")
+        assert await reactions(platform, sink) == [("👍", True), ("🎉", True), ("👍", False)]
+    server = sink.messages[-1].server
+    assert sink.reactions[0] == Reaction(
+        room, ours, ana(platform), "👍", True, False, server=server
+    )
+    assert sink.reactions[-1].author.id == user
+
+
+async def test_a_reaction_says_where_it_is_as_far_as_the_platform_does(platform, adapter, sink):
+    user, thread = platform.users[1], platform.new_thread()
+    await platform.react(user, await post(adapter, thread), "👍")
+    await settled(platform, sink)
+    await platform.react(user, await post(adapter, dm := platform.dm(user)), "👎")
+    await settled(platform, sink, dm)
+    named = thread if platform.type == "discord" else Place(thread.chat)
+    assert [(each.place, each.private) for each in sink.reactions] == [(named, False), (dm, True)]
+
+
+@only(Telegram)
+async def test_a_reaction_that_replaces_another_takes_that_off(platform, adapter, sink):
+    ours = await post(adapter, platform.room)
+    for emoji in "👍👎":
+        platform.set_reactions(platform.users[0], ours, [emoji])
+    platform.is_admin = False
+    await platform.react(platform.users[0], ours, "🎉")  # Only an admin hears of it.
+    assert await reactions(platform, sink) == [("👍", True), ("👍", False), ("👎", True)]
+
+
+@only(Discord)
+async def test_a_moderator_can_clear_the_reactions_in_a_private_thread(platform, adapter, sink):
+    ours = await post(adapter, platform.new_private_thread())
+    await platform.clear_reactions(ours, "👎")
+    await platform.clear_reactions(ours)
+    assert await reactions(platform, sink) == [("👎", False), (None, False)]
+    assert all(each.secluded and not each.author for each in sink.reactions)
+
+
+@only(Slack)
+async def test_a_skin_tone_is_dropped_and_an_uncommon_emoji_is_named(platform, adapter, sink):
+    ours, user = await post(adapter, platform.room), platform.users[0]
+    file = {"type": "file", "file": "F1"}
+    await platform.emit({"type": "reaction_added", "user": user, "reaction": "+1", "item": file})
+    for emoji in "👎🏽", "🦄":
+        await platform.react(user, ours, emoji)
+    assert await reactions(platform, sink) == [("👎", True), (":unicorn_face:", True)]

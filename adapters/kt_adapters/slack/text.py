@@ -31,6 +31,7 @@ _EMOJI = {
     "white_check_mark": "✅",
     "x": "❌",
 }
+_ALIASES = {"thumbsup": "+1", "thumbsdown": "-1"}
 _EMOJI_NAMES = {emoji.removesuffix(_EMOJI_STYLE): name for name, emoji in _EMOJI.items()}
 
 
@@ -81,4 +82,4 @@ def emoji_name(emoji: str) -> str | None:
 def emoji_from_name(name: str) -> str:
     """The emoji without its skin tone, or else `:name:`."""
     name = name.partition("::")[0]
-    return _EMOJI.get(name, f":{name}:")
+    return _EMOJI.get(_ALIASES.get(name, name), f":{name}:")

@@ -64,7 +64,7 @@ EMOJI = {
     "+1": "👍",
     "thumbsup": "👍",
     "-1": "👎",
-    "-1::skin-tone-4": "👎🏽",
+    "thumbsdown::skin-tone-4": "👎🏽",
     "ok_hand": "👌",
     "fire": "🔥",
     "heart": "❤\ufe0f",
