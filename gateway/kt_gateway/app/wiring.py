@@ -72,7 +72,7 @@ def build_services(
         workspace=DataFolder(config.data_dir).workspace,
         media=DataFolder(config.data_dir).media,
         locate=partial(locate, accounts),
-        recorders=_recorders(budgets, outages, creatures, accounts),
+        recorders=_recorders(budgets, outages, creatures),
         credentials=TurnCredentials(connections),
         permit=permit,
         admit=budgets.admit,
@@ -109,20 +109,17 @@ def reconfigure(services: Services, config: Config, creatures: Mapping[str, Crea
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)
-    recorders = _recorders(services.budgets, services.outages, creatures, services.accounts)
+    recorders = _recorders(services.budgets, services.outages, creatures)
     host = replace(services.engine.host, recorders=recorders)
     return _configured(host, config, services.store, services.accounts)
 
 
 def _recorders(
-    budgets: Budgets,
-    outages: Outages,
-    creatures: Mapping[str, Creature],
-    accounts: Mapping[str, Account],
+    budgets: Budgets, outages: Outages, creatures: Mapping[str, Creature]
 ) -> tuple[Recorder, ...]:
     """A turn that outlasts a reload keeps these, and so is put down to the version that ran it."""
-    version, flags = partial(record_version, creatures), partial(record_flags, accounts)
-    return record_run, budgets.record, record_turn, version, flags, outages.record
+    version = partial(record_version, creatures)
+    return record_run, budgets.record, record_turn, version, record_flags, outages.record
 
 
 def _configured(host: Host, config: Config, store: Store, accounts: dict[str, Account]) -> Host:

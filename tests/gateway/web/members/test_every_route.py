@@ -21,6 +21,7 @@ NEED_NO_ADMIN_PASSWORD = {
     "/account/sign-ins/{id}/revoke",
     "/account/tokens",
     "/api/creatures/{creature}/messages",
+    "/api/sessions/{session}/feedback",
     "/chat/files",
     "/logout",
     "/mcp",
