@@ -12,6 +12,7 @@ from kt_gateway.cli.commands import (
     knowledge,
     members,
     packages,
+    review,
     runs,
     sessions,
     setup,
@@ -62,6 +63,7 @@ for group in (
     knowledge,
     evals,
     runs,
+    review,
     packages,
 ):
     app.add_typer(group.commands)

@@ -33,6 +33,7 @@ SECTIONS = (
     Section("Terrarium", "terrarium"),
     Section("Sessions", "sessions", for_members=True),
     Section("Creatures", "creatures", for_members=True),
+    Section("Review", "review"),
     Section("Replays", "replays"),
     Section("Schedules", "schedules"),
     Section("Approvals", "approvals"),

@@ -7,7 +7,15 @@ from aiohttp import web
 from kt_gateway.core.services import Services
 from kt_gateway.web.server.caller import for_members
 from kt_gateway.web.studio.page import Page, handler_of
-from kt_gateway.web.studio.pages import admin, connections, creatures, overview, replays, sessions
+from kt_gateway.web.studio.pages import (
+    admin,
+    connections,
+    creatures,
+    overview,
+    replays,
+    review,
+    sessions,
+)
 
 _FOR_ALL: dict[str, Page] = {
     "/": overview.show,
@@ -18,12 +26,14 @@ _FOR_ALL: dict[str, Page] = {
     "/creatures": creatures.show_all,
     "/creatures/{creature}": creatures.show,
     "/connections": connections.show,
+    "/thumbs": review.thumbs,
 }
 _FOR_THE_OPERATOR: dict[str, Page] = {
     "/schedules": admin.show_schedules,
     "/schedules/{schedule}": admin.show_schedule,
     "/approvals": admin.show_approvals,
     "/people": admin.show_people,
+    "/review": review.show,
     "/replays": replays.show_all,
     "/replays/{replay}": replays.show,
 }
@@ -31,6 +41,10 @@ _ACTIONS: dict[str, Page] = {
     "/pairings/{code}/approve": admin.pair,
     "/pairings/{code}/revoke": admin.unpair,
     "/grants/{grant}/revoke": admin.revoke_grant,
+    "/review/dismiss": review.dismiss,
+    "/review/keep": review.keep,
+    "/review/answers": review.answer,
+    "/review/answers/{answer}/remove": review.remove_answer,
     "/replays": replays.plan,
     "/replays/{replay}/start": replays.start,
     "/replays/{replay}/stop": replays.stop,
