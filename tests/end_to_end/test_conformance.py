@@ -6,6 +6,7 @@ import re
 import pytest
 
 from kt_adapters import FindsSends
+from kt_engine.session.parties import Principal
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, dead, says
 from tests.emulators.platform import File, Hold
@@ -13,6 +14,7 @@ from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.process import Process
 from tests.gateway.chat import rooms
+from tests.gateway.running import submit
 from tests.samples import picture
 from tests.waiting import until
 from tests.world import heard
@@ -156,6 +158,7 @@ async def test_a_threads_past_comes_once_and_later_only_what_was_missed(world, c
     assert len(model.requests) == 3 and "Overheard" not in rooms.newest(model)
 
 
+@pytest.mark.slow
 async def test_200_messages_are_read_in_order_and_the_rest_on_request(world, chat):
     await rooms.start(world)
     chat.page_size = 60
@@ -209,6 +212,38 @@ async def test_only_what_all_of_a_sessions_readers_may_see_is_read(world, chat):
     world.model.script(calls("read_chat", chat=links[public]))
     chat.inject(asking[chat.type], 1000)
     assert "cannot be told" in await rooms.result(world, chat.say(world.ben, bens, "please"))
+
+
+@pytest.mark.slow
+async def test_a_side_thread_a_fork_or_a_run_reads_no_more_than_its_chat_could(world, chat, model):
+    await rooms.start(world)
+    staff, bens = chat.new_room("staff", [world.ben]), chat.dm(world.ben)
+    for place in (staff, chat.room):
+        await chat.say(world.ben, place, "marzipan")
+    await world.dm(world.ben, "hello")
+    await world.shows(
+        world.answered_at(await chat.say(world.ben, chat.room, "hi", mention=True)), ""
+    )
+    await world.at_rest()
+    fork, refused = calls("fork", task="Look"), "Not read: there is no such place"
+
+    async def read(asked, *first, there=staff.chat):
+        model.script(*first, calls("read_chat", chat=there))
+        return await rooms.result(world, asked)
+
+    def run(kind, *places):
+        return submit(world, *places, prompt="Sum up", principal=Principal(kind, f"{kind}:a", "a"))
+
+    for place, expected in [(bens, "marzipan"), (chat.room, refused)]:
+        assert expected in await read(chat.command(world.ben, place, "btw", "what is new?"))
+        assert expected in await read(chat.say(world.ben, place, "go", mention=True), fork)
+        assert expected in await read(run("schedule", place))
+    assert "marzipan" in await read(run("schedule", chat.room), there="")
+    # The answer reaches another chat, or the webhook's sender.
+    assert "from outside its chat" in await read(run("schedule", staff, chat.room))
+    assert "from outside its chat" in await read(run("webhook", staff))
+    assert "from outside its chat" in await read(run("webhook", staff), fork)
+    assert "not answered in a chat" in await read(run("caller"))
 
 
 async def test_a_post_elsewhere_needs_its_askers_yes_and_right_and_pings_no_one(world, chat):
@@ -420,3 +455,33 @@ async def test_two_accounts_of_one_platform_are_kept_apart(world, chat, model):
         await world.stop()
     assert "first" not in heard(model.requests[1])
     assert len(chat.posted) == len(other.posted) == 1
+
+
+@pytest.mark.parametrize("in_dm", [True, False])
+async def test_a_thumb_rates_the_turn_of_that_reply_until_it_is_taken_off(
+    world, chat, model, in_dm
+):
+    async def rated(*expected):
+        async def ratings():
+            found = await world.store.database.query("SELECT position, rating FROM ratings")
+            return sorted(found) == list(expected)
+
+        await until(ratings)
+
+    await world.start()
+    place, replies = chat.dm(world.ben) if in_dm else chat.new_thread(), []
+    for word in "one", "two":
+        await chat.say(world.ben, place, word, mention=not in_dm)
+        replies.append((await world.shows(place, f"re {word}")).id)
+        await world.at_rest()
+    [(first,), (second,)] = await world.store.database.query(
+        "SELECT position FROM events WHERE kind = 'turn_started' ORDER BY position"
+    )
+    await chat.react(world.ben, replies[1], "🎉")
+    await chat.react(world.ben, replies[0], "👎")
+    await chat.react(world.ben, replies[1], "👍")
+    await rated((first, -1), (second, 1))
+    await chat.unreact(world.ben, replies[1], "🎉")
+    await chat.unreact(world.ben, replies[0], "👎")
+    await rated((second, 1))
+    assert len(model.requests) == 2 and len(chat.posted) == 2

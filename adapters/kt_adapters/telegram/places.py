@@ -37,7 +37,9 @@ class Places:
         if place.thread and not place.thread.isdecimal():
             raise Refused("a topic's id is a number")
         chat = await self._bot.get_chat(place.chat)
-        return PlaceInfo(place, chat.title or "", is_dm=chat.type == Chat.PRIVATE)
+        # The DMs that people write to a channel are all kept in one supergroup.
+        is_dm = chat.type == Chat.PRIVATE or bool(chat.is_direct_messages)
+        return PlaceInfo(place, chat.title or "", is_dm)
 
     async def is_public(self, place: Place, to: ChatId) -> bool:
         """Anyone at all can read a group that has a username."""

@@ -7,14 +7,11 @@ import pytest
 
 from kt_adapters import Place
 from kt_engine.errors import ConfigError
-from kt_engine.session.parties import Principal
 from kt_engine.turn import calls as tool_calls
 from tests.emulators.discord import Discord
-from tests.emulators.discord.world import OTHER_SERVER, SERVER
-from tests.emulators.models import calls
+from tests.emulators.discord.world import OTHER_SERVER, SERVER, VOICE
 from tests.emulators.slack import Slack
 from tests.gateway.chat.rooms import asks, newest, read, result, start
-from tests.gateway.running import submit
 from tests.samples import picture
 from tests.world import heard
 
@@ -195,20 +192,42 @@ async def test_a_thread_argument_reaches_no_private_thread_or_dm(world, chat):
     assert "marzipan" in await read(world, world.cleo, hidden)
 
 
-@on_slack
-async def test_a_run_reads_only_if_no_one_outside_its_chat_gets_the_answer(world, chat, model):
+@pytest.mark.slow
+@on_discord
+async def test_a_dm_reads_no_channel_whose_past_discord_might_keep_from_its_person(world, chat):
     await start(world)
-    await chat.say(world.cleo, chat.room, "marzipan")
-    schedule = {"principal": Principal("schedule", "schedule:digest", "digest")}
+    await chat.say(world.cleo, news := chat.new_room("news"), "marzipan")
+    channel = chat.world.channel_at(news)
 
-    async def run(*places, **request):
-        model.script(calls("read_chat"))
-        return await result(world, submit(world, *places, prompt="Sum up", **request))
+    async def readers(**changes):
+        vars(channel).update({"overwrites": {}, "nsfw": False} | changes)
+        places = {"room": chat.room, "dm": chat.dm(world.ben)}
+        said = {name: await read(world, world.ben, places[name], chat=news.chat) for name in places}
+        return [name for name in said if "marzipan" in said[name]]
 
-    assert "marzipan" in await run(chat.room, **schedule)
-    assert "from outside its chat" in await run(chat.room, chat.new_room("news"), **schedule)
-    assert "from outside its chat" in await run(chat.room)  # a webhook's sender can fetch it
-    assert "not answered in a chat" in await run(**schedule)
+    assert await readers(nsfw=True) == []
+    assert await readers(overwrites={world.cleo: (set(), {"read_message_history"})}) == []
+    assert await readers(type=VOICE) == ["room", "dm"]
+    assert await readers(overwrites={world.cleo: (set(), {"connect"})}) == ["dm"]
+    assert await readers(overwrites={SERVER: (set(), {"connect"})}) == []
+
+
+@on_slack
+async def test_a_group_dm_is_read_only_from_within_and_reads_no_private_channel(world, chat):
+    await start(world)
+    group, staff = (chat.new_room(name, [world.ben, world.cleo]) for name in ("mpdm", "staff"))
+    chat.workspace.chats[group.chat].facts["is_mpim"] = True
+    for place in (group, staff):
+        await chat.say(world.cleo, place, "marzipan")
+    assert "marzipan" in await read(world, world.ben, group)
+    assert REFUSED in await read(world, world.ben, group, chat=staff.chat)
+    assert REFUSED in await read(world, world.ben, staff, chat=group.chat)
+
+
+async def test_the_dms_that_people_write_to_a_telegram_channel_are_not_read(world, chat):
+    await start(world)
+    await chat.say(world.cleo, inbox := chat.new_group("supergroup", is_direct_messages=True), "hi")
+    assert REFUSED in await read(world, world.ben, chat.dm(world.ben), chat=inbox.chat)
 
 
 async def test_may_post_spares_the_confirmation_and_a_restart_posts_nothing_twice(

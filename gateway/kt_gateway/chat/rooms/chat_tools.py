@@ -35,8 +35,11 @@ _BUDGET = 40_000
 _LONGEST_MESSAGE = 4000
 _LONGEST_POST = 3000
 _YES = {"#yes", "yes", "y", "ok", "okay", "post", "post it", "send", "send it", "confirm"}
-# An at sign, or a character reference to one, that is neither in a URL nor in an email address.
-_MENTION = re.compile(r"https?://[^\s<>]+|(?P<at>(?<![^\W_])@|&#0*64;|&#x0*40;|&commat;)", re.I)
+# What opens a mention outside a URL or an email address: an at sign, a character reference to one,
+# or the bracket of a form such as `<!here>`.
+_MENTION = re.compile(
+    r"https?://[^\s<>]+|(?P<at>(?<![^\W_])@|&#0*64;|&#x0*40;|&commat;|<(?=!\w+[>|^]))", re.I
+)
 
 _WHERE = (
     "You can read this room and public channels that you are in, and from a DM, private channels"
@@ -245,5 +248,5 @@ def _require_yes(context: ToolContext) -> None:
 
 
 def _without_pings(text: str) -> str:
-    """A zero-width space breaks each mention of a person. Groups need a route's leave anyway."""
+    """A zero-width space breaks each mention."""
     return _MENTION.sub(lambda found: found[0] + ("\u200b" if found["at"] else ""), text)
