@@ -64,7 +64,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first round; the rest count on")
-    parser.add_argument("--break", choices=SABOTAGE, dest="broken", help="a promise, or outages")
+    parser.add_argument("--break", choices=SABOTAGE, dest="broken", help="the bug to put in")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     sys.exit(asyncio.run(run(options.kills, options.seed, options.broken)))

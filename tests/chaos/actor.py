@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from tests.chaos.records import PROBE, Exchange
+from tests.chaos.records import PROBE, Exchange, is_summarising, own_words
 from tests.emulators.models import calls, cut, ends_early, fails, says, thinks
 from tests.emulators.models.api import digest
 
@@ -18,11 +18,13 @@ PLANS = {
     "worker": 2,
     "fork": 1,
     "memory": 2,
+    "history": 2,
     "remind": 1,
 }
 """Each with how common it is."""
 
 _CLOSES_A_TURN = re.compile(r"A\d+p0|\[SILENT\]|I leave that to the main")
+_INPUT = re.compile(r"(?:secret|task) ([QT]\d+)")
 _FAULT_RATE = 0.08
 
 SPELLS = {
@@ -63,7 +65,7 @@ class Actor:
 
     def _decide(self, exchange):
         request = exchange.request
-        if "Summarise all of the above" in (last := request.messages[-1][1]):
+        if is_summarising(last := request.messages[-1][1]):
             exchange.point = digest(last)
             return says("It was about ", self._pause(0.1), *_references(last)[-5:])
         open_, has_result = _unanswered(request)
@@ -104,7 +106,17 @@ class Actor:
                     + calls("list_schedules")
                     + calls("look", step=name, seconds=0)
                 )
+            case "history":
+                return self._read_chats(self._records.asks[about.upper()], name)
         return None
+
+    def _read_chats(self, ask, name):
+        """It tries the present place, the private room and someone's DM, whoever has asked."""
+        chat = ask.chat
+        step = calls("read_chat", limit=2)
+        for place in (self._records.staff[chat.type], chat.dm(self._chance.choice(chat.users))):
+            step += calls("read_chat", chat=place.chat, limit=2)
+        return step + calls("look", step=name, seconds=0)
 
     def _answer(self, exchange, plan):
         """A slow one lasts long enough for a preview, and a long one needs several messages."""
@@ -131,7 +143,7 @@ def _unanswered(request):
     for role, text in request.messages:
         if role == "assistant" and _CLOSES_A_TURN.search(text):
             names = []
-        elif role == "user" and (found := re.findall(r"(?:secret|task) ([QT]\d+)", text)):
+        elif role == "user" and (found := _INPUT.findall(own_words(text))):
             names, has_result = names + found, False
         elif role == "tool":
             has_result = True

@@ -11,16 +11,20 @@ from tests.chaos.actor import PLANS
 
 SECRET = "a-secret-for-the-webhooks"
 RUN_PLANS = ("plain", "slow", "quiet", "work", "look", "worker")
+_TOPICS = ("walnut cake recipe", "broken boiler valve", "piano lesson fees", "night train tickets")
 
 
 def words(ask):
-    return f"secret {ask.name} " + "and so on " * 30
+    """Everyone has the same few topics, so that a message has something to recall."""
+    topic = _TOPICS[int(ask.name[1:]) % len(_TOPICS)]
+    return f"secret {ask.name} {topic} " + "and so on " * 30
 
 
 class Crowd:
     def __init__(self, records, chance, gateways):
         self._records, self._chance, self._gateways = records, chance, gateways
         self._threads = {chat.type: chat.new_thread() for chat in records.chats}
+        records.staff = {c.type: c.new_room("staff", c.users[:-1]) for c in records.chats}
         self._unsent = []
         self._pressed = {}
         self._typed = set()
@@ -30,7 +34,8 @@ class Crowd:
         for chat in self._records.chats:
             for user in chat.users:
                 await self._say("memory", chat, user, chat.dm(user))  # a secret to keep
-            await self._say("plain", chat, chat.users[0], self._threads[chat.type], mention=True)
+            await self._ask_in("plain", chat, chat.users[0], self._records.staff[chat.type])
+            await self._say("history", chat, chat.users[0], self._threads[chat.type], mention=True)
 
     async def act(self):
         pick = self._chance.choice
@@ -38,6 +43,8 @@ class Crowd:
         user, luck = pick(chat.users), self._chance.random()
         if luck < 0.55:
             await self._say(plan, chat, user, chat.dm(user))
+        elif luck < 0.59:
+            await self._ask_in(plan, chat, pick(chat.users[:-1]), self._records.staff[chat.type])
         elif luck < 0.72:
             await self._say(plan, chat, user, self._threads[chat.type], mention=True)
         elif luck < 0.78:
@@ -109,8 +116,12 @@ class Crowd:
         if chat.type == "telegram":
             await self._say(plan, chat, user, chat.new_thread(), mention=True)
         else:
-            ask = await self._say(plan, chat, user, chat.room, mention=True)
-            ask.place = Place(chat.room.chat, ask.message)
+            await self._ask_in(plan, chat, user, chat.room)
+
+    async def _ask_in(self, plan, chat, user, room):
+        ask = await self._say(plan, chat, user, room, mention=True)
+        if chat.type != "telegram":
+            ask.place = Place(room.chat, ask.message)
 
     async def _ask_aside(self, plan, chat, user):
         asked = [ask for ask in self._records.asks.values() if ask.source == "aside"]

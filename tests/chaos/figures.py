@@ -4,6 +4,8 @@ import re
 from collections import Counter
 
 from tests.chaos.posts import DELAYED, GAVE_UP, VisiblePosts
+from tests.chaos.promises import tool_results
+from tests.chaos.records import RECALLED
 from tests.chaos.stored import UNDER_WAY
 
 
@@ -33,5 +35,14 @@ def figures(records):
             "digests": sum(bool(re.match(r"\**\d+ posts", s.post.text)) for s in visible.all),
         }
     )
+    messages = {
+        text for e in records.exchanges for role, text in e.request.messages if role == "user"
+    }
+    counts["messages with recalled turns"] = sum(RECALLED in text for text in messages)
+    for tool, arguments, result in tool_results(records):
+        if tool == "read_chat":
+            where = "another chat" if "chat" in arguments else "its own chat"
+            outcome = "refused" if "Not read" in result else "read"
+            counts[f"results shown of read_chat for {where}: {outcome}"] += 1
     counts.update(f"marked repeats on {s.chat.type}" for s in visible.all if s.is_marked)
     return counts

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from tests.chaos.posts import CANNOT_TELL, DELAYED, GAVE_UP, MODEL_FAILING, VisiblePosts
-from tests.chaos.records import thoughts
+from tests.chaos.records import is_summarising, thoughts
 
 UNKNOWN = "Outcome unknown"
 CRASHES = 3
@@ -19,9 +19,8 @@ def stored_first_and_counted_once(records, visible):
     for name in records.asks.keys() - records.at_end.inputs:
         yield f"{name} was never taken in"
     for exchange in records.exchanges:
-        said = " ".join(text for role, text in exchange.request.messages if role == "user")
-        if "Summarise all of the above" not in said:
-            counts = Counter(re.findall(r"secret (Q\d+)", said))
+        if not is_summarising(exchange.request.messages[-1][1]):
+            counts = Counter(re.findall(r"secret (Q\d+)", exchange.said))
             yield from (f"the model heard {name} twice" for name in counts if counts[name] > 1)
 
 
@@ -106,7 +105,7 @@ def _take_notice(ask, records, spare, after, before):
     return False
 
 
-def _results(records):
+def tool_results(records):
     """Each call that the model was shown, with its result."""
     for exchange in records.exchanges:
         results = [text for role, text in exchange.request.messages if role == "tool"]
@@ -117,7 +116,7 @@ def _results(records):
 
 def _reminders(records):
     found = {}
-    for tool, arguments, result in _results(records):
+    for tool, arguments, result in tool_results(records):
         if tool == "add_schedule" and "cheduled" in result:
             _, step, _, name = arguments["text"].split()
             found[step] = result, records.asks[name.upper()]
@@ -149,7 +148,7 @@ def never_repeated(records, visible):
 
 def _untrue_results(records):
     ended = {step for event, _, step in records.tally if event == "ended"}
-    for tool, arguments, result in _results(records):
+    for tool, arguments, result in tool_results(records):
         step = arguments.get("step")
         if step and result.startswith("did") and (result != f"did {step}" or step not in ended):
             yield f"the model was told {result!r} of {tool} for {step}, which never ended"
@@ -224,12 +223,17 @@ def private_stays_private(records, visible):
     for exchange in records.exchanges:
         request = exchange.request
         texts = [request.system, str(request.calls), *(text for _, text in request.messages)]
-        said = " ".join(text for role, text in request.messages if role == "user")
         asks = mentioned(" ".join(texts))
-        own = mentioned(" ".join(re.findall(r"secret Q\d+|task T\d+ for q\d+", said))) or asks
-        for ask in asks:
-            if not _may_reach(ask, own[-1].audience):
-                yield f"{ask.name}, of {ask.audience}, reached the model for {own[-1].audience}"
+        own = mentioned(" ".join(re.findall(r"secret Q\d+|task T\d+ for q\d+", exchange.said)))
+        # A summary's request does not say whose it is, so it must be fit for one of those in it.
+        owners = own[-1:] if own and not is_summarising(request.messages[-1][1]) else asks
+        leaks = {
+            audience: [ask for ask in asks if not _may_reach(ask, audience, records)]
+            for audience in {owner.audience for owner in owners}
+        }
+        for audience in leaks if all(leaks.values()) else ():
+            for ask in leaks[audience]:
+                yield f"{ask.name}, of {ask.audience}, reached the model for {audience}"
     for chat in records.chats:
         for post in chat.posted:
             for ask in mentioned(" ".join(post.versions)):
@@ -237,10 +241,12 @@ def private_stays_private(records, visible):
                     yield f"{ask.name}, of {ask.audience}, is in {chat.type} post {post.id}"
 
 
-def _may_reach(ask, audience):
-    """A person's DM lists the reminders that they themselves set in a room."""
-    own_dm = ask.plan == "remind" and (ask.chat.type, ask.chat.dm(ask.user).chat)
-    return audience in (ask.audience, own_dm)
+def _may_reach(ask, audience, records):
+    """A person's DM lists the reminders that they set in a room, and reads their private room."""
+    chat, readers = ask.chat, [ask.user] if ask.plan == "remind" else []
+    if ask.place.chat == records.staff[chat.type].chat:
+        readers = chat.users[:-1]
+    return audience in (ask.audience, *((chat.type, chat.dm(user).chat) for user in readers))
 
 
 PROMISES = {

@@ -15,6 +15,21 @@ from tests.emulators.models import Request
 from tests.emulators.platform import Platform
 
 PROBE = "Say OK."
+RECALLED = "[From earlier conversations"
+_LOOKED_UP = re.compile(
+    rf"\n\n(?:{re.escape(RECALLED)}|\[Overheard|\[Your notes)"
+    r".*?(?=\[End of the records|\n\n\(from |$)",
+    re.DOTALL,
+)
+
+
+def own_words(text):
+    """A message without the records that came with it, which quote other inputs."""
+    return _LOOKED_UP.sub("", text)
+
+
+def is_summarising(text):
+    return "Summarise all of the above" in text
 
 
 def thoughts(text):
@@ -63,6 +78,11 @@ class Exchange:
     paragraphs: int = 0
     """With none, a final answer is a silence."""
 
+    @property
+    def said(self):
+        """What people and runs said in it."""
+        return " ".join(own_words(text) for role, text in self.request.messages if role == "user")
+
 
 @dataclass
 class Stored:
@@ -101,6 +121,8 @@ class Records:
     models: dict
     steers: bool
     """Whether `busy` is `steer`, or else `queue`."""
+    staff: dict[str, Place] = field(default_factory=dict)
+    """Each platform's private room, which its last user is not in."""
     asks: dict[str, Ask] = field(default_factory=dict)
     exchanges: list[Exchange] = field(default_factory=list)
     verdicts: dict[str, bool] = field(default_factory=dict)

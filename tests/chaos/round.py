@@ -96,7 +96,7 @@ class Round:
         await self._gateways.start(self._folder)
         await self._connected()
         await self._crowd.introduce()
-        await until(lambda: all(len(chat.posted) >= 4 for chat in self._records.chats), _PATIENCE)
+        await until(lambda: all(len(chat.posted) >= 5 for chat in self._records.chats), _PATIENCE)
         await until(lambda: is_idle(self._folder), _PATIENCE)
         await self._stop()
 

@@ -1,4 +1,4 @@
-"""One plausible bug for each promise and one for outages, to show that the checker can fail.
+"""Plausible bugs, each of which breaks a promise, to show that the checker can fail.
 
 Each is put into a forked gateway just before it serves, and into nothing else.
 """
@@ -65,6 +65,30 @@ def share_one_workspace():
     DataFolder.workspace = lambda self, audience: self.workspaces / "shared"
 
 
+def recall_everyones_turns():
+    """The tool `search_memory` keeps its bounds, so any leak is by what comes unasked."""
+    from kt_engine.creature import memory
+
+    class Unbounded(memory.SearchScope):
+        @classmethod
+        def of_conversation(cls, readable, *rest):
+            return super().of_conversation(None, *rest)
+
+    memory.SearchScope = Unbounded
+
+
+def read_whatever_the_asker_may():
+    """It forgets that others read the answer too."""
+    from kt_gateway.chat.rooms.access import ChatAccess
+
+    may_read = ChatAccess.may_read
+
+    async def for_the_asker(self, there):
+        return await may_read(self, there) or (await self._askers_rights(there.place)).read
+
+    ChatAccess.may_read = for_the_asker
+
+
 def let_an_outage_end_turns():
     from kt_gateway.core.outages.delays import FIXES
 
@@ -78,5 +102,7 @@ SABOTAGE = {
     "4": forget_the_marks,
     "5": give_no_result_for_a_call_that_was_cut_off,
     "6": share_one_workspace,
+    "recall": recall_everyones_turns,
+    "read_chat": read_whatever_the_asker_may,
     "outages": let_an_outage_end_turns,
 }

@@ -9,7 +9,7 @@ from contextlib import closing
 from tempfile import TemporaryDirectory
 
 from tests.chaos.posts import GAVE_UP
-from tests.chaos.records import Stored, thoughts
+from tests.chaos.records import Stored, is_summarising, thoughts
 
 UNDER_WAY = {
     "turns": "SELECT count(*) FROM sessions WHERE turn_principal IS NOT NULL",
@@ -54,8 +54,9 @@ def _read(database):
     events = "SELECT session, position, kind, body FROM events ORDER BY id"
     for session, position, kind, body in database.execute(events):
         stored.events[session, position] = hash(body)
-        if kind == "message_heard":
-            stored.inputs.update(re.findall(r"secret (Q\d+)", body))
+        if kind == "message_heard" and not is_summarising(body):
+            # Its records do not count, since they may quote a message that was never taken in.
+            stored.inputs.update(re.findall(r"secret (Q\d+)", json.loads(body)["message"]["text"]))
         elif kind == "model_answered":
             stored.answers.update(name for _, name in thoughts(body))
             for call in json.loads(body)["message"]["calls"]:
@@ -81,7 +82,7 @@ def _failures(database):
     for session, kind, body in database.execute(
         "SELECT session, kind, body FROM events ORDER BY id"
     ):
-        if kind == "message_heard" and "Summarise all of the above" in body:
+        if kind == "message_heard" and is_summarising(body):
             summaries.add(session)
         elif kind == "turn_finished" and (end := json.loads(body))["status"] == "failed":
             if GAVE_UP in end["notice"]:

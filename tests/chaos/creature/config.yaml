@@ -10,6 +10,7 @@ tools:
   - search_memory
   - add_schedule
   - list_schedules
+  - read_chat
 subagents: [worker]
 require_approval: [deploy]
 compact: {threshold: 0.12, target: 0.05, keep_recent_turns: 2}
