@@ -1,5 +1,6 @@
 """Brings a creature's notes, and the earlier turns that bear on it, to each message."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -62,7 +63,8 @@ class Memory(Rule):
         )
         if not (total := await count_passages(database, scope)):
             return ""
-        ranking = await rank(database, scope, total, keywords := keywords_of(question))
+        keywords = await asyncio.to_thread(keywords_of, question)
+        ranking = await rank(database, scope, total, keywords)
         if not ranking.is_relevant:
             return ""
         least = _WORTH_SHOWING * ranking.candidates[0].score

@@ -40,7 +40,8 @@ def forms_of(term: str) -> tuple[str, ...]:
     """The term and the usual words that have its stem: for "dogs", also "dog" and "dogged".
 
     The index of conversations holds words as they were written, and a search asks for each form.
-    So no commit waits for the stemmer, and a quoted word can still be found exactly.
+    So no commit waits for the stemmer, and a quoted word can still be found exactly. A new
+    word takes some milliseconds, so a search calls this in a thread.
     """
     if term in STOP_WORDS or not (term.isascii() and term.isalpha() and len(term) < _LONGEST_STEM):
         return (term,)

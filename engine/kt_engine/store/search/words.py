@@ -1,5 +1,7 @@
 """Search by words, over every message, tool call and result."""
 
+import asyncio
+
 from kt_engine.store.search.fts import newest
 from kt_engine.store.search.hits import Hit, read_hits
 from kt_engine.store.search.query import phrases_of, start_of
@@ -18,7 +20,7 @@ _WEIGHT = f"(1 - {_SATURATION} / ({_COUNT} + {_SATURATION}))"
 
 async def search(store: Store, query: str, scope: SearchScope, limit: int = 10) -> list[Hit]:
     """The best of the scope's newest 2,000 passages that have all the words. Any text will do."""
-    if not (phrases := phrases_of(query)) or limit < 1:
+    if not (phrases := await asyncio.to_thread(phrases_of, query)) or limit < 1:
         return []
     matches = newest(store.database, scope, phrases, _RANKED, "p.id, p.size, p.terms")
     best = await store.database.scan(

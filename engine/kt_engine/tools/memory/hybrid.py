@@ -1,5 +1,6 @@
 """The search for a question rather than for exact words: by any of them, and by meaning."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ async def hybrid_rank(
     depth: int = CENTRES,
 ) -> HybridRanking:
     """If search by meaning is not set up or fails, it goes by words and says so."""
-    keywords = keywords_of(query) or dict.fromkeys(phrases_of(query), 1.0)
+    keywords = await asyncio.to_thread(keywords_of, query) or dict.fromkeys(phrases_of(query), 1.0)
     nearest, caveat = None, ""
     if embedding and mode != "fts" and keywords:
         from kt_engine.tools.memory.vectors import ranked_by_meaning
