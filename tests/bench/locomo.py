@@ -104,8 +104,10 @@ async def gateway():
 
 
 async def main(folder, keep):
+    if not (files := sorted(folder.glob("*.json"))):
+        raise SystemExit(f"{folder} has no .json file. Give it one for each LoCoMo conversation")
     figures = defaultdict(list)
-    for file in sorted(folder.glob("*.json")):
+    for file in files:
         async with gateway() as world:
             await measure(world, json.loads(file.read_text()), keep, figures)
     for label, values in figures.items():
