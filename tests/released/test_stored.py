@@ -75,7 +75,7 @@ async def test_a_gateway_takes_up_all_that_was_left_and_remembers_the_rest(
             + calls("read", path=f"{SECRET}.txt")
             + calls("scratchpad", action="get", key="code")
             + calls("list_schedules")
-            + calls("search_memory", query=SECRET)
+            + calls("search_memory", query=f"{SECRET}s")
         )
         await world.dm(world.ben, "And now?")
         assert [SECRET in result for result in results(model.requests[-1])[-5:]] == [True] * 5
