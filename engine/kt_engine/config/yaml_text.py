@@ -34,10 +34,26 @@ _HINTS = (
 )
 
 
+class _Loader(yaml.BaseLoader):
+    """Reads `{ask: Why?}` as YAML 1.2 does. PyYAML would end the value at the question mark."""
+
+    _is_in_plain_value = False
+
+    def scan_plain(self) -> yaml.Token:
+        self._is_in_plain_value = True
+        token: yaml.Token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._is_in_plain_value = False
+        return token
+
+    def peek(self, index: int = 0) -> str:
+        character: str = super().peek(index)  # type: ignore[no-untyped-call]
+        return "x" if character == "?" and self._is_in_plain_value else character
+
+
 def parse_yaml(text: str, path: Path, *, wary: bool = False) -> tuple[object, dict[Keys, int]]:
     """`wary` also refuses valid YAML that hardly means what its writer did."""
     try:
-        root = yaml.compose(_plain_spaces(text), yaml.BaseLoader)
+        root = yaml.compose(_plain_spaces(text), _Loader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, path) from None
     except yaml.reader.ReaderError as error:

@@ -56,7 +56,7 @@ class Expectations(Section):
     matches: Many[re.Pattern[str]] = ()
     calls: Many[Words] | None = None
     """Tools that must be called. An empty list means that none may be."""
-    cites: bool | Many[Words] | None = Field(None, union_mode="left_to_right")
+    cites: bool | Many[Words] | None = Field(default=None, union_mode="left_to_right")
     silent: bool | None = None
     judge: Words | None = None
 

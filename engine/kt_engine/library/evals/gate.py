@@ -1,7 +1,6 @@
 """The gate that decides what becomes of each tool call in a trial."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 
 from kt_engine.library.evals.trial import Handling, Recording, Trial
@@ -62,5 +61,5 @@ class TrialGate:
         return replace(call, context=context)
 
 
-async def _no_one_answers(wait: Wait, is_moot: Callable[[], bool]) -> WaitEnded:
+async def _no_one_answers(wait: Wait, until: object) -> WaitEnded:
     raise ToolError("This is a trial, so there is no one to answer the tool's question.")

@@ -71,7 +71,8 @@ class TrialRunner:
                 store.sessions.create(session, creature.name, _HOST, trial.audience),
                 store.sessions.choose_model(session, trial.model),
                 *trials.copy_log(session, trial.history),
-                *(store.inbox.put(session, item) for item in (*trial.notes, *trial.messages)),
+                *(store.inbox.put(session, note) for note in trial.notes),
+                *(store.inbox.put(session, message) for message in trial.messages),
             )
             while await store.sessions.unsettled(session):
                 await store.clock.wait(observer.turn_ended, _LOOK_SECONDS)
