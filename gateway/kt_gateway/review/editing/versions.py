@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 
+from kt_engine.creature.version import Version
 from kt_engine.errors import NotFoundError, StoreError
 from kt_engine.store.vault import VaultKey
 from kt_gateway.core.services import Services
@@ -18,20 +19,24 @@ _KEY = VaultKey("gateway", "editor", "version")
 
 async def keep_live_versions(services: Services) -> None:
     """Called at start-up and after each reload, so that an edit on disk makes a version too."""
-    config, store = services.config, services.store
-    table = VersionTable(store.database)
     try:
         for name, creature in services.engine.creatures.items():
-            version, reference = creature.version, config.creatures[name]
-            latest = [(each.id, each.reference) for each in await table.latest(name, 1)]
-            if not version or latest == [(version.id, reference)]:
-                continue
-            texts = await asyncio.to_thread(own_texts, version, config.folder)
-            body = services.connections.vault.encrypt(_KEY, json.dumps(texts)) if texts else ""
-            stored = StoredVersion(version.id, version.model, reference, store.clock.now())
-            await store.database.commit(*table.go_live(name, stored, body))
+            if creature.version:
+                await _keep(services, name, creature.version)
     except StoreError as error:
         log.error("The creatures' versions were not stored: %s", error)
+
+
+async def _keep(services: Services, creature: str, version: Version) -> None:
+    """A version that is already live is stored again, since the key may have been replaced."""
+    config, store = services.config, services.store
+    table = VersionTable(store.database)
+    since = [each.live_at for each in await table.latest(creature, 1) if each.id == version.id]
+    live_at = since[0] if since else store.clock.now()
+    stored = StoredVersion(version.id, version.model, config.creatures[creature], live_at)
+    texts = await asyncio.to_thread(own_texts, version, config.folder)
+    body = services.connections.vault.encrypt(_KEY, json.dumps(texts)) if texts else ""
+    await store.database.commit(*table.go_live(creature, stored, body))
 
 
 async def draft_of_version(services: Services, creature: str, version: str) -> Draft:

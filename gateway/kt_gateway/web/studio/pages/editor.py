@@ -4,21 +4,25 @@ import asyncio
 import os
 from dataclasses import dataclass
 from difflib import unified_diff
+from pathlib import Path
 
 from aiohttp import web
 
 from kt_engine.config.files import real
 from kt_engine.errors import KTError
+from kt_engine.library.evals.cases import Case, Said, Words
 from kt_engine.models.catalog import Models
+from kt_engine.util.text import redact
 from kt_gateway.core.services import Services
 from kt_gateway.review.editing.drafts import Draft, Drafts, Edit
 from kt_gateway.review.editing.files import digest, on_disk
 from kt_gateway.review.editing.publishing import Publisher
+from kt_gateway.review.trials import Change, trying
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import Given, Name
 from kt_gateway.web.server.caller import autosave
 from kt_gateway.web.studio.page import PageContent, handler_of
-from kt_gateway.web.studio.wording import segment
+from kt_gateway.web.studio.wording import cost, segment
 
 
 class NewCreature(Given):
@@ -34,12 +38,18 @@ class Typed(Revision):
     files: dict[str, Edit]
 
 
+class DraftMessage(Given):
+    ask: Words
+    history: tuple[Said, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class EditorFile:
     name: str
     edit: Edit
     on_disk: str | None
     also_used_by: list[str]
+    is_writable: bool
 
     @property
     def disk_digest(self) -> str:
@@ -77,6 +87,7 @@ def editor_routes(services: Services, publisher: Publisher) -> list[web.RouteDef
         web.post("/creatures", handler_of(create, services)),
         web.get(f"{own}/edit", handler_of(show, services)),
         web.post(f"{own}/draft", autosave(handler_of(save, services))),
+        web.post(f"{own}/draft/chat", handler_of(chat, services)),
         web.post(f"{own}/draft/discard", handler_of(discard, services)),
         web.post(f"{own}/draft/publish", handler_of(publish, services)),
         web.post(f"{own}/versions/{{version}}/restore", handler_of(go_back, services)),
@@ -107,6 +118,20 @@ async def save(call: ApiCall, creature: str, body: Typed) -> web.Response:
     return web.json_response({"revision": revision})
 
 
+async def chat(call: ApiCall, creature: str, body: DraftMessage) -> web.Response:
+    async with trying(call.services, creature, Change(draft=True)) as runner:
+        result = await runner.run(Case(ask=body.ask, history=body.history).trial())
+    remarks = [
+        f"The turn failed: {result.failure}" if result.failure else "",
+        "" if result.answer or result.failure else "It stayed silent",
+        *(f"{made.name} ({made.handling})" for made in result.calls),
+        *(f"Source: {source.title}" for source in result.sources),
+        cost(result.usage.total_tokens, result.usage.usd),
+    ]
+    remark = " · ".join(filter(None, remarks))
+    return web.json_response({"answer": redact(result.answer), "remark": redact(remark)})
+
+
 async def discard(call: ApiCall, creature: str, body: Revision) -> web.Response:
     await Drafts(call.services).discard(creature, body.revision)
     is_live = creature in call.services.engine.creatures
@@ -120,7 +145,8 @@ def _files(services: Services, draft: Draft) -> list[EditorFile]:
     for name, edit in Drafts(services).editable(draft).items():
         path = real(folder / name)
         users = [each.name for each in others if each.version and path in each.version.texts]
-        files.append(EditorFile(name, edit, on_disk(path), users))
+        is_writable = os.access(next(filter(Path.exists, path.parents)), os.W_OK)
+        files.append(EditorFile(name, edit, on_disk(path), users, is_writable))
     return sorted(files, key=lambda file: not file.name.endswith((".md", ".txt")))
 
 

@@ -1,6 +1,6 @@
 // Saves the draft as it is typed, shows what the gateway's check made of it, and chats with it.
 
-import { post } from "./actions.js";
+import { send } from "./actions.js";
 import { refresh } from "./live.js";
 
 const form = document.getElementById("files");
@@ -36,7 +36,7 @@ async function save() {
   );
   try {
     const body = JSON.stringify({ revision: form.dataset.revision, files });
-    form.dataset.revision = (await post(form.dataset.save, body)).revision;
+    form.dataset.revision = (await send({ path: form.dataset.save }, body)).revision;
     savedEdits = sentEdits;
     await refresh();
     if (savedEdits === edits) show("Saved");
@@ -72,7 +72,7 @@ chat.addEventListener("submit", async (event) => {
   const reply = addLine("…");
   reply.ariaBusy = true;
   try {
-    const { answer, remark } = await post(chat.dataset.chat, JSON.stringify({ ask, history }));
+    const { answer, remark } = await send({ path: chat.dataset.chat }, JSON.stringify({ ask, history }));
     earlier.push({ user: ask }, ...(answer ? [{ assistant: answer }] : []));
     reply.replaceChildren(answer, Object.assign(document.createElement("small"), { textContent: remark }));
   } catch (error) {
