@@ -49,7 +49,6 @@ async def test_a_voice_note_leaves_a_note_and_a_reminder_that_last(speech, world
         calls("remember", key="allergies", text="Allergic to walnuts")
         + calls("add_schedule", when="friday 09:00", text="Book the dentist"),
         says("Noted, and set for Friday at 09:00."),
-        calls("recall", query="food"),
         says("Not that cake."),
     )
     await chat.say(world.ben, chat.dm(world.ben), "Hello?")
@@ -66,10 +65,10 @@ async def test_a_voice_note_leaves_a_note_and_a_reminder_that_last(speech, world
     await world.start()
     await chat.say(world.owner, dm, "Can I have the carrot cake?")
     await world.shows(dm, "Not that cake.")
-    before, after = model.requests[2:]
-    assert "walnuts" not in heard(before) and "Allergic to walnuts" in results(after)[0]
+    [asked] = model.requests[2:]
+    assert "Allergic to walnuts" in heard(asked)
 
     assert "Book the dentist" not in chat.texts(dm)
     travel(world, "2027-03-05T08:00:01Z")
     await world.shows(dm, "Book the dentist")
-    assert len(model.requests) == 4 and chat.texts(chat.dm(world.ben)) == []
+    assert len(model.requests) == 3 and chat.texts(chat.dm(world.ben)) == []
