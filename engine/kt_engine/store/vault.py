@@ -111,6 +111,10 @@ class Vault:
         entries = await self._select(condition + in_use, *wanted.values(), self._now())
         return {entry.key: entry.value for entry in entries if entry.value is not None}
 
+    async def owners(self) -> list[str]:
+        rows = await self._database.query("SELECT DISTINCT owner FROM vault WHERE retired_at = 0")
+        return [owner for (owner,) in rows]
+
     async def retired(self) -> list[VaultEntry]:
         return await self._select("retired_at > 0")
 

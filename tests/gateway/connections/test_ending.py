@@ -7,7 +7,7 @@ import pytest
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.backup import back_up
 from tests.end_to_end.helpers import request_in
-from tests.gateway.connections.helpers import LINK, call, connect, settings_for
+from tests.gateway.connections.helpers import LINK, Browser, call, connect, settings_for
 from tests.waiting import until
 
 slow = pytest.mark.slow
@@ -72,6 +72,32 @@ async def test_whoever_the_config_shuts_out_is_disconnected(world, tracker, how)
     world.configure(account=rules[how], **settings)
     assert await world.gateway.reloader.reload() is None
     await revoked(world, tracker, "ben", left=1)
+
+
+@slow
+async def test_a_link_stops_working_when_its_person_is_shut_out(world, tracker):
+    await world.start(**(settings := settings_for(world, tracker)))
+    link = LINK.search(await world.dm(world.ben, "/connections connect tracker"))[0]
+    world.configure(account={"allow": world.cleo}, **settings)
+    assert await world.gateway.reloader.reload() is None
+    await revoked(world, tracker)
+    assert (await Browser().post(link)).status == 404
+
+
+@slow
+async def test_tokens_that_arrive_after_an_erasure_are_revoked(world, tracker, monkeypatch):
+    exchange = tracker.accounts.exchange_authorization_code
+
+    async def erase_first(*arguments):
+        await world.dm(world.ben, "/erase yes")
+        return await exchange(*arguments)
+
+    monkeypatch.setattr(tracker.accounts, "exchange_authorization_code", erase_first)
+    await world.start(**settings_for(world, tracker))
+    link = LINK.search(await world.dm(world.ben, "/connections connect tracker"))[0]
+    browser = Browser()
+    assert (await browser.get(await browser.sign_in(link, "ben"))).status == 404
+    await revoked(world, tracker, "ben")
 
 
 @slow

@@ -22,7 +22,8 @@ _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must 
 
 _QUESTION = (
     "This deletes, for good, our private conversations{linked}, my notes about you, your files and"
-    " all your schedules. Work in hand is stopped.\n\n"
+    " all your schedules. Work in hand is stopped, and any service that you have connected is"
+    " disconnected.\n\n"
     "What you said in groups and channels is theirs, and stays. So do the count of what you have"
     " spent, any backups that my operator has made, and the chat service's own copy of this chat."
     "\n\nTo go ahead, send `/erase yes`."

@@ -196,6 +196,9 @@ class Connections:
         outcome, holder = NO, link.holder
         try:
             is_new = await self._client_for(link).finish(link.site + callback, cookie)
+            if not await self.vault.get(key):  # They were erased or disconnected meanwhile.
+                await self._store.database.commit(*disconnect(self._store, key.owner, key.service))
+                raise NotFoundError(_USED_UP)
             outcome = CONNECTED
         finally:
             for waiting in await self.vault.find(AWAITS_LINK, owner=key.owner):

@@ -51,9 +51,9 @@ async def _revoke(entry: VaultEntry, connections: Connections) -> str | None:
 async def disconnect_shut_out(
     store: Store, connections: Connections, policies: Mapping[str, Policy]
 ) -> None:
-    """Ends the connections of each person whom the config lets in by none of their accounts."""
+    """Ends the connections and links of each person whom the config lets in by no account."""
     people = People(store)
-    for owner in {key.owner for key in await connections.vault.find(TOKENS)}:
+    for owner in await connections.vault.owners():
         users = [user.partition(":")[::2] for user in await people.users_of(owner)]
         ways_in = [
             await _may_be_let_in(policies.get(account), people, account, UserId(user))
