@@ -83,6 +83,10 @@ class KnowledgeTable:
     def remove_source(self, key: str) -> Statement:
         return Statement("DELETE FROM knowledge_sources WHERE key = ?", [key])
 
+    async def has_pages(self, source: str) -> bool:
+        sql = "SELECT 1 FROM knowledge_pages WHERE source = ? LIMIT 1"
+        return bool(await self._database.query(sql, source))
+
     async def pages(self, source: str) -> list[Page]:
         rows = await self._database.scan(
             "SELECT source, location, stamp, digest, passages, problem FROM knowledge_pages"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kt_engine.creature.creature import Creature
+from kt_engine.creature.forgetting import Forgetting
 from kt_engine.creature.rule import Rule, with_records
 from kt_engine.session.inputs import Message
 from kt_engine.store.journal import Journal
@@ -18,7 +19,8 @@ def with_answers(creature: Creature) -> Creature:
     key = answers_key(creature.family_name)
     creature = replace(creature, team=tuple(map(with_answers, creature.team)))
     if not (base := creature.knowledge):
-        return replace(creature, rules=(*creature.rules, AnswersRule(key)))
+        forgets = any(isinstance(rule, Forgetting) for rule in creature.rules)
+        return replace(creature, rules=(*creature.rules, AnswersRule(key, forgets)))
     if key not in base.keys:  # A team shares its base with one of its members.
         base.keys.append(key)
     return creature
@@ -29,13 +31,12 @@ class AnswersRule(Rule):
     """Brings the answers that fit a message. Unlike `Knowledge`, it is silent if none does."""
 
     key: str
+    forgets: bool
+    """Whether an answer that was brought before may leave the context before this model call."""
 
     async def on_message(self, journal: Journal, message: Message) -> Message:
         store = journal.store
-        if (
-            message.handoff
-            or not (await KnowledgeTable(store.database).source(self.key)).checked_at
-        ):
+        if message.handoff or not await KnowledgeTable(store.database).has_pages(self.key):
             return message
         # Most creatures have no answers, and start sooner without these modules.
         from kt_engine.tools.knowledge.base import KnowledgeBase
@@ -44,6 +45,7 @@ class AnswersRule(Rule):
         base = KnowledgeBase((), _CHARACTERS)
         base.keys.append(self.key)
         found = await base.search(store, message.text[message.quoted :])
-        new = not_yet_shown(found.excerpts, journal.history) if found.is_relevant else []
+        relevant = found.excerpts if found.is_relevant else []
+        new = relevant if self.forgets else not_yet_shown(relevant, journal.history)
         text = "\n\n".join(f"{excerpt.title}\n{excerpt.text}" for excerpt in new)
         return with_records(message, f"{_HEADING}\n{text}") if new else message

@@ -87,6 +87,7 @@ async def test_each_reason_brings_a_turn_and_a_good_turn_stays_out(world, chat, 
     assert retried["reply"] == "re weak"
 
 
+@pytest.mark.slow
 async def test_a_gap_is_a_question_that_no_document_answered(world, chat, model, support):
     await world.start(creatures=support, route={"respond": "always"})
     for text in "hello", "How long do refunds take?", QUESTION, "Is shipping to Norway possible":
@@ -104,6 +105,7 @@ async def test_a_gap_is_a_question_that_no_document_answered(world, chat, model,
     assert "worker: 2 like questions" in await review(world)
 
 
+@pytest.mark.slow
 async def test_a_dismissed_turn_keeps_its_rating_and_comes_back_with_a_new_one(world, chat):
     await world.start()
     reply = await reply_to(world, world.ben, "bad")
@@ -121,6 +123,7 @@ async def test_a_dismissed_turn_keeps_its_rating_and_comes_back_with_a_new_one(w
     assert await count(world, "marked_turns") == 1 and not await waiting(world)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_documents", [True, False])
 async def test_an_answer_comes_with_the_next_like_question_and_nothing_of_the_dm_does(
     world, chat, model, support, has_documents
@@ -147,6 +150,7 @@ async def test_an_answer_comes_with_the_next_like_question_and_nothing_of_the_dm
     assert ANSWER not in await brought(QUESTION)
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 async def test_answers_belong_to_one_creature_and_follow_it_to_a_new_name(world, chat, model):
     [folder] = world.creature().values()
