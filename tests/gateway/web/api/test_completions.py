@@ -311,7 +311,7 @@ async def test_what_a_creature_cannot_do_is_refused_with_the_reason(api, model):
         (["go"], {"functions": [{"name": "f"}]}, "Give them as `tools`"),
         (["go"], {"n": 2}, "one answer"),
         ([[{"type": "input_audio"}]], {}, "content.0.type"),
-        (["go", {"role": "assistant", "content": "Well"}], {}, "must end in a `user`"),
+        (["go", {"role": "assistant", "content": " "}], {}, "must end in a `user`"),
         ([{"role": "system", "content": "Hm"}], {}, "must end in a `user`"),
         ([" "], {}, "not blank"),
         ([], {}, "at least 1"),

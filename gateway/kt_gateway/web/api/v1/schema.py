@@ -17,6 +17,7 @@ from kt_gateway.web.api.v1.tools import ToolOffer
 
 _MOST_MESSAGES = 5000
 _SYSTEM = ("system", "developer")
+_GO_ON = "[Go on from where your last message ends, and repeat none of it.]"
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
@@ -143,9 +144,12 @@ class ChatRequest(ToolOffer):
 def _split(messages: list[ChatMessage]) -> tuple[CallerMessage, list[ChatMessage]]:
     """Returns what is new, which is the user's last words and any results just before them.
 
-    The list is every message but those words.
+    The list is every message but those words. To end in an answer is to ask for more of it, as a
+    front end's "continue" button does.
     """
     talk = [message for message in messages if message.role not in _SYSTEM]
+    if talk and talk[-1].role == "assistant" and talk[-1].text.strip() and not talk[-1].tool_calls:
+        return CallerMessage(_GO_ON), messages
     last = talk.pop() if talk and talk[-1].role == "user" else None
     results = [message.result for message in takewhile(lambda m: m.role == "tool", talk[::-1])]
     said = replace(last.said if last else CallerMessage(""), results=tuple(results[::-1]))
