@@ -35,8 +35,11 @@ def respond(request):
 
 async def oauth_for(url):
     """What the operator would put under `oauth`."""
-    if os.environ["MCP_CONFORMANCE_SCENARIO"] == "auth/basic-cimd":
-        return {"metadata_url": METADATA_URL}
+    match os.environ["MCP_CONFORMANCE_SCENARIO"]:
+        case "auth/basic-cimd":
+            return {"metadata_url": METADATA_URL}
+        case "auth/2025-03-26-oauth-metadata-backcompat":  # Its metadata names another issuer.
+            return {"check_issuer": False}
     given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
     if "client_id" not in given:
         return {}

@@ -138,6 +138,7 @@ def _sdk_settings(given: OAuthSettings) -> oauth.ServerSettings:
         client=client,
         issuer=given.issuer,
         scopes=given.scopes,
+        skip_issuer_metadata_validation=not given.check_issuer,
         # A metadata document has one redirect URI, and the operator chose it for this server.
         allow_fixed_redirect_uri=given.metadata_url is not None,
     )

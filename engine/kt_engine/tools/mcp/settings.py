@@ -26,6 +26,8 @@ class OAuthSettings(Section):
     """The authorization server that the app is registered with. No other is given its secret."""
     metadata_url: Url | None = None
     """In place of `client_id`: the HTTPS address of a Client ID Metadata Document that you host."""
+    check_issuer: bool = True
+    """`false` accepts metadata that names another issuer than its own, which OAuth forbids."""
 
     @model_validator(mode="after")
     def _names_one_client(self) -> Self:
