@@ -1,6 +1,8 @@
 """A server's questions, on the protocol that ends a request to ask and on those that do not."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
@@ -11,7 +13,7 @@ from tests.gateway.connections.helpers import call, connect, settings_for
 from tests.gateway.running import result, submit
 from tests.samples import TOY
 from tests.waiting import until
-from tests.world import relay
+from tests.world import relay, results
 
 slow = pytest.mark.slow
 unprotected = pytest.mark.parametrize("tracker", [{"protected": False}], indirect=True)
@@ -120,19 +122,38 @@ async def test_two_people_are_each_asked_their_own_on_one_connection(world, chat
         await world.shows(chat.dm(user), f'"title":"{title}"')
 
 
+async def start_with_toy(world, **sections):
+    toy = {"name": "toy", "command": sys.executable, "args": ["-S", TOY]}
+    (world.folder / "tools.json").write_text('[{"name": "ask", "inputSchema": {"type": "object"}}]')
+    world.model.respond = relay
+    await world.start(mcp_servers=[toy], **sections)
+
+
+@slow
+async def test_a_question_ends_when_its_server_dies(world, chat, model):
+    await start_with_toy(world)
+    form = {"type": "object", "properties": {}}
+    model.script(
+        calls("mcp_call", server="toy", tool="about"),
+        calls("mcp_call", server="toy", tool="ask", args=form),
+    )
+    assert "Go on?" in await world.dm(world.ben, "go")
+    os.kill(json.loads(results(model.requests[-1])[0])["pid"], signal.SIGKILL)
+    await world.shows(chat.dm(world.ben), "toy was cut off")
+    assert await world.store.waits.open() == []
+
+
 @slow
 async def test_a_program_on_stdio_asks_through_a_sub_agent(world, chat, model):
     helper = {"name": "helper", "description": "Helps.", "system_prompt": "Help."}
-    toy = {"name": "toy", "command": sys.executable, "args": ["-S", TOY]}
-    (world.folder / "tools.json").write_text('[{"name": "ask", "inputSchema": {"type": "object"}}]')
-    await world.start(mcp_servers=[toy], creatures=world.creature(subagents=[helper]))
+    helper["can_modify"] = True
+    await start_with_toy(world, creatures=world.creature(subagents=[helper]))
     colours = {"anyOf": [{"const": "r", "title": "Red"}, {"const": "g", "title": "Green"}]}
     form = {"type": "object", "properties": {"colours": {"type": "array", "items": colours}}}
-    model.respond = relay
     model.script(
         calls("helper", task="ask"), calls("mcp_call", server="toy", tool="ask", args=form)
     )
     await chat.say(world.ben, dm := chat.dm(world.ben), "go")
     command = (await request_in(world, dm)).text.partition("reply with ")[2].partition(" before")[0]
     await chat.say(world.ben, dm, f"{command} green, 1")
-    await world.shows(dm, '{"colours": ["g", "r"]}')
+    await world.shows(dm, '{"colours":["g","r"]}')
