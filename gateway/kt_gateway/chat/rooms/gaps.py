@@ -44,7 +44,7 @@ def with_gap_of(channel: InboundMessage, thread: InboundMessage) -> InboundMessa
 
 def _gap(inbound: InboundMessage) -> Gap | None:
     message, known, since = inbound.message, inbound.known, inbound.known.missed_since
-    given = tuple(filter(None, [message.id, message.quote and message.reply_to]))
+    given = (message.id, message.reply_to) if message.quote and message.reply_to else (message.id,)
     if thread := message.place.thread:
         if not (known.bound or message.first_post or message.private):
             since = 0
