@@ -26,6 +26,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.parts import Parts
 from kt_gateway.db.people import People
 from kt_gateway.db.posts import Posts
+from kt_gateway.db.reviews import ReviewTable, TurnKey
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,9 @@ class RoomRule(Rule):
             return answer
         if names := frozenset(n.lower() for n in re.findall(pattern, answer.text) if n != asker):
             call = HelpCall(asker, names, journal.store.clock.now())
-            journal.write(set_help_call(account.name, place, call))
+            key = TurnKey(journal.session.id, turn.position)
+            flag = ReviewTable(journal.store).flag(key, turn.principal.id, "handed_over")
+            journal.write(set_help_call(account.name, place, call), flag)
         return answer
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:
