@@ -4,6 +4,7 @@ import openai
 import pytest
 
 from kt_gateway.db.erasures import Erasures
+from kt_gateway.maintenance.retention import apply_retention
 from kt_gateway.members.sign_ins import SignIns
 from tests.emulators.models import calls, dead, says
 from tests.gateway.web.api.client import create, reply
@@ -124,3 +125,11 @@ async def test_erasing_a_user_leaves_none_of_their_words_and_all_of_anothers(api
     await api.call("DELETE", "/api/users/a%2Fn%25a", 404)
     await reply(api, "Am I allergic?", session="s", headers=theirs)
     assert "walnuts" not in heard(model.requests[-1])
+
+
+async def test_a_front_ends_task_expires_as_a_one_off_run_and_its_users_chat_stays(api, world):
+    await reply(api, "marzipan", headers=ANA)
+    await reply(api, "A title for: marzipan", session="s", headers=ANA | TASK)
+    world.clock.skip(400 * 86400)
+    await apply_retention(world.store, world.gateway.services.config)
+    assert [session["title"] for session in await api.every("/api/sessions")] == ["marzipan"]
