@@ -5,6 +5,13 @@ import socket
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 
 
+def expect(actual):
+    """Playwright's own. It is imported late, since the other tests run without it."""
+    from playwright import async_api
+
+    return async_api.expect(actual)
+
+
 class Chat:
     """A tab's main chat, or its side panel, as the user sees it."""
 
@@ -25,9 +32,14 @@ class Chat:
 
     async def shows(self, *messages):
         """Wait until the conversation is exactly this."""
-        from playwright.async_api import expect
-
         await expect(self.pane.locator(".log .body")).to_have_text(list(messages), timeout=30_000)
+
+
+async def open_chat(browser, url):
+    page = await browser.new_page()
+    await page.goto(url)
+    await page.get_by_text("Connected", exact=True).wait_for()
+    return Chat(page)
 
 
 def free_port(wanted=0):

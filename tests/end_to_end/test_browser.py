@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.emulators.models import ChatApi, dead, says
-from tests.end_to_end.browser import MARKUP, Chat, free_port
+from tests.end_to_end.browser import MARKUP, Chat, expect, free_port, open_chat
 from tests.end_to_end.process import COMMAND, Process, write_config
 from tests.waiting import until
 from tests.world import heard
@@ -37,13 +37,6 @@ async def gateway(tmp_path, model):
 @pytest.fixture
 async def chat(gateway, browser):
     return await open_chat(browser, gateway.sign_in_url)
-
-
-async def open_chat(browser, url):
-    page = await browser.new_page()
-    await page.goto(url)
-    await page.get_by_text("Connected", exact=True).wait_for()
-    return Chat(page)
 
 
 async def test_with_no_config_the_printed_link_signs_in_and_echo_answers(tmp_path, browser):
@@ -125,7 +118,7 @@ async def test_stop_ends_the_work_and_new_chat_forgets_it(chat, model):
     await until(lambda: model.hangups)
     await chat.page.get_by_role("button", name="Stop").wait_for(state="hidden")
     await chat.press("New chat")
-    await chat.sees("new conversation")
+    await chat.sees("Say hello")
     await chat.say("Hello")
     await chat.sees("Answer 1")
     assert "Think hard" not in str(model.requests[-1].messages)
@@ -156,7 +149,7 @@ async def test_a_button_says_its_command_and_earlier_messages_can_be_fetched(cha
     await chat.press("Show earlier messages")
     await chat.sees("now uses")
     said = await chat.page.locator(".log .operator .body").all_inner_texts()
-    assert said == ["/model", "/model default", *["/status"] * 25]
+    assert said == ["/model", "default", *["/status"] * 25]
 
 
 async def test_a_page_that_is_signed_out_leads_to_the_form_and_keeps_what_was_typed(
@@ -176,8 +169,6 @@ async def test_a_page_that_is_signed_out_leads_to_the_form_and_keeps_what_was_ty
 async def test_a_side_thread_runs_in_its_panel_while_the_main_turn_is_held(
     chat, model, browser, gateway
 ):
-    from playwright.async_api import expect
-
     model.script(
         says("Working", finish := asyncio.Event(), " done"),
         says("Because", go_on := asyncio.Event(), " so"),

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.end_to_end.browser import MARKUP, free_port
+from tests.end_to_end.browser import MARKUP, expect, free_port
 from tests.end_to_end.process import Process, write_config
 from tests.gateway.web.terrarium.menagerie import creatures, obedient
 from tests.waiting import until
@@ -71,6 +71,16 @@ async def test_each_creature_is_a_link_to_its_chat_that_says_what_it_does(page, 
     assert await link(page, "editor of desk").get_attribute("href") == f"{gateway.url}/chat/desk"
     await page.keyboard.press("Enter")
     await page.wait_for_url(f"{gateway.url}/chat/moss")
+
+
+async def test_a_teams_member_is_seen_writing_and_one_that_waits_leads_to_its_approval(
+    page, gateway
+):
+    await tell(page, gateway, "desk", "do:write")
+    await expect(link(page, "writer of desk")).to_contain_text("Writing")
+    await tell(page, gateway, "pip", "do:risk")
+    await link(page, "pip Waiting for approval").click()
+    await expect(page.locator(":target")).to_contain_text("pip asks to run whoami")
 
 
 async def test_it_moves_only_while_it_is_seen_and_motion_is_welcome(page, gateway):

@@ -6,8 +6,10 @@ Its routes check no credentials. Whoever mounts them must, and says who each vis
 from kt_adapters.web.adapter import WebAdapter
 from kt_adapters.web.chats import (
     OPERATOR,
+    ChatConversation,
     ChatHistory,
     ChatMessage,
+    ChatState,
     SentFile,
     Visitor,
     chat_with,
@@ -17,8 +19,10 @@ from kt_adapters.web.chats import (
 
 __all__ = [
     "OPERATOR",
+    "ChatConversation",
     "ChatHistory",
     "ChatMessage",
+    "ChatState",
     "SentFile",
     "Visitor",
     "WebAdapter",

@@ -89,7 +89,10 @@ class WebAdapter:
         if not before:
             raise MessageGone("the message is no longer in the browser chat")
         entry = _with_content(before, message)
-        if not message.streaming:
+        if sent not in self._previews:
+            # It was a line of progress. The answer belongs below whatever was said meanwhile.
+            entry = await self._transcript.move_to_end(entry)
+        elif not message.streaming:
             await self._transcript.replace(entry)
         self._open_chat(entry.chat).show(entry, streaming=message.streaming)
 
@@ -122,7 +125,7 @@ class WebAdapter:
             content = await asyncio.to_thread(file.path.read_bytes)
         except OSError as error:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from error
-        entry = replace(blank, text=file.caption, file=SentFile(file.name, len(content)))
+        entry = replace(blank, text=file.caption, file=SentFile(file.name, len(content), file.mime))
         self._open_chat(entry.chat).show(await self._transcript.add(entry, content))
         return entry.id
 
@@ -165,11 +168,11 @@ class WebAdapter:
         say, open_chat = pending.say, self._open_chat(pending.chat)
         attached = tuple(file.about for file in say.files)
         entry = ChatMessage(say.id, "operator", time.time(), say.text, thread=say.thread)
+        entry = replace(entry, chat=pending.chat, attached=attached, label=say.label)
+        if not say.visible:
+            return await self._pass_on(entry, sink, visible=False)
         # The message is stored first, so that its answer cannot appear above it.
-        entry = await self._transcript.add(
-            replace(entry, chat=pending.chat, attached=attached),
-            attached=[file.content for file in say.files],
-        )
+        entry = await self._transcript.add(entry, attached=[file.content for file in say.files])
         if entry.chat != pending.chat:  # pages choose the ids, and this one is someone else's
             return open_chat.settle(say.id, "That id is taken. Send the message again.")
         open_chat.show(entry)
@@ -181,7 +184,7 @@ class WebAdapter:
         if last and last.id != (await sink.cursors()).get(_CURSOR):
             await self._pass_on(last, sink)
 
-    async def _pass_on(self, entry: ChatMessage, sink: Sink) -> None:
+    async def _pass_on(self, entry: ChatMessage, sink: Sink, *, visible: bool = True) -> None:
         user = user_of(entry.chat)
         message = Incoming(
             entry.id,
@@ -194,7 +197,8 @@ class WebAdapter:
                 Attachment(file.name, file.mime, file.size, f"{entry.id}/{number}")
                 for number, file in enumerate(entry.attached)
             ),
-            cursor=Cursor(_CURSOR, entry.id),
+            visible=visible,
+            cursor=Cursor(_CURSOR, entry.id) if visible else None,
         )
         await sink.receive(message)
         self._open_chat(entry.chat).settle(entry.id)

@@ -78,6 +78,41 @@ class ChatMessage:
     chat: ChatId = OPERATORS_CHAT
     attached: tuple[SentFile, ...] = ()
     """The person's files. `file` is the bot's."""
+    label: str = ""
+    """What the button said, if `text` is a button's command."""
+    conversation: str | None = None
+    """The transcript sets this. It is None for an entry that no conversation has followed yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChatConversation:
+    id: str
+    title: str
+    is_open: bool
+    """A chat shows the one that each of its creatures is in."""
+    began_elsewhere: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ChatState:
+    """All that a page shows beside the messages."""
+
+    conversations: tuple[ChatConversation, ...]
+    """The last used first."""
+    busy: tuple[ThreadId | None, ...]
+    """Where a turn is running or waiting. None is the main chat."""
+    tickets: tuple[str, ...]
+    """Those of the approvals and questions that are still open."""
+    first: MessageId | None
+    """The oldest entry of the open conversations."""
+
+    def continues(self, earlier: "ChatState") -> bool:
+        """Whether the entries that were shown then are still the right ones."""
+        return self._open == earlier._open and earlier.first in (None, self.first)
+
+    @property
+    def _open(self) -> set[str]:
+        return {each.id for each in self.conversations if each.is_open}
 
 
 class ChatHistory(Protocol):
@@ -94,6 +129,9 @@ class ChatHistory(Protocol):
     async def replace(self, entry: ChatMessage) -> None:
         """Change the entry with this id, which keeps its position."""
 
+    async def move_to_end(self, entry: ChatMessage) -> ChatMessage:
+        """Put an entry that has no files after all others. Return it with its new position."""
+
     async def remove(self, id: MessageId) -> None: ...
 
     async def get(self, id: MessageId) -> ChatMessage | None: ...
@@ -104,7 +142,9 @@ class ChatHistory(Protocol):
     async def latest(
         self, thread: ThreadId | None, count: int, before: int | None, chat: ChatId
     ) -> list[ChatMessage]:
-        """The last entries of a thread or of the main chat, ahead of a position. Oldest first."""
+        """The last entries of a thread or the open conversations, before a position. In order."""
+
+    async def state(self, chat: ChatId) -> ChatState: ...
 
     async def last_received(self) -> ChatMessage | None:
         """The last entry that is not the bot's, wherever it is."""

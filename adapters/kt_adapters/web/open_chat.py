@@ -3,19 +3,21 @@
 import asyncio
 import time
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import WSMsgType, web
 
 from kt_adapters.messages import ChatId, MessageId, Place, ThreadId
 from kt_adapters.web import frames
-from kt_adapters.web.chats import ChatHistory, ChatMessage, Visitor, is_open
+from kt_adapters.web.chats import ChatHistory, ChatMessage, ChatState, Visitor, is_open
 from kt_adapters.web.frames import Earlier, Frame, Rejected, Say
 
 _MOST_WAITING = 100
 _LONGEST_BACKLOG = 500
 _PAGE = 50
 _HEARTBEAT = 30
+_LOOK_SECONDS = 2  # another process may delete a conversation, or answer an approval
 _NO_THREAD = "There is no such side thread."
 _TOO_MANY = "Too many messages are waiting for the gateway. Try again in a while."
 
@@ -63,6 +65,7 @@ class Tab:
         self._socket = socket
         self._backlog: dict[Hashable, Frame] = {}
         self._posted = asyncio.Event()
+        self._is_stale = False
 
     def post(self, frame: Frame, about: Hashable = None) -> None:
         """A frame replaces any that is still waiting and is about the same thing."""
@@ -71,21 +74,33 @@ class Tab:
         if len(self._backlog) > _LONGEST_BACKLOG:
             self.drop()
 
+    def mark_stale(self) -> None:
+        """Called when the chat's state may have changed."""
+        self._is_stale = True
+        self._posted.set()
+
     def drop(self) -> None:
         """Close with no handshake, which a stalled page would not answer. It will reconnect."""
         if transport := self._request.transport:
             transport.abort()
 
-    async def write(self, first: Frame) -> None:
-        """Send `first`, and then all that is posted, until the link ends."""
-        try:
-            await self._socket.send_json(first)
-            while await self._posted.wait():
+    async def send(self, frame: Frame) -> None:
+        """Send a frame ahead of those that are posted."""
+        await self._socket.send_json(frame)
+
+    async def send_posted(self) -> None:
+        """Send what is posted, until it is time to look at the chat's state again."""
+        until = asyncio.get_running_loop().time() + _LOOK_SECONDS
+        with suppress(TimeoutError):
+            while True:
+                async with asyncio.timeout_at(until):
+                    await self._posted.wait()
                 self._posted.clear()
                 while self._backlog:
-                    await self._socket.send_json(self._backlog.pop(next(iter(self._backlog))))
-        except ConnectionError:
-            self.drop()
+                    await self.send(self._backlog.pop(next(iter(self._backlog))))
+                if self._is_stale:
+                    break
+        self._is_stale = False
 
 
 class OpenChat:
@@ -112,12 +127,14 @@ class OpenChat:
     def settle(self, id: MessageId, refusal: str | None = None) -> None:
         self._pending.settle(self._chat, id, refusal)
         self._broadcast(_error(Rejected(refusal, id)) if refusal else {"type": "ack", "id": id})
+        self._mark_stale()
 
     def show(self, entry: ChatMessage, *, streaming: bool = False) -> None:
         if streaming:
             self._previews[entry.id] = entry
         else:
             self._previews.pop(entry.id, None)
+            self._mark_stale()
         frame = {"type": "entry", "entry": frames.shown(entry, streaming=streaming)}
         self._broadcast(frame, about=("entry", entry.id))
 
@@ -130,6 +147,7 @@ class OpenChat:
             self._typing_until[thread] = time.monotonic() + seconds
         else:
             self._typing_until.pop(thread, None)
+            self._mark_stale()
         frame = {"type": "typing", "thread": thread, "seconds": seconds}
         self._broadcast(frame, about=("typing", thread))
 
@@ -150,7 +168,7 @@ class OpenChat:
         self._tabs.add(tab)  # before the history is read, so that nothing falls between the two
         try:
             async with asyncio.TaskGroup() as tasks:
-                writer = tasks.create_task(tab.write(await self._hello()))
+                writer = tasks.create_task(self._write_to(tab))
                 async for message in socket:
                     if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                         await self._handle_frame(tab, visitor, frames.read(message.data))
@@ -171,6 +189,22 @@ class OpenChat:
         if pending.refusal:
             raise web.HTTPBadRequest(text=pending.refusal)
         return web.Response(status=204)
+
+    async def _write_to(self, tab: Tab) -> None:
+        """What is posted while the history is being read is sent after it, so none is lost."""
+        before: ChatState | None = None
+        try:
+            while True:
+                state = await self._transcript.state(self._chat)
+                shown = frames.shown_state(state)
+                if not (before and state.continues(before)):
+                    await tab.send(await self._hello() | {"state": shown})
+                elif shown != frames.shown_state(before):
+                    await tab.send({"type": "state", "state": shown})
+                before = state
+                await tab.send_posted()
+        except ConnectionError:
+            tab.drop()
 
     async def _handle_frame(
         self, tab: Tab, visitor: Visitor, frame: Say | Earlier | Rejected
@@ -213,6 +247,10 @@ class OpenChat:
         ]
         typing = max(self._typing_until.get(thread, 0) - time.monotonic(), 0)
         return {"entries": entries, "more": len(stored) > _PAGE, "typing": typing}
+
+    def _mark_stale(self) -> None:
+        for tab in self._tabs:
+            tab.mark_stale()
 
     def _broadcast(self, frame: Frame, about: Hashable = None) -> None:
         for tab in self._tabs:

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from kt_engine.errors import SessionNotFoundError
-from kt_engine.session.events import LogEntry, MessageHeard
+from kt_engine.models.messages import Usage
+from kt_engine.session.events import Compacted, LogEntry, MessageHeard, ModelAnswered, TurnFinished
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import logged
 from kt_engine.store.database import Database, Row, Value, placeholders
 from kt_engine.store.sessions import IN_REACH, SUMMARISER, family
 from kt_engine.util.text import well_formed
+from kt_engine.util.threads import MANY_RECORDS, computed
 
 SessionState = Literal["idle", "running", "waiting"]
 Order = Literal["created", "used", "running"]
 
 _ORDERS: dict[Order, str] = {
     "created": "created_at DESC, s.id DESC",  # neither changes, so no page skips a session
-    "used": "updated_at DESC, s.id",
+    "used": "updated_at DESC, s.id DESC",
     "running": "wake_at IS NOT NULL, updated_at DESC",
 }
 
@@ -30,6 +33,10 @@ FROM (SELECT * FROM sessions s WHERE {where} ORDER BY {order} LIMIT ?) s
 LEFT JOIN events ON events.id = (
     SELECT id FROM events WHERE session = s.id AND kind = 'message_heard' ORDER BY position LIMIT 1
 ) ORDER BY {order}
+"""
+_COSTS = f"""
+{family()} SELECT position, at, kind, version, body FROM family JOIN events ON session = family.id
+WHERE kind IN ('model_answered', 'turn_finished', 'compacted')
 """
 
 
@@ -88,7 +95,8 @@ class Listing:
         if creature:
             terms["creature = ?"] = [well_formed(creature)]
         if before:
-            terms["(created_at, id) < (?, ?)"] = before
+            time = "created_at" if order == "created" else "updated_at"
+            terms[f"({time}, id) < (?, ?)"] = before
         values = [value for given in terms.values() for value in given]
         return await self._select(" AND ".join(terms), values, order, limit)
 
@@ -122,6 +130,11 @@ class Listing:
         where = "parent = ? AND fork_position BETWEEN ? AND ?"
         return (await self._select(where, [session, first, last], limit=50))[::-1]
 
+    async def usage(self, session: SessionId) -> Usage:
+        """What a session has cost, with its sub-agents, jobs and team, but not its forks."""
+        rows = await self._database.scan(_COSTS, session)
+        return await computed(partial(_total, rows), is_large=len(rows) > MANY_RECORDS)
+
     async def _select(
         self,
         where: str,
@@ -141,3 +154,14 @@ def _info(row: Row) -> SessionInfo:
             handoff = first.handoff.kind if first.handoff else ""
             facts += (first.sender.name, first.text, first.sender.kind, handoff)
     return SessionInfo(*facts)
+
+
+def _total(rows: Sequence[Row]) -> Usage:
+    total = Usage()
+    for row in rows:
+        match logged(row):
+            case LogEntry(event=ModelAnswered(cost=usage) | Compacted(usage=usage)):
+                total += usage
+            case LogEntry(event=TurnFinished(unreported=usage)):
+                total += usage
+    return total

@@ -1,5 +1,6 @@
 """Sessions as Studio and the API name them: with a title, a place and a role."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ SELECT id, title, o.account, side.session IS NOT NULL FROM sessions
 LEFT JOIN session_origins o ON o.session = id LEFT JOIN side_threads side ON side.session = id
 WHERE id IN ({})
 """
+# A file's content follows this line in the message that the model hears.
+_ATTACHED = re.compile(r"\[Attached as files/\w+/([^\]]*)\].*", re.DOTALL)
 _CHILD_ROLES = {"job": "job", "summary": "summary", "call": "sub-agent"}
 
 
@@ -25,7 +28,7 @@ class SessionCard:
 
     @property
     def title(self) -> str:
-        return self.own_title or title_of(self.session.opening[:1000])
+        return self.own_title or title_of(_ATTACHED.sub(r"\1", self.session.opening[:1000]))
 
     @property
     def role(self) -> str:

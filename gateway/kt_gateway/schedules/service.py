@@ -43,6 +43,7 @@ class ScheduleInfo:
     deliver_to: tuple[str, ...]
     """A URL is shown by its host alone."""
     creator: PrincipalId | None
+    creator_name: str
 
 
 class Schedules:
@@ -144,6 +145,7 @@ class Schedules:
             text=redact(text),
             deliver_to=tuple(places),
             creator=chat_schedule.creator.id if chat_schedule else None,
+            creator_name=chat_schedule.creator.name if chat_schedule else "",
         )
 
 

@@ -1,4 +1,4 @@
-// Joins the link, the main chat and the side threads.
+// Joins the link, the main chat, the list of conversations and the side threads.
 
 import { isComposing } from "./composer.js";
 import { Conversation } from "./conversation.js";
@@ -10,17 +10,28 @@ const STATES = { up: "Connected", down: "Reconnecting…", "signed-out": "Signed
 const STARTERS = ["help", "status"];
 
 const $ = (id) => document.getElementById(id);
-const link = new Link(route, showState);
+const link = new Link(route, showLink);
 const main = new Conversation($("chat"), link, { opener });
 const sides = new Map();
+let state = { conversations: [], busy: [], tickets: [] };
+const openIds = () => state.conversations.filter((each) => each.is_open).map(({ id }) => id);
 
 function route(frame) {
   if (frame.type === "hello") {
-    for (const side of sides.values()) side.reload();
+    const before = openIds().join();
+    route({ type: "state", state: frame.state });
     showStarters(frame.commands);
     main.hear(frame);
-  } else if (frame.type === "removed") {
+    for (const [id, side] of sides) {
+      if (main.log.has(id)) side.reload();
+      else if (sides.delete(id)) side.remove();
+    }
+    if (openIds().join() !== before) main.scrollToEnd();
+  } else if (frame.type === "state" || frame.type === "removed") {
+    if (frame.state) showConversations(frame.state);
     for (const conversation of [main, ...sides.values()]) conversation.hear(frame);
+  } else if (frame.entry?.conversation && !openIds().includes(frame.entry.conversation)) {
+    // It belongs to a conversation that has been left, or it will come with the next `hello`.
   } else if (frame.type === "error") {
     (sides.get(frame.said?.thread) ?? main).hear(frame);
   } else {
@@ -34,6 +45,7 @@ function opener(entry) {
   if (!sides.has(entry.id)) {
     const side = new Side(entry, link, () => toggle(side));
     sides.set(entry.id, side);
+    side.hear({ type: "state", state });
     // Only the tab that asked is waiting to have the question acknowledged.
     const isOurs = link.unsent.has(entry.id) || link.lastUpload === entry.id;
     if (isOurs) queueMicrotask(() => toggle(side));
@@ -59,7 +71,7 @@ function openSide() {
   return [...sides.values()].find((side) => side.isOpen);
 }
 
-function showState(state) {
+function showLink(state) {
   if ($("link").dataset.state === state) return;
   main.redraw(() => {
     $("link").dataset.state = state;
@@ -67,6 +79,36 @@ function showState(state) {
     $("signed-out").hidden = state !== "signed-out";
   });
   openSide()?.redraw();
+}
+
+function showConversations(next) {
+  const isSame = JSON.stringify(next.conversations) === JSON.stringify(state.conversations);
+  state = next;
+  if (isSame) return; // Drawing the list again would take the focus from it.
+  const items = state.conversations.map(({ id, title, is_open }) => {
+    const item = element("a", "", title || "Untitled");
+    Object.assign(item, { href: `?resume=${id}`, dir: "auto", ariaCurrent: is_open ? "true" : null });
+    item.onclick = (event) => {
+      event.preventDefault();
+      command(`/resume ${id}`);
+    };
+    return element("li", "", item);
+  });
+  $("conversations").querySelector("ul").replaceChildren(...items);
+  const open = state.conversations.find((each) => each.is_open);
+  $("transcript").hidden = !open;
+  $("elsewhere").hidden = !open?.began_elsewhere;
+  for (const link of [$("transcript"), $("elsewhere").querySelector("a")]) {
+    link.href = new URL(`../sessions/${open?.id}`, import.meta.url);
+  }
+}
+
+/** Send a command that changes the conversation. The page shows the change, and no message. */
+function command(text) {
+  if (openSide()) toggle(openSide()); // it may be covering the chat that is meant
+  $("conversations").hidePopover();
+  link.say({ text, thread: null, visible: false });
+  main.composer.focus();
 }
 
 function showStarters(commands) {
@@ -78,10 +120,7 @@ function showStarters(commands) {
 }
 
 $("ask-aside").onclick = () => main.composer.submit("/btw ");
-$("new").onclick = () => {
-  if (openSide()) toggle(openSide()); // it may be covering the chat that is meant
-  main.say("/new");
-};
+$("new").onclick = () => openIds().forEach(() => command("/new")); // Each creature has its own.
 // A file that misses the chat would replace the page.
 document.ondragover = document.ondrop = (event) => {
   if (event.dataTransfer.types.includes("Files")) event.preventDefault();
@@ -89,5 +128,10 @@ document.ondragover = document.ondrop = (event) => {
 document.onkeydown = (event) => {
   if (event.key === "Escape" && !isComposing(event) && openSide()) toggle(openSide());
 };
+const wanted = new URLSearchParams(location.search).get("resume");
+if (wanted) {
+  history.replaceState(null, "", location.pathname);
+  command(`/resume ${wanted}`);
+}
 main.redraw();
 main.composer.focus();

@@ -1,5 +1,6 @@
 // The box that a message is written in, and the notice above it.
 
+import { keep, restore } from "./storage.js";
 import { Tray } from "./tray.js";
 
 export class Composer {
@@ -9,9 +10,11 @@ export class Composer {
   #notice;
   #link;
   #say;
+  #draft;
 
   /** `redraw` is given each change that may alter the box's height. */
-  constructor(root, link, say, redraw) {
+  constructor(root, link, thread, say, redraw) {
+    this.#draft = `draft ${thread}`;
     this.#input = root.querySelector(".text");
     this.#send = root.querySelector(".send");
     this.#notice = root.querySelector(".notice");
@@ -20,14 +23,16 @@ export class Composer {
     this.#tray = new Tray(root, link, (problem) =>
       redraw(() => {
         this.complain(problem);
-        this.#fit();
+        this.#changed();
         this.focus();
       }),
     );
     this.#input.ariaDescribedByElements = [root.querySelector(".keys")];
-    this.#input.oninput = () => redraw(() => this.#fit());
+    this.#input.oninput = () => redraw(() => this.#changed());
     this.#input.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
+      // A phone has no Shift+Enter, so there Enter starts a line.
+      if (matchMedia("(pointer: coarse)").matches) return;
       event.preventDefault();
       this.submit();
     };
@@ -35,6 +40,7 @@ export class Composer {
       event.preventDefault();
       this.submit();
     };
+    this.#write(restore(this.#draft) ?? "");
   }
 
   /** Send what is written, after `prefix`. */
@@ -50,12 +56,12 @@ export class Composer {
     }
   }
 
-  /** What was refused is handed back: the text only if nothing else is being written. */
+  /** What was refused is handed back: the text only if it was typed, and the box is empty. */
   complain(reason, refused) {
     if (refused?.files) this.#tray.add(refused.files);
     this.#notice.textContent = reason;
     this.#notice.hidden = !reason;
-    if (refused && !this.#input.value) this.#write(refused.text);
+    if (refused && !refused.label && refused.visible !== false && !this.#input.value) this.#write(refused.text);
   }
 
   focus() {
@@ -65,10 +71,11 @@ export class Composer {
 
   #write(text) {
     this.#input.value = text;
-    this.#fit();
+    this.#changed();
   }
 
-  #fit() {
+  #changed() {
+    keep(this.#draft, this.#input.value);
     this.#send.disabled = !this.#input.value.trim() && !this.#tray.files.length;
     this.#input.style.height = "auto";
     // An empty or hidden box needs no measuring.

@@ -14,6 +14,7 @@ export class Conversation {
   #scroller;
   #oldest; // the position from which the log has no gap
   #typingTimer;
+  #state = { busy: [], tickets: [] };
 
   /** Builds itself in `root`, whose children may fill the template's slots. */
   constructor(root, link, { thread = null, opener }) {
@@ -26,15 +27,17 @@ export class Conversation {
     this.#thread = thread;
     this.#scroller = this.#part("scroller");
     const say = (text, files) => this.say(text, files);
-    this.log = new Log(this.#part("log"), say, opener);
-    this.composer = new Composer(this.#root, link, say, (change) => this.redraw(change));
-    this.#part("stop").onclick = () => say("/stop");
+    // A press does not scroll: the reader may have more to answer where they are.
+    const press = (said) => this.redraw(() => link.say({ ...said, thread }));
+    this.log = new Log(this.#part("log"), press, opener);
+    this.composer = new Composer(this.#root, link, thread, say, (change) => this.redraw(change));
+    this.#part("stop").onclick = () => press({ text: "/stop", label: "Stop" });
     this.#part("earlier").onclick = () => this.fetchPage();
   }
 
   say(text, files) {
     this.composer.complain("");
-    this.redraw(() => this.#link.say(text, this.#thread, files));
+    this.redraw(() => this.#link.say({ text, thread: this.#thread, files }));
     this.scrollToEnd();
     this.composer.focus();
   }
@@ -56,6 +59,8 @@ export class Conversation {
         case "hello":
           this.log.reset(frame.entries);
           return this.#notePage(frame);
+        case "state":
+          return (this.#state = frame.state);
         case "earlier":
           return this.#addPage(frame);
         case "entry":
@@ -78,13 +83,14 @@ export class Conversation {
     const { isUp } = this.#link;
     const note = isUp ? "Sending…" : "Will be sent once connected";
     const unsent = [...this.#link.unsent, ...this.#link.uploading]
-      .filter(([id, { thread }]) => thread === this.#thread && !log.has(id))
+      .filter(([id, { thread, visible }]) => thread === this.#thread && visible !== false && !log.has(id))
       .map(([, said]) => unsentMessage(said, said.files ? "Uploading…" : note));
     this.#part("unsent").replaceChildren(...unsent);
     this.#root.classList.toggle("empty", this.isLoaded && log.isEmpty && !unsent.length);
     const isWorking = isUp && (this.#typingTimer || log.isStreaming);
     this.#part("typing").hidden = !isWorking || log.isStreaming;
-    this.#part("stop").hidden = !isWorking;
+    this.#part("stop").hidden = !isWorking && !(isUp && this.#state.busy.includes(this.#thread));
+    log.offer(this.#state.tickets);
     if (scrollHeight - scrollTop - clientHeight < 48) this.scrollToEnd();
   }
 

@@ -1,16 +1,15 @@
 // The socket to the gateway. It reconnects by itself, and resends what was not acknowledged.
 
 import { chatUrl, newId, upload } from "./handover.js";
+import { keep, restore } from "./storage.js";
 
 const { user, creature } = document.getElementById("panes").dataset;
-// By person too: the next to sign in at this tab must not send what the last one wrote.
-const STORAGE_KEY = `unsent ${user} ${location.pathname}`;
 const LONGEST_PAUSE = 5_000;
 const PATIENCE = 15_000;
 
 export class Link {
-  /** `{ text, thread }` by id, oldest first. They outlive a reload. */
-  unsent = restore();
+  /** The fields of each `say` frame, by id, oldest first. They outlive a reload. */
+  unsent = new Map(restore("unsent"));
   /** The most characters that a message may have. */
   longest = 50_000;
   mostFiles = 10;
@@ -37,12 +36,12 @@ export class Link {
     return this.#ready;
   }
 
-  say(text, thread, files = []) {
+  say({ files, ...said }) {
     const id = newId();
-    if (files.length) return this.#upload(id, { text, thread, files });
-    this.unsent.set(id, { text, thread });
-    keep(this.unsent);
-    this.send({ type: "say", id, text, thread });
+    if (files?.length) return this.#upload(id, { ...said, files });
+    this.unsent.set(id, said);
+    keep("unsent", [...this.unsent]);
+    this.send({ type: "say", id, ...said });
   }
 
   send(frame) {
@@ -76,10 +75,10 @@ export class Link {
     if (frame.type === "ack" || frame.type === "error") {
       frame.said = this.unsent.get(frame.id);
       this.unsent.delete(frame.id);
-      keep(this.unsent);
+      keep("unsent", [...this.unsent]);
     }
     this.#stopExpecting();
-    if (frame.type === "hello") {
+    if (frame.type === "hello" && !this.#ready) {
       this.#ready = true;
       this.#failures = 0;
       this.longest = frame.longest;
@@ -123,20 +122,4 @@ export class Link {
 async function probe() {
   const options = { method: "HEAD", headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) };
   return fetch(location.href, options).then((response) => response.status, () => 0);
-}
-
-function restore() {
-  try {
-    return new Map(JSON.parse(sessionStorage.getItem(STORAGE_KEY)));
-  } catch {
-    return new Map();
-  }
-}
-
-function keep(unsent) {
-  try {
-    sessionStorage.setItem(STORAGE_KEY, JSON.stringify([...unsent]));
-  } catch {
-    // Storage is off or full. The messages are still resent while this page is open.
-  }
 }

@@ -2,16 +2,22 @@
 
 import { chatUrl } from "./handover.js";
 
+const TICKET = /^\/(?:approve|deny|answer|connections (?:allow|deny)) (\w+)/;
+const PICTURE = /^image\/(?:png|jpeg|gif|webp)$/;
+const DOUBLE_CLICK_MS = 1500;
+
+let lastClick = { timeStamp: -Infinity };
+
 export class Log {
   #root;
-  #say;
+  #press;
   #opener;
   #shown = new Map();
 
   /** `opener` gives the control for an entry that has a side thread. */
-  constructor(root, say, opener) {
+  constructor(root, press, opener) {
     this.#root = root;
-    this.#say = say;
+    this.#press = press;
     this.#opener = opener;
   }
 
@@ -38,10 +44,28 @@ export class Log {
     const json = JSON.stringify(entry);
     const before = this.#shown.get(entry.id);
     if (before?.json === json) return;
-    const node = before?.node ?? this.#insert(entry);
+    const node = before?.node ?? element("article", `message ${entry.author}`);
+    node.setAttribute("aria-label", entry.author === "bot" ? "Reply" : "You");
     node.setAttribute("aria-busy", entry.streaming);
-    node.replaceChildren(...parts(entry, this.#say, this.#opener));
+    node.dataset.id = entry.id;
+    if (node.dataset.position !== String(entry.position)) this.#place(node, entry.position);
+    const fresh = [...parts(entry, this.#press, this.#opener)];
+    if (node.firstChild?.matches(".body") && entry.text) {
+      patch(node.firstChild, fresh.shift());
+      while (node.firstChild.nextSibling) node.lastChild.remove();
+      node.append(...fresh);
+    } else {
+      node.replaceChildren(...fresh);
+    }
     this.#shown.set(entry.id, { node, json });
+  }
+
+  /** An approval's or a question's buttons work while it is open, and where it was last asked. */
+  offer(tickets) {
+    const open = new Set(tickets);
+    for (const choices of [...this.#root.querySelectorAll("[data-ticket]")].reverse()) {
+      choices.disabled = !open.delete(choices.dataset.ticket);
+    }
   }
 
   remove(id) {
@@ -49,12 +73,10 @@ export class Log {
     this.#shown.delete(id);
   }
 
-  #insert({ author, position }) {
-    const node = element("article", `message ${author}`);
-    node.setAttribute("aria-label", author === "bot" ? "Reply" : "You");
+  #place(node, position) {
     node.dataset.position = position;
     const later = [...this.#root.children].find((other) => other.dataset.position > position);
-    return this.#root.insertBefore(node, later ?? null);
+    this.#root.insertBefore(node, later ?? null);
   }
 }
 
@@ -65,36 +87,75 @@ export function element(tag, className, ...children) {
   return node;
 }
 
-export function unsentMessage({ text, files = [] }, note) {
-  const words = [text, ...files.map((file) => file.name)].filter(Boolean).join("\n");
+export function unsentMessage({ text, label, files = [] }, note) {
+  const words = [label || text, ...files.map((file) => file.name)].filter(Boolean).join("\n");
   return element("article", "message operator", body({ text: words }), element("small", "", note));
 }
 
-function* parts(entry, say, opener) {
+function* parts(entry, press, opener) {
   if (entry.text) yield body(entry);
   if (entry.file) yield download(entry.file, entry.id);
   yield* entry.attached.map((file, number) => download(file, `${entry.id}/${number}`));
-  if (entry.buttons.length) {
-    const buttons = entry.buttons.map(({ label, command }) =>
-      Object.assign(element("button", "", label), { onclick: () => say(command) }),
-    );
-    yield element("div", "choices", ...buttons);
-  }
+  if (entry.buttons.length) yield choices(entry.buttons, press);
   if (entry.has_thread) yield opener(entry);
   yield time(new Date(entry.at * 1000));
 }
 
-function body({ text, html }) {
+function body({ text, label, html }) {
   const node = element("div", html ? "body rich" : "body plain");
   node.dir = "auto";
   // The one place where markup enters. The gateway wrote it, and escaped all text within it.
-  node[html ? "innerHTML" : "textContent"] = text;
+  node[html ? "innerHTML" : "textContent"] = label || text;
+  for (const code of node.querySelectorAll("pre")) {
+    const block = element("div", "copyable");
+    code.replaceWith(block);
+    block.append(code, element("button", "copy", "Copy"));
+  }
   return node;
+}
+
+/** Make `node` like `next`, but keep the text that both have, and so any selection in it. */
+function patch(node, next) {
+  if (node.nodeType === Node.TEXT_NODE && next.nodeType === Node.TEXT_NODE) {
+    let same = 0;
+    while (same < node.length && node.data[same] === next.data[same]) same++;
+    return node.replaceData(same, node.length, next.data.slice(same));
+  }
+  if (!node.cloneNode().isEqualNode(next.cloneNode())) return node.replaceWith(next);
+  const [old, fresh] = [[...node.childNodes], [...next.childNodes]];
+  fresh.forEach((child, index) => (old[index] ? patch(old[index], child) : node.append(child)));
+  for (const child of old.slice(fresh.length)) child.remove();
+}
+
+function choices(buttons, press) {
+  const node = element("fieldset", "choices");
+  for (const { label, command } of buttons) {
+    const onclick = (event) => isRepeat(event) || press({ text: command, label });
+    node.append(Object.assign(element("button", "", label), { onclick }));
+    const ticket = command.match(TICKET)?.[1];
+    if (ticket) node.dataset.ticket = ticket;
+  }
+  return node;
+}
+
+/** Between the halves of a double click, another request's button may come under the pointer. */
+function isRepeat(click) {
+  const isSoon = click.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS;
+  const isNear = Math.hypot(click.x - lastClick.x, click.y - lastClick.y) < 10;
+  if (click.detail > 1 || (click.detail && isSoon && isNear)) return true;
+  lastClick = click;
+  return false;
 }
 
 function download(file, path) {
   const link = element("a", "file", element("b", "", file.name), element("span", "", size(file)));
-  return Object.assign(link, { href: chatUrl(`files/${path}`), download: file.name });
+  const href = chatUrl(`files/${path}`);
+  if (PICTURE.test(file.mime)) {
+    const picture = Object.assign(new Image(), { loading: "lazy", src: href, alt: file.name });
+    picture.onerror = () => picture.remove();
+    link.prepend(picture);
+  }
+  return Object.assign(link, { href, download: file.name });
 }
 
 export function size({ size }) {

@@ -42,12 +42,16 @@ export class Side {
     this.redraw();
   }
 
+  remove() {
+    this.#panel.remove();
+  }
+
   reaches(position) {
     this.#end = Math.max(this.#end, position);
     this.#showNews();
   }
 
-  /** Called at each new connection. A closed panel waits until it is opened. */
+  /** Called at each `hello`. A closed panel waits until it is opened. */
   reload() {
     this.#conversation.unload();
     if (this.isOpen) this.#conversation.fetchPage();

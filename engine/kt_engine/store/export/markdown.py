@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 from kt_engine.models.messages import Image, ToolCall, ToolMessage
 from kt_engine.session import events
@@ -73,7 +74,7 @@ def _happened(event: events.Event) -> list[str]:
 
 
 def _image(image: Image) -> str:
-    return f"*An image: {_inline(image.path)}*"
+    return f"*An image: {_inline(PurePath(image.path).name)}*"
 
 
 def _quoted(text: str) -> str:

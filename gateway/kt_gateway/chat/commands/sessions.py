@@ -7,12 +7,14 @@ from kt_engine.models.messages import Usage
 from kt_engine.session.events import ModelAnswered
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Choice
+from kt_engine.store.database import Statement
 from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search as search_log
 from kt_engine.store.waits import RESUME
 from kt_gateway.chat.commands.turns import BUSY
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
+from kt_gateway.config.schema import WEB
 from kt_gateway.core.budgets.budgets import TOTAL, Payer
 from kt_gateway.core.budgets.wording import summary
 from kt_gateway.core.notices import literal
@@ -26,8 +28,13 @@ _HITS = 5
 async def new(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     unused = " Send your message again by itself." if argument else ""
     unbind = services.conversations.bind(inbound.conversation, None)
-    plan = inbound.answer(f"This is a new conversation.{unused}", unbind)
-    return _leaving(plan, inbound)
+    return _leaving(_switched(inbound, f"This is a new conversation.{unused}", unbind), inbound)
+
+
+def _switched(inbound: InboundMessage, text: str, bind: Statement) -> Plan:
+    """The browser chat's own controls need no answer, since the page shows the change."""
+    is_shown = inbound.account.name == WEB and not inbound.message.visible
+    return Plan([bind]) if is_shown else inbound.answer(text, bind)
 
 
 def _leaving(plan: Plan, inbound: InboundMessage) -> Plan:
@@ -62,7 +69,7 @@ async def resume(inbound: InboundMessage, argument: str, services: Services) -> 
     if not found or (wanted and len(found) > 1):
         return inbound.answer("I found no such conversation. `/sessions` lists them.")
     bind = services.conversations.bind(inbound.conversation, found[0].id)
-    plan = inbound.answer(f"We are back in {literal(found[0].title or '(untitled)')}.", bind)
+    plan = _switched(inbound, f"We are back in {literal(found[0].title or '(untitled)')}.", bind)
     return plan if found[0].id == inbound.known.session else _leaving(plan, inbound)
 
 

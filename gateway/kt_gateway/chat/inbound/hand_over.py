@@ -16,6 +16,7 @@ from kt_gateway.chat.rooms.perception import overhear, perceive
 from kt_gateway.config.schema import WEB, Settings
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.routing import named_creature
+from kt_gateway.db import transcript
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.conversations import Conversations
@@ -41,7 +42,11 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
     ]
     shown = [_quoted(lead, quote) for lead, quote in quotes if quote]
     files = [*(file for _, q in quotes if q for file in q.attachments), *incoming.attachments]
-    session, rows = inbound.session(store, title_of(incoming.text))
+    title = title_of(incoming.text or ", ".join(file.name for file in files))
+    session, rows = inbound.session(store, title)
+    if inbound.account.name == WEB:
+        shown_in = inbound.side.parent if inbound.side else session
+        rows.append(transcript.assign(incoming.place.chat, incoming.id, shown_in))
     now = store.clock.now()
     gap, taken = take_gap(inbound, now)
     perceived, remembered = await perceive(inbound, session, store, with_talk=not gap)

@@ -42,6 +42,7 @@ class ScheduleView(View):
     text: str
     deliver_to: list[str]
     creator: str | None
+    creator_name: str
 
 
 async def list_schedules(call: ApiCall, query: Paging) -> Page[ScheduleView]:

@@ -66,8 +66,7 @@ class ChatPages:
             return main
         if (creature,) != self._services.router.in_browser(caller.user):
             return own
-        history = await StoredChatHistory(self._services.store.database).latest(None, 1, None, own)
-        return own if history else main
+        return own if await StoredChatHistory(self._services.store).has_messages(own) else main
 
     def _open_to(self, caller: Caller) -> list[str]:
         return self._services.router.open_to(caller.user, self._services.engine.creatures)

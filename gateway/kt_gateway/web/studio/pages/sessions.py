@@ -1,15 +1,20 @@
-"""The pages for sessions: the list, search, one session's transcript, and its export."""
+"""The pages for sessions: the list, search, one session's transcript, its images and its export."""
 
 import asyncio
+import json
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from aiohttp import web
 from pydantic import Field
 
-from kt_engine.models.messages import CallId, Usage
+from kt_adapters import ChatId, Place
+from kt_engine.errors import NotFoundError
+from kt_engine.models.messages import CallId, Image, Usage
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import Audience, SessionId
@@ -20,13 +25,14 @@ from kt_engine.store.export.markdown import markdown
 from kt_engine.store.listing import SessionInfo
 from kt_engine.store.log import Log
 from kt_engine.util.text import Text, redact, well_formed
+from kt_gateway.config.schema import WEB
 from kt_gateway.db.hosts import HOST
-from kt_gateway.db.session_cards import cards_of
+from kt_gateway.db.session_cards import SessionCard, cards_of
+from kt_gateway.db.versions import VersionTable
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
 from kt_gateway.web.api.sessions import SearchQuery, find_session, search_sessions
 from kt_gateway.web.api.shapes import BY_TIME, Name, Position
-from kt_gateway.web.server.caller import Caller
 from kt_gateway.web.studio.page import PageContent, Query
 from kt_gateway.web.studio.wording import segment
 
@@ -50,21 +56,23 @@ async def show_all(call: ApiCall, query: SessionsQuery) -> PageContent:
     within = next(iter(await cards_of(call.services.store.database, found)), None)
     creatures = sorted(creatures_of(call.services, call.caller))
     shared = {"query": query, "within": within, "creatures": creatures}
+    store = call.services.store
     if query.q:
         words = query.model_dump(include={"q", "creature", "session", "cursor"})
         hits = await search_sessions(call, SearchQuery(**words, limit=_HITS))
-        return PageContent("search.html", hits=hits.items, more=hits.next, **shared)
-    store = call.services.store
+        sessions = await store.listing.get(*{hit.session for hit in hits.items})
+        titles = {card.session.id: card.title for card in await cards_of(store.database, sessions)}
+        return PageContent("search.html", hits=hits.items, titles=titles, more=hits.next, **shared)
     audience = call.caller.audience or (Audience("person", query.person) if query.person else None)
     fetched = await store.listing.page(
-        "created",
+        "used",
         query.to_fetch,
         parent=query.session,
         audience=audience,
         creature=query.creature,
         before=BY_TIME.read(query),
     )
-    rows, more = BY_TIME.cut(fetched, query, lambda row: (row.created_at, row.id))
+    rows, more = BY_TIME.cut(fetched, query, lambda row: (row.updated_at, row.id))
     return PageContent(
         "sessions.html", cards=await cards_of(store.database, rows), more=more, **shared
     )
@@ -103,9 +111,26 @@ async def show(call: ApiCall, session: str, query: LogPosition) -> PageContent:
         last=last,
         has_earlier=first > start,
         focus=query.at,
+        usage=await store.listing.usage(found.id),
+        chat=await _chat_for(call, card),
+        new_versions=await VersionTable(store.database).changes(found.id, first, last),
         can_stop=is_ours and bool(busy),
         can_fork=is_ours and bool(creature and creature.fork_enabled),
     )
+
+
+async def _chat_for(call: ApiCall, card: SessionCard) -> str | None:
+    """The path of the browser chat in which the caller can go on with a session, if there is one."""
+    services, user, session = call.services, call.caller.user, card.session
+    person = await services.people.person_of(WEB, user)
+    is_theirs = person and session.audience == Audience("person", person)
+    if not (is_theirs and card.account and session.host == HOST) or session.parent:
+        return None
+    if session.creature not in services.router.open_to(user, services.engine.creatures):
+        return None
+    in_main = await services.conversations.begun_in(WEB, Place(ChatId(user)), session.audience)
+    is_main = session.id in in_main and session.creature in services.router.in_browser(user)
+    return "chat" if is_main else f"chat/{segment(session.creature)}"
 
 
 async def _stretch(place: LogPosition, log: Log, session: SessionInfo) -> tuple[int, int]:
@@ -129,6 +154,27 @@ async def _whole_turns(log: Log, session: SessionInfo, first: int, last: int) ->
     return begins, min(ends, default=last)
 
 
+class ImageQuery(Query):
+    position: Position
+    number: Position = 0
+    """Among the images of that event."""
+
+
+async def image(call: ApiCall, session: str, query: ImageQuery) -> web.Response:
+    """Serves an image that the model was shown."""
+    found = await find_session(call, session)
+    images: Sequence[Image] = ()
+    match await call.services.store.log.browse(found.id, query.position, query.position):
+        case [LogEntry(event=events.MessageHeard(message=held) | (events.ToolFinished() as held))]:
+            images = held.images
+    try:
+        content = await asyncio.to_thread(Path(images[query.number].path).read_bytes)
+    except (IndexError, OSError):
+        raise NotFoundError("there is no such image, or it has been deleted") from None
+    # It is never served as its own type, so that nothing in it can run in our origin.
+    return web.Response(body=content, content_type="application/octet-stream")
+
+
 class ExportQuery(Query):
     format: Literal["md", "jsonl"] = "md"
 
@@ -136,21 +182,25 @@ class ExportQuery(Query):
 async def download(call: ApiCall, session: str, query: ExportQuery) -> web.Response:
     found = await find_session(call, session)
     log = await call.services.store.log.browse(found.id)
-    text = await asyncio.to_thread(_written, log, found, query, call.caller)
+    text = await asyncio.to_thread(_written, log, found, query, call)
     saved_as = f'attachment; filename="session-{segment(found.id)}.{query.format}"'
     return web.Response(
         text=text, content_type=_TYPES[query.format], headers={"Content-Disposition": saved_as}
     )
 
 
-def _written(log: list[Logged], session: SessionInfo, query: ExportQuery, caller: Caller) -> str:
-    log = [replace(e, event=caller.shown(e.event)) if isinstance(e, LogEntry) else e for e in log]
+def _written(log: list[Logged], session: SessionInfo, query: ExportQuery, call: ApiCall) -> str:
+    shown = call.caller.shown
+    log = [replace(e, event=shown(e.event)) if isinstance(e, LogEntry) else e for e in log]
     pieces = (
         markdown(log, f"Session {session.id}", session.creature)
         if query.format == "md"
         else json_lines(log, session.id)
     )
-    return well_formed(redact("".join(pieces)))
+    # Where the server keeps its data is none of the reader's business.
+    folder = f"{call.services.config.data_dir}{os.sep}"
+    text = "".join(pieces).replace(folder, "").replace(json.dumps(folder)[1:-1], "")
+    return well_formed(redact(text))
 
 
 @dataclass(frozen=True, slots=True)

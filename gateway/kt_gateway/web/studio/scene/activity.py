@@ -66,6 +66,8 @@ class Activity:
     state: State
     names: tuple[str, ...] = ()
     """The tool, or those who are spoken to."""
+    ticket: str = ""
+    """That of the approval which it waits for."""
 
     def __str__(self) -> str:
         return _WORDS[self.state].format(", ".join(self.names))
@@ -95,7 +97,9 @@ class Progress:
             case ToolStarted():
                 self.calls[event.call] = Activity(State.TOOL, (event.name,))
             case ToolWaiting(proposal=Proposal(action=action)):
-                self.calls[event.call] = Activity(State.APPROVAL, (action[:_LONGEST_NAME],))
+                self.calls[event.call] = Activity(
+                    State.APPROVAL, (action[:_LONGEST_NAME],), event.ticket
+                )
             case ToolWaiting() if event.asked_at is not None:
                 self.calls[event.call] = Activity(State.ASKING)
             case ToolWaiting() if event.child and event.call in self.calls:
@@ -196,6 +200,8 @@ class Character(BaseModel):
     """Whom a chat with it reaches: for a team's member, the team."""
     state: State
     words: str
+    ticket: str
+    """That of the approval which it waits for, or else blank."""
     turns: int
     to: list[str]
     """The ids of those whom it speaks to."""
@@ -230,6 +236,7 @@ def _character(
         creature=creature.family_name,
         state=shown.state,
         words=str(shown),
+        ticket=shown.ticket,
         turns=len(turns),
         to=[_id_of(name, creature) for name in spoken_to],
         subagents=list(_at_work(creature, activities)),

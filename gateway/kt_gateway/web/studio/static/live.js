@@ -5,6 +5,8 @@ export const root = new URL(document.documentElement.dataset.root, location.href
 
 let queue = Promise.resolve();
 
+localise(document);
+
 /** One at a time, so that an older answer never replaces a newer. Resolves to whether it worked. */
 export function refresh(url = location.href) {
   return (queue = queue.then(() => load(url)));
@@ -20,6 +22,7 @@ async function load(url) {
       return false;
     }
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    localise(fresh);
     for (const part of document.querySelectorAll("[data-live]")) {
       const next = fresh.getElementById(part.id);
       if (next) morph(part, next);
@@ -29,6 +32,15 @@ async function load(url) {
   } catch {
     stale.textContent = "The gateway is not answering, so this page may be out of date.";
     return false;
+  }
+}
+
+/** Shows each time that is marked `data-local` in the reader's own zone, as the chat does. */
+function localise(page) {
+  for (const time of page.querySelectorAll("time[data-local]")) {
+    const date = new Date(time.dateTime);
+    const isToday = date.toDateString() === new Date().toDateString();
+    time.textContent = date.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
   }
 }
 

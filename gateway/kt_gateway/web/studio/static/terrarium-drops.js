@@ -23,7 +23,8 @@ export function acceptDrops(list, receipt, root, changed) {
     try {
       const { handOver } = await import(new URL("chat-static/handover.js", root));
       await handOver(creature, files);
-      const chat = Object.assign(document.createElement("a"), { href: link.href, text: "Open the chat" });
+      const href = new URL(`chat/${encodeURIComponent(creature)}`, root);
+      const chat = Object.assign(document.createElement("a"), { href, text: "Open the chat" });
       tell("good", `Handed ${what} to ${creature}. `, chat);
     } catch (error) {
       tell("bad", `Could not hand ${what} to ${creature}: ${error.message}`);

@@ -25,6 +25,7 @@ export class Links {
       const there = this.#list.children[index];
       if (item !== there) this.#list.insertBefore(item, there ?? null);
       describe(item.firstElementChild, character);
+      item.firstElementChild.href = new URL(pathOf(character), this.#root);
     });
   }
 
@@ -37,11 +38,16 @@ export class Links {
   #add({ id, creature }) {
     const item = this.#template.content.firstElementChild.cloneNode(true);
     const link = item.firstElementChild;
-    link.href = new URL(`chat/${encodeURIComponent(creature)}`, this.#root);
     link.dataset.creature = creature;
     this.#items.set(id, item);
     return item;
   }
+}
+
+/** One that waits for approval leads to that, and any other to its chat. */
+function pathOf(character) {
+  const waiting = [character, ...character.subagents].find(({ ticket }) => ticket);
+  return waiting ? `approvals#ticket-${waiting.ticket}` : `chat/${encodeURIComponent(character.creature)}`;
 }
 
 function describe(link, { id, name, creature, state, words, turns, subagents }) {

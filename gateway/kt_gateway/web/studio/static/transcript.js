@@ -8,7 +8,7 @@ const RETRY_MS = 3000;
 const scroller = document.getElementById("scroller");
 const log = document.getElementById("log");
 const draft = document.getElementById("draft");
-const draftText = draft.querySelector("p");
+const draftText = draft.querySelector("p").appendChild(new Text());
 
 let stream = null;
 let written = "";
@@ -75,7 +75,9 @@ async function update() {
 }
 
 function showDraft(sticks) {
-  draftText.textContent = written;
+  // Text is added where it can be, since setting it anew would end a selection.
+  if (written.startsWith(draftText.data)) draftText.appendData(written.slice(draftText.length));
+  else draftText.data = written;
   draft.hidden = !written;
   if (sticks) toBottom();
 }
