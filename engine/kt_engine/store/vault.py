@@ -124,7 +124,7 @@ class Vault:
             f" WHERE {condition} ORDER BY owner, service",
             *values,
         )
-        keyed = ((VaultKey(*row[:4]), *row[4:]) for row in rows)
+        keyed = ((VaultKey(*row[:4]), row[4], row[5]) for row in rows)
         return [VaultEntry(key, self.decrypt(key, text), at) for key, text, at in keyed]
 
     async def _read(self, key: VaultKey) -> tuple[str | None, str | None]:
