@@ -18,6 +18,7 @@ import yaml
 
 import kt_engine as kt
 from kt_engine.loader.compat.tool_names import built_in_tools
+from kt_engine.testing import load_cases
 from kt_gateway.chat.commands.registry import COMMANDS, MENU, Command
 from kt_gateway.cli.reports.check import check_creature, check_gateway
 from kt_gateway.config.schema import Settings
@@ -50,7 +51,9 @@ def test_a_yaml_example_loads(text, examples, monkeypatch):
     monkeypatch.syspath_prepend(examples)
     for variable in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(variable, TOKENS.get(variable, "value-from-the-manual"))
-    if yaml.safe_load(text).keys() <= Settings.model_fields.keys():
+    if "/evals/" in text.partition("\n")[0]:
+        assert load_cases(FILE_NAME.match(text)[1])
+    elif yaml.safe_load(text).keys() <= Settings.model_fields.keys():
         (examples / "gateway.yaml").write_text(text, encoding="utf-8")
         check_gateway(None)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -34,12 +35,13 @@ class Change(BaseModel, frozen=True):
     """What is tried in place of a creature as it is. It is stored: add fields with defaults."""
 
     folder: str | None = None
+    """The full path of another creature's config."""
     draft: bool = False
     llm: str | None = None
 
     def __str__(self) -> str:
-        files = "its draft" if self.draft else self.folder
-        parts = [files, self.llm and f"the model {self.llm}"]
+        file = self.folder and "/".join(Path(self.folder).parts[-2:])
+        parts = ["its draft" if self.draft else file, self.llm and f"the model {self.llm}"]
         return " and ".join(filter(None, parts)) or "its present files"
 
 

@@ -43,7 +43,12 @@ SILENT = TurnResult("", (), (), "", Usage(), 0)
 def shop(tmp_path):
     (tmp_path / "tools.py").write_text(TOOLS)
     tools = [{"name": n, "type": "custom", "module": "tools.py"} for n in ("pay", "look", "peek")]
-    clerk = {"name": "clerk", "system_prompt": "Look.", "tools": ["look"], "description": "Looks."}
+    clerk = {
+        "name": "clerk",
+        "system_prompt": "Look.",
+        "tools": ["look", "peek"],
+        "description": "A",
+    }
     config = {"tools": [*tools, "ask_user"], "require_approval": "peek", "subagents": [clerk]}
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     return tmp_path
@@ -100,15 +105,15 @@ async def test_a_case_brings_history_and_results_and_runs_only_what_is_harmless(
     )
     [case] = load_cases(shop / "case.yml")
     pay, unrecorded = calls("pay", order=7, note="x"), calls("pay", order=8)
-    others = unrecorded + calls("look") + calls("peek") + calls("ask_user", question="Sure?")
-    child = calls("clerk", task="Look"), calls("look"), "I saw it."
+    others = unrecorded + calls("look") + calls("ask_user", question="Sure?")
+    child = calls("clerk", task="Look"), calls("look") + calls("peek"), "I saw it."
     with ScriptedModel(pay, pay, pay, others, *child, "Done, 007.") as model:
         result = await assert_case(shop, case, llm=model)
     texts = [message.text for message in model.requests[-1].messages if message.text]
     assert texts[:6] == ["Hi", "Hello", "Pay ${HOME} 007", "Busy.", "Paid.", "Paid."]
     assert texts[7] == "Really looked." and texts[-1] == "I saw it."
-    assert all("was not run" in text for text in (texts[6], texts[8]))
-    assert "no one here to ask" in texts[9]
+    assert "was not run" in texts[6] and "no one here to ask" in texts[8]
+    assert "was not run" in model.requests[-2].messages[-1].text  # It needs approval.
     assert not (shop / "paid").exists() and result.answer == "Done, 007."
     not_run = {call.name for call in result.calls if call.handling == "not run"}
     assert not_run == {"pay", "peek"}

@@ -124,6 +124,10 @@ def result_of(
                 usage += event.unreported
                 if event.status == "failed":
                     failure = failure or event.error or event.notice
+    own = {(call.name, call.arguments) for call in calls}
+    for request, how in (handling or {}).items():
+        if how == "not run" and (request.name, request.arguments) not in own:  # A sub-agent's.
+            calls.append(CallMade(request.name, request.arguments, how))
     sources = tuple(dict.fromkeys(CitedSource(each.title, each.url) for each in cited))
     return TurnResult(_as_shown(texts, entries), tuple(calls), sources, failure, usage, seconds)
 
