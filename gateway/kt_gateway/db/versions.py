@@ -113,7 +113,7 @@ class VersionTable:
 
     async def totals(self, creature: str, version: str) -> VersionTotals:
         [sums] = await self._database.scan(_TURNS, creature, version)
-        rated = dict(await self._database.scan(_RATED, creature, version))
+        rated: dict[int, int] = dict(await self._database.scan(_RATED, creature, version))
         turns, failed, timed, seconds, tokens, usd = (total or 0 for total in sums)
         figures = int(turns), int(failed), int(timed), seconds, int(tokens), usd
         return VersionTotals(*figures, liked=rated.get(1, 0), disliked=rated.get(-1, 0))

@@ -14,6 +14,7 @@ from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.review.editing import publishing
 from kt_gateway.review.editing.config_entry import with_creature
+from tests.databases import require_sqlite
 
 CONFIG = "# Keep this comment.\ndescription: ${DESK:-A desk}\nsystem_prompt_file: prompt.md\n"
 PROMPT = "desk/prompt.md"
@@ -222,7 +223,9 @@ async def test_the_editor_shows_and_saves_nothing_without_the_admin_password(stu
             assert (refused.status, "admin password" in await refused.text()) == (403, True)
 
 
+@pytest.mark.slow
 async def test_a_draft_outlasts_a_restart_and_a_move_but_not_its_key(studio, world, desk):
+    require_sqlite("the database moves with the folder")
     editor, first = await editing(studio), live_version(world)
     await editor.type(PROMPT, "Be brief.\n")
     await world.stop()
