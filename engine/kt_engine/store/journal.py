@@ -75,6 +75,8 @@ class Journal:
         self.partial = StreamedText()
         self.unreported = Usage()
         """What calls that broke off have cost, since the last that did not."""
+        self.listeners: list[asyncio.Event] = []
+        """The worker sets each of these when the session has new input."""
         self._publish = publish
         self._recorders = recorders
         self._head = claim.session.head
@@ -186,3 +188,6 @@ class Journal:
         self.partial.follow(delta)
         if not self.turn.muted:
             self._publish(Signal(self.session.id, self.turn, self._head, delta))
+        elif len(self.partial.pieces) <= 1:  # Subscribers learn that it writes, but not what.
+            blank = TextChunk("") if isinstance(delta, TextChunk) else delta
+            self._publish(Signal(self.session.id, self.turn, self._head, blank))

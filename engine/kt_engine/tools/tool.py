@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from asyncio import Future
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,8 +37,8 @@ class EngineAccess:
     """For a file tool: what the session last saw of each file. The call keeps it up to date."""
     read_only: bool = False
     """Whether only what changes nothing may run, as in a side thread."""
-    wait: Callable[["Wait", Callable[[], bool]], Awaitable[WaitEnded]] | None = None
-    """Waits with the call still running. It ends early once the function returns True."""
+    wait: Callable[["Wait", Future[Any]], Awaitable[WaitEnded]] | None = None
+    """Waits with the call still running. It ends early once the future is done."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
 """A tool call on its way through the gates, and how it begins and ends a wait."""
 
-from collections.abc import Callable
+import asyncio
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -25,7 +26,6 @@ from kt_engine.turn.intake import own_messages
 from kt_engine.util.text import redact
 
 _WINDING_UP = 60
-_LOOK_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,19 +60,20 @@ def begin_wait(journal: Journal, call: CallId, ticket: str, wait: Wait) -> ToolW
 
 
 async def wait_in_place(
-    journal: Journal, call: CallId, ticket: str, wait: Wait, is_moot: Callable[[], bool]
+    journal: Journal, call: CallId, ticket: str, wait: Wait, work: asyncio.Future[Any]
 ) -> WaitEnded:
-    """Waits while the call goes on running, for a tool that holds something open."""
+    """Waits while the call goes on running, for a tool whose `work` holds something open."""
     store, started = journal.store, journal.turn.steps[-1].running[call]
+    journal.listeners.append(wakeup := asyncio.Event())
+    work.add_done_callback(lambda _: wakeup.set())
     await journal.commit(event := begin_wait(journal, call, ticket, wait))
-    answer = None
     try:
         while not (answer := _take_answer(journal, event)):
-            if is_moot() or store.clock.now() >= event.deadline:
+            if work.done() or (left := event.deadline - store.clock.now()) <= 0:
                 break
-            await store.clock.sleep(_LOOK_SECONDS)
-            if await store.inbox.pending(journal.session.id) != journal.inbox:
-                await journal.commit()  # This brings the journal's inbox up to date.
+            await store.clock.wait(wakeup, left)
+            wakeup.clear()
+            await journal.commit()  # This brings the journal's inbox up to date.
     finally:
         journal.write(store.waits.end(ticket))
     await journal.commit(ended := WaitEnded(call, answer, wait.state), started)

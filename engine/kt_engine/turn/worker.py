@@ -138,6 +138,8 @@ class Worker:
                 return stop
             if await missed_a_part(journal, inbox):
                 return _MoreCame()
+            for listener in journal.listeners:
+                listener.set()
 
     async def _run(self, journal: Journal, again: bool) -> None:
         try:

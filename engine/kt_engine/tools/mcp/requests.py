@@ -110,7 +110,7 @@ class Request:
         async def ask(wait: Wait) -> str | None:
             in_place = self._context.engine.wait
             assert in_place, "only a turn has someone to ask"
-            return (await in_place(replace(wait, state=_IN_PLACE), sending.done)).words
+            return (await in_place(replace(wait, state=_IN_PLACE), sending)).words
 
         sending, notes = asyncio.create_task(send()), []
         interview = Interview(self._settings.name, self._context, ask)
