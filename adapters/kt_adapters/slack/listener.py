@@ -189,7 +189,7 @@ class Listener:
         me = await self._api.identify()
         if me.scopes is not None and (missing := ESSENTIAL_SCOPES - me.scopes):
             raise NeedsOperator(lacks_scope(", ".join(sorted(missing))))
-        wanted = {"reactions:read", *(ROOM_EVENT_SCOPES if self._perceives else ())}
+        wanted = frozenset({"reactions:read", *(ROOM_EVENT_SCOPES if self._perceives else ())})
         if me.scopes is not None and (missing := wanted - me.scopes):
             log.warning("Some events are missed: %s", lacks_scope(", ".join(sorted(missing))))
         await self._directory.load_roles()

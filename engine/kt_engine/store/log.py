@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
-from kt_engine.session.events import Event, LogEntry, Proposal, ToolWaiting
+from kt_engine.session.events import Event, LogEntry, Proposal, ToolWaiting, TurnStarted
 from kt_engine.session.parties import SessionId
 from kt_engine.session.replay import Logged
 from kt_engine.session.turn import Turn
@@ -121,14 +121,17 @@ class Log:
         entry = await self._last(session, "kind = ?", "message_heard")
         return entry.position if entry else None
 
-    async def turn_at(self, session: SessionId, position: int = NO_END) -> Logged | None:
-        """The start of the session's own turn that holds a position, or that last did before it."""
-        return await self._last(session, "kind = 'turn_started' AND position <= ?", position)
+    async def turn_at(self, session: SessionId, position: int) -> Turn | None:
+        """The session's own turn that had last begun at a position, as it was at its start."""
+        match await self._last(session, "kind = 'turn_started' AND position <= ?", position):
+            case LogEntry(position=began, event=TurnStarted() as start):
+                return Turn.of(began, start)
+        return None
 
-    async def exchange(self, session: SessionId, start: int) -> list[Logged]:
+    async def exchange(self, session: SessionId, start: int) -> list[Event]:
         """The messages, answers and end of the turn that began at a position."""
         rows = await self._database.scan(_EXCHANGE, session, start, session, start, NO_END)
-        return [logged(row) for row in rows]
+        return [entry.event for entry in map(logged, rows) if isinstance(entry, LogEntry)]
 
     async def proposal(self, session: SessionId, ticket: str) -> Proposal | None:
         condition = "kind = 'tool_waiting' AND body LIKE ?"

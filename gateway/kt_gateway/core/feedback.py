@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from kt_engine.session.events import TurnStarted
 from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.store import Store
 from kt_gateway.db.reviews import Rating, ReviewTable, TurnKey
@@ -25,12 +24,11 @@ async def rate(
     With no `rater`, everyone's ratings are withdrawn. Each `message` that is reacted to has
     ratings of its own, so that a turn keeps one for as long as any such reaction is there.
     """
-    start = await store.log.turn_at(session, position)
-    if not start or not isinstance(start.event, TurnStarted):
+    if not (start := await store.log.turn_at(session, position)):
         return None
     table, turn = ReviewTable(store), TurnKey(session, start.position)
     rows = [table.withdraw(turn, rater, old, message) for old in withdrawn if old != given]
     if rater and given:
-        rows.append(table.rate(turn, start.event.principal.id, rater, given, message))
+        rows.append(table.rate(turn, start.principal.id, rater, given, message))
     await store.database.commit(*rows)
     return turn

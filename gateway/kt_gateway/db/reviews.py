@@ -98,7 +98,7 @@ class ReviewTable:
 
     def close(self, turn: TurnKey) -> list[Statement]:
         """The ratings stay, for the figures of the version that answered."""
-        key = [turn.session, turn.position]
+        key = turn.session, turn.position
         return [
             Statement(f"DELETE FROM turn_flags WHERE {_OF_TURN}", key),
             Statement(f"UPDATE ratings SET reviewed = 1 WHERE {_OF_TURN}", key),

@@ -20,7 +20,7 @@ def with_answers(creature: Creature) -> Creature:
     creature = replace(creature, team=tuple(map(with_answers, creature.team)))
     if not (base := creature.knowledge):
         forgets = any(isinstance(rule, Forgetting) for rule in creature.rules)
-        return replace(creature, rules=(*creature.rules, AnswersRule(key, forgets)))
+        return replace(creature, rules=(AnswersRule(key, forgets), *creature.rules))
     if key not in base.keys:  # A team shares its base with one of its members.
         base.keys.append(key)
     return creature

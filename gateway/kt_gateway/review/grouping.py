@@ -1,7 +1,7 @@
 """Groups like questions by the words that they share, with no model."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from kt_engine.store.search.stems import SMALL_TALK, stems_of
@@ -19,20 +19,19 @@ def like_questions(questions: Sequence[str]) -> list[list[int]]:
     small_talk = set(stems_of(SMALL_TALK))
     stems = [set(stems_of(question[:_LONGEST])) - small_talk for question in questions]
     uses = Counter(stem for each in stems for stem in each)
-    groups: list[tuple[list[int], Counter[str]]] = []
+    groups: list[list[int]] = []
+    sums: dict[str, dict[int, float]] = defaultdict(dict)  # a stem's weight in each group
     for index, own in enumerate(stems):
         # The constant keeps a word from counting for little because a few questions all have it.
         weights = {stem: math.log(1 + (len(stems) + 100) / uses[stem]) for stem in own}
         length = math.hypot(*weights.values())
-        vector = {stem: weight / length for stem, weight in weights.items()}
-        nearness = [
-            sum(sums.get(stem, 0) * weight for stem, weight in vector.items()) / len(members)
-            for members, sums in groups
-        ]
-        if max(nearness, default=0) >= _ALIKE:
-            members, sums = groups[nearness.index(max(nearness))]
-        else:
-            groups.append((members := [], sums := Counter()))
-        members.append(index)
-        sums.update(vector)
-    return [members for members, _ in groups]
+        nearness = [0.0] * len(groups) + [_ALIKE]  # The last stands for a group of its own.
+        for stem, weight in weights.items():
+            for group, total in sums[stem].items():
+                nearness[group] += weight / length * total / len(groups[group])
+        if (nearest := nearness.index(max(nearness))) == len(groups):
+            groups.append([])
+        groups[nearest].append(index)
+        for stem, weight in weights.items():
+            sums[stem][nearest] = sums[stem].get(nearest, 0) + weight / length
+    return groups

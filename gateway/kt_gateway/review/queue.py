@@ -8,7 +8,7 @@ from functools import partial
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, NotFoundError
-from kt_engine.session.events import MessageHeard, ModelAnswered, TurnFinished, TurnStarted
+from kt_engine.session.events import MessageHeard, ModelAnswered, TurnFinished
 from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
@@ -145,8 +145,8 @@ class ReviewQueue:
 
     async def _read(self, flags: Sequence[Flag]) -> FlaggedTurn:
         turn, asker, said, reply, error = flags[0].turn, "", [], "", ""
-        for entry in await self._store.log.exchange(turn.session, turn.position):
-            match entry.event:
+        for event in await self._store.log.exchange(turn.session, turn.position):
+            match event:
                 case MessageHeard(message=message):
                     asker = asker or message.sender.name
                     said.append(message.text[message.quoted :].strip())
@@ -165,8 +165,8 @@ class ReviewQueue:
         if position.isdecimal() and len(position) < 18:
             turn = TurnKey(SessionId(session), int(position))
             start = await self._store.log.turn_at(turn.session, turn.position)
-            if start and start.position == turn.position and isinstance(start.event, TurnStarted):
-                return turn, start.event.principal.id
+            if start and start.position == turn.position:
+                return turn, start.principal.id
         raise NotFoundError(
             f"there is no turn `{id[:100]}`. It may have been erased. List them again"
         )
