@@ -42,7 +42,9 @@ def pytest_collection_finish():
 
 def pytest_ignore_collect(collection_path):
     """Pytest does not ask about a path that is named on its command line."""
-    return collection_path == Path(__file__).parent / "cluster" or None
+    return (
+        collection_path in (Path(__file__).parent / name for name in ("cluster", "servers")) or None
+    )
 
 
 @pytest.fixture(scope="session")

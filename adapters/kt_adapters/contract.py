@@ -14,6 +14,7 @@ from kt_adapters.markup import plain_text
 from kt_adapters.messages import (
     Attachment,
     Attempt,
+    Author,
     ChatId,
     Chunk,
     Cursor,
@@ -108,8 +109,15 @@ class Sink(Protocol):
     async def cursors(self) -> Mapping[str, str]:
         """This account's stored cursors, by name."""
 
-    async def advance(self, cursor: Cursor) -> None:
-        """Store a cursor that comes with no message."""
+    async def advance(self, *cursors: Cursor) -> None:
+        """Store cursors that come with no message, all in one commit.
+
+        They can hold any state that must outlive the process. It goes into backups, so encrypt
+        what is secret. This raises once another node has taken the account over.
+        """
+
+    async def invited(self, by: Author, chat: ChatId, *, private: bool) -> bool:
+        """Whether to accept an invitation, on a platform where the bot has the choice."""
 
     async def places(self) -> Sequence[Place]:
         """Where this account has a session, the most recently used first."""
@@ -254,6 +262,10 @@ class Credential:
     """Its name in the environment."""
     where: str
     """How to get one."""
+    secret: bool = True
+    """If not, as for a server's address, `init` asks in clear and writes it in the config."""
+    unless: str | None = None
+    """A key that stands for this one. If `--set` gives that, `init` does not ask for this."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,8 @@ class Author:
     roles: frozenset[str] = frozenset()
     username: str = field(default="", compare=False)
     """Set where a mention is written with this, and not with the id."""
+    server: str | None = field(default=None, compare=False)
+    """Set where it is people, and not chats, that belong to a server."""
 
 
 @dataclass(frozen=True, slots=True)

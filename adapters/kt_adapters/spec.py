@@ -74,10 +74,21 @@ class AdapterSpec:
     """Whether a thread can be hidden from some who see its chat."""
     menu_size: int | None = None
     """How many commands the platform's menu holds. `Setup.commands` has no more."""
+    extra: str = ""
+    """The extra of `kt-gateway` that installs its SDK, if it needs one."""
+
+    def adapter_class(self) -> Callable[[Setup[Any]], Adapter]:
+        try:
+            found: Callable[[Setup[Any]], Adapter] = resolve_name(self.load)
+        except ModuleNotFoundError as error:
+            if not self.extra:
+                raise
+            fix = f"pip install 'kt-gateway[{self.extra}]'"
+            raise NeedsOperator(f"{error.name} is not installed. Run: {fix}") from None
+        return found
 
     def build(self, setup: Setup[Any]) -> Adapter:
-        adapter: Adapter = resolve_name(self.load)(setup)
-        return adapter
+        return self.adapter_class()(setup)
 
 
 def installed_types() -> list[str]:

@@ -42,8 +42,8 @@ class RecordingSink:
     async def cursors(self):
         return dict(self.stored_cursors)
 
-    async def advance(self, cursor):
-        self.stored_cursors[cursor.name] = cursor.value
+    async def advance(self, *cursors):
+        self.stored_cursors |= {cursor.name: cursor.value for cursor in cursors}
 
     async def places(self):
         return list(self.known_places)

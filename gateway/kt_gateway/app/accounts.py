@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from kt_adapters import Adapter, AdapterError, NeedsOperator, RateLimited, Setup, Sink
 from kt_engine.creature.creature import Creature
-from kt_engine.errors import StoreError
+from kt_engine.errors import ConfigError, StoreError
 from kt_engine.store.database import Database
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
@@ -62,7 +62,11 @@ async def open_accounts(
             setup.commands,
             given.policy.pacing,
         )
-        await add(name, given.spec.build(setup), given.policy, built_from)
+        try:
+            adapter = given.spec.build(setup)
+        except NeedsOperator as error:
+            raise ConfigError(f"platforms.{name}: {error}") from None
+        await add(name, adapter, given.policy, built_from)
     await add(WEB, browser, config.policies[WEB])
     return accounts
 
@@ -131,7 +135,7 @@ class AccountConnection:
         account, services = self._account, self._services
         report = partial(report_trouble, services)
         supervisor = Supervisor(account, lease.store, report, services.dispatcher.connection_is_up)
-        handler = InboundHandler(account, services, supervisor.alive)
+        handler = InboundHandler(account, services, supervisor.alive, lease)
         try:
             async with in_background(supervisor.run(handler)):
                 await self._stop_listening.wait()

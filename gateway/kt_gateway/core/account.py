@@ -39,4 +39,4 @@ class Account:
         """Returns what access rules can know of someone, in the place where they did something."""
         chats = tuple(dict.fromkeys([act.place.chat, self.moves.ours(act.place).chat]))
         roles = tuple(sorted(author.roles & self.roles))
-        return AccessSubject(author.id, chats, act.private, act.server, roles)
+        return AccessSubject(author.id, chats, act.private, author.server or act.server, roles)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from kt_adapters import (
     AdapterError,
     Attachment,
+    Author,
     ChatId,
     Cursor,
     Incoming,
@@ -20,6 +21,7 @@ from kt_adapters import (
     RoomEvent,
     Threads,
 )
+from kt_engine.session.parties import SessionId
 from kt_engine.store.database import GuardError
 from kt_engine.store.inbox import InputKey
 from kt_engine.util.text import title_of
@@ -36,8 +38,11 @@ from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhea
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.config.schema import Route
+from kt_gateway.config.who import AccessSubject
+from kt_gateway.core.access import is_allowed
 from kt_gateway.core.account import Account
 from kt_gateway.core.delivery.posting import CHAIN_HINT
+from kt_gateway.core.leases import Lease
 from kt_gateway.core.routing import named_creature
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
@@ -70,11 +75,18 @@ class AlbumBuffer:
 class InboundHandler:
     """Receives one account's messages, and commits a plan for each, one chat at a time."""
 
-    def __init__(self, account: Account, services: Services, alive: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        account: Account,
+        services: Services,
+        alive: Callable[[], None],
+        lease: Lease | None = None,
+    ) -> None:
         self._account = account
         self._services = services
         self._store = services.store
         self._alive = alive
+        self._lease = lease or Lease(services.store)
         self._throttle = Throttle(account, services.store.clock)
         self._gates = Gates(account, services, self._throttle)
         self._bursts = Bursts(account.adapter.limits)
@@ -93,8 +105,17 @@ class InboundHandler:
     async def cursors(self) -> Mapping[str, str]:
         return await cursors.read(self._store.database, self._account.name)
 
-    async def advance(self, cursor: Cursor) -> None:
-        await self._store.database.commit(cursors.advance(self._account.name, cursor))
+    async def advance(self, *moved: Cursor) -> None:
+        rows = (cursors.advance(self._account.name, cursor) for cursor in moved)
+        await self._lease.store.database.commit(*rows)
+
+    async def invited(self, by: Author, chat: ChatId, *, private: bool) -> bool:
+        """A stranger may open a DM where that is the way to ask for a pairing code."""
+        name, policy = self._account.name, self._account.policy
+        who = AccessSubject(by.id, (chat,), private, by.server)
+        if private and policy.dms == "pair":
+            return not who.matches(policy.block)
+        return await is_allowed(policy, self._services.people, name, who)
 
     async def places(self) -> Sequence[Place]:
         places = await self._services.conversations.places(self._account.name)
@@ -329,7 +350,8 @@ class Lookup:
         if len(route.creature) == 1:
             return route.creature[0]
         name, chosen = self._account.name, named_creature(route, message.text)
-        if session := retried_session(command):
+        if command and command.name in ("again", "resume") and command.argument:
+            session = SessionId(command.argument.partition(" ")[0])
             found = await self._services.store.sessions.get_many([session])
             chosen = found[0].creature if found else None
         if not chosen and message.reply_to:

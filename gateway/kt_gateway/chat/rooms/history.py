@@ -100,7 +100,8 @@ class HistoryReader:
         chats = (place.chat, self.account.moves.ours(place).chat)
 
         def is_blocked(author: Author) -> bool:
-            subject = AccessSubject(author.id, chats, False, server, tuple(author.roles))
+            home = author.server or server
+            subject = AccessSubject(author.id, chats, False, home, tuple(author.roles))
             return subject.matches(self.account.policy.block)
 
         kept = [message for message in latest if message.ours or not is_blocked(message.author)]

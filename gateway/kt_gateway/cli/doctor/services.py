@@ -32,7 +32,12 @@ def account_checks(installation: Installation) -> Iterator[Check]:
 
 
 async def ask_platform(spec: AdapterSpec, setup: Setup[Any]) -> AsyncIterator[Finding]:
-    adapter = spec.build(setup)
+    try:
+        adapter = spec.build(setup)
+    except AdapterError as error:
+        cause, _, fix = str(error).partition(". ")
+        yield Finding("fault", cause, fix)
+        return
     try:
         if not isinstance(adapter, ChecksItself):
             yield Finding("warning", "its adapter has no checks", "See `kt-gateway status`")

@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mappi
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TypeVar
 
 from pydantic import BaseModel, SecretStr, create_model
 
-from kt_adapters import AdapterSettings, Finding, Guide, Setup
+from kt_adapters import AdapterSettings, Credential, Finding, Guide, NeedsOperator, Setup
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.document import Document
 from kt_engine.creature.creature import Creature
@@ -272,7 +271,10 @@ class _AccountStep:
         self._wizard, self._prompter, self._name = wizard, wizard.prompter, name
         self._spec = find_spec(name)
         self._schema = create_model("Account", __base__=(Policy, self._spec.settings))
-        guide = getattr(resolve_name(self._spec.load), "guide", None)
+        try:
+            guide = getattr(self._spec.adapter_class(), "guide", None)
+        except NeedsOperator as error:
+            raise ConfigError(f"{name}: {error}") from None
         if not isinstance(guide, Guide):
             raise ConfigError(f"the {name} adapter has no guide. Add it to the config afterwards")
         self._guide = guide
@@ -280,8 +282,10 @@ class _AccountStep:
 
     def settle(self, owners: list[str], settings: list[str]) -> dict[str, object]:
         self._prompter.hint("")
-        self._take_credentials([each.key for each in self._guide.credentials], again=False)
         self._keys |= self._extras(settings)
+        given = {*self._keys, *(c.key for c in self._guide.credentials if c.unless in self._keys)}
+        missing = [each.key for each in self._guide.credentials if each.key not in given]
+        self._take_credentials(missing, again=False)
         while wrong := self._wrong_credentials():
             self._take_credentials(wrong, again=True)
         question = f"Your user id on {self._name} ({self._guide.own_id}), or Enter to pair later"
@@ -291,9 +295,19 @@ class _AccountStep:
 
     def _take_credentials(self, keys: Collection[str], *, again: bool) -> None:
         for each in self._guide.credentials:
-            if each.key in keys:
+            if each.key in keys and each.secret:
                 obtain = self._wizard.secrets.obtain
                 self._keys[each.key] = obtain(each.variable, each.where, again=again)
+            elif each.key in keys:
+                known = None if again else self._wizard.secrets.known(each.variable) or None
+                ask = partial(self._prompter.ask, f"`{each.key}` ({each.where})")
+                self._keys[each.key] = self._prompter.settle(known, ask, partial(self._given, each))
+
+    def _given(self, credential: Credential, answer: str) -> str:
+        if not answer:
+            flag = f"--set {self._name}.{credential.key}=VALUE"
+            raise ConfigError(f"`{credential.key}` is needed: {credential.where} ({flag})")
+        return self._wizard.secrets.hide_password(credential.variable, answer)
 
     def _extras(self, settings: list[str]) -> Iterator[tuple[str, str]]:
         for setting in settings:
@@ -309,7 +323,7 @@ class _AccountStep:
 
     def _wrong_credentials(self) -> list[str]:
         """The keys to ask for again, after as many checks as it takes to know."""
-        keys = [each.key for each in self._guide.credentials]
+        keys = [each.key for each in self._guide.credentials if each.key in self._keys]
         try:
             settings = self._wizard.read(self._schema, self._keys)
         except ConfigError as error:
