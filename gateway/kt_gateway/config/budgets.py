@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt
@@ -12,6 +13,7 @@ from kt_gateway.config.who import Who
 
 Scope = Literal["per_user", "per_chat", "per_schedule", "per_webhook", "total"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+Period = Literal["day", "month"]
 
 
 def _figure(value: object) -> object:
@@ -38,8 +40,16 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_fi
 @dataclass(frozen=True, slots=True)
 class Cap:
     unit: Literal["tokens", "usd"]
-    period: Literal["day", "month"]
+    period: Period
     amount: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.unit}_per_{self.period}"
+
+    def began(self, today: date) -> date:
+        """The first day of the present period."""
+        return today if self.period == "day" else today.replace(day=1)
 
     def shown(self, amount: float) -> str:
         return f"{amount:,.0f} tokens" if self.unit == "tokens" else dollars(amount)
@@ -94,6 +104,6 @@ class BudgetSettings(Section):
     warn_at: Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)] = 0.8
     """The share of a cap at which the operator is warned."""
 
-    def caps(self, scope: Scope) -> list[Cap]:
-        caps: Caps = getattr(self, scope)
+    def caps(self, scope: str) -> list[Cap]:
+        caps: Caps = getattr(self, scope) if scope in SCOPES else Caps()
         return list(caps.each())

@@ -2,37 +2,22 @@
 
 import hashlib
 import secrets
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import date
 
 from kt_adapters import ChatId, UserId
-from kt_engine.session.parties import Audience, PrincipalId
-from kt_engine.store.database import Database, Statement, placeholders
+from kt_engine.session.parties import Audience, Principal, PrincipalId, SessionId
+from kt_engine.store.database import Database, Row, Statement, placeholders
 from kt_engine.store.listing import Listing
 from kt_engine.store.notes import Notes
 from kt_engine.store.store import Store
+from kt_engine.util.text import well_formed
 from kt_gateway.db.connections import disconnect
-from kt_gateway.db.spending import BudgetKey, Spending, Spent
+from kt_gateway.db.spending import BudgetKey, Spending
 
 PAIRING_HOURS = 24
 LINK_MINUTES = 10
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # none that look alike
-_RANKED = """
-SELECT id FROM people LEFT JOIN (
-    SELECT holder, SUM(usd) AS usd, SUM(tokens) AS tokens FROM spending
-    WHERE scope = 'per_user' AND day BETWEEN ? AND ? GROUP BY holder
-) spent ON holder = id
-WHERE merged_into IS NULL
-ORDER BY COALESCE(usd, 0) DESC, COALESCE(tokens, 0) DESC, id LIMIT ? OFFSET ?
-"""
-_OTHERS = """
-SELECT scope, holder FROM spending
-WHERE (scope IN ('per_chat', 'per_schedule', 'per_webhook') OR substr(holder, 1, 7) = 'caller:')
-AND day BETWEEN ? AND ?
-GROUP BY scope, holder ORDER BY SUM(usd) DESC, SUM(tokens) DESC LIMIT ?
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +65,14 @@ class People:
                 [account, user, person],
             ),
         ]
+
+    def note_speaker(self, session: SessionId, speaker: Principal, room_name: str) -> Statement:
+        return Statement(
+            "INSERT INTO speakers SELECT id, ?, ?, ?, ? FROM sessions WHERE id = ?"
+            " ON CONFLICT (session, person) DO UPDATE"
+            " SET name = excluded.name, room_name = excluded.room_name, at = excluded.at",
+            [speaker.id, well_formed(speaker.name), well_formed(room_name), self._now(), session],
+        )
 
     async def person_of(self, account: str, user: UserId) -> PrincipalId | None:
         sql = "SELECT person FROM platform_users WHERE account = ? AND user_id = ?"
@@ -176,6 +169,7 @@ class People:
         return [
             *disconnect(self._store, person),
             Statement("DELETE FROM link_codes WHERE person = ?", [person]),
+            Statement("DELETE FROM speakers WHERE person = ?", [person]),
             Statement("UPDATE people SET timezone = NULL WHERE ? IN (id, merged_into)", [person]),
             Statement(
                 "UPDATE pairings SET name = '' WHERE (account, user_id) IN"
@@ -203,57 +197,46 @@ class People:
         ]
 
 
-@dataclass(frozen=True, slots=True)
-class Person:
-    id: PrincipalId
-    name: str
-    """Blank unless they have begun a session that is still there."""
-    users: list[str]
-    """As `account:id`."""
-    spent: Spent
-
-
 class Directory:
-    """Lists the people whom the gateway has met, with what they have spent."""
+    """Names people and chats. A name is kept only with the sessions in which it was heard."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def page(self, day: date, limit: int, skipped: int) -> list[Person]:
-        """Whoever has spent most in the month up to that day comes first."""
-        ids = [id for (id,) in await self._database.scan(_RANKED, *_month(day), limit, skipped)]
-        if not ids:
-            return []
-        names, users = await self.names(ids), await self._users(ids)
-        spent = await Spending(self._database).of([BudgetKey("per_user", id) for id in ids], day)
-        return [
-            Person(id, names.get(id, ""), users[id], spent[BudgetKey("per_user", id)]) for id in ids
-        ]
+    async def names(self, ids: Collection[str]) -> dict[str, str]:
+        """Takes people's ids, and places as `account:chat`. Those with no name are left out."""
+        places = [id for id in ids if ":" in id]
+        people = [id for id in ids if ":" not in id]
+        return await self._people(people) | await self._places(places)
 
-    async def other_spenders(self, day: date, limit: int) -> list[BudgetKey]:
-        """The chats, schedules, webhooks and API users that have spent most in that month."""
-        return [BudgetKey(*row) for row in await self._database.scan(_OTHERS, *_month(day), limit)]
-
-    async def names(self, people: Sequence[str]) -> dict[str, str]:
-        """A name is kept only in what a person has said, so that erasing them takes it along."""
-        if not people:
-            return {}
-        sql = "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
-        rows = await self._database.scan(sql.format(placeholders(people)), *people)
-        begun: dict[str, str] = dict(rows)
-        sessions = await Listing(self._database).get(*begun)
-        return {begun[s.id]: s.opened_by for s in sessions if s.opener_kind == "person"}
-
-    async def _users(self, people: Sequence[str]) -> dict[str, list[str]]:
-        users: dict[str, list[str]] = defaultdict(list)
-        for person, account, user in await self._database.scan(
-            "SELECT person, account, user_id FROM platform_users"
-            f" WHERE person IN ({placeholders(people)}) ORDER BY account",
-            *people,
-        ):
+    async def users(self, people: Collection[str]) -> dict[str, list[str]]:
+        """Each person's platform users, as `account:id`."""
+        users: dict[str, list[str]] = {person: [] for person in people}
+        sql = "SELECT person, account, user_id FROM platform_users WHERE person IN ({})"
+        for person, account, user in await self._select(f"{sql} ORDER BY account", people):
             users[person].append(f"{account}:{user}")
         return users
 
+    async def _people(self, people: Collection[str]) -> dict[str, str]:
+        sql = "SELECT person, name FROM speakers WHERE person IN ({}) ORDER BY at"
+        names: dict[str, str] = dict(await self._select(sql, people))
+        # Sessions from before speakers were noted name only the person who began them.
+        sql = "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
+        begun: dict[str, str] = dict(await self._select(sql, set(people) - names.keys()))
+        sessions = await Listing(self._database).get(*begun)
+        return names | {begun[s.id]: s.opened_by for s in sessions if s.opener_kind == "person"}
 
-def _month(day: date) -> tuple[str, str]:
-    return day.replace(day=1).isoformat(), day.isoformat()
+    async def _places(self, places: Collection[str]) -> dict[str, str]:
+        """A DM is named after its person, and a thread after its chat."""
+        chats = {place: place.partition("/")[0] for place in places}
+        rows = await self._select(
+            "SELECT account || ':' || chat, CASE audience_kind WHEN 'person' THEN name"
+            " ELSE room_name END FROM session_origins JOIN speakers USING (session)"
+            " JOIN sessions ON id = session WHERE account || ':' || chat IN ({}) ORDER BY at",
+            set(chats.values()),
+        )
+        names = {chat: name for chat, name in rows if name}
+        return {place: names[chat] for place, chat in chats.items() if chat in names}
+
+    async def _select(self, sql: str, ids: Collection[str]) -> list[Row]:
+        return await self._database.scan(sql.format(placeholders(ids)), *ids) if ids else []

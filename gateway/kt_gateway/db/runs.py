@@ -20,6 +20,8 @@ _MESSAGE = TypeAdapter(Message)
 _read_message = reader_of(_MESSAGE)
 OUTAGE = "outage: "
 """The error of a run that waited for its model in vain begins with this."""
+NOT_DELIVERED = "not delivered: "
+"""The error of a run whose post was given up begins with this."""
 
 _UNDER_WAY = "status IN ('running', 'waiting')"
 _SELECT = (
@@ -161,6 +163,14 @@ class RunTable:
             "UPDATE runs SET error = CASE WHEN error = '' THEN ? ELSE error END,"
             " status = CASE WHEN finished_at IS NULL THEN status ELSE 'failed' END WHERE id = ?",
             [well_formed(redact(error)), run],
+        )
+
+    def redeliver(self, run: str) -> Statement:
+        """Takes back the failure of a run whose fault was that a post was given up."""
+        return Statement(
+            "UPDATE runs SET error = '', status = CASE WHEN finished_at IS NULL THEN status"
+            " WHEN reply = '' THEN 'silent' ELSE 'done' END WHERE id = ? AND error LIKE ?",
+            [run, f"{NOT_DELIVERED}%"],
         )
 
     def call_off(self, run: str) -> Statement:

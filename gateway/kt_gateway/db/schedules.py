@@ -10,6 +10,7 @@ from kt_engine.config.timing import Timing
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.store.database import Statement, Value
 from kt_engine.store.store import Store
+from kt_engine.util.text import title_of
 from kt_gateway.db.addresses import Target, is_in_chat
 from kt_gateway.db.runs import OUTAGE
 
@@ -43,6 +44,17 @@ class Schedule:
     """Why, if it is."""
     chat_schedule: ChatSchedule | None = None
     """None for one from the config, which says what it does."""
+
+    @property
+    def title(self) -> str:
+        """One that was made in a chat has only a random id, so it goes by what it does."""
+        made = self.chat_schedule
+        return title_of(made.prompt or made.text) if made else self.id
+
+    @property
+    def has_maker(self) -> bool:
+        """Whether a person made it. They are then told of its trouble, and the operator is not."""
+        return bool(self.chat_schedule and self.chat_schedule.creator.kind == "person")
 
 
 _TIMING: TypeAdapter[Timing] = TypeAdapter(Annotated[Timing, Field(discriminator="kind")])
@@ -181,6 +193,14 @@ class ScheduleTable:
 
     async def made_in(self, room: str) -> list[Schedule]:
         return await self._select("room = ? ORDER BY next_at NULLS FIRST, id", room)
+
+    async def paused_themselves(self) -> list[tuple[Schedule, int]]:
+        """Each with a number that tells this pause from the schedule's earlier ones."""
+        where = "paused LIKE 'because %' ORDER BY id"
+        sql = f"SELECT id, counted_from FROM schedules WHERE {where}"
+        numbers = dict(await self._database.query(sql))
+        schedules = await self._select(where) if numbers else []
+        return [(each, numbers[each.id]) for each in schedules if each.id in numbers]
 
     async def due(self, now: float, limit: int) -> list[Schedule]:
         return await self._select(

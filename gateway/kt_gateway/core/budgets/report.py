@@ -1,5 +1,6 @@
 """Who has spent what, for the operator."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -8,8 +9,9 @@ from kt_gateway.config.budgets import SCOPES, Cap
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.budgets.budgets import TOTAL
 from kt_gateway.core.budgets.wording import name_of
-from kt_gateway.db.people import People
-from kt_gateway.db.spending import BudgetKey, Spending, Spent
+from kt_gateway.db.people import Directory, People
+from kt_gateway.db.schedules import ScheduleTable
+from kt_gateway.db.spending import Breakdown, BudgetKey, Spending, Spent
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +33,35 @@ async def spenders(settings: Settings, store: Store, day: date | None, most: int
         for scope in sorted(SCOPES, key=lambda scope: scope != "total")
         for key in [key for key in ranked if key.scope == scope][:most]
     ]
+
+
+@dataclass(frozen=True, slots=True)
+class SpenderName:
+    name: str
+    ids: str = ""
+    """How a config or a command would name it, if that differs."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.ids})" if self.ids else self.name
+
+
+async def spender_names(
+    store: Store, scope: Breakdown, holders: Collection[str]
+) -> dict[str, SpenderName]:
+    """Names the holders of one scope as people know them."""
+    directory, names = Directory(store.database), dict[str, str]()
+    ids = {holder: holder or "total" for holder in holders}
+    if scope in ("per_user", "per_chat"):
+        names = await directory.names(holders)
+    if scope == "per_user":
+        ids |= {id: ", ".join(users) for id, users in (await directory.users(ids)).items() if users}
+    if scope == "per_schedule":
+        for holder in holders:
+            if schedule := await ScheduleTable(store).get(holder.partition(":")[2]):
+                names[holder] = schedule.title
+    if scope == "per_webhook":
+        names = {holder: holder.partition(":")[2] for holder in holders}
+    return {
+        holder: SpenderName(names[holder], id) if names.get(holder) else SpenderName(id)
+        for holder, id in ids.items()
+    }

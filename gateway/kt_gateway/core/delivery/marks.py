@@ -6,7 +6,7 @@ is looked for. Where the platform cannot tell, it is sent again and says that it
 
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -33,7 +33,7 @@ from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, address_of, describe, target_of
 from kt_gateway.db.parts import SentPart
-from kt_gateway.db.runs import RunTable
+from kt_gateway.db.runs import NOT_DELIVERED, RunTable
 from kt_gateway.db.schedules import ScheduleTable
 
 _MOST_UNANSWERED = 3  # a link that loses only the answers would fill the chat with copies
@@ -178,14 +178,22 @@ async def give_up(
     for row in rows:
         log.warning("Reply %d to %s %s: %s", row.id, describe(row.address), state, reason)
         origin = Origin.from_ref(row.output.ref)
-        notices = [store.outbox.post(to, Output(text)) for to, text in _notices(row, origin, cause)]
+        notices = [
+            store.outbox.post(to, Output(text, is_notice=True))
+            for to, text in _notices(row, origin, cause)
+        ]
         if not (origin and origin.run):
             posts = notices
         elif (source := origin.run.source) not in told:
             told.add(source)  # a flood to a dead chat must not become one to the operator
             key = InputKey(f"undelivered {source} {describe(row.address)}", "")
             await store.inbox.accept(key, *notices, key_lasts=3600)
-    ends = [store.outbox.give_up(row.id, state, reason) for row in rows]
+    ends = [
+        store.outbox.remove(row.id)
+        if _is_apology(row)
+        else store.outbox.give_up(row.id, state, reason)
+        for row in rows
+    ]
     place = target_of(rows[0].address) if isinstance(cause, ChatGone) else None
     if isinstance(place, Place) and not place.thread:
         ends += await ScheduleTable(store).pause_in_dm(rows[0].address.outlet, place.chat, reason)
@@ -196,9 +204,17 @@ async def give_up(
 
 def run_faults(store: Store, rows: Sequence[OutboxRow], reason: str) -> list[Statement]:
     """A post that is not delivered fails its run."""
+    return [RunTable(store).fault(run, NOT_DELIVERED + reason) for run in sorted(runs_of(rows))]
+
+
+def runs_of(rows: Iterable[OutboxRow]) -> set[str]:
     origins = (Origin.from_ref(row.output.ref) for row in rows)
-    runs = dict.fromkeys(origin.run.id for origin in origins if origin and origin.run)
-    return [RunTable(store).fault(run, f"not delivered: {reason}") for run in runs]
+    return {origin.run.id for origin in origins if origin and origin.run}
+
+
+def _is_apology(row: OutboxRow) -> bool:
+    """Such a notice is about another output, so it is not kept as a failure of its own."""
+    return row.output.is_notice and not row.session and not row.output.ref
 
 
 def _notices(

@@ -8,9 +8,17 @@ from kt_engine.session.parties import Address
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.store import Store
-from kt_gateway.core.delivery.marks import run_faults
+from kt_gateway.core.delivery.marks import run_faults, runs_of
 from kt_gateway.db.addresses import Origin, describe
 from kt_gateway.db.parts import Parts
+from kt_gateway.db.runs import RunTable
+
+
+async def given_up_like(store: Store, last: int) -> list[int]:
+    """Lists a failed or expired row, and the earlier such rows for its address."""
+    given_up = await _given_up(store)
+    [named] = _named(given_up, [last], "has failed or expired")
+    return [row.id for row in given_up if row.address == named.address and row.id <= last]
 
 
 async def retry(store: Store, ids: Collection[int] | None) -> int:
@@ -18,13 +26,15 @@ async def retry(store: Store, ids: Collection[int] | None) -> int:
 
     A row brings the rest of its digest along, since they share the record of their sends.
     """
-    given_up = [row for row in await store.outbox.undelivered() if row.state != "pending"]
+    given_up = await _given_up(store)
     keys = {row.digest or row.id for row in _named(given_up, ids, "has failed or expired")}
     rows = [row for row in given_up if (row.digest or row.id) in keys]
+    mended = runs_of(rows) - runs_of(row for row in given_up if (row.digest or row.id) not in keys)
     with suppress(GuardError):
         await store.database.commit(
             *(store.outbox.retry(row.id) for row in rows),
             *map(Parts(store.database).allow_more_tries, keys),
+            *map(RunTable(store).redeliver, sorted(mended)),
         )
         return len(rows)
     raise NotFoundError("someone else has just retried or discarded it")
@@ -69,6 +79,10 @@ async def long_replies(store: Store, address: Address, size: int) -> list[tuple[
         for row in long
         if (origin := Origin.from_ref(row.output.ref)) and (not origin.run or row.id in begun)
     ]
+
+
+async def _given_up(store: Store) -> list[OutboxRow]:
+    return [row for row in await store.outbox.undelivered() if row.state != "pending"]
 
 
 def _named(rows: list[OutboxRow], ids: Collection[int] | None, what: str) -> list[OutboxRow]:

@@ -6,18 +6,24 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from typing import Literal
 
+from aiohttp import web
+
 from kt_engine.session.parties import Audience
-from kt_engine.store.backlog import read_backlog
+from kt_engine.store.backlog import read_backlog, read_given_up
 from kt_engine.store.database import Database
 from kt_gateway.config.budgets import dollars
 from kt_gateway.config.schema import WEB
+from kt_gateway.core.delivery import undelivered
+from kt_gateway.core.health.problems import read_problems
+from kt_gateway.db.addresses import describe
 from kt_gateway.db.health import Health, read_health
 from kt_gateway.db.hosts import HOST
+from kt_gateway.db.people import Directory
 from kt_gateway.db.session_cards import cards_of
 from kt_gateway.db.spending import BudgetKey
 from kt_gateway.db.turn_totals import Totals, totals_between
-from kt_gateway.web.api.admin import OutboxQuery, list_outbox
 from kt_gateway.web.api.call import ApiCall
+from kt_gateway.web.api.shapes import Given, Position
 from kt_gateway.web.studio.page import PageContent, Query, times_of
 from kt_gateway.web.studio.wording import Times, cost, count, counted, duration
 
@@ -42,13 +48,16 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
     services, store = call.services, call.services.store
     healths = await read_health(store.database)
     backlog = await read_backlog(store.database, HOST)
-    given_up = [
-        *(await list_outbox(call, OutboxQuery(state="failed", limit=_LISTED))).items,
-        *(await list_outbox(call, OutboxQuery(state="expired", limit=_LISTED))).items,
-    ]
+    given_up = await read_given_up(store.database, 2 * _LISTED)
+    places = [describe(each.latest.address) for each in given_up]
+    waits, pairings = await store.waits.open(), await services.people.pairings()
     unsent = sum(n for (_, state), n in backlog.outbox.items() if state == "pending")
     return PageContent(
         "overview.html",
+        problems=await read_problems(services.config, store),
+        approvals=[wait for wait in waits if wait.action],
+        questions=[wait for wait in waits if not wait.action],
+        strangers=[pairing for pairing in pairings if pairing.expires_at],
         links=[
             AccountStatus(name, healths.get(name, account.health), account.last_contact)
             for name, account in services.accounts.items()
@@ -59,12 +68,30 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
         queued_runs=sum((await services.runs.table.backlogs()).values()),
         unsent=unsent,
         undelivered=sum(backlog.outbox.values()) - unsent,
-        given_up=given_up,
+        given_up=list(zip(places, given_up, strict=True)),
+        names=await Directory(store.database).names(places),
         working=await cards_of(store.database, await store.listing.page("running", _LISTED)),
         recent=await cards_of(store.database, await store.listing.page("used", _LISTED)),
         span=query.span,
         plots=await plots_for(query.span, store.database, times_of(call)),
     )
+
+
+class LatestOutput(Given):
+    id: Position
+    """The latest that the page showed of a chat's failed deliveries. Any later one is left."""
+
+
+async def retry_deliveries(call: ApiCall, body: LatestOutput) -> web.Response:
+    store = call.services.store
+    count = await undelivered.retry(store, await undelivered.given_up_like(store, body.id))
+    return web.json_response({"retried": count})
+
+
+async def dismiss_deliveries(call: ApiCall, body: LatestOutput) -> web.Response:
+    store = call.services.store
+    count = await undelivered.discard(store, await undelivered.given_up_like(store, body.id))
+    return web.json_response({"discarded": count})
 
 
 async def _own(call: ApiCall, audience: Audience) -> PageContent:

@@ -1,0 +1,1 @@
+"""The one owner of what is wrong with the gateway just now."""
