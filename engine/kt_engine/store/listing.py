@@ -28,6 +28,10 @@ _ORDERS: dict[Order, str] = {
 _PAGE = """
 SELECT s.id, creature, host, audience_kind, audience_id, parent, fork_position, head,
     turn_principal IS NOT NULL, wake_at IS NOT NULL, created_at, updated_at,
+    (
+        SELECT body LIKE '%"status":"failed"%' FROM events
+        WHERE session = s.id AND kind = 'turn_finished' ORDER BY position DESC LIMIT 1
+    ),
     position, at, kind, version, body
 FROM (SELECT * FROM sessions s WHERE {where} ORDER BY {order} LIMIT ?) s
 LEFT JOIN events ON events.id = (
@@ -53,6 +57,7 @@ class SessionInfo:
     suspended: bool
     created_at: float
     updated_at: float
+    last_turn_failed: bool = False
     opened_by: str = ""
     opening: str = ""
     """The sender and the text of its first message."""
@@ -149,7 +154,8 @@ class Listing:
 
 def _info(row: Row) -> SessionInfo:
     facts: Row = (*row[:3], Audience(*row[3:5]), *row[5:8], bool(row[8]), bool(row[9]), *row[10:12])
-    match logged(row[12:]) if row[12] else None:
+    facts += (bool(row[12]),)
+    match logged(row[13:]) if row[13] else None:
         case LogEntry(event=MessageHeard(message=first)):
             handoff = first.handoff.kind if first.handoff else ""
             facts += (first.sender.name, first.text, first.sender.kind, handoff)

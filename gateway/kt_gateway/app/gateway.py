@@ -27,6 +27,7 @@ from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.app.wiring import build_services
 from kt_gateway.config.load import Config
 from kt_gateway.core.account import Account
+from kt_gateway.core.health.notifier import notify_of_problems
 from kt_gateway.core.leases import Lease
 from kt_gateway.core.outages.releaser import Releaser
 from kt_gateway.core.services import Services
@@ -88,7 +89,7 @@ async def running(
         node.listens_at(url)
         services.connections.listens_at(url)
 
-        for follow in (services.dispatcher.follow, services.runs.follow, services.budgets.follow):
+        for follow in (services.dispatcher.follow, services.runs.follow):
             stack.enter_context(engine.subscribed(follow))
         await stack.enter_async_context(node.joined(services, serves=True))
         delivery = await stack.enter_async_context(AsyncExitStack())  # it outlasts the last turn
@@ -102,7 +103,7 @@ async def running(
         jobs = in_background(
             take_up_stored_work(services, node.recover),
             services.runs.starter.run(),
-            services.budgets.warn_owners(),
+            notify_of_problems(services),
             node.leases.whenever_held("(chores)", partial(_run_sole_tasks, services)),
             reloader.watch(),
         )
@@ -140,6 +141,7 @@ async def _assemble(
     node, browser = _node_for(config, store), browser_chat(store)
     accounts |= await open_accounts(config, creatures, store.database, browser)
     services = build_services(config, store, creatures, models, accounts, runner=node.runner)
+    services.node_trouble = lambda: node.trouble
     if traces := tracing_settings():
         from kt_gateway.app.tracing.tracer import tracing
 

@@ -1,6 +1,7 @@
 """The running gateway's parts."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -55,6 +56,8 @@ class Services:
     connections: Connections
     load_creatures: LoadCreatures
     """Loads a config's creatures anew, for a trial. They can reach no chat."""
+    node_trouble: Callable[[], str | None] = lambda: None
+    """Why this process can accept or answer nothing just now, if that is so."""
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""
 

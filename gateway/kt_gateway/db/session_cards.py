@@ -9,7 +9,9 @@ from kt_engine.store.listing import SessionInfo
 from kt_engine.util.text import title_of
 
 _ORIGINS = """
-SELECT id, title, o.account, side.session IS NOT NULL FROM sessions
+SELECT id, title, o.account, side.session IS NOT NULL,
+    (SELECT room_name FROM speakers WHERE session = id ORDER BY at DESC LIMIT 1)
+FROM sessions
 LEFT JOIN session_origins o ON o.session = id LEFT JOIN side_threads side ON side.session = id
 WHERE id IN ({})
 """
@@ -25,6 +27,7 @@ class SessionCard:
     account: str | None = None
     """The one in whose chat it began, if it began in any."""
     is_side_thread: bool = False
+    room_name: str | None = None
 
     @property
     def title(self) -> str:

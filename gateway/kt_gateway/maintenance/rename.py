@@ -203,6 +203,8 @@ async def _spending(database: Database, rename: Rename) -> list[Statement]:
         new = rename.room(holder) if scope == "per_chat" else rename.principal(holder)
         if scope == "per_chat" and holder.startswith(f"{WEB}:"):
             new = rename.browser_chat(holder)
+        if scope == "creature":
+            new = rename.creature(holder)
         if new != holder:
             rows += Spending(database).merge(BudgetKey(scope, holder), BudgetKey(scope, new))
     return rows

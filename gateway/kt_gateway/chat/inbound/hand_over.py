@@ -21,6 +21,7 @@ from kt_gateway.db.addresses import address_of
 from kt_gateway.db.ambient import AmbientTurns
 from kt_gateway.db.conversations import Conversations
 from kt_gateway.db.hosts import TERMINAL
+from kt_gateway.db.people import People
 from kt_gateway.db.posts import Posts
 
 _AFTER_APPROVAL = "I will read that once an approver has said `{0}approve` or `{0}deny`."
@@ -44,6 +45,7 @@ async def hand_over(inbound: InboundMessage, store: Store, settings: Settings) -
     files = [*(file for _, q in quotes if q for file in q.attachments), *incoming.attachments]
     title = title_of(incoming.text or ", ".join(file.name for file in files))
     session, rows = inbound.session(store, title)
+    rows.append(People(store).note_speaker(session, inbound.sender, incoming.room_name))
     if inbound.account.name == WEB:
         shown_in = inbound.side.parent if inbound.side else session
         rows.append(transcript.assign(incoming.place.chat, incoming.id, shown_in))

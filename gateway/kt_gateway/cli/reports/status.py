@@ -13,6 +13,7 @@ from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.report import spenders
 from kt_gateway.core.budgets.wording import summary
 from kt_gateway.core.delivery import undelivered
+from kt_gateway.core.health.problems import read_problems
 from kt_gateway.db.addresses import describe
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasures
@@ -31,6 +32,7 @@ async def status(config: Config, store: Store) -> Report:
     healths = {name: health for name, health in stored.items() if name in config.accounts}
     working = len(dict(await store.sessions.unfinished(HOST)))
     outbox = Counter(row.state for row in await store.outbox.undelivered())
+    problems = await read_problems(config, store, is_running=bool(server))
     when = "since" if server else "when last run, since"
     lines = [
         f"running: {server}" if server else "not running",
@@ -39,13 +41,18 @@ async def status(config: Config, store: Store) -> Report:
         f"outbox: {', '.join(f'{count} {state}' for state, count in outbox.items()) or 'empty'}",
         f"disk: {disk}",
         *(["an /erase is under way"] if erasing else []),
+        *([f"{problem.level}: {problem}" for problem in problems] or ["no problems"]),
     ]
     platforms = {
         name: {"state": health.state, "detail": health.detail, "since": iso(health.since)}
         for name, health in healths.items()
     }
     data = {"running": bool(server), "platforms": platforms, "working": working, "outbox": outbox}
-    return Report(lines, data | {"disk": asdict(disk), "erasing": erasing})
+    found = [
+        {"kind": p.kind, "level": p.level, "cause": p.summary, "fix": p.fix, "link": f"/{p.link}"}
+        for p in problems
+    ]
+    return Report(lines, data | {"disk": asdict(disk), "erasing": erasing, "problems": found})
 
 
 async def pair(store: Store, code: str | None, revoke: bool) -> Report:

@@ -2,14 +2,14 @@
 
 from datetime import date, timedelta
 
-from kt_gateway.config.budgets import Cap, Scope, dollars
+from kt_gateway.config.budgets import Cap, dollars
 from kt_gateway.db.people import People
-from kt_gateway.db.spending import BudgetKey, Spent
+from kt_gateway.db.spending import Breakdown, BudgetKey, Spent
 
 REFUSAL = "the budget "
 """How the error of a turn that a cap refused begins."""
 
-_WHOSE: dict[Scope, str] = {
+_WHOSE: dict[Breakdown, str] = {
     "per_user": "your",
     "per_chat": "this chat's",
     "per_schedule": "this schedule's",
@@ -18,7 +18,7 @@ _WHOSE: dict[Scope, str] = {
 }
 
 
-def refusal(scope: Scope, cap: Cap, today: date, zone: str) -> str:
+def refusal(scope: Breakdown, cap: Cap, today: date, zone: str) -> str:
     renewal = today + timedelta(1) if cap.period == "day" else today.replace(day=28) + timedelta(4)
     when = "midnight" if cap.period == "day" else f"midnight before 1 {renewal:%B}"
     # What the operator allows in all is not everyone's business.

@@ -69,7 +69,7 @@ def add_api(app: web.Application, services: Services) -> None:
     async def metrics(request: web.Request) -> web.Response:
         from kt_gateway.web.metrics.exposition import CONTENT_TYPE, scrape
 
-        body = await scrape(services.store, services.accounts, meter)
+        body = await scrape(services, meter)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     async def subscribed(app: web.Application) -> AsyncIterator[None]:

@@ -1,4 +1,4 @@
-"""The pages that are for the operator alone: schedules, approvals and people."""
+"""The pages that are for the operator alone: schedules and approvals."""
 
 from itertools import islice
 
@@ -7,11 +7,9 @@ from aiohttp import web
 from kt_engine.errors import NotFoundError
 from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
-from kt_gateway.core.budgets.budgets import TOTAL
-from kt_gateway.core.budgets.report import Spender
-from kt_gateway.core.budgets.wording import name_of
 from kt_gateway.db.people import Directory, Pairing
 from kt_gateway.db.schedules import ScheduleTable, source_of
+from kt_gateway.db.session_cards import cards_of
 from kt_gateway.web.api.admin import (
     get_schedule,
     list_approvals,
@@ -19,11 +17,9 @@ from kt_gateway.web.api.admin import (
     list_schedules,
 )
 from kt_gateway.web.api.call import ApiCall
-from kt_gateway.web.api.shapes import BY_NUMBER
 from kt_gateway.web.studio.page import PageContent, Query
 
 _AHEAD = 5
-_OTHERS = 10
 
 
 async def show_schedules(call: ApiCall, query: Query) -> PageContent:
@@ -41,21 +37,34 @@ async def show_schedule(call: ApiCall, schedule: str, query: Query) -> PageConte
     ahead = []
     if stored and found.next_at:
         ahead = [found.next_at, *islice(stored.timing.after(found.next_at), _AHEAD - 1)]
+    names = await Directory(call.services.store.database).names(found.deliver_to)
     return PageContent(
-        "schedule.html", schedule=found, ahead=ahead, runs=runs.items, query=query, more=runs.next
+        "schedule.html",
+        schedule=found,
+        names=names,
+        ahead=ahead,
+        runs=runs.items,
+        query=query,
+        more=runs.next,
     )
 
 
 async def show_approvals(call: ApiCall, query: Query) -> PageContent:
     services, calls = call.services, await list_approvals(call, query.paging)
     pairings, grants = await _pairings(call), await services.store.grants.in_force()
+    store = services.store
+    asking = {wait.session for wait in await store.waits.open() if not wait.action}
+    sessions = await store.sessions.get_many([each.session for each in calls.items])
+    rooms = {each.id: each.audience.id for each in sessions if each.audience.kind == "room"}
     named = {*(c.principal for c in calls.items), *(g.permit.audience.id for g in grants)}
     return PageContent(
         "approvals.html",
         calls=calls.items,
         query=query,
         more=calls.next,
-        names=await Directory(services.store.database).names(list(named)),
+        names=await Directory(store.database).names({*named, *rooms.values()}),
+        rooms=rooms,
+        questions=await cards_of(store.database, await store.listing.get(*asking)),
         strangers=[pairing for pairing in pairings if pairing.expires_at],
         paired=[pairing for pairing in pairings if not pairing.expires_at],
         grants=grants,
@@ -93,19 +102,3 @@ async def _pairing(call: ApiCall, code: str) -> Pairing:
         if pairing.code == code:
             return pairing
     raise NotFoundError("no one has that code, or it has expired. They can ask again")
-
-
-async def show_people(call: ApiCall, query: Query) -> PageContent:
-    services, skipped = call.services, BY_NUMBER.read(query) or 0
-    directory, today = Directory(services.store.database), services.budgets.now.date()
-    fetched = await directory.page(today, query.to_fetch, skipped)
-    people, more = BY_NUMBER.cut(fetched, query, lambda _: skipped + query.limit)
-    budget_keys = [TOTAL, *await directory.other_spenders(today, _OTHERS)]
-    spent = await services.budgets.spending.of(budget_keys, today)
-    caps = services.settings.budgets.caps
-    total, *others = [
-        Spender(key, await name_of(key, services.people), spent[key], caps(key.scope))
-        for key in budget_keys
-    ]
-    spending = {"caps": caps("per_user"), "total": total, "others": others}
-    return PageContent("people.html", people=people, query=query, more=more, **spending)
