@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
@@ -18,7 +17,6 @@ from kt_engine.util.background import in_background
 from kt_engine.util.backoff import backoff
 from kt_engine.util.proxies import proxy_for
 from kt_engine.util.text import redact
-from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.creatures import router_for
 from kt_gateway.chat.commands.registry import menu_of
 from kt_gateway.chat.inbound.handler import InboundHandler
@@ -29,14 +27,13 @@ from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
 from kt_gateway.core.leases import Lease, Leases
 from kt_gateway.core.services import Services
-from kt_gateway.db.health import Health, read_health, save_health
+from kt_gateway.db.health import Health, health_changed, read_health, save_health
 from kt_gateway.db.moves import Moves
 
 log = logging.getLogger(__name__)
 
 
 _LONGEST_PAUSE = 60
-_REPORT_AFTER = 8  # failures in a row, which is about two minutes
 _BURST = 50  # connections that may be made ahead of their ration
 
 
@@ -133,8 +130,7 @@ class AccountConnection:
 
     async def _listen(self, lease: Lease) -> None:
         account, services = self._account, self._services
-        report = partial(report_trouble, services)
-        supervisor = Supervisor(account, lease.store, report, services.dispatcher.connection_is_up)
+        supervisor = Supervisor(account, lease.store, services.dispatcher.connection_is_up)
         handler = InboundHandler(account, services, supervisor.alive, lease)
         try:
             async with in_background(supervisor.run(handler)):
@@ -176,17 +172,18 @@ class Supervisor:
         self,
         account: Account,
         store: Store,
-        report: Callable[[Account, str], Awaitable[None]],
         on_connected: Callable[[Account], None],
     ) -> None:
         self._account = account
         self._health = account.health
         self._store = store
         self._clock = store.clock
-        self._report = report
         self._on_connected = on_connected
         self._up = asyncio.Event()
-        self._health.state = "connecting"
+        now = store.clock.now()
+        if self._health.since > now:  # The clock was set back while the gateway was down.
+            self._health.retry_at = 0
+        self._health.state, self._health.since = "connecting", now
 
     def alive(self) -> None:
         self._account.last_contact = self._clock.now()
@@ -202,8 +199,7 @@ class Supervisor:
                 cause, wait = "the link was closed", 0.0
             except NeedsOperator as error:
                 log.error("%s has stopped: %s", name, error)
-                await self._set_state("stopped", str(error))
-                return await self._tell(f"{name} has stopped: {health.detail}")
+                return await self._set_state("stopped", str(error))
             except Exception as error:
                 if not isinstance(error, AdapterError | StoreError):
                     log.exception("%s's adapter broke", name)
@@ -214,8 +210,6 @@ class Supervisor:
             health.retry_at = self._clock.now() + max(pause, wait)
             log.warning("%s will try again in %.0f s: %s", name, max(pause, wait), cause)
             await self._set_state("retrying", cause)
-            if health.failures == _REPORT_AFTER:
-                await self._tell(f"{name} cannot connect, and keeps trying: {health.detail}")
 
     async def _wait_for_our_turn(self) -> None:
         """Both waits are stored, so a process that restarts in a loop keeps to them too."""
@@ -251,12 +245,11 @@ class Supervisor:
     async def _set_state(
         self, state: Literal["connecting", "up", "retrying", "stopped"], detail: str
     ) -> None:
-        if state != self._health.state or not self._health.since:
+        is_still_trying = {state, self._health.state} <= {"connecting", "retrying"}
+        if state != self._health.state and not is_still_trying:
             self._health.since = self._clock.now()
         self._health.state, self._health.detail = state, redact(detail)
         with suppress(StoreError):  # a full disk is reported elsewhere, and must not end us
             await self._store.database.commit(*save_health(self._account.name, self._health))
-
-    async def _tell(self, text: str) -> None:
-        with suppress(StoreError):
-            await self._report(self._account, text)
+        if state == "stopped":
+            health_changed(self._store).set()

@@ -6,12 +6,9 @@ from collections.abc import Awaitable, Callable, Coroutine
 from kt_engine.creature.io_modules import InputModule
 from kt_engine.errors import StoreError
 from kt_engine.runtime.io_modules import run_io_modules
-from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address, Audience
 from kt_engine.util.background import in_background
 from kt_gateway.config.destinations import parse_destination
-from kt_gateway.core.account import Account
-from kt_gateway.core.notices import operator_addresses
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import address_of
 from kt_gateway.db.hosts import HOST
@@ -66,11 +63,3 @@ async def _own_modules(services: Services) -> list[Coroutine[None, None, None]]:
                 "%s's `output` hears only its own triggers and input, and it has none", name
             )
     return jobs
-
-
-async def report_trouble(services: Services, account: Account | None, text: str) -> None:
-    """Tell the operator, though not through the account that the trouble is with."""
-    store = services.store
-    everyone = operator_addresses(services.settings.notify, services.accounts)
-    addresses = [address for address in everyone if not account or address.outlet != account.name]
-    await store.database.commit(*(store.outbox.post(to, Output(text)) for to in addresses))

@@ -16,7 +16,6 @@ from kt_engine.loader.own_code import forget_own_code
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
 from kt_gateway.app.accounts import AccountConnections, open_accounts
-from kt_gateway.app.background_tasks import report_trouble
 from kt_gateway.app.checking import check
 from kt_gateway.app.creatures import router_for
 from kt_gateway.app.wiring import reconfigure
@@ -25,9 +24,15 @@ from kt_gateway.config.environment import dotenv_kept_on_failure
 from kt_gateway.config.load import Config, load_config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
-from kt_gateway.core.notices import literal
 from kt_gateway.core.outages.releaser import wake_delayed
 from kt_gateway.core.services import Services
+from kt_gateway.db.health import (
+    RefusedConfig,
+    add_refused_config,
+    clear_refused_configs,
+    health_changed,
+    read_refused_configs,
+)
 from kt_gateway.db.schedules import ScheduleTable
 from kt_gateway.review.editing.versions import keep_live_versions
 
@@ -52,6 +57,7 @@ class Reloader:
         self._services = services
         self._connections = connections
         self._files = dict(files)
+        self._refused: RefusedConfig | None = None
         self._asked = asyncio.Event()
         self._started = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
@@ -62,12 +68,15 @@ class Reloader:
     async def watch(self) -> None:
         """Reload on each request or edit, until cancelled."""
         clock = self._services.store.clock
+        await self._note_outcome(None)
         self._started.set()
         while True:
             await clock.wait(self._asked, _POLL_SECONDS)
             if not self._asked.is_set():
                 watching = self._services.settings.watch_files
                 if not watching or (seen := self._stamps()) == self._files:
+                    async with self._one_at_a_time:
+                        await self._store_refusal()
                     continue
                 await clock.sleep(_SETTLE_SECONDS)
                 if seen != self._stamps():  # an editor is still writing
@@ -83,11 +92,9 @@ class Reloader:
                 problem = await self._attempt()
             # After a failure, the mending may be in a file that this attempt never got to.
             self._files = (self._stamps() if problem else {}) | files
+            await self._note_outcome(problem)
         if problem:
             log.error("The config was not reloaded, so the old one stays: %s", problem)
-            text = f"The config was not reloaded, so the old one stays: {literal(problem[:1500])}"
-            with suppress(StoreError):
-                await report_trouble(self._services, None, text)
         return problem
 
     async def check(self) -> None:
@@ -96,6 +103,24 @@ class Reloader:
             with dotenv_kept_on_failure():
                 *_, models = await asyncio.to_thread(self._load)
         await models.close()
+
+    async def _note_outcome(self, problem: str | None) -> None:
+        """Replaces what is stored of earlier refusals."""
+        store, reason = self._services.store, (problem or "")[:1500]
+        self._refused = RefusedConfig(reason, store.clock.now()) if reason else None
+        with suppress(StoreError):
+            await store.database.commit(clear_refused_configs(but=reason))
+        await self._store_refusal()
+        health_changed(store).set()
+
+    async def _store_refusal(self) -> None:
+        """This is repeated while it lasts, since another node's start or reload clears it."""
+        if not (refused := self._refused):
+            return
+        database = self._services.store.database
+        with suppress(StoreError):
+            if all(each.reason != refused.reason for each in await read_refused_configs(database)):
+                await database.commit(add_refused_config(refused))
 
     def _stamps(self) -> dict[Path, Stamp]:
         return {path: stamp_of(path) for path in self._files}

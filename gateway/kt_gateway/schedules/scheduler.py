@@ -21,6 +21,7 @@ from kt_gateway.core.notices import literal
 from kt_gateway.core.runs.pools import SCHEDULES
 from kt_gateway.core.runs.runs import new_run_id
 from kt_gateway.core.services import Services
+from kt_gateway.db.health import health_changed
 from kt_gateway.db.schedules import Schedule, ScheduleTable, source_of
 from kt_gateway.schedules.configured import CannotRunError, Declarations, RequestBuilder
 
@@ -176,32 +177,30 @@ class Scheduler:
         await database.commit(*rows)
 
     async def _pause_for_failing(self, schedule: Schedule) -> None:
-        times, detail = self._limits.pause_after, ""
-        if not schedule.chat_schedule:  # a model's errors are for operators alone
-            runs = await self._services.runs.table.history(source_of(schedule.id), 20)
-            errors = (run.error for run in runs if run.status == "failed")
-            detail = f" The last error: {literal(next(errors, '')[:300])}."
-        why = f"it failed {times} times in a row" if times > 1 else "it failed"
-        await self._pause(schedule, why, detail=detail)
+        times = self._limits.pause_after
+        await self._pause(
+            schedule, f"it failed {times} times in a row" if times > 1 else "it failed"
+        )
 
     async def _hold(self, schedule: Schedule, why: str, *, tell: bool) -> None:
         missed = self._missed(schedule, f"Not run, because {why}.", schedule.next_at or 0)
         await self._pause(schedule, why, missed, tell=tell)
 
     async def _pause(
-        self, schedule: Schedule, why: str, *rows: Statement, detail: str = "", tell: bool = True
+        self, schedule: Schedule, why: str, *rows: Statement, tell: bool = True
     ) -> None:
+        """A schedule's maker is told here. The operator hears of it as one of the problems."""
         notice = Output(
-            f"I have paused the schedule {literal(schedule.id)}, because {why}.{detail}"
-            f" To go on with it, send me {literal(f'!schedules resume {schedule.id}')}"
-            + ("." if schedule.chat_schedule else " in a direct message.")
+            f"I have paused the schedule {literal(schedule.id)}, because {why}."
+            f" To go on with it, send me {literal(f'!schedules resume {schedule.id}')}."
         )
-        owners = self._requests.owners(schedule) if tell else []
+        owners = self._requests.owners(schedule) if tell and schedule.has_maker else []
         notices = [self._store.outbox.post(owner, notice) for owner in owners]
         with suppress(GuardError):  # another process was first
             pause = self._table.pause(schedule.id, f"because {why}", guard=True)
             await self._store.database.commit(pause, *rows, *notices)
             log.warning("The schedule %s is paused, because %s", schedule.id, why)
+            health_changed(self._store).set()
 
     def _missed(self, schedule: Schedule, why: str, due: float) -> Statement:
         table = self._services.runs.table

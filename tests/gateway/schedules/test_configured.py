@@ -129,7 +129,7 @@ async def test_failures_in_a_row_pause_it_and_its_owner_is_told_once(world, chat
     await start(world, **settings)
     assert "resumed" in await world.dm(world.owner, "!schedules resume check")
     assert (await hours_pass(world, "check", 5, 6))[4:] == ["failed", "done"]
-    assert sum("I have paused" in post.text for post in chat.posted) == 1
+    assert sum("has paused" in post.text for post in chat.posted) == 1
 
 
 async def test_failures_that_no_one_has_acted_on_are_found_at_the_next_start(world, chat, model):

@@ -19,10 +19,14 @@ from kt_engine.errors import StoreError
 from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.store.database import Database, Row
 from kt_engine.store.read_only import ReadOnlySqlite
+from kt_engine.store.store import Store
+from kt_engine.util.clock import Clock
 from kt_gateway.cli.doctor.checks import Check, Installation
 from kt_gateway.config.http import Listener
 from kt_gateway.config.load import Config
+from kt_gateway.core.health.problems import read_problems
 from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.db.storage import server_of
 from kt_gateway.maintenance.disk import size_in_words
 from kt_gateway.maintenance.stranded import reused_keys, stranded
 
@@ -37,6 +41,7 @@ _SERVERS = (("PostgreSQL", "asyncpg", "postgres"), ("Temporal", "temporalio", "t
 def data_checks(installation: Installation) -> Iterator[Check]:
     yield Check("database", partial(_data, installation.config))
     yield Check("stored data", partial(_stranded, installation.config))
+    yield Check("health", partial(_problems, installation.config))
 
 
 def port_checks(installation: Installation) -> Iterator[Check]:
@@ -78,6 +83,21 @@ async def _stranded(config: Config) -> AsyncIterator[Finding]:
         return
     for finding in findings or [Finding("ok", "the config reaches all of it")]:
         yield finding
+
+
+async def _problems(config: Config) -> AsyncIterator[Finding]:
+    try:
+        async with _reading(config) as database:
+            store = Store(database, Clock())
+            is_running = bool(await server_of(config, store))
+            problems = await read_problems(config, store, is_running=is_running)
+    except (StoreError, ImportError):  # there is none yet, or another check says what is wrong
+        yield Finding("ok", "there is no stored data to tell it from")
+        return
+    for problem in problems:
+        yield Finding(problem.level, problem.summary, problem.fix)
+    if not problems:
+        yield Finding("ok", "no problems")
 
 
 @asynccontextmanager

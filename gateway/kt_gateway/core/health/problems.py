@@ -130,7 +130,8 @@ async def _models(config: Config, store: Store) -> AsyncIterator[Problem]:
 async def _budgets(config: Config, store: Store) -> AsyncIterator[Problem]:
     settings, spending = config.settings, Spending(store.database)
     today = datetime.fromtimestamp(store.clock.now(), UTC).astimezone(settings.timezone).date()
-    for scope, cap in [(scope, cap) for scope in SCOPES for cap in settings.budgets.caps(scope)]:
+    caps = [(scope, cap) for scope in SCOPES for cap in settings.budgets.caps(scope)]
+    for scope, cap in caps:
         near = await spending.near_cap(scope, cap, settings.budgets.warn_at, today)
         names = await spender_names(store, scope, near)
         for holder, used in near.items():

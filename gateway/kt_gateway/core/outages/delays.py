@@ -6,7 +6,6 @@ A delayed turn is suspended, so it holds no task and outlasts a restart.
 
 import hashlib
 import json
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -23,13 +22,11 @@ from kt_engine.turn.host import CallModel
 from kt_engine.util.text import redact
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
-from kt_gateway.core.notices import literal, operator_addresses
+from kt_gateway.core.notices import operator_addresses
 from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.outages import SET_ASIDE_SECONDS, DelayedTurn, Outage, OutageTable
 from kt_gateway.db.runs import OUTAGE, RunTable
-
-log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 28  # With the releaser's tick, probes are at most 30 s apart.
 _MOST_RELAPSES = 3  # After so many, the request itself may be at fault.
@@ -83,6 +80,8 @@ class Outages:
                 return await self._delay(journal, origin, outage, deadline, relapses)
             answer = await call(background=origin.unasked or bool(origin.run and deadline))
         except ModelError as error:
+            if error.fault in FIXES and not deadline and origin.run and not turn.handoff:
+                await self._note_callers_failure(self._outage_of(model, error, outage), asked_at)
             if error.fault not in FIXES or not deadline:
                 releases = []  # It stays released, since after an overflow it calls again.
                 raise
@@ -139,6 +138,13 @@ class Outages:
         retry_at = now + pause_before_probe(now - since, error)
         return Outage(model, since, error.fault, redact(str(error)), now, retry_at)
 
+    async def _note_callers_failure(self, outage: Outage, asked_at: float) -> None:
+        """A caller does not wait. The outage is stored for health's sake, and holds up no call."""
+        known = await self.table.get(outage.model)
+        if not (known and known.retry_at):
+            await self.table.record(replace(outage, retry_at=asked_at))
+        self.suspects.add(outage.model)
+
     async def _failed(
         self, journal: Journal, origin: Origin, outage: Outage
     ) -> TurnSuspended | TurnFinished:
@@ -146,12 +152,6 @@ class Outages:
         relapses = turn.delay.relapses + (outage.fault != Fault.RATE_LIMIT) if turn.delay else 0
         if relapses < _MOST_RELAPSES:
             self.suspects.add((outage := await self.table.record(outage)).model)
-            text = (
-                f"The model {literal(outage.model)} is failing, and work waits for it:"
-                f" {literal(outage.cause)}. {FIXES[Fault(outage.fault)]}."
-            )
-            if await self._store.inbox.accept(_once(outage, ""), *self.to_operators(text)):
-                log.error("%s", text)
         return await self._delay(journal, origin, outage, deadline, relapses)
 
     async def _delay(

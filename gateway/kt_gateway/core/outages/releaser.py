@@ -65,9 +65,11 @@ class Releaser:
         self._outages.suspects |= {outage.model for outage in outages}
         now = self._store.clock.now()
         for outage in outages:
+            # After a reload it is probed once even if nothing waits, since it may have been mended.
+            was_reloaded = outage.retry_at == outage.failed_at
             if outage.failed_at > now + _QUIET_SECONDS:  # The clock has been set back.
                 await self._store.database.commit(self._table.forget(outage))
-            elif outage.model not in awaited:
+            elif outage.model not in awaited and not was_reloaded:
                 await self._end_if_over(outage, now)
             elif outage.retry_at and outage.retry_at <= now and outage.model not in probed:
                 self._probes[outage.model] = tasks.create_task(self._probe(outage))

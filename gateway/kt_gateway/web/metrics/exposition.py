@@ -1,10 +1,11 @@
 """The metrics as Prometheus reads them. Gauges are read from the database for each scrape."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -13,7 +14,9 @@ from prometheus_client.utils import floatToGoString
 from kt_engine.store.backlog import read_backlog
 from kt_engine.store.store import Store
 from kt_gateway.core.account import Account
+from kt_gateway.core.health.problems import Kind, Level, Problem, read_problems
 from kt_gateway.core.runs.pools import CALLERS, SCHEDULES
+from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.runs import RunTable
@@ -35,8 +38,11 @@ class _Scrape:
         return self.metrics
 
 
-async def scrape(store: Store, accounts: Mapping[str, Account], meter: Meter) -> bytes:
+async def scrape(services: Services, meter: Meter) -> bytes:
+    store, accounts = services.store, services.accounts
+    problems = await read_problems(services.config, store, node_trouble=services.node_trouble())
     metrics = [*_counted(meter), *_links(accounts), *await _queues(store, accounts)]
+    metrics.append(_problems(problems))
     tasks = GaugeMetricFamily("kt_tasks", "Tasks of the event loop.", len(asyncio.all_tasks()))
     return generate_latest(_Scrape([*metrics, tasks, *PROCESS_COLLECTOR.collect()]))
 
@@ -79,6 +85,14 @@ def _links(accounts: Mapping[str, Account]) -> Iterator[Metric]:
     metric = "kt_link_last_contact_timestamp_seconds"
     heard = {(name,): at for name, account in accounts.items() if (at := account.last_contact)}
     yield _with(GaugeMetricFamily(metric, "When it was last heard.", labels=["account"]), heard)
+
+
+def _problems(problems: Iterable[Problem]) -> Metric:
+    counts = Counter((problem.kind, problem.level) for problem in problems)
+    return _with(
+        GaugeMetricFamily("kt_problems", "What is wrong just now.", labels=["kind", "level"]),
+        {labels: counts[labels] for labels in product(get_args(Kind), get_args(Level))},
+    )
 
 
 async def _queues(store: Store, accounts: Iterable[str]) -> list[Metric]:

@@ -128,7 +128,7 @@ async def test_a_stranger_is_let_in_counted_and_shut_out_again(studio, world, ch
     assert re.search(rf"Ben telegram:{world.ben} [\d,]+ tokens .* Ana ", people.text)
     theirs = await studio.follow(people, "Ben")
     assert theirs.control("one") and not theirs.control("mine")
-    rest = await studio.follow(await studio.page("/people?limit=1"), "Next page")
+    rest = await studio.follow(await studio.page("/people?by=person&limit=1"), "Next page")
     assert rest.control("Ana") and not rest.control("Ben")
 
     page = await studio.page("/approvals")

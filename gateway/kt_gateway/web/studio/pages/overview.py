@@ -54,7 +54,7 @@ async def show(call: ApiCall, query: OverviewQuery) -> PageContent:
     unsent = sum(n for (_, state), n in backlog.outbox.items() if state == "pending")
     return PageContent(
         "overview.html",
-        problems=await read_problems(services.config, store),
+        problems=await read_problems(services.config, store, node_trouble=services.node_trouble()),
         approvals=[wait for wait in waits if wait.action],
         questions=[wait for wait in waits if not wait.action],
         strangers=[pairing for pairing in pairings if pairing.expires_at],

@@ -1,7 +1,7 @@
 """What an open page is sent: the packs and the scene, each whole, and again when it changes."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from kt_engine.session.events import TurnFinished
 from kt_engine.store.store import Store
-from kt_gateway.core.account import Account
+from kt_gateway.core.health.problems import read_problems
 from kt_gateway.core.services import Services
 from kt_gateway.db.hosts import HOST
 from kt_gateway.web.api.route import Frame
@@ -22,11 +22,6 @@ _Trouble = tuple[Sky, str]
 _DAY = 86400
 _RECENT_SECONDS = 600
 _FAILURES_IN_A_STORM = 3
-_LINKS: dict[str, _Trouble] = {
-    "connecting": ("cloudy", "{} is connecting"),
-    "retrying": ("rain", "{} has lost its link"),
-    "stopped": ("storm", "{} has stopped"),
-}
 FRAME_SECONDS = 0.25
 SURVEY_SECONDS = 2.0
 
@@ -39,18 +34,24 @@ class Weather(BaseModel):
 
 async def read_weather(services: Services) -> Weather:
     troubles = [
-        *_links(services.accounts),
+        *await _problems(services),
         *await _deliveries(services),
         *await _failed_turns(services.store),
     ]
     troubles.sort(key=lambda trouble: -get_args(Sky).index(trouble[0]))
-    return Weather(sky=troubles[0][0] if troubles else "clear", reasons=[t[1] for t in troubles])
+    return Weather(
+        sky=troubles[0][0] if troubles else "clear",
+        reasons=[*dict.fromkeys(t[1] for t in troubles)],
+    )
 
 
-def _links(accounts: Mapping[str, Account]) -> Iterator[_Trouble]:
-    for name, account in accounts.items():
-        if trouble := _LINKS.get(account.health.state):
-            yield trouble[0], trouble[1].format(name)
+async def _problems(services: Services) -> list[_Trouble]:
+    trouble = services.node_trouble()
+    return [
+        ("storm" if problem.level == "fault" else "rain", problem.title.replace("`", ""))
+        for problem in await read_problems(services.config, services.store, node_trouble=trouble)
+        if problem.kind != "delivery"
+    ]
 
 
 async def _deliveries(services: Services) -> list[_Trouble]:
