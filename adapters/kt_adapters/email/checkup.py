@@ -1,0 +1,64 @@
+"""Checks both logins and `authserv_id`. It sends nothing, and changes nothing."""
+
+from collections.abc import AsyncIterator
+
+from kt_adapters.contract import Credential, Finding, Guide
+from kt_adapters.email.identity import verdict_on
+from kt_adapters.email.mailbox import Mailbox, WrongSetting
+from kt_adapters.email.outgoing import logged_in
+from kt_adapters.email.settings import EmailSettings
+from kt_adapters.errors import Unreachable
+
+_SAMPLE = 10
+_SERVER_NAME = (
+    "the first word of the top Authentication-Results header in a mail that the bot has received,"
+    " such as mx.google.com"
+)
+GUIDE = Guide(
+    (
+        Credential("address", "EMAIL_ADDRESS", "a mailbox for the bot alone", secret=False),
+        Credential("password", "EMAIL_PASSWORD", "its password, or an app password"),
+        Credential("imap", "EMAIL_IMAP", "its IMAP server, such as imap.gmail.com", secret=False),
+        Credential("smtp", "EMAIL_SMTP", "its SMTP server, such as smtp.gmail.com", secret=False),
+        Credential("authserv_id", "EMAIL_AUTHSERV_ID", _SERVER_NAME, secret=False),
+    ),
+    own_id="your own mail address",
+)
+_FIXES = {
+    "password": "Check `password` and `username`. Many providers want an app password",
+    "folder": "Create it, or correct `folder`",
+    "imap": "Check `imap`. For STARTTLS, write imap://host:port",
+    "smtp": "Check `smtp`. For STARTTLS, write smtp://host:port",
+}
+
+
+async def checkup(settings: EmailSettings) -> AsyncIterator[Finding]:
+    key = "imap"
+    try:
+        async with Mailbox.opened(settings) as mailbox:
+            yield Finding("ok", f"{settings.folder} of {settings.address} can be read, with IDLE")
+            yield await _verdicts(mailbox, settings.authserv_id)
+        key = "smtp"
+        async with logged_in(settings):
+            yield Finding("ok", "the SMTP server lets the bot in")
+    except WrongSetting as error:
+        yield Finding("fault", error.cause, _FIXES[error.key], key=error.key)
+    except Unreachable as error:
+        yield Finding("fault", str(error), _FIXES[key], key=key)
+
+
+async def _verdicts(mailbox: Mailbox, authserv_id: str) -> Finding:
+    mails = [await mailbox.summary(uid) for uid in (await mailbox.uids_after(0))[-_SAMPLE:]]
+    verdicts = [verdict for mail in mails if mail and (verdict := verdict_on(mail.head))]
+    if any(verdict.is_by(authserv_id) for verdict in verdicts):
+        return Finding("ok", f"{authserv_id} checks who sent each mail")
+    if verdicts:
+        cause = f"the latest mail was checked by {verdicts[-1].server[:80]!r}, not {authserv_id}"
+        fix = "If that is your own receiving server, make it the `authserv_id`"
+        return Finding("fault", f"{cause}, so none is answered", fix, key="authserv_id")
+    return Finding(
+        "warning",
+        "no recent mail has Authentication-Results, and mail without them is never answered",
+        "Write to the bot from another provider, and check again. If this stays, have the"
+        " receiving server check DMARC",
+    )

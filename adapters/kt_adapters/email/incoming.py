@@ -1,0 +1,143 @@
+"""Turns a mail into an `Incoming`: its own words, what it quotes, and its files."""
+
+import json
+import mimetypes
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from email import message_from_bytes, policy
+from email.message import EmailMessage, Message
+
+from markdownify import markdownify
+
+from kt_adapters.email import headers
+from kt_adapters.messages import Attachment, Author, ChatId, Incoming, Place, Quote, UserId
+
+_LONGEST_BODY = {"text/plain": 100_000, "text/html": 500_000}  # A longer one counts as a file.
+_SIGNATURES = ("pkcs7-signature", "pgp-signature")
+_COMMAND = re.compile(r"([/!])([\w-]+)(?!\S)")
+_OUTLOOK = re.compile(r"(?m)^(?:-{5} ?[^-\n]+-{5}|_{20,}|-{3})\n+\**[^:\n]{1,20}:.*$")
+
+
+def envelope(head: Message, author: Author, bot: str, received_at: float) -> Incoming:
+    """All that the headers tell."""
+    subject = headers.readable(headers.first(head, "subject"))
+    is_new = not headers.answers_us(head)
+    return Incoming(
+        headers.id_of(head),
+        UserId(bot),
+        Place(ChatId(author.id), headers.thread_of(head)),
+        author,
+        f"Subject: {subject}"
+        if subject and (is_new or not re.match(r"\w+ ?[:：]", subject))
+        else "",
+        private=True,
+        sent_at=received_at,
+        reply_handle=json.dumps([subject, headers.references(head)]),
+    )
+
+
+def with_body(message: Incoming, raw: bytes, uid: int, commands: Collection[str]) -> Incoming:
+    mail = message_from_bytes(raw, policy=policy.default)
+    texts, files = [], []
+    for index, part in enumerate(parts_of(mail)):
+        kind, data = part.get_content_type(), content_of(part)
+        is_inline = not (part.is_attachment() or part.get_filename())
+        if is_inline and len(data) <= _LONGEST_BODY.get(kind, -1):
+            texts.append(_text(part, data))
+        else:
+            name = part.get_filename() or f"part{mimetypes.guess_extension(kind) or ''}"
+            handle = json.dumps([uid, message.id, index])
+            files.append(Attachment(headers.readable(name), kind, len(data), handle))
+    text, quote = "\n\n".join(filter(None, texts)), None
+    if headers.answers_us(mail):
+        text, quoted = split_quote(text, message.bot)
+        quote = Quote(message.bot, quoted) if quoted else None
+    if (command := _COMMAND.match(text)) and (command[1] == "!" or command[2].lower() in commands):
+        # What follows its first paragraph is usually a signature, and so is no argument.
+        text, *rest = re.split(r"\n\s*\n|\n-- ?\n", text, maxsplit=1)
+        quote = Quote(message.author.name, rest[0]) if rest else quote
+    else:
+        text = f"{message.text}\n\n{text}".strip()
+    return replace(message, text=text, quote=quote, attachments=tuple(files))
+
+
+def parts_of(part: EmailMessage) -> Iterator[EmailMessage]:
+    """The texts and files in order. Of alternative texts, only the plainest that has any words."""
+    children = [child for child in part.iter_parts() if isinstance(child, EmailMessage)]
+    if part.get_content_maintype() != "multipart" or not children:
+        if not part.get_content_subtype().endswith(_SIGNATURES):
+            yield part
+        return
+    leaves = [leaf for child in children for leaf in parts_of(child)]
+    if part.get_content_subtype() == "alternative":
+        texts = [
+            p for p in leaves if p.get_content_type() in _LONGEST_BODY and not p.get_filename()
+        ]
+        has_plain = any(p.get_content_subtype() == "plain" and content_of(p).strip() for p in texts)
+        dropped = "html" if has_plain else "plain"
+        leaves = [p for p in leaves if p not in texts or p.get_content_subtype() != dropped]
+    yield from leaves
+
+
+def content_of(part: EmailMessage) -> bytes:
+    if part.is_multipart():  # It is an attached mail.
+        return b"".join(each.as_bytes() for each in part.iter_parts())
+    data = part.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""
+
+
+def _text(part: EmailMessage, data: bytes) -> str:
+    text = headers.decoded(data, part.get_content_charset()).replace("\r\n", "\n")
+    if part.get_content_subtype() == "html":
+        text = re.sub(r"(?is)\A.*?<body\b[^>]*>", "", text, count=1)
+        text = markdownify(
+            text, bs4_options="lxml", escape_asterisks=False, escape_underscores=False
+        )
+    elif str(part.get_param("format")).lower() == "flowed":
+        text = _unwrapped(text, "" if str(part.get_param("delsp")).lower() == "yes" else " ")
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n\ufeff")
+
+
+def _unwrapped(text: str, joint: str) -> str:
+    """Joins the lines that a client has broken for transport, as RFC 3676 says."""
+    lines: list[str] = []
+    open_at = None
+    for line in text.split("\n"):
+        depth = len(line) - len(line.lstrip(">"))
+        words = line[depth:].removeprefix(" ")
+        if depth == open_at and words != "-- ":
+            lines[-1] = lines[-1][:-1] + joint + words
+        else:
+            lines.append(f"{'>' * depth} {words}" if depth else words)
+        open_at = depth if words.endswith(" ") and words != "-- " else None
+    return "\n".join(lines)
+
+
+def split_quote(text: str, bot: str) -> tuple[str, str]:
+    """Parts a reply from the copy of our mail at its end. If in doubt, all of it is the reply.
+
+    The copy must be introduced by a line with our address. The model is still shown the copy,
+    since people write in it, but not the older quotes within it.
+    """
+    outlook = next((m for m in _OUTLOOK.finditer(text) if bot in m[0].lower()), None)
+    if outlook and (own := text[: outlook.start()].strip()):
+        return own, text[outlook.start() :].partition("\n")[2].strip()
+    body, dashes, signature = text.rpartition("\n--\n")
+    if not dashes or re.search(r"(?m)^>", signature):
+        body, dashes, signature = text, "", ""
+    lines = body.split("\n")
+    start = len(lines)
+    while start and (not lines[start - 1] or lines[start - 1].startswith(">")):
+        start -= 1
+    quoted = "\n".join(re.sub("^> ?", "", q) for q in lines[start:] if not re.match("> ?>", q))
+    own, _, introduction = "\n".join(lines[:start]).rpartition("\n\n")
+    if bot in quoted.strip().partition("\n")[0].lower():  # Apple Mail quotes the introduction too.
+        own = "\n".join(lines[:start])
+    elif (
+        bot not in introduction.lower()
+        or introduction.count("\n") > 1
+        or not re.search(r"\d", introduction.partition("\n")[0])
+    ):
+        return text, ""
+    return (own + dashes + signature, quoted.strip()) if own and quoted.strip() else (text, "")
