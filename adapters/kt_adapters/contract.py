@@ -81,6 +81,10 @@ class Limits:
     upload: int = 10 * 2**20
     command_mark: Literal["/", "!"] = "/"
     """What people are told to begin a command with. `!` is for where a slash does not reach us."""
+    answers_strangers: bool = True
+    """If not, a stranger's wish to be let in is only listed, and no one is written to."""
+    whole_turns: bool = False
+    """Whether all that a turn says goes in one message at its end, with `Outgoing.files`."""
 
 
 class Sink(Protocol):

@@ -107,6 +107,8 @@ class Incoming:
     """Whether it calls on someone else, or replies to another person. See `util.calls_on`."""
     room_name: str = field(default="", compare=False)
     """The name of the channel or group."""
+    reply_handle: str = ""
+    """What the adapter needs to answer it, beyond the place. It is stored: no secrets."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -277,6 +279,10 @@ class Outgoing:
     asker: UserId | None = None
     pings: Pings = field(default_factory=Pings)
     buttons: tuple[Button, ...] = ()
+    reply_handle: str = ""
+    """That of the message that this answers, if it answers one."""
+    files: tuple["Upload", ...] = ()
+    """Given only with `Limits.whole_turns`. Together they are within `Limits.upload`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -288,6 +294,7 @@ class Upload:
     mime: str
     caption: str = ""
     """Plain text."""
+    reply_handle: str = ""
 
 
 @dataclass(frozen=True, slots=True)

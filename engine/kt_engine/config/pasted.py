@@ -22,8 +22,11 @@ def is_in_curly_quotes(text: str) -> bool:
 
 
 def plain_id(text: str) -> str:
-    """Rejects look-alike characters, since such an id would match no one and block no one."""
+    """Rejects look-alike characters, since such an id would match no one and block no one.
+
+    For the same reason, a mail address is put in lower case.
+    """
     if odd := re.search(f"[\u2010-\u2015\u2212\uff00-\uffef{_UNSEEN}]", text):
         code = f"U+{ord(odd[0]):04X}"
         raise ValueError(f"this id has {code} in it. Type it again in plain characters")
-    return text
+    return text.lower() if re.fullmatch(r"[^@]+@[^@:]+\.[^@:]+", text) else text

@@ -60,7 +60,8 @@ def _names(value: object) -> list[str]:
 
 
 def _checked(name: str) -> str:
-    kind, colon, id = plain_id(name).partition(":")
+    name = plain_id(name)
+    kind, colon, id = name.partition(":")
     if re.fullmatch(r"(?:[A-Za-z]+:)?[@#<][^:]*", name):
         raise ValueError(f"{name} is a name, and names can change hands. Write the id")
     if not colon or not kind.isalpha():  # some platforms have colons in their ids

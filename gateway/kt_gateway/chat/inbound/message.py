@@ -145,6 +145,7 @@ class InboundMessage:
             overheard_as=name if self.is_logged and not message.private else "",
             home=side.home if side and not chain else None,
             chain=chain,
+            reply_handle=message.reply_handle,
         )
 
     @property

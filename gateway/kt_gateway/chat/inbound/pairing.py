@@ -23,10 +23,13 @@ async def offer_pairing(inbound: InboundMessage, people: People) -> Plan:
     log.info(
         "%s: user %s asks to talk. To let them: kt-gateway pair %s", account.name, author.id, code
     )
+    rows = people.ask_to_pair(account.name, author.id, author.name, chat, code)
+    if not account.adapter.limits.answers_strangers:
+        return Plan([*rows])
     plan = inbound.answer(
         f"I do not know you yet. Give my owner the pairing code `{code}`, which is good for"
         f" {PAIRING_HOURS} hours. I ignore messages until you are let in, and will say when.",
-        *people.ask_to_pair(account.name, author.id, author.name, chat, code),
+        *rows,
     )
     request = Output(
         f"{literal(author.name)} (id {author.id}) asks to talk to me. To let them: `!pair {code}`",

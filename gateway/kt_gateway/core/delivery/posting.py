@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,7 @@ class Posting:
         self._adapter = sender.outlet.account.adapter
         self._row = sender.delivery.row
         self._place = sender.place
+        self._reply_handle = origin.reply_handle if origin else ""
         self._shown: dict[int, Outgoing] = {}
 
     @classmethod
@@ -85,9 +87,11 @@ class Posting:
         row = self._row
         text = final_text(row.output, self._origin, self._adapter)
         await self._react(row.output.reaction)
-        await self._show(text, final=True, streaming=False)
+        attached = _attachable(row.output.files, self._adapter) if text.strip() else []
+        await self._show(text, final=True, streaming=False, files=attached)
         for index, file in enumerate(row.output.files):
-            await self._upload(-1 - index, file)
+            if file not in attached:
+                await self._upload(-1 - index, file)
         return text
 
     async def first_message(self) -> MessageId | None:
@@ -100,7 +104,9 @@ class Posting:
         for row in delivered if self._sender.parts else ():
             store.wakeups.delivery_ended(row, "delivered")
 
-    async def _show(self, text: str, *, final: bool, streaming: bool) -> None:
+    async def _show(
+        self, text: str, *, final: bool, streaming: bool, files: Sequence[File] = ()
+    ) -> None:
         limits, origin = self._adapter.limits, self._origin
         pings = self._sender.outlet.pings(origin) if final else Pings()  # or they would hear twice
         text = framed(text, origin, by_creature=self._row.session is not None, final=final)
@@ -117,6 +123,8 @@ class Posting:
                 asker=(origin.standing.user or None) if origin else None,
                 pings=pings,
                 buttons=tuple(Button(c.label, c.command) for c in self._row.output.choices if last),
+                reply_handle=self._reply_handle,
+                files=tuple(self._as_upload(file) for file in files if last),
             )
             try:
                 await self._show_part(number, message, final)
@@ -176,14 +184,28 @@ class Posting:
             return
         part = self._sender.next_try(number)
         caption = REPEAT.strip() if part.tries > 1 else ""
-        upload = Upload(part.key, self._place, Path(file.path), file.name, file.mime, caption)
+        upload = replace(self._as_upload(file), key=part.key, caption=caption)
         await self._sender.send(part, partial(adapter.upload, upload), final=True)
+
+    def _as_upload(self, file: File) -> Upload:
+        path, handle = Path(file.path), self._reply_handle
+        return Upload("", self._place, path, file.name, file.mime, reply_handle=handle)
 
     async def _react(self, emoji: str) -> None:
         message = self._origin and self._origin.message
         if emoji and message and isinstance(self._adapter, Reactions):
             with suppress(Refused):  # not every platform has every emoji
                 await self._adapter.react(self._place, message, emoji)
+
+
+def _attachable(files: Sequence[File], adapter: Adapter) -> list[File]:
+    """The files that fit in the message with the text. Any others follow it one by one."""
+    chosen, room = [], adapter.limits.upload
+    for file in files if adapter.limits.whole_turns else ():
+        if not obstacle(file, adapter) and (size := Path(file.path).stat().st_size) <= room:
+            chosen.append(file)
+            room -= size
+    return chosen
 
 
 def _as_part(message: Outgoing, part: SentPart) -> Outgoing:
@@ -258,7 +280,8 @@ class RunPost:
         """Each post of a digest is remembered by itself, with its own run."""
         account, statements = self._outlet.account, []
         ours = account.moves.ours(place)
-        for row in self._delivery.rows[-POSTS_KEPT:]:
+        delivery = self._delivery
+        for row in delivery.rows[-POSTS_KEPT:] if delivery.row.digest else [delivery.row]:
             output, origin = row.output, Origin.from_ref(row.output.ref)
             shown = final_text(output, origin, account.adapter) if row.digest else text
             if (

@@ -11,6 +11,7 @@ from kt_engine.store.outbox import OutboxRow
 from kt_gateway.core.delivery.digest import PILE, combine, digest_delivery
 from kt_gateway.core.delivery.marks import Delivery, InterruptedDeliveryError
 from kt_gateway.core.delivery.outlet import Outlet
+from kt_gateway.core.delivery.whole_turns import joined, ready_rows, with_its_answer
 from kt_gateway.db.addresses import Origin
 
 
@@ -32,15 +33,13 @@ class DeliveryQueue:
         self._replies: dict[int, OutboxRow] = {}
         self._posts: dict[int, OutboxRow] = {}
         self._has_room = False
+        self._adapter = outlet.account.adapter
 
     async def refresh(self) -> None:
         if not self.is_stale:
             return
         self.is_stale, known = False, self._posts
-        rows = await self._outlet.store.outbox.pending(self._address, known)
-        if known and any(row.digest and row.id not in known for row in rows):
-            # That took two reads. A digest that was retried between them would be incomplete.
-            rows = await self._outlet.store.outbox.pending(self._address)
+        rows = await self._read(known)
         notices = {row.id for row in rows if row.output.text and not row.output.ref}
         piled = notices if len(notices) >= PILE else ()
         self._replies, self._posts = {}, {}
@@ -48,11 +47,23 @@ class DeliveryQueue:
             is_post = row.id in known or row.id in piled or row.digest or _is_a_runs(row)
             (self._posts if is_post else self._replies)[row.id] = row
 
+    async def _read(self, known: dict[int, OutboxRow]) -> list[OutboxRow]:
+        if self._adapter.limits.whole_turns:
+            return await ready_rows(self._outlet.store, self._address)
+        rows = await self._outlet.store.outbox.pending(self._address, known)
+        if known and any(row.digest and row.id not in known for row in rows):
+            # That took two reads. A digest that was retried between them would be incomplete.
+            rows = await self._outlet.store.outbox.pending(self._address)
+        return rows
+
     def first(self) -> list[OutboxRow]:
-        """The next row, with the others of its digest. Empty if nothing is pending."""
-        if not (row := next(iter((self._replies or self._posts).values()), None)):
+        """The next row, with the others that go in its message. Empty if nothing is pending."""
+        queue = (self._replies or self._posts).values()
+        if not (row := next(iter(queue), None)):
             return []
-        return [r for r in self._posts.values() if r.digest == row.digest] if row.digest else [row]
+        if row.digest:
+            return [other for other in queue if other.digest == row.digest]
+        return with_its_answer(row, queue) if self._adapter.limits.whole_turns else [row]
 
     def remove(self, rows: list[OutboxRow]) -> None:
         for row in rows:
@@ -61,19 +72,24 @@ class DeliveryQueue:
 
     async def take(self, place: Place) -> Delivery:
         """A post first waits for room, so that all that comes meanwhile can join its digest."""
-        [row, *_] = self.first()
+        [row, *_] = rows = self.first()
         if row.id in self._replies:
-            return Delivery(row, [row])
+            return self._delivery(rows)
         origin = Origin.from_ref(row.output.ref)
         private = bool(origin and origin.standing.private)
         await self._wait_for_room(place, private)
         if not (rows := self.first()) or rows[0] != row:
             raise InterruptedDeliveryError
-        if not row.digest and (combined := await combine(self._outlet, [*self._posts.values()])):
+        is_alone = not row.digest and len(rows) == 1
+        if is_alone and (combined := await combine(self._outlet, [*self._posts.values()])):
             self._posts.update((row.id, row) for row in combined)
             rows = combined
-        delivery = digest_delivery(self._outlet, rows) if rows[0].digest else Delivery(row, rows)
-        return replace(delivery, before_call=partial(self._use_room, place, private))
+        return replace(self._delivery(rows), before_call=partial(self._use_room, place, private))
+
+    def _delivery(self, rows: list[OutboxRow]) -> Delivery:
+        if rows[0].digest:
+            return digest_delivery(self._outlet, rows)
+        return joined(rows, self._adapter) if rows[1:] else Delivery(rows[0], rows)
 
     async def _use_room(self, place: Place, private: bool) -> None:
         await self._wait_for_room(place, private)
