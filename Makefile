@@ -73,7 +73,7 @@ $(BIN)/pip:
 
 .venv/.run: EXTRAS :=
 .venv/.test: EXTRAS := [test,otel]
-.venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,heic,otel,semantic,tui]
+.venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,email,heic,otel,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
 	@touch $@
