@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --edit
 # Some images set this, and each start of the gateway would then compile all of its source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-browser test-cluster test-mcp test-specs lint bench chaos soak docs
+.PHONY: run test test-slow test-browser test-cluster test-servers test-mcp test-specs lint bench chaos soak docs
 
 run: .venv/.run
 	@exec $(BIN)/kt-gateway serve $(ARGS)
@@ -31,6 +31,15 @@ ON_POSTGRES := tests/end_to_end/test_teams.py \
 test-cluster: .venv/.ci
 	$(BIN)/pytest -q tests/cluster $(ARGS)
 	KT_TEST_DATABASE=postgresql $(BIN)/pytest -q -n 3 $(ON_POSTGRES)
+
+# The tests start the chat servers themselves. Synapse has an environment of its own.
+test-servers: .venv/.ci .venv/.synapse
+	$(BIN)/pytest -q -n 2 tests/servers $(ARGS)
+
+.venv/.synapse: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/synapse
+	.venv/synapse/bin/pip install --quiet matrix-synapse==1.163.2
+	@touch $@
 
 # The MCP conformance suite needs Node.js 22. The date pins the packages that it depends on.
 NODE := $(CURDIR)/.venv/node
@@ -73,7 +82,7 @@ $(BIN)/pip:
 
 .venv/.run: EXTRAS :=
 .venv/.test: EXTRAS := [test,otel]
-.venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,email,heic,otel,semantic,tui]
+.venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,email,heic,matrix,otel,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
 	@touch $@
