@@ -217,7 +217,7 @@ async def test_sessions_and_schedules_say_what_they_are(chat, model, gateway):
     assert f"{at.astimezone(ZoneInfo('Asia/Kathmandu')):%M}" not in in_chat.partition(":")[2]
 
     await page.goto(f"{gateway.url}/sessions?q=teal+picture")
-    await expect(page.locator(".hits li").first).to_contain_text("in teal.png")
+    await expect(page.locator(".hits li").first).to_contain_text("in “teal.png”")
     await page.get_by_role("link", name="A teal picture").click()
     await expect(page.get_by_role("heading", level=1)).to_have_text("teal.png")
     await expect(page.locator(".item img")).to_have_js_property("naturalWidth", 30)

@@ -59,7 +59,7 @@ async def listing(inbound: InboundMessage, argument: str, services: Services) ->
 
 async def resume(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     """Goes back to an earlier session. With no id, that is the latest other one."""
-    if inbound.known.busy:
+    if inbound.known.busy and argument != inbound.known.session:
         return inbound.answer(BUSY)
     past = await services.conversations.past(inbound.conversation, inbound.audience)
     wanted = argument.strip("` ").lower()

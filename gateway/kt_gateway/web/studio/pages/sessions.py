@@ -120,7 +120,7 @@ async def show(call: ApiCall, session: str, query: LogPosition) -> PageContent:
 
 
 async def _chat_for(call: ApiCall, card: SessionCard) -> str | None:
-    """The path of the browser chat in which the caller can go on with a session, if there is one."""
+    """The path of the browser chat in which the caller can go on with a session, if any."""
     services, user, session = call.services, call.caller.user, card.session
     person = await services.people.person_of(WEB, user)
     is_theirs = person and session.audience == Audience("person", person)
