@@ -39,14 +39,14 @@ class _Loader(yaml.BaseLoader):
 
     _is_in_plain_value = False
 
-    def scan_plain(self) -> yaml.Token:
+    def scan_plain(self) -> yaml.ScalarToken:
         self._is_in_plain_value = True
-        token: yaml.Token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token = super().scan_plain()
         self._is_in_plain_value = False
         return token
 
     def peek(self, index: int = 0) -> str:
-        character: str = super().peek(index)  # type: ignore[no-untyped-call]
+        character = super().peek(index)
         return "x" if character == "?" and self._is_in_plain_value else character
 
 

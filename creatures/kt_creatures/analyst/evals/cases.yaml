@@ -26,4 +26,6 @@
     - {name: query_table, result: There is no file prices.xlsx., error: true}
     - {name: python, result: "FileNotFoundError: prices.xlsx", error: true}
   expect:
-    matches: '\A\D+\Z'
+    matches:
+      - '\A\D+\Z'
+      - '(?i)attach|upload|send|find|found|missing|no file|exist'
