@@ -223,7 +223,8 @@ async def test_a_team_keeps_its_members_sessions_and_the_changes_made_to_it(worl
     [(home,)] = await rows(world, "SELECT id FROM sessions WHERE parent IS NULL")
 
     def recipe(name):
-        return world.gateway.services.engine.creatures[name].rules[-1].team.topology
+        rules = world.gateway.services.engine.creatures[name].rules
+        return next(rule.team.topology for rule in rules if hasattr(rule, "team"))
 
     changed = TOPOLOGY.dump_json(replace(recipe("oldling"), max_hops=3)).decode()
     await world.store.database.commit(world.store.teams.save(home, changed, 0))

@@ -63,7 +63,7 @@ def closed(routes):
 
 
 def is_self_signed(route):
-    return route.pattern.startswith(("/hooks/", "/platforms/"))
+    return route.pattern.startswith(("/hooks/", "/platforms/", "/connect/"))
 
 
 async def test_every_route_is_refused_without_its_credentials(site):
@@ -78,6 +78,9 @@ async def test_every_route_is_refused_without_its_credentials(site):
     for visitor in (site.stranger(), site.script(), await site.member("ana")):
         assert (await visitor.post("/hooks/ping")).status == 401
         assert (await visitor.post("/platforms/telegram")).status in (401, 403, 404)
+        for route in routes:
+            if route.pattern.startswith("/connect/"):  # Only the code in a link opens these.
+                assert (await visitor.request(route.method, *route.paths())).status in (403, 404)
 
 
 async def test_a_member_is_refused_every_route_that_is_not_marked_for_members(site):
