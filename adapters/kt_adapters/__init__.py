@@ -16,6 +16,7 @@ from kt_adapters.contract import (
     Rate,
     Reactions,
     ReadsHistory,
+    SendsVoice,
     Sink,
     Surveys,
     TakesRequests,
@@ -62,6 +63,7 @@ from kt_adapters.messages import (
     ThreadId,
     Upload,
     UserId,
+    VoiceNote,
 )
 from kt_adapters.spec import AdapterSettings, AdapterSpec, Setup
 from kt_adapters.unreadable import stand_in
@@ -114,6 +116,7 @@ __all__ = [
     "Rights",
     "Room",
     "RoomEvent",
+    "SendsVoice",
     "Setup",
     "Sink",
     "Span",
@@ -127,5 +130,6 @@ __all__ = [
     "Upload",
     "Uploads",
     "UserId",
+    "VoiceNote",
     "stand_in",
 ]

@@ -33,6 +33,7 @@ from kt_adapters.messages import (
     RoomEvent,
     Upload,
     UserId,
+    VoiceNote,
 )
 
 Dialect = Callable[[str, int, Pings], list[Chunk]]
@@ -234,6 +235,14 @@ class Downloads(Protocol):
 @runtime_checkable
 class Uploads(Protocol):
     async def upload(self, file: Upload) -> MessageId: ...
+
+
+@runtime_checkable
+class SendsVoice(Protocol):
+    """Without this, a voice note is answered in text alone."""
+
+    async def send_voice(self, note: VoiceNote) -> MessageId:
+        """Post it in the platform's own form. Only `RateLimited` brings a second try."""
 
 
 @runtime_checkable

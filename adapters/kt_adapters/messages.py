@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NewType
+from typing import ClassVar, Literal, NewType
 
 ChatId = NewType("ChatId", str)
 ThreadId = NewType("ThreadId", str)
@@ -295,6 +295,22 @@ class Upload:
     caption: str = ""
     """Plain text."""
     reply_handle: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class VoiceNote:
+    """A reply read aloud. Its text has been posted already."""
+
+    name: ClassVar[str] = "voice.ogg"
+    mime: ClassVar[str] = "audio/ogg"
+
+    key: str
+    place: Place
+    audio: bytes = field(repr=False)
+    """Opus, in an Ogg container."""
+    seconds: float
+    waveform: bytes
+    """Up to 256 levels from start to end, each from 0 to 255."""
 
 
 @dataclass(frozen=True, slots=True)
