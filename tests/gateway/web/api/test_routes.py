@@ -62,6 +62,7 @@ async def test_bad_input_is_refused_with_its_cause_and_starts_nothing(api, model
     for route in (route for route in ROUTES if "{" in route.path):
         for name in ("nothing", "%FF%00", "9" * 30):
             body = {"verdict": "once"} if "approvals" in route.path else {"text": "hello"}
+            body = {"rating": "up"} if "feedback" in route.path else body
             await api.call(route.method, filled(route.path, name), 404, json=body)
     send = "/api/creatures/worker/messages"
     for method, path, body, status, cause in [
