@@ -7,19 +7,15 @@ import asyncio
 import os
 import pwd
 import shutil
-import signal
-import socket
 import subprocess
-import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
 import asyncpg
-import psutil
 
 from kt_gateway.db.storage import postgres_store
-from tests.waiting import until
+from tests.servers.process import Server
 
 PASSWORD = "not-for-any-log"
 
@@ -30,84 +26,6 @@ def program(name):
     if found := shutil.which(name, path=os.pathsep.join(filter(None, folders))):
         return str(Path(found).absolute())
     raise RuntimeError(f"{name} is not installed. Put its folder on PATH or in KT_CLUSTER_BIN")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def signal_all(processes, number):
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
-
-
-class Server:
-    def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="kt-test-"))
-        self.port = free_port()
-        self.process = None
-        self.user = {}
-
-    @classmethod
-    @contextmanager
-    def running(cls, **options):
-        server = cls(**options)
-        try:
-            asyncio.run(server.start())
-            yield server
-        finally:
-            asyncio.run(server.stop())
-            shutil.rmtree(server.folder)
-
-    @property
-    def is_running(self):
-        return self.process is not None and self.process.poll() is None
-
-    async def start(self):
-        """Whatever state it was in, it answers once this returns."""
-        self.thaw()
-        log = self.folder / "log"
-        if not self.is_running:
-            with log.open("a") as output:
-                self.process = subprocess.Popen(
-                    self.command(), cwd=self.folder, stdout=output, stderr=output, **self.user
-                )
-
-        async def ready():
-            assert self.is_running, log.read_text()
-            return await self.answers() or await asyncio.sleep(0.05)
-
-        await until(ready, timeout=60)
-
-    async def stop(self):
-        self.thaw()
-        if self.is_running:
-            self.process.send_signal(signal.SIGINT)
-            try:
-                await asyncio.to_thread(self.process.wait, 15)
-            except subprocess.TimeoutExpired:
-                await self.kill()
-
-    async def kill(self):
-        family = self._family()
-        signal_all(family, signal.SIGKILL)
-        if family:
-            await asyncio.to_thread(self.process.wait)
-
-    def freeze(self):
-        signal_all(self._family()[:1], signal.SIGSTOP)  # first, so that it has no more children
-        signal_all(self._family(), signal.SIGSTOP)
-
-    def thaw(self):
-        signal_all(self._family(), signal.SIGCONT)
-
-    def _family(self):
-        if not self.is_running:
-            return []
-        parent = psutil.Process(self.process.pid)
-        return [parent, *parent.children(recursive=True)]
 
 
 class PostgresServer(Server):

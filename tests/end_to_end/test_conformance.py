@@ -166,7 +166,8 @@ async def test_200_messages_are_read_in_order_and_the_rest_on_request(world, cha
     ids = [await chat.say(world.cleo, room, f"item{number}") for number in range(210)]
     await world.settled()
     if chat.type != "telegram":
-        chat.inject({"slack": "conversations.history", "discord": "history"}[chat.type], None, 0.05)
+        reading = {"slack": "conversations.history", "discord": "history", "matrix": "messages"}
+        chat.inject(reading[chat.type], None, 0.05)
     text = await rooms.read(world, world.ben, room, limit=201)
     assert re.findall(r"item(\d+)", text) == [str(number) for number in range(10, 210)]
     assert ("only what you have seen" in text) == (chat.type == "telegram")
@@ -210,7 +211,7 @@ async def test_only_what_all_of_a_sessions_readers_may_see_is_read(world, chat):
 
     asking = {"slack": "conversations.info", "discord": "get_channel", "telegram": "getChat"}
     world.model.script(calls("read_chat", chat=links[public]))
-    chat.inject(asking[chat.type], 1000)
+    chat.inject((asking | {"matrix": "state"})[chat.type], 1000)
     assert "cannot be told" in await rooms.result(world, chat.say(world.ben, bens, "please"))
 
 

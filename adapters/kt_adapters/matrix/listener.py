@@ -1,0 +1,180 @@
+"""The sync loop. Its token is stored only once all that came before it has been passed on."""
+
+import heapq
+import json
+import logging
+import re
+import time
+from dataclasses import replace
+
+import kt_adapters as ka
+from kt_adapters.matrix.api import Json, path
+from kt_adapters.matrix.content import BUTTONS, attachments_of, author_of, relation, text_of
+from kt_adapters.matrix.encryption import ENCRYPTED
+from kt_adapters.matrix.rooms import Room
+from kt_adapters.matrix.settings import USER_ID
+from kt_adapters.matrix.store import Store
+from kt_adapters.matrix.timeline import Timeline, is_message
+from kt_adapters.util import calls_on, unless_refused
+
+log = logging.getLogger(__name__)
+
+KEY_WAIT = 60  # seconds
+_MOST_KEPT = 500
+_NOTHING = {"not_types": ["*"]}
+_ROOMS = {"ephemeral": _NOTHING, "account_data": _NOTHING, "state": _NOTHING}
+_FILTER = json.dumps({"presence": _NOTHING, "account_data": _NOTHING, "room": _ROOMS})
+
+
+class Listener:
+    """Passes on what each sync brings, for as long as one connection lasts."""
+
+    def __init__(self, timeline: Timeline, store: Store, sink: ka.Sink) -> None:
+        self._timeline, self._store, self._sink = timeline, store, sink
+        self._api, self._bot = timeline.api, timeline.api.user
+
+    async def run(self) -> None:
+        name, timeout = f"sync {self._bot}", 0
+        since = (await self._sink.cursors()).get(name)
+        while True:
+            sync = await self._api.get("sync", since=since, timeout=timeout, filter=_FILTER)
+            await self._timeline.encryption.take(sync)
+            rooms = sync.get("rooms", {})
+            await self._catch_up(rooms, since)
+            for id, invitation in rooms.get("invite", {}).items():
+                await unless_refused(self._answer(id, invitation["invite_state"]["events"]))
+            since = sync["next_batch"]
+            await self._store.save(ka.Cursor(name, since))
+            self._sink.alive()
+            timeout = 1000 if self._store.values.get("waiting") else 30_000
+
+    async def _catch_up(self, rooms: Json, since: str | None) -> None:
+        """With no `since` this is the first start, and nothing from before it is answered."""
+        joined = rooms.get("join", {}) if since else {}
+        news = [
+            await self._news(id, room.get("timeline", {}), since) for id, room in joined.items()
+        ]
+        events = list(heapq.merge(*news, key=lambda event: event["origin_server_ts"]))
+        if "leave" in rooms or any("state_key" in event for event in events):
+            self._timeline.forget_rooms()
+        waiting, now = {}, time.time()
+        for event in [*self._store.values.get("waiting", ()), *events]:
+            opened = self._timeline.encryption.decrypt(event["room_id"], event)
+            is_locked = opened["type"] == ENCRYPTED and is_message(opened)
+            if event["sender"] == self._bot or "state_key" in event:
+                continue
+            if is_locked and now < event.setdefault("waits_until", now + KEY_WAIT):
+                waiting[event["event_id"]] = event
+            elif room := await unless_refused(self._timeline.room(event["room_id"])):
+                await self._pass_on(room, opened)
+        self._store.put("waiting", list(waiting.values()))
+        for id in rooms.get("leave", ()):
+            for chat in (id, f"dm{id}"):
+                await self._sink.removed(ka.ChatId(chat), "the bot is no longer in the room")
+
+    async def _news(self, room: str, timeline: Json, since: str | None) -> list[Json]:
+        """A sync gives only a room's latest events, so the rest are read back to the last sync."""
+        events = timeline.get("events", [])
+        start = timeline.get("limited") and timeline.get("prev_batch")
+        while start:
+            query = {"from": start, "to": since, "dir": "b", "limit": 200}
+            page = await unless_refused(self._api.get(path("rooms/{}/messages", room), **query))
+            start = page and page["chunk"] and page.get("end")
+            events[:0] = reversed(page["chunk"]) if page else ()
+        first = max((n for n, event in enumerate(events) if self._lets_us_in(event)), default=0)
+        return [event | {"room_id": room} for event in events[first:]]
+
+    def _lets_us_in(self, event: Json) -> bool:
+        before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
+        is_ours = event["type"] == "m.room.member" and event.get("state_key") == self._bot
+        return is_ours and before not in ("invite", "join")
+
+    async def _answer(self, room: str, state: list[Json]) -> None:
+        """An invitation only claims to be to a DM, so it is judged again from inside."""
+        for event in (
+            e for e in state if e["type"] == "m.room.member" and e["state_key"] == self._bot
+        ):
+            user, chat = event["sender"], ka.ChatId(room)
+            by = ka.Author(user, user, server=user.partition(":")[2])
+            if await self._sink.invited(by, chat, private=bool(event["content"].get("is_direct"))):
+                await self._api.post(path("rooms/{}/join", room))
+                inside = await self._timeline.room(room, fresh=True)
+                if await self._sink.invited(by, chat, private=inside.is_dm):
+                    return
+            log.info("Declined an invitation to chat:%s from %s, who is not allowed", room, user)
+            await self._api.post(path("rooms/{}/leave", room))
+
+    async def _pass_on(self, room: Room, event: Json) -> None:
+        if event["type"] == "m.reaction":
+            await self._reacted(room, event)
+        elif event["type"] == "m.room.redaction":
+            await self._unreacted(room, event)
+        elif is_message(event):
+            message: ka.Incoming | None
+            try:
+                message = await self._message(room, event)
+            except Exception as error:
+                message = ka.stand_in(error, lambda: self._envelope(room, event))
+            if message:
+                await self._sink.receive(message)
+
+    def _envelope(self, room: Room, event: Json) -> ka.Incoming:
+        thread, at = relation(event, "m.thread"), event["origin_server_ts"] / 1000
+        place = ka.Place(room.chat, ka.ThreadId(thread) if thread else None)
+        id, author = event["event_id"], author_of(room, event)
+        return ka.Incoming(
+            id, self._bot, place, author, "", room.is_dm, sent_at=at, room_name=room.name
+        )
+
+    async def _message(self, room: Room, event: Json) -> ka.Incoming:
+        message, reply_to = self._envelope(room, event), relation(event, "reply")
+        quoted, root = [await self._past(room, id) for id in (reply_to, message.place.thread)]
+        to_us = bool((replied := quoted or root) and replied.ours)
+        if event["type"] == ENCRYPTED:
+            log.warning("The key to message %s in chat:%s did not come", message.id, room.id)
+            return replace(message, addressed=to_us, unreadable=True)
+        text, listed = text_of(event), event["content"].get("m.mentions", {}).get("user_ids", ())
+        named = list(re.finditer(USER_ID, text))
+        mentioned = any(found[0] == self._bot for found in named)
+        calls = bool(named) and calls_on(text[: named[0].start()], text[named[0].end() :])
+        to_other = quoted is not None and quoted.author.id not in (self._bot, message.author.id)
+        return replace(
+            message,
+            text=re.sub(rf"\A{re.escape(self._bot)}[:,]?(\s+|\Z)", "", text),
+            addressed=mentioned or to_us or self._bot in listed,
+            mentioned=mentioned,
+            for_others=(calls and named[0][0] != self._bot) or to_other,
+            first_post=not (message.place.thread or reply_to),
+            attachments=attachments_of(room, event),
+            reply_to=quoted.id if quoted else None,
+            quote=quoted and ka.Quote(quoted.author.name, quoted.text, quoted.attachments),
+            thread_root=root and ka.Quote(root.author.name, root.text, root.attachments),
+        )
+
+    async def _past(self, room: Room, id: str | None) -> ka.PastMessage | None:
+        event = id and await unless_refused(self._timeline.event(room.id, id))
+        return self._timeline.past(room, event) if event and is_message(event) else None
+
+    async def _reacted(self, room: Room, event: Json) -> None:
+        """A reaction that stands for a button is a press. Any other is kept, to be taken off."""
+        id = relation(event, "m.annotation")
+        target = id and await unless_refused(self._timeline.event(room.id, id))
+        if not target or target["sender"] != self._bot:
+            return
+        emoji = str(event["content"]["m.relates_to"].get("key"))[:64]
+        if command := target["content"].get(BUTTONS, {}).get(emoji):
+            press = replace(self._envelope(room, event), place=self._envelope(room, target).place)
+            await self._sink.receive(replace(press, text=command, addressed=True, visible=False))
+        else:
+            kept = self._store.values.get("reactions", [])[-_MOST_KEPT:]
+            self._store.put("reactions", [*kept, [event["event_id"], event["sender"], id, emoji]])
+            await self._tell(room, event["sender"], target["event_id"], emoji, added=True)
+
+    async def _unreacted(self, room: Room, event: Json) -> None:
+        for id, user, message, emoji in self._store.values.get("reactions", ()):
+            if id == (event.get("redacts") or event["content"].get("redacts")):
+                await self._tell(room, user, message, emoji, added=False)
+
+    async def _tell(self, room: Room, user: str, id: ka.MessageId, emoji: str, added: bool) -> None:
+        place, author = ka.Place(room.chat), room.author(user)
+        await self._sink.reacted(ka.Reaction(place, id, author, emoji, added, room.is_dm))

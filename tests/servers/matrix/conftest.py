@@ -1,0 +1,17 @@
+import pytest
+
+from tests.servers.matrix.platform import Matrix
+from tests.servers.matrix.synapse import Synapse
+
+
+@pytest.fixture(scope="session")
+def synapse():
+    with Synapse.running() as Matrix.synapse:
+        yield
+
+
+@pytest.fixture
+async def chat(synapse):
+    async with Matrix() as platform:
+        yield platform
+    assert platform.violations == []
