@@ -1,5 +1,6 @@
 """The seam through which a creature's config has a say in its turns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,11 @@ class Rule:
     def knowledge(self) -> "KnowledgeBase | None":
         """The documents that it brings to messages, which the engine is to keep indexed."""
         return None
+
+    @property
+    def index_keys(self) -> Sequence[str]:
+        """The keys of all that it searches in the index of knowledge."""
+        return self.knowledge.keys if self.knowledge else ()
 
     async def on_message(self, journal: Journal, message: Message) -> Message:
         """Returns the message as it is to be logged. It adds records by `with_records`."""

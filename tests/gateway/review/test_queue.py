@@ -145,6 +145,12 @@ async def test_an_answer_comes_with_the_next_like_question_and_nothing_of_the_dm
     context = await brought("Is shipping to Norway possible?")
     assert ANSWER in context and "locker" not in context and "No." not in context
     assert ANSWER not in await brought("Who painted Guernica?")
+    before = len(model.requests)
+    assert (await kt(world.folder, "eval", "worker", "--replay", "9", "--json")).exit_code == 0
+    replayed = {
+        r.messages[-1][1].split()[0]: heard(r).count(ANSWER) for r in model.requests[before:]
+    }
+    assert (replayed["Is"], replayed["Who"]) == (1, 0)
     [written] = json.loads(await review(world, "answers", "--json"))
     await review(world, "remove", written["id"])
     assert ANSWER not in await brought(QUESTION)

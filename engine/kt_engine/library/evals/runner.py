@@ -96,8 +96,8 @@ async def trial_runner(
         scratch = await Store.open(await Sqlite.open(None))
         stack.push_async_callback(scratch.database.close)
         bases = {kin.knowledge for kin in creature.family() if kin.knowledge}
-        if real and bases:
-            keys = list({key for base in bases for key in base.keys})
+        rules = [rule for kin in creature.family() for rule in kin.rules]
+        if real and (keys := list({key for rule in rules for key in rule.index_keys})):
             await trials.copy_index(real.database, scratch.database, keys)
         await stack.enter_async_context(equipped([creature], models, scratch))
         for base in bases:
