@@ -380,14 +380,21 @@ async def test_replies_wait_out_an_unreachable_platform(world, chat, model):
     assert len(model.requests) == 2
 
 
+CANNOT_FIND_SENDS = ("telegram", "email")
+
+
 def once_or_marked(world, text):
     """What a chat must hold after a send whose outcome was lost."""
-    return [text, f"{text}\n\n(possible repeat)"] if world.chat.type == "telegram" else [text]
+    return (
+        [text, f"{text}\n\n(possible repeat)"] if world.chat.type in CANNOT_FIND_SENDS else [text]
+    )
 
 
 async def test_a_send_whose_answer_is_lost_is_found_or_marked_as_a_repeat(world, chat):
     await world.start()
-    assert isinstance(world.accounts[chat.type].adapter, FindsSends) == (chat.type != "telegram")
+    assert isinstance(world.accounts[chat.type].adapter, FindsSends) == (
+        chat.type not in CANNOT_FIND_SENDS
+    )
     await world.dm(world.ben, "same")
     chat.inject("send", "cut")
     await world.dm(world.ben, "same")

@@ -26,6 +26,8 @@ class DeliveryQueue:
     ) -> None:
         self.is_stale = True
         """Whether the outbox may have changed since it was read."""
+        self.awaits_a_turn = False
+        """Whether some rows are left out until their turn ends."""
         self._outlet = outlet
         self._address = address
         self._wakeup = wakeup
@@ -49,7 +51,8 @@ class DeliveryQueue:
 
     async def _read(self, known: dict[int, OutboxRow]) -> list[OutboxRow]:
         if self._adapter.limits.whole_turns:
-            return await ready_rows(self._outlet.store, self._address)
+            ready, self.awaits_a_turn = await ready_rows(self._outlet.store, self._address)
+            return ready
         rows = await self._outlet.store.outbox.pending(self._address, known)
         if known and any(row.digest and row.id not in known for row in rows):
             # That took two reads. A digest that was retried between them would be incomplete.

@@ -16,19 +16,19 @@ from kt_gateway.core.delivery.posting import final_text
 from kt_gateway.db.addresses import Origin
 
 
-async def ready_rows(store: Store, address: Address) -> list[OutboxRow]:
-    """The pending rows, without those that wait for the answer of a turn that is still open."""
+async def ready_rows(store: Store, address: Address) -> tuple[list[OutboxRow], bool]:
+    """The pending rows that can go, and whether others wait for the answer of an open turn."""
     waiting = {row.session for row in await store.outbox.pending(address) if _leads_up(row)}
     sessions = await store.sessions.get_many([id for id in waiting if id]) if waiting else []
     ended = {session.id for session in sessions if not session.turn_principal}
-    ready = []
     # They are read again, since a turn that has just ended has added its answer.
-    for row in reversed(await store.outbox.pending(address)):
+    rows, ready = await store.outbox.pending(address), []
+    for row in reversed(rows):
         if row.session and not _leads_up(row):
             ended.add(row.session)
         if not _leads_up(row) or row.session in ended:
             ready.append(row)
-    return ready[::-1]
+    return ready[::-1], len(ready) < len(rows)
 
 
 def with_its_answer(first: OutboxRow, queue: Iterable[OutboxRow]) -> list[OutboxRow]:

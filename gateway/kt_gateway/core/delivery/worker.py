@@ -196,6 +196,9 @@ class DeliveryWorker:
             queue.remove(rows)
             self._failures = 0
             self._typing_due = self._clock.now() + _TYPING_AFTER  # a message ends the indicator
+        if queue.awaits_a_turn:  # One that ends in silence wakes only its own address.
+            self._has_pending = queue.is_stale = True
+            return _LONGEST_PAUSE
         return 0
 
     async def _deliver(self, delivery: Delivery, place: Place) -> None:
