@@ -1,0 +1,1 @@
+"""The services that listen, speak and draw."""
