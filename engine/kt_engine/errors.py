@@ -79,3 +79,11 @@ class InvalidRequestError(KTError, ValueError):
 
 class ConflictError(KTError):
     """What was asked for clashes with what exists, such as a name that is taken."""
+
+
+class Refusal(KTError):
+    """Ends a turn before it does more. The notice is for the chat, and may be blank."""
+
+    def __init__(self, notice: str, reason: str) -> None:
+        super().__init__(reason)
+        self.notice = notice

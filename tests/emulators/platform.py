@@ -35,6 +35,8 @@ class Posted:
     files: list[File] = field(default_factory=list)
     pinged: set[str] = field(default_factory=set)
     """Whom any version notified: "everyone", "role:ID" or a user's id."""
+    voice_seconds: float | None = None
+    """Set if it is in the platform's own form for a voice note."""
     streaming: bool = False
     deleted: bool = False
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 from discord import ChannelType
@@ -28,6 +29,7 @@ from kt_adapters.messages import (
     ThreadId,
     Upload,
     UserId,
+    VoiceNote,
 )
 from kt_adapters.spec import Setup
 from kt_adapters.util import unless_refused
@@ -205,6 +207,14 @@ class DiscordAdapter(Places):
             raise Refused(f"{file.name} cannot be read: {error.strerror}") from None
         with params:
             posted = await self._api.send_message(channel_of(file.place), params=params)
+        return MessageId(str(posted["id"]))
+
+    async def send_voice(self, note: VoiceNote) -> MessageId:
+        send = partial(self._api.send_message, channel_of(note.place))
+        try:
+            posted = await send(params=outgoing.voice_message(note))
+        except Rejected:  # The bot may lack Send Voice Messages. An audio file has a player too.
+            posted = await send(params=outgoing.voice_message(note, as_file=True))
         return MessageId(str(posted["id"]))
 
     async def dm(self, user: UserId) -> Place:

@@ -1,12 +1,14 @@
 """The contract's messages, as the bodies of Discord's requests."""
 
 import json
+from base64 import b64encode
+from io import BytesIO
 from typing import Any
 
 import discord
 from discord.http import MultipartParameters
 
-from kt_adapters.messages import Button, MessageId, Outgoing, Pings, Place, Upload
+from kt_adapters.messages import Button, MessageId, Outgoing, Pings, Place, Upload, VoiceNote
 
 TEXT_LIMIT = 2000
 _ROW, _LABEL_LIMIT = 5, 80
@@ -42,20 +44,29 @@ def file_message(file: Upload) -> MultipartParameters:
         "content": clip(discord.utils.escape_markdown(file.caption), TEXT_LIMIT),
         "allowed_mentions": _allowed(Pings()),
         "flags": _NO_EMBEDS,
-        "nonce": file.key,
-        "enforce_nonce": True,
         "attachments": [{"id": "0", "filename": opened.filename}],
     }
+    return _with_file(body, file.key, opened, "application/octet-stream")
+
+
+def voice_message(note: VoiceNote, *, as_file: bool = False) -> MultipartParameters:
+    """Discord allows no text in a voice message, and requires its length and its waveform."""
+    about = {"duration_secs": note.seconds, "waveform": b64encode(note.waveform).decode()}
+    body = {
+        "flags": discord.MessageFlags(voice=not as_file).value,
+        "attachments": [{"id": "0", "filename": note.name} | ({} if as_file else about)],
+    }
+    return _with_file(body, note.key, discord.File(BytesIO(note.audio), note.name), note.mime)
+
+
+def _with_file(
+    body: dict[str, Any], key: str, file: discord.File, mime: str
+) -> MultipartParameters:
     form: list[dict[str, Any]] = [
-        {"name": "payload_json", "value": json.dumps(body)},
-        {
-            "name": "files[0]",
-            "value": opened.fp,
-            "filename": opened.filename,
-            "content_type": "application/octet-stream",
-        },
+        {"name": "payload_json", "value": json.dumps(body | {"nonce": key, "enforce_nonce": True})},
+        {"name": "files[0]", "value": file.fp, "filename": file.filename, "content_type": mime},
     ]
-    return MultipartParameters(None, form, [opened])
+    return MultipartParameters(None, form, [file])
 
 
 def clip(text: str, units: int) -> str:

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from io import BytesIO
+from typing import Any, BinaryIO
 
 from aiohttp import ClientResponse, web
 from yarl import URL
@@ -24,6 +25,7 @@ from kt_adapters.messages import (
     ThreadId,
     Upload,
     UserId,
+    VoiceNote,
 )
 from kt_adapters.slack import outgoing, text
 from kt_adapters.slack.api import Api, Read, read_once
@@ -141,26 +143,35 @@ class SlackAdapter(Places):
                     yield piece
 
     async def upload(self, file: Upload) -> MessageId:
+        try:
+            size, data = file.path.stat().st_size, file.path.open("rb")
+        except OSError as error:
+            raise Refused(f"cannot read {file.name}: {error.strerror}") from None
+        return await self._share(file.place, file.name, data, size, file.caption)
+
+    async def send_voice(self, note: VoiceNote) -> MessageId:
+        """An app cannot post an audio clip, but Slack gives an audio file a player."""
+        return await self._share(note.place, note.name, BytesIO(note.audio), len(note.audio))
+
+    async def _share(
+        self, place: Place, name: str, data: BinaryIO, size: int, caption: str = ""
+    ) -> MessageId:
         """Returns the file's id: Slack makes the message later, and does not say which it is.
 
         The SDK's one-call helper would read the whole file on the event loop, and hide which of the
         three steps failed. Only the last can post anything.
         """
         client, session = self._api.client, self._api.session
-        try:
-            size, data = file.path.stat().st_size, file.path.open("rb")
-        except OSError as error:
-            raise Refused(f"cannot read {file.name}: {error.strerror}") from None
         with data, reading():
-            slot = await client.files_getUploadURLExternal(filename=file.name, length=size)
+            slot = await client.files_getUploadURLExternal(filename=name, length=size)
             async with session.post(slot["upload_url"], data=data) as response:
                 _expect_success(response)
         with posting():
             await client.files_completeUploadExternal(
-                files=[{"id": slot["file_id"], "title": file.name}],
-                channel_id=file.place.chat,
-                thread_ts=file.place.thread,
-                initial_comment=text.escape(file.caption) or None,
+                files=[{"id": slot["file_id"], "title": name}],
+                channel_id=place.chat,
+                thread_ts=place.thread,
+                initial_comment=text.escape(caption) or None,
             )
         return MessageId(slot["file_id"])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
@@ -20,7 +21,16 @@ from kt_adapters.errors import (
     Unreachable,
 )
 from kt_adapters.markup import spans
-from kt_adapters.messages import Attachment, ChatId, MessageId, Outgoing, Place, Room, Upload
+from kt_adapters.messages import (
+    Attachment,
+    ChatId,
+    MessageId,
+    Outgoing,
+    Place,
+    Room,
+    Upload,
+    VoiceNote,
+)
 from kt_adapters.spec import Setup
 from kt_adapters.telegram import outgoing
 from kt_adapters.telegram.api import Api, Transport
@@ -147,6 +157,18 @@ class TelegramAdapter(Places):
             return await self._send_file(file, as_photo=False)
         except OSError as error:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from error
+
+    async def send_voice(self, note: VoiceNote) -> MessageId:
+        content = InputFile(note.audio, note.name)
+        content.mimetype = note.mime
+        sent = await self._bot.send_voice(
+            note.place.chat,
+            content,
+            duration=math.ceil(note.seconds),
+            message_thread_id=outgoing.topic(note.place),
+            read_timeout=_UPLOAD_TIMEOUT,
+        )
+        return MessageId(str(sent.id))
 
     async def close(self) -> None:
         await self._transport.shutdown()

@@ -24,6 +24,7 @@ from kt_adapters.messages import (
     ThreadId,
     Upload,
     UserId,
+    VoiceNote,
 )
 from kt_adapters.web import files
 from kt_adapters.web.chats import (
@@ -127,6 +128,12 @@ class WebAdapter:
             raise Refused(f"cannot read {file.name}: {error.strerror}") from error
         entry = replace(blank, text=file.caption, file=SentFile(file.name, len(content), file.mime))
         self._open_chat(entry.chat).show(await self._transcript.add(entry, content))
+        return entry.id
+
+    async def send_voice(self, note: VoiceNote) -> MessageId:
+        file = SentFile(note.name, len(note.audio), note.mime)
+        entry = replace(await self._blank(note.key, note.place), file=file)
+        self._open_chat(entry.chat).show(await self._transcript.add(entry, note.audio))
         return entry.id
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:

@@ -130,14 +130,23 @@ def _source_of(name: str) -> str:
 
 
 def _hosted(entry: ConfigItem[ModuleSpec], on_offer: Mapping[str, Tool]) -> list[Tool]:
-    spec = entry.spec
-    found = [on_offer[name] for name in tool_names.our_names([spec.name]) if name in on_offer]
+    spec, names = entry.spec, tool_names.our_names([entry.spec.name])
+    found = [on_offer[name] for name in names if name in on_offer]
+    if not found and "generate_image" in names:
+        if _is_built_in(entry):  # It draws where it can, and its users cannot edit its list.
+            return []
+        kind = UnsupportedError if spec.name in tool_names.RENAMED else ToolUnavailableError
+        raise kind("it needs a gateway whose config has `images`")
     # Under our own names they are meant for hosts that have them, as in `@builtin/assistant`.
     if not found and (spec.type == "trigger" or spec.name in tool_names.RENAMED):
         raise UnsupportedError("only the gateway keeps schedules")
     if not found:
         raise ToolUnavailableError("only the gateway has it. Run the creature there, or remove it")
     return list(map(ToolOptions.model_validate(_options(entry)).applied_to, found))
+
+
+def _is_built_in(entry: ConfigItem[ModuleSpec]) -> bool:
+    return "kt_creatures" in entry.layer.document.path.parts
 
 
 def _options(entry: ConfigItem[ModuleSpec]) -> dict[str, object]:

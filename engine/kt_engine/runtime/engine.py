@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import Plugins
 from kt_engine.models.catalog import Models
+from kt_engine.models.metering import metered_by
 from kt_engine.runtime.runner import LocalRunner, Runner, Work
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import SessionId
@@ -120,9 +121,10 @@ class Engine:
     async def _equip(self, creatures: Mapping[str, Creature], models: Models) -> None:
         stack = self._resources[models] = AsyncExitStack()
         stack.push_async_callback(models.close)
-        await stack.enter_async_context(
-            equipped(creatures.values(), models, self.store, credentials=self.host.credentials)
-        )
+        with metered_by(self.host.meter(None)):
+            await stack.enter_async_context(
+                equipped(creatures.values(), models, self.store, credentials=self.host.credentials)
+            )
 
     async def _release(self, everything: bool = False) -> None:
         for models in list(self._resources):

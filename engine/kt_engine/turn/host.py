@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from kt_engine.errors import KTError
 from kt_engine.models.messages import Usage
+from kt_engine.models.metering import Meter
 from kt_engine.session.events import (
     MessageHeard,
     ModelAnswered,
@@ -38,14 +38,6 @@ class CallModel(Protocol):
 AroundCall = Callable[
     [Journal, str, CallModel], Awaitable[ModelAnswered | TurnSuspended | TurnFinished]
 ]
-
-
-class Refusal(KTError):
-    """Ends a turn before it does more. The notice is for the chat, and may be blank."""
-
-    def __init__(self, notice: str, reason: str) -> None:
-        super().__init__(reason)
-        self.notice = notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +71,8 @@ class Host:
     """Awaited before each step's tools and messages. It raises `Refusal` if the turn must end."""
     admit: Callable[[Journal, Usage], AbstractAsyncContextManager[None]] | None = None
     """Each model call is made within this, with an estimate. It too may raise `Refusal`."""
+    meter: Callable[[Journal | None], Meter | None] = lambda journal: None
+    """Who pays for a turn's other calls, such as for embeddings. With no turn, for indexing."""
     around_call: AroundCall = lambda journal, model, call: call()
     """Makes a call to the named model. It may suspend the turn instead, until the model is back."""
     gates: Sequence[Callable[["Call"], Awaitable[ToolFinished | None]]] = ()

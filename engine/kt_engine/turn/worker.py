@@ -10,9 +10,10 @@ from kt_engine.creature.client import for_client
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.plugins import PluginBlockError
 from kt_engine.creature.rule import failure
-from kt_engine.errors import SessionError, StoreError
+from kt_engine.errors import Refusal, SessionError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
+from kt_engine.models.metering import metered_by
 from kt_engine.models.model import Restart
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
 from kt_engine.session.inputs import ClientOptions, Compact, Stop, Summary
@@ -25,7 +26,7 @@ from kt_engine.store.store import Store
 from kt_engine.turn.call import interrupt
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.compaction.summaries import take_in
-from kt_engine.turn.host import Host, Refusal
+from kt_engine.turn.host import Host
 from kt_engine.turn.intake import missed_a_part, next_due, open_turn, own_messages, stop_for
 from kt_engine.turn.limits import crash_loop
 from kt_engine.turn.loop import run_turn
@@ -172,7 +173,8 @@ class Worker:
         if not (selector := self._selector(journal)):
             error = f"there is no longer a creature named {session.creature!r}"
             return failure("I can no longer answer this. Please ask again.", error)
-        return await run_turn(selector, self.host)
+        with metered_by(self.host.meter(journal)):
+            return await run_turn(selector, self.host)
 
     def _selector(self, journal: Journal) -> ModelSelector | None:
         if not (creature := self.creatures.get(journal.session.creature)):

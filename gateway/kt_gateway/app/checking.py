@@ -8,7 +8,6 @@ from kt_engine.models.catalog import Models
 from kt_gateway.app.creatures import load_creatures, router_for
 from kt_gateway.app.tracing.settings import tracing_settings
 from kt_gateway.chat.commands.registry import menu_of
-from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
 from kt_gateway.core.account import Account
 from kt_gateway.db.data_folder import key_in_environment
@@ -60,9 +59,12 @@ def _fitted_to_menu(
 
 def require_prices(config: Config, creatures: Mapping[str, Creature], models: Models) -> None:
     """A cap on money would never be reached by a model whose cost is not known."""
-    budgets = config.settings.budgets
-    in_money = [s for s in SCOPES if any(cap.unit == "usd" for cap in budgets.caps(s))]
+    in_money = config.settings.budgets.in_money
     used = {name for own in creatures.values() for kin in own.family() for name in kin.model_names}
+    for key, service in (("speech", config.settings.speech), ("images", config.settings.images)):
+        if in_money and service and not service.tariff.is_known:
+            problem = f"`budgets` caps money, but no price is known for `{service.model}`"
+            raise config.document.error((key,), f"{problem}. Give it a `price`, or 0 if it is free")
     # A chat may choose any model of the config's, and any may fall back on another.
     for name in sorted({*used, *config.models}) if in_money else ():
         for member in models.chain(name):

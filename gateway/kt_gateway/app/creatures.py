@@ -20,6 +20,7 @@ from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
+from kt_gateway.core.media.images import image_tools
 from kt_gateway.core.routing import Router
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.review.answers import with_answers
@@ -38,7 +39,9 @@ def loader_for(config: Config, models: Models, accounts: Mapping[str, Account] =
         settings.sandbox,
         tuple(path.resolve() for path in hidden),
         settings.web_search,
-        schedule_tools(settings, accounts) | chat_tools(settings, router_for(config), accounts),
+        schedule_tools(settings, accounts)
+        | chat_tools(settings, router_for(config), accounts)
+        | image_tools(settings.images),
         Quota(workspaces, settings.workspace_mb) if settings.workspace_mb else None,
         commands=RESERVED,
     )

@@ -21,11 +21,12 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.core.access import require_allowed
 from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
-from kt_gateway.core.budgets.budgets import Budgets
+from kt_gateway.core.budgets.budgets import Budgets, payer_of
 from kt_gateway.core.connections.asking import TurnCredentials
 from kt_gateway.core.connections.connections import Connections
 from kt_gateway.core.delivery.dispatcher import Dispatcher
 from kt_gateway.core.delivery.outlet import DeliveryRules
+from kt_gateway.core.delivery.speaker import Speaker
 from kt_gateway.core.locations import locate
 from kt_gateway.core.outages.delays import Outages
 from kt_gateway.core.runs.pools import pool_limit
@@ -60,7 +61,7 @@ def build_services(
     async def permit(journal: Journal) -> None:
         await require_allowed(services.config, services.people, journal.turn)
         if any(isinstance(p.input, Message) and p.input.attachments for p in journal.inbox):
-            await budgets.require_funds(journal.turn)  # before a file is fetched or transcribed
+            await budgets.require_funds(payer_of(journal), journal.turn)  # before any is fetched
 
     hosting = hosting or Hosting()
     store = hosting.share_of(store)
@@ -76,12 +77,13 @@ def build_services(
         credentials=TurnCredentials(connections),
         permit=permit,
         admit=budgets.admit,
+        meter=lambda journal: budgets.meter(payer_of(journal) if journal else None),
         around_call=outages.around_call,
     )
     host = _configured(lasting, config, store, accounts)
     with_tools = with_room_tool(creatures, router_for(config), accounts)
     engine = Engine(store, with_tools, models, hosting.adapt(host), runner)
-    dispatcher = Dispatcher(store, _delivery_rules(config, creatures))
+    dispatcher = Dispatcher(store, _delivery_rules(config, creatures, budgets, store))
     services = Services(
         config=config,
         model_names=tuple(config.models),
@@ -105,7 +107,7 @@ def build_services(
 def reconfigure(services: Services, config: Config, creatures: Mapping[str, Creature]) -> Host:
     """Have the services go by another config. Returns the host for the engine's new turns."""
     services.config, services.model_names = config, tuple(config.models)
-    services.dispatcher.rules = _delivery_rules(config, creatures)
+    services.dispatcher.rules = _delivery_rules(config, creatures, services.budgets, services.store)
     services.targets = Targets(config, services.store)
     services.runs.zone = config.settings.timezone
     services.budgets.go_by(config.settings)
@@ -138,10 +140,12 @@ def _configured(host: Host, config: Config, store: Store, accounts: dict[str, Ac
     )
 
 
-def _delivery_rules(config: Config, creatures: Mapping[str, Creature]) -> DeliveryRules:
+def _delivery_rules(
+    config: Config, creatures: Mapping[str, Creature], budgets: Budgets, store: Store
+) -> DeliveryRules:
     recipients = [to for *_, run in config.runs() for to in run.deliver_to]
     recipients += trigger_recipients(creatures)
-    given = config.settings.http.signing_secret
+    given, speech = config.settings.http.signing_secret, config.settings.speech
     return DeliveryRules(
         router_for(config),
         (*config.accounts, WEB),
@@ -149,6 +153,7 @@ def _delivery_rules(config: Config, creatures: Mapping[str, Creature]) -> Delive
         given.get_secret_value if given else DataFolder(config.data_dir).signing_secret,
         config.settings.retry_delivery_hours * 3600,
         _config_lag(config),
+        Speaker(speech, budgets, store) if speech else None,
     )
 
 

@@ -104,6 +104,11 @@ class BudgetSettings(Section):
     warn_at: Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)] = 0.8
     """The share of a cap at which the operator is warned."""
 
+    @property
+    def in_money(self) -> list[Scope]:
+        """The scopes that have a cap in dollars."""
+        return [scope for scope in SCOPES if any(cap.unit == "usd" for cap in self.caps(scope))]
+
     def caps(self, scope: str) -> list[Cap]:
         caps: Caps = getattr(self, scope) if scope in SCOPES else Caps()
         return list(caps.each())

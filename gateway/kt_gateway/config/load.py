@@ -75,6 +75,10 @@ class Config:
             for name, model in self.settings.models.items()
             for key, why in model.unused.items()
         ]
+        service = self.settings.transcription
+        if service and self.settings.budgets.in_money and not service.tariff.is_known:
+            problem = f"no price is known for `{service.model}`, so it counts as free. Set `price`"
+            unused.append(str(self.document.error(("transcription",), problem)))
         budgets = self.settings.budgets  # The default cap on each person does not bound a crowd.
         chosen = budgets.model_fields_set
         capped = any(budgets.caps(s) for s in ("per_user", "per_chat", "total") if s in chosen)

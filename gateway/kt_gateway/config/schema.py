@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from kt_adapters import Rate
-from kt_engine.config.fields import Duration, Many, Secret, Section, Url, seconds_in
+from kt_engine.config.fields import Duration, Many, Section, seconds_in
 from kt_engine.config.zones import Zone
 from kt_engine.creature.presence import AmbientSetting, AwarenessLevel
 from kt_engine.models.settings import ModelSettings
@@ -28,6 +28,7 @@ from kt_engine.tools.web.settings import SearchSettings
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, parse_destination
 from kt_gateway.config.http import Http
+from kt_gateway.config.media import Images, Speech, Transcription
 from kt_gateway.config.runs import ScheduleSettings, Scheduling
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.config.who import AccessSubject, Who
@@ -178,17 +179,6 @@ class Route(Section):
         return check(data)
 
 
-class Transcription(Section):
-    model: str
-    """The endpoint's id for the model."""
-    base_url: Url = "https://api.openai.com/v1"
-    """A server with OpenAI's `/audio/transcriptions`."""
-    api_key: Secret | None = None
-    """Its key. `OPENAI_API_KEY` is used only if you name it here."""
-    language: str | None = None
-    """A code such as `de`. Default: detected."""
-
-
 class OutageSettings(Section):
     chats: Duration = 3600
     """How long a chat's message waits for a model that is down, before its sender is told."""
@@ -251,6 +241,10 @@ class Settings(Section):
     """When old data is deleted."""
     transcription: Transcription | None = None
     """Turns voice messages into text."""
+    speech: Speech | None = None
+    """Answers a voice note with a voice note."""
+    images: Images | None = None
+    """The service behind the tool `generate_image`."""
     sandbox: SandboxMode = "auto"
     """For shell tools. With no bubblewrap, `auto` asks for each call and `required` refuses."""
     workspace_mb: Annotated[int, Field(ge=0)] = 1024

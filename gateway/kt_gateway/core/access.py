@@ -1,9 +1,9 @@
 """Work ends with its owner: a turn goes on only while whoever asked may still talk to the bot."""
 
 from kt_adapters import ChatId
+from kt_engine.errors import Refusal
 from kt_engine.session.parties import PrincipalId
 from kt_engine.session.turn import Turn
-from kt_engine.turn.host import Refusal
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, Policy
 from kt_gateway.config.who import AccessSubject

@@ -104,6 +104,8 @@ class Origin:
     run: RunRef | None = None
     if_undelivered: tuple[Address, str] | None = None
     """What to say, and where, if this cannot be delivered."""
+    spoken_by: PrincipalId | None = None
+    """Who sent the message, if it is a voice note."""
     reply_handle: str = ""
     """The adapter's own, from the message that asked."""
 

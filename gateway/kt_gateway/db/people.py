@@ -101,6 +101,13 @@ class People:
     def set_timezone(self, person: PrincipalId, zone: str | None) -> Statement:
         return Statement("UPDATE people SET timezone = ? WHERE id = ?", [zone, person])
 
+    async def wants_voice(self, person: PrincipalId) -> bool:
+        sql = "SELECT 1 FROM people WHERE id = ? AND voice = 0"
+        return not await self._database.query(sql, person)
+
+    def set_voice(self, person: PrincipalId, wanted: bool) -> Statement:
+        return Statement("UPDATE people SET voice = ? WHERE id = ?", [int(wanted), person])
+
     async def pairings(self) -> list[Pairing]:
         """Lists the pairings that are approved, or still can be."""
         rows = await self._database.query(
@@ -170,7 +177,10 @@ class People:
             *disconnect(self._store, person),
             Statement("DELETE FROM link_codes WHERE person = ?", [person]),
             Statement("DELETE FROM speakers WHERE person = ?", [person]),
-            Statement("UPDATE people SET timezone = NULL WHERE ? IN (id, merged_into)", [person]),
+            Statement(
+                "UPDATE people SET timezone = NULL, voice = NULL WHERE ? IN (id, merged_into)",
+                [person],
+            ),
             Statement(
                 "UPDATE pairings SET name = '' WHERE (account, user_id) IN"
                 " (SELECT account, user_id FROM platform_users WHERE person = ?)",
@@ -187,9 +197,10 @@ class People:
             Statement("UPDATE platform_users SET person = ? WHERE person = ?", [new, old]),
             Statement("UPDATE people SET merged_into = ? WHERE ? IN (id, merged_into)", [new, old]),
             Statement(
-                "UPDATE people SET timezone = (SELECT timezone FROM people WHERE id = ?)"
-                " WHERE id = ? AND timezone IS NULL",
-                [old, new],
+                "UPDATE people"
+                " SET timezone = COALESCE(timezone, (SELECT timezone FROM people WHERE id = ?)),"
+                " voice = COALESCE(voice, (SELECT voice FROM people WHERE id = ?)) WHERE id = ?",
+                [old, old, new],
             ),
             self._store.sessions.merge_audience(*audiences),
             *Notes(self._store).merge(*audiences),

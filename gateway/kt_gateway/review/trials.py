@@ -12,6 +12,7 @@ from kt_engine.library.evals.runner import TrialBudget, TrialRunner, trial_runne
 from kt_engine.library.evals.trial import TrialError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
+from kt_engine.models.metering import metered_by
 from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.core.budgets.budgets import TOTAL
 from kt_gateway.core.services import Services
@@ -71,6 +72,7 @@ async def trying(services: Services, name: str, change: Change) -> AsyncIterator
     try:
         creature = await load_changed(services, name, change, models)
         async with trial_runner(creature, models, services.store, TotalBudget(services)) as runner:
-            yield runner
+            with metered_by(services.budgets.meter(None)):
+                yield runner
     finally:
         await models.close()

@@ -13,6 +13,7 @@ from tests.emulators.platform import Posted
 
 NONCE_SECONDS = 180
 SUPPRESS_EMBEDS = 1 << 2
+IS_VOICE_MESSAGE = 1 << 13
 UPLOAD_LIMIT = 10 * 2**20
 
 
@@ -40,6 +41,8 @@ class MessageRoutes:
         channel, body = request.channel, request.body
         rules.check_message(body, bool(request.files))
         self._check_may_post(channel, request.files)
+        is_voice = body.get("flags", 0) & IS_VOICE_MESSAGE
+        seconds = rules.checked_voice(body, request.files, channel) if is_voice else None
         key = (channel.id, body.get("nonce"))
         first, at = self._nonces.get(key, (None, 0))
         if body.get("enforce_nonce") and self._platform.now() - at < NONCE_SECONDS:
@@ -51,6 +54,7 @@ class MessageRoutes:
         message = Message(self._world.new_id(), channel, BOT, "", files=request.files)
         message.type, message.reply_to = (REPLY, target.id) if target else (DEFAULT, None)
         post = Posted(message.id, channel.place, "", reply_to=message.reply_to, files=request.files)
+        post.voice_seconds = seconds
         self._posts[message.id] = post
         self._platform.posted.append(post)
         self._write(message, body, target and target.author)

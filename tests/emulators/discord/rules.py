@@ -1,6 +1,7 @@
 """What Discord refuses, and whom a message notifies."""
 
 import re
+from base64 import b64decode
 from collections import defaultdict
 
 
@@ -74,6 +75,21 @@ def check_message(body, has_files=False):
         check(1 <= len(button["custom_id"]) <= 100, "components", "Id must be 1 to 100 long.")
     distinct = {button["custom_id"] for button in buttons}
     check(len(distinct) == len(buttons), "components", "Custom id cannot be duplicated.")
+
+
+def checked_voice(body, files, channel):
+    """Returns a voice message's length."""
+    if body.get("content") or body.get("embeds") or body.get("components"):
+        raise Malformed(400, 50159, "Voice messages do not support additional content.")
+    if len(files) != 1 or not files[0].mime.startswith("audio/"):
+        raise Malformed(400, 50160, "Voice messages must have a single audio attachment.")
+    [about] = body["attachments"]
+    if not (about.get("duration_secs") and about.get("waveform")):
+        raise Malformed(400, 50161, "Voice messages must have supporting metadata.")
+    check(len(b64decode(about["waveform"], validate=True)) <= 256, "attachments", "Too long.")
+    if not channel.allows("send_voice_messages"):
+        raise ApiError(400, 50173, "You cannot send voice messages in this channel.")
+    return about["duration_secs"]
 
 
 def buttons_in(body):

@@ -10,7 +10,7 @@ from tests.emulators.discord import defaults
 
 EPOCH_MS = 1420070400000
 HAS_THREAD = 1 << 5
-TEXT, DM, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
+TEXT, DM, VOICE, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 2, 11, 12, 15
 DEFAULT, PINNED, JOINED, THREAD_CREATED, REPLY, COMMAND_ANSWER = 0, 6, 7, 18, 19, 20
 
 OTHER_SERVER, OWNER = "700000000000000004", "700000000000000005"
@@ -30,10 +30,18 @@ PERMISSIONS = {
     "attach_files": 1 << 15,
     "read_message_history": 1 << 16,
     "mention_everyone": 1 << 17,
+    "connect": 1 << 20,
     "create_public_threads": 1 << 35,
     "send_messages_in_threads": 1 << 38,
+    "send_voice_messages": 1 << 46,
 }
-_EVERYONES = ("view_channel", "read_message_history", "send_messages", "send_messages_in_threads")
+_EVERYONES = (
+    "view_channel",
+    "connect",
+    "read_message_history",
+    "send_messages",
+    "send_messages_in_threads",
+)
 
 
 def _bits(permissions):
@@ -86,6 +94,8 @@ class Channel:
         if self.type == DM:
             return fields | {"recipients": [user_json(self.recipient)]}
         fields |= {"guild_id": self.server, "name": self.name}
+        if self.type == VOICE:
+            fields |= {"bitrate": 64000, "user_limit": 0}
         if not self.parent:
             ours = {BOT_ROLE: ((), self.denied)} if self.denied else {}
             overwrites = [

@@ -21,6 +21,7 @@ KINDS = {
     "deleteMessage": "delete",
     "sendPhoto": "upload",
     "sendDocument": "upload",
+    "sendVoice": "upload",
     "sendChatAction": "typing",
     "setMessageReaction": "react",
 }
@@ -58,6 +59,7 @@ class BotApi(Platform):
             "deleteMessage": self._delete_message,
             "sendPhoto": self._send_file,
             "sendDocument": self._send_file,
+            "sendVoice": self._send_voice,
             "sendChatAction": self._send_action,
             "setMessageReaction": self._react,
             "answerCallbackQuery": self._answer_press,
@@ -242,6 +244,17 @@ class BotApi(Platform):
             raise Refusal(400, "Bad Request: IMAGE_PROCESS_FAILED")
         content = self._media(file, kind) | ({"caption": caption} if caption else {})
         return self._post(form, caption, [], content, files=[file], as_photo=kind == "photo")
+
+    async def _send_voice(self, form):
+        """Audio in another format would be shown as a document."""
+        with form["voice"].file as stream:
+            file = File(form["voice"].filename, form["voice"].content_type, stream.read())
+        if not (file.data.startswith(b"OggS") and b"OpusHead" in file.data[:64]):
+            raise Violation("a voice note must be Ogg Opus")
+        if not (seconds := form.get("duration", "0")).isdecimal():
+            raise Violation("duration must be an integer")
+        content = self._media(file, "voice")
+        return self._post(form, "", [], content, files=[file], voice_seconds=int(seconds))
 
     async def _send_action(self, form):
         self._chat(form)

@@ -94,6 +94,7 @@ export function unsentMessage({ text, label, files = [] }, note) {
 
 function* parts(entry, press, opener) {
   if (entry.text) yield body(entry);
+  if (entry.file?.mime.startsWith("audio/")) yield player(entry.file, entry.id);
   if (entry.file) yield download(entry.file, entry.id);
   yield* entry.attached.map((file, number) => download(file, `${entry.id}/${number}`));
   if (entry.buttons.length) yield choices(entry.buttons, press);
@@ -145,6 +146,11 @@ function isRepeat(click) {
   if (click.detail > 1 || (click.detail && isSoon && isNear)) return true;
   lastClick = click;
   return false;
+}
+
+function player(file, path) {
+  const settings = { controls: true, preload: "none", ariaLabel: file.name };
+  return Object.assign(element("audio"), settings, { src: chatUrl(`files/${path}`) });
 }
 
 function download(file, path) {

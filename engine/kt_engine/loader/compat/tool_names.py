@@ -9,13 +9,20 @@ from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.spec import ModuleSpec
 
 COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
-# These need a host that stays up, or one that has chats.
-HOSTED = ("add_schedule", "list_schedules", "delete_schedule", "read_chat", "post_message")
-RENAMED = {"add_timer": ("add_schedule",), "delete_trigger": ("delete_schedule", "list_schedules")}
+# These need a host that stays up, or one that has chats or an image service.
+HOSTED = (
+    *("add_schedule", "list_schedules", "delete_schedule"),
+    *("read_chat", "post_message", "generate_image"),
+)
+RENAMED = {
+    "add_timer": ("add_schedule",),
+    "delete_trigger": ("delete_schedule", "list_schedules"),
+    "image_gen": ("generate_image",),
+}
 
 _OF_A_TEAM = ("send_message", "send_channel", "group_*", "terrarium_*")
 _LACKING = (
-    *("show_card", "canvas_image", "image_gen", "grok_image_gen", "video_gen", "watch_channel"),
+    *("show_card", "canvas_image", "grok_image_gen", "video_gen", "watch_channel"),
     *("drive_*", "creature_*"),
 )
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from kt_engine.config.fields import Many, Secret, Section, Url
 from kt_engine.session.parties import Audience
@@ -20,6 +20,8 @@ class EmbeddingSettings(Section):
     """A server with OpenAI's `/embeddings`. Default: for `api`, OpenAI's."""
     api_key: Secret | None = None
     """The endpoint's key. Default: for OpenAI alone, `OPENAI_API_KEY`."""
+    price: NonNegativeFloat | None = None
+    """The endpoint's, in US dollars per million tokens. Default: the listed one."""
     dimensions: PositiveInt | None = None
     """Shorter vectors, for a model that is made for that. Default: the model's."""
     min_similarity: float = Field(0.25, ge=-1, le=1)

@@ -11,11 +11,14 @@ from typing import Any, Protocol
 import aiohttp
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from kt_engine.errors import LLMError
+from kt_engine.errors import LLMError, Refusal
 from kt_engine.models.keys import api_key
+from kt_engine.models.messages import Usage
+from kt_engine.models.metering import Tariff, require_funds
 from kt_engine.models.settings import ModelSettings
+from kt_engine.models.tokens import tokens_in
 from kt_engine.store.database import Database, Row
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.vectors import newest_vectors, passage_texts, save_vectors
@@ -115,8 +118,13 @@ class _Embedding(BaseModel):
     embedding: list[float]
 
 
+class _Usage(BaseModel):
+    prompt_tokens: NonNegativeInt | None = None
+
+
 class _Embeddings(BaseModel):
     data: list[_Embedding]
+    usage: _Usage | None = None
 
 
 class _Endpoint:
@@ -127,6 +135,7 @@ class _Endpoint:
         as_model = ModelSettings(model=model, base_url=settings.base_url, api_key=settings.api_key)
         key = api_key(as_model)
         self._url = f"{(settings.base_url or _OPENAI).rstrip('/')}/embeddings"
+        self._tariff = Tariff(model, settings.base_url or _OPENAI, settings.price)
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._body = {"model": model} | ({"dimensions": size} if size else {})
         self.name = f"api {model} {size or ''}".strip()
@@ -135,17 +144,23 @@ class _Endpoint:
         body = self._body | {"input": list(texts)}
         timeout = aiohttp.ClientTimeout(total=_ENDPOINT_SECONDS)
         try:
+            await require_funds()
             async with (
                 aiohttp.ClientSession(timeout=timeout, middlewares=[through_proxy]) as client,
                 client.post(self._url, json=body, headers=self._headers) as response,
             ):
                 if not response.ok:
                     raise self._failure(f"answered {response.status}")
-                rows = _Embeddings.model_validate_json(await response.read()).data
+                answer = _Embeddings.model_validate_json(await response.read())
+        except Refusal as refusal:
+            raise LLMError(str(refusal)) from None
         except ValidationError:
             raise self._failure("did not answer with embeddings") from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise self._failure(f"cannot be reached ({type(error).__name__})") from None
+        tokens = (answer.usage and answer.usage.prompt_tokens) or sum(map(tokens_in, texts))
+        await self._tariff.charge(Usage(tokens), tokens / 1e6)
+        rows = answer.data
         if len(rows) != len(texts) or len({len(row.embedding) for row in rows}) != 1:
             raise self._failure("did not give one vector for each text")
         rows.sort(key=lambda row: row.index)

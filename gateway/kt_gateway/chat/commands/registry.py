@@ -27,6 +27,7 @@ from kt_gateway.chat.commands import (
     schedules,
     sessions,
     turns,
+    voice,
 )
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.config.schema import WEB
@@ -169,6 +170,13 @@ COMMANDS = {
         in_terminal=False,
     ),
     "timezone": _harmless("Show or set your time zone", schedules.timezone, takes="[ZONE|default]"),
+    "voice": _harmless(
+        "Turn spoken answers to your voice notes on or off",
+        voice.voice,
+        takes="[on|off]",
+        in_terminal=False,
+        useful_if=voice.can_speak,
+    ),
     "pause": _harmless(
         "Keep quiet here, until it is turned off",
         turns.pause,

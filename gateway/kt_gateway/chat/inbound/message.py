@@ -133,6 +133,11 @@ class InboundMessage:
         return bool(self.message.place.thread) and isinstance(self.account.adapter, Threads)
 
     @property
+    def is_voice_note(self) -> bool:
+        has_audio = any(file.mime.startswith("audio/") for file in self.message.attachments)
+        return has_audio and not self.message.forwarded
+
+    @property
     def origin(self) -> Origin:
         message, side, name = self.message, self.side, self.conversation.creature
         same_thread = message.place.thread == self.conversation.place.thread
@@ -145,6 +150,7 @@ class InboundMessage:
             overheard_as=name if self.is_logged and not message.private else "",
             home=side.home if side and not chain else None,
             chain=chain,
+            spoken_by=self.person if self.is_voice_note else None,
             reply_handle=message.reply_handle,
         )
 

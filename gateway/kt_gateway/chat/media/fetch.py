@@ -14,10 +14,9 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-import aiohttp
-
 import kt_adapters
 from kt_adapters import Adapter, AdapterError, Downloads, RateLimited, Refused
+from kt_engine.errors import Refusal
 from kt_engine.session.events import MessageHeard
 from kt_engine.session.inputs import Attachment, Message
 from kt_engine.session.parties import Audience
@@ -26,18 +25,18 @@ from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.tool import ToolError
 from kt_engine.util.backoff import backoff
 from kt_engine.util.clock import Clock
-from kt_engine.util.proxies import through_proxy
 from kt_engine.util.text import redact
 from kt_gateway.chat.media.content import Content, read_file
-from kt_gateway.config.schema import Transcription
+from kt_gateway.config.media import Transcription
 from kt_gateway.core.account import Account
+from kt_gateway.core.media.audio import transcribe
+from kt_gateway.core.media.endpoint import EndpointError
 from kt_gateway.core.notices import literal
 from kt_gateway.db.data_folder import DataFolder
 
 log = logging.getLogger(__name__)
 
 _RETRIES = 3
-_TIMEOUT = aiohttp.ClientTimeout(total=180)
 
 
 class Fetcher:
@@ -99,7 +98,7 @@ class Fetcher:
                 seconds = error.retry_after if isinstance(error, RateLimited) else pause
                 await self._clock.sleep(seconds)
         if is_speech and self._transcription:
-            words = await transcribe(path, attachment.mime, self._transcription)
+            words = await _words_in(path, attachment.mime, self._transcription)
             return Content(f"It says:\n{words}")
         return await read_file(path, attachment.mime)
 
@@ -132,23 +131,15 @@ def _file_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file"
 
 
-async def transcribe(path: Path, mime: str, settings: Transcription) -> str:
-    url, key = f"{settings.base_url.rstrip('/')}/audio/transcriptions", settings.api_key
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-    form = aiohttp.FormData({"model": settings.model})
-    if settings.language:
-        form.add_field("language", settings.language)
+async def _words_in(path: Path, mime: str, settings: Transcription) -> str:
+    audio = await asyncio.to_thread(path.read_bytes)
     try:
-        with path.open("rb") as audio:
-            form.add_field("file", audio, filename=path.name, content_type=mime)
-            async with (
-                aiohttp.ClientSession(timeout=_TIMEOUT, middlewares=[through_proxy]) as http,
-                http.post(url, data=form, headers=headers, raise_for_status=True) as response,
-            ):
-                words = str((await response.json(content_type=None))["text"]).strip()
-    except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
-        log.warning("Transcription failed: %s: %s", type(error).__name__, error)
+        words = await transcribe(settings, audio, path.name, mime)
+    except EndpointError as error:
+        log.warning("Transcription failed: %s", error)
         raise UnusableError("the transcription failed. Please write instead") from error
+    except Refusal as refusal:
+        raise UnusableError(str(refusal)) from None
     if not words:
         raise UnusableError("I heard no words in it")
     return words

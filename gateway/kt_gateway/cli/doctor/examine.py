@@ -15,6 +15,7 @@ from kt_engine.models.catalog import Models
 from kt_gateway.app.checking import check
 from kt_gateway.cli.doctor.checks import Installation, Result, lines_of, result_of, run_check
 from kt_gateway.cli.doctor.machine import cluster_checks, data_checks, port_checks
+from kt_gateway.cli.doctor.media import media_checks
 from kt_gateway.cli.doctor.models import model_checks
 from kt_gateway.cli.doctor.services import account_checks, mcp_checks, sandbox_checks
 from kt_gateway.config.load import load_config
@@ -54,7 +55,7 @@ async def _examine(file: Path | None, seconds: float) -> AsyncIterator[Result]:
     else:
         yield result_of(_CONFIG, *_remarks(installation))
     local = (data_checks, cluster_checks, port_checks)
-    kinds = (*local, account_checks, model_checks, mcp_checks, sandbox_checks)
+    kinds = (*local, account_checks, model_checks, media_checks, mcp_checks, sandbox_checks)
     checks = [each for checks_of in kinds for each in checks_of(installation)]
     for task in [asyncio.create_task(run_check(each, seconds)) for each in checks]:
         yield await task

@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from kt_adapters import Place
+from kt_engine.errors import Refusal
 from kt_engine.models.messages import Usage
+from kt_engine.models.metering import Meter
 from kt_engine.session.events import Event, LogEntry, ModelAnswered, TurnFinished
 from kt_engine.session.parties import Address, Principal
 from kt_engine.session.turn import Turn
+from kt_engine.store.database import Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Journal
 from kt_engine.store.store import Store
-from kt_engine.turn.host import Refusal
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.schema import Settings
 from kt_gateway.core.account import Account
@@ -36,6 +38,7 @@ class Payer:
     principal: Principal
     address: Address | None
     origin: Origin | None
+    creature: str = ""
 
     @property
     def person(self) -> str | None:
@@ -102,34 +105,43 @@ class Budgets:
 
     def record(self, journal: Journal, entry: LogEntry) -> None:
         if usage := _usage_of(entry.event):
-            session, payer = journal.session.id, _payer(journal.turn)
-            keys = [
-                *payer.budget_keys,
-                BudgetKey("creature", journal.session.creature.split("/")[0]),
-            ]
-            if isinstance(entry.event, ModelAnswered):
-                keys.append(BudgetKey("model", entry.event.model_name or entry.event.model))
+            session, event = journal.session.id, entry.event
+            model = event.model_name or event.model if isinstance(event, ModelAnswered) else ""
+            count = self._count(payer_of(journal), model, usage)
+            journal.write(replace(count, on_commit=lambda _: self._reserved.release(session)))
+
+    def meter(self, payer: Payer | None) -> Meter:
+        """For calls that the log does not record. With no payer, they draw on the total alone."""
+        return _Meter(self, payer)
+
+    async def charge(self, payer: Payer | None, model: str, usage: Usage) -> None:
+        await self._store.database.commit(self._count(payer, model, usage))
+
+    def _count(self, payer: Payer | None, model: str, usage: Usage) -> Statement:
+        keys, exempt = [TOTAL], set[BudgetKey]()
+        if payer:
+            keys = [*payer.budget_keys, BudgetKey("creature", payer.creature.split("/")[0])]
             # What exempt people spend still uses up the total, for everyone else.
             exempt = set(payer.exempt_from(self._caps, self._accounts)) - {TOTAL}
-            count = self.spending.add(keys, self.now.date(), usage, exempt)
-            journal.write(replace(count, on_commit=lambda _: self._reserved.release(session)))
+        keys += [BudgetKey("model", model)] if model else []
+        return self.spending.add(keys, self.now.date(), usage, exempt)
 
     @asynccontextmanager
     async def admit(self, journal: Journal, prompt: Usage) -> AsyncIterator[None]:
         """Reserves a call's prompt, once that can be done without overdrawing a budget."""
-        session, payer = journal.session.id, _payer(journal.turn)
+        session, payer = journal.session.id, payer_of(journal)
         keys = payer.capped(self._caps, self._accounts)
-        while keys and not await self._has_room(journal.turn, keys):
+        while keys and not await self._has_room(keys, journal.turn):
             await self._store.clock.wait(self._reserved.released, 1)
         with self._reserved.holding(session, keys, prompt):
             yield
 
-    async def require_funds(self, turn: Turn) -> None:
-        """Raises `Refusal` if a budget is used up."""
-        if keys := _payer(turn).capped(self._caps, self._accounts):
-            await self._has_room(turn, keys)
+    async def require_funds(self, payer: Payer | None, turn: Turn | None = None) -> None:
+        """Raises `Refusal` if a budget is used up. Give the turn, if that is to end it."""
+        if keys := payer.capped(self._caps, self._accounts) if payer else [TOTAL]:
+            await self._has_room(keys, turn)
 
-    async def _has_room(self, turn: Turn, keys: list[BudgetKey]) -> bool:
+    async def _has_room(self, keys: list[BudgetKey], turn: Turn | None) -> bool:
         """False if the calls under way may use up a budget. It raises if one is used up already."""
         # The query may miss a call that is counted meanwhile, so that call stays reserved here.
         now, before = self.now, {key: self._reserved.on(key) for key in keys}
@@ -140,14 +152,14 @@ class Budgets:
                 if (used := spent.against(cap)) >= cap.amount:
                     notice = refusal(key.scope, cap, now.date(), now.tzname() or "")
                     reason = f"{REFUSAL}{key.scope}.{cap.key} is used up"
-                    tell = await self._should_tell(turn, _payer(turn), key)
+                    tell = not turn or await self._should_tell(turn, key)
                     raise Refusal(notice if tell else "", reason)
                 used += reserved.total_tokens if cap.unit == "tokens" else reserved.usd
                 has_room = has_room and used < cap.amount
         return has_room
 
-    async def _should_tell(self, turn: Turn, payer: Payer, budget_key: BudgetKey) -> bool:
-        origin, address = payer.origin, turn.address
+    async def _should_tell(self, turn: Turn, budget_key: BudgetKey) -> bool:
+        origin, address = Origin.from_ref(turn.ref), turn.address
         if turn.handoff or not address or not origin or origin.unasked:  # no chat will show it
             return True
         if origin.standing.private and not origin.run:
@@ -158,8 +170,21 @@ class Budgets:
         return await self._store.inbox.accept(InputKey(key, ""), key_lasts=_QUIET_SECONDS)
 
 
-def _payer(turn: Turn) -> Payer:
-    return Payer(turn.principal, turn.address, Origin.from_ref(turn.ref))
+@dataclass(frozen=True, slots=True)
+class _Meter:
+    budgets: Budgets
+    payer: Payer | None
+
+    async def require_funds(self) -> None:
+        await self.budgets.require_funds(self.payer)
+
+    async def charge(self, model: str, usage: Usage) -> None:
+        await self.budgets.charge(self.payer, model, usage)
+
+
+def payer_of(journal: Journal) -> Payer:
+    turn = journal.turn
+    return Payer(turn.principal, turn.address, Origin.from_ref(turn.ref), journal.session.creature)
 
 
 def _usage_of(event: Event) -> Usage | None:

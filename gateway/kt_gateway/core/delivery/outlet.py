@@ -13,6 +13,7 @@ from kt_engine.util.clock import Clock
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
+from kt_gateway.core.delivery.speaker import Speaker
 from kt_gateway.core.leases import Lease
 from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.routing import Router
@@ -125,6 +126,7 @@ class DeliveryRules:
     retry_seconds: float
     config_lag: float = 0
     """For how many seconds an account that is unknown here may be known to another node."""
+    speaker: Speaker | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from typing import Self
 
 from kt_adapters import (
     Adapter,
+    AdapterError,
     Button,
     ChatGone,
     Chunk,
@@ -21,12 +22,15 @@ from kt_adapters import (
     Outgoing,
     Pings,
     Place,
+    RateLimited,
     Reactions,
     Refused,
+    SendsVoice,
     Threads,
     Uncertain,
     Upload,
     Uploads,
+    VoiceNote,
 )
 from kt_engine.session.events import File
 from kt_engine.session.outputs import Output
@@ -45,6 +49,7 @@ from kt_gateway.db.posts import POSTS_KEPT, Anchor, Posts
 from kt_gateway.db.room_log import RoomLine
 
 _LONG_TEXT = 600  # rendering more than this could hold up every other chat, if it is all markup
+_VOICE_TRIES = 3
 log = logging.getLogger(__name__)
 REPEAT = "\n\n(possible repeat)"
 CHAIN_HINT = "↳ Side thread: reply to go on, or reply !merge"
@@ -92,6 +97,7 @@ class Posting:
         for index, file in enumerate(row.output.files):
             if file not in attached:
                 await self._upload(-1 - index, file)
+        await self._speak(-1 - len(row.output.files), text)
         return text
 
     async def first_message(self) -> MessageId | None:
@@ -190,6 +196,30 @@ class Posting:
     def _as_upload(self, file: File) -> Upload:
         path, handle = Path(file.path), self._reply_handle
         return Upload("", self._place, path, file.name, file.mime, reply_handle=handle)
+
+    async def _speak(self, number: int, text: str) -> None:
+        """A voice note that may have arrived is not sent again, since its text is there."""
+        sender, adapter, origin = self._sender, self._adapter, self._origin
+        if not (text and origin and origin.spoken_by and isinstance(adapter, SendsVoice)):
+            return None
+        if number in sender.parts or not (speaker := sender.outlet.rules().speaker):
+            return None
+        await sender.commit()  # Or a crash during the wait would leave the text in doubt.
+        if not (sound := await speaker.record(self._row, origin, text)):
+            return None
+        part = sender.next_try(number)
+        note = VoiceNote(part.key, self._place, sound.audio, sound.seconds, sound.waveform)
+        # The worker's own retries would each pay for the speech again.
+        for _ in range(_VOICE_TRIES):
+            try:
+                return await sender.send(part, partial(adapter.send_voice, note), final=True)
+            except RateLimited as error:
+                sender.outlet.pacer.hold(self._place, error.retry_after)
+            except AdapterError as error:
+                log.warning("The voice note of reply %d may be missing: %s", self._row.id, error)
+                del sender.outlet.unanswered[part.key]
+                return None
+        log.warning("Reply %d gets no voice note, since its chat stays rate limited", self._row.id)
 
     async def _react(self, emoji: str) -> None:
         message = self._origin and self._origin.message

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import Base64Bytes, BaseModel
 
+from kt_engine.errors import Refusal
 from kt_engine.models.messages import Usage
 from kt_engine.models.tokens import tokens_in
 from kt_engine.session.events import File
@@ -15,7 +16,6 @@ from kt_engine.session.parties import SessionId
 from kt_engine.tools.files.scope import write_in_workspace
 from kt_engine.tools.function import tool
 from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
-from kt_engine.turn.host import Refusal
 from kt_gateway.config.media import Images
 from kt_gateway.core.media.endpoint import EndpointError, ReportedUsage, parsed, post
 
