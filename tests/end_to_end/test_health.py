@@ -51,6 +51,7 @@ async def test_each_problem_is_shown_everywhere_is_told_once_and_clears(
         "schedules": {"report": {"cron": "0 9 1 1 *", "prompt": "Sum up"}},
         "scheduling": {"pause_after": 1},
     }
+    world.clock.skip(-300)  # The commands go by the real time, and must find the link long down.
     await world.start(**settings)
     page, owners = await open_page(browser, world), chat.dm(world.owner)
     await sees(page, "All is well.")
@@ -207,5 +208,5 @@ async def test_people_ranks_each_kind_of_spender_by_today_or_the_month(world, ch
         await expect(page.locator(f"#by-{kind} tbody tr").first).to_contain_text(name)
     await page.get_by_role("link", name="This month").click()
     await expect(page.locator("#by-schedule tbody tr").first).to_contain_text("s10")
-    await page.locator("#by-schedule").get_by_role("link", name="All").click()
+    await page.locator("#by-schedule").get_by_role("link", name="Show all").click()
     await expect(page.locator("tbody tr")).to_have_count(12)

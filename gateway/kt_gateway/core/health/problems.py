@@ -174,6 +174,6 @@ async def _deliveries(config: Config, store: Store) -> AsyncIterator[Problem]:
             "warning",
             title=f"{count:,} {'reply' if count == 1 else 'replies'} could not be delivered",
             cause="the chat refused, or was out of reach for too long",
-            fix="Retry or dismiss on Studio's overview, or with `kt-gateway outbox`",
+            fix="Retry or dismiss each, in Studio or with `kt-gateway outbox`",
             link="#undelivered",
         )
