@@ -33,7 +33,7 @@ class Controller(Section):
     api_key_env: str | None = None
     """The name of the variable that holds the key for its own `model` or `base_url`."""
     auth_mode: str | None = None
-    """`anthropic` is another way to write `provider: anthropic`."""
+    """`anthropic` means `provider: anthropic`, and `codex-oauth` a ChatGPT subscription."""
     temperature: NonNegativeFloat | None = None
     """In place of the model's own."""
     max_tokens: PositiveInt | None = None

@@ -12,7 +12,7 @@ from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.models.catalog import Models, models_from_environment
 from kt_engine.models.keys import KEY_VARIABLES
 from kt_engine.models.model import Model
-from kt_engine.models.settings import ModelSettings, Retries
+from kt_engine.models.settings import SUBSCRIPTIONS, ModelSettings, Retries
 
 _TUNING = ("temperature", "max_tokens", "reasoning_effort", "extra_body", "lines")
 _BY_HABIT = {
@@ -59,7 +59,10 @@ def choose_model(
 ) -> str:
     own = own_models(chain, creature, models)
     known = {"echo": ModelSettings(provider="echo"), **models.settings}
-    name, inline = llm or _named(chain, {*known, *own}), chain.value("model")
+    name, inline = (
+        llm or _named(chain, {*known, *own}) or _of_codex(chain, known),
+        chain.value("model"),
+    )
     if not (name or inline) and "default" not in own:
         steps = choose_steps(chain, own, models)
         name = steps.plan or (steps.act if "default" not in known else None)
@@ -90,6 +93,8 @@ def choose_model(
     if not llm and _url_wins(chain):  # the key that was meant for another server stays behind
         moved = {"base_url": chain.value("base_url"), "api_key": _key(chain, env)}
         changes |= moved | {"headers": {}, "api": None}
+        if settings.is_subscription:
+            changes["provider"] = "openai"
     elif name and not llm:
         _skip_endpoint(chain, name)
     if name in known and not changes:
@@ -106,6 +111,16 @@ def _named(chain: ConfigChain, known: Collection[str]) -> str | None:
     if name not in known and "@" in name:
         chain.skip("llm", "what follows `@`, since models have no variations")
         return name.partition("@")[0]
+    return name
+
+
+def _of_codex(chain: ConfigChain, known: Mapping[str, ModelSettings]) -> str | None:
+    """The model that `auth_mode: codex-oauth` means, where the creature gives none of its own."""
+    if chain.value("auth_mode") != "codex-oauth" or chain.value("model") or chain.value("base_url"):
+        return None
+    name = next((name for name, settings in known.items() if settings.provider == "codex"), None)
+    if not name:
+        chain.skip("auth_mode", "no model is of that subscription. Run `kt login codex`")
     return name
 
 
@@ -129,15 +144,23 @@ def _by_provider_and_id(name: str, known: Mapping[str, ModelSettings]) -> ModelS
     for settings in known.values():
         if (settings.provider, settings.model) == (provider, id):
             return settings
-    return ModelSettings(provider=provider, model=id) if id and provider in KEY_VARIABLES else None
+    is_known = provider in (*KEY_VARIABLES, *SUBSCRIPTIONS)
+    return ModelSettings(provider=provider, model=id) if id and is_known else None
 
 
 def _inline_model(
     chain: ConfigChain, id: str, known: Mapping[str, ModelSettings], env: Mapping[str, str]
 ) -> ModelSettings:
     given = {key: chain.value(key) for key in ("provider", "base_url")}
-    if chain.value("auth_mode") == "anthropic":
+    if (mode := chain.value("auth_mode")) == "anthropic":
         given["provider"] = "anthropic"
+    elif mode == "codex-oauth" and given["base_url"]:
+        chain.skip("auth_mode", "a subscription's sign-in is never sent to a `base_url`")
+    elif mode == "codex-oauth":
+        return ModelSettings(provider="codex", model=id)
+    if given["provider"] in SUBSCRIPTIONS:
+        for key in filter(chain.value, ("base_url", "api_key_env")):
+            raise chain.error(key, "a subscription takes no address or key. Take this out")
     if any(given.values()) or chain.value("api_key_env"):
         return ModelSettings.model_validate(given | {"model": id, "api_key": _key(chain, env)})
     if found := next((settings for settings in known.values() if settings.model == id), None):
@@ -156,8 +179,9 @@ def _key(chain: ConfigChain, env: Mapping[str, str]) -> SecretStr | None:
 
 def _tuning(chain: ConfigChain, settings: ModelSettings) -> dict[str, object]:
     changes = {key: value for key in _TUNING if (value := chain.value(key)) is not None}
-    if "temperature" in changes and settings.provider == "anthropic":
-        chain.skip("temperature", "the provider `anthropic` does not take it")
+    for key, why in settings.model_copy(update=changes).unused.items():
+        if key in changes and key != "lines":  # Those are for whenever its model is `echo`.
+            chain.skip(key, why)
     if (tier := chain.value("service_tier")) and settings.provider == "openai":
         body = changes.get("extra_body", settings.extra_body)
         changes["extra_body"] = body | {"service_tier": tier}

@@ -30,7 +30,7 @@ class ModelFacts:
 
 def facts_of(settings: ModelSettings) -> ModelFacts:
     price, window = settings.price, settings.context_window
-    if settings.provider == "echo":
+    if settings.provider == "echo" or settings.is_subscription:
         price = price or Price(input=0, output=0)
     listing = None if price and window else _listing(settings, Usage())
     window = window or (listing and listing.model.context_window) or None

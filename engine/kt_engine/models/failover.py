@@ -16,6 +16,7 @@ from kt_engine.models.model import (
     Model,
     ModelError,
     ModelRequest,
+    OwnersOnlyError,
     Restart,
     TextChunk,
     length_of,
@@ -128,7 +129,7 @@ class Failover:
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         failures: dict[str, list[ModelError]] = {}
-        for model in self._chain:
+        for model in (chain := self._open_to(request)):
             errors = failures[model.name] = []
             while True:
                 shown = False
@@ -143,8 +144,8 @@ class Failover:
                     errors.append(error)
                 delay = _delay(errors, model.settings.retry_policy) if request.retries else None
                 # The caller can cure the first model's overflow, by compacting.
-                overflow = errors[-1].fault is Fault.OVERFLOW and model is self._chain[0]
-                if delay is None and (overflow or model is self._chain[-1]):
+                overflow = errors[-1].fault is Fault.OVERFLOW and model is chain[0]
+                if delay is None and (overflow or model is chain[-1]):
                     raise _account(failures)
                 if shown:
                     yield Restart()
@@ -154,6 +155,15 @@ class Failover:
 
     async def close(self) -> None:
         """Nothing to do: chains share their models, so the catalog closes them."""
+
+    def _open_to(self, request: ModelRequest) -> list[Metered]:
+        chain = [m for m in self._chain if request.for_owner or not m.settings.is_subscription]
+        if not chain:
+            raise OwnersOnlyError(
+                f"the model `{self._chain[0].name}` is a subscription, which serves only owners."
+                " Give it a `fallback` for everyone else"
+            )
+        return chain
 
 
 def _delay(errors: Sequence[ModelError], policy: Retries) -> float | None:

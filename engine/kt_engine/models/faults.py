@@ -21,8 +21,14 @@ _QUOTA_CODES = {
     "contract_spend_limit_reached",
     "enforced_spend_limit_reached",
     "linked_organization_spend_limit_reached",
+    "usage_limit_reached",
+    "usage_not_included",
 }
-_OVERFLOW_CODES = {"context_length_exceeded", "exceed_context_size_error"}
+_OVERFLOW_CODES = {
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "model_max_prompt_tokens_exceeded",
+}
 _REFUSAL_CODES = {"content_policy_violation", "content_filter", "refusal", "bio_policy"}
 _MODERATION_KEYS = {"reasons", "flagged_input", "patterns"}  # in OpenRouter's `metadata`
 _BY_STATUS = {

@@ -31,6 +31,8 @@ class ModelRequest:
     """Whether no person waits for it, so that it yields to others when the model is limited."""
     retries: bool = field(default=True, compare=False)
     """Whether a failed call is made again. It goes to the fallbacks in any case."""
+    for_owner: bool = field(default=True, compare=False)
+    """Whether a subscription may answer it. If not, such a model is passed over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,10 @@ class ModelError(LLMError):
         super().__init__(detail)
         self.fault = fault
         self.retry_after = retry_after
+
+
+class OwnersOnlyError(LLMError):
+    """The model and all its fallbacks are subscriptions, and the request is not an owner's."""
 
 
 @runtime_checkable

@@ -1,5 +1,6 @@
 """Well-known providers: how each is spoken to, and where. Their model ids are theirs to list."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from kt_engine.config.hints import nearest
@@ -29,8 +30,8 @@ PRESETS = {
 }
 
 
-def preset_name(text: str) -> str:
+def provider_name(text: str, known: Collection[str]) -> str:
     """What is wrong is not repeated: it may be a key, pasted in the wrong place."""
-    if (name := text.strip().lower()) not in PRESETS:
-        raise ConfigError(f"there is no such provider. {nearest(name, PRESETS)}")
+    if (name := text.strip().lower()) not in known:
+        raise ConfigError(f"there is no such provider. {nearest(name, known)}")
     return name

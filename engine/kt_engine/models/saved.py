@@ -1,4 +1,4 @@
-"""The models that the user has named and the keys that they have stored, for all their projects."""
+"""The models and providers that the user has named, with their keys, for all their projects."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt
 
@@ -15,11 +15,11 @@ from kt_engine.config.document import Document
 from kt_engine.config.fields import Secret, Section, Url
 from kt_engine.config.files import read_text
 from kt_engine.config.hints import nearest
-from kt_engine.errors import ConfigError, LLMNotConfiguredError, StoreError
+from kt_engine.errors import ConfigError, ConflictError, LLMNotConfiguredError, StoreError
 from kt_engine.models.catalog import models_from_environment
 from kt_engine.models.keys import KEY_VARIABLES
-from kt_engine.models.presets import PRESETS, preset_name
-from kt_engine.models.settings import ModelSettings
+from kt_engine.models.presets import PRESETS, Preset, provider_name
+from kt_engine.models.settings import SUBSCRIPTIONS, ModelSettings
 from kt_engine.util.atomic_write import write_whole
 from kt_engine.util.home import home
 from kt_engine.util.text import keep_secret
@@ -31,27 +31,44 @@ def _variable(name: str) -> str:
     return name
 
 
+_Variable = Annotated[str, AfterValidator(_variable)]
+_BUILT_IN = PRESETS | {name: Preset(name, "") for name in SUBSCRIPTIONS}
+
+
+class SavedProvider(Section):
+    type: Literal["openai", "anthropic"] = "openai"
+    base_url: Url
+    api_key_env: _Variable | None = None
+
+
 class SavedModel(Section):
-    provider: Annotated[str, AfterValidator(preset_name)]
+    provider: Annotated[str, AfterValidator(lambda name: name.strip().lower())]
     model: Annotated[str, Field(min_length=1)]
     base_url: Url | None = None
-    api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    api_key_env: _Variable | None = None
     context_window: PositiveInt | None = None
 
     @property
     def takes_providers_key(self) -> bool:
         """That key is for the provider's own servers, so no other may see it."""
-        return not self.api_key_env and (not self.base_url or PRESETS[self.provider].is_local)
+        is_local = self.provider in PRESETS and PRESETS[self.provider].is_local
+        return not self.api_key_env and (not self.base_url or is_local)
 
 
 class _File(Section):
     default: str | None = None
     models: dict[str, SavedModel] = Field(default_factory=dict)
     keys: dict[str, Secret] = Field(default_factory=dict)
+    providers: dict[str, SavedProvider] = Field(default_factory=dict)
 
 
 def saved_file() -> Path:
     return home() / "models.json"
+
+
+def logins_folder() -> Path:
+    """Where the sign-ins to subscriptions are kept."""
+    return home() / "logins"
 
 
 @dataclass(slots=True)
@@ -59,6 +76,7 @@ class Saved:
     default: str | None
     models: dict[str, SavedModel]
     keys: dict[str, str]
+    providers: dict[str, SavedProvider]
 
     def __repr__(self) -> str:
         return f"Saved(default={self.default!r}, models={list(self.models)})"
@@ -70,9 +88,16 @@ class Saved:
             data = json.loads(read_text(file).strip() or "{}") if os.path.lexists(file) else {}
         except json.JSONDecodeError as error:
             raise ConfigError(f"{file}:{error.lineno}: {error.msg}. Mend or delete it") from None
-        found = Document(file, data).read(_File)
+        found = (document := Document(file, data)).read(_File)
         keys = {provider: key.get_secret_value() for provider, key in found.keys.items()}
-        return cls(found.default if found.default in found.models else None, found.models, keys)
+        default = found.default if found.default in found.models else None
+        saved = cls(default, found.models, keys, found.providers)
+        for name, entry in saved.models.items():
+            try:
+                saved._check(entry)
+            except ConfigError as error:
+                raise document.error(("models", name, "provider"), str(error)) from None
+        return saved
 
     @classmethod
     @contextmanager
@@ -88,17 +113,47 @@ class Saved:
         except OSError as error:
             raise StoreError(f"cannot write {saved_file()}: {error.strerror}") from None
 
+    @property
+    def presets(self) -> dict[str, Preset]:
+        """Every provider that a model may name."""
+        own = self.providers.items()
+        return _BUILT_IN | {n: Preset(p.type, p.api_key_env or "", p.base_url) for n, p in own}
+
+    def add_provider(self, name: str, provider: SavedProvider) -> None:
+        """A stored key is deleted if the address changes, since it was for the other server."""
+        if name in _BUILT_IN or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name):
+            raise ConfigError(
+                f"name a provider with letters, digits and _ - . and none of {', '.join(_BUILT_IN)}"
+            )
+        if name not in self.providers or self.providers[name].base_url != provider.base_url:
+            self.keys.pop(name, None)
+        self.providers[name] = provider
+
+    def remove_provider(self, name: str) -> None:
+        if name not in self.providers:
+            raise ConfigError(f"you have added no such provider. {nearest(name, self.providers)}")
+        if users := self.models_of(name):
+            raise ConflictError(
+                f"`{name}` is used by {', '.join(users)}. Run `kt config llm remove` on each first"
+            )
+        del self.providers[name]
+        self.keys.pop(name, None)
+
+    def models_of(self, provider: str) -> list[str]:
+        return [name for name, entry in self.models.items() if entry.provider == provider]
+
     def log_in(self, provider: str, key: str) -> None:
         keep_secret(key := key.strip())
         if not re.fullmatch(r"[!-~]+", key):
             raise ConfigError("a key is one word of plain letters, digits and signs: copy it again")
-        self.keys[preset_name(provider)] = key
+        self.keys[provider_name(provider, self.presets)] = key
 
     def add(self, name: str, model: SavedModel) -> None:
         if name in ("default", "echo") or not re.fullmatch(r"\w[\w.:-]{0,63}", name):
             raise ConfigError(
                 "name a model with letters, digits and _ - . : and not `default` or `echo`"
             )
+        self._check(model)
         if not self.models:
             self.default = name
         self.models[name] = model
@@ -113,7 +168,7 @@ class Saved:
 
     def settings(self, name: str, env: Mapping[str, str]) -> ModelSettings:
         entry = self.models[name]
-        preset = PRESETS[entry.provider]
+        preset = self.presets[entry.provider]
         given = entry.model_dump(exclude={"api_key_env"}) | {
             "provider": preset.provider,
             "base_url": entry.base_url or preset.base_url,
@@ -124,12 +179,12 @@ class Saved:
     def lack(self, name: str, env: Mapping[str, str]) -> str:
         """What to do about a model that has no key and needs one. Blank for any other."""
         entry = self.models[name]
-        preset = PRESETS[entry.provider]
+        preset = self.presets[entry.provider]
         if self._key(entry, env):
             return ""
         if entry.api_key_env:
             return f"set {entry.api_key_env}"
-        if preset.is_local or entry.base_url:
+        if preset.is_local or entry.base_url or not preset.key_variable:
             return ""
         return f"run `kt login {entry.provider}`, or set {preset.key_variable}"
 
@@ -149,8 +204,13 @@ class Saved:
     def _key(self, entry: SavedModel, env: Mapping[str, str]) -> str:
         if not entry.takes_providers_key:
             return env.get(entry.api_key_env or "", "").strip()
-        variable = PRESETS[entry.provider].key_variable
+        variable = self.presets[entry.provider].key_variable
         return env.get(variable, "").strip() or self.keys.get(entry.provider, "")
+
+    def _check(self, model: SavedModel) -> None:
+        provider = provider_name(model.provider, self.presets)
+        if provider in SUBSCRIPTIONS and (model.base_url or model.api_key_env):
+            raise ConfigError(f"`{provider}` takes no address or key. Run `kt login {provider}`")
 
     def _known(self, name: str) -> str:
         if name not in self.models:
@@ -158,6 +218,6 @@ class Saved:
         return name
 
     def _write(self) -> None:
-        models = {name: entry.model_dump(exclude_none=True) for name, entry in self.models.items()}
-        text = json.dumps({"default": self.default, "models": models, "keys": self.keys}, indent=2)
+        named = _File(models=self.models, providers=self.providers).model_dump(exclude_none=True)
+        text = json.dumps({"default": self.default, **named, "keys": self.keys}, indent=2)
         write_whole(saved_file(), f"{text}\n".encode())

@@ -13,7 +13,14 @@ from pydantic import (
 
 from kt_engine.config.fields import FreeForm, Headers, Many, Secret, Section, Url
 
-_UNREAD = {"openai": {"lines"}, "anthropic": {"lines", "api", "temperature"}}
+SUBSCRIPTIONS = ("codex", "copilot")
+"""The providers that a person signs in to."""
+_UNREAD = {
+    "openai": {"lines"},
+    "anthropic": {"lines", "api", "temperature"},
+    "codex": {"lines", "temperature", "max_tokens"},
+    "copilot": {"lines"},
+}
 
 
 class Timeouts(Section):
@@ -53,7 +60,7 @@ def _free(value: object) -> object:
 
 class ModelSettings(Section):
     provider: str = "openai"
-    """`openai`, `anthropic`, `echo`, or one from a plugin."""
+    """`openai`, `anthropic`, the subscription `codex` or `copilot`, `echo`, or a plugin's."""
     model: str = ""
     """The provider's id for it. Default: required, except for `echo`."""
     base_url: Url | None = None
@@ -98,6 +105,10 @@ class ModelSettings(Section):
     """For `echo`: a script to say in turn, in place of repeating."""
 
     @property
+    def is_subscription(self) -> bool:
+        return self.provider in SUBSCRIPTIONS
+
+    @property
     def unused(self) -> dict[str, str]:
         """The keys that are given but that its provider does not read, each with the reason."""
         keys = self.model_fields_set & _UNREAD.get(self.provider, set())
@@ -107,4 +118,8 @@ class ModelSettings(Section):
     def _names_a_model(self) -> Self:
         if not self.model and self.provider != "echo":
             raise ValueError("`model` is missing: give the id that the provider knows it by")
+        if self.is_subscription and (self.base_url or self.api_key):
+            raise ValueError(
+                f"`{self.provider}` takes no address or key. Run `kt login {self.provider}`"
+            )
         return self

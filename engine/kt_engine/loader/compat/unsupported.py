@@ -64,8 +64,6 @@ def skip_creature_keys(chain: ConfigChain) -> None:
         key, *inner = path.split(".")
         if _dug_out(chain.value(key), inner) not in gap.harmless:
             chain.skip(key, gap.why, *inner)
-    if chain.value("auth_mode") == "codex-oauth":
-        chain.skip("auth_mode", "there is no signing in with a subscription. Use an API key")
     embedding = _dug_out(chain.value("memory"), ["embedding"])
     if isinstance(embedding, EmbeddingSettings):
         for key in embedding.unused:

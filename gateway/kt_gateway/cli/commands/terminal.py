@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from kt_gateway.cli.commands import providers
 from kt_gateway.cli.common import AsJson, ConfigFile, with_config
 
 commands = typer.Typer()
@@ -18,8 +19,12 @@ own = typer.Typer(help="Change your own settings.", no_args_is_help=True, rich_m
 llm = typer.Typer(help="Name the models you use.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(own, name="config")
 own.add_typer(llm, name="llm")
+own.add_typer(providers.commands, name="provider")
 
-_PROVIDERS = "openai, anthropic, gemini, openrouter, deepseek, ollama or vllm."
+_PROVIDERS = (
+    "openai, anthropic, gemini, openrouter, deepseek, ollama, vllm, one of your own,"
+    " or the subscription codex or copilot."
+)
 
 
 class Mode(StrEnum):
@@ -91,13 +96,25 @@ def resume(
 @commands.command()
 def login(
     provider: Annotated[str, typer.Argument(help=_PROVIDERS)],
-    remove: Annotated[bool, typer.Option("--remove", help="Delete the stored key.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Delete the key or sign-in.")] = False,
+    device: Annotated[
+        bool, typer.Option("--device", help="Sign in by a code, with a browser on any machine.")
+    ] = False,
 ) -> None:
-    """Store a provider's API key, which is typed unseen or piped in."""
-    from kt_engine.models.presets import PRESETS, preset_name
+    """Sign in to a subscription, or store an API key, which is typed unseen or piped in."""
+    from kt_engine.models.presets import provider_name
     from kt_engine.models.saved import Saved, saved_file
+    from kt_engine.models.settings import SUBSCRIPTIONS
 
-    provider = preset_name(provider)
+    provider = provider_name(provider, Saved.read().presets)
+    if provider in SUBSCRIPTIONS:
+        import asyncio
+
+        from kt_gateway.cli.subscriptions import sign_in, sign_out
+
+        return asyncio.run(sign_out(provider) if remove else sign_in(provider, by_code=device))
+    if device:
+        raise typer.BadParameter(f"--device is for a subscription, and {provider} takes a key")
     if remove:
         with Saved.changing() as saved:
             had = saved.keys.pop(provider, None)
@@ -109,9 +126,9 @@ def login(
     with Saved.changing() as saved:
         saved.log_in(provider, key)
     typer.echo(f"The key for {provider} is stored in {saved_file()}.")
-    if os.environ.get(variable := PRESETS[provider].key_variable):
+    if os.environ.get(variable := saved.presets[provider].key_variable):
         typer.echo(f"{variable} is set, and is used in its place for as long as it is.")
-    if not any(entry.provider == provider for entry in saved.models.values()):
+    if not saved.models_of(provider):
         typer.echo(f"Now name a model: kt config llm add NAME --provider {provider} --model ID")
     return None
 
@@ -158,7 +175,6 @@ def add(
 @llm.command("list")
 def list_models(as_json: AsJson = False) -> None:
     """List the models that you have named."""
-    from kt_engine.models.presets import PRESETS
     from kt_engine.models.saved import Saved
     from kt_engine.util.text import redact
 
@@ -166,7 +182,7 @@ def list_models(as_json: AsJson = False) -> None:
     lines, data = [], []
     for name, entry in saved.models.items():
         is_default, lack = name == saved.default, saved.lack(name, os.environ)
-        url = entry.base_url or PRESETS[entry.provider].base_url
+        url = entry.base_url or saved.presets[entry.provider].base_url
         notes = [url, "(default)" if is_default else "", lack and f"no key: {lack}"]
         lines.append("  ".join([name, entry.provider, entry.model, *filter(None, notes)]))
         facts = {"base_url": url, "default": is_default, "lacks_key": bool(lack)}
