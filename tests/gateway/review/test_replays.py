@@ -236,6 +236,7 @@ async def test_it_counts_against_total_alone_stops_at_the_cap_and_is_resumed(wor
     assert await spent() == before | {TOTAL: before[TOTAL] + tokens}
 
 
+@pytest.mark.slow
 async def test_studio_estimates_runs_stops_and_goes_on_after_a_restart(world, model, studio):
     await studio.start()
     await talk(world, "<b>one</b>", "two", "three")
