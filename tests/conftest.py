@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 # Tests reach only loopback, whatever the machine's proxies and keys.
 for name in list(os.environ):
     if name.upper().endswith(("_PROXY", "_BOT_TOKEN", "_APP_TOKEN")) or name.startswith(
-        ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME", "OTEL_")
+        ("OPENAI_", "ANTHROPIC_", "KT_MODEL", "KT_HOME", "KT_LOGIN_", "KT_MARKETPLACE_", "OTEL_")
     ):
         del os.environ[name]
 
@@ -78,6 +78,12 @@ def own_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_public_search_engines(monkeypatch):
     monkeypatch.setattr("kt_engine.tools.web.keyless.ENGINES", ())
+
+
+@pytest.fixture(autouse=True)
+def no_public_index(monkeypatch, tmp_path_factory):
+    missing = tmp_path_factory.getbasetemp() / "no-index" / "registry.yaml"
+    monkeypatch.setattr("kt_engine.packages.marketplace.DEFAULT_INDEX", str(missing))
 
 
 @pytest.fixture

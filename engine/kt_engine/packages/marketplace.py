@@ -20,6 +20,7 @@ from kt_engine.packages.index import Index, Listing
 from kt_engine.util.atomic_write import write_whole
 from kt_engine.util.home import home
 
+DEFAULT_INDEX = "https://raw.githubusercontent.com/Kohaku-Lab/TerrariumMarket/main/registry.yaml"
 _VARIABLE = "KT_MARKETPLACE_SOURCES"
 _LARGEST = 8 * 2**20
 

@@ -1,6 +1,7 @@
 """One call of a model."""
 
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 from kt_engine.creature.creature import Creature
@@ -35,6 +36,7 @@ async def ask(
     messages = tuple(fitted.messages)
     request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge, background)
     session, turn = journal.session, journal.turn
+    request = replace(request, for_owner=host.is_for_owner(turn))
     location = host.locate(turn.address)
     about = TurnContext(
         creature.name, session.id, session.audience, turn.principal, location=location

@@ -73,6 +73,8 @@ class Host:
     """Each model call is made within this, with an estimate. It too may raise `Refusal`."""
     meter: Callable[[Journal | None], Meter | None] = lambda journal: None
     """Who pays for a turn's other calls, such as for embeddings. With no turn, for indexing."""
+    is_for_owner: Callable[[Turn], bool] = lambda turn: True
+    """Whether a subscription, which is one person's, may answer in this turn."""
     around_call: AroundCall = lambda journal, model, call: call()
     """Makes a call to the named model. It may suspend the turn instead, until the model is back."""
     gates: Sequence[Callable[["Call"], Awaitable[ToolFinished | None]]] = ()

@@ -14,7 +14,7 @@ from kt_engine.errors import Refusal, SessionError, StoreError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.models.metering import metered_by
-from kt_engine.models.model import Restart
+from kt_engine.models.model import OwnersOnlyError, Restart
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
 from kt_engine.session.inputs import ClientOptions, Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
@@ -149,6 +149,9 @@ class Worker:
             raise
         except Refusal as error:
             end = TurnFinished("failed", error.notice, str(error), refused=True)
+        except OwnersOnlyError as error:
+            notice = "My model is a personal subscription, so I can answer only my owners."
+            end = TurnFinished("failed", notice, str(error), refused=True)
         except PluginBlockError as error:
             end = failure(redact(str(error)) or "A rule here does not let me answer that.")
         except Exception as error:

@@ -7,7 +7,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
-from kt_engine.models.saved import saved_file
+from kt_engine.models.saved import logins_folder, saved_file
 from kt_engine.session.silence import SILENCE_PROMPT
 from kt_engine.teams.load import load_any
 from kt_engine.tools.mcp.server import Server
@@ -33,7 +33,13 @@ def router_for(config: Config) -> Router:
 
 def loader_for(config: Config, models: Models, accounts: Mapping[str, Account] = {}) -> Loader:
     settings = config.settings
-    hidden = (config.data_dir, config.document.path, config.folder / ".env", saved_file())
+    hidden = (
+        config.data_dir,
+        config.document.path,
+        config.folder / ".env",
+        saved_file(),
+        logins_folder(),
+    )
     workspaces = DataFolder(config.data_dir).workspaces
     containment = Containment(
         settings.sandbox,

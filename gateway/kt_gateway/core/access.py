@@ -10,6 +10,8 @@ from kt_gateway.config.who import AccessSubject
 from kt_gateway.db.addresses import Origin
 from kt_gateway.db.people import People
 
+OPERATOR_ID = PrincipalId("caller:operator")
+
 
 async def is_allowed(policy: Policy, people: People, account: str, who: AccessSubject) -> bool:
     """The store is asked only about someone whom the config does not let in."""

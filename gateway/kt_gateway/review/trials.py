@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
@@ -13,6 +14,7 @@ from kt_engine.library.evals.trial import TrialError
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.models.metering import metered_by
+from kt_gateway.chat.owners import is_for_owner
 from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.core.budgets.budgets import TOTAL
 from kt_gateway.core.services import Services
@@ -73,6 +75,6 @@ async def trying(services: Services, name: str, change: Change) -> AsyncIterator
         creature = await load_changed(services, name, change, models)
         async with trial_runner(creature, models, services.store, TotalBudget(services)) as runner:
             with metered_by(services.budgets.meter(None)):
-                yield runner
+                yield replace(runner, is_for_owner=partial(is_for_owner, services))
     finally:
         await models.close()

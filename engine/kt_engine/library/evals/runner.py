@@ -1,7 +1,7 @@
 """Runs trials through the one turn loop, on a store in memory from which nothing is delivered."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from kt_engine.runtime.engine import Engine, equipped
 from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished
 from kt_engine.session.inputs import Citation, Message
 from kt_engine.session.parties import SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store import trials
 from kt_engine.store.journal import Journal
 from kt_engine.store.sqlite import Sqlite
@@ -50,6 +51,7 @@ class TrialRunner:
     _real: Store
     _budget: TrialBudget
     _folder: Path
+    is_for_owner: Callable[[Turn], bool] = lambda turn: True
 
     async def run(self, trial: Trial, creature: Creature | None = None) -> TurnResult:
         """Raises `TrialError`. Another `creature`, such as a judge, must need nothing started."""
@@ -62,6 +64,7 @@ class TrialRunner:
             locate=lambda _: trial.location,
             recorders=[observer.record],
             around_call=observer.around_call,
+            is_for_owner=self.is_for_owner,
             gates=[gate],
         )
         engine = Engine(store, {creature.name: creature}, self.models, host)

@@ -178,6 +178,7 @@ async def services_for(
         approvals = replace(host.approvals, ask=lambda turn, *_: () if turn.address else None)
         folder = Path(chat.launch.folder)
         host = replace(host, around_call=lambda journal, model, call: call())  # it fails at once
+        host = replace(host, is_for_owner=lambda turn: True)
         return replace(host, name=TERMINAL_HOST, workspace=lambda _: folder, approvals=approvals)
 
     hosting = Hosting(lambda address: place_in(chat, address) is not None, adapt)

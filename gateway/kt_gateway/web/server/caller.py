@@ -15,6 +15,7 @@ from kt_adapters.web import OPERATOR as OPERATORS_ID
 from kt_engine.creature.client import UNUSABLE
 from kt_engine.session.events import CompactionFailed, TurnFinished
 from kt_engine.session.parties import Audience, Principal, PrincipalId
+from kt_gateway.core.access import OPERATOR_ID
 from kt_gateway.core.budgets.wording import REFUSAL
 
 H = TypeVar("H")
@@ -63,7 +64,7 @@ class Caller:
         return self.audience in (None, audience)
 
 
-OPERATOR = Caller(Principal("caller", PrincipalId("caller:operator"), "API"))
+OPERATOR = Caller(Principal("caller", OPERATOR_ID, "API"))
 CALLER = web.RequestKey("caller", Caller)
 
 
