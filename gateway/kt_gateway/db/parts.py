@@ -74,7 +74,7 @@ class Parts:
         if not ids:
             return []
         return await self._database.scan(
-            "SELECT shown.id, shown.chat, session, position FROM browser_messages shown"
+            "SELECT shown.id, shown.chat, part.session, position FROM browser_messages shown"
             " JOIN sent_parts part ON account = ? AND part.chat = shown.chat AND key = shown.id"
             f" WHERE position > 0 AND shown.id IN ({placeholders(ids)})",
             *(WEB, *ids),

@@ -71,7 +71,7 @@ class ReviewTable:
     ) -> Statement:
         """With no rater, it withdraws everyone's."""
         sql = f"DELETE FROM ratings WHERE {_OF_TURN} AND rating = ? AND message = ?"
-        row = [turn.session, turn.position, rating, message]
+        row = turn.session, turn.position, rating, message
         if rater:
             return Statement(f"{sql} AND {_BY_RATER}", [*row, rater, rater])
         return Statement(sql, row)
@@ -82,7 +82,7 @@ class ReviewTable:
         return rows[0][0] if rows else None
 
     def flag(self, turn: TurnKey, asker: PrincipalId, reason: Reason) -> Statement:
-        row = [turn.session, turn.position, reason, asker, self._now()]
+        row = turn.session, turn.position, reason, asker, self._now()
         return Statement(
             "INSERT INTO turn_flags VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row
         )

@@ -61,6 +61,7 @@ def test_like_questions_are_grouped_and_those_that_merely_share_a_word_are_not()
     assert [[questions[i] for i in found] for found in like_questions(questions)] == groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
 async def test_each_reason_brings_a_turn_and_a_good_turn_stays_out(world, chat, model):
     await world.start(route={"may_ping": "role:77"})
