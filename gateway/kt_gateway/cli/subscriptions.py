@@ -8,7 +8,7 @@ import typer
 
 from kt_engine.models.model import ModelError
 from kt_engine.models.saved import Saved, SavedModel
-from kt_engine.subscriptions import SERVICES, logins
+from kt_engine.runtime.subscriptions import SERVICES, logins
 from kt_engine.util.text import scrubbed
 
 

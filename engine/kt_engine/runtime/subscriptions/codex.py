@@ -10,8 +10,8 @@ from yarl import URL
 
 from kt_engine.models.exchange import Json
 from kt_engine.models.model import Fault, ModelError
-from kt_engine.subscriptions.callback import receive_code
-from kt_engine.subscriptions.service import (
+from kt_engine.runtime.subscriptions.callback import receive_code
+from kt_engine.runtime.subscriptions.service import (
     CLIENT_NAME,
     SIGN_IN_SECONDS,
     Login,

@@ -8,7 +8,7 @@ from pydantic import AliasPath, BaseModel, Field
 from kt_engine.models.exchange import Json
 from kt_engine.models.faults import presentable
 from kt_engine.models.model import Fault, ModelError
-from kt_engine.subscriptions.service import (
+from kt_engine.runtime.subscriptions.service import (
     CLIENT_NAME,
     Login,
     Offer,

@@ -12,8 +12,8 @@ from kt_engine.models.openai.chat import ChatExchange
 from kt_engine.models.openai.responses import ResponsesExchange
 from kt_engine.models.remote import RemoteModel
 from kt_engine.models.settings import ModelSettings
-from kt_engine.subscriptions import SERVICES, logins
-from kt_engine.subscriptions.service import Login
+from kt_engine.runtime.subscriptions import SERVICES, logins
+from kt_engine.runtime.subscriptions.service import Login
 
 
 class SubscriptionModel(RemoteModel):

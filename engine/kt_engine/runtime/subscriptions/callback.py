@@ -8,7 +8,7 @@ from yarl import URL
 
 from kt_engine.models.faults import presentable
 from kt_engine.models.model import Fault, ModelError
-from kt_engine.subscriptions.service import SIGN_IN_SECONDS, timed_out
+from kt_engine.runtime.subscriptions.service import SIGN_IN_SECONDS, timed_out
 
 
 async def receive_code(address: URL, state: str, when_ready: Callable[[], None]) -> str:

@@ -12,11 +12,11 @@ from pydantic import TypeAdapter
 from kt_engine.errors import StoreError
 from kt_engine.models.model import Fault, ModelError
 from kt_engine.models.saved import logins_folder
+from kt_engine.runtime.subscriptions import SERVICES
+from kt_engine.runtime.subscriptions.service import Login
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from kt_engine.store.vault import Vault, VaultKey
-from kt_engine.subscriptions import SERVICES
-from kt_engine.subscriptions.service import Login
 from kt_engine.util.atomic_write import write_whole
 from kt_engine.util.text import keep_secret
 
