@@ -140,8 +140,15 @@ async def _assemble(
     store = store or await stack.enter_async_context(open_store(config, clock))
     node, browser = _node_for(config, store), browser_chat(store)
     accounts |= await open_accounts(config, creatures, store.database, browser)
-    services = build_services(config, store, creatures, models, accounts, runner=node.runner)
-    services.node_trouble = lambda: node.trouble
+    services = build_services(
+        config,
+        store,
+        creatures,
+        models,
+        accounts,
+        runner=node.runner,
+        node_trouble=lambda: node.trouble,
+    )
     if traces := tracing_settings():
         from kt_gateway.app.tracing.tracer import tracing
 

@@ -55,6 +55,7 @@ def build_services(
     accounts: dict[str, Account],
     hosting: Hosting | None = None,
     runner: Callable[[Work], Runner] | None = None,
+    node_trouble: Callable[[], str | None] = lambda: None,
 ) -> Services:
     def limit(pool: str) -> int:
         return pool_limit(services.settings, pool)
@@ -102,6 +103,7 @@ def build_services(
         outages=outages,
         connections=connections,
         load_creatures=load_creatures,
+        node_trouble=node_trouble,
     )
     return services
 

@@ -56,7 +56,7 @@ class Services:
     connections: Connections
     load_creatures: LoadCreatures
     """Loads a config's creatures anew, for a trial. They can reach no chat."""
-    node_trouble: Callable[[], str | None] = lambda: None
+    node_trouble: Callable[[], str | None]
     """Why this process can accept or answer nothing just now, if that is so."""
     reloaded: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by the next reload, which puts a new one here."""

@@ -5,6 +5,7 @@ from itertools import islice
 from aiohttp import web
 
 from kt_engine.errors import NotFoundError
+from kt_engine.session.parties import SessionId
 from kt_gateway.chat.inbound.pairing import let_in
 from kt_gateway.config.schema import WEB
 from kt_gateway.db.people import Directory, Pairing
@@ -54,7 +55,7 @@ async def show_approvals(call: ApiCall, query: Query) -> PageContent:
     pairings, grants = await _pairings(call), await services.store.grants.in_force()
     store = services.store
     asking = {wait.session for wait in await store.waits.open() if not wait.action}
-    sessions = await store.sessions.get_many([each.session for each in calls.items])
+    sessions = await store.sessions.get_many([SessionId(each.session) for each in calls.items])
     rooms = {each.id: each.audience.id for each in sessions if each.audience.kind == "room"}
     named = {*(c.principal for c in calls.items), *(g.permit.audience.id for g in grants)}
     return PageContent(
