@@ -1,4 +1,4 @@
-"""The email adapter. Each person's address is a private chat, and each of their threads a thread."""
+"""The email adapter. Each person's address is a private chat, with a session for each thread."""
 
 import asyncio
 import json

@@ -98,9 +98,10 @@ def _clauses(header: str) -> list[str] | None:
     """Splits at semicolons and drops comments, which may quote the sender. None if malformed."""
     clauses, depth = [""], 0
     for token in _TOKEN.findall(header):
-        if token == '"' or (depth and token[0] == '"') or (token == ")" and not depth):
+        breaks_out = depth and token[0] == '"' and re.search("[()]", token)
+        if token == '"' or breaks_out or (token == ")" and not depth):
             return None
-        if token in "()":
+        if token in ("(", ")"):
             depth += 1 if token == "(" else -1
             clauses[-1] += " "
         elif token == ";" and not depth:

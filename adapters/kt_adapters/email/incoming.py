@@ -11,26 +11,29 @@ from email.message import EmailMessage, Message
 from markdownify import markdownify
 
 from kt_adapters.email import headers
+from kt_adapters.errors import Refused
 from kt_adapters.messages import Attachment, Author, ChatId, Incoming, Place, Quote, UserId
 
 _LONGEST_BODY = {"text/plain": 100_000, "text/html": 500_000}  # A longer one counts as a file.
+_MOST_PARTS = 200
 _SIGNATURES = ("pkcs7-signature", "pgp-signature")
 _COMMAND = re.compile(r"([/!])([\w-]+)(?!\S)")
-_OUTLOOK = re.compile(r"(?m)^(?:-{5} ?[^-\n]+-{5}|_{20,}|-{3})\n+\**[^:\n]{1,20}:.*$")
+# One line with a date in it, which a client may have broken in two near the address.
+_INTRODUCTION = re.compile(r"(?=.*\d\d)(?:.{,200}|.{,99}<\n.+|.{,99}@.{,99}\n.{,20}|.{50,99}\n<.+)")
+# Outlook marks no line of its copy, and begins it with From, Sent, To and Subject in any language.
+_OUTLOOK = re.compile(r"\n(?:[-_]{3}.{,50}\n\n?|\n)((?:[^>:\n]{1,20}[:：].*\n){4})")
 
 
 def envelope(head: Message, author: Author, bot: str, received_at: float) -> Incoming:
     """All that the headers tell."""
     subject = headers.readable(headers.first(head, "subject"))
-    is_new = not headers.answers_us(head)
+    is_known = headers.answers_us(head) and re.match(r"\w+ ?[:：]", subject)  # as in "Re:"
     return Incoming(
         headers.id_of(head),
         UserId(bot),
         Place(ChatId(author.id), headers.thread_of(head)),
         author,
-        f"Subject: {subject}"
-        if subject and (is_new or not re.match(r"\w+ ?[:：]", subject))
-        else "",
+        f"Subject: {subject}" if subject and not is_known else "",
         private=True,
         sent_at=received_at,
         reply_handle=json.dumps([subject, headers.references(head)]),
@@ -39,11 +42,12 @@ def envelope(head: Message, author: Author, bot: str, received_at: float) -> Inc
 
 def with_body(message: Incoming, raw: bytes, uid: int, commands: Collection[str]) -> Incoming:
     mail = message_from_bytes(raw, policy=policy.default)
+    if sum(1 for _ in mail.walk()) > _MOST_PARTS:
+        raise Refused(f"it has over {_MOST_PARTS} parts")
     texts, files = [], []
     for index, part in enumerate(parts_of(mail)):
         kind, data = part.get_content_type(), content_of(part)
-        is_inline = not (part.is_attachment() or part.get_filename())
-        if is_inline and len(data) <= _LONGEST_BODY.get(kind, -1):
+        if _is_body(part) and len(data) <= _LONGEST_BODY[kind]:
             texts.append(_text(part, data))
         else:
             name = part.get_filename() or f"part{mimetypes.guess_extension(kind) or ''}"
@@ -71,9 +75,7 @@ def parts_of(part: EmailMessage) -> Iterator[EmailMessage]:
         return
     leaves = [leaf for child in children for leaf in parts_of(child)]
     if part.get_content_subtype() == "alternative":
-        texts = [
-            p for p in leaves if p.get_content_type() in _LONGEST_BODY and not p.get_filename()
-        ]
+        texts = [leaf for leaf in leaves if _is_body(leaf)]
         has_plain = any(p.get_content_subtype() == "plain" and content_of(p).strip() for p in texts)
         dropped = "html" if has_plain else "plain"
         leaves = [p for p in leaves if p not in texts or p.get_content_subtype() != dropped]
@@ -87,10 +89,15 @@ def content_of(part: EmailMessage) -> bytes:
     return data if isinstance(data, bytes) else b""
 
 
+def _is_body(part: EmailMessage) -> bool:
+    is_file = part.is_attachment() or part.get_filename()
+    return part.get_content_type() in _LONGEST_BODY and not is_file
+
+
 def _text(part: EmailMessage, data: bytes) -> str:
     text = headers.decoded(data, part.get_content_charset()).replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
-        text = re.sub(r"(?is)\A.*?<body\b[^>]*>", "", text, count=1)
+        text = re.sub(r"(?is)\A.*?<body\b[^<>]*>", "", text, count=1)
         text = markdownify(
             text, bs4_options="lxml", escape_asterisks=False, escape_underscores=False
         )
@@ -120,9 +127,10 @@ def split_quote(text: str, bot: str) -> tuple[str, str]:
     The copy must be introduced by a line with our address. The model is still shown the copy,
     since people write in it, but not the older quotes within it.
     """
-    outlook = next((m for m in _OUTLOOK.finditer(text) if bot in m[0].lower()), None)
+    blocks = _OUTLOOK.finditer(text)
+    outlook = next((m for m in blocks if bot in m[1].partition("\n")[0].lower()), None)
     if outlook and (own := text[: outlook.start()].strip()):
-        return own, text[outlook.start() :].partition("\n")[2].strip()
+        return own, text[outlook.start(1) :]
     body, dashes, signature = text.rpartition("\n--\n")
     if not dashes or re.search(r"(?m)^>", signature):
         body, dashes, signature = text, "", ""
@@ -134,10 +142,6 @@ def split_quote(text: str, bot: str) -> tuple[str, str]:
     own, _, introduction = "\n".join(lines[:start]).rpartition("\n\n")
     if bot in quoted.strip().partition("\n")[0].lower():  # Apple Mail quotes the introduction too.
         own = "\n".join(lines[:start])
-    elif (
-        bot not in introduction.lower()
-        or introduction.count("\n") > 1
-        or not re.search(r"\d", introduction.partition("\n")[0])
-    ):
+    elif not (bot in introduction.lower() and _INTRODUCTION.fullmatch(introduction)):
         return text, ""
     return (own + dashes + signature, quoted.strip()) if own and quoted.strip() else (text, "")

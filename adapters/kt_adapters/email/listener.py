@@ -60,9 +60,8 @@ class Listener:
         validity, now = self._mailbox.validity, time.time()
         if stored := (await self._sink.cursors()).get(self._name):
             old = Position(*json.loads(stored))
-            return (
-                old if old.validity == validity else Position(validity, 0, old.latest, old.latest)
-            )
+            renumbered = Position(validity, 0, since=old.latest, latest=old.latest)
+            return old if old.validity == validity else renumbered
         last = max(await self._mailbox.uids_after(0), default=0)
         position = Position(validity, last, now - _CLOCK_SKEW, now)
         await self._sink.advance(self._cursor(position))
