@@ -115,11 +115,13 @@ def install(
     name: str | None = None,
     editable: bool = False,
     if_absent: bool = False,
+    announce: Callable[[PackageOrigin], None] = lambda origin: None,
 ) -> InstallResult:
     """A package from the same place is replaced. One from another place keeps its name."""
     origin = PackageOrigin.of(source)
     if editable and origin.is_git:
         raise PackageRefError("only a folder can be editable. Clone the repository first")
+    announce(origin)
     with installed.changing():
         package, receipt = _stage(origin, name, editable)
         present = find_package(package.name)
@@ -137,6 +139,7 @@ def update(name: str, consent: Consent) -> InstallResult:
     with installed.changing():
         if (current := _own_receipt(name)).source != before.source:
             raise ConflictError(f"`{name}` was installed anew meanwhile. Run the update again")
+        _check_replaceable(get_package(name), origin)  # Another index may now answer for the name.
         package, receipt = _stage(origin, name, current.editable)
         same = (receipt.commit, receipt.ref) == (current.commit, current.ref)
         if current.editable or (same and _same_files(current.root(name), package.root)):

@@ -1,4 +1,4 @@
-"""The indexes that the user has chosen. There is none by default."""
+"""The indexes that the user has chosen, or else the public one."""
 
 import hashlib
 import json
@@ -67,19 +67,15 @@ class Marketplace:
 
 
 def sources() -> list[Marketplace]:
+    """The public index is not tried after others, or a mistyped private name could be its."""
+    return _chosen() or [Marketplace("TerrariumMarket", DEFAULT_INDEX)]
+
+
+def _chosen() -> list[Marketplace]:
     """Those of the environment, each `LOCATION` or `NAME=LOCATION`, and then those added."""
     items = filter(str.strip, os.environ.get(_VARIABLE, "").split(","))
     parts = (re.match(r"(?:\s*([\w.-]+)\s*=)?(.*)", item, re.DOTALL) for item in items)
     return [*(Marketplace.at(part[2], part[1]) for part in parts if part), *_added()]
-
-
-def required_sources() -> list[Marketplace]:
-    if not (found := sources()):
-        raise PackageRefError(
-            "no marketplace index is set up. Add one with `kt marketplace add URL`, or set"
-            f" {_VARIABLE}. A package can also be installed from its git URL or folder"
-        )
-    return found
 
 
 def add_source(location: str, name: str | None = None) -> Marketplace:
@@ -88,9 +84,9 @@ def add_source(location: str, name: str | None = None) -> Marketplace:
         raise PackageRefError("an index's name may hold only letters, digits, `.`, `_` and `-`")
     source.index(refresh=True)
     with installed.changing():
-        if source in sources():
+        if source in _chosen():
             return source
-        if any(other.name == source.name for other in sources()):
+        if any(other.name == source.name for other in _chosen()):
             raise ConflictError(f"another index is named `{source.name}`. Give this one a --name")
         _save([*_added(), source])
     return source
@@ -100,7 +96,8 @@ def remove_source(name: str) -> None:
     with installed.changing():
         kept = [source for source in _added() if name not in (source.name, source.location)]
         if kept == _added():
-            _named(name)
+            if _named(name) not in _chosen():
+                raise PackageRefError(f"`{name}` is the default. Add an index to take its place")
             raise PackageRefError(f"`{name}` comes from {_VARIABLE}. Take it out there")
         _save(kept)
 
@@ -114,7 +111,7 @@ def find_listing(name: str, *, refresh: bool = False) -> tuple[Marketplace, List
     """`name` or `index/name`. A broken index is an error: a later one's namesake is no stand-in."""
     alias, _, name = name.rpartition("/")
     seen: list[str] = []
-    for source in [_named(alias)] if alias else required_sources():
+    for source in [_named(alias)] if alias else sources():
         for listing in source.index(refresh=refresh).packages:
             if listing.name == name:
                 return source, listing
@@ -127,7 +124,7 @@ def search(query: str = "") -> list[tuple[Marketplace, Listing]]:
     words = query.casefold().split()
     return [
         (source, listing)
-        for source in required_sources()
+        for source in sources()
         for listing in source.index().packages
         for text in [" ".join([listing.name, listing.description, *listing.tags]).casefold()]
         if all(word in text for word in words)
@@ -135,7 +132,7 @@ def search(query: str = "") -> list[tuple[Marketplace, Listing]]:
 
 
 def _named(name: str) -> Marketplace:
-    known = {source.name: source for source in reversed(required_sources())}
+    known = {source.name: source for source in reversed(sources())}
     if name not in known:
         raise PackageRefError(f"there is no index `{name}`. {nearest(name, known)}")
     return known[name]

@@ -101,7 +101,7 @@ def test_a_failed_install_names_its_cause_and_changes_nothing(tmp_path, home, pi
         ("~no-such-user/desk", "there is no folder"),
         ("", "there is no folder"),
         ("@a/b/c", "write `@name`"),
-        ("@desk", "kt marketplace add"),
+        ("@desk", "index `TerrariumMarket`"),
     ],
 )
 def test_a_bad_source_is_explained(tmp_path, source, cause):

@@ -110,7 +110,7 @@ def test_a_broken_index_is_named_and_no_other_stands_in(tmp_path, repo, monkeypa
     bad = write(tmp_path / "bad", {"registry.yaml": text})
     with pytest.raises(errors.PackageRefError, match=f"index `bad` is broken.*{cause}"):
         marketplace.add_source(str(bad))
-    assert marketplace.sources() == []
+    assert [source.name for source in marketplace.sources()] == ["TerrariumMarket"]
     good = index(tmp_path / "good", repo, {"tag": "main"})
     monkeypatch.setenv("KT_MARKETPLACE_SOURCES", f"first={bad}, {good}")
     with pytest.raises(errors.PackageRefError, match="index `first` is broken"):

@@ -51,7 +51,6 @@ async def test_a_new_creature_is_valid_and_its_tool_works(tmp_path, model):
 def test_a_package_goes_from_the_marketplace_to_its_removal(tmp_path):
     first = release(repo := tmp_path / "repo", "1.0")
     shop = index(tmp_path / "shop", repo, {"tag": "v1.0"}, description="A front\x1b[2J desk")
-    assert "kt marketplace add" in run("install", "@desk", code=2)
     run("marketplace", "add", "shop")
     assert json.loads(run("marketplace", "--json")) == [{"name": "shop", "location": shop}]
     assert run("marketplace", "search", "front") == "@shop/desk  A front [2J desk\n"
@@ -67,10 +66,28 @@ def test_a_package_goes_from_the_marketplace_to_its_removal(tmp_path):
     assert (facts["commit"], facts["ref"], facts["creatures"]) == (second, "v2.0", ["clerk"])
     assert "Did you mean `shop`" in run("marketplace", "remove", "shoo", code=2)
     run("marketplace", "remove", "shop")
-    assert "There is no index" in run("marketplace", "list")
+    assert run("marketplace", "list").startswith("TerrariumMarket  ")
     run("uninstall", "desk")
     assert [each["name"] for each in json.loads(run("list", "--json"))] == ["builtin"]
     assert "kt install @desk" in run("check", "@desk/clerk", code=2)
+
+
+def test_the_default_index_gives_way_to_any_other_and_never_replaces_its_packages(
+    tmp_path, monkeypatch
+):
+    for name in ("public", "private"):
+        release(tmp_path / name, "1.0")
+    public = index(tmp_path / "market", tmp_path / "public", {"tag": "v1.0"})
+    monkeypatch.setattr("kt_engine.packages.marketplace.DEFAULT_INDEX", public)
+    assert "is the default" in run("marketplace", "remove", "TerrariumMarket", code=2)
+    assert run("install", "@desk").startswith(f"Fetching desk v1.0 from {tmp_path / 'public'}\n")
+    run("uninstall", "desk")
+
+    run("marketplace", "add", index(tmp_path / "ours", tmp_path / "private", {"tag": "v1.0"}))
+    assert run("marketplace", "search") == "@ours/desk\n"
+    run("install", "@desk")
+    run("marketplace", "reset")
+    assert f"installed from {tmp_path / 'private'}" in run("update", "desk", code=1)
 
 
 def test_one_failed_update_does_not_hold_up_the_others(tmp_path):

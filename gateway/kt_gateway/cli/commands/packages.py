@@ -43,7 +43,9 @@ def install(
 
     consent = reports.packages.consent(yes, no_deps)
     with reports.packages.printing_warnings():
-        outcome = installer.install(source, consent, name=name, editable=editable)
+        outcome = installer.install(
+            source, consent, name=name, editable=editable, announce=reports.packages.fetching
+        )
         reports.packages.installed(outcome)
 
 
@@ -115,7 +117,7 @@ def marketplace_add(
         str | None, typer.Option(help="A name for it. Default: its host or folder.")
     ] = None,
 ) -> None:
-    """Add an index."""
+    """Add an index. The default one is used only while there is no other."""
     from kt_engine.packages.marketplace import add_source
 
     typer.echo(f"Added the index {add_source(location, name).name}.")
@@ -142,9 +144,9 @@ def marketplace_reset() -> None:
 @marketplace.command("refresh")
 def marketplace_refresh() -> None:
     """Fetch the indexes again."""
-    from kt_engine.packages.marketplace import required_sources
+    from kt_engine.packages.marketplace import sources
 
-    for source in required_sources():
+    for source in sources():
         typer.echo(f"{source.name}: {len(source.index(refresh=True).packages)} listed")
 
 

@@ -11,7 +11,7 @@ from kt_engine.packages import Package, get_package, list_packages, marketplace
 from kt_engine.packages.dependencies import missing_dependencies
 from kt_engine.packages.git import without_password
 from kt_engine.packages.index import Listing
-from kt_engine.packages.installer import Consent, InstallResult
+from kt_engine.packages.installer import Consent, InstallResult, PackageOrigin
 from kt_engine.packages.manifest import KINDS
 from kt_engine.util.text import scrubbed
 from kt_gateway.cli.common import Report
@@ -51,6 +51,12 @@ def consent(yes: bool, no_deps: bool) -> Consent:
     return ask
 
 
+def fetching(origin: PackageOrigin) -> None:
+    """Says what an index's name stands for, before any of its code is here."""
+    if origin.name:
+        _show([f"Fetching {origin.name} {origin.ref} from {without_password(origin.location)}"])
+
+
 def installed(outcome: InstallResult) -> None:
     package = outcome.package
     _show([f"Installed {_title(package)}.", *_runnable(package), *_still_needed(outcome)])
@@ -86,7 +92,7 @@ def indexes(as_json: bool) -> None:
     rows = [(source.name, without_password(source.location)) for source in marketplace.sources()]
     lines = [f"{name}  {location}" for name, location in rows]
     data = [{"name": name, "location": location} for name, location in rows]
-    _show(lines or ["There is no index. Add one with `kt marketplace add URL`."], data, as_json)
+    _show(lines, data, as_json)
 
 
 @printing_warnings()
