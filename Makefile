@@ -26,7 +26,7 @@ ON_POSTGRES := tests/end_to_end/test_teams.py \
 	$(addprefix tests/gateway/core/,test_budgets.py test_delivery.py test_runs.py) \
 	$(addprefix tests/gateway/maintenance/,test_erase.py test_sessions_cli.py) \
 	$(addprefix tests/gateway/,chat/test_commands.py cli/test_knowledge.py web/api/test_routes.py) \
-	tests/gateway/schedules/test_from_chat.py
+	tests/gateway/web/members tests/gateway/schedules/test_from_chat.py
 
 test-cluster: .venv/.ci
 	$(BIN)/pytest -q tests/cluster $(ARGS)

@@ -71,6 +71,10 @@ class Visitor:
     async def post(self, path, headers=(), **fields):
         return await self.request("POST", path, headers=headers, data=fields)
 
+    async def act(self, path, headers=(), **body):
+        """As a button or form with a `data-path` does."""
+        return await self.request("POST", path, headers=headers, json=body)
+
     async def send(self, text, creature="worker"):
         path = f"/api/creatures/{creature}/messages?wait=20"
         return await self.request("POST", path, json={"text": text})

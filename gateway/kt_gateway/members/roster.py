@@ -20,11 +20,12 @@ from kt_gateway.members import passwords
 INVITATION_DAYS = 7
 
 _NAME = re.compile(r"[a-z][a-z0-9._-]{0,31}")
-_MEMBERS = (
+_JOINED = (
     "SELECT m.name, u.person, m.joined_at, m.password FROM members m"
     " JOIN platform_users u ON u.user_id = m.name AND u.account = ?"
-    " JOIN pairings p ON p.user_id = m.name AND p.account = u.account AND p.expires_at IS NULL"
+    " LEFT JOIN pairings p ON p.user_id = m.name AND p.account = u.account AND p.expires_at IS NULL"
 )
+_MEMBERS = f"{_JOINED} WHERE p.code IS NOT NULL"
 _USED_UP = "that invitation has expired or has been used. Ask for another"
 
 
@@ -62,8 +63,16 @@ class Roster:
         return [Member(*row) for row in rows]
 
     async def member(self, name: str) -> Member | None:
-        rows = await self._database.query(f"{_MEMBERS} WHERE m.name = ?", WEB, name_of(name))
+        rows = await self._database.query(f"{_MEMBERS} AND m.name = ?", WEB, name_of(name))
         return Member(*rows[0]) if rows else None
+
+    async def removed(self) -> list[Member]:
+        """Those whose data the operator has not erased."""
+        sql = f"{_JOINED} WHERE p.code IS NULL AND m.erased = 0 ORDER BY m.name"
+        return [Member(*row) for row in await self._database.query(sql, WEB)]
+
+    def mark_erased(self, name: UserId) -> Statement:
+        return Statement("UPDATE members SET erased = 1 WHERE name = ?", [name])
 
     async def invitations(self) -> list[Invitation]:
         sql = "SELECT name, expires_at FROM invitations WHERE expires_at > ? ORDER BY name"
@@ -92,6 +101,13 @@ class Roster:
         )
         return f"/join?code={code}"
 
+    async def withdraw(self, typed: str) -> None:
+        """Voids their link. Someone who is a member stays one."""
+        sql = "DELETE FROM invitations WHERE name = ? RETURNING name"
+        [withdrawn] = await self._database.commit(Statement(sql, [name_of(typed)]))
+        if not withdrawn:
+            raise NotFoundError(f"no link for {typed[:40]!r} is open. It may have been used")
+
     async def invited(self, code: str) -> UserId | None:
         sql = "SELECT name FROM invitations WHERE digest = ? AND expires_at > ?"
         rows = await self._database.query(sql, passwords.digest(code), self._now())
@@ -112,8 +128,8 @@ class Roster:
                     [WEB, name, name, name, new_code()],
                 ),
                 Statement(
-                    "INSERT INTO members VALUES (?, ?, ?)"
-                    " ON CONFLICT (name) DO UPDATE SET password = excluded.password",
+                    "INSERT INTO members VALUES (?, ?, ?, 0)"
+                    " ON CONFLICT (name) DO UPDATE SET password = excluded.password, erased = 0",
                     [name, hashed, self._now()],
                 ),
             )

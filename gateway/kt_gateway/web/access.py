@@ -15,16 +15,22 @@ from aiohttp.typedefs import Handler
 from kt_engine.errors import StoreError
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.passwords import same
-from kt_gateway.web.server.caller import CALLER, is_autosave, is_for_members, is_self_service
+from kt_gateway.web.server.caller import (
+    CALLER,
+    OUTCOME,
+    is_autosave,
+    is_for_members,
+    is_self_service,
+)
 from kt_gateway.web.server.credentials import IDENTITY, Credentials, Identity, bearer_of
 from kt_gateway.web.server.errors import ApiError, wants_json
 from kt_gateway.web.server.origins import require_our_host, require_our_page
-from kt_gateway.web.studio.access.sign_in import OUTCOME, came_from, here, sentence, sign_in_form
+from kt_gateway.web.studio.access.sign_in import here, sentence, sign_in_form
 from kt_gateway.web.studio.render import render
 
 _OPEN = re.compile(
     r"/(healthz|readyz|login|join|platforms/[\w-]+|hooks/.*|connect/.*"
-    r"|static/(studio\.css|access\.css|icon\.svg))"  # what the sign-in page is drawn with
+    r"|static/(studio\.css|access\.css|icon\.svg|once\.js))"  # what the sign-in page needs
 )
 _ADMIN_HEADER = "X-Admin-Password"
 _READING = ("GET", "HEAD")
@@ -79,7 +85,11 @@ class Access:
         request[IDENTITY], request[CALLER] = identity, identity.caller
         if identity.browser and (request.method not in _READING or "Upgrade" in request.headers):
             require_our_page(request, settings)
-        if not (identity.caller.is_operator or is_for_members(route.handler)):
+        if isinstance(route.http_exception, web.HTTPNotFound) and not wants_json(request):
+            raise ApiError(404, "not_found", "there is no such page")
+        if not (
+            identity.caller.is_operator or route.http_exception or is_for_members(route.handler)
+        ):
             raise ApiError(403, "forbidden", "this is for the gateway's operator alone")
         return identity
 
@@ -127,11 +137,6 @@ class Access:
             response = web.Response(status=error.status, text=f"{sentence(error)}\n")
         elif error.status == 401:
             response = await sign_in_form(request, self._services.store, 401, then=here(request))
-        elif error.code == "admin_password_required":
-            note = "Nothing was changed. Give the admin password, and then try again."
-            then = came_from(request, self._services.settings)
-            page = "access/unlock.html"
-            response = await render(request, page, status=403, problem=note, then=then)
         else:
             page, problem = "access/refused.html", sentence(error)
             response = await render(request, page, status=error.status, problem=problem)

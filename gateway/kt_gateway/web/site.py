@@ -18,7 +18,7 @@ from kt_gateway.web.access import Access
 from kt_gateway.web.api.routes import add_api
 from kt_gateway.web.server.credentials import Credentials
 from kt_gateway.web.server.errors import json_errors
-from kt_gateway.web.studio.access.account import AccountPages, MembersPage
+from kt_gateway.web.studio.access.account import AccountPages
 from kt_gateway.web.studio.access.chat import ChatPages
 from kt_gateway.web.studio.access.connect import ConnectPages
 from kt_gateway.web.studio.access.sign_in import SignInPages
@@ -60,7 +60,6 @@ async def build_site(
     pages = (
         sign_in,
         AccountPages(credentials),
-        MembersPage(services),
         ConnectPages(credentials),
         ChatPages(credentials, browser),
     )

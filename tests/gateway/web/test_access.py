@@ -45,7 +45,7 @@ async def test_a_fresh_gateway_is_on_loopback_and_has_no_secret_but_its_own(site
 async def test_the_token_and_nothing_else_opens_everything_from_any_origin(site):
     await site.start()
     elsewhere = {"Origin": "http://other.test", "Host": "bot.example.test"}
-    assert (await site.script().post("/members", elsewhere, name="ana")).status == 200
+    assert (await site.script().act("/members", elsewhere, name="ana")).status == 200
     for given in ["Bearer", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", TOKEN, "Bearer ktm_"]:
         assert (await site.stranger(Authorization=given).get("/chat")).status == 401
 
@@ -138,11 +138,11 @@ async def test_a_cookie_acts_only_for_our_own_pages(site):
     await site.start(http={"public_url": "https://Bot.test:443/kt"})
     browser = await site.operator()
     for origin in (site.url, "https://bot.test"):
-        assert (await browser.post("/members", {"Origin": origin}, name="ana")).status == 200
+        assert (await browser.act("/members", {"Origin": origin}, name="ana")).status == 200
         await browser.chat(headers={"Origin": origin})
     others = ["http://127.0.0.1:1", "http://bot.test", "https://bot.test.other.test", "null"]
     for origin in (None, *others):
-        assert (await browser.post("/members", {"Origin": origin}, name="ana")).status == 403
+        assert (await browser.act("/members", {"Origin": origin}, name="ana")).status == 403
         with pytest.raises(WSServerHandshakeError, match="403"):
             await browser.chat(headers={"Origin": origin})
     assert (await site.stranger(Origin=others[0]).post("/login", token=TOKEN)).status == 403

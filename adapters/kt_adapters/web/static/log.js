@@ -4,9 +4,6 @@ import { chatUrl } from "./handover.js";
 
 const TICKET = /^\/(?:approve|deny|answer|connections (?:allow|deny)) (\w+)/;
 const PICTURE = /^image\/(?:png|jpeg|gif|webp)$/;
-const DOUBLE_CLICK_MS = 1500;
-
-let lastClick = { timeStamp: -Infinity };
 
 export class Log {
   #root;
@@ -131,26 +128,12 @@ function patch(node, next) {
 function choices(buttons, press) {
   const node = element("fieldset", "choices");
   for (const { label, command } of buttons) {
-    const onclick = (event) => isRepeat(event) || press({ text: command, label });
+    const onclick = () => press({ text: command, label });
     node.append(Object.assign(element("button", "", label), { onclick }));
     const ticket = command.match(TICKET)?.[1];
     if (ticket) node.dataset.ticket = ticket;
   }
   return node;
-}
-
-/** Between the halves of a double click, another request's button may come under the pointer. */
-function isRepeat(click) {
-  const isSoon = click.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS;
-  const isNear = Math.hypot(click.x - lastClick.x, click.y - lastClick.y) < 10;
-  if (click.detail > 1 || (click.detail && isSoon && isNear)) return true;
-  lastClick = click;
-  return false;
-}
-
-function player(file, path) {
-  const settings = { controls: true, preload: "none", ariaLabel: file.name };
-  return Object.assign(element("audio"), settings, { src: chatUrl(`files/${path}`) });
 }
 
 function download(file, path) {

@@ -11,6 +11,7 @@ from kt_gateway.config.schema import WEB
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db.posts import Posts
+from kt_gateway.members.audit import AuditLog, verdict_on
 
 _NOT_AN_APPROVER = "Only an approver can answer that."
 _NOT_OPEN = "That is no longer waiting for an answer."
@@ -50,6 +51,10 @@ async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: 
         return inbound.answer(
             f"{action} has no sandbox here, so it is allowed only once each time."
         )
+    outcome = await verdict_on(wait, verdict, services.people)
+    rows += AuditLog(services.store).writing(
+        inbound.message.author.id, inbound.account.name, f"decide {wait.ticket} in a chat", outcome
+    )
     days = services.settings.approvals.grant_days
     outcomes: dict[str, str] = {
         Verdict.ONCE: "allowed once",

@@ -1,8 +1,8 @@
 """Commands about a person's identity and data: `/pair`, `/link` and `/erase`."""
 
-import secrets
 from dataclasses import replace
 
+from kt_engine.errors import ConflictError
 from kt_engine.session.outputs import Choice, Output
 from kt_engine.session.parties import Audience
 from kt_engine.util.text import well_formed
@@ -13,10 +13,10 @@ from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.addresses import Origin, address_of, dm_address
-from kt_gateway.db.erasures import Erasure, Erasures
+from kt_gateway.db.erasures import Erasures
 from kt_gateway.db.people import LINK_MINUTES, LinkOffer, new_code
 from kt_gateway.maintenance.deletion import Eraser
-from kt_gateway.maintenance.stranded import former_selves
+from kt_gateway.maintenance.erasing import erasure_of
 
 _BUTTON_SECONDS = 600  # a button stays in the chat for good, and one slip must not cost everything
 
@@ -44,7 +44,10 @@ async def pair(inbound: InboundMessage, argument: str, services: Services) -> Pl
         return inbound.answer("\n".join(lines) or "No one is waiting.")
     for pairing in waiting:
         if pairing.code == argument.strip("` ").upper():
-            plan = let_in(pairing, services.people)
+            try:
+                plan = let_in(pairing, services.people, services.config)
+            except ConflictError as error:
+                return inbound.answer(f"Not let in: {error}.")
             plan.posts += inbound.answer(f"{literal(pairing.name)} may now talk to me.").posts
             return plan
     return inbound.answer("No one is waiting with that code. Write `/pair CODE`.")
@@ -120,21 +123,9 @@ async def _begin(inbound: InboundMessage, users: list[str], services: Services) 
     if account == WEB:  # its threads are about to go
         place = replace(place, thread=None)
     users = users or [f"{account}:{inbound.message.author.id}"]
-    selves, unsure = await former_selves(store, services.config, users)
-    former_ids = set(selves)
-    for person in {inbound.person, *selves}:
-        former_ids.update(await services.people.former_ids(person))
-        users += await services.people.users_of(person)
-    erasure = Erasure(
-        id=secrets.token_hex(8),
-        person=inbound.person,
-        former_ids=tuple(sorted(former_ids - {inbound.person})),
-        users=tuple(dict.fromkeys(users)),
-        last_output=await store.outbox.last_id(),
-        address=(address := address_of(account, place)),
-        ref=Origin(inbound.subject).ref,
-        unsure=unsure,
-    )
+    erasure = await erasure_of(inbound.person, users, store, services.config)
+    address = address_of(account, place)
+    erasure = replace(erasure, address=address, ref=Origin(inbound.subject).ref)
     rows = await erasures.begin(erasure)
     rows.append(store.outbox.post(address, Output(_BEGUN, erasure.ref)))
     if cursor := inbound.message.cursor:

@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -104,7 +105,7 @@ def pair(
     as_json: AsJson = False,
 ) -> None:
     """Let in someone who has a pairing code."""
-    report(config, lambda _, store: reports.status.pair(store, code, revoke), as_json)
+    report(config, partial(reports.status.pair, code, revoke), as_json)
 
 
 @commands.command()

@@ -13,7 +13,7 @@ commands = typer.Typer()
 members = listing_group(
     commands,
     "members",
-    "Invite people to Studio, list or remove them, and manage their API tokens.",
+    "Invite people to Studio, list, remove or erase them, and manage their API tokens.",
 )
 
 Name = Annotated[str, typer.Argument(help="The name that they sign in with.")]
@@ -42,6 +42,24 @@ def invite(
 def remove(name: Name, config: ConfigFile = None) -> None:
     """End a member's sign-ins and tokens, or withdraw an invitation. Their sessions stay."""
     report(config, partial(reports.members.remove, name))
+
+
+@members.command()
+def withdraw(name: Name, config: ConfigFile = None) -> None:
+    """Void someone's link, for joining or for a new password. A member stays one."""
+    report(config, partial(reports.members.withdraw, name))
+
+
+@members.command()
+def erase(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Erase a removed member's sessions, notes, files and schedules, as `/erase` does."""
+    if not yes:
+        typer.confirm(f"Erase {name} for good, with any accounts that they linked?", abort=True)
+    report(config, partial(reports.members.erase, name))
 
 
 @members.command()

@@ -8,6 +8,9 @@ from kt_engine.store.store import Store
 from kt_gateway.app.creatures import router_for
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
+from kt_gateway.db.data_folder import DataFolder
+from kt_gateway.maintenance.deletion import Eraser
+from kt_gateway.maintenance.erasing import begin_erasing_member
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.roster import INVITATION_DAYS, Roster, name_of
@@ -45,6 +48,19 @@ async def remove(typed: str, config: Config, store: Store) -> Report:
     await Roster(store).remove(typed)
     await _audit(store, f"remove {name_of(typed)}")
     return Report([f"{name_of(typed)} can no longer sign in."])
+
+
+async def withdraw(typed: str, config: Config, store: Store) -> Report:
+    await Roster(store).withdraw(typed)
+    await _audit(store, f"withdraw the link for {name_of(typed)}")
+    return Report([f"The link for {name_of(typed)} no longer works."])
+
+
+async def erase(typed: str, config: Config, store: Store) -> Report:
+    erasure = await begin_erasing_member(typed, store, config)
+    await _audit(store, f"erase {name_of(typed)}")
+    await Eraser(store, DataFolder(config.data_dir)).finish()
+    return Report([f"The sessions, notes and files of {', '.join(erasure.users)} are erased."])
 
 
 async def tokens(typed: str, config: Config, store: Store) -> Report:

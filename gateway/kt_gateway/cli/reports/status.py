@@ -7,7 +7,7 @@ from datetime import date
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.store.store import Store
 from kt_engine.util.text import title_of
-from kt_gateway.chat.inbound.pairing import let_in
+from kt_gateway.chat.inbound.pairing import let_in, unpair
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.report import spenders
@@ -55,7 +55,7 @@ async def status(config: Config, store: Store) -> Report:
     return Report(lines, data | {"disk": asdict(disk), "erasing": erasing, "problems": found})
 
 
-async def pair(store: Store, code: str | None, revoke: bool) -> Report:
+async def pair(code: str | None, revoke: bool, config: Config, store: Store) -> Report:
     people = People(store)
     pairings = await people.pairings()
     if code is None and not revoke:
@@ -68,11 +68,10 @@ async def pair(store: Store, code: str | None, revoke: bool) -> Report:
     if pairing is None:
         raise ConfigError("no one has that code, or it has expired. `kt-gateway pair` lists them")
     if revoke:
-        await people.revoke(pairing)
-    else:
-        await store.database.commit(*let_in(pairing, people).statements(store))
+        return Report([await unpair(pairing, people, config)], {"paired": False})
+    await store.database.commit(*let_in(pairing, people, config).statements(store))
     who = f"{pairing.name!r} ({pairing.account}:{pairing.user})"
-    return Report([f"{who} is {'no longer' if revoke else 'now'} paired."], {"paired": not revoke})
+    return Report([f"{who} is now paired."], {"paired": True})
 
 
 async def grants(store: Store, revoke: str | None) -> Report:

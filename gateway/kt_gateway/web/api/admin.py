@@ -11,6 +11,7 @@ from kt_engine.store.waits import Verdict, denial
 from kt_engine.util.text import Text, redact
 from kt_gateway.core.delivery import undelivered
 from kt_gateway.db.addresses import describe
+from kt_gateway.members.audit import verdict_on
 from kt_gateway.schedules.service import Schedules
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.runs import RunView, Waiting, get_run
@@ -148,6 +149,7 @@ async def decide_approval(call: ApiCall, ticket: str, body: Decision) -> Decided
     await find_own_session(call, wait.session)
     text = denial(body.reason) if body.verdict is Verdict.DENY else body.verdict
     await waits.answer(wait, text, call.caller.principal)
+    call.audit(await verdict_on(wait, text, call.services.people))
     return Decided(ticket=ticket, session=wait.session, verdict=body.verdict)
 
 

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from aiohttp import web
+
 from kt_engine.models.model import Restart, TextChunk
 from kt_engine.session.events import LogEntry
 from kt_engine.session.parties import SessionId
@@ -17,7 +19,7 @@ from kt_engine.session.streamed import StreamedText
 from kt_engine.store.journal import Posted, Signal
 from kt_engine.store.store import Store
 from kt_gateway.core.services import Services
-from kt_gateway.web.server.caller import Caller
+from kt_gateway.web.server.caller import CALLER, OUTCOME, Caller
 
 POLL_SECONDS = 1.0
 _AT_A_TIME = 100
@@ -118,6 +120,15 @@ class ApiCall:
     feeds: Feeds
     caller: Caller
     has_hung_up: Callable[[], bool] = lambda: False
+    audit: Callable[[str], None] = lambda outcome: None
+    """Tells the audit log what a change did, where its path does not say."""
+
+    @classmethod
+    def of(cls, request: web.Request, services: Services, feeds: Feeds) -> "ApiCall":
+        def audit(outcome: str) -> None:
+            request[OUTCOME] = outcome
+
+        return cls(services, feeds, request[CALLER], lambda: request.transport is None, audit)
 
     async def while_it_lasts(self, work: Coroutine[None, None, T]) -> T | None:
         """The work is cancelled, and gives None, if the caller hangs up or the gateway stops."""

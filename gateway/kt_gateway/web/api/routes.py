@@ -13,7 +13,7 @@ from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import ApiRoute, describe
 from kt_gateway.web.api.v1 import completions
 from kt_gateway.web.metrics.meter import Meter
-from kt_gateway.web.server.caller import CALLER, for_members, self_service
+from kt_gateway.web.server.caller import for_members, self_service
 from kt_gateway.web.server.errors import ApiError
 
 _Answer = Callable[[web.Request, ApiCall], Awaitable[web.StreamResponse]]
@@ -61,8 +61,7 @@ def add_api(app: web.Application, services: Services) -> None:
 
     def handler(answer: _Answer) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            call = ApiCall(services, feeds, request[CALLER], lambda: request.transport is None)
-            return await answer(request, call)
+            return await answer(request, ApiCall.of(request, services, feeds))
 
         return handle
 

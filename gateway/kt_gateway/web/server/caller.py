@@ -66,6 +66,8 @@ class Caller:
 
 OPERATOR = Caller(Principal("caller", OPERATOR_ID, "API"))
 CALLER = web.RequestKey("caller", Caller)
+OUTCOME = web.RequestKey("outcome", str)
+"""What the audit log says of a change, where its path does not tell it all."""
 
 
 def api_user(name: str) -> Principal:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -23,7 +24,11 @@ from kt_gateway.web.server.caller import OPERATOR, Caller, front_end_user
 from kt_gateway.web.server.errors import ApiError, wants_json
 from kt_gateway.web.server.origins import address_of, host_of, is_our_host
 
-_BY_GUESSER = Rate(10, 600)
+COOKIE_PATH = ""
+"""With none, a browser takes the folder of `/login`, which includes a proxy's prefix."""
+
+_BY_PAIR = Rate(10, 600)  # one guesser at one target
+_BY_GUESSER = Rate(50, 600)  # more than one target can use up
 _BY_TARGET = Rate(100, 3600)  # more than one guesser can use up
 _LONGEST_USER = 255
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
@@ -39,26 +44,30 @@ class Attempts:
     """Limits wrong guesses at one kind of secret."""
 
     def __init__(self, clock: Clock) -> None:
+        self._pairs = RateLimiter[tuple[str, str]](_BY_PAIR, clock)
         self._guessers = RateLimiter[str](_BY_GUESSER, clock)
         self._targets = RateLimiter[str](_BY_TARGET, clock)
         self._one_at_a_time = asyncio.Lock()  # or a burst would be tried before any counted
 
     async def make(self, guesser: str, target: str, check: Callable[[], Awaitable[bool]]) -> bool:
         """Over the limit, not even the right secret is looked at."""
+        pair = guesser, target
         async with self._one_at_a_time:
-            if seconds := max(self._guessers.wait(guesser), self._targets.wait(target)):
+            waits = self._pairs.wait(pair), self._guessers.wait(guesser), self._targets.wait(target)
+            if seconds := max(waits):
                 raise TooManyAttemptsError(seconds)
             if await check():
                 return True
+            self._pairs.count(pair)
             self._guessers.count(guesser)
             self._targets.count(target)
             return False
 
     def missed(self, guesser: str) -> None:
         """For a long random secret, which is let in whatever others at its address have tried."""
-        if seconds := self._guessers.wait(guesser):
+        if seconds := self._pairs.wait((guesser, "")):
             raise TooManyAttemptsError(seconds)
-        self._guessers.count(guesser)
+        self._pairs.count((guesser, ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +124,7 @@ class Credentials:
             self.cookie_name,
             await self._sign_ins.add_browser(user, label, host_of(request), self.host_token),
             max_age=BROWSER_SECONDS,
+            path=COOKIE_PATH,
             httponly=True,
             samesite="Lax",  # with Strict, a link from another site would arrive signed out
             secure=request.secure or (settings.http.public_url or "").lower().startswith("https"),
@@ -137,8 +147,9 @@ class Credentials:
 
     async def _browser(self, request: web.Request) -> SignIn | None:
         """Finds the cookie's sign-in. Under an unknown host name, it must have been made there."""
-        cookie = request.cookies.get(self.cookie_name)
-        found = await self._sign_ins.by_cookie(cookie, self.host_token) if cookie else None
+        # Of two with one name, the first has the longer path. `request.cookies` keeps the last.
+        cookie = re.search(rf"\b{self.cookie_name}=([\w-]+)", request.headers.get("Cookie", ""))
+        found = await self._sign_ins.by_cookie(cookie[1], self.host_token) if cookie else None
         is_at_home = found and found.host == host_of(request)
         return found if is_at_home or is_our_host(request, self.services.settings) else None
 

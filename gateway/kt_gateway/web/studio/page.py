@@ -18,7 +18,6 @@ from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import parse
 from kt_gateway.web.api.shapes import Paging
 from kt_gateway.web.server.body import decoded, read_body
-from kt_gateway.web.server.caller import CALLER
 from kt_gateway.web.server.errors import ApiError
 from kt_gateway.web.studio.render import render
 from kt_gateway.web.studio.wording import Times
@@ -48,7 +47,7 @@ def handler_of(page: Page, services: Services) -> Handler:
     query, body = map(get_type_hints(page).get, ("query", "body"))
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = ApiCall(services, Feeds(services.store), request[CALLER])
+        call = ApiCall.of(request, services, Feeds(services.store))
         arguments: dict[str, object] = {k: well_formed(v) for k, v in request.match_info.items()}
         try:
             if query:

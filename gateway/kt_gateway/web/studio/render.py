@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from aiohttp import web
 
@@ -48,9 +49,11 @@ async def render(
     request: web.Request, template: str, /, *, status: int = 200, **given: object
 ) -> web.Response:
     caller, steps = request.get(CALLER), request.rel_url.raw_path.split("/")[1:]
+    root = "../" * (len(steps) - 1) or "./"
     shared = {
         "caller": caller,
-        "root": "../" * (len(steps) - 1) or "./",
+        "root": root,
+        "unlock": f"{root}unlock?then={quote(well_formed(request.raw_path[1:]))}",
         "sections": [s for s in SECTIONS if caller and (caller.is_operator or s.for_members)],
         "here": steps[0],
         # For macros, in which `caller` is a name of Jinja's own.

@@ -97,8 +97,9 @@ async def test_a_members_gated_call_waits_for_the_operator_and_their_admin_passw
     await operator.post("/unlock", password=PASSWORD)
     await desk.say(allow)
     await ana.hears("got ")
-    [record] = await AuditLog(site.world.store).latest(1)
+    [verdict, record] = await AuditLog(site.world.store).latest(2)
     assert (record.who, record.action, record.outcome) == ("operator", allow, "passed on")
+    assert (verdict.who, verdict.outcome) == ("operator", "allowed once: whoami for web:ana")
 
 
 @pytest.mark.parametrize("text", ["/erase yes", "/link", "/link ABCDEFGH yes", "/brandnew"])

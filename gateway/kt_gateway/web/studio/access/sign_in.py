@@ -5,7 +5,7 @@ import re
 import secrets
 from collections import defaultdict
 from functools import partial
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
@@ -14,7 +14,6 @@ from kt_adapters.web import OPERATOR
 from kt_engine.errors import InvalidRequestError, KTError, NotFoundError
 from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
-from kt_gateway.config.schema import Settings
 from kt_gateway.members import passwords
 from kt_gateway.members.roster import Roster, name_of
 from kt_gateway.web.server.body import read_body
@@ -26,9 +25,6 @@ from kt_gateway.web.studio.render import render
 log = logging.getLogger(__name__)
 
 _LINK_SECONDS = 3600
-OUTCOME = web.RequestKey("outcome", str)
-"""What the audit log says of a change, where its path does not tell it all."""
-
 _LARGEST = 2**19
 
 
@@ -167,12 +163,6 @@ def redirect(request: web.Request, to: str) -> web.Response:
 def here(request: web.Request) -> str:
     """Returns this request's page, to come back to after a form."""
     return well_formed(request.raw_path[1:]) if request.method == "GET" else ""
-
-
-def came_from(request: web.Request, settings: Settings) -> str:
-    """Returns the page that a request was sent from, to go back to after a form."""
-    path = re.sub(r"^\w+://[^/]*", "", well_formed(request.headers.get("Referer", "")))
-    return path.removeprefix(urlsplit(settings.http.public_url or "").path).lstrip("/")
 
 
 def sentence(error: KTError) -> str:

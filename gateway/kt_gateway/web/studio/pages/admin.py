@@ -6,7 +6,7 @@ from aiohttp import web
 
 from kt_engine.errors import NotFoundError
 from kt_engine.session.parties import SessionId
-from kt_gateway.chat.inbound.pairing import let_in
+from kt_gateway.chat.inbound.pairing import let_in, unpair
 from kt_gateway.config.schema import WEB
 from kt_gateway.db.people import Directory, Pairing
 from kt_gateway.db.schedules import ScheduleTable, source_of
@@ -73,15 +73,20 @@ async def show_approvals(call: ApiCall, query: Query) -> PageContent:
 
 
 async def pair(call: ApiCall, code: str) -> web.Response:
-    services = call.services
-    plan = let_in(await _pairing(call, code), services.people)
+    services, pairing = call.services, await _pairing(call, code)
+    plan = let_in(pairing, services.people, services.config)
     await services.store.database.commit(*plan.statements(services.store))
-    return web.json_response({"paired": True})
+    call.audit(f"let in {pairing.account}:{pairing.user}")
+    return web.json_response({"notice": f"{pairing.name or pairing.user} has been let in."})
 
 
-async def unpair(call: ApiCall, code: str) -> web.Response:
-    await call.services.people.revoke(await _pairing(call, code))
-    return web.json_response({"paired": False})
+async def revoke_pairing(call: ApiCall, code: str) -> web.Response:
+    services, pairing = call.services, await _pairing(call, code)
+    notice = await unpair(pairing, services.people, services.config)
+    call.audit(
+        f"{'dismissed' if pairing.expires_at else 'unpaired'} {pairing.account}:{pairing.user}"
+    )
+    return web.json_response({"notice": notice.replace("`", "")})
 
 
 async def revoke_grant(call: ApiCall, grant: str) -> web.Response:
@@ -90,6 +95,7 @@ async def revoke_grant(call: ApiCall, grant: str) -> web.Response:
     if not permits:
         raise NotFoundError("that grant has expired, or has been revoked already")
     await store.database.commit(*map(store.grants.revoke, permits))
+    call.audit(f"revoked {permits[0].action} from {permits[0].creature}")
     return web.json_response({"revoked": len(permits)})
 
 

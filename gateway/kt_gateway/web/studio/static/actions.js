@@ -1,4 +1,4 @@
-// Buttons and forms with a `data-path` send a POST there, and the page then shows what came of it.
+// Buttons and forms with a `data-path` send a request there, and the page then shows what came of it.
 
 import { refresh, root } from "./live.js";
 
@@ -6,9 +6,9 @@ const outcome = document.getElementById("outcome");
 const busy = new WeakSet();
 let timer;
 
-document.addEventListener("click", ({ target, detail }) => {
+document.addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-path]");
-  if (!button || detail > 1) return; // half of a double click could land on the next approval
+  if (!button) return;
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
   act(button, button.dataset.body ?? "{}");
 });
@@ -24,24 +24,27 @@ async function act(control, body) {
   if (busy.has(control)) return false;
   busy.add(control);
   try {
-    const answer = await post(control.dataset.path, body);
+    const answer = await send(control.dataset, body);
     if (control.matches(".opens")) location.assign(new URL(`sessions/${answer.id}`, root));
     if (answer?.location) location.assign(new URL(answer.location, root));
-    tell(control.dataset.done, false);
+    if (control.dataset.then) location.assign(new URL(control.dataset.then, root));
+    if (answer?.link) reveal(new URL(answer.link, root), answer.notice);
+    else if (answer?.token) reveal(answer.token, answer.notice);
+    else tell(answer?.notice ?? control.dataset.done, false);
     return true;
   } catch (error) {
     tell(error.message, true);
     return false;
   } finally {
-    await refresh();
+    if (!control.dataset.then) await refresh();
     busy.delete(control);
     if (!control.isConnected) document.getElementById("content").focus({ preventScroll: true });
   }
 }
 
-export async function post(path, body) {
+export async function send({ path, method = "POST" }, body) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(new URL(path, root), { method: "POST", headers, body }).catch(() => {
+  const response = await fetch(new URL(path, root), { method, headers, body }).catch(() => {
     throw new Error("The gateway is not answering. Check whether this took effect when it is back.");
   });
   const text = await response.text();
@@ -52,9 +55,18 @@ export async function post(path, body) {
   throw new Error(`That did not work: ${cause || response.statusText}`);
 }
 
+/** It stays until the page is left, since the gateway cannot show it again. */
+function reveal(secret, notice) {
+  const note = document.getElementById("made");
+  note.querySelector("p").textContent = notice;
+  note.querySelector("pre").textContent = secret;
+  note.hidden = false;
+  note.querySelector("button").focus();
+}
+
 function tell(text, failed) {
   outcome.textContent = text;
   outcome.classList.toggle("bad", failed);
   clearTimeout(timer);
-  timer = setTimeout(() => (outcome.textContent = ""), failed ? 15_000 : 4000);
+  timer = setTimeout(() => (outcome.textContent = ""), failed ? 15_000 : 4000 + 50 * text.length);
 }
