@@ -49,8 +49,23 @@ class _Room:
 
     @property
     def hides_past(self) -> bool:
+        """An overwrite counts even if its role or person sees the channel only by another."""
         allowed = map(self.parent.permissions_for, self.parent.guild.roles)
-        return any(each.view_channel and not each.read_message_history for each in allowed)
+        return any(each.view_channel and not each.read_message_history for each in allowed) or any(
+            each.read_message_history is False and each.view_channel is not False
+            for each in self.parent.overwrites.values()
+        )
+
+    @property
+    def needed_to_read(self) -> discord.Permissions:
+        """A voice channel's messages are only for those who may join it."""
+        is_voice = isinstance(self.parent, discord.VoiceChannel | discord.StageChannel)
+        return discord.Permissions(view_channel=True, read_message_history=True, connect=is_voice)
+
+    @property
+    def is_for_adults(self) -> bool:
+        """Discord tells no bot a person's age."""
+        return getattr(self.parent, "nsfw", False)
 
 
 class Places:
@@ -118,16 +133,15 @@ class Places:
     async def is_public(self, place: Place, to: ChatId) -> bool:
         """That takes a channel which @everyone may read, and no role, person or age may not."""
         room = await self._room(await self._channel(channel_of(place)))
-        if not room or is_secluded(room.channel) or getattr(room.parent, "nsfw", False):
+        if not room or is_secluded(room.channel) or room.is_for_adults:
             return False
         server, overwrites = room.parent.guild, room.parent.overwrites.values()
         everyone = room.parent.permissions_for(server.default_role)
         home: Any = await self._api.get_channel(to)
         return (
             home.get("guild_id") == str(server.id)
-            and everyone.view_channel
-            and everyone.read_message_history
-            and not any(False in (o.view_channel, o.read_message_history) for o in overwrites)
+            and everyone >= room.needed_to_read
+            and not any((each.pair()[1] & room.needed_to_read).value for each in overwrites)
         )
 
     async def rights(self, user: UserId, place: Place) -> Rights:
@@ -135,13 +149,15 @@ class Places:
         if not room or not (member := await _member(room.parent.guild, _number(user))):
             return Rights()
         allowed = room.parent.permissions_for(member)
-        sees, writes = allowed.view_channel, allowed.send_messages
+        sees = allowed.view_channel and (allowed.connect or not room.needed_to_read.connect)
+        writes = allowed.send_messages
         if isinstance(thread := room.channel, discord.Thread):
             writes = allowed.send_messages_in_threads and not thread.locked
             if sees and thread.is_private() and not allowed.manage_threads:
                 sees = bool(await unless_refused(thread.fetch_member(member.id)))
         takes_messages = isinstance(room.channel, discord.abc.Messageable)
-        return Rights(sees and allowed.read_message_history, sees and writes and takes_messages)
+        reads = allowed >= room.needed_to_read and not room.is_for_adults
+        return Rights(sees and reads, sees and writes and takes_messages)
 
     async def _is_history_hidden(self, channel: str) -> bool:
         """Without the permission, history is empty instead of refused."""
@@ -165,7 +181,8 @@ class Places:
         is_thread = isinstance(channel, discord.Thread)
         parent = await self._channel(place_of(channel).chat) if is_thread else channel
         assert isinstance(parent, discord.abc.GuildChannel)
-        channel.guild = parent.guild = await self._client.fetch_guild(channel.guild.id)
+        server = await self._client.fetch_guild(channel.guild.id)
+        channel.guild = parent.guild = server  # type: ignore[misc]  # Each subclass has the slot.
         return _Room(channel, parent)
 
     async def _with_roles(self, message: discord.Message) -> discord.Message:
