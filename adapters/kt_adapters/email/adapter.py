@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import replace
 from email import message_from_bytes, policy
 from html import escape
 
@@ -49,10 +50,8 @@ class EmailAdapter:
 
     async def upload(self, file: Upload) -> MessageId:
         text = f"{file.name} {file.caption}".strip()
-        chunk = Chunk(escape(text), text)
-        return await self.send(
-            Outgoing(file.key, file.place, chunk, reply_handle=file.reply_handle, files=(file,))
-        )
+        message = Outgoing(file.key, file.place, Chunk(escape(text), text), files=(file,))
+        return await self.send(replace(message, reply_handle=file.reply_handle))
 
     async def download(self, attachment: Attachment) -> AsyncGenerator[bytes, None]:
         uid, id, index = json.loads(attachment.handle)

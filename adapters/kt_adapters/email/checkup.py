@@ -10,10 +10,7 @@ from kt_adapters.email.settings import EmailSettings
 from kt_adapters.errors import Unreachable
 
 _SAMPLE = 10
-_SERVER_NAME = (
-    "the first word of the top Authentication-Results header in a mail that the bot has received,"
-    " such as mx.google.com"
-)
+_SERVER_NAME = "the first word of Authentication-Results in a mail to it, such as mx.google.com"
 GUIDE = Guide(
     (
         Credential("address", "EMAIL_ADDRESS", "a mailbox for the bot alone", secret=False),
@@ -24,12 +21,6 @@ GUIDE = Guide(
     ),
     own_id="your own mail address",
 )
-_FIXES = {
-    "password": "Check `password` and `username`. Many providers want an app password",
-    "folder": "Create it, or correct `folder`",
-    "imap": "Check `imap`. For STARTTLS, write imap://host:port",
-    "smtp": "Check `smtp`. For STARTTLS, write smtp://host:port",
-}
 
 
 async def checkup(settings: EmailSettings) -> AsyncIterator[Finding]:
@@ -42,9 +33,9 @@ async def checkup(settings: EmailSettings) -> AsyncIterator[Finding]:
         async with logged_in(settings):
             yield Finding("ok", "the SMTP server lets the bot in")
     except WrongSetting as error:
-        yield Finding("fault", error.cause, _FIXES[error.key], key=error.key)
+        yield Finding("fault", error.cause, error.fix, key=error.key)
     except Unreachable as error:
-        yield Finding("fault", str(error), _FIXES[key], key=key)
+        yield Finding("fault", str(error), f"Check `{key}`. STARTTLS is {key}://host:port", key)
 
 
 async def _verdicts(mailbox: Mailbox, authserv_id: str) -> Finding:
@@ -56,9 +47,6 @@ async def _verdicts(mailbox: Mailbox, authserv_id: str) -> Finding:
         cause = f"the latest mail was checked by {verdicts[-1].server[:80]!r}, not {authserv_id}"
         fix = "If that is your own receiving server, make it the `authserv_id`"
         return Finding("fault", f"{cause}, so none is answered", fix, key="authserv_id")
-    return Finding(
-        "warning",
-        "no recent mail has Authentication-Results, and mail without them is never answered",
-        "Write to the bot from another provider, and check again. If this stays, have the"
-        " receiving server check DMARC",
-    )
+    cause = "no recent mail has Authentication-Results, and none without them is answered"
+    fix = "Write to the bot from another provider. If this stays, have your server check DMARC"
+    return Finding("warning", cause, fix)

@@ -6,6 +6,8 @@ it can join only a conversation of its own sender's.
 
 import hashlib
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
@@ -48,10 +50,9 @@ def first(mail: Message, name: str) -> str:
 
 def readable(value: str) -> str:
     """Decodes a subject or a name."""
-    try:
-        pieces = decode_header(value[:2000]) if value.isascii() else [(value[:2000], None)]
-    except HeaderParseError:
-        pieces = [(value[:2000], None)]
+    pieces: Sequence[tuple[str | bytes, str | None]] = [(value := value[:2000], None)]
+    with suppress(HeaderParseError):
+        pieces = decode_header(value) if value.isascii() else pieces
     text = "".join(p if isinstance(p, str) else decoded(p, charset) for p, charset in pieces)
     return printable(text).strip()
 

@@ -24,12 +24,8 @@ _AUTOMATIC = {
     "return-path": r"< *>",
     "content-type": r"multipart/report",
     "x-auto-response-suppress": r".*\b(all|autoreply)\b",
-    "x-autoreply": "",
-    "x-autorespond": "",
-    "x-failed-recipients": "",
-    "list-id": "",
-    "list-post": "",
-    "list-unsubscribe": "",
+    **dict.fromkeys(["x-autoreply", "x-autorespond", "x-failed-recipients"], ""),
+    **dict.fromkeys(["list-id", "list-post", "list-unsubscribe"], ""),
 }
 _MACHINES = re.compile(r"(mailer-daemon|(no|do[-_.]?not)[-_.]?reply)[@+-]")
 
@@ -56,16 +52,14 @@ class Verdict:
         return fnmatchcase(self.server, authserv_id)
 
     def proves(self, address: str) -> bool:
-        dmarc = [result for result in self.results if result.method == "dmarc"]
-        if any(result.outcome == "fail" for result in dmarc):
+        if any((result.method, result.outcome) == ("dmarc", "fail") for result in self.results):
             return False
         return any(_names(result, address) for result in self.results if result.outcome == "pass")
 
 
 def sender_of(mail: Message, settings: EmailSettings) -> Author:
     """Raises `IgnoredError` unless a person provably sent this mail to the bot."""
-    author = _claimed_author(mail)
-    verdict = verdict_on(mail)
+    author, verdict = _claimed_author(mail), verdict_on(mail)
     if author.id == settings.address or _is_automatic(mail, author.id):
         why = "it is a bounce, a list's mail or an automatic one"
     elif not _is_addressed_to(mail, settings.address):

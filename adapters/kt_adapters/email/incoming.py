@@ -18,6 +18,8 @@ _LONGEST_BODY = {"text/plain": 100_000, "text/html": 500_000}  # A longer one co
 _MOST_PARTS = 200
 _SIGNATURES = ("pkcs7-signature", "pgp-signature")
 _COMMAND = re.compile(r"([/!])([\w-]+)(?!\S)")
+# With format=flowed, a line that ends in a space goes on in the next. Quoted lines are left broken.
+_SOFT_BREAK = re.compile(r"(?m)^(?!>|-- $)(.*) \n(?!>|-- $|$)")
 # One line with a date in it, which a client may have broken in two near the address.
 _INTRODUCTION = re.compile(r"(?=.*\d\d)(?:.{,200}|.{,99}<\n.+|.{,99}@.{,99}\n.{,20}|.{50,99}\n<.+)")
 # Outlook marks no line of its copy, and begins it with From, Sent, To and Subject in any language.
@@ -98,27 +100,11 @@ def _text(part: EmailMessage, data: bytes) -> str:
     text = headers.decoded(data, part.get_content_charset()).replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
         text = re.sub(r"(?is)\A.*?<body\b[^<>]*>", "", text, count=1)
-        text = markdownify(
-            text, bs4_options="lxml", escape_asterisks=False, escape_underscores=False
-        )
+        text = markdownify(text, bs4_options="lxml", escape_underscores=False)
     elif str(part.get_param("format")).lower() == "flowed":
-        text = _unwrapped(text, "" if str(part.get_param("delsp")).lower() == "yes" else " ")
+        joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+        text = re.sub("(?m)^ ", "", _SOFT_BREAK.sub(rf"\1{joint}", text))
     return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n\ufeff")
-
-
-def _unwrapped(text: str, joint: str) -> str:
-    """Joins the lines that a client has broken for transport, as RFC 3676 says."""
-    lines: list[str] = []
-    open_at = None
-    for line in text.split("\n"):
-        depth = len(line) - len(line.lstrip(">"))
-        words = line[depth:].removeprefix(" ")
-        if depth == open_at and words != "-- ":
-            lines[-1] = lines[-1][:-1] + joint + words
-        else:
-            lines.append(f"{'>' * depth} {words}" if depth else words)
-        open_at = depth if words.endswith(" ") and words != "-- " else None
-    return "\n".join(lines)
 
 
 def split_quote(text: str, bot: str) -> tuple[str, str]:

@@ -40,10 +40,9 @@ class Listener:
 
     def __init__(self, mailbox: Mailbox, setup: Setup[EmailSettings], sink: Sink) -> None:
         self._mailbox = mailbox
-        self._settings = settings = setup.settings
-        self._commands = setup.commands
+        self._setup = setup
         self._sink = sink
-        self._name = f"{settings.address}/{settings.folder}"
+        self._name = f"{setup.settings.address}/{setup.settings.folder}"
 
     async def run(self) -> None:
         position, quiet_rounds = await self._start(), 0
@@ -79,7 +78,7 @@ class Listener:
         return position
 
     async def _translate(self, uid: int, mail: Summary) -> Incoming | None:
-        settings, message = self._settings, None
+        settings, message = self._setup.settings, None
         try:
             author = await asyncio.to_thread(sender_of, mail.head, settings)
             message = envelope(mail.head, author, settings.address, mail.received_at)
@@ -87,7 +86,7 @@ class Listener:
                 raise Refused(f"it is over {_LARGEST_MAIL // 2**20} MB")
             if not (raw := await self._mailbox.whole(uid)):
                 return None
-            return await asyncio.to_thread(with_body, message, raw, uid, self._commands)
+            return await asyncio.to_thread(with_body, message, raw, uid, self._setup.commands)
         except IgnoredError as why:
             log.info("Ignored mail %d of %s: %s", uid, self._name, why)
             return None

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from email.message import Message
 from email.parser import BytesHeaderParser
-from functools import partial
 from typing import Any, TypeVar
 
 from imapclient import IMAPClient
@@ -19,13 +18,12 @@ from kt_adapters.email.settings import EmailSettings, Endpoint
 from kt_adapters.errors import NeedsOperator, Unreachable
 
 T = TypeVar("T")
-_TIMEOUT = 30
 
 
 class WrongSetting(NeedsOperator):
     def __init__(self, key: str, cause: str) -> None:
-        super().__init__(f"{cause}. Check `{key}`")
-        self.key, self.cause = key, cause
+        self.key, self.cause, self.fix = key, cause, f"Check `{key}`"
+        super().__init__(f"{cause}. {self.fix}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,19 +83,14 @@ class Mailbox:
     async def _call(self, function: Callable[..., T], *arguments: object) -> T:
         loop = asyncio.get_running_loop()
         try:
-            return await loop.run_in_executor(self._thread, partial(function, *arguments))
+            return await loop.run_in_executor(self._thread, function, *arguments)
         except (OSError, IMAPClientError) as error:
             raise Unreachable(f"no link to the IMAP server {self._server.host}: {error}") from error
 
     def _open(self) -> None:
         settings, server, tls = self._settings, self._server, ssl.create_default_context()
-        client = self._client = IMAPClient(
-            server.host,
-            server.port,
-            ssl=server.security == "tls",
-            ssl_context=tls,
-            timeout=_TIMEOUT,
-        )
+        link = {"ssl": server.security == "tls", "ssl_context": tls, "timeout": 30}
+        client = self._client = IMAPClient(server.host, server.port, **link)
         client.normalise_times = False
         if server.security == "starttls":
             client.starttls(tls)

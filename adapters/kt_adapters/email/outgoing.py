@@ -18,8 +18,8 @@ from kt_adapters.errors import Refused, Uncertain, Unreachable
 from kt_adapters.messages import Outgoing
 from kt_adapters.util import printable
 
-# Lines may be long so that a long Message-ID is never encoded, which would break the thread.
 _POLICY = policy.SMTP.clone(cte_type="7bit")
+# A header's line may be long, or a long Message-ID would be encoded and so break the thread.
 _HEADER_POLICY = _POLICY.clone(max_line_length=900)
 
 
@@ -79,19 +79,13 @@ async def logged_in(settings: EmailSettings) -> AsyncIterator[SMTP]:
 
 async def submit(mail: bytes, to: str, settings: EmailSettings) -> None:
     async with logged_in(settings) as client:
+        if_cut_off: type[Unreachable | Uncertain] = Unreachable
         try:
             await client.mail(settings.address)
             await client.rcpt(to)
-            await _hand_over(client, mail)
-        except SMTPResponseException as error:
-            kind = Refused if error.code >= 500 else Unreachable
-            raise kind(f"the SMTP server answered {error.code} {error.message}") from error
-
-
-async def _hand_over(client: SMTP, mail: bytes) -> None:
-    try:
-        await client.data(mail, timeout=300)
-    except (OSError, SMTPException) as error:
-        if isinstance(error, SMTPResponseException) and error.code >= 400:
-            raise
-        raise Uncertain(f"the SMTP server did not confirm a mail: {error}") from error
+            if_cut_off = Uncertain
+            await client.data(mail, timeout=300)
+        except (OSError, SMTPException) as error:
+            code = error.code if isinstance(error, SMTPResponseException) else 0
+            kind = Refused if code >= 500 else Unreachable if code >= 400 else if_cut_off
+            raise kind(f"the SMTP server did not accept a mail: {error}") from error

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -33,7 +32,7 @@ class Endpoint:
         port = url.port or _PORTS[scheme]
         if scheme != protocol:
             return cls(host, port, "tls")
-        return cls(host, port, "none" if _is_loopback(host) else "starttls")
+        return cls(host, port, "none" if host in ("127.0.0.1", "::1") else "starttls")
 
 
 class EmailSettings(AdapterSettings):
@@ -69,15 +68,5 @@ class EmailSettings(AdapterSettings):
     @classmethod
     def _is_a_name(cls, name: str) -> str:
         if not re.fullmatch(r"(\*\.)?[\w.-]+", name := name.rstrip(";")):
-            raise ValueError(
-                "write the first word of a received mail's Authentication-Results header,"
-                " such as mx.google.com"
-            )
+            raise ValueError("write the first word of Authentication-Results, as mx.google.com")
         return name.lower()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -84,7 +84,7 @@ def test_text_is_read_in_the_charset_that_it_is_really_in(label, encoding, text)
 def test_encoded_subjects_and_flowed_lines_are_put_together():
     message = read(
         "Subject: =?UTF-8?Q?Gr=C3=BC?=\n =?UTF-8?B?w59l?= aus Bonn\n"
-        "Content-Type: text/plain; format=flowed\n\nOne long \nline.\n From here\n-- \nAna"
+        "Content-Type: text/plain; format=flowed\n\nOne \nlong \nline.\n From here\n-- \nAna"
     )
     assert message.text == "Subject: Grüße aus Bonn\n\nOne long line.\nFrom here\n--\nAna"
 
