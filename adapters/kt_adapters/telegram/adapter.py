@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
@@ -164,7 +163,7 @@ class TelegramAdapter(Places):
         sent = await self._bot.send_voice(
             note.place.chat,
             content,
-            duration=math.ceil(note.seconds),
+            duration=max(round(note.seconds), 1),
             message_thread_id=outgoing.topic(note.place),
             read_timeout=_UPLOAD_TIMEOUT,
         )

@@ -22,9 +22,11 @@ class Recording:
 def read_opus(audio: bytes) -> Recording | None:
     """None if it is in another format, or holds no sound."""
     pages = list(_pages(audio))
-    if not pages or not audio.startswith(b"OpusHead", _PAGE.size + len(pages[0][1])):
+    head = _PAGE.size + len(pages[0][1]) if pages else 0
+    if not pages or not audio.startswith(b"OpusHead", head):
         return None
-    samples = max(samples for samples, _ in pages)
+    unplayed = int.from_bytes(audio[head + 10 : head + 12], "little")  # This is the "pre-skip".
+    samples = max(samples for samples, _ in pages) - unplayed
     sizes = list(_packet_sizes(b"".join(segments for _, segments in pages)))[_HEADER_PACKETS:]
     if samples <= 0 or not sizes:
         return None
