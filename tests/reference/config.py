@@ -6,9 +6,11 @@ from typing import get_type_hints
 from pydantic import BaseModel
 
 from kt_adapters.discord import DiscordSettings
+from kt_adapters.matrix.settings import MatrixSettings
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.telegram.settings import TelegramSettings
 from kt_engine.creature import budget, steps, timers
+from kt_engine.creature.context_files import ContextFilesOptions
 from kt_engine.creature.presence import Ambient
 from kt_engine.creature.termination import TerminationSettings
 from kt_engine.loader import controller, spec, tools
@@ -61,6 +63,7 @@ GATEWAY = (
     Table("platforms: telegram", TelegramSettings, "telegram.md", schema.Policy),
     Table("platforms: discord", DiscordSettings, "discord.md", schema.Policy),
     Table("platforms: slack", SlackSettings, "slack.md", schema.Policy),
+    Table("platforms: matrix", MatrixSettings, "matrix.md", schema.Policy),
     Table("routes", schema.Route, "configuration.md#routes"),
     Table("ambient", Ambient, "awareness.md#acting-unasked"),
     Table("schedules", ScheduleSettings, "schedules.md"),
@@ -97,6 +100,7 @@ CREATURE = (
     Table("tools: ask_user", AskOptions, "approvals.md#questions", ToolOptions),
     Table("plugins: budget", budget.BudgetOptions, "migrating.md#guards"),
     Table("plugins: budget limits", budget.TurnLimits),
+    Table("plugins: context_files", ContextFilesOptions, "extending.md#agentsmd"),
     Table("plugins: permgate", PermgateOptions, "migrating.md#guards"),
     Table("plugins: sandbox", SandboxOptions, "migrating.md#guards"),
     Table("commands", spec.CommandSpec, "creatures.md#keys"),
@@ -129,9 +133,8 @@ Every key of [gateway.yaml](#gatewayyaml), of [a creature's config](#a-creatures
 [a team's recipe](#a-teams-recipe). For how they are read, see
 [Configuration](../getting-started/configuration.md).
 
-A key that has *no effect* is accepted for
-[KohakuTerrarium's files](../getting-started/migrating.md). It brings a warning, unless its value
-asks for what happens anyway.
+Keys that are accepted only so that KohakuTerrarium's files load are in
+[Migrating](../getting-started/migrating.md#skipped).
 
 | Type | Is written |
 |---|---|
@@ -151,13 +154,15 @@ def config_page():
         block
         for first, *rest in (GATEWAY, CREATURE, TEAM)
         for level, each in (("##", first), *(("###", each) for each in rest))
+        if _shown_keys(each)
         for block in (f"{level} {each.heading}", _lead(each), _keys(each))
     ]
     return page(_INTRODUCTION, *blocks)
 
 
 def _link_to(model):
-    heading = TABLES[model].heading
+    each = TABLES[model]
+    heading = (each if _shown_keys(each) else TABLES[each.beside]).heading
     return f"[{heading.rpartition(': ')[2]}](#{anchor(heading)})"
 
 
@@ -168,12 +173,20 @@ def _lead(each):
     return " ".join(filter(None, [beside, manual]))
 
 
+def keys_with_no_effect(model):
+    return {key for key, text in descriptions(model).items() if text.startswith("No effect")}
+
+
+def _shown_keys(each):
+    inherited = each.beside.model_fields if issubclass(each.model, each.beside or ()) else ()
+    left_out = {*inherited, *keys_with_no_effect(each.model)}
+    return {name: field for name, field in each.model.model_fields.items() if name not in left_out}
+
+
 def _keys(each):
     hints, said = get_type_hints(each.model, include_extras=True), descriptions(each.model)
-    inherited = each.beside.model_fields if issubclass(each.model, each.beside or ()) else ()
     rows = []
-    for name, field in each.model.model_fields.items():
-        if name not in inherited:
-            key, kind = field.alias or name, type_of(hints[name], _link_to)
-            rows.append((f"`{key}`", kind, *with_default(said[key], default_of(field, kind))))
+    for name, field in _shown_keys(each).items():
+        key, kind = field.alias or name, type_of(hints[name], _link_to)
+        rows.append((f"`{key}`", kind, *with_default(said[key], default_of(field, kind))))
     return table(("Key", "Type", "Default", "Meaning"), rows)
