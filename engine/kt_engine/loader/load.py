@@ -20,7 +20,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.loader.commands import load_commands
 from kt_engine.loader.compat.permgate import check_approvals, check_guarded
 from kt_engine.loader.compat.sandbox import confined
-from kt_engine.loader.compat.tool_names import our_names
+from kt_engine.loader.compat.tool_names import guarded_names
 from kt_engine.loader.compat.unsupported import skip_creature_keys
 from kt_engine.loader.config_chain import ConfigChain, ConfigLayer
 from kt_engine.loader.io_modules import load_output, load_sources, load_timers
@@ -28,7 +28,7 @@ from kt_engine.loader.memory import memory_rules
 from kt_engine.loader.model_choice import choose_model, choose_steps, model_id, own_models
 from kt_engine.loader.plugins import LoadedPlugins
 from kt_engine.loader.skills import find_skills, skill_index, skill_tool
-from kt_engine.loader.spec import FolderSpec, ModuleSpec, SubagentSpec
+from kt_engine.loader.spec import FolderSpec, PluginSpec, SubagentSpec
 from kt_engine.loader.subagents import fork_tool, with_subagents
 from kt_engine.loader.tools import as_tool, load_tools, missing_tools
 from kt_engine.models.catalog import Models
@@ -75,7 +75,7 @@ class Loader:
             raise ConfigError(f"sub-agents go more than {_DEEPEST} deep, or in a circle: {name}")
         skip_creature_keys(chain)
         model = self._model(chain, name, llm, parent)
-        loaded = LoadedPlugins.load(chain.joined("plugins", ModuleSpec))
+        loaded = LoadedPlugins.load(chain.joined("plugins", PluginSpec))
         own_plugins = [*loaded.plugins, *plugins]
         names = (name.rpartition("/")[2], chain.own.spec.name or "")
         hooks = (parent.plugins if parent else Plugins()).with_more(own_plugins)
@@ -85,6 +85,7 @@ class Loader:
         folders = (*given, *(Folder(skill.folder) for skill in skills.values()))
         memory = parent.memory if parent else chain.value("memory") or MemorySettings()
         containment, offline = confined(self.containment, hooks.members)
+        hooks = loaded.with_context_files(hooks, containment)
         all_tools = load_tools(chain, ToolSetup({}, folders, containment, memory), offline=offline)
         extras = [*map(as_tool, tools), *([skill_tool(skills)] if skills else [])]
         knowledge = None
@@ -104,7 +105,7 @@ class Loader:
             *hooks.prompts(own_plugins),
             host_prompt,
         ]
-        gated = our_names(entry.spec for entry in chain.joined("require_approval", str))
+        gated = guarded_names(entry.spec for entry in chain.joined("require_approval", str))
         servers = self._servers(chain)
         creature = Creature(
             name=name,

@@ -49,6 +49,11 @@ class ModuleSpec(Section):
         return check(data)
 
 
+class PluginSpec(ModuleSpec):
+    optional: bool = False
+    """If it cannot be loaded, it is skipped with a warning, even if it may be a guard."""
+
+
 class SourceSpec(ModuleSpec):
     prompt: str = ""
     """What the creature is told, before any text from the module."""
@@ -68,6 +73,7 @@ def _by_key(key: str) -> BeforeValidator:
 
 
 _Modules = Many[Annotated[ModuleSpec, _by_key("name")]]
+_Plugins = Many[Annotated[PluginSpec, _by_key("name")]]
 _Packs = Many[Literal["auto-compact"]]
 
 
@@ -107,7 +113,7 @@ class SubagentSpec(Section):
     """Another cap on its steps. The lower one holds. Default: none."""
     timeout: NonNegativeFloat = 0
     """Seconds. It is then stopped, and the parent gets its last words. Default: 1800."""
-    plugins: _Modules = ()
+    plugins: _Plugins = ()
     """Its own. Its parent's bind it too."""
     default_plugins: _Packs = ()
     """No effect: compaction is on in any case."""
@@ -217,9 +223,9 @@ class CreatureSpec(Controller):
     """More skills: folders, the names of packages' skills, or `"*"` for all of those."""
     commands: dict[str, CommandSpec] = Field(default_factory=dict)
     """Its own chat commands, by name. Each skill is one too."""
-    skill_index_budget_bytes: PositiveInt = 4096
+    skill_index_budget_bytes: PositiveInt = 20480
     """The size of the list of skills in the prompt. The model can ask for the rest."""
-    plugins: _Modules = ()
+    plugins: _Plugins = ()
     """Hooks round its model and tool calls: built-in, a package's or its own."""
     default_plugins: _Packs = ()
     """No effect: compaction is on in any case."""
