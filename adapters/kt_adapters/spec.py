@@ -83,8 +83,8 @@ class AdapterSpec:
         except ModuleNotFoundError as error:
             if not self.extra:
                 raise
-            fix = f"pip install 'kt-gateway[{self.extra}]'"
-            raise NeedsOperator(f"{error.name} is not installed. Run: {fix}") from None
+            fix = f"In the checkout, run pip install '.[{self.extra}]'"
+            raise NeedsOperator(f"{error.name} is not installed. {fix}") from None
         return found
 
     def build(self, setup: Setup[Any]) -> Adapter:

@@ -50,22 +50,20 @@ class MatrixAdapter(Timeline):
 
     def __init__(self, setup: ka.Setup[MatrixSettings]) -> None:
         super().__init__(Api(setup))
+        self._listener: Listener | None = None
         self._unfound = BoundedDict[str, str](1000)
 
     async def listen(self, sink: ka.Sink) -> None:
-        """The keys are read anew each time, since another node may have used them."""
-        api, self.keys = self.api, None
-        secret = api.settings.access_token or api.settings.password
-        assert secret
-        store = await asyncio.to_thread(Store, sink, api.user, secret.get_secret_value())
-        await store.load()
-        device = await api.log_in(store.values.get("token", ""))
-        store.put("token", api.token)
-        keys = Encryption(api, store, device)
-        await keys.register()
-        self.keys = keys
-        self.forget_rooms()
-        await Listener(self, store, sink).run()
+        """A new sink means that another node may have used the keys, so they are read anew."""
+        if not self._listener or self._listener.sink is not sink:
+            api, self.keys = self.api, None
+            store = await asyncio.to_thread(Store, sink, api.user, api.settings.secret)
+            await store.load()
+            device = await api.log_in(store.values.get("token", ""))
+            store.put("token", api.token)
+            await (keys := Encryption(api, store, device)).register()
+            self.keys, self._listener, self._cache = keys, Listener(self, store, sink), {}
+        await self._listener.run()
 
     async def send(self, message: ka.Outgoing) -> ka.MessageId:
         room, content = await self._room_for(message.place), written(message)
@@ -92,29 +90,21 @@ class MatrixAdapter(Timeline):
 
     async def find(self, attempt: ka.Attempt) -> ka.MessageId | None:
         """This serves once the homeserver has forgotten the transaction, which takes a day."""
+        self._unfound[attempt.key] = attempt.text
         where, ours = path("rooms/{}/messages", room_of(attempt.place.chat)), [self.api.user]
         page = await self.api.get(where, dir="b", limit=100, filter=json.dumps({"senders": ours}))
-        self._unfound[attempt.key] = attempt.text
         found = (event for event in page["chunk"] if event["content"].get(_KEY) == attempt.key)
         return next((event["event_id"] for event in found), None)
 
     async def upload(self, file: ka.Upload) -> ka.MessageId:
-        room, data = await self._room_for(file.place), await asyncio.to_thread(file.path.read_bytes)
-        info, mime, keys = {"mimetype": file.mime, "size": len(data)}, file.mime, None
-        if room.is_encrypted:
-            (data, keys), mime = encrypt_attachment(data), "application/octet-stream"
-        options = {"data": BytesIO(data), "headers": {"Content-Type": mime}}
-        url = {"url": (await self.api.call("POST", "/media/v3/upload", **options))["content_uri"]}
-        kind = file.mime.partition("/")[0]
-        content = {
-            "msgtype": f"m.{kind}" if kind in ("image", "audio", "video") else "m.file",
-            "body": file.caption or file.name,
-            "filename": file.name,
-            "info": info,
-            "m.mentions": {},
-            **({"file": keys | url} if keys else url),
-        }
-        return await self._post(room, file.key, content | placed(file.place))
+        data, kind = await asyncio.to_thread(file.path.read_bytes), file.mime.partition("/")[0]
+        type = kind if kind in ("image", "audio", "video") else "file"
+        return await self._post_file(file, data, f"m.{type}", {"body": file.caption or file.name})
+
+    async def send_voice(self, note: ka.VoiceNote) -> ka.MessageId:
+        audio = {"duration": round(note.seconds * 1000), "waveform": [n * 4 for n in note.waveform]}
+        marks = {"org.matrix.msc1767.audio": audio, "org.matrix.msc3245.voice": {}}
+        return await self._post_file(note, note.audio, "m.audio", {"body": note.name, **marks})
 
     async def react(self, place: ka.Place, message: ka.MessageId, emoji: str) -> None:
         where = path("rooms/{}/send/m.reaction/{}", room_of(place.chat), token_hex(12))
@@ -134,7 +124,7 @@ class MatrixAdapter(Timeline):
             device = await api.log_in()
         except ka.AdapterError as error:
             cause, _, fix = str(error).partition(". Check ")
-            key = "homeserver" if not fix else "access_token" if has_token else "password"
+            key = "homeserver" if not fix else None if has_token else "password"
             yield ka.Finding("fault", cause, f"Check {fix or '`homeserver`'}", key)
             return
         yield ka.Finding("ok", f"it can log in as {api.user}: https://matrix.to/#/{api.user}")
@@ -166,6 +156,18 @@ class MatrixAdapter(Timeline):
         where = path("rooms/{}/send/{}/{}", room.id, type, key)
         sent = await self.api.call("PUT", where, json=content | {_KEY: key})
         return ka.MessageId(sent["event_id"])
+
+    async def _post_file(
+        self, file: ka.Upload | ka.VoiceNote, data: bytes, type: str, content: Json
+    ) -> ka.MessageId:
+        room, mime, keys = await self._room_for(file.place), file.mime, None
+        content |= {"msgtype": type, "filename": file.name, "m.mentions": {}, **placed(file.place)}
+        content["info"] = {"mimetype": mime, "size": len(data)}
+        if room.is_encrypted:
+            (data, keys), mime = encrypt_attachment(data), "application/octet-stream"
+        options = {"data": BytesIO(data), "headers": {"Content-Type": mime}}
+        url = {"url": (await self.api.call("POST", "/media/v3/upload", **options))["content_uri"]}
+        return await self._post(room, file.key, content | ({"file": keys | url} if keys else url))
 
     async def _offer(self, place: ka.Place, sent: ka.MessageId, content: Json) -> None:
         """Puts the buttons' reactions on a message. If that fails, people can add them."""

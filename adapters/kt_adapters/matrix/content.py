@@ -68,7 +68,7 @@ def attachments_of(room: Room, event: Json) -> tuple[ka.Attachment, ...]:
 def written(message: ka.Outgoing) -> Json:
     """Buttons are listed under the text, each with the reaction that presses it."""
     text, formatted = message.chunk.plain, message.chunk.text
-    prose = _CODE.sub("", formatted)
+    prose = "" if message.streaming else _CODE.sub("", formatted)
     mentions: Json = {"user_ids": sorted(set(re.findall(USER_ID, prose)))}
     if message.pings.everyone and re.search(r"@room\b", prose):
         mentions["room"] = True

@@ -72,7 +72,7 @@ class Encryption:
         return event
 
     async def encrypt(self, room: str, members: Collection[str], content: Json) -> Json:
-        """A new key is shared whenever the members' devices change, so none reads beyond its stay."""
+        """A new key is shared when the members' devices change, so a former one reads no more."""
         olm = self._olm
         async with self._sharing:
             await self._look_up({*members} - self._known)

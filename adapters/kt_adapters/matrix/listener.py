@@ -11,15 +11,16 @@ import kt_adapters as ka
 from kt_adapters.matrix.api import Json, path
 from kt_adapters.matrix.content import BUTTONS, attachments_of, author_of, relation, text_of
 from kt_adapters.matrix.encryption import ENCRYPTED
-from kt_adapters.matrix.rooms import Room
+from kt_adapters.matrix.rooms import DM, Room
 from kt_adapters.matrix.settings import USER_ID
 from kt_adapters.matrix.store import Store
 from kt_adapters.matrix.timeline import Timeline, is_message
-from kt_adapters.util import calls_on, unless_refused
+from kt_adapters.util import BoundedDict, calls_on, unless_refused
 
 log = logging.getLogger(__name__)
 
 KEY_WAIT = 60  # seconds
+_ALBUM_GAP = 5
 _MOST_KEPT = 500
 _NOTHING = {"not_types": ["*"]}
 _ROOMS = {"ephemeral": _NOTHING, "account_data": _NOTHING, "state": _NOTHING}
@@ -30,22 +31,26 @@ class Listener:
     """Passes on what each sync brings, for as long as one connection lasts."""
 
     def __init__(self, timeline: Timeline, store: Store, sink: ka.Sink) -> None:
-        self._timeline, self._store, self._sink = timeline, store, sink
+        self._timeline, self._store, self.sink = timeline, store, sink
         self._api, self._bot = timeline.api, timeline.api.user
+        self._albums = BoundedDict[object, tuple[str, float]](_MOST_KEPT)
 
     async def run(self) -> None:
         name, timeout = f"sync {self._bot}", 0
-        since = (await self._sink.cursors()).get(name)
+        since = (await self.sink.cursors()).get(name)
         while True:
             sync = await self._api.get("sync", since=since, timeout=timeout, filter=_FILTER)
             await self._timeline.encryption.take(sync)
             rooms = sync.get("rooms", {})
             await self._catch_up(rooms, since)
             for id, invitation in rooms.get("invite", {}).items():
-                await unless_refused(self._answer(id, invitation["invite_state"]["events"]))
+                try:
+                    await self._answer(id, invitation["invite_state"]["events"])
+                except (ka.Refused, ka.Uncertain) as error:  # The room's server may be down.
+                    log.warning("Could not answer the invitation to chat:%s: %s", id, error)
             since = sync["next_batch"]
             await self._store.save(ka.Cursor(name, since))
-            self._sink.alive()
+            self.sink.alive()
             timeout = 1000 if self._store.values.get("waiting") else 30_000
 
     async def _catch_up(self, rooms: Json, since: str | None) -> None:
@@ -55,8 +60,8 @@ class Listener:
             await self._news(id, room.get("timeline", {}), since) for id, room in joined.items()
         ]
         events = list(heapq.merge(*news, key=lambda event: event["origin_server_ts"]))
-        if "leave" in rooms or any("state_key" in event for event in events):
-            self._timeline.forget_rooms()
+        changed = {event["room_id"] for event in events if "state_key" in event}
+        self._timeline.forget({*changed, *rooms.get("leave", ())})
         waiting, now = {}, time.time()
         for event in [*self._store.values.get("waiting", ()), *events]:
             opened = self._timeline.encryption.decrypt(event["room_id"], event)
@@ -69,8 +74,8 @@ class Listener:
                 await self._pass_on(room, opened)
         self._store.put("waiting", list(waiting.values()))
         for id in rooms.get("leave", ()):
-            for chat in (id, f"dm{id}"):
-                await self._sink.removed(ka.ChatId(chat), "the bot is no longer in the room")
+            for chat in (id, DM + id):
+                await self.sink.removed(ka.ChatId(chat), "the bot is no longer in the room")
 
     async def _news(self, room: str, timeline: Json, since: str | None) -> list[Json]:
         """A sync gives only a room's latest events, so the rest are read back to the last sync."""
@@ -96,10 +101,10 @@ class Listener:
         ):
             user, chat = event["sender"], ka.ChatId(room)
             by = ka.Author(user, user, server=user.partition(":")[2])
-            if await self._sink.invited(by, chat, private=bool(event["content"].get("is_direct"))):
+            if await self.sink.invited(by, chat, private=bool(event["content"].get("is_direct"))):
                 await self._api.post(path("rooms/{}/join", room))
                 inside = await self._timeline.room(room, fresh=True)
-                if await self._sink.invited(by, chat, private=inside.is_dm):
+                if await self.sink.invited(by, chat, private=inside.is_dm):
                     return
             log.info("Declined an invitation to chat:%s from %s, who is not allowed", room, user)
             await self._api.post(path("rooms/{}/leave", room))
@@ -116,7 +121,7 @@ class Listener:
             except Exception as error:
                 message = ka.stand_in(error, lambda: self._envelope(room, event))
             if message:
-                await self._sink.receive(message)
+                await self.sink.receive(message)
 
     def _envelope(self, room: Room, event: Json) -> ka.Incoming:
         thread, at = relation(event, "m.thread"), event["origin_server_ts"] / 1000
@@ -134,7 +139,7 @@ class Listener:
             log.warning("The key to message %s in chat:%s did not come", message.id, room.id)
             return replace(message, addressed=to_us, unreadable=True)
         text, listed = text_of(event), event["content"].get("m.mentions", {}).get("user_ids", ())
-        named = list(re.finditer(USER_ID, text))
+        files, named = attachments_of(room, event), list(re.finditer(USER_ID, text))
         mentioned = any(found[0] == self._bot for found in named)
         calls = bool(named) and calls_on(text[: named[0].start()], text[named[0].end() :])
         to_other = quoted is not None and quoted.author.id not in (self._bot, message.author.id)
@@ -145,11 +150,19 @@ class Listener:
             mentioned=mentioned,
             for_others=(calls and named[0][0] != self._bot) or to_other,
             first_post=not (message.place.thread or reply_to),
-            attachments=attachments_of(room, event),
+            attachments=files,
+            album=self._album(message) if files else None,
             reply_to=quoted.id if quoted else None,
-            quote=quoted and ka.Quote(quoted.author.name, quoted.text, quoted.attachments),
-            thread_root=root and ka.Quote(root.author.name, root.text, root.attachments),
+            quote=_quote(room, quoted),
+            thread_root=_quote(room, root),
         )
+
+    def _album(self, message: ka.Incoming) -> str:
+        """Each file is a message of its own, so those that follow closely count as one act."""
+        key, at = (message.place, message.author.id), message.sent_at or 0
+        album, last = self._albums.get(key, ("", 0))
+        self._albums[key] = album if at - last < _ALBUM_GAP else message.id, at
+        return self._albums[key][0]
 
     async def _past(self, room: Room, id: str | None) -> ka.PastMessage | None:
         event = id and await unless_refused(self._timeline.event(room.id, id))
@@ -164,7 +177,7 @@ class Listener:
         emoji = str(event["content"]["m.relates_to"].get("key"))[:64]
         if command := target["content"].get(BUTTONS, {}).get(emoji):
             press = replace(self._envelope(room, event), place=self._envelope(room, target).place)
-            await self._sink.receive(replace(press, text=command, addressed=True, visible=False))
+            await self.sink.receive(replace(press, text=command, addressed=True, visible=False))
         else:
             kept = self._store.values.get("reactions", [])[-_MOST_KEPT:]
             self._store.put("reactions", [*kept, [event["event_id"], event["sender"], id, emoji]])
@@ -177,4 +190,10 @@ class Listener:
 
     async def _tell(self, room: Room, user: str, id: ka.MessageId, emoji: str, added: bool) -> None:
         place, author = ka.Place(room.chat), room.author(user)
-        await self._sink.reacted(ka.Reaction(place, id, author, emoji, added, room.is_dm))
+        await self.sink.reacted(ka.Reaction(place, id, author, emoji, added, room.is_dm))
+
+
+def _quote(room: Room, message: ka.PastMessage | None) -> ka.Quote | None:
+    if message and message.sent_at >= room.readable_since:
+        return ka.Quote(message.author.name, message.text, message.attachments)
+    return None

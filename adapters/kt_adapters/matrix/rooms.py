@@ -2,18 +2,18 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 import kt_adapters as ka
 from kt_adapters.matrix.api import Api, Json, path
 
-_DM = "dm"
+DM = "dm"
 
 
 def room_of(chat: str) -> str:
-    return chat.removeprefix(_DM)
+    return chat.removeprefix(DM)
 
 
 class Room:
@@ -40,7 +40,7 @@ class Room:
         self.is_public = rule == "public" and is_open and not is_local
         self.is_dm = len(held) == 2 and rule == "invite" and history != "world_readable"
         self.is_dm &= not self.name
-        self.chat = ka.ChatId(_DM + id if self.is_dm else id)
+        self.chat = ka.ChatId(DM + id if self.is_dm else id)
         joins = [self._people[user]["origin_server_ts"] / 1000 for user in self.joined - {bot}]
         self.readable_since: float = 0 if is_open else max(joins, default=0)
         """Some member may have been kept from what was said before this."""
@@ -67,8 +67,8 @@ class Rooms:
         self._cache: dict[str, Room] = {}
         self._opening = asyncio.Lock()
 
-    def forget_rooms(self) -> None:
-        self._cache = {}
+    def forget(self, changed: Collection[str]) -> None:
+        self._cache = {id: room for id, room in self._cache.items() if id not in changed}
 
     async def room(self, chat: str, *, fresh: bool = False) -> Room:
         id, cache = room_of(chat), self._cache  # An answer that a change overtakes is not kept.
@@ -90,7 +90,7 @@ class Rooms:
                 invite=[user],
                 initial_state=state,
             )
-            return ka.Place(ka.ChatId(_DM + made["room_id"]))
+            return ka.Place(ka.ChatId(DM + made["room_id"]))
 
     async def locate(self, name: str, here: str, known: Sequence[str]) -> list[ka.Link]:
         link = unquote(re.sub(r"^https://matrix\.to/#/([^?]*).*", r"\1", name))

@@ -20,6 +20,10 @@ class MatrixSettings(AdapterSettings):
     password: SecretStr | None = None
     """The bot's password, with which the gateway logs in once."""
 
+    @property
+    def secret(self) -> str:
+        return (self.access_token or self.password or SecretStr("")).get_secret_value()
+
     @field_validator("user")
     @classmethod
     def _is_an_id(cls, user: str) -> str:

@@ -20,7 +20,9 @@ LARGEST_FILE = 20 * 2**20
 
 def is_message(event: Json) -> bool:
     """One that has been deleted has no content."""
-    is_new = event["content"] and not relation(event, "m.replace")
+    is_new = event["content"] and not (
+        relation(event, "m.replace") or relation(event, "m.annotation")
+    )
     return bool(is_new and event["type"] in (*MESSAGES, ENCRYPTED))
 
 

@@ -1,7 +1,8 @@
 """Synapse as the conformance suite sees a platform.
 
 The people are matrix-nio clients, and `posted` holds what they could decrypt. The bot reaches
-Synapse through this server, which passes each request on and can spoil it.
+Synapse through this server, which passes each request on and can spoil it. Besides the usual
+faults, a dict changes the request's query.
 """
 
 import asyncio
@@ -44,7 +45,7 @@ class Person(nio.AsyncClient):
 
     async def catch_up(self):
         """Returns the new events, each with its room."""
-        sync = await self.sync(timeout=None, sync_filter=_FILTER)
+        sync = await self.sync(timeout=0, sync_filter=_FILTER)
         if self.should_query_keys:
             await self.keys_query()
         rooms = sync.rooms.join.items()
@@ -63,7 +64,7 @@ class Matrix(Platform):
         self.ciphertexts = []
         """The bodies of the bot's sends, as the homeserver got them."""
         self._blocking = httpx2.Client(base_url=f"{self.synapse.url}/_matrix/client/v3/")
-        self._dms, self._members, self._places, self._reactions = {}, {}, {}, {}
+        self.dms, self.creators, self._places, self._reactions = {}, {}, {}, {}
         self._syncs, self._relays, self._replay = [], set(), {}
         self._since = None
 
@@ -108,7 +109,7 @@ class Matrix(Platform):
         """A room that no one else has joined yet."""
         options = {"preset": "private_chat", "initial_state": [_ENCRYPTED] * encrypted} | options
         id = self.call(creator, "POST", "createRoom", invite=invited, **options)["room_id"]
-        self._members[id] = creator
+        self.creators[id] = creator
         return id
 
     def enter(self, room, *users):
@@ -116,10 +117,10 @@ class Matrix(Platform):
             self.call(user, "POST", f"rooms/{room}/join")
 
     def dm(self, user):
-        if user not in self._dms:
-            self._dms[user] = self.create(user, [self.bot], is_direct=True)
-            self.enter(self._dms[user], self.bot)
-        return Place(f"dm{self._dms[user]}")
+        if user not in self.dms:
+            self.dms[user] = self.create(user, [self.bot], is_direct=True)
+            self.enter(self.dms[user], self.bot)
+        return Place(f"dm{self.dms[user]}")
 
     def new_room(self, name, members=None):
         """A public room is not encrypted, and any other is."""
@@ -132,7 +133,7 @@ class Matrix(Platform):
 
     def new_thread(self):
         where = f"rooms/{self.room.chat}/send/m.room.message/{token_hex(8)}"
-        root = self.call(self.users[0], "PUT", where, msgtype="m.text", body="A topic")
+        root = self.call(self.users[0], "PUT", where, msgtype="m.notice", body="An alert")
         return Place(self.room.chat, root["event_id"])
 
     def mention(self, user):
@@ -143,7 +144,7 @@ class Matrix(Platform):
 
     def mute(self, user, place):
         where = f"rooms/{place.chat}/state/m.room.power_levels"
-        levels = self.call(owner := self._members[place.chat], "GET", where)
+        levels = self.call(owner := self.creators[place.chat], "GET", where)
         self.call(owner, "PUT", where, **levels | {"users": levels["users"] | {user: -1}})
 
     async def send(self, user, place, content, type="m.room.message"):
@@ -197,7 +198,7 @@ class Matrix(Platform):
         await self.people[user].room_redact(room, self._reactions[user, message_id, emoji])
 
     async def block(self, user):
-        self.call(user, "POST", f"rooms/{self._dms[user]}/leave")
+        self.call(user, "POST", f"rooms/{self.dms[user]}/leave")
 
     async def redeliver(self, message_id):
         """The bot's next sync is from before that message, as it is after a crash."""
@@ -249,7 +250,7 @@ class Matrix(Platform):
                 return web.json_response({"retry_after_ms": fault * 1000}, status=429), None
             case "markup":
                 return web.json_response({"errcode": "M_TOO_LARGE"}, status=413), None
-        response = await self._forward(request, body)
+        response = await self._forward(request, body, fault if isinstance(fault, dict) else None)
         if kind in ("send", "edit", "react", "redact") and response.status == 200:
             await self._look(room)
         return response, fault
@@ -267,21 +268,21 @@ class Matrix(Platform):
         if related.get("rel_type") == "m.replace":
             return self._places[related["event_id"]][1]
         thread = related["event_id"] if related.get("rel_type") == "m.thread" else None
-        return Place(f"dm{room}" if room in self._dms.values() else room, thread)
+        return Place(f"dm{room}" if room in self.dms.values() else room, thread)
 
     async def _look(self, room):
         """Has someone in the room read what is new. They accept a DM that the bot has opened."""
-        if room not in self._members:
+        if room not in self.creators:
             members = self.call(self.bot, "GET", f"rooms/{room}/members")["chunk"]
             [user] = {member["state_key"] for member in members} - {self.bot}
-            self._members[room], self._dms[user] = user, room
+            self.creators[room], self.dms[user] = user, room
             self.enter(room, user)
-        async with (person := self.people[self._members[room]]).busy:
+        async with (person := self.people[self.creators[room]]).busy:
             await self._note(person)
 
     async def _note(self, person):
         for room, event in await person.catch_up():
-            if event["sender"] == self.bot and self._members.get(room) == person.user_id:
+            if event["sender"] == self.bot and self.creators.get(room) == person.user_id:
                 await self._record(person, room, event)
 
     async def _record(self, person, room, event):
@@ -303,6 +304,8 @@ class Matrix(Platform):
             post.pinged = {*mentions.get("user_ids", ()), *["everyone"] * ("room" in mentions)}
             if "filename" in content:
                 post.files.append(await _download(person, content))
+            if "org.matrix.msc3245.voice" in content:
+                post.voice_seconds = content["org.matrix.msc1767.audio"]["duration"] / 1000
             _show(post, content)
             self._places[id] = self.bot, post.place
             self.posted.append(post)

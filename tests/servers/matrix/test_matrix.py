@@ -1,0 +1,199 @@
+"""What only Matrix has, on a real Synapse."""
+
+import asyncio
+import shutil
+
+import nio
+import pytest
+import yaml
+
+from kt_adapters import Place
+from tests.emulators.models import calls, says
+from tests.emulators.platform import File
+from tests.end_to_end.process import Process
+from tests.gateway.chat import rooms
+from tests.servers.matrix.platform import PASSWORD
+from tests.servers.matrix.synapse import NAME
+from tests.waiting import until
+from tests.world import heard
+
+
+async def answered(chat, room):
+    """Waits until the bot has joined or left, and says which."""
+
+    async def membership():
+        await asyncio.sleep(0.05)
+        where = f"rooms/{room}/state/m.room.member/{chat.bot}"
+        found = chat.call(chat.creators[room], "GET", where)["membership"]
+        return found != "invite" and found
+
+    return await until(membership)
+
+
+async def test_only_allowed_peoples_invitations_are_taken(world, chat, model):
+    await world.start(account={"allow": world.ben, "dms": "off"})
+    assert await answered(chat, chat.create(world.cleo, [chat.bot], name="spam")) == "leave"
+    assert await answered(chat, chat.create(world.cleo, [chat.bot], is_direct=True)) == "leave"
+    await world.stop()
+    room = Place(chat.create(world.ben, [], name="plans"))
+    await chat.say(world.ben, room, "earlier", mention=True)
+    chat.call(world.ben, "POST", f"rooms/{room.chat}/invite", user_id=chat.bot)
+    asked = await chat.say(world.ben, room, "later", mention=True)
+    await world.start()
+    await world.shows(Place(room.chat, asked), "re later")
+    assert len(model.requests) == 1
+
+
+async def test_a_stranger_can_open_a_dm_to_pair_but_no_other_room(world, chat):
+    await world.start(account={"allow": []})
+    posing = chat.create(world.ben, [world.cleo, chat.bot], is_direct=True)
+    chat.dms[world.ben] = chat.create(world.ben, [chat.bot], is_direct=True)
+    assert await answered(chat, chat.dms[world.ben]) == "join"
+    assert "pairing code" in await world.dm(world.ben, "hi")
+    assert await answered(chat, posing) == "leave"
+
+
+async def test_server_names_the_homeserver_of_whoever_writes(world, chat, model):
+    await world.start(account={"allow": "server:elsewhere.test"})
+    await chat.say(world.ben, chat.room, "one", mention=True)
+    await world.settled()
+    await world.start(account={"allow": f"server:{NAME}"})
+    asked = await chat.say(world.ben, chat.room, "two", mention=True)
+    await world.shows(world.answered_at(asked), "re two")
+    assert len(model.requests) == 1
+
+
+async def test_a_dm_that_gains_a_member_shows_them_nothing_of_its_past(world, chat, model):
+    await rooms.start(world)
+    await world.dm(world.ben, "my locker is 318")
+    model.script(says(hold := asyncio.Event(), "318, as you said"))
+    secret = await chat.say(world.ben, dm := chat.dm(world.ben), "which is locker 318?")
+    await until(lambda: model.requests[1:])
+    room = Place(chat.dms.pop(world.ben))
+    chat.call(world.ben, "POST", f"rooms/{room.chat}/invite", user_id=world.cleo)
+    chat.enter(room.chat, world.cleo)
+    hold.set()
+    await world.at_rest()
+    await chat.say(world.cleo, room, "what is this?", mention=True, reply_to=secret)
+    await until(lambda: model.requests[2:])
+    await rooms.read(world, world.cleo, room)
+    assert not any("locker" in heard(request) for request in model.requests[2:])
+    assert chat.texts(dm) == ["re 318"] and not chat.seen(room)
+
+
+async def test_a_gap_is_backfilled_in_order(world, chat, model):
+    await world.start(route={"busy": "queue"}, turns={"max_queued": 50})
+    await world.dm(world.ben, "before")
+    await world.stop()
+    for number in range(15):
+        await chat.say(world.ben, dm := chat.dm(world.ben), str(number))
+    await world.start()
+    await world.shows(dm, "re 14")
+    assert chat.texts(dm)[1:] == [f"re {number}" for number in range(15)]
+
+
+@pytest.mark.parametrize("key_comes", [True, False])
+async def test_a_message_waits_for_its_key_across_a_restart(world, chat, monkeypatch, key_comes):
+    await world.start()
+    ben, held = chat.people[world.ben], []
+    send = ben._send
+
+    async def holding_keys(kind, *arguments, response_data=None, **options):
+        if kind is not nio.ShareGroupSessionResponse:
+            return await send(kind, *arguments, response_data=response_data, **options)
+        held.append(arguments)
+        return kind(*response_data)
+
+    monkeypatch.setattr(ben, "_send", holding_keys)
+    monkeypatch.setattr("kt_adapters.matrix.listener.KEY_WAIT", 60 if key_comes else 1)
+    await chat.say(world.ben, dm := chat.dm(world.ben), "patience")
+    await world.settled()
+    await world.start()
+    if key_comes:
+        assert not chat.seen(dm)
+        await ben.send(*held[0])
+    await world.shows(dm, "re patience" if key_comes else "could not read that message")
+
+
+async def test_a_transaction_id_posts_once_when_the_first_try_is_not_found(world, chat):
+    await world.start()
+    chat.inject("send", "cut")
+    chat.inject("messages", {"dir": "f", "limit": 1})
+    await world.dm(world.ben, "once")
+    await world.settled()
+    assert chat.texts(chat.dm(world.ben)) == ["re once"]
+    assert [call.place for call in chat.calls if call.kind == "send"].count(chat.dm(world.ben)) == 2
+
+
+async def test_a_reaction_approves_and_the_homeserver_learns_nothing(world, chat, model):
+    await world.start(creatures=world.creature(require_approval=["report"]))
+    model.script(calls("report", name="plan.txt", mime="text/plain", hex="61"), says("Sent."))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    request = await world.shows(dm, "May I run")
+    await until(lambda: (request.id, request.buttons["Deny"]) in chat.reactions)
+    await chat.press(world.ben, request, "Allow once")
+    await world.shows(dm, "Sent.")
+    await world.at_rest()
+    assert [f for post in chat.seen(dm) for f in post.files] == [
+        File("plan.txt", "text/plain", b"a")
+    ]
+    assert not any(word in str(chat.ciphertexts) for word in ("/approve", "plan.txt", "Sent."))
+
+
+async def test_the_longest_edit_fits_an_event(world, chat, model):
+    await world.start()
+    model.script(says("語 ", hold := asyncio.Event(), "語" * 3460))
+    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await world.clock.skip_until(lambda: chat.seen(dm))
+    hold.set()
+    await world.shows(dm, "語" * 3460)
+    assert [call.kind for call in chat.calls].count("edit") == len(chat.posted) == 1
+
+
+async def test_a_malformed_message_stops_nothing(world, chat):
+    await world.start()
+    dm = chat.dm(world.ben)
+    await chat.send(world.ben, dm, {"msgtype": "m.text", "body": "x", "formatted_body": 5})
+    await chat.send(world.ben, dm, {"m.relates_to": "nothing"}, "m.reaction")
+    await world.shows(dm, "could not read that message")
+    assert await world.dm(world.ben, "hello") == "re hello"
+
+
+async def test_init_with_a_password_leads_to_one_device_that_a_restore_keeps(world, chat, tmp_path):
+    def devices():
+        return len(chat.call(chat.bot, "GET", "devices")["devices"])
+
+    gateway = Process(tmp_path, env={"MATRIX_PASSWORD": PASSWORD})
+    keys = ["--set", f"homeserver={chat.url}", "--set", f"user={chat.bot}", "--owner", world.ben]
+    done = await gateway.run(
+        "init", "--no-input", "--provider", "echo", "--port", "0", "--platform", "matrix", *keys
+    )
+    assert done.code == 0 and f"can log in as {chat.bot}" in done.output, done.output
+    assert devices() == 1 and PASSWORD not in (tmp_path / "gateway.yaml").read_text()
+    config = yaml.safe_load((tmp_path / "gateway.yaml").read_text())
+    await world.start(account={"access_token": None, "password": PASSWORD})
+    assert config["platforms"]["matrix"]["owners"] == [world.ben]
+    await world.dm(world.ben, "hello")
+    await world.stop()
+
+    assert (await gateway.run("backup", "saved.tar.gz")).code == 0
+    shutil.rmtree(tmp_path / "data")
+    await chat.say(world.ben, chat.dm(world.ben), "meanwhile")
+    assert (await gateway.run("restore", "saved.tar.gz")).code == 0
+    await world.start()
+    await world.shows(chat.dm(world.ben), "re meanwhile")
+    assert devices() == 2
+
+
+async def test_a_wrong_login_is_named_by_doctor_and_stops_the_account(world, chat):
+    async def fault(**account):
+        await world.start(account=account)
+        assert world.accounts["matrix"].health.state == "stopped"
+        [found] = [f async for f in world.accounts["matrix"].adapter.check() if f.level == "fault"]
+        return f"{world.accounts['matrix'].health.detail} | {found.cause}"
+
+    assert (await fault(access_token="wrong")).count("Invalid access token") == 2
+    assert (await fault(access_token=None, password="wrong")).count("Invalid username or") == 2
+    assert (await fault(user=world.ben)).count(f"a login of {chat.bot}") == 2
+    taken = await fault(user=world.ben, access_token=chat.tokens[world.ben])
+    assert "does not hold" in taken and "another program's device" in taken
