@@ -7,6 +7,7 @@ import aiohttp
 import pytest
 
 from kt_adapters.telegram.adapter import TelegramAdapter
+from tests.databases import require_sqlite
 from tests.emulators.models import calls, fails
 from tests.emulators.telegram import Telegram
 from tests.end_to_end.browser import MARKUP, expect
@@ -36,6 +37,7 @@ async def request(world, method, path):
 async def test_each_problem_is_shown_everywhere_is_told_once_and_clears(
     world, chat, model, browser, monkeypatch
 ):
+    require_sqlite("`status` finds a cluster's nodes by their leases, and this one takes none")
     may_connect, listen = asyncio.Event(), TelegramAdapter.listen
 
     async def hang(adapter, sink):
@@ -137,7 +139,7 @@ async def test_failed_deliveries_are_listed_by_chat_and_a_retry_mends_the_run(wo
         await rows.last.get_by_role("button", name="Dismiss").click()
         await expect(rows).to_have_count(left)
     assert "-100999" in questions[0] and "Cleo" in questions[1]
-    await sees(page, "All is well.")
+    await expect(page.locator("main")).to_contain_text("All is well.")
     await go(page, "Schedules")
     await expect(page.get_by_role("row", name="team").locator(".badge")).to_have_text("done")
     await expect(page.get_by_role("row", name="dead").locator(".badge")).to_have_text("failed")
