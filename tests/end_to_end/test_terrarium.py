@@ -49,7 +49,7 @@ async def page(gateway, browser):
     await browser.request.get(gateway.sign_in_url)
     page = await browser.new_page()
     await page.goto(f"{gateway.url}/terrarium")
-    await link(page, "pip Asleep").wait_for()
+    await link(page, "pip Idle").wait_for()
     return page
 
 
@@ -117,7 +117,7 @@ async def test_a_new_pack_appears_with_its_faults_as_text_and_the_theme_is_remem
     await page.get_by_text("mine.json: <b>hats</b> was skipped: unknown key").wait_for()
     await page.get_by_label("Theme").select_option(MARKUP)
     await page.reload()
-    await link(page, "pip Asleep").wait_for()
+    await link(page, "pip Idle").wait_for()
     assert await page.get_by_label("Theme").input_value() == MARKUP
 
 
@@ -142,4 +142,4 @@ async def test_it_works_under_a_path_prefix(page, gateway):
 
     await page.route("**/*", proxy)
     await page.goto(f"{gateway.url}/bots/terrarium")
-    assert await link(page, "pip Asleep").get_attribute("href") == f"{gateway.url}/bots/chat/pip"
+    assert await link(page, "pip Idle").get_attribute("href") == f"{gateway.url}/bots/chat/pip"

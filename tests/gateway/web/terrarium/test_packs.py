@@ -38,6 +38,12 @@ def test_the_built_in_packs_and_the_manuals_have_no_fault(read):
     assert [name for name in (*packs.gear, *packs.themes) if name not in page] == []
 
 
+def test_gear_fits_five_slots_and_head_still_means_hat(read):
+    packs = read(mine={"gear": {"cap": {"slot": "head", "shapes": [DOT]}}})
+    assert (packs.gear["cap"].slot, packs.notes) == ("hat", [])
+    assert {gear.slot for gear in packs.gear.values()} == {"hat", "face", "neck", "body", "back"}
+
+
 async def test_a_pack_is_picked_up_changed_and_dropped_while_a_page_is_open(tank, world):
     await tank.start(studio={"packs": "looks"})
     async with tank.open() as view:

@@ -17,15 +17,15 @@ STATES = {
 }
 
 
-async def test_creatures_and_team_members_sleep_until_there_is_work(tank):
+async def test_creatures_and_team_members_are_idle_until_there_is_work(tank):
     await tank.start()
     async with tank.open() as view:
         assert [
             (c["id"], c["name"], c["creature"], c["words"]) for c in view.scene["characters"]
         ] == [
-            ("worker", "worker", "worker", "Asleep"),
-            ("desk/writer", "writer", "desk", "Asleep"),
-            ("desk/editor", "editor", "desk", "Asleep"),
+            ("worker", "worker", "worker", "Idle"),
+            ("desk/writer", "writer", "desk", "Idle"),
+            ("desk/editor", "editor", "desk", "Idle"),
         ]
         await view.forecasts("clear")
 
@@ -55,7 +55,7 @@ async def test_a_turn_too_quick_to_see_still_wakes_it_for_a_while(tank):
     async with tank.open() as view:
         await tank.tell("Hello", wait=20)
         await view.shows("worker", "Just finished")
-        await view.shows("worker", "Asleep")
+        await view.shows("worker", "Idle")
 
 
 async def test_a_subagent_appears_beside_its_parent_while_it_works(tank, world):
@@ -87,7 +87,7 @@ async def test_a_team_member_speaks_to_the_next(tank):
         await view.shows("desk/writer", "Speaking to editor")
         assert view["desk/writer"]["to"] == ["desk/editor"]
         await view.shows("desk/editor", "Thinking")
-        await view.shows("desk/writer", "Asleep")
+        await view.shows("desk/writer", "Idle")
 
 
 async def test_many_turns_are_counted_in_few_frames_and_the_one_that_needs_a_person_shows(
@@ -108,7 +108,7 @@ async def test_a_turn_whose_session_is_deleted_is_no_longer_shown(tank, world):
         session = (await tank.tell("do:risk"))["session"]
         await view.shows("worker", STATES["do:risk"])
         await world.store.database.commit(world.store.sessions.delete(session))
-        await view.shows("worker", "Asleep")
+        await view.shows("worker", "Idle")
 
 
 async def test_the_time_of_day_is_that_of_the_gateways_zone(tank, world):

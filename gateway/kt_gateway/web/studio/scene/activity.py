@@ -4,7 +4,7 @@ A signal only updates the entry of its turn, so nothing is queued for a slow pag
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -41,7 +41,7 @@ class State(StrEnum):
     THINKING = "thinking"
     FAILED = "failed"
     AWAKE = "awake"
-    ASLEEP = "asleep"
+    IDLE = "idle"
 
 
 _WithinATurn = TurnEvent | TextChunk | Restart
@@ -57,7 +57,7 @@ _WORDS = {
     State.THINKING: "Thinking",
     State.FAILED: "Its turn failed",
     State.AWAKE: "Just finished",
-    State.ASLEEP: "Asleep",
+    State.IDLE: "Idle",
 }
 
 
@@ -73,7 +73,7 @@ class Activity:
         return _WORDS[self.state].format(", ".join(self.names))
 
 
-def foremost(activities: Iterable[Activity], otherwise: State = State.ASLEEP) -> Activity:
+def foremost(activities: Iterable[Activity], otherwise: State = State.IDLE) -> Activity:
     """Ties go by name, so that a picture does not flicker between equals."""
     return min(
         activities, key=lambda one: (_RANK[one.state], one.names), default=Activity(otherwise)
@@ -149,10 +149,11 @@ class Watch:
             case _ if isinstance(event, _WithinATurn):
                 self._turns.setdefault(session, Progress()).apply(event)
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, among: Container[SessionId] | None = None) -> None:
         """Reads the turns that began earlier. It does no harm to hear their events again."""
         for session, event in await self._store.log.open_turns(self._host):
-            self._turns.setdefault(session, Progress()).apply(event)
+            if among is None or session in among:
+                self._turns.setdefault(session, Progress()).apply(event)
         early, self._early = self._early or [], None
         for signal in early:
             self.hear(signal)

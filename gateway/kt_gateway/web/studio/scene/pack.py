@@ -29,6 +29,10 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _slot(name: object) -> object:
+    return "hat" if name == "head" else name
+
+
 def _without_gaps(items: list[T | None]) -> list[T]:
     return [item for item in items if item is not None]
 
@@ -75,6 +79,15 @@ class Prop(Section):
     shapes: Shapes
 
 
+class Music(Section):
+    root: Annotated[int, Field(ge=36, le=84)] = 60
+    scale: Annotated[
+        list[Annotated[int, Field(ge=0, le=11)]], Field(min_length=1, max_length=12)
+    ] = Field(default=[0, 2, 4, 7, 9])
+    tempo: Annotated[float, Field(ge=20, le=200)] = 84
+    wave: Literal["sine", "triangle"] = "triangle"
+
+
 class Theme(Section):
     day: Gradient = ("#7cc4f0", "#dff3fb")
     dusk: Gradient = ("#7a6fb5", "#ffc08a")
@@ -86,11 +99,12 @@ class Theme(Section):
     bodies: Annotated[list[Color], Field(min_length=1, max_length=16)] = Field(
         default=["#ffb38a", "#9ec5ff", "#ffdd7a", "#d3b3ff", "#ffa8c5", "#8fe0d8", "#f3e6d3"]
     )
+    music: Music = Music()
     props: Annotated[dict[Name, Prop], Field(max_length=12)] = Field(default={})
 
 
 class Gear(Section):
-    slot: Literal["head", "face", "neck"] = "head"
+    slot: Annotated[Literal["hat", "face", "neck", "body", "back"], BeforeValidator(_slot)] = "hat"
     shapes: Shapes
 
 

@@ -4,7 +4,7 @@ import { POSES } from "./terrarium-poses.js";
 import { INK, Pen, chance, mix } from "./terrarium-pen.js";
 
 const BODY = "M0-64C22-64 33-46 34-26C35-8 22-2 0-2C-22-2-35-8-34-26C-33-46-22-64 0-64Z";
-const SLOTS = { neck: -21, face: -40, head: -61 }; // in the order in which gear is put on
+const SLOTS = { back: -32, body: -14, neck: -21, face: -40, hat: -61 }; // the height of each
 const EARS = [
   ["M11-58a11 11 0 1 1 17 10Z", "M18-57a4.5 4.5 0 1 1 7 4Z"],
   ["M10-61L27-76Q33-62 29-46Z", "M19-60L26-67Q28-61 27-55Z"],
@@ -26,7 +26,7 @@ const LETTER = [
 
 /** By id. A name always looks the same, unless another has taken its colour or its hat. */
 export function looksOf(characters, theme, { gear, wear }) {
-  const hats = Object.values(gear).filter(({ slot }) => slot === "head");
+  const hats = Object.values(gear).filter(({ slot }) => slot === "hat");
   const [color, hat] = [dealer(theme.bodies), dealer(hats)];
   const outfits = new Map(Object.entries(wear));
   const worn = (id) => outfits.get(id)?.map((name) => gear[name]);
@@ -51,31 +51,34 @@ function dealer(choices) {
 export function drawFigure(pen, figure, clock) {
   const { x, y, scale, looks, hearers, small } = figure;
   const time = clock + 3 * chance(figure.id); // so that they do not move in step
-  const toward = Math.sign(hearers.length ? hearers[0].x - x : 0) || 1;
+  const toward = Math.sign(hearers.length ? hearers[0].x - x : figure.heading) || 1;
   const pose = POSES[figure.state](time, toward);
   const { hop = 0, lean = 0, squash = 0, hands = [[-33, -20], [33, -20]] } = pose;
   const line = { stroke: mix(looks.color, INK, 0.72), width: 2 };
   const skin = { fill: looks.color, ...line };
   const limb = { ...skin, fill: mix(looks.color, INK, 0.1) };
+  const wear = (slot) => {
+    for (const item of looks.gear) if (item.slot === slot) pen.stamp({ y: SLOTS[slot] }, ...item.shapes);
+  };
   pen.at({ x, y, scale }, () => {
     pen.stamp({ alpha: 0.16 }, { ellipse: [0, 0, 37 - hop, 6], fill: "#101828" });
     pen.at({ y: -hop, turn: lean, wide: 1 + squash * 0.7, tall: 1 - squash }, () => {
+      wear("back");
       const [ear, inner] = looks.ears;
       for (const wide of [-1, 1]) {
         pen.stamp({ wide }, { path: ear, ...limb });
         if (inner) pen.stamp({ wide }, { path: inner, fill: mix(looks.color, "#ff7d95", 0.55) });
       }
       pen.draw({ path: BODY, ...skin }, { ellipse: [0, -14, 18, 10], fill: mix(looks.color, "#ffffff", 0.5) });
+      wear("body");
       for (const foot of [-16, 16]) pen.draw({ ellipse: [foot, -3, 9, 5], ...limb });
       drawFace(pen, pose, time);
-      for (const [slot, y] of Object.entries(SLOTS)) {
-        for (const item of looks.gear) if (item.slot === slot) pen.stamp({ y }, ...item.shapes);
-      }
+      ["neck", "face", "hat"].forEach(wear);
       pose.held?.(pen);
       for (const hand of hands) pen.draw({ ellipse: [...hand, 6, 6], ...limb });
     });
     const sign = small ? { x: 0, y: -125, scale: 1.6 } : { x: 50, y: -94 };
-    pen.at(sign, () => pose.sign(new Pen(pen.context))); // as bright by night as by day
+    pen.at(sign, () => pose.sign?.(new Pen(pen.context))); // as bright by night as by day
   });
 }
 

@@ -1,4 +1,4 @@
-// How each state looks at a moment in time. Each has a sign of its own, so none needs motion.
+// How each state looks at a moment in time. Each of the stream's has a sign, so none needs motion.
 
 import { INK, TAU } from "./terrarium-pen.js";
 
@@ -46,7 +46,7 @@ const bubble = (paint, draw) => (pen) => {
 };
 
 export const POSES = {
-  asleep: (time) => ({
+  idle: (time) => ({
     squash: 0.13 + 0.025 * wave(time, 4),
     eyes: "shut",
     gaze: [0, 3],
@@ -154,6 +154,24 @@ export const POSES = {
       }
     },
     sign: bubble({ ...PAPER, fill: "#ffd5cc" }, (pen) => pen.draw({ path: "M-6-6L6 6M6-6L-6 6", stroke: "#b5392a", width: 4 })),
+  }),
+
+  /** The next three are for an idle character that is up and about. */
+  standing: (time) => ({ squash: 0.015 * wave(time, 3), gaze: [4 * wave(time, 6), 0], mouth: SMILE }),
+
+  walking: (time, toward) => ({
+    hop: 3 * Math.abs(wave(time, 0.8)),
+    lean: 0.05 * toward + 0.05 * wave(time, 0.8),
+    gaze: [6 * toward, 0],
+    mouth: SMILE,
+  }),
+
+  chasing: (time, toward) => ({
+    hop: 8 * Math.abs(wave(time, 0.5)),
+    lean: 0.14 * toward,
+    gaze: [7 * toward, 0],
+    mouth: GRIN,
+    hands: [[-37, -34], [37, -34]],
   }),
 
   /** A file is held over it. */

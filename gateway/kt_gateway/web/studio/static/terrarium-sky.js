@@ -87,9 +87,9 @@ function drawLightning(pen, { width }, time) {
   pen.stamp({ x, y: 62, alpha: 3 - 1.2 * age, scale: 1.15 }, BOLT);
 }
 
-export function drawWeather(pen, { width, height, theme, sky }, time) {
+export function drawWeather(pen, { width, height, falls, sky }, time) {
   const { drops } = WEATHER[sky];
-  const snows = theme.falls === "snow";
+  const snows = falls === "snow";
   const slant = drops * 0.14;
   const count = drops * Math.min((width * height) / 5500, 300);
   for (let drop = 0; drop < count; drop++) {

@@ -2,6 +2,7 @@
 
 import { acceptDrops } from "./terrarium-drops.js";
 import { Links } from "./terrarium-links.js";
+import { Music } from "./terrarium-music.js";
 import { Painter } from "./terrarium-painter.js";
 
 const ROOT = new URL("../", import.meta.url);
@@ -9,25 +10,33 @@ const THEME_KEY = "kt-terrarium-theme";
 const RETRY_MS = 2000;
 const SKIES = { clear: "Clear", cloudy: "Cloudy", rain: "Rain", storm: "Storm" };
 
-const [tank, list, time, forecast, themes, notes, receipt, template] = [
-  "tank", "characters", "time", "forecast", "theme", "notes", "receipt", "character",
+const [tank, list, time, forecast, themes, notes, receipt, template, ball, wantsMusic, credit] = [
+  "tank", "characters", "time", "forecast", "theme", "notes", "receipt", "character", "ball", "music", "credit",
 ].map((id) => document.getElementById(id));
 
 const links = new Links(list, template, ROOT);
 const painter = new Painter(tank.querySelector("canvas"), links);
+const music = new Music();
 let packs, scene, source, retry;
 
 function show() {
   if (!packs || !scene) return;
   const theme = packs.themes[themes.value];
-  const { sky, reasons } = scene.weather;
-  const name = sky === "rain" && theme.falls === "snow" ? "Snow" : SKIES[sky];
   const clock = [Math.floor(scene.minute / 60), scene.minute % 60];
   time.textContent = `${clock.map((part) => String(part).padStart(2, "0")).join(":")} ·`;
-  announce(`${name}: ${reasons.join("; ") || "all is well"}.`);
+  announce(forecastOf(scene, theme));
+  credit.hidden = !scene.outside?.sky;
+  music.play(wantsMusic.checked && theme.music);
   tank.classList.remove("stale");
   links.show(scene.characters);
   painter.show(scene, theme, packs);
+}
+
+function forecastOf({ weather: { sky, reasons }, outside }, theme) {
+  const health = reasons.join("; ") || "all is well";
+  if (outside?.sky && sky !== "storm") return `${outside.words} outside, and ${health}.`;
+  const name = sky === "rain" && theme.falls === "snow" ? "Snow" : SKIES[sky];
+  return `${name}: ${health}.${outside && !outside.sky ? ` ${outside.words}.` : ""}`;
 }
 
 /** A screen reader reads the forecast whenever it is set. */
@@ -58,11 +67,16 @@ function remembered() {
   }
 }
 
-function follow() {
+function stop() {
   source?.close();
   clearTimeout(retry);
   painter.stop();
+  music.play(null);
   scene = null;
+}
+
+function follow() {
+  stop();
   if (document.hidden) return;
   source = new EventSource(new URL("terrarium/events", ROOT));
   source.onmessage = ({ data }) => {
@@ -76,9 +90,7 @@ function follow() {
   };
   // By itself, an EventSource gives up for good at a proxy's 502.
   source.onerror = () => {
-    source.close();
-    painter.stop();
-    scene = null;
+    stop();
     tank.classList.add("stale");
     time.textContent = "";
     announce("Reconnecting… If this lasts, reload the page.");
@@ -93,6 +105,12 @@ themes.addEventListener("change", () => {
   } catch {
     // It then holds until the page is left.
   }
+});
+wantsMusic.addEventListener("change", show);
+ball.addEventListener("click", () => painter.throwBall());
+tank.addEventListener("click", ({ target, x, y }) => {
+  const { left, top } = tank.getBoundingClientRect();
+  if (!target.closest("a")) painter.throwBall({ x: x - left, y: y - top });
 });
 document.addEventListener("visibilitychange", follow);
 acceptDrops(list, receipt, ROOT, () => painter.refresh());
