@@ -309,8 +309,6 @@ class VoiceNote:
     audio: bytes = field(repr=False)
     """Opus, in an Ogg container."""
     seconds: float
-    waveform: bytes
-    """Up to 256 levels from start to end, each from 0 to 255."""
 
 
 @dataclass(frozen=True, slots=True)

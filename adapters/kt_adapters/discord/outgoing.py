@@ -14,6 +14,8 @@ TEXT_LIMIT = 2000
 _ROW, _LABEL_LIMIT = 5, 80
 _NO_EMBEDS = discord.MessageFlags(suppress_embeds=True).value
 """Discord would fetch each link for a preview, and a link that a model wrote can carry data out."""
+_WAVEFORM = b64encode(bytes([96] * 64)).decode()
+"""An even line. The true outline would take an Opus decoder."""
 
 
 def channel_of(place: Place) -> str:
@@ -50,8 +52,8 @@ def file_message(file: Upload) -> MultipartParameters:
 
 
 def voice_message(note: VoiceNote, *, as_file: bool = False) -> MultipartParameters:
-    """Discord allows no text in a voice message, and requires its length and its waveform."""
-    about = {"duration_secs": note.seconds, "waveform": b64encode(note.waveform).decode()}
+    """Discord allows no text in a voice message, and requires its length and a waveform."""
+    about = {"duration_secs": note.seconds, "waveform": _WAVEFORM}
     body = {
         "flags": discord.MessageFlags(voice=not as_file).value,
         "attachments": [{"id": "0", "filename": note.name} | ({} if as_file else about)],

@@ -102,7 +102,7 @@ class MatrixAdapter(Timeline):
         return await self._post_file(file, data, f"m.{type}", {"body": file.caption or file.name})
 
     async def send_voice(self, note: ka.VoiceNote) -> ka.MessageId:
-        audio = {"duration": round(note.seconds * 1000), "waveform": [n * 4 for n in note.waveform]}
+        audio = {"duration": round(note.seconds * 1000)}
         marks = {"org.matrix.msc1767.audio": audio, "org.matrix.msc3245.voice": {}}
         return await self._post_file(note, note.audio, "m.audio", {"body": note.name, **marks})
 

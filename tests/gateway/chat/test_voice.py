@@ -138,12 +138,10 @@ def test_markup_code_and_addresses_are_not_read_aloud():
     assert 4000 < len(spoken("word " * 2000, 4096)) <= 4096
 
 
-def test_a_recordings_length_and_outline_are_read_and_damage_breaks_nothing():
-    recording = read_opus(BEEP)
-    assert recording.seconds == pytest.approx(1, abs=0.01) and len(recording.waveform) == 10
-    assert min(recording.waveform[:5]) > max(recording.waveform[7:])
+def test_a_recordings_length_is_read_and_damage_breaks_nothing():
+    assert read_opus(BEEP).seconds == pytest.approx(1, abs=0.01)
     assert read_opus(BEEP.replace(b"OpusHead", b"\x01vorbis ")) is None
-    assert all(len(cut.waveform) for n in range(len(BEEP)) if (cut := read_opus(BEEP[:n])))
+    assert all(0 < cut.seconds < 1.01 for n in range(len(BEEP)) if (cut := read_opus(BEEP[:n])))
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,7 @@ class Posting:
         if not (sound := await speaker.record(self._row, origin, text)):
             return None
         part = sender.next_try(number)
-        note = VoiceNote(part.key, self._place, sound.audio, sound.seconds, sound.waveform)
+        note = VoiceNote(part.key, self._place, sound.audio, sound.seconds)
         # The worker's own retries would each pay for the speech again.
         for _ in range(_VOICE_TRIES):
             try:
