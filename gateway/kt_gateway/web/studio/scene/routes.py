@@ -10,12 +10,17 @@ from kt_gateway.web.studio.render import render
 
 
 def add_scene(app: web.Application, services: Services) -> None:
-    closing = asyncio.Event()
+    closing, local = asyncio.Event(), None
 
     async def events(request: web.Request) -> web.StreamResponse:
-        from kt_gateway.web.studio.scene.stream import frames  # not until someone looks
+        # These are not imported until someone looks.
+        from kt_gateway.web.studio.scene.open_meteo import LocalWeather
+        from kt_gateway.web.studio.scene.stream import frames
 
-        return await send_stream(request, Stream(frames(services, closing)), services.store.clock)
+        nonlocal local
+        local = local or LocalWeather()
+        stream = Stream(frames(services, closing, local))
+        return await send_stream(request, stream, services.store.clock)
 
     async def end_streams(app: web.Application) -> None:
         closing.set()
