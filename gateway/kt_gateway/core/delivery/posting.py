@@ -201,24 +201,25 @@ class Posting:
         """A voice note that may have arrived is not sent again, since its text is there."""
         sender, adapter, origin = self._sender, self._adapter, self._origin
         if not (text and origin and origin.spoken_by and isinstance(adapter, SendsVoice)):
-            return None
+            return
         if number in sender.parts or not (speaker := sender.outlet.rules().speaker):
-            return None
+            return
         await sender.commit()  # Or a crash during the wait would leave the text in doubt.
         if not (sound := await speaker.record(self._row, origin, text)):
-            return None
+            return
         part = sender.next_try(number)
         note = VoiceNote(part.key, self._place, sound.audio, sound.seconds)
         # The worker's own retries would each pay for the speech again.
         for _ in range(_VOICE_TRIES):
             try:
-                return await sender.send(part, partial(adapter.send_voice, note), final=True)
+                await sender.send(part, partial(adapter.send_voice, note), final=True)
+                return
             except RateLimited as error:
                 sender.outlet.pacer.hold(self._place, error.retry_after)
             except AdapterError as error:
                 log.warning("The voice note of reply %d may be missing: %s", self._row.id, error)
                 del sender.outlet.unanswered[part.key]
-                return None
+                return
         log.warning("Reply %d gets no voice note, since its chat stays rate limited", self._row.id)
 
     async def _react(self, emoji: str) -> None:
