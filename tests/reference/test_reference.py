@@ -5,8 +5,9 @@ import pytest
 from kt_adapters.spec import find_spec, installed_types
 from kt_engine.config.fields import Section
 from kt_gateway.config.descriptions import descriptions
+from tests.manual import page_named
 from tests.reference.commands import command_lines
-from tests.reference.config import TABLES
+from tests.reference.config import TABLES, config_page, keys_with_no_effect
 from tests.reference.markdown import with_default
 from tests.reference.pages import PAGES
 
@@ -29,6 +30,13 @@ def test_the_page_is_as_the_code_would_write_it(path):
 def test_every_key_is_described():
     keys = [(model, *pair) for model in TABLES for pair in descriptions(model).items()]
     assert [f"{model.__name__}.{key}" for model, key, text in keys if is_blank(text)] == []
+
+
+def test_keys_with_no_effect_are_on_the_migration_page_alone():
+    keys = {key for model in TABLES for key in keys_with_no_effect(model)}
+    migrating = page_named("migrating.md").read_text(encoding="utf-8")
+    assert "session_key" in keys and [key for key in keys if f"`{key}" not in migrating] == []
+    assert "No effect" not in config_page()
 
 
 def test_every_adapter_and_every_set_of_options_has_its_table():

@@ -7,3 +7,4 @@ tools:
    notebook_edit, bash, python, web_fetch, web_search, scratchpad, info, ask_user, send_file,
    query_table, stop_task]
 subagents: [explore, plan, worker, critic]
+plugins: [context_files]

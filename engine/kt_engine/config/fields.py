@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from kt_engine.config.hints import nearest
+from kt_engine.config.hints import nearest_key
 from kt_engine.config.pasted import trimmed
 from kt_engine.util.text import keep_secret
 
@@ -60,7 +60,7 @@ class Section(BaseModel):
         valid = {field.alias or name for name, field in cls.model_fields.items()}
         for key in data:
             if key not in valid:
-                hint = nearest(str(key), valid)
+                hint = nearest_key(str(key), valid)
                 details = {"key": key, "hint": hint}
                 raise PydanticCustomError("unknown_key", "unknown key. {hint}", details)
             if key in cls.never_blank and data[key] is None:

@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 _HOOK_SECONDS = 60
 _AFTER_TOOLS = frozenset({"post_tool_execute", "post_subagent_run"})
-_TOOL_HOOKS = _AFTER_TOOLS | {"pre_tool_dispatch", "pre_tool_execute", "pre_subagent_run"}
+TOOL_HOOKS = _AFTER_TOOLS | {"pre_tool_dispatch", "pre_tool_execute", "pre_subagent_run"}
 _MODEL_HOOKS = frozenset({"pre_llm_call", "post_llm_call"})
 _WITH_THEIRS = {
     "on_load": ("on_load", "on_agent_start"),
@@ -66,7 +66,7 @@ def reach_of(plugin: object) -> AppliesTo | None:
 @dataclass(frozen=True, slots=True)
 class Plugins:
     members: Sequence[object] = ()
-    hooks: frozenset[str] = _TOOL_HOOKS | _MODEL_HOOKS
+    hooks: frozenset[str] = TOOL_HOOKS | _MODEL_HOOKS
     names: frozenset[str] = frozenset()
     models: frozenset[str] = frozenset()
     """`names` and `models` cover the creature's parents too, so no sub-agent escapes a guard."""
@@ -153,7 +153,7 @@ class Plugins:
             except Exception as error:
                 name = type(plugin).__name__
                 log.exception("%s.%s failed", name, hook)
-                if hook in _TOOL_HOOKS:
+                if hook in TOOL_HOOKS:
                     raise PluginBlockError(f"the plugin {name} failed: {error!r}") from error
         return value
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from kt_engine.config.document import Document
 from kt_engine.config.fields import Section
 from kt_engine.config.files import relative
-from kt_engine.config.hints import nearest
+from kt_engine.config.hints import nearest_key
 from kt_engine.config.secrets import keep_secrets_in
 from kt_engine.config.yaml_text import Keys
 from kt_engine.errors import ConfigError
@@ -95,7 +95,7 @@ class ConfigChain:
             layers.append(ConfigLayer(document, spec))
             keep_secrets_in(_module_options(spec), document.variables)
             for key in set(spec.no_inherit) - set(CreatureSpec.model_fields):
-                hint = nearest(key, CreatureSpec.model_fields)
+                hint = nearest_key(key, CreatureSpec.model_fields)
                 raise document.error(("no_inherit",), f"unknown key `{key}`. {hint}")
             if not spec.base_config:
                 return cls(tuple(reversed(layers)))

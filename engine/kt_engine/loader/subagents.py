@@ -124,6 +124,8 @@ def _with_plugins(
             raise ConfigError("`sandbox` must be among the plugins of a whole creature")
         if loaded != LoadedPlugins() and child.subagents:
             raise ConfigError("put `plugins` in the creature's own config, to bind its sub-agents")
+    if loaded.context_files:
+        entry.skip("`context_files` works among the plugins of a whole creature", "plugins")
     check_guarded(chain, replace(parent, subagents=(child,)), loaded.guarded)
     plugins = child.plugins.with_more(loaded.plugins)
     prompt = "\n\n".join([child.system_prompt, *plugins.prompts(loaded.plugins)])

@@ -78,7 +78,10 @@ class Graph:
     async def _read(self) -> tuple[Topology, int]:
         (body, version), fresh = await self.store.teams.load(self.home), self.team.topology
         stored = TOPOLOGY.validate_json(body) if body else fresh
-        return stored if stored.edition == fresh.edition else fresh, version
+        if stored.edition != fresh.edition:
+            return fresh, version
+        to_one = {name: channel.deliver_one for name, channel in fresh.channels.items()}
+        return stored.with_delivery(to_one), version
 
     def _follow(self, name: str, old: Topology, new: Topology) -> list[Statement]:
         """What a member's session must do when it is added, removed, started or stopped."""

@@ -11,13 +11,13 @@ from kt_engine.config.document import Document
 from kt_engine.config.yaml_text import Keys
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, ConflictError, InvalidRequestError, NotFoundError
-from kt_engine.loader.compat.tool_names import is_of_a_team
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.load import Loader
 from kt_engine.loader.version import with_version
 from kt_engine.models.model import Model
 from kt_engine.packages.manifest import RECIPE_FILES
 from kt_engine.teams.graph import TOPOLOGY, Team
+from kt_engine.teams.older_names import expected_tools, older_tools, why_not_offered
 from kt_engine.teams.recipe import MemberSpec, Recipe
 from kt_engine.teams.relay import RelayRule
 from kt_engine.teams.tools import TeamTools
@@ -110,31 +110,27 @@ def load_team(
         own = loader.load(config, kind, llm=llm, tools=own_tools, host_prompt=prompt)
         # One tool more can confuse a small model, so it gets none that it could never use.
         can_send = bool(member.can_send or team.topology.root or not host_prompt)
-        own = replace(own, skipped=(*own.skipped, *_skipped(document, recipe, entry)))
+        own = replace(own, skipped=(*own.skipped, *_skipped(document, entry)))
         creatures[entry.name] = enlisted(own, team, member.privileged, can_send)
     return team, creatures
 
 
 def enlisted(creature: Creature, team: Team, privileged: bool, can_send: bool = True) -> Creature:
-    offer = TeamTools(team)
-    tools = offer.for_all() if can_send else []
-    tools += offer.for_privileged() if privileged else []
-    return replace(
-        creature,
-        tools={**creature.tools, **{tool.name: tool for tool in tools}},
-        rules=(*creature.rules, RelayRule(team)),
-        missing_tools={k: why for k, why in creature.missing_tools.items() if not is_of_a_team(k)},
-    )
+    offer, expected = TeamTools(team), expected_tools(creature)
+    given = offer.for_all() if can_send else []
+    given += offer.for_privileged() if privileged else []
+    given += [tool for tool in older_tools(offer, can_send, privileged) if tool.name in expected]
+    tools = {**creature.tools, **{tool.name: tool for tool in given}}
+    missing = {name: why for name, why in creature.missing_tools.items() if name not in expected}
+    for name in sorted(expected - tools.keys()):
+        missing[name] = f"{creature.name}: `{name}` is not offered: {why_not_offered(offer, name)}"
+    rules = (*creature.rules, RelayRule(team))
+    return replace(creature, tools=tools, rules=rules, missing_tools=missing)
 
 
-def _skipped(document: Document, recipe: Recipe, entry: _Entry) -> Iterator[str]:
+def _skipped(document: Document, entry: _Entry) -> Iterator[str]:
     if entry.spec.output_log_size:
         yield str(document.error((*entry.keys, "output_log_size"), "skipped: all turns are logged"))
-    for name in entry.spec.channels.listen:
-        channel = recipe.channels.get(name)
-        if channel and channel.type == "queue" and "deliver" not in channel.model_fields_set:
-            why = "skipped: every listener hears each message. For one alone, add `deliver: one`"
-            yield str(document.error(("channels", name, "type"), why))
 
 
 def _recipe_in(document: Document) -> Document:
@@ -182,7 +178,9 @@ def _topology(document: Document, recipe: Recipe, entries: list[_Entry], team: s
         topology = _connected(topology, entry)
     topology = replace(topology, max_creatures=recipe.max_creatures)
     edition = hashlib.sha256(TOPOLOGY.dump_json(replace(topology, recipe=""))).hexdigest()[:16]
-    return replace(topology, edition=edition)
+    # A channel's `type` is no part of the edition, so that stored teams keep their changes.
+    queues = {name: channel.delivers_one for name, channel in recipe.channels.items()}
+    return replace(topology.with_delivery(queues), edition=edition)
 
 
 def _connected(topology: Topology, entry: _Entry) -> Topology:

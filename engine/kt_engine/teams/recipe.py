@@ -62,9 +62,13 @@ class ChannelSpec(Section):
     description: str = ""
     """Shown to the members that may write to it."""
     type: Literal["queue", "broadcast"] = "broadcast"
-    """No effect: `deliver` says who hears a message."""
+    """`queue` means `deliver: one`, unless `deliver` is given."""
     deliver: Literal["all", "one"] = "all"
     """To `all` listeners, or to `one`, by turns."""
+
+    @property
+    def delivers_one(self) -> bool:
+        return self.deliver == "one" if "deliver" in self.model_fields_set else self.type == "queue"
 
 
 def _channel(value: object) -> object:

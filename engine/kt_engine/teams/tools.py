@@ -50,6 +50,18 @@ class TeamTools:
         stopped = [name for name in names if not caller.topology.members[name].running]
         return f"Sent, but it waits until {', '.join(stopped)} is started." if stopped else _SENT
 
+    async def history(self, channel: str, limit: int, context: ToolContext) -> str:
+        """Shows a channel's last messages to a member that listens there, or is privileged."""
+        caller = await self._caller(context)
+        member, graph = caller.member, caller.graph
+        heard = caller.topology.all_channels if member.privileged else [member.name, *member.listen]
+        if channel not in heard:
+            raise ToolError(f"You cannot read {channel!r}. {nearest(channel, heard)}")
+        if limit < 1:
+            raise ArgumentError("the limit must be 1 or more")
+        messages = (await graph.store.teams.messages(graph.home, channel))[-limit:]
+        return "\n".join(f"{each.sender}: {each.content}" for each in messages) or "No messages."
+
     async def group_status(self, context: ToolContext) -> str:
         """Show the team: its creatures, channels and wires."""
         caller = await self._caller(context)

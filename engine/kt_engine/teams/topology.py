@@ -4,6 +4,7 @@ Each change returns a new topology, or raises an error that a model can act on.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import field, replace
 
 from pydantic.dataclasses import dataclass
@@ -111,6 +112,14 @@ class Topology:
         if name not in self.channels:
             self._require_new(name)
         return replace(self, channels={**self.channels, name: channel})
+
+    def with_delivery(self, to_one: Mapping[str, bool]) -> "Topology":
+        """Sets whether each of these channels delivers to one listener, if it still exists."""
+        channels = {
+            name: replace(channel, deliver_one=to_one.get(name, channel.deliver_one))
+            for name, channel in self.channels.items()
+        }
+        return replace(self, channels=channels)
 
     def without_channel(self, name: str) -> "Topology":
         if name not in self.channels:

@@ -1,6 +1,7 @@
 """Who asks, and where: what a creature's own code is told about a turn."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kt_engine.session.parties import Audience, Principal, SessionId
 
@@ -17,7 +18,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class TurnContext:
-    """What a model hook is given. A tool's `ToolContext` adds to it."""
+    """What both a model hook and a tool are told. A tool's `ToolContext` adds to it."""
 
     agent_name: str
     session: SessionId
@@ -44,3 +45,10 @@ class TurnContext:
     def thread(self) -> str | None:
         """The platform's id of the thread or topic within that chat."""
         return self.location.thread
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCallContext(TurnContext):
+    """What a model hook is given."""
+
+    working_dir: Path

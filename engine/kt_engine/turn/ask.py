@@ -9,7 +9,7 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.model import Completion, Fault, ModelError, ModelRequest, Restart, TextChunk
 from kt_engine.session.events import ModelAnswered
 from kt_engine.store.journal import Journal
-from kt_engine.tools.context import TurnContext
+from kt_engine.tools.context import ModelCallContext
 from kt_engine.turn.compaction.fitting import Fitted
 from kt_engine.turn.host import Host
 from kt_engine.turn.model_selector import SelectedModel
@@ -37,9 +37,9 @@ async def ask(
     request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge, background)
     session, turn = journal.session, journal.turn
     request = replace(request, for_owner=host.is_for_owner(turn))
-    location = host.locate(turn.address)
-    about = TurnContext(
-        creature.name, session.id, session.audience, turn.principal, location=location
+    location, workspace = host.locate(turn.address), host.workspace(session.audience)
+    about = ModelCallContext(
+        creature.name, session.id, session.audience, turn.principal, workspace, location=location
     )
     model = creature.plugins.around(selected.model, about)
     async with aclosing(model.stream(request)) as deltas:

@@ -84,10 +84,49 @@ async def test_they_go_back_and_forth_on_channels_until_one_that_no_one_reads(te
     assert await desk.channel("desk", "done").history() == [kt.ChannelMessage("reviewer", "Final")]
 
 
-@pytest.mark.parametrize(("deliver", "each"), [("all", 4), ("one", 2)])
-async def test_a_channel_broadcasts_unless_it_delivers_to_one(team, model, deliver, each):
+async def test_a_team_whose_prompts_use_the_older_tool_names_finishes(team, model):
+    root = {"system_prompt": "You have terrarium_send, terrarium_status and terrarium_history."}
+    baker = {
+        "name": "baker",
+        "system_prompt": "Say what is baked with `send_message`.",
+        "tools": ["terrarium_history"],
+        "channels": {"listen": "orders", "can_send": "shelf"},
+    }
+    channels = {"orders": {"type": "queue"}, "shelf": {"type": "queue"}}
+    desk = await team(baker, root=root, channels=channels)
+    cast(
+        model,
+        root=[
+            calls("terrarium_send", terrarium_id="desk", channel="orders", message="Rye"),
+            says("Ordered."),
+            calls("terrarium_status", terrarium_id="desk"),
+            calls("terrarium_history", channel="orders", limit=1),
+            says("The rye is ready."),
+        ],
+        baker=[
+            calls("terrarium_history", channel="shelf"),
+            calls("send_message", channel="shelf", message="One rye", reply_to="1"),
+        ],
+    )
+    assert (await desk.run("A loaf")).text.endswith("The rye is ready.")
+    assert await desk.channel("desk", "shelf").history() == [kt.ChannelMessage("baker", "One rye")]
+    seen = [result for request in turns_of(model, "root") for result in results(request)]
+    assert any("listens on orders" in result for result in seen) and "root: Rye" in seen
+    assert "cannot read 'shelf'" in results(turns_of(model, "baker")[1])[0]
+
+
+@pytest.mark.parametrize(
+    ("channel", "each"),
+    [
+        ({}, 4),
+        ({"deliver": "one"}, 2),
+        ({"type": "queue"}, 2),
+        ({"type": "queue", "deliver": "all"}, 4),
+    ],
+)
+async def test_a_channel_broadcasts_unless_it_delivers_to_one(team, model, channel, each):
     workers = [{"name": name, "channels": {"listen": "jobs"}} for name in ("a", "b")]
-    desk = await team(*workers, channels={"jobs": {"type": "queue", "deliver": deliver}})
+    desk = await team(*workers, channels={"jobs": channel})
     for number in range(4):
         await desk.channel("desk", "jobs").send(kt.ChannelMessage("user", f"job {number}"))
     await desk.wait_idle()
@@ -227,6 +266,16 @@ async def test_a_creature_s_own_wiring_counts_and_an_edited_recipe_is_taken_up(t
     desk = await team({"name": "writer", "base_config": "writer.yaml"}, "reviewer")
     assert (await desk.run("Go")).text == "by reviewer"
     assert (await (await team("writer", "reviewer")).run("Go")).text == "by writer"
+
+
+async def test_a_stored_team_whose_queue_used_to_broadcast_keeps_its_changes(team, model):
+    workers = [{"name": name, "channels": {"listen": "jobs"}} for name in "abc"]
+    # Earlier releases ignored `type`, so they stored a queue just as this channel is stored.
+    await (await team(*workers, channels={"jobs": {}})).stop("c")
+    desk = await team(*workers, channels={"jobs": {"type": "queue"}})
+    await desk.channel("desk", "jobs").send(kt.ChannelMessage("user", "Go"))
+    await desk.wait_idle()
+    assert (await desk.status())["c"] == "stopped" and len(model.requests) == 1
 
 
 async def test_status_tells_who_is_working_idle_or_stopped(team, model):

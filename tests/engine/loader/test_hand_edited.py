@@ -120,7 +120,6 @@ def test_a_recipe_from_a_web_page_loads_the_same(load):
             "llm: echo\nsubagents: {creature: '@builtin/assistant', extra_prompt: Hi}",
             "extra_prompt",
         ),
-        (RECIPE.replace("description: Work", "type: queue"), ":5: channels.jobs.type"),
         (
             RECIPE.replace("name: b", "name: b, output_log_size: 9"),
             ":3: creatures.1.output_log_size",

@@ -7,7 +7,7 @@ import pytest
 
 import kt_engine as kt
 
-THEIRS = "from kohakuterrarium.modules.base import Base\nclass It(Base): ..."
+THEIRS = "from kohakuterrarium.modules.base import BasePlugin\nclass It(BasePlugin): ..."
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,11 @@ THEIRS = "from kohakuterrarium.modules.base import Base\nclass It(Base): ..."
         ("subagents: [{name: critic, options: {interactive: true}}]", "subagents.0.interactive"),
         ("plugins: [goal]", "`goal`"),
         ("plugins: [{name: p, module: it.py, class_name: It}]", "`p`.*imports"),
-        ("plugins: [{name: p, module: kohakuterrarium.plugins.p, class: P}]", "`p`.*imports"),
+        (
+            "plugins: [{name: p, module: kohakuterrarium.p, class: P, optional: true}]",
+            "`p`.*imports",
+        ),
+        ("plugins: [{name: p, module: not_installed.p, class: P, optional: true}]", "`p`.*Install"),
         ("plugins: [{module: own.py, class: Listener}]", "plugins.0.on_event"),
         ("triggers: [{type: context, debounce_ms: 5}]", "`context`"),
         ("triggers: [{type: channel, channel: inbox}]", "`channel`"),
@@ -88,6 +92,9 @@ def test_what_asks_for_what_happens_anyway_is_not_warned_of(report):
         ("plugins: [{name: permgate, gated_tools: [bsh]}]\ntools: [bash]", "Did you mean `bash`"),
         ("plugins: [{name: cost_guard, module: it.py, class: It}]", "may be a guard"),
         ("plugins: [{name: p, module: blocks.py, class: It}]", "may be a guard"),
+        ("plugins: [{name: scanner, module: scans.py, class: It}]", "guard.*`optional: true`"),
+        ("plugins: [{name: p, module: heir.py, class: Heir}]", "may be a guard"),
+        ("plugins: [{name: p, module: kohakuterrarium.plugins.p, class: P}]", "may be a guard"),
         ("plugins: [{module: own.py, class: Hider}]", "get_tool_visibility is never called"),
         ("plugins: [{module: own.py, class: Vague}]", "applies_to must be"),
         ("plugins: [{name: sandbox, network_allowlist: [a.test]}]", "cannot be enforced"),
@@ -105,6 +112,7 @@ def test_what_asks_for_what_happens_anyway_is_not_warned_of(report):
         ("plugins: [{module: not_installed.plugin, class: P}]", "Install the package"),
         ("termination: {max_turn: 1}", "Did you mean `max_turns`"),
         ("controller: {ephemerel: true}", "Did you mean `ephemeral`"),
+        ("zzz: 1", "unknown key. No key here is like it[^:]*$"),
         ("tools: [image_gn]", "Did you mean `image_gen`"),
         ("tools: [{name: read, type: bultin}]", "Did you mean `builtin`"),
         ("triggers: [{type: timr}]", "Did you mean `timer`"),
@@ -115,6 +123,8 @@ def test_a_guard_that_cannot_be_kept_or_an_unknown_name_is_refused(report, line,
     files = {
         "it.py": THEIRS,
         "blocks.py": f"{THEIRS}\nfrom kohakuterrarium import PluginBlockError",
+        "scans.py": f"{THEIRS[:-3]}\n  def post_tool_execute(self, result): ...",
+        "heir.py": "from kohakuterrarium.plugins import Gate\nclass Heir(Gate): ...",
         "own.py": "class Hider:\n  def get_tool_visibility(self): ...\n"
         "class Vague:\n  applies_to = {'agents': 'c'}",
     }

@@ -9,7 +9,13 @@ from kt_engine.config.fields import Many, Section
 from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
-from kt_engine.loader.compat.tool_names import is_known, our_names, skipped_tools, team_tools
+from kt_engine.loader.compat.tool_names import (
+    guarded_names,
+    is_known,
+    our_names,
+    skipped_tools,
+    team_tools,
+)
 from kt_engine.loader.config_chain import ConfigChain, ConfigItem
 
 _ANY_OF_MCP = "*.*"
@@ -27,7 +33,7 @@ class PermgateOptions(Section):
         allowed = set(our_names(self.allowlist))
         if not self.gated_tools or "*" in self.gated_tools:
             return sorted(_all_but(allowed))
-        gated = [name for name in our_names(self.gated_tools) if name not in allowed]
+        gated = [name for name in guarded_names(self.gated_tools) if name not in allowed]
         return [_ANY_OF_MCP if name == "mcp_call" else name for name in gated]
 
 

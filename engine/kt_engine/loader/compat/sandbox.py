@@ -73,6 +73,7 @@ class SandboxOptions(Section):
 class SandboxPlugin:
     def __init__(self, options: SandboxOptions, blocked: set[str]) -> None:
         self.is_offline = options.denies("network")
+        self.may_read = not options.denies("fs_read")
         self.hidden = tuple(relative(path).resolve() for path in options.fs_deny)
         self._blocked = blocked.union(*(_NEEDING[key] for key in _NEEDING if options.denies(key)))
 

@@ -21,6 +21,10 @@ RENAMED = {
 }
 
 _OF_A_TEAM = ("send_message", "send_channel", "group_*", "terrarium_*")
+_SAME_TOOL = (
+    ("send_channel", "send_message", "terrarium_send"),
+    ("group_status", "terrarium_status"),
+)
 _LACKING = (
     *("show_card", "canvas_image", "grok_image_gen", "video_gen", "watch_channel"),
     *("drive_*", "creature_*"),
@@ -34,6 +38,15 @@ def built_in_tools() -> dict[str, EntryPoint]:
 
 def our_names(names: Iterable[str]) -> list[str]:
     return [ours for name in names for ours in RENAMED.get(name, [name])]
+
+
+def guarded_names(patterns: Iterable[str]) -> list[str]:
+    """As `our_names`, but a guard on one name of a team's tool also covers its other names."""
+    given = our_names(patterns)
+    covered = (
+        names for names in _SAME_TOOL if any(fnmatchcase(n, p) for n in names for p in given)
+    )
+    return list(dict.fromkeys([*given, *(name for names in covered for name in names)]))
 
 
 def is_of_a_team(name: str) -> bool:
