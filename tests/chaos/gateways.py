@@ -13,7 +13,8 @@ ROOT = Path(__file__).parents[2]
 
 
 class Gateways:
-    def __init__(self, broken=None):
+    def __init__(self, broken=None, more_modules=()):
+        self._modules = more_modules
         self.broken = broken
         """The bug to put in, as a key of `SABOTAGE`."""
         self.pid = self._url = None
@@ -22,8 +23,9 @@ class Gateways:
         # It reaches only loopback, whatever the machine's proxies and keys.
         kept = ("PATH", "HOME", "LANG", "PYTHONPATH", "TMPDIR")
         env = {name: os.environ[name] for name in kept if name in os.environ}
+        command = [sys.executable, "-m", "tests.chaos.nursery", *self._modules]
         self._nursery = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", "tests.chaos.nursery", stdin=PIPE, stdout=PIPE, cwd=ROOT, env=env
+            *command, stdin=PIPE, stdout=PIPE, cwd=ROOT, env=env
         )
         return self
 

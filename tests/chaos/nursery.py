@@ -43,7 +43,7 @@ def serve(folder, cold, broken):
 
 
 def main():
-    for module in MODULES.split():
+    for module in [*MODULES.split(), *sys.argv[1:]]:
         importlib.import_module(module)
     assert threading.active_count() == 1, "a fork would lose the other threads"
     gc.freeze()

@@ -165,13 +165,13 @@ class Listener:
         return self._albums[key][0]
 
     async def _past(self, room: Room, id: str | None) -> ka.PastMessage | None:
-        event = id and await unless_refused(self._timeline.event(room.id, id))
+        event = await unless_refused(self._timeline.event(room.id, id)) if id else None
         return self._timeline.past(room, event) if event and is_message(event) else None
 
     async def _reacted(self, room: Room, event: Json) -> None:
         """A reaction that stands for a button is a press. Any other is kept, to be taken off."""
         id = relation(event, "m.annotation")
-        target = id and await unless_refused(self._timeline.event(room.id, id))
+        target = await unless_refused(self._timeline.event(room.id, id)) if id else None
         if not target or target["sender"] != self._bot:
             return
         emoji = str(event["content"]["m.relates_to"].get("key"))[:64]

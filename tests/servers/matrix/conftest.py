@@ -1,3 +1,5 @@
+from secrets import token_hex
+
 import pytest
 
 from tests.servers.matrix.platform import Matrix
@@ -12,6 +14,7 @@ def synapse():
 
 @pytest.fixture
 async def chat(synapse):
+    Matrix.suffix = token_hex(3)
     async with Matrix() as platform:
         yield platform
     assert platform.violations == []

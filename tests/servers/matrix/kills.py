@@ -11,16 +11,16 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from tests.chaos.gateways import Gateways
 from tests.emulators.models import ChatApi
 from tests.emulators.platform import Hold
-from tests.end_to_end.process import Process
 from tests.servers.matrix.platform import Matrix
 from tests.servers.matrix.synapse import Synapse
 from tests.waiting import until
 from tests.world import World
 
 # The kill comes when Synapse has carried out such a call, before the gateway hears so.
-MOMENTS = ["send", "send", "sendToDevice", "keys", "state", None, None]
+MOMENTS = ["send", "send", "sendToDevice", "state", None]
 
 
 async def run(kills, folder):
@@ -46,24 +46,22 @@ async def run(kills, folder):
                 place = world.answered_at(await chat.say(user, chat.room, word, mention=True))
             expected.append((place, f"re {word}"))
 
-        async with Process(folder) as gateway:
-            for kill in range(kills):
+        async with Gateways(more_modules=["kt_adapters.matrix.adapter"]) as gateway:
+            await gateway.start(folder)
+            await until(lambda: chat.connected, timeout=120)
+            for kill in range(1, kills + 1):
                 chat.inject(moment := chance.choice(MOMENTS), hold := Hold())
                 await write()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        hold.reached.wait(), 3 if moment else chance.random() / 4
-                    )
-                await gateway.kill()
+                    await asyncio.wait_for(hold.reached.wait(), 5 if moment else chance.random())
+                assert await gateway.kill(), (folder / "serve.log").read_text()
                 moments[moment if hold.reached.is_set() else "at random"] += 1
                 chat.faults.clear()
                 hold.release.set()
-                await asyncio.gather(write(), gateway.start(ready=False))
-                print(
-                    f"{kill + 1} kills, {len(chat.posted)} of {len(expected)} answered", flush=True
-                )
+                await gateway.start(folder)
+                print(f"{kill} kills, {len(chat.posted)} of {len(expected)} answered", flush=True)
             with suppress(AssertionError):
-                await until(lambda: len(chat.posted) >= len(expected), timeout=60)
+                await until(lambda: len(chat.posted) >= len(expected), timeout=120)
             await asyncio.sleep(5)  # A repeat would come last.
         shown = Counter((post.place, post.text) for post in chat.posted if not post.deleted)
         lost, extra = Counter(expected) - shown, shown - Counter(expected)

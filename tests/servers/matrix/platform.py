@@ -55,7 +55,9 @@ class Person(nio.AsyncClient):
 class Matrix(Platform):
     type = "matrix"
     synapse = None
-    """The running `Synapse`. Each instance has users of its own there."""
+    """The running `Synapse`. Each instance has a bot of its own there."""
+    suffix = "0"
+    """What makes the people's ids those of the current test."""
 
     def __init__(self):
         super().__init__()
@@ -71,9 +73,10 @@ class Matrix(Platform):
     async def __aenter__(self):
         await super().__aenter__()
         self._http = aiohttp.ClientSession()
-        self.bot = self._register("Bot")["user_id"]
+        self.bot = self._log_in("Bot", token_hex(3))["user_id"]
         self.users = tuple([await self.new_person(name) for name in ("Ana", "Ben", "Cleo")])
         self.room = self.new_room("general", self.users)
+        self.dm(self.users[0])  # Or the bot and the test might each open one.
         return self
 
     async def __aexit__(self, *_):
@@ -92,15 +95,19 @@ class Matrix(Platform):
         assert response.is_success, response.text
         return response.json()
 
-    def _register(self, name):
-        user = {"username": f"{name.lower()}.{token_hex(3)}", "password": PASSWORD}
-        login = self.call(None, "POST", "register", auth={"type": "m.login.dummy"}, **user)
+    def _log_in(self, name, suffix):
+        user = f"{name.lower()}.{suffix}"
+        new = {"username": user, "password": PASSWORD, "auth": {"type": "m.login.dummy"}}
+        self._blocking.post("register", json=new | {"inhibit_login": True})  # It may exist.
+        login = self.call(
+            None, "POST", "login", type="m.login.password", user=user, password=PASSWORD
+        )
         self.tokens[id := login["user_id"]] = login["access_token"]
         self.call(id, "PUT", f"profile/{id}/displayname", displayname=name)
         return login
 
     async def new_person(self, name):
-        person = Person(self.synapse.url, self._register(name))
+        person = Person(self.synapse.url, self._log_in(name, self.suffix))
         self.people[person.user_id] = person
         await person.keys_upload()
         return person.user_id

@@ -12,6 +12,7 @@ from tests.emulators.models import calls, says
 from tests.emulators.platform import File
 from tests.end_to_end.process import Process
 from tests.gateway.chat import rooms
+from tests.gateway.running import submit
 from tests.servers.matrix.platform import PASSWORD
 from tests.servers.matrix.synapse import NAME
 from tests.waiting import until
@@ -51,6 +52,15 @@ async def test_a_stranger_can_open_a_dm_to_pair_but_no_other_room(world, chat):
     assert await answered(chat, chat.dms[world.ben]) == "join"
     assert "pairing code" in await world.dm(world.ben, "hi")
     assert await answered(chat, posing) == "leave"
+
+
+async def test_a_report_for_a_person_opens_one_encrypted_dm(world, chat):
+    await world.start()
+    for word in ("one", "two"):
+        await submit(world, Place(world.ben), prompt=word)
+        await until(lambda: f"re {word}" in [post.text for post in chat.posted])  # noqa: B023
+    assert chat.texts(chat.dm(world.ben)) == ["re one", "re two"]
+    assert "re one" not in str(chat.ciphertexts)
 
 
 async def test_server_names_the_homeserver_of_whoever_writes(world, chat, model):
