@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.emulators.open_meteo import OpenMeteo
 from tests.end_to_end.browser import MARKUP, expect, free_port
 from tests.end_to_end.process import Process, write_config
 from tests.gateway.web.terrarium.menagerie import creatures, obedient
@@ -24,6 +25,20 @@ MOVES = f"""async () => {{
     for (let frame = 0; frame < 15; frame++) await new Promise(requestAnimationFrame);
     return {PICTURE} !== before;
 }}"""
+# Where each character stands, and how, after some seconds of play.
+PLAY = """async ([seconds, to]) => {
+    const play = new (await import("./static/terrarium-play.js")).Play();
+    const residents = [["idle", 100], ["tool", 300]].map(
+        ([state, x]) => ({ id: state, state, x, y: 240, scale: 1, room: 50 }));
+    const view = { width: 900, height: 400, horizon: 190, residents };
+    if (to) play.throwBall(to, view);
+    return Array.from({ length: seconds * 20 }, () => play.step(view, 0.05));
+}"""
+HEAR_NOTES = """() => {
+    window.notes = [];
+    const start = OscillatorNode.prototype.start;
+    OscillatorNode.prototype.start = function (at) { notes.push(this); start.call(this, at); };
+}"""
 A_FILE = """() => {
     const files = new DataTransfer();
     files.items.add(new File(["Buy oats"], "<b>list.txt", { type: "text/plain" }));
@@ -91,11 +106,53 @@ async def test_it_moves_only_while_it_is_seen_and_motion_is_welcome(page, gatewa
     await page.emulate_media(reduced_motion="reduce")
     await page.evaluate(SET_HIDDEN, False)
     await link(page, "pip Thinking").wait_for()
+    await expect(page.get_by_role("button", name="Throw the ball")).to_be_hidden()
+    await page.locator("#tank").click(position={"x": 200, "y": 60})
     assert not await page.evaluate(MOVES)
     before = await page.evaluate(PICTURE)
     await tell(page, gateway, "moss", "do:work")
     await link(page, "moss Using work").wait_for()
     assert await page.evaluate(PICTURE) != before
+
+
+async def test_the_idle_wander_and_chase_the_ball_while_the_busy_stay_at_work(page, model):
+    strolls = await page.evaluate(PLAY, [120, None])
+    game = await page.evaluate(PLAY, [40, {"x": 800, "y": 250}])
+    places = {idle["x"] for idle, _ in strolls}
+    assert len(places) > 10 and min(places) >= 50 and max(places) <= 150
+    assert max(idle["x"] for idle, _ in game) > 500 and game[-1][0]["x"] <= 150
+    assert {(busy["state"], busy["x"], busy["y"]) for _, busy in strolls + game} == {
+        ("tool", 300, 240)
+    }
+    await page.get_by_role("button", name="Throw the ball").click()
+    assert await page.evaluate(MOVES)
+    assert model.requests == []
+
+
+async def test_music_plays_only_when_asked_for_and_seen_and_follows_the_theme(page):
+    await page.evaluate(HEAR_NOTES)
+    await page.get_by_label("Theme").select_option("Desert")
+    assert await page.evaluate("notes.length") == 0
+    await page.get_by_label("Music").check()
+    assert await page.evaluate("notes[0].type") == "triangle"
+    await page.get_by_label("Theme").select_option("Tundra")
+    await page.wait_for_function("() => notes.at(-1).type === 'sine'")
+    await page.wait_for_function("() => notes[0].context.state === 'running'")
+    await page.evaluate(SET_HIDDEN, True)
+    await page.wait_for_function("() => notes[0].context.state === 'closed'")
+    await page.reload()
+    await expect(page.get_by_label("Music")).not_to_be_checked()
+
+
+async def test_the_real_weather_is_shown_with_its_credit(page, gateway):
+    credit = link(page, "Weather data by Open-Meteo.com")
+    await expect(credit).to_be_hidden()
+    async with OpenMeteo() as meteo:
+        meteo.code = 71
+        with (gateway.folder / "gateway.yaml").open("a") as config:
+            config.write(f"\nlocation: {json.dumps(meteo.settings)}\n")
+        await page.get_by_text("Snow outside, and all is well.").wait_for()
+    await expect(credit).to_be_visible()
 
 
 async def test_a_file_dropped_on_a_creature_reaches_it(page, model):

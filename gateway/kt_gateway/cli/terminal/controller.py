@@ -16,6 +16,7 @@ from kt_gateway.cli.terminal.chats import Launch, TerminalChat, TerminalChats
 from kt_gateway.cli.terminal.display import DisplayEvent, Notice, Opened
 from kt_gateway.cli.terminal.open_session import Attendance, OpenSession, Typed
 from kt_gateway.config.load import Config
+from kt_gateway.core.services import Services
 
 Screen = Callable[["TerminalController"], Awaitable[None]]
 """A screen shows the controller's events, and returns when the user leaves."""
@@ -41,6 +42,8 @@ class TerminalController:
         self.events: asyncio.Queue[DisplayEvent] = asyncio.Queue()
         self.chats = TerminalChats(store, config.data_dir)
         self.session: SessionId | None = None
+        self.services: Services | None = None
+        """Those of the open session."""
         self.menu: dict[str, str] = {}
         """The commands of the open session, each with its description."""
         self._config = config
@@ -81,13 +84,13 @@ class TerminalController:
 
     async def _open(self, locked: _LockedChat) -> OpenSession:
         chat, loaded = locked.chat, locked.loaded
-        self.menu = loaded.menu
+        services = await services_for(self._config, self._store, self.chats, chat, loaded)
+        self.services, self.session, self.menu = services, chat.session, loaded.menu
         self.show(Opened(loaded.creature.name, loaded.model, chat.launch.folder))
         for warning in loaded.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
                 self.show(Notice(warning, "warning"))
-        services = await services_for(self._config, self._store, self.chats, chat, loaded)
         return OpenSession(services, self.chats, chat, self._attendance, self.show, self._wakeup)
 
     async def _serve(self, opened: OpenSession) -> _LockedChat | None:

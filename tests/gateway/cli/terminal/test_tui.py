@@ -1,6 +1,7 @@
 import asyncio
 import io
 
+import pytest
 from rich.console import Console
 from textual.widgets import Static
 
@@ -88,6 +89,29 @@ async def test_it_stops_a_turn_and_moves_between_sessions(shell, model):
     await drive(shell.folder, "worker", steps)
     assert "apples" in heard(model.requests[-1])
     assert "pears" not in heard(model.requests[-1])
+
+
+@pytest.mark.slow
+async def test_its_terrarium_follows_the_open_session_and_only_while_it_is_shown(shell, model):
+    model.script(says("Once", asyncio.Event()), says("Twice", asyncio.Event()))
+
+    async def steps(user):
+        await user.enters("apples")
+        await user.sees("#main", "Once")
+        await user.pilot.press("f5")
+        await user.sees("#middle", "(o_o) ...")
+        await user.pilot.press("ctrl+c")
+        await user.sees("#middle", "Just finished")
+        await user.pilot.press("ctrl+n")
+        await user.sees("#middle", "Idle")
+        await user.enters("pears")
+        await user.sees("#middle", "Writing")
+        engine = user.app._controller.services.engine
+        subscribers = len(engine._subscribers)
+        await user.pilot.press("f5")
+        await until(lambda: len(engine._subscribers) == subscribers - 1)
+
+    await drive(shell.folder, "worker", steps)
 
 
 async def test_leaving_while_news_still_comes_is_no_crash(shell):

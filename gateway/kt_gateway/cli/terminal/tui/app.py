@@ -33,6 +33,7 @@ from kt_gateway.cli.terminal.render import (
     settled_length,
     tool_line,
 )
+from kt_gateway.cli.terminal.tui.terrarium import TerrariumPane
 
 _MOST_ENTRIES = 300
 _SHORT_RESULT = 3
@@ -190,6 +191,7 @@ class Tui(App[None]):
         Binding("f2", "pane('sessions')", "Sessions", priority=True),
         Binding("f3", "pane('right')", "Tools", priority=True),
         Binding("f4", "aside", "Ask aside", priority=True),
+        Binding("f5", "terrarium", "Terrarium", priority=True),
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
         Binding("ctrl+d", "leave", "Leave", priority=True),
@@ -279,6 +281,12 @@ class Tui(App[None]):
         pane.display = not pane.display
         self.set_focus(pane if pane.display and pane.can_focus else self.query_one("#composer"))
 
+    async def action_terrarium(self) -> None:
+        if shown := self.query(TerrariumPane):
+            await shown.remove()
+        else:
+            await self.query_one("#middle").mount(TerrariumPane(self._controller), before=0)
+
     def action_leave(self) -> None:
         """As in a shell, with text at hand it deletes a character."""
         if isinstance(self.focused, Composer) and self.focused.text:
@@ -302,6 +310,8 @@ class Tui(App[None]):
                 self.query_one("#about", Static).update(Text.assemble(*about))
                 for pane in (self._main, self._side, self._trace):
                     pane.clear()
+                for terrarium in self.query(TerrariumPane):
+                    terrarium.follow()
             case Draft():
                 self._pane_for(event.aside).draft = event.text
             case UserText() | AssistantText():
