@@ -88,7 +88,7 @@ class Matrix(Platform):
     def config(self):
         return {"homeserver": self.url, "user": self.bot, "access_token": self.tokens[self.bot]}
 
-    def call(self, user, method, path, **body):
+    def call(self, user, method, path, /, **body):
         """A request that needs no encryption. It blocks, as the suite expects of its set-up."""
         headers = {"Authorization": f"Bearer {self.tokens[user]}"} if user else {}
         response = self._blocking.request(method, path, json=body, headers=headers)
