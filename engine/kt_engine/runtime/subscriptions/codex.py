@@ -92,7 +92,7 @@ class Codex(Service):
         listing = await self.get(_Listing, login, f"/models?client_version={_CLIENT_VERSION}")
         shown = (model for model in listing.models if model.visibility == "list")
         first = min(shown, key=lambda model: model.priority, default=None)
-        return first and Offer(first.slug, first.context_window)
+        return Offer(first.slug, first.context_window) if first else None
 
     def headers(self, login: Login, body: Json) -> dict[str, str]:
         return {"ChatGPT-Account-Id": login.account, "Originator": CLIENT_NAME}

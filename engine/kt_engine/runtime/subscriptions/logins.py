@@ -28,7 +28,7 @@ async def save(service: str, login: Login | None) -> bool:
     """None deletes it. Returns whether there was one before."""
     async with _locked_vault() as vault:
         before = await vault.get(_key(service))
-        await vault.compare_and_set(_key(service), before, login and _written(login))
+        await vault.compare_and_set(_key(service), before, _written(login) if login else None)
     return before is not None
 
 

@@ -65,6 +65,33 @@ def test_a_providers_key_goes_to_no_other_server(monkeypatch):
     assert keys() == {"default": None, "bare": None, "own": "other-0123456789"}
 
 
+def test_a_provider_gives_its_address_and_key_to_several_models(monkeypatch):
+    kt("config provider add Work --base-url http://127.0.0.1:9/v1")
+    kt("config provider add lab --base-url http://127.0.0.1:8 --type anthropic --api-key-env LAB")
+    kt("login work", KEY)
+    for name, provider in ("a", "work"), ("b", "work"), ("c", "lab"):
+        kt(f"config llm add {name} --provider {provider} --model m")
+    kt("config llm add moved --provider work --model m --base-url http://127.0.0.1:7")
+    assert keys() == {"default": KEY, "a": KEY, "b": KEY, "moved": None}
+    monkeypatch.setenv("LAB", "lab-0123456789")
+    lab = load_config().models["c"]
+    assert (lab.provider, lab.base_url) == ("anthropic", "http://127.0.0.1:8")
+    assert kt("config provider list").output.splitlines() == [
+        "work  openai  http://127.0.0.1:9/v1  key stored  a  b  moved",
+        "lab  anthropic  http://127.0.0.1:8  key in LAB  c",
+    ]
+
+    assert "used by c" in kt("config provider remove lab").output
+    assert "Did you mean `lab`" in kt("config provider remove labb").output
+    for bad in ("openai --base-url http://127.0.0.1", "x --base-url nowhere"):
+        assert kt(f"config provider add {bad}").exit_code == 2
+    kt("config llm remove c")
+    kt("config provider remove lab")
+    kt("config provider add work --base-url http://127.0.0.1:6/v1")
+    [work] = json.loads(kt("config provider list --json").output)
+    assert not work["has_key"] and KEY not in saved_file().read_text()
+
+
 def test_the_default_can_be_chosen_and_gives_way_to_the_environment_and_a_config(
     monkeypatch, tmp_path
 ):
