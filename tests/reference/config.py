@@ -6,6 +6,7 @@ from typing import get_type_hints
 from pydantic import BaseModel
 
 from kt_adapters.discord import DiscordSettings
+from kt_adapters.email.settings import EmailSettings
 from kt_adapters.matrix.settings import MatrixSettings
 from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.telegram.settings import TelegramSettings
@@ -63,6 +64,7 @@ GATEWAY = (
     Table("platforms: telegram", TelegramSettings, "telegram.md", schema.Policy),
     Table("platforms: discord", DiscordSettings, "discord.md", schema.Policy),
     Table("platforms: slack", SlackSettings, "slack.md", schema.Policy),
+    Table("platforms: email", EmailSettings, "email.md", schema.Policy),
     Table("platforms: matrix", MatrixSettings, "matrix.md", schema.Policy),
     Table("routes", schema.Route, "configuration.md#routes"),
     Table("ambient", Ambient, "awareness.md#acting-unasked"),
