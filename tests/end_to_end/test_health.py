@@ -113,7 +113,7 @@ async def test_failed_deliveries_are_listed_by_chat_and_a_retry_mends_the_run(wo
         return len(await world.store.outbox.undelivered("failed")) >= count
 
     schedules = {"dead": posting_to("-100999"), "team": posting_to(chat.room.chat)}
-    await world.start(http=HTTP, schedules=schedules)
+    await world.start(http=HTTP, schedules=schedules, scheduling={"pause_after": 10})
     await world.ask(world.ben, chat.room, "hello", mention=True)
     for count in range(1, 7):
         await request(world, "POST", "/api/schedules/dead/run")
