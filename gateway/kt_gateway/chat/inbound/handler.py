@@ -34,7 +34,7 @@ from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.chat.inbound.reactions import note_reaction, rate_reply
 from kt_gateway.chat.inbound.throttle import Throttle
 from kt_gateway.chat.rooms.gaps import note_missed, with_gap_of
-from kt_gateway.chat.rooms.perception import AmbientWatcher, note_event, overhear
+from kt_gateway.chat.rooms.perception import AmbientWatcher, keeps_strangers, note_event, overhear
 from kt_gateway.chat.rooms.presence import keenest, presence_of
 from kt_gateway.chat.threads import open_thread
 from kt_gateway.config.schema import Route
@@ -76,17 +76,13 @@ class InboundHandler:
     """Receives one account's messages, and commits a plan for each, one chat at a time."""
 
     def __init__(
-        self,
-        account: Account,
-        services: Services,
-        alive: Callable[[], None],
-        lease: Lease | None = None,
+        self, account: Account, services: Services, alive: Callable[[], None], lease: Lease
     ) -> None:
         self._account = account
         self._services = services
         self._store = services.store
         self._alive = alive
-        self._lease = lease or Lease(services.store)
+        self._lease = lease
         self._throttle = Throttle(account, services.store.clock)
         self._gates = Gates(account, services, self._throttle)
         self._bursts = Bursts(account.adapter.limits)
@@ -173,6 +169,10 @@ class InboundHandler:
         self._bursts.note_turned_away(inbound)
         missed = note_missed(inbound, self._store.clock.now())
         overheard = overhear(inbound, None, self._store)
+        if overheard and not (inbound.is_allowed or inbound.known.paused):
+            place = self._account.moves.ours(message.place)
+            if not await keeps_strangers(self._account, place, self._store):
+                overheard = []
         plan.rows += [*missed, *overheard]
         await self._carry_out(plan, inbound)
         is_chatter = not (message.addressed or message.author.is_bot or inbound.known.paused)

@@ -24,6 +24,7 @@ from kt_gateway.cli.terminal.display import AssistantText, DisplayEvent, Notice,
 from kt_gateway.cli.terminal.feed import Feed, recent_history
 from kt_gateway.core.account import Account
 from kt_gateway.core.approvals import ask_approval
+from kt_gateway.core.leases import Lease
 from kt_gateway.core.services import Services
 from kt_gateway.db import cursors
 from kt_gateway.db.conversations import Conversation
@@ -135,7 +136,9 @@ class OpenSession:
         self._show = show
         self._wakeup = wakeup
         self._conversation = Conversation(TERMINAL, Place(chat.id), None, self._creature.name)
-        self._inbound = InboundHandler(services.accounts[TERMINAL], services, alive=lambda: None)
+        self._inbound = InboundHandler(
+            services.accounts[TERMINAL], services, alive=lambda: None, lease=Lease(services.store)
+        )
         self._feed = Feed(services.store, chat, show, wakeup)
         self._questions = PendingQuestions(services.store, services.accounts, attendance, show)
         self._side: ThreadId | None = None
