@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from functools import partial
 
 import nio
 import pytest
@@ -108,11 +109,9 @@ async def test_a_message_waits_for_its_key_across_a_restart(world, chat, monkeyp
     ben, held = chat.people[world.ben], []
     send = ben._send
 
-    async def holding_keys(kind, *arguments, response_data=None, **options):
-        if kind is not nio.ShareGroupSessionResponse:
-            return await send(kind, *arguments, response_data=response_data, **options)
-        held.append(arguments)
-        return kind(*response_data)
+    async def holding_keys(kind, *arguments, **options):
+        call = partial(send, kind, *arguments, **options)
+        return held.append(call) if kind is nio.ShareGroupSessionResponse else await call()
 
     monkeypatch.setattr(ben, "_send", holding_keys)
     monkeypatch.setattr("kt_adapters.matrix.listener.KEY_WAIT", 60 if key_comes else 1)
@@ -121,7 +120,7 @@ async def test_a_message_waits_for_its_key_across_a_restart(world, chat, monkeyp
     await world.start()
     if key_comes:
         assert not chat.seen(dm)
-        await ben.send(*held[0])
+        await held[0]()
     await world.shows(dm, "re patience" if key_comes else "could not read that message")
 
 
@@ -138,10 +137,10 @@ async def test_a_transaction_id_posts_once_when_the_first_try_is_not_found(world
 async def test_a_reaction_approves_and_the_homeserver_learns_nothing(world, chat, model):
     await world.start(creatures=world.creature(require_approval=["report"]))
     model.script(calls("report", name="plan.txt", mime="text/plain", hex="61"), says("Sent."))
-    await chat.say(world.ben, dm := chat.dm(world.ben), "go")
+    await chat.say(world.owner, dm := chat.dm(world.owner), "go")
     request = await world.shows(dm, "May I run")
     await until(lambda: (request.id, request.buttons["Deny"]) in chat.reactions)
-    await chat.press(world.ben, request, "Allow once")
+    await chat.press(world.owner, request, "Allow once")
     await world.shows(dm, "Sent.")
     await world.at_rest()
     assert [f for post in chat.seen(dm) for f in post.files] == [
