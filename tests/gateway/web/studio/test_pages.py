@@ -141,7 +141,8 @@ async def test_until_the_admin_password_is_given_buttons_are_off_and_say_why(stu
     await world.dm(world.ben, "hello")
     await admin_password.change(world.store.database, "a long enough password")
     page = await studio.page("/approvals")
-    assert "disabled" in page.control("Let them in") and page.link("Unlock") == "/unlock"
+    assert "disabled" in page.control("Let them in")
+    assert page.link("Unlock") == "/unlock?then=approvals"
     assert await studio.press(page, "Let them in") == 403
 
 
