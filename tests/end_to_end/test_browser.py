@@ -256,9 +256,8 @@ async def test_files_are_dropped_in_or_handed_over_to_the_creature_that_is_chose
 
 
 async def test_the_operator_unlocks_and_invites_and_the_member_joins_chats_and_signs_in_again(
-    chat, gateway, expected_errors
+    chat, gateway
 ):
-    expected_errors += ["403"]
     page, password = chat.page, "a pässword to remember"
     command = await asyncio.create_subprocess_exec(
         COMMAND, "admin-password", cwd=gateway.folder, stdin=asyncio.subprocess.PIPE
@@ -273,10 +272,11 @@ async def test_the_operator_unlocks_and_invites_and_the_member_joins_chats_and_s
         await chat.press(button)
 
     await page.get_by_role("link", name="Members").click()
-    await submit("Make a link", Name="ana")
+    await page.get_by_role("button", name="Make a link", disabled=True).wait_for()
+    await page.get_by_role("link", name="Unlock").click()
     await submit("Unlock", Password=password)
     await submit("Make a link", Name="ana")
-    await page.goto(await page.locator(".secret").inner_text())
+    await page.goto(await page.locator(".secret:not(:empty)").inner_text())
     await submit("Join", Password=password)
     await chat.say("Mine")
     await chat.shows("Mine", "Answer 1")

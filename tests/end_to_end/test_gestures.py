@@ -72,7 +72,10 @@ async def test_the_operator_invites_removes_withdraws_and_erases_one_at_a_time(s
     await page.goto(f"{site.url}/members")
 
     tab.agrees = False
-    await tab.press("Remove")
+    await tab.button("Remove").focus()
+    for _ in range(3):  # The key is held down.
+        await page.keyboard.down("Enter")
+    await page.keyboard.up("Enter")
     tab.agrees = True
     await tab.click_twice("Remove", expect(tab.button("Remove ana")).to_be_hidden)
     await page.reload()
@@ -117,7 +120,12 @@ async def test_a_member_joins_and_manages_their_account_one_action_at_a_time(
     assert (await site.script(await tab.secret()).get("/api/sessions")).status == 200
     await page.reload()
     assert len(await sign_ins.of("ana", "token")) == 2
-    await tab.click_twice("Revoke", expect(tab.button("Revoke Script")).to_be_hidden)
+
+    async def on_another_page():
+        await tab.sees("“Script” is revoked")
+        await page.reload()
+
+    await tab.click_twice("Revoke", on_another_page)
     await page.reload()
     assert [token.label for token in await sign_ins.of("ana", "token")] == ["Editor"]
     assert [question[:16] for question in tab.questions] == ["Revoke “Script”?"]

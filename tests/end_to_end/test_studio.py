@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiohttp
@@ -33,6 +34,29 @@ async def gateway(tmp_path, model):
     )
     async with Process(tmp_path) as gateway:
         yield gateway
+
+
+@asynccontextmanager
+async def behind_prefix(site):
+    """A proxy that serves the site under `/kt`. Gives that address."""
+
+    async def proxy(request):
+        url = site + request.raw_path.removeprefix("/kt")
+        options = {"headers": request.headers, "data": await request.read() or None}
+        async with (
+            aiohttp.ClientSession() as http,
+            http.request(request.method, url, allow_redirects=False, **options) as answer,
+        ):
+            response = web.StreamResponse(status=answer.status, headers=answer.headers)
+            await response.prepare(request)
+            async for piece in answer.content.iter_any():
+                await response.write(piece)
+            return response
+
+    app = web.Application()
+    app.router.add_route("*", "/kt/{path:.*}", proxy)
+    async with TestServer(app) as server:
+        yield str(server.make_url("/kt"))
 
 
 async def sign_in(browser, url):
@@ -151,23 +175,7 @@ async def test_a_transcript_follows_a_turn_keeps_the_readers_place_and_outlasts_
 
 
 async def test_on_a_phone_behind_a_path_prefix_every_page_fits_and_acts(gateway, browser, model):
-    async def proxy(request):
-        url = gateway.url + request.raw_path.removeprefix("/kt")
-        options = {"headers": request.headers, "data": await request.read() or None}
-        async with (
-            aiohttp.ClientSession() as http,
-            http.request(request.method, url, allow_redirects=False, **options) as answer,
-        ):
-            response = web.StreamResponse(status=answer.status, headers=answer.headers)
-            await response.prepare(request)
-            async for piece in answer.content.iter_any():
-                await response.write(piece)
-            return response
-
-    app = web.Application()
-    app.router.add_route("*", "/kt/{path:.*}", proxy)
-    async with TestServer(app) as server:
-        public = str(server.make_url("/kt"))
+    async with behind_prefix(gateway.url) as public:
         model.script(says(wide := "unbroken" * 40), says("A good year"))
         session = await send(gateway, wide, wait=20)
         page = await sign_in(browser, public)
