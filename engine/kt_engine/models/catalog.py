@@ -87,6 +87,10 @@ class Models:
                     chain.append(spare)
         return chain
 
+    def reaches_subscription(self, name: str) -> bool:
+        links = self.chain(name) if name in self.settings else ()
+        return any(self._known[link].is_subscription for link in links)
+
     def _provider(self, name: str) -> EntryPoint:
         settings, providers = self._known[name], _providers()
         if settings.provider not in providers:

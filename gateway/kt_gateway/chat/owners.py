@@ -6,6 +6,7 @@ from kt_engine.session.turn import Turn
 from kt_gateway.core.access import OPERATOR_ID
 from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import Origin
+from kt_gateway.db.outages import FOR_NON_OWNERS
 from kt_gateway.schedules.configured import Declarations
 
 
@@ -14,6 +15,12 @@ def is_for_owner(services: Services, turn: Turn) -> bool:
     asked = {(message.sender, message.address, message.ref) for message in turn.heard}
     asked.add((turn.principal, turn.address, turn.ref))
     return all(_is_owner(services, *each) for each in asked)
+
+
+def outage_name(services: Services, turn: Turn, model: str) -> str:
+    """Keeps an outage of the shared models from delaying owners, and the other way round."""
+    is_apart = services.engine.models.reaches_subscription(model)
+    return model + FOR_NON_OWNERS if is_apart and not is_for_owner(services, turn) else model
 
 
 def _is_owner(services: Services, sender: Principal, address: Address | None, ref: str) -> bool:

@@ -7,6 +7,8 @@ from kt_engine.store.database import Statement, Value
 from kt_engine.store.store import Store
 
 SET_ASIDE_SECONDS = 300
+FOR_NON_OWNERS = " (for non-owners)"
+"""Follows a model's name where its subscriptions are passed over, since it can then fail apart."""
 
 # Runs that post in one chat go one at a time, so that they post in the order they were due.
 # A release that is too far off was timed by a clock that has since been set back.

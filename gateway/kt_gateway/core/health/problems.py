@@ -18,7 +18,7 @@ from kt_gateway.core.budgets.report import spender_names
 from kt_gateway.core.notices import literal
 from kt_gateway.core.outages.delays import FIXES
 from kt_gateway.db.health import read_health, read_refused_configs
-from kt_gateway.db.outages import OutageTable
+from kt_gateway.db.outages import FOR_NON_OWNERS, OutageTable
 from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import ScheduleTable, source_of
 from kt_gateway.db.spending import Spending
@@ -111,7 +111,7 @@ async def _accounts(config: Config, store: Store) -> AsyncIterator[Problem]:
 async def _models(config: Config, store: Store) -> AsyncIterator[Problem]:
     table = OutageTable(store)
     for outage in await table.all():
-        if outage.model not in config.models:
+        if outage.model.removesuffix(FOR_NON_OWNERS) not in config.models:
             continue
         state = "is failing" if outage.retry_at else "was failing a moment ago"
         if outage.retry_at and outage.model in await table.awaited():

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from kt_engine.errors import KTError, StoreError
 from kt_engine.models.messages import Context, UserMessage
@@ -12,7 +13,7 @@ from kt_engine.store.database import GuardError
 from kt_engine.store.waits import RESUME
 from kt_gateway.core.notices import literal
 from kt_gateway.core.outages.delays import FIXES, PROBE_SECONDS, Outages, pause_before_probe
-from kt_gateway.db.outages import Outage
+from kt_gateway.db.outages import FOR_NON_OWNERS, Outage
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +86,10 @@ class Releaser:
     async def _probe(self, outage: Outage) -> None:
         began = self._store.clock.now()
         result = self._table.answered(outage.model, began)
+        model = outage.model.removesuffix(FOR_NON_OWNERS)
+        probe = replace(PROBE, for_owner=model == outage.model)
         try:
-            async with aclosing(self._engine.models.get(outage.model).stream(PROBE)) as deltas:
+            async with aclosing(self._engine.models.get(model).stream(probe)) as deltas:
                 await anext(deltas)
         except ModelError as error:
             if error.fault in FIXES:
