@@ -14,7 +14,7 @@ from kt_engine.store.store import Store
 from kt_engine.turn.host import Approvals, Host
 from kt_gateway.app.creatures import load_creatures, router_for
 from kt_gateway.chat.media.fetch import Fetcher
-from kt_gateway.chat.owners import is_for_owner
+from kt_gateway.chat.owners import is_for_owner, outage_name
 from kt_gateway.chat.rooms.tool import with_room_tool
 from kt_gateway.config.destinations import Callback
 from kt_gateway.config.load import Config
@@ -81,7 +81,9 @@ def build_services(
         admit=budgets.admit,
         meter=lambda journal: budgets.meter(payer_of(journal) if journal else None),
         is_for_owner=lambda turn: is_for_owner(services, turn),
-        around_call=outages.around_call,
+        around_call=lambda journal, model, call: outages.around_call(
+            journal, outage_name(services, journal.turn, model), call
+        ),
     )
     host = _configured(lasting, config, store, accounts)
     with_tools = with_room_tool(creatures, router_for(config), accounts)
