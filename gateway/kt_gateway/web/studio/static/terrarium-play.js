@@ -33,12 +33,14 @@ export class Play {
     if (this.ball?.age > GAME_SECONDS) this.ball = null;
     const walkers = view.residents.map((home) => this.#walkers.get(home.id) ?? { x: home.x, y: home.y, rest: 0 });
     this.#walkers = new Map(view.residents.map(({ id }, index) => [id, walkers[index]]));
+    const players = walkers.filter((_, index) => view.residents[index].state === "idle");
     return view.residents.map((home, index) => {
       const walker = walkers[index];
       let { state } = home;
       if (state !== "idle") goToWork(walker, home, seconds);
-      else if (this.ball) state = chase(walker, home, this.ball, walkers, seconds);
+      else if (this.ball) state = chase(walker, home, this.ball, players, seconds);
       else state = wander(walker, home, seconds);
+      walker.x = clamp(walker.x, 30, view.width - 30);
       return { ...home, x: walker.x, y: walker.y, heading: walker.heading, state };
     });
   }
@@ -84,15 +86,15 @@ function wander(walker, home, seconds) {
   return "walking";
 }
 
-function chase(walker, { scale }, ball, walkers, seconds) {
+function chase(walker, { scale }, ball, players, seconds) {
   walker.rest = 0;
   if (distance(walker, ball) > REACH * scale) {
     approach(walker, ball, RUN * scale * seconds);
   } else if (ball.z < 20 && ball.vz <= 0) {
-    const away = Math.sign(ball.x - walker.x) || 1;
-    Object.assign(ball, { vx: away * between(200, 480), vy: between(-120, 120), vz: between(220, 420) });
+    const way = Math.random() < 0.5 ? -1 : 1;
+    Object.assign(ball, { vx: way * between(200, 480), vy: between(-120, 120), vz: between(220, 420) });
   }
-  for (const other of walkers) {
+  for (const other of players) {
     const isInTheWay = other !== walker && distance(walker, other) < ELBOW_ROOM * scale;
     if (isInTheWay) walker.x += (Math.sign(walker.x - other.x) || 1) * RUN * scale * seconds;
   }
