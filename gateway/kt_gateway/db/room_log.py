@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from kt_adapters import Attachment
+from kt_adapters import Attachment, ChatId
 from kt_engine.session.parties import Address, SessionId
 from kt_engine.store.database import Statement
 from kt_engine.store.store import Store
@@ -96,6 +96,15 @@ class RoomLog:
         return [
             replace(RoomLine(*row[:-1]), files=_FILES.validate_json(row[-1])) for row in rows[::-1]
         ]
+
+    async def is_in_use(self, place: Address, chat: ChatId) -> bool:
+        """Whether people's talk is kept of the place already, or its chat has a conversation."""
+        [(found,)] = await self._database.query(
+            f"SELECT EXISTS (SELECT 1 FROM room_lines WHERE {_THERE} AND kind = 'person')"
+            " OR EXISTS (SELECT 1 FROM bindings WHERE account = ? AND chat = ?)",
+            *(place.outlet, place.target, place.outlet, chat),
+        )
+        return bool(found)
 
     async def perceived(self, session: SessionId) -> Perceived:
         sql = "SELECT last_line, snapshot FROM perceptions WHERE session = ?"

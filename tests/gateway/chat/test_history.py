@@ -111,6 +111,19 @@ async def test_without_history_a_pause_is_heard_and_nothing_else_is_kept(world, 
     assert [text for (text,) in kept] == ["marzipan"] * 2
 
 
+async def test_nothing_is_kept_of_a_group_until_someone_who_is_allowed_writes_there(world, chat):
+    await start(world, account={"allow": [world.ben]}, route={"awareness": "events"})
+    await chat.pin(world.cleo, await chat.say(world.cleo, chat.room, "unwanted", mention=True))
+    await chat.say(world.cleo, chat.new_thread(), "unwanted")
+    await chat.join(world.ben)
+    await world.dm(world.ben, "hello")
+    assert not await world.store.database.query("SELECT text FROM room_lines")
+    await chat.say(world.ben, chat.room, "first")
+    await chat.say(world.cleo, chat.room, "second")
+    said = await read(world, world.ben, chat.room)
+    assert "first" in said and "second" in said and "unwanted" not in said
+
+
 @on_slack
 async def test_since_and_a_threads_id_narrow_what_is_read(world, chat):
     thread = chat.new_thread()  # a day ago

@@ -65,12 +65,20 @@ def overhear(inbound: InboundMessage, session: SessionId | None, store: Store) -
     return RoomLog(store).add(place, line, account.log_size)
 
 
+async def keeps_strangers(account: Account, place: Place, store: Store) -> bool:
+    """Anyone can add a bot to a group, so an archive begins only with someone who is allowed."""
+    address = address_of(account.name, place)
+    return account.has_history or await RoomLog(store).is_in_use(address, place.chat)
+
+
 async def note_event(event: RoomEvent, account: Account, store: Store) -> None:
     author, place = event.author, account.moves.ours(event.place)
     if author and (author.id in account.policy.block or _has_blocked_role(author, account)):
         return
     conversations = Conversations(store.database)
     if CHAIN_HINT in event.detail or await conversations.is_paused(account.name, place):
+        return
+    if not await keeps_strangers(account, place, store):
         return
     detail = json.dumps(event.detail, ensure_ascii=False)
     if event.kind == "reaction":
