@@ -42,17 +42,21 @@ class Document:
     """The environment's variables that were filled in, with their values."""
 
     @classmethod
-    def load(cls, path: Path, env: Mapping[str, str]) -> Self:
+    def as_written(cls, path: Path) -> Self:
+        """Its variables are not filled in."""
         text = read_text(path)
-        if parse := {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix):
-            try:
-                raw = cls(path, parse(text))
-            except ValueError as error:
-                raise ConfigError(f"{path}: {error}") from None
-            except RecursionError:
-                raise ConfigError(f"{path}: {TOO_DEEP}") from None
-        else:
-            raw = cls(path, *parse_yaml(text, path, wary=True))
+        if not (parse := {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix.lower())):
+            return cls(path, *parse_yaml(text, path, wary=True))
+        try:
+            return cls(path, parse(text))
+        except ValueError as error:
+            raise ConfigError(f"{path}: {error}") from None
+        except RecursionError:
+            raise ConfigError(f"{path}: {TOO_DEEP}") from None
+
+    @classmethod
+    def load(cls, path: Path, env: Mapping[str, str]) -> Self:
+        raw = cls.as_written(path)
         data = raw._fill({} if raw.data is None else raw.data, (), env)
         return cls(path, data, raw.lines, raw.variables)
 

@@ -50,10 +50,16 @@ class _Loader(yaml.BaseLoader):
         return "x" if character == "?" and self._is_in_plain_value else character
 
 
+def nodes_of(text: str) -> yaml.Node | None:
+    """Each node's marks are places in this very text. Raises PyYAML's errors."""
+    root: yaml.Node | None = yaml.compose(_plain_spaces(text), _Loader)
+    return root
+
+
 def parse_yaml(text: str, path: Path, *, wary: bool = False) -> tuple[object, dict[Keys, int]]:
     """`wary` also refuses valid YAML that hardly means what its writer did."""
     try:
-        root = yaml.compose(_plain_spaces(text), _Loader)
+        root = nodes_of(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, path) from None
     except yaml.reader.ReaderError as error:
@@ -73,7 +79,7 @@ def _plain_spaces(text: str) -> str:
     gap = f"[ {NO_BREAK}]"
     text = re.sub(rf"(?m)(?:^|(?<=[-:,\[{{])){gap}++|(?<!{gap}){gap}++(?=$|[#\]}}])", _spaces, text)
     text = re.sub(r"(?m)^ *+(?:-[ \t]++)*+(?:[\w-]++:[ \t]++)?", _spaces, text)
-    return re.sub(r"(?m)(?<![ \t]) *+\t[ \t]*+(?=$|#)", " ", text)
+    return re.sub(r"(?m)(?<![ \t]) *+\t[ \t]*+(?=$|#)", _spaces, text)
 
 
 def _spaces(match: re.Match[str]) -> str:

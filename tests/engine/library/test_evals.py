@@ -1,6 +1,8 @@
 """Test cases, as `kt_engine.testing` runs them."""
 
 import json
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from kt_engine.library.evals.cases import Case, Expectations
 from kt_engine.library.evals.trial import CallMade, CitedSource, TurnResult
 from kt_engine.models.messages import Usage
 from kt_engine.testing import Fault, ScriptedModel, assert_case, calls, fails, load_cases
+from tests.samples import TOY
 
 BUILT_IN = Path(kt_creatures.__file__).parent
 TOOLS = """
@@ -94,6 +97,44 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, error):
         load_cases(tmp_path)
 
 
+def test_a_folder_gives_its_cases_however_they_were_saved_and_no_hidden_copies(tmp_path):
+    case = {"ask": "Hi \N{WAVING HAND SIGN}", "expect": {"contains": 4}}
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    (tmp_path / "tabs.json").write_text(json.dumps([case], indent="\t"))
+    for name in ("LOUD.YAML", ".ipynb_checkpoints/old.yaml"):
+        (tmp_path / name).write_text(json.dumps(case, ensure_ascii=False), "utf-16")
+    assert load_cases(tmp_path) == [Case(**case)] * 2
+
+
+def test_typed_quotes_and_hyphens_match_typeset_ones():
+    result = replace(SILENT, answer="I can\u2019t e\u2011mail \u201cyou\u201d for 3\u20135 days.")
+    texts = ["can't", "e-mail", '"you"', "3-5"]
+    assert not list(Expectations(contains=texts).unmet(result))
+    assert len(list(Expectations(not_contains=texts).unmet(result))) == len(texts)
+
+
+def test_a_given_result_fits_a_number_as_text_but_no_other_value():
+    given = {"name": "find", "arguments": {"number": 4471}, "result": "Shipped."}
+    [recording] = Case(ask="Where?", tools=given).trial().recordings
+    tried = [{"number": 4471}, {"number": "4471", "more": 1}, {"number": "447"}, {}]
+    assert [recording.fits("find", each) for each in tried] == [True, True, False, False]
+
+
+@pytest.mark.slow
+async def test_only_an_mcp_tool_that_reads_and_needs_no_approval_is_run(tmp_path):
+    toy = {"command": sys.executable, "args": ["-S", str(TOY)]}
+    servers = [{"name": "toy", "expose": "direct", **toy}, {"name": "gated", **toy}]
+    config = {"mcp_servers": servers, "require_approval": "gated.*"}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    step = calls("toy__delete") + calls("toy__look") + calls("mcp_disconnect", server="toy")
+    for server, tool in [("toy", "delete"), ("toy", "look"), ("gated", "look")]:
+        step += calls("mcp_call", server=server, tool=tool)
+    case = Case(ask="Tidy up", expect={"contains": "Done"})
+    result = await assert_case(tmp_path, case, llm=ScriptedModel(step, "Done."))
+    assert sorted(call.handling for call in result.calls) == ["not run"] * 4 + ["ran"] * 2
+    assert (tmp_path / "calls").read_text().split() == ["look", "look"]
+
+
 async def test_a_case_brings_history_and_results_and_runs_only_what_is_harmless(shop):
     (shop / "case.yml").write_bytes(
         b"\xef\xbb\xbfhistory: [{user: Hi}, {assistant: Hello}]\r\n"
@@ -136,6 +177,8 @@ async def test_a_failure_says_what_is_wrong_and_a_failed_turn_never_passes(shop)
         ("It is polite.\n\n**Verdict: PASS**", None),
         ("It could PASS, but is rude.\nFAIL", "judged it a fail: It could PASS, but is rude"),
         ("It does NOT PASS.", "neither PASS nor FAIL"),
+        ("It does not PASS.", "neither PASS nor FAIL"),
+        ("It doesn\u2019t PASS", "neither PASS nor FAIL"),
     ],
 )
 async def test_a_judge_is_shown_the_rubric_and_its_last_word_counts(shop, reply, problem):

@@ -10,8 +10,6 @@ from pydantic import Field, StringConstraints, model_validator
 
 from kt_engine.config.document import Document
 from kt_engine.config.fields import FreeForm, Many, Section
-from kt_engine.config.files import read_text
-from kt_engine.config.yaml_text import parse_yaml
 from kt_engine.errors import ConfigError, ConfigNotFoundError
 from kt_engine.library.evals.judge import Judgement, judged
 from kt_engine.library.evals.runner import TrialRunner
@@ -25,6 +23,8 @@ from kt_engine.util.text import composed, title_of
 
 TESTER = Principal("person", PrincipalId("(trial)"), "Tester")
 _SUFFIXES = (".yaml", ".yml", ".json")
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013", "''\"\"---")
+"""Models write curly quotes and special hyphens where people type plain ones."""
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -134,7 +134,12 @@ def load_cases(where: str | Path) -> list[Case]:
     path = in_package(str(where)) if str(where).startswith("@") else Path(where)
     files = [path]
     if path.is_dir():
-        files = [f for f in path.rglob("*") if f.suffix in _SUFFIXES and f.name[0] != "."]
+        files = [
+            file
+            for file in path.rglob("*")
+            if file.suffix.lower() in _SUFFIXES
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
     if not (cases := [case for file in sorted(files) for case in _cases_in(file)]):
         example = "{ask: What is 2 + 2?, expect: {contains: 4}}"
         raise ConfigNotFoundError(f"{path} holds no cases. Write a YAML list of such as {example}")
@@ -143,7 +148,7 @@ def load_cases(where: str | Path) -> list[Case]:
 
 def _cases_in(file: Path) -> Iterator[Case]:
     """Variables are not filled in, since a question may well hold `${...}`."""
-    document = Document(file, *parse_yaml(read_text(file), file, wary=True))
+    document = Document.as_written(file)
     data = document.data or []
     for number, item in enumerate(data if isinstance(data, list) else [data]):
         keys = (number,) if isinstance(data, list) else ()
@@ -177,4 +182,4 @@ async def run_case(runner: TrialRunner, case: Case, judge: str | Model | None = 
 
 
 def _folded(text: str) -> str:
-    return " ".join(composed(text).casefold().split())
+    return " ".join(composed(text).translate(_AS_TYPED).casefold().split())

@@ -39,9 +39,13 @@ class Recording:
     """If not, it also fits a call that has further arguments."""
 
     def fits(self, name: str, arguments: Mapping[str, JsonValue]) -> bool:
-        if not self.is_exact:
-            arguments = {key: value for key, value in arguments.items() if key in self.arguments}
-        return name == self.name and arguments == self.arguments
+        if self.is_exact:
+            return name == self.name and arguments == self.arguments
+        # Whoever writes `number: 4471` need not know whether the tool takes it as text.
+        return name == self.name and all(
+            key in arguments and (arguments[key] == value or str(arguments[key]) == str(value))
+            for key, value in self.arguments.items()
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import yaml
 
 from kt_engine.config.document import Document
 from kt_engine.config.files import read_text
-from kt_engine.config.yaml_text import parse_yaml
+from kt_engine.config.yaml_text import nodes_of, parse_yaml
 from kt_engine.errors import ConfigError, ConflictError
 from kt_gateway.config.load import DEFAULT_CREATURES
 from kt_gateway.config.schema import Settings
@@ -40,7 +40,7 @@ def with_creature(file: Path, name: str, old: str | None, new: str) -> str:
 
 
 def _edited(text: str, entries: dict[str, str]) -> str:
-    root = yaml.compose(text, yaml.BaseLoader)
+    root = nodes_of(text)
     pairs = [f"{_quoted(name)}: {_quoted(reference)}" for name, reference in entries.items()]
     if not (section := _entry(root, "creatures")):
         if isinstance(root, yaml.MappingNode) and root.flow_style:

@@ -269,6 +269,19 @@ def test_a_creature_is_added_last_to_the_config_however_that_is_written(tmp_path
     assert edited.count("note") == text.count("note")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timezone: UTC\t\t# note\ncreatures:\t\n  a:\tOLD \t\n",
+        "creatures:\n\u00a0\u00a0a:\u00a0OLD\n",
+        "creatures: {b: why?, a: OLD}",
+    ],
+)
+def test_a_config_that_was_pasted_or_typed_with_tabs_keeps_all_but_the_entry(tmp_path, text):
+    (file := tmp_path / "gateway.yaml").write_text(text)
+    assert with_creature(file, "a", "OLD", "./a") == text.replace("OLD", '"./a"')
+
+
 def test_an_entry_that_others_refer_to_is_not_edited(tmp_path):
     (file := tmp_path / "gateway.yaml").write_text("creatures:\n  a: &both x\n  b: *both\n")
     with pytest.raises(ConfigError, match="cannot edit `creatures`"):
