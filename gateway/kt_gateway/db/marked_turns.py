@@ -22,9 +22,11 @@ class MarkedTurns:
         return Statement("DELETE FROM marked_turns WHERE principal = ?", [principal])
 
     async def of(self, creature: str) -> list[tuple[SessionId, int]]:
-        """The last to be marked comes first."""
+        """The last to be marked comes first. A team's include those of its members."""
+        members = f"{creature}/"
         return await self._store.database.scan(
             "SELECT session, position FROM marked_turns JOIN sessions ON id = session"
-            " WHERE creature = ? ORDER BY marked_at DESC, position DESC",
-            creature,
+            " WHERE creature = ? OR substr(creature, 1, ?) = ?"
+            " ORDER BY marked_at DESC, position DESC",
+            *(creature, len(members), members),
         )

@@ -8,6 +8,7 @@ from functools import partial
 
 from kt_engine.config.hints import nearest
 from kt_engine.errors import InvalidRequestError, NotFoundError
+from kt_engine.library.evals.recorded import recorded_turn
 from kt_engine.session.events import MessageHeard, ModelAnswered, TurnFinished
 from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.database import Statement
@@ -102,6 +103,11 @@ class ReviewQueue:
         rows, marks = [], MarkedTurns(self._store)
         for id in ids:
             turn, asker = await self._find(id)
+            if not await recorded_turn(self._store, turn.session, turn.position):
+                raise InvalidRequestError(
+                    f"the turn `{id}` was stopped, refused or has not finished, so it cannot be"
+                    " replayed. Write a case for its question, and dismiss it"
+                )
             rows += [marks.mark(turn.session, turn.position, asker), *self._table.close(turn)]
         await self._store.database.commit(*rows)
 

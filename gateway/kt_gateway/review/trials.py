@@ -73,8 +73,9 @@ async def trying(services: Services, name: str, change: Change) -> AsyncIterator
     models = Models(services.config.models, services.store.clock)
     try:
         creature = await load_changed(services, name, change, models)
-        async with trial_runner(creature, models, services.store, TotalBudget(services)) as runner:
-            with metered_by(services.budgets.meter(None)):
+        budget = TotalBudget(services)
+        with metered_by(services.budgets.meter(None)):  # New documents may be embedded.
+            async with trial_runner(creature, models, services.store, budget) as runner:
                 yield replace(runner, is_for_owner=partial(is_for_owner, services))
     finally:
         await models.close()

@@ -8,12 +8,17 @@ import sqlite3
 import pytest
 import yaml
 
+from kt_engine.errors import InvalidRequestError
 from kt_engine.library.evals.cases import load_cases
 from kt_gateway.core.budgets.budgets import TOTAL
+from kt_gateway.core.feedback import rate
 from kt_gateway.db.marked_turns import MarkedTurns
 from kt_gateway.db.replays import KEPT, Change
+from kt_gateway.review.queue import ReviewQueue
 from kt_gateway.review.replays import Replays, Sample
+from kt_gateway.review.trials import trying
 from tests.databases import require_sqlite
+from tests.emulators.embeddings import Embeddings, require_numpy
 from tests.emulators.models import calls, fails, says
 from tests.end_to_end.helpers import request_in
 from tests.gateway.maintenance.test_erase import erase
@@ -332,3 +337,48 @@ async def test_turns_are_picked_by_count_date_and_mark_and_old_replays_go(world,
     replays = Replays(world.gateway.services)
     ids = [(await replays.plan("worker", Change(), Sample(1))).id for _ in range(KEPT + 1)]
     assert [replay.id for replay in await replays.table.latest()] == ids[:0:-1]
+
+
+@pytest.mark.slow
+async def test_embedding_a_changed_creatures_documents_counts_against_total(world):
+    require_numpy()
+    (docs := world.folder / "docs").mkdir()
+    (docs / "pets.md").write_text("# Pets\n\nA dog needs a walk each day, whatever the weather is.")
+    await world.start()
+    async with Embeddings() as api:
+        folder = changed(world, memory={"embedding": api.settings}, knowledge=[{"path": str(docs)}])
+        async with trying(world.gateway.services, "worker", Change(folder=folder)):
+            sql = "SELECT tokens FROM spending WHERE scope = 'total'"
+            [(tokens,)] = await until(lambda: world.store.database.query(sql))
+    assert tokens > 10
+
+
+async def test_a_team_members_kept_turn_can_be_written_as_a_case(world, model, kt):
+    (team := world.folder / "team").mkdir()
+    members = [{"name": "writer", "output_wiring": ["editor"]}, {"name": "editor"}]
+    (team / "terrarium.yaml").write_text(yaml.safe_dump({"creatures": members}))
+    await world.start(creatures={"worker": str(team)})
+    model.script(says("Is it ready?"), fails(400))
+    await talk(world, "Write")
+    queue = ReviewQueue(world.store, ["worker"])
+    [group] = (await queue.waiting()).groups
+    await queue.keep(group.ids)
+    exported = await kt("eval", "worker", "--export=cases.yaml", "--yes")
+    assert exported.exit_code == 0, exported.output
+    assert "Is it ready?" in (world.folder / "cases.yaml").read_text()
+
+
+async def test_a_turn_that_no_replay_would_take_is_not_kept_and_stays_in_review(world, model):
+    await world.start()
+    await talk(world, "hello")
+    model.script(world.work.call)
+    await world.chat.say(world.ben, dm := world.chat.dm(world.ben), "work")
+    await world.work.begun()
+    await world.command(world.ben, dm, "stop")
+    await world.at_rest()
+    session = await world.store.sessions.get((await turns_of(world))[0].trial.session)
+    turn = await rate(world.store, session.id, session.head, "someone", given=-1)
+    queue = ReviewQueue(world.store, ["worker"])
+    with pytest.raises(InvalidRequestError, match="was stopped"):
+        await queue.keep([turn.id])
+    assert [group.ids for group in (await queue.waiting()).groups] == [[turn.id]]
