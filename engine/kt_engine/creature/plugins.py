@@ -21,6 +21,7 @@ from kt_engine.creature.hooks import check_hooks
 from kt_engine.errors import ConfigError, KTError
 from kt_engine.models.messages import AssistantMessage, ModelMessage, ToolCall
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest, TextChunk
+from kt_engine.models.tokens import history_tokens
 from kt_engine.tools.context import TurnContext
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
 from kt_engine.util.user_code import call_hook
@@ -182,8 +183,10 @@ class _ModelWithPlugins:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         chain = partial(self.plugins.chain, context=self.context)
         messages = await chain("pre_llm_call", list(request.messages))
+        added = history_tokens(messages) - history_tokens(request.messages)
+        request = replace(request, messages=messages, estimate=request.estimate + added)
         withhold = bool(self.plugins.having("post_llm_call"))  # the text may yet be changed
-        async with aclosing(self.model.stream(replace(request, messages=messages))) as deltas:
+        async with aclosing(self.model.stream(request)) as deltas:
             async for delta in deltas:
                 if isinstance(delta, Completion) and withhold:
                     answer = await chain("post_llm_call", delta.message, [messages], [delta.usage])

@@ -4,6 +4,9 @@ import pytest
 
 import kt_engine as kt
 from kt_engine.creature.context_files import ContextFiles, ContextFilesOptions
+from kt_engine.creature.plugins import Plugins
+from kt_engine.models.messages import Context
+from kt_engine.models.model import ModelRequest, TextChunk
 from kt_engine.tools.context import ModelCallContext
 from tests.emulators.models import calls
 from tests.engine.harness import settings_of
@@ -74,3 +77,19 @@ async def test_a_workspace_in_the_data_folder_is_no_part_of_the_operators_reposi
     context = ModelCallContext("c", None, None, None, workspace)
     [message] = await plugin.pre_llm_call([kt.UserMessage("go")], context)
     assert "Mine." in message.heading and "Use tabs." not in message.heading
+
+
+async def test_the_files_count_in_the_estimate_of_a_request(work):
+    (work / "AGENTS.md").write_text("Run tox. " * 1000)
+    estimates = []
+
+    class Listener:
+        async def stream(self, request):
+            estimates.append(request.estimate)
+            yield TextChunk("ok")
+
+    plugins = Plugins([ContextFiles(ContextFilesOptions(), hidden=())])
+    model = plugins.around(Listener(), ModelCallContext("c", None, None, None, work))
+    request = ModelRequest(Context(""), [kt.UserMessage("go")], estimate=100)
+    assert [delta async for delta in model.stream(request)] == [TextChunk("ok")]
+    assert 2400 < estimates[0] < 2700
