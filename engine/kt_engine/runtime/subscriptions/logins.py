@@ -32,6 +32,13 @@ async def save(service: str, login: Login | None) -> bool:
     return before is not None
 
 
+async def is_signed_in(service: str) -> bool:
+    if not logins_folder().exists():
+        return False
+    async with _locked_vault() as vault:
+        return await vault.get(_key(service)) is not None
+
+
 async def current(service: str, rejected: Login | None = None) -> Login:
     """A sign-in that is good now, and is not the rejected one. Raises `ModelError`."""
     # A refresh token works once, so a turn that is stopped must still store the next.

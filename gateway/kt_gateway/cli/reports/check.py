@@ -1,5 +1,7 @@
 """`kt-gateway check`."""
 
+import asyncio
+from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
@@ -23,7 +25,7 @@ def check_gateway(file: Path | None) -> list[str]:
         rules = {"allow": policy.allow, "owners": policy.owners, "block": policy.block}
         said = "; ".join(f"{key} {', '.join(sorted(who))}" for key, who in rules.items() if who)
         lines.append(f"platform {name}: {said or 'no one is allowed until paired'}")
-    warnings = (*config.warnings, *skipped_by(*creatures))
+    warnings = (*config.warnings, *skipped_by(*creatures), *_absent_sign_ins(models))
     return [*lines, *(f"warning: {text}" for text in warnings), "The config is valid."]
 
 
@@ -32,9 +34,17 @@ def check_creature(path: str, file: Path | None) -> list[str]:
     models = Models(config.models)
     creature = load_any(loader_for(config, models), locate(path, Path.cwd()))
     models.check()
-    warnings = (f"warning: {text}" for text in skipped_by(creature))
+    warnings = (f"warning: {text}" for text in (*skipped_by(creature), *_absent_sign_ins(models)))
     kind = "team" if creature.team else "creature"
     return [_describe(creature, models), *warnings, f"The {kind} is valid."]
+
+
+def _absent_sign_ins(models: Models) -> Iterator[str]:
+    for service in sorted({m.provider for m in models.settings.values() if m.is_subscription}):
+        from kt_engine.runtime.subscriptions import logins
+
+        if not asyncio.run(logins.is_signed_in(service)):
+            yield f"no one is signed in to {service}. Run `kt login {service}`"
 
 
 def _describe(creature: Creature, models: Models) -> str:

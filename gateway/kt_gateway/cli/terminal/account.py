@@ -16,7 +16,7 @@ from kt_engine.errors import ConfigError, LLMNotConfiguredError
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
-from kt_engine.models.saved import Saved, saved_file
+from kt_engine.models.saved import Saved
 from kt_engine.session.parties import Address
 from kt_engine.store.store import Store
 from kt_engine.teams.load import load_any
@@ -87,7 +87,7 @@ def load(config: Config, launch: Launch, attended: bool) -> Loaded:
     containment = replace(
         usual.containment,
         sandbox="required" if launch.sandbox or config.settings.sandbox == "required" else "off",
-        hidden=(*hidden, saved_file()),
+        hidden=tuple(hidden),
         tools={},  # a schedule needs a host that stays up
     )
     loader = _Loader(models, containment, usual.mcp_servers, pwd=folder, attended=attended)

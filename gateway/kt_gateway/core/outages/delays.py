@@ -35,7 +35,7 @@ FIXES = {
     Fault.UNAVAILABLE: "Check its provider's status and its `base_url`, or give it a `fallback`",
     Fault.TIMEOUT: "Check its provider's status, raise its `timeouts`, or give it a `fallback`",
     Fault.RATE_LIMIT: "Raise your limit with its provider, or give it a `fallback`",
-    Fault.AUTH: "Give it a valid `api_key`",
+    Fault.AUTH: "Give it a valid `api_key`, or for a subscription run `kt login`",
     Fault.QUOTA: "Add credit with its provider, or give it a `fallback`",
 }
 """The faults that are worth waiting out, each with what the operator can do."""

@@ -22,8 +22,12 @@ from tests.emulators.models import calls, fails, says, thinks
 from tests.emulators.models.subscriptions import CALLBACK, USER_CODE, CodexApi, CopilotApi
 from tests.end_to_end.process import COMMAND
 from tests.engine.packages.making import git, index, write
-from tests.gateway.web.api.client import reply
+from tests.gateway.core.test_outages import DELAYED, Provider, comes
+from tests.gateway.web.api.client import BEARER, reply
+from tests.gateway.web.api.test_mcp import over_http, said
+from tests.gateway.web.terrarium.menagerie import creatures
 from tests.gateway.webhooks.sending import hook, post
+from tests.visitors import visiting
 from tests.waiting import until
 
 
@@ -115,9 +119,9 @@ async def test_a_browsers_sign_in_can_be_refused_and_takes_no_other_visit(codex,
 
 async def test_a_device_code_gives_a_private_sign_in_that_auth_mode_uses(codex, tmp_path, model):
     await kt("config llm add first --provider ollama --model m")
-    said = await kt("login codex --device")
-    assert f"{codex.url}/codex/device and enter the code {USER_CODE}" in said
-    assert "kt run --llm codex" in said and Saved.read().models["codex"].context_window == 272_000
+    shown = await kt("login codex --device")
+    assert f"{codex.url}/codex/device and enter the code {USER_CODE}" in shown
+    assert "kt run --llm codex" in shown and Saved.read().models["codex"].context_window == 272_000
     assert stat.S_IMODE(logins_folder().stat().st_mode) == 0o700
     stored = b"".join(f.read_bytes() for f in logins_folder().parent.rglob("*") if f.is_file())
     assert codex.key.encode() not in stored and codex.refresh_token.encode() not in stored
@@ -274,3 +278,69 @@ async def test_every_way_in_reaches_the_subscription_only_for_an_owner(codex, ap
     assert await served(reply(api, "hi", user="visitor")) == [model]
     assert await served(api.post("/api/schedules/rare/run", 202)) == [codex]
     assert await served(post(world, "build", {"word": "cheese"})) == [model]
+
+
+@pytest.fixture
+async def both(codex, world):
+    """A value for `models`: the subscription, and a shared model behind it."""
+    await kt("login codex --device")
+    codex.respond, world.model.respond = (lambda _: says("personal")), (lambda _: says("shared"))
+    return {"default": codex.config(fallback="shared"), "shared": world.model.config()}
+
+
+@pytest.mark.slow
+async def test_a_teams_members_go_by_whoever_asked_the_team(both, codex, world, model):
+    await world.start(models=both, creatures=creatures(world.folder, team="worker"))
+    assert "personal" in await world.dm(world.owner, "hi")
+    assert "shared" in await world.dm(world.ben, "hi")
+    await world.at_rest()
+    assert (len(codex.requests), len(model.requests)) == (2, 2)
+
+
+@pytest.mark.slow
+async def test_in_the_browser_it_serves_the_operator_and_no_member(both, codex, world):
+    async with visiting(world) as site:
+        await site.start(models=both)
+        member = await site.member("mia")
+        assert "shared" in (await member.send("hi")).text
+        await (await member.chat()).ask("hi", "shared")
+        assert codex.requests == []
+        await (await (await site.operator()).chat()).ask("hi", "personal")
+
+
+@pytest.mark.slow
+async def test_over_mcp_it_serves_the_operator_and_no_front_ends_user(both, api, monkeypatch):
+    await api.start(http={"mcp": True, "user_header": "X-User"}, models=both)
+    async with over_http(api) as client:
+        assert await said(client, message="hi") == "personal"
+    monkeypatch.setitem(BEARER, "X-User", "visitor")
+    async with over_http(api) as client:
+        assert await said(client, message="hi") == "shared"
+
+
+@pytest.mark.slow
+async def test_an_outage_of_the_shared_model_delays_no_owner(both, codex, world, chat):
+    shared = Provider(world)
+    both["shared"]["retry_policy"] = {"max_retries": 0}
+    await world.start(models=both)
+    assert DELAYED in await world.dm(world.ben, "one")
+    await world.clock.skip_until(lambda: len(shared.probes) > 3)
+    assert codex.requests == []
+    await chat.say(world.owner, chat.dm(world.owner), "hi")
+    await world.shows(chat.dm(world.owner), "personal")
+    await comes(world, chat.dm(world.owner), "default (for non-owners)")
+    assert not any(DELAYED in text for text in chat.texts(chat.dm(world.owner)))
+    shared.mend()
+    await comes(world, chat.dm(world.ben), "re one")
+    assert len(codex.requests) == 1
+
+
+async def test_check_warns_until_someone_has_signed_in(codex, world):
+    world.configure(models={"default": codex.config()})
+    check, warning = f"check --config {world.folder}/gateway.yaml", "Run `kt login codex`"
+    assert warning in await kt(check) and warning in await kt(f"{check} @builtin/coder")
+    assert not logins_folder().exists()
+    await kt("login codex --device")
+    assert warning not in await kt(check)
+    await kt("login codex --remove")
+    assert warning in await kt(check)
