@@ -174,7 +174,7 @@ async def test_what_is_written_selected_or_shown_can_be_kept(chat, model, gatewa
     await page.goto(f"{gateway.url}/members")
     await page.get_by_label("Name").fill("ana")
     await chat.press("Make a link")
-    link = await page.locator(".secret").inner_text()
+    link = await page.locator(".secret:not(:empty)").inner_text()
     assert await copied(page, page) == link
     await page.goto(link)
     await page.get_by_label("Password").first.fill("a password to remember")
