@@ -25,7 +25,7 @@ from kt_engine.tools.mcp.settings import OAuthSettings, ServerSettings
 from kt_engine.tools.memory.settings import EmbeddingSettings, MemorySettings
 from kt_engine.tools.session import AskOptions
 from kt_engine.tools.setup import ToolOptions
-from kt_engine.tools.shell.options import PythonOptions
+from kt_engine.tools.shell.options import PythonOptions, ShellOptions
 from kt_engine.tools.web.fetch import FetchOptions
 from kt_engine.tools.web.search import SearchOptions
 from kt_engine.tools.web.settings import SearchSettings
@@ -97,7 +97,8 @@ CREATURE = (
     Table("tools: limits", ToolOptions),
     Table("tools: options of all", tools.CommonOptions),
     Table("tools: your own", tools.CustomOptions, "creatures.md#custom-tools", ToolOptions),
-    Table("tools: bash and python", PythonOptions, "sandbox.md"),
+    Table("tools: bash and python", ShellOptions, "sandbox.md"),
+    Table("tools: python", PythonOptions, "sandbox.md", ShellOptions),
     Table("tools: web_fetch", FetchOptions, "web-tools.md#web_fetch"),
     Table("tools: web_search", SearchOptions, "web-tools.md#web_search"),
     Table("tools: ask_user", AskOptions, "approvals.md#questions", ToolOptions),

@@ -43,7 +43,8 @@ def test_every_adapter_and_every_set_of_options_has_its_table():
     """No key's type leads to these, so nothing else would miss them."""
     adapters = {find_spec(name).settings for name in installed_types()}
     options = {model for model in descendants(Section) if model.__name__.endswith("Options")}
-    assert {m for m in adapters | options if m.__module__.startswith("kt_")} <= TABLES.keys()
+    ours = {m for m in adapters | options if m.__module__.startswith("kt_") and m.model_fields}
+    assert ours <= TABLES.keys()
 
 
 def test_every_command_argument_and_flag_is_described():
