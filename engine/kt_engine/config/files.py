@@ -106,7 +106,8 @@ def read_text(path: Path) -> str:
 
 def encoded_like(text: str, old: bytes) -> bytes:
     """Encodes a file's new text with the encoding, byte order mark and line ends that it had."""
-    encoding, mark = json.detect_encoding(old), b""
+    encoding: str = json.detect_encoding(old)
+    mark = b""
     if encoding in ("utf-16", "utf-32"):  # Python would write these in the machine's byte order.
         encoding += "-le" if old.startswith(b"\xff\xfe") else "-be"
         mark = "\ufeff".encode(encoding)

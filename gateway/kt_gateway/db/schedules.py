@@ -198,7 +198,7 @@ class ScheduleTable:
         """Each with a number that tells this pause from the schedule's earlier ones."""
         where = "paused LIKE 'because %' ORDER BY id"
         sql = f"SELECT id, counted_from FROM schedules WHERE {where}"
-        numbers = dict(await self._database.query(sql))
+        numbers = {row[0]: row[1] for row in await self._database.query(sql)}
         schedules = await self._select(where) if numbers else []
         return [(each, numbers[each.id]) for each in schedules if each.id in numbers]
 

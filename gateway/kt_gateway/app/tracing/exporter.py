@@ -12,6 +12,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from kt_gateway.app.tracing.settings import TracingSettings
 from kt_gateway.app.tracing.spans import Span
@@ -52,7 +53,8 @@ class Exporter:
 
     def is_sampled(self, trace_id: int) -> bool:
         """The standard samplers go by the id alone, so all nodes keep the same traces."""
-        return self._provider.sampler.should_sample(Context(), trace_id, "").decision.is_sampled()
+        result = self._provider.sampler.should_sample(Context(), trace_id, "")
+        return result.decision is Decision.RECORD_AND_SAMPLE
 
     def export(self, trace_id: int, spans: Iterable[Span]) -> None:
         for span in spans:

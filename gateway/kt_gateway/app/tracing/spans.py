@@ -127,7 +127,8 @@ class TurnSpans:
     def _model_call(self, asked_at: float, entry: LogEntry, answer: events.ModelAnswered) -> Span:
         settings, usage = self.models.get(answer.model_name), answer.usage
         model = (settings and settings.model) or answer.model
-        attributes = self._operation("chat") | {
+        attributes: Attributes = {
+            **self._operation("chat"),
             "gen_ai.provider.name": settings.provider if settings else "unknown",
             "gen_ai.request.model": model,
             "gen_ai.response.model": answer.model,

@@ -59,7 +59,8 @@ class Tracer:
         self._note(partial(self._trace_delivery, row, outcome, self._store.clock.now()))
 
     async def run(self) -> None:
-        while work := await self.waiting.get():
+        while True:
+            work = await self.waiting.get()
             try:
                 with suppress(SessionNotFoundError):  # It has been erased since.
                     await work()
