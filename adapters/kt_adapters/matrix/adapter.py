@@ -141,9 +141,8 @@ class MatrixAdapter(Timeline):
         await self.api.close()
 
     async def _room_for(self, place: ka.Place) -> Room:
-        """A DM's members are checked at each send, since a sync may come too late."""
-        is_dm = place.chat != room_of(place.chat)
-        room = await self.room(place.chat, fresh=is_dm)
+        """Members and encryption are checked at each send, since a sync may come too late."""
+        room, is_dm = await self.room(place.chat, fresh=True), place.chat != room_of(place.chat)
         if is_dm and not (room.is_dm and len(room.members) == 2):
             raise ka.ChatGone("the room is no longer a DM: someone has joined or left it")
         return room

@@ -26,7 +26,7 @@ class Encryption:
         self._api, self._store = api, store
         self._olm = Olm(api.user, device, cast(Any, KeyStore(store, device)))
         self._known: set[str] = set()
-        self._readers: dict[str, set[tuple[str, str]]] = {}
+        self._readers: dict[str, set[tuple[str, str, str]]] = {}
         self._sharing = asyncio.Lock()
 
     async def register(self) -> None:
@@ -39,6 +39,7 @@ class Encryption:
                 " Give `password`, or the token of a new login"
             )
         olm.account.shared = bool(keys)
+        self._store.put(f"owner {olm.account.identity_keys['curve25519']}", olm.user_id)
         if not keys:
             name = {"display_name": DEVICE_NAME}
             await self._api.call("PUT", path("devices/{}", device), json=name)
@@ -51,7 +52,9 @@ class Encryption:
         for event in sync.get("to_device", {}).get("events", ()):
             if event["type"] == ENCRYPTED:
                 try:
-                    olm.handle_to_device_event(nio.ToDeviceEvent.parse_event(event))
+                    key = olm.handle_to_device_event(nio.ToDeviceEvent.parse_event(event))
+                    if isinstance(key, nio.RoomKeyEvent):
+                        self._store.put(f"owner {key.sender_key}", key.sender)
                 except Exception as error:  # Anyone can send these, so none may end the link.
                     log.warning("A key from %s could not be read: %r", event["sender"], error)
                 olm.save_account()
@@ -63,8 +66,12 @@ class Encryption:
                 await self._upload_keys()
 
     def decrypt(self, room: str, event: Json) -> Json:
-        """Returns the event as it is if it is not encrypted, or cannot be decrypted."""
-        if event["type"] == ENCRYPTED:
+        """Returns the event as it is if it is not encrypted, or cannot be decrypted.
+
+        Only its sender's own key opens it, or anyone could post a copy and be told what it says.
+        """
+        owner = self._store.values.get(f"owner {event['content'].get('sender_key')}")
+        if event["type"] == ENCRYPTED and owner == event["sender"]:
             with suppress(Exception):  # Besides a missing key, nio raises many kinds for bad input.
                 sealed = cast(Any, nio.MegolmEvent.from_dict(event))
                 opened = self._olm.decrypt_megolm_event(sealed, room).source
@@ -76,8 +83,10 @@ class Encryption:
         olm = self._olm
         async with self._sharing:
             await self._look_up({*members} - self._known)
+            await self._open_sessions(list(members))
             devices = (d for user in members for d in olm.device_store.active_user_devices(user))
-            readers = {(device.user_id, device.id) for device in devices}
+            sessions = ((d, olm.session_store.get(d.curve25519)) for d in devices)
+            readers = {(d.user_id, d.id, session.id) for d, session in sessions if session}
             if readers != self._readers.get(room) or olm.should_share_group_session(room):
                 self._readers.pop(room, None)
                 await self._share(room, list(members))
@@ -105,7 +114,8 @@ class Encryption:
         finally:
             self._known -= users - found.keys()
 
-    async def _share(self, room: str, members: list[str]) -> None:
+    async def _open_sessions(self, members: list[str]) -> None:
+        """A device that has no one-time key to give now is asked again at the next message."""
         olm = self._olm
         missing = olm.get_missing_sessions(members)
         for broken in olm.wedged_devices:
@@ -117,6 +127,9 @@ class Encryption:
             }
             claimed = await self._api.post("keys/claim", one_time_keys=wanted)
             olm.handle_response(nio.KeysClaimResponse(claimed["one_time_keys"], {}))
+
+    async def _share(self, room: str, members: list[str]) -> None:
+        olm = self._olm
         olm.create_outbound_group_session(room)
         batches = list(olm.share_group_session_parallel(room, members))
         await self._store.save()

@@ -5,13 +5,14 @@ import json
 import logging
 import re
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 import kt_adapters as ka
 from kt_adapters.matrix.api import Json, path
 from kt_adapters.matrix.content import BUTTONS, attachments_of, author_of, relation, text_of
 from kt_adapters.matrix.encryption import ENCRYPTED
-from kt_adapters.matrix.rooms import DM, Room
+from kt_adapters.matrix.rooms import DM, Room, state_name
 from kt_adapters.matrix.settings import USER_ID
 from kt_adapters.matrix.store import Store
 from kt_adapters.matrix.timeline import Timeline, is_message
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 KEY_WAIT = 60  # seconds
 _ALBUM_GAP = 5
 _MOST_KEPT = 500
+_OUTSIDE = (None, "leave", "ban", "knock")
 _NOTHING = {"not_types": ["*"]}
 _ROOMS = {"ephemeral": _NOTHING, "account_data": _NOTHING, "state": _NOTHING}
 _FILTER = json.dumps({"presence": _NOTHING, "account_data": _NOTHING, "room": _ROOMS})
@@ -62,37 +64,47 @@ class Listener:
         events = list(heapq.merge(*news, key=lambda event: event["origin_server_ts"]))
         changed = {event["room_id"] for event in events if "state_key" in event}
         self._timeline.forget({*changed, *rooms.get("leave", ())})
+        firsts = [e for e in events if "state_key" in e and _replaced(e) is None]
         waiting, now = {}, time.time()
         for event in [*self._store.values.get("waiting", ()), *events]:
             opened = self._timeline.encryption.decrypt(event["room_id"], event)
             is_locked = opened["type"] == ENCRYPTED and is_message(opened)
             if event["sender"] == self._bot or "state_key" in event:
                 continue
+            added = [*event.get("added_since", ()), *_added_after(event, firsts)]
             if is_locked and now < event.setdefault("waits_until", now + KEY_WAIT):
-                waiting[event["event_id"]] = event
+                waiting[event["event_id"]] = event | {"added_since": added}
             elif room := await unless_refused(self._timeline.room(event["room_id"])):
-                await self._pass_on(room, opened)
+                await self._pass_on(room.before(added), opened)
         self._store.put("waiting", list(waiting.values()))
         for id in rooms.get("leave", ()):
             for chat in (id, DM + id):
                 await self.sink.removed(ka.ChatId(chat), "the bot is no longer in the room")
 
     async def _news(self, room: str, timeline: Json, since: str | None) -> list[Json]:
-        """A sync gives only a room's latest events, so the rest are read back to the last sync."""
+        """A sync gives only a room's latest events, so the rest are read back to the last sync.
+
+        A room that the bot has just joined is read back to the invitation, and no further.
+        """
         events = timeline.get("events", [])
         start = timeline.get("limited") and timeline.get("prev_batch")
-        while start:
-            query = {"from": start, "to": since, "dir": "b", "limit": 200}
+        while start and not self._ours(events, _OUTSIDE):
+            end = None if self._ours(events, ["invite"]) else since
+            query = {"from": start, "to": end, "dir": "b", "limit": 200}
             page = await unless_refused(self._api.get(path("rooms/{}/messages", room), **query))
             start = page and page["chunk"] and page.get("end")
             events[:0] = reversed(page["chunk"]) if page else ()
-        first = max((n for n, event in enumerate(events) if self._lets_us_in(event)), default=0)
+        first = max(self._ours(events, _OUTSIDE) or self._ours(events, ["invite"]), default=0)
         return [event | {"room_id": room} for event in events[first:]]
 
-    def _lets_us_in(self, event: Json) -> bool:
-        before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
-        is_ours = event["type"] == "m.room.member" and event.get("state_key") == self._bot
-        return is_ours and before not in ("invite", "join")
+    def _ours(self, events: list[Json], before: Collection[str | None]) -> list[int]:
+        """The positions at which the bot's own membership changes from one of `before`."""
+        return [
+            n
+            for n, event in enumerate(events)
+            if (event["type"], event.get("state_key")) == ("m.room.member", self._bot)
+            and (_replaced(event) or {}).get("membership") in before
+        ]
 
     async def _answer(self, room: str, state: list[Json]) -> None:
         """An invitation only claims to be to a DM, so it is judged again from inside."""
@@ -191,6 +203,18 @@ class Listener:
     async def _tell(self, room: Room, user: str, id: ka.MessageId, emoji: str, added: bool) -> None:
         place, author = ka.Place(room.chat), room.author(user)
         await self.sink.reacted(ka.Reaction(place, id, author, emoji, added, room.is_dm))
+
+
+def _replaced(event: Json) -> Json | None:
+    """The content that a state event took the place of."""
+    content: Json | None = event.get("unsigned", {}).get("prev_content")
+    return content
+
+
+def _added_after(event: Json, firsts: list[Json]) -> list[str]:
+    """The members and other state that the event's room has gained since it was sent."""
+    room, at = event["room_id"], event["origin_server_ts"]
+    return [state_name(e) for e in firsts if e["room_id"] == room and e["origin_server_ts"] > at]
 
 
 def _quote(room: Room, message: ka.PastMessage | None) -> ka.Quote | None:

@@ -16,6 +16,11 @@ def room_of(chat: str) -> str:
     return chat.removeprefix(DM)
 
 
+def state_name(event: Json) -> str:
+    """Which piece of a room's state the event sets."""
+    return f"{event['type']} {event['state_key']}"
+
+
 class Room:
     """A room's state. A DM is a room with no name that has only ever had one person and the bot.
 
@@ -24,6 +29,7 @@ class Room:
     """
 
     def __init__(self, id: str, bot: str, events: Sequence[Json]) -> None:
+        self._bot, self._events = bot, events
         self._state = {e["type"]: e["content"] for e in events if not e["state_key"]}
         self._people = {e["state_key"]: e for e in events if e["type"] == "m.room.member"}
         self._creators = [e["sender"] for e in events if e["type"] == "m.room.create"]
@@ -41,9 +47,16 @@ class Room:
         self.is_dm = len(held) == 2 and rule == "invite" and history != "world_readable"
         self.is_dm &= not self.name
         self.chat = ka.ChatId(DM + id if self.is_dm else id)
-        joins = [self._people[user]["origin_server_ts"] / 1000 for user in self.joined - {bot}]
+        joins = [self._people[user]["origin_server_ts"] / 1000 for user in self.members - {bot}]
         self.readable_since: float = 0 if is_open else max(joins, default=0)
         """Some member may have been kept from what was said before this."""
+
+    def before(self, added: Collection[str]) -> "Room":
+        """The DM that this was until those pieces of state were added. Any other room stays."""
+        if not added:
+            return self
+        was = Room(self.id, self._bot, [e for e in self._events if state_name(e) not in added])
+        return was if was.is_dm else self
 
     def author(self, user: str, *, is_bot: bool = False) -> ka.Author:
         name = self._people.get(user, {}).get("content", {}).get("displayname") or user
@@ -78,7 +91,8 @@ class Rooms:
 
     async def dm(self, user: ka.UserId) -> ka.Place:
         async with self._opening:
-            if dms := [r.chat for r in await self._joined() if r.is_dm and user in r.members]:
+            pair = {user, self.api.user}
+            if dms := [r.chat for r in await self._joined() if r.is_dm and r.members == pair]:
                 return ka.Place(dms[0])
             state = [
                 {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}

@@ -69,6 +69,9 @@ class Matrix(Platform):
         self.dms, self.creators, self._places, self._reactions = {}, {}, {}, {}
         self._syncs, self._relays, self._replay = [], set(), {}
         self._since = None
+        self.syncs_pass = asyncio.Event()
+        """While this is clear, the answers to the bot's syncs are held back."""
+        self.syncs_pass.set()
 
     async def __aenter__(self):
         await super().__aenter__()
@@ -111,6 +114,13 @@ class Matrix(Platform):
         self.people[person.user_id] = person
         await person.keys_upload()
         return person.user_id
+
+    async def new_device(self, user):
+        """A further client of someone's, which the caller closes."""
+        how = {"type": "m.login.password", "user": user, "password": PASSWORD}
+        person = Person(self.synapse.url, self.call(None, "POST", "login", **how))
+        await person.keys_upload()
+        return person
 
     def create(self, creator, invited, *, encrypted=True, **options):
         """A room that no one else has joined yet."""
@@ -238,7 +248,9 @@ class Matrix(Platform):
         self._syncs.append(request)
         self._since = request.query.get("since")
         try:
-            return await self._forward(request, body, self.next_fault("sync", None))
+            response = await self._forward(request, body, self.next_fault("sync", None))
+            await self.syncs_pass.wait()
+            return response
         finally:
             self._syncs.remove(request)
 

@@ -206,3 +206,83 @@ async def test_a_wrong_login_is_named_by_doctor_and_stops_the_account(world, cha
     assert (await fault(user=world.ben)).count(f"a login of {chat.bot}") == 2
     taken = await fault(user=world.ben, access_token=chat.tokens[world.ben])
     assert "does not hold" in taken and "another program's device" in taken
+
+
+async def test_a_room_is_encrypted_from_before_a_sync_says_so(world, chat, model):
+    await world.start()
+    room = chat.new_room("open")
+    model.script(says(hold := asyncio.Event(), "in confidence"))
+    asked = await chat.say(world.ben, room, "go", mention=True)
+    await until(lambda: model.requests and chat.connected)
+    chat.syncs_pass.clear()
+    where = f"rooms/{room.chat}/state/m.room.encryption"
+    chat.call(chat.creators[room.chat], "PUT", where, algorithm="m.megolm.v1.aes-sha2")
+    hold.set()
+    await until(lambda: chat.seen(Place(room.chat, asked)))
+    chat.syncs_pass.set()
+    assert "in confidence" not in str(chat.ciphertexts)
+
+
+async def test_a_dm_stays_private_if_it_gains_a_member_before_it_is_read(world, chat, model):
+    await world.start()
+    await world.dm(world.ben, "hello")
+    await world.stop()
+    await chat.say(world.ben, dm := chat.dm(world.ben), "my locker is 318", mention=True)
+    room = Place(chat.dms.pop(world.ben))
+    chat.call(world.ben, "PUT", f"rooms/{room.chat}/state/m.room.name", name="plans")
+    chat.call(world.ben, "POST", f"rooms/{room.chat}/invite", user_id=world.cleo)
+    await world.start()
+    await until(lambda: model.requests[1:])
+    await world.at_rest()
+    assert [post.text for post in chat.posted] == chat.texts(dm) == ["re hello"]
+
+
+async def test_someone_who_is_only_invited_is_shown_nothing_of_the_past(world, chat, model):
+    await rooms.start(world)
+    await world.dm(world.ben, "my locker is 318")
+    room = Place(chat.dms.pop(world.ben))
+    chat.call(world.ben, "POST", f"rooms/{room.chat}/invite", user_id=world.cleo)
+    model.script(calls("read_chat"))
+    read = await rooms.result(world, chat.say(world.ben, room, "sum up", mention=True))
+    assert "locker" not in read
+
+
+async def test_a_copy_of_anothers_ciphertext_is_not_decrypted(world, chat, model, monkeypatch):
+    monkeypatch.setattr("kt_adapters.matrix.listener.KEY_WAIT", 0)
+    await world.start()
+    secret = await chat.say(world.ben, chat.room, "my locker is 318", mention=True)
+    await world.shows(world.answered_at(secret), "re 318")
+    await world.start()
+    sealed = chat.call(world.cleo, "GET", f"rooms/{chat.room.chat}/event/{secret}")["content"]
+    chat.call(world.cleo, "PUT", f"rooms/{chat.room.chat}/send/m.room.encrypted/copy", **sealed)
+    asked = await chat.say(world.cleo, chat.room, "and?", mention=True)
+    await world.shows(world.answered_at(asked), "re and?")
+    await world.at_rest()
+    assert len(model.requests) == 2
+
+
+async def test_a_device_that_had_no_key_to_claim_gets_the_next_reply(world, chat, model):
+    await world.start()
+    person = await chat.new_device(world.ben)
+    claim = {"one_time_keys": {world.ben: {person.device_id: "signed_curve25519"}}}
+    while chat.call(world.cleo, "POST", "keys/claim", **claim)["one_time_keys"].get(world.ben):
+        pass
+    await world.dm(world.ben, "one")
+    await person.catch_up()
+    person.olm.uploaded_key_count = 0
+    await person.keys_upload()
+    await world.dm(world.ben, "two")
+    bodies = [event["content"].get("body") for _, event in await person.catch_up()]
+    await person.close()
+    assert "re two" in bodies
+
+
+async def test_all_that_follows_an_invitation_is_answered(world, chat):
+    await world.start(route={"busy": "queue"}, turns={"max_queued": 50})
+    await world.stop()
+    chat.dms[world.ben] = chat.create(world.ben, [chat.bot], is_direct=True)
+    for number in range(12):
+        await chat.say(world.ben, dm := chat.dm(world.ben), str(number))
+    await world.start()
+    await world.shows(dm, "re 11")
+    assert chat.texts(dm) == [f"re {number}" for number in range(12)]
