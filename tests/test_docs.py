@@ -11,6 +11,7 @@ import re
 import runpy
 import subprocess
 import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -22,6 +23,7 @@ from kt_engine.testing import load_cases
 from kt_gateway.chat.commands.registry import COMMANDS, MENU, Command
 from kt_gateway.cli.reports.check import check_creature, check_gateway
 from kt_gateway.config.schema import Settings
+from tests.emulators.embeddings import require
 from tests.emulators.models import calls
 from tests.end_to_end.process import Process, write_config
 from tests.engine.harness import settings_of
@@ -47,6 +49,8 @@ SOURCES = {f"kt_{top}": ROOT / top / f"kt_{top}" for top in ("engine", "adapters
     ],
 )
 def test_a_yaml_example_loads(text, examples, monkeypatch):
+    if "@builtin/analyst" in text:
+        require(find_spec("pandas"), "the `analysis` extra")
     monkeypatch.chdir(examples)
     monkeypatch.syspath_prepend(examples)
     for variable in re.findall(r"\$\{(\w+)\}", text):

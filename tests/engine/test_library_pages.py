@@ -18,7 +18,7 @@ def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
         assert (done.returncode, done.stdout) == (0, output), done.stderr
 
 
-def test_the_example_test_passes(tmp_path):
-    [code] = blocks(DOCS / "creatures/testing.md", "python")
-    (tmp_path / "test_example.py").write_text(code, encoding="utf-8")
-    assert "1 passed" in python("-m", "pytest", "-q", cwd=tmp_path).stdout
+def test_the_example_tests_pass(tmp_path):
+    for number, code in enumerate(blocks(DOCS / "creatures/testing.md", "python")):
+        (tmp_path / f"test_example_{number}.py").write_text(code, encoding="utf-8")
+    assert "2 passed" in python("-m", "pytest", "-q", cwd=tmp_path).stdout

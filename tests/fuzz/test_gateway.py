@@ -83,7 +83,7 @@ async def test_any_request_is_served_or_refused_with_a_reason(api, on_loop):
         with_bodies = [route for route in ROUTES if "body" in route.takes]
         route = data.draw(st.sampled_from(ROUTES) | st.sampled_from(with_bodies))
         odd = "x" * data.draw(st.booleans()) + quote(well_formed(data.draw(words))[:500], safe="")
-        ids = dict.fromkeys([*known, "schedule", "ticket", "id"], odd or "0")
+        ids = dict.fromkeys([*known, "schedule", "ticket", "id", "user"], odd or "0")
         path = route.path.format(**ids | (known if data.draw(st.integers(0, 3)) else {}))
         keys = (
             sorted(set(route.takes["query"].model_fields) - {"wait"})

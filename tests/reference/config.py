@@ -85,7 +85,7 @@ GATEWAY = (
     Table("approvals", schema.ApprovalTimes, "approvals.md"),
     Table("web_search", SearchSettings, "web-tools.md#web_search"),
     Table("mcp_servers", ServerSettings, "mcp.md"),
-    Table("mcp_servers.oauth", OAuthSettings, "mcp.md#signing-in"),
+    Table("mcp_servers.oauth", OAuthSettings, "connections.md#servers-that-need-a-registered-app"),
     Table("turns", schema.Turns),
 )
 CREATURE = (

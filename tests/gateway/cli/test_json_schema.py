@@ -41,6 +41,7 @@ def errors(text, kind=None, using=None):
 
 def test_every_example_in_the_manual_fits():
     texts = [text for page in PAGES if page.stem != "adapters" for text in blocks(page, "yaml")]
+    texts = [text for text in texts if "/evals/" not in text.partition("\n")[0]]  # Those are cases.
     assert len(texts) > 20
     assert [error for text in texts for error in errors(text)] == []
 
