@@ -39,7 +39,8 @@ async def test_any_command_is_answered_and_none_reaches_the_model(world, model, 
     @cases(50)
     @given(name=st.sampled_from(names), argument=text_of(*ARGUMENTS, *SEARCH, most=3))
     def check(name, argument):
-        assert on_loop(world.dm(world.owner, well_formed(f"!{name} {argument}")[:4000])).strip()
+        text = f"{'/' if name == 'start' else '!'}{name} {argument}"  # `!start` is plain text.
+        assert on_loop(world.dm(world.owner, well_formed(text)[:4000])).strip()
 
     await asyncio.to_thread(check)
     assert len(model.requests) == 1
