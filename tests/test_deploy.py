@@ -124,6 +124,7 @@ def test_the_unit_leaves_out_what_would_break_the_sandbox_or_node():
     assert [key for key in breaking.split() if in_unit(key)] == []
 
 
+@pytest.mark.slow
 async def test_the_health_check_and_the_units_reload_work_on_a_real_gateway(tmp_path):
     async def run(*command, **env):
         process = await asyncio.create_subprocess_exec(*command, env=os.environ | env)

@@ -66,6 +66,7 @@ def test_a_yaml_example_loads(text, examples, monkeypatch):
         check_creature(str(file), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["library.md", "teams.md"])
 def test_the_library_examples_print_what_the_page_says(examples, name):
     page = page_named(name)
@@ -82,6 +83,7 @@ async def test_the_example_plugin_blocks_what_it_says(examples, model):
         assert [use.outcome for use in (await agent.run("go")).tool_calls] == ["denied", "ok"]
 
 
+@pytest.mark.slow
 async def test_the_example_adapter_is_found_by_its_entry_point_and_answers(examples):
     assert len(read(examples / "kt_lines.py").splitlines()) < 80
     heard = asyncio.Queue()

@@ -7,6 +7,7 @@ import threading
 
 import aiosqlite
 import discord
+import pytest
 from discord.state import ConnectionState
 from telegram import Bot
 from telegram.request import BaseRequest
@@ -42,6 +43,7 @@ async def test_those_of_aiosqlite_in_the_sqlite_connection():
         assert await connection._execute(lambda raw: raw.total_changes, connection._conn) == 0
 
 
+@pytest.mark.slow
 def test_the_command_line_of_httpx_that_the_telegram_adapter_keeps_from_loading():
     def loads_rich(first):
         code = f"import sys, {first}, httpx; print('rich' in sys.modules)"

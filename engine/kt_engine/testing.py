@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from pydantic import JsonValue
 
+from kt_engine.library.building import catalog_of
 from kt_engine.library.evals.cases import Case, load_cases, run_case
 from kt_engine.library.evals.runner import trial_runner
 from kt_engine.library.evals.trial import TurnResult
-from kt_engine.library.building import catalog_of
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.messages import AssistantMessage, CallId, ToolCall, Usage

@@ -91,6 +91,7 @@ async def test_commands_do_what_the_buttons_do(world, chat, model, gated):
     assert world.work.runs == 1
 
 
+@pytest.mark.slow
 async def test_a_grant_holds_in_one_room_until_it_expires_or_is_revoked(world, chat, model, gated):
     await world.start(**gated)
     model.respond = lambda r: relay(r) if r.messages[-1][0] == "tool" else world.work.call
@@ -118,6 +119,7 @@ async def test_a_grant_holds_in_one_room_until_it_expires_or_is_revoked(world, c
     assert world.work.runs == 4
 
 
+@pytest.mark.slow
 async def test_a_grant_can_be_revoked_from_the_command_line(world, chat, model, gated):
     await world.start(**gated)
     model.script(world.work.call)
@@ -188,6 +190,7 @@ async def test_a_sub_agents_call_needs_the_same_approval(world, chat, model):
     assert world.work.runs == 1 and "deployed" not in chat.texts(dm)
 
 
+@pytest.mark.slow
 async def test_without_a_sandbox_each_shell_call_is_asked_about_and_never_always(
     world, chat, model
 ):

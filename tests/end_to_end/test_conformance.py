@@ -70,6 +70,7 @@ async def test_a_long_reply_is_split_and_nothing_of_it_is_lost(world, chat, mode
     assert re.findall(r"line_\d+ = '.*'", "\n".join(chat.texts(dm))) == lines
 
 
+@pytest.mark.slow
 async def test_a_stream_waits_out_a_429_and_ends_with_the_whole_text_once(world, chat, model):
     chat.now = world.clock.now
     await world.start()
@@ -177,6 +178,7 @@ async def test_200_messages_are_read_in_order_and_the_rest_on_request(world, cha
     assert "left out" not in text
 
 
+@pytest.mark.slow
 async def test_only_what_all_of_a_sessions_readers_may_see_is_read(world, chat):
     await rooms.start(world)
     bens, cleos = chat.dm(world.ben), chat.dm(world.cleo)
@@ -390,6 +392,7 @@ def once_or_marked(world, text):
     )
 
 
+@pytest.mark.slow
 async def test_a_send_whose_answer_is_lost_is_found_or_marked_as_a_repeat(world, chat):
     await world.start()
     assert isinstance(world.accounts[chat.type].adapter, FindsSends) == (

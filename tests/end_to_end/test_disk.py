@@ -127,6 +127,7 @@ async def test_a_damaged_file_stops_the_start_and_is_left_as_it_is(world, chat, 
     assert chat.updates.pending
 
 
+@pytest.mark.slow
 async def test_once_a_damaged_page_is_met_messages_wait_at_their_senders(world, chat):
     file = await lived_in(world)
     with closing(sqlite3.connect(file)) as connection:

@@ -19,6 +19,7 @@ from tests.waiting import until
 from tests.world import heard, parrot, unsigned
 
 
+@pytest.mark.slow
 async def test_ten_chats_mid_turn_and_five_during_the_outage_are_each_answered_once(
     world, chat, model
 ):
@@ -59,6 +60,7 @@ async def test_a_tool_cut_off_by_a_kill_ran_once_and_its_outcome_is_unknown(worl
     assert "I was restarted while" in chat.texts(dm)[-2]
 
 
+@pytest.mark.slow
 async def test_sigterm_lets_a_running_turn_finish_and_history_goes_on(world, chat, model):
     world.configure(turns={"drain_seconds": 60})
     model.script(says(hold := asyncio.Event(), "Finished."))
@@ -77,6 +79,7 @@ async def test_sigterm_lets_a_running_turn_finish_and_history_goes_on(world, cha
     assert "Traceback" not in gateway.output and "Unclosed" not in gateway.output
 
 
+@pytest.mark.slow
 async def test_a_second_serve_is_refused_and_names_the_first(tmp_path):
     write_config(tmp_path)
     async with Process(tmp_path) as gateway:
@@ -85,6 +88,7 @@ async def test_a_second_serve_is_refused_and_names_the_first(tmp_path):
         assert await gateway.is_ready()
 
 
+@pytest.mark.slow
 async def test_http_is_on_loopback_and_only_health_is_open(tmp_path):
     write_config(tmp_path, http={"host": "", "port": 0, "token": ""})
     async with Process(tmp_path) as gateway, aiohttp.ClientSession(gateway.url) as http:
@@ -98,6 +102,7 @@ async def test_http_is_on_loopback_and_only_health_is_open(tmp_path):
     assert token not in gateway.output and "KT_MODEL" in gateway.output
 
 
+@pytest.mark.slow
 async def test_no_secret_shows_in_logs_status_storage_or_chat(world, chat, model):
     world.configure()
     model.script(fails(400, f"bad key {model.key}"))
@@ -115,6 +120,7 @@ async def test_no_secret_shows_in_logs_status_storage_or_chat(world, chat, model
     assert all(json.loads(line)["level"] for line in logs)
 
 
+@pytest.mark.slow
 async def test_a_telegram_gateway_imports_no_other_sdk(world):
     world.configure()
     async with Process(world.folder, env={"PYTHONVERBOSE": "1"}) as gateway:
@@ -168,6 +174,7 @@ async def test_what_stops_a_start_is_named_with_no_traceback(tmp_path):
     assert "Traceback" not in result.output + busy.output + unreadable.output
 
 
+@pytest.mark.slow
 async def test_check_reads_a_config_or_a_creature_without_the_network(world, chat, model):
     world.configure()
     gateway = Process(world.folder)

@@ -258,6 +258,7 @@ async def test_a_merge_outlasts_a_retry_and_is_not_made_twice(world, chat, model
     assert heard(model.requests[-1]).count("okapi") == 1 and not is_aside(model.requests[-1])
 
 
+@pytest.mark.slow
 async def test_a_whole_album_goes_aside_with_its_question(world, chat, model):
     await world.start()
     files = [File(f"{number}.txt", "text/plain", b"x") for number in range(3)]

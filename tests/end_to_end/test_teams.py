@@ -75,6 +75,7 @@ async def test_a_run_is_over_when_the_whole_team_is(world, chat, model, desk):
     )
 
 
+@pytest.mark.slow
 async def test_stop_and_new_reach_a_hand_off_in_flight(world, chat, model, desk):
     circle = "{name: a, output_wiring: [b]}, {name: b, output_wiring: [a]}"
     (world.folder / "terrarium.yaml").write_text(f"max_hops: 1000000\ncreatures: [{circle}]")

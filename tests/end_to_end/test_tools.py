@@ -17,6 +17,7 @@ from tests.waiting import until
 from tests.world import WORKER, relay, results
 
 
+@pytest.mark.slow
 @sandboxed
 async def test_no_tool_can_read_the_gateways_secrets_or_anothers_workspace(world, chat, model):
     # The worst case: the creature is given the very folder that holds the config and the data.
@@ -46,6 +47,7 @@ async def test_no_tool_can_read_the_gateways_secrets_or_anothers_workspace(world
     assert "canary-" not in "".join(seen).replace("canary-public", "")
 
 
+@pytest.mark.slow
 @sandboxed
 async def test_a_sandboxed_command_dies_with_the_gateway(world, chat, model):
     world.configure(creatures=world.creature(tools=["bash"]))
@@ -135,6 +137,7 @@ server.run()
 """
 
 
+@pytest.mark.slow
 async def test_rules_and_grants_go_by_the_resolved_mcp_call(world, chat, model):
     (world.folder / "k8s.py").write_text(SERVER)
     server = {"name": "k8s", "command": sys.executable, "args": ["k8s.py"], "connect_timeout": 60}

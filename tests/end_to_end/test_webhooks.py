@@ -67,6 +67,7 @@ async def test_an_issue_is_posted_once_across_a_kill_and_its_thread_goes_on(worl
     assert "Traceback" not in gateway.output
 
 
+@pytest.mark.slow
 def test_a_gateway_with_no_webhooks_does_not_import_their_templates(tmp_path):
     write_config(tmp_path)
     code = (

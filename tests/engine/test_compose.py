@@ -191,6 +191,7 @@ async def test_a_failing_branch_hangs_up_on_one_model_and_kills_anothers_process
             assert await coder("again") == "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["itself", "by a sub-agent", "in the background"])
 @pytest.mark.sqlite
 async def test_a_run_that_times_out_leaves_no_process_behind(way, model, tmp_path):

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.manual import DOCS, FILE_NAME, blocks
 
 
@@ -10,6 +12,7 @@ def python(*arguments, cwd):
     return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
     page = DOCS / "creatures/pipelines.md"
     programs = [code for code in blocks(page, "python") if not FILE_NAME.match(code)]
@@ -18,6 +21,7 @@ def test_the_pipeline_examples_print_what_the_page_says(tmp_path):
         assert (done.returncode, done.stdout) == (0, output), done.stderr
 
 
+@pytest.mark.slow
 def test_the_example_tests_pass(tmp_path):
     for number, code in enumerate(blocks(DOCS / "creatures/testing.md", "python")):
         (tmp_path / f"test_example_{number}.py").write_text(code, encoding="utf-8")

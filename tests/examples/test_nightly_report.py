@@ -48,6 +48,7 @@ async def upstream(serve, world, chat, tmp_path):
     return upstream
 
 
+@pytest.mark.slow
 async def test_one_drafts_the_other_checks_and_only_that_is_posted(upstream, world, chat, model):
     commit(upstream, "Tidy up", "timeout_seconds = 30\n")
     follow(

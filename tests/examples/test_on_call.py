@@ -71,6 +71,7 @@ async def test_hosts_that_fire_and_recover_one_by_one_keep_to_one_thread(world, 
     assert again.place == chat.room
 
 
+@pytest.mark.slow
 async def test_an_alert_is_looked_into_and_only_an_approver_lets_it_act(world, chat, model):
     [ops] = world.gateway.services.engine.creatures["responder"].toolsets
     await until(lambda: "ops__get_health" in [tool.name for tool in ops.tools()], timeout=60)

@@ -42,6 +42,7 @@ async def speech(serve, world, chat):
         yield speech
 
 
+@pytest.mark.slow
 async def test_a_voice_note_leaves_a_note_and_a_reminder_that_last(speech, world, chat, model):
     dm = chat.dm(world.owner)
     follow(

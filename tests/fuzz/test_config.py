@@ -47,6 +47,7 @@ def load(folder, text, name="config.yaml"):
     return Document.load(file, {"A": "a"}).data
 
 
+@pytest.mark.slow
 @cases(40)
 @given(config=spoilt(SOUND, json_of(*WORDS) | text_of(*WORDS, most=3)))
 @example(config=SOUND)

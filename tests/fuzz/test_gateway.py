@@ -5,6 +5,7 @@ import io
 import json
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ BODIES = {
 }
 
 
+@pytest.mark.slow
 async def test_any_command_is_answered_and_none_reaches_the_model(world, model, on_loop):
     await world.start()
     await world.dm(world.owner, "walrus")
@@ -46,6 +48,7 @@ async def test_any_command_is_answered_and_none_reaches_the_model(world, model, 
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 async def test_no_query_is_syntax_and_punctuation_hides_no_word(api, on_loop):
     await api.start()
     await api.send("the walrus sleeps")
@@ -66,6 +69,7 @@ async def test_a_huge_message_is_found_by_its_first_200_000_characters(api, mode
     assert not (await api.get("/api/search", q="narwhal"))["items"]
 
 
+@pytest.mark.slow
 async def test_any_request_is_served_or_refused_with_a_reason(api, on_loop):
     await api.start()
     run = await api.send("hi")

@@ -77,6 +77,7 @@ def test_one_of_can_be_taken_as_any_of():
     assert not any(lenient.problems(both, 1, "")) and any(lenient.problems(both, "1", ""))
 
 
+@pytest.mark.slow
 def test_failing_suites_fail(tmp_path, capsys):
     (tmp_path / "notes.json").write_text(json.dumps(SPEC))
     (suite := tmp_path / "test_no.py").write_text("def test_no():\n    assert False\n")

@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from kt_engine.config.fields import Secret, Section, Url
 
@@ -17,13 +17,12 @@ class Location(Section):
     api_key: Secret | None = None
     """The key of a paid plan."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_pair(cls, data: object) -> object:
-        """Takes the two numbers as a map gives them, or as a list."""
-        if isinstance(data, dict):
-            return data
-        pair = re.split(r"\s*,\s+|[,\s]", data.strip()) if isinstance(data, str) else data
-        if not (isinstance(pair, list) and len(pair) == 2 and re.search(r"\d", str(pair[0]))):
-            raise ValueError("write the latitude and longitude in degrees, such as 52.52, 13.41")
-        return {"latitude": pair[0], "longitude": pair[1]}
+
+def from_a_pair(data: object) -> object:
+    """Takes the two numbers as a map gives them, or as a list."""
+    if isinstance(data, dict):
+        return data
+    pair = re.split(r"\s*,\s+|[,\s]", data.strip()) if isinstance(data, str) else data
+    if not (isinstance(pair, list) and len(pair) == 2 and re.search(r"\d", str(pair[0]))):
+        raise ValueError("write the latitude and longitude in degrees, such as 52.52, 13.41")
+    return {"latitude": pair[0], "longitude": pair[1]}

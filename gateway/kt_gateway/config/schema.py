@@ -24,11 +24,11 @@ from kt_engine.models.settings import ModelSettings
 from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.setup import SandboxMode
-from kt_engine.tools.web.settings import SearchSettings
+from kt_engine.tools.web.settings import SearchSettings, named_alone
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, parse_destination
 from kt_gateway.config.http import Http
-from kt_gateway.config.location import Location
+from kt_gateway.config.location import Location, from_a_pair
 from kt_gateway.config.media import Images, Speech, Transcription
 from kt_gateway.config.runs import ScheduleSettings, Scheduling
 from kt_gateway.config.webhooks import WebhookSettings
@@ -212,7 +212,7 @@ class Settings(Section):
     """For the database, workspaces and media. Default: `KT_HOME`, or the user's data folder."""
     timezone: Zone | None = None
     """For the times that are shown, schedules, and budgets' days. Default: the machine's."""
-    location: Location | None = None
+    location: Annotated[Location, BeforeValidator(from_a_pair)] | None = None
     """A latitude and longitude, such as `52.52, 13.41`, whose weather the terrarium shows."""
     notify: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
     """Where the gateway reports trouble. Default: the owners' DMs and the browser chat."""
@@ -254,7 +254,7 @@ class Settings(Section):
     """What each workspace may hold, for the file tools and the sandbox. `0` lifts it."""
     approvals: ApprovalTimes = ApprovalTimes()
     """How long requests and grants last."""
-    web_search: SearchSettings = SearchSettings()
+    web_search: Annotated[SearchSettings, BeforeValidator(named_alone)] = SearchSettings()
     """The service behind the tool `web_search`. A provider's name alone will do, such as `off`."""
     mcp_servers: Many[ServerSettings] = ()
     """Servers for every creature."""

@@ -213,6 +213,7 @@ async def test_the_mark_waits_for_a_server_that_is_out_of_service(discord, adapt
     assert sink.removals == []
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_out_of_service_at_the_start_is_read_later(
     discord, adapter, sink, away
 ):

@@ -20,6 +20,7 @@ from tests.waiting import tasks_running, until
 discord, adapter, sink = fixtures.discord, fixtures.adapter, fixtures.sink
 
 
+@pytest.mark.slow
 def test_reading_the_spec_does_not_import_the_sdk():
     code = "import sys, kt_adapters.discord; sys.exit('discord' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -110,6 +111,7 @@ async def test_a_lost_session_is_left_to_the_supervisor(discord, adapter, sink):
     assert (discord.identifies, discord.gateway.resumes) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_resuming_is_given_up_after_three_failures(discord, adapter, sink):
     discord.gateway.fail_resumes = True
     async with listening(adapter, sink) as task:

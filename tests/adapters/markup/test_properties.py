@@ -116,6 +116,7 @@ blocks = st.recursive(
 documents = st.lists(blocks, min_size=1, max_size=4).map(lambda parts: joined("\n\n", parts))
 
 
+@pytest.mark.slow
 @every_dialect
 @given(document=documents, limit=limits)
 def test_structured_markdown_shows_exactly_its_text(
@@ -170,6 +171,7 @@ def test_noise_shows_the_same_punctuation_as_in_a_browser(dialect: Dialect, mark
     assert shown(dialect, ignored) == shown(html, ignored)
 
 
+@pytest.mark.slow
 @given(document=documents, at=st.integers(0, 600))
 def test_a_ping_is_disarmed_wherever_it_stands(document: Text, at: int) -> None:
     read(slack_markdown, document.source[:at] + "<!everyone>" + document.source[at:], 12_000)

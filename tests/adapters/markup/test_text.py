@@ -112,6 +112,7 @@ def test_a_limit_too_small_for_one_character_is_an_error() -> None:
         plain_text("😀", 1, Pings())
 
 
+@pytest.mark.slow
 def test_a_plain_sentence_does_not_load_the_parser() -> None:
     script = """
 import sys

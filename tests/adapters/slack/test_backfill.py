@@ -80,6 +80,7 @@ class TestBackfill(WithSlack):
             await until(lambda: "welcome" in heard(sink))
         assert heard(sink) == ["welcome"]
 
+    @pytest.mark.slow
     async def test_a_live_message_waits_for_its_own_chat_and_no_other(
         self, slack, adapter, sink, away
     ):

@@ -36,6 +36,7 @@ def test_wrong_settings_are_named_without_showing_a_secret(keys, complaint):
     assert "hush" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_reading_the_spec_imports_no_sdk():
     check = "import sys, kt_adapters.slack; assert not {'slack_sdk', 'slack_bolt'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", check], check=True)

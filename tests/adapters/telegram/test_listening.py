@@ -123,6 +123,7 @@ async def test_a_quiet_link_stays_up_and_shows_life_at_each_poll(build, sink):
         assert not task.done()
 
 
+@pytest.mark.slow
 async def test_a_hung_poll_is_given_up_and_the_backlog_arrives(telegram, build, sink):
     adapter = build(poll_timeout=1, request_timeout=1)
     async with listening(adapter, sink) as task:
@@ -277,6 +278,7 @@ async def test_a_webhook_works_on_a_server_that_cannot_describe_it(telegram, hoo
         await until(lambda: sink.messages)
 
 
+@pytest.mark.slow
 async def test_a_webhook_that_telegram_cannot_reach_is_reported(telegram, hooked, door, sink):
     async with listening(hooked, sink) as task:
         await door.go_down()
@@ -331,6 +333,7 @@ async def test_the_token_is_in_no_error_and_no_log(telegram, build, sink, caplog
     assert telegram.token.partition(":")[2] not in shown
 
 
+@pytest.mark.slow
 def test_the_spec_imports_no_sdk_and_the_adapter_builds_no_httpx_client():
     script = """
 import sys

@@ -65,6 +65,7 @@ async def test_text_arrives_unchanged_with_its_formatting_beside_it(telegram, ad
     ]
 
 
+@pytest.mark.slow
 async def test_telegram_takes_all_that_the_dialect_makes(telegram, adapter):
     markdown = "**a😀** _b_ ~~c~~ `d` [e](https://example.com)\n\n> f\n\n```py\ng\n```\n\n" * 300
     for chunk in adapter.limits.dialect(markdown, adapter.limits.text, Pings()):

@@ -54,6 +54,7 @@ async def test_overlapping_runs_each_get_their_own_answer():
     assert [result.text for result in results] == [f"You said: {n}" for n in range(5)]
 
 
+@pytest.mark.slow
 async def test_a_timeout_cancels_the_model_call_and_the_next_run_works(model):
     async with await build(model) as agent:
         await agent.run("warm up")
@@ -141,6 +142,7 @@ def test_importing_the_engine_or_its_errors_loads_nothing_else():
     assert ours == {"kt_engine", "kt_engine.errors"}
 
 
+@pytest.mark.slow
 def test_every_public_name_can_be_imported_and_none_loads_an_sdk():
     assert not {"openai", "anthropic", "aiohttp"} & modules_after("from kt_engine import *")
     assert not hasattr(kt, "Agnet")

@@ -228,6 +228,7 @@ async def test_a_fault_in_a_recipe_is_named_with_its_line(team, creature, proble
         await team("a", {"name": "b"} | creature, channels=["inbox"])
 
 
+@pytest.mark.slow
 async def test_the_hop_limit_is_each_request_s_own(team, model):
     line = [{"name": a, "output_wiring": [b]} for a, b in ("ab", "bc", "cd")]
     desk = await team(*line, "d", max_hops=3)
@@ -235,6 +236,7 @@ async def test_the_hop_limit_is_each_request_s_own(team, model):
     assert {result.text for result in answers} == {"by d"}
 
 
+@pytest.mark.slow
 async def test_a_timeout_ends_a_team_whenever_it_comes(team, model):
     desk = await team(WRITER, {"name": "reviewer", "output_wiring": ["writer"]}, max_hops=10**6)
     for hundredths in range(5, 15):

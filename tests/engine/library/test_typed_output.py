@@ -111,6 +111,7 @@ async def test_it_gives_up_after_its_retries():
     assert (result.status, result.output) == ("error", None)
 
 
+@pytest.mark.slow
 async def test_a_fault_of_the_provider_or_a_timeout_is_not_tried_again():
     with pytest.raises(kt.errors.TurnError, match="quota"):
         await ask(testing.fails(testing.Fault.QUOTA))

@@ -156,6 +156,7 @@ class Diary:
 """
 
 
+@pytest.mark.slow
 async def test_plugins_triggers_input_and_output_load_from_the_folder(build, bench, model):
     (bench.folder / "own.py").write_text(MODULES)
     (diary := bench.folder / "diary").touch()

@@ -108,6 +108,7 @@ async def test_a_reader_that_stops_at_the_completion_holds_no_slot(chat, connect
     await kept.aclose()
 
 
+@pytest.mark.slow
 async def test_more_than_a_thousand_streams_run_at_once(chat, connect):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))

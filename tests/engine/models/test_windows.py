@@ -26,6 +26,7 @@ async def test_the_window_is_known_before_the_first_request(kind, serve, connect
     assert models.facts("default").window == server.window
 
 
+@pytest.mark.slow
 async def test_a_long_session_is_fitted_to_the_window_from_its_first_call(bench, serve):
     await bench.start()
     await talk(bench, 0, 60)

@@ -28,6 +28,7 @@ def pip(tmp_path, monkeypatch):
     return tmp_path / "site/desk_helper.py"
 
 
+@pytest.mark.slow
 def test_a_git_install_records_its_commit_and_follows_its_branch(tmp_path):
     first = release(repo := tmp_path / "repo", "1.0")
     old = install(repo.as_uri(), never).package
@@ -160,6 +161,7 @@ def test_ensure_needs_no_source_once_the_package_is_there(tmp_path):
     assert [ensure(repo.as_uri()), ensure("@desk"), ensure("@desk@1.0")] == ["desk"] * 3
 
 
+@pytest.mark.slow
 def test_ensure_installs_dependencies_only_when_told_to(tmp_path, pip, caplog):
     ensure(source := pack(tmp_path / "source", python_dependencies=["desk-helper"]))
     assert "without desk-helper" in caplog.text and not pip.exists()

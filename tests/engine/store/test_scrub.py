@@ -78,6 +78,7 @@ def traces(folder):
     return [file.name for file in folder.iterdir() if has_text(file, "zebracorn")]
 
 
+@pytest.mark.slow
 async def test_others_write_search_and_delete_between_any_two_steps(store, tmp_path):
     await store.database.commit(store.sessions.delete("zebracorn"))
     count = 0
@@ -94,6 +95,7 @@ async def test_others_write_search_and_delete_between_any_two_steps(store, tmp_p
     assert len(await search(store, "meanwhile", SearchScope.everything(), 200)) == count
 
 
+@pytest.mark.slow
 async def test_a_kill_at_any_step_harms_nothing_and_the_next_scrub_finishes(store, tmp_path):
     schema = "SELECT name FROM sqlite_master ORDER BY name"
     before = await store.database.query(schema)

@@ -96,6 +96,7 @@ async def test_cancelling_a_call_kills_its_children(call):
     await until(lambda: not sleepers.alive())
 
 
+@pytest.mark.slow
 async def test_children_die_with_a_host_that_is_killed(mode, tmp_path):
     sleepers = Sleepers()
     host = await start_host(mode, tmp_path, f"{sleepers.start}; wait")

@@ -52,6 +52,7 @@ def write(call):
     )
 
 
+@pytest.mark.slow
 async def test_the_cpu_time_of_all_processes_counts_together(call):
     code = """
 import os, time

@@ -110,6 +110,7 @@ async def test_a_folder_that_became_a_link_is_left_out(run, tmp_path):
     )
 
 
+@pytest.mark.slow
 async def test_the_hosts_process_and_environment_do_not_show(workspace):
     command = (
         "grep -ah -o -e 'PLANTE[D]' -e 'TER[M]=dumb' -e 'asynci[o]' /proc/[0-9]*/{environ,cmdline}"

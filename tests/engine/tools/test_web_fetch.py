@@ -141,6 +141,7 @@ async def test_a_corrupt_body_is_an_expected_failure(site):
         await site.read()
 
 
+@pytest.mark.slow
 def test_heavy_libraries_load_only_when_needed():
     code = """
 import sys, kt_engine.tools.web.settings, kt_engine.tools.shell

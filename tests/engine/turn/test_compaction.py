@@ -98,6 +98,7 @@ async def test_a_turn_waits_only_when_it_would_not_fit(bench, model, small):
     assert small.last.messages[-1][1].startswith("A long one.") and small.refusals == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", [fails(529), cut(), says(" "), says("The") + truncated(), "hangs"]
 )

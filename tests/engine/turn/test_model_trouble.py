@@ -67,6 +67,7 @@ async def test_shortening_that_does_not_help_stops_and_names_the_cause(bench, mo
     assert sum(not summarising(request) for request in model.requests) <= 20 + 9
 
 
+@pytest.mark.slow
 async def test_a_timeout_leaves_one_result_for_each_call(model, tmp_path):
     (tmp_path / "config.yaml").write_text("name: plain")
     tools = [add, Gate().tool]

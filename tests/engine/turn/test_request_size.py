@@ -61,6 +61,7 @@ async def test_one_message_that_fits_the_model_is_answered_whole(bench, model, l
     assert not await bench.events(events.Trimmed)
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_long_task_is_summarised_too(bench, model, large):
     (bench.folder / "long").write_text("word word word\n" * 2000)
     steps = [calls("read", path="long", offset=n) for n in range(1, 26)]
@@ -107,6 +108,7 @@ async def each(request, tmp_path):
     assert api.violations == []
 
 
+@pytest.mark.slow
 async def test_old_images_go_in_batches_and_the_estimate_follows(each, photos):
     each.api.respond = lambda request: thinks("Hm.") + says("Nice.")
     for photo in photos:

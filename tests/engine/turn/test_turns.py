@@ -137,6 +137,7 @@ async def test_a_stop_that_comes_too_late_does_not_hit_the_next_turn(bench):
     assert (await bench.ended()).status == "done"
 
 
+@pytest.mark.slow
 async def test_a_tool_that_ignores_a_stop_cannot_write_afterwards(bench, model):
     release, returned = asyncio.Event(), asyncio.Event()
 

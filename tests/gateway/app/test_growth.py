@@ -4,6 +4,8 @@ import asyncio
 import gc
 import tracemalloc
 
+import pytest
+
 from tests.emulators.models import calls, says
 from tests.waiting import until
 from tests.world import heard
@@ -12,6 +14,7 @@ TOOLS = "def dump():\n    return 'log line ' * 2500\n"
 CROWD = 12
 
 
+@pytest.mark.slow
 async def test_sessions_that_go_idle_keep_no_memory_task_or_socket(world, chat, model):
     creatures = world.creature(tools=[{"name": "dump", "module": "dump.py"}])
     (world.folder / "creature/dump.py").write_text(TOOLS)

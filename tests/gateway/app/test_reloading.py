@@ -126,6 +126,7 @@ async def test_schedules_webhooks_and_budgets_follow(world, chat):
     assert chat.texts(chat.dm(world.ben))[1:] == ["pinged", "new news"]
 
 
+@pytest.mark.slow
 async def test_sighup_rereads_the_env_file_where_files_are_not_watched(world, model):
     (env := world.folder / ".env").write_text("MODEL_KEY=a-wrong-key-0123")
     world.configure(models={"default": model.config(api_key="${MODEL_KEY}")}, watch_files=False)

@@ -31,6 +31,7 @@ async def test_an_account_without_an_intent_stops_alone_and_its_fix_is_named(wor
     }
 
 
+@pytest.mark.slow
 async def test_a_conflict_backs_off_shows_its_cause_and_is_remembered_by_the_next_start(
     world, chat
 ):
@@ -52,6 +53,7 @@ async def test_a_conflict_backs_off_shows_its_cause_and_is_remembered_by_the_nex
     assert world.accounts["telegram"].health.failures == 0
 
 
+@pytest.mark.slow
 async def test_a_hung_poll_is_rebuilt_and_health_shows_the_last_good_one(world, chat):
     await world.start(account={"poll_timeout": 1, "request_timeout": 0.5})
     before = (await readiness(world))[1]["platforms"]["telegram"]["last_contact"]
@@ -114,6 +116,7 @@ async def test_pauses_double_up_to_a_minute_and_vary(world, chat, caplog):
     assert len(set(pauses)) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
 async def test_when_resumes_keep_failing_a_fresh_session_catches_up(world, chat):
     await world.start()

@@ -123,6 +123,7 @@ async def test_tools_see_the_current_sender_and_the_audiences_workspace(world, c
     assert await world.dm(world.ben, "me?") == private != ben
 
 
+@pytest.mark.slow
 async def test_fifty_interleaved_chats_never_cross(world, chat, model):
     await world.start(account={"allow": "*"})
     users, everyone_asked = [str(3000 + n) for n in range(50)], asyncio.Event()
@@ -195,6 +196,7 @@ async def test_allowed_bots_run_out_of_turns_until_a_person_speaks(world, chat, 
     assert len(model.requests) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("busy", ["steer", "queue", "interrupt"])
 async def test_an_album_in_a_group_is_one_turn(world, chat, model, busy):
     await world.start(route={"busy": busy})
@@ -283,6 +285,7 @@ async def test_a_backlog_is_not_taken_for_a_flood(world, chat, model):
     assert len(model.requests) == 6
 
 
+@pytest.mark.slow
 async def test_an_album_is_whole_wherever_its_mention_is(world, chat, model):
     await world.start()
     for number in (1, 2):

@@ -112,6 +112,7 @@ async def test_two_ambient_creatures_fall_silent_by_themselves(world, chat, mode
     assert len(model.requests) == spoken <= 4
 
 
+@pytest.mark.slow
 async def test_an_ambient_creature_waits_for_quiet_and_keeps_its_cooldown_and_cap(
     world, chat, model
 ):
@@ -155,6 +156,7 @@ async def test_an_unasked_turn_that_comes_to_nothing_shows_nothing(world, chat, 
     assert not [call for call in chat.calls if call.place == chat.room]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chat", [Discord, Slack], indirect=True)
 async def test_an_ambient_creature_can_emote_move_and_leave(world, chat, model):
     await world.start(route=ambient())

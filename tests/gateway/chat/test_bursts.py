@@ -98,6 +98,7 @@ async def test_a_burst_without_end_does_not_escape_the_rate(world, chat):
     await world.shows(dm, KEPT)
 
 
+@pytest.mark.slow
 async def test_thirty_forwards_and_a_question_are_within_the_default_rate(world, chat, model):
     await world.start(account={"rate_limit": "30/minute"})
     for number in range(30):
@@ -173,6 +174,7 @@ async def test_a_split_paste_in_a_room_is_one_message(world, chat, model, mentio
     assert [items(request) for request in model.requests] == [["1", "2"]]
 
 
+@pytest.mark.slow
 async def test_a_paste_that_is_delivered_again_after_a_restart_keeps_its_rest(world, chat, model):
     await world.start()
     first = await chat.say(world.ben, chat.room, long_text(world), mention=True)
@@ -184,6 +186,7 @@ async def test_a_paste_that_is_delivered_again_after_a_restart_keeps_its_rest(wo
     await world.shows(chat.room, "re item2")
 
 
+@pytest.mark.slow
 @everywhere
 @whatever_busy
 async def test_forwards_that_follow_a_request_cut_its_model_call_off(world, chat, model, busy):
@@ -200,6 +203,7 @@ async def test_forwards_that_follow_a_request_cut_its_model_call_off(world, chat
     assert items(model.requests[-1]) == list("0123") and "summarise" in heard(model.requests[-1])
 
 
+@pytest.mark.slow
 async def test_an_answer_that_has_begun_to_show_is_replaced(world, chat, model):
     await world.start()
     model.script(says("Summarise what? I see nothing here. ", asyncio.Event()))
@@ -211,6 +215,7 @@ async def test_an_answer_that_has_begun_to_show_is_replaced(world, chat, model):
     assert chat.texts(chat.room) == ["re item1"]
 
 
+@pytest.mark.slow
 async def test_a_forward_does_not_cut_a_tool_off(world, chat, model):
     await world.start(route={"busy": "interrupt"})
     model.script(world.work.call)
@@ -223,6 +228,7 @@ async def test_a_forward_does_not_cut_a_tool_off(world, chat, model):
     assert world.work.runs == 1 and "Interrupted" not in heard(model.requests[-1])
 
 
+@pytest.mark.slow
 async def test_chatter_after_a_mention_is_no_part_of_it(world, chat, model):
     await world.start()
     await chat.say(world.ben, chat.room, "short", mention=True)
@@ -235,6 +241,7 @@ async def test_chatter_after_a_mention_is_no_part_of_it(world, chat, model):
     assert items(model.requests[-1]) == ["1"]
 
 
+@pytest.mark.slow
 async def test_an_ordinary_message_waits_for_nothing(world, monkeypatch):
     await world.start()
     sleep, sleepers = world.clock.sleep, []

@@ -12,6 +12,7 @@ from tests.waiting import until
 from tests.world import heard, last_word, relay
 
 
+@pytest.mark.slow
 async def test_files_and_approvals_of_fifty_interleaved_chats_go_to_their_own(world, chat, model):
     users, everyone_asked = [str(3000 + n) for n in range(50)], asyncio.Event()
     account = {"allow": "*", "approvers": users}

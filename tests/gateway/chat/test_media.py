@@ -78,6 +78,7 @@ async def test_a_file_over_the_limit_is_refused_and_the_next_message_answered(
     assert sum(call.kind == "getFile" for call in chat.calls) == tries == (not stated)
 
 
+@pytest.mark.slow
 async def test_a_large_photo_is_shrunk_before_it_enters_history(world, model):
     noise = Image.frombytes("RGB", (2100, 1100), random.Random(0).randbytes(2100 * 1100 * 3))
     noise.save(data := io.BytesIO(), "PNG")

@@ -41,6 +41,7 @@ async def test_the_first_request_is_small_and_has_the_notes_but_a_greeting_recal
     assert heard(model.requests[-1]) == heard(model.requests[-2])
 
 
+@pytest.mark.slow
 async def test_across_twenty_turns_each_request_begins_with_the_last(world, chat, model):
     await world.start(creatures=ASSISTANT)
     model.respond = lambda request: says("I see.")
@@ -63,6 +64,7 @@ async def test_across_twenty_turns_each_request_begins_with_the_last(world, chat
     assert whole.count("needs mending") == whole.count("has been deleted") == len(things)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chat", [Discord], indirect=True)
 async def test_what_is_brought_unasked_stays_where_it_was_said_until_it_is_erased(
     world, chat, model

@@ -149,6 +149,7 @@ async def test_nor_is_it_run_again_after_a_kill(world, chat):
     assert world.work.runs == 1
 
 
+@pytest.mark.slow
 async def test_each_outcome_of_a_function_is_told(world, chat, caplog):
     hasty = {"module": "code.py", "function": "slow", "timeout": 0.01}
     await world.start(creatures=creature(world, hasty=hasty))
@@ -249,6 +250,7 @@ async def test_help_leaves_out_what_would_only_refuse(world, chat):
     assert "/new" in own and not own & {"/btw", "/merge", "/model", "/pair"}
 
 
+@pytest.mark.slow
 async def test_a_secret_option_is_shown_nowhere_and_erasing_takes_a_call(
     world, chat, monkeypatch, caplog
 ):

@@ -78,6 +78,7 @@ async def test_undone_exchanges_and_side_threads_are_skipped(world, chat):
     assert "plums" in found and "pears" not in found and "quinces" not in found
 
 
+@pytest.mark.slow
 async def test_the_command_line_searches_every_session_of_a_running_gateway(world):
     await world.start()
     await world.dm(world.ben, "Café in 東京")
@@ -92,6 +93,7 @@ async def test_the_command_line_searches_every_session_of_a_running_gateway(worl
     assert wrong.code == 2 and "`memory.embedding` for `worker`" in wrong.output
 
 
+@pytest.mark.slow
 async def test_the_command_line_searches_by_meaning_with_a_creatures_model(world):
     require_numpy()
     async with Embeddings() as endpoint:

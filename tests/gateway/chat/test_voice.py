@@ -132,7 +132,8 @@ async def test_speech_is_not_bought_past_a_cap(world, media):
 
 
 def test_markup_code_and_addresses_are_not_read_aloud():
-    reply = "# Plan\n\n**Buy** [milk](https://a.example/x) at https://b.example\n\n```\nrm x\n```\n- `tea`"
+    reply = "# Plan\n\n**Buy** [milk](https://a.example/x) at https://b.example"
+    reply += "\n\n```\nrm x\n```\n- `tea`"
     assert spoken(reply, 4096) == "Plan\nBuy milk at \ntea"
     assert spoken("```\nrm x\n```", 4096) == spoken("👍", 4096) == ""
     assert 4000 < len(spoken("word " * 2000, 4096)) <= 4096

@@ -288,6 +288,7 @@ async def test_a_bad_config_exits_with_2_and_a_bad_creature_leaves_the_rest_chec
     assert report.code == 2 and chat.username in report.said("ok", "platform")
 
 
+@pytest.mark.slow
 async def test_a_clusters_node_is_not_judged_as_a_single_gateway(doctor, model):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

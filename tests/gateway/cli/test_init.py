@@ -127,6 +127,7 @@ async def test_from_the_wizard_on_a_terminal_to_a_first_reply(tmp_path, chat):
         assert secret not in terminal.screen + config + gateway.output
 
 
+@pytest.mark.slow
 @on("chat", [Discord], indirect=True)
 async def test_a_missing_intent_can_be_mended_while_it_waits_and_leaving_writes_nothing(
     tmp_path, chat

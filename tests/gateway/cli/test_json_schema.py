@@ -39,6 +39,7 @@ def errors(text, kind=None, using=None):
     return [f"{e.json_path}: {e.message}" for e in (using or validator(kind)).iter_errors(data)]
 
 
+@pytest.mark.slow
 def test_every_example_in_the_manual_fits():
     texts = [text for page in PAGES if page.stem != "adapters" for text in blocks(page, "yaml")]
     texts = [text for text in texts if "/evals/" not in text.partition("\n")[0]]  # Those are cases.

@@ -88,6 +88,7 @@ async def test_a_source_that_fails_fails_sync_but_not_the_others(kt, docs, confi
     assert f"failed: {failed['problem']}" in (await kt("knowledge", "status")).stdout
 
 
+@pytest.mark.slow
 async def test_sub_agents_and_team_members_are_included(kt, docs, configure):
     Path("help").mkdir()
     Path("help/config.yaml").write_text("base_config: ../help.yaml")

@@ -48,6 +48,7 @@ async def test_a_new_creature_is_valid_and_its_tool_works(tmp_path, model):
     assert (tmp_path / "scout/tools.py").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_package_goes_from_the_marketplace_to_its_removal(tmp_path):
     first = release(repo := tmp_path / "repo", "1.0")
     shop = index(tmp_path / "shop", repo, {"tag": "v1.0"}, description="A front\x1b[2J desk")
@@ -98,6 +99,7 @@ def test_one_failed_update_does_not_hold_up_the_others(tmp_path):
     assert "a was not updated" in output and "Updated to b 2.0" in output
 
 
+@pytest.mark.slow
 def test_with_no_terminal_dependencies_wait_for_yes(tmp_path):
     pack(tmp_path / "source", python_dependencies=["desk-helper"])
     assert "no terminal" in run("install", "source")
@@ -109,6 +111,7 @@ def test_with_no_terminal_dependencies_wait_for_yes(tmp_path):
     assert (tmp_path / "site/desk_helper.py").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "installed"), [(b"y\n", True), (b"\n", False)])
 def test_on_a_terminal_dependencies_are_asked_about(tmp_path, answer, installed):
     pack(tmp_path / "source", python_dependencies=["desk-helper"])

@@ -1,10 +1,12 @@
 """A secret that the config names by a variable is written and shown nowhere."""
 
 import aiohttp
+import pytest
 
 from tests.gateway.maintenance.helpers import kt
 
 
+@pytest.mark.slow
 async def test_changing_settings_leaves_the_config_alone_and_writes_no_secret(
     world, chat, model, monkeypatch
 ):

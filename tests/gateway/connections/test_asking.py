@@ -20,6 +20,7 @@ async def logged(world):
     return str(await world.store.database.query("SELECT body FROM events"))
 
 
+@pytest.mark.slow
 async def test_a_first_use_waits_for_the_link_and_then_goes_on(world, chat, model, tracker):
     await world.start(**settings_for(world, tracker))
     assert tracker.requests == []

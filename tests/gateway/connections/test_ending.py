@@ -27,6 +27,7 @@ async def revoked(world, tracker, *names, left=0):
     await until(done)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["/connections disconnect tracker", pytest.param("/erase yes", marks=slow)]
 )

@@ -25,6 +25,7 @@ async def start(world, tracker, handshake, **sections):
     await world.start(**settings_for(world, tracker, {"auth": None, "timeout": 5}, **sections))
 
 
+@pytest.mark.slow
 @unprotected
 @either
 async def test_a_form_is_asked_field_by_field_of_the_asker_alone(

@@ -62,6 +62,7 @@ async def test_a_person_s_cap_stops_them_alone_until_the_next_day(world, chat, m
     assert await world.dm(world.ben, "go") == "Ok."
 
 
+@pytest.mark.slow
 async def test_owners_are_exempt_and_are_warned_once_near_a_cap_and_once_at_it(world, chat):
     await start(world, budgets={"per_user": {"tokens_per_day": 3000}, "warn_at": "60%"})
     for _ in range(4):
@@ -91,6 +92,7 @@ async def test_threads_count_to_their_channel_which_is_told_once(world, chat, mo
     assert await world.dm(world.ben, "go") == "Ok."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slots", [None, 5])
 async def test_fifty_chats_pass_a_total_cap_only_by_the_calls_in_flight(world, chat, model, slots):
     async def respond(request):
@@ -134,6 +136,7 @@ async def test_sub_agents_forks_and_summaries_are_the_asker_s(world, chat, model
     assert list((await spent(world, "per_user")).values()) == list((await spent(world)).values())
 
 
+@pytest.mark.slow
 async def test_a_call_that_is_stopped_or_reports_no_usage_is_estimated(world, chat, model):
     await start(world)
     silent = {"choices": [{"index": 0, "delta": {"content": "Ok."}, "finish_reason": "stop"}]}
@@ -251,6 +254,7 @@ async def test_a_webhook_has_a_cap_of_its_own(world):
     assert [run.status for run in ended] == ["done", "failed"] and "per_webhook" in ended[1].error
 
 
+@pytest.mark.slow
 async def test_the_operator_sees_who_spent_what(world):
     await start(world)
     await world.dm(world.ben, "go")

@@ -132,6 +132,7 @@ async def test_sends_that_are_never_confirmed_end_in_a_record_not_a_run_of_copie
     assert row.state == "failed" and "may have arrived" in row.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("crashes", "shown"), [(3, "re go\n\n(possible repeat)"), (10, "outbox")])
 async def test_a_send_that_crashes_cut_off_is_made_again_but_not_for_ever(
     world, chat, crashes, shown
@@ -160,6 +161,7 @@ async def test_a_send_that_never_left_is_not_marked_and_delivered_parts_are_not_
     assert [set(text.split()) for text in chat.texts(dm)] == [{"a"}, {"b"}]
 
 
+@pytest.mark.slow
 async def test_pacing_keeps_within_the_platforms_rates(world, chat, model):
     chat.now = world.clock.now
     chat.enforce_rate_limits()
@@ -194,6 +196,7 @@ async def test_each_sent_message_is_stored_with_its_session(world, chat):
     assert await world.store.database.query(sql) == [(chat.posted[0].id,)]
 
 
+@pytest.mark.slow
 async def test_a_stop_that_races_the_last_commit_strands_no_reply(world, chat, model):
     await world.start(account={"allow": "*"})
     for user in map(str, range(5000, 5040)):

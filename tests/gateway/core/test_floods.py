@@ -57,6 +57,7 @@ async def pile_up(world, texts, **options):
     return hold
 
 
+@pytest.mark.slow
 async def test_a_flood_mutes_no_one_and_loses_nothing(world, chat):
     await paced(world)
     for number in range(600):
@@ -99,6 +100,7 @@ async def test_a_reply_overtakes_between_the_parts_of_a_post(world, chat):
     assert re.findall(r"part\d+", " ".join(chat.texts(chat.room))) == re.findall(r"part\d+", LONG)
 
 
+@pytest.mark.slow
 @everywhere
 async def test_a_digest_that_a_crash_cut_off_is_not_repeated_unmarked(world, chat):
     await world.start()
@@ -229,6 +231,7 @@ async def test_what_is_discarded_while_in_hand_is_not_sent(world, chat):
     assert errors == [("not delivered: discarded",)]
 
 
+@pytest.mark.slow
 async def test_the_command_line_discards_from_a_running_gateway(world, chat):
     world.configure()
     async with Process(world.folder) as gateway:

@@ -1,3 +1,5 @@
+import pytest
+
 from kt_engine.util.background import in_background
 from kt_gateway.core.health.notifier import notify_of_problems
 from kt_gateway.core.health.problems import read_problems
@@ -13,6 +15,7 @@ async def problems(world):
     return [(each.kind, each.level) for each in found if each.kind != "account"]
 
 
+@pytest.mark.slow
 async def test_a_callers_failure_shows_and_a_reload_finds_the_model_mended(world, chat, api):
     provider = Provider(world, fails(401))
     await api.start()

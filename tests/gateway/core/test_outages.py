@@ -85,6 +85,7 @@ async def test_a_chat_waits_with_no_task_across_a_restart_and_is_answered_once(
     assert fix in began and "Something went wrong" in began
 
 
+@pytest.mark.slow
 async def test_one_probe_stands_for_all_that_wait_and_they_come_at_most_30_s_apart(world, chat):
     provider = Provider(world)
     await world.start(account={"allow": "*"})
@@ -100,6 +101,7 @@ async def test_one_probe_stands_for_all_that_wait_and_they_come_at_most_30_s_apa
     assert len(world.model.requests) - asked == len(provider.probes) - probed
 
 
+@pytest.mark.slow
 async def test_a_long_retry_after_is_honoured_also_after_a_restart(world, chat, model):
     provider = Provider(world, fails(429, retry_after=600))
     await world.start()
@@ -138,6 +140,7 @@ async def test_after_an_hour_the_asker_gets_a_retry_button_that_works_once_in_a_
     await world.shows(chat.room, "asked again already")
 
 
+@pytest.mark.slow
 async def test_a_place_hears_once_and_its_webhooks_are_answered_in_order(world, chat, api):
     provider = Provider(world)
     await api.start(webhooks=to_room(world))
@@ -183,6 +186,7 @@ def kt(world, *arguments):
     return CliRunner().invoke(app, [*arguments, *config]).output
 
 
+@pytest.mark.slow
 async def test_a_recurring_schedule_waits_until_its_next_run_and_is_never_paused(world, chat):
     provider, table = Provider(world), lambda: RunTable(world.store)
     to = f"telegram:{chat.room.chat}"
@@ -220,6 +224,7 @@ async def test_one_request_that_the_provider_cannot_take_holds_up_no_other(world
     await comes(world, chat.room, "re 0", step=10)
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_waits_too_and_does_not_time_out_meanwhile(world, chat, model):
     provider = Provider(world, respond=relay)
     helper = {"name": "helper", "system_prompt": "Help.", "timeout": 60}
@@ -231,6 +236,7 @@ async def test_a_sub_agent_waits_too_and_does_not_time_out_meanwhile(world, chat
     await comes(world, chat.dm(world.ben), "got re deep")
 
 
+@pytest.mark.slow
 async def test_runs_slow_down_at_a_rate_limit_and_people_do_not(world, chat, model, api):
     accepted = []
 
@@ -350,6 +356,7 @@ async def test_a_turn_set_aside_by_a_clock_that_was_ahead_is_tried_again(world, 
     await comes(world, chat.dm(world.ben), "re one", step=0.1)
 
 
+@pytest.mark.slow
 async def test_a_long_paste_accepted_by_a_clock_that_was_ahead_is_answered(world, chat, model):
     await world.start(route={"busy": "queue"})
     model.script(world.work.call)

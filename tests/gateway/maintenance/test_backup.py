@@ -14,6 +14,7 @@ from tests.world import heard
 pytestmark = pytest.mark.sqlite
 
 
+@pytest.mark.slow
 async def test_a_running_gateway_is_backed_up_and_goes_on_in_another_folder(world, chat, model):
     creatures, data = world.creature(tools=TOOLS), world.folder / "data"
     await world.start(creatures=creatures)

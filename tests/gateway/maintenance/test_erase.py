@@ -50,6 +50,7 @@ def workspace_of(world, user):
     return DataFolder(world.folder / "data").workspace(person)
 
 
+@pytest.mark.slow
 async def test_a_secret_reaches_no_one_else_and_after_erasing_is_in_no_file(world, chat, model):
     world.configure(
         creatures=world.creature(tools=TOOLS),
@@ -145,6 +146,7 @@ async def test_work_is_stopped_and_the_next_message_begins_afresh(world, chat, m
     assert "hello again" in await world.dm(world.ben, "!search again")
 
 
+@pytest.mark.slow
 async def test_an_answer_being_written_is_taken_down(world, chat, model):
     await world.start()
     dm = chat.dm(world.ben)
@@ -196,6 +198,7 @@ async def test_linked_accounts_share_their_notes_and_are_erased_together(world, 
     assert holding(world) == [] and await count(world, "schedules") == 0
 
 
+@pytest.mark.slow
 async def test_any_folder_that_a_tool_can_make_is_removed_and_no_link_followed(world):
     await world.start()
     await world.dm(world.ben, "hello")
@@ -213,6 +216,7 @@ async def test_any_folder_that_a_tool_can_make_is_removed_and_no_link_followed(w
     assert (outside / "kept").exists()
 
 
+@pytest.mark.slow
 async def test_the_browser_chat_forgets_its_history(world, model):
     await world.start(http={"port": 0, "token": "a-token-for-the-test"})
     signed = {"Authorization": "Bearer a-token-for-the-test"}

@@ -75,6 +75,7 @@ async def tables_with(world, name):
 RENAMES = [("account", "first-bot", "second-bot"), ("creature", "oldling", "newling")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("served_between", [False, True])
 @pytest.mark.parametrize(("kind", "old", "new"), RENAMES)
 async def test_all_is_carried_over(world, chat, model, caplog, kind, old, new, served_between):
@@ -134,6 +135,7 @@ async def test_it_is_refused_while_serving_and_for_names_that_do_not_fit(world):
         assert refused.exit_code == 2 and why in refused.output
 
 
+@pytest.mark.slow
 async def test_it_is_whole_or_not_at_all(world, chat, model, monkeypatch):
     await serve(world)
     await plant(world, world.ben, chat.room)
@@ -154,6 +156,7 @@ async def test_it_is_whole_or_not_at_all(world, chat, model, monkeypatch):
     assert model.requests[-1].images == 1
 
 
+@pytest.mark.slow
 async def test_erasing_finds_what_is_under_an_accounts_former_key(world, chat):
     await serve(world)
     await plant(world, world.ben, chat.dm(world.ben))
@@ -163,6 +166,7 @@ async def test_erasing_finds_what_is_under_an_accounts_former_key(world, chat):
     assert holding(world) == [] and len(await rows(world, "SELECT 1 FROM sessions")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [True, False])
 async def test_the_same_user_id_on_another_platform_is_another_person(world, chat, known):
     await serve(world)

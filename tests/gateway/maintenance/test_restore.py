@@ -35,6 +35,7 @@ async def backup(world, chat, model):
     return archive
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 @pytest.mark.parametrize("way", ["replace", "damaged", "moved away", "afterwards"])
 async def test_a_restore_applies_the_erasures_since_the_backup(world, chat, model, backup, way):
@@ -81,6 +82,7 @@ async def test_a_moved_data_folder_keeps_its_images(world, model):
     assert model.requests[-1].images == 1 and quoted in heard(model.requests[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 async def test_a_command_that_sees_a_served_folder_at_another_path_changes_nothing(world, model):
     await world.start()

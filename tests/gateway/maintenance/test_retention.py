@@ -121,6 +121,7 @@ async def test_old_files_go_and_status_shows_the_disk_in_use(world, model):
     assert await world.dm(world.ben, "still there") == "re there"
 
 
+@pytest.mark.slow
 async def test_what_only_grows_is_pruned_once_nothing_needs_it(world, chat):
     hook = {"verify": "bearer", "secret": TOKEN, "prompt": "p", "dedupe_for": "200d"}
     await world.start(webhooks={"slow": hook})

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.emulators.models import calls, says
 from tests.gateway.maintenance.helpers import SECRET, count, holding, kt, rows
 from tests.waiting import until
@@ -44,6 +46,7 @@ async def test_sessions_are_listed_shown_and_exported(world, model):
     assert len(await ids(world)) == 2
 
 
+@pytest.mark.slow
 async def test_deleting_a_session_at_work_stops_it_and_its_chat_goes_on(world, chat, model):
     await world.start()
     await world.dm(world.cleo, "hello")
@@ -61,6 +64,7 @@ async def test_deleting_a_session_at_work_stops_it_and_its_chat_goes_on(world, c
     assert SECRET not in heard(model.requests[-1])
 
 
+@pytest.mark.slow
 async def test_deleting_a_runs_session_frees_its_slot(world, model):
     runs = {name: {"cron": "0 0 1 1 *", "prompt": name} for name in ("first", "second")}
     await world.start(schedules=runs, scheduling={"max_concurrent": 1})

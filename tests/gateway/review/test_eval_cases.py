@@ -25,6 +25,7 @@ def run(kt, tmp_path, model):
     return lambda *arguments: kt("eval", *arguments)
 
 
+@pytest.mark.slow
 async def test_a_failing_case_exits_1_and_is_in_the_junit_file(run, model, tmp_path):
     model.script(says("4"), says("Go away \x07<now>"), says("Welcome."), says("It is.\nPASS"))
     result = await run("bot", "--judge=critic", "--junit=out/junit.xml")

@@ -314,6 +314,7 @@ async def test_cases_are_written_only_after_it_has_said_whose_words_they_hold(wo
     assert case.tools[0].result.startswith(world.ben)
 
 
+@pytest.mark.slow
 async def test_turns_are_picked_by_count_date_and_mark_and_old_replays_go(world, model, studio):
     await studio.start()
     await talk(world, "old")

@@ -34,6 +34,7 @@ async def hours_pass(world, name, first, last):
     return [run.status for run in runs]
 
 
+@pytest.mark.slow
 async def test_the_alarm_rings_long_before_the_backstop_and_a_text_needs_no_model(
     world, chat, model
 ):
@@ -117,6 +118,7 @@ async def test_rival_schedulers_and_a_clock_set_back_repeat_nothing(world, model
     assert (len(await schedules(world).history("check")), len(model.requests)) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_failures_in_a_row_pause_it_and_its_owner_is_told_once(world, chat, model):
     settings = {"schedules": {"check": HOURLY}, "scheduling": {"pause_after": 2}}
     await start(world, **settings)

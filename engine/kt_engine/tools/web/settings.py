@@ -38,11 +38,6 @@ class SearchSettings(Section):
     language: str | None = None
     """A code that the service knows, such as `de`. For `ddgs` it has a country first: `at-de`."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _named_alone(cls, data: object) -> object:
-        return {"provider": data} if isinstance(data, str) else data
-
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.provider == "ddgs" and (self.url or self.api_key):
@@ -56,3 +51,7 @@ class SearchSettings(Section):
         if self.provider == "brave" and not self.api_key:
             raise ValueError("brave needs `api_key`")
         return self
+
+
+def named_alone(data: object) -> object:
+    return {"provider": data} if isinstance(data, str) else data

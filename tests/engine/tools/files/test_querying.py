@@ -73,6 +73,7 @@ async def test_codes_keep_their_zeros_and_sheets_can_be_joined(query):
     assert "| 01067 | Dresden | 2 |" in result.output
 
 
+@pytest.mark.slow
 async def test_every_one_of_100_000_rows_counts(query):
     content = "day;amount\n" + "".join(f"13.01.2024;{n % 500},10\n" for n in range(100_000))
     assert "| 2024-01 | 24960000 |" in (await query(content)).output

@@ -19,6 +19,7 @@ async def test_a_range_of_lines_says_how_to_go_on(call, workspace):
         await call("read", path="a", offset=5)
 
 
+@pytest.mark.slow
 async def test_following_the_notes_gives_all_of_a_long_file(call, workspace):
     content = [f"line {n}" for n in range(9000)] + ["é0123456" * 140_000, "", "end"]
     (workspace / "a").write_text("\n".join(content), encoding="utf-8")

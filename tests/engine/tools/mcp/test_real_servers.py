@@ -40,6 +40,7 @@ async def test_the_sdks_server_is_called_and_followed_on_every_transport(rig, se
     await until(lambda: "toy__learnt" in rig.tools)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ["streamable_http"], indirect=True)
 async def test_resources_and_prompts_are_reached_through_the_same_four_tools(rig, settings):
     await rig.start(expose="direct", **settings)

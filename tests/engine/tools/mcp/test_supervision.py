@@ -47,6 +47,7 @@ async def test_a_server_that_never_answers_holds_up_neither_start_nor_stop(rig):
     assert rig.processes() == []
 
 
+@pytest.mark.slow
 async def test_a_server_that_never_answers_is_given_up_on_and_tried_again(rig):
     (rig.folder / "mute").touch()
     server = await rig.start(connect_timeout=1)
@@ -55,6 +56,7 @@ async def test_a_server_that_never_answers_is_given_up_on_and_tried_again(rig):
     await rig.clock.skip_until(lambda: server.connected)
 
 
+@pytest.mark.slow
 async def test_a_call_that_hangs_or_is_cancelled_fails_alone(rig):
     await rig.start(timeout=1)
     before = await rig.about()
@@ -68,6 +70,7 @@ async def test_a_call_that_hangs_or_is_cancelled_fails_alone(rig):
     assert await rig.about() == before
 
 
+@pytest.mark.slow
 async def test_a_frozen_server_is_replaced_by_the_next_call(rig):
     await rig.start(timeout=0.5, connect_timeout=1.5)
     with pytest.raises(ToolError, match="Timed out"):
@@ -149,6 +152,7 @@ async def test_no_process_is_left_by_thirty_reconnects_or_by_stopping(rig):
     assert rig.processes() == []
 
 
+@pytest.mark.slow
 async def test_no_process_outlives_a_kill_of_ours(rig):
     code = f"""
 import asyncio, pathlib

@@ -35,6 +35,7 @@ async def test_listing_goes_from_servers_to_tools_to_one_schema(rig):
     assert '"required":["query"]' in (await rig.run("mcp_list", server="toy", tool="find")).output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "last"), [(400, "tool_0399"), (4000, "more. Give `tool`")])
 async def test_a_long_list_fits_in_a_result(rig, count, last):
     rig.offer(*(entry(f"tool_{n:04}", description="Wordy. " * 50) for n in range(count)))

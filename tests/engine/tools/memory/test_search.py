@@ -86,6 +86,7 @@ async def test_what_matches_and_what_is_marked(text, query, marked):
     assert [[s.text for s in hit.snippet if s.matched] for hit in hits] == [marked] * bool(marked)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.text(st.characters() | st.sampled_from("\"'*^:(){}+-_ \0")))
 @example("\ud83c x")
@@ -137,6 +138,7 @@ async def test_merged_audiences_search_as_one(memory):
     assert await memory.found("tea", SearchScope.of_audience(BENS)) == []
 
 
+@pytest.mark.slow
 async def test_a_long_scan_holds_up_neither_queries_nor_commits(memory):
     database = memory.store.database
     count = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"

@@ -76,6 +76,7 @@ async def readable(memory, session):
     return found
 
 
+@pytest.mark.slow
 async def test_memory_stays_with_its_audience(memory):
     await plant(memory)
     assert await readable(memory, "ana") == {"ana"}
@@ -85,6 +86,7 @@ async def test_memory_stays_with_its_audience(memory):
     assert "no note" in await memory.use("ben", "forget", key="secret")
 
 
+@pytest.mark.slow
 async def test_a_shared_room_can_be_read_from_anywhere_and_changed_only_there(memory):
     await plant(memory)
     await memory.begin(memory={"share": "slack:C1"})

@@ -36,6 +36,7 @@ async def test_a_deleted_session_and_its_forks_leave_the_index_and_then_the_file
     assert await memory.found("pin") == ["my pin is my own"]
 
 
+@pytest.mark.slow
 async def test_scrubbing_an_index_of_many_pages_while_others_write(memory):
     chance = random.Random(1)
 
@@ -57,6 +58,7 @@ async def test_scrubbing_an_index_of_many_pages_while_others_write(memory):
     assert memory.on_disk("zebracorn") == [] and await memory.found("meanwhile")
 
 
+@pytest.mark.slow
 async def test_a_row_that_has_moved_between_pages_leaves_no_copy(memory):
     chance, sessions = random.Random(1), [f"s{number}" for number in range(20)]
     for session in sessions:

@@ -13,6 +13,7 @@ from tests.world import heard, unsigned
 HOSTILE = "[red]a[/red] <b>b</b> \x1b]0;title\x07 \x9b2J &#27;[2J"
 
 
+@pytest.mark.slow
 async def test_a_script_gets_only_the_answer_to_its_prompt_and_its_piped_input(shell, model):
     model.script(
         says("Looking.") + calls("bash", command="touch made"), says(f"**Done** {HOSTILE}")
@@ -27,6 +28,7 @@ async def test_a_script_gets_only_the_answer_to_its_prompt_and_its_piped_input(s
     assert "ask_user" not in model.requests[0].tools
 
 
+@pytest.mark.slow
 async def test_a_failed_turn_prints_no_answer_and_exits_with_1(shell, model):
     model.script(fails(400, f"No luck with {model.key}"))
     done = await shell.kt("run", "worker", piped=b"hello")
@@ -34,6 +36,7 @@ async def test_a_failed_turn_prints_no_answer_and_exits_with_1(shell, model):
     assert "No luck with [redacted]" in done.err
 
 
+@pytest.mark.slow
 async def test_on_a_terminal_progress_goes_to_stderr_and_ctrl_c_stops_a_script(shell, model):
     model.script(calls("bash", command="touch made"), dead())
     (shell.folder / "there").mkdir()
@@ -45,6 +48,7 @@ async def test_on_a_terminal_progress_goes_to_stderr_and_ctrl_c_stops_a_script(s
     assert (shell.folder / "there" / "made").exists()
 
 
+@pytest.mark.slow
 async def test_a_conversation_streams_asks_stops_and_leaves(shell, model):
     go_on = asyncio.Event()
     model.script(

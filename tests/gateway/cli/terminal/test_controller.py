@@ -137,6 +137,7 @@ async def test_leaving_stops_the_turn_so_that_resume_does_not_take_it_up(here, m
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 async def test_a_gateway_and_other_terminals_leave_a_terminals_work_alone(world, model):
     await world.start()
     model.respond = relay

@@ -65,6 +65,7 @@ def test_a_providers_key_goes_to_no_other_server(monkeypatch):
     assert keys() == {"default": None, "bare": None, "own": "other-0123456789"}
 
 
+@pytest.mark.slow
 def test_a_provider_gives_its_address_and_key_to_several_models(monkeypatch):
     kt("config provider add Work --base-url http://127.0.0.1:9/v1")
     kt("config provider add lab --base-url http://127.0.0.1:8 --type anthropic --api-key-env LAB")

@@ -227,6 +227,7 @@ async def test_polling_keeps_to_the_interval_and_ends_with_the_code(codex, copil
             await service.sign_in(print, by_code=True)
 
 
+@pytest.mark.slow
 async def test_on_a_gateway_others_are_refused_or_get_the_fallback(codex, world, model):
     await kt("login codex --device")
     codex.respond, model.respond = (lambda _: says("personal")), (lambda _: says("shared"))

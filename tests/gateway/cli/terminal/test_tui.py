@@ -41,6 +41,7 @@ async def drive(folder, creature, steps):
         await controller.run(chat, screen)
 
 
+@pytest.mark.slow
 async def test_it_streams_asks_aside_traces_tools_and_takes_approvals(shell, model):
     go_on = asyncio.Event()
     model.script(
@@ -66,6 +67,7 @@ async def test_it_streams_asks_aside_traces_tools_and_takes_approvals(shell, mod
     assert "line one\nline two" in heard(model.requests[0])
 
 
+@pytest.mark.slow
 async def test_it_stops_a_turn_and_moves_between_sessions(shell, model):
     model.script(says("Thinking", asyncio.Event()))
 

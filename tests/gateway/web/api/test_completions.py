@@ -218,6 +218,7 @@ async def test_requests_to_one_session_take_turns_and_each_gets_its_own_answer(a
     assert await asyncio.gather(*map(rest, streams)) == [f"re n{n}" for n in range(4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [True, False])
 async def test_hanging_up_stops_only_a_turn_that_no_one_could_get_at(api, world, model, stream):
     await api.start()
@@ -256,6 +257,7 @@ async def test_a_stopping_gateway_invites_a_retry_only_with_a_key(api, world, mo
     assert len(model.requests) == 3
 
 
+@pytest.mark.slow
 async def test_a_request_that_is_stopped_while_it_waits_is_told(api, world, model):
     await api.start()
     model.script(world.work.call)

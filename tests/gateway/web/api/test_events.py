@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from kt_engine.session.events import LogEntry, Noted
 from kt_engine.session.inputs import Note
 from kt_gateway.config.load import load_config
@@ -51,6 +53,7 @@ async def test_text_is_taken_back_when_the_model_begins_again(api, model):
     assert events == [("restart", {}), ("text", {"text": "Right"})]
 
 
+@pytest.mark.slow
 async def test_another_process_s_events_arrive_and_a_forks_log_begins_in_its_parents(api, world):
     await api.start()
     session = (await api.send("hello"))["session"]

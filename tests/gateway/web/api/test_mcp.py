@@ -79,6 +79,7 @@ async def test_a_body_that_the_sdk_would_not_take_is_refused_with_the_limit(api)
     assert "limit of 4 MB" in refusal["error"]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 async def test_over_stdio_the_running_gateway_takes_the_turns(api, world, model):
     await api.start()
@@ -105,6 +106,7 @@ async def test_with_no_gateway_it_runs_them_itself_until_one_starts(api, world, 
         assert 'kt_turns_total{source="caller",status="done"} 1' in await response.text()
 
 
+@pytest.mark.slow
 def test_the_gateway_loads_neither_sdk_until_it_is_used():
     check = (
         "import sys, kt_gateway.app.gateway; print({'mcp', 'prometheus_client'} & set(sys.modules))"

@@ -30,6 +30,7 @@ def filled(path, value):
     return re.sub(r"\{\w+\}", value, path)
 
 
+@pytest.mark.slow
 async def test_the_document_is_valid_and_the_answers_keep_to_it(api):
     await api.start(schedules={"rare": RARE})
     validate(document := await api.get("/api/openapi.json"))

@@ -105,6 +105,7 @@ async def test_each_user_in_the_header_has_a_budget(api):
         assert "caller:operator/user/ana" in await response.text()
 
 
+@pytest.mark.slow
 async def test_erasing_a_user_leaves_none_of_their_words_and_all_of_anothers(api, world, model):
     theirs = {HEADER: "a/n%a"}
     model.script(NOTE, says("Noted."))

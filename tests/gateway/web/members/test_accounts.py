@@ -169,6 +169,7 @@ async def test_the_admin_password_unlocks_one_browser_for_a_while(site):
     assert ("operator", "give the admin password", "refused") in await logged(site)
 
 
+@pytest.mark.slow
 async def test_a_script_gives_the_admin_password_in_a_header_and_chats_without_it(site):
     await site.start()
     await admin_password.change(site.world.store.database, PASSWORD)

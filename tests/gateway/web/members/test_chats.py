@@ -160,6 +160,7 @@ async def test_an_upload_that_is_too_much_or_malformed_is_explained_and_not_kept
     assert texts(await operator.chat()) == []
 
 
+@pytest.mark.slow
 async def test_erasing_takes_a_persons_chats_and_uploads_and_no_one_elses(site):
     await site.start(route={"creature": ["worker", "other"]})
     people = {name: await site.member(name) for name in ("an", "ana")}

@@ -5,6 +5,8 @@ import json
 import re
 from dataclasses import dataclass
 
+import pytest
+
 from kt_gateway.members import admin_password
 from kt_gateway.members.audit import AuditLog
 from kt_gateway.members.sign_ins import SignIns
@@ -66,6 +68,7 @@ def is_self_signed(route):
     return route.pattern.startswith(("/hooks/", "/platforms/", "/connect/"))
 
 
+@pytest.mark.slow
 async def test_every_route_is_refused_without_its_credentials(site):
     await site.start(http={"mcp": True, "metrics_token": "only-for-metrics"}, webhooks=HOOKS)
     routes, gone = await routes_of(site), await site.member("gone")
@@ -93,6 +96,7 @@ async def test_a_member_is_refused_every_route_that_is_not_marked_for_members(si
         assert (await visitor.request(route.method, *route.paths())).status == 403, route
 
 
+@pytest.mark.slow
 async def test_no_route_shows_or_changes_one_members_things_for_another(site):
     await site.start(http={"mcp": True})
     ana, ben = await site.member("ana"), await site.member("ben")

@@ -68,6 +68,7 @@ def live_version(world):
     return world.gateway.services.engine.creatures["worker"].version.id
 
 
+@pytest.mark.slow
 async def test_a_draft_is_checked_published_and_undone_and_each_version_has_its_figures(
     studio, world, desk
 ):
@@ -106,6 +107,7 @@ async def test_a_draft_is_checked_published_and_undone_and_each_version_has_its_
     ]
 
 
+@pytest.mark.slow
 async def test_no_edit_on_disk_or_in_another_window_is_overwritten(studio, world, desk):
     editor, first = await editing(studio), live_version(world)
     other = await Editor(studio).open()
@@ -154,6 +156,7 @@ async def test_a_file_keeps_its_encoding_mode_and_secrets_and_only_its_own_can_b
     assert file.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.slow
 async def test_a_built_in_is_extended_and_a_new_creature_is_made_from_one(studio, world):
     builtin = get_package("builtin").root / "assistant" / "prompts" / "system.md"
     original = builtin.read_text()

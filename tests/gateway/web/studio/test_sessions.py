@@ -65,6 +65,7 @@ async def test_a_teams_transcript_shows_what_is_passed_on_and_leads_to_its_membe
     assert "by reviewer" in (await studio.follow(page, "by writer")).text
 
 
+@pytest.mark.slow
 async def test_a_long_transcript_opens_at_its_end_and_pages_by_whole_turns(studio, world):
     await studio.start(models={"default": {"provider": "echo"}})
     for number in range(60):
@@ -90,6 +91,7 @@ async def test_a_long_transcript_opens_at_its_end_and_pages_by_whole_turns(studi
     assert re.search(r'class="item focus">((?!class="item).)*line-7-', found.source, re.DOTALL)
 
 
+@pytest.mark.slow
 async def test_a_turn_too_long_for_a_page_is_cut_with_nothing_lost_or_repeated(studio, model):
     await studio.start()
     steps = [says(f"step-{n}") + calls("whoami") for n in range(3)]

@@ -44,6 +44,7 @@ def test_gear_fits_five_slots_and_head_still_means_hat(read):
     assert {gear.slot for gear in packs.gear.values()} == {"hat", "face", "neck", "body", "back"}
 
 
+@pytest.mark.slow
 async def test_a_pack_is_picked_up_changed_and_dropped_while_a_page_is_open(tank, world):
     await tank.start(studio={"packs": "looks"})
     async with tank.open() as view:

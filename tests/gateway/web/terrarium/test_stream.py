@@ -50,6 +50,7 @@ async def test_an_answer_shows_as_writing_without_its_words(tank):
     assert "upon" not in view.text
 
 
+@pytest.mark.slow
 async def test_a_turn_too_quick_to_see_still_wakes_it_for_a_while(tank):
     await tank.start()
     async with tank.open() as view:
@@ -80,6 +81,7 @@ async def test_a_background_job_is_the_work_of_whoever_began_it(tank, world):
         assert len(view.scene["characters"]) == 3
 
 
+@pytest.mark.slow
 async def test_a_team_member_speaks_to_the_next(tank):
     await tank.start()
     async with tank.open() as view:
@@ -90,6 +92,7 @@ async def test_a_team_member_speaks_to_the_next(tank):
         await view.shows("desk/writer", "Idle")
 
 
+@pytest.mark.slow
 async def test_many_turns_are_counted_in_few_frames_and_the_one_that_needs_a_person_shows(
     tank, world
 ):
@@ -145,6 +148,7 @@ async def test_an_undelivered_reply_brings_a_day_of_rain(tank, world):
         await view.forecasts("clear")
 
 
+@pytest.mark.slow
 async def test_it_rains_while_a_link_is_down(tank, world):
     await tank.start()
     async with tank.open() as view:
@@ -163,6 +167,7 @@ async def test_a_closed_page_leaves_no_subscriber(tank, world):
     await until(lambda: engine._subscribers == before)
 
 
+@pytest.mark.slow
 def test_its_modules_are_not_imported_until_someone_looks():
     code = "import sys, kt_gateway.app.gateway; print(*(m for m in sys.modules if '.scene.' in m))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
