@@ -28,7 +28,7 @@ from kt_engine.models.saved import Saved
 from kt_engine.models.settings import ModelSettings
 from kt_engine.tools.setup import Containment, SandboxMode
 from kt_engine.tools.tool import Tool
-from kt_engine.tools.web.settings import SearchSettings
+from kt_engine.tools.web.settings import SearchSettings, named_alone
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def containment_of(
 ) -> Containment:
     _require_one_of("sandbox", sandbox, get_args(SandboxMode))
     try:
-        search = SearchSettings.model_validate(web_search or {})
+        search = SearchSettings.model_validate(named_alone(web_search or {}))
     except ValidationError as error:
         raise ConfigError(describe(error.errors(), "web_search")) from None
     return Containment(sandbox, web_search=search)

@@ -35,7 +35,7 @@ def search(service, tmp_path):
 
 
 def test_it_can_be_turned_off():
-    off = Containment(web_search=SearchSettings.model_validate("off"))
+    off = Containment(web_search=SearchSettings(provider="off"))
     with pytest.raises(ToolUnavailableError, match="is `off`"):
         web_search(ToolSetup(containment=off))
 
