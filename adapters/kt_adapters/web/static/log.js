@@ -136,6 +136,11 @@ function choices(buttons, press) {
   return node;
 }
 
+function player(file, path) {
+  const settings = { controls: true, preload: "none", ariaLabel: file.name };
+  return Object.assign(element("audio"), settings, { src: chatUrl(`files/${path}`) });
+}
+
 function download(file, path) {
   const link = element("a", "file", element("b", "", file.name), element("span", "", size(file)));
   const href = chatUrl(`files/${path}`);
