@@ -8,6 +8,7 @@ from kt_engine.errors import ConfigError
 from kt_engine.models.facts import facts_of
 from kt_engine.models.messages import Usage
 from kt_engine.models.settings import ModelSettings
+from kt_engine.store.journal import Journal
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.load import load_config
 from kt_gateway.db.people import first_person_id
@@ -121,6 +122,35 @@ async def test_fifty_chats_pass_a_total_cap_only_by_the_calls_in_flight(world, c
     await world.start()
     assert "my overall budget" in await world.dm("6000", "go")
     assert 1000 * len(model.requests) == total
+
+
+async def test_an_answer_whose_commit_is_slow_already_counts_in_full(
+    world, chat, model, monkeypatch
+):
+    model.respond = lambda request: costing(60_000)
+    await start(world, account={"allow": "*"}, budgets={"total": {"tokens_per_day": 60_000}})
+    budgets, answered, go_on = world.gateway.services.budgets, asyncio.Event(), asyncio.Event()
+    commit, has_room, checks = Journal.commit, budgets._has_room, []
+
+    async def slow_commit(journal, *events):
+        if model.requests and journal.turn.steps and not answered.is_set():
+            answered.set()
+            await go_on.wait()
+        return await commit(journal, *events)
+
+    async def check(*arguments):
+        checks.append(await has_room(*arguments))
+        return checks[-1]
+
+    monkeypatch.setattr(Journal, "commit", slow_commit)
+    monkeypatch.setattr(budgets, "_has_room", check)
+    await chat.say("5000", chat.dm("5000"), "go")
+    await answered.wait()
+    second = asyncio.create_task(world.dm("5001", "go"))
+    await until(lambda: len(checks) > 1)
+    go_on.set()
+    assert "my overall budget" in await second
+    assert len(model.requests) == 1
 
 
 async def test_sub_agents_forks_and_summaries_are_the_asker_s(world, chat, model):

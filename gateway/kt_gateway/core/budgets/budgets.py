@@ -108,6 +108,7 @@ class Budgets:
             session, event = journal.session.id, entry.event
             model = event.model_name or event.model if isinstance(event, ModelAnswered) else ""
             count = self._count(payer_of(journal), model, usage)
+            self._reserved.correct(session, usage)
             journal.write(replace(count, on_commit=lambda _: self._reserved.release(session)))
 
     def meter(self, payer: Payer | None) -> Meter:

@@ -52,6 +52,11 @@ class Reservations:
             raise
         reservation.expires_at = self._clock.now() + _COMMIT_SECONDS
 
+    def correct(self, session: SessionId, usage: Usage) -> None:
+        """Reserves a call's whole cost once that is known, since its commit may be slow."""
+        if reservation := self._by_session.get(session):
+            reservation.usage = usage
+
     def release(self, session: SessionId) -> None:
         if not (reservation := self._by_session.pop(session, None)):
             return
