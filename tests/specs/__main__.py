@@ -57,7 +57,7 @@ def run_suites(suites, folder):
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "traffic.jsonl"
         environment = os.environ | {traffic.VARIABLE: str(path), VARIABLE: str(folder)}
-        command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow and not browser", *suites]
+        command = [sys.executable, "-m", "pytest", "-q", "-m", "not browser", *suites]
         return subprocess.run(command, env=environment).returncode == 0, traffic.read(path)
 
 
