@@ -79,6 +79,16 @@ class RunTable:
         self._database = store.database
         self._now = store.clock.now
 
+    async def is_shared_with_a_webhook(self, session: SessionId) -> bool:
+        """Whether a webhook has run in this session, or in one that it descends from."""
+        sql = (
+            "WITH RECURSIVE line (id) AS (SELECT id FROM sessions WHERE id = ?"
+            " UNION ALL SELECT parent FROM line JOIN sessions ON sessions.id = line.id)"
+            " SELECT 1 FROM line JOIN runs ON session = line.id"
+            " WHERE source LIKE 'webhook:%' LIMIT 1"
+        )
+        return bool(await self._database.query(sql, session))
+
     def add(self, run: NewRun) -> Statement:
         task = _MESSAGE.dump_json(run.task).decode() if run.task else None
         home = (run.task and run.task.address) or Address("", "")

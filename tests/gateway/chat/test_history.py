@@ -7,11 +7,14 @@ import pytest
 
 from kt_adapters import Place
 from kt_engine.errors import ConfigError
+from kt_engine.session.parties import Principal
 from kt_engine.turn import calls as tool_calls
 from tests.emulators.discord import Discord
 from tests.emulators.discord.world import OTHER_SERVER, SERVER, VOICE
+from tests.emulators.models import calls
 from tests.emulators.slack import Slack
 from tests.gateway.chat.rooms import asks, newest, read, result, start
+from tests.gateway.running import submit
 from tests.samples import picture
 from tests.world import heard
 
@@ -265,3 +268,20 @@ async def test_may_post_spares_the_confirmation_and_a_restart_posts_nothing_twic
     await world.shows(dm, "Shall I post")
     said = await result(world, chat.say(world.ben, dm, "make it shorter"))
     assert said == 'Not posted. They answered: "make it shorter"' and not chat.seen(other)
+
+
+@on_slack
+@pytest.mark.parametrize("by_a_fork", [False, True])
+@pytest.mark.parametrize("kind", ["schedule", "webhook"])
+async def test_no_other_chat_is_read_into_a_webhooks_thread(world, chat, model, kind, by_a_fork):
+    await start(world)
+    news = chat.new_room("news")
+    await chat.say(world.cleo, news, "marzipan")
+    await submit(world, chat.room, prompt="Sum up", principal=Principal(kind, f"{kind}:a", "a"))
+    await world.shows(chat.room, "re ")
+    await world.at_rest()
+    thread = Place(chat.room.chat, chat.seen(chat.room)[0].id)
+    if by_a_fork:
+        model.script(calls("fork", task="Look"))
+    text = await read(world, world.ben, thread, chat=news.chat)
+    assert (REFUSED in text, "marzipan" in text) == (kind == "webhook", kind == "schedule")

@@ -22,6 +22,7 @@ from kt_gateway.chat.rooms.history import HistoryReader
 from kt_gateway.core.account import Account
 from kt_gateway.db.addresses import Origin, target_of
 from kt_gateway.db.conversations import Conversations
+from kt_gateway.db.runs import RunTable
 
 _SECONDS = 90
 _MOST_NAMESAKES = 5
@@ -71,6 +72,8 @@ class ChatAccess:
             return True
         if there.is_dm or not isinstance(adapter, KnowsPlaces):
             return False
+        if await RunTable(self.context.engine.store).is_shared_with_a_webhook(self.context.session):
+            return False  # Its sender can fetch later answers, which may draw on what is read now.
         if self.context.audience.kind == "person" and self.origin.standing.private:
             return (await self._askers_rights(place)).read
         return await self.reader.call(partial(adapter.is_public, place, self.here.chat))
