@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from kt_gateway.config.load import load_config
+from kt_gateway.db.runs import RunTable
 from tests.databases import running_alone
 from tests.emulators.models import calls, says
 from tests.end_to_end.process import write_config
@@ -145,7 +146,11 @@ class World:
         """The same for what has been accepted. It adds nothing to the owner's DM."""
 
         async def idle():
-            waiting = await self.store.sessions.unfinished("gateway")
-            return not waiting and not await self.store.outbox.addresses()
+            # Work moves from each of these to the next, so none is missed in this order.
+            return not (
+                await RunTable(self.store).backlogs()
+                or await self.store.sessions.unfinished("gateway")
+                or await self.store.outbox.addresses()
+            )
 
         await until(idle)
