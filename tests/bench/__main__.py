@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 PARTS = {
     "replies": "replies:main",
+    "long": "long_turns:main",
     "scale": "scale:scale_figures",
     "pauses": "pauses:pause_figures",
     "engine": "engine:engine_figures",

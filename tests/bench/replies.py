@@ -34,9 +34,10 @@ def floor(folder, telegram, model):
     return [sys.executable, relay, telegram.url, telegram.token, f"{model.url}/v1", model.key]
 
 
-def gateway(folder, telegram, model):
+def gateway(folder, telegram, model, **sections):
     account = telegram.config() | {"allow": "*", "pacing": False}
-    write_config(folder, models={"default": model.config()}, platforms={"telegram": account})
+    models = {"default": model.config()}
+    write_config(folder, models=models, platforms={"telegram": account}, **sections)
     return [COMMAND, "serve", "--log-level", "error"]
 
 
