@@ -9,22 +9,25 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from tests.chaos.cluster import ClusterRound, Nodes
 from tests.chaos.figures import figures
 from tests.chaos.gateways import Gateways
 from tests.chaos.promises import breaches
-from tests.chaos.round import play
+from tests.chaos.round import Round
 from tests.chaos.sabotage import SABOTAGE
 
 ROUND = 40  # kills. Discord's ration of connections outlives a restart, and allows a burst of 50
 
 
-async def run(kills, first_seed, broken):
+async def run(kills, first_seed, broken, on_cluster):
     totals, failed, began = Counter(), [], time.monotonic()
-    async with Gateways(broken) as gateways:
+    processes, rounds = (Nodes.running, ClusterRound) if on_cluster else (Gateways, Round)
+    async with processes(broken) as gateways:
         for seed, done in enumerate(range(0, kills, ROUND), first_seed):
             folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
             cold = int(seed % 2 == 0 and not broken)
-            records = await play(gateways, folder, seed, min(ROUND, kills - done), cold)
+            async with rounds.staged(gateways, folder, seed) as round_:
+                records = await round_.play(min(ROUND, kills - done), cold)
             totals.update(figures(records), **{"cold starts": cold})
             found = breaches(records)
             verdict = f"FAILED, see {folder}" if found else "ok"
@@ -65,6 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first round; the rest count on")
     parser.add_argument("--break", choices=SABOTAGE, dest="broken", help="the bug to put in")
+    parser.add_argument("--cluster", action="store_true", help="run two nodes, and kill either")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    sys.exit(asyncio.run(run(options.kills, options.seed, options.broken)))
+    sys.exit(asyncio.run(run(options.kills, options.seed, options.broken, options.cluster)))

@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+from tests.chaos.documents import PASSAGE
 from tests.chaos.records import PROBE, Exchange, is_summarising, own_words
 from tests.emulators.models import calls, cut, ends_early, fails, says, thinks
 from tests.emulators.models.api import digest
@@ -20,6 +21,7 @@ PLANS = {
     "memory": 2,
     "history": 2,
     "remind": 1,
+    "ticket": 3,
 }
 """Each with how common it is."""
 
@@ -79,6 +81,7 @@ class Actor:
         if not has_result and (step := self._call(plan, exchange.name, open_[-1].lower())):
             return step
         exchange.covers = open_ if self._records.steers else open_[-1:]
+        self._records.covered.update(exchange.covers)
         if plan == "quiet" and len(exchange.covers) == 1:
             return says("[SILENT]")
         return self._answer(exchange, plan)
@@ -92,6 +95,9 @@ class Actor:
         match plan:
             case "work" | "look" | "deploy":
                 return calls(plan, step=name, seconds=seconds)
+            case "ticket":
+                args = {"step": name, "seconds": seconds}
+                return calls("mcp_call", server="tracker", tool="ticket", args=args)
             case "worker" | "fork":
                 return calls(plan, task=f"task {name.replace('A', 'T')} for {about}")
             case "remind":
@@ -126,6 +132,9 @@ class Actor:
             pause = self._pause(1.3 if plan == "slow" and not number else 0.02)
             start = ("\n\n" if number else "") + f"{exchange.name}p{number} re {about} "
             chunks += [start, pause, "word " * words + "end"]
+        if plan != "long":  # Its list of sources could be in a post of its own.
+            passages = PASSAGE.findall("\n".join(text for _, text in exchange.request.messages))
+            chunks += [f" see {edition} [{number}]" for number, edition in passages[-1:]]
         return says(*chunks)
 
     def _pause(self, seconds):

@@ -8,21 +8,21 @@ import aiohttp
 
 from kt_adapters import Place
 from tests.chaos.actor import PLANS
+from tests.chaos.documents import topic_of
+from tests.chaos.sign_ins import account_of
 
 SECRET = "a-secret-for-the-webhooks"
 RUN_PLANS = ("plain", "slow", "quiet", "work", "look", "worker")
-_TOPICS = ("walnut cake recipe", "broken boiler valve", "piano lesson fees", "night train tickets")
 
 
 def words(ask):
-    """Everyone has the same few topics, so that a message has something to recall."""
-    topic = _TOPICS[int(ask.name[1:]) % len(_TOPICS)]
-    return f"secret {ask.name} {topic} " + "and so on " * 30
+    return f"secret {ask.name} {topic_of(ask.name)} " + "and so on " * 30
 
 
 class Crowd:
-    def __init__(self, records, chance, gateways):
+    def __init__(self, records, chance, gateways, tracker):
         self._records, self._chance, self._gateways = records, chance, gateways
+        self._tracker = tracker
         self._threads = {chat.type: chat.new_thread() for chat in records.chats}
         records.staff = {c.type: c.new_room("staff", c.users[:-1]) for c in records.chats}
         self._unsent = []
@@ -41,6 +41,8 @@ class Crowd:
         pick = self._chance.choice
         chat, plan = pick(self._records.chats), pick([p for p in PLANS for _ in range(PLANS[p])])
         user, luck = pick(chat.users), self._chance.random()
+        if plan == "ticket" and not self._tickets_of(chat, user) and self._chance.random() < 0.7:
+            self._tracker.expire(account_of(chat, user), for_good=self._chance.random() < 0.7)
         if luck < 0.55:
             await self._say(plan, chat, user, chat.dm(user))
         elif luck < 0.59:
@@ -62,7 +64,9 @@ class Crowd:
     async def approve(self):
         """A press is lost if no gateway hears it, so one that has no effect is then typed."""
         for chat in self._records.chats:
-            for post in [post for post in chat.posted if post.buttons and not post.deleted]:
+            for post in [
+                post for post in chat.posted if "Deny" in post.buttons and not post.deleted
+            ]:
                 step, user = re.search(r"A\d+", post.text)[0], self._approver(chat, post.place)
                 allowed = self._records.verdicts.setdefault(step, self._chance.random() < 0.8)
                 label = "Allow once" if allowed else "Deny"
@@ -107,7 +111,18 @@ class Crowd:
     def _approver(self, chat, place):
         return next((user for user in chat.users if chat.dm(user) == place), chat.users[0])
 
+    def _tickets_of(self, chat, user):
+        """The places where the person waits for the tracker, or did until a turn was given up."""
+        return [
+            ask.place
+            for ask in self._records.asks.values()
+            if (ask.plan, ask.chat, ask.user) == ("ticket", chat, user)
+            and ask.name not in self._records.covered
+        ]
+
     async def _say(self, plan, chat, user, place, mention=False):
+        if place in self._tickets_of(chat, user):  # A message there would decline the sign-in.
+            return await self._open_thread(plan, chat, user)
         ask = self._records.add(plan, "chat", chat, place, user)
         ask.message = await chat.say(user, place, words(ask), mention=mention)
         return ask
@@ -132,5 +147,5 @@ class Crowd:
     async def _repeat(self, ask):
         if ask.accepted:
             self._unsent.append(ask)
-        elif ask.message and any(ask.name in e.covers for e in self._records.exchanges):
+        elif ask.message and ask.name in self._records.covered:
             await ask.chat.redeliver(ask.message)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from tests.chaos.documents import PASSAGE
 from tests.chaos.posts import DELAYED, GAVE_UP, VisiblePosts
 from tests.chaos.promises import tool_results
 from tests.chaos.records import RECALLED
@@ -30,6 +31,12 @@ def figures(records):
             "notices of giving up": sum(s.in_full.count(GAVE_UP) for s in visible.all),
             "outages that the gateway recorded": len(records.outages),
             "turns delayed": records.at_end.work["delayed"],
+            "answers with sources": sum("Sources:" in s.post.text for s in visible.all),
+            "waits for a sign-in": records.at_end.work["waits for a sign-in"],
+            "calls as a person": len(records.tickets),
+            "thumbs": len(records.thumbs),
+            "thumbs withdrawn": sum(not is_on for is_on in records.thumbs.values()),
+            "thumbs that must be as last given": len(records.thumbs.keys() - records.unsure),
             "probes": records.probes,
             "notices of delay": sum(s.in_full.count(DELAYED) for s in visible.all),
             "digests": sum(bool(re.match(r"\**\d+ posts", s.post.text)) for s in visible.all),
@@ -39,6 +46,9 @@ def figures(records):
         text for e in records.exchanges for role, text in e.request.messages if role == "user"
     }
     counts["messages with recalled turns"] = sum(RECALLED in text for text in messages)
+    counts["messages with passages"] = sum(bool(PASSAGE.search(text)) for text in messages)
+    counts.update({f"sign-ins {outcome}": n for outcome, n in records.sign_ins.items()})
+    counts.update(f"ratings stored from {account}" for account, *_ in records.at_end.ratings)
     for tool, arguments, result in tool_results(records):
         if tool == "read_chat":
             where = "another chat" if "chat" in arguments else "its own chat"

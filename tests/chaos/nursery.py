@@ -25,12 +25,13 @@ MODULES = """
     apscheduler.schedulers.asyncio apscheduler.triggers.date apscheduler.executors.asyncio
     kt_gateway.webhooks.templates kt_adapters.markup.parse httpcore2 truststore
     openai._vendor.httpx_aiohttp.transport
+    kt_engine.tools.mcp.connection kt_engine.tools.mcp.oauth kt_engine.loader.knowledge
 """
 
 
-def serve(folder, cold, broken):
+def serve(folder, log_name, cold, broken):
     os.chdir(folder)
-    log = os.open("serve.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    log = os.open(log_name, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(log, 1)
     os.dup2(log, 2)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from tests.emulators.platform import Platform, Posted
+from tests.gateway.connections.helpers import LINK
 
 PARAGRAPH = re.compile(r"(A\d+)p(\d+) re((?: q\d+)+)((?: word)* end)?")
 GAVE_UP = "I was restarted while working on this"
@@ -48,8 +49,9 @@ class VisiblePost:
         text = self.in_full
         for found in PARAGRAPH.finditer(text):
             yield from (f"part {found[2]} of the answer to {name}" for name in found[3].split())
-        if self.post.buttons:
-            yield f"the request {self.post.buttons['Deny']}"
+        if len(self.post.buttons) > 1:
+            yield f"the request {next(iter(self.post.buttons.values()))}"
+        yield from LINK.findall(text)[:1]
         yield from re.findall(r"reminder A\d+", text)
 
 

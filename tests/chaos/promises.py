@@ -5,8 +5,10 @@ import re
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from tests.chaos.documents import PASSAGE, topic_of
 from tests.chaos.posts import CANNOT_TELL, DELAYED, GAVE_UP, MODEL_FAILING, VisiblePosts
-from tests.chaos.records import is_summarising, thoughts
+from tests.chaos.records import TOKEN, is_summarising, own_words, step_of, thoughts
+from tests.chaos.sign_ins import account_of
 
 UNKNOWN = "Outcome unknown"
 CRASHES = 3
@@ -124,7 +126,7 @@ def _reminders(records):
 
 
 def never_repeated(records, visible):
-    committed = records.at_end.answers.union(*(kill.stored.answers for kill in records.kills))
+    committed = set().union(*(stored.answers for stored in records.snapshots))
     settled = {}
     for exchange in records.exchanges:
         if earlier := settled.get(exchange.point):
@@ -139,9 +141,9 @@ def never_repeated(records, visible):
             yield f"deploy ran for {step} with no approval"
     for number, kill in enumerate(records.kills):
         for line, (event, tool, step) in enumerate(records.tally):
-            if line < kill.tally and step not in kill.stored.started:
+            if line < kill.tally.start and step not in kill.stored.started:
                 yield f"{tool} ran for {step} before its start was stored, at kill {number}"
-            if line >= kill.tally and event == "began" and step in kill.stored.finished:
+            if line >= kill.tally.stop and event == "began" and step in kill.stored.finished:
                 yield f"{tool} ran again for {step}, whose result was stored"
     yield from _untrue_results(records)
 
@@ -149,8 +151,8 @@ def never_repeated(records, visible):
 def _untrue_results(records):
     ended = {step for event, _, step in records.tally if event == "ended"}
     for tool, arguments, result in tool_results(records):
-        step = arguments.get("step")
-        if step and result.startswith("did") and (result != f"did {step}" or step not in ended):
+        step = step_of(arguments)
+        if step and result.startswith("did") and (result.split()[1] != step or step not in ended):
             yield f"the model was told {result!r} of {tool} for {step}, which never ended"
         if step and UNKNOWN in result and (tool == "look" or step not in records.cut_off):
             yield f"the outcome of {tool} for {step} was called unknown with no cause"
@@ -249,6 +251,66 @@ def _may_reach(ask, audience, records):
     return audience in (ask.audience, *((chat.type, chat.dm(user).chat) for user in readers))
 
 
+def passages_stay_with_their_message(records, visible):
+    brought = {}
+    for exchange in records.exchanges:
+        texts = [text for role, text in exchange.request.messages if role == "user"]
+        if is_summarising(texts[-1]):
+            continue
+        for name, passages in _with_passages(texts):
+            if len(passages) > len({edition for _, edition in passages}):
+                yield f"{name} came with a passage twice: {passages}"
+            if brought.setdefault(name, passages) != passages:
+                yield f"{name} came with {brought[name]}, and later with {passages}"
+        at_hand = {topic_of(edition) for _, edition in PASSAGE.findall("\n".join(texts))}
+        if exchange.point in records.asks and topic_of(exchange.point) not in at_hand:
+            yield f"{exchange.name} had no passage for {exchange.point}"
+    for seen_post in visible.all:
+        for cited, rest in re.findall(r"see (D\d+)(?=(.*))", seen_post.post.text, re.DOTALL):
+            if not seen_post.is_unfinished and not re.search(rf"Sources:\s+.*\b{cited}\b", rest):
+                yield f"{seen_post} does not list {cited}, which it cites"
+
+
+def _with_passages(texts):
+    """Each input with its passages. Anthropic's API joins messages that follow each other."""
+    for text in "[End of the records".join(texts).split("[End of the records"):
+        names = re.findall(r"secret (Q\d+)", own_words(text))
+        yield from ((name, PASSAGE.findall(text) if name == names[-1] else []) for name in names)
+
+
+def acts_as_the_asker(records, visible):
+    asks = {exchange.name: records.asks.get(exchange.point) for exchange in records.exchanges}
+    for step, account in records.tickets.items():
+        if account != account_of(asks[step].chat, asks[step].user):
+            yield f"the call for {asks[step].name} was made as {account}"
+    for tool, arguments, result in tool_results(records):
+        if tool == "mcp_call" and not result.startswith(("did", UNKNOWN, "Interrupted")):
+            ask = asks[step_of(arguments)]
+            if not (
+                "did not connect" in result and account_of(ask.chat, ask.user) in records.spoilt
+            ):
+                yield f"the call for {ask.name} did not go on: {result}"
+    yield from (f"{file} holds a token in clear" for file in records.in_clear)
+    for exchange in records.exchanges:
+        if TOKEN.search(json.dumps(exchange.request.body)):
+            yield f"{exchange.name} showed a model a token"
+    for seen_post in visible.all:
+        chat, post = seen_post.chat, seen_post.post
+        if "/connect/" in post.text and post.place not in map(chat.dm, chat.users):
+            yield f"{seen_post} shows a link for signing in to a room"
+
+
+def ratings_are_as_last_given(records, visible):
+    stored = {*records.at_end.ratings}
+    for thumb, is_on in records.thumbs.items():
+        turn = records.at_end.answers.get(thumb.answer, ())
+        row = thumb.chat.type, thumb.user, thumb.message, thumb.rating, *turn
+        if (row in stored) != is_on and thumb not in records.unsure:
+            yield f"the rating {row} was {'lost' if is_on else 'kept, though it was withdrawn'}"
+        stored.discard(row)
+    yield from (f"no one gave the rating {row}" for row in stored)
+
+
 PROMISES = {
     1: stored_first_and_counted_once,
     2: answered_in_order,
@@ -256,6 +318,9 @@ PROMISES = {
     4: delivered_once,
     5: history_is_valid,
     6: private_stays_private,
+    7: passages_stay_with_their_message,
+    8: acts_as_the_asker,
+    9: ratings_are_as_last_given,
 }
 
 

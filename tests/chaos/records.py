@@ -16,8 +16,9 @@ from tests.emulators.platform import Platform
 
 PROBE = "Say OK."
 RECALLED = "[From earlier conversations"
+TOKEN = re.compile(r"tracker-[ar]-[0-9a-f]{32}")
 _LOOKED_UP = re.compile(
-    rf"\n\n(?:{re.escape(RECALLED)}|\[Overheard|\[Your notes)"
+    rf"\n\n(?:{re.escape(RECALLED)}|\[Overheard|\[Your notes|\[From your documents)"
     r".*?(?=\[End of the records|\n\n\(from |$)",
     re.DOTALL,
 )
@@ -30,6 +31,11 @@ def own_words(text):
 
 def is_summarising(text):
     return "Summarise all of the above" in text
+
+
+def step_of(arguments):
+    """The answer that a call of a tallied tool is from. The tracker's is inside an `mcp_call`."""
+    return arguments.get("args", arguments).get("step")
 
 
 def thoughts(text):
@@ -84,17 +90,21 @@ class Exchange:
         return " ".join(own_words(text) for role, text in self.request.messages if role == "user")
 
 
+@dataclass(frozen=True)
+class Thumb:
+    """One person's reaction to one post."""
+
+    chat: Platform
+    user: str
+    message: str
+    answer: str
+    rating: int
+
+
 @dataclass
 class Stored:
     """What the database held at one instant, since nothing else knows what was committed."""
 
-    inputs: set[str]
-    answers: set[str]
-    started: set[str]
-    """The answers whose tallied tool has a stored start."""
-    finished: set[str]
-    events: dict[tuple[str, int], int]
-    """A hash of each, by session and position."""
     work: Counter
     """What was under way."""
     setbacks: list[int]
@@ -103,14 +113,24 @@ class Stored:
     """Each turn or run that failed, unless crashes made it."""
     outages: set[tuple[str, float]]
     """The model and the start of each that the gateway knew of."""
+    ratings: list[tuple]
+    """The account, user, message and rating of each, and then its turn's session and position."""
+    inputs: set[str] = field(default_factory=set)
+    answers: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """Each with its turn's session and position."""
+    started: set[str] = field(default_factory=set)
+    """The answers whose tallied tool has a stored start, and does not wait for a person."""
+    finished: set[str] = field(default_factory=set)
+    events: dict[tuple[str, int], int] = field(default_factory=dict)
+    """A hash of each, by session and position."""
 
 
 @dataclass
 class Kill:
     stored: Stored
     acknowledged: set[str]
-    tally: int
-    """How many lines it had."""
+    tally: range
+    """The lines that were added to it while the database was read, as another node may do."""
     posts: dict[str, int]
     """How many each platform had."""
 
@@ -125,8 +145,22 @@ class Records:
     """Each platform's private room, which its last user is not in."""
     asks: dict[str, Ask] = field(default_factory=dict)
     exchanges: list[Exchange] = field(default_factory=list)
+    covered: set[str] = field(default_factory=set)
+    """The inputs to which the model has given a final answer."""
     verdicts: dict[str, bool] = field(default_factory=dict)
     """Whether each gated call was allowed."""
+    tickets: dict[str, str] = field(default_factory=dict)
+    """For each answer whose call reached the tracker, the account that it came as."""
+    sign_ins: Counter = field(default_factory=Counter)
+    """By outcome."""
+    spoilt: set[str] = field(default_factory=set)
+    """The accounts of which a kill spoilt a sign-in."""
+    in_clear: list[str] = field(default_factory=list)
+    """The files that hold a token at the end."""
+    thumbs: dict[Thumb, bool] = field(default_factory=dict)
+    """Whether each is still on."""
+    unsure: set[Thumb] = field(default_factory=set)
+    """Those whose platform may not have told of each change in order."""
     kills: list[Kill] = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
     """By service and fault."""

@@ -11,11 +11,15 @@ from itertools import count
 from pathlib import Path
 
 import aiohttp
+import yaml
 
 from tests.chaos.actor import SPELLS, Actor
 from tests.chaos.crowd import RUN_PLANS, SECRET, Crowd, words
-from tests.chaos.records import Kill, Records
-from tests.chaos.stored import is_idle, read_stored
+from tests.chaos.documents import Documents
+from tests.chaos.raters import Raters
+from tests.chaos.records import TOKEN, Kill, Records
+from tests.chaos.sign_ins import PUBLIC_URL, SignIns, TalliedTracker
+from tests.chaos.stored import SqliteFile, is_idle, read_stored
 from tests.chaos.weather import Weather
 from tests.emulators.discord import Discord
 from tests.emulators.models import AnthropicApi, ChatApi, ResponsesApi
@@ -31,13 +35,10 @@ _SPELL = 5  # lives
 _PATIENCE = 90  # a connection that kept failing waits up to a minute, also across a restart
 
 
-async def play(gateways, folder, seed, kills, cold=0):
-    """`cold` of the starts are of a new interpreter."""
-    async with Round.staged(gateways, folder, seed) as round_:
-        return await round_.play(kills, cold)
-
-
 class Round:
+    pace = 1
+    """How many times as long its lives are as those of one process."""
+
     @classmethod
     @asynccontextmanager
     async def staged(cls, gateways, folder, seed):
@@ -48,19 +49,26 @@ class Round:
             apis = chance.sample([*APIS], 2)
             models = {api: await enter(APIS[api](f"{api}-model")) for api in apis}
             records = Records(chats, models, steers=seed % 2 == 1)
-            yield cls(gateways, folder, records, chance, await enter(aiohttp.ClientSession()))
+            tracker = await enter(TalliedTracker(records, folder / "tally"))
+            http = await enter(aiohttp.ClientSession())
+            yield cls(gateways, folder, records, chance, tracker, http)
 
-    def __init__(self, gateways, folder, records, chance, http):
+    def __init__(self, gateways, folder, records, chance, tracker, http):
         self._gateways, self._folder, self._records = gateways, folder, records
-        self._chance, self._http = chance, http
+        self._chance, self._tracker, self._http = chance, tracker, http
+        self._database = SqliteFile(folder / "data" / "gateway.db")
+        self._documents = Documents(folder / "documents")
         self._actor = Actor(records, random.Random(chance.random()))
         self._weather = Weather(records, random.Random(chance.random()))
-        self._crowd = Crowd(records, random.Random(chance.random()), gateways)
+        self._crowd = Crowd(records, random.Random(chance.random()), gateways, tracker)
+        self._sign_ins = SignIns(records, random.Random(chance.random()), gateways)
+        self._raters = Raters(records, random.Random(chance.random()))
         for number, (api, model) in enumerate(records.models.items()):
             model.serial = count(number * 10**6)  # two real providers never give a call one id
             model.respond = partial(self._actor.respond, api)
 
-    async def play(self, kills, cold):
+    async def play(self, kills, cold=0):
+        """`cold` of the starts are of a new interpreter."""
         await self._begin()
         self._configure(schedules=self._schedules(kills))
         self._actor.faulty = self._weather.faulty = True
@@ -77,6 +85,7 @@ class Round:
                     self._weather.jammed = None
                 await self._live(cold=life in cold_lives)
                 await self._kill()
+                self._documents.revise()
             self._actor.faulty = self._weather.faulty = False
             self._actor.spell = self._weather.jammed = None
             await self._gateways.start(self._folder)
@@ -86,10 +95,16 @@ class Round:
 
     async def _end(self):
         await self._stop()
-        self._records.at_end, self._records.tally = read_stored(self._folder), self._tally()
-        log = (self._folder / "serve.log").read_text()
-        self._records.mishaps += re.findall(r"^(.*)\n\s*Traceback", log, re.MULTILINE)
-        return self._records
+        self._raters.finish()
+        records = self._records
+        records.at_end, records.tally = await read_stored(self._database), self._tally()
+        for file in filter(Path.is_file, self._folder.rglob("*")):
+            text = file.read_text(errors="replace")
+            if TOKEN.search(text):
+                records.in_clear.append(file.name)
+            if file.suffix == ".log":
+                records.mishaps += re.findall(r"^(.*)\n\s*Traceback", text, re.MULTILINE)
+        return records
 
     async def _begin(self):
         self._configure()
@@ -97,13 +112,13 @@ class Round:
         await self._connected()
         await self._crowd.introduce()
         await until(lambda: all(len(chat.posted) >= 5 for chat in self._records.chats), _PATIENCE)
-        await until(lambda: is_idle(self._folder), _PATIENCE)
+        await until(lambda: is_idle(self._database), _PATIENCE)
         await self._stop()
 
     async def _live(self, cold):
         """Returns at the instant for a kill: in start-up, at a send, or at any time."""
         luck = self._chance.random()
-        seconds = self._chance.uniform(*((1, 2) if luck > 0.9 else (0.05, 0.7)))
+        seconds = self.pace * self._chance.uniform(*((1, 2) if luck > 0.9 else (0.05, 0.7)))
         await self._gateways.start(self._folder, cold)
         await self._crowd.act()
         if luck < 0.05 and not cold:
@@ -113,6 +128,8 @@ class Round:
         while time.monotonic() < end and not instant.is_set():
             if self._chance.random() < 0.3:
                 await self._crowd.act()
+            if self._chance.random() < 0.15:
+                await self._raters.act()
             await self._weather.disturb()
             if luck < 0.3 and not self._weather.ambush and time.monotonic() > end - seconds / 2:
                 instant = self._weather.lay_ambush().reached
@@ -122,21 +139,27 @@ class Round:
         return None
 
     async def _kill(self):
-        await self._stop()
-        acknowledged = self._crowd.acknowledged()
+        self._note_exit(await self._gateways.kill())
+        acknowledged, lines = self._crowd.acknowledged(), len(self._tally())
         posts = {chat.type: len(chat.posted) for chat in self._records.chats}
-        kill = Kill(read_stored(self._folder), acknowledged, len(self._tally()), posts)
-        self._records.kills.append(kill)
+        stored = await read_stored(self._database)
+        tally = range(lines, len(self._tally()))
+        self._records.kills.append(Kill(stored, acknowledged, tally, posts))
 
     async def _stop(self):
-        if not await self._gateways.kill():
+        self._note_exit(await self._gateways.stop())
+
+    def _note_exit(self, was_alive):
+        if not was_alive:
             self._records.mishaps.append("the gateway ended by itself")
 
     async def _run_errands(self):
-        while True:
-            await self._crowd.approve()
-            await self._crowd.send_webhooks(self._http)
-            await asyncio.sleep(0.05)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._sign_ins.run())
+            while True:
+                await self._crowd.approve()
+                await self._crowd.send_webhooks(self._http)
+                await asyncio.sleep(0.05)
 
     async def _connected(self):
         """A socket can be open before the bot has noted where history begins, so ask it too."""
@@ -156,11 +179,12 @@ class Round:
         await slack.events.retry_now()
         while time.monotonic() < deadline:
             await asyncio.sleep(0.2)
-            if self._crowd.has_more or not is_idle(self._folder):
+            if self._crowd.has_more or self._raters.has_more or not await is_idle(self._database):
                 continue
-            if self._gateways.broken or read_stored(self._folder).inputs >= {*self._records.asks}:
-                await asyncio.sleep(0.3)  # for anything that should not come
-                if is_idle(self._folder):
+            taken_in = (await read_stored(self._database)).inputs
+            if self._gateways.broken or taken_in >= {*self._records.asks}:
+                await asyncio.sleep(0.3 * self.pace)  # for anything that should not come
+                if await is_idle(self._database):
                     return
         self._records.mishaps.append("the gateway never came to rest")
 
@@ -183,7 +207,8 @@ class Round:
         for _ in range(kills // 4):
             chat, plan = self._chance.choice(self._records.chats), self._chance.choice(RUN_PLANS)
             ask = self._records.add(plan, "schedule", chat, chat.room)
-            at = datetime.fromtimestamp(time.time() + self._chance.uniform(1, kills / 2), UTC)
+            seconds = self.pace * self._chance.uniform(1, kills / 2)
+            at = datetime.fromtimestamp(time.time() + seconds, UTC)
             schedules[ask.name.replace("Q", "once")] = {
                 "creature": "subject",
                 "at": at.isoformat(timespec="seconds"),
@@ -192,10 +217,17 @@ class Round:
             }
         return schedules
 
-    def _configure(self, creatures=(), **sections):
+    def _configure(self, creatures=(), http=(), **sections):
         chats, (first, spare) = self._records.chats, self._records.models.values()
         shared = {"context_window": 12_000, "max_tokens": 2000}
         quick = {"base_delay": 0.02, "max_delay": 0.05}  # so that the retries end within a life
+        subject = {
+            "base_config": CREATURE,
+            "knowledge": [{"path": "../documents"}],
+            "mcp_servers": [self._tracker.config()],
+        }
+        (self._folder / "subject").mkdir(exist_ok=True)
+        (self._folder / "subject" / "config.yaml").write_text(yaml.safe_dump(subject))
         write_config(
             self._folder,
             models={
@@ -204,7 +236,8 @@ class Round:
                 ),
                 "spare": spare.config(**shared, retry_policy=quick),
             },
-            creatures={"subject": CREATURE, **dict(creatures)},
+            creatures={"subject": "./subject", **dict(creatures)},
+            http={"port": 0, "public_url": PUBLIC_URL, **dict(http)},
             platforms={
                 chat.type: chat.config()
                 | {"allow": [*chat.users], "approvers": [*chat.users], "pacing": False}

@@ -7,19 +7,24 @@ import asyncio
 from dataclasses import replace
 
 
+def _put_off(method):
+    """The method then returns at once, and does its work a little later."""
+    waiting = set()
+
+    async def later(*arguments):
+        await asyncio.sleep(0.2)
+        await method(*arguments)
+
+    async def at_once(*arguments):
+        waiting.add(asyncio.create_task(later(*arguments)))
+
+    return at_once
+
+
 def acknowledge_before_storing():
     from kt_gateway.chat.inbound.handler import InboundHandler
 
-    receive, waiting = InboundHandler.receive, set()
-
-    async def later(self, message):
-        await asyncio.sleep(0.2)
-        await receive(self, message)
-
-    async def at_once(self, message):
-        waiting.add(asyncio.create_task(later(self, message)))
-
-    InboundHandler.receive = at_once
+    InboundHandler.receive = _put_off(InboundHandler.receive)
 
 
 def drop_turns_that_were_cut_off():
@@ -95,6 +100,48 @@ def let_an_outage_end_turns():
     FIXES.clear()
 
 
+def keep_passages_only_in_memory():
+    from kt_engine.session.events import MessageHeard
+    from kt_engine.store.codec import EVENTS
+
+    encode = EVENTS.encode
+
+    def without_records(event):
+        if isinstance(event, MessageHeard):
+            event = replace(event, message=replace(event.message, records="", citations=()))
+        return encode(event)
+
+    EVENTS.encode = without_records
+
+
+def share_one_sign_in():
+    from kt_gateway.core.connections.connections import Connections
+
+    client = Connections.client
+    Connections.client = lambda self, owner, *rest: client(self, "anyone", *rest)
+
+
+def store_tokens_in_clear():
+    from kt_engine.store.vault import Vault
+
+    Vault.encrypt = Vault.decrypt = lambda self, key, text: text
+
+
+def forget_what_waits_for_a_sign_in():
+    from kt_gateway.core.connections.connections import Connections
+
+    async def nothing(self, ticket, text, owner):
+        pass
+
+    Connections.release = nothing
+
+
+def rate_after_acknowledging():
+    from kt_gateway.chat.inbound.handler import InboundHandler
+
+    InboundHandler.reacted = _put_off(InboundHandler.reacted)
+
+
 SABOTAGE = {
     "1": acknowledge_before_storing,
     "2": drop_turns_that_were_cut_off,
@@ -102,6 +149,11 @@ SABOTAGE = {
     "4": forget_the_marks,
     "5": give_no_result_for_a_call_that_was_cut_off,
     "6": share_one_workspace,
+    "7": keep_passages_only_in_memory,
+    "8": share_one_sign_in,
+    "9": rate_after_acknowledging,
+    "vault": store_tokens_in_clear,
+    "sign_in": forget_what_waits_for_a_sign_in,
     "recall": recall_everyones_turns,
     "read_chat": read_whatever_the_asker_may,
     "outages": let_an_outage_end_turns,

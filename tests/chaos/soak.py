@@ -50,7 +50,7 @@ class Soak(Round):
             await self._begin()
             self._configure(
                 creatures={"mechanic": self._mechanic(model)},
-                http={"port": 0, "token": SECRET},
+                http={"token": SECRET},
                 sandbox="off",
                 budgets={"per_user": "off", "per_webhook": "off"},
             )
@@ -58,12 +58,15 @@ class Soak(Round):
             await self._connected()
             errands, readings = asyncio.create_task(self._run_errands()), []
             for _ in range(_SPELLS):
+                self._documents.revise()
                 await self._spell(minutes * 60 / _SPELLS)
                 await self._settle()
                 readings.append(await self._read())
                 print(f"{len(self._records.asks):6,} inputs: {readings[-1]}")
             errands.cancel()
             print(f"{len(model.requests):,} model requests were for API callers")
+            sign_ins, thumbs = self._records.sign_ins.total(), len(self._records.thumbs)
+            print(f"People signed in {sign_ins:,} times, and gave {thumbs:,} thumbs")
             return readings, await self._end()
 
     async def _spell(self, seconds):
@@ -72,6 +75,8 @@ class Soak(Round):
         async with asyncio.TaskGroup() as callers:
             while time.monotonic() < end:
                 await self._crowd.act()
+                if self._chance.random() < 0.3:
+                    await self._raters.act()
                 await self._weather.disturb()
                 if self._chance.random() < 0.15:
                     callers.create_task(self._call_the_api())

@@ -5,15 +5,15 @@ import pytest
 from tests.chaos.figures import figures
 from tests.chaos.gateways import Gateways
 from tests.chaos.promises import breaches
-from tests.chaos.round import play
+from tests.chaos.round import Round
 
 
 @pytest.mark.sqlite
 @pytest.mark.timeout(300)
 @pytest.mark.slow
 async def test_the_promises_hold_across_kills_in_the_middle_of_work(tmp_path):
-    async with Gateways() as gateways:
-        records = await play(gateways, tmp_path, seed=1, kills=16)
+    async with Gateways() as gateways, Round.staged(gateways, tmp_path, seed=1) as round_:
+        records = await round_.play(kills=16)
     assert breaches(records) == {}
     assert figures(records)["turns recovered"] > 0
     assert figures(records)["turns delayed"] > 0
