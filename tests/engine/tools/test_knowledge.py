@@ -14,7 +14,7 @@ from kt_engine.session.inputs import Citation
 from kt_engine.store.knowledge import KnowledgeTable
 from kt_engine.store.store import Store
 from kt_engine.testing import ScriptedModel, calls, says
-from kt_engine.tools.documents.reader import Document, Section
+from kt_engine.tools.documents.records import Document, Section
 from kt_engine.tools.knowledge import indexer, sources
 from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.knowledge.chunks import chunks_of
@@ -261,9 +261,7 @@ async def test_one_creatures_documents_are_not_anothers(tmp_path, store):
 
 async def test_only_changed_files_are_read_again_even_after_a_restart(tmp_path, store, monkeypatch):
     read, reader = [], sources.read_document
-    monkeypatch.setattr(
-        sources, "read_document", lambda f, n, **o: read.append(n) or reader(f, n, **o)
-    )
+    monkeypatch.setattr(sources, "read_document", lambda f, n, o: read.append(n) or reader(f, n, o))
     source = folder_source(write(tmp_path, {"a.md": "zebra", "b.md": "yak", "c.md": "gnu"}))
     await Indexer(store, source).sync()
     write(tmp_path, {"a.md": "okapi!", "d.md": "tapir"})

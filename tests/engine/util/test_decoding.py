@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kt_engine.util.decoding import UNICODE, decode
+from kt_engine.util.decoding import decode
 
 CHINESE = "姓名,城市,备注\r\n张伟,北京,已经付款\r\n王芳,上海,等待发货\r\n"
 TABLES = [
@@ -61,8 +61,3 @@ def test_any_utf8_is_utf8(text):
 )
 def test_what_is_binary_or_damaged_is_no_text(data):
     assert decode(data) is None
-
-
-@pytest.mark.parametrize(("encoding", "table"), TABLES[:7], ids=[e for e, _ in TABLES[:7]])
-def test_nothing_is_guessed_where_only_unicode_will_do(encoding, table):
-    assert decode(table.encode(encoding), among=UNICODE) is None

@@ -6,6 +6,7 @@ from zipfile import ZipFile
 
 from kt_engine.tools.documents.paging import lacking, single
 from kt_engine.tools.documents.records import (
+    ENCRYPTED,
     LARGEST_FILE,
     Document,
     ReadOptions,
@@ -33,7 +34,7 @@ def member(data: bytes, name: str) -> bytes:
         raise UnreadableError(f"it has no member named {name!r}")
     info = archive.getinfo(name)
     if info.flag_bits & 1:
-        raise UnreadableError("it is encrypted, and needs a password")
+        raise UnreadableError(ENCRYPTED)
     if info.file_size > LARGEST_FILE:  # zipfile returns no more than the stated size.
         raise TooLargeError(f"it is too large: it unpacks to over {LARGEST_FILE >> 20} MB")
     return archive.read(info)

@@ -8,6 +8,7 @@ from kt_engine.tools.documents import archives, workbooks
 from kt_engine.tools.documents.detection import OLE, ZIP, suffix_of
 from kt_engine.tools.documents.paging import lacking, paged, single
 from kt_engine.tools.documents.records import (
+    ENCRYPTED,
     Document,
     NotADocumentError,
     ReadOptions,
@@ -25,7 +26,7 @@ def format_of(data: bytes, name: str) -> str | None:
     import anydoc
 
     if data.startswith(OLE) and "EncryptedPackage".encode("utf-16-le") in data:
-        raise UnreadableError("it is encrypted, and needs a password")
+        raise UnreadableError(ENCRYPTED)
     found = anydoc.format_from_bytes(data) or anydoc.format_from_extension(suffix_of(name))
     if found and data.startswith(ZIP):
         archives.check_unpacked_size(data)
@@ -54,7 +55,7 @@ def _markdown(data: bytes, extension: str) -> str:
     try:
         return anydoc.to_markdown_bytes(data, anydoc.format_from_extension(extension)).strip()
     except anydoc.EncryptedError as error:
-        raise UnreadableError("it is encrypted, and needs a password") from error
+        raise UnreadableError(ENCRYPTED) from error
     except anydoc.ResourceLimitError as error:
         raise TooLargeError(f"it is too large ({error})") from error
 

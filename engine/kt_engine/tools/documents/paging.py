@@ -1,7 +1,7 @@
 """Takes as many of a document's pages, sheets or slides as fit, and says which are left."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kt_engine.tools.documents.records import (
@@ -57,9 +57,9 @@ def lacking(document: Document, note: str) -> Document:
     return replace(document, left_out=left_out.strip(), gaps=gaps.strip())
 
 
-def listed(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
-    return ", ".join(map(str, numbers[:10])) + more
+def listed(items: Sequence[object]) -> str:
+    more = f" and {len(items) - 10} more" if len(items) > 10 else ""
+    return ", ".join(map(str, items[:10])) + more
 
 
 def how_to_read_on(document: Document) -> str:

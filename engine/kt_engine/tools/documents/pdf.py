@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from kt_engine.tools.documents.paging import lacking, listed, paged
 from kt_engine.tools.documents.pictures import LONGEST_SIDE, encoded
-from kt_engine.tools.documents.records import Document, ReadOptions, Section, UnreadableError
+from kt_engine.tools.documents.records import (
+    ENCRYPTED,
+    Document,
+    ReadOptions,
+    Section,
+    UnreadableError,
+)
 
 if TYPE_CHECKING:
     from pypdf import PageObject
@@ -27,7 +33,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
         pdf = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
-            raise UnreadableError("it is encrypted, and needs a password") from error
+            raise UnreadableError(ENCRYPTED) from error
         raise UnreadableError("it is a damaged PDF") from error
     pdf.init_forms()
     pages: list[PageObject] = []

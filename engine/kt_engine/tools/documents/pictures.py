@@ -1,9 +1,7 @@
 """Images that the reader makes for a model: scanned pages, and HEIC photos."""
 
 import base64
-import secrets
 from io import BytesIO
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kt_engine.tools.documents.records import (
@@ -39,13 +37,3 @@ def read_heic(data: bytes, options: ReadOptions) -> Document:
         ) from None
     photo = encoded(open_heif(BytesIO(data)).to_pillow())
     return Document("", (Section("", "(a photo: see its image)", photo),))
-
-
-def save_scans(document: Document, folder: Path) -> list[Path]:
-    """Writes each of a document's images to a JPEG file of its own."""
-    paths = []
-    for scan in (section.scan for section in document.sections if section.scan):
-        folder.mkdir(parents=True, exist_ok=True)
-        paths.append(path := folder / f"{secrets.token_hex(12)}.jpg")
-        path.write_bytes(base64.b64decode(scan))
-    return paths

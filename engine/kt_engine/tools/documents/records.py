@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kt_engine.errors import KTError
 
 LARGEST_FILE = 100 * 2**20
+ENCRYPTED = "it is encrypted, and needs a password"
 
 
 class UnreadableError(KTError):
@@ -55,14 +56,21 @@ class Document:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
-    """The keywords of `read_document`, which explains them."""
+    """Which part of a file to read, and what is known of it."""
 
     page: int = 1
+    """The page, sheet or slide to start at."""
     max_chars: int | None = None
+    """Reading stops before the section that would exceed this. The first is never cut."""
     scans: int = 0
+    """How many scanned pages may come as images."""
     member: str = ""
+    """A file inside a zip or an email, to read in its place."""
     anchors: bool = False
+    """Whether an HTML heading ends in its `{#id}`."""
     url: str | None = None
     media_type: str | None = None
     charset: str | None = None
+    """For a download, these three are what the server said."""
     cut: bool = False
+    """Whether the end of the file is missing."""

@@ -52,7 +52,7 @@ def read(data: bytes, options: ReadOptions) -> Document:
 
     def section(number: int) -> Section:
         name = book.names[number - 1]
-        rows = [row for row in book.rows(name) if _filled(row)]
+        rows = [row for row in book.rows(name) if any(cell != "" for cell in row)]
         most = _MOST_CELLS // len(rows[0]) if rows else 0
         if len(rows) > most:
             cuts[number] = f"Left out: {len(rows) - most:,} rows at the end of sheet {name}."
@@ -73,10 +73,6 @@ def markdown_table(rows: list[list[Cell]]) -> str:
         for row in rows
     ]
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]]) if rows else ""
-
-
-def _filled(row: list[Cell]) -> bool:
-    return any(cell != "" for cell in row)
 
 
 def _cell(value: object) -> Cell:

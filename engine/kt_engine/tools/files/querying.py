@@ -6,7 +6,8 @@ from pydantic import NonNegativeInt
 
 from kt_engine.tools.documents.columns import DateOrder, DecimalMark
 from kt_engine.tools.documents.query import QueryResult, run_query
-from kt_engine.tools.documents.reader import UnreadableError, whole_file
+from kt_engine.tools.documents.reader import whole_file
+from kt_engine.tools.documents.records import UnreadableError
 from kt_engine.tools.documents.tables import Spelling
 from kt_engine.tools.documents.workers import in_child
 from kt_engine.tools.files.factory import file_tool, scope_of

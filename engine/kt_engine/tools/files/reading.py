@@ -11,8 +11,9 @@ from kt_engine.models.messages import Image
 from kt_engine.session.events import File
 from kt_engine.tools.documents.detection import SAMPLE, kind_of
 from kt_engine.tools.documents.paging import how_to_read_on
-from kt_engine.tools.documents.pictures import MOST_SCANS, save_scans
-from kt_engine.tools.documents.reader import Document, UnreadableError, read_document, whole_file
+from kt_engine.tools.documents.pictures import MOST_SCANS
+from kt_engine.tools.documents.reader import read_document, save_scans, whole_file
+from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
 from kt_engine.tools.files import lines
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.media import UnusableError, fit_image, is_image
@@ -70,17 +71,15 @@ async def read(
         if (page > 1 or member) and text.endswith(".]"):
             notes.append("With `offset`, pass the same `page` and `member` again.")
         note = " ".join(filter(None, notes))
-        scans = save_scans(document, context.media_dir)
-        images = tuple(Image(str(scan), "image/jpeg") for scan in scans)
+        images = save_scans(document, context.media_dir)
         return ToolResult(f"{text}\n[{note}]" if note else text, images=images)
 
     try:
         data = await in_thread(open_file)
         if isinstance(data, ToolResult):
             return data
-        document = await read_document(
-            data, path, page=page, member=member, max_chars=_PART, scans=MOST_SCANS
-        )
+        options = ReadOptions(page=max(page, 1), member=member, max_chars=_PART, scans=MOST_SCANS)
+        document = await read_document(data, path, options)
     except (UnusableError, UnreadableError) as error:
         raise ToolError(f"{path} cannot be read: {error}.") from error
     return await in_thread(partial(show, document, kind_of(data, path) == "html"))

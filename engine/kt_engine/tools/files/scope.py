@@ -131,7 +131,7 @@ class FileScope:
         """
         with self._changing(path) as real:
             old = self.version(real)
-            data = change(self.read(path) if default is None or self._size(real) >= 0 else default)
+            data = change(self.read(path) if default is None or self._status(real) else default)
             self._save(real, BytesIO(data), old, merges=merges)
 
     def entries(self, path: str | Path) -> list[FolderItem]:
@@ -147,19 +147,13 @@ class FileScope:
 
     def is_folder(self, path: str) -> bool:
         with _explained(path):
-            return stat.S_ISDIR(self._mode(self.locate(path)))
+            status = self._status(self.locate(path))
+        return status is not None and stat.S_ISDIR(status.st_mode)
 
-    def _mode(self, real: Path) -> int:
-        """0 if nothing is there."""
+    def _status(self, real: Path) -> os.stat_result | None:
         with suppress(FileNotFoundError), self._parent(real) as (folder, name):
-            return os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
-        return 0
-
-    def _size(self, real: Path) -> int:
-        """-1 if nothing is there."""
-        with suppress(FileNotFoundError), self._parent(real) as (folder, name):
-            return os.stat(name, dir_fd=folder, follow_symlinks=False).st_size
-        return -1
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+        return None
 
     def _key(self, real: Path) -> str:
         return well_formed(self.name(real))
@@ -187,7 +181,8 @@ class FileScope:
     def _require_room(self, real: Path, size: int) -> None:
         if self._limit is None or not _within(real, self._workspace):
             return
-        growth = size - self._size(real)
+        old = self._status(real)
+        growth = size - old.st_size if old else size + 1  # Even an empty file takes room.
         if growth > 0 and disk_usage(self._workspace) + growth > self._limit:
             raise ToolError(
                 f"That would take the workspace over its limit of {self._limit >> 20} MB, so"

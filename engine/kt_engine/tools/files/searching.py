@@ -14,7 +14,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from kt_engine.tools.documents.detection import SAMPLE, kind_of
-from kt_engine.tools.documents.reader import Document, UnreadableError, read_document, whole_file
+from kt_engine.tools.documents.paging import listed
+from kt_engine.tools.documents.reader import read_document, whole_file
+from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import (
     ROOM,
@@ -124,7 +126,9 @@ class _Search:
             try:
                 data = await in_thread(partial(self._load, path))
                 while page:
-                    document = await read_document(data, name, page=page, max_chars=_PART)
+                    document = await read_document(
+                        data, name, ReadOptions(page=page, max_chars=_PART)
+                    )
                     await in_thread(partial(self._in_document, name, document, page))
                     page = document.next_page or 0
             except (UnreadableError, ToolError) as error:
@@ -140,9 +144,7 @@ class _Search:
         for path in self._documents:
             self._note(self._scope.name(path), "The search ended before it.")
         notes = "".join(
-            f"\n[Not searched in full: {', '.join(names[:10])}"
-            f"{f' and {len(names) - 10} more' if names[10:] else ''}. {gap}]"
-            for gap, names in self._gaps.items()
+            f"\n[Not searched in full: {listed(names)}. {gap}]" for gap, names in self._gaps.items()
         )
         if len(notes) > _ROOM_FOR_NOTES:
             notes = f"{notes[:_ROOM_FOR_NOTES]}… and more. Narrow the search.]"

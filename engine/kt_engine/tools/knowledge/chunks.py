@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from kt_engine.store.knowledge import Chunk
 from kt_engine.store.search.stems import stems_of
-from kt_engine.tools.documents.reader import Document
+from kt_engine.tools.documents.records import Document
 from kt_engine.util.text import redact, well_formed
 
 IN_HEADING = "_"

@@ -11,7 +11,7 @@ from kt_engine.errors import KTError, StoreError
 from kt_engine.store.database import Statement
 from kt_engine.store.knowledge import MOST_PASSAGES, KnowledgeTable, Page, SourceState
 from kt_engine.store.store import Store
-from kt_engine.tools.documents.reader import UnreadableError
+from kt_engine.tools.documents.records import UnreadableError
 from kt_engine.tools.knowledge.chunks import chunks_of
 from kt_engine.tools.knowledge.sources import PageGoneError, Source, SourceError
 from kt_engine.util.threads import in_thread

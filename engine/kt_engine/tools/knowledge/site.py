@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 from yarl import URL
 
 from kt_engine.errors import KTError
-from kt_engine.tools.documents.reader import Document, read_document
+from kt_engine.tools.documents.reader import read_document
+from kt_engine.tools.documents.records import Document, ReadOptions
 from kt_engine.tools.knowledge.sources import Contents, PageGoneError, Source, SourceError
 from kt_engine.tools.web.download import download
 from kt_engine.tools.web.settings import parse_allowed
@@ -47,15 +48,14 @@ class SiteSource(Source):
 
     async def read(self, location: str) -> Document:
         url, reply = await self._get(location)
-        return await read_document(
-            reply.body,
-            url.name,
+        options = ReadOptions(
             anchors=True,
             url=str(url),
             media_type=reply.media_type,
             charset=reply.charset,
             cut=reply.cut,
         )
+        return await read_document(reply.body, url.name, options)
 
     def url_of(self, location: str) -> str:
         return location

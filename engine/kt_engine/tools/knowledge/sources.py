@@ -12,7 +12,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from kt_engine.errors import KTError
-from kt_engine.tools.documents.reader import Document, read_document
+from kt_engine.tools.documents.reader import read_document
+from kt_engine.tools.documents.records import Document, ReadOptions
 from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.util.text import well_formed
 
@@ -85,7 +86,7 @@ class FolderSource(Source):
 
     async def read(self, location: str) -> Document:
         file = root if (root := Path(self.name)).is_file() else root / location
-        return await read_document(file, file.name, anchors=True)
+        return await read_document(file, file.name, ReadOptions(anchors=True))
 
     def url_of(self, location: str) -> str:
         stem = PurePosixPath(location).with_suffix("").as_posix()

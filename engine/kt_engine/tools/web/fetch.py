@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from yarl import URL
 
 from kt_engine.config.fields import Section
-from kt_engine.models.messages import Image
 from kt_engine.tools.documents.detection import kind_of
 from kt_engine.tools.documents.paging import how_to_read_on
-from kt_engine.tools.documents.pictures import MOST_SCANS, save_scans
-from kt_engine.tools.documents.reader import Document, UnreadableError, read_document
+from kt_engine.tools.documents.pictures import MOST_SCANS
+from kt_engine.tools.documents.reader import read_document, save_scans
+from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
@@ -82,7 +82,7 @@ def web_fetch(
         if document.left_out:
             text += f"\n\n[{f'{document.left_out[:600]} {how_to_read_on(document)}'.strip()}]"
         scans = await asyncio.to_thread(save_scans, document, context.media_dir)
-        return ToolResult(text, images=tuple(Image(str(scan), "image/jpeg") for scan in scans))
+        return ToolResult(text, images=scans)
 
     # The engine's limits leave room for the reader, and for the notes on how to read on.
     return replace(
@@ -111,9 +111,7 @@ async def _read(
     if reply.cut and kind_of(reply.body, url.name, reply.media_type) in ("pdf", "office", "heic"):
         raise ToolError(f"{url} is over the download limit, and a part of it cannot be read.")
     try:
-        return await read_document(
-            reply.body,
-            url.name,
+        options = ReadOptions(
             page=page,
             member=member,
             max_chars=max_chars,
@@ -123,5 +121,6 @@ async def _read(
             charset=reply.charset,
             cut=reply.cut,
         )
+        return await read_document(reply.body, url.name, options)
     except UnreadableError as error:
         raise ToolError(f"{url} cannot be read: {error}. Look for another source.") from error

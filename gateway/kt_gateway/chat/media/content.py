@@ -7,13 +7,14 @@ from pathlib import Path
 from kt_engine.models.messages import Image
 from kt_engine.tools.documents.detection import kind_of, suffix_of
 from kt_engine.tools.documents.paging import how_to_read_on
-from kt_engine.tools.documents.pictures import MOST_SCANS, save_scans
-from kt_engine.tools.documents.reader import (
+from kt_engine.tools.documents.pictures import MOST_SCANS
+from kt_engine.tools.documents.reader import read_document, save_scans
+from kt_engine.tools.documents.records import (
     Document,
     NotADocumentError,
+    ReadOptions,
     TooLargeError,
     UnreadableError,
-    read_document,
 )
 from kt_engine.tools.files.media import UnusableError, fit_image
 
@@ -40,15 +41,12 @@ async def read_file(path: Path, mime: str) -> Content:
     if mime.startswith("video/"):
         return Content("It is of a kind that you cannot read.")
     try:
-        document = await read_document(
-            start if is_plain else path,
-            path.name,
-            max_chars=_LONGEST_TEXT,
-            scans=MOST_SCANS,
-            cut=is_plain and len(start) == _SAMPLE,
+        options = ReadOptions(
+            max_chars=_LONGEST_TEXT, scans=MOST_SCANS, cut=is_plain and len(start) == _SAMPLE
         )
+        document = await read_document(start if is_plain else path, path.name, options)
         if kind == "html" and not document.text.strip():  # It is all script, say.
-            document = await read_document(path, path.name, media_type="text/plain")
+            document = await read_document(path, path.name, ReadOptions(media_type="text/plain"))
         elif kind == "html":
             document = replace(document, left_out=_MAIN_TEXT)
         scans = await asyncio.to_thread(save_scans, document, path.parent)
@@ -61,8 +59,7 @@ async def read_file(path: Path, mime: str) -> Content:
         return Content(f"None of it could be read: {error}.")
     except (UnreadableError, OSError) as error:
         raise UnusableError(str(error)) from error
-    images = tuple(Image(str(scan), "image/jpeg") for scan in scans)
-    return Content(_excerpt(document, path.name), images)
+    return Content(_excerpt(document, path.name), scans)
 
 
 def _excerpt(document: Document, name: str) -> str:

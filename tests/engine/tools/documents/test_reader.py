@@ -4,7 +4,8 @@ from importlib.util import find_spec
 import pytest
 
 from kt_engine.tools.documents import reader
-from kt_engine.tools.documents.reader import TooLargeError, UnreadableError, read_document
+from kt_engine.tools.documents.reader import read_document
+from kt_engine.tools.documents.records import ReadOptions, TooLargeError, UnreadableError
 from tests.documents import SCAN, pages, slides, word, workbook, zipped
 
 
@@ -45,7 +46,7 @@ async def test_a_pdfs_table_keeps_its_columns():
 async def test_scans_come_as_images_or_are_named():
     data = pages("Typed", SCAN, SCAN)
     assert "scans with no text, on page 2, 3" in (await read_document(data, "a.pdf")).left_out
-    document = await read_document(data, "a.pdf", scans=1)
+    document = await read_document(data, "a.pdf", ReadOptions(scans=1))
     assert [bool(section.scan) for section in document.sections] == [False, True]
     assert (document.left_out, document.next_page) == ("Left out: page 3 of 3.", 3)
 
@@ -62,7 +63,9 @@ async def test_headings_keep_their_anchors_if_asked():
         "</section></main></body></html>"
     ).encode()
     assert "## Food\n" in (await read_document(html, "a.html")).text
-    assert "## Food {#food}\n" in (await read_document(html, "a.html", anchors=True)).text
+    assert (
+        "## Food {#food}\n" in (await read_document(html, "a.html", ReadOptions(anchors=True))).text
+    )
 
 
 async def test_an_emails_attachment_is_named_and_can_be_read():
@@ -73,7 +76,9 @@ async def test_an_emails_attachment_is_named_and_can_be_read():
     document = await read_document(bytes(mail), "a.eml")
     assert document.text == "Subject: Grüße\n\nVoilà"
     assert "terms.docx" in document.left_out
-    assert (await read_document(bytes(mail), "a.eml", member="terms.docx")).text == "Terms"
+    assert (
+        await read_document(bytes(mail), "a.eml", ReadOptions(member="terms.docx"))
+    ).text == "Terms"
 
 
 @pytest.mark.parametrize(
@@ -98,10 +103,10 @@ async def test_a_zip_that_states_too_large_a_size_is_not_unpacked(name, member):
     size = data.index(b"PK\1\2") + 24
     data[size : size + 4] = (2**30).to_bytes(4, "little")
     with pytest.raises(TooLargeError, match="unpacks to over"):
-        await read_document(bytes(data), name, member=member)
+        await read_document(bytes(data), name, ReadOptions(member=member))
 
 
 async def test_a_heic_photo_that_cannot_be_shown_names_the_cause():
     cause = "damaged" if find_spec("pi_heif") else "the `heic` extra is not installed"
     with pytest.raises(UnreadableError, match=cause):
-        await read_document(b"\0\0\0\x18ftypheic" + bytes(40), "a.heic", scans=1)
+        await read_document(b"\0\0\0\x18ftypheic" + bytes(40), "a.heic", ReadOptions(scans=1))

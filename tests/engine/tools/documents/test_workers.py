@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from kt_engine.tools.documents import workers
-from kt_engine.tools.documents.reader import Document, TooLargeError, read_document
+from kt_engine.tools.documents.reader import read_document
+from kt_engine.tools.documents.records import Document, TooLargeError
 from kt_engine.tools.documents.workers import in_child
 from tests.documents import word
 from tests.waiting import until
