@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 _EVERY_SECONDS = 2
 _THOROUGH_EVERY = 15  # rounds
 _GRACE_SECONDS = 2
+_OVERDUE_SECONDS = 8
 
 
 async def sweep(store: Store, runner: TemporalRunner, host: str) -> None:
@@ -18,8 +19,7 @@ async def sweep(store: Store, runner: TemporalRunner, host: str) -> None:
     rounds = 0
     while True:
         try:
-            for session in await store.sessions.unheard(host, _GRACE_SECONDS):
-                runner.wake(session)
+            await _wake_unheard(store, runner, host)
             if not rounds % _THOROUGH_EVERY:  # after a migration, or if Temporal lost its data
                 for session, _ in await store.sessions.unfinished(host):
                     runner.ensure(session)
@@ -27,3 +27,12 @@ async def sweep(store: Store, runner: TemporalRunner, host: str) -> None:
         except StoreError as error:
             log.debug("No sweep: %s", error)
         await store.clock.sleep(_EVERY_SECONDS)
+
+
+async def _wake_unheard(store: Store, runner: TemporalRunner, host: str) -> None:
+    """A session with no turn is most likely in Temporal's queue, which a signal would lengthen."""
+    if unheard := await store.sessions.unheard(host, _GRACE_SECONDS):
+        overdue = set(await store.sessions.unheard(host, _OVERDUE_SECONDS))
+        mid_turn = await store.sessions.mid_turn(host)
+        for session in unheard:
+            runner.remind(session, signal=session in mid_turn or session in overdue)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _CHANNEL = "kt_gateway"
 _PIECE = 7800  # a notification holds under 8,000 bytes
 _MOST_UNSENT = 20_000
-_GATHER_SECONDS = 0.005
+_GATHER_SECONDS = 0.025
 _CHECK_SECONDS = 3
 
 
@@ -33,6 +33,8 @@ class NewInput:
     """The session has new input."""
 
     session: SessionId
+    node: str | None = None
+    """The node that is to tell Temporal, unless the session still runs there."""
     kind: Literal["ring"] = "ring"
 
 
@@ -44,7 +46,16 @@ class NewOutput:
     kind: Literal["mail"] = "mail"
 
 
-News = RemoteSignal | NewInput | NewOutput
+@dataclass(frozen=True, slots=True)
+class Leaving:
+    """The node that says this is about to stop."""
+
+    kind: Literal["leaving"] = "leaving"
+
+
+News = RemoteSignal | NewInput | NewOutput | Leaving
+Listener = Callable[[str, News], None]
+"""Gets each piece of news, after the name of the node that told it."""
 _BATCH = TypeAdapter(list[Annotated[News, Field(discriminator="kind")]])
 
 
@@ -86,7 +97,7 @@ class Bus:
                 *(Statement("SELECT pg_notify(?, ?)", [_CHANNEL, piece]) for piece in pieces)
             )
 
-    async def listen(self, hear: Callable[[News], None]) -> None:
+    async def listen(self, hear: Listener) -> None:
         """Pass the other nodes' news to `hear`, until cancelled."""
         while True:
             connection = None
@@ -102,7 +113,7 @@ class Bus:
                     connection.terminate()
             await asyncio.sleep(1)
 
-    def _take(self, payload: str, hear: Callable[[News], None]) -> None:
+    def _take(self, payload: str, hear: Listener) -> None:
         node, number, count, text = payload.split(" ", 3)
         if node == self._node:
             return
@@ -110,6 +121,6 @@ class Bus:
         if number == count:
             try:
                 for news in _BATCH.validate_json("".join(self._pieces)):
-                    hear(news)
+                    hear(node, news)
             except (ValidationError, StoreError):
                 log.warning("Node %s cannot be understood. Is it of a later release?", node)

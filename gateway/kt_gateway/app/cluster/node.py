@@ -19,11 +19,13 @@ from kt_engine.runtime.cluster.settings import ClusterSettings
 from kt_engine.runtime.cluster.signals import RemoteSignal
 from kt_engine.runtime.cluster.sweep import sweep
 from kt_engine.runtime.runner import Runner, Work
+from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Signal
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
-from kt_gateway.app.cluster.bus import Bus, NewInput, NewOutput, News
+from kt_gateway.app.cluster.bus import Bus, Leaving, NewInput, NewOutput, News
 from kt_gateway.app.cluster.leases import PostgresLeases
+from kt_gateway.app.cluster.placement import Placement
 from kt_gateway.app.node import Node
 from kt_gateway.config.schema import WEB, Settings
 from kt_gateway.core.leases import Lease
@@ -52,6 +54,8 @@ class ClusterNode(Node):
         self.leases = PostgresLeases(store, name)
         self.runner = self._make_runner
         self._reaches_database = True
+        self._name = name
+        self._placement = Placement()
         self._cluster = cluster
         self._settings = settings
         self._store = store
@@ -72,7 +76,7 @@ class ClusterNode(Node):
             self._cluster,
             work,
             self._store.clock,
-            lambda session: self._bus.tell(NewInput(session)),
+            self._wake_elsewhere,
             turns.max_concurrent,
             turns.drain_seconds,
         )
@@ -89,6 +93,7 @@ class ClusterNode(Node):
         with services.engine.subscribed(self._pass_on):
             async with in_background(*jobs):
                 yield
+                self._bus.tell(Leaving())
                 await self._bus.flush()
 
     def takes_requests(self, app: web.Application) -> None:
@@ -132,18 +137,30 @@ class ClusterNode(Node):
         if not self._is_relaying:
             self._bus.tell(RemoteSignal.of(signal))
 
-    def _hear(self, news: News) -> None:
+    def _wake_elsewhere(self, session: SessionId) -> bool:
+        self._bus.tell(NewInput(session, node := self._placement.node_of(session)))
+        return node is not None
+
+    def _hear(self, node: str, news: News) -> None:
         match news:
             case NewInput():
-                self._runner.wake_here(news.session)
+                if not self._runner.wake_here(news.session) and news.node == self._name:
+                    self._runner.ensure(news.session, signal=True)
+            case Leaving():
+                self._placement.forget(node)
             case NewOutput():
                 self._services.dispatcher.wake_local(news.address)
-            case RemoteSignal() if self._serves:
-                self._is_relaying = True
-                try:
-                    self._services.engine.publish(news.arrived())
-                finally:
-                    self._is_relaying = False
+            case RemoteSignal():
+                self._placement.saw(news.session, node)
+                if self._serves:
+                    self._relay(news.arrived())
+
+    def _relay(self, signal: Signal) -> None:
+        self._is_relaying = True
+        try:
+            self._services.engine.publish(signal)
+        finally:
+            self._is_relaying = False
 
     @web.middleware
     async def _to_holder(self, request: web.Request, handler: Handler) -> web.StreamResponse:
