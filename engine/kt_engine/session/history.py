@@ -59,6 +59,8 @@ class History:
         self.last_turn: Turn | None = None
         for entry in in_effect(entries):
             self.apply(entry.position, entry.event)
+        self.needs_replay = False
+        """Whether a rewind or a summary since then has changed which events are to be read."""
 
     @property
     def messages(self) -> list[ModelMessage]:
@@ -68,6 +70,8 @@ class History:
     def apply(self, position: int, event: events.Event) -> None:
         if isinstance(event, _AFTER_ALL_RESULTS):
             self._stand_in_for_lost_results()
+        if isinstance(event, events.Rewound | events.Compacted):
+            self.needs_replay = True
         match event:
             case events.ContextChanged():
                 self.context_hash = event.hash

@@ -22,6 +22,10 @@ class TranscriptLine:
     floor: int
     """Where its turn began, or its own position if it is in none."""
     is_request: bool = False
+    tokens: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tokens", message_tokens(self.message))
 
 
 @dataclass(slots=True)
@@ -46,13 +50,17 @@ class ModelTranscript:
         return self.shown(self.lines)
 
     @property
+    def tokens(self) -> int:
+        return history_tokens(self.shown([])) + sum([line.tokens for line in self.lines])
+
+    @property
     def lasting(self) -> list[TranscriptLine]:
         """The lines that no summary is about to replace. A trimmed request may lack any."""
         upto = self.pending.upto if self.pending else 0
         return [] if self.trimmed else [line for line in self.lines if line.position >= upto]
 
     def shown(self, lines: list[TranscriptLine]) -> list[ModelMessage]:
-        return [*filter(None, [self.summary]), *(line.message for line in lines)]
+        return [*filter(None, [self.summary]), *[line.message for line in lines]]
 
     def after(self, upto: int, floor: int) -> list[TranscriptLine]:
         """What a cut leaves. The turn that it falls in keeps its request, word for word."""
@@ -113,15 +121,15 @@ class Cut:
 def cuts_in(transcript: ModelTranscript) -> list[Cut]:
     """Each leaves out something, and none parts a call from its results."""
     lines, cuts = transcript.lines, []
-    whole = left = history_tokens(line.message for line in lines)
+    whole = left = sum(line.tokens for line in lines)
     requests = 0  # of the turn so far, which a cut within it keeps
     for index, line in enumerate(lines):
         if index and line.floor != lines[index - 1].floor:
             requests = 0
         if index and line.position != lines[index - 1].position and left + requests < whole:
             cuts.append(Cut(index, line.position, line.floor, left + requests))
-        left -= (size := message_tokens(line.message))
-        requests += size if line.is_request else 0
+        left -= line.tokens
+        requests += line.tokens if line.is_request else 0
     return cuts
 
 

@@ -12,7 +12,8 @@ from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
 
 KEY_IS_USED = "EXISTS (SELECT 1 FROM input_keys WHERE source = ? AND creature = ?)"
-PENDING = "SELECT id, accepted_at, kind, version, body FROM inbox WHERE session = ? ORDER BY id"
+PENDING_COLUMNS = ("id", "accepted_at", "kind", "version", "body")
+PENDING = f"SELECT {', '.join(PENDING_COLUMNS)} FROM inbox WHERE session = ? ORDER BY id"
 
 
 @dataclass(frozen=True, slots=True)

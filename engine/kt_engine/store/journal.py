@@ -17,6 +17,7 @@ from kt_engine.session.turn import Turn
 from kt_engine.store.database import Statement
 from kt_engine.store.inbox import Pending
 from kt_engine.store.log import Claim
+from kt_engine.store.sessions import LogState
 from kt_engine.store.store import Store
 from kt_engine.util.threads import in_thread
 
@@ -65,12 +66,13 @@ class Journal:
         self,
         store: Store,
         claim: Claim,
+        history: History,
         publish: Callable[[Signal], None],
         recorders: Sequence[Recorder] = (),
     ) -> None:
         self.store = store
         self.session = claim.session
-        self.history = History(claim.entries)
+        self.history = history
         self._inbox = {pending.id: pending for pending in claim.inbox}
         self.partial = StreamedText()
         self.unreported = Usage()
@@ -79,6 +81,8 @@ class Journal:
         """The worker sets each of these when the session has new input."""
         self._publish = publish
         self._recorders = recorders
+        self.stored = claim.session.log_state
+        """As of the last commit."""
         self._head = claim.session.head
         self._lock = asyncio.Lock()
         self._batch = _Batch()
@@ -157,6 +161,7 @@ class Journal:
                 batch.entries,
                 after=before,
                 turn=self.history.turn,
+                is_first=self.stored.epoch == self.session.epoch,
                 floor=self.history.transcript.floor,
                 taken=batch.taken,
             )
@@ -176,6 +181,8 @@ class Journal:
         for make in batch.slow_rows:
             batch.rows += await in_thread(make)
         inbox = await append(rows=batch.rows)
+        updated_at = batch.entries[-1].at if batch.entries else self.stored.updated_at
+        self.stored = LogState(self.session.epoch + 1, before + len(batch.entries), updated_at)
         if turn := self.history.last_turn:
             for posted in batch.posted:
                 self._publish(Signal(self.session.id, turn, before, posted))

@@ -14,7 +14,7 @@ from kt_engine.session.replay import Logged
 from kt_engine.session.turn import Turn
 from kt_engine.store.codec import EVENTS, logged
 from kt_engine.store.database import Database, GuardError, Row, Statement, Value
-from kt_engine.store.inbox import PENDING, Pending
+from kt_engine.store.inbox import PENDING, PENDING_COLUMNS, Pending
 from kt_engine.store.sessions import COLUMNS, Session
 from kt_engine.util.threads import MANY_RECORDS, computed
 
@@ -54,6 +54,10 @@ AND position BETWEEN ? AND COALESCE((
     ORDER BY position LIMIT 1
 ), ?) ORDER BY position
 """
+_WITH_INBOX = f"""
+SELECT * FROM (SELECT {COLUMNS} FROM sessions WHERE id = ?) found
+LEFT JOIN ({PENDING}) pending ON TRUE ORDER BY pending.id
+"""
 _OPEN_TURNS = """
 SELECT sessions.id, kind, version, body
 FROM sessions JOIN events ON session = sessions.id AND position >= (
@@ -72,7 +76,6 @@ class Claim:
     """The right to write a session's log, until someone else claims it."""
 
     session: Session
-    entries: list[LogEntry]
     inbox: list[Pending]
 
 
@@ -177,15 +180,22 @@ class Log:
         return [(row[0], EVENTS.decode(*row[1:])) for row in rows]
 
     async def claim(self, session: SessionId) -> Claim:
-        fence = f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}"
-        found, entries, inbox = await self._database.commit(
-            Statement(fence, [session]),
-            Statement(_ENTRIES, [None, NO_END, session]),
-            Statement(PENDING, [session]),
-        )
-        if not found:
+        """An open turn is taken from its worker at once, by raising the epoch.
+
+        A session at rest has no worker, so it is only read. It goes to whoever appends first.
+        """
+        if not (rows := await self._database.query(_WITH_INBOX, session, session)):
             raise SessionNotFoundError(f"there is no session {session}")
-        return Claim(Session.from_row(found[0]), await _entries(entries), _pending(inbox))
+        width = len(rows[0]) - len(PENDING_COLUMNS)
+        if (found := Session.from_row(rows[0][:width])).turn_principal is None:
+            return Claim(found, _pending([row[width:] for row in rows if row[width] is not None]))
+        fence = f"UPDATE sessions SET epoch = epoch + 1 WHERE id = ? RETURNING {COLUMNS}"
+        rows, inbox = await self._database.commit(
+            Statement(fence, [session]), Statement(PENDING, [session])
+        )
+        if not rows:
+            raise SessionNotFoundError(f"there is no session {session}")
+        return Claim(Session.from_row(rows[0]), _pending(inbox))
 
     async def append(
         self,
@@ -194,25 +204,29 @@ class Log:
         *,
         after: int,
         turn: Turn | None,
+        is_first: bool = True,
         floor: int = 0,
         taken: Sequence[Pending] = (),
         rows: Sequence[Statement] = (),
     ) -> list[Pending]:
         """Add entries after a position, drop the inputs that they dealt with, and return the rest.
 
-        `turn` is the turn that is open once they are added.
+        `turn` is the turn that is open once they are added. A claim's first append raises the
+        epoch, which shuts out every other claim made so far.
         """
         fence = Statement(
-            "UPDATE sessions SET head = ?, turn_principal = ?, wake_at = ?, updated_at = ?,"
-            " floor_position = ? WHERE id = ? AND epoch = ? AND head = ?",
+            "UPDATE sessions SET head = ?, turn_principal = ?, wake_at = ?, floor_position = ?,"
+            " updated_at = COALESCE(?, updated_at), epoch = ?"
+            " WHERE id = ? AND epoch = ? AND head = ?",
             [
                 after + len(entries),
                 turn.principal.id if turn else None,
                 turn.suspended_until if turn else None,
-                entries[-1].at if entries else claimed.updated_at,
                 floor,
+                entries[-1].at if entries else None,
+                claimed.epoch + 1,
                 claimed.id,
-                claimed.epoch,
+                claimed.epoch if is_first else claimed.epoch + 1,
                 after,
             ],
             guard=True,

@@ -65,6 +65,19 @@ class Session:
     def from_row(cls, row: Row) -> "Session":
         return cls(row[0], row[1], row[2], Audience(row[3], row[4]), *row[5:])
 
+    @property
+    def log_state(self) -> "LogState":
+        return LogState(self.epoch, self.head, self.updated_at)
+
+
+@dataclass(frozen=True, slots=True)
+class LogState:
+    """Differs after any claim or append, even if the session was deleted and made anew."""
+
+    epoch: int
+    head: int
+    updated_at: float
+
 
 def new_session_id() -> SessionId:
     return SessionId(secrets.token_hex(8))

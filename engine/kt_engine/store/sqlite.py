@@ -1,8 +1,8 @@
 """The Database on SQLite.
 
 Batches that arrive while one commit is on its way to the disk share the next: one thread hop and
-one sync for all of them, though each fails alone. Queries are grouped too, on a connection of
-their own. Scans have a third connection, which is opened for the first of them.
+one sync for all of them, though each fails alone. A query gets a millisecond on the event loop,
+and one that needs more is run again in a thread. Scans have a thread and a connection of their own.
 
 After a write that the disk refused, no commit is kept until there is room to spare, so that work
 waits as a whole and is not half done again and again. A damaged file takes no more commits at all:
@@ -22,11 +22,12 @@ from typing import Generic, Self, TypeVar
 from kt_engine.errors import StoreError
 from kt_engine.store.database import Dialect, GuardError, Row, Statement, Value, run_commit_hooks
 from kt_engine.store.sqlite_connection import (
+    FAILURES,
     Batch,
     Connection,
+    QuickReader,
     Results,
     commit_group,
-    query_group,
 )
 from kt_engine.store.sqlite_trouble import (
     DAMAGED,
@@ -95,7 +96,7 @@ class Sqlite:
         self._reader = reader
         self._scanner: asyncio.Task[Connection] | None = None
         self._commits = Batcher[Batch, Results](self._commit_all)
-        self._queries = Batcher[Statement, list[Row]](partial(self._query_all, reader))
+        self._quick = None if name == _IN_MEMORY else QuickReader(name)
         self._file = None if name == _IN_MEMORY else Path(name).absolute()
         self._identity = self._file and identity(self._file)
         self._prober: asyncio.Task[None] | None = None
@@ -117,17 +118,21 @@ class Sqlite:
             await writer.open()
             if path:
                 await (reader := Connection(name)).open()
+            return cls(name, writer, reader)
         except sqlite3.Error as error:
+            await reader.close()
             await writer.close()
             fix = "" if trouble_of(error) else ". Check its permissions, and that the disk has room"
             raise StoreError(f"cannot open {name}: {explained(error)}{fix}") from error
-        return cls(name, writer, reader)
 
     async def commit(self, *batch: Statement) -> Results:
         return await self._commits.submit(batch)
 
     async def query(self, sql: str, *values: Value) -> list[Row]:
-        return await self._queries.submit(Statement(sql, values))
+        await asyncio.sleep(0)  # A long run of queries must not keep other tasks waiting.
+        if self._quick and (rows := self._quick.query(sql, values)) is not None:
+            return rows
+        return await self._query_on(self._reader, Statement(sql, values))
 
     async def scan(self, sql: str, *values: Value) -> list[Row]:
         self._scanner = self._scanner or asyncio.create_task(self._open_scanner())
@@ -166,7 +171,8 @@ class Sqlite:
         if self._prober:
             self._prober.cancel()
         await self._commits.finish()
-        await self._queries.finish()
+        if self._quick:
+            self._quick.close()
         if self._scanner:
             await (await self._scanner).close()
         await self._reader.close()
@@ -182,25 +188,12 @@ class Sqlite:
         return scanner
 
     async def _query_on(self, on: Connection, query: Statement) -> list[Row]:
-        [outcome] = await self._query_all(on, [query])
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
-    async def _query_all(
-        self, on: Connection, group: list[Statement]
-    ) -> list[list[Row] | Exception]:
-        outcomes: Sequence[list[Row] | Exception]
         try:
-            outcomes = await on.run(partial(query_group, group))
-        except Exception as error:  # whatever it is, everyone who waits must hear of it
-            outcomes = [error] * len(group)
-        return [self._unreadable(o) if isinstance(o, Exception) else o for o in outcomes]
-
-    def _unreadable(self, error: Exception) -> Exception:
-        if trouble_of(error) is DAMAGED:
-            self._note(error)
-        return self._failure("read", error)
+            return await on.run(lambda opened: opened.execute(query.sql, query.values).fetchall())
+        except FAILURES as error:
+            if trouble_of(error) is DAMAGED:
+                self._note(error)
+            raise self._failure("read", error) from error
 
     async def _commit_all(self, group: list[Batch]) -> list[Results | Exception]:
         outcomes: Sequence[Results | Exception]

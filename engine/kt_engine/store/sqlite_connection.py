@@ -7,11 +7,12 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
+from time import monotonic
 from typing import TypeVar
 
 import aiosqlite
 
-from kt_engine.store.database import GuardError, Row, Statement
+from kt_engine.store.database import GuardError, Row, Statement, Value
 from kt_engine.store.sqlite_trouble import trouble_of
 
 T = TypeVar("T")
@@ -19,7 +20,9 @@ Batch = Sequence[Statement]
 Results = list[list[Row]]
 
 _BUSY_SECONDS = 10
-_FAILURES = (GuardError, sqlite3.Error, ValueError, OverflowError)
+_QUICK_SECONDS = 0.001
+_STEPS = 100  # of SQLite's virtual machine, between looks at the clock
+FAILURES = (GuardError, sqlite3.Error, ValueError, OverflowError)
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "foreign_keys=ON")
 
 
@@ -41,6 +44,28 @@ class Connection(aiosqlite.Connection):
         return result
 
 
+class QuickReader:
+    """Reads in the caller's thread. Most queries cost far less than a hop to another."""
+
+    def __init__(self, name: str) -> None:
+        self._connection = sqlite3.connect(
+            name, timeout=0, isolation_level=None, cached_statements=256
+        )
+        self._connection.set_progress_handler(lambda: monotonic() > self._deadline, _STEPS)
+        self._deadline = 0.0
+
+    def query(self, sql: str, values: Sequence[Value]) -> list[Row] | None:
+        """None if it would take long, must wait for a lock, or fails."""
+        self._deadline = monotonic() + _QUICK_SECONDS
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except FAILURES:
+            return None
+
+    def close(self) -> None:
+        self._connection.close()
+
+
 def _connect(name: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         name, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
@@ -52,18 +77,6 @@ def _connect(name: str) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
-
-
-def query_group(
-    group: list[Statement], connection: sqlite3.Connection
-) -> list[list[Row] | Exception]:
-    outcomes: list[list[Row] | Exception] = []
-    for query in group:
-        try:
-            outcomes.append(connection.execute(query.sql, query.values).fetchall())
-        except _FAILURES as error:
-            outcomes.append(error)
-    return outcomes
 
 
 def commit_group(
@@ -83,7 +96,7 @@ def _run_all(connection: sqlite3.Connection, group: list[Batch]) -> list[Results
     """A savepoint copies each page that is changed, so there are none until a batch has failed."""
     try:
         return [_run(connection, batch) for batch in group]
-    except _FAILURES as error:
+    except FAILURES as error:
         if trouble_of(error):
             raise
     connection.rollback()
@@ -96,7 +109,7 @@ def _run_apart(connection: sqlite3.Connection, batch: Batch) -> Results | Except
     connection.execute("SAVEPOINT batch")
     try:
         outcome = _run(connection, batch)
-    except _FAILURES as error:
+    except FAILURES as error:
         if trouble_of(error) or not connection.in_transaction:  # it is the whole group's
             raise
         connection.execute("ROLLBACK TO batch")

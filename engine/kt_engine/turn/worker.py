@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from kt_engine.creature.client import for_client
@@ -16,16 +16,18 @@ from kt_engine.models.messages import Usage
 from kt_engine.models.metering import metered_by
 from kt_engine.models.model import OwnersOnlyError, Restart
 from kt_engine.session.events import MessageHeard, TurnFinished, TurnRecovered, TurnSuspended
+from kt_engine.session.history import History
 from kt_engine.session.inputs import ClientOptions, Compact, Stop, Summary
 from kt_engine.session.parties import SessionId
 from kt_engine.store.journal import Journal, Signal
 from kt_engine.store.log import OvertakenError
 from kt_engine.store.search.indexing import index
-from kt_engine.store.sessions import SUMMARISER
+from kt_engine.store.sessions import SUMMARISER, Session
 from kt_engine.store.store import Store
 from kt_engine.turn.call import interrupt
 from kt_engine.turn.children import report_to_parent
 from kt_engine.turn.compaction.summaries import take_in
+from kt_engine.turn.history_cache import HistoryCache
 from kt_engine.turn.host import Host
 from kt_engine.turn.intake import missed_a_part, next_due, open_turn, own_messages, stop_for
 from kt_engine.turn.limits import crash_loop
@@ -53,6 +55,7 @@ class Worker:
     models: Models
     host: Host
     publish: Callable[[Signal], None]
+    histories: HistoryCache = field(default_factory=HistoryCache)
 
     async def __call__(self, session: SessionId, wakeup: asyncio.Event) -> float | None:
         """Returns when the session next has work, if it has any. New input sets `wakeup`."""
@@ -67,13 +70,15 @@ class Worker:
         if self._is_for_another(journal):
             return self.store.clock.now() + 1
         if journal.history.turn is None and not await self._open_turn(journal):
-            await journal.commit()
+            if journal.has_changes:
+                await journal.commit()
         elif stop := stop_for(journal.turn, journal.inbox):
             await _end_stopped(journal, stop)
         else:
             journal = await self._run_with_all_parts(journal, wakeup)
         if turn := journal.history.turn:
             return turn.suspended_until or self.store.clock.now()
+        self.histories.keep(journal)
         return next_due(journal.inbox, self.store.clock.now())
 
     async def _run_with_all_parts(self, journal: Journal, wakeup: asyncio.Event) -> Journal:
@@ -112,8 +117,12 @@ class Worker:
         claim, recorders = await self.store.log.claim(session), self.host.recorders
         if not claim.session.creature.endswith(SUMMARISER):  # it would be found twice
             recorders = (index, *recorders)
-        replay = partial(Journal, self.store, claim, self.publish, recorders)
-        return await computed(replay, is_large=len(claim.entries) > MANY_RECORDS)
+        history = self.histories.take(claim.session) or await self._replay(claim.session)
+        return Journal(self.store, claim, history, self.publish, recorders)
+
+    async def _replay(self, session: Session) -> History:
+        entries = await self.store.log.read(session.id, None, session.head) if session.head else []
+        return await computed(partial(History, entries), is_large=len(entries) > MANY_RECORDS)
 
     async def _run_unless_cut_off(
         self, journal: Journal, wakeup: asyncio.Event, again: bool

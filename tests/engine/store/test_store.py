@@ -101,13 +101,33 @@ async def test_an_input_counts_once_for_each_creature_with_its_callers_rows(stor
     assert len(await store.inbox.pending("s")) == 2
 
 
-async def test_only_the_latest_claim_may_write(store):
+async def test_only_the_latest_claim_to_an_open_turn_may_write(store):
+    await store.database.commit(Statement("UPDATE sessions SET turn_principal = 'ana'"))
     frozen = (await store.log.claim("s")).session
     holder = (await store.log.claim("s")).session
     with pytest.raises(SessionLockedError):
         await append(store, frozen, 0, "stale")
     await append(store, holder, 0, "fresh")
     assert [entry.event.hash for entry in await store.log.read("s")] == ["fresh"]
+
+
+async def test_a_session_at_rest_goes_to_the_first_claim_that_appends(store):
+    first, second = await store.log.claim("s"), await store.log.claim("s")
+    await store.log.append(first.session, [], after=0, turn=None)
+    with pytest.raises(SessionLockedError):
+        await append(store, second.session, 0, "late")
+    await store.log.append(first.session, [], after=0, turn=None, is_first=False)
+    assert await store.log.read("s") == []
+
+
+async def test_a_query_that_is_not_quick_leaves_the_event_loop_free(store):
+    count = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000)"
+    slow = asyncio.create_task(store.database.query(f"{count} SELECT MAX(i) FROM n"))
+    rounds = 0
+    while not slow.done():
+        await asyncio.sleep(0)
+        rounds += 1
+    assert slow.result() == [(300_000,)] and rounds > 3
 
 
 async def test_deleting_a_session_takes_its_descendants_and_leaves_its_keys(store):

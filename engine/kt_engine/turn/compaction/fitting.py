@@ -26,7 +26,7 @@ def fit(selector: ModelSelector, selected: SelectedModel) -> Fitted | TurnSuspen
     journal, settings = selector.journal, selector.creature.compact
     fixed = selector.creature.context_tokens
     transcript = selector.transcript_for(selected)
-    size, free = history_tokens(messages := transcript.messages), selected.room - fixed
+    messages, size, free = transcript.messages, transcript.tokens, selected.room - fixed
     # Summaries keep the history within this. Only `free` decides what a request can hold.
     wanted = min(free, int(settings.at_tokens / settings.threshold)) if settings.at_tokens else free
     counted = size + transcript.surplus
@@ -57,7 +57,7 @@ def _consider_summary(
         wanted = rested or transcript.failures < _PATIENCE
     else:  # a child or a side thread will probably end before it needs one
         lasting = not journal.turn.handoff and not journal.session.forked_from
-        size = history_tokens(line.message for line in transcript.lines)
+        size = sum(line.tokens for line in transcript.lines)
         wanted = rested and (lasting or size > room) and size - cut.kept >= _WORTH_A_CALL * room
     if wanted:
         begin(selector, cuts[: cuts.index(cut) + 1])
