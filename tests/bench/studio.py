@@ -102,7 +102,8 @@ async def fill(store):
             for u in users
         )
         await database.commit(*(Spending(database).add(each, day, USAGE) for each in budget_keys))
-    now, sql = int(time.time()) // 900, "INSERT INTO turn_totals VALUES (?, 9, 1, 8, 20, 5, 900, 1)"
+    now = int(time.time()) // 900
+    sql = "INSERT INTO turn_totals VALUES (?, 9, 1, 8, 20, 5, 900, 1, 0)"
     await database.commit(*(Statement(sql, [(now - back) * 900]) for back in range(96 * 365)))
 
 

@@ -25,6 +25,8 @@ class Statement:
 
     For a statement that counts before it writes, or whose ids must commit in order.
     """
+    shared_lock: str | None = None
+    """Such batches run side by side, but not beside one that has this as its `lock`."""
     on_commit: Callable[[list[Row]], None] | None = None
     """The database calls this with the statement's rows, once its batch is durable."""
 

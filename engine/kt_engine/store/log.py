@@ -244,7 +244,8 @@ class Log:
 
     def keep_context(self, context: StoredContext) -> Statement:
         sql = "INSERT INTO contexts VALUES (?, ?) ON CONFLICT DO NOTHING"
-        return Statement(sql, [context.hash, context.body], lock="contexts")  # against pruning
+        # The lock is against pruning.
+        return Statement(sql, [context.hash, context.body], shared_lock="contexts")
 
     async def context(self, hash: str) -> Context:
         [(body,)] = await self._database.query("SELECT body FROM contexts WHERE hash = ?", hash)

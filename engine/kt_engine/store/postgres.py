@@ -37,6 +37,7 @@ _FAULTS = (
 )
 _ABOUT_ROWS = re.compile(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b")
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
+_SHARED_LOCK = "SELECT pg_advisory_xact_lock_shared(hashtextextended(?, 0))"
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() ORDER BY tablename"
 
 
@@ -132,7 +133,9 @@ async def _scan(sql: str, values: Sequence[Value], pooled: PooledConnection) -> 
 
 
 async def _commit(batch: Sequence[Statement], pooled: PooledConnection) -> list[list[Row]]:
-    locks = [Statement(_LOCK, [name]) for name in sorted({s.lock for s in batch if s.lock})]
+    named = {s.shared_lock: _SHARED_LOCK for s in batch if s.shared_lock}
+    named |= {s.lock: _LOCK for s in batch if s.lock}
+    locks = [Statement(sql, [name]) for name, sql in sorted(named.items())]
     steps = [(statement, *bind(statement.sql, statement.values)) for statement in (*locks, *batch)]
     # The server's timeouts would miss a process that froze between preparing and running.
     for _, sql, _ in takewhile(lambda step: _ABOUT_ROWS.match(step[1]), steps):

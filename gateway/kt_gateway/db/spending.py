@@ -8,12 +8,14 @@ from typing import Literal
 from kt_engine.models.messages import Usage
 from kt_engine.store.database import Database, Statement, Value
 from kt_gateway.config.budgets import Cap, Period, Scope
+from kt_gateway.db.shards import OWN_SHARD
 
 Breakdown = Scope | Literal["creature", "model"]
 """What spending is added up by. Creatures and models have no budgets."""
 
 _ADD_UP = (
-    " ON CONFLICT (scope, holder, day) DO UPDATE SET calls = spending.calls + excluded.calls,"
+    " ON CONFLICT (scope, holder, day, shard) DO UPDATE"
+    " SET calls = spending.calls + excluded.calls,"
     " tokens = spending.tokens + excluded.tokens, usd = spending.usd + excluded.usd,"
     " capped = spending.capped | excluded.capped"
 )
@@ -38,6 +40,11 @@ FROM (
 class BudgetKey:
     scope: Breakdown
     holder: str = ""
+
+    @property
+    def shard(self) -> int:
+        """People and chats are many, and each has few turns at once, so one row is enough."""
+        return 0 if self.scope in ("per_user", "per_chat") else OWN_SHARD
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +74,11 @@ class Spending:
         exempt_from: Collection[BudgetKey] = (),
     ) -> Statement:
         figures: list[Value] = [day.isoformat(), usage.total_tokens, usage.usd]
-        rows = ", ".join(["(?, ?, ?, 1, ?, ?, ?)"] * len(budget_keys))
+        rows = ", ".join(["(?, ?, ?, 1, ?, ?, ?, ?)"] * len(budget_keys))
         values = [
             value
             for key in budget_keys
-            for value in (key.scope, key.holder, *figures, int(key not in exempt_from))
+            for value in (key.scope, key.holder, *figures, int(key not in exempt_from), key.shard)
         ]
         return Statement(f"INSERT INTO spending VALUES {rows}{_ADD_UP}", values)
 
@@ -80,7 +87,7 @@ class Spending:
         return [
             Statement(f"SELECT 1 {its} FOR UPDATE", [old.scope, old.holder]),
             Statement(
-                "INSERT INTO spending SELECT scope, ?, day, calls, tokens, usd, capped"
+                "INSERT INTO spending SELECT scope, ?, day, calls, tokens, usd, capped, shard"
                 f" {its}{_ADD_UP}",
                 [new.holder, old.scope, old.holder],
             ),

@@ -9,6 +9,7 @@ from kt_engine.session.turn import Step
 from kt_engine.store.database import Database, Statement, Value
 from kt_engine.store.journal import Journal
 from kt_engine.store.log import EVENT_TIME
+from kt_gateway.db.shards import OWN_SHARD
 
 _QUARTER = 900
 
@@ -16,9 +17,9 @@ _QUARTER = 900
 FIGURES = f"?, ?, ?, ?, ? FROM (SELECT (? - {EVENT_TIME}) * ? AS seconds) turn"
 """Ends a SELECT with a turn's count, failed, timed, tokens and usd, and offers its `seconds`."""
 _ADD = f"""
-INSERT INTO turn_totals (since, seconds, slowest, turns, failed, timed, tokens, usd)
-SELECT ?, seconds, seconds, {FIGURES} WHERE TRUE
-ON CONFLICT (since) DO UPDATE SET
+INSERT INTO turn_totals (since, shard, seconds, slowest, turns, failed, timed, tokens, usd)
+SELECT ?, ?, seconds, seconds, {FIGURES} WHERE TRUE
+ON CONFLICT (since, shard) DO UPDATE SET
     turns = turn_totals.turns + excluded.turns, failed = turn_totals.failed + excluded.failed,
     timed = turn_totals.timed + excluded.timed, seconds = turn_totals.seconds + excluded.seconds,
     slowest = CASE WHEN excluded.slowest > turn_totals.slowest
@@ -42,7 +43,8 @@ class Totals:
 def record_turn(journal: Journal, entry: LogEntry) -> None:
     if isinstance(entry.event, TurnFinished):
         since = int(entry.at // _QUARTER) * _QUARTER
-        journal.write(Statement(_ADD, [since, *figures_of(journal, entry.event, entry.at)]))
+        figures = figures_of(journal, entry.event, entry.at)
+        journal.write(Statement(_ADD, [since, OWN_SHARD, *figures]))
 
 
 def figures_of(journal: Journal, end: TurnFinished, at: float) -> list[Value]:

@@ -53,7 +53,7 @@ async def test_a_day_is_the_gateways_own_also_when_its_clocks_change(studio, wor
         at(28, 23, 45): 4,
         at(29, 0, 0): 8,
     }.items():
-        sql = "INSERT INTO turn_totals VALUES (?, ?, 0, 1, 2.0, 2.0, 100, 0.25)"
+        sql = "INSERT INTO turn_totals VALUES (?, ?, 0, 1, 2.0, 2.0, 100, 0.25, 0)"
         await database.commit(Statement(sql, [since, turns]))
     turns, latency, spend = await plots_for("month", database, Times(at(29, 0, 20), zone))
     assert [(bar.label, bar.text, bar.height) for bar in turns.bars[-3:]] == [
