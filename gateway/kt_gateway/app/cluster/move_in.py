@@ -85,6 +85,8 @@ class _Copy:
             for column, sequence in await connection.fetch(_COUNTERS, table):
                 next_id = self._last_id(table, column) + 1
                 await connection.execute("SELECT setval($1::text, $2, false)", sequence, next_id)
+        # The rows may name a former data folder, so the next opening has to check their paths.
+        await connection.execute("DELETE FROM data_home")
         await connection.execute(f"""ANALYZE "{'", "'.join(self.counts)}"; COMMIT""")
 
     async def _rows(self, table: str) -> AsyncIterator[Row]:
