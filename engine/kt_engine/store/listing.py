@@ -1,13 +1,16 @@
 """Lists sessions for people: in Studio, the API, the command line and `SessionReader`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Literal
 
+from pydantic import TypeAdapter, ValidationError
+
 from kt_engine.errors import SessionNotFoundError
 from kt_engine.models.messages import Usage
-from kt_engine.session.events import Compacted, LogEntry, MessageHeard, ModelAnswered, TurnFinished
+from kt_engine.session.events import LogEntry, MessageHeard
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.codec import logged
 from kt_engine.store.database import Database, Row, Value, placeholders
@@ -39,7 +42,7 @@ LEFT JOIN events ON events.id = (
 ) ORDER BY {order}
 """
 _COSTS = f"""
-{family()} SELECT position, at, kind, version, body FROM family JOIN events ON session = family.id
+{family()} SELECT body FROM family JOIN events ON session = family.id
 WHERE kind IN ('model_answered', 'turn_finished', 'compacted')
 """
 
@@ -162,12 +165,18 @@ def _info(row: Row) -> SessionInfo:
     return SessionInfo(*facts)
 
 
+@dataclass(frozen=True, slots=True)
+class _Cost:
+    """The fields in which events record spending. A long log is summed from these alone."""
+
+    usage: Usage = field(default_factory=Usage)
+    unreported: Usage = field(default_factory=Usage)
+
+
 def _total(rows: Sequence[Row]) -> Usage:
-    total = Usage()
-    for row in rows:
-        match logged(row):
-            case LogEntry(event=ModelAnswered(cost=usage) | Compacted(usage=usage)):
-                total += usage
-            case LogEntry(event=TurnFinished(unreported=usage)):
-                total += usage
-    return total
+    read, parts = TypeAdapter(_Cost).validate_json, list[Usage]()
+    for [body] in rows:
+        with suppress(ValidationError):  # One damaged event must not hide the rest.
+            cost = read(body)
+            parts += cost.usage, cost.unreported
+    return Usage(*(sum(getattr(part, each.name) for part in parts) for each in fields(Usage)))

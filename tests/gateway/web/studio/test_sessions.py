@@ -34,6 +34,9 @@ async def test_a_transcript_has_each_call_with_its_result_and_each_turn_with_its
     child = await studio.follow(page, "The sub-agent’s transcript")
     assert "A sub-agent of" in child.text and "All clear" in child.text
     assert child.link("another session") == page.path
+    log = await world.store.log.read(child.path.rpartition("/")[2])
+    tokens += sum(e.event.usage.total_tokens for e in log if hasattr(e.event, "usage"))
+    assert f"{tokens:,} tokens · ${tokens / 1000:.2f} in all" in page.text
 
 
 async def test_undone_turns_side_threads_and_compactions_are_marked(studio, world, model):
