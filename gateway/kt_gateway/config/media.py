@@ -1,7 +1,5 @@
 """`transcription:`, `speech:` and `images:`."""
 
-from pydantic import Field
-
 from kt_engine.config.fields import Duration, Secret, Section, Url
 from kt_engine.models.metering import Tariff
 from kt_gateway.config.budgets import Dollars
@@ -37,10 +35,6 @@ class Speech(Endpoint):
     """How long one call may take. That chat's next reply waits for it."""
     voice: str = "alloy"
     """The endpoint's name for the voice."""
-    speed: float | None = Field(None, ge=0.25, le=4)
-    """`1` is the usual pace. Default: the server's."""
-    instructions: str | None = None
-    """How to speak, for a model that takes that."""
 
 
 class Images(Endpoint):

@@ -36,9 +36,7 @@ async def transcribe(settings: Transcription, audio: bytes, name: str, mime: str
 
 
 async def synthesise(settings: Speech, text: str) -> Recording:
-    body = settings.model_dump(
-        include={"model", "voice", "speed", "instructions"}, exclude_none=True
-    )
+    body = settings.model_dump(include={"model", "voice"})
     body |= {"input": text, "response_format": "opus"}
     recording = await asyncio.to_thread(read_opus, await post(settings, "audio/speech", json=body))
     spoken = round(recording.seconds * _TOKENS_PER_SECOND) if recording else 0
