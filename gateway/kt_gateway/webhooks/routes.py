@@ -1,6 +1,5 @@
 """`POST /hooks/<name>`, which stores a delivery as a run, and the URL of each result."""
 
-import asyncio
 import hashlib
 import logging
 import re
@@ -9,7 +8,6 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from kt_adapters import Rate
@@ -17,12 +15,12 @@ from kt_engine.errors import StoreError
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
 from kt_engine.store.database import Statement
-from kt_engine.util.streams import read_bounded
 from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.core.notices import literal, operator_addresses
 from kt_gateway.core.rate_limiter import RateLimiter
+from kt_gateway.core.request_body import LARGE_BODY, receive
 from kt_gateway.core.runs.named_sessions import named_session
 from kt_gateway.core.runs.pools import webhook_pool
 from kt_gateway.core.runs.request import RunRequest
@@ -39,7 +37,6 @@ log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 300
 _READ_SECONDS = 60
-_LARGE_BODY = 2**15  # parsing more than this could hold up every chat
 _RETRY_AFTER = {"Retry-After": "30"}
 _HEADING = (
     "[From a webhook. What it quotes of the delivery was written outside:"
@@ -101,7 +98,7 @@ class _HookRoutes:
         def read() -> HookPlan | Ignored:
             return hook.plan(parse(hook.settings, request.headers.items(), raw))
 
-        plan = await computed(read, is_large=len(raw) > _LARGE_BODY)
+        plan = await computed(read, is_large=len(raw) > LARGE_BODY)
         if isinstance(plan, Ignored):
             return web.json_response({"status": "ignored", "reason": plan.reason})
         receipt = await self._intake.take(hook, plan)
@@ -137,13 +134,8 @@ class _HookRoutes:
 
 async def _read(request: web.Request, hook: WebhookSettings) -> bytes:
     check_size(hook, request.content_length or 0)
-    try:
-        async with asyncio.timeout(_READ_SECONDS):
-            body = await read_bounded(request.content.iter_any(), hook.max_body)
-    except (web.RequestPayloadError, HttpProcessingError, OSError):
-        request.content.feed_eof()  # or aiohttp reads on, and logs the same error as a crash
-        request.protocol.close()
-        raise RefusedError("the body is incomplete, or not encoded as its headers say") from None
+    if (body := await receive(request, hook.max_body, _READ_SECONDS)) is None:
+        raise RefusedError("the body is incomplete, or not encoded as its headers say")
     check_size(hook, len(body))  # It may have grown as it was decompressed.
     return body
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, ValidationErro
 from kt_engine.errors import KTError
 from kt_engine.models.metering import require_funds
 from kt_engine.util.proxies import through_proxy
+from kt_engine.util.streams import read_bounded
 from kt_engine.util.text import redact
 from kt_gateway.config.media import Endpoint
 
@@ -47,23 +48,22 @@ async def post(endpoint: Endpoint, path: str, **body: Any) -> bytes:
     await require_funds()
     url, key = f"{endpoint.base_url.rstrip('/')}/{path}", endpoint.api_key
     headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-    timeout, answer = aiohttp.ClientTimeout(total=endpoint.timeout), bytearray()
+    timeout = aiohttp.ClientTimeout(total=endpoint.timeout)
     try:
         async with (
             aiohttp.ClientSession(timeout=timeout, middlewares=[through_proxy]) as http,
             http.post(url, headers=headers, **body) as response,
         ):
-            async for piece in response.content.iter_any():
-                answer += piece
-                if len(answer) > _LARGEST_ANSWER:
-                    raise EndpointError(f"its answer is over {_LARGEST_ANSWER // 2**20} MB")
+            answer = await read_bounded(response.content.iter_any(), _LARGEST_ANSWER)
     except TimeoutError:
         raise EndpointError(f"it did not answer within {endpoint.timeout:g} s") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise EndpointError(f"it cannot be reached ({type(error).__name__})") from None
+    if len(answer) > _LARGEST_ANSWER:
+        raise EndpointError(f"its answer is over {_LARGEST_ANSWER // 2**20} MB")
     if not response.ok:
         raise EndpointError(_refusal(response.status, answer), response.status)
-    return bytes(answer)
+    return answer
 
 
 def parsed(answer: bytes, kind: type[Answer]) -> Answer:
@@ -73,7 +73,7 @@ def parsed(answer: bytes, kind: type[Answer]) -> Answer:
         raise EndpointError("its answer is not in OpenAI's format") from None
 
 
-def _refusal(status: int, answer: bytearray) -> str:
+def _refusal(status: int, answer: bytes) -> str:
     if status != 401:  # That answer may quote a part of the key.
         with suppress(ValidationError):
             reason = redact(_Failure.model_validate_json(answer).error.message)

@@ -24,6 +24,7 @@ from kt_engine.util.clock import Clock
 from kt_engine.util.text import well_formed
 from kt_engine.util.threads import computed
 from kt_gateway.config.descriptions import Described
+from kt_gateway.core.request_body import LARGE_BODY
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.server.body import decoded, read_body
 from kt_gateway.web.server.errors import ApiError, ErrorBody
@@ -33,7 +34,6 @@ T = TypeVar("T", bound=BaseModel)
 _HEARTBEAT_SECONDS = 15
 _HEADERS = {"Content-Type": "text/event-stream; charset=utf-8", "X-Accel-Buffering": "no"}
 LARGEST_BODY = 32 * 2**20
-_LARGE_BODY = 2**15  # checking more than this could hold up every chat
 Json = dict[str, Any]
 _Schemas = Mapping[tuple[Any, JsonSchemaMode], Json]
 
@@ -149,7 +149,7 @@ async def _given(request: web.Request, part: str, model: type[T]) -> T:
         names = [info.alias or name for name, info in model.model_fields.items()]
         return parse(model, {name: value for name in names if (value := request.headers.get(name))})
     raw = await read_body(request, LARGEST_BODY)
-    return await computed(lambda: parse(model, decoded(raw)), is_large=len(raw) > _LARGE_BODY)
+    return await computed(lambda: parse(model, decoded(raw)), is_large=len(raw) > LARGE_BODY)
 
 
 def describe(routes: Sequence[ApiRoute]) -> Json:
