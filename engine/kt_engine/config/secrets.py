@@ -11,7 +11,7 @@ from kt_engine.util.text import keep_secret
 _NAMES_A_SECRET = re.compile(
     r"(?i)(key|token|secret|pass(word|wd|phrase)?|pwd|auth(orization)?|credential)s?(?![a-z])"
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
+PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 # Hiding one of these would garble other text, and none of them can be a strong secret.
 _ORDINARY = re.compile(
     r"""
@@ -32,7 +32,7 @@ def keep_secrets_in(options: object, variables: Mapping[str, str]) -> None:
     for key, text in leaves(options):
         for name, value in variables.items():
             if isinstance(text, str) and value in text and _is_secret(value, f"{key} {name}"):
-                for secret in (value, *value.splitlines(), *_PASSWORD_IN_URL.findall(value)):
+                for secret in (value, *value.splitlines(), *PASSWORD_IN_URL.findall(value)):
                     keep_secret(secret.strip())
 
 

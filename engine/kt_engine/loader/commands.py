@@ -13,6 +13,7 @@ from kt_engine.loader.skills import Skill
 from kt_engine.loader.spec import CommandSpec, ModuleSpec
 from kt_engine.loader.tools import own_tool
 from kt_engine.tools.tool import ArgumentError
+from kt_engine.util.text import one_line
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{1,31}")
 _NAME_RULE = "a command's name has 2 to 32 of a-z, 0-9 and _, and begins with a letter"
@@ -39,7 +40,8 @@ def load_commands(
         if not skill.is_command or named & {skill.name, name := _plain(skill.name)}:
             continue
         if not (problem := _objection(name, [*taken, *commands])):
-            commands[name] = CreatureCommand(_brief(skill.description), skill.text, is_implied=True)
+            description = one_line(skill.description, _LONGEST_DESCRIPTION)
+            commands[name] = CreatureCommand(description, skill.text, is_implied=True)
         elif taken:  # A host with no commands has no chat, and so misses nothing.
             fix = f"To give it one, write `commands: {{NAME: {{skill: {skill.name}}}}}`"
             why = f"the skill `{skill.name}` gets no command, since {problem}. {fix}"
@@ -75,7 +77,7 @@ def _load(
     else:
         skill = _skill(spec.skill, name, skills)
         expand, about = skill.text, skill.description
-    if not (description := _brief(spec.description or about)):
+    if not (description := one_line(spec.description or about, _LONGEST_DESCRIPTION)):
         raise ConfigError("give it a `description`, for `/help` and the platforms' menus")
     return CreatureCommand(description, expand, function, spec.owners_only)
 
@@ -132,8 +134,3 @@ def _template(source: str) -> Callable[[str], str]:
         return text if variables else f"{text}\n\n{args}".strip()
 
     return expand
-
-
-def _brief(description: str) -> str:
-    line = " ".join(description.split())
-    return line if len(line) <= _LONGEST_DESCRIPTION else f"{line[: _LONGEST_DESCRIPTION - 1]}…"

@@ -14,7 +14,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError
 from kt_engine.loader.compat import tool_names
-from kt_engine.loader.compat.tool_names import built_in_tools
+from kt_engine.loader.compat.tool_names import SHELLS, built_in_tools
 from kt_engine.loader.compat.unsupported import without_unsupported_options
 from kt_engine.loader.config_chain import ConfigChain, ConfigItem, UnsupportedError
 from kt_engine.loader.controller import DocMode
@@ -25,7 +25,6 @@ from kt_engine.tools.setup import ToolOptions, ToolSetup, ToolUnavailableError
 from kt_engine.tools.tool import Tool
 
 _TYPES = ("builtin", "trigger", "custom", "package")
-_SHELLS = ("bash", "python")
 
 
 class CustomOptions(ToolOptions):
@@ -54,7 +53,7 @@ def load_tools(chain: ConfigChain, setup: ToolSetup, *, offline: bool) -> dict[s
                 warning = entry.layer.document.error(entry.keys, f"`{name}` is not offered: {why}")
                 entry.layer.missing_tools[name] = str(warning)
             options = entry.spec.options
-            if offline and entry.spec.name in _SHELLS and typed(options.get("network")):
+            if offline and entry.spec.name in SHELLS and typed(options.get("network")):
                 raise ConfigError("it has `network`, which the `sandbox` plugin denies")
             mode = options.get("doc_mode") or chain.value("tool_doc_mode")
             tools |= {each.name: _documented(each, mode) for each in made}
@@ -158,7 +157,7 @@ def _options(entry: ConfigItem[ModuleSpec]) -> dict[str, object]:
             "`working_dir` cannot be kept to, since tools work in their conversation's workspace."
             " Remove it, and list the folder under `folders`"
         )
-    if (entry.spec.module or entry.spec.name not in _SHELLS) and options.pop("env", None):
+    if (entry.spec.module or entry.spec.name not in SHELLS) and options.pop("env", None):
         raise ConfigError("`env` cannot be kept to: only `bash` and `python` start a process")
     for key in ("timeout", "max_output"):
         if typed(options.get(key)) in (0, "0"):

@@ -74,6 +74,16 @@ def redact(text: str) -> str:
     return _without_links(text)
 
 
+def printable(text: str, *, keep: str = "") -> str:
+    """Makes text safe to print: it has no secrets, and nothing that a terminal would obey."""
+    return scrubbed(redact(text), keep=keep)
+
+
+def one_line(text: str, longest: int) -> str:
+    """Joins the text's lines, and cuts it short with an ellipsis if it is too long."""
+    line = " ".join(text.split())
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
 def title_of(text: str) -> str:
-    words = well_formed(" ".join(text.split()))
-    return words if len(words) <= _LONGEST_TITLE else words[: _LONGEST_TITLE - 1] + "…"
+    return one_line(well_formed(text), _LONGEST_TITLE)

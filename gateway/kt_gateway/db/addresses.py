@@ -118,5 +118,11 @@ class Origin:
         return _read_origin(ref) if ref else None
 
 
+def run_in(ref: str) -> RunRef | None:
+    """Returns the run that a message or an output with this ref belongs to."""
+    origin = Origin.from_ref(ref)
+    return origin.run if origin else None
+
+
 _ORIGIN = TypeAdapter(Origin)
 _read_origin = reader_of(_ORIGIN)

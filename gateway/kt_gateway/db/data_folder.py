@@ -21,7 +21,7 @@ from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import keep_secret
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
+MIGRATIONS = Path(__file__).parent / "migrations"
 _SHORTEST_KEY = 32
 
 
@@ -99,7 +99,7 @@ class DataFolder:
         await self._require_database()
         store = await Store.open(await Sqlite.open(self.database), clock)
         try:
-            await migrate(store.database, "kt_gateway", _MIGRATIONS)
+            await migrate(store.database, "kt_gateway", MIGRATIONS)
             yield store
         finally:
             await store.database.close()

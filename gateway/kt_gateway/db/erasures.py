@@ -58,9 +58,9 @@ class Erasure:
     """Each as `account:user`."""
     last_output: int
     """The newest outbox row from before the confirmation."""
-    address: Address | None
-    """Where they are told. None when a restore does it again."""
-    ref: str
+    address: Address | None = None
+    """Where they are told that it is done, if they asked for it in a chat."""
+    ref: str = ""
     unsure: bool = False
     """Whether an account that has left the config has data that may or may not be theirs."""
 

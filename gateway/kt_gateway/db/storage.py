@@ -3,18 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
-from pathlib import Path
 
 from kt_engine.errors import ConfigError, ConflictError
 from kt_engine.store.migrate import migrate
 from kt_engine.store.store import Store
 from kt_engine.util.clock import Clock
 from kt_gateway.config.load import Config
-from kt_gateway.db.data_folder import DataFolder, this_process
+from kt_gateway.db.data_folder import MIGRATIONS, DataFolder, this_process
 from kt_gateway.db.file_paths import finish_moves, has_moved, mend_paths
 from kt_gateway.db.leases import holders
-
-_MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 @asynccontextmanager
@@ -54,7 +51,7 @@ async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[
 
     store = await Store.open(await Postgres.open(url), clock)
     try:
-        await migrate(store.database, "kt_gateway", _MIGRATIONS)
+        await migrate(store.database, "kt_gateway", MIGRATIONS)
         yield store
     finally:
         await store.database.close()

@@ -17,6 +17,7 @@ from kt_engine.store.database import GuardError, Row, Statement, Value
 from kt_engine.store.sessions import BUSY, family
 from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
+from kt_gateway.db.people import People
 from kt_gateway.db.session_cards import cards_of
 
 _ENTRY = TypeAdapter(ChatMessage)
@@ -64,8 +65,7 @@ class StoredChatHistory:
         self._database = store.database
 
     async def knows(self, user: UserId) -> bool:
-        sql = "SELECT 1 FROM pairings WHERE account = ? AND user_id = ? AND expires_at IS NULL"
-        return user == OPERATOR or bool(await self._database.query(sql, WEB, user))
+        return user == OPERATOR or await People(self._store).is_paired(WEB, user)
 
     async def add(
         self, entry: ChatMessage, content: bytes | None = None, attached: Sequence[bytes] = ()

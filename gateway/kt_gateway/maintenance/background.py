@@ -26,7 +26,7 @@ _REVOKE_SECONDS = 60
 
 async def run_maintenance(services: Services) -> None:
     store = services.store
-    eraser = Eraser(store, services.folder, services.runs.starter.recover)
+    eraser = Eraser.serving(services)
     sweeps = {
         "Retention": (3600, lambda: apply_retention(store, services.config)),
         "Pruning": (86400, lambda: prune_leftovers(store, services.settings)),

@@ -7,6 +7,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Self
 
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Audience, SessionId
@@ -17,6 +18,7 @@ from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.indexing import unindex
 from kt_engine.store.sessions import HAS_INPUT, HAS_OUTPUT, family
 from kt_engine.store.store import Store
+from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasure, Erasures, PastErasure
 from kt_gateway.db.people import People
@@ -150,6 +152,11 @@ class Eraser:
         self._folder = folder
         self._erasures = Erasures(store)
 
+    @classmethod
+    def serving(cls, services: Services) -> Self:
+        """Makes the eraser of a running gateway, whose waiting runs may take the freed slots."""
+        return cls(services.store, services.folder, services.runs.starter.recover)
+
     async def take_up(self) -> None:
         """Clears unfinished erasures at start-up, before any waiting message can run a tool."""
         erasures = await self._erasures.under_way(cleared=False)
@@ -203,8 +210,6 @@ class Eraser:
                 former_ids=past.people[1:],
                 users=tuple(dict.fromkeys([*past.users, *users])),
                 last_output=await store.outbox.last_id(),
-                address=None,
-                ref="",
             )
             await store.database.commit(*await self._erasures.begin(erasure))
         if await self._erasures.any_under_way():

@@ -29,8 +29,6 @@ async def erasure_of(
         former_ids=tuple(sorted(former_ids - {person})),
         users=tuple(dict.fromkeys(all_users)),
         last_output=await store.outbox.last_id(),
-        address=None,
-        ref="",
         unsure=unsure,
     )
 

@@ -33,6 +33,10 @@ class AuditLog:
         _, [(id,)] = await self._database.commit(*self.writing(who, address, action, outcome))
         return int(id)
 
+    async def write_command(self, action: str) -> None:
+        """Records what the operator has done on the command line."""
+        await self.write("operator", "command line", action)
+
     def writing(self, who: str, address: str, action: str, outcome: str) -> list[Statement]:
         now = self._now()
         return [

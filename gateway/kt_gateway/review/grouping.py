@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from kt_engine.store.search.stems import SMALL_TALK, stems_of
+from kt_engine.store.search.stems import small_talk_stems, stems_of
 
 _LONGEST = 500  # characters
 _ALIKE = 0.4
@@ -16,8 +16,7 @@ def like_questions(questions: Sequence[str]) -> list[list[int]]:
     A question joins the group to whose questions it is nearest on average, if it is near enough.
     Nearness is the cosine of their stems, of which the rarer weigh more.
     """
-    small_talk = set(stems_of(SMALL_TALK))
-    stems = [set(stems_of(question[:_LONGEST])) - small_talk for question in questions]
+    stems = [set(stems_of(question[:_LONGEST])) - small_talk_stems() for question in questions]
     uses = Counter(stem for each in stems for stem in each)
     groups: list[list[int]] = []
     sums: dict[str, dict[int, float]] = defaultdict(dict)  # a stem's weight in each group

@@ -21,8 +21,6 @@ from kt_gateway.core.services import Services
 from kt_gateway.db.replays import Change
 from kt_gateway.review.editing.drafts import Drafts
 
-__all__ = ["Change", "TotalBudget", "load_changed", "trying"]
-
 
 class TotalBudget(TrialBudget):
     """No person or chat is charged for a trial, and no one is exempt from the cap."""

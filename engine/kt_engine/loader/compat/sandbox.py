@@ -10,16 +10,16 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from kt_engine.config.fields import Many, Section
 from kt_engine.config.files import relative
 from kt_engine.creature.plugins import PluginBlockError
+from kt_engine.loader.compat.tool_names import SHELLS
 from kt_engine.tools.setup import Containment
 
-_SHELLS = {"bash", "python"}
 _EDITORS = {"edit", "multi_edit", "json_write", "notebook_edit"}
 _NEEDING = {
     "fs_read": {"read", "glob", "grep", "tree", "json_read", "notebook_read", "send_file"}
     | {"query_table"}
     | _EDITORS
-    | _SHELLS,
-    "fs_write": {"write"} | _EDITORS | _SHELLS,
+    | SHELLS,
+    "fs_write": {"write"} | _EDITORS | SHELLS,
     "network": {"web_fetch", "web_search"},
 }
 _DENIED_BY = {

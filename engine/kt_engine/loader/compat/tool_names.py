@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.spec import ModuleSpec
 
+SHELLS = frozenset({"bash", "python"})
 COME_BY_THEMSELVES = ("skill", "mcp_list", "mcp_call", "mcp_connect", "mcp_disconnect")
 # These need a host that stays up, or one that has chats or an image service.
 HOSTED = (

@@ -1,6 +1,6 @@
 """Terms as a question and a document can share them: English stems, without the commonest words."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 
 from kt_engine.store.search.terms import terms_of
@@ -33,6 +33,11 @@ ities ic ent ence ant ance
 
 def stems_of(text: str) -> list[str]:
     return [_stem(term) for term in terms_of(text).split() if term not in STOP_WORDS]
+
+
+@cache
+def small_talk_stems() -> frozenset[str]:
+    return frozenset(stems_of(SMALL_TALK))
 
 
 @lru_cache(5000)

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import pairwise
 
 from kt_engine.store.knowledge import KnowledgeTable, StoredChunk
 from kt_engine.store.search.relevance import covers, rarity, saturation, weight_if_missing
-from kt_engine.store.search.stems import SMALL_TALK, stems_of
+from kt_engine.store.search.stems import small_talk_stems, stems_of
 from kt_engine.tools.knowledge.chunks import IN_HEADING
 
 _LONGEST_QUESTION = 2000  # characters
@@ -46,12 +45,7 @@ class Nearest:
 def question_terms(question: str) -> list[str]:
     """Small talk alone has none."""
     stems = stems_of(question[:_LONGEST_QUESTION])
-    return stems if set(stems) - _small_talk() else []
-
-
-@cache
-def _small_talk() -> set[str]:
-    return set(stems_of(SMALL_TALK))
+    return stems if set(stems) - small_talk_stems() else []
 
 
 async def rank(

@@ -48,15 +48,11 @@ class McpConnection:
     _on_list: Callable[[], None]
 
     def __init__(
-        self,
-        settings: ServerSettings,
-        folder: Path,
-        env: Mapping[str, str],
-        auth: httpx2.Auth | None = None,
+        self, settings: ServerSettings, folder: Path, auth: httpx2.Auth | None = None
     ) -> None:
         self.is_open = False
         self.tools: Mapping[str, RemoteTool] = {}
-        self._settings, self._folder, self._env, self._auth = settings, folder, env, auth
+        self._settings, self._folder, self._auth = settings, folder, auth
         self._discovery = Discovery(settings)
         self._scope = anyio.CancelScope()
         self._changed, self._finished = asyncio.Event(), asyncio.Event()
@@ -173,9 +169,7 @@ class McpConnection:
     def _transport(self) -> AbstractAsyncContextManager[Transport]:
         if self._settings.transport != "stdio":
             return over_http(self._settings, self._auth, self._note)
-        return over_stdio(
-            self._settings, self._folder, self._env, self._clues, lambda: self.close("it ended")
-        )
+        return over_stdio(self._settings, self._folder, self._clues, lambda: self.close("it ended"))
 
     async def _note(self, response: httpx2.Response) -> None:
         token = response.request.headers.get("Authorization", "").removeprefix("Bearer ")

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import random
 from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
@@ -36,20 +35,13 @@ class Server:
     session or result can pass from one person to another.
     """
 
-    def __init__(
-        self,
-        settings: ServerSettings,
-        folder: Path,
-        env: Mapping[str, str] | None = None,
-        clock: Clock | None = None,
-    ) -> None:
+    def __init__(self, settings: ServerSettings, folder: Path, clock: Clock | None = None) -> None:
         self.settings = settings
         self.name = settings.name
         self.status = "not started"
         self.tools: Mapping[str, RemoteTool] = {}
         """As last listed, less those filtered out. The same object until they change."""
         self._folder = folder
-        self._env = os.environ if env is None else env
         self._clock = clock or Clock()
         self.is_personal = settings.auth == "per_person"
         self._credentials: Credentials | None = None
@@ -162,7 +154,7 @@ class Server:
     def _new_connection(self, auth: "Auth | None") -> "McpConnection":
         from kt_engine.tools.mcp.connection import McpConnection
 
-        return McpConnection(self.settings, self._folder, self._env, auth)
+        return McpConnection(self.settings, self._folder, auth)
 
     async def _supervise(self) -> None:
         status = "stopped"

@@ -8,11 +8,11 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, PositiveFloat, SecretStr, field_validator, model_validator
 
 from kt_engine.config.fields import Many, Secret, Section, Url
+from kt_engine.config.secrets import PASSWORD_IN_URL
 from kt_engine.util.text import keep_secret
 
 SERVICE_PREFIX = "mcp:"
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|auth|credential", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/@\s]+)@")
 
 
 class OAuthSettings(Section):
@@ -138,7 +138,7 @@ class ServerSettings(Section):
                 for line in value.splitlines():  # stderr is logged line by line
                     keep_secret(line)
         for value in (*self.args, *(value for _, value in variables)):
-            for password in _PASSWORD_IN_URL.findall(value):
+            for password in PASSWORD_IN_URL.findall(value):
                 keep_secret(password)
         return self
 

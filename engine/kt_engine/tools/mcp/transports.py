@@ -7,7 +7,7 @@ import shutil
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -51,14 +51,13 @@ logging.getLogger(stdio_client.__module__).addFilter(_report_noise)
 async def over_stdio(
     settings: ServerSettings,
     folder: Path,
-    env: Mapping[str, str],
     clues: deque[str],
     on_exit: Callable[[], None],
 ) -> AsyncIterator[Transport]:
     parameters = StdioServerParameters(
         command=sys.executable,
-        args=["-I", "-S", str(_KEEPER), _program(settings.command, env), *settings.args],
-        env={name: env[name] for name in _INHERITED if name in env}
+        args=["-I", "-S", str(_KEEPER), _program(settings.command), *settings.args],
+        env={name: os.environ[name] for name in _INHERITED if name in os.environ}
         | {name: value.get_secret_value() for name, value in settings.env.items()},
         cwd=folder,
     )
@@ -81,9 +80,9 @@ async def over_stdio(
                 await asyncio.wait([relaying], timeout=1)  # its last words are the cause
 
 
-def _program(command: str, env: Mapping[str, str]) -> str:
+def _program(command: str) -> str:
     """One that pip installed beside us is found even if our environment was not activated."""
-    if os.sep in command or shutil.which(command, path=env.get("PATH", os.defpath)):
+    if os.sep in command or shutil.which(command):
         return command
     return shutil.which(command, path=sysconfig.get_path("scripts")) or command
 

@@ -19,7 +19,7 @@ from kt_engine.session.parties import SessionId
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.sessions import Session
 from kt_engine.util.text import redact
-from kt_gateway.db.addresses import Origin
+from kt_gateway.db.addresses import run_in
 
 Attributes = dict[str, str | int | float | list[str]]
 
@@ -99,10 +99,10 @@ class TurnSpans:
     def _received_at(self, *, is_root: bool) -> float:
         """A run may have waited in its pool before its message reached the inbox."""
         received = self.start.event.received_at or self.start.at
-        origin = Origin.from_ref(self.start.event.ref)
+        run = run_in(self.start.event.ref)
         heard = (e.event.message for e in self.entries if isinstance(e.event, events.MessageHeard))
-        if is_root and origin and origin.run and not any(message.hops for message in heard):
-            received = min(received, origin.run.due_at or received)
+        if is_root and run and not any(message.hops for message in heard):
+            received = min(received, run.due_at or received)
         return min(received, self.start.at)
 
     def _invocation(self, parent: int | None, received: float) -> Span:
@@ -114,8 +114,8 @@ class TurnSpans:
         }
         if began.address:
             attributes["kt.account"] = began.address.outlet
-        if (origin := Origin.from_ref(began.ref)) and origin.run:
-            attributes["kt.run.source"] = origin.run.source
+        if run := run_in(began.ref):
+            attributes["kt.run.source"] = run.source
         if cuts := sum(isinstance(entry.event, events.TurnRecovered) for entry in self.entries):
             attributes["kt.turn.recoveries"] = cuts
         if self.captures_content:

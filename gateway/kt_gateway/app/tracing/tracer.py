@@ -17,7 +17,7 @@ from kt_engine.util.threads import in_thread
 from kt_gateway.app.tracing.exporter import Exporter
 from kt_gateway.app.tracing.settings import TracingSettings
 from kt_gateway.app.tracing.spans import TurnSpans, TurnStart, delivery_span, spawning_span_id
-from kt_gateway.db.addresses import Origin
+from kt_gateway.db.addresses import run_in
 
 log = logging.getLogger(__name__)
 
@@ -113,5 +113,4 @@ class Tracer:
 
 def _cause(ref: str) -> str:
     """A run has another ref for each place that it posts to."""
-    origin = Origin.from_ref(ref)
-    return origin.run.id if origin and origin.run else ref
+    return run.id if (run := run_in(ref)) else ref

@@ -131,4 +131,4 @@ async def _begin(inbound: InboundMessage, users: list[str], services: Services) 
     if cursor := inbound.message.cursor:
         rows.append(cursors.advance(account, cursor))
     if await store.inbox.accept(inbound.key, *rows):
-        await Eraser(store, services.folder, services.runs.starter.recover).clear(erasure)
+        await Eraser.serving(services).clear(erasure)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kt_adapters import Finding
 from kt_engine.creature.creature import Creature
 from kt_engine.models.catalog import Models
-from kt_engine.util.text import redact, scrubbed
+from kt_engine.util.text import printable
 from kt_gateway.config.load import Config
 
 
@@ -69,4 +69,4 @@ def lines_of(result: Result) -> Iterator[str]:
 
 def _safe(text: str) -> str:
     """Make text fit for a terminal, since some of it comes from servers."""
-    return scrubbed(redact(text), keep="\n")
+    return printable(text, keep="\n")

@@ -9,6 +9,7 @@ from typing import Any
 from kt_adapters import AdapterError, AdapterSpec, ChecksItself, Finding, RateLimited, Setup
 from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, ConflictError
+from kt_engine.loader.compat.tool_names import SHELLS
 from kt_engine.tools.mcp.server import Server
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.setup import Containment, SandboxMode, ToolSetup
@@ -20,8 +21,6 @@ from kt_gateway.cli.doctor.checks import Check, Installation
 from kt_gateway.config.load import Config
 from kt_gateway.config.schema import WEB, Policy
 from kt_gateway.core.connections.connections import servers_of, site_for
-
-_SHELL_TOOLS = {"bash", "python"}
 
 
 def account_checks(installation: Installation) -> Iterator[Check]:
@@ -78,7 +77,7 @@ def mcp_checks(installation: Installation) -> Iterator[Check]:
 
 
 def sandbox_checks(installation: Installation) -> Iterator[Check]:
-    users = {kin.family_name for kin in installation.family() if _SHELL_TOOLS & kin.tools.keys()}
+    users = {kin.family_name for kin in installation.family() if SHELLS & kin.tools.keys()}
     if installation.creatures:
         yield Check("sandbox", partial(_sandbox, installation.config.settings.sandbox, users))
 

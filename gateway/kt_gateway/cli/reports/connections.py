@@ -35,7 +35,7 @@ async def connect(server: str, config: Config, store: Store) -> Report:
     holder = await connections.operator(servers[server])
     link, row = connections.offer(holder, servers[server])
     await store.database.commit(row)
-    await AuditLog(store).write("operator", "command line", f"make a link to connect {server}")
+    await AuditLog(store).write_command(f"make a link to connect {server}")
     whom = "everyone" if holder.owner == SHARED else "you, in Studio's chat and in `kt run`"
     lines = [link, f"Open that within {LINK_MINUTES} minutes. It connects {server} for {whom}."]
     if not await server_of(config, store):
@@ -48,7 +48,7 @@ async def disconnect(server: str, person: str | None, config: Config, store: Sto
     is_shared = any(each.server == server for each in await connections.listing(SHARED))
     owner = person or (SHARED if is_shared else (await connections.operator()).owner)
     await store.database.commit(*await connections.disconnecting(owner, server))
-    await AuditLog(store).write("operator", "command line", f"disconnect {server} for {owner}")
+    await AuditLog(store).write_command(f"disconnect {server} for {owner}")
     await revoke_retired(store, connections)
     if any(entry.key.owner == owner for entry in await connections.vault.retired()):
         return Report(["It is disconnected. Revoking it failed, and the gateway will try again."])

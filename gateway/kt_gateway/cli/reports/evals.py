@@ -4,7 +4,7 @@ import logging
 import secrets
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +12,6 @@ import typer
 from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console, RenderableType
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -23,9 +22,10 @@ from kt_engine.library.evals.trial import TurnResult
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
-from kt_engine.util.text import redact, scrubbed
+from kt_engine.util.text import printable, redact
 from kt_gateway.app.wiring import build_services
 from kt_gateway.cli.common import Report, iso
+from kt_gateway.cli.reports.progress import progress_bar
 from kt_gateway.config.budgets import dollars
 from kt_gateway.config.load import Config
 from kt_gateway.core.services import Services
@@ -88,8 +88,9 @@ async def resume(creature: str, id: str, yes: bool, show_all: bool, services: Se
         typer.echo(f"If it is stopped, go on with: {_resume_command(found)}", err=True)
         await replays.hand_to(id, runner)
         try:
-            with _progress_bar("Replaying", found.turns, found.compared) as advance:
-                await replays.run(id, runner, advance)
+            with progress_bar() as bar:
+                task = bar.add_task("Replaying", total=found.turns, completed=found.compared)
+                await replays.run(id, runner, lambda: bar.advance(task))
         finally:
             await services.store.database.commit(replays.table.release(id, runner, ""))
     report = await replays.report(id)
@@ -122,10 +123,11 @@ async def cases(
             require_judge(case, judge)
         if judge:
             runner.models.chain(judge)
-        with _progress_bar("Running cases", len(loaded)) as advance:
+        with progress_bar() as bar:
+            task = bar.add_task("Running cases", total=len(loaded))
             for case in loaded:
                 results.append(await run_case(runner, case, judge))
-                advance()
+                bar.advance(task)
     if junit:
         _write_junit(creature, results, junit)
     report = Report([_plain(line) for line in _case_lines(results)], [*map(_case_data, results)])
@@ -147,16 +149,6 @@ async def export(creature: str, file: Path, yes: bool, services: Services) -> En
     write_cases(turns, file)
     line = f"Wrote {file}. Fill in what each case is to `expect`."
     return Report([line], {"file": str(file), "cases": len(turns)}), False
-
-
-@contextmanager
-def _progress_bar(name: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
-    console, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(name, total=total, completed=done)
-        yield lambda: bar.advance(task)
 
 
 def _resume_command(replay: Replay) -> str:
@@ -281,4 +273,4 @@ def _text(text: str) -> Text:
 
 
 def _plain(text: str) -> str:
-    return scrubbed(redact(text), keep="\n")
+    return printable(text, keep="\n")

@@ -12,9 +12,10 @@ from kt_engine.errors import ConfigError
 from kt_engine.models.catalog import Models
 from kt_engine.store.store import Store
 from kt_engine.tools.knowledge import indexer
-from kt_engine.util.text import redact, scrubbed, well_formed
+from kt_engine.util.text import printable, well_formed
 from kt_gateway.app.creatures import load_creatures
 from kt_gateway.cli.common import Report, iso
+from kt_gateway.cli.reports.progress import progress_bar
 from kt_gateway.config.load import Config
 from kt_gateway.core.knowledge import KnowledgeAdmin, SearchResult, SourceSummary
 from kt_gateway.db.storage import open_store
@@ -30,7 +31,7 @@ async def search(question: str, creature: str | None, config: Config, store: Sto
     admin = _admin(creature, config, store)
     for summary in await admin.status():
         if not summary.checked_at:
-            typer.echo(_plain(f"{summary.source} is {_NOT_INDEXED}."), err=True)
+            typer.echo(printable(f"{summary.source} is {_NOT_INDEXED}."), err=True)
     results = await admin.search(well_formed(question))
     return Report(_paragraphs(map(_result_lines, results)), [asdict(each) for each in results])
 
@@ -39,7 +40,7 @@ async def sync(creature: str | None, config: Config) -> tuple[Report, bool]:
     """Returns the status afterwards, and whether a source failed."""
     async with open_store(config) as store:
         admin = _admin(creature, config, store)
-        with _progress_bar() as progress:
+        with _showing_progress() as progress:
             await admin.sync(progress)
         summaries = await admin.status()
     return _status_report(summaries), any(summary.problem for summary in summaries)
@@ -57,21 +58,14 @@ def _admin(name: str | None, config: Config, store: Store) -> KnowledgeAdmin:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+def _showing_progress() -> Iterator[Callable[[str, int, int], None]]:
     # The report gives each problem, which the indexer's warning would print raw.
     indexer.log.addHandler(silent := logging.NullHandler())
     try:
-        with Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as bar:
+        with progress_bar() as bar:
             task = bar.add_task("", total=None)
             yield lambda name, done, total: bar.update(
-                task, description=_plain(name)[-40:], completed=done, total=total
+                task, description=printable(name)[-40:], completed=done, total=total
             )
     finally:
         indexer.log.removeHandler(silent)
@@ -106,8 +100,4 @@ def _result_lines(result: SearchResult) -> Iterator[str]:
 
 
 def _paragraphs(paragraphs: Iterable[Iterable[str]]) -> list[str]:
-    return ["\n\n".join("\n".join(map(_plain, lines)) for lines in paragraphs)]
-
-
-def _plain(text: str) -> str:
-    return scrubbed(redact(text))
+    return ["\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs)]

@@ -30,7 +30,7 @@ async def listing(config: Config, store: Store) -> Report:
 
 async def invite(typed: str, again: bool, config: Config, store: Store) -> Report:
     path, name = await Roster(store).invite(typed, again=again), name_of(typed)
-    await _audit(store, f"invite {name}")
+    await AuditLog(store).write_command(f"invite {name}")
     http = config.settings.http
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
     site = http.public_url or f"http://{f'[{host}]' if ':' in host else host}:{http.port}"
@@ -46,19 +46,19 @@ async def invite(typed: str, again: bool, config: Config, store: Store) -> Repor
 
 async def remove(typed: str, config: Config, store: Store) -> Report:
     await Roster(store).remove(typed)
-    await _audit(store, f"remove {name_of(typed)}")
+    await AuditLog(store).write_command(f"remove {name_of(typed)}")
     return Report([f"{name_of(typed)} can no longer sign in."])
 
 
 async def withdraw(typed: str, config: Config, store: Store) -> Report:
     await Roster(store).withdraw(typed)
-    await _audit(store, f"withdraw the link for {name_of(typed)}")
+    await AuditLog(store).write_command(f"withdraw the link for {name_of(typed)}")
     return Report([f"The link for {name_of(typed)} no longer works."])
 
 
 async def erase(typed: str, config: Config, store: Store) -> Report:
     erasure = await begin_erasing_member(typed, store, config)
-    await _audit(store, f"erase {name_of(typed)}")
+    await AuditLog(store).write_command(f"erase {name_of(typed)}")
     await Eraser(store, DataFolder(config.data_dir)).finish()
     return Report([f"The sessions, notes and files of {', '.join(erasure.users)} are erased."])
 
@@ -72,7 +72,7 @@ async def tokens(typed: str, config: Config, store: Store) -> Report:
 
 async def add_token(typed: str, label: str, config: Config, store: Store) -> Report:
     token = await SignIns(store).add_token(name := await _member(store, typed), label)
-    await _audit(store, f"make an API token for {name}")
+    await AuditLog(store).write_command(f"make an API token for {name}")
     return Report([token], {"token": token})
 
 
@@ -80,16 +80,16 @@ async def revoke_token(typed: str, id: str, config: Config, store: Store) -> Rep
     name, id = await _member(store, typed), id.strip()
     if not (id.isalnum() and await SignIns(store).revoke(name, id)):
         raise NotFoundError(f"there is no such token. `kt-gateway members tokens {name}` lists ids")
-    await _audit(store, f"revoke {id} of {name}")
+    await AuditLog(store).write_command(f"revoke {id} of {name}")
     return Report(["It is revoked."], {"revoked": id})
 
 
 async def set_admin_password(password: str | None, config: Config, store: Store) -> Report:
     await admin_password.change(store.database, password)
     if password is None:
-        await _audit(store, "remove the admin password")
+        await AuditLog(store).write_command("remove the admin password")
         return Report(["The token alone is enough for changes again."])
-    await _audit(store, "set the admin password")
+    await AuditLog(store).write_command("set the admin password")
     return Report(["Changes now need it. A script sends it in the header `X-Admin-Password`."])
 
 
@@ -104,10 +104,6 @@ async def _member(store: Store, typed: str) -> UserId:
     if not (member := await Roster(store).member(typed)):
         raise NotFoundError(f"{typed[:40]!r} is no member. `kt-gateway members` lists them")
     return member.name
-
-
-async def _audit(store: Store, action: str) -> None:
-    await AuditLog(store).write("operator", "command line", action)
 
 
 def _reach(config: Config, name: UserId) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from kt_engine.store.store import Store
-from kt_engine.util.text import redact, scrubbed
+from kt_engine.util.text import one_line, printable, redact
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
 from kt_gateway.db.reviews import Reason
@@ -58,7 +58,7 @@ async def remove(id: str, config: Config, store: Store) -> Report:
 
 
 async def _done(store: Store, action: str, text: str) -> Report:
-    await AuditLog(store).write("operator", "command line", action)
+    await AuditLog(store).write_command(action)
     return Report([text])
 
 
@@ -91,5 +91,4 @@ def _facts(turn: FlaggedTurn) -> dict[str, object]:
 
 def _line(text: str) -> str:
     """People's words must not steer the terminal, or pass for another line of the list."""
-    line = scrubbed(" ".join(redact(text).split()))
-    return line if len(line) <= _LONGEST else f"{line[:_LONGEST]}…"
+    return one_line(printable(text), _LONGEST)

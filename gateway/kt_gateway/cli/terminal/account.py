@@ -13,6 +13,7 @@ from typing import Any
 from kt_adapters import ChatId, Limits, MessageId, Outgoing, Place, Refused, Sink, ThreadId, UserId
 from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, LLMNotConfiguredError
+from kt_engine.loader.compat.tool_names import SHELLS
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
@@ -112,7 +113,7 @@ class _Loader(Loader):
 
     def _fitted(self, creature: Creature) -> Creature:
         tools = dict(creature.tools)
-        for name in tools.keys() & {"bash", "python"} if self.containment.sandbox == "off" else ():
+        for name in tools.keys() & SHELLS if self.containment.sandbox == "off" else ():
             tools[name] = replace(tools[name], always_asks=True)
         if not self.attended:
             tools.pop("ask_user", None)

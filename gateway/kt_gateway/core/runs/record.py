@@ -12,7 +12,7 @@ from kt_engine.session.parties import Address, SessionId
 from kt_engine.session.silence import final_answer
 from kt_engine.session.turn import Turn
 from kt_engine.store.journal import Journal
-from kt_gateway.db.addresses import Origin, RunRef, Target
+from kt_gateway.db.addresses import Origin, RunRef, Target, run_in
 from kt_gateway.db.runs import RunTable
 
 
@@ -20,7 +20,7 @@ def run_of(turn: Turn | None) -> RunRef | None:
     """Returns the run that a turn belongs to, also for the turns of sub-agents and jobs."""
     if not turn or turn.principal.kind == "person":
         return None
-    return _run_in(turn.ref)
+    return run_in(turn.ref)
 
 
 def record_run(journal: Journal, entry: events.LogEntry) -> None:
@@ -59,7 +59,7 @@ def _finish(journal: Journal, run: RunRef, end: events.TurnFinished) -> None:
     if end.unreported.total_tokens:
         journal.write(table.charge(run.id, end.unreported))
     # A stop takes the sender's waiting messages along, and one of them may be another run's.
-    heard = Counter(of.id for message in turn.heard if (of := _run_in(message.ref)))
+    heard = Counter(of.id for message in turn.heard if (of := run_in(message.ref)))
     for id, messages in (heard | Counter([run.id])).items():
         journal.write(
             table.hand_on(id, -messages), table.finish(id, stopped=end.status == "stopped")
@@ -78,11 +78,6 @@ def _pass_on(journal: Journal, run: RunRef, kind: str, output: Output) -> None:
     now = journal.store.clock.now()
     for post in posts_for(further, run, run.session or journal.session.id, kind, output, now):
         journal.say(*post)
-
-
-def _run_in(ref: str) -> RunRef | None:
-    origin = Origin.from_ref(ref)
-    return origin.run if origin else None
 
 
 def posts_for(

@@ -36,13 +36,11 @@ async def erase_user(call: ApiCall, user: str) -> Erased:
         former_ids=(),
         users=(),
         last_output=await store.outbox.last_id(),
-        address=None,
-        ref="",
     )
     erasures = Erasures(store)
     await store.database.commit(*await erasures.begin(erasure))
     sessions = await erasures.sessions(erasure)
-    await Eraser(store, services.folder, services.runs.starter.recover).clear(erasure)
+    await Eraser.serving(services).clear(erasure)
     return Erased(user=erased.name, sessions=len(sessions))
 
 

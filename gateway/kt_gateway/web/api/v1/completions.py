@@ -9,7 +9,7 @@ from functools import partial
 from kt_engine.models.messages import ToolCall, Usage
 from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
-from kt_gateway.db.addresses import Origin
+from kt_gateway.db.addresses import run_in
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api.call import ApiCall, CaughtUp, Writing
 from kt_gateway.web.api.questions import Question, ask, creatures_of, require_creature
@@ -115,8 +115,8 @@ class AnswerReader:
                         yield None
 
     def _is_ours(self, turn: TurnStarted) -> bool:
-        origin = Origin.from_ref(turn.ref)
-        return bool(origin and origin.run and origin.run.id == self.run.id)
+        run = run_in(turn.ref)
+        return run is not None and run.id == self.run.id
 
     def _take(self, answered: ModelAnswered, turn: TurnStarted) -> StepText | None:
         self.usage += answered.usage

@@ -14,10 +14,11 @@ from kt_engine.library.evals.cases import Case, Said, Words
 from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
 from kt_gateway.core.services import Services
+from kt_gateway.db.replays import Change
 from kt_gateway.review.editing.drafts import Draft, Drafts, Edit
 from kt_gateway.review.editing.files import digest, on_disk
 from kt_gateway.review.editing.publishing import Publisher
-from kt_gateway.review.trials import Change, trying
+from kt_gateway.review.trials import trying
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import Given, Name
 from kt_gateway.web.server.caller import autosave

@@ -57,5 +57,5 @@ async def remove(call: ApiCall, name: str) -> web.Response:
 async def erase(call: ApiCall, name: str) -> web.Response:
     services, store = call.services, call.services.store
     erasure = await begin_erasing_member(name, store, services.config)
-    await Eraser(store, services.folder, services.runs.starter.recover).clear(erasure)
+    await Eraser.serving(services).clear(erasure)
     return web.json_response({"notice": f"The sessions, notes and files of {name} are erased."})
