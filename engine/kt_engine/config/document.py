@@ -40,6 +40,8 @@ class Document:
     lines: Mapping[Keys, int] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     """The environment's variables that were filled in, with their values."""
+    empty: dict[int, str] = field(default_factory=dict)
+    """By line, a variable that was filled in with nothing, which may explain a fault there."""
 
     @classmethod
     def as_written(cls, path: Path) -> Self:
@@ -58,12 +60,12 @@ class Document:
     def load(cls, path: Path, env: Mapping[str, str]) -> Self:
         raw = cls.as_written(path)
         data = raw._fill({} if raw.data is None else raw.data, (), env)
-        return cls(path, data, raw.lines, raw.variables)
+        return cls(path, data, raw.lines, raw.variables, raw.empty)
 
     def part(self, keys: Keys, data: object) -> "Document":
         """What stands under some keys, as a document whose errors still name the right lines."""
         lines = {at[len(keys) :]: n for at, n in self.lines.items() if at[: len(keys)] == keys}
-        return Document(self.path, data, lines, self.variables)
+        return Document(self.path, data, lines, self.variables, self.empty)
 
     def read(self, schema: type[M], *keys: str) -> M:
         """Check the whole file, or the part under some keys."""
@@ -85,10 +87,16 @@ class Document:
             raise self.error(keys, error) from None
 
     def error(self, keys: Keys, problem: object) -> ConfigError:
+        line, name = self._line_of(keys), ".".join(map(str, keys))
+        place = f"{self.path}:{line}" if line else self.path
+        if line in self.empty:
+            problem = f"the variable {self.empty[line]} is empty: {problem}"
+        return ConfigError(redact(f"{place}: {name}{': ' if name else ''}{problem}"))
+
+    def _line_of(self, keys: Keys) -> int:
+        """That of the nearest key that is written, or 0."""
         known = (keys[:size] for size in range(len(keys), -1, -1))
-        line = next((f":{self.lines[part]}" for part in known if part in self.lines), "")
-        name = ".".join(map(str, keys))
-        return ConfigError(redact(f"{self.path}{line}: {name}{': ' if name else ''}{problem}"))
+        return next((self.lines[part] for part in known if part in self.lines), 0)
 
     def _describe(self, detail: ErrorDetails, under: Keys) -> str:
         keys = (*under, *detail["loc"])
@@ -115,6 +123,8 @@ class Document:
                 close = get_close_matches(name, env, n=1, cutoff=0.75)
                 fix = f"Did you mean {close[0]}?" if close else "Set it, or add it to .env"
                 raise self.error(keys, f"the variable {name} is not set. {fix}")
+            if not env[name] and (line := self._line_of(keys)):
+                self.empty[line] = name
             return env[name]
 
         if "\0" in text:

@@ -212,6 +212,14 @@ def test_a_fault_stops_the_start_with_its_line_and_no_secret(load, old, new, mes
     assert "planted" not in str(error.value)
 
 
+def test_a_variable_that_was_left_empty_is_named_with_the_fault_that_it_causes(load):
+    text = CLEAN.replace("chat:-100", "chat:${GROUP}").replace("8751", "many")
+    with pytest.raises(ConfigError, match=r":3: http.port: write an integer"):
+        load(text, "GROUP=")
+    with pytest.raises(ConfigError, match=r":12: .*GROUP is empty: `chat:` needs an id"):
+        load(text.replace("many", "8751"))
+
+
 def test_other_encodings_and_a_broken_dotenv_are_named(load):
     with pytest.raises(ConfigError, match=r"gateway\.yaml:1: .*UTF-8"):
         load(CLEAN.encode("cp1252"))
