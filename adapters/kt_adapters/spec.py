@@ -83,7 +83,7 @@ class AdapterSpec:
         except ModuleNotFoundError as error:
             if not self.extra:
                 raise
-            fix = f"In the checkout, run pip install '.[{self.extra}]'"
+            fix = f"Install kt-gateway with its `{self.extra}` extra"
             raise NeedsOperator(f"{error.name} is not installed. {fix}") from None
         return found
 

@@ -9,6 +9,6 @@ async def test_a_missing_sdk_is_named_with_the_extra_that_installs_it():
     spec = AdapterSpec(AdapterSettings, "absent_sdk:Adapter", extra="chat")
     [found] = [finding async for finding in ask_platform(spec, setup)]
     assert (found.level, found.cause) == ("fault", "absent_sdk is not installed")
-    assert "pip install '.[chat]'" in found.fix
+    assert "its `chat` extra" in found.fix
     with pytest.raises(ModuleNotFoundError):
         AdapterSpec(AdapterSettings, "absent_sdk:Adapter").build(setup)

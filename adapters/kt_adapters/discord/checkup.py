@@ -71,8 +71,9 @@ def _servers(servers: list[Any], invite: str) -> Iterator[Finding]:
         why = "people can write only to a bot that they share one with"
         yield Finding("warning", f"the bot is in no server, and {why}", f"Invite it: {invite}")
         return
-    count = f"{len(servers)} servers" if len(servers) > 1 else "1 server"
-    yield Finding("ok", f"the bot is in {count}. To invite it to another: {invite}")
+    first, *others = servers
+    where = f"{len(servers)} servers" if others else f"{first['name']} (server:{first['id']})"
+    yield Finding("ok", f"the bot is in {where}. To invite it to another: {invite}")
     for server in servers:
         granted = discord.Permissions(int(server["permissions"]))
         missing = discord.Permissions(_NEEDED.value & ~granted.value)

@@ -18,7 +18,7 @@ from kt_gateway.db.data_folder import DataFolder
 log = logging.getLogger(__name__)
 
 _INSTEAD = "Or run `kt-gateway serve`, and open the link that it prints"
-_INSTALL = "In the checkout, run pip install '.[desktop]'"
+_INSTALL = "Install kt-gateway with its `desktop` extra"
 _INSTALL_TOOLKIT = "pip install 'pywebview[qt]'"
 
 # Through the form, as a person would: in an address, the token could end up in a log.
@@ -36,7 +36,7 @@ _SIGN_IN = """
 def open_window(config: Config) -> None:
     """Returns when it has been closed. The toolkits need this to be the main thread."""
     if not find_spec("webview"):
-        raise ConfigError(f"the window needs the `desktop` extra. {_INSTALL}. {_INSTEAD}")
+        raise ConfigError(f"the window needs pywebview. {_INSTALL}. {_INSTEAD}")
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         raise KTError(f"there is no display to open a window on. Set DISPLAY. {_INSTEAD}")
     with gateway_for(config) as url:

@@ -45,7 +45,7 @@ def sqlite_folder(config: Config) -> DataFolder:
 async def postgres_store(url: str, clock: Clock | None = None) -> AsyncIterator[Store]:
     if not find_spec("asyncpg"):
         raise ConfigError(
-            "`cluster:` needs more packages. In the checkout, run pip install '.[cluster]'"
+            "`cluster:` needs more packages. Install kt-gateway with its `cluster` extra"
         )
     from kt_engine.store.postgres import Postgres
 

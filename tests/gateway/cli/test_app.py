@@ -38,7 +38,7 @@ async def test_a_running_gateway_is_used_and_left_running(world):
 async def test_without_the_extra_it_says_how_to_install_it(kt, monkeypatch):
     monkeypatch.setitem(sys.modules, "webview", None)
     done = await kt("app")
-    assert done.exit_code == 2 and "pip install '.[desktop]'" in done.output
+    assert done.exit_code == 2 and "its `desktop` extra" in done.output
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="others always have a display")

@@ -6,7 +6,9 @@ max_iterations: 20
 
 mcp_servers:
   - name: ops
-    command: python  # it needs the `mcp` package, which kt-gateway's environment has
+    # It needs the `mcp` package, which kt-gateway's environment has. Where that is not activated,
+    # as under systemd, give the full path of its python.
+    command: python
     args: [sample_ops.py]
     expose: direct
     # Named one by one, so that a tool which the server gains later is not offered ungated.

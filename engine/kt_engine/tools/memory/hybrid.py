@@ -45,9 +45,7 @@ def usable(settings: EmbeddingSettings | None) -> EmbeddingSettings | None:
     needed = ["numpy", *([] if settings.is_remote else ["onnxruntime", "tokenizers"])]
     if all(map(find_spec, needed)):
         return settings
-    log.warning(
-        "`memory.embedding` is unused until you run `pip install '.[semantic]'` in the checkout"
-    )
+    log.warning("`memory.embedding` is unused. Install kt-gateway with its `semantic` extra")
     return None
 
 

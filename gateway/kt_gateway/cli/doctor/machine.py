@@ -200,7 +200,7 @@ async def _server_findings(
     client: str, module: str, cluster: ClusterSettings
 ) -> AsyncIterator[Finding]:
     if not find_spec(client):
-        fix = "In the checkout, run pip install '.[cluster]'"
+        fix = "Install kt-gateway with its `cluster` extra"
         yield Finding("fault", f"{client} is not installed", fix)
         return
     checker = await asyncio.to_thread(import_module, f"{__package__}.{module}")

@@ -63,7 +63,7 @@ def model_checks(installation: Installation) -> Iterator[Check]:
 async def try_model(name: str, settings: ModelSettings, *, with_tools: bool) -> Finding:
     """Make one small call, and a second if the first fails in a way that its tool could explain."""
     if settings.provider == "echo":
-        fix = "For a real one, run `kt-gateway init`, or set it under `models:`"
+        fix = "For a real one, set KT_MODEL and its provider's key in .env, or add `models:`"
         return Finding("warning", "this is the offline `echo` model, which only repeats", fix)
     try:
         answer = await _call(name, settings, _WITH_A_TOOL if with_tools else _PLAIN)

@@ -24,7 +24,8 @@ def check_gateway(file: Path | None) -> list[str]:
         policy = account.policy
         rules = {"allow": policy.allow, "owners": policy.owners, "block": policy.block}
         said = "; ".join(f"{key} {', '.join(sorted(who))}" for key, who in rules.items() if who)
-        lines.append(f"platform {name}: {said or 'no one is allowed until paired'}")
+        no_one = "no one is allowed until paired" if policy.dms == "pair" else "no one is allowed"
+        lines.append(f"platform {name}: {said or no_one}")
     warnings = (*config.warnings, *skipped_by(*creatures), *_absent_sign_ins(models))
     return [*lines, *(f"warning: {text}" for text in warnings), "The config is valid."]
 

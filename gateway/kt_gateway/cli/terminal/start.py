@@ -106,7 +106,7 @@ def _task(text: str | None) -> str | None:
 
 def screen_for(mode: str) -> Screen:
     if mode == "tui" and not find_spec("textual"):
-        raise ConfigError("`--mode tui` needs Textual. In the checkout, run pip install '.[tui]'")
+        raise ConfigError("`--mode tui` needs Textual. Install kt-gateway with its `tui` extra")
     if mode == "plain" or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return plain
     if mode == "tui":
