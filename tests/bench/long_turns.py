@@ -70,6 +70,7 @@ async def metered(subject):
             ChatApi() as model,
             spawned(subject(Path(folder), telegram, model), folder) as process,
         ):
+            model.apart = False
             meter = Meter(process, telegram, model)
             await meter.wave([1], ["Ready."])
             yield meter

@@ -60,7 +60,7 @@ def cpu_of(*processes):
 
 async def measure(subject, folder, servers=()):
     async with Telegram() as telegram, ChatApi() as model:
-        model.respond = lambda request: says(ANSWER)
+        model.respond, model.apart = lambda request: says(ANSWER), False
         replies = asyncio.Queue()
         telegram.on_post = replies.put_nowait
 

@@ -2,6 +2,7 @@
 
 import json
 
+import httpx2
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -16,7 +17,9 @@ from kt_engine.models.openai.chat import ChatExchange
 from kt_engine.models.openai.responses import ResponsesExchange
 from kt_engine.models.remote import RemoteModel
 from kt_engine.models.settings import ModelSettings
+from kt_engine.models.sse import events_in
 from kt_engine.models.text_calls import TextCalls
+from kt_engine.util.text import well_formed
 from tests.engine.models.asking import WEATHER, shown, stream
 from tests.fuzz.making import cases, in_pieces, json_of, spoilt, text_of
 
@@ -37,7 +40,7 @@ class Replay(RemoteModel):
 
     async def events(self, path, body):
         for event in self._events:
-            yield json.loads(json.dumps(event))
+            yield [json.loads(json.dumps(event))]
 
     async def close(self):
         pass
@@ -121,6 +124,35 @@ async def test_a_spoilt_stream_gives_a_models_error_or_an_answer_that_can_be_sto
         last.usage,
     )
     assert 0 <= last.usage.total_tokens < 2**63 and 0 <= last.usage.usd < float("inf")
+
+
+@cases(60)
+@given(newline=st.sampled_from(["\n", "\r\n", "\r"]), text=text_of("é", "\u2028"), data=st.data())
+async def test_events_are_the_same_with_any_line_ending_wherever_they_were_cut(newline, text, data):
+    lines = [
+        ": a comment",
+        "",
+        "event: ping",
+        'data:{"a":',
+        "data: 1}",
+        "",
+        "id: 7",
+        "",
+        "data: 3",
+        "",
+    ]
+    lines += [f"data: {json.dumps({'b': text}, ensure_ascii=text != well_formed(text))}", ""]
+    lines += ["event: error", "data: Overloaded", ""]
+    sent = "".join(line + newline for line in lines).encode().decode("latin-1")
+
+    async def body():
+        for piece in pieces:
+            yield piece.encode("latin-1")
+
+    pieces = data.draw(in_pieces(sent))
+    arrivals = [events async for events in events_in(httpx2.Response(200, content=body()))]
+    expected = [{"a": 1}, json.loads(json.dumps({"b": text})), {"error": "Overloaded"}]
+    assert [event for events in arrivals for event in events] == expected
 
 
 async def test_a_call_with_a_number_for_a_name_is_the_models_error():

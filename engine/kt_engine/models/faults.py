@@ -74,7 +74,7 @@ def reported(
     codes, message = _codes(error), _message(error)
     metadata = error.get("metadata")
     if isinstance(metadata, dict):  # A router's own error says little, and the cause is here.
-        cause = _unwrapped(_parsed(metadata.get("raw")))
+        cause = _unwrapped(parsed(metadata.get("raw")))
         codes += [str(metadata[k]) for k in ("error_type", "provider_code") if metadata.get(k)]
         codes += _codes(cause)
         if _MODERATION_KEYS.intersection(metadata):
@@ -107,7 +107,7 @@ def _unwrapped(body: object) -> dict[str, Any]:
     return {"message": body}
 
 
-def _parsed(raw: object) -> object:
+def parsed(raw: object) -> object:
     try:
         return json.loads(raw) if isinstance(raw, str) else raw
     except (ValueError, RecursionError):

@@ -1,7 +1,6 @@
 """A model behind an HTTP API: what the OpenAI and Anthropic providers have in common."""
 
 import asyncio
-import itertools
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Mapping
@@ -15,10 +14,10 @@ import httpx2
 from yarl import URL
 
 from kt_engine.models.exchange import Exchange, Json
-from kt_engine.models.faults import Dropped, disconnected, presentable, reported
+from kt_engine.models.faults import Dropped, disconnected, reported
 from kt_engine.models.history import ImageFilter, Pictures, older_half, suspects
 from kt_engine.models.images import without_oversized
-from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, length_of
+from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, TextChunk, length_of
 from kt_engine.models.settings import ModelSettings
 from kt_engine.util.proxies import proxy_for
 from kt_engine.util.threads import MANY_RECORDS, computed
@@ -26,7 +25,7 @@ from kt_engine.util.threads import MANY_RECORDS, computed
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
 _LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
 _LONGEST_ANSWER = 2_000_000  # bytes, with reasoning and calls. Some servers set no limit
-_EVENTS_AT_A_TIME = 100  # thousands can arrive at once, and other chats must not wait for all
+_FEW_EVENTS = 10  # After more, thousands may be waiting, and other chats must not wait for all.
 
 
 class _TooLarge(ModelError):
@@ -40,13 +39,6 @@ def refusal(body: object, status: int | None, headers: Mapping[str, str]) -> Mod
     return _TooLarge(error.fault, str(error)) if is_too_large else error
 
 
-def require_stream(headers: Mapping[str, str]) -> None:
-    """Called for a response that had no events. A web page, say, is no stream that broke off."""
-    kind = headers.get("content-type", "").partition(";")[0]
-    if kind not in ("", "text/event-stream"):
-        raise ModelError(Fault.BAD_ANSWER, presentable(f"the answer is {kind}, and not a stream"))
-
-
 class RemoteModel(ABC):
     """Streams answers from an HTTP API, and retries without the images that it rejects."""
 
@@ -56,8 +48,8 @@ class RemoteModel(ABC):
         self._images = ImageFilter(vision=settings.vision)
 
     @abstractmethod
-    def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
-        """Post through the SDK, raising its errors as `ModelError`.
+    def events(self, path: str, body: Json) -> AsyncGenerator[list[Json], None]:
+        """Post through the SDK, raising its errors as `ModelError`, and yield what arrives.
 
         Events stay plain dicts: building the SDK's types for each would double a call's CPU.
         """
@@ -117,27 +109,43 @@ class RemoteModel(ABC):
         written = await computed(lambda: exchange.body(request), is_large=is_large)
         merged = written | self._settings.extra_body
         body = {key: value for key, value in merged.items() if value is not None}
-        room, count = _LONGEST_ANSWER, itertools.count(1)
+        room = _LONGEST_ANSWER
         with _classified():
             for may_resend in (True, False):
                 try:
-                    async with aclosing(self.events(exchange.path, body)) as events:
-                        async for event in events:
+                    async with aclosing(self.events(exchange.path, body)) as arrivals:
+                        async for events in arrivals:
                             may_resend = False
-                            if not next(count) % _EVENTS_AT_A_TIME:
-                                await asyncio.sleep(0)
-                            if delta := exchange.read(event):
+                            for delta in _read_together(exchange, events):
                                 yield delta
                                 room -= max(length_of(delta), 1)
                             if room <= 0:
                                 exchange.end("length")
                                 break
+                            if len(events) > _FEW_EVENTS:
+                                await asyncio.sleep(0)
                     return
                 except Dropped:
                     # A kept connection can be closing just as it is reused: llama.cpp closes
                     # each after its stream. That is no outage, so it costs no retry and no wait.
                     if not may_resend:
                         raise
+
+
+def _read_together(exchange: Exchange, events: list[Json]) -> Iterator[Delta]:
+    """Text that arrived together is passed on as one chunk, since each chunk has a cost."""
+    deltas = []
+    try:
+        for event in events:
+            if event.get("error"):
+                raise reported(event["error"])
+            if delta := exchange.read(event):
+                deltas.append(delta)
+    finally:  # What came before an error has been paid for, and is shown.
+        text = "".join([delta.text for delta in deltas if isinstance(delta, TextChunk)])
+        yield from [delta for delta in deltas if not isinstance(delta, TextChunk)]
+        if text:
+            yield TextChunk(text)
 
 
 @contextmanager

@@ -23,6 +23,8 @@ class TagFilter:
         self._ticks = 0  # the length of the run of backticks that opened the current code
 
     def feed(self, text: str) -> str:
+        if self._began and not self._held and not _LANDMARK.search(text):  # Most pieces.
+            return text
         searched = len(self._held)
         self._held += text
         if self._blank and text.isspace():

@@ -1,7 +1,7 @@
 """Each session's append-only log, fenced by epoch."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -21,6 +21,7 @@ from kt_engine.util.threads import MANY_RECORDS, computed
 _CONTEXT = TypeAdapter(Context)
 
 NO_END = 2**62
+_ROWS_AT_ONCE = 8
 
 # A fork's log is its own events after those of each ancestor, up to where it branched off.
 _ENTRIES = """
@@ -233,7 +234,7 @@ class Log:
         )
         remaining = Statement(PENDING, [claimed.id])
         removals = [Statement("DELETE FROM inbox WHERE id = ?", [pending.id]) for pending in taken]
-        changes = [*(_insert(claimed.id, entry) for entry in entries), *removals]
+        changes = [*_inserts(claimed.id, entries), *removals]
         try:
             *_, inbox = await self._database.commit(fence, *changes, *rows, remaining)
         except GuardError as error:
@@ -269,8 +270,10 @@ def _pending(rows: list[Row]) -> list[Pending]:
     return [Pending.from_row(row) for row in rows]
 
 
-def _insert(session: SessionId, entry: LogEntry) -> Statement:
-    return Statement(
-        "INSERT INTO events (session, position, kind, version, body, at) VALUES (?, ?, ?, ?, ?, ?)",
-        [session, entry.position, *EVENTS.encode(entry.event), entry.at],
-    )
+def _inserts(session: SessionId, entries: Sequence[LogEntry]) -> Iterator[Statement]:
+    """Several to a statement, since each statement is a round trip to PostgreSQL."""
+    insert = "INSERT INTO events (session, position, kind, version, body, at) VALUES "
+    for first in range(0, len(entries), _ROWS_AT_ONCE):
+        some = entries[first : first + _ROWS_AT_ONCE]
+        values = [v for e in some for v in (session, e.position, *EVENTS.encode(e.event), e.at)]
+        yield Statement(insert + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(some)), values)

@@ -90,6 +90,8 @@ class ModelApi(Server):
         self.vision = True
         self.largest_request = None
         """In bytes. A larger one gets a 413."""
+        self.apart = True
+        """Whether a client in this process gets to read each event before the next is sent."""
         self.hangups = 0
         """How many answers the client hung up on."""
         self.active = 0
@@ -194,6 +196,8 @@ class ModelApi(Server):
                 return response
             else:
                 await response.write(_frame(event))
+                for _ in range(3 if self.apart else 0):
+                    await asyncio.sleep(0)
         await response.write_eof()
         return response
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from kt_engine.models.messages import AssistantMessage, Context, ToolMessage, UserMessage
-from kt_engine.models.model import TextChunk
-from tests.emulators.models import calls, dead, raw_call, says, thinks, truncated
-from tests.engine.models.asking import HI, ask, reply, shown, start, stream
+from kt_engine.models.model import ModelError, TextChunk
+from tests.emulators.models import calls, dead, fails, raw_call, says, thinks, truncated
+from tests.engine.models.asking import HI, NO_RETRIES, ask, reply, shown, start, stream
 from tests.waiting import until
 
 
@@ -20,6 +20,15 @@ async def test_text_streams_and_ends_in_a_completion(api, connect):
     [request] = api.requests
     assert (request.system, request.tools) == ("Be brief.", ["weather"])
     assert request.messages == [("user", "[Ana]\nhi")]
+
+
+async def test_text_that_arrives_together_is_one_chunk_and_precedes_an_error(api, connect):
+    api.apart, deltas = False, []
+    api.script(says("Hel", "lo") + fails(500, "Overheated."))
+    with pytest.raises(ModelError, match="Overheated"):
+        async for delta in start(connect(api, retry_policy=NO_RETRIES)):
+            deltas.append(delta)
+    assert shown(deltas) == ["Hello"]
 
 
 async def test_no_prompt_and_no_tools_is_a_valid_request(api, connect):

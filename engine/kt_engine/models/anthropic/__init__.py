@@ -1,6 +1,7 @@
 """The `anthropic` provider: Anthropic itself, and servers that speak its Messages API."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import anthropic
 from pydantic_core import to_json
@@ -12,6 +13,7 @@ from kt_engine.models.faults import disconnected
 from kt_engine.models.keys import api_key
 from kt_engine.models.model import Model
 from kt_engine.models.settings import ModelSettings
+from kt_engine.models.sse import events_in
 
 HOME = "https://api.anthropic.com"
 
@@ -33,25 +35,21 @@ class AnthropicModel(remote.RemoteModel):
             http_client=http,
         )
 
-    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+    async def events(self, path: str, body: Json) -> AsyncGenerator[list[Json], None]:
         try:
-            async with await self._client.post(
+            stream = await self._client.post(
                 path,
                 content=to_json(body),  # the SDK's own encoder walks every value in Python
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,
                 stream_cls=_Stream,
-            ) as stream:
-                event = None
-                async for event in stream:
-                    if isinstance(event, dict):
-                        yield event
-                if event is None:
-                    remote.require_stream(stream.response.headers)
+            )
+            async with stream, aclosing(events_in(stream.response)) as arrivals:
+                async for events in arrivals:
+                    yield events
         except anthropic.APIStatusError as error:
-            status = None if error.status_code == 200 else error.status_code  # 200: mid-stream
-            raise remote.refusal(error.body, status, error.response.headers) from None
+            raise remote.refusal(error.body, error.status_code, error.response.headers) from None
         except anthropic.APIError as error:
             raise disconnected(error) from None
 

@@ -1,6 +1,7 @@
 """The `openai` provider: OpenAI itself, and every server that speaks one of its APIs."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import anyio
 import openai
@@ -8,12 +9,13 @@ from pydantic_core import to_json
 
 from kt_engine.models import remote
 from kt_engine.models.exchange import Json
-from kt_engine.models.faults import disconnected, reported
+from kt_engine.models.faults import disconnected
 from kt_engine.models.keys import api_key
 from kt_engine.models.model import Model
 from kt_engine.models.openai.chat import ChatExchange
 from kt_engine.models.openai.responses import ResponsesExchange
 from kt_engine.models.settings import ModelSettings
+from kt_engine.models.sse import events_in
 
 HOME = "https://api.openai.com/v1"
 
@@ -37,28 +39,23 @@ class OpenAIModel(remote.RemoteModel):
             http_client=http,
         )
 
-    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+    async def events(self, path: str, body: Json) -> AsyncGenerator[list[Json], None]:
         try:
-            async with await self._client.post(
+            stream = await self._client.post(
                 path,
                 content=to_json(body),  # the SDK's own encoder walks every value in Python
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,
                 stream_cls=_Stream,
-            ) as stream:
-                event = None
-                async for event in stream:
-                    if isinstance(event, dict):
-                        yield event
-                if event is None:
-                    remote.require_stream(stream.response.headers)
+            )
+            async with stream, aclosing(events_in(stream.response)) as arrivals:
+                async for events in arrivals:
+                    yield events
         except openai.APIStatusError as error:
             raise remote.refusal(error.body, error.status_code, error.response.headers) from None
         except openai.APIConnectionError as error:
             raise disconnected(error) from None
-        except openai.APIError as error:
-            raise reported(error.body) from None
 
     async def close(self) -> None:
         await self._client.close()

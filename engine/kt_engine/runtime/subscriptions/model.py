@@ -23,17 +23,17 @@ class SubscriptionModel(RemoteModel):
         at_home = settings.model_copy(update={"base_url": self._service.home})
         super().__init__(at_home, ChatExchange if api == "chat" else ResponsesExchange)
 
-    async def events(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+    async def events(self, path: str, body: Json) -> AsyncGenerator[list[Json], None]:
         """A token can be withdrawn before its time, so one that is rejected is refreshed once."""
         login = None
         for may_refresh in (True, False):
             login = await logins.current(self._settings.provider, rejected=login)
             client = self._client(login, body)
             try:
-                async with aclosing(client.events(path, self._service.fitted(body))) as events:
-                    async for event in events:
+                async with aclosing(client.events(path, self._service.fitted(body))) as arrivals:
+                    async for events in arrivals:
                         may_refresh = False
-                        yield event
+                        yield events
                 return
             except ModelError as error:
                 if not (may_refresh and error.fault is Fault.AUTH):

@@ -1,6 +1,7 @@
 """Tells the operator of each problem once, whichever node of a cluster finds it first."""
 
 import logging
+import time
 
 from kt_engine.errors import StoreError
 from kt_engine.session.events import ModelAnswered, TurnFinished, TurnSuspended
@@ -15,6 +16,8 @@ from kt_gateway.db.health import health_changed
 log = logging.getLogger(__name__)
 
 _GATHER_SECONDS = 0.2  # A busy gateway looks once for many changes.
+_LONGEST_REST = 5
+_SHARE_OF_TIME = 0.005  # A look sums everyone's spending, so it can be costly.
 _BACKSTOP_SECONDS = 60  # Nothing announces that a link has now been down for too long.
 
 
@@ -27,10 +30,12 @@ async def notify_of_problems(services: Services) -> None:
             changed.set()
 
     told: set[str] = set()
+    rest_until = 0.0
     with services.engine.subscribed(follow):
         while True:
-            await store.clock.sleep(_GATHER_SECONDS)
+            await store.clock.sleep(max(_GATHER_SECONDS, rest_until - time.monotonic()))
             changed.clear()
+            began = time.monotonic()
             try:
                 problems = await read_problems(services.config, store)
                 to_tell = {problem.key: problem for problem in problems if problem.occurrence}
@@ -40,6 +45,7 @@ async def notify_of_problems(services: Services) -> None:
                 told = set(to_tell)
             except StoreError as error:
                 log.error("%s", error)
+            rest_until = began + min((time.monotonic() - began) / _SHARE_OF_TIME, _LONGEST_REST)
             await store.clock.wait(changed, _BACKSTOP_SECONDS)
 
 
