@@ -28,7 +28,7 @@ from kt_adapters.slack.settings import SlackSettings
 from kt_adapters.slack.socket_mode import SocketMode
 from kt_adapters.spec import Setup
 from kt_adapters.unreadable import stand_in
-from kt_adapters.util import skipping_failed_room_event, task_group
+from kt_adapters.util import BoundedDict, skipping_failed_room_event, task_group
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +55,36 @@ _bolt_log.setLevel(logging.ERROR)
 Handler = Callable[["Intake", Json], Coroutine[Any, Any, None]]
 
 
+class ReactionOrder:
+    """Slack can retry an event after the next one, and so bring back a withdrawn reaction."""
+
+    def __init__(self) -> None:
+        self._latest = BoundedDict[tuple[str, ...], str](1000)
+
+    def is_latest(self, event: Json) -> bool:
+        """Slack's timestamps are all of one length, so they compare as text."""
+        key = event["item"]["channel"], event["item"]["ts"], event["user"], event["reaction"]
+        at = str(event.get("event_ts", ""))
+        self._latest[key] = max(at, self._latest.get(key, at))
+        return self._latest[key] == at
+
+
 class Intake:
     """Passes one connection's events to the sink, after any that their chat has missed."""
 
     def __init__(
-        self, sink: Sink, translate: Translator, backfill: Backfill, *, perceives: bool
+        self,
+        sink: Sink,
+        translate: Translator,
+        backfill: Backfill,
+        reactions: ReactionOrder,
+        *,
+        perceives: bool,
     ) -> None:
         self._sink = sink
         self._translate = translate
         self._backfill = backfill
+        self._reactions = reactions
         self._perceives = perceives
         self._locks: WeakValueDictionary[ChatId, asyncio.Lock] = WeakValueDictionary()
         self._failed = False
@@ -81,7 +102,9 @@ class Intake:
                 await self._pass_on(event["channel"], event)
         elif self._translate.is_reaction(event):
             async with self._in_order(event["item"]["channel"], _COMMAND_WAIT):
-                await self._sink.reacted(await self._translate.reaction(event))
+                reaction = await self._translate.reaction(event)
+                if self._reactions.is_latest(event):
+                    await self._sink.reacted(reaction)
         elif self._perceives and (raw := raw_room_event(event)):
             await self._perceive(raw)
 
@@ -165,6 +188,7 @@ class Listener:
         self._perceives = setup.perceives
         self._commands = setup.commands
         self._directory = directory
+        self._reactions = ReactionOrder()
         self._open: tuple[Intake, asyncio.TaskGroup] | None = None
 
     async def listen(self, sink: Sink) -> None:
@@ -210,7 +234,7 @@ class Listener:
         if self._open is None:
             backfill = await Backfill.begin(self._api, me.user, sink)
             translator = Translator(me, self._directory, self._commands)
-            intake = Intake(sink, translator, backfill, perceives=self._perceives)
+            intake = Intake(sink, translator, backfill, self._reactions, perceives=self._perceives)
             self._open = intake, tasks
             tasks.create_task(intake.sweep())
         sink.alive()

@@ -67,6 +67,21 @@ class Transport(WithSlack):
             await until(lambda: not slack.events.unacked)
         assert heard(sink)[2:] == ["first", "second"]
 
+    async def test_a_late_retry_does_not_bring_back_a_reaction(self, slack, adapter, sink):
+        async with listening(adapter, sink):
+            message = await slack.say(ANA, slack.dm(ANA), "hi")
+            await until(lambda: not slack.events.unacked)
+        await slack.react(ANA, message, "👎")  # No one is listening.
+        await slack.react(BEN, message, "👎")
+        slack.now = lambda: time.time() + 1
+        async with listening(adapter, sink):
+            await slack.unreact(ANA, message, "👎")
+            await until(lambda: sink.reactions)
+            slack.now = lambda: time.time() + 400
+            await until(lambda: not slack.events.unacked)
+        changes = {reaction.author.id: reaction.added for reaction in sink.reactions}
+        assert changes == {ANA: False, BEN: True}
+
     async def test_commands_and_presses_arrive(self, slack, adapter, sink):
         async with listening(adapter, sink):
             await adapter.send(outgoing(slack.room, "May I?", buttons=(Button("Yes", "/approve"),)))

@@ -257,7 +257,7 @@ class Slack(Platform):
         message = self.workspace.find(message_id)
         item = {"type": "message", "channel": message.place.chat, "ts": message.ts}
         event = {"type": "reaction_added", "user": user, "reaction": name, "item": item}
-        return event | {"item_user": message.body.get("user")}
+        return event | {"item_user": message.body.get("user"), "event_ts": f"{self.now():.6f}"}
 
     def _changed(self, message):
         event = {"type": "message", "subtype": "message_changed", "hidden": True}
