@@ -286,9 +286,8 @@ def acts_as_the_asker(records, visible):
     for tool, arguments, result in tool_results(records):
         if tool == "mcp_call" and not result.startswith(("did", UNKNOWN, "Interrupted")):
             ask = asks[step_of(arguments)]
-            if not (
-                "did not connect" in result and account_of(ask.chat, ask.user) in records.spoilt
-            ):
+            excuses = records.excuses[account_of(ask.chat, ask.user)]
+            if not any(excuse in result for excuse in excuses):
                 yield f"the call for {ask.name} did not go on: {result}"
     yield from (f"{file} holds a token in clear" for file in records.in_clear)
     for exchange in records.exchanges:

@@ -7,7 +7,7 @@ input is only referred to, as in a summary, it is `q7`.
 
 import base64
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from kt_adapters import Place
@@ -153,8 +153,8 @@ class Records:
     """For each answer whose call reached the tracker, the account that it came as."""
     sign_ins: Counter = field(default_factory=Counter)
     """By outcome."""
-    spoilt: set[str] = field(default_factory=set)
-    """The accounts of which a kill spoilt a sign-in."""
+    excuses: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By account, the errors that its calls have been given cause for."""
     in_clear: list[str] = field(default_factory=list)
     """The files that hold a token at the end."""
     thumbs: dict[Thumb, bool] = field(default_factory=dict)

@@ -128,7 +128,7 @@ class Round:
         while time.monotonic() < end and not instant.is_set():
             if self._chance.random() < 0.3:
                 await self._crowd.act()
-            if self._chance.random() < 0.15:
+            if self._chance.random() < 0.5:
                 await self._raters.act()
             await self._weather.disturb()
             if luck < 0.3 and not self._weather.ambush and time.monotonic() > end - seconds / 2:

@@ -51,6 +51,8 @@ class TalliedTracker(Tracker):
         if not has_token or time.monotonic() < self._spared_until.get(account, 0):
             return
         self._spared_until[account] = time.monotonic() + 60
+        # A kill in the middle of a refresh leaves the SDK's lock on the tokens, until it expires.
+        self._records.excuses[account].add("no answer within")
         for tokens in (self.accounts.access, self.accounts.refresh)[: 1 + for_good]:
             for token in [token for token, grant in tokens.items() if grant.subject == account]:
                 del tokens[token]
@@ -62,6 +64,7 @@ class PatientBrowser(Browser):
     def __init__(self, gateways):
         super().__init__(Origin=PUBLIC_URL)
         self._gateways = gateways
+        self.was_cut_off = False
 
     async def _request(self, *arguments):
         method, url, *rest = arguments
@@ -70,6 +73,7 @@ class PatientBrowser(Browser):
             address = url.replace(PUBLIC_URL, site, 1) if url.startswith(PUBLIC_URL) else url
             with suppress(aiohttp.ClientError):
                 return await super()._request(method, address, *rest)
+            self.was_cut_off = True
             await asyncio.sleep(0.05)
 
 
@@ -106,15 +110,15 @@ class SignIns:
     async def _follow(self, chat, user, link):
         """A kill can use up a link, or leave its page hanging. The person then asks for another."""
         await asyncio.sleep(self._chance.uniform(0, 1))
-        browser, kills = PatientBrowser(self._gateways), len(self._records.kills)
+        browser = PatientBrowser(self._gateways)
         try:
             await asyncio.wait_for(browser.connect(link, account_of(chat, user)), _PATIENCE)
             self._records.sign_ins["finished"] += 1
         except (AssertionError, TimeoutError) as page:
-            if len(self._records.kills) == kills:
+            if not browser.was_cut_off:
                 self._records.mishaps.append(f"a sign-in failed with no kill: {page!r}")
             self._records.sign_ins["spoilt by a kill"] += 1
-            self._records.spoilt.add(account_of(chat, user))
+            self._records.excuses[account_of(chat, user)].add("did not connect")
             await chat.say(user, chat.dm(user), "!connections connect tracker")
 
     def _is_new(self, text):

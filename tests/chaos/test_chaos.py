@@ -17,4 +17,5 @@ async def test_the_promises_hold_across_kills_in_the_middle_of_work(tmp_path):
     assert breaches(records) == {}
     assert figures(records)["turns recovered"] > 0
     assert figures(records)["turns delayed"] > 0
+    assert figures(records)["answers with sources"] > 0
     assert figures(records)["results shown of read_chat for another chat: refused"] > 0
