@@ -109,7 +109,7 @@ def test_every_command_line_is_one_that_the_gateway_takes():
     commands += [node["command"] for node in gateways("cluster") if "command" in node]
     assert {name for name, *_ in commands} == {"serve", "check", "worker"}
     for name, *arguments in commands:
-        typer.main.get_command(app).commands[name].make_context(name, arguments)
+        typer.main.get_command(app).get_command(None, name).make_context(name, arguments)
 
 
 def test_running_turns_have_time_to_finish():

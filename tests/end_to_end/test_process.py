@@ -121,13 +121,18 @@ async def test_no_secret_shows_in_logs_status_storage_or_chat(world, chat, model
 
 
 @pytest.mark.slow
-async def test_a_telegram_gateway_imports_no_other_sdk(world):
+async def test_a_telegram_gateway_imports_nothing_heavy_that_it_does_not_use(world):
     world.configure()
     async with Process(world.folder, env={"PYTHONVERBOSE": "1"}) as gateway:
         await world.dm(world.ben, "go")
-    imported = set(re.findall(r"^import '(\w+)", gateway.output, re.MULTILINE))
+    imported = set(re.findall(r"^import '([\w.]+)", gateway.output, re.MULTILINE))
     assert {"telegram", "openai"} <= imported
-    assert not {"discord", "slack_sdk", "slack_bolt", "anthropic", "PIL", "pypdf"} & imported
+    unused = """
+        discord slack_sdk slack_bolt nio anthropic mcp PIL pypdf jinja2 jsonschema rich argon2
+        prompt_toolkit prometheus_client apscheduler trafilatura ddgs temporalio asyncpg
+        kt_gateway.cli.commands.sessions kt_gateway.web.studio.scene.stream
+    """
+    assert not imported.intersection(unused.split())
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 from enum import Enum
 
 import typer.main
+from typer.core import TyperGroup
 
 from kt_gateway.chat.commands.registry import COMMANDS, MENU
 from kt_gateway.cli import app
@@ -27,7 +28,9 @@ _IN_CHAT = """\
 
 def command_lines(group=None, line="kt"):
     """Each command, with the words that call it."""
-    for name, command in getattr(group or typer.main.get_command(app), "commands", {}).items():
+    group = group or typer.main.get_command(app)
+    for name in group.list_commands(None) if isinstance(group, TyperGroup) else ():
+        command = group.get_command(None, name)
         yield f"{line} {name}", command
         yield from command_lines(command, f"{line} {name}")
 

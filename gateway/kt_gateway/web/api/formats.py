@@ -3,11 +3,12 @@
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from kt_engine.session.inputs import JsonFormat
 from kt_engine.tools.json_schema import request_for
 from kt_engine.util.text import Text, well_formed
+from kt_gateway.web.api.shapes import Lenient
 from kt_gateway.web.server.errors import ApiError
 
 
@@ -18,14 +19,14 @@ def _storable(schema: dict[str, JsonValue]) -> object:
 JsonSchema = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 
 
-class NamedSchema(BaseModel):
+class NamedSchema(Lenient):
     """Its `name` and `strict` are ignored: the answer is always held to the schema."""
 
     description: Text | None = None
     body: Annotated[JsonSchema, Field(alias="schema")]
 
 
-class ResponseFormat(BaseModel):
+class ResponseFormat(Lenient):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: NamedSchema | None = None
 

@@ -29,6 +29,12 @@ class Given(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+class Lenient(BaseModel):
+    """A shape of OpenAI's, whose clients send keys that we have no use for."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
 class View(BaseModel):
     """What a caller gets. `model_validate` takes it from any record with these fields."""
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kt_engine.errors import InvalidRequestError
 from kt_engine.models.messages import CallId, ToolCall, ToolMessage
@@ -12,7 +12,7 @@ from kt_engine.util.text import Text
 from kt_gateway.web.api.formats import ResponseFormat, json_format
 from kt_gateway.web.api.questions import CallerMessage, DataUrl, Question
 from kt_gateway.web.api.runs import Keyed
-from kt_gateway.web.api.shapes import Name
+from kt_gateway.web.api.shapes import Lenient, Name, View
 from kt_gateway.web.api.v1.tools import ToolOffer
 
 _MOST_MESSAGES = 5000
@@ -21,11 +21,11 @@ _GO_ON = "[Go on from where your last message ends, and repeat none of it.]"
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
-class ImageUrl(BaseModel):
+class ImageUrl(Lenient):
     url: DataUrl
 
 
-class Part(BaseModel):
+class Part(Lenient):
     type: Literal["text", "image_url", "refusal"]
     text: Text = ""
     image_url: ImageUrl | None = None
@@ -41,22 +41,22 @@ def _parts(content: object) -> object:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
-class FunctionCall(BaseModel):
+class FunctionCall(Lenient):
     name: Text
     arguments: Text = "{}"
 
 
-class Call(BaseModel):
+class Call(Lenient):
     id: Annotated[Text, Field(min_length=1)]
     type: Literal["function"] = "function"
     function: FunctionCall
 
 
-class ChatMessage(BaseModel):
+class ChatMessage(Lenient):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[
         list[Part], BeforeValidator(_parts, json_schema_input_type=str | list[Part] | None)
-    ] = []
+    ] = Field(default=[])
     tool_calls: list[Call] | None = None
     tool_call_id: Text | None = None
 
@@ -90,7 +90,7 @@ class ChatMessage(BaseModel):
         return CallerMessage(self.text, pictures, "user" if self.role == "user" else "system")
 
 
-class StreamOptions(BaseModel):
+class StreamOptions(Lenient):
     include_usage: bool | None = None
 
 
@@ -180,7 +180,7 @@ def _history(messages: list[ChatMessage]) -> list[CallerMessage]:
     return history
 
 
-class ModelView(BaseModel):
+class ModelView(View):
     id: str
     object: Literal["model"] = "model"
     created: int = 0
@@ -188,23 +188,23 @@ class ModelView(BaseModel):
     description: str
 
 
-class ModelList(BaseModel):
+class ModelList(View):
     object: Literal["list"] = "list"
     data: list[ModelView]
 
 
-class PromptDetails(BaseModel):
+class PromptDetails(View):
     cached_tokens: int
 
 
-class ChatUsage(BaseModel):
+class ChatUsage(View):
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
     prompt_tokens_details: PromptDetails
 
 
-class Answered(BaseModel):
+class Answered(View):
     role: Literal["assistant"] = "assistant"
     content: str | None
     """Null if it only calls tools."""
@@ -212,14 +212,14 @@ class Answered(BaseModel):
     tool_calls: list[Call] = Field(default=[], exclude_if=lambda calls: not calls)
 
 
-class Choice(BaseModel):
+class Choice(View):
     index: int = 0
     message: Answered
     logprobs: None = None
     finish_reason: FinishReason
 
 
-class ChatCompletion(BaseModel):
+class ChatCompletion(View):
     id: str
     object: Literal["chat.completion"] = "chat.completion"
     created: int
@@ -232,19 +232,19 @@ class DeltaCall(Call):
     index: int
 
 
-class Delta(BaseModel):
+class Delta(View):
     role: Literal["assistant"] | None = Field(default=None, exclude_if=lambda role: role is None)
     content: str | None = Field(default=None, exclude_if=lambda content: content is None)
     tool_calls: list[DeltaCall] = Field(default=[], exclude_if=lambda calls: not calls)
 
 
-class ChunkChoice(BaseModel):
+class ChunkChoice(View):
     index: int = 0
     delta: Delta
     finish_reason: FinishReason | None = None
 
 
-class ChatChunk(BaseModel):
+class ChatChunk(View):
     id: str
     object: Literal["chat.completion.chunk"] = "chat.completion.chunk"
     created: int

@@ -2,18 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from kt_engine.errors import InvalidRequestError
 from kt_engine.models.messages import ToolSchema
 from kt_engine.session.inputs import ClientOptions
 from kt_engine.util.text import Text
 from kt_gateway.web.api.formats import JsonSchema, checked_format
+from kt_gateway.web.api.shapes import Lenient
 
 _MOST_TOOLS = 128
 
 
-class Function(BaseModel):
+class Function(Lenient):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
     description: Text | None = None
     parameters: JsonSchema | None = None
@@ -26,12 +27,12 @@ class Function(BaseModel):
         return ToolSchema(self.name, self.description or "", parameters)
 
 
-class FunctionTool(BaseModel):
+class FunctionTool(Lenient):
     type: Literal["function"]
     function: Function
 
 
-class AllowedTools(BaseModel):
+class AllowedTools(Lenient):
     mode: Literal["none", "auto", "required"]
     tools: list[FunctionTool] | None = None
 
@@ -48,7 +49,7 @@ def _allowed(choice: object) -> object:
     raise ValueError('give "none", "auto", "required", a function or `allowed_tools`')
 
 
-class ToolOffer(BaseModel):
+class ToolOffer(Lenient):
     tools: Annotated[list[FunctionTool] | None, Field(max_length=_MOST_TOOLS)] = None
     tool_choice: Annotated[
         AllowedTools,
