@@ -14,7 +14,7 @@ from pydantic import JsonValue
 from kt_engine.library.building import catalog_of
 from kt_engine.library.evals.cases import Case, load_cases, run_case
 from kt_engine.library.evals.runner import trial_runner
-from kt_engine.library.evals.trial import TurnResult
+from kt_engine.library.evals.trial import TurnSummary
 from kt_engine.loader.load import Loader
 from kt_engine.loader.locate import locate
 from kt_engine.models.messages import AssistantMessage, CallId, ToolCall, Usage
@@ -163,7 +163,7 @@ async def assert_case(
     llm: str | Model | None = None,
     judge: str | Model | None = None,
     models: Mapping[str, ModelSettings] | None = None,
-) -> TurnResult:
+) -> TurnSummary:
     """Runs one of `load_cases` as `kt-gateway eval` does, and fails unless it passes.
 
     `llm` and `judge` are models, or names from `models`, which by default are the environment's.

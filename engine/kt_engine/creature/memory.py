@@ -14,7 +14,7 @@ from kt_engine.store.search.query import keywords_of
 from kt_engine.store.search.ranking import count_passages, rank
 from kt_engine.store.search.scope import SearchScope, Stretch
 from kt_engine.store.search.small_talk import is_small_talk
-from kt_engine.tools.memory.excerpts import Excerpt, excerpts_of
+from kt_engine.tools.memory.excerpts import RecalledExcerpt, excerpts_of
 from kt_engine.tools.memory.notes import KnownNotes, news_of
 from kt_engine.tools.memory.settings import MemorySettings
 
@@ -76,8 +76,8 @@ class Memory(Rule):
 
 
 def _not_yet_shown(
-    excerpts: Sequence[Excerpt], message: Message, held: list[TranscriptLine]
-) -> list[Excerpt]:
+    excerpts: Sequence[RecalledExcerpt], message: Message, held: list[TranscriptLine]
+) -> list[RecalledExcerpt]:
     """The context may have them from an earlier recall or search, or in a caller's own history."""
     messages = [line.message for line in held]
     records = (each.records for each in messages if isinstance(each, UserMessage))

@@ -27,7 +27,7 @@ class SourceState:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class IndexedPage:
     source: str
     location: str
     stamp: str = ""
@@ -87,15 +87,15 @@ class KnowledgeTable:
         sql = "SELECT 1 FROM knowledge_pages WHERE source = ? LIMIT 1"
         return bool(await self._database.query(sql, source))
 
-    async def pages(self, source: str) -> list[Page]:
+    async def pages(self, source: str) -> list[IndexedPage]:
         rows = await self._database.scan(
             "SELECT source, location, stamp, digest, passages, problem FROM knowledge_pages"
             " WHERE source = ? ORDER BY location",
             source,
         )
-        return [Page(*row) for row in rows]
+        return [IndexedPage(*row) for row in rows]
 
-    def put_page(self, page: Page, chunks: Sequence[Chunk] | None) -> list[Statement]:
+    def put_page(self, page: IndexedPage, chunks: Sequence[Chunk] | None) -> list[Statement]:
         """With None for its chunks, it keeps those that it has."""
         id = page.id
         statements = [
@@ -119,7 +119,7 @@ class KnowledgeTable:
             statements.append(Statement(sql, [value for row in batch for value in row]))
         return statements
 
-    def remove_page(self, page: Page) -> Statement:
+    def remove_page(self, page: IndexedPage) -> Statement:
         return Statement("DELETE FROM knowledge_pages WHERE id = ?", [page.id], lock="knowledge")
 
     async def counts(self) -> dict[str, int]:

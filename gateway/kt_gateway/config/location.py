@@ -7,7 +7,7 @@ from pydantic import Field
 from kt_engine.config.fields import Secret, Section, Url
 
 
-class Location(Section):
+class WeatherLocation(Section):
     latitude: float = Field(ge=-90, le=90)
     """In degrees. South is negative."""
     longitude: float = Field(ge=-180, le=180)

@@ -28,7 +28,7 @@ from kt_engine.tools.web.settings import SearchSettings, named_alone
 from kt_gateway.config.budgets import BudgetSettings
 from kt_gateway.config.destinations import Destination, parse_destination
 from kt_gateway.config.http import Http
-from kt_gateway.config.location import Location, from_a_pair
+from kt_gateway.config.location import WeatherLocation, from_a_pair
 from kt_gateway.config.media import Images, Speech, Transcription
 from kt_gateway.config.runs import ScheduleSettings, Scheduling
 from kt_gateway.config.webhooks import WebhookSettings
@@ -212,7 +212,7 @@ class Settings(Section):
     """For the database, workspaces and media. Default: `KT_HOME`, or the user's data folder."""
     timezone: Zone | None = None
     """For the times that are shown, schedules, and budgets' days. Default: the machine's."""
-    location: Annotated[Location, BeforeValidator(from_a_pair)] | None = None
+    location: Annotated[WeatherLocation, BeforeValidator(from_a_pair)] | None = None
     """A latitude and longitude, such as `52.52, 13.41`, whose weather the terrarium shows."""
     notify: Many[Annotated[Destination, PlainValidator(parse_destination)]] = ()
     """Where the gateway reports trouble. Default: the owners' DMs and the browser chat."""

@@ -36,7 +36,7 @@ class SourceSummary:
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class FoundPassage:
     title: str
     location: str
     url: str
@@ -45,10 +45,10 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
-class SearchResult:
+class KnowledgeResult:
     creature: str
     brought_unasked: bool
-    passages: Sequence[Passage]
+    passages: Sequence[FoundPassage]
 
     @property
     def verdict(self) -> str:
@@ -75,12 +75,14 @@ class KnowledgeAdmin:
             for status in await base.status(self._store)
         ]
 
-    async def search(self, question: str) -> list[SearchResult]:
+    async def search(self, question: str) -> list[KnowledgeResult]:
         results = []
         for name, base in self.bases.items():
             found = await base.search(self._store, question)
-            passages = [Passage(e.title, e.location, _link(e.url), e.text) for e in found.excerpts]
-            results.append(SearchResult(name, found.is_relevant, passages))
+            passages = [
+                FoundPassage(e.title, e.location, _link(e.url), e.text) for e in found.excerpts
+            ]
+            results.append(KnowledgeResult(name, found.is_relevant, passages))
         return results
 
     async def sync(self, progress: Callable[[str, int, int], None] = lambda *_: None) -> None:

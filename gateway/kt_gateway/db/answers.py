@@ -5,7 +5,7 @@ import math
 from dataclasses import astuple, dataclass, replace
 
 from kt_engine.store.database import Database, Statement
-from kt_engine.store.knowledge import KnowledgeTable, Page, SourceState
+from kt_engine.store.knowledge import IndexedPage, KnowledgeTable, SourceState
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,23 +34,25 @@ class AnswerTable:
         return [WrittenAnswer(*row) for row in await self._database.scan(sql, creature or "")]
 
     def add(self, answer: WrittenAnswer) -> list[Statement]:
-        from kt_engine.tools.documents.records import Document, Section
+        from kt_engine.tools.documents.records import DocumentSection, ParsedDocument
         from kt_engine.tools.knowledge.chunks import chunks_of
 
         key = answers_key(answer.creature)
-        document = Document("", (Section("", f"# {answer.question}\n\n{answer.text}"),))
+        document = ParsedDocument(
+            "", (DocumentSection("", f"# {answer.question}\n\n{answer.text}"),)
+        )
         chunks = chunks_of(document, answer.id, key)
         return [
             Statement("INSERT INTO answers VALUES (?, ?, ?, ?, ?)", astuple(answer)),
             # No indexer checks this source, and it must never be dropped for being unused.
             self._index.put_source(SourceState(key, checked_at=math.inf)),
-            *self._index.put_page(Page(key, answer.id, passages=len(chunks)), chunks),
+            *self._index.put_page(IndexedPage(key, answer.id, passages=len(chunks)), chunks),
         ]
 
     def remove(self, answer: WrittenAnswer) -> list[Statement]:
         return [
             Statement("DELETE FROM answers WHERE id = ?", [answer.id]),
-            self._index.remove_page(Page(answers_key(answer.creature), answer.id)),
+            self._index.remove_page(IndexedPage(answers_key(answer.creature), answer.id)),
         ]
 
     async def moving(self, old: str, new: str) -> list[Statement]:

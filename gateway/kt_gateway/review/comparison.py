@@ -6,13 +6,13 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from kt_engine.library.evals.trial import TurnResult
+from kt_engine.library.evals.trial import TurnSummary
 from kt_engine.session.parties import SessionId
 from kt_engine.store.search.terms import terms_of
 from kt_gateway.config.budgets import dollars
 from kt_gateway.db.replays import Replay
 
-_ASPECTS: dict[str, Callable[[TurnResult], object]] = {
+_ASPECTS: dict[str, Callable[[TurnSummary], object]] = {
     "outcome": lambda result: (bool(result.failure), bool(result.failure or result.answer)),
     "tools": lambda result: sorted(call.name for call in result.calls),
     "sources": lambda result: set(result.sources),
@@ -34,8 +34,8 @@ class Comparison(BaseModel, frozen=True):
     at: float
     asker: str
     question: str
-    old: TurnResult
-    new: TurnResult
+    old: TurnSummary
+    new: TurnSummary
 
     @property
     def changes(self) -> list[str]:
@@ -82,7 +82,7 @@ class ReplayReport:
 
     @property
     def figures(self) -> list[Figure]:
-        def total(of: Callable[[TurnResult], float]) -> tuple[float, float]:
+        def total(of: Callable[[TurnSummary], float]) -> tuple[float, float]:
             pairs = [(of(each.old), of(each.new)) for each in self.comparisons]
             return sum(old for old, _ in pairs), sum(new for _, new in pairs)
 

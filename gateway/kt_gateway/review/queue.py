@@ -60,7 +60,7 @@ class QuestionGroup:
 
 
 @dataclass(frozen=True, slots=True)
-class Waiting:
+class ReviewList:
     groups: Sequence[QuestionGroup]
     """The largest first."""
     has_more: bool
@@ -76,7 +76,9 @@ class ReviewQueue:
         self._table = ReviewTable(store)
         self._answers = AnswerTable(store.database)
 
-    async def waiting(self, creature: str | None = None, reason: Reason | None = None) -> Waiting:
+    async def waiting(
+        self, creature: str | None = None, reason: Reason | None = None
+    ) -> ReviewList:
         if creature:
             self._require(creature)
         flags = await self._table.waiting(creature, reason, MOST_FLAGS + 1)
@@ -92,7 +94,7 @@ class ReviewQueue:
             for alike in await in_thread(partial(like_questions, [t.question for t in turns]))
         ]
         groups.sort(key=lambda g: (-len(g.turns), -g.reasons["disliked"], -g.turns[0].at))
-        return Waiting(groups, has_more=len(flags) > MOST_FLAGS)
+        return ReviewList(groups, has_more=len(flags) > MOST_FLAGS)
 
     async def dismiss(self, ids: Iterable[str]) -> None:
         """A turn comes back if it is flagged again, as by someone else's thumb."""

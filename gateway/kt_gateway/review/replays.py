@@ -27,7 +27,7 @@ from kt_gateway.db.hosts import HOST
 from kt_gateway.db.marked_turns import MarkedTurns
 from kt_gateway.db.replays import GATEWAY, Change, PlannedTurn, Replay, ReplayTable
 from kt_gateway.review.comparison import Comparison, ReplayReport
-from kt_gateway.review.trials import TotalBudget, load_changed, trying
+from kt_gateway.review.trials import TotalBudget, load_changed, open_trials
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Replays:
         """Runs the turns that are left, while the replay is this runner's. It stores why not."""
         replay, problem = await self.table.get(id), ""
         try:
-            async with trying(self._services, replay.creature, replay.change) as trials:
+            async with open_trials(self._services, replay.creature, replay.change) as trials:
                 if _version_of(trials.creature) != replay.version:
                     raise ConflictError(
                         "the creature's files or model have changed since this replay was planned."

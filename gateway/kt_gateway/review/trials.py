@@ -66,7 +66,7 @@ async def load_changed(services: Services, name: str, change: Change, models: Mo
 
 
 @asynccontextmanager
-async def trying(services: Services, name: str, change: Change) -> AsyncIterator[TrialRunner]:
+async def open_trials(services: Services, name: str, change: Change) -> AsyncIterator[TrialRunner]:
     """Raises `ConfigError` if the changed creature cannot be loaded."""
     models = Models(services.config.models, services.store.clock)
     try:

@@ -15,7 +15,7 @@ class UnverifiedError(RefusedError):
     status = HTTPStatus.UNAUTHORIZED
 
 
-class TooLargeError(RefusedError):
+class BodyTooLargeError(RefusedError):
     status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 

@@ -15,7 +15,7 @@ from pydantic import JsonValue
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from kt_gateway.config.webhooks import WebhookSettings
-from kt_gateway.webhooks.errors import RefusedError, TooLargeError, UnverifiedError
+from kt_gateway.webhooks.errors import BodyTooLargeError, RefusedError, UnverifiedError
 
 _DEEPEST = 64
 _MOST_FIELDS = 1000
@@ -35,7 +35,9 @@ class Payload:
 
 def check_size(hook: WebhookSettings, size: int) -> None:
     if size > hook.max_body:
-        raise TooLargeError(f"the body is over this webhook's `max_body` of {hook.max_body} bytes")
+        raise BodyTooLargeError(
+            f"the body is over this webhook's `max_body` of {hook.max_body} bytes"
+        )
 
 
 def parse(hook: WebhookSettings, headers: Iterable[tuple[str, str]], raw: bytes) -> Payload:

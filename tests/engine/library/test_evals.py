@@ -10,7 +10,7 @@ import pytest
 import kt_creatures
 from kt_engine.errors import ConfigError
 from kt_engine.library.evals.cases import Case, Expectations
-from kt_engine.library.evals.trial import CallMade, CitedSource, TurnResult
+from kt_engine.library.evals.trial import CallMade, CitedSource, TurnSummary
 from kt_engine.models.messages import Usage
 from kt_engine.testing import Fault, ScriptedModel, assert_case, calls, fails, load_cases
 from tests.samples import TOY
@@ -33,13 +33,13 @@ def look() -> str:
 def peek() -> str:
     return "Really peeked."
 """
-ANSWERED = TurnResult(
+ANSWERED = TurnSummary(
     "It takes 30\u00a0Days [1].",
     (CallMade("look", "{}", "ran"), CallMade("pay", "{", "invalid")),
     (CitedSource("Returns", "https://example.org/returns"),),
     *("", Usage(), 0),
 )
-SILENT = TurnResult("", (), (), "", Usage(), 0)
+SILENT = TurnSummary("", (), (), "", Usage(), 0)
 
 
 @pytest.fixture

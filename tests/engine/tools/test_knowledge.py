@@ -14,7 +14,7 @@ from kt_engine.session.inputs import Citation
 from kt_engine.store.knowledge import KnowledgeTable
 from kt_engine.store.store import Store
 from kt_engine.testing import ScriptedModel, calls, says
-from kt_engine.tools.documents.records import Document, Section
+from kt_engine.tools.documents.records import DocumentSection, ParsedDocument
 from kt_engine.tools.knowledge import indexer, sources
 from kt_engine.tools.knowledge.base import KnowledgeBase
 from kt_engine.tools.knowledge.chunks import chunks_of
@@ -178,7 +178,7 @@ def test_only_what_was_retrieved_becomes_a_link(answer, shown):
     ],
 )
 def test_passages_go_by_headings(text, expected):
-    chunks = chunks_of(Document("", (Section("", text),)), "f.md", "__key")
+    chunks = chunks_of(ParsedDocument("", (DocumentSection("", text),)), "f.md", "__key")
     assert [(chunk.title, chunk.anchor) for chunk in chunks] == expected
 
 
@@ -193,7 +193,7 @@ def test_passages_go_by_headings(text, expected):
     ],
 )
 def test_no_words_are_lost_to_headings_or_rules(text):
-    chunks = chunks_of(Document("", (Section("", text),)), "f.md", "__key")
+    chunks = chunks_of(ParsedDocument("", (DocumentSection("", text),)), "f.md", "__key")
     assert any("zebra" in chunk.text for chunk in chunks)
 
 
@@ -204,7 +204,7 @@ def test_a_greeting_in_another_language_is_no_question(text):
 
 def test_a_long_text_is_cut_with_nothing_lost():
     text = " ".join(f"Sentence {n} is here." for n in range(400)) + "x" * 3000
-    chunks = chunks_of(Document("", (Section("page 3", text),)), "f.pdf", "__key")
+    chunks = chunks_of(ParsedDocument("", (DocumentSection("page 3", text),)), "f.pdf", "__key")
     assert "".join(chunk.text for chunk in chunks) == text
     assert max(len(chunk.text) for chunk in chunks) <= 800 and chunks[0].anchor == "page=3"
 

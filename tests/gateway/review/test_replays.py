@@ -16,7 +16,7 @@ from kt_gateway.db.marked_turns import MarkedTurns
 from kt_gateway.db.replays import KEPT, Change
 from kt_gateway.review.queue import ReviewQueue
 from kt_gateway.review.replays import Replays, Sample
-from kt_gateway.review.trials import trying
+from kt_gateway.review.trials import open_trials
 from tests.databases import require_sqlite
 from tests.emulators.embeddings import Embeddings, require_numpy
 from tests.emulators.models import calls, fails, says
@@ -348,7 +348,7 @@ async def test_embedding_a_changed_creatures_documents_counts_against_total(worl
     await world.start()
     async with Embeddings() as api:
         folder = changed(world, memory={"embedding": api.settings}, knowledge=[{"path": str(docs)}])
-        async with trying(world.gateway.services, "worker", Change(folder=folder)):
+        async with open_trials(world.gateway.services, "worker", Change(folder=folder)):
             sql = "SELECT tokens FROM spending WHERE scope = 'total'"
             [(tokens,)] = await until(lambda: world.store.database.query(sql))
     assert tokens > 10

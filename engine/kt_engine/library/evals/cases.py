@@ -11,9 +11,9 @@ from pydantic import Field, StringConstraints, model_validator
 from kt_engine.config.document import Document
 from kt_engine.config.fields import FreeForm, Many, Section
 from kt_engine.errors import ConfigError, ConfigNotFoundError
-from kt_engine.library.evals.judge import Judgement, judged
+from kt_engine.library.evals.judge import Judgement, judge_answer
 from kt_engine.library.evals.runner import TrialRunner
-from kt_engine.library.evals.trial import Recording, Trial, TurnResult
+from kt_engine.library.evals.trial import RecordedResult, Trial, TurnSummary
 from kt_engine.loader.locate import in_package
 from kt_engine.models.model import Model
 from kt_engine.session.events import Outcome
@@ -66,7 +66,7 @@ class Expectations(Section):
         has_texts = self.contains or self.not_contains or self.matches or self.judge
         return not has_texts and all(flag is None for flag in flags)
 
-    def unmet(self, result: TurnResult) -> Iterator[str]:
+    def unmet(self, result: TurnSummary) -> Iterator[str]:
         """Yields a sentence for each expectation that is not met. The judge is asked elsewhere."""
         answer, called = _folded(result.answer), [c.name for c in result.calls]
         valid = {call.name for call in result.calls if call.handling != "invalid"}
@@ -102,7 +102,7 @@ class Case(Section):
     def trial(self) -> Trial:
         notes = [Note(s.user or s.assistant or "", is_own=not s.user) for s in self.history]
         recordings = [
-            Recording(t.name, t.arguments, t.result, _OUTCOMES[t.error], is_exact=False)
+            RecordedResult(t.name, t.arguments, t.result, _OUTCOMES[t.error], is_exact=False)
             for t in self.tools
         ]
         message = Message(self.ask, TESTER, addressed=self.addressed)
@@ -115,7 +115,7 @@ _OUTCOMES = {False: Outcome.OK, True: Outcome.ERROR}
 @dataclass(frozen=True, slots=True)
 class CaseResult:
     case: Case
-    result: TurnResult
+    result: TurnSummary
     problems: tuple[str, ...]
     """The case has passed if there are none."""
     verdict: Judgement | None = None
@@ -176,7 +176,7 @@ async def run_case(runner: TrialRunner, case: Case, judge: str | Model | None = 
     checked = CaseResult(case, result, tuple(case.expect.unmet(result)))
     if not (case.expect.judge and judge):
         return checked
-    verdict = await judged(runner, judge, case.expect.judge, trial, result)
+    verdict = await judge_answer(runner, judge, case.expect.judge, trial, result)
     problems = checked.problems if verdict.passed else (*checked.problems, str(verdict))
     return replace(checked, problems=problems, verdict=verdict)
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from kt_engine.library.evals.trial import Handling, Recording, Trial
+from kt_engine.library.evals.trial import Handling, RecordedResult, Trial
 from kt_engine.models.messages import ToolCall
 from kt_engine.session.events import Outcome, ToolFinished, WaitEnded
 from kt_engine.store.store import Store
@@ -44,7 +44,7 @@ class TrialGate:
         self.handling[request] = "not run"
         return finished(request, Outcome.OK, _NOT_RUN)
 
-    def _take_recording(self, request: ToolCall) -> Recording | None:
+    def _take_recording(self, request: ToolCall) -> RecordedResult | None:
         """A call that is repeated gets its results in their order, and then the last again."""
         arguments = json.loads(request.arguments)
         fitting = [each for each in self._recordings if each.fits(request.name, arguments)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kt_engine.creature.creature import Creature
 from kt_engine.creature.steps import CompactSettings
 from kt_engine.library.evals.runner import TrialRunner
-from kt_engine.library.evals.trial import Trial, TurnResult
+from kt_engine.library.evals.trial import Trial, TurnSummary
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Model
 
@@ -35,8 +35,8 @@ class Judgement:
         return f"the model `{self.model}` judged it a {word}: {self.reason or 'it gave no reason'}"
 
 
-async def judged(
-    runner: TrialRunner, model: str | Model, rubric: str, trial: Trial, result: TurnResult
+async def judge_answer(
+    runner: TrialRunner, model: str | Model, rubric: str, trial: Trial, result: TurnSummary
 ) -> Judgement:
     """A reply that ends in neither word counts as a fail."""
     earlier = [{"assistant" if note.is_own else "user": note.text} for note in trial.notes]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from kt_engine.library.evals.gate import OWN_FILES
-from kt_engine.library.evals.trial import Recording, Trial, TurnResult, result_of
+from kt_engine.library.evals.trial import RecordedResult, Trial, TurnSummary, result_of
 from kt_engine.models.messages import ToolCall
 from kt_engine.session import events
 from kt_engine.session.events import LogEntry, Outcome
@@ -30,7 +30,7 @@ class RecordedTurn:
     at: float
     principal: Principal
     trial: Trial
-    result: TurnResult
+    result: TurnSummary
     model_calls: int
     context_hash: str | None
     """Names the prompt and tools that it had."""
@@ -104,7 +104,7 @@ def _parts(records: str) -> tuple[str, str]:
     return _KNOWLEDGE.split(records[:first])[0].removesuffix("\n\n"), records[first:].rstrip("\n")
 
 
-def _recordings(entries: Sequence[LogEntry]) -> Iterator[Recording]:
+def _recordings(entries: Sequence[LogEntry]) -> Iterator[RecordedResult]:
     requests: dict[str, ToolCall] = {}
     for entry in entries:
         match event := entry.event:
@@ -113,4 +113,6 @@ def _recordings(entries: Sequence[LogEntry]) -> Iterator[Recording]:
             case events.ToolFinished() if event.outcome in _RESULTS and event.name not in OWN_FILES:
                 with suppress(KeyError, ValueError):  # A plugin may have refused it unread.
                     arguments = json.loads(requests[event.call].arguments)
-                    yield Recording(event.name, arguments, event.text, event.outcome, event.images)
+                    yield RecordedResult(
+                        event.name, arguments, event.text, event.outcome, event.images
+                    )

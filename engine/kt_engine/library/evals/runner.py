@@ -11,7 +11,7 @@ from kt_engine.creature.creature import Creature
 from kt_engine.creature.memory import Memory
 from kt_engine.creature.rule import Rule, with_records
 from kt_engine.library.evals.gate import TrialGate
-from kt_engine.library.evals.trial import Trial, TrialError, TurnResult, result_of
+from kt_engine.library.evals.trial import Trial, TrialError, TurnSummary, result_of
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
 from kt_engine.models.model import Fault, ModelError
@@ -53,7 +53,7 @@ class TrialRunner:
     _folder: Path
     is_for_owner: Callable[[Turn], bool] = lambda turn: True
 
-    async def run(self, trial: Trial, creature: Creature | None = None) -> TurnResult:
+    async def run(self, trial: Trial, creature: Creature | None = None) -> TurnSummary:
         """Raises `TrialError`. Another `creature`, such as a judge, must need nothing started."""
         creature, store = _as_in(trial, creature or self.creature), self._scratch
         gate, observer = TrialGate(trial, self._real), _Observer(self._budget)

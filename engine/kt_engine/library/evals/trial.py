@@ -27,7 +27,7 @@ class TrialError(KTError):
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class RecordedResult:
     """The result that a tool call is given in place of running."""
 
     name: str
@@ -54,7 +54,7 @@ class Trial:
     history: Sequence[LogEntry] = ()
     notes: Sequence[Note] = ()
     """What is said between that history and the messages."""
-    recordings: Sequence[Recording] = ()
+    recordings: Sequence[RecordedResult] = ()
     recalled: Sequence[str] = ()
     """For each message, the records that it gets from memory."""
     model: str | None = None
@@ -82,7 +82,7 @@ class CitedSource:
 
 
 @pydantic.dataclasses.dataclass(frozen=True, slots=True)
-class TurnResult:
+class TurnSummary:
     """What came of a real turn or a trial. It is stored: add fields only with defaults."""
 
     answer: str
@@ -100,7 +100,7 @@ def result_of(
     entries: Sequence[LogEntry],
     citations: Mapping[int, Citation],
     handling: Mapping[ToolCall, Handling] | None = None,
-) -> TurnResult:
+) -> TurnSummary:
     """Sums up a turn's events. Without `handling` it was a real turn, whose calls all ran."""
     texts: list[str] = []
     calls: list[CallMade] = []
@@ -133,7 +133,7 @@ def result_of(
         if how == "not run" and (request.name, request.arguments) not in own:  # A sub-agent's.
             calls.append(CallMade(request.name, request.arguments, how))
     sources = tuple(dict.fromkeys(CitedSource(each.title, each.url) for each in cited))
-    return TurnResult(_as_shown(texts, entries), tuple(calls), sources, failure, usage, seconds)
+    return TurnSummary(_as_shown(texts, entries), tuple(calls), sources, failure, usage, seconds)
 
 
 def _as_shown(texts: Sequence[str], entries: Sequence[LogEntry]) -> str:

@@ -8,7 +8,7 @@ from kt_engine.tools.documents.paging import lacking, single
 from kt_engine.tools.documents.records import (
     ENCRYPTED,
     LARGEST_FILE,
-    Document,
+    ParsedDocument,
     ReadOptions,
     TooLargeError,
     UnreadableError,
@@ -17,7 +17,7 @@ from kt_engine.tools.documents.records import (
 _LARGEST_UNPACKED = 400 * 2**20
 
 
-def read(data: bytes, options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     files = [info for info in ZipFile(BytesIO(data)).infolist() if not info.is_dir()]
     lines = [
         f"- {info.filename} ({info.file_size:,} bytes{', encrypted' if info.flag_bits & 1 else ''})"

@@ -6,11 +6,11 @@ from typing import assert_never
 from kt_engine.tools.documents import archives, mail, office, pdf, pictures, web_page
 from kt_engine.tools.documents.detection import ZIP, kind_of
 from kt_engine.tools.documents.paging import single
-from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions, UnreadableError
 from kt_engine.tools.documents.text import plain_text
 
 
-def parse(data: bytes, name: str, options: ReadOptions) -> Document:
+def parse(data: bytes, name: str, options: ReadOptions) -> ParsedDocument:
     kind = kind_of(data, name, options.media_type)
     if options.member:
         if kind != "email" and not data.startswith(ZIP):

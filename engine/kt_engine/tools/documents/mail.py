@@ -6,11 +6,11 @@ from email.message import EmailMessage, MIMEPart
 
 from kt_engine.tools.documents import web_page
 from kt_engine.tools.documents.paging import lacking, single
-from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions, UnreadableError
 from kt_engine.tools.documents.text import plain_text
 
 
-def read(data: bytes, options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     message = message_from_bytes(data, EmailMessage, policy=policy.default)
     headers = ("From", "To", "Cc", "Date", "Subject")
     lines = [f"{header}: {message[header]}" for header in headers if message[header]]

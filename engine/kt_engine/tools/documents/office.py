@@ -9,10 +9,10 @@ from kt_engine.tools.documents.detection import OLE, ZIP, suffix_of
 from kt_engine.tools.documents.paging import lacking, paged, single
 from kt_engine.tools.documents.records import (
     ENCRYPTED,
-    Document,
+    DocumentSection,
     NotADocumentError,
+    ParsedDocument,
     ReadOptions,
-    Section,
     TooLargeError,
     UnreadableError,
 )
@@ -35,7 +35,7 @@ def format_of(data: bytes, name: str) -> str | None:
     return found
 
 
-def read(data: bytes, name: str, options: ReadOptions) -> Document:
+def read(data: bytes, name: str, options: ReadOptions) -> ParsedDocument:
     found = format_of(data, name)
     if found is None:
         return archives.read(data, options)
@@ -60,7 +60,7 @@ def _markdown(data: bytes, extension: str) -> str:
         raise TooLargeError(f"it is too large ({error})") from error
 
 
-def _slides(data: bytes, options: ReadOptions) -> Document:
+def _slides(data: bytes, options: ReadOptions) -> ParsedDocument:
     """The converter does not mark where a slide ends, so it is given a deck of one at a time."""
     archive, index = ZipFile(BytesIO(data)), "ppt/presentation.xml"
     deck = archive.read(index)
@@ -70,11 +70,11 @@ def _slides(data: bytes, options: ReadOptions) -> Document:
             if name != index:
                 copy.writestr(name, archive.read(name) if name.endswith((".xml", ".rels")) else "")
 
-    def section(number: int) -> Section:
+    def section(number: int) -> DocumentSection:
         listing = deck[: slides[0].start()] + slides[number - 1][0] + deck[slides[-1].end() :]
         with ZipFile(one := BytesIO(shared.getvalue()), "a") as copy:
             copy.writestr(index, listing)
-        return Section(f"slide {number}", _markdown(one.getvalue(), "pptx"))
+        return DocumentSection(f"slide {number}", _markdown(one.getvalue(), "pptx"))
 
     return (
         paged("slide", len(slides), section, options)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kt_engine.tools.documents.records import (
-    Document,
+    DocumentSection,
+    ParsedDocument,
     ReadOptions,
-    Section,
     TooLargeError,
     UnreadableError,
 )
@@ -18,14 +18,14 @@ _SECONDS_FOR_A_PART = 10
 
 
 def paged(
-    unit: str, count: int, section: Callable[[int], Section], options: ReadOptions
-) -> Document:
+    unit: str, count: int, section: Callable[[int], DocumentSection], options: ReadOptions
+) -> ParsedDocument:
     """`section` gives the page, sheet or slide with a number, from 1 to `count`."""
     if options.page > max(count, 1):
         raise UnreadableError(f"it ends at {unit} {count}")
     deadline = time.monotonic() + (_SECONDS_FOR_A_PART if options.max_chars else _SECONDS)
     room, scans = options.max_chars or _MOST_CHARS, 0
-    sections: list[Section] = []
+    sections: list[DocumentSection] = []
     for number in range(options.page, count + 1):
         found = section(number)
         room -= len(found.label) + len(found.text) + 10
@@ -39,19 +39,19 @@ def paged(
         raise TooLargeError(f"it is too large: it has over {_MOST_CHARS:,} characters")
     following = options.page + len(sections)
     if following > count:
-        return Document("", tuple(sections))
+        return ParsedDocument("", tuple(sections))
     rest = f"{unit}s {following} to {count}" if following < count else f"{unit} {count}"
-    return Document("", tuple(sections), f"Left out: {rest} of {count}.", following)
+    return ParsedDocument("", tuple(sections), f"Left out: {rest} of {count}.", following)
 
 
-def single(text: str, options: ReadOptions, title: str = "") -> Document:
+def single(text: str, options: ReadOptions, title: str = "") -> ParsedDocument:
     """A document of a format that has no pages."""
     if options.page > 1:
         raise UnreadableError("it is not divided into pages, so leave `page` out")
-    return Document(title, (Section("", text),))
+    return ParsedDocument(title, (DocumentSection("", text),))
 
 
-def lacking(document: Document, note: str) -> Document:
+def lacking(document: ParsedDocument, note: str) -> ParsedDocument:
     """Adds a sentence to what a document says was left out."""
     left_out, gaps = f"{note} {document.left_out}", f"{note} {document.gaps}"
     return replace(document, left_out=left_out.strip(), gaps=gaps.strip())
@@ -62,7 +62,7 @@ def listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items[:10])) + more
 
 
-def how_to_read_on(document: Document) -> str:
+def how_to_read_on(document: ParsedDocument) -> str:
     """Tells a model which argument of its tool gets the rest of a document."""
     if document.next_page:
         return f"Go on with page={document.next_page}."

@@ -11,9 +11,9 @@ from kt_engine.tools.documents.paging import lacking, listed, paged
 from kt_engine.tools.documents.pictures import LONGEST_SIDE, encoded
 from kt_engine.tools.documents.records import (
     ENCRYPTED,
-    Document,
+    DocumentSection,
+    ParsedDocument,
     ReadOptions,
-    Section,
     UnreadableError,
 )
 
@@ -25,7 +25,7 @@ _LONGEST_LAYOUT = 50_000
 _MOST_OBJECTS = 20_000  # A page with more is a drawing, too slow to lay out or to render.
 
 
-def read(data: bytes, options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     import pypdfium2  # type: ignore[import-untyped]
     from pypdf import PdfReader
 
@@ -42,24 +42,26 @@ def read(data: bytes, options: ReadOptions) -> Document:
     scanned: list[int] = []
     illustrated: list[int] = []
 
-    def section(number: int) -> Section:
+    def section(number: int) -> DocumentSection:
         label, page = f"page {number}", pdf[number - 1]
         text = page.get_textpage().get_text_range().replace("\r\n", "\n").strip()
         objects = pypdfium2.raw.FPDFPage_CountObjects(page)
         if objects > _MOST_OBJECTS:
             illustrated.append(number)
-            return Section(label, text)
+            return DocumentSection(label, text)
         is_picture = _is_mostly_images(page)
         if (objects and not text) or (is_picture and len(text) < _LONGEST_STAMP):
             scanned.append(number)
             if options.scans:
-                return Section(label, f"{text}\n(scanned: see its image)".strip(), _image(page))
-            return Section(label, text)
+                return DocumentSection(
+                    label, f"{text}\n(scanned: see its image)".strip(), _image(page)
+                )
+            return DocumentSection(label, text)
         if len(pages) == len(pdf) and len(text) < _LONGEST_LAYOUT:
             text = _laid_out(pages[number - 1], text)
         if is_picture:
             illustrated.append(number)
-        return Section(label, text)
+        return DocumentSection(label, text)
 
     with pdf:
         document = paged("page", len(pdf), section, options)

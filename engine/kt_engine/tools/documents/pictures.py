@@ -5,10 +5,10 @@ from io import BytesIO
 from typing import TYPE_CHECKING
 
 from kt_engine.tools.documents.records import (
-    Document,
+    DocumentSection,
     NotADocumentError,
+    ParsedDocument,
     ReadOptions,
-    Section,
     UnreadableError,
 )
 
@@ -26,7 +26,7 @@ def encoded(image: "Image") -> str:
     return base64.b64encode(jpeg.getvalue()).decode()
 
 
-def read_heic(data: bytes, options: ReadOptions) -> Document:
+def read_heic(data: bytes, options: ReadOptions) -> ParsedDocument:
     if not options.scans:
         raise NotADocumentError("it is a photo, and has no text")
     try:
@@ -36,4 +36,4 @@ def read_heic(data: bytes, options: ReadOptions) -> Document:
             "it is a HEIC photo, and the `heic` extra is not installed. A JPEG would do"
         ) from None
     photo = encoded(open_heif(BytesIO(data)).to_pillow())
-    return Document("", (Section("", "(a photo: see its image)", photo),))
+    return ParsedDocument("", (DocumentSection("", "(a photo: see its image)", photo),))

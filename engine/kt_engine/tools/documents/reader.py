@@ -11,7 +11,7 @@ from kt_engine.tools.documents import formats
 from kt_engine.tools.documents.detection import kind_of
 from kt_engine.tools.documents.records import (
     LARGEST_FILE,
-    Document,
+    ParsedDocument,
     ReadOptions,
     TooLargeError,
     UnreadableError,
@@ -22,17 +22,17 @@ from kt_engine.util.threads import in_thread
 
 async def read_document(
     source: Path | bytes, name: str, options: ReadOptions | None = None
-) -> Document:
+) -> ParsedDocument:
     """Reads plain text in a thread, and all else in a child process that cancelling ends."""
     options = options or ReadOptions()
     data = source if isinstance(source, bytes) else await in_thread(partial(_load, source))
     parse = partial(formats.parse, data, name, options)
     if kind_of(data, name, options.media_type) == "text":
         return await in_thread(parse)
-    return await in_child(parse, Document)
+    return await in_child(parse, ParsedDocument)
 
 
-def save_scans(document: Document, folder: Path) -> tuple[Image, ...]:
+def save_scans(document: ParsedDocument, folder: Path) -> tuple[Image, ...]:
     """Writes each of a document's images to a JPEG file of its own."""
     images = []
     for scan in (section.scan for section in document.sections if section.scan):

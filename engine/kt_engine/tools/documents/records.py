@@ -21,7 +21,7 @@ class TooLargeError(UnreadableError):
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class DocumentSection:
     label: str
     """Such as "page 3", "sheet Costs" or "slide 2". It is empty if the format has no such parts."""
     text: str
@@ -31,10 +31,10 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class ParsedDocument:
     title: str
     """The title that the file gives itself. It is empty if there is none."""
-    sections: tuple[Section, ...]
+    sections: tuple[DocumentSection, ...]
     left_out: str = ""
     """Whole sentences on what the sections lack. It is empty if they are the whole file."""
     next_page: int | None = None

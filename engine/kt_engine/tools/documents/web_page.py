@@ -3,7 +3,7 @@
 from typing import Any
 
 from kt_engine.tools.documents.paging import single
-from kt_engine.tools.documents.records import Document, NotADocumentError, ReadOptions
+from kt_engine.tools.documents.records import NotADocumentError, ParsedDocument, ReadOptions
 from kt_engine.tools.documents.text import decoded
 from kt_engine.util.decoding import NO_TEXT
 
@@ -17,7 +17,7 @@ _ANCHORS = (
 )
 
 
-def read(data: bytes, options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     import trafilatura
 
     html = decoded(data, options, is_markup=True)

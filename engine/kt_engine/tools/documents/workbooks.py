@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from kt_engine.tools.documents.detection import ZIP
 from kt_engine.tools.documents.paging import lacking, paged
-from kt_engine.tools.documents.records import Document, ReadOptions, Section
+from kt_engine.tools.documents.records import DocumentSection, ParsedDocument, ReadOptions
 
 Cell = str | int | float
 
@@ -46,17 +46,17 @@ class Workbook:
             yield "Left out: any comments, charts and pictures."
 
 
-def read(data: bytes, options: ReadOptions) -> Document:
+def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     book = Workbook(data)
     cuts: dict[int, str] = {}
 
-    def section(number: int) -> Section:
+    def section(number: int) -> DocumentSection:
         name = book.names[number - 1]
         rows = [row for row in book.rows(name) if any(cell != "" for cell in row)]
         most = _MOST_CELLS // len(rows[0]) if rows else 0
         if len(rows) > most:
             cuts[number] = f"Left out: {len(rows) - most:,} rows at the end of sheet {name}."
-        return Section(f"sheet {name}", markdown_table(rows[:most]))
+        return DocumentSection(f"sheet {name}", markdown_table(rows[:most]))
 
     document = paged("sheet", len(book.names), section, options)
     if document.next_page:

@@ -13,7 +13,7 @@ from kt_engine.tools.documents.detection import SAMPLE, kind_of
 from kt_engine.tools.documents.paging import how_to_read_on
 from kt_engine.tools.documents.pictures import MOST_SCANS
 from kt_engine.tools.documents.reader import read_document, save_scans, whole_file
-from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions, UnreadableError
 from kt_engine.tools.files import lines
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.media import UnusableError, fit_image, is_image
@@ -63,7 +63,7 @@ async def read(
                     )
             return whole_file(file)
 
-    def show(document: Document, is_html: bool) -> ToolResult:
+    def show(document: ParsedDocument, is_html: bool) -> ToolResult:
         text = lines.page(lines.split_lines(document.text), offset, limit, column)
         notes = [document.left_out[:600], how_to_read_on(document)]
         if is_html:

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from kt_engine.tools.documents.detection import SAMPLE, kind_of
 from kt_engine.tools.documents.paging import listed
 from kt_engine.tools.documents.reader import read_document, whole_file
-from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions, UnreadableError
 from kt_engine.tools.files.factory import file_tool, scope_of
 from kt_engine.tools.files.lines import (
     ROOM,
@@ -161,7 +161,7 @@ class _Search:
             elif is_named or (mimetypes.guess_type(name)[0] or "").startswith(_DOCUMENT_TYPES):
                 self._note(name, f"It cannot be read: {NO_TEXT}.")
 
-    def _in_document(self, name: str, document: Document, first: int) -> None:
+    def _in_document(self, name: str, document: ParsedDocument, first: int) -> None:
         """Numbers the lines as `read` does when it starts at their page."""
         for page, section in enumerate(document.sections, first):
             label = section.label

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from kt_engine.store.knowledge import KnowledgeTable, Page, SourceState, StoredChunk
+from kt_engine.store.knowledge import IndexedPage, KnowledgeTable, SourceState, StoredChunk
 from kt_engine.store.store import Store
 from kt_engine.tools.knowledge.indexer import Indexer, forget_unused
 from kt_engine.tools.knowledge.ranking import Nearest, question_terms, rank
@@ -25,7 +25,7 @@ _LABEL = 8  # What a passage's number and its line ends add to its title and tex
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class DocumentExcerpt:
     """Passages that follow each other under one heading."""
 
     title: str
@@ -41,7 +41,7 @@ class Excerpt:
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    excerpts: Sequence[Excerpt]
+    excerpts: Sequence[DocumentExcerpt]
     is_relevant: bool
     """Whether they would be brought to a message unasked."""
 
@@ -50,7 +50,7 @@ class Found:
 class SourceStatus:
     source: Source
     state: SourceState
-    pages: Sequence[Page]
+    pages: Sequence[IndexedPage]
 
 
 class KnowledgeBase:
@@ -119,13 +119,15 @@ class KnowledgeBase:
                 chosen[chunk.text], room = chunk, room - cost
         return list(chosen.values())
 
-    def _excerpts(self, best_first: Sequence[StoredChunk]) -> list[Excerpt]:
+    def _excerpts(self, best_first: Sequence[StoredChunk]) -> list[DocumentExcerpt]:
         in_order = enumerate(sorted(best_first, key=lambda chunk: chunk.id))
         groups = groupby(in_order, lambda each: (each[1].id - each[0], each[1].title))
         runs = [[chunk for _, chunk in group] for _, group in groups]
         runs.sort(key=lambda run: min(map(best_first.index, run)))
         return [
-            Excerpt(run[0].title, self._url(run[0]), run[0].location, tuple(c.text for c in run))
+            DocumentExcerpt(
+                run[0].title, self._url(run[0]), run[0].location, tuple(c.text for c in run)
+            )
             for run in runs
         ]
 

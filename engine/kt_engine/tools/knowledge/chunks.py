@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from kt_engine.store.knowledge import Chunk
 from kt_engine.store.search.stems import stems_of
-from kt_engine.tools.documents.records import Document
+from kt_engine.tools.documents.records import ParsedDocument
 from kt_engine.util.text import redact, well_formed
 
 IN_HEADING = "_"
@@ -41,7 +41,7 @@ class _Heading:
     is_cut: bool
 
 
-def chunks_of(document: Document, name: str, source: str) -> list[Chunk]:
+def chunks_of(document: ParsedDocument, name: str, source: str) -> list[Chunk]:
     chunks, title = [], document.title
     for section in document.sections:
         text = re.sub(r"\r\n?", "\n", well_formed(section.text)).replace("\0", "")

@@ -9,7 +9,7 @@ from functools import partial
 
 from kt_engine.errors import KTError, StoreError
 from kt_engine.store.database import Statement
-from kt_engine.store.knowledge import MOST_PASSAGES, KnowledgeTable, Page, SourceState
+from kt_engine.store.knowledge import MOST_PASSAGES, IndexedPage, KnowledgeTable, SourceState
 from kt_engine.store.store import Store
 from kt_engine.tools.documents.records import UnreadableError
 from kt_engine.tools.knowledge.chunks import chunks_of
@@ -83,7 +83,7 @@ class Indexer:
         known = {page.location: page for page in await self._table.pages(key)}
         for location in known.keys() - stamps.keys():
             await database.commit(self._table.remove_page(known[location]))
-        pages = [known.get(location) or Page(key, location) for location in stamps]
+        pages = [known.get(location) or IndexedPage(key, location) for location in stamps]
         stale = [page for page in pages if not self._is_current(page, stamps[page.location])]
         stale.sort(key=lambda page: page.id)  # The database writes rows fastest in this order.
         self._seen = dict(stamps)
@@ -99,17 +99,17 @@ class Indexer:
         progress(len(stale), len(stale))
         return self._seen != stamps
 
-    def _is_current(self, page: Page, stamp: str) -> bool:
+    def _is_current(self, page: IndexedPage, stamp: str) -> bool:
         if not (stamp and page.stamp) or (page.problem and self._retries):
             return False
         return stamp in (page.stamp, self._seen.get(page.location))
 
-    async def _read(self, page: Page, stamp: str) -> list[Statement]:
+    async def _read(self, page: IndexedPage, stamp: str) -> list[Statement]:
         try:
             async with self._reading:
                 document = await self._source.read(page.location)
         except (PageGoneError, UnreadableError) as error:
-            unread = Page(page.source, page.location, stamp, problem=str(error))
+            unread = IndexedPage(page.source, page.location, stamp, problem=str(error))
             return self._table.put_page(unread, [])
         except (KTError, OSError) as error:  # Its last copy stays, and it is tried again.
             del self._seen[page.location]
@@ -125,7 +125,7 @@ class Indexer:
         problem = document.left_out or ("" if count else "no text was found in it")
         if count == MOST_PASSAGES:
             problem = f"only its first {MOST_PASSAGES:,} passages are indexed"
-        read = Page(page.source, page.location, stamp, digest, count, problem)
+        read = IndexedPage(page.source, page.location, stamp, digest, count, problem)
         return self._table.put_page(read, chunks)
 
 

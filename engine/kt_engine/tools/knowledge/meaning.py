@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from kt_engine.errors import ConfigError, LLMError, StoreError
-from kt_engine.store.knowledge import KnowledgeTable, Page
+from kt_engine.store.knowledge import IndexedPage, KnowledgeTable
 from kt_engine.store.store import Store
 from kt_engine.tools.knowledge.ranking import Nearest
 from kt_engine.tools.memory.settings import EmbeddingSettings
@@ -36,7 +36,7 @@ class MeaningIndex:
     async def keep_current(self, store: Store, synced: asyncio.Event) -> None:
         """Embeds the passages that are new each time `synced` is set, until cancelled."""
         table = KnowledgeTable(store.database)
-        embedded: list[Page] = []
+        embedded: list[IndexedPage] = []
         while await synced.wait():
             synced.clear()
             try:

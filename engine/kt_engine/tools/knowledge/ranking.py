@@ -26,7 +26,7 @@ _MEANING = 0.4  # what the nearest passage gains, as a share of the best score b
 
 
 @dataclass(frozen=True, slots=True)
-class Ranking:
+class ChunkRanking:
     chunks: Sequence[StoredChunk] = ()
     """The best first."""
     is_relevant: bool = False
@@ -50,10 +50,10 @@ def question_terms(question: str) -> list[str]:
 
 async def rank(
     table: KnowledgeTable, sources: Sequence[str], question: str, earlier: str, nearest: Nearest
-) -> Ranking:
+) -> ChunkRanking:
     asked = question_terms(question)
     if not (own := list(dict.fromkeys(asked))[:_MOST_TERMS]):
-        return Ranking()
+        return ChunkRanking()
     context = question_terms(earlier)[:_MOST_TERMS] if len(own) <= _FOLLOW_UP else []
     words = dict.fromkeys([*own, *context])
     terms = [*words, *(IN_HEADING + word for word in words)]
@@ -65,7 +65,7 @@ async def rank(
     rarities = {word: rarity(len(postings[word]), total, _COMMON) for word in words}
     weights = _weights(rarities, own)
     if not (candidates := _candidates(postings, weights, own).union(nearest.similarity)):
-        return Ranking()
+        return ChunkRanking()
     read = await table.chunks({id + step for id in candidates for step in (-1, 0, 1)})
     chunks = {id: chunk for id, chunk in read.items() if chunk.source in sources}
     # A term that all the candidates have names their subject, and does little to tell them apart.
@@ -83,7 +83,7 @@ async def rank(
     if_missing = weight_if_missing(total)
     wanted = {word: rarities[word] * (1 if postings[word] else if_missing) for word in own}
     is_covered = any(_covers(chunk, chunks, wanted, total) for chunk in best[:3])
-    return Ranking(best, is_covered or nearest.is_relevant)
+    return ChunkRanking(best, is_covered or nearest.is_relevant)
 
 
 def _weights(rarities: Mapping[str, float], own: Sequence[str]) -> dict[str, float]:

@@ -7,13 +7,15 @@ from kt_engine.models.messages import UserMessage
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Citation
 from kt_engine.tools.function import tool
-from kt_engine.tools.knowledge.base import Excerpt, KnowledgeBase
+from kt_engine.tools.knowledge.base import DocumentExcerpt, KnowledgeBase
 from kt_engine.tools.tool import Tool, ToolContext, ToolResult
 
 INCOMPLETE = "[Your documents are still being indexed, so some could not be searched. Say so.]"
 
 
-def numbered(excerpts: Sequence[Excerpt], history: History) -> tuple[str, tuple[Citation, ...]]:
+def numbered(
+    excerpts: Sequence[DocumentExcerpt], history: History
+) -> tuple[str, tuple[Citation, ...]]:
     """The text for the model. The numbers are taken at once, since searches run side by side."""
     parts, citations = [], []
     for number, excerpt in enumerate(excerpts, max(history.citations, default=0) + 1):
@@ -23,7 +25,7 @@ def numbered(excerpts: Sequence[Excerpt], history: History) -> tuple[str, tuple[
     return "\n\n".join(parts), tuple(citations)
 
 
-def not_yet_shown(excerpts: Sequence[Excerpt], history: History) -> list[Excerpt]:
+def not_yet_shown(excerpts: Sequence[DocumentExcerpt], history: History) -> list[DocumentExcerpt]:
     kept = (line.message for line in history.transcript.lasting)
     shown = [m.records if isinstance(m, UserMessage) else m.text for m in kept]
     return [

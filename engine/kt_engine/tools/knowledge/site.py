@@ -11,7 +11,7 @@ from yarl import URL
 
 from kt_engine.errors import KTError
 from kt_engine.tools.documents.reader import read_document
-from kt_engine.tools.documents.records import Document, ReadOptions
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions
 from kt_engine.tools.knowledge.sources import Contents, PageGoneError, Source, SourceError
 from kt_engine.tools.web.download import download
 from kt_engine.tools.web.settings import parse_allowed
@@ -46,7 +46,7 @@ class SiteSource(Source):
             raise SourceError(f"{self.name} lists no pages. `site` takes a sitemap or an llms.txt")
         return Contents(stamps)
 
-    async def read(self, location: str) -> Document:
+    async def read(self, location: str) -> ParsedDocument:
         url, reply = await self._get(location)
         options = ReadOptions(
             anchors=True,

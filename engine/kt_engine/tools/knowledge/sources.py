@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from kt_engine.errors import KTError
 from kt_engine.tools.documents.reader import read_document
-from kt_engine.tools.documents.records import Document, ReadOptions
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions
 from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.util.text import well_formed
 
@@ -66,7 +66,7 @@ class Source(ABC):
         """Raises `SourceError`."""
 
     @abstractmethod
-    async def read(self, location: str) -> Document:
+    async def read(self, location: str) -> ParsedDocument:
         """Raises `UnreadableError` for the content. Any other `KTError` or `OSError` may pass."""
 
     @abstractmethod
@@ -84,7 +84,7 @@ class FolderSource(Source):
         except OSError as error:
             raise SourceError(f"{error.filename}: {error.strerror}") from None
 
-    async def read(self, location: str) -> Document:
+    async def read(self, location: str) -> ParsedDocument:
         file = root if (root := Path(self.name)).is_file() else root / location
         return await read_document(file, file.name, ReadOptions(anchors=True))
 

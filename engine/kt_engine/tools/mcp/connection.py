@@ -38,7 +38,7 @@ from kt_engine.tools.tool import ArgumentError, ToolContext, ToolError, ToolResu
 from kt_engine.util.text import redact
 
 _FORMS_ONLY = types.ElicitationCapability(form=types.FormElicitationCapability())
-_FAREWELL_SECONDS = 2
+_CLOSE_SECONDS = 2
 
 
 class McpConnection:
@@ -93,7 +93,7 @@ class McpConnection:
             yield
         finally:
             self._finished.set()  # The server is told, so that it can drop the session.
-            self._scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
+            self._scope.deadline = anyio.current_time() + _CLOSE_SECONDS
             await asyncio.wait([running])
 
     def close(self, cause: str | None = None) -> None:

@@ -97,7 +97,7 @@ class _Field:
         raise ValueError("that is not one of the choices")
 
 
-class Interview:
+class FormFiller:
     """Fills in the forms of one call, by asking the person whom the turn is for."""
 
     def __init__(self, server: str, context: ToolContext, ask: Ask) -> None:

@@ -15,7 +15,7 @@ import mcp_types as types
 from mcp.client import MCPMessage, SendNext
 from pydantic import BaseModel
 
-from kt_engine.tools.mcp.elicitation import Interview, UnansweredError
+from kt_engine.tools.mcp.elicitation import FormFiller, UnansweredError
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.tools.tool import ToolContext, ToolError, Wait
 
@@ -95,7 +95,7 @@ class Request:
                 return answers.pop(0)
             raise _SuspendError(replace(wait, state=_FORMS + needed.model_dump_json(by_alias=True)))
 
-        interview = Interview(self._settings.name, self._context, ask)
+        interview = FormFiller(self._settings.name, self._context, ask)
         return {key: await interview.fill_in(form) for key, form in needed.forms.items()}
 
     async def _exchange(
@@ -113,7 +113,7 @@ class Request:
             return (await in_place(replace(wait, state=_IN_PLACE), sending)).words
 
         sending, notes = asyncio.create_task(send()), []
-        interview = Interview(self._settings.name, self._context, ask)
+        interview = FormFiller(self._settings.name, self._context, ask)
         try:
             while not sending.done():
                 either: list[asyncio.Future[Any]] = [sending, self._asked]

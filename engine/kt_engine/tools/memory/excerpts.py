@@ -15,7 +15,7 @@ _LONG_PAUSE = 6 * 3600  # seconds. What was said after one needs a date of its o
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class RecalledExcerpt:
     """Passages that follow each other in one conversation."""
 
     text: str
@@ -30,7 +30,7 @@ async def excerpts_of(
     reader: Audience,
     characters: int,
     most: int = _MOST_LINES,
-) -> list[Excerpt]:
+) -> list[RecalledExcerpt]:
     """The best candidates that fit in so many characters and `most` excerpts, the best first."""
     lines = await read_lines(database, [each.id for each in candidates[:_MOST_LINES]], phrases)
     chosen: dict[int, Line] = {}
@@ -43,7 +43,7 @@ async def excerpts_of(
             chosen[place], characters, most = line, characters - cost, most - headings
     matched = {each.place for each in candidates if each.is_match}
     return [
-        Excerpt(
+        RecalledExcerpt(
             "\n".join(
                 [_heading(chosen[run[0]], reader), *(_shown(chosen[n], n in matched) for n in run)]
             ),

@@ -12,7 +12,7 @@ from kt_engine.tools.documents.detection import kind_of
 from kt_engine.tools.documents.paging import how_to_read_on
 from kt_engine.tools.documents.pictures import MOST_SCANS
 from kt_engine.tools.documents.reader import read_document, save_scans
-from kt_engine.tools.documents.records import Document, ReadOptions, UnreadableError
+from kt_engine.tools.documents.records import ParsedDocument, ReadOptions, UnreadableError
 from kt_engine.tools.function import tool
 from kt_engine.tools.setup import ToolSetup
 from kt_engine.tools.tool import Tool, ToolContext, ToolError, ToolResult
@@ -107,7 +107,7 @@ def _excerpt(text: str, offset: int, length: int, cut: bool) -> str:
 
 async def _read(
     reply: HttpReply, url: URL, max_chars: int, page: int = 1, member: str = ""
-) -> Document:
+) -> ParsedDocument:
     if reply.cut and kind_of(reply.body, url.name, reply.media_type) in ("pdf", "office", "heic"):
         raise ToolError(f"{url} is over the download limit, and a part of it cannot be read.")
     try:

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 
 from kt_gateway.app.tracing.settings import TracingSettings
-from kt_gateway.app.tracing.spans import Span
+from kt_gateway.app.tracing.spans import TraceSpan
 
 _NAME = "kt-gateway"
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
@@ -56,7 +56,7 @@ class Exporter:
         result = self._provider.sampler.should_sample(Context(), trace_id, "")
         return result.decision is Decision.RECORD_AND_SAMPLE
 
-    def export(self, trace_id: int, spans: Iterable[Span]) -> None:
+    def export(self, trace_id: int, spans: Iterable[TraceSpan]) -> None:
         for span in spans:
             self._ids.trace_id, self._ids.span_id, context = trace_id, span.id, Context()
             if span.parent:

@@ -25,7 +25,7 @@ Attributes = dict[str, str | int | float | list[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TraceSpan:
     name: str
     id: int
     parent: int | None
@@ -61,10 +61,10 @@ def spawning_span_id(child: SessionId) -> int:
     return _hashed(8, child)
 
 
-def delivery_span(turn: TurnStart, row: OutboxRow, outcome: str, at: float) -> Span:
+def delivery_span(turn: TurnStart, row: OutboxRow, outcome: str, at: float) -> TraceSpan:
     name, id = f"deliver {row.address.outlet}", turn.span_id("deliver", row.id, row.queued_at)
     error = "" if outcome == "delivered" else outcome
-    return Span(name, id, turn.span_id(), row.queued_at, at, error=error, kind="CLIENT")
+    return TraceSpan(name, id, turn.span_id(), row.queued_at, at, error=error, kind="CLIENT")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,17 +78,17 @@ class TurnSpans:
     models: Mapping[str, ModelSettings]
     captures_content: bool
 
-    def under(self, parent: int | None) -> Iterator[Span]:
+    def under(self, parent: int | None) -> Iterator[TraceSpan]:
         turn, received = self.start.span_id(), self._received_at(is_root=parent is None)
         yield self._invocation(parent, received)
-        yield Span("wait in queue", self.start.span_id("queue"), turn, received, self.start.at)
+        yield TraceSpan("wait in queue", self.start.span_id("queue"), turn, received, self.start.at)
         asked_at = self.start.at
         for index, (before, entry) in enumerate(pairwise(self.entries), 1):
             if not isinstance(before.event, events.TurnSuspended):
                 asked_at = before.at
             elif before.event.model:
                 id = self.start.span_id(before.position)
-                yield Span("wait for model", id, turn, before.at, entry.at)
+                yield TraceSpan("wait for model", id, turn, before.at, entry.at)
             if not isinstance(answer := entry.event, events.ModelAnswered):
                 continue
             if answer.model_name:  # A background job's steps call no model.
@@ -105,7 +105,7 @@ class TurnSpans:
             received = min(received, run.due_at or received)
         return min(received, self.start.at)
 
-    def _invocation(self, parent: int | None, received: float) -> Span:
+    def _invocation(self, parent: int | None, received: float) -> TraceSpan:
         began, end = self.start.event, self.entries[-1]
         assert isinstance(end.event, events.TurnFinished)
         attributes = self._operation("invoke_agent") | {
@@ -122,9 +122,11 @@ class TurnSpans:
             attributes |= _conversation([entry.event for entry in self.entries])
         error = "refused" if end.event.refused else "failed" if end.event.status == "failed" else ""
         name = f"invoke_agent {self.session.creature}"
-        return Span(name, self.start.span_id(), parent, received, end.at, attributes, error)
+        return TraceSpan(name, self.start.span_id(), parent, received, end.at, attributes, error)
 
-    def _model_call(self, asked_at: float, entry: LogEntry, answer: events.ModelAnswered) -> Span:
+    def _model_call(
+        self, asked_at: float, entry: LogEntry, answer: events.ModelAnswered
+    ) -> TraceSpan:
         settings, usage = self.models.get(answer.model_name), answer.usage
         model = (settings and settings.model) or answer.model
         attributes: Attributes = {
@@ -143,11 +145,11 @@ class TurnSpans:
         if self.captures_content:
             attributes |= _conversation([answer])
         id, turn = self.start.span_id(entry.position), self.start.span_id()
-        return Span(f"chat {model}", id, turn, asked_at, entry.at, attributes, kind="CLIENT")
+        return TraceSpan(f"chat {model}", id, turn, asked_at, entry.at, attributes, kind="CLIENT")
 
     def _tool_call(
         self, call: ToolCall, made: LogEntry, later: Sequence[LogEntry]
-    ) -> Iterator[Span]:
+    ) -> Iterator[TraceSpan]:
         step = takewhile(lambda entry: not isinstance(entry.event, events.ModelAnswered), later)
         own = [e for e in step if isinstance(e.event, events.ToolEvent) and e.event.call == call.id]
         if not own or not isinstance(result := own[-1].event, events.ToolFinished):
@@ -167,11 +169,11 @@ class TurnSpans:
             attributes["gen_ai.tool.call.result"] = redact(result.text)
         error = "" if result.outcome is Outcome.OK else result.outcome.value
         turn = self.start.span_id()
-        yield Span(f"execute_tool {name}", id, turn, made.at, own[-1].at, attributes, error)
+        yield TraceSpan(f"execute_tool {name}", id, turn, made.at, own[-1].at, attributes, error)
         for wait, end in pairwise(own):
             if isinstance(wait.event, events.ToolWaiting) and not wait.event.child:
                 what = "wait for approval" if wait.event.proposal else "wait for answer"
-                yield Span(what, self.start.span_id(wait.position), id, wait.at, end.at)
+                yield TraceSpan(what, self.start.span_id(wait.position), id, wait.at, end.at)
 
     def _operation(self, name: str) -> Attributes:
         return {

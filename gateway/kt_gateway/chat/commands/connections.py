@@ -5,7 +5,7 @@ from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.util.text import well_formed
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.core.connections.asking import link_by_dm, link_text
-from kt_gateway.core.connections.connections import Connections, Holder, servers_with_auth
+from kt_gateway.core.connections.connections import ConnectionHolder, Connections, servers_with_auth
 from kt_gateway.core.notices import literal
 from kt_gateway.core.services import Services
 
@@ -58,7 +58,9 @@ async def _listing(connections: Connections, person: str, servers: list[str]) ->
 
 def _connect(inbound: InboundMessage, connections: Connections, server: ServerSettings) -> Plan:
     author = inbound.sender
-    holder = Holder(inbound.person, inbound.account.name, inbound.subject.user, author.name)
+    holder = ConnectionHolder(
+        inbound.person, inbound.account.name, inbound.subject.user, author.name
+    )
     link, row = connections.offer(holder, server)
     if inbound.message.private:
         return inbound.answer(link_text(server.name, link), row)

@@ -10,8 +10,8 @@ from kt_engine.tools.documents.paging import how_to_read_on
 from kt_engine.tools.documents.pictures import MOST_SCANS
 from kt_engine.tools.documents.reader import read_document, save_scans
 from kt_engine.tools.documents.records import (
-    Document,
     NotADocumentError,
+    ParsedDocument,
     ReadOptions,
     TooLargeError,
     UnreadableError,
@@ -62,7 +62,7 @@ async def read_file(path: Path, mime: str) -> Content:
     return Content(_excerpt(document, path.name), scans)
 
 
-def _excerpt(document: Document, name: str) -> str:
+def _excerpt(document: ParsedDocument, name: str) -> str:
     text, notes = document.text, [document.left_out[:1000]]
     if len(text) > _LONGEST_TEXT:
         text = text[:_LONGEST_TEXT]

@@ -42,7 +42,7 @@ _RETRIES = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class ChatExcerpt:
     messages: Sequence[PastMessage]
     """Oldest first."""
     has_more: bool = False
@@ -89,7 +89,7 @@ class HistoryReader:
         audience: Audience,
         *,
         new_to: SessionId | None = None,
-    ) -> Excerpt:
+    ) -> ChatExcerpt:
         """With `new_to`, our own records leave out what that session is told in other ways."""
         error = None
         if isinstance(adapter := self.account.adapter, ReadsHistory):
@@ -105,7 +105,7 @@ class HistoryReader:
             return subject.matches(self.account.policy.block)
 
         kept = [message for message in latest if message.ours or not is_blocked(message.author)]
-        return Excerpt(kept, len(found) > len(latest), len(latest) - len(kept), error)
+        return ChatExcerpt(kept, len(found) > len(latest), len(latest) - len(kept), error)
 
     async def _wait_for_turn(self) -> None:
         account = self.account

@@ -16,7 +16,7 @@ from kt_engine.session.inputs import Attachment, Message
 from kt_engine.store.journal import Journal
 from kt_engine.util.text import redact
 from kt_gateway.chat.media.fetch import Fetcher
-from kt_gateway.chat.rooms.history import Excerpt, HistoryReader
+from kt_gateway.chat.rooms.history import ChatExcerpt, HistoryReader
 from kt_gateway.chat.rooms.transcript import quoted, transcript
 from kt_gateway.config.load import Config
 from kt_gateway.core.account import Account
@@ -124,7 +124,7 @@ class RoomRule(Rule):
         place, origin = target_of(address), Origin.from_ref(journal.turn.ref)
         return (account, place, origin) if origin and isinstance(place, Place) else None
 
-    def _caveats(self, excerpt: Excerpt, *, is_cut: bool) -> str:
+    def _caveats(self, excerpt: ChatExcerpt, *, is_cut: bool) -> str:
         caveats = []
         if excerpt.error:
             cause = redact(str(excerpt.error))

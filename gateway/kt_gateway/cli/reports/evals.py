@@ -18,7 +18,7 @@ from rich.text import Text
 from kt_engine.config.timing import zone_name
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.library.evals.cases import CaseResult, load_cases, require_judge, run_case
-from kt_engine.library.evals.trial import TurnResult
+from kt_engine.library.evals.trial import TurnSummary
 from kt_engine.loader.locate import locate
 from kt_engine.models.catalog import Models
 from kt_engine.models.messages import Usage
@@ -34,7 +34,7 @@ from kt_gateway.db.storage import open_store
 from kt_gateway.review.case_export import whose_words, write_cases
 from kt_gateway.review.comparison import Comparison, ReplayReport
 from kt_gateway.review.replays import MOST_TURNS, Replays, Sample
-from kt_gateway.review.trials import trying
+from kt_gateway.review.trials import open_trials
 from kt_gateway.schedules.phrases import parse_since
 
 Ending = tuple[Report, bool]
@@ -110,7 +110,7 @@ async def cases(
     if is_a_path and creature not in services.config.creatures and not change.draft:
         file = locate(creature, Path.cwd())
         creature, change = file.parent.name, change_of(change.folder or creature, False, change.llm)
-    async with trying(services, creature, change) as runner:
+    async with open_trials(services, creature, change) as runner:
         assert runner.creature.version, "a loaded creature has one"
         own = runner.creature.version.folder / "evals"
         if not (where or own.exists()):
@@ -182,7 +182,7 @@ def _comparison_parts(comparison: Comparison, longest: int) -> Iterator[Renderab
         text = redact(text)  # This comes first, since half a secret would not be known for one.
         return text if len(text) <= longest else f"{text[:longest]}… (--all shows the rest)"
 
-    def side(result: TurnResult) -> Text:
+    def side(result: TurnSummary) -> Text:
         lines = [cut(result.answer) or "(no answer)"]
         lines += [f"Failed: {cut(result.failure)}"] if result.failure else []
         for call in result.calls:

@@ -17,7 +17,7 @@ from kt_gateway.app.creatures import load_creatures
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.cli.reports.progress import progress_bar
 from kt_gateway.config.load import Config
-from kt_gateway.core.knowledge import KnowledgeAdmin, SearchResult, SourceSummary
+from kt_gateway.core.knowledge import KnowledgeAdmin, KnowledgeResult, SourceSummary
 from kt_gateway.db.storage import open_store
 
 _NOT_INDEXED = "not indexed yet. Run `kt-gateway knowledge sync`, or start the gateway"
@@ -91,7 +91,7 @@ def _source_lines(summary: SourceSummary) -> Iterator[str]:
         yield f"  skipped: {summary.skipped}"
 
 
-def _result_lines(result: SearchResult) -> Iterator[str]:
+def _result_lines(result: KnowledgeResult) -> Iterator[str]:
     yield f"{result.creature}: {result.verdict}"
     for number, passage in enumerate(result.passages, 1):
         yield ""

@@ -20,8 +20,8 @@ from kt_gateway.core.connections.connections import (
     NO,
     SHARED,
     YES,
+    ConnectionHolder,
     Connections,
-    Holder,
 )
 from kt_gateway.core.notices import literal
 from kt_gateway.db.addresses import Origin, describe, dm_address
@@ -47,7 +47,7 @@ def link_text(server: str, link: str) -> str:
 
 
 def link_by_dm(
-    holder: Holder, server: str, link: str, room: Address | None
+    holder: ConnectionHolder, server: str, link: str, room: Address | None
 ) -> tuple[Address, Output]:
     """If the DM cannot be sent, the room is told so."""
     fix = f"Open a DM with me, then send `!connections connect {server}` here."
@@ -77,7 +77,7 @@ class TurnCredentials:
             )
         return await _Call(self.connections, settings, context, journal, origin, holder).run(use)
 
-    async def _holder(self, context: ToolContext, origin: Origin) -> Holder | None:
+    async def _holder(self, context: ToolContext, origin: Origin) -> ConnectionHolder | None:
         """A sub-agent, a job and a side thread carry the sender and the ref of whoever asked."""
         account, sender = context.address.outlet if context.address else "", context.sender
         if account == TERMINAL:
@@ -95,7 +95,7 @@ class TurnCredentials:
         user, name = origin.standing.user, sender.name
         if origin.run:  # Its sender is the schedule.
             name = (await Directory(store.database).names([owner])).get(owner, user)
-        return Holder(owner, account, user, name)
+        return ConnectionHolder(owner, account, user, name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +107,7 @@ class _Call:
     context: ToolContext
     journal: Journal
     origin: Origin
-    holder: Holder
+    holder: ConnectionHolder
 
     async def run(self, use: Use) -> ToolReturn:
         await self._take_answer()
@@ -228,5 +228,5 @@ class _Call:
         self.journal.write(self.journal.store.outbox.post(address, output))
 
 
-def _in_private(holder: Holder) -> AccessSubject:
+def _in_private(holder: ConnectionHolder) -> AccessSubject:
     return AccessSubject(holder.user, (), private=True)

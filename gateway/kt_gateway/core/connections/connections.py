@@ -54,7 +54,7 @@ _USED_UP = "that link has expired or has been used. Ask for another with /connec
 
 
 @dataclass(frozen=True, slots=True)
-class Holder:
+class ConnectionHolder:
     """Whose connection it is, and the chat account by which they have asked for it."""
 
     owner: str
@@ -68,7 +68,7 @@ class Holder:
 class Link:
     """It is stored: add fields only with defaults."""
 
-    holder: Holder
+    holder: ConnectionHolder
     server: str
     url: str
     site: str
@@ -76,7 +76,7 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
-class Connection:
+class ConnectionStatus:
     owner: str
     server: str
     has_lapsed: bool
@@ -132,14 +132,14 @@ class Connections:
 
         return OAuthClient(self.vault, owner, settings, site)
 
-    async def operator(self, settings: ServerSettings | None = None) -> Holder:
+    async def operator(self, settings: ServerSettings | None = None) -> ConnectionHolder:
         """The operator connects a shared server for everyone, and any other for themselves."""
         if settings and settings.auth == "shared":
-            return Holder(SHARED, WEB, OPERATOR, "everyone")
+            return ConnectionHolder(SHARED, WEB, OPERATOR, "everyone")
         person = await People(self._store).person_of(WEB, OPERATOR)
-        return Holder(person or first_person_id(WEB, OPERATOR), WEB, OPERATOR, "Operator")
+        return ConnectionHolder(person or first_person_id(WEB, OPERATOR), WEB, OPERATOR, "Operator")
 
-    async def listing(self, owner: str | None = None) -> list[Connection]:
+    async def listing(self, owner: str | None = None) -> list[ConnectionStatus]:
         """An owner's, or everyone's."""
         if not (stored := await self.vault.find(TOKENS, owner=owner)):
             return []
@@ -149,7 +149,7 @@ class Connections:
             k: status_of(v) for k, v in stored.items() if k.service.startswith(SERVICE_PREFIX)
         }
         return [
-            Connection(
+            ConnectionStatus(
                 key.owner,
                 key.service.removeprefix(SERVICE_PREFIX),
                 status.state != "authorized",
@@ -164,7 +164,10 @@ class Connections:
         return disconnect(self._store, owner, SERVICE_PREFIX + server)
 
     def offer(
-        self, holder: Holder, settings: ServerSettings, challenge: dict[str, str] | None = None
+        self,
+        holder: ConnectionHolder,
+        settings: ServerSettings,
+        challenge: dict[str, str] | None = None,
     ) -> tuple[str, Statement]:
         """Returns a link, and the row that makes it work. Raises `ConflictError` if none would."""
         site, code = site_for(self._http, holder.account), LINK_PREFIX + secrets.token_hex(16)

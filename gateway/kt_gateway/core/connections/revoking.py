@@ -18,14 +18,14 @@ from kt_gateway.db.people import People
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 86400
+_RETRY_FOR_SECONDS = 86400
 
 
 async def revoke_retired(store: Store, connections: Connections) -> None:
     """An entry is deleted once it is revoked, or its server has not taken that for a day."""
     for entry in await connections.vault.retired():
         problem = await _revoke(entry, connections)
-        if problem and store.clock.now() < entry.retired_at + _PATIENCE_SECONDS:
+        if problem and store.clock.now() < entry.retired_at + _RETRY_FOR_SECONDS:
             continue
         if problem:
             log.warning(

@@ -45,7 +45,7 @@ class Changes(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class CreatureDraft:
     creature: str
     changes: Changes
     revision: str = ""
@@ -77,22 +77,22 @@ class Drafts:
     async def names(self) -> list[str]:
         return await self._table.creatures()
 
-    async def get(self, creature: str) -> Draft | None:
+    async def get(self, creature: str) -> CreatureDraft | None:
         if not (row := await self._table.get(creature)):
             return None
         revision, body = row
         if text := self._vault.decrypt(_KEY, body):
-            return Draft(creature, Changes.model_validate_json(text), revision)
+            return CreatureDraft(creature, Changes.model_validate_json(text), revision)
         return None
 
-    async def require(self, creature: str, revision: str | None = None) -> Draft:
+    async def require(self, creature: str, revision: str | None = None) -> CreatureDraft:
         if not (draft := await self.get(creature)):
             raise NotFoundError(f"`{creature}` has no draft. Make one with Edit, in Studio")
         if revision not in (None, draft.revision):
             raise ConflictError(_STALE)
         return draft
 
-    async def open(self, creature: str) -> Draft:
+    async def open(self, creature: str) -> CreatureDraft:
         """Returns the stored draft, or else a new one that is not yet stored."""
         if draft := await self.get(creature):
             return draft
@@ -100,7 +100,7 @@ class Drafts:
             raise NotFoundError(f"there is no creature `{creature}`")
         reference = self._config.creatures[creature]
         if await asyncio.to_thread(self._own_files, creature):
-            return Draft(creature, Changes(reference=reference, replaces=reference))
+            return CreatureDraft(creature, Changes(reference=reference, replaces=reference))
         if live.team:
             raise InvalidRequestError(
                 f"{reference} is a package's team, and a team cannot be extended."
@@ -116,7 +116,7 @@ class Drafts:
             raise ConflictError(f"there is already a creature `{creature}`. Choose another name")
         await self._store(self._extending(creature, base))
 
-    def editable(self, draft: Draft) -> dict[str, Edit]:
+    def editable(self, draft: CreatureDraft) -> dict[str, Edit]:
         """Returns the draft's files, with the creature's others as they now are on disk."""
         changes = draft.changes
         names = self._own_files(draft.creature) if changes.reference == changes.replaces else []
@@ -148,7 +148,7 @@ class Drafts:
         version = live.version if (live := self._live.get(creature)) else None
         return list(own_texts(version, self._config.folder)) if version else []
 
-    def _extending(self, creature: str, base: str) -> Draft:
+    def _extending(self, creature: str, base: str) -> CreatureDraft:
         if not self._config.file:
             raise InvalidRequestError(
                 "this gateway has no gateway.yaml, in which a creature of your own is named."
@@ -157,9 +157,9 @@ class Drafts:
         reference, texts = extension(creature, base, self._config.folder)
         files = {name: Edit(text=text) for name, text in texts.items()}
         replaces = self._config.creatures.get(creature)
-        return Draft(creature, Changes(reference=reference, replaces=replaces, files=files))
+        return CreatureDraft(creature, Changes(reference=reference, replaces=replaces, files=files))
 
-    async def _store(self, draft: Draft) -> str:
+    async def _store(self, draft: CreatureDraft) -> str:
         expected, revision = draft.revision, secrets.token_hex(8)
         if (row := await self._table.get(draft.creature)) and not self._vault.decrypt(_KEY, row[1]):
             expected = row[0]  # A draft whose key is lost gives way to the new one.

@@ -12,7 +12,7 @@ from kt_engine.util.atomic_write import write_whole
 from kt_gateway.config.load import Config
 from kt_gateway.core.services import Services
 from kt_gateway.review.editing.config_entry import with_creature
-from kt_gateway.review.editing.drafts import Draft, Drafts
+from kt_gateway.review.editing.drafts import CreatureDraft, Drafts
 from kt_gateway.review.editing.files import on_disk
 from kt_gateway.review.editing.versions import draft_of_version
 
@@ -44,7 +44,7 @@ class Publisher:
         async with self._one_at_a_time:
             await self._put_live(await draft_of_version(self._services, creature, version))
 
-    async def _put_live(self, draft: Draft) -> None:
+    async def _put_live(self, draft: CreatureDraft) -> None:
         config = self._services.config
         with overlaid(await asyncio.to_thread(_new_texts, draft, config)):
             await self._reloader.check()
@@ -55,7 +55,7 @@ class Publisher:
             undo.pop_all()
 
 
-def _new_texts(draft: Draft, config: Config) -> dict[Path, str]:
+def _new_texts(draft: CreatureDraft, config: Config) -> dict[Path, str]:
     changes, texts = draft.changes, draft.texts(config.folder)
     for name, edit in changes.files.items():
         if edit.would_overwrite(on_disk(config.folder / name)):
@@ -69,7 +69,7 @@ def _new_texts(draft: Draft, config: Config) -> dict[Path, str]:
     return {file: text for file, text in texts.items() if on_disk(file) != text}
 
 
-def _write(draft: Draft, config: Config, undo: ExitStack) -> None:
+def _write(draft: CreatureDraft, config: Config, undo: ExitStack) -> None:
     """The disk is read again here, since it may have changed during the check."""
     for file, text in _new_texts(draft, config).items():
         try:

@@ -9,7 +9,7 @@ from kt_engine.errors import NotFoundError, StoreError
 from kt_engine.store.vault import VaultKey
 from kt_gateway.core.services import Services
 from kt_gateway.db.versions import StoredVersion, VersionTable
-from kt_gateway.review.editing.drafts import Changes, Draft, Edit
+from kt_gateway.review.editing.drafts import Changes, CreatureDraft, Edit
 from kt_gateway.review.editing.files import digest, on_disk, own_texts
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ async def _keep(services: Services, creature: str, version: Version) -> None:
     await store.database.commit(*table.go_live(creature, stored, body))
 
 
-async def draft_of_version(services: Services, creature: str, version: str) -> Draft:
+async def draft_of_version(services: Services, creature: str, version: str) -> CreatureDraft:
     """Returns the changes that lead back to a version. They replace only texts that are kept."""
     config, kept, references = services.config, {}, {}
     for id, reference, body in await VersionTable(services.store.database).files(creature):
@@ -55,4 +55,6 @@ async def draft_of_version(services: Services, creature: str, version: str) -> D
         is_kept = any(texts.get(name) == now for texts in kept.values())
         files[name] = Edit(text=text, base=digest(now) if is_kept else "")
     replaces = config.creatures[creature]
-    return Draft(creature, Changes(reference=references[version], replaces=replaces, files=files))
+    return CreatureDraft(
+        creature, Changes(reference=references[version], replaces=replaces, files=files)
+    )

@@ -12,7 +12,7 @@ from kt_gateway.web.api import admin, feedback, runs, sessions, users
 from kt_gateway.web.api.call import ApiCall, Feeds
 from kt_gateway.web.api.route import ApiRoute, describe
 from kt_gateway.web.api.v1 import completions
-from kt_gateway.web.metrics.meter import Meter
+from kt_gateway.web.metrics.meter import TurnCounters
 from kt_gateway.web.server.caller import for_members, self_service
 from kt_gateway.web.server.errors import ApiError
 
@@ -57,7 +57,7 @@ ROUTES = (
 
 def add_api(app: web.Application, services: Services) -> None:
     engine = services.engine
-    feeds, meter = Feeds(services.store), Meter(services.store.clock)
+    feeds, meter = Feeds(services.store), TurnCounters(services.store.clock)
 
     def handler(answer: _Answer) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:

@@ -20,7 +20,7 @@ from kt_gateway.core.services import Services
 from kt_gateway.db.addresses import CALLBACKS
 from kt_gateway.db.hosts import HOST
 from kt_gateway.db.runs import RunTable
-from kt_gateway.web.metrics.meter import BOUNDS, Meter
+from kt_gateway.web.metrics.meter import BOUNDS, TurnCounters
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -38,7 +38,7 @@ class _Scrape:
         return self.metrics
 
 
-async def scrape(services: Services, meter: Meter) -> bytes:
+async def scrape(services: Services, meter: TurnCounters) -> bytes:
     store, accounts = services.store, services.accounts
     problems = await read_problems(services.config, store, node_trouble=services.node_trouble())
     metrics = [*_counted(meter), *_links(accounts), *await _queues(store, accounts)]
@@ -47,7 +47,7 @@ async def scrape(services: Services, meter: Meter) -> bytes:
     return generate_latest(_Scrape([*metrics, tasks, *PROCESS_COLLECTOR.collect()]))
 
 
-def _counted(meter: Meter) -> Iterator[Metric]:
+def _counted(meter: TurnCounters) -> Iterator[Metric]:
     # A series that first appears at 1 has no increase to alert on.
     turns = {key: meter.turns[key] for key in product(_SOURCES, ("done", "failed", "stopped"))}
     yield _with(CounterMetricFamily("kt_turns", "Turns ended.", labels=["source", "status"]), turns)

@@ -24,7 +24,7 @@ class Durations:
         self.total += seconds
 
 
-class Meter:
+class TurnCounters:
     """Counts turns, tokens and tool calls. Its keys come from closed sets, or from the config."""
 
     def __init__(self, clock: Clock) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from kt_engine.tools.documents import workers
 from kt_engine.tools.documents.reader import read_document
-from kt_engine.tools.documents.records import Document, TooLargeError
+from kt_engine.tools.documents.records import ParsedDocument, TooLargeError
 from kt_engine.tools.documents.workers import in_child
 from tests.documents import word
 from tests.waiting import until
@@ -36,7 +36,7 @@ async def test_a_child_has_no_secrets_serves_several_files_and_ends_when_idle(ch
 
 
 async def test_a_slow_file_holds_up_no_other_and_cancelling_ends_it(child):
-    slow = asyncio.create_task(in_child(partial(time.sleep, 40), Document))
+    slow = asyncio.create_task(in_child(partial(time.sleep, 40), ParsedDocument))
     await until(lambda: not workers._idle)
     assert (await read_document(word("Two"), "a.docx")).text == "Two"
     assert child.is_running()
@@ -47,7 +47,7 @@ async def test_a_slow_file_holds_up_no_other_and_cancelling_ends_it(child):
 
 async def test_memory_and_time_are_limited(child):
     with pytest.raises(TooLargeError, match="memory"):
-        await in_child(partial(bytes, 2**31), Document)
+        await in_child(partial(bytes, 2**31), ParsedDocument)
     with pytest.raises(TooLargeError, match=r"limit of 0\.1 s"):
-        await in_child(partial(time.sleep, 40), Document, 0.1)
+        await in_child(partial(time.sleep, 40), ParsedDocument, 0.1)
     assert not child.is_running()

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from kt_gateway.config.location import Location, from_a_pair
+from kt_gateway.config.location import WeatherLocation, from_a_pair
 from tests.emulators.open_meteo import OpenMeteo
 from tests.waiting import until
 
@@ -77,9 +77,9 @@ async def test_a_failure_is_named_without_the_key_and_tried_again(tank, world, m
 
 def test_a_location_is_two_numbers_however_they_are_written():
     for given in ("52.52, -13.41", "52.52,-13.41", " 52.52 -13.41", ["52.52", "-13.41"]):
-        assert Location.model_validate(from_a_pair(given)) == Location(
+        assert WeatherLocation.model_validate(from_a_pair(given)) == WeatherLocation(
             latitude=52.52, longitude=-13.41
         )
     for given in ("Berlin", "Berlin, Germany", "52,52, 13,41", "91, 0", "0, nan", 52):
         with pytest.raises(ValueError, match=r"in degrees|than or equal|valid number"):
-            Location.model_validate(from_a_pair(given))
+            WeatherLocation.model_validate(from_a_pair(given))

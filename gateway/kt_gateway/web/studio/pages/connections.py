@@ -5,7 +5,7 @@ from aiohttp import web
 from kt_engine.errors import NotFoundError
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_gateway.config.schema import WEB
-from kt_gateway.core.connections.connections import Holder, servers_with_auth
+from kt_gateway.core.connections.connections import ConnectionHolder, servers_with_auth
 from kt_gateway.db.people import Directory
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.questions import creatures_of
@@ -56,7 +56,7 @@ def _servers(call: ApiCall) -> list[ServerSettings]:
     return [s for s in servers if call.caller.is_operator or s.auth == "per_person"]
 
 
-async def _holder(call: ApiCall, server: ServerSettings) -> Holder:
+async def _holder(call: ApiCall, server: ServerSettings) -> ConnectionHolder:
     if not (caller := call.caller).audience:
         return await call.services.connections.operator(server)
-    return Holder(caller.audience.id, WEB, caller.user, caller.name)
+    return ConnectionHolder(caller.audience.id, WEB, caller.user, caller.name)

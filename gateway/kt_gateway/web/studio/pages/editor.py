@@ -15,10 +15,10 @@ from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
 from kt_gateway.core.services import Services
 from kt_gateway.db.replays import Change
-from kt_gateway.review.editing.drafts import Draft, Drafts, Edit
+from kt_gateway.review.editing.drafts import CreatureDraft, Drafts, Edit
 from kt_gateway.review.editing.files import digest, on_disk
 from kt_gateway.review.editing.publishing import Publisher
-from kt_gateway.review.trials import trying
+from kt_gateway.review.trials import open_trials
 from kt_gateway.web.api.call import ApiCall
 from kt_gateway.web.api.shapes import Given, Name
 from kt_gateway.web.server.caller import autosave
@@ -35,7 +35,7 @@ class Revision(Given):
     revision: str
 
 
-class Typed(Revision):
+class EditedFiles(Revision):
     files: dict[str, Edit]
 
 
@@ -114,13 +114,13 @@ async def create(call: ApiCall, body: NewCreature) -> web.Response:
     return _go_to(f"creatures/{segment(body.name)}/edit")
 
 
-async def save(call: ApiCall, creature: str, body: Typed) -> web.Response:
+async def save(call: ApiCall, creature: str, body: EditedFiles) -> web.Response:
     revision = await Drafts(call.services).save(creature, body.revision, body.files)
     return web.json_response({"revision": revision})
 
 
 async def chat(call: ApiCall, creature: str, body: DraftMessage) -> web.Response:
-    async with trying(call.services, creature, Change(draft=True)) as runner:
+    async with open_trials(call.services, creature, Change(draft=True)) as runner:
         result = await runner.run(Case(ask=body.ask, history=body.history).trial())
     remarks = [
         f"The turn failed: {result.failure}" if result.failure else "",
@@ -139,7 +139,7 @@ async def discard(call: ApiCall, creature: str, body: Revision) -> web.Response:
     return _go_to(f"creatures/{segment(creature)}" if is_live else "creatures")
 
 
-def _files(services: Services, draft: Draft) -> list[EditorFile]:
+def _files(services: Services, draft: CreatureDraft) -> list[EditorFile]:
     """Prompts come first, since they are edited most."""
     folder, files = services.config.folder, []
     others = [each for each in services.engine.creatures.values() if each.name != draft.creature]
@@ -151,7 +151,7 @@ def _files(services: Services, draft: Draft) -> list[EditorFile]:
     return sorted(files, key=lambda file: not file.name.endswith((".md", ".txt")))
 
 
-def _check(services: Services, draft: Draft) -> DraftCheck:
+def _check(services: Services, draft: CreatureDraft) -> DraftCheck:
     def relative(text: str) -> str:
         return text.replace(f"{real(services.config.folder)}{os.sep}", "")
 

@@ -31,7 +31,7 @@ class PeopleQuery(Query):
 
 
 @dataclass(frozen=True, slots=True)
-class Ranking:
+class SpenderRanking:
     kind: Kind
     caps: list[Cap]
     spent: dict[str, Spent]
@@ -45,12 +45,12 @@ async def show(call: ApiCall, query: PeopleQuery) -> PageContent:
     paging = query.paging if query.by else Paging(limit=_BIGGEST)
     today, skipped = call.services.budgets.now.date(), BY_NUMBER.read(paging) or 0
 
-    async def ranking(kind: Kind) -> Ranking:
+    async def ranking(kind: Kind) -> SpenderRanking:
         scope = _SCOPES[kind]
         fetched = await spending.ranked(scope, today, query.period, paging.to_fetch, skipped)
         rows, more = BY_NUMBER.cut([*fetched.items()], paging, lambda _: skipped + paging.limit)
         names = await spender_names(call.services.store, scope, spent := dict(rows))
-        return Ranking(kind, caps(scope), spent, names, more)
+        return SpenderRanking(kind, caps(scope), spent, names, more)
 
     return PageContent(
         "people.html",

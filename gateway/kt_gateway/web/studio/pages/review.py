@@ -22,12 +22,12 @@ class ReviewQuery(Query):
     reason: Reason | None = None
 
 
-class Turns(Given):
+class TurnIds(Given):
     turns: Annotated[Text, Field(max_length=100_000)] = ""
     """Their ids, with spaces between."""
 
 
-class NewAnswer(Turns):
+class NewAnswer(TurnIds):
     creature: Name
     question: str
     answer: str
@@ -56,12 +56,12 @@ async def show(call: ApiCall, query: ReviewQuery) -> PageContent:
     )
 
 
-async def dismiss(call: ApiCall, body: Turns) -> web.Response:
+async def dismiss(call: ApiCall, body: TurnIds) -> web.Response:
     await _queue(call).dismiss(body.turns.split())
     return web.json_response({})
 
 
-async def keep(call: ApiCall, body: Turns) -> web.Response:
+async def keep(call: ApiCall, body: TurnIds) -> web.Response:
     await _queue(call).keep(body.turns.split())
     return web.json_response({})
 

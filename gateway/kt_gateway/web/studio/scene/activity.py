@@ -62,7 +62,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Activity:
+class SceneActivity:
     state: State
     names: tuple[str, ...] = ()
     """The tool, or those who are spoken to."""
@@ -73,10 +73,10 @@ class Activity:
         return _WORDS[self.state].format(", ".join(self.names))
 
 
-def foremost(activities: Iterable[Activity], otherwise: State = State.IDLE) -> Activity:
+def foremost(activities: Iterable[SceneActivity], otherwise: State = State.IDLE) -> SceneActivity:
     """Ties go by name, so that a picture does not flicker between equals."""
     return min(
-        activities, key=lambda one: (_RANK[one.state], one.names), default=Activity(otherwise)
+        activities, key=lambda one: (_RANK[one.state], one.names), default=SceneActivity(otherwise)
     )
 
 
@@ -84,27 +84,27 @@ def foremost(activities: Iterable[Activity], otherwise: State = State.IDLE) -> A
 class Progress:
     """One turn's progress. It uses events alone, since another node's signals have no steps."""
 
-    calls: dict[CallId, Activity] = field(default_factory=dict)
+    calls: dict[CallId, SceneActivity] = field(default_factory=dict)
     writing: bool = False
 
     @property
-    def activity(self) -> Activity:
+    def activity(self) -> SceneActivity:
         return foremost(self.calls.values(), State.WRITING if self.writing else State.THINKING)
 
     def apply(self, event: Event | TextChunk | Restart) -> None:
         self.writing = isinstance(event, TextChunk)
         match event:
             case ToolStarted():
-                self.calls[event.call] = Activity(State.TOOL, (event.name,))
+                self.calls[event.call] = SceneActivity(State.TOOL, (event.name,))
             case ToolWaiting(proposal=Proposal(action=action)):
-                self.calls[event.call] = Activity(
+                self.calls[event.call] = SceneActivity(
                     State.APPROVAL, (action[:_LONGEST_NAME],), event.ticket
                 )
             case ToolWaiting() if event.asked_at is not None:
-                self.calls[event.call] = Activity(State.ASKING)
+                self.calls[event.call] = SceneActivity(State.ASKING)
             case ToolWaiting() if event.child and event.call in self.calls:
                 # A sub-agent's tool has its name.
-                self.calls[event.call] = Activity(State.SPEAKING, self.calls[event.call].names)
+                self.calls[event.call] = SceneActivity(State.SPEAKING, self.calls[event.call].names)
             case WaitEnded() | ToolFinished():
                 self.calls.pop(event.call, None)
 
@@ -113,12 +113,12 @@ class Progress:
 class CreatureActivity:
     """What one creature is doing."""
 
-    turns: list[Activity] = field(default_factory=list)
-    moments: list[Activity] = field(default_factory=list)
+    turns: list[SceneActivity] = field(default_factory=list)
+    moments: list[SceneActivity] = field(default_factory=list)
     """What was over in an instant, and is held long enough to be seen."""
 
 
-class Watch:
+class ActivityTracker:
     """Tracks each creature's activity from the engine's signals, for one open page."""
 
     def __init__(self, store: Store, host: str) -> None:
@@ -128,8 +128,8 @@ class Watch:
         self._creatures: dict[SessionId, str] = {}
         self._turns: dict[SessionId, Progress] = {}
         self._early: list[Signal] | None = []  # heard while the store is first being read
-        self._new_moments: dict[tuple[SessionId, State], Activity] = {}
-        self._moments: dict[tuple[str, State], tuple[Activity, float]] = {}
+        self._new_moments: dict[tuple[SessionId, State], SceneActivity] = {}
+        self._moments: dict[tuple[str, State], tuple[SceneActivity, float]] = {}
 
     def hear(self, signal: Signal) -> None:
         """The engine's subscriber."""
@@ -143,9 +143,9 @@ class Watch:
             case TurnFinished():
                 self._turns.pop(session, None)
                 state = State.FAILED if event.status == "failed" else State.AWAKE
-                self._new_moments[session, state] = Activity(state)
+                self._new_moments[session, state] = SceneActivity(state)
             case Relayed() if event.to:
-                self._new_moments[session, State.SPEAKING] = Activity(State.SPEAKING, event.to)
+                self._new_moments[session, State.SPEAKING] = SceneActivity(State.SPEAKING, event.to)
             case _ if isinstance(event, _WithinATurn):
                 self._turns.setdefault(session, Progress()).apply(event)
 

@@ -7,7 +7,7 @@ import aiohttp
 from pydantic import BaseModel, ValidationError
 
 from kt_engine.util.proxies import through_proxy
-from kt_gateway.config.location import Location
+from kt_gateway.config.location import WeatherLocation
 from kt_gateway.core.services import Services
 
 Sky = Literal["clear", "cloudy", "rain", "storm"]
@@ -18,7 +18,7 @@ _CHECK_SECONDS = 2
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
-class Report(BaseModel):
+class WeatherReport(BaseModel):
     words: str
     sky: Sky | None = None
     """None if the weather is not known. The words then say why."""
@@ -27,13 +27,13 @@ class Report(BaseModel):
 
 # By WMO code. A thunderstorm is drawn as rain, so that a storm always means trouble.
 _REPORTS = {
-    (0, 1): Report(words="Clear", sky="clear"),
-    (2, 3): Report(words="Cloudy", sky="cloudy"),
-    (45, 48): Report(words="Fog", sky="cloudy"),
-    (51, 53, 55, 56, 57): Report(words="Drizzle", sky="rain"),
-    (61, 63, 65, 66, 67, 80, 81, 82): Report(words="Rain", sky="rain"),
-    (71, 73, 75, 77, 85, 86): Report(words="Snow", sky="rain", falls="snow"),
-    (95, 96, 99): Report(words="Thunder", sky="rain"),
+    (0, 1): WeatherReport(words="Clear", sky="clear"),
+    (2, 3): WeatherReport(words="Cloudy", sky="cloudy"),
+    (45, 48): WeatherReport(words="Fog", sky="cloudy"),
+    (51, 53, 55, 56, 57): WeatherReport(words="Drizzle", sky="rain"),
+    (61, 63, 65, 66, 67, 80, 81, 82): WeatherReport(words="Rain", sky="rain"),
+    (71, 73, 75, 77, 85, 86): WeatherReport(words="Snow", sky="rain", falls="snow"),
+    (95, 96, 99): WeatherReport(words="Thunder", sky="rain"),
 }
 
 
@@ -50,9 +50,9 @@ class LocalWeather:
 
     def __init__(self) -> None:
         self._asking = asyncio.Lock()
-        self._location: Location | None = None
+        self._location: WeatherLocation | None = None
         self._due = 0.0
-        self.report: Report | None = None
+        self.report: WeatherReport | None = None
 
     async def keep_fresh(self, services: Services) -> None:
         """Each open stream runs this in the background, so a slow answer holds up no scene."""
@@ -69,7 +69,7 @@ class LocalWeather:
             await clock.sleep(_CHECK_SECONDS)
 
 
-async def _ask(location: Location) -> Report:
+async def _ask(location: WeatherLocation) -> WeatherReport:
     query = {
         "latitude": f"{location.latitude:.2f}",  # This is exact to about a kilometre.
         "longitude": f"{location.longitude:.2f}",
@@ -93,5 +93,5 @@ async def _ask(location: Location) -> Report:
     return next(known, _unknown("has no report for this place"))
 
 
-def _unknown(cause: str) -> Report:
-    return Report(words=f"The weather outside is unknown: Open-Meteo {cause}")
+def _unknown(cause: str) -> WeatherReport:
+    return WeatherReport(words=f"The weather outside is unknown: Open-Meteo {cause}")

@@ -15,8 +15,8 @@ from kt_gateway.core.health.problems import read_problems
 from kt_gateway.core.services import Services
 from kt_gateway.db.hosts import HOST
 from kt_gateway.web.api.route import Frame
-from kt_gateway.web.studio.scene.activity import Character, Watch, characters
-from kt_gateway.web.studio.scene.open_meteo import LocalWeather, Report, Sky
+from kt_gateway.web.studio.scene.activity import ActivityTracker, Character, characters
+from kt_gateway.web.studio.scene.open_meteo import LocalWeather, Sky, WeatherReport
 from kt_gateway.web.studio.scene.pack_loader import list_packs, merge_packs
 
 _Trouble = tuple[Sky, str]
@@ -33,7 +33,7 @@ class Weather(BaseModel):
     reasons: list[str]
     """The worst first."""
 
-    def under(self, outside: Report | None) -> "Weather":
+    def under(self, outside: WeatherReport | None) -> "Weather":
         """The real weather takes the sky, unless there is a storm."""
         if outside and outside.sky and self.sky != "storm":
             return Weather(sky=outside.sky, reasons=self.reasons)
@@ -83,7 +83,7 @@ class Scene(BaseModel):
     kind: Literal["scene"] = "scene"
     characters: list[Character]
     weather: Weather
-    outside: Report | None
+    outside: WeatherReport | None
     """The real weather, if the config has a `location`."""
     minute: int
     """The minute of the day, in the gateway's time zone."""
@@ -96,7 +96,7 @@ async def frames(
     among: Container[SessionId] | None = None,
 ) -> AsyncGenerator[Frame[BaseModel] | None, None]:
     """Terminals share a host's name, so each says in `among` which open turns are its own."""
-    clock, watch = services.store.clock, Watch(services.store, services.engine.host.name)
+    clock, watch = services.store.clock, ActivityTracker(services.store, services.engine.host.name)
     listed, shown, survey_at = None, None, 0.0
     with services.engine.subscribed(watch.hear):
         await watch.catch_up(among)
@@ -115,7 +115,7 @@ async def frames(
 
 
 async def _scene(
-    services: Services, watch: Watch, weather: Weather, outside: Report | None
+    services: Services, watch: ActivityTracker, weather: Weather, outside: WeatherReport | None
 ) -> Scene:
     activities = await watch.look()
     now = datetime.fromtimestamp(services.store.clock.now(), UTC)
