@@ -175,5 +175,5 @@ async def test_sqlites_own_commands_say_what_to_use(tmp_path, database_url, post
 
 async def test_without_the_extra_it_says_what_to_install(database_url, monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    with pytest.raises(ConfigError, match=r"pip install '\.\[cluster\]'"):
+    with pytest.raises(ConfigError, match="its `cluster` extra"):
         await postgres_store(database_url).__aenter__()
