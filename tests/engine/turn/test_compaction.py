@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kt_engine as kt
 from kt_engine.models.messages import AssistantMessage, ToolCall, ToolMessage, Usage
 from kt_engine.session import events
 from kt_engine.session.history import History
-from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop
+from kt_engine.session.inputs import Compact, Message, Note, Rewind, Stop, Summary
 from kt_engine.session.transcript import cuts_in
 from tests.emulators.models import (
     AnthropicApi,
@@ -327,4 +328,22 @@ async def test_a_stop_ends_a_summary_which_is_not_held_to_have_failed(bench, mod
     await until(lambda: model.hangups)
     small.summarise = lambda request: says("The gist.")
     await talk(bench, last, last + 1)  # which begins another, with no pause
+    await until(lambda: bench.events(events.Compacted))
+
+
+async def test_a_short_turn_keeps_what_it_began_with_though_its_summary_has_come(bench, small):
+    @kt.tool(read_only=True)
+    async def look() -> str:
+        """Looks."""
+        if await bench.events(events.CompactionBegan):
+            await until(summary_has_come)
+        return "Seen."
+
+    async def summary_has_come():
+        return any(isinstance(p.input, Summary) for p in await bench.store.inbox.pending("s"))
+
+    await bench.start(look)
+    small.answer = lambda r: says("Noted.") if r.messages[-1][0] == "tool" else calls("look")
+    await talk_until(bench, lambda: bench.events(events.CompactionBegan))
+    assert "This is turn 0:" in small.last.messages[0][1]
     await until(lambda: bench.events(events.Compacted))

@@ -23,6 +23,7 @@ _LONGEST_SUMMARY = 2000
 _INSTRUCTIONS = 200  # tokens, beside the material
 _LONGEST_PAUSE = 3600
 _LOST_AFTER = 3600
+_SHORT_TURN = 5  # steps
 _RECOVERY = 1.15  # a refusal may have had a passing cause, and trying more costs nothing
 
 
@@ -58,15 +59,31 @@ def take_in(selector: ModelSelector) -> None:
     """Takes finished summaries, and requests for one, from the inbox. Call it between steps."""
     journal, transcript = selector.journal, selector.journal.history.transcript
     for pending in journal.inbox:
-        if isinstance(item := pending.input, Summary | Compact):
+        if isinstance(item := pending.input, Summary) and _can_wait(selector):
+            continue
+        if isinstance(item, Summary | Compact):
             journal.take(pending)
             if isinstance(item, Summary):
                 _receive(selector, item)
             else:
                 _on_demand(selector, item)
+    if any(isinstance(pending.input, Summary) for pending in journal.inbox):
+        return
     if (began := transcript.pending) and journal.store.clock.now() > began.at + _LOST_AFTER:
         journal.write(journal.store.sessions.delete(began.child))
         _fail(selector, began, "the summariser never reported")
+
+
+def _can_wait(selector: ModelSelector) -> bool:
+    """A message is not given the passages and notes that earlier turns still show.
+
+    So a short turn keeps those turns until it ends, if there is room.
+    """
+    history = selector.journal.history
+    if not history.turn or len(history.turn.steps) > _SHORT_TURN:
+        return False
+    free = selector.next_call().room - selector.creature.context_tokens
+    return history.transcript.tokens + history.transcript.surplus <= free
 
 
 def _receive(selector: ModelSelector, summary: Summary) -> None:
