@@ -46,7 +46,8 @@ class Memory(Rule):
         audience, family = journal.session.audience, journal.session.creature.partition("/")[0]
         notes = await Notes(journal.store).read(self.settings.readable_by(audience), family)
         ever = KnownNotes.from_messages(journal.history.messages)
-        lasting = KnownNotes.from_messages(line.message for line in held)
+        holds_all = len(held) == len(journal.history.transcript.lines)
+        lasting = ever if holds_all else KnownNotes.from_messages(line.message for line in held)
         return news_of(notes, audience, message.text, ever, lasting)
 
     async def _recall(self, journal: Journal, message: Message, held: list[TranscriptLine]) -> str:

@@ -154,6 +154,8 @@ class ImageFilter:
 
     def oversized(self, messages: Sequence[ModelMessage]) -> set[Image]:
         """Those that made an earlier request too large. One that is shown anew is tried again."""
+        if not self._oversized:
+            return set()
         for image in images_in(messages[len(_answered(messages)) :]):
             self._oversized.pop(image, None)
         return {image for image in images_in(messages) if image in self._oversized}

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,9 +62,11 @@ def with_recent_images(
 
 
 def without_oversized(
-    messages: Sequence[ModelMessage], refused: Container[Image], context: Context
-) -> list[ModelMessage]:
+    messages: Sequence[ModelMessage], refused: Collection[Image], context: Context
+) -> Sequence[ModelMessage]:
     """Puts a note in place of each image for which the provider had no room."""
+    if not refused:
+        return messages
     images = images_in(messages)
 
     def note(image: Image) -> str:

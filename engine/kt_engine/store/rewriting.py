@@ -70,6 +70,8 @@ class RecordColumn:
 
 
 RECORDS = tuple(RecordColumn(table, "id", "body") for table in ("events", "inbox", "outbox"))
+OUTDATE_HISTORIES = Statement("UPDATE sessions SET epoch = epoch + 1 WHERE turn_principal IS NULL")
+"""Goes with a change to events, so that no process keeps a history that it read before."""
 TOPOLOGIES = RecordColumn("teams", "session", "topology")
 
 CREATURES = (

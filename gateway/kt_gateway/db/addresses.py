@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pydantic import TypeAdapter
 
@@ -13,6 +14,7 @@ from kt_gateway.config.who import AccessSubject
 CALLBACKS = "(url)"
 """The outlet of all URLs. No account can have this name."""
 NO_ONE = AccessSubject(UserId(""), (), private=False)
+_REMEMBERED = 256  # A turn reads its address and its ref about ten times each.
 
 
 def address_of(account: str, place: Place) -> Address:
@@ -28,6 +30,7 @@ def callback_address(name: str) -> Address:
     return Address(CALLBACKS, json.dumps(name))
 
 
+@lru_cache(_REMEMBERED)
 def target_of(address: Address) -> Place | UserId:
     target = json.loads(address.target)
     return Place(*target) if isinstance(target, list) else UserId(target)
@@ -114,6 +117,7 @@ class Origin:
         return _ORIGIN.dump_json(self, exclude_defaults=True).decode()
 
     @staticmethod
+    @lru_cache(_REMEMBERED)
     def from_ref(ref: str) -> "Origin | None":
         return _read_origin(ref) if ref else None
 

@@ -96,6 +96,7 @@ async def carry_over(
             *(row for pair in merges.items() for row in People(store).merge(*pair)),
             *(_account_rows(rename) if rename.kind == "account" else ()),
             *rows,
+            rewriting.OUTDATE_HISTORIES,
             *await _spending(database, rename),
             *(plan_move(*pair) for pair in folders.items()),
             rename.record(),

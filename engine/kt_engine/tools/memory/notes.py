@@ -37,9 +37,10 @@ class KnownNotes:
         known, calls = cls(), {}
         for message in messages:
             if isinstance(message, UserMessage):
-                known._read(message.records)
+                if message.records:
+                    known._read(message.records)
             elif isinstance(message, AssistantMessage):
-                calls = {call.id: call for call in message.calls}
+                calls = {call.id: call for call in message.calls} if message.calls else {}
             elif message.text in (KEPT, FORGOTTEN) and message.call in calls:
                 known._apply(calls[message.call])
         return known
