@@ -74,7 +74,7 @@ ORDER BY sessions.id, position
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """The right to write a session's log, until someone else claims it."""
+    """The right to write a session's log, until someone else raises its epoch."""
 
     session: Session
     inbox: list[Pending]
@@ -112,7 +112,7 @@ class Log:
         return await self.read(session, first=None)
 
     async def browse(self, session: SessionId, first: int = 1, last: int = NO_END) -> list[Logged]:
-        """For people to read: it holds up no turn, and one bad event does not hide the rest."""
+        """Reads a log for display. It holds up no turn, and one bad event hides no others."""
         rows = await self._database.scan(_ENTRIES, first, last, session)
         return [logged(row) for row in rows]
 
