@@ -98,7 +98,7 @@ def fails(fault: Fault = Fault.UNAVAILABLE, detail: str = "a scripted failure") 
 
 
 def hangs() -> Step:
-    """Until the call is cancelled."""
+    """Gives no answer until the call is cancelled."""
     return Step(hangs=True)
 
 

@@ -64,7 +64,7 @@ def overlaid(texts: Mapping[Path, str]) -> Iterator[None]:
 
 
 def real(path: Path) -> Path:
-    """Like `resolve`, which on some versions of Python raises for a loop of links."""
+    """Resolves a path. `Path.resolve` raises for a loop of links on some versions of Python."""
     return Path(os.path.realpath(path))
 
 

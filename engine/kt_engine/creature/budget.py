@@ -53,7 +53,7 @@ class Budget(Rule):
 
     @property
     def max_steps(self) -> int:
-        """For the step pool, through which sub-agents count too. 0 for no limit."""
+        """The most steps of a turn, with those of its sub-agents. It is 0 if there is no limit."""
         return int(self._options.turn_budget.hard)
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:

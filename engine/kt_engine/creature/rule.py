@@ -37,7 +37,7 @@ class Rule:
         return answer
 
     async def before_step(self, journal: Journal) -> TurnFinished | None:
-        """Before each model call. Returns the turn's end, if it is to end here."""
+        """Called before each model call. Returns the turn's end, if it is to end here."""
         return None
 
     async def at_end(self, journal: Journal, end: TurnFinished) -> TurnFinished:

@@ -143,7 +143,7 @@ class Agent(SessionClient):
 
     @property
     def conversation_history(self) -> list[ModelMessage]:
-        """As the model is shown it, without the system prompt. It outlasts `stop`."""
+        """The messages that the model is shown, without the system prompt. They outlast `stop`."""
         return self._log.messages()
 
     def add_tool(self, tool: Tool | Function) -> None:

@@ -55,7 +55,7 @@ class SessionReader:
         """Nothing is held open between reads, so there is nothing to do."""
 
     def sessions(self, creature: str | None = None, limit: int | None = None) -> list[SessionInfo]:
-        """All in the store but forks and sub-agents, the last used first."""
+        """Lists the sessions, the last used first. Forks and sub-agents are left out."""
         return _run(self._store.listing.page("used", limit, creature=creature))
 
     @cached_property
@@ -125,6 +125,6 @@ class SessionReader:
 
 
 def _run(work: Coroutine[None, None, T]) -> T:
-    """In a thread of its own, since the caller's may have a loop running."""
+    """Runs the work in a thread of its own, since the caller's may have a loop running."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, work).result()

@@ -160,7 +160,7 @@ class SessionClient:
         return _checked(await self._turn(message, timeout))
 
     async def leave(self) -> None:
-        """Before the engine stops: interrupt, end the calls under way, and refuse any more."""
+        """Called before the engine stops. It interrupts the calls under way, and refuses more."""
         try:
             if self._engine:
                 await self._stop_turns()  # a summary goes on at the next start
@@ -365,7 +365,7 @@ class TurnFollower:
             return None
 
     async def wound_up(self, *, children: bool) -> None:
-        """After a stop: see a running turn cancelled. One that is still queued will never run."""
+        """Waits until the stopped turns have ended. One that is still queued will never run."""
         for session, ended in list(self._ended.items()):
             if children or session == self._session:
                 await ended.wait()

@@ -87,7 +87,7 @@ def forget_own_code() -> None:
 
 
 def find_code(spec: ModuleSpec, layer: ConfigLayer, kind: Kind) -> LoadedCode:
-    """By a file's path, a dotted name, or else the entry's name in some package's manifest."""
+    """Finds code by a file's path, a dotted name, or else an entry in some package's manifest."""
     if not (module := spec.module):
         if not (found := find_entry(kind, spec.name)) or not found.entry.module:
             hint = nearest(spec.name, [each.entry.name for each in list_entries(kind)])
@@ -130,7 +130,7 @@ def _is_theirs(module: str) -> bool:
 
 
 def _imports(source: bytes) -> Iterator[str]:
-    """Also those within functions, which would fail only when called."""
+    """Yields the imported modules, even those in functions, which would fail only when called."""
     try:
         tree = ast.parse(source if _THEIRS.encode() in source else b"")
     except (SyntaxError, ValueError):  # importing it will say where

@@ -49,7 +49,7 @@ class Skill:
 
 
 def find_skills(chain: ConfigChain) -> dict[str, Skill]:
-    """In the usual folders of the creature and its bases, and wherever `skills:` points."""
+    """Looks in the usual folders of the creature and its bases, and wherever `skills:` points."""
     packaged: dict[str, Skill] = {}
     own: dict[str, Skill] = {}
     for layer in chain.giving("skills"):

@@ -71,7 +71,7 @@ def missing_tools(chain: ConfigChain, creature: Creature) -> dict[str, str]:
 
 
 def as_tool(found: Tool | Function) -> Tool:
-    """For a tool that no config lists. Any options that it has keep their defaults."""
+    """Makes a tool that no config lists. Any options that it has keep their defaults."""
     made = found if isinstance(found, Tool) else tool(found)
     try:
         if isinstance(made, FunctionTool) and made.option_parameters:

@@ -27,7 +27,7 @@ _OF_ANOTHER_REPOSITORY = (
 
 
 def is_url(text: str) -> bool:
-    """With a scheme, or in the manner of `git@host:path`."""
+    """Whether the text has a scheme, or has the form `git@host:path`."""
     return bool(re.match(r"\w[\w+.-]*://|\w[\w.-]*@\w[\w.-]*:", text))
 
 

@@ -113,7 +113,7 @@ def _sweep() -> None:
 
 
 def _flush(folder: Path) -> None:
-    """So that after a power cut no receipt names files that were never written."""
+    """Syncs a folder to disk, so that after a power cut no receipt names missing files."""
     for path in (folder, *folder.rglob("*")):
         if not path.is_symlink():
             descriptor = os.open(path, os.O_RDONLY)

@@ -80,7 +80,7 @@ EVENTS = Codec[events.Event](
 
 
 def logged(row: Row) -> Logged:
-    """For reading only, where one bad event must not hide the rest."""
+    """Decodes an event for display, where one that is unreadable must not hide the rest."""
     position, at, kind, version, body = row
     try:
         return LogEntry(position, at, EVENTS.decode(kind, version, body))

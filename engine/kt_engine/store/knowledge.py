@@ -130,7 +130,7 @@ class KnowledgeTable:
     async def with_terms(
         self, terms: Collection[str], sources: Sequence[str], most: int
     ) -> dict[str, list[int]]:
-        """For each term, up to `most` of the passages that have it. No `sources` means all."""
+        """Finds up to `most` passages for each term. With no `sources`, all are searched."""
         queries = [with_term(self._database, term, sources, most) for term in terms]
         rows = await self._database.scan(
             " UNION ALL ".join(query.sql for query in queries),

@@ -81,7 +81,7 @@ class Notes:
         return Statement(f"DELETE FROM notes WHERE {_OF_AUDIENCE}", [audience.kind, audience.id])
 
     def merge(self, old: Audience, new: Audience) -> list[Statement]:
-        """For two audiences that are the same people. Notes that differ under one key both stay."""
+        """Joins the notes of two audiences. Notes that differ under one key both stay."""
         if old == new:
             return []
         olds, news = [old.kind, old.id], [new.kind, new.id]
@@ -123,6 +123,6 @@ class Scratchpad:
         await self._database.commit(put)
 
     async def delete(self, key: str | None) -> None:
-        """With no key, all of them."""
+        """Deletes one entry, or all of them if there is no key."""
         sql = "DELETE FROM scratchpad WHERE session = ? AND key = COALESCE(?, key)"
         await self._database.commit(Statement(sql, [self._session, key]))

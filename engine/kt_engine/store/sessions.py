@@ -154,7 +154,7 @@ class Sessions:
         )
 
     def merge_audience(self, old: Audience, new: Audience) -> Statement:
-        """For two audiences that have turned out to be the same people."""
+        """Joins two audiences that have turned out to be the same people."""
         sql = "UPDATE sessions SET audience_id = ? WHERE audience_kind = ? AND audience_id = ?"
         return Statement(sql, [new.id, old.kind, old.id])
 
@@ -183,7 +183,7 @@ class Sessions:
         return found[0]
 
     async def get_many(self, ids: Sequence[SessionId]) -> list[Session]:
-        """Without those that have been deleted."""
+        """Leaves out the sessions that have been deleted."""
         return await self._select(f"id IN ({placeholders(ids)})", *ids)
 
     async def mid_turn(self, host: str) -> set[SessionId]:

@@ -39,7 +39,7 @@ class Teams:
         return topology, version
 
     async def of_host(self, host: str) -> list[Row]:
-        """Each one's name and topology."""
+        """Lists the name and topology of each of a host's teams."""
         sql = "SELECT creature, topology FROM teams JOIN sessions ON id = session WHERE host = ?"
         return await self._database.query(f"{sql} ORDER BY created_at", host)
 

@@ -54,7 +54,7 @@ class WaitingCall:
 
     @property
     def decision(self) -> str:
-        """In words, once it has been answered."""
+        """Says in words what was decided, once the call has been answered."""
         words: dict[str | None, str] = {Verdict.ONCE: "allowed once", Verdict.ALWAYS: "allowed"}
         return words.get(self.answer, "denied") if self.action else "answered"
 
@@ -93,7 +93,7 @@ class Waits:
         return Statement(sql, [self._clock.now()])
 
     async def resuming_all(self) -> list[Statement]:
-        """For when rights are withdrawn, so that a turn whose asker has lost them ends at once."""
+        """Wakes every waiting turn, so that one whose asker has lost their rights ends at once."""
         return [self._inbox.put(id, RESUME) for id in {wait.session for wait in await self.open()}]
 
     def answering(

@@ -16,13 +16,13 @@ _LIBC = ctypes.CDLL(None)
 
 
 def prepare_heap() -> None:
-    """Before start-up, and before there are threads."""
+    """Call this before start-up, and before there are threads."""
     gc.disable()  # until `tend_heap`: imports make many objects, and little garbage
     _ask_glibc("mallopt", _M_ARENA_MAX, 1)  # or each thread has a heap, with gaps of its own
 
 
 async def tend_heap() -> None:
-    """From the end of start-up, until cancelled."""
+    """Collects garbage and returns free memory, from the end of start-up until cancelled."""
     gc.freeze()  # what start-up made is here to stay, so no collection need walk it
     gc.set_threshold(10_000, 2, 30)  # by default it walks each turn in flight many times over
     gc.enable()

@@ -36,7 +36,7 @@ def load_dotenv(file: Path) -> None:
 
 
 def _assignments(file: Path) -> Iterator[tuple[str, str, str]]:
-    """Each one's place in the file, name and value."""
+    """Finds each assignment's place in the file, its name and its value."""
     for binding in parse_stream(io.StringIO(read_text(file))):
         if not (binding.key or binding.error):
             continue

@@ -91,7 +91,7 @@ class Config:
         ]
 
     def runs(self) -> list[tuple[str, str, RunSettings]]:
-        """Each schedule and webhook, with its section and its name."""
+        """Lists each schedule and webhook, with its section and its name."""
         return [
             *(("schedules", name, run) for name, run in self.settings.schedules.items()),
             *(("webhooks", name, run) for name, run in self.settings.webhooks.items()),

@@ -22,7 +22,7 @@ def address_of(account: str, place: Place) -> Address:
 
 
 def dm_address(account: str, user: UserId) -> Address:
-    """For someone whose DM we may never have seen."""
+    """Addresses a DM by its user, so it works even if we have never seen that chat."""
     return Address(account, json.dumps(user))
 
 

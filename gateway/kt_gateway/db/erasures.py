@@ -82,7 +82,7 @@ class Erasure:
 
     @property
     def in_browser(self) -> list[UserId]:
-        """Who they are on that account."""
+        """Their user ids in the browser chat."""
         start = f"{WEB}:"
         return [UserId(user.removeprefix(start)) for user in self.users if user.startswith(start)]
 
@@ -124,7 +124,7 @@ class Erasures:
         ]
 
     def clear(self, erasure: Erasure) -> list[Statement]:
-        """For when their turns have ended, and their sessions are retired. It runs once."""
+        """Commit this when their turns have ended and their sessions are retired. It runs once."""
         id = erasure.id
         return [
             Statement("UPDATE erasures SET cleared = 1 WHERE id = ? AND cleared = 0", [id], True),

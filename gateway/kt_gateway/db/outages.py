@@ -49,7 +49,7 @@ class OutageTable:
         """Set when a delayed turn may be due for release."""
 
     async def record(self, outage: Outage) -> Outage:
-        """One that is known keeps the time that it began."""
+        """Stores an outage. If the model has one already, that keeps the time when it began."""
         [[row]] = await self._database.commit(
             self._change(
                 "INSERT INTO outages VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (model) DO UPDATE SET"
@@ -70,7 +70,7 @@ class OutageTable:
         return self._change(f"{sql} WHERE model = ? AND retry_at IS NOT NULL", now, retry_at, model)
 
     def retry_all_now(self) -> Statement:
-        """For a reload, which may have mended a key or an address."""
+        """Called after a reload, which may have mended a key or an address."""
         return self._change("UPDATE outages SET retry_at = failed_at WHERE retry_at IS NOT NULL")
 
     def end(self, outage: Outage) -> Statement:
@@ -83,7 +83,7 @@ class OutageTable:
         return self._change("DELETE FROM outages WHERE model = ?", outage.model)
 
     def add_turn(self, turn: DelayedTurn) -> Statement:
-        """One that is there keeps its position in the queue."""
+        """Queues a turn. One that is queued already keeps its position."""
         return self._change(
             "INSERT INTO delayed_turns VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (session) DO UPDATE"
             " SET model = excluded.model, place = excluded.place, release_at = excluded.release_at",

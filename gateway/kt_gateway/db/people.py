@@ -221,7 +221,7 @@ class Directory:
         return await self._people(people) | await self._places(places)
 
     async def users(self, people: Collection[str]) -> dict[str, list[str]]:
-        """Each person's platform users, as `account:id`."""
+        """Maps each person to their platform users, as `account:id`."""
         users: dict[str, list[str]] = {person: [] for person in people}
         sql = "SELECT person, account, user_id FROM platform_users WHERE person IN ({})"
         for person, account, user in await self._select(f"{sql} ORDER BY account", people):

@@ -156,7 +156,10 @@ class ScheduleTable:
         return Statement(sql, [why, id], guard)
 
     async def pause_in_dm(self, account: str, chat: ChatId, reason: str) -> list[Statement]:
-        """For a person who has blocked the bot. In a room, their makers hear of each failure."""
+        """Pauses the schedules of a DM whose user has blocked the bot.
+
+        In a room, a schedule's maker hears of each failure instead.
+        """
         return [
             self.pause(schedule.id, f"because its chat was out of reach ({reason})")
             for schedule in await self._select("paused = '' AND errand LIKE ?", f"%{chat}%")
@@ -195,7 +198,10 @@ class ScheduleTable:
         return await self._select("room = ? ORDER BY next_at NULLS FIRST, id", room)
 
     async def paused_themselves(self) -> list[tuple[Schedule, int]]:
-        """Each with a number that tells this pause from the schedule's earlier ones."""
+        """Lists the schedules that the gateway has paused.
+
+        Each has a number that tells this pause from its earlier ones.
+        """
         where = "paused LIKE 'because %' ORDER BY id"
         sql = f"SELECT id, counted_from FROM schedules WHERE {where}"
         numbers = {row[0]: row[1] for row in await self._database.query(sql)}

@@ -106,7 +106,7 @@ class Spending:
     async def ranked(
         self, scope: Breakdown, day: date, period: Period, limit: int, skipped: int = 0
     ) -> dict[str, Spent]:
-        """By holder, with whoever has spent most in that day or month first."""
+        """Maps holders to their spending in that day or month, the largest first."""
         sql = _RANKED.format("usd_today DESC, tokens_today DESC," if period == "day" else "")
         today, first = day.isoformat(), day.replace(day=1).isoformat()
         values = (today, today, scope, first, today, scope, limit, skipped)

@@ -168,12 +168,12 @@ def assign(chat: ChatId, message: MessageId, session: SessionId) -> Statement:
 
 
 def erase(user: UserId) -> Statement:
-    """All of a person's chats, with their files."""
+    """Deletes all of a person's chats, with their files."""
     return Statement(_THEIRS, _chats_of(user))
 
 
 def erase_sent(user: UserId, last_output: int) -> Statement:
-    """What the outbox has put in them, up to one of its rows."""
+    """Deletes what the outbox has put in a person's chats, up to one of its rows."""
     sql = f"{_THEIRS} AND id IN (SELECT key FROM sent_parts WHERE account = ? AND outbox_id <= ?)"
     return Statement(sql, [*_chats_of(user), WEB, last_output])
 

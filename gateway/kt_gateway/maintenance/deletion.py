@@ -94,7 +94,7 @@ async def delete_retired(store: Store, folder: DataFolder) -> None:
 
 
 async def unindex_idle(store: Store, session: SessionId, head: int, idle_since: float) -> None:
-    """Most of the cost of deleting a long session, paid ahead in small commits.
+    """Removes most of a long session from the index in small commits, before it is deleted.
 
     If it is taken up again meanwhile, its log is whole, though search misses the oldest part.
     """

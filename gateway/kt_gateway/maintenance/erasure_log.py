@@ -36,7 +36,7 @@ def logged_erasures(folder: DataFolder) -> list[PastErasure]:
 
 
 def known_erasures(folder: DataFolder) -> list[PastErasure]:
-    """Those in the file, and those in the database if it can still be read."""
+    """Lists the erasures in the file, and those in the database if it can still be read."""
     found = logged_erasures(folder)
     with suppress(StoreError, ValidationError):
         rows = (

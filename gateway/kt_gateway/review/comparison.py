@@ -76,7 +76,7 @@ class ReplayReport:
 
     @property
     def counts(self) -> dict[str, int]:
-        """In how many turns each aspect changed."""
+        """Maps each aspect to the number of turns in which it changed."""
         changes = [name for comparison in self.comparisons for name in comparison.changes]
         return {name: changes.count(name) for name in reversed(_ASPECTS)}
 

@@ -62,7 +62,7 @@ class QuestionGroup:
 @dataclass(frozen=True, slots=True)
 class ReviewList:
     groups: Sequence[QuestionGroup]
-    """The largest first."""
+    """The largest group comes first."""
     has_more: bool
     """Whether older turns wait too, which come up once these have been dealt with."""
 

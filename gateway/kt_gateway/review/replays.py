@@ -32,7 +32,7 @@ from kt_gateway.review.trials import TotalBudget, load_changed, open_trials
 log = logging.getLogger(__name__)
 
 MOST_TURNS = 1000
-_MOST_INTERRUPTIONS = 3  # in a row. One alone may be down to that turn, so the next is tried.
+_MOST_INTERRUPTIONS = 3  # So many in a row end a replay. A single one may be that turn's fault.
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +89,17 @@ class Replays:
         return text
 
     async def hand_to(self, id: str, runner: str) -> None:
-        """`GATEWAY` has it run in the background, and a blank stops it."""
+        """Names who is to run a replay.
+
+        `GATEWAY` runs it in the background, and a blank stops it.
+        """
         await self._store.database.commit(self.table.hand_to((await self.table.get(id)).id, runner))
 
     async def run(self, id: str, runner: str, advance: Callable[[], None] = lambda: None) -> None:
-        """Runs the turns that are left, while the replay is this runner's. It stores why not."""
+        """Runs the turns that are left, while the replay is this runner's.
+
+        If it has to stop early, the cause is stored with the replay.
+        """
         replay, problem = await self.table.get(id), ""
         try:
             async with open_trials(self._services, replay.creature, replay.change) as trials:
@@ -120,7 +126,7 @@ class Replays:
                 yield start
 
     async def _planned(self, turn: RecordedTurn, creature: Creature, models: Models) -> PlannedTurn:
-        """It is likely to take what it took before, with the new prompt in place of the old."""
+        """Estimates a turn's tokens as those it took before, with the new prompt for the old."""
         old, calls = turn.result.usage, turn.model_calls
         prompt = creature.context_tokens * max(calls, 1)
         if old.prompt_tokens and turn.context_hash:

@@ -68,11 +68,11 @@ class Schedules:
 
     @classmethod
     def serving(cls, services: Services) -> Self:
-        """For use within the serving process, where a run starts at once."""
+        """Makes it for the serving process, where a run starts at once."""
         return cls(services.config, services.store, services.engine.creatures, services.runs)
 
     async def page(self, limit: int = 100, after: str = "") -> list[ScheduleInfo]:
-        """In order of id. `after` is the last id of the page before."""
+        """Lists schedules in order of id. `after` is the last id of the page before."""
         return [self._info(schedule) for schedule in await self._table.page(after, limit)]
 
     async def get(self, id: str) -> ScheduleInfo:

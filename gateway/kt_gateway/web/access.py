@@ -45,7 +45,7 @@ class Access:
         self._services = credentials.services
 
     async def is_operator(self, request: web.Request) -> bool:
-        """For an open route, which must answer even if the database does not."""
+        """This does not fail with the database, since an open route must answer even then."""
         if same(bearer_of(request), self._credentials.host_token):
             return True
         with suppress(StoreError):
@@ -121,7 +121,10 @@ class Access:
             raise ApiError(403, "wrong_admin_password", "that is not the admin password")
 
     async def _cut_off_when_revoked(self, request: web.Request, admitted: Identity) -> None:
-        """For sockets and streams. It asks the database, since any process may revoke."""
+        """Closes a socket or stream once its caller has lost access.
+
+        It asks the database, since any process may revoke.
+        """
         while transport := request.transport:
             await self._services.store.clock.sleep(_RECHECK_SECONDS)
             with suppress(StoreError):

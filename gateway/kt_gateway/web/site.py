@@ -100,7 +100,7 @@ def build_app(
 
 
 def build_hooks_app(routes: Sequence[web.RouteDef]) -> web.Application:
-    """For the listener that can face the internet alone."""
+    """Makes the app that serves only webhooks, for a listener that may face the internet."""
     app = web.Application()
     app.on_response_prepare.append(add_security_headers)
     app.add_routes([web.get("/healthz", _healthz), *routes])

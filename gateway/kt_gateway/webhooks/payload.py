@@ -165,7 +165,7 @@ class _Claim:
     """Every scheme but `bearer` is an HMAC-SHA256 of the body, with or without a preamble."""
 
     signatures: list[str]
-    """Several, while a sender changes its key. One match is enough."""
+    """There are several while a sender changes its key. One match is enough."""
     preamble: str = ""
     timestamp: str | None = None
 
@@ -227,7 +227,7 @@ def standard_brand(headers: Mapping[str, str]) -> str:
 
 
 def _after(prefix: str, *parts: str) -> list[str]:
-    """What follows the prefix, in those parts that have it."""
+    """Returns what follows the prefix, in those parts that have it."""
     stripped = (part.strip() for part in parts)
     return [p[len(prefix) :].strip() for p in stripped if p.lower().startswith(prefix.lower())]
 

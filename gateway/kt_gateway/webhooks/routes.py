@@ -233,7 +233,7 @@ class Intake:
         )
 
     async def _tell(self, hook: Hook, trouble: str, text: str, *rows: Statement) -> None:
-        """At most once an hour for each trouble. The rows are committed in any case."""
+        """Tells the operator at most once an hour of each trouble. The rows are always stored."""
         addresses = [] if self._notices.wait((hook.name, trouble)) else self._operators
         if addresses:
             self._notices.count((hook.name, trouble))

@@ -163,7 +163,7 @@ def _clean(text: str) -> str:
 
 
 def _condition(expression: str) -> str:
-    """As a template that is empty unless the expression holds."""
+    """Turns an expression into a template that is empty unless the expression holds."""
     if expression.lstrip().startswith(("{{", "{%")):
         raise ConfigError('write it with no braces, such as: body.action == "opened"')
     _FOR_PROSE.compile_expression(expression)  # so that it is one expression and no more

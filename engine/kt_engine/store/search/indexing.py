@@ -35,7 +35,7 @@ def index(journal: Journal, entry: LogEntry) -> None:
 def index_rows(
     session: SessionId, entry: LogEntry, handoff: Handoff | None = None
 ) -> list[Statement]:
-    """For an event that is in the log, or will be by then. The handoff is that of its turn."""
+    """Indexes an event that is in the log, or will be by the commit. The handoff is its turn's."""
     rows, event, position = [], entry.event, entry.position
     if (passage := passage_of(event)) and (terms := terms_of(passage.text)):
         undoable = int(passage.kind != "note")

@@ -43,7 +43,7 @@ FOLDING = _Folding()
 
 
 def terms_of(text: str) -> str:
-    """Without case, accents or punctuation, and one space apart."""
+    """Returns the words without case, accents or punctuation, and one space apart."""
     terms = composed(text).translate(FOLDING)
     while "  " in terms:  # in Chinese, splitting would make an object of each character
         terms = terms.replace("  ", " ")

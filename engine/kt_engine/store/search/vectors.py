@@ -12,7 +12,7 @@ from kt_engine.store.search.scope import SearchScope
 async def newest_vectors(
     database: Database, scope: SearchScope, model: str, most: int
 ) -> list[Row]:
-    """Each passage's id, with its vectors or None."""
+    """Lists each passage's id, with its vectors or None."""
     within = newest(database, scope, (), most)
     return await database.scan(
         f"SELECT id, pieces FROM ({within.sql}) recent"

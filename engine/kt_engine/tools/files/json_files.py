@@ -193,7 +193,7 @@ def _cells(notebook: Any) -> list[_Cell]:
 
 
 def _filled(old: _Cell, source: str, kind: str | None) -> _Cell:
-    """With just the keys that the format allows for its kind, in the order that Jupyter saves."""
+    """Builds a cell with just the keys that its kind allows, in the order that Jupyter saves."""
     kind = kind or old.get("cell_type", "code")
     cell = {"metadata": {}, **old, "cell_type": kind, "source": split_lines(source)}
     code_only: _Cell = {"execution_count": None, "outputs": []}

@@ -35,7 +35,7 @@ class Deadline:
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, it breaks at line feeds alone."""
+    """Splits at line feeds alone, unlike `str.splitlines`. Each line keeps its end."""
     return StringIO(text, newline="\n").readlines()
 
 
@@ -44,7 +44,7 @@ def without_end(line: str) -> str:
 
 
 def numbered(pieces: Iterable[str], deadline: Deadline) -> Iterator[tuple[int, int, str]]:
-    """Each piece with the line and the column that it starts at, both from 1."""
+    """Yields each piece with the line and the column that it starts at, both from 1."""
     line = column = 1
     for piece in pieces:
         deadline.check()

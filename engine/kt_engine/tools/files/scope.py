@@ -101,7 +101,7 @@ class FileScope:
             yield file
 
     def version(self, path: str | Path) -> str:
-        """Stands for a file's content. It is empty if there is no file that can be read."""
+        """Returns a digest of a file's content, or a blank if no file can be read there."""
         with suppress(ToolError), self.open(path) as file:
             return _version(file)
         return ""

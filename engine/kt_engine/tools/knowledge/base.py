@@ -59,7 +59,7 @@ class KnowledgeBase:
     ) -> None:
         self.sources = {source.key: source for source in sources}
         self.keys = list(self.sources)
-        """Of all that is searched. A host may add the key of pages that it indexes itself."""
+        """The keys of all that is searched. A host may add one for pages that it indexes itself."""
         self.characters = characters
         self._meaning = meaning
         self._behind: set[str] = set()

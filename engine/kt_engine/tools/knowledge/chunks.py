@@ -65,7 +65,7 @@ def chunks_of(document: ParsedDocument, name: str, source: str) -> list[Chunk]:
 
 
 def _by_heading(text: str) -> Iterator[tuple[list[_Heading], str]]:
-    """Each stretch of text, with the headings that it stands under."""
+    """Yields each stretch of text, with the headings that it stands under."""
     found = [match for match in _FENCE_OR_HEADING.finditer(text) if not match["fence"]]
     yield [], text[: found[0].start() if found else None]
     above: list[_Heading] = []

@@ -42,7 +42,7 @@ class Indexer:
         self._has_updated = False
 
     async def run(self, caught_up: Callable[[], None]) -> None:
-        """Until cancelled."""
+        """Keeps the source indexed, until cancelled."""
         source, clock = self._source, self._store.clock
         while True:
             try:

@@ -38,12 +38,12 @@ class Nearest:
     """What a search by meaning found."""
 
     similarity: Mapping[int, float] = field(default_factory=dict)
-    """By passage."""
+    """It maps a passage's id to its similarity."""
     is_relevant: bool = False
 
 
 def question_terms(question: str) -> list[str]:
-    """Small talk alone has none."""
+    """Returns a question's stems, or none if it is only small talk."""
     stems = stems_of(question[:_LONGEST_QUESTION])
     return stems if set(stems) - small_talk_stems() else []
 
@@ -97,7 +97,7 @@ def _weights(rarities: Mapping[str, float], own: Sequence[str]) -> dict[str, flo
 def _candidates(
     postings: Mapping[str, Sequence[int]], weights: Mapping[str, float], own: Sequence[str]
 ) -> set[int]:
-    """A first cut, by which terms each passage has."""
+    """Picks the passages that are worth scoring, by which of the terms each has."""
     if not any(postings[word] for word in own):
         return set()
     rare = [term for term, ids in postings.items() if 0 < len(ids) < _COMMON]

@@ -28,7 +28,7 @@ class RemoteTool:
 
 
 def find_tool(server: str, tools: Mapping[str, RemoteTool], name: str) -> RemoteTool:
-    """By its exact name. A server may be laxer, which would let a call slip past a rule."""
+    """Takes only the exact name. A server may be laxer, which would let a call slip past a rule."""
     if name not in tools:
         hint = nearest(name, tools)[:1000]
         raise ArgumentError(f"MCP server {server} has no tool {name!r}. {hint}".rstrip("."))

@@ -40,7 +40,7 @@ class Server:
         self.name = settings.name
         self.status = "not started"
         self.tools: Mapping[str, RemoteTool] = {}
-        """As last listed, less those filtered out. The same object until they change."""
+        """The allowed tools, as last listed. It stays the same object until they change."""
         self._folder = folder
         self._clock = clock or Clock()
         self.is_personal = settings.auth == "per_person"
@@ -111,7 +111,7 @@ class Server:
             return ToolResult(f"{error}\nAs last listed:\n{listed}")
 
     def disconnect(self) -> bool:
-        """Rest until the next use. Refused while anyone's call is under way."""
+        """Disconnects until the next use. Returns False, and stays, if a call is under way."""
         if self._connection and self.connected:
             if self._connection.busy:
                 return False

@@ -87,7 +87,7 @@ class ServerSettings(Section):
     @field_validator("name")
     @classmethod
     def _has_no_dot(cls, name: str) -> str:
-        """So that `server.tool` can be read only one way."""
+        """With a dot in the name, `server.tool` could be read in two ways."""
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
             raise ValueError("name it with up to 40 of A-Z a-z 0-9 _ -")
         return name

@@ -113,7 +113,7 @@ def by_relevance(notes: Sequence[MemoryNote], query: str, reader: Audience) -> l
 
 
 def within(notes: Sequence[MemoryNote], reader: Audience, characters: int) -> list[MemoryNote]:
-    """As many of the first as fit."""
+    """Returns as many of the first notes as fit in so many characters."""
     sizes = accumulate(len(note_line(note, reader)) for note in notes)
     return [note for note, size in zip(notes, sizes, strict=True) if size <= characters]
 

@@ -56,7 +56,7 @@ def embedder_for(settings: EmbeddingSettings) -> Embedder:
 
 
 def model_file(model: str, name: str) -> str:
-    """From a folder, or else from the Hugging Face Hub, which is asked only the first time."""
+    """Finds the file in a folder, or else downloads it once from the Hugging Face Hub."""
     if (folder := Path(model).expanduser()).is_absolute():
         return str(folder / name)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

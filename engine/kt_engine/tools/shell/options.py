@@ -41,7 +41,7 @@ class ShellOptions(Section):
         return self.cpu_seconds or math.ceil(self.timeout)
 
     def environment(self, **overrides: str) -> dict[str, str]:
-        """All that a child gets. `overrides` replace what is inherited, but not what is listed."""
+        """Returns a child's variables. `overrides` replace inherited ones, but not listed ones."""
         variables = _from_host(*_INHERITED) | {"TERM": "dumb"} | overrides
         for entry in self.env:
             variables |= _from_host(entry) if isinstance(entry, str) else entry

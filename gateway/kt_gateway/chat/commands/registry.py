@@ -259,7 +259,7 @@ def _adopted(name: str, own: CreatureCommand) -> Command:
 
 
 def menu_of(creatures: Iterable[Creature]) -> dict[str, str]:
-    """Each name with its description. Skills come last, since a platform cuts a long menu short."""
+    """Maps commands to descriptions. Skills come last, since a platform cuts a long menu short."""
     creatures = list(creatures)
     named = {n for c in creatures for n, own in c.commands.items() if not own.is_implied}
     commands = sorted(commands_of(creatures).items(), key=lambda c: c[0] not in {*COMMANDS, *named})
@@ -286,7 +286,7 @@ def _parse(text: str) -> Invocation | None:
 
 
 def needs_admin(text: str, creatures: Iterable[Creature]) -> bool:
-    """Whether it does for any of the creatures."""
+    """Whether the text is a command that needs the admin password, for any of the creatures."""
     if not (call := _parse(text)):
         return False
     found = filter(None, (commands_of([creature]).get(call.name) for creature in creatures))

@@ -142,7 +142,7 @@ async def retry(inbound: InboundMessage, argument: str, services: Services) -> P
 
 
 async def compact(inbound: InboundMessage, argument: str, services: Services) -> Plan:
-    """The session says how it went."""
+    """It posts no result, since the session does that once it has compacted."""
     session = inbound.known.session
     if not session or not History(await services.store.log.recent(session)).last_turn:
         return inbound.answer("There is nothing to compact yet.")
@@ -249,7 +249,7 @@ async def _parent(
 
 
 async def _open_thread(inbound: InboundMessage, question: str, clock: Clock) -> Place | None:
-    """Always in the same chat, and never from a place that fewer people can see than that."""
+    """Opens a thread in the same chat, unless more people could see it than saw the question."""
     message, adapter = inbound.message, inbound.account.adapter
     allowed = not message.secluded and (adapter.limits.dm_threads or not message.private)
     if not allowed or not isinstance(adapter, Threads):

@@ -88,7 +88,7 @@ class ChatAccess:
         return True
 
     async def find(self, chat: str, thread: str) -> list[tuple[PlaceInfo, Link]]:
-        """The places that a model's words may mean. One that is hidden from the bot is none."""
+        """Lists the places that a model's words may mean, except those hidden from the bot."""
         adapter, call = self.account.adapter, self.reader.call
         if not isinstance(adapter, KnowsPlaces):
             return []

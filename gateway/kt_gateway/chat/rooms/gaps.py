@@ -12,7 +12,7 @@ from kt_gateway.db.attention import Gap, close_gap, ensure_bound, widen_gaps
 
 
 def note_missed(inbound: InboundMessage, now: float) -> list[Statement]:
-    """For a message that is turned away. Outside threads, only a pause leaves a gap."""
+    """Records a message that is turned away. Outside threads, only a pause leaves a gap."""
     if not inbound.is_said_aloud:
         return []
     if inbound.message.place.thread:
@@ -23,7 +23,7 @@ def note_missed(inbound: InboundMessage, now: float) -> list[Statement]:
 
 
 def take_gap(inbound: InboundMessage, now: float) -> tuple[Gap | None, list[Statement]]:
-    """For a message that is admitted. A thread's other conversations miss it in their turn."""
+    """Takes the gap for an admitted message, which the thread's other conversations miss."""
     message, known = inbound.message, inbound.known
     if not inbound.is_said_aloud or (inbound.side and not known.bound):
         return None, []

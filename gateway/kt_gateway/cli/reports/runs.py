@@ -16,7 +16,7 @@ async def listing(hours: float, config: Config, store: Store) -> Report:
 
 
 async def retry(ids: list[str], hours: float, config: Config, store: Store) -> Report:
-    """With no ids, all that `listing` shows."""
+    """With no ids, it retries every run that `listing` shows."""
     runs, lines = [] if ids else await _failed(store, hours), []
     for id in ids:
         if not (run := await RunTable(store).get(id)):

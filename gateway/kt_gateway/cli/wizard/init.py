@@ -96,7 +96,7 @@ def _load(reference: str) -> Creature:
 
 
 def _load_support(documents: Path) -> Creature:
-    """From a temporary config, since nothing is written until the last answer."""
+    """Loads it from a temporary config, since nothing is written until the last answer."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "support.yaml")
         write_whole(file, support_config(str(documents.resolve())).encode())

@@ -140,7 +140,7 @@ class Connections:
         return ConnectionHolder(person or first_person_id(WEB, OPERATOR), WEB, OPERATOR, "Operator")
 
     async def listing(self, owner: str | None = None) -> list[ConnectionStatus]:
-        """An owner's, or everyone's."""
+        """Lists one owner's connections, or with no owner, everyone's."""
         if not (stored := await self.vault.find(TOKENS, owner=owner)):
             return []
         from kt_engine.tools.mcp.oauth import status_of

@@ -106,7 +106,7 @@ class Outages:
         return [self._store.outbox.post(address, Output(text)) for address in addresses]
 
     def _deadline(self, turn: Turn, origin: Origin) -> float | None:
-        """None for a turn that fails at once. A summary is tried again by compaction itself."""
+        """Returns None for a turn that may not wait. Compaction retries a summary by itself."""
         if turn.delay:
             return turn.delay.deadline
         if origin.unasked or (turn.handoff and turn.handoff.kind == "summary"):

@@ -46,7 +46,7 @@ class Releaser:
         self._probes: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Probes and releases, until cancelled."""
         await wake_delayed(self._outages, self._engine)
         async with asyncio.TaskGroup() as tasks:
             while True:

@@ -12,7 +12,7 @@ from kt_gateway.db.runs import Run, RunTable
 
 
 async def retry_run(store: Store, run: Run, wait_seconds: float, *, in_bulk: bool = False) -> None:
-    """It keeps its id and its session, and may wait so long for its model."""
+    """The run keeps its id and its session, and may wait `wait_seconds` for its model."""
     if run.status != "failed":
         raise ConflictError(f"run {run.id} has not failed: it is {run.status}")
     for entry in await store.log.read(run.session) if run.session else ():

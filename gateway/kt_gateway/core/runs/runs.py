@@ -32,7 +32,7 @@ _POLL_SECONDS = 1.0
 @dataclass(frozen=True, slots=True)
 class RunReceipt:
     run: str | None
-    """For a repeat, the first one's, unless that has been deleted."""
+    """A repeated request gets the first one's run, or None if that has been deleted."""
     session: SessionId | None
     is_new: bool
 

@@ -65,7 +65,7 @@ class RunStarter:
             await self._store.clock.wait(self._wakeup, pause)
 
     async def stop(self, id: str, fault: str = "") -> None:
-        """With a fault it counts as failed, and its chat is told."""
+        """Stops a run. With a `fault` it counts as failed, and its chat is told."""
         table, database = self._table, self._store.database
         await database.commit(table.withdraw(id))
         if not (run := await table.get(id)) or not run.session:

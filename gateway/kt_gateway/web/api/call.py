@@ -76,7 +76,10 @@ class Feeds:
     async def follow(
         self, session: SessionId, position: int
     ) -> AsyncGenerator[LogEntry | Writing | CaughtUp, None]:
-        """From after the position, until the gateway stops. Another process's text is not live."""
+        """Yields what follows the position, until the gateway stops.
+
+        Text that another process writes is not streamed.
+        """
         log, clock, shown = self._store.log, self._store.clock, ""
         with self._reading(session) as reader:
             while True:

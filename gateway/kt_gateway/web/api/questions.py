@@ -48,7 +48,7 @@ class CallerMessage:
     role: Literal["user", "assistant", "system"] = "user"
     calls: tuple[ToolCall, ...] = ()
     results: tuple[ToolMessage, ...] = ()
-    """For the assistant, those of its calls. For the user, those that it is yet to be given."""
+    """An assistant's message has its calls' results, and a user's has those that are new."""
 
     @property
     def is_empty(self) -> bool:
@@ -134,7 +134,7 @@ def require_creature(services: Services, name: str, caller: Caller = OPERATOR) -
 
 
 def _request(caller: Caller, question: Question) -> RunRequest:
-    """Without what was said, which `_filled` adds."""
+    """Makes the request without what was said, which `_filled` adds."""
     return RunRequest(
         principal=caller.principal,
         on_behalf_of=api_user(question.user) if question.user and not caller.is_member else None,
@@ -246,7 +246,7 @@ def _decoded(url: object) -> bytes:
 
 
 def _pieces(url: str, start: int) -> Iterator[str]:
-    """Each decodes alone, whatever the line breaks, and whether or not the end was padded."""
+    """Cuts base64 into pieces that each decode alone, whatever its line breaks and padding."""
     letters = ""
     for at in range(start, len(url), _PIECE):
         letters += "".join(url[at : at + _PIECE].split())
@@ -264,7 +264,7 @@ DataUrl = Annotated[
 
 
 def _save_images(pictures: Sequence[bytes], media: Path) -> dict[bytes, Image]:
-    """Each as a model can take it, or else none of them. This is slow work, for a thread.
+    """Saves all the pictures as a model can take them, or else none. Call this in a thread.
 
     A file is named for its content, since a client sends its whole history with each request.
     """

@@ -49,7 +49,7 @@ class Frame(Generic[T]):
 @dataclass(frozen=True, slots=True)
 class Stream(Generic[T]):
     frames: AsyncGenerator[Frame[T] | None, None]
-    """None now and then, while there is nothing to send."""
+    """It yields None now and then, while there is nothing to send."""
     headers: Mapping[str, str] = field(default_factory=dict)
     last_word: str | None = None
     """Sent when the frames have ended well."""
@@ -59,7 +59,7 @@ async def send_stream(request: web.Request, stream: Stream[T], clock: Clock) -> 
     response = web.StreamResponse(headers={**_HEADERS, **stream.headers})
     with suppress(ConnectionError):
         async with aclosing(_encoded(stream, clock)) as pieces:
-            async for piece in pieces:  # begun before all else, so that it will be wound up
+            async for piece in pieces:  # It is begun first, so that its clean-up always runs.
                 if request.transport is None:
                     break
                 await response.prepare(request)
@@ -204,7 +204,7 @@ def _operation(route: ApiRoute, schemas: _Schemas) -> Json:
 
 
 def _answers(route: ApiRoute) -> dict[str, type[BaseModel]]:
-    """By media type. A stream's model is that of each event's data."""
+    """Maps each media type of the response to its model. A stream's is that of an event's data."""
     returned = get_type_hints(route.handler)["return"]
     is_one = get_origin(returned) in (None, Reply, Stream)
     return {

@@ -28,7 +28,10 @@ async def read_body(request: web.Request, limit: int) -> bytes:
 
 
 def check_marks(raw: bytes) -> None:
-    """Before parsing, which nothing can interrupt. Those within text count too."""
+    """Refuses JSON with too many values before it is parsed, since parsing cannot be interrupted.
+
+    Commas and brackets within strings count too.
+    """
     starts = range(0, len(raw), _PIECE)
     if sum(raw.count(mark, at, at + _PIECE) for at in starts for mark in b",[{") > _MOST_MARKS:
         raise _too_large(f"{_MOST_MARKS:,} commas and opening brackets")

@@ -64,7 +64,7 @@ class Attempts:
             return False
 
     def missed(self, guesser: str) -> None:
-        """For a long random secret, which is let in whatever others at its address have tried."""
+        """Counts a wrong token. The right one is let in whatever its address has tried."""
         if seconds := self._pairs.wait((guesser, "")):
             raise TooManyAttemptsError(seconds)
         self._pairs.count((guesser, ""))
@@ -74,7 +74,7 @@ class Attempts:
 class Identity:
     caller: Caller
     browser: SignIn | None = None
-    """None for a token."""
+    """It is None if the caller has given a token."""
 
 
 IDENTITY = web.RequestKey("identity", Identity)
@@ -95,7 +95,7 @@ class Credentials:
         return (given and given.get_secret_value().strip()) or self._token_in_folder
 
     async def identify(self, request: web.Request) -> Identity | None:
-        """As things stand now. It can be asked again for as long as the request lasts."""
+        """Finds the caller as they now stand. It can be called again while the request lasts."""
         token = bearer_of(request)
         if passwords.same(token, self.host_token):
             name = _user_in(request, self.services.settings.http.user_header)

@@ -65,7 +65,7 @@ async def render(
 
 
 def _filled(template: str, values: dict[str, object]) -> str:
-    """For a thread: a long page, or one that is not yet compiled, would hold up every chat."""
+    """Call this in a thread, since a long or uncompiled page would hold up every chat."""
     return well_formed(_environment().get_template(template).render(values))
 
 

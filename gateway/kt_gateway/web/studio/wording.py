@@ -25,7 +25,7 @@ class Times:
         return f"{self.local(at):%a %Y-%m-%d %H:%M:%S %Z}"
 
     def short(self, at: float) -> str:
-        """Without the day or the year, where they are the present ones."""
+        """Leaves out the day and the year, where they are the present ones."""
         then, now = self.local(at), self.local(self.now)
         year = f" {then.year}" if then.year != now.year else ""
         day = f"{then.day} {then:%b}{year}, " if then.date() != now.date() else ""
@@ -77,12 +77,12 @@ def indented(arguments: str) -> str:
 
 
 def visible(text: str) -> str:
-    """With escapes for characters that show as nothing, or that reorder what follows them."""
+    """Escapes the characters that show as nothing, or that reorder what follows them."""
     return escaped(text, keep="\n")
 
 
 def segment(name: str) -> str:
-    """As one step of a URL's path."""
+    """Quotes a name as one step of a URL's path."""
     return quote(name, safe="")
 
 

@@ -44,7 +44,7 @@ _RESTARTED = (
 
 @dataclass(frozen=True, slots=True)
 class StepText:
-    """All so far of one step: the answer, or what is said beside a tool call."""
+    """One step's text so far, which is the answer or what is said beside a tool call."""
 
     text: str
     finished: bool
@@ -74,7 +74,10 @@ class AnswerReader:
         return "" if self.calls and self._is_checked else self.run.reply
 
     async def words(self) -> AsyncGenerator[StepText | None, None]:
-        """None now and then. If this is closed early, a run that no one could get at is stopped."""
+        """Yields each step's text, and None now and then.
+
+        If this is closed early, it stops a run whose answer no one could fetch.
+        """
         try:
             async with aclosing(self._follow()) as steps:
                 async for step in steps:
@@ -203,7 +206,7 @@ async def _chunks(
     run, appender = answer.run, Appender()
     chunk = partial(ChatChunk, id=f"chatcmpl-{run.id}", created=int(run.due_at), model=body.model)
     async with aclosing(answer.words()) as steps:
-        await anext(steps)  # only once it has begun does closing it stop the run
+        await anext(steps)  # Closing it stops the run only once it has begun.
         yield Frame(chunk(choices=[ChunkChoice(delta=Delta(role="assistant", content=""))]))
         async for words in steps:
             more = appender.more(words) if words else ""

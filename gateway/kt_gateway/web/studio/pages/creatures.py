@@ -139,7 +139,7 @@ class Drawing:
 
 
 def topology_of(creature: Creature) -> Topology | None:
-    """As each of a team's conversations begins."""
+    """Returns the topology with which each of a team's conversations begins."""
     rules = (rule for rule in creature.rules if isinstance(rule, RelayRule))
     return next((rule.team.topology for rule in rules), None) if creature.team else None
 
@@ -183,7 +183,7 @@ def _flows(topology: Topology) -> Iterator[tuple[str, str, Flow]]:
 def _below(
     top: str, flows: dict[tuple[str, str], Flow], placed: frozenset[str] = frozenset()
 ) -> list[list[str]]:
-    """All that it leads to, in a row for each step."""
+    """Lists all that a node leads to, in a row for each step."""
     rows, row = [], [top] if top not in placed else []
     while row:
         rows.append(row)
@@ -200,7 +200,7 @@ def _kind(name: str, topology: Topology) -> Literal["entry", "member", "channel"
 
 
 def _path(source: Vertex, target: Vertex, nodes: Collection[Vertex]) -> str:
-    """Down from bottom to top, under its own row, or back up round the side."""
+    """Draws a link down to a later row, under its own row, or back up round the side."""
     x, y, to_x, to_y, half = source.x, source.y, target.x, target.y, _HEIGHT // 2
     if to_y > y:
         middle = (y + to_y) // 2
@@ -213,7 +213,7 @@ def _path(source: Vertex, target: Vertex, nodes: Collection[Vertex]) -> str:
 
 
 def _round_the_side(source: Vertex, target: Vertex, nodes: Collection[Vertex]) -> str:
-    """Clear of the rows between, on the side where fewer neighbours are in the way."""
+    """Draws a link clear of the rows between, on the side where fewer neighbours are in the way."""
     ends = [(end, node) for end in (source, target) for node in nodes if node.y == end.y]
     side = min((1, -1), key=lambda side: sum(side * (node.x - end.x) > 0 for end, node in ends))
     passed = (side * node.x for node in nodes if target.y <= node.y <= source.y)

@@ -16,7 +16,7 @@ _RECORDS = 50
 class Invitee(Given):
     name: str
     again: str = ""
-    """A checkbox."""
+    """The value of a checkbox, which is blank unless it is ticked."""
 
 
 async def show(call: ApiCall) -> PageContent:

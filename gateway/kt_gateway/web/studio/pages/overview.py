@@ -128,7 +128,7 @@ class Plot:
 
 
 async def plots_for(span: Span, database: Database, times: Times) -> list[Plot]:
-    """None at all, if no turn ended in that time."""
+    """Returns no plots if no turn ended in that time."""
     totals = await totals_between(database, _edges(span, times))
     if not any(total.turns or total.tokens for total in totals):
         return []
@@ -175,7 +175,7 @@ def _latency(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
 
 
 def _spend(totals: Sequence[Totals], labels: Sequence[str]) -> Plot:
-    """In tokens, where no model has a price."""
+    """Plots dollars, or tokens if no model has a price."""
     texts = [cost(total.tokens, total.usd) if total.tokens else "" for total in totals]
     tokens, usd = [total.tokens for total in totals], [total.usd for total in totals]
     if not any(usd):

@@ -79,7 +79,7 @@ async def show_all(call: ApiCall, query: SessionsQuery) -> PageContent:
 
 
 class LogPosition(Query):
-    """With none of these, it is the end of the log."""
+    """The part of a log to show. With none of these, its end is shown."""
 
     before: Position | None = None
     since: Position | None = None
@@ -157,7 +157,7 @@ async def _whole_turns(log: Log, session: SessionInfo, first: int, last: int) ->
 class ImageQuery(Query):
     position: Position
     number: Position = 0
-    """Among the images of that event."""
+    """Its index among the images of that event."""
 
 
 async def image(call: ApiCall, session: str, query: ImageQuery) -> web.Response:
@@ -221,7 +221,7 @@ class ToolRow:
     position: int
     began: float
     number: int = 0
-    """Among the calls of its answer."""
+    """Its index among the calls of its answer."""
     state: str = "queued"
     """`queued`, `running`, `needs approval`, `waiting`, or else its outcome."""
     child: SessionId | None = None

@@ -67,7 +67,7 @@ class SceneActivity:
     names: tuple[str, ...] = ()
     """The tool, or those who are spoken to."""
     ticket: str = ""
-    """That of the approval which it waits for."""
+    """The ticket of the approval that it waits for."""
 
     def __str__(self) -> str:
         return _WORDS[self.state].format(", ".join(self.names))
@@ -115,7 +115,7 @@ class CreatureActivity:
 
     turns: list[SceneActivity] = field(default_factory=list)
     moments: list[SceneActivity] = field(default_factory=list)
-    """What was over in an instant, and is held long enough to be seen."""
+    """Brief activities, which are kept for a few seconds so that they can be seen."""
 
 
 class ActivityTracker:
@@ -166,7 +166,7 @@ class ActivityTracker:
                     del self._turns[session]
 
     async def look(self) -> dict[str, CreatureActivity]:
-        """By the creature's name, as its sessions have it."""
+        """Returns each creature's activity, under the name that its sessions have."""
         turns = {session: progress.activity for session, progress in self._turns.items()}
         moments, self._new_moments = self._new_moments, {}
         creatures = await self._creatures_of({*turns, *(session for session, _ in moments)})

@@ -61,7 +61,7 @@ class LocalWeather:
             async with self._asking:
                 location = services.settings.location
                 if location != self._location or clock.now() >= self._due + _FRESH_SECONDS:
-                    self.report, self._due = None, 0  # It is too wrong to show meanwhile.
+                    self.report, self._due = None, 0  # The old report is not shown meanwhile.
                 if clock.now() >= self._due:
                     self.report = report = await _ask(location) if location else None
                     wait = _FRESH_SECONDS if report and report.sky else _RETRY_SECONDS
