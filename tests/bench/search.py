@@ -77,7 +77,7 @@ async def milliseconds(function, *arguments):
 async def measure(store):
     queries = {"common word": "w1", "rare word": "w9000", "phrase": '"w1 w2"'}
     queries["phrase that is rare, of common words"] = '"w1 w2 w1 w3 w2"'
-    scopes = {"all sessions": SearchScope.everything()} | {
+    scopes = {"all sessions": SearchScope(None)} | {
         f"the {audience.id} person": SearchScope.of_conversation((audience,), "c", None)
         for audience in (BUSY, QUIET, EARLY)
     }

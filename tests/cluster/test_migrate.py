@@ -68,7 +68,7 @@ async def test_every_row_arrives_and_no_id_is_used_again(source, url):
     read = ReadOnlySqlite(source.database).read
     assert await contents(url) == {table: set(read(f"SELECT * FROM {table}")) for table in tables}
     async with postgres_store(url) as store:
-        assert len(await search(store, "cafe 1199", SearchScope.of_audience(ROOM))) == 1
+        assert len(await search(store, "cafe 1199", SearchScope((ROOM,)))) == 1
         await store.database.commit(store.outbox.post(HERE, Output("new")))
         assert [row.id for row in await store.outbox.pending(HERE)] == [4]
 

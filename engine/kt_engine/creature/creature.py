@@ -24,6 +24,7 @@ from kt_engine.models.messages import (
 )
 from kt_engine.models.model import Completion, Delta, Model, ModelRequest
 from kt_engine.models.tokens import context_tokens
+from kt_engine.session.parties import family_of
 from kt_engine.store.log import StoredContext
 from kt_engine.store.sessions import SUMMARISER
 from kt_engine.tools.memory.settings import MemorySettings
@@ -86,7 +87,7 @@ class Creature:
 
     @property
     def family_name(self) -> str:
-        return self.name.partition("/")[0]
+        return family_of(self.name)
 
     @property
     def knowledge(self) -> "KnowledgeBase | None":

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from kt_engine.creature.rule import Rule, with_records
 from kt_engine.models.messages import UserMessage
 from kt_engine.session.inputs import Message
+from kt_engine.session.parties import family_of
 from kt_engine.session.transcript import TranscriptLine
 from kt_engine.store.journal import Journal
 from kt_engine.store.notes import Notes
@@ -43,7 +44,7 @@ class Memory(Rule):
         return with_records(message, notes, recalled)
 
     async def _notes(self, journal: Journal, message: Message, held: list[TranscriptLine]) -> str:
-        audience, family = journal.session.audience, journal.session.creature.partition("/")[0]
+        audience, family = journal.session.audience, family_of(journal.session.creature)
         notes = await Notes(journal.store).read(self.settings.readable_by(audience), family)
         ever = KnownNotes.from_messages(journal.history.messages)
         holds_all = len(held) == len(journal.history.transcript.lines)

@@ -35,3 +35,8 @@ class Address:
 
     outlet: str
     target: str
+
+
+def family_of(creature: str) -> str:
+    """Returns the creature that a sub-agent or member belongs to: `desk` for `desk/writer`."""
+    return creature.partition("/")[0]

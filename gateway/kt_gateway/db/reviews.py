@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kt_engine.session.parties import PrincipalId, SessionId
+from kt_engine.session.parties import PrincipalId, SessionId, family_of
 from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.store import Store
 
@@ -92,7 +92,7 @@ class ReviewTable:
         wanted = only or "", creature or "", len(members), members
         rows = await self._database.scan(_WAITING, *wanted, limit)
         return [
-            Flag(TurnKey(session, position), name.partition("/")[0], reason, at, count)
+            Flag(TurnKey(session, position), family_of(name), reason, at, count)
             for session, position, name, reason, at, count in rows
         ]
 

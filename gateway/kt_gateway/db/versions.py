@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from kt_engine.creature.creature import Creature
 from kt_engine.session.events import LogEntry, TurnFinished
-from kt_engine.session.parties import SessionId
+from kt_engine.session.parties import SessionId, family_of
 from kt_engine.store.database import Database, Statement
 from kt_engine.store.journal import Journal
 from kt_gateway.db.turn_totals import FIGURES, figures_of
@@ -83,7 +83,7 @@ def record_version(creatures: Mapping[str, Creature], journal: Journal, entry: L
     if not isinstance(entry.event, TurnFinished):
         return
     session = journal.session
-    if (creature := creatures.get(session.creature.partition("/")[0])) and creature.version:
+    if (creature := creatures.get(family_of(session.creature))) and creature.version:
         turn = session.id, journal.turn.position, creature.name, creature.version.id
         journal.write(Statement(_ADD_TURN, [*turn, *figures_of(journal, entry.event, entry.at)]))
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from kt_adapters import Finding, UserId
-from kt_engine.session.parties import Audience, PrincipalId
+from kt_engine.session.parties import Audience, PrincipalId, family_of
 from kt_engine.store.database import Database
 from kt_engine.store.rewriting import count_notes
 from kt_engine.store.store import Store
@@ -95,7 +95,7 @@ async def _of_creatures(database: Database) -> Holdings:
         ("schedule", dict(await database.scan(_SCHEDULES))),
     ):
         for creature, count in counts.items():
-            held[creature.partition("/")[0]][thing] += count
+            held[family_of(creature)][thing] += count
     return held
 
 

@@ -16,7 +16,7 @@ from kt_engine.config.timing import (
     span_in_words,
     zone_name,
 )
-from kt_engine.session.parties import Audience, Principal
+from kt_engine.session.parties import Audience, Principal, family_of
 from kt_engine.store.database import GuardError
 from kt_engine.store.store import Store
 from kt_engine.tools.function import FunctionTool, tool
@@ -98,7 +98,7 @@ class _Actions:
         if not 0 < len(text.strip() + prompt.strip()) <= _LONGEST_TASK:
             raise ArgumentError(f"give a `text` or a `prompt`, of up to {_LONGEST_TASK} characters")
         timing, next_at = await self._timing(store, when, timezone, creator)
-        creature = context.agent_name.partition("/")[0]
+        creature = family_of(context.agent_name)
         target = await self._channel_of(target, creature) if in_channel else target
         chat_schedule = ChatSchedule(creator, target, prompt.strip(), text.strip())
         schedule = Schedule(id, creature, timing, next_at, "", chat_schedule)

@@ -83,7 +83,7 @@ async def test_others_write_search_and_delete_between_any_two_steps(store, tmp_p
     await store.database.commit(store.sessions.delete("zebracorn"))
     count = 0
     for place in steps(tmp_path / "a.db"):
-        assert await search(store, "kept", SearchScope.everything())
+        assert await search(store, "kept", SearchScope(None))
         if place == "between":
             other, count = Audience("person", f"other{count % 8}"), count + 1
             await log(store, "kept", ["meanwhile"])
@@ -92,7 +92,7 @@ async def test_others_write_search_and_delete_between_any_two_steps(store, tmp_p
             await store.database.commit(merge if count % 2 else store.sessions.delete(other.id))
             check(tmp_path / "a.db")
     assert count > 8 and traces(tmp_path) == []
-    assert len(await search(store, "meanwhile", SearchScope.everything(), 200)) == count
+    assert len(await search(store, "meanwhile", SearchScope(None), 200)) == count
 
 
 @pytest.mark.slow
@@ -132,7 +132,7 @@ async def test_a_retired_session_is_out_of_reach_before_its_log_has_gone(store):
     await database.commit(*store.sessions.fork("fork", "zebracorn"))
     await log(store, "zebracorn", ["zebracorn"] * 500)
     await database.commit(*retiring.retire(["zebracorn"]))
-    assert await search(store, "zebracorn", SearchScope.everything()) == []
+    assert await search(store, "zebracorn", SearchScope(None)) == []
     assert await store.listing.page("used", None, audience=theirs) == []
     assert await store.sessions.get_many(["zebracorn", "fork"]) == []
     with pytest.raises(Exception, match="cannot write"):  # its input would be deleted with it

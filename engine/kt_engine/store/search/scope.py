@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from kt_engine.session.parties import Audience, SessionId
+from kt_engine.session.parties import Audience, SessionId, family_of
 from kt_engine.store.database import Statement, Value, placeholders
 from kt_engine.store.log import NO_END
 from kt_engine.store.sessions import IN_REACH
@@ -48,14 +48,6 @@ class SearchScope:
     """What the asker has before it, and need not find."""
 
     @classmethod
-    def everything(cls) -> Self:
-        return cls(None)
-
-    @classmethod
-    def of_audience(cls, audience: Audience) -> Self:
-        return cls((audience,))
-
-    @classmethod
     def of_session(cls, session: SessionId) -> Self:
         """Its own events, and not those that a fork has from its parent."""
         return cls(None, session)
@@ -65,7 +57,7 @@ class SearchScope:
         cls, readable: tuple[Audience, ...] | None, creature: str, asker: SessionId | None
     ) -> Self:
         """What a creature, or someone talking to it, may find from there."""
-        family = creature.partition("/")[0]
+        family = family_of(creature)
         return cls(readable, creature=family, whole_log=False, asker=asker)
 
     def condition(self) -> Statement:

@@ -6,6 +6,7 @@ Whose memory they reach comes from the call's context, and never from its argume
 from dataclasses import replace
 
 from kt_engine.config.hints import nearest
+from kt_engine.session.parties import family_of
 from kt_engine.store.journal import Journal
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.scope import SearchScope, Stretch
@@ -75,7 +76,7 @@ def remember(setup: ToolSetup) -> Tool:
         if (journal := context.engine.journal) and _was_deleted(journal, key, text):
             raise ToolError("Not kept: it was deleted, and has not been said again since.")
         notes = Notes(context.engine.store)
-        if not await notes.put(context.audience, _family(context), key, text, most):
+        if not await notes.put(context.audience, family_of(context.agent_name), key, text, most):
             raise ToolError(f"Not kept: the limit is {most} notes. Forget one, or combine two.")
         return KEPT
 
@@ -87,7 +88,7 @@ def recall(setup: ToolSetup) -> Tool:
     async def run(context: ToolContext, query: str = "") -> str:
         """Read your notes."""
         readable = setup.memory.readable_by(context.audience)
-        notes = await Notes(context.engine.store).read(readable, _family(context))
+        notes = await Notes(context.engine.store).read(readable, family_of(context.agent_name))
         notes = by_relevance(notes, query, context.audience)
         shown = within(notes, context.audience, _RECALLED)
         lines = [note_line(note, context.audience) for note in shown]
@@ -103,9 +104,12 @@ def forget(setup: ToolSetup) -> Tool:
     async def run(context: ToolContext, key: str) -> str:
         """Delete a note."""
         notes, key = Notes(context.engine.store), key_of(key)
-        if await notes.remove(context.audience, _family(context), key):
+        if await notes.remove(context.audience, family_of(context.agent_name), key):
             return FORGOTTEN
-        keys = [note.key for note in await notes.read((context.audience,), _family(context))]
+        keys = [
+            note.key
+            for note in await notes.read((context.audience,), family_of(context.agent_name))
+        ]
         raise ToolError(f"There is no note {key!r} here. {nearest(key, keys) if keys else ''}")
 
     return _configured(run, setup)
@@ -113,10 +117,6 @@ def forget(setup: ToolSetup) -> Tool:
 
 def _configured(made: Tool, setup: ToolSetup) -> Tool:
     return ToolOptions.model_validate(setup.options).applied_to(made)
-
-
-def _family(context: ToolContext) -> str:
-    return context.agent_name.partition("/")[0]
 
 
 def _was_deleted(journal: Journal, key: str, text: str) -> bool:

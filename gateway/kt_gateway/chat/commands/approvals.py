@@ -32,7 +32,7 @@ async def deny(inbound: InboundMessage, argument: str, services: Services) -> Pl
 
 
 async def _decide(inbound: InboundMessage, ticket: str, verdict: str, services: Services) -> Plan:
-    if not _approves(inbound):
+    if not inbound.is_approver:
         return inbound.answer(_NOT_AN_APPROVER)
     waits = [w for w in await services.store.waits.open() if w.action and _reaches(inbound, w)]
     # Without a ticket, only what was asked in this very place can be meant.
@@ -83,7 +83,7 @@ async def answer(inbound: InboundMessage, argument: str, services: Services) -> 
 
 
 async def grants(inbound: InboundMessage, argument: str, services: Services) -> Plan:
-    if not _approves(inbound):
+    if not inbound.is_approver:
         return inbound.answer(_NOT_AN_APPROVER)
     store = services.store
     # In private, an approver also sees what they have allowed elsewhere: in someone's DM, say.
@@ -105,10 +105,6 @@ async def grants(inbound: InboundMessage, argument: str, services: Services) -> 
     ]
     how = "\n\n`/grants revoke NAME` ends one, and `/grants revoke all` ends them all."
     return inbound.answer("\n".join(lines) + how if lines else "Nothing is always allowed here.")
-
-
-def _approves(inbound: InboundMessage) -> bool:
-    return inbound.subject.matches(inbound.account.policy.who_approves)
 
 
 def _reaches(inbound: InboundMessage, wait: WaitingCall) -> bool:

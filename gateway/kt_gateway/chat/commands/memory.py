@@ -70,6 +70,4 @@ def _deleted(inbound: InboundMessage, notes: Sequence[MemoryNote], rows: list[St
 
 
 def _may_delete(inbound: InboundMessage) -> bool:
-    """To be named for `memory` in a route is to be trusted with the room's notes."""
-    named = inbound.route.commands.get("memory", frozenset()) - {"*"}
-    return inbound.message.private or inbound.is_owner or inbound.subject.matches(named)
+    return inbound.message.private or inbound.is_trusted_with("memory")

@@ -97,7 +97,7 @@ def _in_private(inbound: InboundMessage, services: Services) -> bool:
 
 
 def _for_approver(inbound: InboundMessage, services: Services) -> bool:
-    return inbound.subject.matches(inbound.account.policy.who_approves)
+    return inbound.is_approver
 
 
 def _can_rewind(inbound: InboundMessage, services: Services) -> bool:

@@ -55,9 +55,7 @@ async def stop(inbound: InboundMessage, argument: str, services: Services) -> Pl
     """Stops work here. A stopped turn posts its own notice, so the notice is always true."""
     known, everything = inbound.known, await services.conversations.at_work(inbound.conversation)
     here = [work for work in everything if work.root == known.session]
-    # To be named for `stop` in a route is to be trusted with other people's turns.
-    named = inbound.route.commands.get("stop", frozenset()) - {"*"}
-    trusted = inbound.is_owner or inbound.subject.matches(named)
+    trusted = inbound.is_trusted_with("stop")
     # With nothing running right here, it is meant for the asker's own work in a thread.
     if inbound.side:
         everything = here

@@ -96,6 +96,18 @@ class InboundMessage:
         return self.subject.matches(self.account.policy.owners)
 
     @property
+    def is_approver(self) -> bool:
+        return self.subject.matches(self.account.policy.who_approves)
+
+    def is_trusted_with(self, command: str) -> bool:
+        """Whether the author may use it on other people's behalf.
+
+        An owner may, and so may whoever the route names for it, though not by `*`.
+        """
+        named = self.route.commands.get(command, frozenset()) - {"*"}
+        return self.is_owner or self.subject.matches(named)
+
+    @property
     def audience(self) -> Audience:
         if self.message.private:
             return Audience("person", self.person)

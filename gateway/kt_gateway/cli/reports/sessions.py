@@ -12,7 +12,7 @@ from kt_engine.config.hints import nearest
 from kt_engine.errors import ConfigError, ConflictError, SessionNotFoundError
 from kt_engine.loader.config_chain import ConfigChain
 from kt_engine.loader.locate import locate
-from kt_engine.session.parties import Audience
+from kt_engine.session.parties import Audience, family_of
 from kt_engine.session.replay import PastTurn, turns_in
 from kt_engine.store.export.json_lines import json_lines
 from kt_engine.store.export.markdown import markdown
@@ -115,7 +115,7 @@ async def erase_again(former: Path | None, config: Config, store: Store) -> Repo
 
 
 async def rename(kind: Kind, old: str, new: str, config: Config, store: Store) -> Report:
-    teams = {name.partition("/")[0] for name, _ in await store.teams.of_host(HOST)}
+    teams = {family_of(name) for name, _ in await store.teams.of_host(HOST)}
     is_team = kind == "creature" and old in teams and new in config.creatures
     editions = {_edition(config, new, old): _edition(config, new, new)} if is_team else {}
     await carry_over(config, store, Rename(kind, old, new), editions)

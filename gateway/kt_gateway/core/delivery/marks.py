@@ -31,7 +31,7 @@ from kt_engine.store.store import Store
 from kt_engine.util.text import redact
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.notices import literal
-from kt_gateway.db.addresses import Origin, address_of, describe, target_of
+from kt_gateway.db.addresses import Origin, address_of, describe, run_in, target_of
 from kt_gateway.db.parts import SentPart
 from kt_gateway.db.runs import NOT_DELIVERED, RunTable
 from kt_gateway.db.schedules import ScheduleTable
@@ -208,8 +208,7 @@ def run_faults(store: Store, rows: Sequence[OutboxRow], reason: str) -> list[Sta
 
 
 def runs_of(rows: Iterable[OutboxRow]) -> set[str]:
-    origins = (Origin.from_ref(row.output.ref) for row in rows)
-    return {origin.run.id for origin in origins if origin and origin.run}
+    return {run.id for row in rows if (run := run_in(row.output.ref))}
 
 
 def _is_apology(row: OutboxRow) -> bool:

@@ -12,7 +12,7 @@ from kt_gateway.core.delivery.digest import PILE, combine, digest_delivery
 from kt_gateway.core.delivery.marks import Delivery, InterruptedDeliveryError
 from kt_gateway.core.delivery.outlet import Outlet
 from kt_gateway.core.delivery.whole_turns import joined, ready_rows, with_its_answer
-from kt_gateway.db.addresses import Origin
+from kt_gateway.db.addresses import Origin, run_in
 
 
 class DeliveryQueue:
@@ -124,5 +124,4 @@ class DeliveryQueue:
 
 
 def _is_a_runs(row: OutboxRow) -> bool:
-    origin = Origin.from_ref(row.output.ref)
-    return bool(origin and origin.run)
+    return run_in(row.output.ref) is not None

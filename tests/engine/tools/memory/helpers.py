@@ -11,7 +11,7 @@ from tests.engine.harness import ANA
 
 ANAS, BENS = Audience("person", "ana"), Audience("person", "ben")
 TOOLS = ["search_memory", "remember", "recall", "forget"]
-EVERYTHING = SearchScope.everything()
+EVERYTHING = SearchScope(None)
 
 
 async def move_mark(store):

@@ -96,9 +96,9 @@ async def test_any_text_is_a_valid_search_and_finds_itself(text):
     await store.database.commit(store.sessions.create("s", "c", "test", ROOM))
     await log(store, "s", [f"marker {text}"])
     try:
-        [hit] = await search_twice(store, f"marker {text[:200]}", SearchScope.of_audience(ROOM))
+        [hit] = await search_twice(store, f"marker {text[:200]}", SearchScope((ROOM,)))
         assert hit.snippet[0].matched or hit.text.startswith("…")
-        assert await search(store, text, SearchScope.of_audience(ANAS)) == []
+        assert await search(store, text, SearchScope((ANAS,))) == []
     finally:
         await store.database.close()
 
@@ -121,7 +121,7 @@ async def test_ranking_is_among_the_newest_matches_of_the_scope_itself(memory):
     await log(memory.store, "ana", ["tea"])
     await log(memory.store, "ben", ["tea, tea", *["some more words about tea"] * 2000])
     assert await memory.found("tea", limit=1) == ["some more words about tea"]
-    assert await memory.found("tea", SearchScope.of_audience(ANAS)) == ["tea"]
+    assert await memory.found("tea", SearchScope((ANAS,))) == ["tea"]
     assert await memory.found("tea", SearchScope.of_session("ana")) == ["tea"]
     assert await memory.found("tea", SearchScope(())) == []
 
@@ -132,10 +132,10 @@ async def test_merged_audiences_search_as_one(memory):
     await move_mark(memory.store)
     await memory.turn("tea for two", "ben")
     await memory.commit(memory.store.sessions.merge_audience(BENS, ANAS))
-    assert await memory.found("tea", SearchScope.of_audience(ANAS)) == [
+    assert await memory.found("tea", SearchScope((ANAS,))) == [
         f"tea for {whom}" for whom in ("two", "Ben", "Ana")
     ]
-    assert await memory.found("tea", SearchScope.of_audience(BENS)) == []
+    assert await memory.found("tea", SearchScope((BENS,))) == []
 
 
 @pytest.mark.slow
