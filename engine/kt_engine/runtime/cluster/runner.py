@@ -17,7 +17,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
-from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+from temporalio.worker import Worker
 
 from kt_engine.errors import SessionLockedError, SessionNotFoundError, StoreError
 from kt_engine.runtime.cluster.settings import ClusterSettings
@@ -29,7 +29,7 @@ from kt_engine.util.clock import Clock
 
 log = logging.getLogger(__name__)
 
-LINGER_SECONDS = 5
+LINGER_SECONDS = 3
 _LONGEST_STAY_SECONDS = 300  # so that busy sessions spread to a worker that has been added
 _BEAT_SECONDS = 3
 _RETRY_SECONDS = 2
@@ -172,8 +172,6 @@ class TemporalRunner:
             max_concurrent_activities=self._max_turns,
             # A workflow starts on the node that has the input, but any node may take its turns.
             disable_eager_activity_execution=True,
-            # Temporal must store a task that finds no poller waiting.
-            activity_task_poller_behavior=PollerBehaviorSimpleMaximum(_CALLS_AT_ONCE),
             # After a worker dies, its workflows' tasks wait this long for it. The default is 10 s.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
@@ -196,7 +194,7 @@ class TemporalRunner:
                 return 0
             return None if due is None else max(due - self._clock.now(), 0)
         except SessionNotFoundError:
-            return None
+            return 0 if running.woken else None
         except SessionLockedError:  # perhaps by a worker that had been given up for dead
             return 1
         except asyncio.CancelledError:  # by Temporal: this worker is stopping, or was frozen
