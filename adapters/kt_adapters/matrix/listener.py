@@ -12,11 +12,12 @@ import kt_adapters as ka
 from kt_adapters.matrix.api import Json, path
 from kt_adapters.matrix.content import BUTTONS, attachments_of, author_of, relation, text_of
 from kt_adapters.matrix.encryption import ENCRYPTED
+from kt_adapters.matrix.invitations import Invitations
 from kt_adapters.matrix.rooms import DM, Room, state_name
 from kt_adapters.matrix.settings import USER_ID
 from kt_adapters.matrix.store import Store
 from kt_adapters.matrix.timeline import Timeline, is_message
-from kt_adapters.util import BoundedDict, calls_on, unless_refused
+from kt_adapters.util import BoundedDict, calls_on, task_group, unless_refused
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +41,19 @@ class Listener:
     async def run(self) -> None:
         name, timeout = f"sync {self._bot}", 0
         since = (await self.sink.cursors()).get(name)
-        while True:
-            sync = await self._api.get("sync", since=since, timeout=timeout, filter=_FILTER)
-            await self._timeline.encryption.take(sync)
-            rooms = sync.get("rooms", {})
-            await self._catch_up(rooms, since)
-            for id, invitation in rooms.get("invite", {}).items():
-                try:
-                    await self._answer(id, invitation["invite_state"]["events"])
-                except (ka.Refused, ka.Uncertain) as error:  # The room's server may be down.
-                    log.warning("Could not answer the invitation to chat:%s: %s", id, error)
-            since = sync["next_batch"]
-            await self._store.save(ka.Cursor(name, since))
-            self.sink.alive()
-            timeout = 1000 if self._store.values.get("waiting") else 30_000
+        invitations = Invitations(self._timeline, self._store, self.sink)
+        async with task_group() as tasks:
+            while True:
+                sync = await self._api.get("sync", since=since, timeout=timeout, filter=_FILTER)
+                await self._timeline.encryption.take(sync)
+                rooms = sync.get("rooms", {})
+                await self._catch_up(rooms, since)
+                invitations.note(rooms)
+                since = sync["next_batch"]
+                await self._store.save(ka.Cursor(name, since))
+                invitations.start(tasks)
+                self.sink.alive()
+                timeout = 1000 if self._store.values.get("waiting") else 30_000
 
     async def _catch_up(self, rooms: Json, since: str | None) -> None:
         """With no `since` this is the first start, and nothing from before it is answered."""
@@ -105,21 +105,6 @@ class Listener:
             if (event["type"], event.get("state_key")) == ("m.room.member", self._bot)
             and (_replaced(event) or {}).get("membership") in before
         ]
-
-    async def _answer(self, room: str, state: list[Json]) -> None:
-        """An invitation only claims to be to a DM, so it is judged again from inside."""
-        for event in (
-            e for e in state if e["type"] == "m.room.member" and e["state_key"] == self._bot
-        ):
-            user, chat = event["sender"], ka.ChatId(room)
-            by = ka.Author(user, user, server=user.partition(":")[2])
-            if await self.sink.invited(by, chat, private=bool(event["content"].get("is_direct"))):
-                await self._api.post(path("rooms/{}/join", room))
-                inside = await self._timeline.room(room, fresh=True)
-                if await self.sink.invited(by, chat, private=inside.is_dm):
-                    return
-            log.info("Declined an invitation to chat:%s from %s, who is not allowed", room, user)
-            await self._api.post(path("rooms/{}/leave", room))
 
     async def _pass_on(self, room: Room, event: Json) -> None:
         if event["type"] == "m.reaction":

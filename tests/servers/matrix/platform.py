@@ -2,7 +2,7 @@
 
 The people are matrix-nio clients, and `posted` holds what they could decrypt. The bot reaches
 Synapse through this server, which passes each request on and can spoil it. Besides the usual
-faults, a dict changes the request's query.
+faults, a dict changes the request's query, and "fail" is a 502 with no effect.
 """
 
 import asyncio
@@ -267,6 +267,8 @@ class Matrix(Platform):
         match fault := self.next_fault(kind, place):
             case int() | float():
                 return web.json_response({"retry_after_ms": fault * 1000}, status=429), None
+            case "fail":
+                return web.Response(status=502), None
             case "markup":
                 return web.json_response({"errcode": "M_TOO_LARGE"}, status=413), None
         response = await self._forward(request, body, fault if isinstance(fault, dict) else None)

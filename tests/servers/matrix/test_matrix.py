@@ -10,7 +10,7 @@ import yaml
 
 from kt_adapters import Place
 from tests.emulators.models import calls, says
-from tests.emulators.platform import File
+from tests.emulators.platform import File, Hold
 from tests.end_to_end.process import Process
 from tests.gateway.chat import rooms
 from tests.gateway.running import submit
@@ -20,16 +20,24 @@ from tests.waiting import until
 from tests.world import heard
 
 
-async def answered(chat, room):
+async def answered(chat, room, *, past=("invite",)):
     """Waits until the bot has joined or left, and says which."""
 
     async def membership():
         await asyncio.sleep(0.05)
         where = f"rooms/{room}/state/m.room.member/{chat.bot}"
         found = chat.call(chat.creators[room], "GET", where)["membership"]
-        return found != "invite" and found
+        return found not in past and found
 
     return await until(membership)
+
+
+async def left(chat, room):
+    await answered(chat, room, past=("invite", "join"))
+
+
+def joins(chat):
+    return [call.kind for call in chat.calls].count("join")
 
 
 async def test_only_allowed_peoples_invitations_are_taken(world, chat, model):
@@ -52,7 +60,59 @@ async def test_a_stranger_can_open_a_dm_to_pair_but_no_other_room(world, chat):
     chat.dms[world.ben] = chat.create(world.ben, [chat.bot], is_direct=True)
     assert await answered(chat, chat.dms[world.ben]) == "join"
     assert "pairing code" in await world.dm(world.ben, "hi")
-    assert await answered(chat, posing) == "leave"
+    await left(chat, posing)
+
+
+async def test_a_join_that_fails_is_tried_again_across_a_restart(world, chat, monkeypatch):
+    monkeypatch.setattr("kt_adapters.matrix.invitations.FIRST_PAUSE", 0.05)
+    await world.start()
+    chat.weather = lambda kind, place: "fail" if kind == "join" else None
+    chat.dms[world.ben] = chat.create(world.ben, [chat.bot], is_direct=True)
+    await chat.say(world.ben, dm := chat.dm(world.ben), "first")
+    await until(lambda: joins(chat) > 2)
+    await world.stop()
+    chat.weather = lambda kind, place: None
+    await world.start()
+    await world.shows(dm, "re first")
+    await world.settled()
+    assert chat.texts(dm) == ["re first"]
+
+
+async def test_a_join_that_hangs_holds_up_no_other_room(world, chat):
+    await world.start()
+    chat.inject("join", hold := Hold())
+    chat.create(world.cleo, [chat.bot], name="far away")
+    await until(hold.reached.is_set)
+    chat.dms[world.ben] = chat.create(world.ben, [chat.bot], is_direct=True)
+    assert await world.dm(world.ben, "hello") == "re hello"
+    hold.release.set()
+
+
+async def test_an_invitation_is_not_tried_for_ever(world, chat, monkeypatch, caplog):
+    monkeypatch.setattr("kt_adapters.matrix.invitations.RETRY_FOR", 0)
+    await world.start()
+    chat.inject("join", "fail")
+    room = chat.create(world.ben, [chat.bot], name="far away")
+    await until(lambda: f"Gave up on the invitation to chat:{room}" in caplog.text)
+    await world.settled()
+    await world.start()
+    await world.settled()
+    assert joins(chat) == 1
+
+
+@pytest.mark.parametrize("fault", ["state", "leave", "restart"])
+async def test_a_strangers_room_is_left_after_a_fault_that_follows_the_join(world, chat, fault):
+    await world.start(account={"allow": []})
+    chat.inject("join", hold := Hold())
+    posing = chat.create(world.ben, [world.cleo, chat.bot], is_direct=True)
+    await until(hold.reached.is_set)
+    if fault == "restart":
+        await world.start()
+    else:
+        chat.inject(fault, "fail")
+    hold.release.set()
+    await left(chat, posing)
+    assert joins(chat) == 2
 
 
 async def test_a_report_for_a_person_opens_one_encrypted_dm(world, chat):
