@@ -148,6 +148,8 @@ async def test_searches_side_by_side_number_their_passages_apart(tmp_path):
         ("```\n[1]: https://a.test\n```", "```\n[1]: https://a.test\n```"),
         ("~~~\na[1]\n~~~", "~~~\na[1]\n~~~"),
         ("So [2][3]", "So [2][3]\n\nSources:\n- [2, 3] notes.md"),
+        ("So [2]\n```\nls\n```", "So [2]\n```\nls\n```\n\nSources:\n- [2] notes.md"),
+        ("So [2]\n```sh\nls", "So [2]\n```sh\nls\n```\n\nSources:\n- [2] notes.md"),
     ],
 )
 def test_only_what_was_retrieved_becomes_a_link(answer, shown):

@@ -27,7 +27,15 @@ def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
     lines = [f"- [{', '.join(map(str, each))}] {link}" for link, each in numbers.items()]
     if lines and chose_silence(text):  # The list must not bury a marker that ended the answer.
         lines += ["", MARKER]
-    return "\n".join([text.rstrip(), "", "Sources:", *lines]) if lines else text
+    return "\n".join([_closed(text.rstrip()), "", "Sources:", *lines]) if lines else text
+
+
+def _closed(text: str) -> str:
+    """An answer that was cut short may end within a block of code, which would swallow the list."""
+    for match in _CODE_OR_CITATION.finditer(text):
+        if (fence := match["fence"]) and match[0].count(fence) == 1:
+            return f"{text}\n{fence}"
+    return text
 
 
 def read_citations(answer: str, known: Mapping[int, Citation]) -> tuple[str, list[Citation]]:
