@@ -1,6 +1,6 @@
 """How an adapter is found and built. Reading a spec imports no platform's SDK."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
@@ -32,6 +32,10 @@ class AdapterSettings(BaseModel):
 S = TypeVar("S", bound=AdapterSettings)
 
 
+async def _no_cursors() -> Mapping[str, str]:
+    return {}
+
+
 @dataclass(frozen=True, slots=True)
 class Setup(Generic[S]):
     """The one argument of an adapter's constructor, which must not use the network."""
@@ -47,6 +51,8 @@ class Setup(Generic[S]):
     """The public address of `TakesRequests.handle`, if the gateway has one."""
     proxy_for: Callable[[URL], URL | None] = lambda url: None
     """The proxy to use for a URL. It raises `ValueError` if the operator's cannot be used."""
+    cursors: Callable[[], Awaitable[Mapping[str, str]]] = _no_cursors
+    """`Sink.cursors` with no sink. In a cluster, turns also call adapters that never listen."""
 
     async def through_proxy(
         self, request: ClientRequest, send: ClientHandlerType

@@ -5,6 +5,8 @@ import logging
 import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
@@ -27,6 +29,7 @@ from kt_gateway.config.who import roles_in
 from kt_gateway.core.account import Account
 from kt_gateway.core.leases import Lease, Leases
 from kt_gateway.core.services import Services
+from kt_gateway.db import cursors
 from kt_gateway.db.health import Health, health_changed, read_health, save_health
 from kt_gateway.db.moves import Moves
 
@@ -49,7 +52,8 @@ async def open_accounts(
         accounts[name] = Account(name, adapter, policy, roles, moves, health, built_from=built_from)
 
     for name, given in config.accounts.items():
-        setup = setup_for(config, name, creatures)
+        stored = partial(cursors.read, database, name)
+        setup = replace(setup_for(config, name, creatures), cursors=stored)
         own = {key: getattr(given.settings, key) for key in given.spec.settings.model_fields}
         built_from = (
             given.spec,
