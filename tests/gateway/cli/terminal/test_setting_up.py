@@ -168,5 +168,5 @@ def test_a_broken_file_is_named_and_not_overwritten():
 
 def test_without_textual_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "textual", None)
-    with pytest.raises(ConfigError, match=r"\.\[tui\]"):
+    with pytest.raises(ConfigError, match="its `tui` extra"):
         screen_for("tui")
