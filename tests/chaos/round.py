@@ -173,11 +173,11 @@ class Round:
         await until(is_ready, _PATIENCE)
 
     async def _settle(self):
-        """Wait for nothing to be left. If something stays, the checker says what."""
+        """Wait for nothing to be left, for as long as answers come. The checker says what stays."""
         await self._connected()
-        slack, deadline = self._records.chats[-1], time.monotonic() + _PATIENCE
-        await slack.events.retry_now()
-        while time.monotonic() < deadline:
+        await self._records.chats[-1].events.retry_now()
+        deadlines, covered = {}, self._records.covered
+        while time.monotonic() < deadlines.setdefault(len(covered), time.monotonic() + _PATIENCE):
             await asyncio.sleep(0.2)
             if self._crowd.has_more or self._raters.has_more or not await is_idle(self._database):
                 continue

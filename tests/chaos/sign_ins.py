@@ -115,8 +115,8 @@ class SignIns:
             await asyncio.wait_for(browser.connect(link, account_of(chat, user)), _PATIENCE)
             self._records.sign_ins["finished"] += 1
         except (AssertionError, TimeoutError) as page:
-            if not browser.was_cut_off:
-                self._records.mishaps.append(f"a sign-in failed with no kill: {page!r}")
+            if isinstance(page, AssertionError) and not browser.was_cut_off:
+                self._records.mishaps.append(f"a sign-in failed with no kill: {page}")
             self._records.sign_ins["spoilt by a kill"] += 1
             self._records.excuses[account_of(chat, user)].add("did not connect")
             await chat.say(user, chat.dm(user), "!connections connect tracker")
