@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import kt_engine as kt
-from kt_engine.errors import ConfigError
+from kt_engine.errors import ConfigError, StoreError
 from kt_engine.session.inputs import Citation
 from kt_engine.store.knowledge import KnowledgeTable
 from kt_engine.store.store import Store
@@ -308,6 +308,17 @@ async def test_a_source_that_no_creature_has_is_dropped_after_a_month(tmp_path, 
     store.clock.skip(31 * 86400)
     await forget_unused(store, [kept.key])
     assert await found(store, kept, "zebra") and not await found(store, unused, "zebra")
+
+
+async def test_unused_sources_stay_if_the_database_is_away(tmp_path, store, monkeypatch):
+    async def away(*_):
+        raise StoreError("no answer")
+
+    await Indexer(store, unused := folder_source(write(tmp_path, {"a.md": "zebra"}))).sync()
+    store.clock.skip(31 * 86400)
+    monkeypatch.setattr(KnowledgeTable, "unchecked_since", away)
+    await forget_unused(store, [])
+    assert await found(store, unused, "zebra")
 
 
 class Docs(Server):

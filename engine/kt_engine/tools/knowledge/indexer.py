@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -130,10 +131,11 @@ class Indexer:
 
 
 async def forget_unused(store: Store, in_use: Collection[str]) -> None:
-    """Drops the sources that no creature has had for a month."""
+    """Drops the sources that no creature has had for a month, or leaves them to the next start."""
     table = KnowledgeTable(store.database)
-    for key in await table.unchecked_since(store.clock.now() - _KEPT_UNUSED):
-        if key not in in_use:
-            for page in await table.pages(key):  # One commit for all would hold up the chats.
-                await store.database.commit(table.remove_page(page))
-            await store.database.commit(table.remove_source(key))
+    with suppress(StoreError):
+        for key in await table.unchecked_since(store.clock.now() - _KEPT_UNUSED):
+            if key not in in_use:
+                for page in await table.pages(key):  # One commit for all would hold up the chats.
+                    await store.database.commit(table.remove_page(page))
+                await store.database.commit(table.remove_source(key))
