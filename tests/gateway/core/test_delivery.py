@@ -215,7 +215,9 @@ async def test_previews_that_are_never_confirmed_do_not_use_up_the_replys_tries(
     chat.inject("send", "cut")
     model.script(world.work.call, says("Done."))
     await chat.say(world.ben, dm := chat.dm(world.ben), "go")
-    await world.clock.skip_until(lambda: len(made(chat, "typing")) > 5)
+    await world.clock.skip_until(lambda: made(chat, "send"))
+    typed = len(made(chat, "typing"))
+    await world.clock.skip_until(lambda: len(made(chat, "typing")) > typed + 5)
     assert len(made(chat, "send")) == 1
     world.work.finish()
     await world.shows(dm, "Done.")
