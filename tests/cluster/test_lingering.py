@@ -3,19 +3,26 @@
 import asyncio
 import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
+from types import SimpleNamespace
 
 import pytest
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
 
+from kt_engine.models.model import TextChunk
 from kt_engine.runtime.cluster import runner as runner_module
 from kt_engine.runtime.cluster import sweep as sweep_module
 from kt_engine.runtime.cluster.runner import TemporalRunner
 from kt_engine.runtime.cluster.settings import ClusterSettings
+from kt_engine.session.events import TurnStarted
 from kt_engine.session.inputs import Message
+from kt_engine.session.turn import Turn
+from kt_engine.store.journal import Signal
 from kt_engine.util.background import in_background
 from kt_engine.util.clock import Clock
+from kt_gateway.app.cluster import placement
+from kt_gateway.app.cluster.node import ClusterNode
 from kt_gateway.db.storage import postgres_store
 from tests.engine.harness import ANA, ROOM
 from tests.waiting import SkippingClock, until
@@ -30,16 +37,15 @@ class Sessions:
 
     def runner(self, max_turns=10):
         runner = TemporalRunner(
-            self._settings, self._work, self.clock, lambda session: False, max_turns, 600
+            self._settings, self.work, self.clock, lambda session: False, max_turns, 600
         )
         runner.start()
         self._stack.push_async_callback(runner.drain, 0)
         return runner
 
-    async def _work(self, session, wakeup):
+    async def work(self, session, wakeup):
         self.turns[session] += 1
-        if step := self.during.pop(session, None):
-            return await step()
+        return await step() if (step := self.during.pop(session, None)) else None
 
     async def turn(self, runner, session):
         before = self.turns[session]
@@ -143,8 +149,43 @@ async def test_an_activity_that_was_frozen_takes_no_further_turn(sessions, monke
     await sessions.turn(runner := sessions.runner(), "s")
     time.sleep(1.1)
     await sessions.turn(runner, "s")
-    runner.wake("s")
     assert (await sessions.costs_once_idle("s"))[0] > 1
+
+
+async def test_input_is_left_to_the_node_that_has_just_run_its_session(
+    sessions, cluster, monkeypatch
+):
+    """The runner of `here` is never started, so it can tell Temporal nothing."""
+    monkeypatch.setattr(placement, "LINGER_SECONDS", 3600)
+    settings = SimpleNamespace(turns=SimpleNamespace(max_concurrent=10, drain_seconds=0))
+    engine = SimpleNamespace(subscribed=nullcontext)
+    services = SimpleNamespace(engine=engine, dispatcher=SimpleNamespace())
+    listeners = (
+        "SELECT COUNT(*) = 2 FROM pg_stat_activity"
+        " WHERE datname = current_database() AND query = 'SELECT 1'"
+    )
+    async with postgres_store(cluster["database"]) as store:
+
+        async def both_listen():
+            return await store.database.query(listeners) == [(1,)]
+
+        store.clock = sessions.clock
+        here, there = (ClusterNode(ClusterSettings(**cluster), settings, store) for _ in "12")
+        ours, theirs = (node.runner(sessions.work) for node in (here, there))
+        async with here.joined(services, serves=False):
+            async with there.joined(services, serves=False), AsyncExitStack() as stack:
+                theirs.start()
+                stack.push_async_callback(theirs.drain, 0)
+                await until(both_listen)
+                await sessions.turn(theirs, "s")
+                turn = Turn.of(1, TurnStarted(ANA, None, ""))
+                there._pass_on(Signal("s", turn, 1, TextChunk("Hello")))
+                await until(lambda: here._placement.node_of("s"))
+
+                await sessions.turn(ours, "s")
+                assert await sessions.costs_once_idle("s") == (1, 0)
+                await sessions.turn(ours, "s")  # It has left by now, so that node tells Temporal.
+            await until(lambda: not here._placement.node_of("s"))
 
 
 async def test_the_sweep_signals_a_waiting_session_only_now_and_then(database_url, monkeypatch):

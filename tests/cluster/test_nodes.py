@@ -96,6 +96,12 @@ async def test_a_hundred_conversations_while_nodes_are_killed_and_frozen(world, 
         assert list(in_order) == [f"{user}-{n}" for n in range(waves)], said
     assert set(Counter((world.folder / "tally").read_text().split()).values()) == {1}
     assert await nodes.query("SELECT 1 FROM events WHERE kind = 'turn_recovered'")
+    [(turns, totalled, answers, charged)] = await nodes.query(
+        "SELECT COUNT(*) FILTER (WHERE kind = 'turn_finished'),"
+        " (SELECT SUM(turns) FROM turn_totals), COUNT(*) FILTER (WHERE kind = 'model_answered'),"
+        " (SELECT SUM(calls) FROM spending WHERE scope = 'model') FROM events"
+    )
+    assert (totalled, charged) == (turns, answers)
     assert not any("Traceback" in node.output for node in three)
 
 

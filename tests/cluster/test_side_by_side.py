@@ -2,18 +2,23 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import date
 
 import pytest
 
+from kt_engine.errors import StoreError
+from kt_engine.models.messages import Usage
 from kt_engine.session.inputs import Message, Stop
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.grants import Permit
+from kt_engine.store.log import StoredContext
 from kt_engine.store.notes import Notes
 from kt_engine.store.search.fts import scrub
 from kt_engine.store.search.words import search
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.room_log import RoomLine, RoomLog
 from kt_gateway.db.runs import NewRun, RunTable
+from kt_gateway.db.spending import BudgetKey, Spending
 from kt_gateway.db.storage import postgres_store
 from kt_gateway.maintenance.deletion import remove
 from tests.engine.harness import ANA, HERE, ROOM
@@ -97,3 +102,31 @@ async def test_long_terms_are_told_apart_and_a_deleted_one_is_not_found(store):
     await scrub(store.database)
     hits = await search(store, f"{stem[:200]}a", EVERYTHING)
     assert [(hit.session, hit.position) for hit in hits] == [("s", 1)]
+
+
+async def test_the_turns_of_two_processes_do_not_wait_for_each_other_and_add_up(store, monkeypatch):
+    database, spending, day = store.database, Spending(store.database), date(2027, 3, 1)
+    keys = [BudgetKey("total"), BudgetKey("creature", "c"), BudgetKey("model", "m")]
+    keep_context = store.log.keep_context(StoredContext("hash", "{}"))
+
+    def turn(shard):
+        monkeypatch.setattr("kt_gateway.db.spending.OWN_SHARD", shard)
+        return keep_context, spending.add(keys, day, Usage(5))
+
+    await database.commit(*turn(1))
+    stuck = await under_way(store, *turn(1), Statement("SELECT pg_sleep(600)"))
+    await database.commit(*turn(2))
+    await database.query(
+        "SELECT pg_cancel_backend(pid) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND wait_event = 'PgSleep'"
+    )
+    with pytest.raises(StoreError):
+        await stuck
+    assert [spent.tokens_today for spent in (await spending.of(keys, day)).values()] == [10] * 3
+
+
+async def test_pruning_waits_for_a_turn_that_is_taking_up_a_context(store):
+    first = await under_way(store, store.log.keep_context(StoredContext("hash", "{}")))
+    look = Statement("SELECT hash FROM contexts", lock="contexts")
+    assert await store.database.commit(look) == [[("hash",)]]
+    await first
