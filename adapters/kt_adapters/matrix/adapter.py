@@ -57,13 +57,16 @@ class MatrixAdapter(Timeline):
         """A new sink means that another node may have used the keys, so they are read anew."""
         if not self._listener or self._listener.sink is not sink:
             api, self.keys = self.api, None
-            store = await asyncio.to_thread(Store, sink, api.user, api.settings.secret)
-            await store.load()
+            store = await Store.load(api.setup, sink)
             device = await api.log_in(store.values.get("token", ""))
             store.put("token", api.token)
             await (keys := Encryption(api, store, device)).register()
             self.keys, self._listener, self._cache = keys, Listener(self, store, sink), {}
-        await self._listener.run()
+        self.is_listening = True
+        try:
+            await self._listener.run()
+        finally:
+            self.is_listening = False
 
     async def send(self, message: ka.Outgoing) -> ka.MessageId:
         room, content = await self._room_for(message.place), written(message)

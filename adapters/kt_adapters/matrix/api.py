@@ -9,6 +9,7 @@ import aiohttp
 
 import kt_adapters as ka
 from kt_adapters.matrix.settings import MatrixSettings
+from kt_adapters.matrix.store import Store
 from kt_adapters.util import NEVER_CONNECTED
 
 Json = dict[str, Any]
@@ -24,10 +25,10 @@ class Api:
     """The client-server API, as one user."""
 
     def __init__(self, setup: ka.Setup[MatrixSettings]) -> None:
-        self.settings = setup.settings
+        self.setup, self.settings = setup, setup.settings
         self.user = ka.UserId(setup.settings.user)
-        self.token = ""
-        self._proxy = setup.through_proxy
+        self.token: str | None = None
+        """While this is None, a call takes the token that the account's node has stored."""
         self._http: aiohttp.ClientSession | None = None
 
     async def get(self, path: str, **query: str | int | None) -> Any:
@@ -46,13 +47,19 @@ class Api:
         self, method: str, path: str, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A path with no leading slash is under `/client/v3/`."""
-        http = self._http = self._http or aiohttp.ClientSession(middlewares=[self._proxy])
+        if self.token is None:
+            stored = (await Store.load(self.setup)).values.get("token", "")
+            self.token = self.token or stored  # This node may have logged in meanwhile.
+        token, proxy = self.token, self.setup.through_proxy
+        http = self._http = self._http or aiohttp.ClientSession(middlewares=[proxy])
         root = str(self.settings.homeserver).rstrip("/") + "/_matrix"
         url = root + path if path.startswith("/") else f"{root}/client/v3/{path}"
-        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         headers |= options.pop("headers", {})
         try:
             async with http.request(method, url, headers=headers, timeout=_TIMEOUT, **options) as r:
+                if r.status == 401 and self.token == token:
+                    self.token = None  # Another node may have logged in again.
                 if not r.ok:
                     raise await _failure(r)
                 yield r

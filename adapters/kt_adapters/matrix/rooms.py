@@ -77,6 +77,8 @@ class Rooms:
 
     def __init__(self, api: Api) -> None:
         self.api = api
+        self.is_listening = False
+        """If it is not, nothing renews the cache or the keys. A turn can run on any node."""
         self._cache: dict[str, Room] = {}
         self._opening = asyncio.Lock()
 
@@ -85,7 +87,7 @@ class Rooms:
 
     async def room(self, chat: str, *, fresh: bool = False) -> Room:
         id, cache = room_of(chat), self._cache  # An answer that a change overtakes is not kept.
-        if fresh or id not in cache:
+        if fresh or not self.is_listening or id not in cache:
             cache[id] = Room(id, self.api.user, await self.api.get(path("rooms/{}/state", id)))
         return cache[id]
 

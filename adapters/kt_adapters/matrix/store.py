@@ -4,32 +4,39 @@ import asyncio
 import hashlib
 import json
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from cryptography.fernet import Fernet
 from nio import crypto
 
 import kt_adapters as ka
+from kt_adapters.matrix.settings import MatrixSettings
 
 
 class Store:
     """Values that only the account's token or password opens, so a backup gives none away."""
 
-    def __init__(self, sink: ka.Sink, user: str, secret: str) -> None:
-        key = hashlib.scrypt(secret.encode(), salt=user.encode(), n=2**14, r=8, p=1, dklen=40)
+    def __init__(
+        self, settings: MatrixSettings, cursors: Mapping[str, str], sink: ka.Sink | None
+    ) -> None:
+        secret, salt = settings.secret.encode(), settings.user.encode()
+        key = hashlib.scrypt(secret, salt=salt, n=2**14, r=8, p=1, dklen=40)
         self._cipher, self._prefix = Fernet(urlsafe_b64encode(key[:32])), f"{key[32:].hex()} "
         self._sink = sink
         self._saving = asyncio.Lock()
         self._unsaved: set[str] = set()
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, Any] = {
+            name.removeprefix(self._prefix): json.loads(self._cipher.decrypt(text))
+            for name, text in cursors.items()
+            if name.startswith(self._prefix)
+        }
 
-    async def load(self) -> None:
-        for name, text in (await self._sink.cursors()).items():
-            if name.startswith(self._prefix):
-                self.values[name.removeprefix(self._prefix)] = json.loads(
-                    self._cipher.decrypt(text)
-                )
+    @classmethod
+    async def load(cls, setup: ka.Setup[MatrixSettings], sink: ka.Sink | None = None) -> Self:
+        """With no sink it is a copy to read, which cannot be saved."""
+        return await asyncio.to_thread(cls, setup.settings, await (sink or setup).cursors(), sink)
 
     def put(self, name: str, value: object) -> None:
         if value != self.values.get(name):
@@ -38,6 +45,7 @@ class Store:
 
     async def save(self, *cursors: ka.Cursor) -> None:
         """Commits all that has been put, together with the cursors."""
+        assert self._sink
         async with self._saving:
             texts = {name: json.dumps(self.values[name]).encode() for name in self._unsaved}
             rows = [

@@ -12,6 +12,7 @@ from kt_adapters.matrix.api import Api, Json, path
 from kt_adapters.matrix.content import MESSAGES, attachments_of, author_of, relation, text_of
 from kt_adapters.matrix.encryption import ENCRYPTED, Encryption
 from kt_adapters.matrix.rooms import Room, Rooms
+from kt_adapters.matrix.store import Store
 from kt_adapters.unreadable import UNREADABLE
 from kt_adapters.util import unless_refused
 
@@ -40,7 +41,8 @@ class Timeline(Rooms):
         return self.keys
 
     async def event(self, room: str, id: str) -> Json:
-        return self._current(room, await self.api.get(path("rooms/{}/event/{}", room, id)))
+        event = await self.api.get(path("rooms/{}/event/{}", room, id))
+        return _current(await self._keys_to_read(), room, event)
 
     async def history(self, request: ka.PageRequest) -> ka.Page:
         room, thread = await self.room(request.place.chat, fresh=True), request.place.thread
@@ -51,7 +53,8 @@ class Timeline(Rooms):
             around = path("rooms/{}/context/{}", room.id, request.last)
             start = (await self.api.get(around, limit=0))["end"]
         page = await self.api.get(where, dir="b", limit=100, **{"from": start})
-        events = [self._current(room.id, event) for event in page["chunk"]]
+        keys = await self._keys_to_read()
+        events = [_current(keys, room.id, event) for event in page["chunk"]]
         cursor = page.get("next_batch" if thread else "end")
         if thread and not cursor and (root := await unless_refused(self.event(room.id, thread))):
             events.append(root)
@@ -86,14 +89,21 @@ class Timeline(Rooms):
             raise ka.Refused("the file has been deleted, or is damaged") from error
         yield whole
 
-    def _current(self, room: str, event: Json) -> Json:
-        event, edit = self.encryption.decrypt(room, event), _relations(event).get("m.replace", {})
-        if edit.get("sender") == event["sender"] and "content" in edit:
-            new = self.encryption.decrypt(room, edit)["content"].get("m.new_content")
-            if isinstance(new, dict):
-                related = {"m.relates_to": event["content"].get("m.relates_to")}
-                return event | {"content": new | related}
-        return event
+    async def _keys_to_read(self) -> Encryption:
+        """Reading takes only the rooms' keys, so another node needs no device of its own."""
+        if self.is_listening:
+            return self.encryption
+        return Encryption(self.api, await Store.load(self.api.setup), device="")
+
+
+def _current(keys: Encryption, room: str, event: Json) -> Json:
+    event, edit = keys.decrypt(room, event), _relations(event).get("m.replace", {})
+    if edit.get("sender") == event["sender"] and "content" in edit:
+        new = keys.decrypt(room, edit)["content"].get("m.new_content")
+        if isinstance(new, dict):
+            related = {"m.relates_to": event["content"].get("m.relates_to")}
+            return event | {"content": new | related}
+    return event
 
 
 def _relations(event: Json) -> Json:

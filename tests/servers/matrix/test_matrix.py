@@ -2,13 +2,16 @@
 
 import asyncio
 import shutil
+from contextlib import AsyncExitStack
 from functools import partial
 
 import nio
 import pytest
 import yaml
 
-from kt_adapters import Place
+from kt_adapters import PageRequest, Place
+from kt_gateway.app.accounts import open_accounts
+from kt_gateway.config.load import load_config
 from tests.emulators.models import calls, says
 from tests.emulators.platform import File, Hold
 from tests.end_to_end.process import Process
@@ -346,3 +349,27 @@ async def test_all_that_follows_an_invitation_is_answered(world, chat):
     await world.start()
     await world.shows(dm, "re 11")
     assert chat.texts(dm) == [f"re {number}" for number in range(12)]
+
+
+async def test_a_node_that_does_not_hold_the_account_reads_and_downloads(world, chat):
+    async def latest():
+        return (await other.history(PageRequest(dm, 2))).messages[:2]
+
+    await world.start(account={"access_token": None, "password": PASSWORD})
+    config = load_config(world.folder / "gateway.yaml")
+    accounts = await open_accounts(config, {}, world.store.database, world.accounts["web"].adapter)
+    other = accounts["matrix"].adapter
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(other.close)
+        dm = chat.dm(world.ben)
+        for word in ("one", "two"):
+            chat.people[world.ben].invalidate_outbound_session(chat.dms[world.ben])
+            await world.dm(world.ben, word, files=[File("a.txt", "text/plain", word.encode())])
+            answer, asked = await latest()
+            assert (asked.text, answer.text) == (word, f"re {word}")
+            assert [data async for data in other.download(asked.attachments[0])] == [word.encode()]
+        assert await other.dm(world.ben) == dm
+        chat.call(world.ben, "PUT", f"rooms/{chat.dms[world.ben]}/state/m.room.name", name="plans")
+        assert [link.place for link in await other.locate("plans", "", [])] == [
+            Place(chat.dms[world.ben])
+        ]
