@@ -11,6 +11,7 @@ from tests.chaos.records import TOKEN, is_summarising, own_words, step_of, thoug
 from tests.chaos.sign_ins import account_of
 
 UNKNOWN = "Outcome unknown"
+STILL_INDEXING = "Your documents are still being indexed"
 CRASHES = 3
 
 
@@ -263,7 +264,8 @@ def passages_stay_with_their_message(records, visible):
             if brought.setdefault(name, passages) != passages:
                 yield f"{name} came with {brought[name]}, and later with {passages}"
         at_hand = {topic_of(edition) for _, edition in PASSAGE.findall("\n".join(texts))}
-        if exchange.point in records.asks and topic_of(exchange.point) not in at_hand:
+        is_due = exchange.point in records.asks and STILL_INDEXING not in texts[-1]
+        if is_due and topic_of(exchange.point) not in at_hand:
             yield f"{exchange.name} had no passage for {exchange.point}"
     for seen_post in visible.all:
         for cited, rest in re.findall(r"see (D\d+)(?=(.*))", seen_post.post.text, re.DOTALL):

@@ -321,6 +321,18 @@ async def test_unused_sources_stay_if_the_database_is_away(tmp_path, store, monk
     assert await found(store, unused, "zebra")
 
 
+async def test_a_first_pass_that_the_database_fails_does_not_count(tmp_path, store, monkeypatch):
+    async def away_once(*_):
+        monkeypatch.undo()
+        raise StoreError("no answer")
+
+    monkeypatch.setattr(KnowledgeTable, "source", away_once)
+    base = KnowledgeBase([source := folder_source(write(tmp_path, {"a.md": "zebra"}))], 4000)
+    async with base.kept_current(store):
+        await store.clock.skip_until(lambda: not base._behind, step=0.1)
+        assert await base.is_complete(store) and await found(store, source, "zebra")
+
+
 class Docs(Server):
     def __init__(self):
         super().__init__()

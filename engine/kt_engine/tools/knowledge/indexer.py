@@ -15,6 +15,7 @@ from kt_engine.store.store import Store
 from kt_engine.tools.documents.records import UnreadableError
 from kt_engine.tools.knowledge.chunks import chunks_of
 from kt_engine.tools.knowledge.sources import PageGoneError, Source, SourceError
+from kt_engine.util.backoff import backoff
 from kt_engine.util.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -44,17 +45,23 @@ class Indexer:
 
     async def run(self, caught_up: Callable[[], None]) -> None:
         """Keeps the source indexed, until cancelled."""
-        source, clock = self._source, self._store.clock
+        source, clock, failures = self._source, self._store.clock, 0
+        pause = min(source.refresh, _RETRY_SECONDS)
         while True:
             try:
                 wait = (await self._table.source(source.key)).due_at - clock.now()
                 if not 0 < wait <= source.refresh:
                     await self.sync()
-            except Exception as error:
-                is_a_bug = not isinstance(error, StoreError)
-                log.error("Could not index %s: %s", source.name, error, exc_info=is_a_bug)
+            except StoreError as error:  # The index may be empty, so it has not caught up.
+                log.error("Could not index %s: %s", source.name, error)
+                await clock.sleep(backoff(failures, 1, pause))
+                failures += 1
+                continue
+            except Exception:
+                log.exception("Could not index %s", source.name)
+            failures = 0
             caught_up()
-            await clock.sleep(min(source.refresh, _RETRY_SECONDS))
+            await clock.sleep(pause)
 
     async def sync(self, progress: Progress = lambda done, total: None) -> None:
         source, now = self._source, self._store.clock.now()
