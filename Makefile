@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint deploy/constraints.txt --editable
 
 # Some images set this, and each start of the gateway would then compile all of its source.
 unexport PYTHONDONTWRITEBYTECODE
@@ -85,4 +85,6 @@ $(BIN)/pip:
 .venv/.ci: EXTRAS := [test,ci,analysis,cluster,desktop,email,heic,matrix,otel,semantic,tui]
 .venv/.run .venv/.test .venv/.ci: pyproject.toml deploy/constraints.txt | $(BIN)/pip
 	$(INSTALL) '.$(EXTRAS)'
+	@# Unlike pip, this uses every core. Like pip, it passes over a file that does not compile.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib engine adapters gateway || true
 	@touch $@
