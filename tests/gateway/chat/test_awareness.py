@@ -92,9 +92,14 @@ def ambient(**limits):
 
 
 async def runs_out(world):
-    """Let time fly until no creature is considering anything."""
+    """Let time fly until no creature is considering anything, but not while one is speaking."""
+
+    async def is_over():
+        await world.at_rest()
+        return not tasks_running(AmbientWatcher._watch) or world.clock.skip(5)
+
     await world.settled()
-    await world.clock.skip_until(lambda: not tasks_running(AmbientWatcher._watch), 5)
+    await until(is_over)
     await world.settled()
 
 
