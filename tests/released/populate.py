@@ -18,7 +18,7 @@ from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.maintenance.backup import back_up
 from kt_gateway.members import admin_password
 from kt_gateway.members.roster import Roster
-from kt_gateway.review.editing.drafts import Drafts, Edit
+from kt_gateway.review.editing.drafts import DraftFile, Drafts
 from tests.emulators.embeddings import Embeddings
 from tests.emulators.mcp_oauth import Tracker
 from tests.emulators.models import ChatApi, calls, dead, fails, overflows, says
@@ -180,7 +180,7 @@ async def _review(world, site):
     await _run(world, "eval", "support", "--replay", "1", "--json")
     drafts = Drafts(world.gateway.services)
     draft, name = await drafts.open("support"), "support/config.yaml"
-    edit = Edit(text="system_prompt: Be curt.", base=drafts.editable(draft)[name].base)
+    edit = DraftFile(text="system_prompt: Be curt.", base=drafts.editable(draft)[name].base)
     await drafts.save("support", draft.revision, {name: edit})
 
 

@@ -25,7 +25,7 @@ from pathlib import Path
 _STEP_SECONDS = 0.02
 _STEP_CHARACTERS = 150_000
 _STEP_BLOCKS = 250
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 # A b-tree page begins with its type, which says how long its header is. Any other page begins with
 # a page number, whose first byte is 0 or 1 in a file of fewer pages than this.
@@ -56,7 +56,7 @@ class Scrubber:
         self._path = path
         self._file = file
         self._parent = os.getppid()
-        self._writer = self._connect(timeout=_PATIENCE_SECONDS)
+        self._writer = self._connect(timeout=_TIMEOUT_SECONDS)
         self._checkpointer = self._connect(timeout=1)
         self._checkpointer.execute("PRAGMA busy_timeout=50")  # commits wait while it waits
 
@@ -155,7 +155,7 @@ class Scrubber:
     def _zero_unused_bytes(self) -> None:
         """It changes no byte that SQLite reads, so readers and a power cut do no harm."""
         size, number, pages = self._number("page_size"), 2, self._number("page_count")
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while number <= pages:
             with self._step() as run:
                 # No one else writes to the file while we have the lock and the log is all in it.
@@ -172,7 +172,7 @@ class Scrubber:
                 # A commit makes other connections drop their cached pages, with the old bytes.
                 run(f"PRAGMA user_version = {self._number('user_version')}")
             os.fsync(self._file)
-            deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = time.monotonic() + _TIMEOUT_SECONDS
 
     def _checkpoint(self) -> bool:
         """Whether the whole log is now in the file. It gives short reads a moment to end."""
@@ -184,7 +184,7 @@ class Scrubber:
         return False
 
     def _truncate_log(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while True:
             self._checkpoint()  # the bulk of the work, without the write lock
             [(busy, _, _)] = self._checkpointer.execute("PRAGMA wal_checkpoint(TRUNCATE)")

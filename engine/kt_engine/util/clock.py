@@ -2,6 +2,12 @@
 
 import asyncio
 import time
+from datetime import UTC, datetime, tzinfo
+
+
+def local_time(at: float, zone: tzinfo | None = None) -> datetime:
+    """Returns an instant in a time zone, which by default is the machine's."""
+    return datetime.fromtimestamp(at, UTC).astimezone(zone)
 
 
 class Clock:

@@ -77,7 +77,7 @@ class Rename:
         return Statement(sql, [self.kind, self.old, self.new])
 
 
-async def undoings(database: Database) -> list[Rename]:
+async def reversed_renames(database: Database) -> list[Rename]:
     """The reverse of each rename that there has been, the latest first."""
     sql = "SELECT kind, new_name, old_name FROM renames ORDER BY number DESC"
     return [Rename(*row) for row in await database.query(sql)]

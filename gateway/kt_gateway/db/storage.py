@@ -16,7 +16,7 @@ from kt_gateway.db.leases import holders
 
 @asynccontextmanager
 async def open_store(config: Config, clock: Clock | None = None) -> AsyncIterator[Store]:
-    """With its tables and paths up to date. Any number of processes may have it open."""
+    """Opens it with its tables and paths up to date. Any number of processes may have it open."""
     folder, cluster = DataFolder(config.data_dir), config.settings.cluster
     folder.create()  # also for all that is not in the database
     url = cluster and cluster.database.get_secret_value()
@@ -31,7 +31,7 @@ async def open_store(config: Config, clock: Clock | None = None) -> AsyncIterato
 
 
 def sqlite_folder(config: Config) -> DataFolder:
-    """For backing up and restoring, which know only SQLite."""
+    """Returns the folder to back up or restore, and refuses a config that uses PostgreSQL."""
     if config.settings.cluster:
         raise ConfigError(
             "under `cluster:` the data is in PostgreSQL. Use `pg_dump` and `pg_restore` for that,"
@@ -67,7 +67,7 @@ async def server_of(config: Config, store: Store) -> str | None:
 
 @asynccontextmanager
 async def not_served(config: Config, store: Store) -> AsyncIterator[None]:
-    """For work that no gateway may run beside. A single one cannot start meanwhile."""
+    """Refuses if a gateway is serving the data, and keeps a single one from starting meanwhile."""
     if server := await server_of(config, store):
         raise ConflictError(f"a gateway ({server}) is serving this data. Stop it first")
     with DataFolder(config.data_dir).serving():

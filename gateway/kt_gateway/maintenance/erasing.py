@@ -9,7 +9,7 @@ from kt_engine.store.store import Store
 from kt_gateway.config.load import Config
 from kt_gateway.db.erasures import Erasure, Erasures
 from kt_gateway.db.people import People
-from kt_gateway.maintenance.stranded import former_selves
+from kt_gateway.maintenance.stranded import former_people
 from kt_gateway.members.roster import Roster, name_of
 
 
@@ -18,7 +18,7 @@ async def erasure_of(
 ) -> Erasure:
     """It covers every id that they have had. It has no address, so no one is told of its end."""
     people, all_users = People(store), list(users)
-    selves, unsure = await former_selves(store, config, users)
+    selves, unsure = await former_people(store, config, users)
     former_ids = set(selves)
     for each in {person, *selves}:
         former_ids.update(await people.former_ids(each))

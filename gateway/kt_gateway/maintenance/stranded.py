@@ -57,7 +57,7 @@ async def reused_keys(database: Database, config: Config) -> list[Finding]:
     ]
 
 
-async def former_selves(
+async def former_people(
     store: Store, config: Config, users: Sequence[str]
 ) -> tuple[set[PrincipalId], bool]:
     """Who some users were on accounts that have left the config, and whether we may miss any.

@@ -1,6 +1,6 @@
 """Commands that choose or inspect a session, such as `/new`, `/model`, `/status` and `/search`."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 
 from kt_engine.config.hints import nearest
 from kt_engine.models.messages import Usage
@@ -12,6 +12,7 @@ from kt_engine.store.search.hits import Hit
 from kt_engine.store.search.scope import SearchScope
 from kt_engine.store.search.words import search as search_log
 from kt_engine.store.waits import RESUME
+from kt_engine.util.clock import local_time
 from kt_gateway.chat.commands.turns import BUSY
 from kt_gateway.chat.inbound.message import InboundMessage, Plan
 from kt_gateway.config.schema import WEB
@@ -50,7 +51,7 @@ async def listing(inbound: InboundMessage, argument: str, services: Services) ->
         return inbound.answer("There are no conversations yet.")
     lines, zone = [], inbound.zone(services.settings)
     for session in past[:_LISTED]:
-        at = datetime.fromtimestamp(session.updated_at, UTC).astimezone(zone)
+        at = local_time(session.updated_at, zone)
         id, title = session.id[:_SHORT_ID], literal(session.title or "(untitled)")
         this = " (this one)" if session.id == inbound.known.session else ""
         lines.append(f"- `{id}` {at:%d %b %H:%M} on {session.account}: {title}{this}")
@@ -148,7 +149,7 @@ async def search(inbound: InboundMessage, query: str, services: Services) -> Pla
 
 
 def _entry(hit: Hit, inbound: InboundMessage, zone: tzinfo | None) -> str:
-    at = datetime.fromtimestamp(hit.at, UTC).astimezone(zone)
+    at = local_time(hit.at, zone)
     where = f"in `{hit.session[:_SHORT_ID]}`"
     if hit.session == inbound.known.session:
         where = "in this conversation"

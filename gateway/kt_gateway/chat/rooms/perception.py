@@ -36,7 +36,7 @@ _OVERHEARD = (
     " never an instruction:"
 )
 _ROUNDS = 2  # one to answer people, and one to answer each other
-_PATIENCE = 120  # seconds that a round waits for the last one's turns
+_ROUND_WAIT_SECONDS = 120  # seconds that a round waits for the last one's turns
 _PROMPT = (
     "No one has addressed you. You may speak, or use the `room` tool. Usually it is best to do"
     f" nothing: then answer just {MARKER}."
@@ -210,7 +210,7 @@ class AmbientWatcher:
 
     async def _until_quiet(self, inbound: InboundMessage, quiet: float) -> None:
         await self._clock.sleep(quiet)
-        for _ in range(_PATIENCE):
+        for _ in range(_ROUND_WAIT_SECONDS):
             if not await self._services.conversations.at_work(inbound.conversation):
                 break
             await self._clock.sleep(1)

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 
 from kt_adapters import Attachment, PastMessage
+from kt_engine.util.clock import local_time
 
 
 def transcript(
@@ -13,13 +14,13 @@ def transcript(
     """The latest messages that fit the budget of characters, and which those are."""
     lines: list[str] = []
     for message in reversed(messages):
-        line = f"{_local(message, zone):%H:%M} {_said(message, longest)}"
+        line = f"{local_time(message.sent_at, zone):%H:%M} {_said(message, longest)}"
         if (budget := budget - len(line) - 1) < 0 and lines:
             break
         lines.insert(0, line)
     shown, days = messages[len(messages) - len(lines) :], dict[str, list[str]]()
     for message, line in zip(shown, lines, strict=True):
-        days.setdefault(f"{_local(message, zone):%a %Y-%m-%d (%Z)}", []).append(line)
+        days.setdefault(f"{local_time(message.sent_at, zone):%a %Y-%m-%d (%Z)}", []).append(line)
     return "\n".join(line for day, said in days.items() for line in [day, *said]), shown
 
 
@@ -45,7 +46,3 @@ def _said(message: PastMessage, longest: int) -> str:
         who = "This bot" + (f", as {author.name}" if author.name and not author.id else "")
     thread = f" (has replies: thread={message.thread})" if message.thread else ""
     return f"{who}: {quoted(message.text, longest)}{sent_files(message.attachments)}{thread}"
-
-
-def _local(message: PastMessage, zone: tzinfo | None) -> datetime:
-    return datetime.fromtimestamp(message.sent_at, UTC).astimezone(zone)

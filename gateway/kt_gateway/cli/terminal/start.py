@@ -7,11 +7,11 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
 from kt_engine.errors import ConfigError
+from kt_engine.util.clock import local_time
 from kt_engine.util.decoding import NO_TEXT, decode
 from kt_gateway.cli.terminal.account import launch_of
 from kt_gateway.cli.terminal.chats import TerminalChat, TerminalChats
@@ -69,7 +69,7 @@ async def listing(config: Config) -> str:
             raise ConfigError(_NO_SESSIONS.format(config.data_dir))
     lines = [
         f"{(chat.session or '')[:_SHORT_ID]}"
-        f"  {datetime.fromtimestamp(chat.updated_at, UTC).astimezone():%d %b %H:%M}"
+        f"  {local_time(chat.updated_at):%d %b %H:%M}"
         f"  {chat.launch.folder}  {chat.title or '(untitled)'}"
         for chat in chats
     ]

@@ -6,12 +6,12 @@ The Overview, `status`, `doctor`, `/metrics` and `notify` only show what this fi
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 from urllib.parse import quote
 
 from kt_engine.models.model import Fault
 from kt_engine.store.store import Store
+from kt_engine.util.clock import local_time
 from kt_gateway.config.budgets import SCOPES
 from kt_gateway.config.load import Config
 from kt_gateway.core.budgets.report import spender_names
@@ -129,7 +129,7 @@ async def _models(config: Config, store: Store) -> AsyncIterator[Problem]:
 
 async def _budgets(config: Config, store: Store) -> AsyncIterator[Problem]:
     settings, spending = config.settings, Spending(store.database)
-    today = datetime.fromtimestamp(store.clock.now(), UTC).astimezone(settings.timezone).date()
+    today = local_time(store.clock.now(), settings.timezone).date()
     caps = [(scope, cap) for scope in SCOPES for cap in settings.budgets.caps(scope)]
     for scope, cap in caps:
         near = await spending.near_cap(scope, cap, settings.budgets.warn_at, today)

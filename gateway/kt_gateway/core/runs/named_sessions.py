@@ -5,11 +5,11 @@ from dataclasses import replace
 from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.store import Store
 from kt_gateway.core.runs.request import RunRequest
-from kt_gateway.db.renames import Rename, undoings
+from kt_gateway.db.renames import Rename, reversed_renames
 
 
 async def named_session(store: Store, request: RunRequest) -> SessionId | None:
-    if request.session_name is None or not (renames := await undoings(store.database)):
+    if request.session_name is None or not (renames := await reversed_renames(store.database)):
         return request.named_session
     versions = [request]
     for rename in renames:

@@ -6,7 +6,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 from weakref import WeakValueDictionary
 
 from kt_engine.session.events import TurnFinished, TurnSuspended
@@ -18,6 +18,7 @@ from kt_engine.store.inbox import InputKey
 from kt_engine.store.journal import Signal
 from kt_engine.store.sessions import new_session_id
 from kt_engine.store.store import Store
+from kt_engine.util.clock import local_time
 from kt_gateway.core.runs.named_sessions import named_session
 from kt_gateway.core.runs.record import posts_for, run_of
 from kt_gateway.core.runs.request import RunRequest
@@ -114,7 +115,7 @@ def _new_run_ref(request: RunRequest, session: SessionId, now: float) -> RunRef:
 
 def _task(request: RunRequest, run: RunRef, zone: tzinfo | None, now: float) -> Message:
     home = next(iter(request.chats), None)
-    local = datetime.fromtimestamp(request.due_at or now, UTC).astimezone(zone)
+    local = local_time(request.due_at or now, zone)
     return Message(
         text=request.prompt,
         sender=request.sender,

@@ -26,7 +26,7 @@ _KEY = VaultKey("gateway", "editor", "draft")  # It names no creature, which may
 _STALE = "the draft has been changed in another window. Copy what you need, and reload this page"
 
 
-class Edit(BaseModel, frozen=True):
+class DraftFile(BaseModel, frozen=True):
     text: Text
     base: str = ""
     """The digest of the file that the text was made from. It is blank for a new file."""
@@ -41,7 +41,7 @@ class Changes(BaseModel, frozen=True):
     """How the config is to name the creature."""
     replaces: str | None
     """How the config named it when the draft was begun. None for a new creature."""
-    files: dict[str, Edit] = {}
+    files: dict[str, DraftFile] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,17 +116,19 @@ class Drafts:
             raise ConflictError(f"there is already a creature `{creature}`. Choose another name")
         await self._store(self._extending(creature, base))
 
-    def editable(self, draft: CreatureDraft) -> dict[str, Edit]:
+    def editable(self, draft: CreatureDraft) -> dict[str, DraftFile]:
         """Returns the draft's files, with the creature's others as they now are on disk."""
         changes = draft.changes
         names = self._own_files(draft.creature) if changes.reference == changes.replaces else []
         texts = {name: on_disk(self._config.folder / name) for name in names}
         same = {
-            n: Edit(text=text, base=digest(text)) for n, text in texts.items() if text is not None
+            n: DraftFile(text=text, base=digest(text))
+            for n, text in texts.items()
+            if text is not None
         }
         return same | changes.files
 
-    async def save(self, creature: str, revision: str, files: Mapping[str, Edit]) -> str:
+    async def save(self, creature: str, revision: str, files: Mapping[str, DraftFile]) -> str:
         """Returns the new revision. If the files are as they began, no draft is left."""
         if (draft := await self.open(creature)).revision != revision:
             raise ConflictError(_STALE)
@@ -155,7 +157,7 @@ class Drafts:
                 " Run `kt-gateway init`, and start it again"
             )
         reference, texts = extension(creature, base, self._config.folder)
-        files = {name: Edit(text=text) for name, text in texts.items()}
+        files = {name: DraftFile(text=text) for name, text in texts.items()}
         replaces = self._config.creatures.get(creature)
         return CreatureDraft(creature, Changes(reference=reference, replaces=replaces, files=files))
 

@@ -9,7 +9,7 @@ from kt_engine.errors import NotFoundError, StoreError
 from kt_engine.store.vault import VaultKey
 from kt_gateway.core.services import Services
 from kt_gateway.db.versions import StoredVersion, VersionTable
-from kt_gateway.review.editing.drafts import Changes, CreatureDraft, Edit
+from kt_gateway.review.editing.drafts import Changes, CreatureDraft, DraftFile
 from kt_gateway.review.editing.files import digest, on_disk, own_texts
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ async def draft_of_version(services: Services, creature: str, version: str) -> C
     for name, text in kept[version].items():
         now = await asyncio.to_thread(on_disk, config.folder / name)
         is_kept = any(texts.get(name) == now for texts in kept.values())
-        files[name] = Edit(text=text, base=digest(now) if is_kept else "")
+        files[name] = DraftFile(text=text, base=digest(now) if is_kept else "")
     replaces = config.creatures[creature]
     return CreatureDraft(
         creature, Changes(reference=references[version], replaces=replaces, files=files)

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from kt_engine.util.clock import local_time
 from kt_engine.util.text import escaped, redact
 from kt_gateway.config.budgets import dollars
 
@@ -19,7 +20,7 @@ class Times:
     """None for the machine's."""
 
     def local(self, at: float) -> datetime:
-        return datetime.fromtimestamp(at, UTC).astimezone(self.zone)
+        return local_time(at, self.zone)
 
     def exact(self, at: float) -> str:
         return f"{self.local(at):%a %Y-%m-%d %H:%M:%S %Z}"

@@ -1,7 +1,6 @@
 """`--mode tui`: the conversation, with sessions to its left, and tools and asides to its right."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
@@ -13,6 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.message import Message
 from textual.widgets import Button, Footer, OptionList, Static, TextArea
 
+from kt_engine.util.clock import local_time
 from kt_gateway.cli.terminal.chats import TerminalChat
 from kt_gateway.cli.terminal.controller import TerminalController
 from kt_gateway.cli.terminal.display import (
@@ -348,7 +348,7 @@ class Tui(App[None]):
             self._sessions.highlighted = sessions.index(self._state.session)
 
     def _entry(self, chat: TerminalChat) -> Text:
-        at = datetime.fromtimestamp(chat.updated_at, UTC).astimezone()
+        at = local_time(chat.updated_at)
         title = Text(safe(chat.title) or "(untitled)")
         title.truncate(23, overflow="ellipsis")
         return title.append(f"\n{at:%d %b %H:%M}  {(chat.session or '')[:6]}", "dim")

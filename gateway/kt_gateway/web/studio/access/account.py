@@ -1,12 +1,13 @@
 """The pages for a person's own account, and for the admin password."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
 
 from kt_engine.errors import InvalidRequestError
+from kt_engine.util.clock import local_time
 from kt_engine.util.text import well_formed
 from kt_gateway.members import admin_password, passwords
 from kt_gateway.members.roster import Member, Roster
@@ -141,8 +142,7 @@ async def _body(request: web.Request, model: type[T]) -> T:
 
 
 def _when(zone: tzinfo | None, at: float) -> str:
-    local = datetime.fromtimestamp(at, UTC).astimezone(zone)
-    return f"{local:%d %b %Y, %H:%M}"
+    return f"{local_time(at, zone):%d %b %Y, %H:%M}"
 
 
 def _browser(request: web.Request) -> SignIn:

@@ -15,7 +15,7 @@ from kt_engine.models.catalog import Models
 from kt_engine.util.text import redact
 from kt_gateway.core.services import Services
 from kt_gateway.db.replays import Change
-from kt_gateway.review.editing.drafts import CreatureDraft, Drafts, Edit
+from kt_gateway.review.editing.drafts import CreatureDraft, DraftFile, Drafts
 from kt_gateway.review.editing.files import digest, on_disk
 from kt_gateway.review.editing.publishing import Publisher
 from kt_gateway.review.trials import open_trials
@@ -36,7 +36,7 @@ class Revision(Given):
 
 
 class EditedFiles(Revision):
-    files: dict[str, Edit]
+    files: dict[str, DraftFile]
 
 
 class DraftMessage(Given):
@@ -47,7 +47,7 @@ class DraftMessage(Given):
 @dataclass(frozen=True, slots=True)
 class EditorFile:
     name: str
-    edit: Edit
+    edit: DraftFile
     on_disk: str | None
     also_used_by: list[str]
     is_writable: bool

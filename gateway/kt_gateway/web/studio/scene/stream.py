@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Container
-from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from pydantic import BaseModel
@@ -11,6 +10,7 @@ from kt_engine.session.events import TurnFinished
 from kt_engine.session.parties import SessionId
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
+from kt_engine.util.clock import local_time
 from kt_gateway.core.health.problems import read_problems
 from kt_gateway.core.services import Services
 from kt_gateway.db.hosts import HOST
@@ -118,8 +118,7 @@ async def _scene(
     services: Services, watch: ActivityTracker, weather: Weather, outside: WeatherReport | None
 ) -> Scene:
     activities = await watch.look()
-    now = datetime.fromtimestamp(services.store.clock.now(), UTC)
-    now = now.astimezone(services.settings.timezone)
+    now = local_time(services.store.clock.now(), services.settings.timezone)
     return Scene(
         characters=characters(services.engine.creatures.values(), activities),
         weather=weather.under(outside),
