@@ -50,7 +50,7 @@ class Invitations:
         self._store.put("invitations", dict(self._pending))
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        """Call this once the store is saved, or a crash could leave the bot in a stranger's room."""
+        """Save the store first, or a crash could leave the bot in a stranger's room."""
         for room in self._pending.keys() - self._tasks.keys():
             self._tasks[room] = tasks.create_task(self._keep_trying(room, self._pending[room]))
 
