@@ -8,6 +8,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import pytest
@@ -15,6 +18,7 @@ import pytest
 from kt_engine.store.sqlite import Sqlite
 from kt_gateway.app.gateway import running
 from kt_gateway.config.load import load_config
+from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.storage import open_store
 
 _server = None
@@ -63,7 +67,23 @@ async def running_alone(config, clock):
             config = _alone(config)
             reload = "kt_gateway.app.reloading.load_config"
             stack.enter_context(patch(reload, lambda file: _alone(load_config(file))))
+        elif not config.data_dir.exists():
+            (folder := DataFolder(config.data_dir)).create()
+            folder.database.write_bytes(_migrated_file())
         yield await stack.enter_async_context(running(config, clock, store))
+
+
+@cache
+def _migrated_file():
+    """Running every migration anew would be the largest cost of most tests."""
+
+    async def migrate(folder):
+        async with folder.store():
+            pass
+
+    with TemporaryDirectory() as path:
+        _finish(migrate(folder := DataFolder(Path(path))))
+        return folder.database.read_bytes()
 
 
 def _alone(config):
