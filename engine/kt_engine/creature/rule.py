@@ -50,6 +50,8 @@ def with_records(message: Message, *records: str) -> Message:
 
     The line that closes them all is added when the message is logged.
     """
+    if not any(records):
+        return message
     return replace(message, records="\n\n".join(filter(None, [message.records, *records])))
 
 

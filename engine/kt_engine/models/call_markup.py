@@ -25,7 +25,8 @@ _CALL_KEYS = ({"name", "arguments"}, {"name", "parameters"})
 
 def may_be_all_call(start: str, tools: Sequence[ToolSchema]) -> bool:
     """Whether an answer that starts so could be a call and nothing else."""
-    head = _head(start)
+    if (head := _head(start))[:1] not in ("", "<", "{"):
+        return False
     openers = (*TAGS, '{"arguments":', *_json_openers(tools))
     return any(head.startswith(opener) or opener.startswith(head) for opener in openers)
 

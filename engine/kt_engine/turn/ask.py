@@ -1,7 +1,6 @@
 """One call of a model."""
 
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
 
 from kt_engine.creature.creature import Creature
@@ -31,12 +30,17 @@ async def ask(
     def charge(usage: Usage) -> None:
         journal.unreported += usage
 
-    admit = host.admit and partial(host.admit, journal)
-    cache_key = journal.session.forked_from or journal.session.id
-    messages = tuple(fitted.messages)
-    request = ModelRequest(context, messages, cache_key, fitted.estimate, admit, charge, background)
     session, turn = journal.session, journal.turn
-    request = replace(request, for_owner=host.is_for_owner(turn))
+    request = ModelRequest(
+        context,
+        tuple(fitted.messages),
+        cache_key=session.forked_from or session.id,
+        estimate=fitted.estimate,
+        admit=host.admit and partial(host.admit, journal),
+        charge=charge,
+        background=background,
+        for_owner=host.is_for_owner(turn),
+    )
     location, workspace = host.locate(turn.address), host.workspace(session.audience)
     about = ModelCallContext(
         creature.name, session.id, session.audience, turn.principal, workspace, location=location

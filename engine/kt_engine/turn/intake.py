@@ -111,15 +111,18 @@ async def hear(journal: Journal, host: Host, rules: Sequence[Rule]) -> None:
         if message.attachments and host.fetch:
             await journal.commit()  # so that the turn is seen to have begun
             heard = await host.fetch(message, journal.session.audience)
-        for rule in rules:
-            heard = replace(heard, message=await rule.on_message(journal, heard.message))
-        if heard.message.records:
-            heard = replace(heard, message=with_records(heard.message, _END_OF_RECORDS))
+        heard = replace(heard, message=await _with_all_records(journal, heard.message, rules))
         if message.group or message.unfinished:
             age = max(clock.now() - pending.accepted_at, 0)  # the clock may have been set back
             await clock.sleep(_GROUP_SECONDS - age)
         journal.take(pending)
         await journal.commit(heard)
+
+
+async def _with_all_records(journal: Journal, message: Message, rules: Sequence[Rule]) -> Message:
+    for rule in rules:
+        message = await rule.on_message(journal, message)
+    return with_records(message, _END_OF_RECORDS) if message.records else message
 
 
 async def missed_a_part(journal: Journal, inbox: Iterable[Pending]) -> bool:
