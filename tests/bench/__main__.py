@@ -1,4 +1,4 @@
-"""`make bench ARGS="..."`: the parts that are named, or else the first."""
+"""`make bench ARGS="..."`: the parts that are named, or else the usual ones."""
 
 import argparse
 import asyncio
@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 PARTS = {
     "replies": "replies:main",
     "long": "long_turns:main",
+    "prefix": "prefix:prefix_figures",
     "scale": "scale:scale_figures",
     "pauses": "pauses:pause_figures",
     "engine": "engine:engine_figures",
@@ -19,6 +20,7 @@ PARTS = {
     "studio": "studio:main",
     "cluster": "cluster:main",
 }
+USUAL = ["replies", "long", "prefix"]
 
 
 async def main(names):
@@ -35,4 +37,4 @@ if __name__ == "__main__":
     parts = parser.parse_args().parts
     if unknown := set(parts) - {*PARTS, "all"}:
         parser.error(f"there is no part {min(unknown)}")
-    asyncio.run(main(PARTS if "all" in parts else parts or ["replies"]))
+    asyncio.run(main(PARTS if "all" in parts else parts or USUAL))

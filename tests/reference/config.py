@@ -75,7 +75,7 @@ GATEWAY = (
     Table("budgets", BudgetSettings, "budgets.md"),
     Table("budgets: caps", Caps),
     Table("studio", StudioSettings, "studio.md"),
-    Table("location", schema.Location, "terrarium.md#the-real-weather"),
+    Table("location", schema.WeatherLocation, "terrarium.md#the-real-weather"),
     Table("cluster", ClusterSettings, "cluster.md"),
     Table("retention", Retention, "data.md#retention"),
     Table("transcription", schema.Transcription, "voice.md"),
