@@ -293,6 +293,8 @@ async def test_the_operator_sees_who_spent_what(world):
     assert {row["name"]: row["tokens_today"] for row in shown} == dict.fromkeys(
         ["total", f"user telegram:{world.ben}", f"chat telegram:{world.ben}"], 1000
     )
+    printed = (await Process(world.folder).run("usage", "--day", day)).output
+    assert f"user telegram:{world.ben} (Ben): today 1,000 tokens" in printed
 
 
 async def test_calls_at_once_reserve_their_prompts_so_that_a_cap_holds(world, chat, model):

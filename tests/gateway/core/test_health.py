@@ -53,6 +53,18 @@ async def test_a_refused_config_outlasts_another_nodes_start_and_is_told_once(wo
     assert sum("totl" in text for text in chat.texts(chat.dm(world.owner))) == 1
 
 
+async def test_a_nodes_own_trouble_is_a_problem_for_as_long_as_it_lasts(world, api):
+    async def metrics():
+        async with api.request("GET", "/metrics") as response:
+            return await response.text()
+
+    await api.start()
+    fault, services = 'kt_problems{kind="node",level="fault"} 1', world.gateway.services
+    assert fault not in await metrics()
+    services.node_trouble = lambda: "the disk is full"
+    assert fault in await metrics()
+
+
 async def test_the_name_of_someone_who_spoke_in_a_group_is_erased(world, chat):
     await world.start()
     for user in (world.owner, world.ben):

@@ -6,7 +6,7 @@ from datetime import date
 
 from kt_engine.errors import ConfigError, NotFoundError
 from kt_engine.store.store import Store
-from kt_engine.util.text import title_of
+from kt_engine.util.text import scrubbed, title_of
 from kt_gateway.chat.inbound.pairing import let_in, unpair
 from kt_gateway.cli.common import Report, iso
 from kt_gateway.config.load import Config
@@ -98,7 +98,8 @@ async def grants(store: Store, revoke: str | None) -> Report:
 async def usage(day: date | None, top: int, config: Config, store: Store) -> Report:
     lines, data = [], []
     for spender in await spenders(config.settings, store, day, top):
-        lines.append(f"{spender.name}: {summary(spender.spent, spender.caps)}")
+        known_as = f" ({scrubbed(spender.known_as)})" if spender.known_as else ""
+        lines.append(f"{spender.name}{known_as}: {summary(spender.spent, spender.caps)}")
         who = {"scope": spender.budget_key.scope, "name": spender.name}
         data.append({**who, **asdict(spender.spent), "caps": [*map(asdict, spender.caps)]})
     return Report(lines, data)

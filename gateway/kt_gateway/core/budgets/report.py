@@ -18,6 +18,9 @@ from kt_gateway.db.spending import Breakdown, BudgetKey, Spending, Spent
 class Spender:
     budget_key: BudgetKey
     name: str
+    """As a config would write it."""
+    known_as: str
+    """The person's or the room's own name, if it is known."""
     spent: Spent
     caps: list[Cap]
 
@@ -28,11 +31,14 @@ async def spenders(settings: Settings, store: Store, day: date | None, most: int
     sums = {TOTAL: Spent()} | await Spending(store.database).of_all(day)
     ranked = sorted(sums, key=lambda p: (-sums[p].usd_this_month, -sums[p].tokens_this_month))
     people, caps = People(store), settings.budgets.caps
-    return [
-        Spender(key, await name_of(key, people), sums[key], caps(scope))
-        for scope in sorted(SCOPES, key=lambda scope: scope != "total")
-        for key in [key for key in ranked if key.scope == scope][:most]
-    ]
+    found = []
+    for scope in sorted(SCOPES, key=lambda scope: scope != "total"):
+        keys = [key for key in ranked if key.scope == scope][:most]
+        names = await spender_names(store, scope, [key.holder for key in keys])
+        for key in keys:
+            known_as = names[key.holder].name if names[key.holder].ids else ""
+            found.append(Spender(key, await name_of(key, people), known_as, sums[key], caps(scope)))
+    return found
 
 
 @dataclass(frozen=True, slots=True)
