@@ -132,7 +132,7 @@ async def test_events_are_the_same_with_any_line_ending_wherever_they_were_cut(n
     lines = [
         ": a comment",
         "",
-        "event: ping",
+        "event: named",
         'data:{"a":',
         "data: 1}",
         "",
@@ -150,9 +150,11 @@ async def test_events_are_the_same_with_any_line_ending_wherever_they_were_cut(n
             yield piece.encode("latin-1")
 
     pieces = data.draw(in_pieces(sent))
-    arrivals = [events async for events in events_in(httpx2.Response(200, content=body()))]
-    expected = [{"a": 1}, json.loads(json.dumps({"b": text})), {"error": "Overloaded"}]
-    assert [event for events in arrivals for event in events] == expected
+    arrived = []
+    with pytest.raises(ModelError, match=r"^Overloaded$"):
+        async for events in events_in(httpx2.Response(200, content=body())):
+            arrived += events
+    assert arrived == [{"a": 1}, json.loads(json.dumps({"b": text}))]
 
 
 async def test_a_call_with_a_number_for_a_name_is_the_models_error():

@@ -137,8 +137,6 @@ def _read_together(exchange: Exchange, events: list[Json]) -> Iterator[Delta]:
     deltas = []
     try:
         for event in events:
-            if event.get("error"):
-                raise reported(event["error"])
             if delta := exchange.read(event):
                 deltas.append(delta)
     finally:  # What came before an error has been paid for, and is shown.

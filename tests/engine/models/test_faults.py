@@ -40,6 +40,10 @@ FAILURES = {
     "5xx mid-stream": (says("a") + fails(529), Fault.UNAVAILABLE),
     "429 mid-stream": (says("a") + fails(429), Fault.RATE_LIMIT),
     "not JSON": (frames(b"event: message_delta\ndata: <html>\n\n"), Fault.BAD_ANSWER),
+    "not JSON after an error": (
+        frames(b'data: {"error": {"code": 429}}\n\ndata: <html>\n\n'),
+        Fault.RATE_LIMIT,
+    ),
     "unknown finish reason": (says("The first step is to") + finishes("new"), Fault.BAD_ANSWER),
 }
 
@@ -66,6 +70,11 @@ async def test_a_bad_answer_is_tried_once_more_and_no_further(api, connect):
     assert (await reply(connect(api))).text == "ok"
     api.respond = lambda request: finishes("new")
     assert str(await failure(connect(api))).endswith("not finished (new) (tried 2 times)")
+
+
+async def test_a_ping_need_not_be_json(api, connect):
+    api.script(says("Hi") + frames(b"event: ping\ndata: ping\n\n") + finishes("stop"))
+    assert (await reply(connect(api, retry_policy=NO_RETRIES))).text == "Hi"
 
 
 async def test_a_web_page_in_place_of_a_stream_is_no_outage(api, serve, connect):

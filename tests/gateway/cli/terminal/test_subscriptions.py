@@ -18,7 +18,7 @@ from kt_engine.models.saved import Saved, logins_folder
 from kt_engine.runtime.subscriptions import Codex, Copilot, logins
 from kt_engine.util.clock import Clock
 from kt_gateway.cli import app
-from tests.emulators.models import calls, fails, says, thinks
+from tests.emulators.models import calls, fails, frames, says, thinks
 from tests.emulators.models.subscriptions import CALLBACK, USER_CODE, CodexApi, CopilotApi
 from tests.end_to_end.process import COMMAND
 from tests.engine.packages.making import git, index, write
@@ -154,6 +154,15 @@ async def test_a_rejected_token_is_refreshed_once_and_an_ended_sign_in_says_what
     codex.key = codex.refresh_token = "withdrawn"
     with pytest.raises(kt_engine.errors.TurnError, match=r"has ended.*kt login codex"):
         await answer(tmp_path)
+
+
+async def test_a_token_that_a_streams_first_event_rejects_is_refreshed(
+    codex, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(codex.Writer, "start", lambda _: ())
+    await kt("login codex --device")
+    codex.script(frames(b'data: {"error": {"type": "authentication_error"}}\n\n'))
+    assert (await answer(tmp_path), codex.refreshes) == ("ok", 1)
 
 
 async def test_a_refresh_outlasts_an_outage_and_a_caller_that_stops(codex):
