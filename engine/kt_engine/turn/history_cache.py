@@ -10,7 +10,7 @@ from kt_engine.store.sessions import LogState, Session
 
 KEPT_SECONDS = 300
 MOST_TOKENS = 4_000_000  # in all sessions together, which is about 20 MB of English
-FEWEST_MESSAGES = 10  # A shorter history is quick to replay.
+FEWEST_MESSAGES = 40  # A shorter history is replayed in a millisecond or two.
 _PER_MESSAGE = 100  # Its objects take as much memory as so many tokens.
 
 

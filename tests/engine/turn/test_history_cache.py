@@ -16,6 +16,7 @@ from tests.waiting import until
 @pytest.fixture
 async def replays(bench, monkeypatch):
     """Lists the sessions whose logs are read, once "s" is long enough to be kept."""
+    monkeypatch.setattr(history_cache, "FEWEST_MESSAGES", 10)
     await bench.start()
     await talk(bench, "s")
     read, sessions = Log.read, []
