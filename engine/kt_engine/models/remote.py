@@ -1,12 +1,10 @@
 """A model behind an HTTP API: what the OpenAI and Anthropic providers have in common."""
 
 import asyncio
-import ssl
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import aiohttp
@@ -21,6 +19,7 @@ from kt_engine.models.model import Delta, Fault, ModelError, ModelRequest, TextC
 from kt_engine.models.settings import ModelSettings
 from kt_engine.util.proxies import proxy_for
 from kt_engine.util.threads import MANY_RECORDS, computed
+from kt_engine.util.tls import certificates
 
 # To aiohttp, 0 is no limit. The SDKs' own limit would queue calls where nobody can see it.
 _LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
@@ -161,13 +160,7 @@ def connection(base_url: str) -> dict[str, Any]:
     """The options of an SDK's HTTP client, which would read the proxy variables in its own way."""
     proxy = proxy_for(URL(base_url))
     via = str(proxy) if proxy else None
-    return {"limits": _LIMITS, "verify": _certificates(), "proxy": via, "trust_env": False}
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """One for all clients, since loading them takes 50 ms and a megabyte."""
-    return httpx2.create_ssl_context()
+    return {"limits": _LIMITS, "verify": certificates(), "proxy": via, "trust_env": False}
 
 
 def timeout(settings: ModelSettings) -> httpx2.Timeout:

@@ -24,6 +24,7 @@ from yarl import URL
 from kt_engine.tools.mcp.settings import ServerSettings
 from kt_engine.util.proxies import proxy_for
 from kt_engine.util.text import redact
+from kt_engine.util.tls import certificates
 
 log = logging.getLogger(__name__)
 
@@ -104,9 +105,8 @@ class ProxiedTransport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not self._inner:
             proxy = proxy_for(URL(str(request.url)))
-            self._inner = await asyncio.to_thread(  # It loads certificates.
-                httpx2.AsyncHTTPTransport, proxy=str(proxy) if proxy else None
-            )
+            via = str(proxy) if proxy else None
+            self._inner = httpx2.AsyncHTTPTransport(verify=certificates(), proxy=via)
         return await self._inner.handle_async_request(request)
 
     async def aclose(self) -> None:

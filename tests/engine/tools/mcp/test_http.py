@@ -1,13 +1,16 @@
 """A server with sessions, on streamable HTTP."""
 
 import asyncio
+import ssl
 import uuid
+from unittest.mock import patch
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Site
 
 from kt_engine.tools.tool import ToolError
+from kt_engine.util.tls import certificates
 from tests.emulators.mcp_server import Toy
 from tests.waiting import until
 
@@ -95,3 +98,11 @@ async def test_an_unreachable_server_joins_later(rig, remote):
     assert server.status.startswith("down: ")
     remote.reachable = True
     await rig.clock.skip_until(lambda: server.connected)
+
+
+async def test_connections_share_their_certificates(rig, remote):
+    certificates()
+    with patch.object(ssl.SSLContext, "load_verify_locations") as load:
+        await rig.start(url=remote.url, headers=HEADERS)
+        assert (await rig.call("delete")).output == "delete {}"
+    assert not load.called
