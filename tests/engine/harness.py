@@ -69,9 +69,12 @@ class Bench:
     async def turn(self, text, session="s"):
         """Say something, and return how its turn ended."""
         ends = asyncio.Queue()
+        # A turn is in the log a moment before its end is signalled, so that signal may yet come.
+        head = (await self.store.sessions.get(session)).head
 
         def notice(signal):
-            if signal.session == session and isinstance(signal.event, TurnFinished):
+            is_new = signal.session == session and signal.head > head
+            if is_new and isinstance(signal.event, TurnFinished):
                 ends.put_nowait(signal.event)
 
         with self.engine.subscribed(notice):

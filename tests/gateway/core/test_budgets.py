@@ -322,7 +322,8 @@ async def test_by_default_a_person_has_a_million_tokens_a_day_and_an_owner_any_n
     keys = [BudgetKey("per_user", first_person_id("telegram", u)) for u in (world.ben, world.owner)]
     budgets = world.gateway.services.budgets
     await world.store.database.commit(budgets.spending.add(keys, budgets.now.date(), Usage(10**6)))
-    assert await world.dm(world.owner, "one") == "Ok."
+    await world.chat.say(world.owner, dm := world.chat.dm(world.owner), "one")
+    await world.shows(dm, "Ok.")  # A notice of the budgets may come before it.
     assert (await world.dm(world.ben, "one") == "Ok.") is answered
     caps = world.gateway.services.settings.budgets
     assert [caps.caps(scope)[0].amount for scope in ("per_schedule", "per_webhook")] == [1e6, 5e6]

@@ -298,6 +298,7 @@ async def test_a_reply_that_is_cut_leaves_no_unfinished_preview(world, chat, mod
     await until(lambda: waiting(1))
     await chat.command(world.ben, dm, "stop")
     await until(lambda: waiting(2))
+    await world.store.database.commit()  # The worker hears of a commit after it can be read.
     world.clock.skip(600)
     await delivered(world)
     kept, notice = chat.texts(dm)
