@@ -1,5 +1,6 @@
 """A creature's documents are searched by meaning too, when it has `memory.embedding`."""
 
+import asyncio
 import json
 
 import pytest
@@ -14,6 +15,7 @@ from kt_engine.tools.knowledge.indexer import Indexer
 from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.knowledge.sources import FolderSource
 from kt_engine.tools.memory.settings import EmbeddingSettings
+from kt_engine.util.background import in_background
 from tests.databases import open_database
 from tests.emulators.embeddings import Embeddings, require_numpy
 from tests.waiting import SkippingClock, until
@@ -57,7 +59,7 @@ async def brought(base, store, question):
 async def test_a_paraphrase_with_no_shared_word_brings_its_passage(tmp_path, source, endpoint):
     config = {"knowledge": ["docs"], "memory": {"embedding": endpoint.settings}}
     (tmp_path / "config.yaml").write_text(json.dumps(config))
-    model = ScriptedModel(*[says("Ok.")] * 200)
+    model = ScriptedModel(*[says("Ok.")] * 4000)  # `until` asks no more often than this.
 
     async def records(question):
         await agent.run(question)
@@ -72,6 +74,33 @@ async def test_a_paraphrase_with_no_shared_word_brings_its_passage(tmp_path, sou
         assert "No passage" in await records("Who painted Guernica?")
         await records("thanks")
     assert "thanks" not in endpoint.texts
+
+
+async def test_an_early_question_does_not_hide_the_vectors_that_come_later(store, source, endpoint):
+    from kt_engine.tools.knowledge.meaning import MeaningIndex
+
+    index = MeaningIndex([source.key], EmbeddingSettings(**endpoint.settings))
+    has_read, may_go_on, synced = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    class SlowTable(KnowledgeTable):
+        async def vectors(self, *arguments):
+            found = await super().vectors(*arguments)
+            has_read.set()
+            await may_go_on.wait()
+            return found
+
+    async def finds_it():
+        return (await index.nearest(KnowledgeTable(store.database), "puppy")).is_relevant
+
+    await Indexer(store, source).sync()
+    early = asyncio.create_task(index.nearest(SlowTable(store.database), "puppy"))
+    await has_read.wait()
+    synced.set()
+    async with in_background(index.keep_current(store, synced)):
+        await until(finds_it)
+        may_go_on.set()
+        await early
+        assert await finds_it()
 
 
 async def test_only_what_has_changed_is_embedded_again(tmp_path, store, source, endpoint):

@@ -51,7 +51,8 @@ class MeaningIndex:
     async def nearest(self, table: KnowledgeTable, question: str) -> Nearest:
         """Finds nothing if the question cannot be embedded in time."""
         try:
-            ids, matrix = self._loaded = self._loaded or await self._load(table)
+            loaded = self._loaded or await self._load(table)
+            ids, matrix = self._loaded = self._loaded or loaded  # Newer ones may have come since.
             if not ids:
                 return Nearest()
             async with asyncio.timeout(_QUESTION_SECONDS):
