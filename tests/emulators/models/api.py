@@ -205,7 +205,7 @@ class ModelApi(Server):
         yield from writer.start()
         for part in step.parts:
             if isinstance(part, Text | Thought | Call):
-                writer.tokens.completion += len(part.chunks)
+                writer.tokens.completion += sum(isinstance(chunk, str) for chunk in part.chunks)
                 yield from getattr(writer, type(part).__name__.lower())(part)
             elif isinstance(part, Frames):
                 yield from part.events

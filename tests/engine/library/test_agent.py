@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 import kt_engine as kt
 from tests.emulators.models import calls, dead, fails, says
 from tests.engine.harness import settings_of
+from tests.engine.models.asking import Lockstep
 from tests.waiting import until
 
 
@@ -31,9 +32,10 @@ async def test_the_echo_model_needs_no_set_up():
 
 
 async def test_a_stream_tells_of_text_and_tools_and_ends_with_the_result(model):
-    model.script(says("Let me ", "see.") + calls("weather", city="Oslo"), says("Wet."))
+    answer = Lockstep("Let me ", "see.")
+    model.script(answer.step + calls("weather", city="Oslo"), says("Wet."))
     async with await build(model, tools=[weather]) as agent:
-        *events, end = [event async for event in agent.run_stream("Weather?")]
+        *events, end = await answer.read(agent.run_stream("Weather?"))
     assert events == [
         kt.TextChunk("Let me "),
         kt.TextChunk("see."),

@@ -1,11 +1,15 @@
 """Short ways to call a model."""
 
+import asyncio
+from itertools import chain
+
 import pytest
 from pydantic import TypeAdapter
 
 from kt_engine.models.messages import AssistantMessage, Context, ToolSchema, UserMessage
 from kt_engine.models.model import ModelError, ModelRequest, TextChunk
 from kt_engine.util.clock import Clock
+from tests.emulators.models import says
 
 WEATHER = ToolSchema(
     "weather", "Today's weather.", {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -51,3 +55,19 @@ async def failure(model, *messages):
 
 def shown(deltas):
     return [delta.text for delta in deltas if isinstance(delta, TextChunk)]
+
+
+class Lockstep:
+    """An answer whose pieces are each sent once the one before is read, so no two come together."""
+
+    def __init__(self, first, *rest):
+        self._gates = [asyncio.Event() for _ in rest]
+        self.step = says(first, *chain(*zip(self._gates, rest, strict=True)))
+
+    async def read(self, stream):
+        items = []
+        async for item in stream:
+            items.append(item)
+            if isinstance(item, TextChunk) and self._gates:
+                self._gates.pop(0).set()
+        return items

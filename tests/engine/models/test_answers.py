@@ -7,13 +7,13 @@ import pytest
 from kt_engine.models.messages import AssistantMessage, Context, ToolMessage, UserMessage
 from kt_engine.models.model import ModelError, TextChunk
 from tests.emulators.models import calls, dead, fails, raw_call, says, thinks, truncated
-from tests.engine.models.asking import HI, NO_RETRIES, ask, reply, shown, start, stream
+from tests.engine.models.asking import HI, NO_RETRIES, Lockstep, ask, reply, shown, start, stream
 from tests.waiting import until
 
 
 async def test_text_streams_and_ends_in_a_completion(api, connect):
-    api.script(says("Hel", "lo"))
-    *deltas, completion = await stream(connect(api), UserMessage("hi", heading="[Ana]"))
+    api.script((answer := Lockstep("Hel", "lo")).step)
+    *deltas, completion = await answer.read(start(connect(api), UserMessage("hi", heading="[Ana]")))
     assert shown(deltas) == ["Hel", "lo"]
     assert completion.message == AssistantMessage("Hello")
     assert (completion.model, completion.truncated) == ("test-model", False)

@@ -9,7 +9,17 @@ from kt_engine.models.quirks import Quirk, quirks_of
 from kt_engine.models.settings import ModelSettings
 from tests.emulators.models import ResponsesApi, calls, fails, finishes, overflows, says, thinks
 from tests.emulators.models.hosted import WAIVER, DeepSeekApi, GeminiApi, MistralApi
-from tests.engine.models.asking import CONTEXT, HI, NO_RETRIES, ask, failure, reply, shown, stream
+from tests.engine.models.asking import (
+    CONTEXT,
+    HI,
+    NO_RETRIES,
+    Lockstep,
+    ask,
+    failure,
+    reply,
+    shown,
+    start,
+)
 
 FOREIGN = (AssistantMessage("", (ToolCall("call_a", "weather", "{}"),)), ToolMessage("call_a", "x"))
 
@@ -88,8 +98,9 @@ async def test_deepseek_gets_reasoning_on_every_answer_once_tools_are_offered(se
 
 async def test_content_in_parts_is_read_and_its_thinking_goes_back_unshown(serve, connect):
     api = await serve(MistralApi())
-    api.respond = lambda request: thinks("h", "m") + says("Sn", "ow.")
-    assert shown(await stream(connect(api))) == ["Sn", "ow."]
+    answer = Lockstep("Sn", "ow.")
+    api.respond = lambda request: thinks("h", "m") + answer.step
+    assert shown(await answer.read(start(connect(api)))) == ["Sn", "ow."]
     await ask(connect(api), HI, await reply(connect(api)), HI)
     assert api.requests[-1].reasoning == ["hm"]
     assert ("assistant", "Snow.") in api.requests[-1].messages

@@ -8,7 +8,7 @@ import kt_engine as kt
 from kt_engine.errors import TurnError
 from kt_engine.models.messages import Context, ToolSchema
 from tests.emulators.models import calls, says
-from tests.engine.models.asking import shown, stream
+from tests.engine.models.asking import Lockstep, shown, start, stream
 
 JSON = '{"name": "weather", "arguments": {"city": "Oslo"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
@@ -122,8 +122,8 @@ async def test_a_native_call_is_not_made_twice(chat, connect):
 
 async def test_ordinary_answers_stream_piece_by_piece(chat, connect):
     for pieces in (["It is ", "<b>3</b> ", "{degrees}"], ['{"name": "Ana"', ", ", '"age": 3}']):
-        chat.script(says(*pieces))
-        assert shown(await stream(connect(chat))) == pieces
+        chat.script((answer := Lockstep(*pieces)).step)
+        assert shown(await answer.read(start(connect(chat)))) == pieces
 
 
 @pytest.mark.parametrize("on", [True, False])

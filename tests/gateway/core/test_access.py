@@ -14,7 +14,7 @@ async def paired(world, chat, **settings):
     await world.dm(world.ben, "hello")
     [pairing] = await People(world.store).pairings()
     await world.dm(world.owner, f"/pair {pairing.code}")
-    await world.shows(chat.dm(world.ben), "let in")
+    await world.shows(chat.dm(world.ben), "You have been let in")
     return lambda: People(world.store).revoke(pairing)
 
 
