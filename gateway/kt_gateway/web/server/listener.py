@@ -9,10 +9,12 @@ from aiohttp import web
 from kt_engine.errors import KTError
 from kt_gateway.config.http import Listener
 
+_LAST_ANSWERS_SECONDS = 2  # At a stop, a request may still be waiting for its commit.
+
 
 @asynccontextmanager
 async def listening(app: web.Application, http: Listener, key: str = "http") -> AsyncIterator[str]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LAST_ANSWERS_SECONDS)
     await runner.setup()
     try:
         try:
