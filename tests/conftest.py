@@ -1,6 +1,7 @@
 import gc
 import os
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 from secrets import token_hex
 from unittest.mock import patch
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.databases import on_postgres
+from tests.delays import DELAYS
 from tests.emulators.models import ChatApi
 from tests.emulators.telegram import Telegram
 from tests.gateway.web.api.client import Api
@@ -64,6 +66,13 @@ def chosen_database(request):
     else:
         with on_postgres(request.getfixturevalue("postgres_server")):
             yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def chosen_delay():
+    name = os.environ.get("KT_TEST_DELAY")
+    with DELAYS[name]() if name else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True)

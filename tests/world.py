@@ -95,6 +95,7 @@ class World:
         self.store = self.gateway.services.store
         self.accounts = self.gateway.services.accounts
         await until(lambda: all(a.health.state != "connecting" for a in self.accounts.values()))
+        await self.store.database.commit()  # It follows the one that stores their health.
 
     async def stop(self):
         await self._stack.aclose()

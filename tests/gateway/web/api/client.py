@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import openai
 
+from kt_engine.util.tls import certificates
 from tests.waiting import until
 from tests.world import unsigned
 
@@ -43,7 +44,9 @@ class Api:
 
     def __init__(self, world, http):
         self.world, self.http = world, http
-        self.openai = openai.AsyncOpenAI(api_key=TOKEN)
+        self.openai = openai.AsyncOpenAI(
+            api_key=TOKEN, http_client=openai.DefaultAsyncHttpxClient(verify=certificates())
+        )
 
     async def start(self, http=(), **sections):
         await self.world.start(http={"port": 0, "token": TOKEN, **dict(http)}, **sections)
