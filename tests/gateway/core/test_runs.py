@@ -1,11 +1,14 @@
 """What schedules, webhooks and API callers have in common."""
 
 import json
+from unittest.mock import patch
 
+import aiohttp
 import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
+from kt_engine.session.outputs import Output
 from kt_gateway.config.destinations import parse_recipient
 from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
@@ -149,6 +152,27 @@ async def test_a_url_gets_a_signed_post_until_it_takes_it(world, chat):
     stored = b"".join(f.read_bytes() for f in (world.folder / "data").glob("gateway.db*"))
     assert b"re cheese" in stored
     assert b"part-of-the-address" not in stored
+
+
+async def test_a_post_that_comes_as_its_urls_worker_ends_is_sent(world):
+    close, outbox = aiohttp.ClientSession.close, []
+
+    async def close_as_a_post_comes(session):
+        if outbox:
+            await world.store.database.commit(outbox.pop())
+        await close(session)
+
+    async with Receiver() as receiver:
+        receiver.statuses, url = [], f"{receiver.url}/in"
+        await world.start(
+            schedules={"rare": {"cron": "0 0 29 2 *", "text": "Go", "deliver_to": url}}
+        )
+        [address] = world.gateway.services.dispatcher.rules.callbacks
+        outbox += [world.store.outbox.post(address, Output(text)) for text in ("2", "1")]
+        with patch.object(aiohttp.ClientSession, "close", close_as_a_post_comes):
+            await world.store.database.commit(outbox.pop())
+            await until(lambda: receiver.tries[1:])
+    assert [body for body, _ in receiver.tries] == [b"1", b"2"]
 
 
 async def test_a_dead_target_is_reported_without_what_was_meant_for_it(world, chat):

@@ -294,9 +294,10 @@ class CallbackWorker:
         self._closing.set()
 
     async def run(self) -> None:
-        async with aiohttp.ClientSession(timeout=_TIMEOUT, middlewares=[through_proxy]) as http:
-            while self._has_pending and not self._closing.is_set():
-                self._has_pending = False
+        # Nothing may be awaited after the last check, or a wakeup could be lost.
+        while self._has_pending and not self._closing.is_set():
+            self._has_pending = False
+            async with aiohttp.ClientSession(timeout=_TIMEOUT, middlewares=[through_proxy]) as http:
                 try:
                     for row in await self._store.outbox.pending(self._address):
                         if not await self._deliver(http, row):
