@@ -22,6 +22,8 @@ from kt_engine.util.text import keep_secret
 
 _LOGIN = TypeAdapter(Login)
 _MARGIN_SECONDS = 300
+_reads: dict[tuple[asyncio.AbstractEventLoop, str, Login | None], asyncio.Task[Login]] = {}
+"""Those under way. Calls that overlap share one, and do not queue for the vault's lock."""
 
 
 async def save(service: str, login: Login | None) -> bool:
@@ -41,8 +43,11 @@ async def is_signed_in(service: str) -> bool:
 
 async def current(service: str, rejected: Login | None = None) -> Login:
     """A sign-in that is good now, and is not the rejected one. Raises `ModelError`."""
+    if (key := (asyncio.get_running_loop(), service, rejected)) not in _reads:
+        _reads[key] = asyncio.create_task(_current(service, rejected))
+        _reads[key].add_done_callback(lambda _: _reads.pop(key))
     # A refresh token works once, so a turn that is stopped must still store the next.
-    return await asyncio.shield(_current(service, rejected))
+    return await asyncio.shield(_reads[key])
 
 
 async def _current(service: str, rejected: Login | None) -> Login:

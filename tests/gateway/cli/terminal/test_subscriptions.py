@@ -5,6 +5,7 @@ import os
 import socket
 import stat
 import sys
+from unittest.mock import patch
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -16,6 +17,7 @@ import kt_engine
 from kt_engine.models.model import ModelError
 from kt_engine.models.saved import Saved, logins_folder
 from kt_engine.runtime.subscriptions import Codex, Copilot, logins
+from kt_engine.store.sqlite import Sqlite
 from kt_engine.util.clock import Clock
 from kt_gateway.cli import app
 from tests.emulators.models import calls, fails, frames, says, thinks
@@ -178,6 +180,13 @@ async def test_a_refresh_outlasts_an_outage_and_a_caller_that_stops(codex):
         await asyncio.sleep(0)
     call.cancel()
     assert ((await logins.current("codex")).access_token, codex.refreshes) == (codex.key, 1)
+
+
+async def test_calls_that_overlap_open_the_vault_once(codex):
+    await kt("login codex --device")
+    with patch.object(Sqlite, "open", wraps=Sqlite.open) as opened:
+        found = await asyncio.gather(*(logins.current("codex") for _ in range(10)))
+    assert {login.access_token for login in found} == {codex.key} and opened.call_count == 1
 
 
 @pytest.mark.slow
