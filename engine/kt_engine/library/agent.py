@@ -84,6 +84,7 @@ class Agent(SessionClient):
         self._stopped = asyncio.Event()
         self._io_modules: IoModules | None = None
         self._is_fork = False
+        self._forks: list[Agent] = []
 
     @classmethod
     async def build(
@@ -214,6 +215,8 @@ class Agent(SessionClient):
         if not self._engine:
             return
         async with self._stack:
+            for fork in self._forks:
+                self._stack.push_async_callback(fork.stop)
             await self.leave()
 
     async def run_forever(self) -> None:
@@ -246,8 +249,9 @@ class Agent(SessionClient):
         fork._session, fork._waiters, fork._stack = new_session_id(), set(), AsyncExitStack()
         rows = engine.store.sessions.fork(fork._session, self._session)
         await engine.store.database.commit(*rows)
-        fork._log, fork._is_fork = LogCopy(), True
-        self._stack.push_async_callback(fork.stop)
+        fork._log, fork._is_fork, fork._forks = LogCopy(), True, []
+        self._forks.append(fork)
+        fork._stack.callback(self._forks.remove, fork)
         await fork._stack.enter_async_context(fork._log.following(engine, fork._session))
         return fork
 

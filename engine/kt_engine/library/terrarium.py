@@ -146,6 +146,7 @@ class TeamRuntime:
             while await self.engine.store.sessions.unfinished(LIBRARY):
                 await self.engine.store.clock.wait(ended, 0.2)
                 ended.clear()
+        await self.engine.store.database.commit()  # The last turn's signals come before this ends.
 
     def _tend_triggers(self, graph: Graph, old: Topology, new: Topology) -> None:
         """A member's own triggers and input go for as long as it does."""
@@ -188,6 +189,7 @@ class Terrarium:
         self._options = options
         self._file = Path(session_dir) / _FILE if session_dir else None
         self._runtime: TeamRuntime | None = None
+        self._adding_a_team = asyncio.Lock()
 
     @classmethod
     async def from_recipe(
@@ -260,7 +262,8 @@ class Terrarium:
 
     async def apply_recipe(self, recipe: str | Path, *, graph: str | None = None) -> str:
         """Returns the new team's name."""
-        return (await self._settle(graph, locate(recipe, Path.cwd()))).graph.team.name
+        async with self._adding_a_team:
+            return (await self._settle(graph, locate(recipe, Path.cwd()))).graph.team.name
 
     def list_graphs(self) -> list[str]:
         return list(self._running().teams)
@@ -302,8 +305,9 @@ class Terrarium:
         is_privileged: bool = False,
     ) -> Teammate:
         runtime, file = self._running(), locate(config, Path.cwd())
-        graph = graph or next(iter(runtime.teams), _FIRST_TEAM)
-        team = runtime.teams.get(graph) or await self._settle(graph, None)
+        async with self._adding_a_team:
+            graph = graph or next(iter(runtime.teams), _FIRST_TEAM)
+            team = runtime.teams.get(graph) or await self._settle(graph, None)
         name = name or ConfigChain.load(file, runtime.loader.env).own.spec.name or file.parent.name
         member = Member(
             name, f"{graph}/{name}", privileged=is_privileged, running=start, source=str(file)

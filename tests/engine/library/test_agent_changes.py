@@ -1,6 +1,8 @@
 """Changing an agent, or its past, while it runs."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 
@@ -124,6 +126,17 @@ async def test_a_fork_has_its_own_history_and_can_change_nothing_of_its_parents(
         await fork.edit_and_rerun(-2, "another")
     assert texts(agent) == ["one", "ok"]
     assert texts(fork)[-2:] == ["another", "ok"] and "aside" not in texts(fork)
+
+
+async def test_a_stopped_fork_is_let_go_and_a_running_one_stops_with_its_parent(model):
+    async with await build(model) as agent:
+        first, second = await agent.fork(), await agent.fork()
+        await first.stop()
+        first = weakref.ref(first)
+        gc.collect()
+        assert first() is None
+    with pytest.raises(kt.errors.AgentNotRunningError):
+        await second.run("Still there?")
 
 
 MODULES = """

@@ -177,6 +177,13 @@ async def test_the_root_reshapes_its_team_and_that_is_kept(team, model):
     assert list(resumed.members) == ["root", "writer", "critic"] and "notes" in resumed.channels
 
 
+async def test_creatures_that_are_added_at_once_join_one_new_team(model, tmp_path):
+    (tmp_path / "config.yaml").write_text("system_prompt: Be brief.")
+    async with kt.Terrarium(models=settings_of(model), pwd=tmp_path) as desk:
+        await asyncio.gather(*(desk.add_creature(tmp_path, name=name) for name in "ab"))
+        assert {creature.name for creature in desk.list_creatures()} == {"a", "b"}
+
+
 async def test_hot_plugging_holds_a_stopped_creature_s_messages(team, model, tmp_path):
     (tmp_path / "extra").mkdir()
     (tmp_path / "extra/config.yaml").write_text("name: checker")
