@@ -1,9 +1,9 @@
 """A link that one node makes, and another serves."""
 
 from tests.cluster.nodes import Node, Nodes
-from tests.end_to_end.browser import free_port
 from tests.gateway.connections.conftest import tracker as tracker
 from tests.gateway.connections.helpers import Browser, call, link_for, settings_for
+from tests.ports import free_port
 from tests.waiting import until
 
 

@@ -74,7 +74,8 @@ async def test_a_hundred_conversations_while_nodes_are_killed_and_frozen(world, 
         for user in users:
             await chat.say(user, chat.dm(user), f"{user}-{waves}")
         waves += 1
-        await until(lambda: sum(f"-{waves - 1}" in heard(r) for r in model.requests[-50:]) > 25, 90)
+        word = re.compile(rf"\b5\d{{3}}-{waves - 1}\b")
+        await until(lambda: sum(bool(word.search(heard(r))) for r in model.requests[-50:]) > 25, 90)
 
     for node in three:
         await wave()

@@ -5,6 +5,7 @@ import os
 from aiohttp import web
 
 from tests.emulators import traffic
+from tests.ports import free_port
 
 
 class Server:
@@ -27,6 +28,7 @@ class Server:
             self.app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True
         )
         await self._runner.setup()
+        self.port = free_port()
         await self.come_back()
         return self
 
@@ -43,4 +45,3 @@ class Server:
     async def come_back(self):
         self._site = web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024)
         await self._site.start()
-        self.port = self._runner.addresses[0][1]

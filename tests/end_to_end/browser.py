@@ -1,7 +1,5 @@
 """What the tests in Chromium share."""
 
-import socket
-
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b>bold</b>'
 
 
@@ -40,8 +38,3 @@ async def open_chat(browser, url):
     await page.goto(url)
     await page.get_by_text("Connected", exact=True).wait_for()
     return Chat(page)
-
-
-def free_port(wanted=0):
-    with socket.create_server(("127.0.0.1", wanted)) as server:
-        return server.getsockname()[1]

@@ -1,12 +1,14 @@
 """The chat page in Chromium, against the real `kt-gateway serve`."""
 
 import asyncio
+import socket
 
 import pytest
 
 from tests.emulators.models import ChatApi, dead, says
-from tests.end_to_end.browser import MARKUP, Chat, expect, free_port, open_chat
+from tests.end_to_end.browser import MARKUP, Chat, expect, open_chat
 from tests.end_to_end.process import COMMAND, Process, write_config
+from tests.ports import free_port
 from tests.waiting import until
 from tests.world import heard
 
@@ -41,7 +43,7 @@ async def chat(gateway, browser):
 
 async def test_with_no_config_the_printed_link_signs_in_and_echo_answers(tmp_path, browser):
     try:
-        free_port(8750)
+        socket.create_server(("127.0.0.1", 8750)).close()
     except OSError:
         pytest.skip("the default port is in use")
     async with Process(tmp_path) as gateway:

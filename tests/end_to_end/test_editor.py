@@ -59,6 +59,8 @@ async def test_a_thumbs_down_leads_to_a_draft_that_is_replayed_published_and_und
     model.respond, (*_, locked) = support, ANSWERS
     async with Process(world.folder) as gateway:
         replies = [await ask(question) for question in islice(cycle(ANSWERS), 50)]
+        # A place's posts go in order, so the reply is on record once this has been answered.
+        await world.ask(world.owner, replies[-1].place, "!status", mention=True)
         await chat.react(world.ben, replies[-1].id, "👎")
 
         page = await sign_in(browser, gateway.url)

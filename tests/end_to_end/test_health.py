@@ -50,7 +50,7 @@ async def test_each_problem_is_shown_everywhere_is_told_once_and_clears(
 
     settings = {
         "http": HTTP,
-        "schedules": {"report": {"cron": "0 9 1 1 *", "prompt": "Sum up"}},
+        "schedules": {"report": {"cron": "0 9 29 2 *", "prompt": "Sum up"}},
         "scheduling": {"pause_after": 1},
     }
     world.clock.skip(-300)  # The commands go by the real time, and must find the link long down.
@@ -103,7 +103,7 @@ async def test_each_problem_is_shown_everywhere_is_told_once_and_clears(
 
 async def test_failed_deliveries_are_listed_by_chat_and_a_retry_mends_the_run(world, chat, browser):
     def posting_to(place):
-        return {"cron": "0 9 1 1 *", "text": "Stand-up", "deliver_to": f"telegram:{place}"}
+        return {"cron": "0 9 29 2 *", "text": "Stand-up", "deliver_to": f"telegram:{place}"}
 
     async def failed(count):
         await until(lambda: has_failed(count))

@@ -11,8 +11,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.emulators.models import calls, says
-from tests.end_to_end.browser import MARKUP, Chat, free_port
+from tests.end_to_end.browser import MARKUP, Chat
 from tests.end_to_end.process import Process, write_config
+from tests.ports import free_port
 from tests.world import WORKER
 
 pytestmark = pytest.mark.browser

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.emulators.open_meteo import OpenMeteo
-from tests.end_to_end.browser import MARKUP, expect, free_port
+from tests.end_to_end.browser import MARKUP, expect
 from tests.end_to_end.process import Process, write_config
 from tests.gateway.web.terrarium.menagerie import creatures, obedient
+from tests.ports import free_port
 from tests.waiting import until
 from tests.world import Work, heard
 

@@ -6,7 +6,6 @@ A subclass gives `command()` and `answers()`. It comes back on the same port wit
 import asyncio
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
@@ -14,12 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.ports import free_port
 from tests.waiting import until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def signal_all(processes, number):

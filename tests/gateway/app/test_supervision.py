@@ -1,11 +1,10 @@
-import socket
-
 import aiohttp
 import pytest
 
 from tests.emulators.discord import Discord
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Refusal
+from tests.ports import free_port
 from tests.waiting import until
 
 
@@ -83,11 +82,6 @@ async def test_twelve_drops_leave_one_socket(world, chat):
         await world.clock.skip_until(lambda: chat.connected)
     assert await world.dm(world.ben, "still") == "re still"
     assert chat.open_sockets == 1
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 async def test_telegram_can_deliver_by_webhook(world, chat):

@@ -1,7 +1,6 @@
 """All but the window itself, which needs a toolkit and a display."""
 
 import asyncio
-import socket
 import sys
 from importlib.util import find_spec
 from urllib.request import urlopen
@@ -12,6 +11,7 @@ from kt_gateway.cli.desktop import gateway_for
 from kt_gateway.config.load import load_config
 from kt_gateway.db.data_folder import DataFolder
 from tests.end_to_end.process import write_config
+from tests.ports import free_port
 
 
 def sign_in_page(config):
@@ -27,9 +27,7 @@ def test_with_none_running_a_gateway_lasts_as_long_as_the_window(tmp_path):
 
 
 async def test_a_running_gateway_is_used_and_left_running(world):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    await world.start(http={"port": port})
+    await world.start(http={"port": free_port()})
     url, _ = await asyncio.to_thread(sign_in_page, load_config(world.folder / "gateway.yaml"))
     assert url == world.gateway.url
     assert await world.dm(world.owner, "still there") == "re there"

@@ -8,7 +8,7 @@ import aiohttp
 from yarl import URL
 
 from tests.emulators.models import calls
-from tests.end_to_end.browser import free_port
+from tests.ports import free_port
 from tests.waiting import until
 from tests.world import relay
 

@@ -66,7 +66,7 @@ async def test_deleting_a_session_at_work_stops_it_and_its_chat_goes_on(world, c
 
 @pytest.mark.slow
 async def test_deleting_a_runs_session_frees_its_slot(world, model):
-    runs = {name: {"cron": "0 0 1 1 *", "prompt": name} for name in ("first", "second")}
+    runs = {name: {"cron": "0 0 29 2 *", "prompt": name} for name in ("first", "second")}
     await world.start(schedules=runs, scheduling={"max_concurrent": 1})
     model.script(world.work.call)
     await kt(world.folder, "schedules", "run", "first")

@@ -8,7 +8,8 @@ import shutil
 import ssl
 import subprocess
 
-from tests.servers.process import Server, free_port
+from tests.ports import free_port
+from tests.servers.process import Server
 
 PASSWORD = "correct-horse"
 _CONFIG = """

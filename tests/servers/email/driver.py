@@ -15,8 +15,8 @@ from aiosmtpd.smtp import SMTP, AuthResult
 
 from kt_adapters import Place
 from tests.emulators.platform import File, Hold, Posted
+from tests.ports import free_port
 from tests.servers.email.dovecot import PASSWORD
-from tests.servers.process import free_port
 
 _DM = "<dm@example.org>"
 NAMES = {"ana": "Ana", "ben": "Ben", "cleo": "Cleo"}
