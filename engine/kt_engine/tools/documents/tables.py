@@ -56,13 +56,26 @@ def csv_rows(text: str) -> tuple[list[list[Cell]], str]:
         rows = csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         return [list(row) for row in islice(rows, most)]
 
-    scores = {key: sum(len(row) > 1 for row in split(key, _SAMPLE)) for key in "\t;|,"}
-    delimiter = next(key for key, score in scores.items() if score >= 0.8 * max(scores.values()))
+    widths = {key: list(map(len, split(key, _SAMPLE))) for key in "\t;|,"}
+    scores = {key: sum(width > 1 for width in widths[key]) for key in widths}
+    likely = {key: widths[key] for key in widths if scores[key] >= 0.8 * max(scores.values())}
+    delimiter = next(
+        key
+        for key, own in likely.items()
+        if not any(_misses_header(own, rival) for rival in likely.values())
+    )
     rows = split(delimiter, None)
     # A quote that is never closed takes the rest of the file into one cell.
     if rows and rows[-1] and "\n" in str(rows[-1][-1]) and text.count('"') % 2:
         raise UnreadableError(f"a quote in row {len(rows)} is never closed")
     return rows, delimiter if any(scores.values()) else ","
+
+
+def _misses_header(widths: list[int], rival: list[int]) -> bool:
+    """Whether a delimiter first splits a row inside another's table, as in a column of lists."""
+    first = next((n for n, width in enumerate(widths) if width > 1), 0)
+    around = rival[first - 1 : first + 2] if first else []
+    return len(around) > 1 and min(around) == max(around) > 1
 
 
 def find_table(grid: list[list[Cell]], spelling: Spelling, delimiter: str = "") -> Table | None:

@@ -65,6 +65,18 @@ async def test_a_row_that_would_falsify_a_sum_is_named(query, rows, said):
     assert said in (result.error or result.output)
 
 
+@pytest.mark.parametrize("title", ["", "Stock\n", "Stock, March\n\n"])
+@pytest.mark.parametrize("tags", ["red;blue", '"red;blue"', "red|blue|green", "red\tblue"])
+async def test_a_column_of_lists_does_not_decide_the_delimiter(query, title, tags):
+    content = f"{title}id,amount,tags\n" + "".join(f"{n},10,{tags}\n" for n in range(20))
+    assert "| 200 |" in (await query(content, "SELECT sum(amount) FROM data")).output
+
+
+async def test_titles_with_commas_do_not_decide_the_delimiter(query):
+    content = "Shop, Ltd\nStock, March\nitem;amount\n" + "nail;0,5\n" * 20
+    assert "| 10 |" in (await query(content, "SELECT sum(amount) FROM data")).output
+
+
 async def test_codes_keep_their_zeros_and_sheets_can_be_joined(query):
     book = workbook(
         Towns=[["zip", "town"], ["01067", "Dresden"]], Sales=[["zip", "n"], ["01067", 2]]
