@@ -67,7 +67,7 @@ class Teams:
         rows = await self._database.query(
             "SELECT channel FROM channel_messages WHERE team = ? AND cause = ? AND id >"
             " (SELECT COALESCE(MAX(id), 0) FROM channel_messages"
-            " WHERE team = ? AND cause = ? AND hops <= 1)",
+            " WHERE team = ? AND cause = ? AND hops <= 1) ORDER BY id",
             *(team, _cause(ref)) * 2,
         )
         return [channel for (channel,) in rows]

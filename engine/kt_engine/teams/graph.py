@@ -65,12 +65,10 @@ class Graph:
         while True:
             old, version = await self._read()
             new = edit(old)
-            save = self.store.teams.save(self.home, TOPOLOGY.dump_json(new).decode(), version)
             names = old.members | new.members
             changed = [name for name in names if _state(old, name) != _state(new, name)]
-            rows = [row for name in changed for row in self._follow(name, old, new)]
             with suppress(GuardError):
-                await self.store.database.commit(save, *rows)
+                await self._save(old, new, version, changed)
                 for watch in self.team.watchers:
                     watch(old, new)
                 return
@@ -78,10 +76,22 @@ class Graph:
     async def _read(self) -> tuple[Topology, int]:
         (body, version), fresh = await self.store.teams.load(self.home), self.team.topology
         stored = TOPOLOGY.validate_json(body) if body else fresh
-        if stored.edition != fresh.edition:
-            return fresh, version
-        to_one = {name: channel.deliver_one for name, channel in fresh.channels.items()}
-        return stored.with_delivery(to_one), version
+        if stored.edition == fresh.edition:
+            to_one = {name: channel.deliver_one for name, channel in fresh.channels.items()}
+            return stored.with_delivery(to_one), version
+        # The recipe has been edited, which starts the members that were stopped.
+        if stopped := [name for name in fresh.members if _state(stored, name) is False]:
+            with suppress(GuardError):
+                await self._save(stored, fresh, version, stopped)
+            return await self._read()
+        return fresh, version
+
+    async def _save(self, old: Topology, new: Topology, version: int, changed: list[str]) -> None:
+        """Raises `GuardError` if the stored version is no longer that one."""
+        await self.store.database.commit(
+            self.store.teams.save(self.home, TOPOLOGY.dump_json(new).decode(), version),
+            *(row for name in changed for row in self._follow(name, old, new)),
+        )
 
     def _follow(self, name: str, old: Topology, new: Topology) -> list[Statement]:
         """What a member's session must do when it is added, removed, started or stopped."""

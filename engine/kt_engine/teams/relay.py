@@ -14,7 +14,7 @@ from kt_engine.store.teams import ChannelMessage
 from kt_engine.teams.graph import Graph, Team
 from kt_engine.teams.topology import TO_ROOT, Member, Topology, Wire
 
-_LIMIT = "(limit)"  # no channel can have this name
+_LIMIT = "(limit)"  # no channel's name can begin so
 _MESSAGES_PER_HOP = 5  # hops alone would let a broadcast double at each of them
 
 
@@ -105,9 +105,12 @@ class MemberTurn:
 
     async def give_up(self, text: str, end: TurnFinished) -> TurnFinished:
         """Of many that reach the limit, only the first answers with what it has."""
-        if _LIMIT in await self._channels_so_far():
+        # The mark has a commit of its own, so that those who arrive together agree on the first.
+        own = f"{_LIMIT} {self.journal.session.id} {self.journal.turn.position}"
+        await self.journal.store.database.commit(self._kept(own, "", hops=2))
+        marks = (channel for channel in await self._channels_so_far() if channel.startswith(_LIMIT))
+        if next(marks, own) != own:
             return end
-        self.journal.write(self._kept(_LIMIT, "", hops=2))
         if text:
             self.answer(text)
         notice = f"The team stopped at its limit of {self.topology.max_hops} hops."

@@ -177,6 +177,23 @@ async def test_the_root_reshapes_its_team_and_that_is_kept(team, model):
     assert list(resumed.members) == ["root", "writer", "critic"] and "notes" in resumed.channels
 
 
+async def test_an_edit_of_the_recipe_starts_a_stopped_member(team):
+    await (await team(WRITER, "reviewer")).stop("reviewer")
+    desk = await team(WRITER, "reviewer", max_hops=21)
+    assert (await desk.run("Go", timeout=20)).text == "by reviewer"
+
+
+async def test_of_members_that_reach_the_limit_together_only_one_answers(team, model):
+    back = [{"name": name, "output_wiring": ["a"]} for name in "bc"]
+    desk = await team({"name": "a", "output_wiring": ["b", "c"]}, *back, max_hops=1)
+    gate = asyncio.Event()
+    cast(model, b=[says(gate, "Mine.")], c=[says(gate, "Mine.")])
+    run = asyncio.create_task(desk.run("Go"))
+    await until(lambda: len(model.requests) == 3)
+    gate.set()
+    assert (await run).text.count("Mine.") == 1
+
+
 async def test_creatures_that_are_added_at_once_join_one_new_team(model, tmp_path):
     (tmp_path / "config.yaml").write_text("system_prompt: Be brief.")
     async with kt.Terrarium(models=settings_of(model), pwd=tmp_path) as desk:
