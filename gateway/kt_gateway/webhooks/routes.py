@@ -1,5 +1,6 @@
 """`POST /hooks/<name>`, which stores a delivery as a run, and the URL of each result."""
 
+import asyncio
 import hashlib
 import logging
 import re
@@ -168,6 +169,7 @@ class Intake:
         self._services = services
         self._store = services.store
         self._notices = RateLimiter[tuple[str, str]](Rate(1, 3600), services.store.clock)
+        self._correlating = asyncio.Lock()
 
     @property
     def _operators(self) -> list[Address]:
@@ -216,7 +218,8 @@ class Intake:
             await self._tell(hook, "full", f"The webhook `{hook.name}` {full}, and refuses more.")
             raise BackloggedError(f"this webhook {full}. Try again later")
         if plan.correlate_by:
-            return await self._submit_correlated(run_request, plan.correlate_by)
+            async with self._correlating:  # or two that share a new word would get two sessions
+                return await self._submit_correlated(run_request, plan.correlate_by)
         return await runs.submit(run_request)
 
     async def _submit_correlated(self, request: RunRequest, words: tuple[str, ...]) -> RunReceipt:

@@ -277,3 +277,11 @@ async def test_deliveries_that_share_a_word_share_a_session_within_one_hook_and_
     assert len({first, await session("2", "b"), await session(""), await session("")}) == 4
     await world.start(webhooks=hooks(deliver_to=room(chat)))
     assert await session("2") != first
+
+
+async def test_deliveries_that_share_a_new_word_and_come_at_once_share_a_session(world):
+    await world.start(webhooks={"a": hook(prompt="Look", correlate_by="{{ body.ids }}")})
+    await post(world, "a", {"ids": "earlier"})
+    await asyncio.gather(*(post(world, "a", {"ids": ids}) for ids in ("db1 db2", "db2")))
+    _, first, second = await runs(world, "a")
+    assert first.session == second.session
