@@ -14,6 +14,10 @@ _PAUSED = (
     "SELECT paused = 1 FROM pauses WHERE account = ? AND chat = ? AND thread IN (?, '')"
     " ORDER BY thread DESC LIMIT 1"
 )
+_SET_PAUSED = (
+    "INSERT INTO pauses VALUES (?, ?, ?, ?)"
+    " ON CONFLICT (account, chat, thread) DO UPDATE SET paused = excluded.paused"
+)
 
 # All that admission needs to know, in one trip to the database.
 _LOOK_UP = f"""
@@ -147,12 +151,15 @@ class Conversations:
             [*conversation.key[:4], person, title, session],
         )
 
-    def pause(self, conversation: Conversation, paused: bool) -> Statement:
-        return Statement(
-            "INSERT INTO pauses VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (account, chat, thread) DO UPDATE SET paused = excluded.paused",
-            [*conversation.place_key, int(paused)],
-        )
+    def pause(self, conversation: Conversation) -> list[Statement]:
+        """A channel's pause also covers the threads that were let off an earlier one."""
+        account, chat, thread = conversation.place_key
+        forget = "DELETE FROM pauses WHERE account = ? AND chat = ? AND paused = 0"
+        paused = Statement(_SET_PAUSED, [account, chat, thread, 1])
+        return [paused] if thread else [Statement(forget, [account, chat]), paused]
+
+    def unpause(self, conversation: Conversation) -> Statement:
+        return Statement(_SET_PAUSED, [*conversation.place_key, 0])
 
     async def past(self, conversation: Conversation, audience: Audience) -> list[PastSession]:
         """The latest first: a person's own from anywhere, or a room's from this very place."""

@@ -321,6 +321,9 @@ async def test_stop_and_pause_in_a_channel_reach_its_threads(world, chat, model)
     await chat.say(world.ben, thread, "hello")
     assert "back" in await world.ask(world.owner, thread, "!pause off")
     assert await world.ask(world.ben, thread, "again") == "re again"
+    assert "keep quiet" in await world.command(world.owner, chat.room, "pause")
+    await chat.say(world.ben, thread, "and again")
+    assert "paused" in await world.ask(world.owner, thread, "!status")
     assert len(model.requests) == 2
 
 

@@ -1,4 +1,6 @@
 import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -181,3 +183,35 @@ async def test_where_a_slash_would_not_reach_us_answers_name_commands_with_a_mar
     answers = [await world.dm(world.ben, command) for command in ("!help", "!erase", "!btw")]
     assert "!new" in answers[0] and "!erase yes" in answers[1] and "!btw" in answers[2]
     assert "/" not in "".join(answers)
+
+
+async def test_two_undos_that_arrive_together_forget_two_exchanges(world, chat, model):
+    await world.start()
+    for word in ("apple", "banana", "cherry"):
+        await world.dm(world.ben, word)
+    await world.at_rest()
+    await world.stop()
+    for _ in range(2):
+        await chat.say(world.ben, chat.dm(world.ben), "/undo")
+    await world.start()
+    await until(lambda: len(chat.seen(chat.dm(world.ben))) == 5)
+    await world.dm(world.ben, "date")
+    assert words(model.requests[-1]) == ["apple", "re apple", "date"]
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_a_model_is_chosen_in_the_thread_that_would_use_it(world, chat):
+    await world.start()
+    assert "in the thread" in await world.command(world.owner, chat.room, "model", "default")
+    thread = world.answered_at(await chat.say(world.owner, chat.room, "hi", mention=True))
+    await world.shows(thread, "re hi")
+    assert "now uses" in await world.ask(world.owner, thread, "!model default")
+
+
+async def test_search_gives_times_in_the_askers_zone(world):
+    await world.start()
+    world.clock.skip(3600 - world.clock.now() % 3600)
+    await world.dm(world.ben, "/timezone Asia/Tokyo")
+    await world.dm(world.ben, "walnut")
+    hour = datetime.fromtimestamp(world.clock.now(), ZoneInfo("Asia/Tokyo")).hour
+    assert f" {hour:02}:" in await world.dm(world.ben, "/search walnut")

@@ -82,6 +82,8 @@ async def model(inbound: InboundMessage, argument: str, services: Services) -> P
         return inbound.answer(text, choices=tuple(choices[:5]))
     if argument not in names:
         return inbound.answer(f"There is no model {literal(argument)}. {nearest(argument, names)}")
+    if inbound.opens_threads and not (inbound.message.place.thread or inbound.known.session):
+        return inbound.answer("Each thread here has its own model. Write `!model` in the thread.")
     session, rows = inbound.session(services.store)
     choose = services.store.sessions.choose_model(session, argument)
     plan = inbound.answer(f"This conversation now uses {literal(argument)}.", *rows, choose)
@@ -142,10 +144,8 @@ async def search(inbound: InboundMessage, query: str, services: Services) -> Pla
         creature.memory.readable_by(inbound.audience), creature.name, inbound.known.session
     )
     hits = await search_log(services.store, query, scope, _HITS)
-    entries = [_entry(hit, inbound, services.settings.timezone) for hit in hits] or [
-        "I found nothing."
-    ]
-    return inbound.answer("\n\n".join(entries))
+    entries = [_entry(hit, inbound, inbound.zone(services.settings)) for hit in hits]
+    return inbound.answer("\n\n".join(entries) or "I found nothing.")
 
 
 def _entry(hit: Hit, inbound: InboundMessage, zone: tzinfo | None) -> str:

@@ -6,6 +6,7 @@ import json
 import logging
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 
 from kt_adapters import (
     AdapterError,
@@ -21,6 +22,7 @@ from kt_adapters import (
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Handoff, Message, Rewind, Stop
 from kt_engine.session.parties import Address, PrincipalId, SessionId
+from kt_engine.session.turn import Turn
 from kt_engine.store.database import Statement
 from kt_engine.store.outbox import OutboxRow
 from kt_engine.store.sessions import new_session_id
@@ -111,9 +113,9 @@ async def _summary_stops(
 async def pause(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     conversations, conversation = services.conversations, inbound.conversation
     if argument.lower() == "off":
-        return inbound.answer("I am back.", conversations.pause(conversation, False))
+        return inbound.answer("I am back.", conversations.unpause(conversation))
     text = "I will keep quiet here until `/pause off`."
-    plan = inbound.answer(text, conversations.pause(conversation, True))
+    plan = inbound.answer(text, *conversations.pause(conversation))
     plan.stops += {(w.root, Stop(notice="")) for w in await conversations.at_work(conversation)}
     runs = await _runs_here(inbound, services.runs)
     await asyncio.gather(*(services.runs.stop(id) for id, _ in runs))
@@ -157,7 +159,7 @@ async def _rewind(inbound: InboundMessage, services: Services, *, again: bool) -
             "A team's work cannot be taken back. Ask again, or start a `/new` one."
         )
     session = inbound.known.session
-    turn = History(await services.store.log.read(session)).last_turn if session else None
+    turn = await _last_turn(services.store, session) if session else None
     heard = [m for m in turn.heard if m.text or m.images or m.attachments] if turn else []
     if turn and turn.handoff:
         return inbound.answer("A merge cannot be taken back or made again.")
@@ -178,6 +180,13 @@ async def _rewind(inbound: InboundMessage, services: Services, *, again: bool) -
     retried = TurnKey(session, turn.position)
     plan.rows.append(ReviewTable(services.store).flag(retried, turn.principal.id, "retried"))
     return plan
+
+
+async def _last_turn(store: Store, session: SessionId) -> Turn | None:
+    """An earlier `/undo` counts, though it may still be in the inbox."""
+    inbox = await store.inbox.pending(session)
+    end = min((item.input.to for item in inbox if isinstance(item.input, Rewind)), default=inf)
+    return History([e for e in await store.log.read(session) if e.position < end]).last_turn
 
 
 async def btw(inbound: InboundMessage, question: str, services: Services) -> Plan:
