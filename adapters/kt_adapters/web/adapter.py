@@ -41,7 +41,7 @@ from kt_adapters.web.frames import MOST_BYTES
 from kt_adapters.web.open_chat import OpenChat, PendingMessage, PendingMessages
 
 _BOT = UserId("web")
-_CURSOR = "received"
+_CURSOR = "position"
 
 
 class WebAdapter:
@@ -188,7 +188,7 @@ class WebAdapter:
     async def _catch_up(self, sink: Sink) -> None:
         """Messages are passed on one by one, so a crash can have cut off only the last."""
         last = await self._transcript.last_received()
-        if last and last.id != (await sink.cursors()).get(_CURSOR):
+        if last and last.position > int((await sink.cursors()).get(_CURSOR, 0)):
             await self._pass_on(last, sink)
 
     async def _pass_on(self, entry: ChatMessage, sink: Sink, *, visible: bool = True) -> None:
@@ -205,7 +205,7 @@ class WebAdapter:
                 for number, file in enumerate(entry.attached)
             ),
             visible=visible,
-            cursor=Cursor(_CURSOR, entry.id) if visible else None,
+            cursor=Cursor(_CURSOR, str(entry.position)) if visible else None,
         )
         await sink.receive(message)
         self._open_chat(entry.chat).settle(entry.id)

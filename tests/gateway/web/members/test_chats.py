@@ -204,3 +204,14 @@ async def test_a_message_cut_off_on_its_way_to_a_creature_that_has_gone_holds_up
     await site.world.store.database.commit(Statement(sql, [entry["id"], json.dumps(entry)]))
     await site.start()
     await (await (await site.operator()).chat()).ask("hello", "re hello")
+
+
+async def test_an_erasure_does_not_have_anothers_old_message_answered_again(site, world, model):
+    await site.start()
+    ben, ana = await site.member("ben"), await site.member("ana")
+    await (await ben.chat()).ask("please deploy", "re deploy")
+    await (hers := await ana.chat()).ask("hello", "re hello")
+    await hers.ask("/erase yes", "It is done")
+    await site.start(route={"creature": "other"})
+    await world.at_rest()
+    assert len(model.requests) == 2
