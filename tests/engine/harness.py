@@ -51,6 +51,7 @@ class Bench:
         )
         if first:
             await self.store.database.commit(self.store.sessions.create("s", "c", "test", ROOM))
+        self.engine.runner.start()
         await self.engine.recover()
 
     def creature(self, **keys):

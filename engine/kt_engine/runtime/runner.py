@@ -19,7 +19,7 @@ _RETRY_SECONDS = 5
 
 class Runner(Protocol):
     def start(self) -> None:
-        """The creatures are ready, so work from elsewhere may be taken on."""
+        """The creatures are ready, so turns may begin."""
 
     def wake(self, session: SessionId, at: float | None = None) -> None:
         """Have the session's work done, now or at a time. Safe to repeat."""
@@ -42,10 +42,11 @@ class LocalRunner:
         self._next_alarm = 0.0
         self._sooner = asyncio.Event()
         self._timer: asyncio.Task[None] | None = None
+        self._started = asyncio.Event()
         self._draining = False
 
     def start(self) -> None:
-        pass
+        self._started.set()
 
     def wake(self, session: SessionId, at: float | None = None) -> None:
         if at is not None and at > self._clock.now():
@@ -69,6 +70,7 @@ class LocalRunner:
     async def _run(self, session: SessionId) -> None:
         due = None
         try:
+            await self._started.wait()
             async with self._slots:  # taken for one turn at a time, so sessions go in rotation
                 self._woken.discard(session)
                 self._alarms.pop(session, None)

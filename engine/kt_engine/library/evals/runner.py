@@ -68,6 +68,7 @@ class TrialRunner:
             gates=[gate],
         )
         engine = Engine(store, {creature.name: creature}, self.models, host)
+        engine.runner.start()
         session = SessionId(f"{_HOST}-{trial.session}")
         try:
             await store.database.commit(
