@@ -81,6 +81,8 @@ class Reloader:
                 await clock.sleep(_SETTLE_SECONDS)
                 if seen != self._stamps():  # an editor is still writing
                     continue
+                if self._one_at_a_time.locked() or seen == self._files:  # as after a publish
+                    continue
             self._asked.clear()
             await self.reload()
 

@@ -3,12 +3,14 @@
 import asyncio
 import queue
 import signal
+from unittest.mock import patch
 
 import aiohttp
 import pytest
 
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
+from kt_gateway.app.accounts import open_accounts
 from kt_gateway.core.leases import SoleLeases
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says
@@ -194,3 +196,22 @@ async def test_a_duty_that_breaks_is_logged_and_begun_again(caplog):
     async with in_background(SoleLeases(store).whenever_held("a duty", duty)):
         await store.clock.skip_until(lambda: starts[1:])
     assert "it broke" in caplog.text
+
+
+async def test_an_edit_that_is_being_reloaded_is_not_reloaded_again(world, caplog):
+    caplog.set_level("INFO")
+    await world.start()
+    reloader, may_go_on = world.gateway.reloader, asyncio.Event()
+
+    async def slowly(*arguments):
+        await may_go_on.wait()
+        return await open_accounts(*arguments)
+
+    world.configure(route={"busy": "queue"})
+    with patch("kt_gateway.app.reloading.open_accounts", slowly):
+        publishing, later = asyncio.create_task(reloader.reload()), world.clock.now() + 10
+        await world.clock.skip_until(lambda: world.clock.now() > later)
+        may_go_on.set()
+        await publishing
+    await reloader.reload()  # It queues behind any that the watcher has begun.
+    assert caplog.messages.count("Reloaded") == 2
