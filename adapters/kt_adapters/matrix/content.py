@@ -50,7 +50,9 @@ def text_of(event: Json) -> str:
         text = re.sub(r"\A(>.*\n)+\n", "", text)
     for link, label in _PILL.findall(formatted):
         if (user := unquote(link)) not in text:
-            text = text.replace(html.unescape(label), user, 1)
+            whole_word = rf"(?<![\w@:.]){re.escape(html.unescape(label))}(?!\w)"
+            before, *after = re.split(whole_word, text, maxsplit=1, flags=re.ASCII)
+            text = user.join([before, *after])
     return text
 
 

@@ -2,12 +2,15 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 import pytest
 
 from kt_engine.runtime.runner import LocalRunner
+from kt_gateway.chat.inbound.handler import InboundHandler
 from tests.emulators.discord import Discord
 from tests.emulators.models import dead, says
+from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
 from tests.waiting import tasks_running, until
@@ -255,3 +258,20 @@ async def test_an_ordinary_message_waits_for_nothing(world, monkeypatch):
     assert "Worker._run" not in sleepers
     await world.dm(world.ben, long_text(world))
     assert "Worker._run" in sleepers
+
+
+@pytest.mark.parametrize("chat", [Slack], indirect=True)
+async def test_an_album_follows_its_first_part_into_the_thread(world, chat, model, monkeypatch):
+    """Matrix has both albums and threads, and Slack stands in for it here."""
+    receive = InboundHandler.receive
+
+    def as_album(handler, message):
+        return receive(handler, replace(message, album="a") if message.attachments else message)
+
+    monkeypatch.setattr(InboundHandler, "receive", as_album)
+    await world.start()
+    for number, text in enumerate(["compare", "", ""]):
+        files = [File(f"{number}.txt", "text/plain", b"x")]
+        await chat.say(world.ben, chat.room, text, mention=bool(text), files=files)
+    await until(lambda: model.requests and "2.txt" in heard(model.requests[-1]))
+    assert "0.txt" in heard(model.requests[-1]) and "1.txt" in heard(model.requests[-1])

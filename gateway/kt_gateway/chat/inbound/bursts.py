@@ -25,6 +25,8 @@ class Bursts:
         if not (earlier := self._admitted.get(_key(message))):
             return None
         last = earlier.message
+        if earlier.opens_threads and message.album and message.album == last.album:
+            return earlier  # The rest of an album follows its first part into the thread.
         is_part = message.forwarded or last.forwarded or self._fills(last, _MAY_BE_SPLIT)
         return earlier if is_part and _follows(message, last) else None
 
