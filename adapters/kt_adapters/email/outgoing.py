@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from email import policy
@@ -38,7 +37,8 @@ def compose(message: Outgoing, address: str) -> EmailMessage:
     mail.policy = _HEADER_POLICY
     subject, references = json.loads(message.reply_handle or "[null, []]")
     if subject is None:
-        subject = textwrap.shorten(chunk.plain.strip().partition("\n")[0], 78, placeholder="…")
+        first = " ".join(chunk.plain.strip().partition("\n")[0].split())
+        subject = first if len(first) <= 78 else f"{first[:77].rstrip()}…"
     elif not subject.lower().startswith("re:"):
         subject = f"Re: {subject}"
     mail["From"], mail["To"], mail["Date"] = address, message.place.chat, formatdate()

@@ -5,8 +5,9 @@ from email import message_from_bytes
 
 import pytest
 
-from kt_adapters import Author, Refused
+from kt_adapters import Author, Chunk, Outgoing, Place, Refused
 from kt_adapters.email.incoming import envelope, with_body
+from kt_adapters.email.outgoing import compose
 
 BOT = "bot@example.net"
 REPLY = f"Subject: Re: Plans\nIn-Reply-To: <kt.a1.{'0' * 24}@example.net>\n"
@@ -122,3 +123,9 @@ def test_every_text_and_file_is_found_wherever_a_client_puts_it():
     assert json.loads(message.reply_handle) == ["", []]
     with pytest.raises(Refused, match="over 200 parts"):
         read(multipart("mixed", *[image] * 200))
+
+
+def test_a_first_line_with_no_spaces_gives_a_subject():
+    text = "今天的天气晴朗，" * 12
+    mail = compose(Outgoing("k", Place("ana@example.org"), Chunk(text, text)), BOT)
+    assert mail["Subject"] == text[:77] + "…"
