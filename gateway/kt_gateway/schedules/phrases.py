@@ -58,6 +58,8 @@ def parse_since(phrase: str, now: float, zone: str) -> float:
     if back is None or clocks[1:] or text.isdecimal():
         raise ValueError('write `since` as in "3h", "yesterday", "monday 09:00" or "2027-03-01"')
     at = _time_of_day(*clocks[0]) if clocks else time()
+    if not back and at > today.time():  # That time is yet to come today, so the last one is meant.
+        back = 7 if day and weekdays else 1
     return datetime.combine(today - timedelta(days=back), at, today.tzinfo).timestamp()
 
 

@@ -77,6 +77,8 @@ def test_any_text_is_understood_or_refused(phrase):
         ("this morning", "26T00:00"),
         ("Yesterday at 5pm", "25T17:00"),
         ("9am", "26T09:00"),
+        ("9pm", "25T21:00"),
+        ("friday 18:00", "19T18:00"),
         ("since Monday", "22T00:00"),
         ("monday 09:30", "22T09:30"),
         ("friday", "26T00:00"),
