@@ -8,7 +8,7 @@ from datetime import date, time
 from functools import partial
 from typing import Literal
 
-from kt_engine.tools.documents.workbooks import Cell
+from kt_engine.tools.documents.workbooks import Cell, Duration
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
@@ -17,11 +17,13 @@ _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _CURRENCY = re.compile(r"R\$|[$€£¥₹₽₩]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b")
 _NUMBER = {
     mark: re.compile(
-        rf"[-+]?(\d+|[1-9]\d{{0,2}}([{group}'’\s]\d{{2,3}})*[{group}'’\s]\d{{3}}|(?=[{mark}]\d))"
-        rf"([{mark}]\d+)?([eE][-+]\d+)?"
+        rf"[-+]?(\d+|[1-9]\d{{0,2}}([{group}'’\s]\d{{{least},3}})*[{group}'’\s]\d{{3}}"
+        rf"|(?=[{mark}]\d))([{mark}]\d+)?([eE][-+]\d+)?"
     )
-    for mark, group in (".,", ",.")
+    for mark, group, least in ((".", ",", 2), (",", ".", 3))  # India writes 12,34,567.
 }
+_IP_ADDRESS = re.compile(r"\.".join([r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4))
+_TIME = re.compile(r"\d+:\d\d(:\d\d)?")
 _CODE = re.compile(r"0\d+|\d{16,}|\+\d{8,}")  # These would lose something as numbers.
 _DATE = re.compile(
     r"(\d{1,4}|[A-Za-z]{3,9})([-/. ])[ ]?(\d{1,2}|[A-Za-z]{3,9})[-/., ]+(\d{1,4})"
@@ -48,15 +50,20 @@ def read_column(
     """`rows` has each cell's row number. `mark` and `order` decide only what is ambiguous."""
     distinct = [cell for cell in dict.fromkeys(cells) if str(cell).lower() not in _MISSING]
     texts = [cell for cell in distinct if isinstance(cell, str)]
-    has_codes = any(map(_CODE.fullmatch, texts)) and not any("." in t or "," in t for t in texts)
-    if distinct and not has_codes:
+    has_codes = any(map(_CODE.fullmatch, texts)) and not any(
+        key in text and number(text, key) is not None for text in texts for key in ".,"
+    )
+    if not has_codes:
         numbers = {key: partial(number, mark=key) for key in ".,"}
         if column := _read_as("number", cells, rows, distinct, numbers, mark):
             return column
-        dates = {key: partial(iso_date, order=key) for key in ("dmy", "mdy")}
-        if column := _read_as("date", cells, rows, distinct, dates, order):
-            return column
-    return Column("text", [None if cell == "" else cell for cell in cells])
+    dates = {key: partial(iso_date, order=key) for key in ("dmy", "mdy")}
+    if column := _read_as("date", cells, rows, distinct, dates, order):
+        return column
+    shown = [str(cell) if isinstance(cell, Duration) else cell for cell in cells]
+    has_times = any(map(_TIME.fullmatch, texts))
+    note = "times are text, so a sum or an average would drop their minutes" if has_times else ""
+    return Column("text", [None if cell == "" else cell for cell in shown], note)
 
 
 def _read_as(
@@ -103,6 +110,8 @@ def _read_as(
         )
     if kind == "number":
         notes += _unit_notes([cell for cell in values if isinstance(cell, str)])
+        if any(isinstance(cell, Duration) for cell in cells):
+            notes.append("durations are hours, so 7:30 is 7.5")
     known = rival | values | {cell: cell for cell in strays}
     return Column(kind, [known.get(cell) for cell in cells], "; ".join(notes), doubt)
 
@@ -123,7 +132,7 @@ def number(cell: Cell, mark: str) -> int | float | None:
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
         text = "-" + text.removesuffix("-").strip("() ")
     digits = text.removesuffix("%").rstrip().replace("- ", "-")
-    if len(digits) > 40 or not _NUMBER[mark].fullmatch(digits):
+    if len(digits) > 40 or not _NUMBER[mark].fullmatch(digits) or _IP_ADDRESS.fullmatch(cell):
         return None
     plain = re.sub(rf"[^-+\deE{mark}]", "", digits).replace(",", ".")
     if text.endswith("%"):

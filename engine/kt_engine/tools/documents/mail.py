@@ -14,7 +14,7 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     message = message_from_bytes(data, EmailMessage, policy=policy.default)
     headers = ("From", "To", "Cc", "Date", "Subject")
     lines = [f"{header}: {message[header]}" for header in headers if message[header]]
-    if body := message.get_body(("plain", "html")):
+    for body in _bodies(message):
         content, declared = _content(body), ReadOptions(charset=body.get_content_charset())
         is_html = body.get_content_subtype() == "html"
         text = (
@@ -34,13 +34,30 @@ def member(data: bytes, name: str) -> bytes:
     return _content(attachments[name])
 
 
+def _bodies(message: EmailMessage) -> list[MIMEPart]:
+    body = message.get_body(("plain", "html"))
+    return _texts(message) or ([body] if body else [])
+
+
+def _texts(part: MIMEPart) -> list[MIMEPart]:
+    """The texts that are no files, in order. Of alternatives, a plain one is taken."""
+    if part.is_attachment() or part.get_filename():
+        return []
+    if part.get_content_maintype() != "multipart":
+        return [part] if part.get_content_type() in ("text/plain", "text/html") else []
+    groups = [texts for child in part.iter_parts() if (texts := _texts(child))]
+    if part.get_content_subtype() == "alternative":
+        return min(groups, key=lambda texts: texts[0].get_content_subtype() == "html", default=[])
+    return [text for texts in groups for text in texts]
+
+
 def _attachments(message: EmailMessage) -> dict[str, MIMEPart]:
     found: dict[str, MIMEPart] = {}
-    body = message.get_body(("plain", "html"))
+    bodies = _bodies(message)
     for number, part in enumerate(message.walk()):
         is_alternative = part.get_content_maintype() == "text" and not part.get_filename()
         is_container = part.get_content_maintype() == "multipart"
-        if part is not body and not is_alternative and not is_container:
+        if part not in bodies and not is_alternative and not is_container:
             name = part.get_filename() or ("message.eml" if part.is_multipart() else "attachment")
             found[f"{number}-{name}" if name in found else name] = part
     return found

@@ -82,14 +82,27 @@ def _laid_out(page: "PageObject", plain: str) -> str:
     """The page's text in its layout, unless that loses words, as it does rotated ones."""
     try:
         text = page.extract_text(extraction_mode="layout")
-        fields = [annotation.get_object() for annotation in page.annotations or ()]
-        filled = [f"{field['/T']}: {field['/V']}" for field in fields if {"/T", "/V"} <= set(field)]
+        filled = _filled_in(page)
     except Exception:  # A page that PDFium has read can make pypdf raise anything.
         return plain
     if sum(map(str.isalnum, text)) < sum(map(str.isalnum, plain)):
         text = plain
     lines = "\n".join(line.rstrip() for line in dedent(text).splitlines())
     return "\n".join([re.sub(r"\n{3,}", "\n\n", lines).strip("\n"), *filled])
+
+
+def _filled_in(page: "PageObject") -> list[str]:
+    """A form's answers, and any text that was typed onto the page."""
+    lines = []
+    for reference in page.annotations or ():
+        annotation = reference.get_object()
+        # The buttons of a radio group inherit one name and one answer from their parent.
+        name, value = annotation.get_inherited("/T"), annotation.get_inherited("/V")
+        if annotation.get("/Subtype") == "/FreeText" and "/Contents" in annotation:
+            lines.append(str(annotation["/Contents"]))
+        elif name and value is not None and ("/T" in annotation or f"{name}: {value}" not in lines):
+            lines.append(f"{name}: {value}")
+    return lines
 
 
 def _is_mostly_images(page: Any) -> bool:

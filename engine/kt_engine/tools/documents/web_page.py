@@ -15,6 +15,15 @@ _ANCHORS = (
     "self::*[not(preceding-sibling::*[not(self::span)])]"
     "/parent::*[self::section or contains(@class, 'section')]/@id",
 )
+_IN_MAIN = "ancestor::main or ancestor::article or ancestor::*[@role='main']"
+# The extractor drops each of the following as clutter, though they belong to the text.
+_PHRASES = (
+    "//time | //button[ancestor::h1 or ancestor::h2 or ancestor::h3 or ancestor::h4"
+    " or ancestor::h5 or ancestor::h6 or ancestor::dt or ancestor::summary]"
+)
+_BOXES = f"//aside[ancestor::article or (../p and ({_IN_MAIN}))] | //figure[.//pre]"
+# These have ids that are made from their words, such as "cookies" or "navigation".
+_NAMED = f"//*[@id][self::section or self::dt or contains(@class, 'section')][{_IN_MAIN}]"
 
 
 def read(data: bytes, options: ReadOptions) -> ParsedDocument:
@@ -30,11 +39,22 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     title = " ".join((tree.findtext(".//title") or "").split())
     for heading in list(tree.iter("h1", "h2", "h3", "h4", "h5", "h6")):
         _simplify(heading, options.anchors)
+    _protect_text(tree)
     text = trafilatura.extract(tree, url=options.url, output_format="markdown", include_links=True)
     text = text or " ".join(" ".join(tree.xpath(_VISIBLE)).split())
     if title not in text[: len(title) + 10]:
         text = f"# {title}\n\n{text}".strip()
     return single(text, options, title)
+
+
+def _protect_text(tree: Any) -> None:
+    for phrase in tree.xpath(_PHRASES):
+        phrase.drop_tag()
+    for box in tree.xpath(_BOXES):
+        box.tag = "div"
+        box.attrib.clear()
+    for part in tree.xpath(_NAMED):
+        del part.attrib["id"]
 
 
 def _simplify(heading: Any, with_anchor: bool) -> None:

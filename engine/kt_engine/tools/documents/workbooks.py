@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -16,6 +16,14 @@ Cell = str | int | float
 _MOST_CELLS = 1_000_000
 _UNCALCULATED = re.compile(rb"</f>\s*(<v\s*/>|<v></v>)?\s*</c>")
 _TEXT_FORMULA = re.compile(rb'<c [^>]*t="str"[^>]*><f')
+
+
+class Duration(float):
+    """A number of hours, which is shown as 37:30:00."""
+
+    def __str__(self) -> str:
+        minutes, seconds = divmod(round(abs(self) * 3600), 60)
+        return f"{'-' * (self < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 class Workbook:
@@ -31,7 +39,8 @@ class Workbook:
         """All rows from the first, so that their numbers are those that Excel shows."""
         sheet = self._book.get_sheet_by_name(name)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-        return [[_cell(value) for value in row] for row in rows]
+        timed = {i for row in rows for i, value in enumerate(row) if isinstance(value, timedelta)}
+        return [[_cell(value, i in timed) for i, value in enumerate(row)] for row in rows]
 
     def lacks(self) -> Iterator[str]:
         """Sentences on what the workbook has that its rows do not."""
@@ -75,13 +84,17 @@ def markdown_table(rows: list[list[Cell]]) -> str:
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]]) if rows else ""
 
 
-def _cell(value: object) -> Cell:
+def _cell(value: object, among_durations: bool) -> Cell:
     from python_calamine import CellError
 
     if isinstance(value, float):  # Excel keeps 15 digits, and stores whole numbers as floats.
         return int(value) if value.is_integer() and abs(value) < 1e15 else float(f"{value:.15g}")
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
+    if isinstance(value, time) and among_durations:  # Excel takes a typed 7:30 for a time of day.
+        value = timedelta(hours=value.hour, minutes=value.minute, seconds=value.second)
+    if isinstance(value, timedelta):
+        return Duration(value / timedelta(hours=1))
     if isinstance(value, CellError):
         return value.value
     return value if type(value) is int else str(value)

@@ -1,0 +1,101 @@
+from email.message import EmailMessage
+from io import BytesIO
+from zipfile import ZipFile
+
+import pytest
+from pypdf import PdfWriter
+from pypdf.annotations import FreeText
+from pypdf.generic import DictionaryObject, NameObject, TextStringObject
+
+from kt_engine.tools.documents.formats import parse
+from kt_engine.tools.documents.query import run_query
+from kt_engine.tools.documents.records import ReadOptions
+from kt_engine.tools.documents.tables import Spelling
+from tests.documents import OFFICE, pages, workbook, zipped
+
+PROSE = "".join(
+    f"<p>Otter {n} holds hands while it sleeps, so as not to drift.</p>" for n in range(15)
+)
+FACT = "<h2>Part</h2><p>Sale items cannot be returned.</p>"
+
+
+def page(body):
+    html = f"<html><body>{body}</body></html>"
+    return parse(html.encode(), "a.html", ReadOptions(anchors=True)).text
+
+
+@pytest.mark.parametrize("main", ["main", "article", "div role='main'"])
+@pytest.mark.parametrize(
+    "part, kept",
+    [
+        ("<p>Open from <time>9:00</time> to <time>17:00</time>.</p>", "from 9:00 to 17:00"),
+        ("<h2><button>How long?</button></h2><p>Three days.</p>", "## How long?"),
+        ("<dl><dt><button>How long?</button></dt><dd>Three days.</dd></dl>", "How long?"),
+        (f"<aside class='sidebar-note'>{FACT}</aside>", "Sale items"),
+        ("<figure><pre>pip install otter</pre></figure>", "pip install otter"),
+        (f"<section id='authorization'>{FACT}</section>", "{#authorization}\n\nSale items"),
+        (f"<div id='cookies' class='section'>{FACT}</div>", "Sale items"),
+        ("<dl><dt id='otter.tags'>otter.tags()</dt><dd>Lists them.</dd></dl>", "otter.tags()"),
+    ],
+)
+def test_a_page_keeps_all_of_its_main_text(main, part, kept):
+    assert kept in page(
+        f"<{main}><h1>Help</h1>{PROSE}{part}<p>That is all.</p></{main.split()[0]}>"
+    )
+
+
+def test_a_page_loses_what_surrounds_its_main_text():
+    main = f"<main><div>{PROSE}<button>Sale</button></div><aside>{FACT}</aside></main>"
+    assert "Sale" not in page(f"{main}<section id='cookies'>{FACT}</section>")
+
+
+@pytest.mark.parametrize("subtype", ["plain", "html"])
+def test_an_email_keeps_the_text_after_a_picture_and_one_of_its_alternatives(subtype):
+    mail = EmailMessage()
+    mail.set_content("Before")
+    mail.add_alternative("<p>The same</p>", "html")
+    mail.add_attachment(b"x", "image", "png", filename="a.png", disposition="inline")
+    mail.add_attachment("After", subtype, disposition="inline")
+    mail.add_attachment("Attached", filename="a.txt")
+    document = parse(bytes(mail), "a.eml", ReadOptions())
+    assert document.text.split() == ["Before", "After"]
+    assert document.members == ("a.png", "a.txt")
+
+
+def test_a_pdf_gives_a_radio_groups_answer_once_and_what_was_typed_on_it():
+    writer = PdfWriter(clone_from=BytesIO(pages("Form")))
+    group = {NameObject("/T"): TextStringObject("smoker"), NameObject("/V"): NameObject("/Yes")}
+    button = {
+        NameObject("/Subtype"): NameObject("/Widget"),
+        NameObject("/Parent"): DictionaryObject(group),
+    }
+    for annotation in (button, button, FreeText(text="Ann", rect=(0, 0, 9, 9))):
+        writer.add_annotation(0, DictionaryObject(annotation))
+    writer.write(data := BytesIO())
+    assert parse(data.getvalue(), "a.pdf", ReadOptions()).text.endswith("Form\nsmoker: /Yes\nAnn")
+
+
+def timesheet(*hours, clock_below=0):
+    """A column in the format [h]:mm:ss. Hours under `clock_below` are in the format h:mm."""
+    archive = ZipFile(BytesIO(workbook(A=[["Hours"], *([n / 24] for n in hours)])))
+    files = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet = "xl/worksheets/sheet0.xml"
+    for n in hours:
+        files[sheet] = files[sheet].replace("<c>", f'<c s="{int(0 < n < clock_below)}">', 1)
+    files["xl/styles.xml"] = (
+        f'<styleSheet xmlns="{OFFICE}/spreadsheetml/2006/main">'
+        '<cellXfs><xf numFmtId="46"/><xf numFmtId="20"/></cellXfs></styleSheet>'
+    )
+    return zipped(files)
+
+
+def test_a_duration_is_shown_as_excel_shows_it():
+    text = parse(timesheet(7.5, 37.5, -0.25), "a.xlsx", ReadOptions()).text
+    assert text.endswith("| 7:30:00 |\n| 37:30:00 |\n| -0:15:00 |")
+
+
+@pytest.mark.parametrize("clock_below", [0, 24])
+def test_durations_are_summed_as_hours(clock_below):
+    book = timesheet(7.5, 8.75, 37.5, clock_below=clock_below)
+    output = run_query(book, "a.xlsx", "SELECT sum(Hours) FROM data", Spelling(), 5).output
+    assert "| 53.75 |" in output and "durations are hours" in output
