@@ -28,6 +28,7 @@ _SAMPLE = 200
 _TOTAL = re.compile(
     r"(?i)\b(sub-?)?(totals?|totale|totaal|sum|summe|gesamt\w*|zwischensumme|итого)\b|[合总總小][计計]"
 )
+_ROW_COUNT = -1  # Among the sums of the columns, this key has the number of rows that were added.
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +130,9 @@ def _header_row(rows: Rows) -> int:
             return n
     above = sample.get(first - 1, [])
     has_gaps = _filled(above) >= max(2, usual / 2) and any(map(_is_value, sample[first]))
-    return first - 1 if has_gaps and not any(map(_is_value, above)) else first
+    is_text = not any(map(_is_value, sample.get(first + 1, [])))
+    lacks_corner = is_text and above[:1] == [""] and _filled(above) >= max(2, usual - 1)
+    return first - 1 if (has_gaps or lacks_corner) and not any(map(_is_value, above)) else first
 
 
 def _doubt(body: Rows, header: list[Cell], top: int, *, is_chosen: bool) -> str:
@@ -150,11 +153,15 @@ def _drop_other_rows(body: Rows, header: list[Cell], mark: str) -> list[str]:
     """Removes repeated headers, footnotes and totals from `body`, and says which it removed."""
     dropped = {"repeats of the header": [n for n, row in body.items() if row == header]}
     last = max((n for n, row in body.items() if _filled(row) > 1), default=math.inf)
+    # A word after a hash is an id if it has a digit, or if fuller rows begin with such words too.
+    has_ids = any(re.fullmatch(r"#\S+", str(row[0])) and _filled(row) > 1 for row in body.values())
+    an_id = re.compile(r"#\w\S*" if has_ids else r"#(?=\S*\d)\S+")
     dropped["notes"] = [
         n
         for n, row in body.items()
         if _filled(row) == 1 < _filled(header)
         and not any(map(_is_value, row))
+        and not an_id.fullmatch(str(row[0]))
         and (str(row[0]).startswith("#") or (n > last and (len(row) == 1 or last + 1 not in body)))
     ]
     for n in {n for numbers in dropped.values() for n in numbers}:
@@ -183,17 +190,31 @@ def _totals(body: Rows, mark: str) -> tuple[list[int], list[int]]:
     for n, row in body.items():
         values = {i: value for i, cell in enumerate(row) if (value := number(cell, mark))}
         is_bare = n == last and len(body) > 2 and row[0] == "" and len(values) == _filled(row)
-        if (n in candidates or is_bare) and any(
-            abs(sums.get(i, 0) - value) < 0.011
-            for sums in (group, overall)
-            for i, value in values.items()
-        ):
+        if is_bare and _matches(values, overall):
+            candidates.add(n)
+        if (n in candidates or is_bare) and any(_adds_up(row, values, s) for s in (group, overall)):
             totals.append(n)
             group = {}
             continue
+        values[_ROW_COUNT] = 1
         for sums in (group, overall):
             sums.update({i: sums.get(i, 0) + value for i, value in values.items()})
     return totals, sorted(candidates - set(totals))
+
+
+def _matches(values: dict[int, float], sums: dict[int, float]) -> list[float]:
+    return [value for i, value in values.items() if abs(sums.get(i, 0) - value) < 0.011]
+
+
+def _adds_up(row: list[Cell], values: dict[int, float], sums: dict[int, float]) -> bool:
+    """A total may hold averages too. A few sums are then enough, unless they could be chance."""
+    matches = _matches(values, sums)
+    if not matches or len(matches) == len(values):
+        return bool(matches)
+    is_plain = any(_TOTAL.fullmatch(re.sub(r"(?i)^grand |\W+$", "", str(cell))) for cell in row)
+    return sums.get(_ROW_COUNT, 0) > 1 and (
+        is_plain or any(abs(v) >= 100 or v % 1 for v in matches)
+    )
 
 
 def _is_labelled_total(row: list[Cell]) -> bool:

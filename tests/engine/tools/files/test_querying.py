@@ -85,6 +85,58 @@ async def test_codes_keep_their_zeros_and_sheets_can_be_joined(query):
     assert "| 01067 | Dresden | 2 |" in result.output
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["192.168.100.101", "192.168.1.5", "172.16.10.200"],
+        ["10.15.200", "11.20.300"],
+        ["02134", "90210", "n.a."],
+        ["12345678901234567890", "12345678901234567891", "lost, sorry"],
+    ],
+)
+async def test_addresses_and_codes_stay_as_they_are_written(query, cells):
+    content = "code;n\n" + "".join(f"{cell};1\n" for cell in cells)
+    output = (await query(content, "SELECT code FROM data")).output
+    assert "".join(f"| {cell} |\n" for cell in cells) in output
+
+
+@pytest.mark.parametrize(
+    "rows, total",
+    [
+        ("A,192.168.100.101,1.250\nB,10.0.0.1,2.500", 3.75),
+        ("Crest,1,3.5\nColgate Total,1,4.5\nOral B,2,5", 13),
+        ("Crest,1,3.5\nColgate Total,2,3.5\nOral B,2,5", 12),
+        ("Crest,1,3\nAim,1,2\nColgate Total,2,4", 9),
+        ("Shell,1,3\nTotal,1,4\nEsso,2,5", 12),
+        ("N,1,10\nS,1,25\n,2,70", 105),
+        ("N,10%,1\nS,20%,2\nGrand total:,15%,3", 3),
+        ("N,10%,100\nS,20%,250\nTotal sales,15%,350", 350),
+        ("N,1,10\nN Total,1,10\nS,2,5\nS Total,2,5", 15),
+    ],
+)
+async def test_a_sum_has_every_row_of_data_and_no_total(query, rows, total):
+    assert f"| {total} |" in (await query(f"a,b,c\n{rows}", "SELECT sum(c) FROM data")).output
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "order,note\n#1001,gift\n#1002,\n# Checked\n#1003,rush\n#1004",
+        "order,note\n#1001,\n#1002,\n#1003,\n1004,gift\n#checked",
+        "tag,note\n#red,a\n#green,\n#blue,b\n#pink,",
+        ",Mon,Tue\n" + "Ann,early,late\n" * 4,
+        ",Q1,Q1\nname,in,out\n" + "Ann,1,2\n" * 4,
+    ],
+)
+async def test_no_row_of_data_is_taken_for_a_note_or_the_header(query, content):
+    assert "| 4 |" in (await query(content, "SELECT count(*) FROM data")).output
+
+
+async def test_a_column_of_times_warns_against_a_sum(query):
+    result = await query("name,hours\nAnn,7:30\nBob,8:45", "SELECT sum(hours) FROM data")
+    assert "times are text" in result.output
+
+
 @pytest.mark.slow
 async def test_every_one_of_100_000_rows_counts(query):
     content = "day;amount\n" + "".join(f"13.01.2024;{n % 500},10\n" for n in range(100_000))
