@@ -34,7 +34,8 @@ def ask_user(setup: ToolSetup) -> Tool:
                 raise ToolError("They did not answer in time.")
             said = answer.text.strip()  # a button says "#2", which is never taken for a text
             return said if said in options else numbered.get(said.removeprefix("#"), answer.text)
-        if not context.address or context.sender.kind != "person":
+        is_child = context.engine.journal and context.engine.journal.turn.handoff
+        if is_child or not context.address or context.sender.kind != "person":
             raise ToolError("There is no one here to ask. Decide for yourself, or stop.")
         if not question.strip() or len(options) > _MOST_OPTIONS or not all(map(str.strip, options)):
             raise ArgumentError(f"give a question, and at most {_MOST_OPTIONS} options, none blank")

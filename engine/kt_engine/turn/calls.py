@@ -105,6 +105,7 @@ async def _understand(request: ToolCall, journal: Journal, creature: Creature, h
         raise ArgumentError(f"no such tool. There are: {', '.join(creature.tools) or 'none'}")
     arguments = _parse(wanted.arguments)
     background = tool.may_background and arguments.pop(BACKGROUND, None) in (True, "true")
+    background &= not journal.turn.handoff  # A child would be gone when the result came.
     if decided := step.verdicts.get(request.id):  # what was shown is what runs
         arguments = _parse(decided[0].arguments)
     else:

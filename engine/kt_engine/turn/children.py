@@ -42,6 +42,7 @@ async def send_to_background(call: Call) -> ToolFinished | None:
         return finished(call.request, Outcome.ERROR, "Too many background jobs. Report back first.")
     steps = _share(call) // 2 if call.tool.delegates else 0  # the parent goes on with the rest
     order = json.dumps({"name": call.tool.name, "arguments": call.arguments})
+    journal.write(journal.store.inbox.unless_stopped(journal.session.id, journal.inbox))
     job = _spawn(call, call.creature.job_name, order, steps + _JOB_STEPS)
     begun.add(job)
     text = f"Started as job {job}. Its result will come as a message, so do not wait for it."
@@ -92,8 +93,7 @@ def _spawn(call: Call, creature: str | None, task: str, steps: int) -> SessionId
     child, sessions = new_session_id(), journal.store.sessions
     if creature:
         journal.write(sessions.create(child, creature, parent.host, parent.audience, parent.id))
-        subagents, model = call.creature.subagents, call.creature.model
-        if any(each.name == creature and each.model == model for each in subagents):
+        if _shares_model(call):
             journal.write(sessions.choose_model(child, parent.model))
     else:
         journal.write(*sessions.fork(child, parent.id))
@@ -104,3 +104,10 @@ def _spawn(call: Call, creature: str | None, task: str, steps: int) -> SessionId
     message = Message(task, turn.principal, turn.address, turn.ref, handoff=handoff, hops=turn.hops)
     journal.send(child, message)
     return child
+
+
+def _shares_model(call: Call) -> bool:
+    """Whether it calls a sub-agent that follows `/model`. A job passes on what it was given."""
+    own = call.creature
+    called = (each for each in own.subagents if each.name.endswith(f"/{call.tool.name}"))
+    return own.is_job or any(each.model == own.model for each in called)

@@ -44,7 +44,7 @@ class ModelSelector:
     def chosen(self) -> str | None:
         """For this session, in place of the creature's own. A fork keeps to its parent's."""
         name = self.journal.history.inherited_model or self.journal.session.model
-        return name if name in self.models.settings else None
+        return name if name in self.models.settings and not self.creature.is_job else None
 
     def next_call(self) -> SelectedModel:
         steps, taken = self.creature.steps, self.journal.turn.steps

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import kt_engine as kt
-from kt_engine.session.events import TurnFinished
+from kt_engine.session.events import ToolFinished, TurnFinished
 from kt_engine.session.inputs import Stop
 from tests.emulators.models import calls, dead, fails, says
 from tests.engine.sample_tools import Gate, add
@@ -238,3 +238,44 @@ async def test_one_step_cannot_start_any_number_of_jobs(bench, model):
     await bench.say("go")
     await bench.ended()
     assert sum("Started" in text for text in results(model.requests[1])) == 8
+
+
+def in_a_fork(model, call):
+    """The model forks, the fork makes the call, and each passes on what it is told."""
+
+    def parent(request):
+        if request.messages[-1][0] == "tool":
+            return relay(request)
+        return call if "side conversation" in heard(request) else calls("fork", task="look")
+
+    route(model, [parent], [says("found")])
+
+
+async def test_a_fork_that_the_model_made_asks_no_one(bench, model):
+    in_a_fork(model, calls("ask_user", question="Which city?"))
+    await bench.start(creature=bench.creature(tools=["ask_user"], subagents=[{"name": "fork"}]))
+    await bench.turn("go")
+    [answer] = await bench.outputs()
+    assert "no one here to ask" in answer
+
+
+async def test_a_fork_that_the_model_made_leaves_no_job_behind(bench, model):
+    in_a_fork(model, calls("helper", task="go", background=True))
+    await bench.start(
+        creature=bench.creature(subagents=[{"name": "fork"}, HELPER | {"can_modify": False}])
+    )
+    await bench.turn("go")
+    assert await bench.outputs() == ["got got found"]
+
+
+async def test_a_stop_just_before_a_job_begins_ends_it(bench, model):
+    stops = []
+
+    def stop_ahead_of_the_job(journal, entry):
+        if isinstance(entry.event, ToolFinished) and entry.event.job:
+            stops.append(asyncio.create_task(bench.engine.stop("s", Stop())))
+
+    await bench.start(in_background(Gate()), recorders=[stop_ahead_of_the_job])
+    model.script(calls("slow", background=True), dead())
+    assert (await bench.turn("go")).status == "stopped"
+    assert not await bench.store.sessions.busy_children("s")

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.emulators.models import ChatApi, dead, says
+from tests.emulators.models import ChatApi, calls, dead, says
 from tests.emulators.platform import File
 from tests.emulators.slack import Slack
 from tests.waiting import until
@@ -215,3 +215,15 @@ async def test_search_gives_times_in_the_askers_zone(world):
     await world.dm(world.ben, "walnut")
     hour = datetime.fromtimestamp(world.clock.now(), ZoneInfo("Asia/Tokyo")).hour
     assert f" {hour:02}:" in await world.dm(world.ben, "/search walnut")
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_sub_agent_follows_the_chosen_model(world, model, background):
+    model.script(calls("helper", task="look", background=background))
+    helper = {"name": "helper", "system_prompt": "You help."}
+    models = {"default": model.config(), "other": model.config() | {"model": "other-model"}}
+    await world.start(creatures=world.creature(subagents=[helper]), models=models)
+    await world.dm(world.owner, "/model other")
+    await world.dm(world.owner, "go")
+    await until(lambda: any(r.system.startswith("You help") for r in model.requests))
+    assert {request.body["model"] for request in model.requests} == {"other-model"}
