@@ -1,11 +1,15 @@
 """A creature that answers from documents, in chats and through the API."""
 
+import asyncio
+
 import pytest
 
+from kt_engine.tools.knowledge.citations import before_targets, with_sources
 from tests.emulators.discord import Discord
 from tests.emulators.models import says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
+from tests.gateway.web.api.client import create
 from tests.world import heard
 
 LINK = "https://docs.test/faq.md#refunds"
@@ -57,6 +61,28 @@ async def test_the_api_gives_the_sources_too(world, api, support, stream):
     else:
         text = answer.choices[0].message.content
     assert text == f"Five days [1].\n\nSources:\n- [1] [FAQ › Refunds]({LINK})"
+
+
+@pytest.mark.parametrize("target", ["(https://made.up/a)", "\n\n[1]: https://made.up/a"])
+async def test_a_stream_holds_back_a_target_that_the_model_gave(api, model, support, target):
+    await api.start(creatures=support)
+    model.script(says(f"Five days [1]{target}", has_begun := asyncio.Event()))
+    text = ""
+    async for chunk in await create(api, "How long do refunds take?", stream=True):
+        if text := text + (chunk.choices[0].delta.content or ""):
+            has_begun.set()
+    assert text == f"Five days [1]\n\nSources:\n- [1] [FAQ › Refunds]({LINK})"
+
+
+@pytest.mark.parametrize(
+    "end", ["[1](https://a.b/c) or [2](/d).", "[1]\n\n [1]: http://a.b\nMore."]
+)
+def test_no_beginning_of_an_answer_shows_what_is_later_removed(end):
+    answer = f"See {end}"
+    whole = with_sources(answer, {})
+    assert whole != answer
+    for length in range(len(answer) + 1):
+        assert whole.startswith(before_targets(answer[:length].rstrip()))
 
 
 @pytest.mark.parametrize(

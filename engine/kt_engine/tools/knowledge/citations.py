@@ -13,6 +13,9 @@ _CODE_OR_CITATION = re.compile(
     r"(?P<link>\((?:https?:|/)[^()\s]*\))?",
     re.S | re.M,
 )
+_MAY_BE_REMOVED = re.compile(
+    r"(?<=\d\])\((?:https?:|/|\w*\Z)|^ {0,3}\[\d*(?:\]:|\]?\Z)", re.MULTILINE
+)
 _JSON = re.compile(r'\s*[\[{][\s\[{]*"')
 
 
@@ -28,6 +31,12 @@ def with_sources(answer: str, known: Mapping[int, Citation]) -> str:
     if lines and chose_silence(text):  # The list must not bury a marker that ended the answer.
         lines += ["", MARKER]
     return "\n".join([_closed(text.rstrip()), "", "Sources:", *lines]) if lines else text
+
+
+def before_targets(unfinished: str) -> str:
+    """As much of an answer as `with_sources` is sure to keep."""
+    found = _MAY_BE_REMOVED.search(unfinished)
+    return unfinished[: found.start()].rstrip() if found else unfinished
 
 
 def _closed(text: str) -> str:

@@ -9,6 +9,7 @@ from functools import partial
 from kt_engine.models.messages import ToolCall, Usage
 from kt_engine.session.events import LogEntry, ModelAnswered, TurnFinished, TurnStarted
 from kt_engine.session.silence import without_marker
+from kt_engine.tools.knowledge.citations import before_targets
 from kt_gateway.db.addresses import run_in
 from kt_gateway.db.runs import Run
 from kt_gateway.web.api.call import ApiCall, CaughtUp, Writing
@@ -101,7 +102,7 @@ class AnswerReader:
                     case LogEntry(event=TurnStarted() as started):
                         self._turn = started if self._is_ours(started) else None
                     case Writing(text=text) if self._turn and not self._is_checked:
-                        yield StepText(text, finished=False)
+                        yield StepText(before_targets(text), finished=False)
                     case LogEntry(event=ModelAnswered() as answered) if self._turn:
                         yield self._take(answered, self._turn)
                     case LogEntry(event=TurnFinished(calls=calls)) if self._turn:
