@@ -37,6 +37,11 @@ class Member:
     joined_at: float
     password_hash: str
 
+    def has_same_password(self) -> Statement:
+        """A guard, so that a sign-in under way does not outlast a change of the password."""
+        sql = "UPDATE members SET password = password WHERE name = ? AND password = ?"
+        return Statement(sql, [self.name, self.password_hash], guard=True)
+
 
 @dataclass(frozen=True, slots=True)
 class Invitation:

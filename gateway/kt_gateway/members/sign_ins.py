@@ -40,11 +40,14 @@ class SignIns:
         self._database = store.database
         self._now = store.clock.now
 
-    async def add_browser(self, user: UserId, label: str, host: str, host_token: str) -> str:
+    async def add_browser(
+        self, user: UserId, label: str, host: str, host_token: str, *guards: Statement
+    ) -> str:
         """Returns the cookie. The oldest of too many browsers is signed out."""
         secret, expiry = secrets.token_urlsafe(32), self._now() + BROWSER_SECONDS
         surplus = (await self.of(user, "browser"))[_MOST - 1 :]
         await self._database.commit(
+            *guards,
             *(Statement("DELETE FROM sign_ins WHERE id = ?", [old.id]) for old in surplus),
             Statement("DELETE FROM sign_ins WHERE expires_at <= ?", [self._now()]),
             self._insert(user, "browser", label, host, expiry, digest(secret, host_token)),

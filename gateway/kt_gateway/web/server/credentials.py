@@ -11,6 +11,7 @@ from aiohttp import web
 
 from kt_adapters import Rate, UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
+from kt_engine.store.database import Statement
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import keep_secret, well_formed
 from kt_gateway.core.rate_limiter import RateLimiter
@@ -113,16 +114,21 @@ class Credentials:
         stored = await admin_password.stored(self.services.store.database)
         return await self._admin_attempts.make("", "", partial(passwords.matches, stored, given))
 
-    async def sign_in(self, request: web.Request, response: web.Response, user: UserId) -> None:
+    async def sign_in(
+        self, request: web.Request, response: web.Response, user: UserId, *guards: Statement
+    ) -> None:
         if before := await self._browser(request):
             await self._sign_ins.revoke(before.user, before.id)
         agent, settings = request.headers.get("User-Agent", ""), self.services.settings
         browser = next((name for mark, name in _BROWSERS.items() if mark in agent), "A browser")
         label = f"{browser} at {address_of(request, settings)}"
+        cookie = await self._sign_ins.add_browser(
+            user, label, host_of(request), self.host_token, *guards
+        )
         await self.audit(request, user, "sign in")
         response.set_cookie(
             self.cookie_name,
-            await self._sign_ins.add_browser(user, label, host_of(request), self.host_token),
+            cookie,
             max_age=BROWSER_SECONDS,
             path=COOKIE_PATH,
             httponly=True,

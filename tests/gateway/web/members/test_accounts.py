@@ -210,3 +210,16 @@ async def test_the_command_line_manages_all_this_while_the_gateway_runs(site):
     assert [(await each.get("/api/sessions")).status for each in (ana, script)] == [401, 401]
     actions = [record["action"] for record in json.loads((await run("audit", "--json")).output)]
     assert (actions[0], actions[-1]) == ("invite ana", "erase ana")
+
+
+async def test_a_sign_in_under_way_does_not_outlast_a_new_password(site, monkeypatch):
+    await site.start()
+    ana, matches = await site.member("ana"), passwords.matches
+
+    async def as_it_is_changed(*given):
+        await Roster(site.world.store).change_password("ana", "another long one", keeping="")
+        return await matches(*given)
+
+    monkeypatch.setattr(passwords, "matches", as_it_is_changed)
+    assert (await ana.post("/login", name="ana", password=PASSWORD)).status == 401
+    assert (await ana.get("/api/sessions")).status == 401

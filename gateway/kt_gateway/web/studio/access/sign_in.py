@@ -4,6 +4,8 @@ import logging
 import re
 import secrets
 from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from urllib.parse import parse_qsl
 
@@ -12,6 +14,7 @@ from aiohttp import web
 from kt_adapters import UserId
 from kt_adapters.web import OPERATOR
 from kt_engine.errors import InvalidRequestError, KTError, NotFoundError
+from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.store import Store
 from kt_engine.util.text import well_formed
 from kt_gateway.members import passwords
@@ -71,16 +74,16 @@ class SignInPages:
         fields = await fields_of(request)
         try:
             if fields["name"]:
-                user = await self._member(request, fields["name"], fields["password"])
-            else:
-                user = self._operator(request, fields["token"])
+                return await self._admit_member(request, fields)
+            return await self._admit(
+                request, self._operator(request, fields["token"]), fields["then"]
+            )
         except ApiError as error:
             response = await sign_in_form(
                 request, self._services.store, error.status, fields["then"], sentence(error)
             )
             response.headers.update(error.headers)
             return response
-        return await self._admit(request, user, fields["then"])
 
     def _operator(self, request: web.Request, token: str) -> UserId:
         if passwords.same(token.strip(), self._credentials.host_token):
@@ -89,13 +92,16 @@ class SignInPages:
         log.warning("A wrong token was given at the sign-in page, from %s", address)
         raise ApiError(401, "invalid_api_key", "that is not this gateway’s token")
 
-    async def _member(self, request: web.Request, typed: str, password: str) -> UserId:
-        settings, name = self._services.settings, name_of(typed)
+    async def _admit_member(self, request: web.Request, fields: Mapping[str, str]) -> web.Response:
+        settings, name = self._services.settings, name_of(fields["name"])
         require_our_host(request, settings)
         member, address = await self._roster.member(name), address_of(request, settings)
-        check = partial(passwords.matches, member.password_hash if member else None, password)
-        if await self._attempts.make(address, name, check):
-            return name
+        check = partial(
+            passwords.matches, member.password_hash if member else None, fields["password"]
+        )
+        if await self._attempts.make(address, name, check) and member:
+            with suppress(GuardError):
+                return await self._admit(request, name, fields["then"], member.has_same_password())
         log.warning("A wrong name or password was given at the sign-in page, from %s", address)
         raise ApiError(401, "wrong_password", "the name or the password is wrong")
 
@@ -128,9 +134,11 @@ class SignInPages:
             shortest=passwords.SHORTEST,
         )
 
-    async def _admit(self, request: web.Request, user: UserId, then: str = "") -> web.Response:
+    async def _admit(
+        self, request: web.Request, user: UserId, then: str = "", *guards: Statement
+    ) -> web.Response:
         response = redirect(request, then or "chat")
-        await self._credentials.sign_in(request, response, user)
+        await self._credentials.sign_in(request, response, user, *guards)
         return response
 
     def _refuse_other_pages(self, request: web.Request) -> None:
