@@ -115,6 +115,8 @@ class Document:
                 return match[0][1:]
             if name == "env" and default:  # as editors' MCP settings have it
                 raise self.error(keys, "write a variable as ${NAME}, with no `env:`")
+            if default and "${" in default:
+                raise self.error(keys, f"the default of {name} cannot hold another variable")
             if env.get(name):
                 self.variables[name] = env[name]
             if default is not None:

@@ -63,10 +63,16 @@ class Section(BaseModel):
                 hint = nearest_key(str(key), valid)
                 details = {"key": key, "hint": hint}
                 raise PydanticCustomError("unknown_key", "unknown key. {hint}", details)
-            if key in cls.never_blank and data[key] is None:
+            if key in cls.never_blank and _is_blank(data[key]):
                 problem = "it is blank. List at least one, or remove the key to mean all"
                 raise PydanticCustomError("blank_key", problem, {"key": key})
         return {key: value for key, value in data.items() if value is not None}  # blank: not given
+
+
+def _is_blank(value: object) -> bool:
+    """A list is blank if all that is left of it is dashes."""
+    items = value if isinstance(value, list) and value else [value]
+    return all(item is None for item in items)
 
 
 class Unquoted(str):
@@ -124,6 +130,10 @@ def seconds_in(value: object) -> float:
     pieces = re.findall(_PIECE, text)
     if not re.fullmatch(rf"(?:{_PIECE})+", text) or any(unit not in _UNITS for _, unit in pieces):
         raise ValueError("write a length of time such as 90s, 20m, 1h30m or 7d")
+    if re.search(r"\d ?M\b", str(value)) or (pieces[1:] and not all(unit for _, unit in pieces)):
+        raise ValueError(
+            "that length of time is unclear. Give each unit, in lower case: 1h30m, 30d"
+        )
     if not 0 < (seconds := sum(float(n) * _UNITS[unit] for n, unit in pieces)) <= _LONGEST:
         raise ValueError("a length of time must be more than nothing, and at most 100 years")
     return seconds

@@ -21,7 +21,7 @@ def _figure(value: object) -> object:
     text = " ".join(str(value).split()).lower().removeprefix("$")
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text):
         raise ValueError(f"{text} can be read two ways. For thousands, leave the points out")
-    if re.fullmatch(r"\d{1,3}([, ]\d{3})+(\.\d+)?", text):
+    if re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+(\.\d+)?", text):
         return re.sub("[, ]", "", text)
     if scaled := re.fullmatch(r"(\d+(?:\.\d+)?) ?([km])", text):
         return round(float(scaled[1]) * (1000 if scaled[2] == "k" else 1_000_000))

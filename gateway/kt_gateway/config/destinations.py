@@ -23,7 +23,8 @@ class Destination:
 
 def parse_destination(value: object) -> Destination:
     if isinstance(value, dict) and len(value) == 1:  # `slack: C1` is a mapping to YAML
-        value = "{}:{}".format(*next(iter(value.items())))
+        [(account, chat)] = value.items()
+        value = f"{account}:{chat if isinstance(chat, str | int) else ''}"
     if not (match := re.fullmatch(r"([^:\s]+): *([^/\s,]+)(?:/([^\s,]+))?", str(value).strip())):
         raise ValueError("write platform:chat or platform:chat/thread, such as telegram:1001")
     account, chat, thread = match.groups()

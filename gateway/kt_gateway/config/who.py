@@ -50,13 +50,19 @@ def _names(value: object) -> list[str]:
         case list() | tuple() | frozenset():
             return [name for item in value for name in _names(item)]
         case dict():  # `chat: 5`, with a space, is a mapping to YAML
-            return [name for kind, id in value.items() for name in _names(f"{kind}:{id or ''}")]
+            return _names(
+                [f"{kind}:{id or ''}" for kind, ids in value.items() for id in _each(ids)]
+            )
         case str() | int():
             text = re.sub(r":\s+", ":", str(value))
             return [_checked(name) for name in map(trimmed, re.split(r"[,;\s]+", text)) if name]
         case None:
             return []
     raise ValueError('write a user id, role:ID, chat:ID, server:ID or "*"')
+
+
+def _each(ids: object) -> list[object]:
+    return ids if isinstance(ids, list) and ids else [ids]
 
 
 def _checked(name: str) -> str:

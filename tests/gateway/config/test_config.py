@@ -200,6 +200,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
             r":17: .*platform: it is blank",
         ),
         ("# Café bot", "mcp_servers: {name: a, command: b, tools: }", r":1: .*tools: it is blank"),
+        ("assistant", "assistant\n    platform:\n      - # telegram", r"platform: it is blank"),
+        ("# Café bot", "notify:\n  telegram:\n    - 1", r"notify.*write platform:chat"),
+        ("# Café bot", "budgets:\n  total:\n    usd_per_day: 0,250", r":3: .*usd_per_day"),
+        ("# Café bot", "outages: {chats: 1h30}", r"chats: that length of time is unclear"),
+        ("# Café bot", "outages: {chats: 1M}", r"chats: that length of time is unclear"),
+        ("8751", "${PORT:-${OTHER}}", r":3: .*cannot hold another variable"),
         ("# Café bot", BOMB, r"expand too far"),
         ("# Café bot", "a: " + "[" * 2000, r"too deeply"),
     ],
@@ -210,6 +216,11 @@ def test_a_fault_stops_the_start_with_its_line_and_no_secret(load, old, new, mes
     with pytest.raises(ConfigError, match=message) as error:
         load(CLEAN.replace(old, new))
     assert "planted" not in str(error.value)
+
+
+def test_a_list_under_a_kind_names_each_of_its_ids(load):
+    config = load(CLEAN.replace('    dms: "off"', "    block:\n      chat: [-5, -6]"))
+    assert config.accounts["telegram"].policy.block == {"chat:-5", "chat:-6"}
 
 
 def test_a_variable_that_was_left_empty_is_named_with_the_fault_that_it_causes(load):
