@@ -124,6 +124,9 @@ class ConfigChain:
         for layer in self.giving(key):
             for index, spec in enumerate(getattr(layer.spec, key)):
                 name = getattr(spec, "name", None) or object()
+                if (twin := entries.get(name)) and twin.layer is layer and twin.spec != spec:
+                    problem = f"`{name}` is listed twice, and one would be lost. Join the two"
+                    raise layer.document.error((key, index), problem)
                 entries[name] = ConfigItem(spec, layer, (key, index))
         return list(entries.values())
 

@@ -121,7 +121,7 @@ class Loader:
             timers=load_timers(chain),
             output=load_output(chain),
             memory=memory,
-            steps=Steps() if llm else self._steps(chain, name),
+            steps=Steps() if llm else self._steps(chain, name, model),
             compact=chain.value("compact") or CompactSettings(),
             rules=(
                 *([knowledge] if knowledge else []),
@@ -151,8 +151,11 @@ class Loader:
             return parent.steps.act or parent.model
         return choose_model(chain, name, llm, self.models, self.env)
 
-    def _steps(self, chain: ConfigChain, name: str) -> Steps:
-        return choose_steps(chain, own_models(chain, name, self.models), self.models)
+    def _steps(self, chain: ConfigChain, name: str, model: str | Model) -> Steps:
+        """A step that names the creature's own model gets it as the creature has tuned it."""
+        steps = choose_steps(chain, own_models(chain, name, self.models), self.models)
+        tuned = {step: model for step, each in steps.given.items() if model == f"{name}/{each}"}
+        return steps.model_copy(update=tuned)
 
     def _prompt(
         self, chain: ConfigChain, name: str, model: str | Model, tools: Mapping[str, Tool]

@@ -108,6 +108,8 @@ def _named(chain: ConfigChain, known: Collection[str]) -> str | None:
     name: str | None = chain.value("llm")
     if not name or (chain.value("model") and _url_wins(chain)):
         return None
+    if chain.value("model") in known and _last_layer(chain, "model") > _last_layer(chain, "llm"):
+        return None
     if name not in known and "@" in name:
         chain.skip("llm", "what follows `@`, since models have no variations")
         return name.partition("@")[0]
@@ -133,10 +135,12 @@ def _skip_endpoint(chain: ConfigChain, name: str) -> None:
 
 def _url_wins(chain: ConfigChain) -> bool:
     """Whether `base_url` wins over `llm`. It does unless `llm` was set in a later layer."""
-    urls, names = chain.given("base_url"), chain.given("llm")
-    if not (urls and names):
-        return False
-    return chain.layers.index(urls[-1].layer) >= chain.layers.index(names[-1].layer)
+    return _last_layer(chain, "base_url") >= _last_layer(chain, "llm") >= 0
+
+
+def _last_layer(chain: ConfigChain, key: str) -> int:
+    """The number of the last layer that gives the key, or -1."""
+    return max((chain.layers.index(entry.layer) for entry in chain.given(key)), default=-1)
 
 
 def _by_provider_and_id(name: str, known: Mapping[str, ModelSettings]) -> ModelSettings | None:

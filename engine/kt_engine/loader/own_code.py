@@ -47,12 +47,26 @@ class LoadedCode:
         importlib.invalidate_caches()
         try:
             with _without_theirs(), _leaving_no_bytecode():
-                return vars(importlib.import_module(name))
+                module = importlib.import_module(name)
         except (Exception, SystemExit) as error:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
             if missing and _is_theirs(missing):
                 raise UnsupportedError(_NEEDS_THEIRS) from None
             raise ConfigError(self._explained(error, missing)) from None
+        self._require_own(module)
+        return vars(module)
+
+    def _require_own(self, module: ModuleType) -> None:
+        """Python has only one module of each name, though two packages may bring one."""
+        found = Path(getattr(module, "__file__", None) or "")
+        if not (self.root and self.file) or found == self.file:
+            return
+        for package in list_packages():
+            if found.is_relative_to(package.root) and not self.file.is_relative_to(package.root):
+                raise ConfigError(
+                    f"`{self.module}` is also a module of the package `{package.name}`, which is"
+                    f" in use. Give this one by its path: {self.file}"
+                )
 
     def _importable_name(self) -> str:
         if self.root and str(self.root) not in sys.path:
