@@ -53,7 +53,10 @@ def read_column(
     has_codes = any(map(_CODE.fullmatch, texts)) and not any(
         key in text and number(text, key) is not None for text in texts for key in ".,"
     )
-    if not has_codes:
+    # In German, 2.100.100.100 is a number. Only the other cells can tell it from an address.
+    others = [text for text in texts if not _IP_ADDRESS.fullmatch(text)]
+    has_addresses = others != texts and all(number(text, ",") is None for text in others)
+    if not (has_codes or has_addresses):
         numbers = {key: partial(number, mark=key) for key in ".,"}
         if column := _read_as("number", cells, rows, distinct, numbers, mark):
             return column
@@ -132,7 +135,7 @@ def number(cell: Cell, mark: str) -> int | float | None:
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
         text = "-" + text.removesuffix("-").strip("() ")
     digits = text.removesuffix("%").rstrip().replace("- ", "-")
-    if len(digits) > 40 or not _NUMBER[mark].fullmatch(digits) or _IP_ADDRESS.fullmatch(cell):
+    if len(digits) > 40 or not _NUMBER[mark].fullmatch(digits):
         return None
     plain = re.sub(rf"[^-+\deE{mark}]", "", digits).replace(",", ".")
     if text.endswith("%"):
@@ -173,6 +176,6 @@ def decimal_mark(texts: list[str]) -> DecimalMark | None:
     marks: set[DecimalMark] = set()
     for text in texts:
         point, comma = number(text, "."), number(text, ",")
-        if (point is None) != (comma is None):
+        if (point is None) != (comma is None) and not _IP_ADDRESS.fullmatch(text):
             marks.add("," if point is None else ".")
     return marks.pop() if len(marks) == 1 else None

@@ -57,13 +57,18 @@ def csv_rows(text: str) -> tuple[list[list[Cell]], str]:
         rows = csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         return [list(row) for row in islice(rows, most)]
 
+    def has_decimal_commas(delimiter: str) -> bool:
+        cells = [cell for row in split(delimiter, _SAMPLE)[-3:] for cell in row if "," in str(cell)]
+        return bool(cells) and all(number(cell, ",") is not None for cell in cells)
+
     widths = {key: list(map(len, split(key, _SAMPLE))) for key in "\t;|,"}
     scores = {key: sum(width > 1 for width in widths[key]) for key in widths}
     likely = {key: widths[key] for key in widths if scores[key] >= 0.8 * max(scores.values())}
     delimiter = next(
         key
         for key, own in likely.items()
-        if not any(_misses_header(own, rival) for rival in likely.values())
+        if has_decimal_commas(key)
+        or not any(_misses_header(own, rival) for rival in likely.values())
     )
     rows = split(delimiter, None)
     # A quote that is never closed takes the rest of the file into one cell.
@@ -132,6 +137,7 @@ def _header_row(rows: Rows) -> int:
     has_gaps = _filled(above) >= max(2, usual / 2) and any(map(_is_value, sample[first]))
     is_text = not any(map(_is_value, sample.get(first + 1, [])))
     lacks_corner = is_text and above[:1] == [""] and _filled(above) >= max(2, usual - 1)
+    lacks_corner &= len(set(above)) == len(above)  # Headings of groups are repeated.
     return first - 1 if (has_gaps or lacks_corner) and not any(map(_is_value, above)) else first
 
 
@@ -207,14 +213,14 @@ def _matches(values: dict[int, float], sums: dict[int, float]) -> list[float]:
 
 
 def _adds_up(row: list[Cell], values: dict[int, float], sums: dict[int, float]) -> bool:
-    """A total may hold averages too. A few sums are then enough, unless they could be chance."""
+    """A total may hold averages too. It then needs two of three signs that a match is no chance."""
     matches = _matches(values, sums)
     if not matches or len(matches) == len(values):
         return bool(matches)
     is_plain = any(_TOTAL.fullmatch(re.sub(r"(?i)^grand |\W+$", "", str(cell))) for cell in row)
-    return sums.get(_ROW_COUNT, 0) > 1 and (
-        is_plain or any(abs(v) >= 100 or v % 1 for v in matches)
-    )
+    least = 10 if _is_labelled_total(row) else 100
+    is_telling = any(abs(value) >= least or value % 1 for value in matches)
+    return is_plain + is_telling + (sums.get(_ROW_COUNT, 0) > 1) >= 2
 
 
 def _is_labelled_total(row: list[Cell]) -> bool:

@@ -50,9 +50,9 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
 def _protect_text(tree: Any) -> None:
     for phrase in tree.xpath(_PHRASES):
         phrase.drop_tag()
-    for box in tree.xpath(_BOXES):
+    for box in tree.xpath(f"({_BOXES})[not(@hidden)]"):
         box.tag = "div"
-        box.attrib.clear()
+        box.set("class", box.get("class", "").replace("sidebar", ""))
     for part in tree.xpath(_NAMED):
         del part.attrib["id"]
 

@@ -44,6 +44,12 @@ def test_a_page_keeps_all_of_its_main_text(main, part, kept):
     )
 
 
+@pytest.mark.parametrize("mark", ["hidden", "style='display:none'", "class='related'"])
+def test_a_box_that_is_hidden_or_no_part_of_the_text_is_left_out(mark):
+    box = f"<aside {mark}>{FACT}</aside>"
+    assert "Sale" not in page(f"<article><h1>Help</h1>{PROSE}{box}<p>That is all.</p></article>")
+
+
 def test_a_page_loses_what_surrounds_its_main_text():
     main = f"<main><div>{PROSE}<button>Sale</button></div><aside>{FACT}</aside></main>"
     assert "Sale" not in page(f"{main}<section id='cookies'>{FACT}</section>")

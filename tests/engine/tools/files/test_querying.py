@@ -109,6 +109,8 @@ async def test_addresses_and_codes_stay_as_they_are_written(query, cells):
         ("Crest,1,3\nAim,1,2\nColgate Total,2,4", 9),
         ("Shell,1,3\nTotal,1,4\nEsso,2,5", 12),
         ("N,1,10\nS,1,25\n,2,70", 105),
+        ("N,10%,1200\nTotal,12%,1200", 1200),
+        ("A,1,10\nB,2,20\nN Total,1.5,30\nC,3,5\nD,1,6\nS Total,2,11\nGrand Total,1.75,41", 41),
         ("N,10%,1\nS,20%,2\nGrand total:,15%,3", 3),
         ("N,10%,100\nS,20%,250\nTotal sales,15%,350", 350),
         ("N,1,10\nN Total,1,10\nS,2,5\nS Total,2,5", 15),
@@ -168,3 +170,16 @@ async def test_only_a_sound_select_runs(query, tmp_path, monkeypatch, sql, cause
     assert cause in result.error
     assert '"amount" number' in result.output
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    "content, sql, result",
+    [
+        ("a;c\nA;2.100.100.100\nB;950.000.000", "sum(c)", 3050100100),
+        ("Sales, March\nname;c, EUR\n" + "Ann;1,5\n" * 20, 'sum("c, EUR")', 30),
+        (",Contact,Contact\nname,mail,city\nAnn,a@b,Oslo\nBob,b@b,Rome", "count(*)", 2),
+    ],
+    ids=["billions like addresses", "commas in the title and header", "headings of groups"],
+)
+async def test_a_table_is_not_taken_for_one_that_it_resembles(query, content, sql, result):
+    assert f"| {result} |" in (await query(content, f"SELECT {sql} FROM data")).output
