@@ -11,6 +11,7 @@ from kt_engine.creature.version import Version
 from kt_engine.errors import ConfigNotFoundError
 from kt_engine.loader.locate import locate
 from kt_engine.packages import list_packages
+from kt_engine.packages.installed import files_folder
 
 _EXTENSION = """\
 # Whatever is not set here comes from the base.
@@ -24,7 +25,9 @@ system_prompt_file: prompt.md
 def own_texts(version: Version, folder: Path) -> dict[str, str]:
     """Leaves out what belongs to a package, unless the config itself lies in that package."""
     folder = real(folder)
-    roots = [each.root for each in list_packages() if not folder.is_relative_to(each.root)]
+    # After an update, what was loaded lies in an installed folder that is no longer listed.
+    packages = [real(files_folder()), *(each.root for each in list_packages())]
+    roots = [root for root in packages if not folder.is_relative_to(root)]
     return {
         os.path.relpath(path, folder): text
         for path, text in version.texts.items()

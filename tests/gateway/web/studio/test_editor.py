@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kt_engine.errors import ConfigError
+from kt_engine.packages.installer import install, update
 from kt_engine.packages.lookup import get_package
 from kt_engine.util.text import keep_secret
 from kt_gateway.members import admin_password
@@ -15,6 +16,7 @@ from kt_gateway.members.audit import AuditLog
 from kt_gateway.review.editing import publishing
 from kt_gateway.review.editing.config_entry import with_creature
 from tests.databases import require_sqlite
+from tests.engine.packages import making
 
 CONFIG = "# Keep this comment.\ndescription: ${DESK:-A desk}\nsystem_prompt_file: prompt.md\n"
 PROMPT = "desk/prompt.md"
@@ -289,3 +291,16 @@ def test_an_entry_that_others_refer_to_is_not_edited(tmp_path):
     (file := tmp_path / "gateway.yaml").write_text("creatures:\n  a: &both x\n  b: *both\n")
     with pytest.raises(ConfigError, match="cannot edit `creatures`"):
         with_creature(file, "a", "x", "./a")
+
+
+async def test_an_edit_after_an_update_of_the_package_is_not_lost(studio, tmp_path):
+    files = {"clerk/config.yaml": "system_prompt_file: prompt.md", "clerk/prompt.md": "One."}
+    install(str(making.write(tmp_path / "desk", files)), making.never)
+    editor = await editing(studio, "@desk/clerk")
+    making.write(tmp_path / "desk", {"clerk/prompt.md": "Two."})
+    update("desk", making.never)
+    await editor.open()
+    [prompt] = [name for name in editor.files if name.endswith("prompt.md")]
+    await editor.type(prompt, "Answer in French.")
+    await editor.publish()
+    assert "French" in await prompt_in_use(studio)
