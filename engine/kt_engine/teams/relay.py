@@ -107,7 +107,8 @@ class MemberTurn:
         """Of many that reach the limit, only the first answers with what it has."""
         # The mark has a commit of its own, so that those who arrive together agree on the first.
         own = f"{_LIMIT} {self.journal.session.id} {self.journal.turn.position}"
-        await self.journal.store.database.commit(self._kept(own, "", hops=2))
+        mark = replace(self._kept(own, "", hops=2), lock=f"limit {self.graph.home}")
+        await self.journal.store.database.commit(mark)
         marks = (channel for channel in await self._channels_so_far() if channel.startswith(_LIMIT))
         if next(marks, own) != own:
             return end

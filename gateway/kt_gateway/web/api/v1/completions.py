@@ -66,6 +66,8 @@ class AnswerReader:
         self._can_be_fetched = bool(question.key or question.session_name)
         self._is_checked = bool(question.client.format or question.client.must_call)
         """Whether the turn may reject an answer. Then no words are shown until it has ended."""
+        creature = call.services.engine.creatures[question.creature]
+        self._cites = any(kin.knowledge for kin in creature.family())
         self._turn: TurnStarted | None = None
         """The session's open turn, if it is this run's."""
         self._said = ""
@@ -102,7 +104,9 @@ class AnswerReader:
                     case LogEntry(event=TurnStarted() as started):
                         self._turn = started if self._is_ours(started) else None
                     case Writing(text=text) if self._turn and not self._is_checked:
-                        yield StepText(before_targets(text), finished=False)
+                        yield StepText(
+                            before_targets(text) if self._cites else text, finished=False
+                        )
                     case LogEntry(event=ModelAnswered() as answered) if self._turn:
                         yield self._take(answered, self._turn)
                     case LogEntry(event=TurnFinished(calls=calls)) if self._turn:
