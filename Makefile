@@ -79,6 +79,8 @@ docs: .venv/.test
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	@# The pip that comes with Python 3.11 takes over twice as long to install the rest.
+	$(BIN)/python -m pip install --quiet --constraint deploy/constraints.txt pip
 
 .venv/.run: EXTRAS :=
 .venv/.test: EXTRAS := [test,otel]
