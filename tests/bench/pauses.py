@@ -43,7 +43,7 @@ class Loads:
         pieces = (text[at : at + 200] for at in range(0, len(text), 200))
         end, posted = f"The end {len(self._on.model.requests)}.", self._on.chat.posted
         self._on.model.script(*first, says(*pieces, f"\n\n{end}"))
-        delivered = until(lambda: any(end in post.text for post in posted[-3:]), 300)
+        delivered = until(lambda: any(end in post.text for post in posted[-3:]), 90)
         return await self._during(self._on.ask(user, "Go"), delivered)
 
     async def uses(self, user, tool, expected, **arguments):
@@ -125,7 +125,7 @@ async def files(load, picture, site):
         "`grep` in it": await load.uses(3, "grep", "A needle", pattern="ne+dle"),
         "a PDF with 1,500,000 characters": await load.says(3, "Here", paper),
         "a picture of 19 MB": await load.says(4, "Here", File("a.png", "image/png", picture)),
-        "`web_fetch` of a 5 MB page": await load.uses(4, "web_fetch", PROSE, url=site.url),
+        "`web_fetch` of a 5 MB page": await load.uses(9, "web_fetch", PROSE, url=site.url),
     }
 
 
@@ -169,9 +169,11 @@ async def pause_figures():
     fetch = {"name": "web_fetch", "allow_private": "127.0.0.1"}
     with tempfile.TemporaryDirectory() as folder:
         creature = Path(folder, "config.yaml")
-        creature.write_text(yaml.safe_dump({"base_config": "@builtin/assistant", "tools": [fetch]}))
+        keys = {"tools": [fetch], "compact": {"enabled": False}}  # A summary would use the script.
+        creature.write_text(yaml.safe_dump({"base_config": "@builtin/assistant", **keys}))
         sections = {
             "creatures": {"assistant": folder},
+            "budgets": {"per_user": {"tokens_per_day": "1000m"}},
             "http": {"port": 0, "token": SECRET, "mcp": True},
             "webhooks": {"large": {"verify": "bearer", "secret": SECRET, "prompt": "{{ body }}"}},
         }

@@ -145,7 +145,7 @@ async def a_flood():
         for _ in range(100):
             await on.chat.say("7", on.chat.dm(7), "Flood")
         during = [await on.ask(user, "Hello") for user in range(2000, 2020)]
-        assert on.model.active
+        assert len(on.model.requests) < 1000, "the flood ended too soon"
     return {
         "a reply from a model that takes 100 ms, median (ms)": statistics.median(before),
         "  while a chat and a webhook flood it (ms)": statistics.median(during),
