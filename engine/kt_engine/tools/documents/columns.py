@@ -55,7 +55,7 @@ def read_column(
     )
     # In German, 2.100.100.100 is a number. Only the other cells can tell it from an address.
     others = [text for text in texts if not _IP_ADDRESS.fullmatch(text)]
-    has_addresses = others != texts and all(number(text, ",") is None for text in others)
+    has_addresses = others != texts and not any("." in t and number(t, ",") for t in others)
     if not (has_codes or has_addresses):
         numbers = {key: partial(number, mark=key) for key in ".,"}
         if column := _read_as("number", cells, rows, distinct, numbers, mark):

@@ -57,17 +57,14 @@ def csv_rows(text: str) -> tuple[list[list[Cell]], str]:
         rows = csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         return [list(row) for row in islice(rows, most)]
 
-    def has_decimal_commas(delimiter: str) -> bool:
-        cells = [cell for row in split(delimiter, _SAMPLE)[-3:] for cell in row if "," in str(cell)]
-        return bool(cells) and all(number(cell, ",") is not None for cell in cells)
-
-    widths = {key: list(map(len, split(key, _SAMPLE))) for key in "\t;|,"}
+    samples = {key: split(key, _SAMPLE) for key in "\t;|,"}
+    widths = {key: list(map(len, rows)) for key, rows in samples.items()}
     scores = {key: sum(width > 1 for width in widths[key]) for key in widths}
     likely = {key: widths[key] for key in widths if scores[key] >= 0.8 * max(scores.values())}
     delimiter = next(
         key
         for key, own in likely.items()
-        if has_decimal_commas(key)
+        if _has_decimal_commas(samples[key])
         or not any(_misses_header(own, rival) for rival in likely.values())
     )
     rows = split(delimiter, None)
@@ -75,6 +72,14 @@ def csv_rows(text: str) -> tuple[list[list[Cell]], str]:
     if rows and rows[-1] and "\n" in str(rows[-1][-1]) and text.count('"') % 2:
         raise UnreadableError(f"a quote in row {len(rows)} is never closed")
     return rows, delimiter if any(scores.values()) else ","
+
+
+def _has_decimal_commas(sample: list[list[Cell]]) -> bool:
+    """Whether it has a header, below which every comma is in a number."""
+    header, *body = [row for row in sample if len(row) > 1] or [[]]
+    cells = [cell for row in body for cell in row if "," in str(cell)]
+    has_header = not any(map(_is_value, header))
+    return has_header and bool(cells) and all(number(cell, ",") is not None for cell in cells)
 
 
 def _misses_header(widths: list[int], rival: list[int]) -> bool:
@@ -137,7 +142,7 @@ def _header_row(rows: Rows) -> int:
     has_gaps = _filled(above) >= max(2, usual / 2) and any(map(_is_value, sample[first]))
     is_text = not any(map(_is_value, sample.get(first + 1, [])))
     lacks_corner = is_text and above[:1] == [""] and _filled(above) >= max(2, usual - 1)
-    lacks_corner &= len(set(above)) == len(above)  # Headings of groups are repeated.
+    lacks_corner &= len(set(above) - {""}) == _filled(above)  # Headings of groups are repeated.
     return first - 1 if (has_gaps or lacks_corner) and not any(map(_is_value, above)) else first
 
 

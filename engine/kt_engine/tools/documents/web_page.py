@@ -22,6 +22,10 @@ _PHRASES = (
     " or ancestor::h5 or ancestor::h6 or ancestor::dt or ancestor::summary]"
 )
 _BOXES = f"//aside[ancestor::article or (../p and ({_IN_MAIN}))] | //figure[.//pre]"
+_IS_CLUTTER = (
+    "@hidden or @aria-hidden='true' or contains(translate(@style, ' ', ''), 'display:none')"
+    " or contains(@class, 'related') or contains(@class, 'newsletter')"
+)
 # These have ids that are made from their words, such as "cookies" or "navigation".
 _NAMED = f"//*[@id][self::section or self::dt or contains(@class, 'section')][{_IN_MAIN}]"
 
@@ -50,9 +54,9 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
 def _protect_text(tree: Any) -> None:
     for phrase in tree.xpath(_PHRASES):
         phrase.drop_tag()
-    for box in tree.xpath(f"({_BOXES})[not(@hidden)]"):
+    for box in tree.xpath(f"({_BOXES})[not({_IS_CLUTTER})]"):
         box.tag = "div"
-        box.set("class", box.get("class", "").replace("sidebar", ""))
+        box.attrib.clear()
     for part in tree.xpath(_NAMED):
         del part.attrib["id"]
 

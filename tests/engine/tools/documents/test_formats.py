@@ -32,6 +32,11 @@ def page(body):
         ("<h2><button>How long?</button></h2><p>Three days.</p>", "## How long?"),
         ("<dl><dt><button>How long?</button></dt><dd>Three days.</dd></dl>", "How long?"),
         (f"<aside class='sidebar-note'>{FACT}</aside>", "Sale items"),
+        (f"<aside class='banner warning'>{FACT}</aside>", "Sale items"),
+        (
+            "<figure class='has-toolbar' id='share'><pre>pip install otter</pre></figure>",
+            "pip install",
+        ),
         ("<figure><pre>pip install otter</pre></figure>", "pip install otter"),
         (f"<section id='authorization'>{FACT}</section>", "{#authorization}\n\nSale items"),
         (f"<div id='cookies' class='section'>{FACT}</div>", "Sale items"),

@@ -178,8 +178,11 @@ async def test_only_a_sound_select_runs(query, tmp_path, monkeypatch, sql, cause
         ("a;c\nA;2.100.100.100\nB;950.000.000", "sum(c)", 3050100100),
         ("Sales, March\nname;c, EUR\n" + "Ann;1,5\n" * 20, 'sum("c, EUR")', 30),
         (",Contact,Contact\nname,mail,city\nAnn,a@b,Oslo\nBob,b@b,Rome", "count(*)", 2),
+        (",Mon,Tue,\nAnn,early,late,\nBob,late,off,", "count(Mon)", 2),
+        ("id,items\n" + "1,10;11\n" * 20, "sum(id)", 20),
+        ("ip,n\n192.168.100.101,1\n192.168.100.102,1\n0,1", "max(ip)", "192.168.100.102"),
     ],
-    ids=["billions like addresses", "commas in the title and header", "headings of groups"],
+    ids=lambda value: str(value)[:16],
 )
 async def test_a_table_is_not_taken_for_one_that_it_resembles(query, content, sql, result):
     assert f"| {result} |" in (await query(content, f"SELECT {sql} FROM data")).output
