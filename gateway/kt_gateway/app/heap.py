@@ -9,7 +9,8 @@ import ctypes
 import gc
 from contextlib import suppress
 
-_TEND_SECONDS = 20
+_TRIM_SECONDS = 2  # In 20 s of work, up to 10 MB of free gaps become resident again.
+_TRIMS_PER_COLLECTION = 10
 _QUIET_TASKS = 200  # with more, a full collection would hold them all up for too long
 _M_ARENA_MAX = -8
 _LIBC = ctypes.CDLL(None)
@@ -27,12 +28,13 @@ async def tend_heap() -> None:
     gc.set_threshold(10_000, 2, 30)  # by default it walks each turn in flight many times over
     gc.enable()
     while True:
-        await asyncio.sleep(_TEND_SECONDS)
+        for _ in range(_TRIMS_PER_COLLECTION):
+            await asyncio.sleep(_TRIM_SECONDS)
+            # Unless it is asked, it keeps the gaps that requests of many sizes leave in its heap.
+            await asyncio.to_thread(_ask_glibc, "malloc_trim", 0)
         has_aged = gc.get_count()[2] > 0  # objects have become old since the last full collection
         if has_aged and len(asyncio.all_tasks()) < _QUIET_TASKS:
             gc.collect()  # at those thresholds, old garbage could wait for an hour
-        # Unless it is asked, it keeps the gaps that requests of many sizes leave in its heap.
-        await asyncio.to_thread(_ask_glibc, "malloc_trim", 0)
 
 
 def _ask_glibc(function: str, *arguments: int) -> None:
