@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -55,7 +56,12 @@ async def test_a_sandboxed_command_dies_with_the_gateway(world, chat, model):
     async with Process(world.folder) as gateway:
         await chat.say(world.ben, chat.dm(world.ben), "go")
         family = psutil.Process(gateway.process.pid)
-        [sleeper] = await until(lambda: [p for p in family.children(True) if p.name() == "sleep"])
+
+        def sleepers():
+            with suppress(psutil.NoSuchProcess):  # A short-lived one may end as it is looked at.
+                return [child for child in family.children(True) if child.name() == "sleep"]
+
+        [sleeper] = await until(sleepers)
     await until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
 
 
