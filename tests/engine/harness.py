@@ -42,6 +42,7 @@ class Bench:
         await self.stop()
         self.store = await Store.open(await open_database(self.folder / "engine.db"), self.clock)
         models = Models(settings_of(self.api, **self.model_keys), self.clock)
+        models.get("default")  # As in `Engine.running`, so that no turn waits for an SDK to load.
         creatures = {"c": Loader(models).load(locate(creature, self.folder), "c", tools=tools)}
         self.engine = Engine(
             self.store,
