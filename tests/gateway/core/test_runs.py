@@ -183,7 +183,11 @@ async def test_a_dead_target_is_reported_without_what_was_meant_for_it(world, ch
     run = await submit(world, "telegram:-100999", text="for your eyes", report_to=[owner.address])
     told = await world.shows(chat.dm(world.owner), "could not be delivered")
     assert "for your eyes" not in told.text
-    assert (await result(world, run)).status == "failed"
+
+    async def has_failed():  # The notice is committed first.
+        return (await result(world, run)).status == "failed"
+
+    await until(has_failed)
 
 
 async def test_a_run_lasts_as_long_as_its_background_job(world, chat, model):
