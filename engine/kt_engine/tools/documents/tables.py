@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from io import StringIO
-from itertools import islice
+from itertools import islice, pairwise
 
 from kt_engine.tools.documents.columns import (
     Column,
@@ -138,12 +138,20 @@ def _header_row(rows: Rows) -> int:
         is_apart = n > first and n - 1 not in sample and _filled(row) >= usual
         if is_apart and not any(map(_is_value, row)) and any(map(_is_value, sample.get(n + 1, []))):
             return n
-    above = sample.get(first - 1, [])
-    has_gaps = _filled(above) >= max(2, usual / 2) and any(map(_is_value, sample[first]))
-    is_text = not any(map(_is_value, sample.get(first + 1, [])))
-    lacks_corner = is_text and above[:1] == [""] and _filled(above) >= max(2, usual - 1)
-    lacks_corner &= len(set(above) - {""}) == _filled(above)  # Headings of groups are repeated.
-    return first - 1 if (has_gaps or lacks_corner) and not any(map(_is_value, above)) else first
+    above, below = sample.get(first - 1, []), sample.get(first + 1, [])
+    return first - 1 if _is_header_with_gaps(above, sample[first], below, usual) else first
+
+
+def _is_header_with_gaps(row: list[Cell], first: list[Cell], second: list[Cell], full: int) -> bool:
+    """Whether a row that has empty cells is the header of the two fuller rows below it."""
+    if _filled(row) < 2 or any(map(_is_value, row)):
+        return False
+    if any(map(_is_value, first)) and _filled(row) >= full / 2:
+        return True
+    # In a table of words alone, only the corner may be empty. A group's heading spans neighbours.
+    has_groups = any(left == right != "" for left, right in pairwise(row))
+    lacks_corner = row[0] == "" and _filled(row) >= full - 1
+    return lacks_corner and not has_groups and not any(map(_is_value, second))
 
 
 def _doubt(body: Rows, header: list[Cell], top: int, *, is_chosen: bool) -> str:

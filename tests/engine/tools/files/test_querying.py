@@ -179,6 +179,7 @@ async def test_only_a_sound_select_runs(query, tmp_path, monkeypatch, sql, cause
         ("Sales, March\nname;c, EUR\n" + "Ann;1,5\n" * 20, 'sum("c, EUR")', 30),
         (",Contact,Contact\nname,mail,city\nAnn,a@b,Oslo\nBob,b@b,Rome", "count(*)", 2),
         (",Mon,Tue,\nAnn,early,late,\nBob,late,off,", "count(Mon)", 2),
+        (",Name,Phone,Name\nA,Ann,none,Lee\nB,Bob,none,Ray", "count(Phone)", 2),
         ("id,items\n" + "1,10;11\n" * 20, "sum(id)", 20),
         ("ip,n\n192.168.100.101,1\n192.168.100.102,1\n0,1", "max(ip)", "192.168.100.102"),
     ],
