@@ -176,6 +176,7 @@ class Reloader:
         with suppress(StoreError):  # the new config is in force all the same
             waiting = await services.store.waits.resuming_all()
             await services.store.database.commit(services.outages.table.retry_all_now(), *waiting)
+            await services.dispatcher.recover()  # which fails the replies of a removed account
         await wake_delayed(services.outages, services.engine)
         await keep_live_versions(services)
         log.info("Reloaded%s", f", and reconnected {', '.join(changed)}" if changed else "")

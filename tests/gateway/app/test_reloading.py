@@ -8,10 +8,13 @@ from unittest.mock import patch
 import aiohttp
 import pytest
 
+from kt_adapters import Unreachable
+from kt_engine.session.outputs import Output
 from kt_engine.store.store import Store
 from kt_engine.util.background import in_background
 from kt_gateway.app.accounts import open_accounts
 from kt_gateway.core.leases import SoleLeases
+from kt_gateway.db.addresses import address_of
 from tests.emulators.discord import Discord
 from tests.emulators.models import ChatApi, calls, says
 from tests.end_to_end.process import Process
@@ -83,6 +86,17 @@ async def test_only_the_accounts_that_changed_reconnect(world, chat):
         await until(lambda: not discord.connected)
     assert world.accounts["telegram"].adapter is adapter and "discord" not in world.accounts
     assert await world.dm(world.cleo, "go") == "re go"
+
+
+async def test_a_waiting_reply_fails_when_its_account_is_removed(world):
+    async with Discord() as discord:
+        await world.start(platforms={"discord": discord.config()})
+        to, outbox = address_of("discord", discord.dm(discord.users[0])), world.store.outbox
+        with patch.object(world.accounts["discord"].adapter, "send", side_effect=Unreachable("no")):
+            await world.store.database.commit(outbox.post(to, Output("Hello")))
+            world.configure()
+            await world.gateway.reloader.reload()
+    assert await world.store.database.query("SELECT state FROM outbox") == [("failed",)]
 
 
 @pytest.mark.parametrize(
