@@ -10,20 +10,37 @@ from kt_engine.store.database import Database, Statement, placeholders
 class Correlations:
     """Finds and records the session of one delivery's words."""
 
-    def __init__(self, database: Database, source: PrincipalId, words: Iterable[str]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        source: PrincipalId,
+        creature: str,
+        audience: Audience,
+        words: Iterable[str],
+    ) -> None:
         self._database = database
-        # They are sorted, so that two deliveries lock their rows in the same order.
-        self._keys = sorted({_hashed(f"{source} {word}") for word in words})
-
-    async def session(self, creature: str, audience: Audience) -> SessionId | None:
-        """Returns the oldest that has any of the words, and still suits the webhook's config."""
-        rows = await self._database.query(
+        self._source = source
+        self._keys = list({_hashed(f"{source} {word}") for word in words})
+        self._oldest = Statement(
             "SELECT id FROM correlations JOIN sessions ON id = session"
             f" WHERE key IN ({placeholders(self._keys)}) AND creature = ? AND audience_id = ?"
-            " ORDER BY created_at LIMIT 1",
-            *(*self._keys, creature, audience.id),
+            " ORDER BY created_at, id LIMIT 1",
+            [*self._keys, creature, audience.id],
         )
+
+    async def session(self) -> SessionId | None:
+        """Returns the oldest that has any of the words, and still suits the webhook's config."""
+        rows = await self._database.query(self._oldest.sql, *self._oldest.values)
         return rows[0][0] if rows else None
+
+    def unchanged(self, found: SessionId | None) -> Statement:
+        """A guard that fails if another delivery has changed what `session` returned."""
+        return Statement(
+            f"SELECT 1 WHERE COALESCE(({self._oldest.sql}), '') = ?",
+            [*self._oldest.values, found or ""],
+            guard=True,
+            lock=f"correlations {self._source}",
+        )
 
     def assign(self, session: SessionId) -> Statement:
         return Statement(

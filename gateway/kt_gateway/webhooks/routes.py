@@ -1,9 +1,9 @@
 """`POST /hooks/<name>`, which stores a delivery as a run, and the URL of each result."""
 
-import asyncio
 import hashlib
 import logging
 import re
+from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from kt_adapters import Rate
 from kt_engine.errors import StoreError
 from kt_engine.session.outputs import Output
 from kt_engine.session.parties import Address
-from kt_engine.store.database import Statement
+from kt_engine.store.database import GuardError, Statement
 from kt_engine.util.threads import computed
 from kt_gateway.config.load import Config
 from kt_gateway.config.webhooks import WebhookSettings
@@ -169,7 +169,6 @@ class Intake:
         self._services = services
         self._store = services.store
         self._notices = RateLimiter[tuple[str, str]](Rate(1, 3600), services.store.clock)
-        self._correlating = asyncio.Lock()
 
     @property
     def _operators(self) -> list[Address]:
@@ -217,20 +216,21 @@ class Intake:
             full = f"has reached its `max_backlog` of {settings.max_backlog}"
             await self._tell(hook, "full", f"The webhook `{hook.name}` {full}, and refuses more.")
             raise BackloggedError(f"this webhook {full}. Try again later")
-        if plan.correlate_by:
-            async with self._correlating:  # or two that share a new word would get two sessions
+        while plan.correlate_by:
+            with suppress(GuardError):  # Another delivery with one of the words was stored first.
                 return await self._submit_correlated(run_request, plan.correlate_by)
         return await runs.submit(run_request)
 
     async def _submit_correlated(self, request: RunRequest, words: tuple[str, ...]) -> RunReceipt:
         """Runs it in the session of a delivery that shares a word, or else in its named one."""
         store, creature, audience = self._store, request.creature, request.audience
-        correlations = Correlations(store.database, request.principal.id, words)
-        session = await correlations.session(creature, audience)
-        session = session or await named_session(store, request)
+        correlations = Correlations(store.database, request.principal.id, creature, audience, words)
+        found = await correlations.session()
+        session = found or await named_session(store, request)
         assert session
         return await self._services.runs.submit(
             replace(request, session=session, session_name=None),
+            correlations.unchanged(found),
             store.sessions.create(session, creature, HOST, audience),
             correlations.assign(session),
         )
