@@ -1,14 +1,15 @@
 """Each session's append-only log, fenced by epoch."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
 from kt_engine.errors import SessionError, SessionLockedError, SessionNotFoundError
 from kt_engine.models.messages import Context
-from kt_engine.session.events import Event, LogEntry, Proposal, ToolWaiting, TurnStarted
+from kt_engine.session.events import Event, LogEntry, Proposal, Rewound, ToolWaiting, TurnStarted
+from kt_engine.session.history import in_effect
 from kt_engine.session.parties import SessionId
 from kt_engine.session.replay import Logged
 from kt_engine.session.turn import Turn
@@ -22,6 +23,7 @@ _CONTEXT = TypeAdapter(Context)
 
 NO_END = 2**62
 _ROWS_AT_ONCE = 8
+_PAGE = 100
 
 # A fork's log is its own events after those of each ancestor, up to where it branched off.
 _ENTRIES = """
@@ -110,6 +112,15 @@ class Log:
     async def recent(self, session: SessionId) -> list[LogEntry]:
         """All that the last compaction left, which is all that the next turn needs."""
         return await self.read(session, first=None)
+
+    async def pages_from_end(self, session: Session) -> AsyncIterator[list[LogEntry]]:
+        """The entries that are in effect, for a reader that needs only the latest."""
+        rewinds: list[LogEntry] = []
+        for last in range(session.head, 0, -_PAGE):
+            entries = await self.read(session.id, max(last - _PAGE + 1, 1), last) + rewinds
+            rewinds = [entry for entry in entries if isinstance(entry.event, Rewound)]
+            if page := in_effect(entries):
+                yield page
 
     async def browse(self, session: SessionId, first: int = 1, last: int = NO_END) -> list[Logged]:
         """Reads a log for display. It holds up no turn, and one bad event hides no others."""

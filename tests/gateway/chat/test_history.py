@@ -8,6 +8,7 @@ import pytest
 from kt_adapters import Place
 from kt_engine.errors import ConfigError
 from kt_engine.session.parties import Principal
+from kt_engine.store import log
 from kt_engine.turn import calls as tool_calls
 from tests.emulators.discord import Discord
 from tests.emulators.discord.world import OTHER_SERVER, SERVER, VOICE
@@ -238,6 +239,28 @@ async def test_a_group_dm_is_read_only_from_within_and_reads_no_private_channel(
     assert "marzipan" in await read(world, world.ben, group)
     assert REFUSED in await read(world, world.ben, group, chat=staff.chat)
     assert REFUSED in await read(world, world.ben, staff, chat=group.chat)
+
+
+async def test_a_dm_is_read_from_its_end_across_sessions_and_an_undo(world, chat, monkeypatch):
+    await start(world)
+    await world.dm(world.ben, "n0")
+    [first] = re.findall(r"(\w{6}) .*n0", await world.dm(world.ben, "/sessions"))
+    for text in ["n1", "n2", "/new", "n3", "n99", "/undo", "n4", f"/resume {first}", "n5"]:
+        await world.dm(world.ben, text)
+        await world.at_rest()
+    monkeypatch.setattr(log, "_PAGE", 3)
+    reads, read_log = [], log.Log.read
+
+    async def watched(self, session, first=1, last=log.NO_END):
+        reads.append(first)
+        return await read_log(self, session, first, last)
+
+    monkeypatch.setattr(log.Log, "read", watched)
+    text = await read(world, world.ben, chat.dm(world.ben), limit=4)
+    assert re.findall(r'n(\d+)"', text) == ["4", "5", "5"] and 1 not in reads
+    before = re.search(r'before="(.+?)"', text)[1]
+    text = await read(world, world.ben, chat.dm(world.ben), limit=5, before=before)
+    assert re.findall(r'n(\d+)"', text) == ["2", "2", "3", "3", "4"] and "left out" in text
 
 
 async def test_the_dms_that_people_write_to_a_telegram_channel_are_not_read(world, chat):

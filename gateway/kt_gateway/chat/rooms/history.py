@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from math import inf
 from typing import TypeVar
 
 from kt_adapters import (
@@ -23,7 +24,6 @@ from kt_adapters import (
     UserId,
 )
 from kt_engine.session.events import LogEntry, MessageHeard, ModelAnswered
-from kt_engine.session.history import in_effect
 from kt_engine.session.parties import Audience, SessionId
 from kt_engine.store.store import Store
 from kt_engine.util.backoff import backoff
@@ -168,14 +168,26 @@ class HistoryReader:
         """A DM is not in the room log, so it is read from the sessions that were held there."""
         if audience.kind != "person":
             return []
+        ids = await Conversations(self._store.database).begun_in(self.account.name, place, audience)
+        sessions = await self._store.sessions.get_many(ids)
         found: list[PastMessage] = []
-        conversations = Conversations(self._store.database)
-        for session in await conversations.begun_in(self.account.name, place, audience):
-            entries = in_effect(await self._store.log.read(session))
-            found += filter(None, (_of_entry(session, entry) for entry in entries))
-            if len(found) > request.limit and not request.last:
+        needed_from = request.since
+        for session in sorted(sessions, key=lambda each: each.updated_at, reverse=True):
+            if session.updated_at < needed_from:
                 break
+            async for page in self._store.log.pages_from_end(session):
+                found[:0] = filter(None, (_of_entry(session.id, entry) for entry in page))
+                needed_from = _needed_from(found, request)
+                if page[0].at < needed_from:
+                    break
         return [(message.sent_at, message) for message in found]
+
+
+def _needed_from(found: Sequence[PastMessage], request: PageRequest) -> float:
+    """The time before which no message can be among those asked for, or the one before them."""
+    end = next((m.sent_at for m in found if m.id == request.last), 0) if request.last else inf
+    times = sorted((m.sent_at for m in found if m.sent_at < end), reverse=True)
+    return max([request.since, *times[request.limit : request.limit + 1]])
 
 
 def _of_line(line: RoomLine) -> PastMessage:
