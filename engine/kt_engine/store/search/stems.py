@@ -54,7 +54,8 @@ def forms_of(term: str) -> tuple[str, ...]:
     guesses = [stem, f"{term}s", term[:-1], *(stem + ending for ending in _ENDINGS)]
     guesses += [stem + stem[-1] + ending for ending in ("ed", "ing")]  # stopped, stopping
     guesses += [stem[:-1] + ending for ending in ("y", "ying", "ing")]  # study, studying, baking
-    forms = {guess for guess in guesses if _stem(guess) == stem} - STOP_WORDS
+    # Most guesses are not words, so they are kept out of the cache.
+    forms = {guess for guess in guesses if _stem.__wrapped__(guess) == stem} - STOP_WORDS
     return tuple(sorted({term, *forms}))
 
 
