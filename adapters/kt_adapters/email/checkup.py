@@ -1,6 +1,7 @@
 """Checks both logins and `authserv_id`. It sends nothing, and changes nothing."""
 
 from collections.abc import AsyncIterator
+from fnmatch import fnmatchcase
 
 from kt_adapters.contract import Credential, Finding, Guide
 from kt_adapters.email.identity import verdict_on
@@ -41,7 +42,7 @@ async def checkup(settings: EmailSettings) -> AsyncIterator[Finding]:
 async def _verdicts(mailbox: Mailbox, authserv_id: str) -> Finding:
     mails = [await mailbox.summary(uid) for uid in (await mailbox.uids_after(0))[-_SAMPLE:]]
     verdicts = [verdict for mail in mails if mail and (verdict := verdict_on(mail.head))]
-    if any(verdict.is_by(authserv_id) for verdict in verdicts):
+    if any(fnmatchcase(verdict.server, authserv_id) for verdict in verdicts):
         return Finding("ok", f"{authserv_id} checks who sent each mail")
     if verdicts:
         cause = f"the latest mail was checked by {verdicts[-1].server[:80]!r}, not {authserv_id}"

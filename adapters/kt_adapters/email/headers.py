@@ -19,22 +19,23 @@ _ID = re.compile(r"<[!-;=@-~]{1,250}>")
 _OURS = re.compile(r"<kt\.[0-9A-Za-z]+(?:\.([0-9a-f]{24}))?@")
 # Clients write these labels on text that is in a superset of the charset.
 _SUPERSETS = {
-    "us-ascii": "utf-8",
+    **dict.fromkeys(["euc-kr", "ks_c_5601-1987"], "cp949"),
+    **dict.fromkeys(["shift_jis", "x-sjis", "windows-31j"], "cp932"),
+    "iso-2022-jp": "iso2022_jp_ext",
     "iso-8859-1": "cp1252",
     "gb2312": "gb18030",
-    "ks_c_5601-1987": "cp949",
-    "shift_jis": "cp932",
+    "big5": "cp950",
     "windows-874": "cp874",
     "iso-8859-8-i": "iso-8859-8",
 }
 
 
 def decoded(data: bytes, charset: str | None = None) -> str:
-    for each in (_SUPERSETS.get(charset or "us-ascii", charset), "utf-8"):
-        try:
-            return data.decode(str(each))
-        except (LookupError, ValueError):
-            continue
+    if charset and charset != "us-ascii":  # Some clients call any text ASCII.
+        with suppress(LookupError, ValueError):
+            return data.decode(_SUPERSETS.get(charset, charset), "replace")
+    with suppress(ValueError):
+        return data.decode()
     return data.decode("cp1252", "replace")
 
 
@@ -46,6 +47,12 @@ def values(mail: Message, name: str) -> list[str]:
 
 def first(mail: Message, name: str) -> str:
     return next(iter(values(mail, name)), "")
+
+
+def file_name(part: Message) -> str:
+    """An encoded name is taken as it was written, since Python would trust its charset's label."""
+    encoded = re.search(r'name="(=\?[^"]*)"', " ".join(value for _, value in part.raw_items()))
+    return readable(encoded[1] if encoded else part.get_filename(""))
 
 
 def readable(value: str) -> str:

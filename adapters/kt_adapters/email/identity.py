@@ -14,6 +14,7 @@ from kt_adapters.email.headers import readable, values
 from kt_adapters.email.settings import ADDRESS, EmailSettings
 from kt_adapters.messages import Author, UserId
 
+_NAME = r'[^"<>@;:,(\\]*"(?:[^"\\]|\\.)*"[^"<>@;:,]*|[^"<>@;:]*'
 _LONGEST_FROM = 1000
 _METHODS = {"dmarc", "dkim", "spf", "auth", "none"}
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\\.|[^"\\();]+|.')
@@ -48,9 +49,6 @@ class Verdict:
     server: str
     results: list[Result]
 
-    def is_by(self, authserv_id: str) -> bool:
-        return fnmatchcase(self.server, authserv_id)
-
     def proves(self, address: str) -> bool:
         if any((result.method, result.outcome) == ("dmarc", "fail") for result in self.results):
             return False
@@ -67,7 +65,7 @@ def sender_of(mail: Message, settings: EmailSettings) -> Author:
         why = f"{settings.address} is in neither To nor Cc"
     elif not verdict:
         why = "it has no Authentication-Results that can be read"
-    elif not verdict.is_by(settings.authserv_id):
+    elif not fnmatchcase(verdict.server, settings.authserv_id):
         why = f"its Authentication-Results are by {verdict.server[:80]!r}, not by `authserv_id`"
     elif not verdict.proves(author.id):
         why = f"{settings.authserv_id} did not confirm that address"
@@ -130,11 +128,11 @@ def _claimed_author(mail: Message) -> Author:
     """A From line that could be read in two ways is refused: the server may have read the other."""
     lines = values(mail, "from")
     if len(lines) == 1 and len(lines[0]) <= _LONGEST_FROM:
-        named = re.fullmatch(rf'("(?:[^"\\]|\\.)*"|[^"<>@;:]*) *<({ADDRESS})>', lines[0])
+        named = re.fullmatch(rf"({_NAME})<({ADDRESS})>", lines[0])
         bare = re.fullmatch(rf"({ADDRESS})(?: \(([^()<>@]*)\))?", lines[0])
         if match := named or bare:
             name, address = match.groups() if named else reversed(match.groups(""))
-            name = re.sub(r"\\(.)", r"\1", name.strip().removeprefix('"').removesuffix('"'))
+            name = re.sub(r'\\(.)|"', r"\1", name)
             return Author(UserId(address.lower()), readable(name) or address)
     raise IgnoredError("its From line is not one plain address")
 

@@ -16,8 +16,9 @@ from kt_adapters.messages import Attachment, Author, ChatId, Incoming, Place, Qu
 
 _LONGEST_BODY = {"text/plain": 100_000, "text/html": 500_000}  # A longer one counts as a file.
 _MOST_PARTS = 200
-_SIGNATURES = ("pkcs7-signature", "pgp-signature")
-_COMMAND = re.compile(r"([/!])([\w-]+)(?!\S)")
+# A command is one line, which a client may have wrapped. What follows is usually a signature.
+_COMMAND = re.compile(r"(?=([/!])([\w-]+)(?!\S))(?:.{60,}\n(?![\s-]))*.*")
+_PASTED = re.compile(r"\bdata:[\w/.+-]{,80};base64,[\w+/=\s]*")
 # With format=flowed, a line that ends in a space goes on in the next. Quoted lines are left broken.
 _SOFT_BREAK = re.compile(r"(?m)^(?!>|-- $)(.*) \n(?!>|-- $|$)")
 # One line with a date in it, which a client may have broken in two near the address.
@@ -29,7 +30,7 @@ _OUTLOOK = re.compile(r"\n(?:[-_]{3}.{,50}\n\n?|\n)((?:[^>:\n]{1,20}[:：].*\n){
 def envelope(head: Message, author: Author, bot: str, received_at: float) -> Incoming:
     """All that the headers tell."""
     subject = headers.readable(headers.first(head, "subject"))
-    is_known = headers.answers_us(head) and re.match(r"\w+ ?[:：]", subject)  # as in "Re:"
+    is_known = headers.answers_us(head) and re.match(r"\w{1,4} ?[:：]", subject)  # as in "Re:"
     return Incoming(
         headers.id_of(head),
         UserId(bot),
@@ -52,17 +53,15 @@ def with_body(message: Incoming, raw: bytes, uid: int, commands: Collection[str]
         if _is_body(part) and len(data) <= _LONGEST_BODY[kind]:
             texts.append(_text(part, data))
         else:
-            name = part.get_filename() or f"part{mimetypes.guess_extension(kind) or ''}"
-            handle = json.dumps([uid, message.id, index])
-            files.append(Attachment(headers.readable(name), kind, len(data), handle))
+            name = headers.file_name(part) or f"part{mimetypes.guess_extension(kind) or ''}"
+            files.append(Attachment(name, kind, len(data), json.dumps([uid, message.id, index])))
     text, quote = "\n\n".join(filter(None, texts)), None
     if headers.answers_us(mail):
         text, quoted = split_quote(text, message.bot)
         quote = Quote(message.bot, quoted) if quoted else None
     if (command := _COMMAND.match(text)) and (command[1] == "!" or command[2].lower() in commands):
-        # What follows its first paragraph is usually a signature, and so is no argument.
-        text, *rest = re.split(r"\n\s*\n|\n-- ?\n", text, maxsplit=1)
-        quote = Quote(message.author.name, rest[0]) if rest else quote
+        rest = (message.text + text[command.end() :].removeprefix("\n--")).strip()
+        text, quote = command[0], Quote(message.author.name, rest) if rest else quote
     else:
         text = f"{message.text}\n\n{text}".strip()
     return replace(message, text=text, quote=quote, attachments=tuple(files))
@@ -72,7 +71,7 @@ def parts_of(part: EmailMessage) -> Iterator[EmailMessage]:
     """The texts and files in order. Of alternative texts, only the plainest that has any words."""
     children = [child for child in part.iter_parts() if isinstance(child, EmailMessage)]
     if part.get_content_maintype() != "multipart" or not children:
-        if not part.get_content_subtype().endswith(_SIGNATURES):
+        if not part.get_content_subtype().endswith("-signature"):
             yield part
         return
     leaves = [leaf for child in children for leaf in parts_of(child)]
@@ -87,8 +86,7 @@ def parts_of(part: EmailMessage) -> Iterator[EmailMessage]:
 def content_of(part: EmailMessage) -> bytes:
     if part.is_multipart():  # It is an attached mail.
         return b"".join(each.as_bytes() for each in part.iter_parts())
-    data = part.get_payload(decode=True)
-    return data if isinstance(data, bytes) else b""
+    return data if isinstance(data := part.get_payload(decode=True), bytes) else b""
 
 
 def _is_body(part: EmailMessage) -> bool:
@@ -99,7 +97,7 @@ def _is_body(part: EmailMessage) -> bool:
 def _text(part: EmailMessage, data: bytes) -> str:
     text = headers.decoded(data, part.get_content_charset()).replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
-        text = re.sub(r"(?is)\A.*?<body\b[^<>]*>", "", text, count=1)
+        text = _PASTED.sub("left out", re.sub("(?i)<title>[^<]*", "<title>", text))
         text = markdownify(text, bs4_options="lxml", escape_underscores=False)
     elif str(part.get_param("format")).lower() == "flowed":
         joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "

@@ -33,7 +33,8 @@ def compose(message: Outgoing, address: str) -> EmailMessage:
     for file in message.files:
         is_plain = re.fullmatch(r"(?!multipart/|message/)[\w.+-]+/[\w.+-]+", file.mime)
         kind, _, subtype = (file.mime if is_plain else "application/octet-stream").partition("/")
-        mail.add_attachment(file.path.read_bytes(), kind, subtype, filename=printable(file.name))
+        name = printable(file.name).replace("=?", "= ?")  # That would begin an encoded word.
+        mail.add_attachment(file.path.read_bytes(), kind, subtype, filename=name)
     mail.policy = _HEADER_POLICY
     subject, references = json.loads(message.reply_handle or "[null, []]")
     if subject is None:
@@ -42,7 +43,7 @@ def compose(message: Outgoing, address: str) -> EmailMessage:
     elif not subject.lower().startswith("re:"):
         subject = f"Re: {subject}"
     mail["From"], mail["To"], mail["Date"] = address, message.place.chat, formatdate()
-    mail["Subject"] = printable(subject).replace("=?", "= ?")  # That would begin an encoded word.
+    mail["Subject"] = printable(subject).replace("=?", "= ?")
     mail["Message-ID"] = new_id(message.key, message.place.thread, address)
     if references:
         mail["In-Reply-To"], mail["References"] = references[-1], " ".join(references)

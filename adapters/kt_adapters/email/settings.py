@@ -29,10 +29,8 @@ class Endpoint:
         is_host = re.fullmatch(r"[\w.:-]+", host) and not url.username and not url.path.strip("/")
         if scheme not in (protocol, f"{protocol}s") or not is_host:
             raise ValueError(f"write a host, such as {protocol}.example.org, with any port after :")
-        port = url.port or _PORTS[scheme]
-        if scheme != protocol:
-            return cls(host, port, "tls")
-        return cls(host, port, "none" if host in ("127.0.0.1", "::1") else "starttls")
+        port, is_local = url.port or _PORTS[scheme], host in ("127.0.0.1", "::1")
+        return cls(host, port, "tls" if scheme != protocol else "none" if is_local else "starttls")
 
 
 class EmailSettings(AdapterSettings):

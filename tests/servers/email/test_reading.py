@@ -5,7 +5,7 @@ from email import message_from_bytes
 
 import pytest
 
-from kt_adapters import Author, Chunk, Outgoing, Place, Refused
+from kt_adapters import Author, Chunk, Outgoing, Place, Refused, Upload
 from kt_adapters.email.incoming import envelope, with_body
 from kt_adapters.email.outgoing import compose
 
@@ -63,6 +63,10 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
     message = read(f"{REPLY}\n!deny ab12 not now\n-- \nAna Lima\n\n{QUOTES['gmail']}")
     assert (message.text, message.quote.text) == ("!deny ab12 not now", "Ana Lima")
     assert read("Subject: Hi\n\n/status\n\nSent from my phone").text == "/status"
+    message = read("Subject: Hi\n\n!approve ab12\nAna\nAlways here")
+    assert (message.text, message.quote.text) == ("!approve ab12", "Subject: Hi\nAna\nAlways here")
+    wrapped = f"!btw {'word ' * 13}and\nthe rest"
+    assert read(f"\n{wrapped}\nAna").text == wrapped
     assert read("Subject: Hi\n\n/tmp is full\n\nWhy?").text == "Subject: Hi\n\n/tmp is full\n\nWhy?"
 
 
@@ -73,6 +77,11 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
         ("; charset=gb2312", "gbk", "朱镕基"),
         ("; charset=ks_c_5601-1987", "cp949", "안녕하세요"),
         ("; charset=ISO-2022-JP", "iso2022_jp", "こんにちは"),
+        ("; charset=ISO-2022-JP", "iso2022_jp_ext", "会議ﾒﾓ"),
+        ("; charset=euc-kr", "cp949", "똠방"),
+        ("; charset=big5", "cp950", "價格 €"),
+        ("; charset=windows-31j", "cp932", "会議①"),
+        ("; charset=us-ascii", "utf-8", "café"),
         ("; charset=unknown-8bit", "utf-8", "café"),
         ("", "utf-8", "café"),
         ("", "cp1252", "café"),
@@ -80,6 +89,26 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
 )
 def test_text_is_read_in_the_charset_that_it_is_really_in(label, encoding, text):
     assert read(f"Content-Type: text/plain{label}\n\n{text}", encoding).text == text
+
+
+def test_one_stray_byte_spoils_only_itself():
+    body = "Привет".encode().decode("latin-1") + "\xa0!"
+    assert (
+        read(f"Content-Type: text/plain; charset=utf-8\n\n{body}", "latin-1").text
+        == "Привет\ufffd!"
+    )
+
+
+def test_a_reply_with_a_subject_of_its_own_keeps_it():
+    message = read(f"{REPLY.replace('Re: Plans', 'Urgent: cancel it')}\nSee the subject.")
+    assert message.text == "Subject: Urgent: cancel it\n\nSee the subject."
+
+
+def test_html_keeps_what_is_before_a_quoted_page_and_drops_a_pasted_pictures_bytes():
+    picture = f'<img alt="Receipt" src="data:image/png;base64,{"cG5n" * 1000}">'
+    page = f"<div>Cancel this {picture}</div><blockquote><html><body>Order 12</body></html>"
+    text = read(f"Content-Type: text/html\n\n{page}</blockquote>").text
+    assert text == "Cancel this ![Receipt](left out)\n\n> Order 12"
 
 
 def test_encoded_subjects_and_flowed_lines_are_put_together():
@@ -112,14 +141,15 @@ def test_every_text_and_file_is_found_wherever_a_client_puts_it():
         "Content-Disposition: inline;\n filename*=utf-8''M%C3%A4rz.csv\n\n1",
         "\nAfter",
         'Content-Type: application/pdf; name="=?utf-8?B?w6QucGRm?="\n\n%PDF',
+        'Content-Disposition: attachment; filename="=?gb2312?B?1uzpRi5wZGY=?="\n\n%PDF',
         "Content-Type: message/rfc822\n\nSubject: Inner\n\nWords",
         "\n" + "long\n" * 30_000,
     )
     message = read(multipart("signed", mixed, "Content-Type: application/pkcs7-signature\n\nx"))
     assert message.text == "Before\n\nAfter"
     names = [file.name for file in message.attachments]
-    assert names == ["part.png", "März.csv", "ä.pdf", "part.eml", "part.txt"]
-    assert message.attachments[0].size == 3 and message.attachments[3].size > 20
+    assert names == ["part.png", "März.csv", "ä.pdf", "朱镕.pdf", "part.eml", "part.txt"]
+    assert message.attachments[0].size == 3 and message.attachments[4].size > 20
     assert json.loads(message.reply_handle) == ["", []]
     with pytest.raises(Refused, match="over 200 parts"):
         read(multipart("mixed", *[image] * 200))
@@ -129,3 +159,11 @@ def test_a_first_line_with_no_spaces_gives_a_subject():
     text = "今天的天气晴朗，" * 12
     mail = compose(Outgoing("k", Place("ana@example.org"), Chunk(text, text)), BOT)
     assert mail["Subject"] == text[:77] + "…"
+
+
+def test_a_files_name_adds_no_header(tmp_path):
+    (path := tmp_path / "a").write_text("a")
+    place, name = Place("ana@example.org"), "=?utf-8?q?a=0D=0AX-Added:_y?=.txt"
+    file = Upload(key="k", place=place, path=path, name=name, mime="text/plain")
+    mail = compose(Outgoing("k", place, Chunk("a", "a"), files=(file,)), BOT)
+    assert b"\nX-Added" not in mail.as_bytes()
