@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import shutil
 
 import pytest
@@ -59,6 +60,15 @@ async def test_an_approval_survives_a_kill_and_only_an_approvers_press_counts(
         await chat.press(world.owner, request, "Allow once")
         await world.shows(place, "no longer waiting")
     assert (world.work.runs, len(model.requests)) == (1, 2)
+
+
+async def test_an_always_in_a_remark_grants_nothing(world, chat, model, gated):
+    await world.start(**gated)
+    model.script(world.work.call)
+    await chat.say(world.owner, dm := chat.dm(world.owner), "deploy")
+    command = re.search(r"/approve \w+", (await request_in(world, dm)).text)[0]
+    await chat.say(world.owner, dm, f"{command} but not always")
+    await world.shows(dm, "was allowed once")
 
 
 async def test_a_waiting_turn_holds_no_task_and_expires_with_a_notice(world, chat, model, gated):

@@ -18,7 +18,7 @@ _NOT_OPEN = "That is no longer waiting for an answer."
 
 
 async def approve(inbound: InboundMessage, argument: str, services: Services) -> Plan:
-    words = argument.replace("`", " ").lower().split()
+    words = argument.replace("`", " ").lower().split()[:2]  # Any more are a remark.
     verdict = Verdict.ALWAYS if "always" in words else Verdict.ONCE
     ticket = next((word for word in words if word not in ("always", "once")), "")
     return await _decide(inbound, ticket, verdict, services)
