@@ -15,6 +15,7 @@ MESSAGES = ("m.room.message", "m.sticker", "m.poll.start", "org.matrix.msc3381.p
 BUTTONS = "kt.buttons"
 _NUMBERS = [*(f"{digit}\ufe0f\u20e3" for digit in range(1, 10)), "🔟"]
 _PILL = re.compile(r"""<a href=["']https://matrix\.to/#/((?:@|%40)[^"'?]+)[^>]*>([^<]+)</a>""")
+_WRITTEN_PILL = re.compile(r"\[[^\[\]]*\]\(https://matrix\.to/#/((?:@|%40)[^\s()]+)\)")  # Element X
 _CODE = re.compile(r"<code.*?</code>", re.DOTALL)
 
 
@@ -40,7 +41,7 @@ def text_of(event: Json) -> str:
         return note(
             event["type"].removeprefix("m."), content, {"ciphertext", "url", "file", "info"}
         )
-    text: str = content["body"].strip()
+    text = _WRITTEN_PILL.sub(lambda pill: unquote(pill[1]), content["body"].strip())
     if "url" in content or "file" in content:
         text = text if content.get("filename", text) != text else ""
     if "geo_uri" in content:

@@ -18,3 +18,8 @@ def test_a_mention_takes_the_place_of_its_own_label(text):
     pills = spelt(r'<a href="https://matrix.to/#/@\1:x.org">\1</a>')
     content = {"body": spelt(r"\1"), "formatted_body": pills}
     assert text_of({"type": "m.room.message", "content": content}) == spelt(r"@\1:x.org")
+
+
+def test_a_mention_that_is_written_as_a_link_becomes_the_id():
+    content = {"body": "[The bot](https://matrix.to/#/@bot:x.org) !new"}
+    assert text_of({"type": "m.room.message", "content": content}) == "@bot:x.org !new"
