@@ -25,6 +25,16 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def header_text(value: str) -> str:
+    """aiohttp reads a header as UTF-8, but many clients write it in Latin-1.
+
+    To replace the bytes that are not UTF-8 would make Möller and Müller one user.
+    """
+    if value == well_formed(value):
+        return value
+    return value.encode("utf-8", "surrogateescape").decode("latin-1")
+
+
 def scrubbed(text: str, stand_in: str = " ", *, keep: str = "") -> str:
     """Replaces what a terminal would obey: control characters, and those that reorder text."""
     return _CONTROLS.sub(

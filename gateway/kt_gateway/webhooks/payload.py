@@ -14,6 +14,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from pydantic import JsonValue
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
+from kt_engine.util.text import header_text
 from kt_gateway.config.webhooks import WebhookSettings
 from kt_gateway.webhooks.errors import BodyTooLargeError, RefusedError, UnverifiedError
 
@@ -67,7 +68,7 @@ def _without_secrets(
 ) -> Iterator[tuple[str, str]]:
     for name, value in headers:
         if (name := name.lower()) != hook.header and not _SECRET_HEADER.search(name):
-            yield name, value
+            yield name, header_text(value)
 
 
 def _body(hook: WebhookSettings, content_type: str, raw: bytes) -> JsonValue:

@@ -21,7 +21,7 @@ from kt_engine.config.faults import reason_of
 from kt_engine.config.hints import nearest
 from kt_engine.errors import KTError
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import well_formed
+from kt_engine.util.text import header_text, well_formed
 from kt_engine.util.threads import computed
 from kt_gateway.config.descriptions import Described
 from kt_gateway.core.request_body import LARGE_BODY
@@ -147,7 +147,8 @@ async def _given(request: web.Request, part: str, model: type[T]) -> T:
         return parse(model, {name: value for name, value in request.query.items() if value})
     if part == "headers":
         names = [info.alias or name for name, info in model.model_fields.items()]
-        return parse(model, {name: value for name in names if (value := request.headers.get(name))})
+        given = {name: header_text(request.headers.get(name, "")) for name in names}
+        return parse(model, {name: value for name, value in given.items() if value})
     raw = await read_body(request, LARGEST_BODY)
     return await computed(lambda: parse(model, decoded(raw)), is_large=len(raw) > LARGE_BODY)
 

@@ -13,7 +13,7 @@ from kt_adapters import Rate, UserId
 from kt_engine.session.parties import Audience, Principal, PrincipalId
 from kt_engine.store.database import Statement
 from kt_engine.util.clock import Clock
-from kt_engine.util.text import keep_secret, well_formed
+from kt_engine.util.text import header_text, keep_secret
 from kt_gateway.core.rate_limiter import RateLimiter
 from kt_gateway.core.services import Services
 from kt_gateway.db.data_folder import DataFolder
@@ -177,7 +177,7 @@ def _user_in(request: web.Request, header: str | None) -> str | None:
     """A header that names no one is refused, or its sender would pass for the operator."""
     if not header or not (values := request.headers.getall(header, [])):
         return None
-    if len(values) > 1 or not 0 < len(name := well_formed(values[0]).strip()) <= _LONGEST_USER:
+    if len(values) > 1 or not 0 < len(name := header_text(values[0]).strip()) <= _LONGEST_USER:
         text = f"give `{header}` once, with a user's id of 1 to {_LONGEST_USER} characters"
         raise ApiError(400, "invalid_request", text, param=header)
     if not wants_json(request):

@@ -1,5 +1,9 @@
 """The users for whom a front end or a program asks."""
 
+import asyncio
+import json
+from urllib.request import ProxyHandler, Request, build_opener
+
 import openai
 import pytest
 
@@ -7,7 +11,7 @@ from kt_gateway.db.erasures import Erasures
 from kt_gateway.maintenance.retention import apply_retention
 from kt_gateway.members.sign_ins import SignIns
 from tests.emulators.models import calls, dead, says
-from tests.gateway.web.api.client import create, reply
+from tests.gateway.web.api.client import BEARER, create, reply
 from tests.visitors import TOKEN, visiting
 from tests.waiting import until
 from tests.world import heard, relay
@@ -67,6 +71,17 @@ async def test_no_one_else_gets_a_users_session_notes_or_past(api, world, model)
         async with api.request(method, path, BEN, json={"text": "hi"}) as response:
             assert response.status == status, path
     assert (await api.call("GET", "/api/search?q=marzipan", 200, headers=BEN))["items"] == []
+
+
+async def test_a_name_in_latin_1_is_that_user_and_no_other(api):
+    def sessions_of(name):
+        request = Request(f"{api.url}/api/sessions", headers=BEARER | {HEADER: name})
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return json.load(response)["items"]
+
+    await api.send("hello", user="Möller")
+    assert len(await asyncio.to_thread(sessions_of, "Möller")) == 1
+    assert await asyncio.to_thread(sessions_of, "Müller") == []
 
 
 async def test_a_user_cannot_take_the_id_of_a_person_on_a_platform(api, world, model):
