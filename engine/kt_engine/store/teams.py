@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import Database, Row, Statement
+from kt_engine.store.log import NO_END
 from kt_engine.util.clock import Clock
 from kt_engine.util.text import well_formed
 
@@ -53,10 +54,16 @@ class Teams:
             [team, channel, message.sender, text, _cause(ref), hops, now],
         )
 
-    async def messages(self, team: SessionId, channel: str) -> list[ChannelMessage]:
-        sql = "SELECT sender, text FROM channel_messages WHERE team = ? AND channel = ? ORDER BY id"
-        rows = await self._database.query(sql, team, well_formed(channel))
-        return [ChannelMessage(*row) for row in rows]
+    async def messages(
+        self, team: SessionId, channel: str, limit: int = NO_END
+    ) -> list[ChannelMessage]:
+        """The latest, oldest first."""
+        rows = await self._database.query(
+            "SELECT sender, text FROM channel_messages WHERE team = ? AND channel = ?"
+            " ORDER BY id DESC LIMIT ?",
+            *(team, well_formed(channel), min(limit, NO_END)),
+        )
+        return [ChannelMessage(*row) for row in reversed(rows)]
 
     async def count(self, team: SessionId, channel: str) -> int:
         sql = "SELECT COUNT(*) FROM channel_messages WHERE team = ? AND channel = ?"

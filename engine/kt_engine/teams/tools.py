@@ -59,7 +59,7 @@ class TeamTools:
             raise ToolError(f"You cannot read {channel!r}. {nearest(channel, heard)}")
         if limit < 1:
             raise ArgumentError("the limit must be 1 or more")
-        messages = (await graph.store.teams.messages(graph.home, channel))[-limit:]
+        messages = await graph.store.teams.messages(graph.home, channel, limit)
         return "\n".join(f"{each.sender}: {each.content}" for each in messages) or "No messages."
 
     async def group_status(self, context: ToolContext) -> str:

@@ -1,11 +1,13 @@
 """`/again`, which only the Retry button of a turn that gave up waiting for its model sends."""
 
+import re
 from dataclasses import replace
 
 from kt_engine.session.events import MessageHeard, TurnStarted
 from kt_engine.session.history import in_effect
 from kt_engine.session.inputs import Message
 from kt_engine.session.parties import SessionId
+from kt_engine.store.log import NO_END
 from kt_gateway.chat.inbound.message import InboundMessage, Invocation, Plan
 from kt_gateway.core.services import Services
 
@@ -22,15 +24,17 @@ async def again(inbound: InboundMessage, argument: str, services: Services) -> P
     session, _, position = argument.partition(" ")
     if not inbound.known.session or session != inbound.known.session:
         return inbound.answer("That was in an earlier conversation. Please ask again.")
-    asked: dict[str, list[Message]] = {}
-    for entry in in_effect(await services.store.log.read(inbound.known.session)):
+    start = int(position) if re.fullmatch(r"[0-9]{1,9}", position) else NO_END
+    asked: dict[int, list[Message]] = {}
+    heard: list[Message] = []
+    for entry in in_effect(await services.store.log.read(inbound.known.session, start)):
         if isinstance(entry.event, TurnStarted):
-            heard = asked[str(entry.position)] = []
+            heard = asked[entry.position] = []
         elif isinstance(entry.event, MessageHeard):
             heard.append(entry.event.message)
-    messages = asked.get(position, [])
+    messages = asked.pop(start, [])
     pending = [p.input for p in await services.store.inbox.pending(inbound.known.session)]
-    since = [m for at, turn in asked.items() if messages and int(at) > int(position) for m in turn]
+    since = [message for turn in asked.values() for message in turn]
     if not messages or any(_is_same(messages[0], other) for other in [*since, *pending]):
         return inbound.answer("That has been asked again already.")
     if messages[0].sender.id != inbound.person:

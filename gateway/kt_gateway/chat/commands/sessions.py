@@ -95,16 +95,16 @@ async def model(inbound: InboundMessage, argument: str, services: Services) -> P
 async def status(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     known, store, engine = inbound.known, services.store, services.engine
     creature = engine.creatures[inbound.conversation.creature]
-    chosen, usages = None, []
+    chosen, usages, total = None, [], Usage()
     if known.session:
         chosen = (await store.sessions.get(known.session)).model
-        events = (entry.event for entry in await store.log.read(known.session))
+        total = await store.listing.usage(known.session)
+        events = (entry.event for entry in await store.log.recent(known.session))
         usages = [event.usage for event in events if isinstance(event, ModelAnswered)]
     name = chosen if chosen in services.model_names else str(creature.model)
     model = engine.models.settings.get(name or "")
     busy = known.busy or (known.session and await store.sessions.busy_family(known.session))
     state = "working" if busy else "paused" if known.paused else "idle"
-    total = sum(usages, Usage())
     lines = [
         f"Creature: {creature.name}",
         f"Model: {name}" + (f" ({model.model or model.provider})" if model else ""),

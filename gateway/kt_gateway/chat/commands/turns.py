@@ -19,6 +19,7 @@ from kt_adapters import (
     Place,
     Threads,
 )
+from kt_engine.session.events import LogEntry, TurnStarted
 from kt_engine.session.history import History
 from kt_engine.session.inputs import Compact, Handoff, Message, Rewind, Stop
 from kt_engine.session.parties import Address, PrincipalId, SessionId
@@ -186,7 +187,13 @@ async def _last_turn(store: Store, session: SessionId) -> Turn | None:
     """An earlier `/undo` counts, though it may still be in the inbox."""
     inbox = await store.inbox.pending(session)
     end = min((item.input.to for item in inbox if isinstance(item.input, Rewind)), default=inf)
-    return History([e for e in await store.log.read(session) if e.position < end]).last_turn
+    latest: list[LogEntry] = []
+    async for page in store.log.pages_from_end(await store.sessions.get(session)):
+        for entry in (entry for entry in reversed(page) if entry.position < end):
+            latest.append(entry)
+            if isinstance(entry.event, TurnStarted):
+                return History(reversed(latest)).last_turn
+    return None
 
 
 async def btw(inbound: InboundMessage, question: str, services: Services) -> Plan:
