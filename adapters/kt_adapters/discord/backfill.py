@@ -114,6 +114,8 @@ class Backfill:
         self._take = take
         self._needs_roles = needs_roles
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+        self._dm_slots = asyncio.Semaphore(_READS_AT_ONCE)
+        """Every DM must be read, with news or not. Thousands of them must not hold up a server."""
         self.taken: set[int] = set()
         """The ids of the messages read from history. The newest may also arrive live."""
 
@@ -146,7 +148,7 @@ class Backfill:
         return (room.last_message_id or 0) > self._start(room)
 
     async def _read_if_dm(self, chat: int) -> None:
-        async with self._slots:
+        async with self._dm_slots:
             channel = self._client.get_channel(chat) or await read_with_retries(
                 partial(self._client.fetch_channel, chat)
             )
@@ -186,11 +188,9 @@ class Backfill:
             await self._take(message)
             self.taken.add(message.id)
 
-    async def _history(
-        self, channel: discord.abc.Messageable, after: int
-    ) -> AsyncIterator[discord.Message]:
+    async def _history(self, channel: Channel, after: int) -> AsyncIterator[discord.Message]:
         async def next_page() -> list[discord.Message]:
-            async with self._slots:
+            async with self._slots if channel.guild else self._dm_slots:
                 return [m async for m in channel.history(limit=PAGE, after=discord.Object(after))]
 
         while page := await read_with_retries(next_page):

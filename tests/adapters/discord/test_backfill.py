@@ -2,6 +2,7 @@
 
 import pytest
 
+from kt_adapters.discord import backfill
 from tests.adapters.sink import listening
 from tests.emulators.discord import fixtures
 from tests.emulators.discord.fixtures import (
@@ -188,6 +189,16 @@ async def test_a_servers_past_from_before_the_invitation_is_left(discord, adapte
     async with listening(adapter, sink):
         await settle(discord, sink)
     assert texts(sink) == ["welcome", "live"]
+
+
+async def test_a_dms_read_holds_up_no_channel(discord, adapter, sink, away, monkeypatch):
+    monkeypatch.setattr(backfill, "_READS_AT_ONCE", 1)
+    missed = await discord.say(ANA, discord.room, "missed")
+    discord.inject("history", hold := Hold())
+    async with listening(adapter, sink):
+        await received(sink, missed)
+        assert hold.reached.is_set()
+        hold.release.set()
 
 
 async def test_the_mark_waits_for_an_unfinished_backlog(discord, adapter, sink, away):
