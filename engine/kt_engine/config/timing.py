@@ -29,6 +29,7 @@ _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
 }
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_FIELD_SIZES = (60, 24, 31, 12, 7)
 _LONGEST_LINE = 500
 _SOME_DAY = datetime(2001, 1, 1, tzinfo=UTC)
 
@@ -138,6 +139,10 @@ def parse_cron(text: str) -> str:
         raise ValueError(f"a cron line has at most {_LONGEST_LINE} characters. {example}")
     if len(line.split()) != 5:
         raise ValueError(f"a cron line has five fields. {example}")
+    for part, size in zip(line.split(), _FIELD_SIZES, strict=True):
+        if any(int(step) > size for step in re.findall(r"/(\d+)", part)):
+            fix = "Use an interval, such as every 90m"
+            raise ValueError(f"`{part}` starts again after {size}, so its step is too long. {fix}")
     try:
         next(CronSim(line, _SOME_DAY))
     except CronSimError as error:

@@ -18,7 +18,6 @@ from kt_gateway.chat.rooms.chat_tools import chat_tools
 from kt_gateway.chat.rooms.rule import with_room_rule
 from kt_gateway.config.destinations import parse_destination
 from kt_gateway.config.load import Config
-from kt_gateway.config.schema import WEB
 from kt_gateway.core.account import Account
 from kt_gateway.core.media.images import image_tools
 from kt_gateway.core.routing import Router
@@ -80,7 +79,7 @@ def load_creatures(
 
 def _check_destination(config: Config, creature: str, text: str) -> None:
     try:
-        account = parse_destination(text).account
+        to = parse_destination(text)
     except ValueError as error:
         raise config.document.error(("creatures", creature), f"`deliver_to`: {error}") from None
-    config.require(account, [*config.accounts, WEB], "platform", "creatures", creature)
+    config.require_destination(to, "creatures", creature)

@@ -104,6 +104,11 @@ class Config:
         if name not in valid:
             raise self.document.error(keys, f"there is no {what} `{name}`. {nearest(name, valid)}")
 
+    def require_destination(self, to: Destination, *keys: str) -> None:
+        self.require(to.account, [*self.accounts, WEB], "platform", *keys)
+        if to.account == WEB and (creature := to.place.chat.partition("@")[2]):
+            self.require(creature, self.creatures, "creature", *keys)
+
 
 def load_config(file: Path | None = None) -> Config:
     """Load the file. The default is `gateway.yaml` here or, failing that, the environment alone."""
@@ -188,7 +193,7 @@ def _check_names(config: Config) -> None:
         for place in route.may_post:
             config.require(place.account, own, "platform", "routes", index, "may_post")
     for destination in config.settings.notify:
-        config.require(destination.account, accounts, "platform", "notify")
+        config.require_destination(destination, "notify")
     for section, name, run in config.runs():
         if not re.fullmatch(r"[\w-]{1,64}", name):
             raise config.document.error((section, name), "name it with letters, digits, _ and -")
@@ -196,7 +201,7 @@ def _check_names(config: Config) -> None:
         config.require(creature, config.creatures, "creature", section, name, "creature")
         for to in run.deliver_to:
             if isinstance(to, Destination):
-                config.require(to.account, accounts, "platform", section, name, "deliver_to")
+                config.require_destination(to, section, name, "deliver_to")
     for name, model in config.settings.models.items():
         for spare in model.fallback:
             config.require(spare, [*config.models, "echo"], "model", "models", name, "fallback")

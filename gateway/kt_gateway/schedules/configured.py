@@ -18,7 +18,6 @@ from kt_engine.store.store import Store
 from kt_gateway.config.destinations import Callback, Destination, parse_recipient
 from kt_gateway.config.load import Config
 from kt_gateway.config.runs import RunSettings
-from kt_gateway.config.schema import WEB
 from kt_gateway.config.who import users_in
 from kt_gateway.core.access import is_allowed
 from kt_gateway.core.routing import Router
@@ -109,7 +108,7 @@ def check_schedules(config: Config, creatures: Mapping[str, Creature]) -> None:
             for to in recipients:
                 if isinstance(to, Destination):
                     keys = ("creatures", name, "triggers", timer.name, "deliver_to")
-                    config.require(to.account, [*config.accounts, WEB], "platform", *keys)
+                    config.require_destination(to, *keys)
 
 
 def trigger_recipients(creatures: Mapping[str, Creature]) -> list[Destination | Callback]:

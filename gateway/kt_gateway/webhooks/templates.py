@@ -5,6 +5,7 @@ finds only data, unless it is called, and an error names the field that is missi
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from typing import Any
@@ -136,6 +137,8 @@ class Template:
         with _as_config_error(source):
             tree = sandbox.parse(_condition(source) if key == "when" else source)
             _check_names(tree, sandbox)
+            if key in _NAMES:
+                _check_varies(key, source)
             tree = FieldsAsData().visit(tree).set_environment(sandbox)
             self._template = sandbox.from_string(tree)
         # Copying Jinja's own ChainMap for each render costs more than the render.
@@ -190,6 +193,16 @@ def _check_names(tree: nodes.Template, sandbox: TemplateSandbox) -> None:
         for name in (node.name for node in used if node.name not in known):
             raise ConfigError(f"there is no {what} `{name}`. {nearest(name, known)}")
     for name in sorted(meta.find_undeclared_variables(tree) - _VARIABLES):
-        raise ConfigError(
-            f"there is no `{name}`. A template has `body` and `headers`, as in `body.{name}`"
-        )
+        fix = f'A template has `body` and `headers`, as in `body.{name}`. Text goes in "quotes"'
+        fix = "Write `none`" if name == "null" else fix
+        raise ConfigError(f"there is no `{name}`. {fix}")
+
+
+def _check_varies(key: str, source: str) -> None:
+    """Taken as text, a field's name would give all deliveries one id or one session."""
+    if "{{" in source or "{%" in source:
+        return
+    field = re.search(r"\b(body|headers)[.\[][^\s{}]+", source)
+    if field or key == "id":
+        example = f"{{{{ {field[0] if field else 'body.id'} }}}}"
+        raise ConfigError(f'this is the same for every delivery. Write a field as "{example}"')

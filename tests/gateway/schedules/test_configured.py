@@ -251,6 +251,8 @@ async def test_a_creatures_own_output_hears_its_timers(world):
         ({"cron": "0 0 30 2 *"}, r"cron: .*impossible day-of-month"),
         ({"cron": "0 0 9 * * *"}, r"cron: .*five fields"),
         ({"cron": "@daily", "timezone": "Europe/Pariss"}, r"timezone: .*`Europe/Paris`"),
+        ({"cron": "*/90 * * * *"}, r"cron: `\*/90` starts again after 60"),
+        ({"cron": "0 */36 * * *"}, r"cron: `\*/36` starts again after 24"),
         ({"at": "soon"}, r"at: write a date"),
         ({"every": "0.1s"}, r"every: the shortest"),
         ({"every": "1h", "cron": "@daily"}, "just one of"),
@@ -266,6 +268,7 @@ async def test_a_bad_timing_is_refused_at_its_line(world, keys, problem):
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
+        ({"deliver_to": "web:operator@workr"}, "Did you mean `worker`"),
         ({"deliver_to": "telegran:1"}, "Did you mean `telegram`"),
         ({"deliver_to": "nowhere"}, "write platform:chat"),
         ({"interval": 0.1}, "one second"),
