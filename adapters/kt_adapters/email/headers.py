@@ -31,11 +31,11 @@ _SUPERSETS = {
 
 
 def decoded(data: bytes, charset: str | None = None) -> str:
-    if charset and charset != "us-ascii":  # Some clients call any text ASCII.
+    for name in (charset or "utf-8", "utf-8"):
         with suppress(LookupError, ValueError):
-            return data.decode(_SUPERSETS.get(charset, charset), "replace")
-    with suppress(ValueError):
-        return data.decode()
+            text = data.decode(_SUPERSETS.get(name, name), "replace")
+            if "\ufffd" not in text or re.search("[\x80-\ufffc]", text):  # Or the label is wrong.
+                return text
     return data.decode("cp1252", "replace")
 
 

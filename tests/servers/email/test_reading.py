@@ -65,8 +65,11 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
     assert read("Subject: Hi\n\n/status\n\nSent from my phone").text == "/status"
     message = read("Subject: Hi\n\n!approve ab12\nAna\nAlways here")
     assert (message.text, message.quote.text) == ("!approve ab12", "Subject: Hi\nAna\nAlways here")
-    wrapped = f"!btw {'word ' * 13}and\nthe rest"
-    assert read(f"\n{wrapped}\nAna").text == wrapped
+    for wrapped in (
+        f"!btw {'请把报告发给经理' * 4}\n不要发给客户",
+        f"!btw see\nhttps://{'a' * 70}",
+    ):
+        assert read(f"\n{wrapped}\n\nAna").text == wrapped
     assert read("Subject: Hi\n\n/tmp is full\n\nWhy?").text == "Subject: Hi\n\n/tmp is full\n\nWhy?"
 
 
@@ -82,6 +85,9 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
         ("; charset=big5", "cp950", "價格 €"),
         ("; charset=windows-31j", "cp932", "会議①"),
         ("; charset=us-ascii", "utf-8", "café"),
+        ("; charset=ANSI_X3.4-1968", "utf-8", "café"),
+        ("; charset=iso-2022-jp", "utf-8", "会議"),
+        ("; charset=utf-8", "cp1252", "Grüße"),
         ("; charset=unknown-8bit", "utf-8", "café"),
         ("", "utf-8", "café"),
         ("", "cp1252", "café"),
@@ -106,9 +112,12 @@ def test_a_reply_with_a_subject_of_its_own_keeps_it():
 
 def test_html_keeps_what_is_before_a_quoted_page_and_drops_a_pasted_pictures_bytes():
     picture = f'<img alt="Receipt" src="data:image/png;base64,{"cG5n" * 1000}">'
-    page = f"<div>Cancel this {picture}</div><blockquote><html><body>Order 12</body></html>"
+    head = "<head><xml><o:PixelsPerInch>96</o:PixelsPerInch></xml></head>"
+    page = f"<div>Cancel this {picture}</div><blockquote><html>{head}<body>Order 12</body></html>"
     text = read(f"Content-Type: text/html\n\n{page}</blockquote>").text
     assert text == "Cancel this ![Receipt](left out)\n\n> Order 12"
+    text = read("Content-Type: text/html\n\nIs data:image/png;base64,cG5n too small?").text
+    assert text == "Is left out too small?"
 
 
 def test_encoded_subjects_and_flowed_lines_are_put_together():
