@@ -8,8 +8,8 @@ from kt_adapters.markup.render import render
 from kt_adapters.messages import Chunk
 
 _ANY_TARGET = re.compile(r".*")
-# Chinese and Japanese put no space after an address.
-_ADDRESS = re.compile(r"https?://[^\s<\u2e80-\uffff]+")
+# Chinese and Japanese put no space after an address, though a part of one may be in their script.
+_ADDRESS = re.compile(r"https?://((?<=[/=#])\w+|[^\s<\u2e80-\uffff])+")
 
 
 def spoken(markdown: str, limit: int) -> str:
