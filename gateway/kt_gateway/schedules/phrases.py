@@ -28,6 +28,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 def parse_when(phrase: str, now: float, zone: str) -> Timing:
     """Raises `ValueError`, with what to write instead."""
+    if re.search(r"\dM\b", phrase):
+        raise ValueError("`M` could be months or minutes. Write `30d`, or `5m`")
     text = " ".join(phrase.lower().strip("\"' ").split())
     text = re.sub(r"\bnoon\b", "12:00", re.sub(r"\bmidnight\b", "0:00", text))
     if re.fullmatch(r"@\w+|([\d*][\d*,/-]* ){2}[\d*l]\S* \S+ \S+( \S+)?", text):
@@ -82,7 +84,7 @@ def _by_day_and_time(text: str, now: datetime, zone: str) -> Timing:
         raise unclear
     days = sorted({day for name in names for day in _days_of(name) or ()})
     if words & _RECURRING or any(name.endswith(("days", "ends")) for name in names) or days[1:]:
-        if dates or not days:
+        if dates or not days or words & {"this", "next"}:
             raise unclear
         return Cron(f"{at.minute} {at.hour} * * {_weekday_field(days)}", zone)
     moments = [datetime.combine(now + timedelta(days=n), at, now.tzinfo) for n in range(8)]
@@ -119,4 +121,8 @@ def find_zone(text: str) -> ZoneInfo:
     exact = [name for name in names if name.lower() == wanted]
     # Not Etc/GMT+2, which is two hours behind.
     by_city = [name for name in names if name.lower().endswith(f"/{wanted}") and "Etc/" not in name]
+    # The zones named EST and MST have no summer time, which those who say "EST" do not expect.
+    is_short_form = not by_city and re.fullmatch(r"[a-z]{1,2}[sd]t|(utc|gmt)?[+-][\d:]+", wanted)
+    if is_short_form:
+        raise ValueError("write a city, such as New York, so that summer time is followed")
     return parse_zone(next(iter(exact or by_city), text[:100]))

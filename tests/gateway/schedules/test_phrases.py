@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kt_gateway.schedules.phrases import parse_since, parse_when
+from kt_gateway.schedules.phrases import find_zone, parse_since, parse_when
 from tests.gateway.schedules.helpers import instant
 
 NOW = instant("2027-03-26T10:00+01:00")  # a Friday, two days before the clocks go forward
@@ -48,11 +48,18 @@ def test_a_phrase_means_what_a_person_would_take_it_for(phrase, meaning):
         *("", "soon", "friday", "2027-04-01", "25:00", "13pm", "in 5", "every 5", "in 0m"),
         *("march 3", "every other friday 9:00", "9 and 17", "9:00 PST", "2027-02-30 09:00"),
         *("friday 2027-04-01 09:00", "0 0 30 2 *", "every 2 days at 9am"),
+        *("this weekend 10am", "next weekday 9:00", "next monday and tuesday 9am", "every 3M"),
     ],
 )
 def test_what_is_unclear_is_refused_and_not_guessed_at(phrase):
     with pytest.raises(ValueError):
         said(phrase)
+
+
+@pytest.mark.parametrize("zone", ["EST", "mst", "PDT", "IST", "CEST", "GMT-5", "+02:00"])
+def test_a_short_form_of_a_zone_is_refused_for_a_city(zone):
+    with pytest.raises(ValueError, match="write a city"):
+        find_zone(zone)
 
 
 WORDS = "in every next at day fri weekends today 9 0 99 1.5 7:15 pm m h * */5 L 9999-12-31 ٣ ²"
