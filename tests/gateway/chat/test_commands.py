@@ -100,6 +100,9 @@ async def test_a_chosen_model_is_one_conversations_and_survives_a_restart(world,
         r"big \(big-model\).*idle.*Tokens: [1-9].*\$0\.\d.*of 1,000", status, re.DOTALL
     )
     assert "telegram: up" in await world.dm(world.owner, "/status") and "telegram" not in status
+    await world.dm(world.ben, "/undo")
+    await world.at_rest()
+    assert "Context" not in await world.dm(world.ben, "/status")
 
 
 async def test_an_earlier_session_can_be_resumed_only_by_its_own_audience(world, chat, model):

@@ -4,7 +4,7 @@ from datetime import tzinfo
 
 from kt_engine.config.hints import nearest
 from kt_engine.models.messages import Usage
-from kt_engine.session.events import ModelAnswered
+from kt_engine.session.events import Compacted, ModelAnswered, Rewound
 from kt_engine.session.inputs import Stop
 from kt_engine.session.outputs import Choice
 from kt_engine.store.database import Statement
@@ -95,12 +95,15 @@ async def model(inbound: InboundMessage, argument: str, services: Services) -> P
 async def status(inbound: InboundMessage, argument: str, services: Services) -> Plan:
     known, store, engine = inbound.known, services.store, services.engine
     creature = engine.creatures[inbound.conversation.creature]
-    chosen, usages, total = None, [], Usage()
+    chosen, latest, total = None, None, Usage()
     if known.session:
         chosen = (await store.sessions.get(known.session)).model
         total = await store.listing.usage(known.session)
-        events = (entry.event for entry in await store.log.recent(known.session))
-        usages = [event.usage for event in events if isinstance(event, ModelAnswered)]
+        events = (entry.event for entry in reversed(await store.log.recent(known.session)))
+        # After a summary or an undo, the context's size is not known until the next answer.
+        latest = next(
+            (e for e in events if isinstance(e, ModelAnswered | Compacted | Rewound)), None
+        )
     name = chosen if chosen in services.model_names else str(creature.model)
     model = engine.models.settings.get(name or "")
     busy = known.busy or (known.session and await store.sessions.busy_family(known.session))
@@ -111,9 +114,9 @@ async def status(inbound: InboundMessage, argument: str, services: Services) -> 
         f"State: {state}" + (f", {known.queued} waiting" if known.queued else ""),
         f"Tokens: {total.total_tokens:,}" + (f" (${total.usd:.4f})" if total.usd else ""),
     ]
-    if usages and model:
+    if isinstance(latest, ModelAnswered) and model:
         window = engine.models.facts(name).window
-        lines.append(f"Context: {usages[-1].total_tokens:,} of {window:,} tokens")
+        lines.append(f"Context: {latest.usage.total_tokens:,} of {window:,} tokens")
     if inbound.is_owner and inbound.message.private:
         lines += [f"{account.name}: {account.health}" for account in services.accounts.values()]
     return inbound.answer("\n".join(f"- {line}" for line in lines))
