@@ -138,7 +138,7 @@ class Template:
             tree = sandbox.parse(_condition(source) if key == "when" else source)
             _check_names(tree, sandbox)
             if key in _NAMES:
-                _check_varies(key, source)
+                _check_braces(source)
             tree = FieldsAsData().visit(tree).set_environment(sandbox)
             self._template = sandbox.from_string(tree)
         # Copying Jinja's own ChainMap for each render costs more than the render.
@@ -198,11 +198,8 @@ def _check_names(tree: nodes.Template, sandbox: TemplateSandbox) -> None:
         raise ConfigError(f"there is no `{name}`. {fix}")
 
 
-def _check_varies(key: str, source: str) -> None:
+def _check_braces(source: str) -> None:
     """Taken as text, a field's name would give all deliveries one id or one session."""
-    if "{{" in source or "{%" in source:
-        return
     field = re.search(r"\b(body|headers)[.\[][^\s{}]+", source)
-    if field or key == "id":
-        example = f"{{{{ {field[0] if field else 'body.id'} }}}}"
-        raise ConfigError(f'this is the same for every delivery. Write a field as "{example}"')
+    if field and "{{" not in source and "{%" not in source:
+        raise ConfigError(f'this is the same for every delivery. Write "{{{{ {field[0]} }}}}"')

@@ -110,7 +110,6 @@ def test_headers_match_in_any_case_and_those_with_secrets_are_hidden(trial):
         ("text: '{% include \"x\" %}'", "cannot use other files"),
         ("when: '{{ body.a }}'", "with no braces"),
         ("id: body.order", "{{ body.order }}"),
-        ("id: order", "same for every delivery"),
         ("session: issue-{body.issue.number}", "{{ body.issue.number }}"),
         ("correlate_by: headers['x-id']", "same for every delivery"),
         ("when: body.a != null", "Write `none`"),
