@@ -101,3 +101,17 @@ def workbook(**sheets):
     files["xl/_rels/workbook.xml.rels"] = _relations("worksheet", *(name[3:] for name in files))
     files["xl/workbook.xml"] = f"<workbook {spaces}><sheets>{names}</sheets></workbook>"
     return _package("xl/workbook.xml", files)
+
+
+def edited(data, name, old, new):
+    """An Office file with one replacement in one of its parts."""
+    archive = ZipFile(BytesIO(data))
+    files = {each: archive.read(each).decode() for each in archive.namelist()}
+    assert old in files[name]
+    return zipped(files | {name: files[name].replace(old, new, 1)})
+
+
+def word_with(run, comment=None):
+    """A paragraph that has a run between the texts 10 and 12."""
+    runs = f"</w:r><w:r>{run}</w:r><w:r><w:t>12</w:t></w:r>"
+    return edited(word("10", comment), "word/document.xml", "</w:r>", runs)

@@ -25,6 +25,7 @@ from kt_engine.tools.knowledge.settings import SourceSettings
 from kt_engine.tools.knowledge.site import SiteSource
 from kt_engine.tools.knowledge.sources import FolderSource
 from tests.databases import open_database
+from tests.documents import edited, slides, word_with, workbook
 from tests.emulators.server import Server
 from tests.waiting import SkippingClock, until
 
@@ -222,6 +223,35 @@ async def test_hidden_files_and_secrets_are_not_indexed(tmp_path, store):
     assert [page.location for page in status.pages] == ["key.md", "open.md"]
     assert await found(store, source, "zebra") == ["open.md"]
     assert "passwords.txt" in status.state.skipped and "1 .yaml" in status.state.skipped
+
+
+BOOK = workbook(A=[["yak"]], B=[["zebra"]])
+HIDING = {
+    "a.xlsx": edited(BOOK, "xl/workbook.xml", 'name="B"', 'name="B" state="hidden"'),
+    "b.xlsx": edited(BOOK, "xl/workbook.xml", 'name="B"', 'name="B" state="veryHidden"'),
+    "a.pptx": edited(slides("zebra", "yak"), "ppt/slides/slide0.xml", "><", ' show="0"><'),
+    "a.docx": word_with("<w:t>,yak,</w:t></w:r><w:r><w:rPr><w:vanish/></w:rPr><w:t>zebra,</w:t>"),
+    "b.docx": word_with("<w:t>,yak,</w:t>", comment="zebra"),
+    "a.md": b"```\nls\n```\nA `b` <!-- one\n\n# zebra `c` --> yak <!-- zebra -->",
+}
+
+
+@pytest.mark.parametrize("name", HIDING)
+async def test_what_an_author_hid_is_read_but_not_indexed(tmp_path, store, name):
+    await Indexer(store, source := folder_source(write(tmp_path, {name: HIDING[name]}))).sync()
+    assert await found(store, source, "yak") == [name]
+    assert not await found(store, source, "zebra")
+    assert "zebra" in (await sources.read_document(HIDING[name], name)).text
+
+
+async def test_an_index_of_an_older_version_is_made_again(tmp_path, store, monkeypatch):
+    source = folder_source(write(tmp_path, {"a.md": "zebra"}))
+    with monkeypatch.context() as older:
+        older.setattr(indexer, "_VERSION", 1)
+        older.setattr(indexer, "chunks_of", lambda *_: [])
+        await Indexer(store, source).sync()
+    await Indexer(store, source).sync()
+    assert await found(store, source, "zebra") == ["a.md"]
 
 
 async def test_the_data_folder_is_not_indexed_even_if_it_is_the_source(tmp_path, store):

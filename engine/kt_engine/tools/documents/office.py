@@ -1,10 +1,11 @@
 """Word, PowerPoint, OpenDocument, RTF and EPUB files as Markdown."""
 
+import posixpath
 import re
 from io import BytesIO
 from zipfile import ZipFile
 
-from kt_engine.tools.documents import archives, workbooks
+from kt_engine.tools.documents import archives, word_runs, workbooks
 from kt_engine.tools.documents.detection import OLE, ZIP, suffix_of
 from kt_engine.tools.documents.paging import lacking, paged, single
 from kt_engine.tools.documents.records import (
@@ -18,6 +19,7 @@ from kt_engine.tools.documents.records import (
 )
 
 _SLIDE = re.compile(rb"(?s)<p:sldId\s[^>]*?(/>|>.*?</p:sldId>)")
+_HIDDEN_SLIDE = re.compile(rb'<p:sld\s[^>]*\bshow="(0|false)"')
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 
@@ -43,9 +45,11 @@ def read(data: bytes, name: str, options: ReadOptions) -> ParsedDocument:
         return workbooks.read(data, options)
     if found == "pptx":
         return lacking(_slides(data, options), _lacks(data))
+    if found == "docx":
+        data = word_runs.spelled_out(data, hidden=options.hidden)
     text = _markdown(data, found)
     if found == "docx":
-        text += _word_extras(ZipFile(BytesIO(data)))
+        text += _word_extras(ZipFile(BytesIO(data)), options.hidden)
     return lacking(single(text, options), _lacks(data))
 
 
@@ -65,12 +69,15 @@ def _slides(data: bytes, options: ReadOptions) -> ParsedDocument:
     archive, index = ZipFile(BytesIO(data)), "ppt/presentation.xml"
     deck = archive.read(index)
     slides = list(_SLIDE.finditer(deck))
+    hidden = [] if options.hidden else _hidden_slides(archive)
     with ZipFile(shared := BytesIO(), "w") as copy:
         for name in archive.namelist():
             if name != index:
                 copy.writestr(name, archive.read(name) if name.endswith((".xml", ".rels")) else "")
 
     def section(number: int) -> DocumentSection:
+        if any(key in slides[number - 1][0] for key in hidden):
+            return DocumentSection(f"slide {number}", "")
         listing = deck[: slides[0].start()] + slides[number - 1][0] + deck[slides[-1].end() :]
         with ZipFile(one := BytesIO(shared.getvalue()), "a") as copy:
             copy.writestr(index, listing)
@@ -83,7 +90,21 @@ def _slides(data: bytes, options: ReadOptions) -> ParsedDocument:
     )
 
 
-def _word_extras(archive: ZipFile) -> str:
+def _hidden_slides(archive: ZipFile) -> list[bytes]:
+    """The attributes by which the deck's list of slides refers to them."""
+    from xml.etree.ElementTree import fromstring
+
+    links = fromstring(archive.read("ppt/_rels/presentation.xml.rels"))
+    parts = {link.get("Id"): posixpath.join("/ppt", link.get("Target", ""))[1:] for link in links}
+    names = archive.namelist()
+    return [
+        f':id="{key}"'.encode()
+        for key, name in parts.items()
+        if name in names and _HIDDEN_SLIDE.search(archive.read(name))
+    ]
+
+
+def _word_extras(archive: ZipFile, with_comments: bool) -> str:
     """The comments, page headers and page footers, which the converter leaves out."""
     from xml.etree.ElementTree import Element, fromstring
 
@@ -96,7 +117,7 @@ def _word_extras(archive: ZipFile) -> str:
     lines = dict.fromkeys(words(fromstring(archive.read(name))).strip() for name in margins)
     if any(lines):
         text += "\n\n## Page headers and footers\n\n" + "\n".join(filter(None, lines))
-    if "word/comments.xml" not in names:
+    if not with_comments or "word/comments.xml" not in names:
         return text
     places: dict[str | None, str] = {}
     before = ""

@@ -68,6 +68,8 @@ class ReadOptions:
     """A file inside a zip or an email, to read in its place."""
     anchors: bool = False
     """Whether an HTML heading ends in its `{#id}`."""
+    hidden: bool = True
+    """Whether to give comments, and the sheets, slides and text that their author has hidden."""
     url: str | None = None
     media_type: str | None = None
     charset: str | None = None

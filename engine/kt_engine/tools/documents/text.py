@@ -15,12 +15,23 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_
 # and takes quadratic time.
 _MEANT = {"iso8859-1": "cp1252", "ascii": "cp1252", "gb2312": "gb18030", "punycode": "utf-8"}
 _NEVER_TEXT = (".pdf", ".docx", ".xlsx", ".pptx", ".epub", ".zip")
+_CODE_OR_COMMENT = re.compile(
+    r"^[ \t>]*(?:[-*+] |\d+\. )?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
+    r"(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)"
+    r"|(?P<ticks>`++)(?:.*?(?<!`)(?P=ticks)(?!`))?"
+    r"|<!--(?s:.*?)(?:(?P<closed>-->)|\Z)",
+    re.M,
+)
 
 
 def plain_text(data: bytes, name: str, options: ReadOptions) -> str:
     text = decoded(data, options, is_markup=data.lstrip().startswith(b"<"))
     if text is not None and "\0" not in text:
-        return text.replace("\r\n", "\n")
+        text = text.replace("\r\n", "\n")
+        is_markdown = suffix_of(name) in (".md", ".mdx", ".markdown")
+        if not options.hidden and (is_markdown or options.media_type == "text/markdown"):
+            return _CODE_OR_COMMENT.sub(lambda found: "" if found["closed"] else found[0], text)
+        return text
     if (suffix := suffix_of(name)) in _NEVER_TEXT:
         raise UnreadableError(f"it is damaged: it does not begin as a {suffix} file does")
     raise NotADocumentError(f"it is not text or a document: {NO_TEXT}")

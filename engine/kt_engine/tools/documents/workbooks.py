@@ -27,12 +27,14 @@ class Duration(float):
 
 
 class Workbook:
-    def __init__(self, data: bytes) -> None:
-        from python_calamine import CalamineWorkbook, SheetTypeEnum
+    def __init__(self, data: bytes, *, hidden: bool = True) -> None:
+        from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
         self._data = data
         self._book = CalamineWorkbook.from_filelike(BytesIO(data))
         sheets = self._book.sheets_metadata
+        if not hidden:
+            sheets = [sheet for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         self.names = [sheet.name for sheet in sheets if sheet.typ == SheetTypeEnum.WorkSheet]
 
     def rows(self, name: str) -> list[list[Cell]]:
@@ -56,7 +58,7 @@ class Workbook:
 
 
 def read(data: bytes, options: ReadOptions) -> ParsedDocument:
-    book = Workbook(data)
+    book = Workbook(data, hidden=options.hidden)
     cuts: dict[int, str] = {}
 
     def section(number: int) -> DocumentSection:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]
 """Is told how many pages have been read, and how many there are to read."""
 
+_VERSION = 2  # Raising this has every page read and cut into passages again.
 _AT_ONCE = 8
 _RETRY_SECONDS = 600
 _KEPT_UNUSED = 30 * 86400
@@ -72,11 +73,12 @@ class Indexer:
             if str(error) != before.problem:
                 log.warning("The last copy of %s stays in use: %s", source.name, error)
             return await self._save(replace(before, checked_at=now, problem=str(error)))
+        stamps = {page: stamp and f"{_VERSION} {stamp}" for page, stamp in contents.stamps.items()}
         is_fresh = self._has_updated and now - before.checked_at < 86400 and not before.problem
-        if is_fresh and contents.stamps == self._seen and not source.settings.site:
+        if is_fresh and stamps == self._seen and not source.settings.site:
             return None
         await self._save(replace(before, checked_at=now))
-        has_failures = await self._update(contents.stamps, progress)
+        has_failures = await self._update(stamps, progress)
         self._has_updated = True
         pause = min(source.refresh, 6 * _RETRY_SECONDS) if has_failures else source.refresh
         due_at = now + pause if source.settings.site else 0
@@ -122,7 +124,9 @@ class Indexer:
         except (KTError, OSError) as error:  # Its last copy stays, and it is tried again.
             del self._seen[page.location]
             return self._table.put_page(replace(page, stamp="", problem=str(error)), None)
-        digest = hashlib.sha256(repr(document).encode(errors="replace")).hexdigest()[:32]
+        digest = hashlib.sha256(repr((_VERSION, document)).encode(errors="replace")).hexdigest()[
+            :32
+        ]
         chunks, count = None, page.passages
         if digest != page.digest:
             name = page.location.rstrip("/").rpartition("/")[2]

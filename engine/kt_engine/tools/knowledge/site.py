@@ -50,6 +50,7 @@ class SiteSource(Source):
         url, reply = await self._get(location)
         options = ReadOptions(
             anchors=True,
+            hidden=False,
             url=str(url),
             media_type=reply.media_type,
             charset=reply.charset,

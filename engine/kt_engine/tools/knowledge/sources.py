@@ -86,7 +86,7 @@ class FolderSource(Source):
 
     async def read(self, location: str) -> ParsedDocument:
         file = root if (root := Path(self.name)).is_file() else root / location
-        return await read_document(file, file.name, ReadOptions(anchors=True))
+        return await read_document(file, file.name, ReadOptions(anchors=True, hidden=False))
 
     def url_of(self, location: str) -> str:
         stem = PurePosixPath(location).with_suffix("").as_posix()

@@ -11,7 +11,7 @@ from kt_engine.tools.documents.formats import parse
 from kt_engine.tools.documents.query import run_query
 from kt_engine.tools.documents.records import ReadOptions
 from kt_engine.tools.documents.tables import Spelling
-from tests.documents import OFFICE, pages, workbook, zipped
+from tests.documents import OFFICE, pages, word_with, workbook, zipped
 
 PROSE = "".join(
     f"<p>Otter {n} holds hands while it sleeps, so as not to drift.</p>" for n in range(15)
@@ -110,3 +110,43 @@ def test_durations_are_summed_as_hours(clock_below):
     book = timesheet(7.5, 8.75, 37.5, clock_below=clock_below)
     output = run_query(book, "a.xlsx", "SELECT sum(Hours) FROM data", Spelling(), 5).output
     assert "| 53.75 |" in output and "durations are hours" in output
+
+
+RAISED = '<w:rPr><w:vertAlign w:val="superscript"/></w:rPr>'
+CHECKBOX = (
+    '<w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox>{}</w:checkBox></w:ffData></w:fldChar>'
+    '</w:r><w:r><w:instrText>FORMCHECKBOX</w:instrText></w:r><w:r><w:fldChar w:fldCharType="end"/>'
+)
+
+
+@pytest.mark.parametrize(
+    "run, text",
+    [
+        ("<w:noBreakHyphen/>", "-"),
+        (f"{RAISED}<w:t>-6</w:t>", "⁻⁶"),
+        (f"{RAISED}<w:t>th</w:t>", "th"),
+        ('<w:sym w:font="Symbol" w:char="F06D"/>', "μ"),
+        ('<w:sym w:char="F0FC" w:font="Wingdings"/>', "✓"),
+        (CHECKBOX.format('<w:default w:val="0"/><w:checked/>'), "☒"),
+        (CHECKBOX.format('<w:default w:val="1"/>'), "☒"),
+        (CHECKBOX.format('<w:default w:val="1"/><w:checked w:val="0"/>'), "☐"),
+        ('<w:rPr><w:vanish w:val="0"/></w:rPr><w:t>a</w:t>', "a"),
+        ("<w:rPr><w:rPrChange><w:rPr><w:vanish/></w:rPr></w:rPrChange></w:rPr><w:t>a</w:t>", "a"),
+    ],
+)
+def test_a_word_file_keeps_the_characters_that_word_shows(run, text):
+    assert parse(word_with(run), "a.docx", ReadOptions(hidden=False)).text == f"10{text}12"
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("a.md", "```html\n<!-- a -->\n```\n"),
+        ("a.md", "- ~~~\n  <!-- a -->\n  ~~~\n"),
+        ("a.md", "Open with `<!--` and close with ``-->``."),
+        ("a.md", "An open <!-- is text."),
+        ("a.rst", "Write::\n\n    <!-- a -->"),
+    ],
+)
+def test_what_only_looks_like_a_markdown_comment_stays(name, text):
+    assert parse(text.encode(), name, ReadOptions(hidden=False)).text == text

@@ -1,0 +1,63 @@
+"""Rewrites the runs of text in a Word file that the converter would get wrong."""
+
+import re
+from io import BytesIO
+from string import ascii_letters
+from zipfile import ZipFile
+
+_PART = re.compile(r"word/(document|footnotes|endnotes|comments|header|footer)\d*\.xml")
+# A run that holds a text box does not match, but the runs within the box do.
+_RUN = re.compile(r"<w:r[\s>](?:[^<]++|<(?!/?w:r[\s>]))*+</w:r>")
+_TEXT = re.compile(r"(<w:t(?:\s[^>]*)?>)([^<]*)(?=</w:t>)")
+_SYMBOL = re.compile(r'<w:sym(?=[^>]* w:font="([^"]*)")[^>]* w:char="[Ff0]0([\dA-Fa-f]{2})"[^>]*/>')
+_CHECKBOX = re.compile(r"(?s)<w:fldChar\s.*?<w:checkBox>(.*?)</w:checkBox>")
+_GREEK = "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ"
+_FONTS = {
+    "Symbol": dict(zip(ascii_letters + "-£³±°´¹»®", _GREEK + "−≤≥±°×≠≈→", strict=True)),
+    "Wingdings": dict(zip("üûþýxo¨", "✓✗☑☒☒☐☐", strict=True)),
+}
+_RAISED = str.maketrans("0123456789+-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻")
+
+
+def spelled_out(data: bytes, *, hidden: bool) -> bytes:
+    """The file with its symbols as text, and with its hidden text only if that is asked for."""
+    archive = ZipFile(BytesIO(data))
+    with ZipFile(result := BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            content = archive.read(name)
+            if _PART.fullmatch(name):
+                xml = content.decode(errors="surrogateescape")
+                xml = _RUN.sub(lambda run: _rewritten(run[0], hidden), xml)
+                content = xml.encode(errors="surrogateescape")
+            copy.writestr(name, content)
+    return result.getvalue()
+
+
+def _rewritten(run: str, hidden: bool) -> str:
+    style = run.partition("<w:rPrChange")[0]  # A tracked change holds the style that it replaced.
+    run = re.sub(r"<w:noBreakHyphen\s*/>", "<w:t>-</w:t>", run)
+    run = _SYMBOL.sub(_symbol, run)
+    run = _CHECKBOX.sub(_checkbox, run)
+    if not hidden and _is_on("vanish", style):
+        return _TEXT.sub(r"\1", run)
+    return _TEXT.sub(_raised, run) if 'w:val="superscript"' in style else run
+
+
+def _symbol(found: re.Match[str]) -> str:
+    character = _FONTS.get(found[1], {}).get(chr(int(found[2], 16)))
+    return f"<w:t>{character}</w:t>" if character else found[0]
+
+
+def _checkbox(found: re.Match[str]) -> str:
+    is_checked = _is_on("checked" if "<w:checked" in found[1] else "default", found[1])
+    return f"<w:t>{'☒' if is_checked else '☐'}</w:t>{found[0]}"
+
+
+def _raised(found: re.Match[str]) -> str:
+    """Only a number is raised, since 1st reads well as it is."""
+    is_number = re.fullmatch(r"[-+−–\d ]+", found[2])
+    return found[1] + found[2].translate(_RAISED) if is_number else found[0]
+
+
+def _is_on(setting: str, xml: str) -> bool:
+    return bool(re.search(rf'<w:{setting}( w:val="(1|true|on)")?\s*/?>', xml))
