@@ -14,7 +14,12 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 
 _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
-_CURRENCY = re.compile(r"R\$|[$€£¥₹₽₩]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b")
+_MORE_CURRENCIES = "AUD|BRL|CAD|CNY|CZK|DKK|HKD|HUF|INR|JPY|MXN|NOK|NZD|PLN|SEK|SGD|ZAR"
+_CURRENCY = re.compile(
+    r"R\$|\b(?:US|CA?|AU?|NZ|HK|MX|S)\$|[$€£¥₹₽₩]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b"
+    # These codes also begin ids, such as CAD-101 and CAD 101, so an amount there needs its cents.
+    rf"|(?<=\d\s)(?:{_MORE_CURRENCIES})$|^(?:{_MORE_CURRENCIES})(?=\s.*[.,]\d\d$)"
+)
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(\d+|[1-9]\d{{0,2}}([{group}'’\s]\d{{{least},3}})*[{group}'’\s]\d{{3}}"
@@ -29,6 +34,7 @@ _DATE = re.compile(
     r"(\d{1,4}|[A-Za-z]{3,9})([-/. ])[ ]?(\d{1,2}|[A-Za-z]{3,9})[-/., ]+(\d{1,4})"
     r"(?:,? +(\d{1,2}):(\d\d)(?::(\d\d))? ?([AaPp][Mm])?)?"
 )
+_WITH_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?) ?([-+]\d\d):?(\d\d)?")
 _MONTHS = re.findall(
     r"\w+", "january february march april may june july august september october november december"
 )
@@ -120,9 +126,8 @@ def _read_as(
 
 
 def _unit_notes(texts: list[str]) -> list[str]:
-    joined = " ".join(texts)
-    notes = ["percentages are fractions, so 15% is 0.15"] if "%" in joined else []
-    if len(currencies := sorted(set(_CURRENCY.findall(joined)))) > 1:
+    notes = ["percentages are fractions, so 15% is 0.15"] if "%" in "".join(texts) else []
+    if len(currencies := sorted({sign for text in texts for sign in _CURRENCY.findall(text)})) > 1:
         notes.append(f"it mixes the currencies {', '.join(currencies)}, whose signs were dropped")
     return notes
 
@@ -146,6 +151,8 @@ def number(cell: Cell, mark: str) -> int | float | None:
 def iso_date(cell: Cell, order: str) -> str | None:
     """The cell as YYYY-MM-DD with any time, or None if it is no date in that order."""
     text = str(cell)
+    if found := _WITH_OFFSET.fullmatch(text):  # SQLite knows an offset only as -05:00.
+        return f"{found[1]}{found[2]}:{found[3] or '00'}"
     if re.match(r"\d{4}-\d\d-\d\d(T|$| \d\d:\d\d:\d\d[-+.Z])", text):
         return text
     if not (found := _DATE.fullmatch(text)):

@@ -71,7 +71,10 @@ def _tables(data: bytes, name: str, spelling: Spelling) -> tuple[dict[str, Table
         found, notes = {"data": find_table(rows, spelling, delimiter)}, []
     elif kind == "office" and format_of(data, name) in ("xlsx", "ods"):
         book = Workbook(data)
-        found = {sheet: find_table(book.rows(sheet), spelling) for sheet in book.names}
+        found = {
+            sheet: find_table(book.rows(sheet), spelling, merges=book.merges[sheet])
+            for sheet in book.names
+        }
         notes = list(book.lacks())
     else:
         raise UnreadableError("it is not a CSV file or a workbook")

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice, pairwise
@@ -19,7 +20,7 @@ from kt_engine.tools.documents.columns import (
 )
 from kt_engine.tools.documents.paging import listed
 from kt_engine.tools.documents.records import UnreadableError
-from kt_engine.tools.documents.workbooks import Cell
+from kt_engine.tools.documents.workbooks import Cell, Merge
 
 Rows = dict[int, list[Cell]]
 """The rows that are not blank, by their numbers in the file."""
@@ -28,6 +29,7 @@ _SAMPLE = 200
 _TOTAL = re.compile(
     r"(?i)\b(sub-?)?(totals?|totale|totaal|sum|summe|gesamt\w*|zwischensumme|итого)\b|[合总總小][计計]"
 )
+_AVERAGE = re.compile(r"(?i)(average|avg|mean|median|durchschnitt|mittelwert)\W*")
 _ROW_COUNT = -1  # Among the sums of the columns, this key has the number of rows that were added.
 
 
@@ -89,7 +91,9 @@ def _misses_header(widths: list[int], rival: list[int]) -> bool:
     return len(around) > 1 and min(around) == max(around) > 1
 
 
-def find_table(grid: list[list[Cell]], spelling: Spelling, delimiter: str = "") -> Table | None:
+def find_table(
+    grid: list[list[Cell]], spelling: Spelling, delimiter: str = "", merges: Sequence[Merge] = ()
+) -> Table | None:
     """Returns None if there is nothing in the grid. A sheet has no `delimiter`."""
     stripped = ([c.strip() if isinstance(c, str) else c for c in row] for row in grid)
     rows = {n: row for n, row in enumerate(stripped, 1) if _filled(row)}
@@ -106,6 +110,7 @@ def find_table(grid: list[list[Cell]], spelling: Spelling, delimiter: str = "") 
         mark = "."
     notes += _drop_other_rows(body, header, mark or ".")
     doubt = _doubt(body, header, top, is_chosen=spelling.header_row is not None)
+    _repeat_merged_labels(body, merges)
     if short := [n for n, row in body.items() if len(row) < _extent(header)]:
         notes.append(f"Rows with fewer cells than the header end in NULL: {listed(short)}.")
     columns: dict[str, Column] = {}
@@ -123,6 +128,17 @@ def find_table(grid: list[list[Cell]], spelling: Spelling, delimiter: str = "") 
         if column.kind == "number" and re.search(r"(?i)(\b|_)date\b", name)
     ]
     return Table(columns, list(body), notes, doubt) if columns else None
+
+
+def _repeat_merged_labels(body: Rows, merges: Sequence[Merge]) -> None:
+    """A label belongs to each row that it spans. A number would then be counted twice."""
+    end = max(body, default=0)
+    for (top, column), (bottom, _) in merges:
+        first = body.get(top + 1, [])
+        if column < len(first) and not _is_number(first[column]):
+            for n in range(top + 2, min(bottom + 1, end) + 1):
+                if n in body and body[n][column] == "":
+                    body[n][column] = first[column]
 
 
 def _header_row(rows: Rows) -> int:
@@ -215,6 +231,9 @@ def _totals(body: Rows, mark: str) -> tuple[list[int], list[int]]:
             totals.append(n)
             group = {}
             continue
+        if totals and not group and _is_labelled_average(row):  # It comes right after a total.
+            totals.append(n)
+            continue
         values[_ROW_COUNT] = 1
         for sums in (group, overall):
             sums.update({i: sums.get(i, 0) + value for i, value in values.items()})
@@ -241,6 +260,11 @@ def _is_labelled_total(row: list[Cell]) -> bool:
         return False
     words = [cell for cell in row if cell != "" and not _is_number(cell)]
     return len(words) == 1 or (len(words) == 2 and "" in row)
+
+
+def _is_labelled_average(row: list[Cell]) -> bool:
+    words = [str(cell) for cell in row if cell != "" and not _is_number(cell)]
+    return len(words) == 1 and bool(_AVERAGE.fullmatch(words[0]))
 
 
 def _is_number(cell: Cell) -> bool:

@@ -12,6 +12,8 @@ from kt_engine.tools.documents.paging import lacking, paged
 from kt_engine.tools.documents.records import DocumentSection, ParsedDocument, ReadOptions
 
 Cell = str | int | float
+Merge = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column of a merged area's first cell and of its last, counted from 0."""
 
 _MOST_CELLS = 1_000_000
 _UNCALCULATED = re.compile(rb"</f>\s*(<v\s*/>|<v></v>)?\s*</c>")
@@ -36,10 +38,19 @@ class Workbook:
         if not hidden:
             sheets = [sheet for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         self.names = [sheet.name for sheet in sheets if sheet.typ == SheetTypeEnum.WorkSheet]
+        self.merges: dict[str, list[Merge]] = {}
+        """By sheet, once its rows have been read."""
 
     def rows(self, name: str) -> list[list[Cell]]:
         """All rows from the first, so that their numbers are those that Excel shows."""
-        sheet = self._book.get_sheet_by_name(name)
+        from python_calamine import MergedCellsNotSupported
+
+        try:
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=True)
+            self.merges[name] = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            self.merges[name] = []
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         timed = {i for row in rows for i, value in enumerate(row) if isinstance(value, timedelta)}
         return [[_cell(value, i in timed) for i, value in enumerate(row)] for row in rows]

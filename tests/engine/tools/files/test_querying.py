@@ -1,7 +1,7 @@
 import pytest
 
 from kt_engine.tools.files import querying
-from tests.documents import workbook
+from tests.documents import edited, workbook
 
 BY_MONTH = "SELECT strftime('%Y-%m', day) AS month, sum(amount) AS sum FROM data GROUP BY 1"
 TOTALS = "| month | sum |\n|---|---|\n| 2024-01 | 1254.75 |\n| 2024-02 | -3 |\n\n"
@@ -29,6 +29,11 @@ def query(call, workspace):
         "Exported,today\n\n" + CLEAN,
         CLEAN + "Total,1251.75\n\nMade by Ana\n",
         CLEAN + ",1251.75\n",
+        CLEAN + "Total,1251.75\nAverage,417.25\n",
+        "day;amount\n2024-01-05;1 234,50 SEK\n2024-01-17;SEK 20,25\n2024-02-03;-3 SEK\n",
+        'day,amount\n2024-01-05,"CA$1,234.50"\n2024-01-17,CA$20.25\n2024-02-03,-CA$3.00\n',
+        "day,amount\n2024-01-05 10:00:00+00,1234.5\n2024-01-17T10:00:00.000+0000,20.25\n"
+        "2024-01-31 22:00:00 -0500,-3\n",
         CLEAN.replace("2024-02", "Subtotal,1254.75\nday,amount\n2024-02") + "Total,1251.75\n",
     ],
 )
@@ -90,6 +95,7 @@ async def test_codes_keep_their_zeros_and_sheets_can_be_joined(query):
     [
         ["192.168.100.101", "192.168.1.5", "172.16.10.200"],
         ["10.15.200", "11.20.300"],
+        ["CAD-101", "CAD 102", "AUD 7"],
         ["02134", "90210", "n.a."],
         ["12345678901234567890", "12345678901234567891", "lost, sorry"],
     ],
@@ -113,6 +119,7 @@ async def test_addresses_and_codes_stay_as_they_are_written(query, cells):
         ("A,1,10\nB,2,20\nN Total,1.5,30\nC,3,5\nD,1,6\nS Total,2,11\nGrand Total,1.75,41", 41),
         ("N,10%,1\nS,20%,2\nGrand total:,15%,3", 3),
         ("N,10%,100\nS,20%,250\nTotal sales,15%,350", 350),
+        ("Good,1,10\nAverage,2,20\nPoor,3,5\nTotal,6,35", 35),
         ("N,1,10\nN Total,1,10\nS,2,5\nS Total,2,5", 15),
     ],
 )
@@ -187,3 +194,17 @@ async def test_only_a_sound_select_runs(query, tmp_path, monkeypatch, sql, cause
 )
 async def test_a_table_is_not_taken_for_one_that_it_resembles(query, content, sql, result):
     assert f"| {result} |" in (await query(content, f"SELECT {sql} FROM data")).output
+
+
+async def test_a_merged_label_counts_for_each_of_its_rows_and_a_merged_number_once(query):
+    rows = [["Sales", 7, "Ann", 100], ["", "", "Bob", 200], ["", "", "Total", 300]]
+    book = workbook(A=[["team", "budget", "name", "pay"], *rows, ["", 1, "Cy", 50]])
+    merges = '<mergeCells><mergeCell ref="A2:A4"/><mergeCell ref="B2:B4"/></mergeCells>'
+    book = edited(book, "xl/worksheets/sheet0.xml", "</sheetData>", f"</sheetData>{merges}")
+    result = await query(book, "SELECT team, sum(budget), sum(pay) FROM data GROUP BY 1")
+    assert "| NULL | 1 | 50 |\n| Sales | 7 | 300 |" in result.output
+
+
+async def test_a_mix_of_currency_codes_is_named(query):
+    result = await query("id,c\na,5 SEK\nb,7 NOK", "SELECT sum(c) FROM data")
+    assert "mixes the currencies NOK, SEK" in result.output
