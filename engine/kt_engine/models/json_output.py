@@ -16,6 +16,7 @@ _MOST_OPENERS = 200
 _FENCE = re.compile(r"```\w*\s(.*?)```", re.DOTALL)
 _OPENER = re.compile(r'\{|\[(?=\s*(?:[-\d"{\[\]]|true|false|null))')
 _SURELY_JSON = re.compile(r'\{\s*"|\[\s*["{\[]')
+_ASIDE = re.compile(r"\[\d*\]|\{\}")
 _TOKEN = re.compile(r'(?<!\\)"(?:[^"\\]++|\\.)*+"|[{}\[\]]')
 
 
@@ -44,10 +45,22 @@ def parse(answer: str, schema: Mapping[str, Any], validate: Callable[[str], T]) 
             failures.append("it is the schema itself. Give values that fit it.")
             continue
         try:
-            return validate(text)
+            value = validate(text)
         except ValueError as error:
             failures.append(str(error))
+            continue
+        if not _may_be_an_aside(text, answer):
+            return value
+        failures.append("it holds several JSON values. Reply with one, and nothing else.")
+        break
     raise ValueError(failures[0])
+
+
+def _may_be_an_aside(text: str, answer: str) -> bool:
+    """In a sentence, a citation such as [1] or an empty value is doubtful if it has a rival."""
+    if not _ASIDE.fullmatch(text) or text in map(str.strip, answer.splitlines()):
+        return False
+    return any(span != text and span[0] == text[0] for span in _bracketed(answer))
 
 
 def _is_the_schema(text: str, schema: Mapping[str, Any]) -> bool:

@@ -153,3 +153,31 @@ async def test_a_real_model_fills_a_type_in(tmp_path):
     async with await kt.Agent.build(tmp_path, models=models) as agent:
         text = "Ana is 31 and likes chess and rowing. Extract the person."
         assert (await agent.run(text, output_type=Person)).output.age == 31
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "meant"),
+    [
+        (list[int], "The primes are [2, 3, 5], as the source says [1].", [2, 3, 5]),
+        (list[int], '```json\n["x", 2]\n```\nSee [1].', [7, 2]),
+        (list[str], 'Here: ["a","b"]. If none I would return [].', ["a", "b"]),
+        (list[int], "Of [2, 3, 5] the even one is [2].", [2]),
+        (dict[str, int], 'It is {"a": 1}. Empty would be {}.', {"a": 1}),
+    ],
+)
+async def test_what_may_be_an_aside_is_asked_for_again(kind, answer, meant):
+    assert (await ask(answer, json.dumps(meant), output_type=kind)).output == meant
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "meant"),
+    [
+        (list[int], "It is [2]. Yes, [2].", [2]),
+        (list[int], 'For {"over": 9} there are none: [].', []),
+        (list[int], "Of [2, 3, 5]:\r\n```json\r\n[2]\r\n```\r\nSee [1].", [2]),
+        (list[int], "By [1], they are [2, 3].", [2, 3]),
+        (list[str], 'They are ["a"], as [1] says.', ["a"]),
+    ],
+)
+async def test_a_short_answer_that_is_clear_is_taken_at_once(kind, answer, meant):
+    assert (await ask(answer, output_type=kind)).output == meant
