@@ -29,7 +29,7 @@ def json_read(setup: ToolSetup, context: ToolContext, path: str, query: str = ""
     Write a key that has a dot in it as ["a.b"]. A negative index counts from the end.
     """
     value = load(scope_of(setup, context), path)
-    for step in _steps(query):
+    for step in _steps(query, value):
         value = _child(value, step)
     text = well_formed(json.dumps(value, ensure_ascii=False))
     if len(text) > ROOM:
@@ -46,10 +46,10 @@ def json_write(
     A missing file and missing objects on the way are made. The index just past a list's end
     appends. `value` is stored as given, so a string stays a string.
     """
-    steps = _steps(query)
+    merges = bool(_steps(query))
 
     def change(document: Any) -> Any:
-        if not steps:
+        if not (steps := _steps(query, document)):
             return value
         holder = document
         for step in steps[:-1]:
@@ -64,7 +64,7 @@ def json_write(
         holder[last] = value
         return document
 
-    update(scope_of(setup, context), path, change, default=_NEW_FILE, merges=bool(steps))
+    update(scope_of(setup, context), path, change, default=_NEW_FILE, merges=merges)
     return f"Set {query or 'the content'} in {path}."
 
 
@@ -106,7 +106,10 @@ def _parse(text: str) -> Any:
         raise ToolError(f"The file is not valid JSON ({error}). Use read to see it.") from None
 
 
-def _steps(query: str) -> list[_Step]:
+def _steps(query: str, document: Any = None) -> list[_Step]:
+    """A leading `$` is the whole document, as in JSONPath, unless the document has such a key."""
+    if not (isinstance(document, dict) and "$" in document):
+        query = re.sub(r"^\$(?=[.\[]|$)", "", query)
     query = query.removesuffix(".")
     if _STEP.sub("", query):
         raise ToolError('Write the query like users[0].name, or ["a.b"] for a key with a dot.')

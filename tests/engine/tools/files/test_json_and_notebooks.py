@@ -81,3 +81,21 @@ async def test_cells_are_replaced_inserted_and_deleted(call, notebook):
     assert await edit(cell=0, action="delete") == [text]
     with pytest.raises(ToolError, match="no cell 1"):
         await edit(cell=1, source="")
+
+
+@pytest.mark.parametrize(
+    "before, query, after",
+    [
+        ({"user": {"n": 1}}, "$.user.n", {"user": {"n": 2}}),
+        ([1], "$[0]", [2]),
+        ({"a": 1}, "$", 2),
+        ({"$": {"id": 1}}, "$.id", {"$": {"id": 2}}),
+        ({}, '["$"].id', {"$": {"id": 2}}),
+        ({}, "$schema", {"$schema": 2}),
+    ],
+)
+async def test_a_dollar_is_the_root_unless_it_is_a_key(call, workspace, before, query, after):
+    (workspace / "a").write_text(json.dumps(before))
+    await call("json_write", path="a", query=query, value=2)
+    assert json.loads((workspace / "a").read_text()) == after
+    assert await call("json_read", path="a", query=query) == "2"
