@@ -157,7 +157,8 @@ class _Search:
             if kind in ("pdf", "office", "email"):
                 self._documents.append(path)
             elif pieces := stream_text(file):
-                self._in_lines(name, pieces)
+                if self._in_lines(name, pieces):
+                    self._note(name, "Some of its characters are not valid, and read as \ufffd.")
             elif is_named or (mimetypes.guess_type(name)[0] or "").startswith(_DOCUMENT_TYPES):
                 self._note(name, f"It cannot be read: {NO_TEXT}.")
 
@@ -171,12 +172,16 @@ class _Search:
         if document.gaps:
             self._note(name, document.gaps)
 
-    def _in_lines(self, name: str, pieces: Iterable[str]) -> None:
+    def _in_lines(self, name: str, pieces: Iterable[str]) -> bool:
+        """Returns whether a line had a character that could not be decoded."""
+        is_misread = False
         for line, _, text in numbered(pieces, self.deadline):
             if len(self._found) > _MOST_RESULTS:
-                return
+                break
             if (position := self._search(text)) is not None:
                 self._found.append(f"{name}:{line}:{_excerpt(text, position)}")
+            is_misread = is_misread or "\ufffd" in text
+        return is_misread
 
     def _load(self, path: Path) -> bytes:
         with self._scope.open(path) as file:

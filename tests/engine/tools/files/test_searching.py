@@ -94,3 +94,13 @@ async def test_a_name_that_is_not_utf8_still_gives_valid_text(call, workspace):
     except OSError:
         pytest.skip("this file system allows no such name")
     assert await call("tree") == "a\ufffd"
+
+
+async def test_grep_names_a_file_whose_later_bytes_do_not_fit_its_encoding(call, workspace):
+    text = "1,Smith,London\n" * 5000 + "2,Müller,Köln\n3,Müller,Bonn\n"
+    (workspace / "old").write_bytes(text.encode("cp1252"))
+    (workspace / "new").write_bytes(text.encode())
+    assert await call("grep", pattern="Köln") == (
+        "new:5001:2,Müller,Köln\n"
+        "[Not searched in full: old. Some of its characters are not valid, and read as \ufffd.]"
+    )
