@@ -5,7 +5,7 @@ from typing import NewType
 from pydantic import JsonValue
 from pydantic.dataclasses import dataclass
 
-from kt_engine.util.text import Text
+from kt_engine.util.text import PathText, Text
 
 CallId = NewType("CallId", str)
 
@@ -14,7 +14,7 @@ CallId = NewType("CallId", str)
 class Image:
     """A picture on disk. Its bytes are read for each request and never stored in the log."""
 
-    path: str
+    path: PathText
     mime: str
 
 

@@ -9,14 +9,14 @@ from pydantic.dataclasses import dataclass
 from kt_engine.models.messages import AssistantMessage, CallId, Image, ToolCall, Usage
 from kt_engine.session.inputs import Answer, Citation, Compact, Handoff, Message, Note
 from kt_engine.session.parties import Address, Principal, SessionId
-from kt_engine.util.text import Text
+from kt_engine.util.text import PathText, Text
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     """A file on disk, for the people in the conversation."""
 
-    path: str
+    path: PathText
     name: Text
     mime: str
 

@@ -1,6 +1,7 @@
 """`@tool`: a function as a tool."""
 
 import inspect
+import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +23,8 @@ from kt_engine.tools.tool import ArgumentError, Tool, ToolContext, ToolResult, T
 from kt_engine.util.user_code import call_safely
 
 Function = Callable[..., Any]
+
+_CONTEXTS = (ToolContext, TurnContext, ToolContext | None, TurnContext | None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,16 @@ class FunctionTool(Tool):
             return value
         if value is None or isinstance(value, str):
             return ToolResult(value or "")
-        return ToolResult(to_json(value, fallback=str).decode())
+        return ToolResult(to_json(value, fallback=_plain).decode())
+
+
+def _plain(value: object) -> object:
+    """Stands in for a value that has no JSON form."""
+    if not isinstance(value, sqlite3.Row):
+        return str(value)
+    columns = list(zip(value.keys(), value, strict=True))
+    # A join may give two columns one name, and an object would lose one of them.
+    return dict(columns) if len(dict(columns)) == len(columns) else columns
 
 
 @overload
@@ -141,7 +153,7 @@ def _read_signature(
             continue  # it is settled, and not the model's to see or change
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"`{parameter}` cannot be passed by name")
-        if kind in (ToolContext, TurnContext) or (name == "context" and kind is Any):
+        if kind in _CONTEXTS or (name == "context" and kind is Any):
             context_parameter = name
             continue
         if isinstance(kind, type) and issubclass(kind, Options):

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from asyncio import Future
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -73,6 +73,16 @@ class ToolResult:
     """An emoji to put on the message that is being answered."""
     citations: tuple[Citation, ...] = ()
     """The numbered passages in the output."""
+
+    def __post_init__(self) -> None:
+        """A mistake is raised here, inside the tool, so that only its own call fails."""
+        _require_list(self.images, Image, "images=[kt.Image(path, mime)]")
+        _require_list(self.files, File, "files=[kt.File(path, name, mime)]")
+
+
+def _require_list(items: object, kind: type, form: str) -> None:
+    if not isinstance(items, Collection) or not all(isinstance(item, kind) for item in items):
+        raise TypeError(f"ToolResult takes {form}, not {items!r:.200}")
 
 
 @dataclass(frozen=True, slots=True)

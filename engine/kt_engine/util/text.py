@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from pathlib import PurePath
 from typing import Annotated
 from urllib.parse import quote
 
@@ -56,6 +57,9 @@ def composed(text: str) -> str:
 
 Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, str) else v)]
 """A record's field for text from outside: it is made well formed on entry."""
+
+PathText = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, PurePath) else v)]
+"""A record's field for a file's path, which may be given as a `Path`."""
 
 
 def _without_links(text: str) -> str:
