@@ -210,3 +210,19 @@ def test_each_built_in_has_cases_about_tools_that_it_lists(file):
     cases = load_cases(f"@builtin/{file.parent.name}/evals")
     named = {n for c in cases for n in (*(c.expect.calls or ()), *(t.name for t in c.tools))}
     assert len(cases) >= 3 and all(name in file.read_text() for name in named)
+
+
+def test_a_given_argument_fits_as_it_was_written(tmp_path):
+    given = "{name: f, arguments: {n: 1.10, o: {on: true}}, result: a}"
+    (tmp_path / "case.yaml").write_text(f"ask: a\ntools: [{given}]\nexpect: {{calls: f}}")
+    [recording] = load_cases(tmp_path)[0].trial().recordings
+    fits = [recording.fits("f", {"n": n, "o": {"on": True}}) for n in ("1.10", 1.1, "1.1")]
+    assert fits == [True, True, False]
+
+
+async def test_a_result_for_a_misspelt_tool_fails_the_case(shop):
+    case = Case(ask="Hi", tools={"name": "lok", "result": "Seen."}, expect={"contains": "Done"})
+    with pytest.raises(AssertionError, match=r"`lok`, which is no tool\. Did you mean `look`"):
+        await assert_case(shop, case, llm=ScriptedModel(calls("look"), "Done."))
+    unused = Case(ask="Hi", tools={"name": "look", "result": "Seen."}, expect={"contains": "Done"})
+    await assert_case(shop, unused, llm=ScriptedModel("Done."))

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
 from kt_engine.config.document import Document
-from kt_engine.config.fields import FreeForm, Many, Section
+from kt_engine.config.fields import Many, Section
+from kt_engine.config.hints import nearest
+from kt_engine.creature.creature import Creature
 from kt_engine.errors import ConfigError, ConfigNotFoundError
 from kt_engine.library.evals.judge import Judgement, judge_answer
 from kt_engine.library.evals.runner import TrialRunner
@@ -44,8 +46,11 @@ class Said(Section):
 
 class GivenResult(Section):
     name: Words
-    arguments: FreeForm = Field(default_factory=dict)
-    """The result is for the calls that have these, among any others."""
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    """The result is for the calls that have these, among any others.
+
+    They stay as they were written, since `1.10` may be meant as a number or as text.
+    """
     result: str
     error: bool = False
 
@@ -173,12 +178,21 @@ async def run_case(runner: TrialRunner, case: Case, judge: str | Model | None = 
     result = await runner.run(trial := case.trial())
     if result.failure:
         return CaseResult(case, result, (f"the turn failed: {result.failure}",))
-    checked = CaseResult(case, result, tuple(case.expect.unmet(result)))
+    unknown = _unknown_tools(case, runner.creature, result)
+    checked = CaseResult(case, result, (*unknown, *case.expect.unmet(result)))
     if not (case.expect.judge and judge):
         return checked
     verdict = await judge_answer(runner, judge, case.expect.judge, trial, result)
     problems = checked.problems if verdict.passed else (*checked.problems, str(verdict))
     return replace(checked, problems=problems, verdict=verdict)
+
+
+def _unknown_tools(case: Case, creature: Creature, result: TurnSummary) -> Iterator[str]:
+    """Called after the turn, since an MCP server's tools may appear only during it."""
+    known = {name for kin in creature.family() for name in kin.current().tools}
+    known |= {call.name for call in result.calls}
+    for name in dict.fromkeys(given.name for given in case.tools if given.name not in known):
+        yield f"`tools` gives a result for `{name}`, which is no tool. {nearest(name, known)}"
 
 
 def _folded(text: str) -> str:

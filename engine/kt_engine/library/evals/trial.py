@@ -9,6 +9,7 @@ from typing import Literal
 import pydantic
 from pydantic import JsonValue
 
+from kt_engine.config.fields import typed
 from kt_engine.errors import KTError
 from kt_engine.models.messages import Image, ToolCall, Usage
 from kt_engine.session import events
@@ -43,7 +44,8 @@ class RecordedResult:
             return name == self.name and arguments == self.arguments
         # Whoever writes `number: 4471` need not know whether the tool takes it as text.
         return name == self.name and all(
-            key in arguments and (arguments[key] == value or str(arguments[key]) == str(value))
+            key in arguments
+            and (arguments[key] == typed(value) or str(arguments[key]) == str(value))
             for key, value in self.arguments.items()
         )
 
