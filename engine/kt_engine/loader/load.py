@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from traceback import walk_tb
 
 from kt_engine.config.document import Document
 from kt_engine.config.files import read_text
@@ -231,11 +232,22 @@ def _read_prompt_file(layer: ConfigLayer, file: str, *keys: str) -> str:
         return read_text(layer.path(file))
 
 
-def _included(name: str, layer: ConfigLayer) -> str:
+def _included(name: str, layer: ConfigLayer) -> tuple[str, str, None]:
     """A file comes first, so that installing a package changes no prompt that worked."""
     file = layer.path(name)
     found = None if file.is_file() else find_entry("prompts", name)
-    return read_text(found.path if found else file)
+    path = found.path if found else file
+    return read_text(path), str(path), None
+
+
+def _place_of(error: Exception, source: str) -> str:
+    """Jinja adds a frame to the traceback for each template, and an included one comes last."""
+    place = source
+    for frame, line in walk_tb(error.__traceback__):
+        if "__jinja_exception__" in frame.f_globals:
+            file = frame.f_code.co_filename
+            place = f"{source if file == '<template>' else file}:{line}"
+    return place
 
 
 def _render(text: str, layer: ConfigLayer, source: str, variables: Mapping[str, object]) -> str:
@@ -251,11 +263,11 @@ def _render(text: str, layer: ConfigLayer, source: str, variables: Mapping[str, 
     try:
         return environment.from_string(text).render(variables)
     except jinja2.TemplateSyntaxError as error:
-        raise ConfigError(f"{source}:{error.lineno}: {error.message}. {literal}") from None
+        place = f"{error.filename or source}:{error.lineno}"
+        raise ConfigError(f"{place}: {error.message}. {literal}") from None
     except jinja2.UndefinedError as error:
         name = str(error).partition("'")[2].partition("'")[0]
-        line = text.count("\n", 0, max(text.find(name, text.find("{")), 0)) + 1
         hint = nearest(name, variables)
-        raise ConfigError(f"{source}:{line}: {error}. {hint} {literal}") from None
+        raise ConfigError(f"{_place_of(error, source)}: {error}. {hint} {literal}") from None
     except Exception as error:
-        raise ConfigError(f"{source}: the template failed: {error}") from None
+        raise ConfigError(f"{_place_of(error, source)}: the template failed: {error}") from None

@@ -160,3 +160,16 @@ def test_the_prompt_says_where_its_folders_are(write):
         f"- {folder.parent / 'faq'} (read-only)",
         f"- {folder / 'out'} (writable)",
     ]
+
+
+@pytest.mark.parametrize("fault", ["{{ nope }}", "{{ a b }}", "{{ 1 / 0 }}"])
+@pytest.mark.parametrize(("faulty", "line"), [("part.md", 4), ("main.md", 3)])
+def test_a_fault_in_a_prompt_names_its_own_file_and_line(write, fault, faulty, line):
+    files = {
+        "c/config.yaml": "system_prompt_file: main.md",
+        "c/main.md": "A\n{% include 'part.md' %}\n",
+        "c/part.md": "B\n\n\n",
+    }
+    files[f"c/{faulty}"] += fault
+    with pytest.raises(kt.errors.ConfigError, match=f"{faulty}:{line}: "):
+        load(write(files))
