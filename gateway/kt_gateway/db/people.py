@@ -232,7 +232,12 @@ class Directory:
         sql = "SELECT person, name FROM speakers WHERE person IN ({}) ORDER BY at"
         names: dict[str, str] = dict(await self._select(sql, people))
         # Sessions from before speakers were noted name only the person who began them.
-        sql = "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
+        # Such a session in a room outlasts an erasure, and must not give the name back.
+        sql = (
+            "SELECT MAX(session), person FROM session_origins WHERE person IN ({}) GROUP BY 2"
+            " HAVING NOT EXISTS"
+            """ (SELECT 1 FROM past_erasures WHERE body LIKE '%"' || person || '"%')"""
+        )
         begun: dict[str, str] = dict(await self._select(sql, set(people) - names.keys()))
         sessions = await Listing(self._database).get(*begun)
         return names | {begun[s.id]: s.opened_by for s in sessions if s.opener_kind == "person"}
