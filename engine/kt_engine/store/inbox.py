@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kt_engine.session.inputs import Input, Stop
-from kt_engine.session.parties import SessionId
+from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import Database, GuardError, Row, Statement
 from kt_engine.store.sessions import AT_WORK, family
@@ -53,7 +53,16 @@ class Inbox:
     def stop_family(self, session: SessionId, stop: Stop) -> Statement:
         """Stops all that work for a session at the moment of the commit, so no hand-off escapes."""
         at_work = f"id IN ({family()} SELECT id FROM family) AND {AT_WORK}"
-        return self._stop_where(at_work, session, stop)
+        return self._stop_where(at_work, stop, session)
+
+    def stop_all_of(self, principal: PrincipalId) -> Statement:
+        """Quietly stops one principal's running and waiting turns, in every session."""
+        theirs = (
+            "id IN (SELECT id FROM sessions WHERE turn_principal = ?"
+            " UNION SELECT session FROM inbox WHERE kind = 'message' AND body LIKE ?)"
+        )
+        stop = Stop(principal, notice="")
+        return self._stop_where(theirs, stop, principal, f'%"id":"{principal}"%')
 
     def halt(self, session: SessionId) -> list[Statement]:
         """Drop all that waits for a session that is to be deleted, and stop its turn."""
@@ -62,7 +71,7 @@ class Inbox:
             Statement("DELETE FROM inbox WHERE session = ?", [session]),
             # This fences off a worker that has read a message, and not yet begun its turn.
             Statement(fence, [session]),
-            self._stop_where("id = ? AND turn_principal IS NOT NULL", session, Stop(notice="")),
+            self._stop_where("id = ? AND turn_principal IS NOT NULL", Stop(notice=""), session),
         ]
 
     def unless_stopped(self, session: SessionId, seen: Sequence[Pending]) -> Statement:
@@ -100,7 +109,7 @@ class Inbox:
     async def pending(self, session: SessionId) -> list[Pending]:
         return [Pending.from_row(row) for row in await self._database.query(PENDING, session)]
 
-    def _stop_where(self, condition: str, session: SessionId, stop: Stop) -> Statement:
+    def _stop_where(self, condition: str, stop: Stop, *values: str) -> Statement:
         def wake(rows: list[Row]) -> None:
             for (stopped,) in rows:
                 self._wakeups.session(stopped)
@@ -108,7 +117,7 @@ class Inbox:
         return Statement(
             "INSERT INTO inbox (session, kind, version, body, accepted_at) SELECT id, ?, ?, ?, ?"
             f" FROM sessions WHERE {condition} RETURNING session",
-            [*INPUTS.encode(stop), self._clock.now(), session],
+            [*INPUTS.encode(stop), self._clock.now(), *values],
             lock="hand-offs",
             on_commit=wake,
         )

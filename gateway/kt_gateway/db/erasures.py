@@ -1,5 +1,6 @@
 """Erasures that are under way, and every table in which a person's private text can be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -9,6 +10,7 @@ from kt_engine.session.parties import Address, Audience, PrincipalId, SessionId
 from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.notes import Notes
 from kt_engine.store.outbox import OUTBOX_IDS, OutboxRow
+from kt_engine.store.sessions import family
 from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
 from kt_gateway.db import transcript
@@ -17,6 +19,7 @@ from kt_gateway.db.marked_turns import MarkedTurns
 from kt_gateway.db.people import People
 from kt_gateway.db.replays import ReplayTable
 from kt_gateway.db.reviews import erase_feedback
+from kt_gateway.db.runs import RunTable
 from kt_gateway.db.schedules import ScheduleTable, source_of
 
 PAST_ERASURES = "SELECT body FROM past_erasures"
@@ -27,7 +30,19 @@ _MARK_TASKS = (
     "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
     " WHERE id IN (SELECT session FROM runs WHERE source = ?) AND audience_id <> ?"
 )
-_IN_BROWSER = "DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE {})"
+_IN_BROWSER = f"""
+DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE account = ?
+    AND session IN ({family(_ERASED_SESSIONS, forks=True)} SELECT id FROM family))
+"""
+# A schedule may be gone while its runs are left. They name its maker as their payer.
+_SCHEDULES = """
+SELECT ? || id FROM schedules WHERE creator IN ({people})
+UNION SELECT source FROM runs WHERE payer IN ({people}) AND source LIKE ? AND {runs}
+"""
+_STOPPING = """
+SELECT 1 FROM inbox JOIN sessions ON sessions.id = session
+WHERE kind = 'stop' AND turn_principal IN ({}) LIMIT 1
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +114,7 @@ class Erasures:
         self._database = store.database
 
     async def begin(self, erasure: Erasure) -> list[Statement]:
-        """From this commit on, their next message begins a new session."""
+        """This commit stops their work. From then on, their next message begins a new session."""
         id, body = erasure.id, _ERASURE.dump_json(erasure).decode()
         mark = (
             "INSERT INTO erased_sessions SELECT id, ? FROM sessions"
@@ -109,10 +124,13 @@ class Erasures:
         if erasure.is_api_user:
             marks.append(Statement(_MARK_TASKS, [id, erasure.person, erasure.person]))
         unsent = [row for row in await self._store.outbox.undelivered() if _answers(row, erasure)]
+        schedules = await self._schedules(erasure, runs="finished_at IS NULL")
         return [
             Statement("INSERT INTO erasures VALUES (?, ?, 0)", [id, body]),
             Statement("INSERT INTO past_erasures VALUES (?, ?)", [id, erasure.past.to_json()]),
             *marks,
+            *map(RunTable(self._store).stop_all_of, schedules),
+            *map(self._store.inbox.stop_all_of, [*erasure.people, *schedules]),
             Statement(
                 f"UPDATE bindings SET session = NULL WHERE session IN ({_ERASED_SESSIONS})", [id]
             ),
@@ -120,18 +138,16 @@ class Erasures:
             *(self._store.outbox.remove(row.id) for row in unsent),
             *map(transcript.erase, erasure.in_browser),
             *(row for person in erasure.people for row in People(self._store).forget(person)),
-            *self._made_by_tools(erasure),
+            *await self._made_by_tools(erasure),
         ]
 
-    def clear(self, erasure: Erasure) -> list[Statement]:
+    async def clear(self, erasure: Erasure) -> list[Statement]:
         """Commit this when their turns have ended and their sessions are retired. It runs once."""
         id = erasure.id
         return [
             Statement("UPDATE erasures SET cleared = 1 WHERE id = ? AND cleared = 0", [id], True),
-            Statement(
-                _IN_BROWSER.format(f"account = ? AND session IN ({_ERASED_SESSIONS})"), [WEB, id]
-            ),
-            *self._made_by_tools(erasure),
+            Statement(_IN_BROWSER, [WEB, id]),
+            *await self._made_by_tools(erasure),
         ]
 
     def stragglers(self, erasure: Erasure) -> list[Statement]:
@@ -159,6 +175,22 @@ class Erasures:
     async def sessions(self, erasure: Erasure) -> list[SessionId]:
         return [session for (session,) in await self._database.query(_ERASED_SESSIONS, erasure.id)]
 
+    async def principals(self, erasure: Erasure) -> list[PrincipalId]:
+        """Lists the ids under which turns run for them: their own, and their schedules'."""
+        return [*erasure.people, *await self._schedules(erasure)]
+
+    async def any_stopping(self, principals: Sequence[PrincipalId]) -> bool:
+        """Whether a turn of theirs has been told to stop, and has not yet ended."""
+        sql = _STOPPING.format(placeholders(principals))
+        return bool(await self._database.query(sql, *principals))
+
+    async def _schedules(self, erasure: Erasure, runs: str = "TRUE") -> list[PrincipalId]:
+        people, start = erasure.people, source_of("")
+        sql = _SCHEDULES.format(people=placeholders(people), runs=runs)
+        return [
+            id for (id,) in await self._database.scan(sql, start, *people, *people, f"{start}%")
+        ]
+
     async def _chats(self, erasure: Erasure) -> set[tuple[str, str]]:
         chats = await self._database.query(
             "SELECT DISTINCT account, chat FROM sessions JOIN session_origins ON session = id"
@@ -169,11 +201,12 @@ class Erasures:
             chats.append((erasure.address.outlet, here.chat))
         return set(chats)
 
-    def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
+    async def _made_by_tools(self, erasure: Erasure) -> list[Statement]:
         """A turn may add to these until it has been stopped, so they are deleted twice."""
-        rows = erase_feedback(erasure.people)
-        rows += map(ReplayTable(self._store).erase, erasure.people)
-        rows += map(MarkedTurns(self._store).erase, erasure.people)
+        principals = await self.principals(erasure)
+        rows = erase_feedback(principals)
+        rows.append(ReplayTable(self._store).erase(principals))
+        rows.append(MarkedTurns(self._store).erase(principals))
         for audience in erasure.audiences:
             # A schedule names its maker and its chat's audience. A run can make one in their chat.
             named = f'%"id":"{audience.id}"%'
@@ -191,9 +224,14 @@ class Erasures:
 
 
 def _kept_of_chat(account: str, chat: str) -> list[Statement]:
-    """What was posted or pinned there, in any thread."""
+    """What was posted, pinned or missed there, in any thread."""
     start = address_of(account, Place(ChatId(chat))).target.removesuffix("null]")
     return [
+        Statement(
+            "UPDATE bindings SET missed_since = NULL, missed_last = NULL"
+            " WHERE account = ? AND chat = ?",
+            [account, chat],
+        ),
         Statement("DELETE FROM posts WHERE account = ? AND chat = ?", [account, chat]),
         Statement(
             "DELETE FROM room_lines WHERE outlet = ? AND substr(target, 1, ?) = ?",

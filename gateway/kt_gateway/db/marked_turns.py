@@ -1,7 +1,9 @@
 """The turns that the operator keeps as test cases. A mark holds none of their words."""
 
+from collections.abc import Sequence
+
 from kt_engine.session.parties import PrincipalId, SessionId
-from kt_engine.store.database import Statement
+from kt_engine.store.database import Statement, placeholders
 from kt_engine.store.store import Store
 
 
@@ -18,8 +20,9 @@ class MarkedTurns:
         sql = "DELETE FROM marked_turns WHERE session = ? AND position = ?"
         return Statement(sql, [session, position])
 
-    def erase(self, principal: PrincipalId) -> Statement:
-        return Statement("DELETE FROM marked_turns WHERE principal = ?", [principal])
+    def erase(self, principals: Sequence[PrincipalId]) -> Statement:
+        sql = f"DELETE FROM marked_turns WHERE principal IN ({placeholders(principals)})"
+        return Statement(sql, principals)
 
     async def of(self, creature: str) -> list[tuple[SessionId, int]]:
         """The last to be marked comes first. A team's include those of its members."""

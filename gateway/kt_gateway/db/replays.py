@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from kt_engine.errors import NotFoundError
 from kt_engine.session.parties import PrincipalId, SessionId
-from kt_engine.store.database import Row, Statement, Value
+from kt_engine.store.database import Row, Statement, Value, placeholders
 from kt_engine.store.sessions import IN_REACH
 from kt_engine.store.store import Store
 
@@ -133,8 +133,9 @@ class ReplayTable:
     def delete(self, id: str) -> Statement:
         return Statement("DELETE FROM replays WHERE id = ?", [id])
 
-    def erase(self, principal: PrincipalId) -> Statement:
-        return Statement("DELETE FROM replayed_turns WHERE principal = ?", [principal])
+    def erase(self, principals: Sequence[PrincipalId]) -> Statement:
+        sql = f"DELETE FROM replayed_turns WHERE principal IN ({placeholders(principals)})"
+        return Statement(sql, principals)
 
     async def get(self, id: str) -> Replay:
         if not (found := await self._select("id = ?", id)):

@@ -205,6 +205,14 @@ class RunTable:
             [self._now(), run],
         )
 
+    def stop_all_of(self, source: PrincipalId) -> Statement:
+        """Ends a source's unfinished runs. Their turns need a stop of their own."""
+        return Statement(
+            "UPDATE runs SET status = 'stopped', task = NULL, open_turns = 0, deadline = NULL,"
+            " finished_at = ? WHERE source = ? AND finished_at IS NULL",
+            [self._now(), source],
+        )
+
     async def get(self, run: str) -> Run | None:
         rows = await self._database.query(f"{_SELECT} WHERE id = ?", run)
         return Run(*rows[0]) if rows else None

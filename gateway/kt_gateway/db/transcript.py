@@ -14,6 +14,7 @@ from kt_adapters import ChatId, MessageGone, MessageId, ThreadId, UserId
 from kt_adapters.web import OPERATOR, ChatConversation, ChatMessage, ChatState, chat_with, user_of
 from kt_engine.session.parties import SessionId
 from kt_engine.store.database import GuardError, Row, Statement, Value
+from kt_engine.store.retiring import with_descendants
 from kt_engine.store.sessions import BUSY, family
 from kt_engine.store.store import Store
 from kt_gateway.config.schema import WEB
@@ -54,6 +55,15 @@ SELECT DISTINCT thread FROM bindings WHERE account = '{WEB}' AND chat = ?
 AND session IN (SELECT root FROM family JOIN sessions USING (id) WHERE {BUSY}) ORDER BY thread
 """
 _THEIRS = "DELETE FROM browser_messages WHERE (chat = ? OR substr(chat, 1, ?) = ?)"
+_SEPARATOR = chat_with(UserId(""), "")
+_COPIES = f"""
+DELETE FROM browser_messages WHERE id IN (
+    SELECT key FROM sent_parts JOIN sessions s ON s.id = session
+    WHERE account = '{WEB}' AND session IN {{}}
+    AND (audience_kind = 'person' OR audience_id LIKE 'caller:%')
+    AND NOT EXISTS (SELECT 1 FROM platform_users WHERE account = '{WEB}' AND person = audience_id
+        AND substr(chat || '{_SEPARATOR}', 1, length(user_id) + 1) = user_id || '{_SEPARATOR}')
+)"""
 _END = 2**63 - 1
 
 
@@ -176,6 +186,16 @@ def erase_sent(user: UserId, last_output: int) -> Statement:
     """Deletes what the outbox has put in a person's chats, up to one of its rows."""
     sql = f"{_THEIRS} AND id IN (SELECT key FROM sent_parts WHERE account = ? AND outbox_id <= ?)"
     return Statement(sql, [*_chats_of(user), WEB, last_output])
+
+
+def delete_copies(sessions: Sequence[SessionId], unless: Statement | None = None) -> Statement:
+    """Deletes what private sessions have put in other people's chats, such as approval requests.
+
+    Commit it before the sessions are deleted, since an erasure cannot find those messages later.
+    """
+    unless = unless or Statement("FALSE")
+    sql = f"{_COPIES.format(with_descendants(sessions))} AND NOT {unless.sql}"
+    return Statement(sql, [*sessions, *unless.values])
 
 
 def _chats_of(user: UserId) -> list[Value]:

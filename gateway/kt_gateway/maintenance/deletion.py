@@ -19,6 +19,7 @@ from kt_engine.store.search.indexing import unindex
 from kt_engine.store.sessions import HAS_INPUT, HAS_OUTPUT, family
 from kt_engine.store.store import Store
 from kt_gateway.core.services import Services
+from kt_gateway.db import transcript
 from kt_gateway.db.data_folder import DataFolder
 from kt_gateway.db.erasures import Erasure, Erasures, PastErasure
 from kt_gateway.db.people import People
@@ -71,11 +72,12 @@ async def stop_sessions(store: Store, sessions: Sequence[SessionId]) -> None:
 
 
 async def retire(store: Store, sessions: Sequence[SessionId]) -> None:
-    """Puts them out of reach. How long that takes does not depend on how long they are."""
+    """Puts them out of reach. It leaves their logs, so it is quick however long they are."""
     for some in retiring.batches(sessions):
         theirs = f"session IN {retiring.with_descendants(some)}"
         await store.database.commit(
             *retiring.retire(some),
+            transcript.delete_copies(some),
             Statement(f"UPDATE bindings SET session = NULL WHERE {theirs}", some),
             Statement(f"DELETE FROM runs WHERE finished_at IS NULL AND {theirs}", some),
             *(Statement(f"DELETE FROM {table} WHERE {theirs}", some) for table in _WAYS_IN),
@@ -110,12 +112,14 @@ async def remove(
 
     With `idle_since`, one stays if it or a descendant has been used since then or has work left.
     """
-    deletions = [
-        store.sessions.delete(id, Statement(_IN_USE, [id, idle_since]) if idle_since else None)
-        for id in sessions
+    in_use = {id: Statement(_IN_USE, [id, idle_since]) if idle_since else None for id in sessions}
+    first = [
+        *map(store.sessions.lock_family, sessions),
+        *(transcript.delete_copies([id], in_use[id]) for id in sessions),
     ]
-    results = await store.database.commit(*map(store.sessions.lock_family, sessions), *deletions)
-    audiences = [Audience(*row) for rows in results[len(sessions) :] for row in rows]
+    deletions = [store.sessions.delete(id, in_use[id]) for id in sessions]
+    results = await store.database.commit(*first, *deletions)
+    audiences = [Audience(*row) for rows in results[len(first) :] for row in rows]
     for_one_call = filter(is_for_one_call, set(audiences))
     if gone := [audience for audience in for_one_call if not await store.sessions.any_of(audience)]:
         await store.database.commit(*map(Notes(store).erase, gone))
@@ -167,11 +171,11 @@ class Eraser:
     async def clear(self, erasure: Erasure, *, at_work: bool = True) -> None:
         store, sessions = self._store, await self._erasures.sessions(erasure)
         if at_work:
-            await stop_sessions(store, sessions)
+            await asyncio.gather(stop_sessions(store, sessions), self._await_stops(erasure))
         self._trash(erasure).take(erasure.audiences)
         await retire(store, sessions)
         with suppress(GuardError):  # the command and the background task have both got to it
-            await store.database.commit(*self._erasures.clear(erasure))
+            await store.database.commit(*await self._erasures.clear(erasure))
         self._runs_ended()  # a slot may have come free
 
     async def finish(self) -> None:
@@ -216,6 +220,13 @@ class Eraser:
             await self.take_up()
             await self.finish()
         return len(missed)
+
+    async def _await_stops(self, erasure: Erasure) -> None:
+        """Waits a while for their turns in rooms to end, since those can still add a schedule."""
+        principals, waited = await self._erasures.principals(erasure), 0.0
+        while waited < _TURN_SECONDS and await self._erasures.any_stopping(principals):
+            await asyncio.sleep(pause := max(_LOOK_SECONDS, waited / 4))
+            waited += pause
 
     def _trash(self, erasure: Erasure) -> Trash:
         return Trash(self._folder, erasure.id)
