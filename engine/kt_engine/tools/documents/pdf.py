@@ -20,6 +20,7 @@ from kt_engine.tools.documents.records import (
 if TYPE_CHECKING:
     from pypdf import PageObject
 
+_COMMENTS = ("/Text", "/Highlight", "/Underline", "/Squiggly", "/StrikeOut", "/Caret")
 _LONGEST_STAMP = 200  # A scanner may add this many characters of its own to a page.
 _LONGEST_LAYOUT = 50_000
 _MOST_OBJECTS = 20_000  # A page with more is a drawing, too slow to lay out or to render.
@@ -64,7 +65,13 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
         return DocumentSection(label, text)
 
     with pdf:
-        document = paged("page", len(pdf), section, options)
+        with_comments = options.hidden and len(pages) == len(pdf)
+        document = paged(
+            "page",
+            len(pdf),
+            lambda n: _commented(section(n), pages[n - 1]) if with_comments else section(n),
+            options,
+        )
         title = pdf.get_metadata_value("Title").strip()
     if title.lower() not in ("untitled", "(anonymous)"):
         document = replace(document, title=title)
@@ -103,6 +110,18 @@ def _filled_in(page: "PageObject") -> list[str]:
         elif name and value is not None and ("/T" in annotation or f"{name}: {value}" not in lines):
             lines.append(f"{name}: {value}")
     return lines
+
+
+def _commented(section: DocumentSection, page: "PageObject") -> DocumentSection:
+    """Adds the sticky notes, and the remarks on text that is marked."""
+    lines = [section.text]
+    with suppress(Exception):  # A page that PDFium has read can make pypdf raise anything.
+        for reference in page.annotations or ():
+            note = reference.get_object()
+            if note.get("/Subtype") in _COMMENTS and "/Contents" in note and note["/Contents"]:
+                author = f" by {note['/T']}" if "/T" in note else ""
+                lines.append(f"[Comment{author}: {' '.join(str(note['/Contents']).split())}]")
+    return replace(section, text="\n".join(lines))
 
 
 def _is_mostly_images(page: Any) -> bool:

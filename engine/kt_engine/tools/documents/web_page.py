@@ -1,6 +1,8 @@
 """A web page's main text, as Markdown."""
 
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urljoin
 
 from kt_engine.tools.documents.paging import single
 from kt_engine.tools.documents.records import NotADocumentError, ParsedDocument, ReadOptions
@@ -28,6 +30,16 @@ _IS_CLUTTER = (
 )
 # These have ids that are made from their words, such as "cookies" or "navigation".
 _NAMED = f"//*[@id][self::section or self::dt or contains(@class, 'section')][{_IN_MAIN}]"
+_TABS = f"//*[@role='tabpanel'][{_IN_MAIN}]"
+# A page with no layout has its heading and its text right in the body.
+_PLAIN_BODY = "//body[h1 or h2][p][not(.//main or .//article or .//*[@role='main'])]"
+# A list or a paragraph that is all links is text if it has no styling and stands under a heading.
+_LINKS = (
+    f"(//ul | //ol | //p)[not(@*)][{_IN_MAIN}]"
+    "[not(.//text()[normalize-space()][not(ancestor::a)])]"
+    "[preceding-sibling::*[self::h1 or self::h2 or self::h3][1]]"
+    "//a[@href][not(starts-with(@href, '#'))]"
+)
 
 
 def read(data: bytes, options: ReadOptions) -> ParsedDocument:
@@ -43,7 +55,7 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     title = " ".join((tree.findtext(".//title") or "").split())
     for heading in list(tree.iter("h1", "h2", "h3", "h4", "h5", "h6")):
         _simplify(heading, options.anchors)
-    _protect_text(tree)
+    _protect_text(tree, options.url or "")
     text = trafilatura.extract(tree, url=options.url, output_format="markdown", include_links=True)
     text = text or " ".join(" ".join(tree.xpath(_VISIBLE)).split())
     if title not in text[: len(title) + 10]:
@@ -51,7 +63,16 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
     return single(text, options, title)
 
 
-def _protect_text(tree: Any) -> None:
+def _protect_text(tree: Any, url: str) -> None:
+    for body in tree.xpath(_PLAIN_BODY):
+        main = body.makeelement("main")
+        main.text, body.text = body.text, None
+        main.extend(list(body))
+        body.append(main)
+    for tab in tree.xpath(_TABS):
+        tab.attrib.clear()
+    for link in tree.xpath(_LINKS):
+        _spell_out(link, url)
     for phrase in tree.xpath(_PHRASES):
         phrase.drop_tag()
     for box in tree.xpath(f"({_BOXES})[not({_IS_CLUTTER})]"):
@@ -59,6 +80,18 @@ def _protect_text(tree: Any) -> None:
         box.attrib.clear()
     for part in tree.xpath(_NAMED):
         del part.attrib["id"]
+
+
+def _spell_out(link: Any, url: str) -> None:
+    """Turns a link into text. Its address becomes code, which the extractor does not escape."""
+    if link.text_content().strip():
+        address = link.makeelement("code")
+        address.text, address.tail = link.get("href"), ")" + (link.tail or "")
+        with suppress(ValueError):  # It may be malformed.
+            address.text = urljoin(url, address.text)
+        link.tail = " ("
+        link.addnext(address)
+        link.drop_tag()
 
 
 def _simplify(heading: Any, with_anchor: bool) -> None:

@@ -4,7 +4,7 @@ from zipfile import ZipFile
 
 import pytest
 from pypdf import PdfWriter
-from pypdf.annotations import FreeText
+from pypdf.annotations import FreeText, Text
 from pypdf.generic import DictionaryObject, NameObject, TextStringObject
 
 from kt_engine.tools.documents.formats import parse
@@ -37,6 +37,9 @@ def page(body):
             "<figure class='has-toolbar' id='share'><pre>pip install otter</pre></figure>",
             "pip install",
         ),
+        ("<ul><li><a href='https://a.test/w'>W-4</a></li></ul>", "- W-4 (`https://a.test/w`)"),
+        ("<p><a href='mailto:hr@a.test'>hr@a.test</a></p>", "hr@a.test (`mailto:hr@a.test`)"),
+        (f"<div role='tabpanel' aria-hidden='true'>{FACT}</div>", "Sale items"),
         ("<figure><pre>pip install otter</pre></figure>", "pip install otter"),
         (f"<section id='authorization'>{FACT}</section>", "{#authorization}\n\nSale items"),
         (f"<div id='cookies' class='section'>{FACT}</div>", "Sale items"),
@@ -53,6 +56,13 @@ def test_a_page_keeps_all_of_its_main_text(main, part, kept):
 def test_a_box_that_is_hidden_or_no_part_of_the_text_is_left_out(mark):
     box = f"<aside {mark}>{FACT}</aside>"
     assert "Sale" not in page(f"<article><h1>Help</h1>{PROSE}{box}<p>That is all.</p></article>")
+
+
+def test_a_plain_page_keeps_its_headings_and_lists_but_not_its_menus():
+    menu = "<h2>Sale</h2><ul><li><a href='/sale'>Sale</a></li></ul>"
+    rules = "<h2>Rules</h2><ul><li>No dogs</li></ul>"
+    text = page(f"<nav>{menu}</nav><h1>Office</h1>{PROSE}{rules}<footer>{menu}</footer>")
+    assert text.startswith("# Office") and text.endswith("## Rules\n\n- No dogs")
 
 
 def test_a_page_loses_what_surrounds_its_main_text():
@@ -84,6 +94,14 @@ def test_a_pdf_gives_a_radio_groups_answer_once_and_what_was_typed_on_it():
         writer.add_annotation(0, DictionaryObject(annotation))
     writer.write(data := BytesIO())
     assert parse(data.getvalue(), "a.pdf", ReadOptions()).text.endswith("Form\nsmoker: /Yes\nAnn")
+
+
+def test_a_pdf_gives_its_sticky_notes_unless_hidden_text_is_unwanted():
+    writer = PdfWriter(clone_from=BytesIO(pages("Pay in 30 days")))
+    writer.add_annotation(0, Text(text="Make it 60", rect=(0, 0, 9, 9), title_bar="Ana"))
+    writer.write(data := BytesIO())
+    sent, indexed = (parse(data.getvalue(), "a.pdf", ReadOptions(hidden=h)) for h in (True, False))
+    assert sent.text == f"{indexed.text}\n[Comment by Ana: Make it 60]"
 
 
 def timesheet(*hours, clock_below=0):

@@ -1,7 +1,7 @@
 import pytest
 
 from kt_engine.tools.files import querying
-from tests.documents import edited, workbook
+from tests.documents import edited, workbook, zipped
 
 BY_MONTH = "SELECT strftime('%Y-%m', day) AS month, sum(amount) AS sum FROM data GROUP BY 1"
 TOTALS = "| month | sum |\n|---|---|\n| 2024-01 | 1254.75 |\n| 2024-02 | -3 |\n\n"
@@ -208,3 +208,21 @@ async def test_a_merged_label_counts_for_each_of_its_rows_and_a_merged_number_on
 async def test_a_mix_of_currency_codes_is_named(query):
     result = await query("id,c\na,5 SEK\nb,7 NOK", "SELECT sum(c) FROM data")
     assert "mixes the currencies NOK, SEK" in result.output
+
+
+async def test_an_opendocument_workbook_is_queried_though_it_gives_no_merges(query):
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    rows = "".join(
+        f'<table:table-row><table:table-cell office:value-type="string" office:string-value="{v}"/>'
+        "</table:table-row>"
+        for v in ("n", 2, 3)
+    )
+    content = (
+        f'<office:document-content xmlns:office="{space}:office:1.0"'
+        f' xmlns:table="{space}:table:1.0"><office:body><office:spreadsheet>'
+        f'<table:table table:name="A">{rows}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    files = {"content.xml": content, "META-INF/manifest.xml": "<manifest/>"}
+    book = zipped({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"} | files)
+    assert "| 5 |" in (await query(book, "SELECT sum(n) FROM data")).output
