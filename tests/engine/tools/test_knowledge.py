@@ -78,7 +78,7 @@ async def test_passages_come_with_the_message_and_the_answer_links_what_it_cites
     async with agent_with(tmp_path, model) as agent:
         result = await agent.run("How are snapshots restored?")
         first = model.requests[0].messages[-1]
-        assert "[1] Backups › Restoring\nRun `tide restore`" in first.records
+        assert "[1] Backups › Restoring (guides/back up.md)\nRun `tide restore`" in first.records
         assert first.full_text.startswith("How are snapshots restored?")
         assert result.text == (
             "Use tide restore [1], not [9].\n\nSources:\n"
@@ -115,6 +115,30 @@ async def test_what_the_context_holds_is_not_added_again_and_can_still_be_cited(
         await agent.run("How do I restore a snapshot?")
         result = await agent.run("Again, how do I restore a snapshot?")
     assert not records(model) and "#restoring" in result.text
+
+
+async def test_a_section_is_added_again_only_once_it_has_lost_its_end(tmp_path):
+    rule = "# Refunds\n\n" + "Refunds are given in a week. " * 40 + "Ask us.\n"
+    docs = write(tmp_path / "docs", {"a.md": f"{rule}\nThey are suspended.", "b.md": "Refunds."})
+    async with agent_with(tmp_path, model := ScriptedModel(*[says("So.")] * 4)) as agent:
+        for _ in range(2):
+            await agent.run("Refunds?")
+        assert not records(model)
+        write(docs, {"a.md": rule})
+        await Indexer(agent._engine.store, folder_source(docs)).sync()
+        await agent.run("Refunds?")
+        assert "Ask us.\n\n[End" in records(model) and "b.md" not in records(model)
+        await agent.run("Refunds?")
+        assert not records(model)
+
+
+async def test_documents_with_one_title_are_told_apart_by_their_locations(tmp_path):
+    leave = {"usa/leave.md": "# Leave\nTen days.", "germany/leave.md": "# Leave\nThirty days."}
+    write(tmp_path / "docs", leave | {"a.md": "Leave days."})
+    async with agent_with(tmp_path, model := ScriptedModel(says("So."))) as agent:
+        await agent.run("How many days of leave?")
+    for shown in ("Leave (usa/leave.md)\nTen", "Leave (germany/leave.md)\nThirty", "a.md\nLeave"):
+        assert f"] {shown}" in records(model)
 
 
 async def test_a_creature_that_forgets_each_turn_gets_its_passages_each_time(tmp_path):
@@ -210,6 +234,24 @@ def test_a_long_text_is_cut_with_nothing_lost():
     chunks = chunks_of(ParsedDocument("", (DocumentSection("page 3", text),)), "f.pdf", "__key")
     assert "".join(chunk.text for chunk in chunks) == text
     assert max(len(chunk.text) for chunk in chunks) <= 800 and chunks[0].anchor == "page=3"
+
+
+def test_each_passage_of_a_long_table_has_that_tables_header():
+    headers = {name: f"| {name} | price |\n|---|---|\n" for name in ("nail", "bolt")}
+    tables = [headers[name] + f"| a {name} | 5 |\n" * 200 for name in headers]
+    text = "\n".join([*tables, "A sentence.\n" * 200])
+    chunks = chunks_of(ParsedDocument("", (DocumentSection("", text),)), "f.md", "__key")
+    for name, header in headers.items():
+        assert sum(chunk.text.count(f"a {name}") for chunk in chunks) == 200
+        assert all(c.text.count(header) == 1 for c in chunks if f"a {name}" in c.text)
+    assert "|" not in chunks[-1].text
+
+
+async def test_a_copy_of_a_list_of_secrets_is_not_indexed_but_a_guide_is(tmp_path):
+    lists = ["passwords.tsv", "Passwords (1).csv", "passwords-2026.txt", "tokens copy.ods"]
+    guides = ["passwords.md", "password-policy.txt", "secretary.txt"]
+    source = folder_source(write(tmp_path, dict.fromkeys(lists + guides, "zebra")))
+    assert set((await source.contents()).stamps) == set(guides)
 
 
 async def test_hidden_files_and_secrets_are_not_indexed(tmp_path, store):

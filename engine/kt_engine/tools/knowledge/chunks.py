@@ -1,6 +1,7 @@
 """Cuts a document into passages, by its headings and then by length."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _FENCE_OR_HEADING = re.compile(
     r"\n(?P<rule>[=*#~^+\"-])(?P=rule){2,} *$",
     re.M,
 )
+_TABLE = re.compile(r"^(?P<header>\|.{,400}\n\|[-:| ]{,400}\n)(?:\|.*\n?)++", re.M)
 _GIVEN_ANCHOR = re.compile(r"\s*\{ ?#([^\s{}]+) ?\}\s*$")
 
 
@@ -58,9 +60,9 @@ def chunks_of(document: ParsedDocument, name: str, source: str) -> list[Chunk]:
             anchor = f"page={page[1]}" if page else headings[-1].anchor if headings else ""
             own = [IN_HEADING + stem for stem in stems_of(headings[-1].text)] if headings else []
             shared = [source, *own, *stems_of(path)]
-            for piece in _by_length(body.strip("\n")):
+            for header, piece in _by_length(body.strip("\n")):
                 terms = " ".join([*shared, *stems_of(piece)])
-                chunks.append(Chunk(well_formed(path), anchor, piece, f" {terms} "))
+                chunks.append(Chunk(well_formed(path), anchor, header + piece, f" {terms} "))
     return chunks
 
 
@@ -99,9 +101,12 @@ def _heading(level: int, line: str, uses: Counter[str]) -> _Heading:
     return _Heading(level, text[:_LONGEST_HEADING], anchor, is_cut)
 
 
-def _by_length(text: str) -> Iterator[str]:
-    """Pieces that make up the text again when joined. Each ends at the best break in reach."""
-    start = 0
+def _by_length(text: str) -> Iterator[tuple[str, str]]:
+    """Pieces that make up the text again when joined. Each ends at the best break in reach.
+
+    One that begins at a row within a table comes with the table's header.
+    """
+    start, tables = 0, list(_TABLE.finditer(text))
     while start < len(text):
         end = start + _PASSAGE
         for mark in _BREAKS if end < len(text) else ():
@@ -109,5 +114,7 @@ def _by_length(text: str) -> Iterator[str]:
                 end = at + len(mark)
                 break
         if (piece := text[start:end]).strip():
-            yield piece
+            begun = bisect(tables, start, key=lambda table: table.end("header"))
+            is_row = begun and start < tables[begun - 1].end() and text[start - 1] == "\n"
+            yield tables[begun - 1]["header"] if is_row else "", piece
         start = end

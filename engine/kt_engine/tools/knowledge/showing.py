@@ -1,5 +1,6 @@
 """Shows a model what was found: with a message, or as the result of `search_knowledge`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,18 +22,30 @@ def numbered(
     for number, excerpt in enumerate(excerpts, max(history.citations, default=0) + 1):
         history.citations[number] = citation = Citation(number, excerpt.title, excerpt.url)
         citations.append(citation)
-        parts.append(f"[{number}] {excerpt.title}\n{excerpt.text}")
+        parts.append(f"[{number}] {_label(excerpt)}\n{excerpt.text}")
     return "\n\n".join(parts), tuple(citations)
+
+
+def _label(excerpt: DocumentExcerpt) -> str:
+    """The location tells apart documents that have one title."""
+    title, location = excerpt.title, excerpt.location
+    return title if title.partition(" › ")[0] == location else f"{title} ({location})"
 
 
 def not_yet_shown(excerpts: Sequence[DocumentExcerpt], history: History) -> list[DocumentExcerpt]:
     kept = (line.message for line in history.transcript.lasting)
     shown = [m.records if isinstance(m, UserMessage) else m.text for m in kept]
-    return [
-        excerpt
-        for excerpt in excerpts
-        if not all(any(passage.strip() in text for text in shown) for passage in excerpt.passages)
-    ]
+    titles = "|".join(re.escape(excerpt.title) for excerpt in excerpts)
+    # After an excerpt comes the label of another, a note in brackets, or nothing.
+    end = re.compile(rf"\s*\Z|\s*\n\n(\[\d+\] |(\[.*\]|{titles})$)", re.M)
+
+    def is_shown(passage: str) -> bool:
+        """A section's last passage has to end as it did, or the section has been shortened."""
+        goes_on = passage.endswith(("\n", " ", "。"))
+        rests = (rest for text in shown for rest in text.split(passage.strip())[1:])
+        return any(goes_on or end.match(rest) for rest in rests)
+
+    return [excerpt for excerpt in excerpts if not all(map(is_shown, excerpt.passages))]
 
 
 def search_tool(base: KnowledgeBase, *, numbers: bool = True) -> Tool:
