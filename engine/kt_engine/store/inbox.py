@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kt_engine.session.inputs import Input, Stop
 from kt_engine.session.parties import PrincipalId, SessionId
 from kt_engine.store.codec import INPUTS
-from kt_engine.store.database import Database, GuardError, Row, Statement
+from kt_engine.store.database import Database, GuardError, Row, Statement, placeholders
 from kt_engine.store.sessions import AT_WORK, family
 from kt_engine.store.wakeups import Wakeups
 from kt_engine.util.clock import Clock
@@ -108,6 +108,14 @@ class Inbox:
 
     async def pending(self, session: SessionId) -> list[Pending]:
         return [Pending.from_row(row) for row in await self._database.query(PENDING, session)]
+
+    async def any_stopping(self, principals: Sequence[PrincipalId]) -> bool:
+        """Whether a turn of theirs has been told to stop, and has not yet ended."""
+        sql = (
+            "SELECT 1 FROM inbox JOIN sessions ON sessions.id = session"
+            f" WHERE kind = 'stop' AND turn_principal IN ({placeholders(principals)}) LIMIT 1"
+        )
+        return bool(await self._database.query(sql, *principals))
 
     def _stop_where(self, condition: str, stop: Stop, *values: str) -> Statement:
         def wake(rows: list[Row]) -> None:

@@ -1,6 +1,5 @@
 """Erasures that are under way, and every table in which a person's private text can be."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -38,10 +37,6 @@ DELETE FROM browser_messages WHERE id IN (SELECT key FROM sent_parts WHERE accou
 _SCHEDULES = """
 SELECT ? || id FROM schedules WHERE creator IN ({people})
 UNION SELECT source FROM runs WHERE payer IN ({people}) AND source LIKE ? AND {runs}
-"""
-_STOPPING = """
-SELECT 1 FROM inbox JOIN sessions ON sessions.id = session
-WHERE kind = 'stop' AND turn_principal IN ({}) LIMIT 1
 """
 
 
@@ -178,11 +173,6 @@ class Erasures:
     async def principals(self, erasure: Erasure) -> list[PrincipalId]:
         """Lists the ids under which turns run for them: their own, and their schedules'."""
         return [*erasure.people, *await self._schedules(erasure)]
-
-    async def any_stopping(self, principals: Sequence[PrincipalId]) -> bool:
-        """Whether a turn of theirs has been told to stop, and has not yet ended."""
-        sql = _STOPPING.format(placeholders(principals))
-        return bool(await self._database.query(sql, *principals))
 
     async def _schedules(self, erasure: Erasure, runs: str = "TRUE") -> list[PrincipalId]:
         people, start = erasure.people, source_of("")

@@ -224,7 +224,7 @@ class Eraser:
     async def _await_stops(self, erasure: Erasure) -> None:
         """Waits a while for their turns in rooms to end, since those can still add a schedule."""
         principals, waited = await self._erasures.principals(erasure), 0.0
-        while waited < _TURN_SECONDS and await self._erasures.any_stopping(principals):
+        while waited < _TURN_SECONDS and await self._store.inbox.any_stopping(principals):
             await asyncio.sleep(pause := max(_LOOK_SECONDS, waited / 4))
             waited += pause
 

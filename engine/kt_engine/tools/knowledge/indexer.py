@@ -124,9 +124,8 @@ class Indexer:
         except (KTError, OSError) as error:  # Its last copy stays, and it is tried again.
             del self._seen[page.location]
             return self._table.put_page(replace(page, stamp="", problem=str(error)), None)
-        digest = hashlib.sha256(repr((_VERSION, document)).encode(errors="replace")).hexdigest()[
-            :32
-        ]
+        content = repr((_VERSION, document)).encode(errors="replace")
+        digest = hashlib.sha256(content).hexdigest()[:32]
         chunks, count = None, page.passages
         if digest != page.digest:
             name = page.location.rstrip("/").rpartition("/")[2]
