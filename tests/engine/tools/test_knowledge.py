@@ -249,7 +249,7 @@ def test_each_passage_of_a_long_table_has_that_tables_header():
 
 async def test_a_copy_of_a_list_of_secrets_is_not_indexed_but_a_guide_is(tmp_path):
     lists = ["passwords.tsv", "Passwords (1).csv", "passwords-2026.txt", "tokens copy.ods"]
-    guides = ["passwords.md", "password-policy.txt", "secretary.txt"]
+    guides = ["passwords.md", "password-policy.txt", "reset-password-2.txt", "secretary.txt"]
     source = folder_source(write(tmp_path, dict.fromkeys(lists + guides, "zebra")))
     assert set((await source.contents()).stamps) == set(guides)
 

@@ -231,7 +231,8 @@ def _totals(body: Rows, mark: str) -> tuple[list[int], list[int]]:
             totals.append(n)
             group = {}
             continue
-        if totals and not group and _is_labelled_average(row):  # It comes right after a total.
+        follows_last_total = totals and not group and n > max(candidates, default=0)
+        if follows_last_total and _is_labelled_average(row):
             totals.append(n)
             continue
         values[_ROW_COUNT] = 1

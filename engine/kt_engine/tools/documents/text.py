@@ -19,7 +19,8 @@ _CODE_OR_COMMENT = re.compile(
     r"^[ \t>]*(?:[-*+] |\d+\. )?(?P<fence>`{3,}(?=[^`\n]*$)|~{3,})"
     r"(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)"
     r"|(?P<ticks>`++)(?:.*?(?<!`)(?P=ticks)(?!`))?"
-    r"|<!--(?s:.*?)(?:(?P<closed>-->)|\Z)",
+    # Within a line, a `<!--` that is not closed before the next one is text.
+    r"|(?P<opening>^[ \t]*)?<!--(?s:.*?)(?:(?P<closed>-->)|\Z|(?(opening)(?!)|(?=<!--)))",
     re.M,
 )
 

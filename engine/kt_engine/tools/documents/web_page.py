@@ -37,7 +37,7 @@ _PLAIN_BODY = "//body[h1 or h2][p][not(.//main or .//article or .//*[@role='main
 _LINKS = (
     f"(//ul | //ol | //p)[not(@*)][{_IN_MAIN}]"
     "[not(.//text()[normalize-space()][not(ancestor::a)])]"
-    "[preceding-sibling::*[self::h1 or self::h2 or self::h3][1]]"
+    "[preceding-sibling::h1 or preceding-sibling::h2 or preceding-sibling::h3]"
     "//a[@href][not(starts-with(@href, '#'))]"
 )
 

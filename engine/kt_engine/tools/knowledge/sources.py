@@ -25,7 +25,7 @@ _DOCUMENTS = re.compile(
 )
 _SECRETS = re.compile(
     r"(.*[._ -])?(secrets?|credentials?|passwords?|(api|access)[_ -]?keys?|tokens?)"
-    r"([\d._ ()-]|copy|old|new|backup|export)*\.(te?xt|[ct]sv|xls[xm]?|ods)",
+    r"((?<=s)([\d._ ()-]|copy|old|new|backup|export)+)?\.(te?xt|[ct]sv|xls[xm]?|ods)",
     re.I,
 )
 _NOT_ENTERED = ("node_modules", "__pycache__", "site-packages")

@@ -168,3 +168,8 @@ def test_a_word_file_keeps_the_characters_that_word_shows(run, text):
 )
 def test_what_only_looks_like_a_markdown_comment_stays(name, text):
     assert parse(text.encode(), name, ReadOptions(hidden=False)).text == text
+
+
+def test_an_open_comment_in_a_sentence_does_not_end_with_a_later_one():
+    text = "Start with <!-- here.\n\n## Prices\n\nTen"
+    assert parse(f"{text}<!-- a -->".encode(), "a.md", ReadOptions(hidden=False)).text == text

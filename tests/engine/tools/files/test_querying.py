@@ -120,6 +120,7 @@ async def test_addresses_and_codes_stay_as_they_are_written(query, cells):
         ("N,10%,1\nS,20%,2\nGrand total:,15%,3", 3),
         ("N,10%,100\nS,20%,250\nTotal sales,15%,350", 350),
         ("Good,1,10\nAverage,2,20\nPoor,3,5\nTotal,6,35", 35),
+        ("A,1,5\nB,2,7\nSubtotal,3,12\nAverage,1,4\nC,2,3\nSubtotal,3,7\nTotal,6,19", 19),
         ("N,1,10\nN Total,1,10\nS,2,5\nS Total,2,5", 15),
     ],
 )
