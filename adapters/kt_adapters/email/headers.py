@@ -34,7 +34,7 @@ def decoded(data: bytes, charset: str | None = None) -> str:
     for name in (charset or "utf-8", "utf-8"):
         with suppress(LookupError, ValueError):
             text = data.decode(_SUPERSETS.get(name, name), "replace")
-            if "\ufffd" not in text or re.search("[\x80-\ufffc]", text):  # Or the label is wrong.
+            if len(re.findall("[^\0-\x7f\ufffd]", text)) >= text.count("\ufffd"):  # The label fits.
                 return text
     return data.decode("cp1252", "replace")
 

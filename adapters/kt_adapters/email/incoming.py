@@ -17,8 +17,8 @@ from kt_adapters.messages import Attachment, Author, ChatId, Incoming, Place, Qu
 _LONGEST_BODY = {"text/plain": 100_000, "text/html": 500_000}  # A longer one counts as a file.
 _MOST_PARTS = 200
 # A command is a line too short to have been wrapped, or else a paragraph. A signature may follow.
-_COMMAND = re.compile(r"(?m)(?=([/!])([\w-]+)(?!\S))(.{,30}$(?!\n\S{40})|.*(\n(?!--$).+)*)")
-_PASTED = re.compile(r"\bdata:[\w/.+-]{,80};base64,[A-Za-z0-9+/\n]*=*")
+_COMMAND = re.compile(r"(?m)(?=([/!])(\w\S*))(([ -~]{,50}|.{,30})$(?!\n\S{20})|.*(\n(?!--$).+)*)")
+_PASTED = re.compile(r"\bdata:[\w/.+-]{,80};base64,([A-Za-z0-9+/]|\n\s*)*+=*")
 # With format=flowed, a line that ends in a space goes on in the next. Quoted lines are left broken.
 _SOFT_BREAK = re.compile(r"(?m)^(?!>|-- $)(.*) \n(?!>|-- $|$)")
 # One line with a date in it, which a client may have broken in two near the address.
@@ -97,7 +97,7 @@ def _is_body(part: EmailMessage) -> bool:
 def _text(part: EmailMessage, data: bytes) -> str:
     text = headers.decoded(data, part.get_content_charset()).replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
-        text = _PASTED.sub("left out", re.sub(r"(?is)<head\b((?!<head\b).)*?</head>", "", text))
+        text = _PASTED.sub("left out", re.sub(r"(?is)<(head|title)\b((?!<\1).)*?</\1>", "", text))
         text = markdownify(text, bs4_options="lxml", escape_underscores=False)
     elif str(part.get_param("format")).lower() == "flowed":
         joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "

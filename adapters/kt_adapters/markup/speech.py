@@ -9,7 +9,7 @@ from kt_adapters.messages import Chunk
 
 _ANY_TARGET = re.compile(r".*")
 # Chinese and Japanese put no space after an address, though a part of one may be in their script.
-_ADDRESS = re.compile(r"https?://((?<=[/=#])\w+|[^\s<\u2e80-\uffff])+")
+_ADDRESS = re.compile(r"https?://((?<=[/=#])(?![!-~])\w+|[^\s<\u2e80-\uffff])+")
 
 
 def spoken(markdown: str, limit: int) -> str:

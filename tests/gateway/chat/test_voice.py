@@ -138,6 +138,7 @@ def test_markup_code_and_addresses_are_not_read_aloud():
     assert spoken("```\nrm x\n```", 4096) == spoken("👍", 4096) == ""
     assert spoken("见 https://example.org/a。明天开会。", 4096) == "见 。明天开会。"
     assert spoken("See https://example.org/wiki/東京?x=1", 4096) == "See"
+    assert spoken("詳しくはhttps://example.org/docsをご覧", 4096) == "詳しくはをご覧"
     script = f"Here:\n\n```\n{'rm -r some/folder' * 500}\n```\n\nNot on production."
     assert spoken(script, 4096) == "Here:\nNot on production."
     assert 4000 < len(spoken("word " * 2000, 4096)) <= 4096

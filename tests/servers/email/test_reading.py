@@ -65,6 +65,8 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
     assert read("Subject: Hi\n\n/status\n\nSent from my phone").text == "/status"
     message = read("Subject: Hi\n\n!approve ab12\nAna\nAlways here")
     assert (message.text, message.quote.text) == ("!approve ab12", "Subject: Hi\nAna\nAlways here")
+    zone = "!timezone America/Argentina/Buenos_Aires"
+    assert read(f"\n{zone}\nAna Lima").text == zone
     for wrapped in (
         f"!btw {'请把报告发给经理' * 4}\n不要发给客户",
         f"!btw see\nhttps://{'a' * 70}",
@@ -88,6 +90,8 @@ def test_a_command_ends_before_its_signature_and_loses_nothing():
         ("; charset=ANSI_X3.4-1968", "utf-8", "café"),
         ("; charset=iso-2022-jp", "utf-8", "会議"),
         ("; charset=utf-8", "cp1252", "Grüße"),
+        ("", "cp1252", "Ich weiß… schöne Grüße"),
+        ("", "utf-8", "Good 👍 \ufffd"),
         ("; charset=unknown-8bit", "utf-8", "café"),
         ("", "utf-8", "café"),
         ("", "cp1252", "café"),
@@ -116,7 +120,9 @@ def test_html_keeps_what_is_before_a_quoted_page_and_drops_a_pasted_pictures_byt
     page = f"<div>Cancel this {picture}</div><blockquote><html>{head}<body>Order 12</body></html>"
     text = read(f"Content-Type: text/html\n\n{page}</blockquote>").text
     assert text == "Cancel this ![Receipt](left out)\n\n> Order 12"
-    text = read("Content-Type: text/html\n\nIs data:image/png;base64,cG5n too small?").text
+    text = read(
+        "Content-Type: text/html\n\n<title>T</title>Is data:a/b;base64,cG\n 5n too small?"
+    ).text
     assert text == "Is left out too small?"
 
 
