@@ -157,6 +157,10 @@ async def test_no_draft_is_made_for_a_log_that_has_moved_on(store):
     assert await store.database.query("SELECT * FROM outbox") == []
 
 
+async def test_no_sessions_can_be_asked_for(store):
+    assert await store.sessions.get_many([]) == []
+
+
 async def test_migrations_run_once_whole_or_not_at_all_and_never_backwards(store, tmp_path):
     (tmp_path / "001_a.sql").write_text("INSERT INTO t VALUES (1); -- a; remark")
     await asyncio.gather(*(migrate(store.database, "p", tmp_path) for _ in range(2)))
