@@ -7,7 +7,9 @@ import re
 from itertools import count
 
 TOPICS = ("walnut cake recipe", "broken boiler valve", "piano lesson fees", "night train tickets")
-PASSAGE = re.compile(r"^\[(\d+)\] .*\b(D\d+)\n(?s:.*?)That is all of \2\.", re.MULTILINE)
+PASSAGE = re.compile(
+    r"^\[(\d+)\] .*\b(D\d+) \(\w+\.md\)\n(?s:.*?)That is all of \2\.", re.MULTILINE
+)
 """As a model is shown it. The groups are its number and its edition."""
 
 
