@@ -268,7 +268,12 @@ async def test_hidden_files_and_secrets_are_not_indexed(tmp_path, store):
 
 
 BOOK = workbook(A=[["yak"]], B=[["zebra"]])
+SHEET = "xl/worksheets/sheet1.xml"
+ROWS, COLUMNS = workbook(A=[], B=[["zebra"], ["yak"]]), workbook(A=[], B=[["yak", "b", "zebra"]])
+HIDDEN_COLUMNS = '<cols><col min="2" max="3" hidden="1"/></cols><sheetData>'
 HIDING = {
+    "row.xlsx": edited(ROWS, SHEET, "<row>", '<row hidden="true">'),
+    "column.xlsx": edited(COLUMNS, SHEET, "<sheetData>", HIDDEN_COLUMNS),
     "a.xlsx": edited(BOOK, "xl/workbook.xml", 'name="B"', 'name="B" state="hidden"'),
     "b.xlsx": edited(BOOK, "xl/workbook.xml", 'name="B"', 'name="B" state="veryHidden"'),
     "a.pptx": edited(slides("zebra", "yak"), "ppt/slides/slide0.xml", "><", ' show="0"><'),

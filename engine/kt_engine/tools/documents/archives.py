@@ -1,5 +1,6 @@
 """A zip's listing and its members. Nothing is unpacked to the disk."""
 
+import posixpath
 from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
@@ -38,6 +39,20 @@ def member(data: bytes, name: str) -> bytes:
     if info.file_size > LARGEST_FILE:  # zipfile returns no more than the stated size.
         raise TooLargeError(f"it is too large: it unpacks to over {LARGEST_FILE >> 20} MB")
     return archive.read(info)
+
+
+def linked_parts(archive: ZipFile, index: str) -> dict[str, str]:
+    """The members that an Office file's `index` refers to, by the id that it gives each."""
+    from xml.etree.ElementTree import fromstring
+
+    folder, name = posixpath.split(index)
+    names, listing = set(archive.namelist()), f"{folder}/_rels/{name}.rels"
+    links = fromstring(archive.read(listing)) if listing in names else ()
+    parts = {
+        link.get("Id", ""): posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))
+        for link in links
+    }
+    return {key: part[1:] for key, part in parts.items() if part[1:] in names}
 
 
 def check_unpacked_size(data: bytes) -> None:

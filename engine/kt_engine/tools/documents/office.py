@@ -1,6 +1,5 @@
 """Word, PowerPoint, OpenDocument, RTF and EPUB files as Markdown."""
 
-import posixpath
 import re
 from io import BytesIO
 from zipfile import ZipFile
@@ -92,15 +91,10 @@ def _slides(data: bytes, options: ReadOptions) -> ParsedDocument:
 
 def _hidden_slides(archive: ZipFile) -> list[bytes]:
     """The attributes by which the deck's list of slides refers to them."""
-    from xml.etree.ElementTree import fromstring
-
-    links = fromstring(archive.read("ppt/_rels/presentation.xml.rels"))
-    parts = {link.get("Id"): posixpath.join("/ppt", link.get("Target", ""))[1:] for link in links}
-    names = archive.namelist()
     return [
         f':id="{key}"'.encode()
-        for key, name in parts.items()
-        if name in names and _HIDDEN_SLIDE.search(archive.read(name))
+        for key, name in archives.linked_parts(archive, "ppt/presentation.xml").items()
+        if _HIDDEN_SLIDE.search(archive.read(name))
     ]
 
 

@@ -69,7 +69,7 @@ class ReadOptions:
     anchors: bool = False
     """Whether an HTML heading ends in its `{#id}`."""
     hidden: bool = True
-    """Whether to give comments, and the sheets, slides and text that their author has hidden."""
+    """Whether to give comments, and the cells, slides and text that their author has hidden."""
     url: str | None = None
     media_type: str | None = None
     charset: str | None = None

@@ -8,6 +8,8 @@ from zipfile import ZipFile
 _PART = re.compile(r"word/(document|footnotes|endnotes|comments|header|footer)\d*\.xml")
 # A run that holds a text box does not match, but the runs within the box do.
 _RUN = re.compile(r"<w:r[\s>](?:[^<]++|<(?!/?w:r[\s>]))*+</w:r>")
+_PARAGRAPH = re.compile(r"<w:p[\s>](?:[^<]++|<(?!/?w:p[\s>]))*+</w:p>")
+_STYLE = re.compile(r'(?s)<w:style\s[^>]*w:styleId="([^"]*)"[^>]*(?<!/)>(.*?)</w:style>')
 _TEXT = re.compile(r"(<w:t(?:\s[^>]*)?>)([^<]*)(?=</w:t>)")
 _SYMBOL = re.compile(r'<w:sym(?=[^>]* w:font="([^"]*)")[^>]* w:char="[Ff0]0([\dA-Fa-f]{2})"[^>]*/>')
 _CHECKBOX = re.compile(r"(?s)<w:fldChar\s.*?<w:checkBox>(.*?)</w:checkBox>")
@@ -22,12 +24,16 @@ _RAISED = str.maketrans("0123456789+-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻
 def spelled_out(data: bytes, *, hidden: bool) -> bytes:
     """The file with its symbols as text, and with its hidden text only if that is asked for."""
     archive = ZipFile(BytesIO(data))
+    styles = set() if hidden else _hidden_styles(archive)
     with ZipFile(result := BytesIO(), "w") as copy:
         for name in archive.namelist():
             content = archive.read(name)
             if _PART.fullmatch(name):
                 xml = content.decode(errors="surrogateescape")
                 xml = _RUN.sub(lambda run: _rewritten(run[0], hidden), xml)
+                if styles:
+                    xml = _PARAGRAPH.sub(lambda found: _unless_in(styles, "pStyle", found[0]), xml)
+                    xml = _RUN.sub(lambda found: _unless_in(styles, "rStyle", found[0]), xml)
                 content = xml.encode(errors="surrogateescape")
             copy.writestr(name, content)
     return result.getvalue()
@@ -41,6 +47,25 @@ def _rewritten(run: str, hidden: bool) -> str:
     if not hidden and _is_on("vanish", style):
         return _TEXT.sub(r"\1", run)
     return _TEXT.sub(_raised, run) if 'w:val="superscript"' in style else run
+
+
+def _hidden_styles(archive: ZipFile) -> set[str]:
+    """The ids of the styles that hide their text, or are based on one that does."""
+    if "word/styles.xml" not in archive.namelist():
+        return set()
+    styles = dict(_STYLE.findall(archive.read("word/styles.xml").decode(errors="replace")))
+    hidden = {name for name, xml in styles.items() if _is_on("vanish", xml)}
+    bases = {name: _value("basedOn", xml) for name, xml in styles.items() if "<w:vanish" not in xml}
+    while derived := {name for name, base in bases.items() if base in hidden} - hidden:
+        hidden |= derived
+    return hidden
+
+
+def _unless_in(styles: set[str], kind: str, xml: str) -> str:
+    """Empties a paragraph or a run of such a style. A run's own setting overrules the style."""
+    if _value(kind, re.split("<w:[pr]PrChange", xml)[0]) not in styles:
+        return xml
+    return _RUN.sub(lambda run: run[0] if "<w:vanish" in run[0] else _TEXT.sub(r"\1", run[0]), xml)
 
 
 def _symbol(found: re.Match[str]) -> str:
@@ -57,6 +82,11 @@ def _raised(found: re.Match[str]) -> str:
     """Only a number is raised, since 1st reads well as it is."""
     is_number = re.fullmatch(r"[-+−–\d ]+", found[2])
     return found[1] + found[2].translate(_RAISED) if is_number else found[0]
+
+
+def _value(setting: str, xml: str) -> str | None:
+    found = re.search(rf'<w:{setting} w:val="([^"]*)"', xml)
+    return found[1] if found else None
 
 
 def _is_on(setting: str, xml: str) -> bool:

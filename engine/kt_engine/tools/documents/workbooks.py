@@ -8,6 +8,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 from kt_engine.tools.documents.detection import ZIP
+from kt_engine.tools.documents.hidden_cells import HiddenCells, hidden_cells
 from kt_engine.tools.documents.paging import lacking, paged
 from kt_engine.tools.documents.records import DocumentSection, ParsedDocument, ReadOptions
 
@@ -74,7 +75,10 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
 
     def section(number: int) -> DocumentSection:
         name = book.names[number - 1]
-        rows = [row for row in book.rows(name) if any(cell != "" for cell in row)]
+        rows = book.rows(name)
+        if not options.hidden:
+            rows = _without(hidden_cells(data, name), rows)
+        rows = [row for row in rows if any(cell != "" for cell in row)]
         most = _MOST_CELLS // len(rows[0]) if rows else 0
         if len(rows) > most:
             cuts[number] = f"Left out: {len(rows) - most:,} rows at the end of sheet {name}."
@@ -95,6 +99,14 @@ def markdown_table(rows: list[list[Cell]]) -> str:
         for row in rows
     ]
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]]) if rows else ""
+
+
+def _without(hidden: HiddenCells, rows: list[list[Cell]]) -> list[list[Cell]]:
+    return [
+        [cell for column, cell in enumerate(row, 1) if column not in hidden.columns]
+        for number, row in enumerate(rows, 1)
+        if number not in hidden.rows
+    ]
 
 
 def _cell(value: object, among_durations: bool) -> Cell:

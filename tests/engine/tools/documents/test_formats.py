@@ -11,7 +11,7 @@ from kt_engine.tools.documents.formats import parse
 from kt_engine.tools.documents.query import run_query
 from kt_engine.tools.documents.records import ReadOptions
 from kt_engine.tools.documents.tables import Spelling
-from tests.documents import OFFICE, pages, word_with, workbook, zipped
+from tests.documents import OFFICE, edited, pages, word_with, workbook, zipped
 
 PROSE = "".join(
     f"<p>Otter {n} holds hands while it sleeps, so as not to drift.</p>" for n in range(15)
@@ -154,6 +154,64 @@ CHECKBOX = (
 )
 def test_a_word_file_keeps_the_characters_that_word_shows(run, text):
     assert parse(word_with(run), "a.docx", ReadOptions(hidden=False)).text == f"10{text}12"
+
+
+def with_parts(data, parts):
+    archive = ZipFile(BytesIO(data))
+    return zipped({name: archive.read(name) for name in archive.namelist()} | parts)
+
+
+STYLES = f"""<w:styles xmlns:w="{OFFICE}/wordprocessingml/2006/main">
+<w:style w:styleId="Derived"><w:basedOn w:val="Hint"/></w:style>
+<w:style w:styleId="Empty"/>
+<w:style w:styleId="Hint"><w:rPr><w:vanish/></w:rPr></w:style>
+<w:style w:styleId="Shown"><w:basedOn w:val="Hint"/><w:rPr><w:vanish w:val="0"/></w:rPr></w:style>
+</w:styles>"""
+
+
+@pytest.mark.parametrize(
+    "paragraph, run, text",
+    [
+        ("Empty", '<w:rStyle w:val="Hint"/>', "1012"),
+        ("Empty", '<w:rStyle w:val="Derived"/>', "1012"),
+        ("Empty", '<w:rStyle w:val="Shown"/>', "10a12"),
+        ("Empty", '<w:rPrChange><w:rPr><w:rStyle w:val="Hint"/></w:rPr></w:rPrChange>', "10a12"),
+        ("Derived", "", ""),
+        ("Hint", '<w:vanish w:val="0"/>', "a"),
+    ],
+)
+def test_a_word_style_hides_its_text(paragraph, run, text):
+    data = word_with(f"<w:rPr>{run}</w:rPr><w:t>a</w:t>")
+    style = f'<w:pPr><w:pStyle w:val="{paragraph}"/></w:pPr><w:r>'
+    data = with_parts(
+        edited(data, "word/document.xml", "<w:r>", style), {"word/styles.xml": STYLES}
+    )
+    assert parse(data, "a.docx", ReadOptions(hidden=False)).text == text
+
+
+TABLE = {
+    "xl/worksheets/_rels/sheet0.xml.rels": '<a><b Id="t" Target="../tables/table1.xml"/></a>',
+    "xl/tables/table1.xml": "<table><autoFilter><filterColumn/></autoFilter></table>",
+}
+
+
+@pytest.mark.parametrize(
+    "row, after, is_kept",
+    [
+        ("", '<autoFilter ref="A1:A2"/>', False),
+        ("", '<autoFilter ref="A1:A2"><filterColumn colId="0"/></autoFilter>', True),
+        ("", '<tableParts><tablePart r:id="t"/></tableParts>', True),
+        ("", '<tableParts count="0"/>', False),
+        ('outlineLevel="1"', "", True),
+    ],
+)
+def test_rows_that_are_only_filtered_or_folded_do_not_count_as_hidden(row, after, is_kept):
+    sheet = "xl/worksheets/sheet0.xml"
+    data = edited(workbook(A=[["zebra"], ["yak"]]), sheet, "<row>", f'<row hidden="1" {row}>')
+    data = edited(data, sheet, "</sheetData>", f"</sheetData>{after}")
+    data = with_parts(data, TABLE if "r:id" in after else {})
+    text = parse(data, "a.xlsx", ReadOptions(hidden=False)).text
+    assert "yak" in text and ("zebra" in text) == is_kept
 
 
 @pytest.mark.parametrize(
