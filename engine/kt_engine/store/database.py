@@ -32,8 +32,8 @@ class Statement:
 
 
 def placeholders(values: Sized) -> str:
-    """For `IN (...)`."""
-    return ", ".join("?" * len(values))
+    """For `IN (...)`. PostgreSQL refuses an empty list, so that is NULL, which matches nothing."""
+    return ", ".join("?" * len(values)) or "NULL"
 
 
 def run_commit_hooks(batch: Sequence[Statement], results: Sequence[list[Row]]) -> None:

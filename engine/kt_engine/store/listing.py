@@ -109,7 +109,7 @@ class Listing:
         return await self._select(" AND ".join(terms), values, order, limit)
 
     async def get(self, *ids: str) -> list[SessionInfo]:
-        return await self._select(f"id IN ({placeholders(ids)})", ids) if ids else []
+        return await self._select(f"id IN ({placeholders(ids)})", ids)
 
     async def find(self, start: str) -> SessionInfo:
         """By its id, or the start of that."""

@@ -184,7 +184,7 @@ class Sessions:
 
     async def get_many(self, ids: Sequence[SessionId]) -> list[Session]:
         """Leaves out the sessions that have been deleted."""
-        return await self._select(f"id IN ({placeholders(ids)})", *ids) if ids else []
+        return await self._select(f"id IN ({placeholders(ids)})", *ids)
 
     async def mid_turn(self, host: str) -> set[SessionId]:
         sql = "SELECT id FROM sessions WHERE host = ? AND turn_principal IS NOT NULL"

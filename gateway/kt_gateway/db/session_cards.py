@@ -46,6 +46,6 @@ class SessionCard:
 
 async def cards_of(database: Database, sessions: Sequence[SessionInfo]) -> list[SessionCard]:
     ids = [session.id for session in sessions]
-    rows = await database.scan(_ORIGINS.format(placeholders(ids)), *ids) if ids else []
+    rows = await database.scan(_ORIGINS.format(placeholders(ids)), *ids)
     origins = {id: origin for id, *origin in rows}
     return [SessionCard(session, *origins.get(session.id, ())) for session in sessions]

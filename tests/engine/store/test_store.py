@@ -14,6 +14,7 @@ from kt_engine.store.codec import INPUTS
 from kt_engine.store.database import GuardError, Statement
 from kt_engine.store.inbox import InputKey
 from kt_engine.store.migrate import migrate
+from kt_engine.store.search.vectors import passage_texts
 from kt_engine.store.sqlite import Sqlite
 from kt_engine.store.store import Store
 from tests.databases import open_database
@@ -157,8 +158,9 @@ async def test_no_draft_is_made_for_a_log_that_has_moved_on(store):
     assert await store.database.query("SELECT * FROM outbox") == []
 
 
-async def test_no_sessions_can_be_asked_for(store):
+async def test_an_empty_list_of_ids_matches_nothing(store):
     assert await store.sessions.get_many([]) == []
+    assert await passage_texts(store.database, []) == {}
 
 
 async def test_migrations_run_once_whole_or_not_at_all_and_never_backwards(store, tmp_path):
