@@ -1,6 +1,7 @@
 """Rewrites the runs of text in a Word file that the converter would get wrong."""
 
 import re
+from functools import partial
 from io import BytesIO
 from string import ascii_letters
 from zipfile import ZipFile
@@ -24,29 +25,25 @@ _RAISED = str.maketrans("0123456789+-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻
 def spelled_out(data: bytes, *, hidden: bool) -> bytes:
     """The file with its symbols as text, and with its hidden text only if that is asked for."""
     archive = ZipFile(BytesIO(data))
-    styles = set() if hidden else _hidden_styles(archive)
+    hidden_styles = _hidden_styles(archive)
     with ZipFile(result := BytesIO(), "w") as copy:
         for name in archive.namelist():
             content = archive.read(name)
             if _PART.fullmatch(name):
                 xml = content.decode(errors="surrogateescape")
-                xml = _RUN.sub(lambda run: _rewritten(run[0], hidden), xml)
-                if styles:
-                    xml = _PARAGRAPH.sub(lambda found: _unless_in(styles, "pStyle", found[0]), xml)
-                    xml = _RUN.sub(lambda found: _unless_in(styles, "rStyle", found[0]), xml)
+                xml = _RUN.sub(lambda run: _rewritten(run[0]), xml)
+                if not hidden:
+                    xml = _without_hidden_text(xml, hidden_styles)
                 content = xml.encode(errors="surrogateescape")
             copy.writestr(name, content)
     return result.getvalue()
 
 
-def _rewritten(run: str, hidden: bool) -> str:
-    style = run.partition("<w:rPrChange")[0]  # A tracked change holds the style that it replaced.
+def _rewritten(run: str) -> str:
     run = re.sub(r"<w:noBreakHyphen\s*/>", "<w:t>-</w:t>", run)
     run = _SYMBOL.sub(_symbol, run)
     run = _CHECKBOX.sub(_checkbox, run)
-    if not hidden and _is_on("vanish", style):
-        return _TEXT.sub(r"\1", run)
-    return _TEXT.sub(_raised, run) if 'w:val="superscript"' in style else run
+    return _TEXT.sub(_raised, run) if 'w:val="superscript"' in _formatting(run) else run
 
 
 def _hidden_styles(archive: ZipFile) -> set[str]:
@@ -54,18 +51,35 @@ def _hidden_styles(archive: ZipFile) -> set[str]:
     if "word/styles.xml" not in archive.namelist():
         return set()
     styles = dict(_STYLE.findall(archive.read("word/styles.xml").decode(errors="replace")))
-    hidden = {name for name, xml in styles.items() if _is_on("vanish", xml)}
-    bases = {name: _value("basedOn", xml) for name, xml in styles.items() if "<w:vanish" not in xml}
-    while derived := {name for name, base in bases.items() if base in hidden} - hidden:
+    hidden = {id for id, xml in styles.items() if _is_on("vanish", xml)}
+    bases = {id: _value_of("basedOn", xml) for id, xml in styles.items() if "<w:vanish" not in xml}
+    while derived := {id for id, base in bases.items() if base in hidden} - hidden:
         hidden |= derived
     return hidden
 
 
-def _unless_in(styles: set[str], kind: str, xml: str) -> str:
-    """Empties a paragraph or a run of such a style. A run's own setting overrules the style."""
-    if _value(kind, re.split("<w:[pr]PrChange", xml)[0]) not in styles:
-        return xml
-    return _RUN.sub(lambda run: run[0] if "<w:vanish" in run[0] else _TEXT.sub(r"\1", run[0]), xml)
+def _without_hidden_text(xml: str, hidden_styles: set[str]) -> str:
+    """A run's own `vanish` setting overrules its style and that of its paragraph."""
+
+    def run(found: re.Match[str], in_hidden_paragraph: bool = False) -> str:
+        formatting = _formatting(found[0])
+        if "<w:vanish" in formatting:
+            is_hidden = _is_on("vanish", formatting)
+        else:
+            is_hidden = in_hidden_paragraph or _value_of("rStyle", formatting) in hidden_styles
+        return _TEXT.sub(r"\1", found[0]) if is_hidden else found[0]
+
+    def paragraph(found: re.Match[str]) -> str:
+        if _value_of("pStyle", _formatting(found[0])) not in hidden_styles:
+            return found[0]
+        return _RUN.sub(partial(run, in_hidden_paragraph=True), found[0])
+
+    return _RUN.sub(run, _PARAGRAPH.sub(paragraph, xml))
+
+
+def _formatting(xml: str) -> str:
+    """Stops at a tracked change, which holds the formatting that was replaced."""
+    return re.split("<w:[pr]PrChange", xml, maxsplit=1)[0]
 
 
 def _symbol(found: re.Match[str]) -> str:
@@ -84,7 +98,7 @@ def _raised(found: re.Match[str]) -> str:
     return found[1] + found[2].translate(_RAISED) if is_number else found[0]
 
 
-def _value(setting: str, xml: str) -> str | None:
+def _value_of(setting: str, xml: str) -> str | None:
     found = re.search(rf'<w:{setting} w:val="([^"]*)"', xml)
     return found[1] if found else None
 
