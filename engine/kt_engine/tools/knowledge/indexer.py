@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]
 """Is told how many pages have been read, and how many there are to read."""
 
-_VERSION = 3  # Raising this has every page read and cut into passages again.
+_VERSION = 4  # Raising this has every page read and cut into passages again.
 _AT_ONCE = 8
 _RETRY_SECONDS = 600
 _KEPT_UNUSED = 30 * 86400

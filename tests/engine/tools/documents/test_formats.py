@@ -191,7 +191,7 @@ def test_a_word_style_hides_its_text(paragraph, run, text):
 
 TABLE = {
     "xl/worksheets/_rels/sheet0.xml.rels": '<a><b Id="t" Target="../tables/table1.xml"/></a>',
-    "xl/tables/table1.xml": "<table><autoFilter><filterColumn/></autoFilter></table>",
+    "xl/tables/table1.xml": '<table><autoFilter ref="A1:A2"><filterColumn/></autoFilter></table>',
 }
 
 
@@ -200,6 +200,7 @@ TABLE = {
     [
         ("", '<autoFilter ref="A1:A2"/>', False),
         ("", '<autoFilter ref="A1:A2"><filterColumn colId="0"/></autoFilter>', True),
+        ("", '<autoFilter ref="A2:A9"><filterColumn colId="0"/></autoFilter>', False),
         ("", '<tableParts><tablePart r:id="t"/></tableParts>', True),
         ("", '<tableParts count="0"/>', False),
         ('outlineLevel="1"', "", True),
@@ -212,6 +213,37 @@ def test_rows_that_are_only_filtered_or_folded_do_not_count_as_hidden(row, after
     data = with_parts(data, TABLE if "r:id" in after else {})
     text = parse(data, "a.xlsx", ReadOptions(hidden=False)).text
     assert "yak" in text and ("zebra" in text) == is_kept
+
+
+def test_an_ods_file_loses_only_the_cells_that_were_hidden_by_hand():
+    def row(words, attributes=""):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        cells = "".join(map(cell.format, words.split()))
+        return f"<table:table-row {attributes}>{cells}</table:table-row>"
+
+    collapse = 'table:visibility="collapse"'
+    sheet = [
+        f'<table:table-column table:number-columns-repeated="2"/><table:table-column {collapse}/>',
+        row("", 'table:number-rows-repeated="2"'),
+        row("a b zebra"),
+        row("zebra", f'{collapse} table:number-rows-repeated="2"'),
+        row("filtered", 'table:visibility="filter"'),
+        f"<table:table-row-group>{row('folded', collapse)}</table:table-row-group>",
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    content = (
+        f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+        f'<table:table table:name="A">{"".join(sheet)}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    data = zipped({"mimetype": kind, "META-INF/manifest.xml": "<a/>", "content.xml": content})
+    assert parse(data, "a.ods", ReadOptions()).text.count("zebra") == 3
+    text = parse(data, "a.ods", ReadOptions(hidden=False)).text
+    assert text.endswith("| a | b |\n|---|---|\n| filtered |  |\n| folded |  |")
 
 
 @pytest.mark.parametrize(
