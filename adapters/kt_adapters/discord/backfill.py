@@ -27,9 +27,10 @@ class ChatQueues:
         self._tasks = tasks
         self._last: dict[int, asyncio.Task[None]] = {}
 
-    def add(self, chat: int, job: Job) -> None:
+    def add(self, chat: int, job: Job, wait: float | None = None) -> None:
+        """After `wait` seconds the job goes ahead of earlier ones. Later ones wait for them all."""
         before = [self._last[chat]] if chat in self._last else []
-        task = self._last[chat] = self._tasks.create_task(_run_after(before, job))
+        task = self._last[chat] = self._tasks.create_task(_run_after(before, job, wait))
         task.add_done_callback(lambda _: self._forget(chat, task))
 
     def add_after_all(self, job: Job) -> None:
@@ -40,10 +41,13 @@ class ChatQueues:
             del self._last[chat]
 
 
-async def _run_after(before: Iterable[asyncio.Task[None]], job: Job) -> None:
-    for task in before:
-        await task
+async def _run_after(before: list[asyncio.Task[None]], job: Job, wait: float | None = None) -> None:
+    if before:
+        done, _ = await asyncio.wait(before, timeout=wait)
+        for task in done:
+            task.result()
     await job()
+    await asyncio.gather(*before)
 
 
 class Progress:

@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 
 _CHECKPOINT_EVERY = 120
 _SPARE_SESSIONS = 10
+# Discord shows an error for a command or press that is unanswered after three seconds, and never
+# repeats it. So these go ahead of a chat that is held up for longer than this.
+_COMMAND_WAIT = 1.0
 _COMMAND_ARGUMENT = {
     "type": discord.AppCommandOptionType.string.value,
     "name": "text",
@@ -105,8 +108,9 @@ class _Listener:
             # An acknowledged command comes back as a message, and looks as if it were in a DM.
             case "message", [message] if not message.flags.ephemeral:
                 self._queues.add(chat_of(message.channel), partial(self._take_live, message))
-            case "interaction", [interaction]:  # not queued: Discord allows three seconds
-                self._tasks.create_task(self._take_interaction(interaction))
+            case "interaction", [interaction] if interaction.channel:
+                take = partial(self._take_interaction, interaction)
+                self._queues.add(chat_of(interaction.channel), take, _COMMAND_WAIT)
             case "guild_remove", [server]:
                 self._absent.discard(server.id)
                 self._remove(server.channels, "the bot was removed from the server")
@@ -192,7 +196,7 @@ class _Listener:
             return
         if message:
             await self._sink.receive(message)
-            await _acknowledge(self._api, interaction)
+            self._tasks.create_task(_acknowledge(self._api, interaction))
 
     def _remove(self, channels: Sequence[discord.abc.GuildChannel], reason: str) -> None:
         for channel in channels:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kt_adapters.discord import backfill
+from kt_adapters.discord import backfill, listener
 from tests.adapters.sink import listening
 from tests.emulators.discord import fixtures
 from tests.emulators.discord.fixtures import (
@@ -116,6 +116,28 @@ async def test_a_live_message_waits_for_its_own_chats_backlog_only(discord, adap
         hold.release.set()
         await received(sink, late)
     assert texts(sink) == ["live", "missed", "late"]
+
+
+@pytest.mark.parametrize(
+    ("wait", "order"),
+    [(60, ["live", "missed", "/stop", "late"]), (0, ["/stop", "live", "missed", "late"])],
+)
+async def test_a_command_keeps_its_place_unless_the_chat_is_held_up(
+    discord, sink, away, monkeypatch, wait, order
+):
+    monkeypatch.setattr(listener, "_COMMAND_WAIT", wait)
+    await discord.say(ANA, discord.dm(ANA), "missed")
+    discord.inject("history", hold := Hold())
+    async with adapter_for(discord, commands={"stop": "Stop"}) as adapter, listening(adapter, sink):
+        await hold.reached.wait()
+        command = await discord.command(ANA, discord.dm(ANA), "stop")
+        late = await discord.say(ANA, discord.dm(ANA), "late")
+        await until(lambda: wait or command.finished)
+        await settle(discord, sink)
+        hold.release.set()
+        await received(sink, late)
+        await until(lambda: command.finished)
+    assert texts(sink) == order
 
 
 @pytest.mark.parametrize("live", [True, False])
