@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice, pairwise
-from os.path import commonprefix
+from itertools import islice, pairwise, takewhile
 
 from kt_engine.store.search.stems import SMALL_TALK, STOP_WORDS, forms_of
 from kt_engine.store.search.terms import terms_of
@@ -47,7 +46,8 @@ def has_subject(message: str) -> bool:
 
 def start_of(phrase: Phrase) -> str:
     """What all its forms begin with among a passage's terms, which is quicker to look for."""
-    return commonprefix([f" {form} " for form in phrase])  # noqa: RUF071
+    columns = map(set, zip(*(f" {form} " for form in phrase), strict=False))
+    return "".join(map(min, takewhile(lambda letters: len(letters) == 1, columns)))
 
 
 def _weighed(question: str) -> dict[str, float]:
