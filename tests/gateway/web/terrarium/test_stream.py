@@ -76,7 +76,8 @@ async def test_a_background_job_is_the_work_of_whoever_began_it(tank, world):
     await tank.start()
     async with tank.open() as view:
         await tank.tell("do:background")
-        await view.until(lambda: view["worker"]["subagents"])
+        # The turn that began the job also counts, until it ends.
+        await view.until(lambda: view["worker"]["subagents"] and view["worker"]["turns"] < 2)
         assert (view["worker"]["words"], view["worker"]["turns"]) == ("Speaking to scout", 1)
         assert len(view.scene["characters"]) == 3
 
