@@ -106,9 +106,10 @@ def workbook(**sheets):
 def edited(data, name, old, new):
     """An Office file with one replacement in one of its parts."""
     archive = ZipFile(BytesIO(data))
-    files = {each: archive.read(each).decode() for each in archive.namelist()}
-    assert old in files[name]
-    return zipped(files | {name: files[name].replace(old, new, 1)})
+    part = archive.read(name).decode()
+    assert old in part
+    files = {each: archive.read(each) for each in archive.namelist()}
+    return zipped(files | {name: part.replace(old, new, 1)})
 
 
 def word_with(run, comment=None):

@@ -1,6 +1,7 @@
 """A zip's listing and its members. Nothing is unpacked to the disk."""
 
 import posixpath
+from collections.abc import Mapping
 from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
@@ -53,6 +54,14 @@ def linked_parts(archive: ZipFile, index: str) -> dict[str, str]:
         for link in links
     }
     return {key: part[1:] for key, part in parts.items() if part[1:] in names}
+
+
+def with_members(archive: ZipFile, changed: Mapping[str, bytes]) -> bytes:
+    """A copy of the zip, in which these members have new content."""
+    with ZipFile(result := BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            copy.writestr(name, changed[name] if name in changed else archive.read(name))
+    return result.getvalue()
 
 
 def check_unpacked_size(data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Finds the rows and columns that the author of an `.xlsx` or `.ods` file has hidden.
+"""Finds the rows and columns that the author of a workbook has hidden.
 
 A filter or a folded group is only a view of the sheet, so it does not count as hiding.
 """
@@ -7,15 +7,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
+from struct import unpack_from
 from xml.etree.ElementTree import Element, fromstring, iterparse
 from zipfile import ZipFile
 
 from kt_engine.tools.documents.archives import linked_parts
-from kt_engine.tools.documents.detection import ZIP
+from kt_engine.tools.documents.detection import OLE, ZIP
+from kt_engine.tools.documents.old_office import sheet_records
 
 _XLSX_INDEX = "xl/workbook.xml"
 _ODS_CONTENT = "content.xml"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_XLS_ROW, _XLS_COLUMNS, _XLS_FILTER_IS_ON = 0x208, 0x7D, 0x9B
 _MOST_ROWS = 1_048_576
 _MOST_COLUMNS = 16_384
 
@@ -28,7 +31,9 @@ class HiddenCells:
     columns: set[int] = field(default_factory=set)
 
 
-def hidden_cells(data: bytes, sheet: str) -> HiddenCells:
+def hidden_cells(data: bytes, sheet: str, position: int) -> HiddenCells:
+    if data.startswith(OLE):
+        return _in_xls(data, position)
     if data.startswith(ZIP):
         archive = ZipFile(BytesIO(data))
         if _XLSX_INDEX in archive.namelist():
@@ -79,6 +84,24 @@ def _filtered_rows(sheet_or_table: Element) -> range:
     active = sheet_or_table.find("{*}autoFilter/{*}filterColumn/..")
     numbers = re.findall(r"\d+", active.get("ref", "")) if active is not None else []
     return range(int(numbers[0]), int(numbers[-1]) + 1) if numbers else range(0)
+
+
+def _in_xls(data: bytes, position: int) -> HiddenCells:
+    """Beside the flag for hidden, each mask covers the level of folding, which must be 0."""
+    rows: set[int] = set()
+    columns: set[int] = set()
+    is_filtered = False
+    for kind, record in sheet_records(data, position):
+        if kind == _XLS_ROW:
+            row, flags = unpack_from("<H10xH", record)
+            if flags & 0x27 == 0x20:
+                rows.add(row + 1)
+        elif kind == _XLS_COLUMNS:
+            first, last, flags = unpack_from("<HH4xH", record)
+            if flags & 0x701 == 1:
+                columns.update(range(first + 1, last + 2))
+        is_filtered |= kind == _XLS_FILTER_IS_ON
+    return HiddenCells(set() if is_filtered else rows, columns)
 
 
 def _in_ods(xml: bytes, sheet: str) -> HiddenCells:

@@ -4,7 +4,7 @@ import re
 from io import BytesIO
 from zipfile import ZipFile
 
-from kt_engine.tools.documents import archives, word_runs, workbooks
+from kt_engine.tools.documents import archives, old_office, open_document, word_runs, workbooks
 from kt_engine.tools.documents.detection import OLE, ZIP, suffix_of
 from kt_engine.tools.documents.paging import lacking, paged, single
 from kt_engine.tools.documents.records import (
@@ -44,12 +44,27 @@ def read(data: bytes, name: str, options: ReadOptions) -> ParsedDocument:
         return workbooks.read(data, options)
     if found == "pptx":
         return lacking(_slides(data, options), _lacks(data))
-    if found == "docx":
-        data = word_runs.spelled_out(data, hidden=options.hidden)
+    data = _prepared(data, found, options.hidden)
     text = _markdown(data, found)
     if found == "docx":
         text += _word_extras(ZipFile(BytesIO(data)), options.hidden)
     return lacking(single(text, options), _lacks(data))
+
+
+def _prepared(data: bytes, extension: str, hidden: bool) -> bytes:
+    """The converter gives hidden text like any other, so it must be taken out beforehand."""
+    match extension:
+        case "docx":
+            return word_runs.spelled_out(data, hidden=hidden)
+        case "odt" | "odp":
+            return open_document.rewritten(data, hidden=hidden)
+        case "doc" if not hidden:
+            return old_office.doc_without_hidden_text(data)
+        case "rtf" if not hidden:
+            return old_office.rtf_without_hidden_text(data)
+        case "ppt" if not hidden and old_office.has_hidden_slides(data):
+            raise UnreadableError("its hidden slides cannot be left out until it is saved as .pptx")
+    return data
 
 
 def _markdown(data: bytes, extension: str) -> str:

@@ -6,6 +6,8 @@ from io import BytesIO
 from string import ascii_letters
 from zipfile import ZipFile
 
+from kt_engine.tools.documents.archives import with_members
+
 _PART = re.compile(r"word/(document|footnotes|endnotes|comments|header|footer)\d*\.xml")
 # A run that holds a text box does not match, but the runs within the box do.
 _RUN = re.compile(r"<w:r[\s>](?:[^<]++|<(?!/?w:r[\s>]))*+</w:r>")
@@ -26,17 +28,14 @@ def spelled_out(data: bytes, *, hidden: bool) -> bytes:
     """The file with its symbols as text, and with its hidden text only if that is asked for."""
     archive = ZipFile(BytesIO(data))
     hidden_styles = _hidden_styles(archive)
-    with ZipFile(result := BytesIO(), "w") as copy:
-        for name in archive.namelist():
-            content = archive.read(name)
-            if _PART.fullmatch(name):
-                xml = content.decode(errors="surrogateescape")
-                xml = _RUN.sub(lambda run: _rewritten(run[0]), xml)
-                if not hidden:
-                    xml = _without_hidden_text(xml, hidden_styles)
-                content = xml.encode(errors="surrogateescape")
-            copy.writestr(name, content)
-    return result.getvalue()
+    parts = {}
+    for name in filter(_PART.fullmatch, archive.namelist()):
+        xml = archive.read(name).decode(errors="surrogateescape")
+        xml = _RUN.sub(lambda run: _rewritten(run[0]), xml)
+        if not hidden:
+            xml = _without_hidden_text(xml, hidden_styles)
+        parts[name] = xml.encode(errors="surrogateescape")
+    return with_members(archive, parts)
 
 
 def _rewritten(run: str) -> str:

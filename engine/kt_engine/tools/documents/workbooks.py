@@ -56,6 +56,9 @@ class Workbook:
         timed = {i for row in rows for i, value in enumerate(row) if isinstance(value, timedelta)}
         return [[_cell(value, i in timed) for i, value in enumerate(row)] for row in rows]
 
+    def hidden_cells(self, name: str) -> HiddenCells:
+        return hidden_cells(self._data, name, self._book.sheet_names.index(name))
+
     def lacks(self) -> Iterator[str]:
         """Sentences on what the workbook has that its rows do not."""
         if not self._data.startswith(ZIP):
@@ -77,7 +80,7 @@ def read(data: bytes, options: ReadOptions) -> ParsedDocument:
         name = book.names[number - 1]
         rows = book.rows(name)
         if not options.hidden:
-            rows = _without(hidden_cells(data, name), rows)
+            rows = _without(book.hidden_cells(name), rows)
         rows = [row for row in rows if any(cell != "" for cell in row)]
         most = _MOST_CELLS // len(rows[0]) if rows else 0
         if len(rows) > most:

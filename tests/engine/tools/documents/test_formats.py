@@ -1,5 +1,7 @@
+import re
 from email.message import EmailMessage
 from io import BytesIO
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -9,7 +11,7 @@ from pypdf.generic import DictionaryObject, NameObject, TextStringObject
 
 from kt_engine.tools.documents.formats import parse
 from kt_engine.tools.documents.query import run_query
-from kt_engine.tools.documents.records import ReadOptions
+from kt_engine.tools.documents.records import ReadOptions, UnreadableError
 from kt_engine.tools.documents.tables import Spelling
 from tests.documents import OFFICE, edited, pages, word_with, workbook, zipped
 
@@ -244,6 +246,73 @@ def test_an_ods_file_loses_only_the_cells_that_were_hidden_by_hand():
     assert parse(data, "a.ods", ReadOptions()).text.count("zebra") == 3
     text = parse(data, "a.ods", ReadOptions(hidden=False)).text
     assert text.endswith("| a | b |\n|---|---|\n| filtered |  |\n| folded |  |")
+
+
+def saved(name):
+    """In these files each "zebra" is hidden, and "yak" is a comment."""
+    with ZipFile(Path(__file__).with_name("saved_by_libreoffice.zip")) as archive:
+        return archive.read(name)
+
+
+LINES = " ".join(f"Текст{number} ends" for number in range(40))
+
+
+@pytest.mark.parametrize(
+    "name, shown",
+    [
+        ("text.odt", f"{LINES} c0 c1 c3"),
+        ("text.doc", f"{LINES} c0 c1 c3"),
+        ("text.rtf", f"{LINES} c0 c1 c3"),
+        ("slides.odp", "first last"),
+        (
+            "sheets.xls",
+            "sheet Plain a 1 folded 3 sheet Filter on b c filtered sheet Filter off b c",
+        ),
+    ],
+)
+def test_other_formats_lose_what_is_hidden_and_nothing_else(name, shown):
+    assert "zebra" in parse(saved(name), name, ReadOptions()).text
+    text = parse(saved(name), name, ReadOptions(hidden=False)).text
+    assert re.findall(r"\w+", text) == shown.split()
+    assert ("| c0 | c1 |\n" in text) == name.startswith("text")
+
+
+def test_an_old_deck_is_refused_only_if_it_would_give_a_hidden_slide():
+    assert "last" in parse(saved("shown.ppt"), "a.ppt", ReadOptions(hidden=False)).text
+    assert "zebra" in parse(saved("slides.ppt"), "a.ppt", ReadOptions()).text
+    with pytest.raises(UnreadableError, match=r"saved as \.pptx"):
+        parse(saved("slides.ppt"), "a.ppt", ReadOptions(hidden=False))
+
+
+def test_a_comment_in_an_odt_file_stands_apart_from_its_sentence():
+    assert r" \[Comment by Ana: yak] " in parse(saved("text.odt"), "a.odt", ReadOptions()).text
+
+
+@pytest.mark.parametrize(
+    "part, is_kept",
+    [
+        ('<text:section text:display="none"><text:p>otter</text:p></text:section>', False),
+        ("<text:tracked-changes><text:p>otter</text:p></text:tracked-changes>", False),
+        ('<text:p text:style-name="Derived">otter</text:p>', False),
+        ('<text:p text:style-name="Shown">otter</text:p>', True),
+    ],
+)
+def test_an_odt_file_also_hides_text_by_section_deletion_and_inherited_style(part, is_kept):
+    def style(name, parent, display=""):
+        settings = f'<style:text-properties text:display="{display}"/>' if display else ""
+        names = f'style:name="{name}" style:parent-style-name="{parent}"'
+        return f'<style:style style:family="paragraph" {names}>{settings}</style:style>'
+
+    styles = style("Hint", "", "none") + style("Derived", "Hint") + style("Shown", "Hint", "true")
+    data = edited(saved("text.odt"), "styles.xml", "</office:styles>", f"{styles}</office:styles>")
+    data = edited(data, "content.xml", "</office:text>", f"{part}</office:text>")
+    assert ("otter" in parse(data, "a.odt", ReadOptions(hidden=False)).text) == is_kept
+
+
+@pytest.mark.parametrize("end", [r"\v0 ", r"\plain "])
+def test_hidden_text_in_rtf_can_end_within_its_group(end):
+    data = rf"{{\rtf1\ansi a\v z\'e9{{\i z}}\u1043?{end}b}}".encode()
+    assert parse(data, "a.rtf", ReadOptions(hidden=False)).text == "ab"
 
 
 @pytest.mark.parametrize(
