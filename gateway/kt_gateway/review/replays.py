@@ -108,7 +108,8 @@ class Replays:
                         "the creature's files or model have changed since this replay was planned."
                         " Begin a new one"
                     )
-                await self._run_turns(replay, runner, trials, advance)
+                if not await self._run_turns(replay, runner, trials, advance):
+                    return  # It may have been resumed since, and a release would undo that.
         except KTError as error:
             problem = redact(str(error))
         await self._store.database.commit(self.table.release(id, runner, problem))
@@ -139,13 +140,14 @@ class Replays:
 
     async def _run_turns(
         self, replay: Replay, runner: str, trials: TrialRunner, advance: Callable[[], None]
-    ) -> None:
+    ) -> bool:
+        """Returns False if the replay was taken from this runner."""
         interruption, in_a_row = None, 0
         for session, position in await self.table.left(replay.id):
             if in_a_row == _MOST_INTERRUPTIONS:
                 break
             if not await self.table.is_still_with(replay.id, runner):
-                return
+                return False
             try:
                 await self._compare(replay, session, position, trials)
             except TrialError as error:
@@ -155,6 +157,7 @@ class Replays:
                 advance()
         if interruption:
             raise interruption
+        return True
 
     async def _compare(
         self, replay: Replay, session: SessionId, position: int, trials: TrialRunner

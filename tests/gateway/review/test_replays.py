@@ -13,7 +13,7 @@ from kt_engine.library.evals.cases import load_cases
 from kt_gateway.core.budgets.budgets import TOTAL
 from kt_gateway.core.feedback import rate
 from kt_gateway.db.marked_turns import MarkedTurns
-from kt_gateway.db.replays import KEPT, Change
+from kt_gateway.db.replays import GATEWAY, KEPT, Change, ReplayTable
 from kt_gateway.review.queue import ReviewQueue
 from kt_gateway.review.replays import Replays, Sample
 from kt_gateway.review.trials import open_trials
@@ -275,6 +275,28 @@ async def test_studio_estimates_runs_stops_and_goes_on_after_a_restart(world, mo
     for body, status in ({"folder": "/tmp"}, 400), ({"llm": "x"}, 400), ({"draft": True}, 404):
         async with studio.request("POST", "/replays", json=form | body) as response:
             assert response.status == status
+
+
+async def test_a_replay_that_is_resumed_just_as_it_stops_goes_on(world, monkeypatch):
+    await world.start()
+    await talk(world, "one")
+    replays = Replays(world.gateway.services)
+    id = (await replays.plan("worker", Change(), Sample())).id
+
+    async def stop_and_resume(table, *arguments):
+        monkeypatch.setattr(ReplayTable, "is_still_with", is_still_with)
+        await replays.hand_to(id, "")
+        answer = await is_still_with(table, *arguments)
+        await replays.hand_to(id, GATEWAY)
+        return answer
+
+    async def is_done():
+        return (await replays.table.get(id)).state == "done"
+
+    is_still_with = ReplayTable.is_still_with
+    monkeypatch.setattr(ReplayTable, "is_still_with", stop_and_resume)
+    await replays.hand_to(id, GATEWAY)
+    await until(is_done)
 
 
 @pytest.mark.slow
