@@ -6,14 +6,18 @@ from pathlib import Path
 
 import yaml
 
+from kt_adapters.discord.backfill import _run_after
+from kt_adapters.slack.listener import Intake
+from kt_gateway.chat.inbound.handler import InboundHandler
 from kt_gateway.config.load import load_config
 from kt_gateway.db.runs import RunTable
 from tests.databases import running_alone
 from tests.emulators.models import calls, says
 from tests.end_to_end.process import write_config
-from tests.waiting import SkippingClock, until
+from tests.waiting import SkippingClock, tasks_running, until
 
 WORKER = str(Path(__file__).parent / "gateway" / "worker")
+RECEIVERS = _run_after, Intake.event, InboundHandler._receive
 
 
 def unsigned(text):
@@ -141,6 +145,8 @@ class World:
     async def settled(self):
         """Wait until all that was said so far has been dealt with, whether by silence or not."""
         await self.command(self.owner, self.chat.dm(self.owner), "status")
+        # That command came last, but its chat does not wait for the others.
+        await until(lambda: not tasks_running(*RECEIVERS))
         await self.at_rest()
 
     async def at_rest(self):

@@ -138,7 +138,7 @@ async def test_once_a_damaged_page_is_met_messages_wait_at_their_senders(world, 
     inode = file.stat().st_ino
 
     gateway = Process(world.folder)
-    gateway.is_ready = lambda: complaint(gateway)  # it never will be
+    gateway.is_ready = lambda: True  # It may meet the damage before it is ready, or after.
     async with gateway:
         await chat.say(world.ben, dm := chat.dm(world.ben), "two")
         await until(lambda: "will try again" in gateway.output)

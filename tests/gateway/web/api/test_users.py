@@ -137,7 +137,7 @@ async def test_erasing_a_user_leaves_none_of_their_words_and_all_of_anothers(api
     await world.clock.skip_until(is_done)
     stored = str(await world.store.database.query("SELECT body FROM events"))
     assert ("marzipan" in stored, "nougat" in stored) == (False, True)
-    assert len(list((world.folder / "data" / "workspaces").iterdir())) == 0
+    await until(lambda: not any((world.folder / "data" / "workspaces").iterdir()))
     await api.call("DELETE", "/api/users/a%2Fn%25a", 404)
     await reply(api, "Am I allergic?", session="s", headers=theirs)
     assert "walnuts" not in heard(model.requests[-1])
