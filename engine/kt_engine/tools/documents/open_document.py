@@ -21,8 +21,10 @@ _SIGNS = re.compile(rb':annotation|display="none"|visibility="hidden"')
 def rewritten(data: bytes, *, hidden: bool) -> bytes:
     """Unless `hidden`, it lacks those parts. Otherwise its comments are in brackets."""
     archive = ZipFile(BytesIO(data))
-    content = archive.read(_CONTENT)
-    styles = archive.read(_STYLES) if _STYLES in archive.namelist() else b"<none/>"
+    content, styles = (  # An encrypted file may have neither.
+        archive.read(name) if name in archive.namelist() else b"<none/>"
+        for name in (_CONTENT, _STYLES)
+    )
     if not (_SIGNS.search(content) or _SIGNS.search(styles)):
         return data
     root = fromstring(content)

@@ -284,6 +284,17 @@ def test_an_old_deck_is_refused_only_if_it_would_give_a_hidden_slide():
         parse(saved("slides.ppt"), "a.ppt", ReadOptions(hidden=False))
 
 
+def test_an_odt_file_that_is_encrypted_as_a_whole_is_named_as_such():
+    manifest = (
+        '<manifest xmlns="urn:oasis:names:tc:opendocument:xmlns:manifest:1.0">'
+        "<file-entry><encryption-data/></file-entry></manifest>"
+    )
+    kind = "application/vnd.oasis.opendocument.text"
+    data = zipped({"mimetype": kind, "encrypted-package": "", "META-INF/manifest.xml": manifest})
+    with pytest.raises(UnreadableError, match="encrypted"):
+        parse(data, "a.odt", ReadOptions())
+
+
 def test_a_comment_in_an_odt_file_stands_apart_from_its_sentence():
     assert r" \[Comment by Ana: yak] " in parse(saved("text.odt"), "a.odt", ReadOptions()).text
 
