@@ -45,7 +45,14 @@ def _report_noise(record: logging.LogRecord) -> bool:
     return False
 
 
+def _is_fault(record: logging.LogRecord) -> bool:
+    """The SDK also logs a traceback for a message that comes just after a call was stopped."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError)
+
+
 logging.getLogger(stdio_client.__module__).addFilter(_report_noise)
+logging.getLogger(streamable_http_client.__module__).addFilter(_is_fault)
 
 
 @asynccontextmanager
