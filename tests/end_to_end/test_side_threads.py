@@ -101,6 +101,7 @@ async def test_several_forks_run_at_once_and_stop_ends_only_its_own(world, chat,
     for word in ("one", "two"):
         await chat.say(world.ben, dm, "!btw start")
         await until(lambda: sum("ready" in p.text for p in chat.posted) > len(answers))
+        await world.at_rest()  # No person replies before the answer's id is stored.
         answers[word] = chat.posted[-1]
     await chat.say(world.ben, dm, "main")
     for word, answer in answers.items():

@@ -216,10 +216,11 @@ async def test_a_servers_past_from_before_the_invitation_is_left(discord, adapte
 async def test_a_dms_read_holds_up_no_channel(discord, adapter, sink, away, monkeypatch):
     monkeypatch.setattr(backfill, "_READS_AT_ONCE", 1)
     missed = await discord.say(ANA, discord.room, "missed")
-    discord.inject("history", hold := Hold())
+    hold, dm = Hold(), discord.dm(ANA)
+    discord.weather = lambda kind, place: hold if (kind, place) == ("history", dm) else None
     async with listening(adapter, sink):
+        await until(hold.reached.is_set)
         await received(sink, missed)
-        assert hold.reached.is_set()
         hold.release.set()
 
 

@@ -6,7 +6,7 @@ from tests.emulators.discord import Discord
 from tests.emulators.models import calls, says
 from tests.emulators.slack import Slack
 from tests.emulators.telegram import Telegram
-from tests.end_to_end.helpers import request_in
+from tests.end_to_end.helpers import nobody_answers, request_in
 from tests.gateway.connections.helpers import LINK, Browser, call, connect, link_for, settings_for
 from tests.gateway.running import result, submit
 from tests.gateway.schedules.helpers import TOOLS, add, schedules, use
@@ -102,7 +102,8 @@ async def test_a_link_expires_and_a_refusal_at_the_server_ends_the_wait(
     model.script(call(), says("Too late."), call())
     await chat.say(world.ben, dm, "one")
     link = await link_for(world, world.ben)
-    await world.clock.skip_until(lambda: "Too late." in chat.texts(dm), step=600)
+    await nobody_answers(world)
+    await world.shows(dm, "Too late.")
     assert "did not connect tracker in time" in results(model.requests[-1])[0]
     assert (await browser.post(link)).status == 404
 
@@ -199,7 +200,7 @@ def by_role(request, otherwise):
 async def test_a_schedule_acts_as_its_maker_who_agrees_in_private(world, chat, model, tracker):
     await world.start(**settings_for(world, tracker, creatures=world.creature(tools=TOOLS)))
     id, dm = (
-        await add(world, world.ben, "daily 03:00", chat.room, prompt="report"),
+        await add(world, world.ben, "every 48h", chat.room, prompt="report"),
         chat.dm(world.ben),
     )
     await world.dm(world.ben, "hello")
@@ -207,7 +208,8 @@ async def test_a_schedule_acts_as_its_maker_who_agrees_in_private(world, chat, m
     await schedules(world).run_now(id)
     question = await request_in(world, dm)
     assert f"telegram:{chat.room.chat}" in question.text
-    await world.clock.skip_until(lambda: "in time" in "".join(chat.texts(chat.room)), step=300)
+    await nobody_answers(world)
+    await world.shows(chat.room, "in time")
     await chat.press(world.ben, question, "Allow here")  # They were asleep.
     await world.shows(dm, "allowed there")
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.emulators.models import calls
-from tests.end_to_end.helpers import request_in
+from tests.end_to_end.helpers import nobody_answers, request_in
 from tests.gateway.connections.helpers import call, connect, settings_for
 from tests.gateway.running import result, submit
 from tests.samples import TOY
@@ -77,7 +77,8 @@ async def test_a_form_can_be_declined_stopped_or_left_and_a_run_has_no_one_to_as
     await world.at_rest()
     assert await world.store.waits.open() == []
     await asked(3)
-    await world.clock.skip_until(lambda: "no answer came" in chat.texts(dm)[-1], step=300)
+    await nobody_answers(world)
+    await world.shows(dm, "no answer came")
     model.script(call("file"))
     run = await result(world, await submit(world, prompt="file one"))
     assert "there is no one here to ask" in run.reply
