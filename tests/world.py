@@ -127,9 +127,15 @@ class World:
         return await self._next(place, self.chat.command(user, place, name, arguments))
 
     async def _next(self, place, action):
-        before = len(self.chat.seen(place))
+        """On a slow machine, a line on the turn's progress may stand there for a while."""
+
+        def answers():
+            new = (post for post in self.chat.seen(place) if post.id not in earlier)
+            return [post for post in new if not (post.streaming or post.text.startswith("⏳"))]
+
+        earlier = {post.id for post in self.chat.seen(place)}
         await action
-        return (await until(lambda: self.chat.seen(place)[before:]))[0].text
+        return (await until(answers))[0].text
 
     def creature(self, **keys):
         """The `worker` creature with more keys, as a value for `creatures`."""
