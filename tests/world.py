@@ -126,14 +126,15 @@ class World:
     async def command(self, user, place, name, arguments=""):
         return await self._next(place, self.chat.command(user, place, name, arguments))
 
-    async def _next(self, place, action):
+    async def _next(self, place, action, holding=""):
         """On a slow machine, a line on the turn's progress may stand there for a while."""
 
         def answers():
-            new = (post for post in self.chat.seen(place) if post.id not in earlier)
+            new = (post for post in self.chat.seen(place) if id(post) not in earlier)
+            new = (post for post in new if holding in post.text)
             return [post for post in new if not (post.streaming or post.text.startswith("⏳"))]
 
-        earlier = {post.id for post in self.chat.seen(place)}
+        earlier = set(map(id, self.chat.seen(place)))
         await action
         return (await until(answers))[0].text
 
@@ -150,7 +151,8 @@ class World:
 
     async def settled(self):
         """Wait until all that was said so far has been dealt with, whether by silence or not."""
-        await self.command(self.owner, self.chat.dm(self.owner), "status")
+        dm = self.chat.dm(self.owner)
+        await self._next(dm, self.chat.command(self.owner, dm, "status", ""), holding="Creature")
         # That command came last, but its chat does not wait for the others.
         await until(lambda: not tasks_running(*RECEIVERS))
         await self.at_rest()
