@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, fromstring, tostring
 from zipfile import ZipFile
 
 from kt_engine.tools.documents.archives import with_members
+from kt_engine.tools.documents.styles import with_descendants
 
 _CONTENT, _STYLES = "content.xml", "styles.xml"
 _OFFICE, _STYLE, _TEXT, _DRAWING, _PRESENTATION = (
@@ -54,9 +55,7 @@ def _hiding(styles: list[Element]) -> set[str]:
         for name, style in by_name.items()
         if style.find(f"*[@{_TEXT}display]") is None
     }
-    while derived := {name for name, parent in parents.items() if parent in hiding} - hiding:
-        hiding |= derived
-    return hiding
+    return with_descendants(hiding, parents)
 
 
 def _is_hidden(element: Element) -> bool:

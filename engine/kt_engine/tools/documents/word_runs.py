@@ -7,6 +7,7 @@ from string import ascii_letters
 from zipfile import ZipFile
 
 from kt_engine.tools.documents.archives import with_members
+from kt_engine.tools.documents.styles import with_descendants
 
 _PART = re.compile(r"word/(document|footnotes|endnotes|comments|header|footer)\d*\.xml")
 # A run that holds a text box does not match, but the runs within the box do.
@@ -52,9 +53,7 @@ def _hidden_styles(archive: ZipFile) -> set[str]:
     styles = dict(_STYLE.findall(archive.read("word/styles.xml").decode(errors="replace")))
     hidden = {id for id, xml in styles.items() if _is_on("vanish", xml)}
     bases = {id: _value_of("basedOn", xml) for id, xml in styles.items() if "<w:vanish" not in xml}
-    while derived := {id for id, base in bases.items() if base in hidden} - hidden:
-        hidden |= derived
-    return hidden
+    return with_descendants(hidden, bases)
 
 
 def _without_hidden_text(xml: str, hidden_styles: set[str]) -> str:
