@@ -47,7 +47,7 @@ async def _run_after(before: list[asyncio.Task[None]], job: Job, wait: float | N
         for task in done:
             task.result()
     await job()
-    await asyncio.gather(*before)
+    await asyncio.gather(*before)  # The next job must also wait for any that this one overtook.
 
 
 class Progress:

@@ -46,8 +46,9 @@ def has_subject(message: str) -> bool:
 
 def start_of(phrase: Phrase) -> str:
     """What all its forms begin with among a passage's terms, which is quicker to look for."""
-    columns = map(set, zip(*(f" {form} " for form in phrase), strict=False))
-    return "".join(map(min, takewhile(lambda letters: len(letters) == 1, columns)))
+    columns = zip(*(f" {form} " for form in phrase), strict=False)
+    shared = takewhile(lambda letters: len(set(letters)) == 1, columns)
+    return "".join(letters[0] for letters in shared)
 
 
 def _weighed(question: str) -> dict[str, float]:

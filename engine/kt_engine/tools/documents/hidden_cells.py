@@ -19,6 +19,8 @@ _XLSX_INDEX = "xl/workbook.xml"
 _ODS_CONTENT = "content.xml"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _XLS_ROW, _XLS_COLUMNS, _XLS_FILTER_IS_ON = 0x208, 0x7D, 0x9B
+_XLS_ROW_HIDDEN, _XLS_ROW_FOLDED = 0x20, 0x7
+_XLS_COLUMN_HIDDEN, _XLS_COLUMN_FOLDED = 0x1, 0x700
 _MOST_ROWS = 1_048_576
 _MOST_COLUMNS = 16_384
 
@@ -87,18 +89,17 @@ def _filtered_rows(sheet_or_table: Element) -> range:
 
 
 def _in_xls(data: bytes, position: int) -> HiddenCells:
-    """Beside the flag for hidden, each mask covers the level of folding, which must be 0."""
     rows: set[int] = set()
     columns: set[int] = set()
     is_filtered = False
     for kind, record in sheet_records(data, position):
         if kind == _XLS_ROW:
             row, flags = unpack_from("<H10xH", record)
-            if flags & 0x27 == 0x20:
+            if flags & _XLS_ROW_HIDDEN and not flags & _XLS_ROW_FOLDED:
                 rows.add(row + 1)
         elif kind == _XLS_COLUMNS:
             first, last, flags = unpack_from("<HH4xH", record)
-            if flags & 0x701 == 1:
+            if flags & _XLS_COLUMN_HIDDEN and not flags & _XLS_COLUMN_FOLDED:
                 columns.update(range(first + 1, last + 2))
         is_filtered |= kind == _XLS_FILTER_IS_ON
     return HiddenCells(set() if is_filtered else rows, columns)

@@ -16,24 +16,24 @@ _OFFICE, _STYLE, _TEXT, _DRAWING, _PRESENTATION = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
     for name in ("office", "style", "text", "drawing", "presentation")
 )
-_SIGNS = re.compile(rb':annotation|display="none"|visibility="hidden"')
+_NEEDS_REWRITING = re.compile(rb':annotation|display="none"|visibility="hidden"')
 
 
 def rewritten(data: bytes, *, hidden: bool) -> bytes:
-    """Unless `hidden`, it lacks those parts. Otherwise its comments are in brackets."""
+    """With `hidden`, comments are put in brackets. Without, they and hidden parts are removed."""
     archive = ZipFile(BytesIO(data))
     content, styles = (  # An encrypted file may have neither.
         archive.read(name) if name in archive.namelist() else b"<none/>"
         for name in (_CONTENT, _STYLES)
     )
-    if not (_SIGNS.search(content) or _SIGNS.search(styles)):
+    if not (_NEEDS_REWRITING.search(content) or _NEEDS_REWRITING.search(styles)):
         return data
     root = fromstring(content)
     for comment in root.findall(f".//{_OFFICE}annotation"):
         _replace(comment, _in_brackets(comment) if hidden else "")
     if not hidden:
         named = fromstring(styles).findall(f"{_OFFICE}styles/{_STYLE}style")
-        hiding = _hiding([*named, *root.iter(f"{_STYLE}style")])
+        hiding = _hidden_styles([*named, *root.iter(f"{_STYLE}style")])
         for element in root.findall(f"{_OFFICE}body//*"):
             style = element.get(f"{_TEXT}style-name") or element.get(f"{_DRAWING}style-name")
             if style in hiding or _is_hidden(element):
@@ -46,7 +46,7 @@ def _in_brackets(comment: Element) -> str:
     return f" [Comment by {comment.findtext('{*}creator') or 'someone'}: {words}] "
 
 
-def _hiding(styles: list[Element]) -> set[str]:
+def _hidden_styles(styles: list[Element]) -> set[str]:
     """The names of the styles that hide what has them, or inherit from one that does."""
     by_name = {style.get(f"{_STYLE}name", ""): style for style in styles}
     hiding = {name for name, style in by_name.items() if any(map(_is_hidden, style))}

@@ -45,14 +45,14 @@ def _report_noise(record: logging.LogRecord) -> bool:
     return False
 
 
-def _is_fault(record: logging.LogRecord) -> bool:
-    """The SDK also logs a traceback for a message that comes just after a call was stopped."""
+def _drop_late_message_errors(record: logging.LogRecord) -> bool:
+    """A filter for the SDK's log, which has a traceback for an answer to a stopped call."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError)
 
 
 logging.getLogger(stdio_client.__module__).addFilter(_report_noise)
-logging.getLogger(streamable_http_client.__module__).addFilter(_is_fault)
+logging.getLogger(streamable_http_client.__module__).addFilter(_drop_late_message_errors)
 
 
 @asynccontextmanager
